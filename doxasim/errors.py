@@ -1,0 +1,38 @@
+"""Refusals: the one error that bad input raises, and the checks that several layers share."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """The input cannot be used. The message is one line that names the cause."""
+
+
+def require_choice(what: str, value: str, choices: Iterable[str]) -> None:
+    """Refuse a value that is not among the choices, naming the nearest one."""
+    choices = list(choices)
+    if value in choices:
+        return
+    nearest = difflib.get_close_matches(str(value), choices, n=1)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    raise InputError(f"Unknown {what} {value!r}.{hint} Choose from: {', '.join(choices) or 'nothing'}.")
+
+
+def require_count(what: str, value: float, least: int = 1, most: int = 2**31 - 1) -> int:
+    """Return `value` as an int, so that 1e6 is as good as 1_000_000, or refuse it."""
+    if isinstance(value, str) or not (least <= value <= most and value == int(value)):
+        raise InputError(f"{what} must be a whole number from {least:,} to {most:,}, not {value}.")
+    return int(value)
+
+
+def require_seed(seed: int) -> int:
+    return require_count("The seed", seed, least=0, most=2**32 - 1)
+
+
+def require_memory(what: str, needed: float) -> None:
+    """Refuse work that needs more bytes than the machine has free, before any of it starts."""
+    import psutil
+
+    free = psutil.virtual_memory().available
+    if needed > free:
+        raise InputError(f"{what} needs about {needed / 1e9:,.1f} GB of memory; {free / 1e9:,.1f} GB are free.")

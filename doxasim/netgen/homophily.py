@@ -1,0 +1,100 @@
+"""Preferential attachment with homophily (Karimi et al. 2018), in time linear in the edges."""
+
+from dataclasses import dataclass
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from doxasim.errors import InputError, require_count, require_memory
+from doxasim.netgen.network import Network
+
+_MOST_EDGE_ENDS = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Homophily:
+    """The recipe of a BA-homophily network.
+
+    It starts from `links` unlinked agents. Each later agent links to `links` distinct earlier ones, with
+    weight `homophily` x degree within its group and (1 - `homophily`) x degree across.
+    """
+
+    agents: int
+    links: int
+    minority: float
+    homophily: float
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "links", require_count("links", self.links))
+        object.__setattr__(self, "agents", require_count("agents", self.agents, least=2, most=10**18))
+        for name in ("minority", "homophily"):
+            if not 0 <= getattr(self, name) <= 1:
+                raise InputError(f"{name} must be a number from 0 to 1, not {getattr(self, name)}.")
+        if self.agents <= self.links:
+            raise InputError(f"There must be more agents than links: {self.agents} agents, {self.links} links.")
+        if 2 * self.edges > _MOST_EDGE_ENDS:
+            raise InputError(
+                f"{self.agents:,} agents with {self.links} links need about {self.bytes / 1e9:,.0f} GB of memory "
+                f"and {2 * self.edges:,} edge ends; the limit is {_MOST_EDGE_ENDS:,}."
+            )
+        require_memory(f"A network of {self.agents:,} agents", self.bytes)
+
+    @property
+    def edges(self) -> int:
+        return self.links * (self.agents - self.links)
+
+    @property
+    def bytes(self) -> int:
+        """At the peak of generation."""
+        return 16 * self.edges + 12 * self.agents
+
+    def generate(self, rng: np.random.Generator) -> Network:
+        group = np.zeros(self.agents, dtype=np.uint8)
+        group[: round(self.minority * self.agents)] = 1
+        rng.shuffle(group)
+        targets = _attach(group, self.links, float(self.homophily), rng)
+        sources = np.repeat(np.arange(self.links, self.agents, dtype=np.int32), self.links)
+        return Network.from_edges(sources, targets, group)
+
+
+@numba.njit(cache=True, nogil=True)
+def _attach(group: NDArray, links: int, homophily: float, rng: np.random.Generator) -> NDArray:
+    """The targets of each new agent's links, in order.
+
+    `ends` lists an agent once for each of its edges, so a uniform pick from it is a pick by degree. The
+    majority's list grows from the front and the minority's from the back.
+    """
+    agents = len(group)
+    targets = np.empty(links * (agents - links), dtype=np.int32)
+    ends = np.empty(2 * len(targets), dtype=np.int32)
+    degree = np.zeros(agents, dtype=np.int32)
+    filled = np.zeros(2, dtype=np.int64)
+    left = np.zeros(2, dtype=np.int64)
+    targets[:links] = np.arange(links)
+
+    for agent in range(links, agents):
+        first = (agent - links) * links
+        own = group[agent]
+        left[0], left[1] = filled[0], filled[1]
+        for link in range(links if agent > links else 0):
+            within, across = homophily * left[own], (1 - homophily) * left[1 - own]
+            # Where the allowed group has no target left, the other one gives the rest.
+            stays = rng.random() * (within + across) < within if within + across > 0 else left[own] > 0
+            side = own if stays else 1 - own
+            taken = True
+            while taken:
+                slot = int(rng.random() * filled[side])
+                target = ends[len(ends) - 1 - slot if side else slot]
+                taken = False
+                for earlier in range(link):
+                    taken |= targets[first + earlier] == target
+            targets[first + link] = target
+            left[side] -= degree[target]
+        for link in range(links):
+            for end in (np.int32(agent), targets[first + link]):
+                side = group[end]
+                ends[len(ends) - 1 - filled[side] if side else filled[side]] = end
+                filled[side] += 1
+                degree[end] += 1
+    return targets

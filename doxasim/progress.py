@@ -1,0 +1,61 @@
+"""Progress of long work, on stderr. Silent unless the caller enters `shown()`."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+Advance = Callable[[float], None]
+
+_display: ContextVar[Progress | None] = ContextVar("display", default=None)
+_SECONDS_BETWEEN_LOG_LINES = 10
+
+
+@contextmanager
+def shown() -> Iterator[None]:
+    """Show the progress of everything that runs inside this block."""
+    console = Console(stderr=True)
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
+    display = Progress(
+        *columns,
+        TimeRemainingColumn(),
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        disable=not console.is_terminal,
+    )
+    token = _display.set(display)
+    try:
+        with display:
+            yield
+    finally:
+        _display.reset(token)
+
+
+@contextmanager
+def task(description: str, total: float) -> Iterator[Advance]:
+    """Yield a function to call with each amount of work done. A log file gets lines in place of a bar."""
+    display = _display.get()
+    if display is None:
+        yield lambda _: None
+        return
+    bar = display.add_task(description, total=total)
+    done, last_line = 0.0, time.monotonic()
+
+    def advance(amount: float) -> None:
+        nonlocal done, last_line
+        done += amount
+        display.advance(bar, amount)
+        if display.disable and time.monotonic() - last_line > _SECONDS_BETWEEN_LOG_LINES:
+            last_line = time.monotonic()
+            display.console.out(f"{description}: {done / total:.0%}", highlight=False)
+
+    if display.disable:
+        display.console.out(description, highlight=False)
+    try:
+        yield advance
+    finally:
+        display.remove_task(bar)

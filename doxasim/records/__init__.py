@@ -1,0 +1,1 @@
+"""Opinion scales, the step rule, data as xarray, importers and stored files."""

@@ -1,0 +1,144 @@
+"""Debate data: runs of counted debates, and their form as an xarray Dataset."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from itertools import compress
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from doxasim.records import conditions, files
+from doxasim.records.scale import LEVELS, OPINIONS
+
+
+class Seen(IntEnum):
+    """What a source lists about one agent's step."""
+
+    TOWARD = 0
+    AWAY = 1
+    STAYED = 2
+    NOT_TOWARD = 3
+    UNLISTED = 4
+    LABEL_ACCEPT = 5
+    LABEL_REJECT = 6
+    LABEL_NONE = 7
+
+
+CELL = ["discussant", "opponent"]
+TALLY_KEYS = ["sweep", *CELL, "discussant_step", "opponent_step"]
+NO_SWEEP = -1
+
+# How a run's population is known: from logged states, from each sweep's discussants, or on average only.
+States = Literal["exact", "discussants", "average", "none"]
+
+
+@dataclass(frozen=True)
+class DebateRun:
+    """One LLM society from start to end, or one batch of debates that belong to no society.
+
+    `tally` counts the debates by `TALLY_KEYS`. `shares` (sweep, opinion) is the population at the start
+    of each sweep; a run without a time axis has its start alone, and a batch has no row.
+    """
+
+    name: str
+    conditions: dict[str, Any]
+    tally: pd.DataFrame
+    states: States = "none"
+    shares: NDArray = field(default_factory=lambda: np.empty((0, LEVELS)))
+
+    @property
+    def debates(self) -> int:
+        return int(self.tally["count"].sum())
+
+    @property
+    def fingerprint(self) -> str:
+        """The same for the same debates, whatever the run is called and however it was imported."""
+        by_cell = self.tally.groupby(["sweep", *CELL])["count"].sum().reset_index()
+        return files.fingerprint(by_cell.to_numpy(dtype="<i8"))
+
+    @property
+    def average_shares(self) -> NDArray:
+        """The time-averaged population: every agent is the discussant once a sweep."""
+        return np.bincount(self.tally["discussant"], self.tally["count"], LEVELS) / self.debates
+
+    @property
+    def discussant_steps(self) -> str:
+        worst = self.tally["discussant_step"].max()
+        return "observed" if worst <= Seen.STAYED else "toward only" if worst < Seen.UNLISTED else "labels"
+
+    @property
+    def opponent_steps(self) -> str:
+        return "unlisted" if (self.tally["opponent_step"] == Seen.UNLISTED).any() else "observed"
+
+
+def count(debates: pd.DataFrame) -> pd.DataFrame:
+    """A tally from one row for each debate, or from rows that already have a `count`."""
+    debates = debates if "count" in debates else debates.assign(count=1)
+    return debates.groupby(TALLY_KEYS)["count"].sum().reset_index().astype(np.int64)
+
+
+def seen(own: Any, other: Any, step: Any) -> NDArray:
+    """What a signed step was, as seen by an agent at `own` who faced `other`."""
+    pull = np.sign(other - own) * step
+    return np.where(pull > 0, Seen.TOWARD, np.where(pull < 0, Seen.AWAY, Seen.STAYED))
+
+
+def shares_of_discussants(tally: pd.DataFrame) -> NDArray:
+    """Each sweep's discussants, which are the population at its start but for opponents' moves."""
+    counts = np.zeros((tally["sweep"].max() + 1, LEVELS))
+    np.add.at(counts, (tally["sweep"], tally["discussant"]), tally["count"])
+    return counts / counts.sum(axis=1, keepdims=True)
+
+
+def to_dataset(runs: Sequence[DebateRun]) -> xr.Dataset:
+    shares = np.full((len(runs), max(1, *(len(run.shares) for run in runs)), LEVELS), np.nan)
+    for index, run in enumerate(runs):
+        shares[index, : len(run.shares)] = run.shares
+    tally = pd.concat([run.tally.assign(run=index) for index, run in enumerate(runs)])
+    data = xr.Dataset(
+        {
+            "shares": (("run", "sweep", "opinion"), shares),
+            **{
+                name: ("run", np.array([getattr(run, name) for run in runs]))
+                for name in ("states", "discussant_steps", "opponent_steps", "debates", "fingerprint")
+            },
+            **{f"tally_{name}": ("tally", column.to_numpy(np.int32)) for name, column in tally.items()},
+        },
+        coords={
+            "run": [run.name for run in runs],
+            "sweep": np.arange(shares.shape[1]),
+            "opinion": OPINIONS,
+            **conditions.to_coords((run.conditions for run in runs), "run"),
+        },
+    )
+    for name in ("tally_discussant_step", "tally_opponent_step"):
+        data[name].attrs.update(flag_values=list(Seen), flag_meanings=" ".join(s.name.lower() for s in Seen))
+    return data
+
+
+def from_dataset(data: xr.Dataset) -> list[DebateRun]:
+    tally = pd.DataFrame({name: data[f"tally_{name}"].values for name in ["run", *TALLY_KEYS, "count"]})
+    tallies = dict(iter(tally.astype(np.int64).groupby("run")))
+    return [
+        DebateRun(
+            name=str(name),
+            conditions={key: value for key, value in stated.items() if value is not None},
+            tally=tallies[index].drop(columns="run").reset_index(drop=True),
+            states=data["states"].values[index],
+            shares=data["shares"][index].dropna("sweep").values,
+        )
+        for index, (name, stated) in enumerate(conditions.table(data, "run").iterrows())
+    ]
+
+
+def units(runs: Sequence[DebateRun]) -> pd.DataFrame:
+    stated = pd.DataFrame([run.conditions for run in runs], index=[run.name for run in runs], dtype=object)
+    return stated.map(conditions.show)
+
+
+def select(runs: Sequence[DebateRun], where: conditions.Filters) -> list[DebateRun]:
+    return list(compress(runs, conditions.matching(units(runs), where)))

@@ -1,0 +1,124 @@
+"""Stored files: netCDF with provenance, written atomically and checked when opened."""
+
+import hashlib
+import json
+import os
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import xarray as xr
+
+from doxasim.errors import InputError
+
+FORMAT_VERSION = 1
+PathLike = str | os.PathLike[str]
+Stored = xr.Dataset | xr.DataTree
+StoredT = TypeVar("StoredT", xr.Dataset, xr.DataTree)
+
+_PACKAGES = ("doxasim", "jax", "numpyro", "blackjax", "numpy", "numba", "xarray")
+_TREES = ("fit",)
+
+
+def stamp(
+    result: StoredT,
+    kind: str,
+    *,
+    seed: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+    inputs: Mapping[str, str] | None = None,
+    notices: Sequence[str] = (),
+) -> StoredT:
+    """Record what a result is and how it was made. Nested values are JSON, so None survives."""
+    result.attrs.update(kind=kind, format_version=FORMAT_VERSION)
+    if seed is not None:
+        result.attrs["seed"] = seed
+    put(result, "settings", settings or {})
+    put(result, "inputs", inputs or {})
+    put(result, "notices", list(dict.fromkeys(notices)))
+    put(result, "versions", {name: version(name) for name in _PACKAGES})
+    return result
+
+
+def put(result: Stored, name: str, value: Any) -> None:
+    result.attrs[name] = json.dumps(value, default=lambda item: np.asarray(item).tolist())
+
+
+def get(result: Stored, name: str, default: Any = None) -> Any:
+    return json.loads(result.attrs[name]) if name in result.attrs else default
+
+
+def fingerprint(*parts: Any) -> str:
+    """A short hash of arrays and strings that is the same on every machine."""
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(part.encode() if isinstance(part, str) else np.ascontiguousarray(part).data)
+    return digest.hexdigest()[:16]
+
+
+def file_fingerprint(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+def require_writable(path: PathLike | None) -> None:
+    """Refuse an output that cannot be written, before the work that would fill it."""
+    if path is None:
+        return
+    if Path(path).is_dir():
+        raise InputError(f"Cannot write {path}: it is a folder. Give a file name.")
+    parent = next(folder for folder in Path(path).absolute().parents if folder.exists())
+    if not parent.is_dir() or not os.access(parent, os.W_OK):
+        raise InputError(f"Cannot write {path}: {parent} is not a folder that you may write to.")
+
+
+@contextmanager
+def atomic(path: PathLike) -> Iterator[Path]:
+    """Yield a scratch path that replaces `path` only if the block succeeds."""
+    require_writable(path)
+    target = Path(path)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".doxasim-") as folder:
+        scratch = Path(folder) / target.name
+        yield scratch
+        scratch.replace(target)
+
+
+def save(result: Stored, path: PathLike) -> None:
+    with atomic(path) as scratch:
+        result.to_netcdf(scratch, engine="h5netcdf")
+
+
+def load(source: PathLike | Stored, *kinds: str) -> Any:
+    """Open a stored file, or pass a result through, refusing it unless it is one of `kinds`."""
+    in_memory = isinstance(source, Stored)
+    name = "This object" if in_memory else str(source)
+    result = source if isinstance(source, Stored) else _read(Path(source))
+    kind = result.attrs.get("kind")
+    if kind is None or "format_version" not in result.attrs:
+        raise InputError(f"{name} was not made by doxasim. To bring in data, use `doxasim import`.")
+    if result.attrs["format_version"] > FORMAT_VERSION:
+        raise InputError(
+            f"{name} has format version {result.attrs['format_version']}, and this doxasim reads up to "
+            f"{FORMAT_VERSION}. Upgrade doxasim."
+        )
+    if kinds and kind not in kinds:
+        raise InputError(f"{name} is of kind '{kind}', but {' or '.join(map(repr, kinds))} is needed here.")
+    return result.to_dataset() if isinstance(result, xr.DataTree) and kind not in _TREES else result
+
+
+def _read(path: Path) -> xr.DataTree:
+    if not path.is_file():
+        raise InputError(f"There is no file {path}.")
+    try:
+        with xr.open_datatree(path, engine="h5netcdf", phony_dims="sort") as tree:
+            return tree.load()
+    except (OSError, ValueError, KeyError, RuntimeError) as error:
+        raise InputError(
+            f"{path} is not a whole netCDF file: it is empty, cut off or of another format. "
+            "To bring in data, use `doxasim import`."
+        ) from error

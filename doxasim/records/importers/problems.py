@@ -1,0 +1,12 @@
+"""One line for what a parser found wrong."""
+
+from pydantic import ValidationError
+
+
+def first_problem(error: ValueError) -> str:
+    if not isinstance(error, ValidationError):
+        return str(error)
+    problem = error.errors()[0]
+    place = " / ".join(f"entry {part + 1}" if isinstance(part, int) else part for part in problem["loc"])
+    found = "" if isinstance(problem["input"], dict) else f", found {str(problem['input']).strip()[:40]!r}"
+    return f"{place}{': ' if place else ''}{problem['msg']}{found}"

@@ -1,0 +1,73 @@
+"""Users' CSV files: read as text, with errors that give the row."""
+
+from collections.abc import Collection, Sequence
+from csv import Error as CsvError
+from pathlib import Path
+
+import pandas as pd
+
+from doxasim.errors import InputError, require_memory
+
+_BYTES_IN_MEMORY_PER_BYTE = 40
+
+
+def read_text(path: Path) -> pd.DataFrame:
+    """Every cell as stripped text, without empty rows, indexed by row number as a spreadsheet shows it."""
+    require_memory(f"Reading {path}", path.stat().st_size * _BYTES_IN_MEMORY_PER_BYTE)
+    try:
+        cells = pd.read_csv(
+            path,
+            sep=None,
+            engine="python",
+            encoding="utf-8-sig",
+            header=None,
+            dtype=str,
+            keep_default_na=False,
+            skip_blank_lines=False,
+        )
+    except UnicodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
+    except (CsvError, ValueError) as error:
+        raise InputError(
+            f"{path} is not a table whose rows all have the columns of its first line ({error})."
+        ) from error
+    cells = cells.fillna("").apply(lambda column: column.str.strip())
+    cells.index += 1
+    return cells[(cells != "").any(axis=1)]
+
+
+def read(path: Path) -> pd.DataFrame:
+    """A table whose first row names its columns, in any letter case."""
+    cells = read_text(path)
+    if len(cells) < 2:
+        raise InputError(f"{path} has no rows below its header.")
+    names = cells.iloc[0].str.lower().str.replace(" ", "_")
+    repeated = names[names.duplicated() & (names != "")]
+    if len(repeated):
+        raise InputError(f"{path} has two columns named {repeated.iloc[0]!r}. Its first line must be the header.")
+    return cells.iloc[1:].set_axis(list(names), axis=1).drop(columns="", errors="ignore")
+
+
+def require_columns(path: Path, table: pd.DataFrame, names: Sequence[str]) -> None:
+    if missing := [name for name in names if name not in table]:
+        raise InputError(
+            f"{path} lacks the column{'s' * (len(missing) > 1)} {', '.join(missing)}. "
+            f"Its first line must be the header, and reads: {', '.join(table.columns)[:120]}."
+        )
+
+
+def as_numbers(column: pd.Series) -> pd.Series:
+    """Numbers with a decimal point or a decimal comma; NaN for anything else."""
+    return pd.to_numeric(column.str.replace(",", "."), errors="coerce").astype(float)
+
+
+def refuse_rows(path: Path, column: pd.Series, bad: pd.Series, expected: str) -> None:
+    if bad.any():
+        row = bad.idxmax()
+        raise InputError(f"{path}, row {row}: {column.name} is {column[row][:40]!r}, but must be {expected}.")
+
+
+def whole_numbers(path: Path, column: pd.Series, allowed: Collection[int], expected: str) -> pd.Series:
+    numbers = as_numbers(column)
+    refuse_rows(path, column, ~numbers.between(min(allowed), max(allowed)) | (numbers % 1 != 0), expected)
+    return numbers.astype(int)

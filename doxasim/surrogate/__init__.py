@@ -1,0 +1,1 @@
+"""Agent laws, and the JAX engine that runs them on a network."""

@@ -1,0 +1,58 @@
+"""Counter-based random bits: a hash of a sweep's key and an index, so a debate's chance needs no state.
+
+JAX's own generator makes each sweep's key. Using it for each debate too would be most of a sweep's cost.
+"""
+
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+NEIGHBOUR, OUTCOME, SHUFFLE = 0, 1, 2
+_SHUFFLE_ROUNDS = 6
+
+
+def sweep_streams(key: Array, sweep: Array) -> Array:
+    """Two words for each independent stream of one sweep, (stream, 2)."""
+    return jax.random.bits(jax.random.fold_in(key, sweep), (SHUFFLE + _SHUFFLE_ROUNDS, 2), jnp.uint32)
+
+
+def bits(stream: Array, index: Array) -> Array:
+    """32 bits for each index. The second word enters midway, so no stream is a shifted copy of another."""
+    word = index.astype(jnp.uint32) ^ stream[0]
+    word = (word ^ (word >> 16)) * np.uint32(0x7FEB352D) + stream[1]
+    word = (word ^ (word >> 15)) * np.uint32(0x846CA68B)
+    word = (word ^ (word >> 16)) * np.uint32(0x9E3779B1)
+    return word ^ (word >> 15)
+
+
+def below(stream: Array, index: Array, bound: Array | int) -> Array:
+    """A whole number from 0 to `bound` - 1 for each index."""
+    word = bits(stream, index)
+    return jax.lax.mulhi(word, jnp.broadcast_to(bound, word.shape).astype(jnp.uint32)).astype(jnp.int32)
+
+
+def shuffle_size(items: int) -> int:
+    """The range that `shuffled` permutes: `items`, rounded up to a nearly square grid."""
+    return math.prod(_grid(items))
+
+
+def shuffled(streams: Array, position: Array, items: int) -> Array:
+    """What stands at each position of a random permutation, by a Feistel network in place of a sort."""
+    rows, columns = _grid(items)
+    row, column = jax.lax.div(position, np.int32(columns)), jax.lax.rem(position, np.int32(columns))
+    for turn in range(SHUFFLE, SHUFFLE + _SHUFFLE_ROUNDS, 2):
+        row = _wrap(row + below(streams[turn], column, rows), rows)
+        column = _wrap(column + below(streams[turn + 1], row, columns), columns)
+    return row * columns + column
+
+
+def _wrap(value: Array, size: int) -> Array:
+    return jnp.where(value >= size, value - size, value)
+
+
+def _grid(items: int) -> tuple[int, int]:
+    rows = math.isqrt(items - 1) + 1
+    return rows, -(-items // rows)

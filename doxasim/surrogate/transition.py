@@ -1,0 +1,50 @@
+"""The transition law: how a debate ends, given both agents' opinions on the 0..6 scale.
+
+The discussant accepts, rejects or ignores. After a reject the opponent does the same. That makes the five
+members of `Outcome`.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from doxasim.records.scale import settle
+
+
+class Params(NamedTuple):
+    """Probabilities with the shape (..., discussant, opponent). What is left of each pair is "ignore"."""
+
+    accept: Array
+    reject: Array
+    opponent_accept: Array
+    opponent_reject: Array
+
+
+def table(params: Params) -> Array:
+    """Outcome probabilities, (..., discussant, opponent, outcome)."""
+    accept, reject, opponent_accept, opponent_reject = params
+    outcomes = [
+        accept,
+        1 - accept - reject,
+        reject * (1 - opponent_accept - opponent_reject),
+        reject * opponent_accept,
+        reject * opponent_reject,
+    ]
+    return jnp.maximum(jnp.stack(outcomes, axis=-1), 0)
+
+
+def log_prob(params: Params, discussant: ArrayLike, opponent: ArrayLike, possible: ArrayLike) -> Array:
+    """Log-probability that a debate ended in one of the outcomes that `possible` (..., outcome) marks.
+
+    An observation is a set of outcomes because sources leave steps out and the scale's ends censor them.
+    """
+    return jnp.log((table(params)[discussant, opponent] * possible).sum(axis=-1))
+
+
+def sample(params: Params, key: Array, discussant: Array, opponent: Array) -> tuple[Array, Array]:
+    """Both agents' opinions after their debate."""
+    outcome = jax.random.categorical(key, jnp.log(table(params)[discussant, opponent]))
+    return settle(discussant, opponent, outcome)
