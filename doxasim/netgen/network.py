@@ -92,8 +92,8 @@ class Network:
         ends = np.sort(np.array([(index[a], index[b]) for a, b in edges], dtype=np.int32), axis=1)
         between_two = ends[ends[:, 0] != ends[:, 1]]
         distinct = np.unique(between_two, axis=0)
-        group = np.array([GROUPS.index(group) for group in groups.values()])
-        network = cls.from_edges(distinct[:, 0], distinct[:, 1], group, np.array(list(groups)))
+        codes = np.array([GROUPS.index(group) for group in groups.values()])
+        network = cls.from_edges(distinct[:, 0], distinct[:, 1], codes, np.array(list(groups)))
         if not len(distinct):
             raise InputError("The network has no edge between two different nodes.")
         counts = {

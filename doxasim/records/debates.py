@@ -55,6 +55,11 @@ class DebateRun:
         return int(self.tally["count"].sum())
 
     @property
+    def sweeps(self) -> int:
+        """The sweeps whose start is known, singly or on average."""
+        return max(1, round(self.debates / self.conditions["agents"])) if self.states == "average" else len(self.shares)
+
+    @property
     def fingerprint(self) -> str:
         """The same for the same debates, whatever the run is called and however it was imported."""
         by_cell = self.tally.groupby(["sweep", *CELL])["count"].sum().reset_index()

@@ -33,8 +33,8 @@ class Outcome(IntEnum):
 
 def move(own: Any, other: Any, pull: Any) -> Any:
     """One step toward `other` (pull 1), away (-1) or none (0). Equals never move; the ends stop a step."""
-    stepped = own + pull * ((other > own) * 1 - (other < own) * 1)
-    return stepped + (stepped < 0) - (stepped > TOP)
+    step = pull * ((other > own) * 1 - (other < own) * 1)
+    return own + ((step > 0) & (own < TOP)) - ((step < 0) & (own > 0))
 
 
 def settle(discussant: Any, opponent: Any, outcome: Any) -> tuple[Any, Any]:

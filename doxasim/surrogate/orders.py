@@ -1,6 +1,6 @@
 """One sweep of one society, in which every agent debates one uniformly drawn neighbour."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,8 +14,8 @@ BLOCKS = 1024
 
 
 class Adjacency(NamedTuple):
-    offsets: Array
-    neighbours: Array
+    offsets: Any
+    neighbours: Any
 
 
 def opponents(links: Adjacency | None, streams: Array, agent: Array, agents: int) -> Array:

@@ -38,7 +38,7 @@ class Tabulated:
     mutual: bool = field(metadata={"static": True})
 
     @classmethod
-    def of(cls, tables: NDArray, mutual: bool) -> Self:
+    def of(cls, tables: NDArray | Array, mutual: bool) -> Self:
         """From outcome tables (draw, discussant, opponent, outcome)."""
         cumulative = np.cumsum(np.asarray(tables, dtype=float), axis=-1)
         cumulative = (cumulative / cumulative[..., -1:]).reshape(len(tables), LEVELS**2, -1)

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
+from numpy.typing import NDArray
 
 from doxasim.records.scale import settle
 
@@ -17,10 +18,10 @@ from doxasim.records.scale import settle
 class Params(NamedTuple):
     """Probabilities with the shape (..., discussant, opponent). What is left of each pair is "ignore"."""
 
-    accept: Array
-    reject: Array
-    opponent_accept: Array
-    opponent_reject: Array
+    accept: Array | NDArray
+    reject: Array | NDArray
+    opponent_accept: Array | NDArray
+    opponent_reject: Array | NDArray
 
 
 def table(params: Params) -> Array:

@@ -27,9 +27,7 @@ def read(path: Path, table: pd.DataFrame, options: Options) -> list[DebateRun]:
         tables.refuse_rows(path, table["run"], table["run"] == "", "the name of a run")
     names = table.get("run", pd.Series(path.stem, index=table.index))
     shared = _conditions(path, table, names)
-    return [
-        _run(path, str(name), rows, shared[name], options) for name, rows in debates.groupby(names, sort=False)
-    ]
+    return [_run(path, str(name), rows, shared[name], options) for name, rows in debates.groupby(names, sort=False)]
 
 
 def _debates(path: Path, table: pd.DataFrame, options: Options) -> pd.DataFrame:
@@ -74,7 +72,8 @@ def _conditions(path: Path, table: pd.DataFrame, names: pd.Series) -> dict[str, 
             tables.refuse_rows(path, column, varies, "the same in all rows of a run (see the column `run`)")
         if not varies.any():
             first = by_run.first()
-            for name, value in (tables.as_numbers(first) if key in _NUMBERS else first).items():
+            numbers = tables.as_numbers(first)
+            for name, value in first.astype(object).where(numbers.isna(), numbers).items():
                 shared[name][key] = conditions.parse(value)
     return shared
 

@@ -58,7 +58,7 @@ def read(path: Path, options: Options) -> list[DebateRun]:
                     # Only the state that ends a sweep is needed, and parsing the others is most of the work.
                     shares.append(_State.model_validate_json(last).shares())
                     iteration = debate.iteration
-                pair = debate.interacting_agents.discussant_opinion, debate.interacting_agents.opponent_opinion
+                pair = (debate.interacting_agents.discussant_opinion, debate.interacting_agents.opponent_opinion)
                 moves = debate.opinion_variation_discussant, debate.opinion_variation_opponent
                 tally[len(shares) - 1, *pair, *steps.classify(*pair, *moves, oddities)] += 1
             last = line

@@ -1,0 +1,36 @@
+"""The error of the blocked order against the sequential one, beside the sampling noise.
+
+Every draw follows the same law on the same network, so chance is all that differs between draws.
+"""
+
+import numpy as np
+
+from doxasim import api
+from doxasim.calibrate import forecast
+from doxasim.netgen import Homophily
+from doxasim.records.scale import distance
+from doxasim.surrogate import engine
+from doxasim.surrogate.rules import Tabulated
+from doxasim.surrogate.scenario import Scenario
+
+AGENTS, SWEEPS, DRAWS = 200_000, 30, 24
+BLOCKS = (4, 64, engine.Schedule.blocks)
+
+
+def shares(rules, scenario, seed, *schedule):
+    return engine.run(rules, scenario, engine.Schedule(SWEEPS, *schedule), seed).counts.sum(axis=2) / AGENTS
+
+
+if __name__ == "__main__":
+    table = forecast.tables(api.load("llama3.1"), 400, 0).mean(axis=0)
+    rules = Tabulated.of(np.stack([table] * DRAWS), mutual=True)
+    print(f"| minority, homophily | {' | '.join(f'{b} blocks' for b in BLOCKS)} | sequential again | one draw |")
+    for minority, homophily in (0.1, 0.0), (0.3, 0.0), (0.1, 0.25), (0.3, 0.75):
+        network = Homophily(AGENTS, 3, minority, homophily).generate(np.random.default_rng(0))
+        scenario = Scenario(network, reverse=True)
+        exact = shares(rules, scenario, 0, "sequential")
+        others = [shares(rules, scenario, 1, "blocked", blocks) for blocks in BLOCKS]
+        others.append(shares(rules, scenario, 2, "sequential"))
+        errors = [distance(other.mean(axis=0), exact.mean(axis=0)).mean() for other in others]
+        errors.append(distance(exact, exact.mean(axis=0)).mean())
+        print(f"| {minority}, {homophily} | {' | '.join(f'{error:.4f}' for error in errors)} |", flush=True)

@@ -1,0 +1,3 @@
+from doxasim.cli import main
+
+main()

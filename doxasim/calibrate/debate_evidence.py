@@ -1,0 +1,143 @@
+"""Debate runs as the arrays that the transition model's likelihood reads.
+
+There are two kinds of evidence. *Listings* are what a source lists about each debate. *Stretches* are spans
+of a run with a known change in the population, which the steps that are not listed must account for.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from doxasim.errors import InputError
+from doxasim.records.debates import CELL, DebateRun, Seen, seen
+from doxasim.records.scale import DISCUSSANT_AFTER, LEVELS, OPPONENT_AFTER, TOP
+
+# The pairs of unequal opinions, which are the only ones that can move anybody.
+DISCUSSANT, OPPONENT = np.nonzero(~np.eye(LEVELS, dtype=bool))
+PAIRS = len(DISCUSSANT)
+PAIR = np.full((LEVELS, LEVELS), -1)
+PAIR[DISCUSSANT, OPPONENT] = np.arange(PAIRS)
+LISTING = [*CELL, "discussant_step", "opponent_step"]
+
+# Stretches this long make the sum of their steps nearly normal, and are few enough to be cheap.
+_DEBATES_PER_STRETCH = 150
+
+
+class Listings(NamedTuple):
+    """The distinct things that sources say about a debate, such as "4 met 1 and did not move toward"."""
+
+    discussant: NDArray
+    opponent: NDArray
+    possible: NDArray
+    """(listing, outcome): the outcomes that would be listed so."""
+    debates: NDArray
+    label: NDArray
+    """0, 1 or 2 where the listing is the label accept, reject or none; -1 where it is a step."""
+
+
+class Accepts(NamedTuple):
+    """For each pair in each run in which it occurs: how often the discussant is listed as accepting."""
+
+    pair: NDArray
+    accepted: NDArray
+    debates: NDArray
+
+
+class Stretches(NamedTuple):
+    debates: NDArray
+    """(stretch, listing): the debates whose discussants' steps fall in the stretch."""
+    answers: NDArray
+    """(stretch, listing): the same for opponents' steps."""
+    flow: NDArray
+    """(stretch, boundary): the net number of agents that crossed from opinion k or below to above."""
+
+
+class Evidence(NamedTuple):
+    listings: Listings
+    accepts: Accepts
+    stretches: Stretches | None
+    mutual: bool
+    runs: int
+    toward_only: bool
+
+    @property
+    def has_labels(self) -> bool:
+        return bool((self.listings.label >= 0).any())
+
+
+def _crossings(before: NDArray, after: NDArray) -> NDArray:
+    boundary = np.arange(TOP)
+    return (after[..., None] > boundary).astype(float) - (before[..., None] > boundary)
+
+
+_BEFORE = np.indices(DISCUSSANT_AFTER.shape)
+# The flow that one debate causes, by (discussant, opponent, outcome, boundary).
+DISCUSSANT_FLOW = _crossings(_BEFORE[0], DISCUSSANT_AFTER)
+OPPONENT_FLOW = _crossings(_BEFORE[1], OPPONENT_AFTER)
+
+
+def opponents_move(runs: Sequence[DebateRun]) -> bool:
+    """Whether the data follow the mutual protocol, as stated or else as far as they can show it."""
+    stated = {run.conditions["protocol"] for run in runs if "protocol" in run.conditions}
+    moved = any(run.tally["opponent_step"].isin([Seen.TOWARD, Seen.AWAY]).any() for run in runs)
+    if "stubborn" in stated and moved:
+        raise InputError("The data state the stubborn protocol, but opponents move in them.")
+    if stated:
+        return "mutual" in stated
+    return moved or any(run.opponent_steps == "unlisted" and run.states != "none" for run in runs)
+
+
+def gather(runs: Sequence[DebateRun], mutual: bool) -> Evidence:
+    unequal = [run.tally[run.tally["discussant"] != run.tally["opponent"]] for run in runs]
+    rows = pd.concat([tally.assign(run=index) for index, tally in enumerate(unequal)], ignore_index=True)
+    if rows.empty:
+        raise InputError("Every debate is between equal opinions, which move nobody, so there is nothing to fit.")
+    rows["listing"] = rows.groupby(LISTING).ngroup()
+    listings = _listings(rows.groupby("listing")[LISTING].first(), np.bincount(rows["listing"], rows["count"]))
+    rows["pair"] = PAIR[rows["discussant"], rows["opponent"]]
+    spans = [
+        span
+        for index, run in enumerate(runs)
+        if run.discussant_steps != "observed" or (mutual and run.opponent_steps == "unlisted")
+        for span in _stretches(run, rows[rows["run"] == index], len(listings.label))
+    ]
+    stretches = Stretches(*map(np.stack, zip(*spans, strict=True))) if spans else None
+    return Evidence(
+        listings, _accepts(rows), stretches, mutual, len(runs), all(run.states == "average" for run in runs)
+    )
+
+
+def _accepts(rows: pd.DataFrame) -> Accepts:
+    accepted = rows["count"] * rows["discussant_step"].isin([Seen.TOWARD, Seen.LABEL_ACCEPT])
+    sums = rows.assign(accepted=accepted).groupby(["pair", "run"])[["accepted", "count"]].sum().reset_index()
+    return Accepts(sums["pair"].to_numpy(), sums["accepted"].to_numpy(float), sums["count"].to_numpy(float))
+
+
+def _listings(table: pd.DataFrame, debates: NDArray) -> Listings:
+    discussant, opponent, first, second = (table[name].to_numpy()[:, None] for name in LISTING)
+    cell = discussant[:, 0], opponent[:, 0]
+    own = seen(discussant, opponent, DISCUSSANT_AFTER[cell] - discussant)
+    other = seen(opponent, discussant, OPPONENT_AFTER[cell] - opponent)
+    is_label = first >= Seen.LABEL_ACCEPT
+    possible = (own == first) | ((first == Seen.NOT_TOWARD) & (own != Seen.TOWARD)) | is_label
+    possible &= (other == second) | (second == Seen.UNLISTED)
+    return Listings(*cell, possible, debates, np.where(is_label, first - Seen.LABEL_ACCEPT, -1)[:, 0])
+
+
+def _stretches(run: DebateRun, rows: pd.DataFrame, listings: int) -> Iterator[Stretches]:
+    if len(run.shares) < 2:
+        return
+    at_or_below = np.cumsum(run.shares, axis=1)[:, :TOP] * run.conditions["agents"]
+    by_sweep = np.zeros((len(run.shares) + 1, listings))
+    np.add.at(by_sweep, (rows["sweep"], rows["listing"]), rows["count"])
+    begin = 0
+    for end in range(1, len(run.shares)):
+        debates = by_sweep[begin:end].sum(axis=0)
+        if debates.sum() >= _DEBATES_PER_STRETCH or end == len(run.shares) - 1:
+            # A sweep's discussants already show about half of that sweep's moves by opponents.
+            lead = (by_sweep[end] - by_sweep[begin]) / 2 if run.states == "discussants" else 0
+            yield Stretches(debates, debates + lead, at_or_below[begin] - at_or_below[end])
+            begin = end

@@ -1,0 +1,95 @@
+"""A fit as stored: an ArviZ tree with its diagnostics and the units that it was fitted on."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import arviz_stats  # noqa: F401  (registers the `azstats` accessor)
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from doxasim.calibrate.nuts import Chains
+from doxasim.records import files
+
+HDI = 0.94
+_WORST_R_HAT = 1.01
+_LEAST_ESS = 400
+
+
+def identity(law: str, fingerprints: Iterable[str], recipe: Mapping[str, Any]) -> str:
+    """The same for any fit of this law and recipe to these units, which ties a validation to its fit."""
+    return files.fingerprint(law, *sorted(fingerprints), repr(sorted(recipe.items())))
+
+
+def build(posterior: xr.Dataset, chains: Chains, training: xr.Dataset, **attrs: Any) -> xr.DataTree:
+    coords = {"chain": np.arange(posterior.sizes["chain"]), "draw": np.arange(posterior.sizes["draw"])}
+    stats = xr.Dataset({name: (("chain", "draw"), value) for name, value in chains.stats.items()}, coords)
+    posterior = posterior.assign_coords(coords)
+    groups = {"posterior": posterior, "sample_stats": stats, "summary": summarise(posterior), "training": training}
+    fit = xr.DataTree.from_dict(groups)
+    fit.attrs.update(attrs, divergences=int(stats["diverging"].sum()))
+    return fit
+
+
+def summarise(posterior: xr.Dataset) -> xr.Dataset:
+    """Mean, 94% HDI, bulk ESS and R-hat of each scalar. Thinning a fit leaves these as they were."""
+    columns: dict[str, np.ndarray] = {}
+    for name, values in posterior.items():
+        for dim in set(values.dims) - {"chain", "draw"}:
+            columns |= {f"{name}[{label}]": values.sel({dim: label}).values for label in values[dim].values}
+        if values.ndim == 2:
+            columns[str(name)] = values.values
+    draws = xr.DataArray(
+        np.array(list(columns.values()), dtype=float), {"parameter": list(columns)}, ("parameter", "chain", "draw")
+    )
+    low, high = draws.azstats.hdi(prob=HDI).transpose(..., "parameter").values
+    return xr.Dataset(
+        {
+            "mean": draws.mean(("chain", "draw")),
+            "hdi_low": ("parameter", low),
+            "hdi_high": ("parameter", high),
+            "ess": draws.azstats.ess(),
+            "r_hat": draws.azstats.rhat(),
+        }
+    )
+
+
+def parameters(fit: xr.DataTree) -> pd.DataFrame:
+    return fit["summary"].to_dataset().to_dataframe()
+
+
+def sampling_notices(fit: xr.DataTree) -> list[str]:
+    """What is wrong with the sampling, and what to try."""
+    table, notices = parameters(fit), []
+    if divergences := fit.attrs["divergences"]:
+        notices.append(
+            f"{divergences} of {fit['sample_stats']['diverging'].size:,} draws diverged, so the posterior's "
+            "tails may be off. Try --target-accept 0.95, or a tighter --prior."
+        )
+    if not table["r_hat"].max() < _WORST_R_HAT:
+        notices.append(
+            f"The chains differ on {table['r_hat'].idxmax()} (R-hat {table['r_hat'].max():.3f}; under "
+            f"{_WORST_R_HAT} is good). Try a larger --warmup and more --draws."
+        )
+    if not table["ess"].min() >= _LEAST_ESS:
+        notices.append(
+            f"{table['ess'].idxmin()} has an effective sample size of {table['ess'].min():.0f}; {_LEAST_ESS} "
+            "gives steady intervals. Try more --draws."
+        )
+    return notices
+
+
+def draws(fit: xr.DataTree, number: int, seed: int) -> xr.Dataset:
+    """Posterior draws along `draw`, without repeats while they last. Asking for more only adds to them."""
+    posterior = fit["posterior"].to_dataset().drop_vars(["chain", "draw"])
+    chains, length = posterior.sizes["chain"], posterior.sizes["draw"]
+    chain, draw = np.divmod(np.resize(np.random.default_rng(seed).permutation(chains * length), number), length)
+    return posterior.isel(chain=xr.Variable("pick", chain), draw=xr.Variable("pick", draw)).rename(pick="draw")
+
+
+def thinned(fit: xr.DataTree, per_chain: int) -> xr.DataTree:
+    thin = fit.copy()
+    for group in ("posterior", "sample_stats"):
+        kept = fit[group].to_dataset().thin(draw=max(1, fit[group].sizes["draw"] // per_chain))
+        thin[group] = kept.map(lambda values: values.astype("float32") if values.dtype.kind == "f" else values)
+    return thin

@@ -1,0 +1,66 @@
+"""Priors written as text, such as `HalfNormal(1)`. The text is parsed and never evaluated."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import jax.numpy as jnp
+import numpyro.distributions as dist
+
+from doxasim.errors import InputError, require_choice
+
+# Each family's arguments. Those from `_POSITIVE` must be above zero.
+_FAMILIES = {
+    "Normal": ("mean", "scale"),
+    "Laplace": ("mean", "scale"),
+    "Cauchy": ("mean", "scale"),
+    "StudentT": ("df", "mean", "scale"),
+    "HalfNormal": ("scale",),
+    "HalfCauchy": ("scale",),
+    "LogNormal": ("mean", "scale"),
+    "Exponential": ("rate",),
+    "Gamma": ("shape", "rate"),
+    "Beta": ("alpha", "beta"),
+    "Uniform": ("low", "high"),
+}
+_POSITIVE = {"scale", "df", "rate", "shape", "alpha", "beta"}
+
+
+def parse(text: str) -> dist.Distribution:
+    found = re.fullmatch(r"\s*(\w+)\s*\((.*)\)\s*", text)
+    if not found:
+        raise InputError(f"The prior {text!r} is not a distribution with numbers, such as Normal(0, 1).")
+    family = found[1]
+    require_choice("distribution", family, _FAMILIES)
+    names = _FAMILIES[family]
+    form = f"Write the prior {text!r} as {family}({', '.join(names)})"
+    try:
+        values = dict(zip(names, map(float, found[2].split(",")), strict=True))
+    except ValueError as error:
+        raise InputError(f"{form}, with plain numbers.") from error
+    for name, value in values.items():
+        if not math.isfinite(value) or (name in _POSITIVE and value <= 0):
+            raise InputError(f"{form}, where {name} is finite{' and above 0' * (name in _POSITIVE)}.")
+    if family == "Uniform" and values["low"] >= values["high"]:
+        raise InputError(f"{form}, where low is below high.")
+    return getattr(dist, family)(*values.values(), validate_args=False)
+
+
+def bounds(prior: dist.Distribution) -> tuple[float, float]:
+    support = prior.support
+    return float(getattr(support, "lower_bound", -math.inf)), float(getattr(support, "upper_bound", math.inf))
+
+
+def resolve(defaults: Mapping[str, str], given: Mapping[str, str], positive: set[str]) -> dict[str, str]:
+    """The defaults with the user's replacements, checked. Parameters in `positive` cannot go below zero."""
+    for name, text in given.items():
+        require_choice("parameter", name, defaults)
+        if bounds(parse(text))[0] < 0 and name in positive:
+            raise InputError(f"{name} cannot be negative, but {text} can. Use a prior such as HalfNormal(1).")
+    return {**defaults, **given}
+
+
+def log_prob(prior: dist.Distribution, value: Any) -> Any:
+    """Minus infinity outside the prior's support, where NumPyro's own gives a finite number."""
+    return jnp.where(prior.support(value), prior.log_prob(value), -jnp.inf)

@@ -1,0 +1,40 @@
+"""Whether a forecast stays within the sizes and conditions that its fit was validated on."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from doxasim.records.scale import LEVELS, TOP, distance
+
+_NEAR_START = 0.5
+
+
+def notices(scenario: Mapping[str, Any], sweeps: int, validated: Sequence[Mapping[str, Any]]) -> list[str]:
+    """`validated` holds the scenario of each held-out run, with its `sweeps`."""
+    if not validated:
+        return ["No validation of this fit is at hand, so how far to trust the forecast is unknown."]
+    outside = []
+    for key, value in {**scenario, "sweeps": sweeps}.items():
+        known = [other[key] for other in validated if key in other]
+        if key in ("agents", "links", "minority", "homophily", "sweeps") and known:
+            low, high = (0 if key == "sweeps" else min(known)), max(known)
+            if not low <= value <= high:
+                span = (
+                    f"{high:,g}" if low == high else f"up to {high:,g}" if key == "sweeps" else f"{low:,g} to {high:,g}"
+                )
+                outside.append(f"{key} {value:,} (validated: {span})")
+    networks = {other["network"] for other in validated}
+    if scenario["network"] not in networks:
+        outside.append(f"a {scenario['network']} network (validated: {', '.join(sorted(networks))})")
+    if min(distance(_start(scenario), _start(other)) for other in validated) > _NEAR_START:
+        outside.append("a start state unlike any that was validated")
+    return [f"This forecast is an extrapolation: {'; '.join(outside)}."] if outside else []
+
+
+def _start(scenario: Mapping[str, Any]) -> np.ndarray:
+    if "start_shares" in scenario:
+        return np.array(scenario["start_shares"])
+    shares = np.zeros(LEVELS)
+    shares[[0, TOP]] = scenario["minority"], 1 - scenario["minority"]
+    return shares[::-1] if scenario["reverse"] else shares

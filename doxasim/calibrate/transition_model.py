@@ -1,0 +1,194 @@
+"""Priors and likelihood of the transition law, in NumPyro. `docs/models.md` gives the mathematics."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from jax import Array
+from jax.scipy.special import gammaln
+from numpy.typing import NDArray
+
+from doxasim.calibrate.debate_evidence import (
+    DISCUSSANT,
+    DISCUSSANT_FLOW,
+    OPPONENT,
+    OPPONENT_FLOW,
+    PAIR,
+    PAIRS,
+    Evidence,
+    Stretches,
+)
+from doxasim.records.scale import TOP
+from doxasim.surrogate import transition
+from doxasim.surrogate.transition import Params
+
+Priors = Mapping[str, dist.Distribution]
+
+# Each rate is a probability for each pair of opinions. The value is the prior of its mean logit.
+_RATES = {
+    "accept": "Normal(0, 1.5)",
+    "reject": "Normal(0, 2.5)",  # among those that do not accept
+    "opponent_moves": "Normal(0, 2.5)",  # after a reject
+    "opponent_toward": "Normal(0, 2.5)",  # among opponents that move
+    "label_kept": "Normal(2, 1.5)",  # that an accept or reject label is the decision that was applied
+    "label_flipped": "Normal(0, 1.5)",  # that a label which was not kept is the opposite decision
+}
+DEFAULT_PRIORS = {
+    **{f"{rate}_mean": prior for rate, prior in _RATES.items()},
+    **{f"{rate}_drift": "Normal(0, 1.5)" for rate in _RATES},
+    **{f"{rate}_scale": "HalfNormal(1)" for rate in _RATES},
+    "spread_median": "HalfNormal(0.2)",
+    "spread_scale": "HalfNormal(0.7)",
+    "lasting": "Uniform(0, 1)",
+    "slack": "HalfNormal(1)",
+}
+POSITIVE = {name for name in DEFAULT_PRIORS if not name.endswith(("_mean", "_drift"))}
+
+UPWARD = np.sign(OPPONENT - DISCUSSANT)
+_LEAST_SPREAD = 1e-3
+_ROUNDING_VARIANCE = 0.25
+
+
+def model(evidence: Evidence, priors: Priors) -> None:
+    listings = evidence.listings
+    accepts, rejects, answers = _direct_counts(evidence)
+    accept = _rate("accept", priors, accepts)
+    # Toward counts alone say nothing of the other rates, which `whole_runs` then infers.
+    none = jnp.zeros(PAIRS)
+    reject = none if evidence.toward_only else (1 - accept) * _rate("reject", priors, rejects)
+    opponent = _opponent_rates(priors, answers) if evidence.mutual and not evidence.toward_only else (none, none)
+
+    # Where the data are labels, `accept` and `reject` so far describe those, and the law follows from them.
+    labels = jnp.stack([accept, reject, 1 - accept - reject])
+    if evidence.has_labels:
+        applied = _applied(priors)
+        accept, reject = (labels[:, None] * applied).sum(axis=0)
+    by_pair = Params(accept, reject, *opponent)
+    for name, value in by_pair._asdict().items():
+        numpyro.deterministic(name, value)
+    law = on_grid(by_pair)
+
+    cell = listings.discussant, listings.opponent
+    listed = jnp.exp(transition.log_prob(law, *cell, listings.possible))
+    outcomes = transition.table(law)[cell] * listings.possible / listed[:, None]
+    if evidence.has_labels:
+        is_label, which = listings.label >= 0, (listings.label, *cell)
+        given_label = on_grid(Params(applied[:, 0], applied[:, 1], *opponent))
+        listed = jnp.where(is_label, _grid(labels)[which], listed)
+        outcomes = jnp.where(is_label[:, None], transition.table(given_label)[which], outcomes)
+
+    # Accepts vary from run to run; the other listings are fixed shares of what is left.
+    others = listings.debates * ~((listings.label == 0) | ((listings.label < 0) & listings.possible[:, 0]))
+    numpyro.factor("others", others @ (jnp.log(listed) - jnp.log1p(-labels[0])[PAIR[cell]]))
+    # One run cannot show how runs differ.
+    concentration = run_concentration(_spread(priors) if evidence.runs > 1 else jnp.zeros(PAIRS))
+    pair, accepted, debates = evidence.accepts
+    numpyro.factor(
+        "accepts",
+        _rising(concentration * labels[0], pair, accepted)
+        + _rising(concentration * (1 - labels[0]), pair, debates - accepted)
+        - _rising(concentration, pair, debates),
+    )
+    if evidence.stretches is not None:
+        _balance(evidence.stretches, cell, outcomes, numpyro.sample("slack", priors["slack"]))
+
+
+def _spread(priors: Priors) -> Array:
+    """How far each pair's accept rate differs between runs."""
+    typical, scale = (numpyro.sample(name, priors[name]) for name in ("spread_median", "spread_scale"))
+    raw = numpyro.sample("spread_raw", dist.Normal().expand((PAIRS,)))
+    return numpyro.deterministic("spread", typical * jnp.exp(scale * raw))
+
+
+def _rising(weight: Array, pair: NDArray, count: NDArray) -> Array:
+    """The sum of log rising factorials, of which a beta-binomial is a ratio. Equal terms are computed once."""
+    (pair, count), times = np.unique(np.stack([pair, count])[:, count > 0].astype(int), axis=1, return_counts=True)
+    return (gammaln(weight[pair] + count) - gammaln(weight)[pair]) @ times
+
+
+def run_concentration(spread: Any) -> Any:
+    """Each run has its own accept rates, drawn from a beta of this concentration around the law's."""
+    return 1 / (spread**2 + _LEAST_SPREAD**2)
+
+
+def on_grid(by_pair: Params) -> Params:
+    return Params(*map(_grid, jnp.broadcast_arrays(*by_pair)))
+
+
+def _grid(values: Array) -> Array:
+    return jnp.where(PAIR >= 0, values[..., PAIR], 0)
+
+
+def _opponent_rates(priors: Priors, counts: NDArray) -> tuple[Array, Array]:
+    moves = _rate("opponent_moves", priors, counts)
+    toward = _rate("opponent_toward", priors, counts / 4)
+    return moves * toward, moves * (1 - toward)
+
+
+def _applied(priors: Priors) -> Array:
+    """P(accept) and P(reject) as applied, by (label, decision, pair). No label means no step."""
+    unseen = np.zeros((2, PAIRS))
+    kept = _rate("label_kept", priors, unseen)
+    flipped = (1 - kept) * _rate("label_flipped", priors, unseen)
+    return jnp.array([[kept[0], flipped[0]], [flipped[1], kept[1]], unseen])
+
+
+def _rate(name: str, priors: Priors, counts: NDArray) -> Array:
+    """A probability for each pair, whose logits are normal around a mean that depends on the direction.
+
+    NUTS wants well-observed cells centred and empty ones non-centred, so `counts` sets each in between.
+    """
+    shape = (*counts.shape[:-1], 1) if counts.ndim > 1 else ()
+    mean, drift, scale = (
+        numpyro.sample(f"{name}_{part}", priors[f"{name}_{part}"].expand(shape)) for part in ("mean", "drift", "scale")
+    )
+    centre, centred = mean + drift * UPWARD, counts / (counts + 10)
+    raw = numpyro.sample(f"{name}_raw", dist.Normal(centred * centre, scale**centred))
+    return jax.nn.sigmoid(jnp.clip(centre + scale ** (1 - centred) * (raw - centred * centre), -15, 15))
+
+
+def _direct_counts(evidence: Evidence) -> tuple[NDArray, NDArray, NDArray]:
+    """For each pair, the debates that list whether it accepted, whether it rejected, and the answer."""
+    listings = evidence.listings
+    counts = listings.debates
+    accepted, ignored, *rejected = listings.possible.T
+    may_reject = np.any(rejected, axis=0)
+    informs = [
+        np.ones(len(counts)),
+        (listings.label > 0) | (~accepted & (ignored != may_reject)),
+        may_reject & ~ignored & ~np.all(rejected, axis=0),
+    ]
+    pair = PAIR[listings.discussant, listings.opponent]
+    accepts, rejects, answers = (np.bincount(pair, counts * mask, PAIRS) for mask in informs)
+    return accepts, rejects, answers
+
+
+def _balance(stretches: Stretches, cell: tuple, outcomes: Array, slack: Array) -> None:
+    """The population's change over a stretch is the sum of its debates' steps, listed or not.
+
+    This is conditional on the listings, so no evidence counts twice.
+    """
+    own, other = DISCUSSANT_FLOW[cell], OPPONENT_FLOW[cell]
+    own_mean, other_mean = (jnp.einsum("lo,lob->lb", outcomes, flow) for flow in (own, other))
+    both, both_mean = own + other, own_mean + other_mean
+    covariance = jnp.einsum("lo,loab->lab", outcomes, both[..., None] * both[..., None, :])
+    covariance -= both_mean[:, :, None] * both_mean[:, None, :]
+    residual = stretches.flow - stretches.debates @ own_mean - stretches.answers @ other_mean
+    spread = jnp.einsum("sl,lab->sab", stretches.debates, covariance)
+    numpyro.factor("flow", _normal_log_prob(residual, spread + (_ROUNDING_VARIANCE + slack**2) * np.eye(TOP)))
+
+
+def _normal_log_prob(residual: Array, covariance: Array) -> Array:
+    """A batch of multivariate normals, one boundary given the last: for 6x6, far cheaper than LAPACK."""
+    total = jnp.zeros(())
+    for _ in range(residual.shape[1]):
+        variance, first = covariance[:, :1, 0], residual[:, :1]
+        total -= (first**2 / variance + jnp.log(2 * np.pi * variance)).sum() / 2
+        gain = covariance[:, 1:, 0] / variance
+        residual = residual[:, 1:] - gain * first
+        covariance = covariance[:, 1:, 1:] - gain[:, :, None] * covariance[:, :1, 1:]
+    return total

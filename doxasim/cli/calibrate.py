@@ -1,0 +1,28 @@
+from typing import Any
+
+import click
+
+from doxasim.cli import options
+from doxasim.cli.running import Answer, job
+
+
+@click.command("calibrate")
+@click.argument("data")
+@options.output("The fit to write (.nc).", required=True)
+@click.option("--holdout", type=float, help="Hold out this share of each condition's repeats.")
+@options.pairs("--holdout-where", metavar="KEY=V1,V2", help="Hold out units by condition.", lists=True)
+@options.fitting
+@job
+def command(api: Any, **given: Any) -> Answer:
+    """Fit a law to data."""
+    fit = api.calibrate(**given)
+    table = fit["summary"].to_dataset().to_dataframe()
+    fields = {key: fit.attrs[key] for key in ("law", "protocol", "units", "held_out", "divergences")}
+    # The 42 pairs of each rate are for the report; a terminal gets the parameters that pool them.
+    pooled = table[~table.index.str.contains(r"\[\d,\d\]")]
+    text = (
+        f"{pooled.round({'ess': 0}).rename_axis(None).to_string(float_format='{:.4g}'.format)}\n"
+        f"Fitted {fields['units']:,} units and held out {fields['held_out']:,}. Largest R-hat "
+        f"{table['r_hat'].max():.3f}, least ESS {table['ess'].min():,.0f}, {fields['divergences']} divergences"
+    )
+    return Answer(text, fields | {"parameters": table.to_dict("index")}, fit)

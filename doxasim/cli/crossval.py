@@ -1,0 +1,18 @@
+from typing import Any
+
+import click
+
+from doxasim.cli import answers, options
+from doxasim.cli.running import Answer, job
+
+
+@click.command("crossval")
+@click.argument("data")
+@click.option("--by", default="run", help="What to leave out: run, start, homophily or another condition.")
+@options.scored_sweeps
+@options.output("The validation to write (.nc), for the report.")
+@options.fitting
+@job
+def command(api: Any, **given: Any) -> Answer:
+    """Fit and validate, leaving out each group in turn."""
+    return answers.validation(api.crossval(**given))

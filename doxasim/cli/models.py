@@ -1,0 +1,23 @@
+from typing import Any
+
+import click
+
+from doxasim.cli import options
+from doxasim.cli.running import Answer, job
+
+
+@click.command("models")
+@click.option("--rebuild", metavar="DIR", help="Refit them from the published data under this folder.")
+@click.option("--only", metavar="NAME", multiple=True, help="Rebuild this fit alone.")
+@options.output("The folder for rebuilt fits.")
+@options.seed
+@job
+def command(api: Any, **given: Any) -> Answer:
+    """List the ready fits, with their source and held-out score."""
+    table = api.models(**given).to_dataframe()
+    scores = table.drop(columns=["source", "method"]).rename_axis(None).to_string(float_format="{:.3f}".format)
+    sources = [
+        f"{', '.join(rows.index)}: {source}; held out {method}"
+        for (source, method), rows in table.groupby(["source", "method"], sort=False)
+    ]
+    return Answer("\n".join([scores, "", *sources]), {"models": table.to_dict("index")})

@@ -1,0 +1,25 @@
+from typing import Any
+
+import click
+
+from doxasim.cli import options
+from doxasim.cli.running import Answer, job
+
+
+@click.command("network")
+@click.option("--agents", type=options.COUNT, required=True)
+@click.option("--links", default=3, help="Links that each new agent makes.")
+@click.option("--minority", default=0.3, help="The minority's share of agents.")
+@click.option("--homophily", default=0.5, help="0 links across groups, 1 within them.")
+@options.output("The network to write: .nc, or .csv for an edge list.", required=True)
+@options.seed
+@job
+def command(api: Any, **given: Any) -> Answer:
+    """Generate a BA-homophily network."""
+    network = api.network(**given)
+    fields = {key: network.attrs[key] for key in ("agents", "edges", "minority_degree_share", "cross_edges")}
+    text = (
+        "{agents:,} agents, {edges:,} edges, {cross_edges:,} of them across groups; "
+        "the minority holds {minority_degree_share:.1%} of the degree"
+    )
+    return Answer(text.format(**fields), fields, network)

@@ -1,0 +1,66 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+Decorator = Callable[[Any], Any]
+
+
+class Count(click.ParamType):
+    """A whole number, also as 1e6. Its range is checked where it is used."""
+
+    name = "integer"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        number = click.FLOAT.convert(value, param, ctx)
+        if not number.is_integer():
+            self.fail(f"{value} is not a whole number.", param, ctx)
+        return int(number)
+
+
+COUNT = Count()
+
+
+def pairs(*names: str, metavar: str, help: str, lists: bool = False) -> Decorator:
+    """A repeatable KEY=VALUE option that arrives as a dict. With `lists`, commas and repeats add values."""
+
+    def parse(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, Any]:
+        parsed: dict[str, Any] = {}
+        for item in given:
+            key, _, value = (part.strip() for part in item.partition("="))
+            if not key or not value:
+                raise click.BadParameter(f"{item!r} is not of the form {metavar}.")
+            parsed[key] = parsed.get(key, []) + value.split(",") if lists else value
+        return parsed
+
+    return click.option(*names, multiple=True, metavar=metavar, callback=parse, help=help)
+
+
+def output(help: str, required: bool = False) -> Decorator:
+    return click.option("-o", "--output", required=required, type=click.Path(), help=help)
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def apply(function: Any) -> Any:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+seed = click.option("--seed", default=0, help="The same seed gives the same result.")
+where = pairs("--where", metavar="KEY=V1,V2", help="Keep only units with this condition.", lists=True)
+scored_sweeps = click.option("--sweeps", type=COUNT, help="Score the first so many sweeps.  [default: all]")
+fitting = together(
+    click.option("--law", default="transition", help="The law to fit: transition."),
+    where,
+    pairs("--prior", "priors", metavar="NAME=DIST", help="Replace a prior, as in slack='HalfNormal(2)'."),
+    click.option("--chains", default=4, help="NUTS chains."),
+    click.option("--warmup", default=300, help="Warm-up steps of each chain."),
+    click.option("--draws", default=500, help="Posterior draws of each chain."),
+    click.option("--target-accept", default=0.85, help="Raise it if draws diverge."),
+    seed,
+)

@@ -1,0 +1,64 @@
+"""What every command does around its job: progress, notices, `--json` and one-line errors."""
+
+import functools
+import json
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import click
+
+from doxasim.errors import InputError
+
+
+class Answer(NamedTuple):
+    text: str
+    fields: dict[str, Any]
+    result: Any = None
+    """The stored result, whose notices go into the JSON too."""
+
+
+def job(function: Callable[..., Answer]) -> Callable[..., None]:
+    """Call `function` with `doxasim.api` and the command's options, and print its answer."""
+
+    @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+    @functools.wraps(function)
+    def run(as_json: bool, **options: Any) -> None:
+        from doxasim import api
+
+        _show_notices()
+        try:
+            with api.show_progress():
+                answer = function(api, **options)
+        except (InputError, OSError) as error:
+            raise click.ClickException(" ".join(str(error).split())) from error
+        except MemoryError as error:
+            raise click.ClickException("The machine ran out of memory. Ask for less at a time.") from error
+        if not as_json:
+            click.echo(answer.text + (f"\nWrote {options['output']}" if options.get("output") else ""))
+            return
+        notices = json.loads(answer.result.attrs["notices"]) if answer.result is not None else []
+        click.echo(json.dumps(_plain(answer.fields | {"notices": notices}), allow_nan=False))
+
+    return run
+
+
+def _show_notices() -> None:
+    import logging
+
+    class Notices(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            click.echo(f"Notice: {record.getMessage()}", err=True)
+
+    logging.getLogger("doxasim").handlers = [Notices()]
+
+
+def _plain(value: Any) -> Any:
+    """NumPy values as Python's, and NaN, which JSON lacks, as null."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,111 @@
+"""What a page is made of: sections that hold facts, notices, plots and tables."""
+
+import base64
+import io
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import matplotlib as mpl
+import pandas as pd
+from matplotlib.figure import Figure
+
+INK = "#22282e"
+GREY = "#8a9199"
+# Distinct under the common kinds of colour blindness (Okabe and Ito).
+SERIES = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+
+_STYLE: dict[Any, Any] = {
+    "axes.edgecolor": GREY,
+    "axes.labelcolor": INK,
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlesize": 10,
+    "font.family": "sans-serif",
+    "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
+    "font.size": 9,
+    "legend.frameon": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "doxasim",
+    "text.color": INK,
+    "text.parse_math": False,
+}
+
+
+@dataclass(frozen=True)
+class Plot:
+    title: str
+    caption: str
+    figure: Figure
+
+    @property
+    def span(self) -> str:
+        """How much of the page's width the plot takes."""
+        width = self.figure.get_figwidth()
+        return "full" if width > 5 else "half" if width > 3.2 else "third"
+
+    @property
+    def uri(self) -> str:
+        image = io.BytesIO()
+        self.figure.savefig(image, format="svg", dpi=130, metadata={"Date": None, "Creator": None})
+        return _data_uri("image/svg+xml", image.getvalue())
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    rows: pd.DataFrame
+    folded: bool = False
+
+    @property
+    def uri(self) -> str:
+        safe = self.rows.map(_defuse).rename(columns=_defuse)
+        return _data_uri("text/csv", safe.to_csv(index=False).encode("utf-8-sig"))
+
+
+@dataclass
+class Section:
+    title: str
+    lead: str = ""
+    verdict: str = ""
+    facts: dict[str, str] = field(default_factory=dict)
+    notices: list[str] = field(default_factory=list)
+    plots: list[Plot] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list)
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    with mpl.rc_context(_STYLE):
+        yield
+
+
+def canvas(
+    width: float = 3.4, height: float = 2.5, rows: int = 1, columns: int = 1, **shared: Any
+) -> tuple[Figure, Any]:
+    figure = Figure((width, height), layout="constrained")
+    return figure, figure.subplots(rows, columns, **shared)
+
+
+def number(value: Any) -> str:
+    """A cell as the page shows it."""
+    if pd.isna(value):
+        return ""
+    if isinstance(value, float) and value % 1:
+        return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3f}"
+    return f"{value:,.0f}" if isinstance(value, int | float) and not isinstance(value, bool) else str(value)
+
+
+def slug(title: str) -> str:
+    return re.sub(r"\W+", "-", title.lower()).strip("-")[:80]
+
+
+def _defuse(cell: Any) -> Any:
+    """Spreadsheets run text that starts like a formula; an apostrophe keeps it text."""
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+
+
+def _data_uri(kind: str, content: bytes) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"

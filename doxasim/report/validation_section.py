@@ -1,0 +1,71 @@
+"""How the forecast did on LLM runs that its fit never saw."""
+
+import numpy as np
+import xarray as xr
+
+from doxasim.records import conditions, files
+from doxasim.report import opinion_plots
+from doxasim.report.parts import GREY, INK, SERIES, Plot, Section, Table, canvas, number
+
+_MOST_PLOTS = 18
+_SCORES = ["score", "replay", "no_change", "coverage_90", "width_90"]
+
+
+def section(name: str, validation: xr.Dataset) -> Section:
+    attrs = validation.attrs
+    return Section(
+        f"Validation: {name}",
+        attrs["reason"],
+        verdict=attrs["verdict"],
+        facts={
+            "Forecast's error": number(attrs["score"]),
+            "Replaying real runs": number(attrs["replay"]) or "none to replay",
+            "No change": number(attrs["no_change"]),
+            "90% band holds": f"{attrs['coverage_90']:.0%}",
+            "Band's width": number(attrs["width_90"]),
+            "Tested on": f"{attrs['units']:,}, {attrs['method']}",
+        },
+        notices=files.get(validation, "notices"),
+        plots=[_errors(validation), *_runs(validation)],
+        tables=[Table("Scores by run", validation[_SCORES].reset_coords(drop=True).to_dataframe().reset_index(), True)],
+    )
+
+
+def _labels(validation: xr.Dataset) -> list[str]:
+    """Each run by the conditions that set it apart from the others."""
+    units = conditions.table(validation, "run")
+    varying = units.loc[:, units.nunique(dropna=False) > 1]
+    labels = [conditions.describe(row) for row in varying.to_dict("records")]
+    return labels if len(set(labels)) == len(units) else list(units.index)
+
+
+def _errors(validation: xr.Dataset) -> Plot:
+    figure, axes = canvas(8.4, 1.9)
+    names = {"score": "This forecast", "replay": "Replaying real runs", "no_change": "No change"}
+    for row, (name, colour) in enumerate(zip(names, (SERIES[0], GREY, GREY), strict=True)):
+        axes.barh(row, validation.attrs[name], color=colour, alpha=0.4, height=0.6)
+        axes.plot(validation[name], np.full(validation.sizes["run"], row), "|", color=INK, markersize=9)
+    axes.set(yticks=range(3), yticklabels=names.values(), ylim=(2.5, -0.5), xlabel="Error in scale steps")
+    caption = "Wasserstein-1 distance from the real opinion distribution; less is better. Ticks are single runs."
+    return Plot("Error beside two baselines", caption, figure)
+
+
+def _runs(validation: xr.Dataset) -> list[Plot]:
+    """Every run, or an even spread from the best score to the worst."""
+    ranked = np.argsort(validation["score"].values)
+    chosen = np.unique(ranked[np.linspace(0, len(ranked) - 1, _MOST_PLOTS).round().astype(int)])
+    labels = _labels(validation)
+    plots: list[Plot] = []
+    for index in chosen:
+        run = validation.isel(run=index).dropna("sweep", subset=["forecast_shares"])
+        figure, axes = canvas(3.0, 2.2)
+        if run["averaged"]:
+            names = "forecast_average", "average_band", "real_average"
+            opinion_plots.time_average(axes, *(run[name].values for name in names))
+            key = "Bars: forecast with 90% band. Diamonds: the LLMs."
+        else:
+            names = "forecast_shares", "forecast_band", "real_shares"
+            opinion_plots.shares_over_time(axes, *(run[name].values for name in names))
+            key = "Lines: forecast with 90% band, from 0 (dark red) to 6 (dark green). Dots: the LLMs."
+        plots.append(Plot(labels[index], f"Error {float(run['score']):.2f}. {key * (not plots)}", figure))
+    return plots

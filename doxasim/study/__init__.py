@@ -1,0 +1,1 @@
+"""Whole jobs run from end to end."""

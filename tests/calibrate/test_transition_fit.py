@@ -1,0 +1,95 @@
+import json
+
+import arviz_stats
+import jax
+import numpy as np
+import pytest
+import synthetic
+import xarray as xr
+
+from doxasim import InputError, api
+from doxasim.calibrate.debate_evidence import DISCUSSANT, OPPONENT
+from doxasim.netgen import Homophily
+from doxasim.records import files
+from doxasim.surrogate.scenario import Mixed, Scenario
+
+QUICK = {"chains": 2, "warmup": 150, "draws": 150}
+
+
+def errors(fit, law, name):
+    """How far the truth is from each pair's mean, plainly and in posterior standard deviations."""
+    draws = fit["posterior"][name]
+    error = draws.mean(("chain", "draw")).values - getattr(law, name)[DISCUSSANT, OPPONENT]
+    return error, error / draws.std(("chain", "draw")).values
+
+
+@pytest.mark.parametrize("name", ["accept", "reject", "opponent_accept", "opponent_reject"])
+def test_known_rates_are_recovered(debate_fit, name):
+    error, z = errors(debate_fit, synthetic.law(), name)
+    assert np.abs(error).mean() < 0.03
+    assert np.abs(z).max() < 4
+
+
+def test_rejects_at_the_ends_are_censored_and_not_read_as_ignoring(debate_fit):
+    error, _ = errors(debate_fit, synthetic.law(), "reject")
+    assert abs(error[np.isin(DISCUSSANT, (0, 6))].mean()) < 0.03
+
+
+def test_a_full_cell_is_itself_and_an_empty_one_is_pooled(tmp_path):
+    rows = ["0,1,1"] * 400 + ["0,1,0"] * 100 + ["0,2,1"] * 15 + ["0,2,0"] * 485 + ["3,1,-1", "3,1,0"] * 200
+    (tmp_path / "cells.csv").write_text("\n".join(["discussant_opinion,opponent_opinion,discussant_step", *rows]))
+    fit = api.calibrate(api.import_data(tmp_path / "cells.csv"), **QUICK)
+    accept = fit["posterior"]["accept"].sel(pair=["0,1", "0,2", "4,5"])
+    np.testing.assert_allclose(accept.mean(("chain", "draw"))[:2], [0.8, 0.03], atol=0.015)
+    assert accept.std(("chain", "draw"))[2] > 0.15
+    assert fit.attrs["protocol"] == "stubborn"
+    assert "39 of 42 pairs" in files.get(fit, "notices")[0]
+
+
+def test_unlisted_steps_are_inferred_from_toward_counts(tmp_path):
+    law, entries = synthetic.law(0.25, 0.2, reject=0.6, opponent_accept=0.8, opponent_reject=0.05), {}
+    for seed in range(8):
+        minority, reverse = (0.1, 0.3)[seed % 2], seed < 4
+        played = synthetic.debates(law, Scenario(Homophily(100, 3, minority, 0.5), reverse), 40, seed)
+        toward = played["discussant_step"] * (played["opponent_opinion"] - played["discussant_opinion"]) > 0
+        cells = toward.groupby([played["discussant_opinion"], played["opponent_opinion"]]).agg(["sum", "size"])
+        stated = {"scenario": "s", "model": "synthetic", "run_id": seed, "min": minority, "h": 0.5}
+        entries[f"run{seed}"] = {
+            "params": stated | {"prefix": "reverse_" * reverse},
+            "probabilities": {f"({i}, {j})": {"toward": k, "total": n} for (i, j), k, n in cells.itertuples()},
+        }
+    (tmp_path / "counts.json").write_text(json.dumps(entries))
+    posterior = api.calibrate(api.import_data(tmp_path / "counts.json"), **QUICK)["posterior"]
+    # The prior puts these near 0.39 and 0.25.
+    assert float(posterior["reject"].mean()) == pytest.approx(0.6, abs=0.15)
+    assert float(posterior["opponent_accept"].mean()) == pytest.approx(0.8, abs=0.2)
+
+
+def test_labels_that_were_not_applied_are_inferred_from_the_population(tmp_path):
+    rng, rows = np.random.default_rng(0), []
+    law = synthetic.law(0.6, 0.3, reject=0.0)
+    for seed in range(4):
+        for debate in synthetic.debates(law, Scenario(Mixed(140), shares=(1, 0, 0, 0, 0, 0, 1)), 12, seed).itertuples():
+            said_accept = debate.discussant_step != 0 or rng.random() < 0.5
+            rows.append([debate.discussant_opinion, debate.opponent_opinion, "accept" if said_accept else "none"])
+    (tmp_path / "shifts.json").write_text(json.dumps(rows))
+    fit = api.calibrate(api.import_data(tmp_path / "shifts.json"), **QUICK)
+    # Read as steps, the labels would be 0.2 too high upward and 0.35 downward.
+    error, _ = errors(fit, law, "accept")
+    assert np.abs(error).mean() < 0.1
+
+
+def test_a_fit_opens_in_arviz_and_leaves_jax_as_it_was(debate_fit, tmp_path):
+    files.save(debate_fit, tmp_path / "fit.nc")
+    summary = arviz_stats.summary(xr.load_datatree(tmp_path / "fit.nc"), var_names=["accept"])
+    assert len(summary) == 42
+    assert not jax.config.jax_enable_x64
+
+
+def test_short_chains_get_a_warning_that_says_what_to_try(debate_fit):
+    assert any("Try more --draws" in notice for notice in files.get(debate_fit, "notices"))
+
+
+def test_two_models_cannot_share_a_law(debate_data):
+    with pytest.raises(InputError, match="--where model=a"):
+        api.calibrate(debate_data.assign_coords(model=("run", list("ab") * 5)))

@@ -1,0 +1,32 @@
+from pathlib import Path
+
+import pytest
+import synthetic
+from hypothesis import settings
+
+from doxasim import api
+from doxasim.surrogate.scenario import Mixed, Scenario
+
+settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def published():
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the published data are not in ../shared/data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def debate_data(tmp_path_factory):
+    """Ten synthetic runs with every step listed."""
+    path = tmp_path_factory.mktemp("debates") / "debates.csv"
+    synthetic.runs(synthetic.law(), Scenario(Mixed(140), shares=(1,) * 7), 15, range(10)).to_csv(path, index=False)
+    return api.import_data(path)
+
+
+@pytest.fixture(scope="session")
+def debate_fit(debate_data):
+    return api.calibrate(debate_data, holdout=0.4, chains=2, warmup=200, draws=300)

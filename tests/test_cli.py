@@ -1,0 +1,67 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from click.testing import CliRunner
+
+from doxasim.cli import main
+from doxasim.records import files
+
+
+@pytest.fixture(autouse=True)
+def _in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def answer(line):
+    result = CliRunner().invoke(main, [*line.split(), "--json"], catch_exceptions=False)
+    assert result.exit_code == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def test_help_loads_no_heavy_library():
+    code = "import sys, doxasim.cli; print(*{'jax', 'torch', 'numpy', 'xarray'} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"
+
+
+def test_the_main_job_runs_command_by_command(debate_data, tmp_path):
+    files.save(debate_data, "data.nc")
+    fit = answer("calibrate data.nc --law transition --holdout-where repeat=7,8,9 --warmup 100 --draws 50 -o fit.nc")
+    assert set(fit["parameters"]["accept[0,1]"]) == {"mean", "hdi_low", "hdi_high", "ess", "r_hat"}
+    checked = answer("validate fit.nc data.nc --sweeps 10 -o check.nc")
+    assert checked["score"] < checked["baselines"]["no_change"]
+    assert answer("network --agents 1e3 --links 2 --minority 0.2 --homophily 0.7 -o net.csv")["edges"] == 1996
+    forecast = answer("simulate fit.nc --network net.csv --sweeps 5 --draws 3 -o run.nc")
+    assert sum(forecast["final_shares"]) == pytest.approx(1)
+    answer("report run.nc check.nc fit.nc -o report.html")
+    assert "extrapolation" in (tmp_path / "report.html").read_text()
+
+
+def test_the_demo_reports_a_forecast_with_its_validation(tmp_path):
+    answer("demo -o demo --agents 20000 --sweeps 5 --draws 2")
+    assert "Validation: llama3.1" in (tmp_path / "demo" / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("network --agents 100 --homophily nan -o out.nc", "homophily"),
+        ("network --agents 100 -o out.xyz", ".nc or .csv"),
+        ("simulate llama3.1 --agents 2 --links 3 --homophily 0.5 -o out.nc", "more agents than links"),
+        ("simulate llama3.1 --agents 1e12 -o out.nc", "GB"),
+        ("simulate llama3.1 --agents 100 --order synchronous -o out.nc", "cannot move opponents"),
+        ("simulate llama3.1 --agents 100 --start 1,2 -o out.nc", "7 shares"),
+        ("simulate llama3.1 --agents 100 --seed -1 -o out.nc", "seed"),
+        ("simulate llama --agents 100 -o out.nc", "llama3.1-aware"),
+        ("import missing.csv -o out.nc", "no file"),
+        ("calibrate missing.nc --law transit -o out.nc", "Did you mean 'transition'"),
+        ("report llama3.1 -o .", "is a folder"),
+    ],
+)
+def test_bad_input_gets_one_line_and_leaves_no_file(line, cause, tmp_path):
+    result = CliRunner().invoke(main, line.split(), catch_exceptions=False)
+    assert result.exit_code == 1
+    assert result.stderr.splitlines()[-1].startswith("Error: ")
+    assert cause in result.stderr.splitlines()[-1]
+    assert not list(tmp_path.iterdir())

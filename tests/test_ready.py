@@ -1,0 +1,46 @@
+import pytest
+
+from doxasim import InputError, api
+from doxasim.records import files
+
+
+def final_shares(**scenario):
+    return api.simulate("llama3.1", agents=100, draws=200, **scenario)["shares"].isel(sweep=-1)
+
+
+def test_llama_agrees_when_the_camps_are_even_and_mixed():
+    assert final_shares(minority=0.5, homophily=0.5).sel(opinion=[5, 6]).sum("opinion").mean() > 0.85
+
+
+def test_llama_stays_split_when_the_camps_are_cut_off():
+    shares = final_shares(minority=0.5, homophily=1.0).mean("draw")
+    assert shares.sel(opinion=[0, 1]).sum() > 0.35
+    assert shares.sel(opinion=[5, 6]).sum() > 0.35
+
+
+@pytest.mark.parametrize("homophily", [0.0, 0.5])
+def test_a_large_disagreeing_majority_of_llamas_holds(homophily):
+    shares = final_shares(minority=0.1, homophily=homophily, reverse=True)
+    assert shares.sel(opinion=[0, 1]).sum("opinion").mean() > 0.8
+
+
+def test_each_ready_fit_has_a_source_and_beats_no_change():
+    models = api.models()
+    assert {"llama3.1", "llama3.1-aware", "gemma3-aware"} <= set(models["model"].values)
+    assert (models["score"] < models["no_change"] / 2).all()
+    assert all(models["source"].values)
+
+
+def test_a_forecast_says_when_it_leaves_what_was_validated():
+    inside = api.simulate("llama3.1", agents=100, homophily=0.5, sweeps=2, draws=2)
+    outside = api.simulate("llama3.1", agents=300, homophily=0.9, sweeps=2, draws=2, protocol="stubborn")
+    assert files.get(inside, "notices") == []
+    what_if, extrapolation = files.get(outside, "notices")
+    assert "what-if" in what_if
+    assert "agents 300 (validated: 100); homophily 0.9 (validated: 0.25 to 0.75)" in extrapolation
+
+
+def test_a_ready_fit_cannot_be_scored_on_the_published_runs_that_made_it(published):
+    data = api.import_data(published / "cau2026", where={"model": "llama3.1", "aware": False})
+    with pytest.raises(InputError, match="trained on all 29"):
+        api.validate("llama3.1", data)
