@@ -13,8 +13,8 @@ from doxasim.surrogate import engine
 from doxasim.surrogate.rules import Tabulated
 from doxasim.surrogate.scenario import Scenario
 
-AGENTS, SWEEPS, DRAWS = 200_000, 30, 24
-BLOCKS = (4, 64, engine.Schedule.blocks)
+AGENTS, SWEEPS, DRAWS = 200_000, 30, 16
+BLOCKS = (64, 1024, engine.Schedule.blocks)
 
 
 def shares(rules, scenario, seed, *schedule):

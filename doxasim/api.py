@@ -133,7 +133,7 @@ def simulate(
     draws: int = 100,
     protocol: str | None = None,
     order: str | None = None,
-    blocks: int = 1024,
+    blocks: int = 4096,
     history: bool = False,
     seed: int = 0,
     output: PathLike | None = None,

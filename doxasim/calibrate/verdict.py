@@ -10,6 +10,7 @@ from doxasim.errors import InputError
 VERDICTS = ("passes", "rough", "fails", "too little data")
 _GOOD_COVERAGE = 0.8
 _FAILING_COVERAGE = 0.5
+_WORSE_THAN_REPLAY = 0.25
 
 
 def conclude(validation: xr.Dataset, unit: str, least_units: int) -> xr.Dataset:
@@ -26,7 +27,7 @@ def conclude(validation: xr.Dataset, unit: str, least_units: int) -> xr.Dataset:
         faults.append(f"it is no better than forecasting no change ({score:.3f} against {no_change:.3f})")
     if coverage < _GOOD_COVERAGE:
         faults.append(f"its 90% band holds only {coverage:.0%} of the time")
-    if gap > error:
+    if gap > min(error, _WORSE_THAN_REPLAY * replay):
         faults.append(f"replaying real {unit}s does better, by {gap:.3f} ± {error:.3f}")
     if not len(behind):
         faults.append(f"no real {unit} of a like condition was there to compare it with")

@@ -23,7 +23,7 @@ def _shares(ctx: click.Context, param: click.Parameter, text: str | None) -> lis
 @click.option("--draws", type=options.COUNT, default=100, help="Runs, each with its own posterior draw.")
 @click.option("--protocol", help="stubborn or mutual.  [default: the fit's]")
 @click.option("--order", help="synchronous, sequential or blocked.  [default: by protocol and size]")
-@click.option("--blocks", default=1024, help="Blocks of a sweep in the blocked order.")
+@click.option("--blocks", default=4096, help="Blocks of a sweep in the blocked order.")
 @click.option("--history", is_flag=True, help="Keep every agent's opinion at every sweep.")
 @options.output("The run to write (.nc).")
 @options.seed

@@ -53,7 +53,8 @@ class Trajectories(NamedTuple):
 def default_order(mutual: bool, agents: int) -> str:
     if not mutual:
         return "synchronous"
-    return "sequential" if agents <= _LARGEST_SEQUENTIAL_DEFAULT else "blocked"
+    # On a CPU the exact order is also the faster one.
+    return "sequential" if agents <= _LARGEST_SEQUENTIAL_DEFAULT or jax.default_backend() == "cpu" else "blocked"
 
 
 def history_bytes(agents: int, sweeps: int, draws: int) -> int:

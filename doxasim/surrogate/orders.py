@@ -10,7 +10,7 @@ from doxasim.surrogate import bits
 from doxasim.surrogate.rules import Rule, lookup
 
 ORDERS = ("synchronous", "sequential", "blocked")
-BLOCKS = 1024
+BLOCKS = 4096
 
 
 class Adjacency(NamedTuple):

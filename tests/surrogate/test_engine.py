@@ -69,7 +69,7 @@ def test_the_comparison_notices_a_wrong_order_or_law():
 def test_blocked_matches_sequential_where_hubs_meet_many_in_a_block():
     scenario = Scenario(Homophily(8000, 3, 0.1, 0.0), reverse=True)
     exact = run(scenario, "sequential", draws=120, seed=1).counts[:, -1].reshape(120, -1)
-    assert least_p_value(run(scenario, "blocked", draws=120).counts, exact) > 1e-4
+    assert least_p_value(run(scenario, "blocked", draws=120, blocks=1024).counts, exact) > 1e-4
 
 
 def test_draws_differ_and_do_not_depend_on_how_many_are_asked_for():
