@@ -4,14 +4,11 @@ python benchmarks/speed.py   (needs the `bench` extra)
 """
 
 import logging
-import os
-import subprocess
-import sys
-import tempfile
 import time
 
 import ndlib.models.ModelConfig as ndlib_config
 import networkx as nx
+import processes
 from ndlib.models.opinions import AlgorithmicBiasModel
 
 from doxasim import api
@@ -47,17 +44,11 @@ def doxasim_rate(network, sweeps, **options):
 def peak_memory(sweeps, draws):
     """Of the whole command, in GB."""
     options = [f"--{name}={value}" for name, value in (RECIPE | {"sweeps": sweeps, "draws": draws}).items()]
-    with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "doxasim", "simulate", "llama3.1", *options, "-o", f"{folder}/run.nc"]
-        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    return usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
+    return processes.doxasim("simulate", "llama3.1", *options).gigabytes
 
 
 if __name__ == "__main__":
     logging.getLogger("doxasim").setLevel(logging.ERROR)
-    # A child's peak counts its parent's size at the fork, so these come before the large graphs.
     for sweeps, draws in (10, 4), (100, 4), (10, 40):
         print(f"peak memory, {sweeps} sweeps and {draws} draws: {peak_memory(sweeps, draws):.2f} GB", flush=True)
 

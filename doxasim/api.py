@@ -7,6 +7,7 @@ Wrap calls in `with api.show_progress():` to see progress.
 JAX and Matplotlib take seconds to load, so each function imports only the layers that it needs.
 """
 
+import json
 import logging
 import os
 from collections.abc import Mapping, Sequence
@@ -18,7 +19,7 @@ import xarray as xr
 
 from doxasim.errors import InputError, require_choice, require_count, require_seed
 from doxasim.progress import shown as show_progress
-from doxasim.records import conditions, files
+from doxasim.records import conditions, files, units
 from doxasim.records.files import PathLike, StoredT
 from doxasim.study import ready
 
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "calibrate",
+    "compare",
     "crossval",
     "demo",
     "import_data",
@@ -51,6 +53,7 @@ def load(source: PathLike) -> Any:
 def import_data(
     sources: PathLike | Sequence[PathLike],
     *,
+    topic: str | None = None,
     where: Mapping[str, Any] | None = None,
     stated: Mapping[str, Any] | None = None,
     scale: str | None = None,
@@ -62,7 +65,7 @@ def import_data(
 
     files.require_writable(output)
     paths = [Path(source) for source in ([sources] if isinstance(sources, str | os.PathLike) else sources)]
-    options = Options({key: conditions.parse(value) for key, value in (stated or {}).items()}, scale)
+    options = Options({key: conditions.parse(value) for key, value in (stated or {}).items()}, scale, topic)
     return _deliver(importers.read(paths, options, where or {}), output)
 
 
@@ -98,12 +101,14 @@ def to_networkx(network: PathLike | xr.Dataset) -> "nx.Graph":
 
 def calibrate(
     data: PathLike | xr.Dataset,
-    law: str = "transition",
+    law: str | None = None,
     *,
     where: Mapping[str, Any] | None = None,
     holdout: float | None = None,
     holdout_where: Mapping[str, Any] | None = None,
     priors: Mapping[str, str] | None = None,
+    variant: str = "full",
+    by_level: bool = False,
     chains: int = 4,
     warmup: int = 300,
     draws: int = 500,
@@ -111,12 +116,41 @@ def calibrate(
     seed: int = 0,
     output: PathLike | None = None,
 ) -> xr.DataTree:
-    """Fit a law. The result opens in ArviZ, and its group `summary` has each parameter's diagnostics."""
+    """Fit a law, by default the one for this kind of data.
+
+    The result opens in ArviZ, and its group `summary` has each parameter's diagnostics.
+    """
     from doxasim.calibrate import nuts, workflow
+    from doxasim.calibrate.recipe import Recipe
 
     files.require_writable(output)
-    recipe = workflow.Recipe(law, priors or {}, nuts.Effort(chains, warmup, draws, target_accept), require_seed(seed))
-    return _deliver(workflow.calibrate(_data(data, where), recipe, holdout, holdout_where or {}), output)
+    loaded, effort = _data(data, where), nuts.Effort(chains, warmup, draws, target_accept)
+    recipe = Recipe(law or _default_law(loaded), priors or {}, effort, seed, variant, by_level)
+    return _deliver(workflow.calibrate(loaded, recipe, holdout, holdout_where or {}), output)
+
+
+def compare(
+    data: PathLike | xr.Dataset,
+    *,
+    variants: Sequence[str] = (),
+    where: Mapping[str, Any] | None = None,
+    priors: Mapping[str, str] | None = None,
+    by_level: bool = False,
+    chains: int = 4,
+    warmup: int = 300,
+    draws: int = 250,
+    target_accept: float = 0.85,
+    seed: int = 0,
+    output: PathLike | None = None,
+) -> xr.Dataset:
+    """Rank the influence law's ablations and variants, or those named, by PSIS-LOO; the best comes first."""
+    from doxasim.calibrate import comparison, nuts
+    from doxasim.calibrate.recipe import Recipe
+
+    files.require_writable(output)
+    effort = nuts.Effort(chains, warmup, draws, target_accept)
+    recipe = Recipe("influence", priors or {}, effort, seed, by_level=by_level)
+    return _deliver(comparison.compare(_data(data, where), recipe, variants), output)
 
 
 def simulate(
@@ -155,7 +189,7 @@ def simulate(
     options: dict[str, Any] = {"protocol": protocol, "order": order, "blocks": blocks, "history": history}
     run = forecast.simulate(loaded, scenario, sweeps=sweeps, draws=draws, seed=require_seed(seed), **options)
     if "validation" in loaded.children:
-        run.attrs["validated"] = loaded["validation"].attrs["scenarios"]
+        run.attrs["validated"] = json.dumps(scope.validated(loaded["validation"].to_dataset()))
         notices += scope.notices(scenario.describe(), sweeps, files.get(run, "validated"))
     files.put(run, "notices", files.get(run, "notices") + notices)
     return _deliver(run, output)
@@ -181,12 +215,14 @@ def validate(
 
 def crossval(
     data: PathLike | xr.Dataset,
-    law: str = "transition",
+    law: str | None = None,
     *,
     by: str = "run",
     where: Mapping[str, Any] | None = None,
     sweeps: int | None = None,
     priors: Mapping[str, str] | None = None,
+    variant: str = "full",
+    by_level: bool = False,
     chains: int = 4,
     warmup: int = 300,
     draws: int = 500,
@@ -196,10 +232,12 @@ def crossval(
 ) -> xr.Dataset:
     """Fit and validate, leaving out each run, start or value of a condition in turn."""
     from doxasim.calibrate import nuts, workflow
+    from doxasim.calibrate.recipe import Recipe
 
     files.require_writable(output)
-    recipe = workflow.Recipe(law, priors or {}, nuts.Effort(chains, warmup, draws, target_accept), require_seed(seed))
-    return _deliver(workflow.crossval(_data(data, where), recipe, by, sweeps, draws=400), output)
+    loaded, effort = _data(data, where), nuts.Effort(chains, warmup, draws, target_accept)
+    recipe = Recipe(law or _default_law(loaded), priors or {}, effort, seed, variant, by_level)
+    return _deliver(workflow.crossval(loaded, recipe, by, sweeps, draws=400), output)
 
 
 def report(
@@ -248,14 +286,11 @@ def demo(output: PathLike, *, agents: int = 1_000_000, sweeps: int = 60, draws: 
 
 
 def _data(source: PathLike | xr.Dataset, where: Mapping[str, Any] | None) -> xr.Dataset:
-    from doxasim.records import debates
+    return units.select(files.load(source, *units.DIMENSIONS), where or {})
 
-    data = files.load(source, "debates")
-    return (
-        debates.to_dataset(debates.select(debates.from_dataset(data), where)).assign_attrs(data.attrs)
-        if where
-        else data
-    )
+
+def _default_law(data: xr.Dataset) -> str:
+    return "transition" if data.attrs["kind"] == "debates" else "influence"
 
 
 def _name(result: PathLike | files.Stored, index: int) -> str:

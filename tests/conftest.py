@@ -30,3 +30,15 @@ def debate_data(tmp_path_factory):
 @pytest.fixture(scope="session")
 def debate_fit(debate_data):
     return api.calibrate(debate_data, holdout=0.4, chains=2, warmup=200, draws=300)
+
+
+@pytest.fixture(scope="session")
+def dyad_data(tmp_path_factory):
+    path = tmp_path_factory.mktemp("dyads") / "dyads.csv"
+    synthetic.discussions(400, seed=0).to_csv(path, index=False)
+    return api.import_data(path)
+
+
+@pytest.fixture(scope="session")
+def influence_fit(dyad_data):
+    return api.calibrate(dyad_data, "influence")

@@ -27,3 +27,38 @@ def debates(params, scenario, sweeps, seed, mutual=True):
 def runs(params, scenario, sweeps, seeds):
     """A tidy table of several runs."""
     return pd.concat(debates(params, scenario, sweeps, seed).assign(run=f"run{seed}", repeat=seed) for seed in seeds)
+
+
+INFLUENCE = {
+    "alpha": 0.5,
+    "tau": 0.8,
+    "beta_topic": 0.15,
+    "b_topic": np.array([1.0, -0.8]),
+    "beta_agree": 0.1,
+    "b_agree": 0.7,
+    "beta_anchor": 0.05,
+    "sigma_0": 0.05,
+    "gamma": 0.3,
+    "epsilon": 0.05,
+}
+
+
+def discussions(count, seed, truth=INFLUENCE, rounds=4):
+    """A tidy table of dyads under the influence law, written out apart from the package's own."""
+    rng = np.random.default_rng(seed)
+    topic, framing = np.arange(count) % 2, np.where(np.arange(count) % 4 < 2, 1, -1)
+    level = rng.integers(-2, 3, (count, 2))
+    opinion, entropy = [0.7 * level + rng.normal(0, 0.1, (count, 2))], rng.uniform(0, 1.2, (rounds + 1, count, 2))
+    for t in range(1, rounds + 1):
+        x = opinion[-1]
+        mean = truth["alpha"] * np.exp(-t / truth["tau"]) * (x[:, ::-1] - x)
+        mean += truth["beta_topic"] * ((framing * truth["b_topic"][topic])[:, None] - x)
+        mean += truth["beta_agree"] * (truth["b_agree"] - x)
+        mean[:, 1] += truth["beta_anchor"] * (opinion[0][:, 0] - x[:, 1])
+        sd = truth["sigma_0"] + truth["gamma"] * mean**2 + truth["epsilon"] * entropy[t - 1] * (t > 1)
+        opinion.append(np.clip(x + rng.normal(mean, sd), -2, 2))
+    round_, index, role = np.indices(entropy.shape).reshape(3, -1)
+    columns = {"discussion": index, "round": round_, "role": np.array(["initiator", "responder"])[role]}
+    columns |= {"opinion": np.ravel(opinion), "entropy": entropy.ravel(), "level": level[index, role]}
+    framings = np.where(framing > 0, "plain", "negated")
+    return pd.DataFrame(columns | {"topic": np.array(["tea", "tax"])[topic[index]], "framing": framings[index]})

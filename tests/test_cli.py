@@ -55,7 +55,7 @@ def test_the_demo_reports_a_forecast_with_its_validation(tmp_path):
         ("simulate llama3.1 --agents 100 --seed -1 -o out.nc", "seed"),
         ("simulate llama --agents 100 -o out.nc", "llama3.1-aware"),
         ("import missing.csv -o out.nc", "no file"),
-        ("calibrate missing.nc --law transit -o out.nc", "Did you mean 'transition'"),
+        ("calibrate missing.nc -o out.nc", "no file"),
         ("report llama3.1 -o .", "is a folder"),
     ],
 )

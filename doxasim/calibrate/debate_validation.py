@@ -1,6 +1,6 @@
 """Simulates held-out runs from their start, and scores the forecast against what the LLMs did."""
 
-from collections.abc import Sequence
+import json
 
 import numpy as np
 import xarray as xr
@@ -9,27 +9,28 @@ from numpy.typing import NDArray
 from doxasim import progress
 from doxasim.calibrate import forecast
 from doxasim.errors import InputError, require_count
-from doxasim.records import conditions, files
+from doxasim.records import conditions, debates
 from doxasim.records.debates import DebateRun
 from doxasim.records.scale import LEVELS, OPINIONS, distance
 from doxasim.surrogate import engine
 from doxasim.surrogate.rules import Tabulated
 from doxasim.surrogate.scenario import Scenario
 
-LEAST_RUNS = 3
+LEAST_UNITS = 3
 BAND = (0.05, 0.95)
 # Starts nearer than this, in scale steps, are one start: discussants show a start only roughly.
 _SAME_START = 0.15
 
 
-def scorable(runs: Sequence[DebateRun], sweeps: int | None) -> list[DebateRun]:
-    """The runs that have a population to compare with, refusing what cannot be scored."""
-    kept = [run for run in runs if run.states == "average" or len(run.shares) > 1]
-    if not kept:
+def scorable(data: xr.Dataset, sweeps: int | None) -> NDArray:
+    """Which runs have a population to compare with, refusing what cannot be scored."""
+    runs = debates.from_dataset(data)
+    kept = np.array([run.states == "average" or len(run.shares) > 1 for run in runs])
+    if not kept.any():
         raise InputError("Validation needs whole runs of at least two sweeps, and these data have only debates.")
     if sweeps is not None:
         require_count("sweeps", sweeps, least=2)
-        for run in kept:
+        for run in runs:
             if run.states == "average" and sweeps != run.sweeps:
                 raise InputError(
                     f"{run.name} gives only its average over {run.sweeps} sweeps, so it cannot be scored on "
@@ -38,7 +39,8 @@ def scorable(runs: Sequence[DebateRun], sweeps: int | None) -> list[DebateRun]:
     return kept
 
 
-def score(fit: xr.DataTree, runs: Sequence[DebateRun], sweeps: int | None, draws: int, seed: int) -> list[xr.Dataset]:
+def score(fit: xr.DataTree, data: xr.Dataset, sweeps: int | None, draws: int, seed: int) -> xr.Dataset:
+    runs = debates.from_dataset(data)
     mutual = fit.attrs["protocol"] == "mutual"
     rules = Tabulated.of(forecast.tables(fit, require_count("draws", draws, least=20), seed), mutual)
     training = fit["training"].to_dataset()
@@ -48,20 +50,10 @@ def score(fit: xr.DataTree, runs: Sequence[DebateRun], sweeps: int | None, draws
             scenario, length = Scenario.of(run), min(sweeps or run.sweeps, run.sweeps)
             schedule = engine.Schedule(max(1, length - 1), engine.default_order(mutual, scenario.agents))
             shares = engine.run(rules, scenario, schedule, seed).counts.sum(axis=2) / scenario.agents
-            scored.append(_compare(run, shares[:, :length], _replay(run, length, training)))
+            compared = _compare(run, shares[:, :length], _replay(run, length, training))
+            scored.append(compared.assign(scenario=("run", [json.dumps(scenario.describe() | {"sweeps": length})])))
             advance(1)
-    return scored
-
-
-def combine(scored: Sequence[xr.Dataset], runs: Sequence[DebateRun]) -> xr.Dataset:
-    by_name = {run.name: run for run in runs}
-    validation = xr.concat(scored, "run", join="outer")
-    in_order = [by_name[name] for name in validation["run"].values]
-    validation = validation.assign_coords(conditions.to_coords((run.conditions for run in in_order), "run"))
-    lengths = validation["forecast_shares"].count("sweep").max("opinion").values
-    scenarios = [Scenario.of(run).describe() | {"sweeps": n} for run, n in zip(in_order, lengths, strict=True)]
-    files.put(validation, "scenarios", scenarios)
-    return validation.assign_attrs(data_kind="debates")
+    return xr.concat(scored, "run", join="outer")
 
 
 def _compare(run: DebateRun, shares: NDArray, replay: NDArray) -> xr.Dataset:

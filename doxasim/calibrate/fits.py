@@ -1,6 +1,6 @@
 """A fit as stored: an ArviZ tree with its diagnostics and the units that it was fitted on."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import arviz_stats  # noqa: F401  (registers the `azstats` accessor)
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from doxasim.calibrate.nuts import Chains
+from doxasim.calibrate.recipe import Recipe
 from doxasim.records import files
 
 HDI = 0.94
@@ -16,14 +16,9 @@ _WORST_R_HAT = 1.01
 _LEAST_ESS = 400
 
 
-def identity(law: str, fingerprints: Iterable[str], recipe: Mapping[str, Any]) -> str:
-    """The same for any fit of this law and recipe to these units, which ties a validation to its fit."""
-    return files.fingerprint(law, *sorted(fingerprints), repr(sorted(recipe.items())))
-
-
-def build(posterior: xr.Dataset, chains: Chains, training: xr.Dataset, **attrs: Any) -> xr.DataTree:
+def build(posterior: xr.Dataset, sampler: Mapping[str, np.ndarray], training: xr.Dataset, **attrs: Any) -> xr.DataTree:
     coords = {"chain": np.arange(posterior.sizes["chain"]), "draw": np.arange(posterior.sizes["draw"])}
-    stats = xr.Dataset({name: (("chain", "draw"), value) for name, value in chains.stats.items()}, coords)
+    stats = xr.Dataset({name: (("chain", "draw"), value) for name, value in sampler.items()}, coords)
     posterior = posterior.assign_coords(coords)
     groups = {"posterior": posterior, "sample_stats": stats, "summary": summarise(posterior), "training": training}
     fit = xr.DataTree.from_dict(groups)
@@ -31,14 +26,28 @@ def build(posterior: xr.Dataset, chains: Chains, training: xr.Dataset, **attrs: 
     return fit
 
 
-def summarise(posterior: xr.Dataset) -> xr.Dataset:
-    """Mean, 94% HDI, bulk ESS and R-hat of each scalar. Thinning a fit leaves these as they were."""
+def finish(
+    fit: xr.DataTree, recipe: Recipe, protocol: str, priors: Mapping[str, str], notices: list[str]
+) -> xr.DataTree:
+    fit.attrs.update(law=recipe.law, protocol=protocol, identity=recipe.identity(fit["training"].to_dataset()))
+    settings = recipe.settings() | {"priors": priors}
+    return files.stamp(fit, "fit", seed=recipe.seed, settings=settings, notices=notices + sampling_notices(fit))
+
+
+def scalars(posterior: xr.Dataset) -> dict[str, np.ndarray]:
+    """Each scalar's draws (chain, draw), under names such as `b_topic[climate_change]`."""
     columns: dict[str, np.ndarray] = {}
     for name, values in posterior.items():
         for dim in set(values.dims) - {"chain", "draw"}:
             columns |= {f"{name}[{label}]": values.sel({dim: label}).values for label in values[dim].values}
         if values.ndim == 2:
             columns[str(name)] = values.values
+    return columns
+
+
+def summarise(posterior: xr.Dataset) -> xr.Dataset:
+    """Mean, 94% HDI, bulk ESS and R-hat of each scalar. Thinning a fit leaves these as they were."""
+    columns = scalars(posterior)
     draws = xr.DataArray(
         np.array(list(columns.values()), dtype=float), {"parameter": list(columns)}, ("parameter", "chain", "draw")
     )
@@ -56,6 +65,13 @@ def summarise(posterior: xr.Dataset) -> xr.Dataset:
 
 def parameters(fit: xr.DataTree) -> pd.DataFrame:
     return fit["summary"].to_dataset().to_dataframe()
+
+
+def diagnosis(fit: xr.DataTree) -> str:
+    table = parameters(fit)
+    return (
+        f"R-hat ≤ {table['r_hat'].max():.3f}, ESS ≥ {table['ess'].min():,.0f}, {fit.attrs['divergences']} divergences"
+    )
 
 
 def sampling_notices(fit: xr.DataTree) -> list[str]:

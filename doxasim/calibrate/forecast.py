@@ -36,6 +36,8 @@ def simulate(
     blocks: int = engine.Schedule.blocks,
     history: bool = False,
 ) -> xr.Dataset:
+    if fit.attrs["law"] != "transition":
+        raise InputError("This fit is of dyads, and a forecast needs debates: use the transition law or a ready fit.")
     protocol = protocol or fit.attrs["protocol"]
     require_choice("protocol", protocol, PROTOCOLS)
     mutual = protocol == "mutual"

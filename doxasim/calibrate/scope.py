@@ -1,17 +1,23 @@
 """Whether a forecast stays within the sizes and conditions that its fit was validated on."""
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from doxasim.records.scale import LEVELS, TOP, distance
 
 _NEAR_START = 0.5
 
 
+def validated(validation: xr.Dataset) -> list[dict[str, Any]]:
+    """The scenario of each held-out run, with its `sweeps`."""
+    return [json.loads(text) for text in validation["scenario"].values] if "scenario" in validation else []
+
+
 def notices(scenario: Mapping[str, Any], sweeps: int, validated: Sequence[Mapping[str, Any]]) -> list[str]:
-    """`validated` holds the scenario of each held-out run, with its `sweeps`."""
     if not validated:
         return ["No validation of this fit is at hand, so how far to trust the forecast is unknown."]
     outside = []

@@ -9,17 +9,17 @@ import xarray as xr
 from doxasim.calibrate import debate_evidence, fits, nuts, priors, transition_model, whole_runs
 from doxasim.calibrate.debate_evidence import DISCUSSANT, OPPONENT, Evidence
 from doxasim.calibrate.density import Density
-from doxasim.errors import InputError
-from doxasim.records import conditions, debates, files
+from doxasim.calibrate.recipe import Recipe
+from doxasim.records import debates
 from doxasim.records.debates import DebateRun
 from doxasim.records.scale import LEVELS
 
 _PAIR_NAMES = [f"{discussant},{opponent}" for discussant, opponent in zip(DISCUSSANT, OPPONENT, strict=True)]
 
 
-def fit(runs: Sequence[DebateRun], given: Mapping[str, str], effort: nuts.Effort, seed: int) -> xr.DataTree:
-    _require_one_llm(runs)
-    texts = priors.resolve(transition_model.DEFAULT_PRIORS, given, transition_model.POSITIVE)
+def fit(data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
+    runs, effort, seed = debates.from_dataset(data), recipe.effort, recipe.seed
+    texts = priors.resolve(transition_model.DEFAULT_PRIORS, recipe.priors, transition_model.POSITIVE)
     distributions = {name: priors.parse(text) for name, text in texts.items()}
     mutual = debate_evidence.opponents_move(runs)
     evidence = debate_evidence.gather(runs, mutual)
@@ -33,26 +33,9 @@ def fit(runs: Sequence[DebateRun], given: Mapping[str, str], effort: nuts.Effort
         values = whole_runs.infer(values, runs, mutual, distributions, seed)
 
     observed = _debates_by_pair(runs)
-    result = fits.build(
-        _posterior(values, mutual),
-        chains,
-        debates.to_dataset(runs).drop_dims("tally").assign(average_shares=_averages(runs), pair_debates=observed),
-        law="transition",
-        protocol="mutual" if mutual else "stubborn",
-        identity=fits.identity("transition", (run.fingerprint for run in runs), given),
-    )
-    notices = _notices(runs, evidence, observed) + fits.sampling_notices(result)
-    return files.stamp(result, "fit", seed=seed, settings={"priors": texts, **vars(effort)}, notices=notices)
-
-
-def _require_one_llm(runs: Sequence[DebateRun]) -> None:
-    for key in ("model", "aware", "protocol"):
-        values = sorted({conditions.show(run.conditions[key]) for run in runs if key in run.conditions})
-        if len(values) > 1:
-            raise InputError(
-                f"A law describes one LLM under one prompt, but the data mix {key} {' and '.join(values)}. "
-                f"Choose one with --where {key}={values[0]}."
-            )
+    training = data.drop_dims("tally").assign(average_shares=_averages(runs), pair_debates=observed)
+    result = fits.build(_posterior(values, mutual), chains.stats, training)
+    return fits.finish(result, recipe, "mutual" if mutual else "stubborn", texts, _notices(runs, evidence, observed))
 
 
 def _posterior(values: Mapping[str, np.ndarray], mutual: bool) -> xr.Dataset:

@@ -1,38 +1,26 @@
 """Calibrate, validate and cross-validate, for any law and the kind of data that it takes."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from itertools import compress
+from types import ModuleType
 
+import numpy as np
 import xarray as xr
 
 from doxasim import progress
-from doxasim.calibrate import debate_validation, fits, nuts, splits, transition_fit, verdict
-from doxasim.errors import InputError, require_choice
-from doxasim.records import conditions, debates, files
+from doxasim.calibrate import debate_validation, fits, influence_fit, splits, transition_fit, verdict
+from doxasim.calibrate.recipe import Recipe, require_kind
+from doxasim.errors import InputError
+from doxasim.records import conditions, files, units
 
-LAWS = {"transition": "debates"}
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """Everything about a fit but its data."""
-
-    law: str
-    priors: Mapping[str, str] = field(default_factory=dict)
-    effort: nuts.Effort = field(default_factory=nuts.Effort)
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        require_choice("law", self.law, LAWS)
+_FITTERS = {"transition": transition_fit.fit, "influence": influence_fit.fit}
+_SCORERS = {"debates": debate_validation}
 
 
 def calibrate(
     data: xr.Dataset, recipe: Recipe, holdout: float | None, holdout_where: conditions.Filters
 ) -> xr.DataTree:
-    runs = debates.from_dataset(data)
-    held_out = splits.held_out(debates.units(runs), holdout, holdout_where, recipe.seed)
-    fit = transition_fit.fit(list(compress(runs, ~held_out)), recipe.priors, recipe.effort, recipe.seed)
+    require_kind(recipe.law, data)
+    held_out = splits.held_out(units.table(data), holdout, holdout_where, recipe.seed)
+    fit = _fit(units.take(data, ~held_out), recipe)
     fit.attrs.update(units=int((~held_out).sum()), held_out=int(held_out.sum()))
     files.put(fit, "settings", files.get(fit, "settings") | {"holdout": holdout, "holdout_where": holdout_where})
     files.put(fit, "inputs", _inputs(data))
@@ -40,60 +28,79 @@ def calibrate(
 
 
 def validate(fit: xr.DataTree, data: xr.Dataset, sweeps: int | None, draws: int, seed: int) -> xr.Dataset:
-    runs = debates.from_dataset(data)
-    fitted = set(fit["training"].dataset["fingerprint"].values)
-    unseen = [run for run in runs if run.fingerprint not in fitted]
-    if not unseen:
+    require_kind(fit.attrs["law"], data)
+    scorer, unit = _scorer(data), units.dimension(data)
+    fitted = np.isin(data["fingerprint"], fit["training"].dataset["fingerprint"])
+    if fitted.all():
         raise InputError(
-            f"The fit was trained on all {len(runs)} of these runs, and a score on training data means nothing. "
-            "Calibrate with --holdout or --holdout-where, or use `doxasim crossval`."
+            f"The fit was trained on all {len(fitted):,} of these {unit}s, and a score on training data means "
+            "nothing. Calibrate with --holdout or --holdout-where, or use `doxasim crossval`."
         )
-    scorable = debate_validation.scorable(unseen, sweeps)
-    notices = _foreign(fit, scorable)
-    if len(scorable) < len(runs):
+    unseen = units.take(data, ~fitted)
+    targets = units.take(unseen, scorer.scorable(unseen, sweeps))
+    notices = _foreign(fit, targets)
+    if targets.sizes[unit] < len(fitted):
         notices.append(
-            f"Scored {len(scorable)} of {len(runs)} runs: {len(runs) - len(unseen)} were fitted, and "
-            f"{len(unseen) - len(scorable)} have no population to compare with."
+            f"Scored {targets.sizes[unit]:,} of {len(fitted):,} {unit}s: {fitted.sum():,} were fitted, and "
+            f"{unseen.sizes[unit] - targets.sizes[unit]:,} cannot be scored."
         )
-    scores = debate_validation.combine(debate_validation.score(fit, scorable, sweeps, draws, seed), scorable)
-    validation = verdict.conclude(scores, "run", debate_validation.LEAST_RUNS)
-    validation.attrs.update(law=fit.attrs["law"], fit_identity=fit.attrs["identity"], method="held-out units")
+    validation = _conclude([scorer.score(fit, targets, sweeps, draws, seed)], data)
+    validation.attrs.update(law=fit.attrs["law"], fit_identity=fit.attrs["identity"], method=f"held-out {unit}s")
     settings = {"sweeps": sweeps, "draws": draws}
     inputs = {"fit": fit.attrs["identity"], **_inputs(data)}
     return files.stamp(validation, "validation", seed=seed, settings=settings, inputs=inputs, notices=notices)
 
 
 def crossval(data: xr.Dataset, recipe: Recipe, by: str, sweeps: int | None, draws: int) -> xr.Dataset:
-    runs = debates.from_dataset(data)
-    scorable = {run.name for run in debate_validation.scorable(runs, sweeps)}
-    folds = splits.folds(debates.units(runs), by)
+    require_kind(recipe.law, data)
+    scorer = _scorer(data)
+    scorable = scorer.scorable(data, sweeps)
+    folds = splits.folds(units.table(data), by)
     scores, notices = [], []
     with progress.task(f"Leaving out each {by} in turn", len(folds)) as advance:
         for label, held_out in folds.items():
-            if targets := [run for run in compress(runs, held_out) if run.name in scorable]:
-                fit = transition_fit.fit(list(compress(runs, ~held_out)), recipe.priors, recipe.effort, recipe.seed)
-                scores += debate_validation.score(fit, targets, sweeps, draws, recipe.seed)
+            if (held_out & scorable).any():
+                fit = _fit(units.take(data, ~held_out), recipe)
+                scores.append(scorer.score(fit, units.take(data, held_out & scorable), sweeps, draws, recipe.seed))
                 notices += [f"Without {label}: {notice}" for notice in fits.sampling_notices(fit)]
             advance(1)
-    validation = verdict.conclude(debate_validation.combine(scores, runs), "run", debate_validation.LEAST_RUNS)
+    validation = _conclude(scores, data)
     # Cross-validation speaks for the same recipe fitted to all of the data.
-    identity = fits.identity(recipe.law, (run.fingerprint for run in runs), recipe.priors)
-    validation.attrs.update(law=recipe.law, fit_identity=identity, method=f"leaving out each {by} in turn")
-    settings = {"by": by, "sweeps": sweeps, "draws": draws, "priors": recipe.priors, **vars(recipe.effort)}
+    validation.attrs.update(law=recipe.law, fit_identity=recipe.identity(data), method=f"leaving out each {by} in turn")
+    settings = {"by": by, "sweeps": sweeps, **recipe.settings()}
     return files.stamp(
         validation, "validation", seed=recipe.seed, settings=settings, inputs=_inputs(data), notices=notices
     )
+
+
+def _fit(data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
+    units.require_one_llm(data)
+    return _FITTERS[recipe.law](data, recipe)
+
+
+def _scorer(data: xr.Dataset) -> ModuleType:
+    if data.attrs["kind"] not in _SCORERS:
+        raise InputError("Validation takes debates. To compare laws of dyads, use `doxasim compare`.")
+    return _SCORERS[data.attrs["kind"]]
+
+
+def _conclude(scores: list[xr.Dataset], data: xr.Dataset) -> xr.Dataset:
+    scorer, unit = _scorer(data), units.dimension(data)
+    validation = xr.concat(scores, unit, join="outer", data_vars="minimal")
+    stated = conditions.table(data, unit).loc[validation[unit].values]
+    validation = validation.assign_coords(conditions.to_coords(stated.to_dict("records"), unit))
+    return verdict.conclude(validation.assign_attrs(data_kind=data.attrs["kind"]), unit, scorer.LEAST_UNITS)
 
 
 def _inputs(data: xr.Dataset) -> dict[str, str]:
     return {"data": files.fingerprint(*data["fingerprint"].values)}
 
 
-def _foreign(fit: xr.DataTree, runs: list[debates.DebateRun]) -> list[str]:
-    training, held_out = conditions.table(fit["training"].to_dataset(), "run"), debates.units(runs)
+def _foreign(fit: xr.DataTree, data: xr.Dataset) -> list[str]:
+    training, held_out = units.table(fit["training"].to_dataset()), units.table(data)
     return [
-        f"The fit has never seen {key}={', '.join(sorted(others))}, so this scores one LLM's law on another's runs."
+        f"The fit has never seen {key}={', '.join(sorted(others))}, so this scores one LLM's law on another's data."
         for key in ("model", "aware")
         if key in training and key in held_out
-        if (others := set(held_out[key]) - set(training[key].map(conditions.show)) - {""})
+        if (others := set(held_out[key]) - set(training[key]) - {""})
     ]

@@ -1,4 +1,4 @@
-"""Answers that two commands give alike."""
+"""Answers that several commands give alike."""
 
 from typing import Any
 
@@ -28,3 +28,15 @@ def validation(result: Any) -> Answer:
     )
     baselines = {key: attrs[key] for key in ("no_change", "replay")}
     return Answer(text, {key: attrs[key] for key in keys} | {"baselines": baselines}, result)
+
+
+def data(result: Any) -> Answer:
+    fields = {key: result.attrs[key] for key in ("kind", "observations")}
+    if fields["kind"] == "dyads":
+        complete = int(result["complete"].sum())
+        fields |= {"discussions": complete, "dropped_discussions": result.sizes["discussion"] - complete}
+        return Answer(f"{fields['observations']:,} opinion shifts in {complete:,} discussions", fields, result)
+    steps = {name: sorted(set(result[name].values.tolist())) for name in ("discussant_steps", "opponent_steps")}
+    listed = "; ".join(f"{name.replace('_', ' ')}: {', '.join(kinds)}" for name, kinds in steps.items())
+    fields |= {"runs": result.sizes["run"], **steps}
+    return Answer(f"{fields['observations']:,} debates in {fields['runs']:,} runs ({listed})", fields, result)

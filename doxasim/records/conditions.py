@@ -85,3 +85,10 @@ def matching(units: pd.DataFrame, filters: Filters) -> NDArray[np.bool_]:
     if not keep.any():
         raise InputError(f"Nothing meets all of the filters on {', '.join(filters)} at once.")
     return keep
+
+
+def require_names(keys: Iterable[str], reserved: Iterable[str], prefix: str) -> None:
+    """Refuse conditions that would take the name of a stored variable."""
+    for key in keys:
+        if key in reserved or key.startswith(prefix) or "/" in key:
+            raise InputError(f"A condition cannot be called {key!r}. Rename it.")

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
-from itertools import compress
 from typing import Any, Literal
 
 import numpy as np
@@ -138,12 +137,3 @@ def from_dataset(data: xr.Dataset) -> list[DebateRun]:
         )
         for index, (name, stated) in enumerate(conditions.table(data, "run").iterrows())
     ]
-
-
-def units(runs: Sequence[DebateRun]) -> pd.DataFrame:
-    stated = pd.DataFrame([run.conditions for run in runs], index=[run.name for run in runs], dtype=object)
-    return stated.map(conditions.show)
-
-
-def select(runs: Sequence[DebateRun], where: conditions.Filters) -> list[DebateRun]:
-    return list(compress(runs, conditions.matching(units(runs), where)))

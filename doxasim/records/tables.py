@@ -3,10 +3,12 @@
 from collections.abc import Collection, Sequence
 from csv import Error as CsvError
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from doxasim.errors import InputError, require_memory
+from doxasim.records import conditions
 
 _BYTES_IN_MEMORY_PER_BYTE = 40
 
@@ -67,7 +69,35 @@ def refuse_rows(path: Path, column: pd.Series, bad: pd.Series, expected: str) ->
         raise InputError(f"{path}, row {row}: {column.name} is {column[row][:40]!r}, but must be {expected}.")
 
 
-def whole_numbers(path: Path, column: pd.Series, allowed: Collection[int], expected: str) -> pd.Series:
-    numbers = as_numbers(column)
-    refuse_rows(path, column, ~numbers.between(min(allowed), max(allowed)) | (numbers % 1 != 0), expected)
-    return numbers.astype(int)
+def whole_numbers(path: Path, column: pd.Series, span: tuple[int, int], expected: str) -> pd.Series:
+    parsed = numbers(path, column, *span, expected)
+    refuse_rows(path, column, parsed % 1 != 0, expected)
+    return parsed.astype(int)
+
+
+def numbers(path: Path, column: pd.Series, low: float, high: float, expected: str) -> pd.Series:
+    parsed = as_numbers(column)
+    refuse_rows(path, column, ~parsed.between(low, high), expected)
+    return parsed
+
+
+def choices(path: Path, column: pd.Series, allowed: Collection[str]) -> pd.Series:
+    refuse_rows(path, column, ~column.str.lower().isin(list(allowed)), " or ".join(allowed))
+    return column.str.lower()
+
+
+def constant_within(
+    path: Path, table: pd.DataFrame, units: pd.Series, required: Collection[str]
+) -> dict[str, dict[str, Any]]:
+    """Each unit's conditions: the columns that are constant within every unit, as those in `required` must be."""
+    shared: dict[str, dict[str, Any]] = {name: {} for name in units.unique()}
+    for key, column in table.items():
+        by_unit = column.groupby(units)
+        varies = column != by_unit.transform("first")
+        if key in required:
+            refuse_rows(path, column, varies, f"the same in all rows of a {units.name}")
+        if not varies.any():
+            text = by_unit.first()
+            for name, value in text.astype(object).where(as_numbers(text).isna(), as_numbers(text)).items():
+                shared[name][key] = conditions.parse(value)
+    return shared

@@ -34,9 +34,7 @@ def section(name: str, fit: xr.DataTree) -> Section:
         lead,
         facts={
             "Protocol": fit.attrs["protocol"],
-            "Largest R-hat": f"{table['r_hat'].max():.3f}",
-            "Least ESS": f"{table['ess'].min():,.0f}",
-            "Divergences": str(fit.attrs["divergences"]),
+            "Sampling": fits.diagnosis(fit),
             **({"Data": fit.attrs["source"]} if "source" in fit.attrs else {}),
         },
         notices=files.get(fit, "notices"),

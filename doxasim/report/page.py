@@ -1,53 +1,82 @@
 """One offline page for any set of results. Forecasts and verdicts come first."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from importlib.metadata import version
 from typing import Any
 
 import jinja2
 
 from doxasim import progress
-from doxasim.report import data_section, fit_section, parts, run_section, validation_section
+from doxasim.report import (
+    data_section,
+    dyad_section,
+    fit_section,
+    influence_section,
+    parts,
+    run_section,
+    validation_section,
+)
 
-_ORDER = ("run", "validation", "fit", "debates", "network")
+Named = tuple[str, Any]
+_ORDER = ("run", "validation", "fit", "comparison", "dyads", "debates", "network")
 
 
-def render(results: Sequence[tuple[str, Any]]) -> str:
+def render(results: Sequence[Named]) -> str:
     """`results` pairs each result with the name to show for it."""
-    results = [
-        *results,
-        *(
-            (name, result["validation"].to_dataset())
-            for name, result in results
-            if result.attrs["kind"] == "fit" and "validation" in result.children
-        ),
-    ]
-    results.sort(key=lambda named: _ORDER.index(named[1].attrs["kind"]))
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("doxasim.report"), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters.update(number=parts.number, slug=parts.slug)
+    results = sorted(_unpacked(_distinct(results)), key=lambda named: _ORDER.index(named[1].attrs["kind"]))
     with parts.styled(), progress.task("Drawing the report", len(results) + 1) as advance:
         sections = []
         for name, result in results:
-            sections.append(_section(name, result, [other for _, other in results]))
+            sections += _sections(name, result, results)
             advance(1)
         return environment.get_template("report.html").render(sections=sections, version=version("doxasim"))
 
 
-def _section(name: str, result: Any, others: Sequence[Any]) -> parts.Section:
-    match result.attrs["kind"]:
-        case "run":
-            validations = [
-                other
-                for other in others
-                if other.attrs["kind"] == "validation" and other.attrs["fit_identity"] == result.attrs["fit_identity"]
-            ]
-            return run_section.section(name, result, validations)
-        case "validation":
-            return validation_section.section(name, result)
-        case "fit":
-            return fit_section.section(name, result)
-        case "debates":
-            return data_section.debates_section(name, result)
-    return data_section.network_section(name, result)
+def _distinct(results: Sequence[Named]) -> Iterator[Named]:
+    """Files of one name from different folders are numbered."""
+    seen = Counter[tuple[str, str]]()
+    for name, result in results:
+        seen[key := (name, result.attrs["kind"])] += 1
+        yield name if seen[key] == 1 else f"{name} ({seen[key]})", result
+
+
+def _unpacked(results: Iterable[Named]) -> list[Named]:
+    """With what fits carry: a ready fit's validation, and discussions that were not given as data too."""
+    results = list(results)
+    shown = {mark for _, data in results if data.attrs["kind"] == "dyads" for mark in data["fingerprint"].values}
+    for name, fit in [named for named in results if named[1].attrs["kind"] == "fit"]:
+        if "validation" in fit.children:
+            results.append((name, fit["validation"].to_dataset()))
+        training = fit["training"].to_dataset()
+        if "opinion" in training.data_vars and not shown.issuperset(training["fingerprint"].values):
+            shown.update(training["fingerprint"].values)
+            results.append((name, training))
+    return results
+
+
+def _sections(name: str, result: Any, results: Sequence[Named]) -> list[parts.Section]:
+    def of_kind(kind: str, **attrs: str) -> dict[str, Any]:
+        return {name: other for name, other in results if ({"kind": kind} | attrs).items() <= other.attrs.items()}
+
+    match result.attrs["kind"], result.attrs.get("law"):
+        case "run", _:
+            validations = of_kind("validation", fit_identity=result.attrs["fit_identity"])
+            return [run_section.section(name, result, list(validations.values()))]
+        case "fit", "influence":
+            # All fits of this law share one section, which the first of them makes.
+            together = of_kind("fit", law="influence")
+            return [influence_section.section(together)] if name == next(iter(together)) else []
+    single = {
+        "validation": validation_section.section,
+        "fit": fit_section.section,
+        "comparison": influence_section.comparison_section,
+        "dyads": dyad_section.section,
+        "debates": data_section.debates_section,
+        "network": data_section.network_section,
+    }
+    return [single[result.attrs["kind"]](name, result)]  # type: ignore[operator]

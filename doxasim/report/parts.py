@@ -70,6 +70,8 @@ class Section:
     title: str
     lead: str = ""
     verdict: str = ""
+    answers: bool = False
+    """Whether the lead is an answer, which the top of the page repeats."""
     facts: dict[str, str] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
     plots: list[Plot] = field(default_factory=list)

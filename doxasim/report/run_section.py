@@ -22,7 +22,7 @@ def section(name: str, run: xr.Dataset, validations: Sequence[xr.Dataset]) -> Se
     final = run.isel(sweep=-1)
     leading = int(final["shares"].mean("draw").argmax("opinion"))
     share, mean = final["shares"].sel(opinion=leading), final["mean_opinion"]
-    validated = [scenario for validation in validations for scenario in files.get(validation, "scenarios")]
+    validated = [scenario for validation in validations for scenario in scope.validated(validation)]
     notices = files.get(run, "notices") + scope.notices(scenario, sweeps, validated or files.get(run, "validated", []))
     if draws < _STEADY_DRAWS:
         notices.append(f"Bands from {draws} draws are rough and tend to be too narrow; {_STEADY_DRAWS} steady them.")
@@ -31,6 +31,7 @@ def section(name: str, run: xr.Dataset, validations: Sequence[xr.Dataset]) -> Se
         f"After {sweeps:,} sweeps the most common opinion among {scenario['agents']:,} agents is "
         f"“{OPINION_NAMES[leading]}”, held by {_interval(share, '.0%')}. The mean opinion goes from "
         f"{float(run['mean_opinion'][:, 0].mean()):.2f} to {_interval(mean, '.2f')} on the scale from 0 to 6.",
+        answers=True,
         facts=_facts(scenario)
         | {"Protocol": run.attrs["protocol"], "Order": run.attrs["order"], "Draws": f"{draws:,}"},
         notices=list(dict.fromkeys(notices)),

@@ -17,6 +17,7 @@ def section(name: str, validation: xr.Dataset) -> Section:
         f"Validation: {name}",
         attrs["reason"],
         verdict=attrs["verdict"],
+        answers=True,
         facts={
             "Forecast's error": number(attrs["score"]),
             "Replaying real runs": number(attrs["replay"]) or "none to replay",

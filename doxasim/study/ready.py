@@ -57,6 +57,7 @@ def catalogue(folder: Path = FOLDER) -> xr.Dataset:
 def rebuild(published: Path, folder: Path, names: list[str], seed: int) -> None:
     """Fit all of the data, and store beside it the validation of the same recipe with data held out."""
     from doxasim.calibrate import fits, nuts, workflow
+    from doxasim.calibrate.recipe import Recipe
     from doxasim.records import importers
     from doxasim.records.importers.options import Options
 
@@ -64,7 +65,7 @@ def rebuild(published: Path, folder: Path, names: list[str], seed: int) -> None:
     for name, path in paths.items():
         source = SOURCES[name]
         data = importers.read([path], Options(), source.where)
-        recipe = workflow.Recipe(source.law, effort=nuts.Effort(draws=1000), seed=seed)
+        recipe = Recipe(source.law, effort=nuts.Effort(draws=1000), seed=seed)
         trial = workflow.calibrate(data, recipe, None, _HELD_OUT_NETWORKS)
         validation = workflow.validate(trial, data, None, 1000, seed)
         fit = fits.thinned(workflow.calibrate(data, recipe, None, {}), _KEPT_PER_CHAIN)

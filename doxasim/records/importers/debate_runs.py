@@ -13,10 +13,20 @@ from doxasim.records.debates import DebateRun
 from doxasim.records.importers.options import Options
 from doxasim.records.scale import PROTOCOLS
 
-_RESERVED = ("run", "sweep", "opinion", "tally", "shares", "states", "debates", "fingerprint")
+_RESERVED = (
+    "run",
+    "sweep",
+    "opinion",
+    "discussant_steps",
+    "opponent_steps",
+    "shares",
+    "states",
+    "debates",
+    "fingerprint",
+)
 
 
-def assemble(runs: Sequence[DebateRun], options: Options, where: conditions.Filters) -> xr.Dataset:
+def assemble(runs: Sequence[DebateRun], options: Options) -> xr.Dataset:
     kept: dict[str, DebateRun] = {}
     names = Counter[str]()
     for run in runs:
@@ -28,7 +38,7 @@ def assemble(runs: Sequence[DebateRun], options: Options, where: conditions.Filt
         names[run.name] += 1
         name = run.name if names[run.name] == 1 else f"{run.name} ({names[run.name]})"
         kept[identity] = replace(run, name=name, conditions=stated)
-    chosen = debates.select(list(kept.values()), where)
+    chosen = list(kept.values())
     if unplaced := [run for run in chosen if run.states != "none" and not {"homophily", "start"} & {*run.conditions}]:
         options.notices.append(
             f"{len(unplaced)} runs state no network and count as fully mixed. To state one, use "
@@ -39,9 +49,8 @@ def assemble(runs: Sequence[DebateRun], options: Options, where: conditions.Filt
 
 def _checked(run: DebateRun, stated: dict[str, Any]) -> dict[str, Any]:
     stated = {key: value for key, value in stated.items() if value is not None}
+    conditions.require_names(stated, _RESERVED, "tally")
     for key, value in stated.items():
-        if key in _RESERVED or key.startswith("tally_") or key.endswith("_steps") or "/" in key:
-            raise InputError(f"A condition cannot be called {key!r}. Rename it.")
         if key in ("minority", "homophily") and (isinstance(value, str) or not 0 <= value <= 1):
             raise InputError(f"Run {run.name}: {key} must be a number from 0 to 1, not {value}.")
         if key in ("aware", "reverse"):

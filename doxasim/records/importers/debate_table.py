@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from doxasim.errors import InputError, require_choice
-from doxasim.records import conditions, tables
+from doxasim.records import tables
 from doxasim.records.debates import NO_SWEEP, TALLY_KEYS, DebateRun, count, shares_of_discussants
 from doxasim.records.importers import steps
 from doxasim.records.importers.options import Options
@@ -16,8 +16,19 @@ from doxasim.records.scale import LEVELS
 REQUIRED = ("discussant_opinion", "opponent_opinion", "discussant_step")
 _SCALES = {"0..6": 0, "1..7": 1}
 _PER_DEBATE = {*REQUIRED, "opponent_step", "run", "sweep", "discussant", "opponent"}
-_NUMBERS = {"agents", "links", "minority", "homophily"}
-_KNOWN = {"model", "aware", "reverse", "start", "repeat", "statement", *_NUMBERS}
+_KNOWN = {
+    "model",
+    "aware",
+    "reverse",
+    "start",
+    "repeat",
+    "statement",
+    "agents",
+    "links",
+    "minority",
+    "homophily",
+    "protocol",
+}
 
 
 def read(path: Path, table: pd.DataFrame, options: Options) -> list[DebateRun]:
@@ -25,8 +36,8 @@ def read(path: Path, table: pd.DataFrame, options: Options) -> list[DebateRun]:
     debates = _debates(path, table, options)
     if "run" in table:
         tables.refuse_rows(path, table["run"], table["run"] == "", "the name of a run")
-    names = table.get("run", pd.Series(path.stem, index=table.index))
-    shared = _conditions(path, table, names)
+    names = table.get("run", pd.Series(path.stem, index=table.index, name="run"))
+    shared = tables.constant_within(path, table.drop(columns=_PER_DEBATE, errors="ignore"), names, _KNOWN)
     return [_run(path, str(name), rows, shared[name], options) for name, rows in debates.groupby(names, sort=False)]
 
 
@@ -57,25 +68,6 @@ def _debates(path: Path, table: pd.DataFrame, options: Options) -> pd.DataFrame:
         rows.append((sweep, discussant, opponent, *seen))
     options.notices.extend(steps.notices(path.name, oddities))
     return pd.DataFrame(rows, columns=TALLY_KEYS, index=table.index)
-
-
-def _conditions(path: Path, table: pd.DataFrame, names: pd.Series) -> dict[str, dict[str, Any]]:
-    """Every further column that is constant within each run."""
-    shared: dict[str, dict[str, Any]] = {name: {} for name in names.unique()}
-    for key in table.columns.difference(list(_PER_DEBATE)):
-        column = table[key]
-        if key in _NUMBERS:
-            tables.refuse_rows(path, column, tables.as_numbers(column).isna() & (column != ""), "a number")
-        by_run = column.groupby(names)
-        varies = column != by_run.transform("first")
-        if key in _KNOWN:
-            tables.refuse_rows(path, column, varies, "the same in all rows of a run (see the column `run`)")
-        if not varies.any():
-            first = by_run.first()
-            numbers = tables.as_numbers(first)
-            for name, value in first.astype(object).where(numbers.isna(), numbers).items():
-                shared[name][key] = conditions.parse(value)
-    return shared
 
 
 def _run(path: Path, name: str, rows: pd.DataFrame, shared: dict[str, Any], options: Options) -> DebateRun:

@@ -10,4 +10,6 @@ class Options:
     """Conditions that the user states. They replace what a source says."""
     scale: str | None = None
     """The scale of a tidy CSV, where it is not the native one."""
+    topic: str | None = None
+    """The topic of discussions that name none."""
     notices: list[str] = field(default_factory=list)

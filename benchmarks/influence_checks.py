@@ -1,0 +1,71 @@
+"""Whether the influence law's inference is right.
+
+python benchmarks/influence_checks.py ranks [FITS]   simulation-based calibration, on synthetic discussions
+python benchmarks/influence_checks.py modes RAW      the mode that five seeds reach for each model under RAW
+"""
+
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+from scipy import stats
+
+from doxasim import api
+from doxasim.calibrate import influence_fit, influence_model, influence_posterior, nuts, priors
+from doxasim.calibrate.influence_model import VARIANTS, Layout, Rows
+from doxasim.calibrate.recipe import Recipe
+from doxasim.surrogate import influence
+
+# The default priors make shifts of hundreds of scale steps. These span what real models show.
+PRIORS = influence_model.DEFAULT_PRIORS | {
+    "alpha": "Normal(0, 0.5)",
+    "beta_topic": "HalfNormal(0.2)",
+    "beta_agree": "HalfNormal(0.2)",
+    "beta_anchor": "Normal(0, 0.05)",
+    "sigma_0": "LogNormal(-2, 0.3)",
+    "gamma": "HalfNormal(0.5)",
+    "epsilon": "HalfNormal(0.2)",
+}
+ROWS, KEPT = 800, 99
+
+
+def shaped(texts, layout):
+    parsed = {name: priors.parse(text) for name, text in texts.items()}
+    return influence_model.shaped_priors(parsed, VARIANTS["full"], layout)
+
+
+def ranks_of_truth(seed):
+    rng, distributions = np.random.default_rng(seed), shaped(PRIORS, Layout(["a", "b"], by_level=False))
+    keys = jax.random.split(jax.random.key(seed), len(distributions))
+    truth = {
+        name: np.asarray(prior.sample(key)) for (name, prior), key in zip(distributions.items(), keys, strict=True)
+    }
+    own, other, anchor = rng.uniform(-2, 2, (3, ROWS))
+    topic = np.arange(2)[:, None] == rng.integers(2, size=ROWS)
+    columns = own, other, rng.random(ROWS), rng.integers(1, 6, ROWS), anchor, rng.integers(2, size=ROWS), topic
+    now = influence.Situation(*map(np.float32, (*columns, topic * rng.choice([-1, 1], ROWS))))
+    after = np.float32(own + rng.normal(*influence.moments(influence.Params(**truth), now)))
+    effort = nuts.Effort(chains=2, warmup=200, draws=5 * KEPT)
+    values = influence_posterior.sample(Rows(now, after, np.arange(ROWS)), distributions, effort, seed).values
+    jax.clear_caches()
+    kept = {name: value.reshape(-1, truth[name].size)[::10] for name, value in values.items()}
+    return {name: (draws < truth[name]).sum(axis=0)[0] for name, draws in kept.items()}
+
+
+def ranks(fits="60"):
+    found = [ranks_of_truth(seed) for seed in range(int(fits))]
+    for name in found[0]:
+        counts = np.bincount([one[name] * 5 // (KEPT + 1) for one in found], minlength=5)
+        print(f"{name}: ranks by fifth {counts}, p = {stats.chisquare(counts).pvalue:.2f}")
+
+
+def modes(raw):
+    for folder in sorted(Path(raw).iterdir()):
+        rows, layout, texts = influence_fit.prepare(api.import_data(folder), Recipe("influence"))
+        heights = [influence_posterior.highest_mode(rows, shaped(texts, layout), seed).log_density for seed in range(5)]
+        print(f"{folder.name}: log density at the mode {np.round(heights, 2)}", flush=True)
+
+
+if __name__ == "__main__":
+    {"ranks": ranks, "modes": modes}[sys.argv[1]](*sys.argv[2:])

@@ -1,0 +1,116 @@
+"""Dyad data: two-agent discussions, with each agent's opinion before the first round and after each one.
+
+Opinions run from -2 to 2, as agreement with the statement in the framing that was discussed.
+"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from doxasim.records import conditions, files
+
+ANSWERS = np.arange(-2, 3)
+END = 2
+ROLES = ("initiator", "responder")
+FRAMINGS = {"plain": 1, "negated": -1}
+LEVEL_KEYS = ("initiator_level", "responder_level")
+
+
+class Discussion(NamedTuple):
+    """Arrays are (round, role), and NaN marks a failed probe."""
+
+    conditions: dict[str, Any]
+    opinion: NDArray
+    entropy: NDArray
+    """In nats; NaN where the source has none."""
+    answers: NDArray | None = None
+    """The five answers' probabilities, where the source has them."""
+    mass: NDArray | None = None
+    """What those summed to before they were renormalised."""
+
+
+class TopicPrior(NamedTuple):
+    """A model's answers without any persona."""
+
+    model: str
+    topic: str
+    framing: str
+    answers: NDArray
+
+
+def to_dataset(discussions: Sequence[Discussion], priors: Sequence[TopicPrior] = ()) -> xr.Dataset:
+    states = max(len(discussion.opinion) for discussion in discussions)
+    data = xr.Dataset(
+        {
+            "rounds": ("discussion", [len(discussion.opinion) - 1 for discussion in discussions]),
+            "complete": ("discussion", [np.isfinite(discussion.opinion).all() for discussion in discussions]),
+            "fingerprint": ("discussion", _fingerprints(discussions)),
+        },
+        coords={
+            "discussion": np.arange(len(discussions)),
+            "round": np.arange(states),
+            "role": list(ROLES),
+            "answer": ANSWERS,
+            **conditions.to_coords((discussion.conditions for discussion in discussions), "discussion"),
+        },
+    )
+    for name, more in {"opinion": (), "entropy": (), "answers": ("answer",), "mass": ()}.items():
+        dims = "discussion", "round", "role", *more
+        if known := {
+            index: getattr(one, name) for index, one in enumerate(discussions) if getattr(one, name) is not None
+        }:
+            values = np.full([data.sizes[dim] for dim in dims], np.nan)
+            for index, value in known.items():
+                values[index, : len(value)] = value
+            data[name] = dims, values
+    if priors:
+        for name, column in zip(TopicPrior._fields, zip(*priors, strict=True), strict=True):
+            data[f"prior_{name}"] = ("prior", "answer")[: np.ndim(column)], np.array(column)
+    return data
+
+
+def _fingerprints(discussions: Sequence[Discussion]) -> list[str]:
+    """By opinions alone, so a discussion is known under any name. Identical ones are numbered."""
+    seen = Counter[str]()
+    fingerprints = []
+    for discussion in discussions:
+        # Adding zero turns -0.0 into 0.0.
+        content = files.fingerprint((np.nan_to_num(discussion.opinion, nan=9).round(9) + 0.0).astype("<f8"))
+        fingerprints.append(files.fingerprint(content, str(seen[content])))
+        seen[content] += 1
+    return fingerprints
+
+
+def complete(data: xr.Dataset) -> xr.Dataset:
+    """Without the discussions in which any probe failed."""
+    return data.isel(discussion=data["complete"].values)
+
+
+def shifts(data: xr.Dataset) -> int:
+    return int(len(ROLES) * data["rounds"][data["complete"].values].sum())
+
+
+def failure_notices(data: xr.Dataset) -> list[str]:
+    failed = int((data["opinion"].isnull() & (data["round"] <= data["rounds"])).sum())
+    discussions = int((~data["complete"]).sum())
+    text = f"{failed:,} probes failed. Their {discussions:,} of {data.sizes['discussion']:,} discussions are left out."
+    return [text] * (failed > 0)
+
+
+def topic_priors(data: xr.Dataset) -> Mapping[tuple[str, str], float]:
+    """The opinion without a persona, by (topic, framing), for the model of these discussions."""
+    if "prior" not in data.dims:
+        return {}
+    ours = data["prior_model"].isin(data["model"]) if "model" in data.coords else data["prior_model"].notnull()
+    priors = data.isel(prior=ours.values)
+    keys = zip(priors["prior_topic"].values.tolist(), priors["prior_framing"].values.tolist(), strict=True)
+    return dict(zip(keys, (priors["prior_answers"].values @ ANSWERS).tolist(), strict=True))
+
+
+def labels(data: xr.Dataset, key: str) -> NDArray:
+    """A condition as text, even where it looks like a number."""
+    return np.array([conditions.show(value) for value in data[key].values])
