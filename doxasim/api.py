@@ -111,7 +111,7 @@ def calibrate(
     by_level: bool = False,
     chains: int = 4,
     warmup: int = 300,
-    draws: int = 500,
+    draws: int | None = None,
     target_accept: float = 0.85,
     seed: int = 0,
     output: PathLike | None = None,
@@ -121,11 +121,13 @@ def calibrate(
     The result opens in ArviZ, and its group `summary` has each parameter's diagnostics.
     """
     from doxasim.calibrate import nuts, workflow
-    from doxasim.calibrate.recipe import Recipe
+    from doxasim.calibrate.recipe import Recipe, default_draws
 
     files.require_writable(output)
-    loaded, effort = _data(data, where), nuts.Effort(chains, warmup, draws, target_accept)
-    recipe = Recipe(law or _default_law(loaded), priors or {}, effort, seed, variant, by_level)
+    loaded = _data(data, where)
+    law = law or _default_law(loaded)
+    effort = nuts.Effort(chains, warmup, default_draws(law) if draws is None else draws, target_accept)
+    recipe = Recipe(law, priors or {}, effort, seed, variant, by_level)
     return _deliver(workflow.calibrate(loaded, recipe, holdout, holdout_where or {}), output)
 
 
@@ -225,18 +227,20 @@ def crossval(
     by_level: bool = False,
     chains: int = 4,
     warmup: int = 300,
-    draws: int = 500,
+    draws: int | None = None,
     target_accept: float = 0.85,
     seed: int = 0,
     output: PathLike | None = None,
 ) -> xr.Dataset:
     """Fit and validate, leaving out each run, start or value of a condition in turn."""
     from doxasim.calibrate import nuts, workflow
-    from doxasim.calibrate.recipe import Recipe
+    from doxasim.calibrate.recipe import Recipe, default_draws
 
     files.require_writable(output)
-    loaded, effort = _data(data, where), nuts.Effort(chains, warmup, draws, target_accept)
-    recipe = Recipe(law or _default_law(loaded), priors or {}, effort, seed, variant, by_level)
+    loaded = _data(data, where)
+    law = law or _default_law(loaded)
+    effort = nuts.Effort(chains, warmup, default_draws(law) if draws is None else draws, target_accept)
+    recipe = Recipe(law, priors or {}, effort, seed, variant, by_level)
     return _deliver(workflow.crossval(loaded, recipe, by, sweeps, draws=400), output)
 
 

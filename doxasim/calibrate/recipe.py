@@ -39,6 +39,11 @@ class Recipe:
         return {"priors": self.priors, "variant": self.variant, "by_level": self.by_level, **vars(self.effort)}
 
 
+def default_draws(law: str) -> int:
+    """For each chain. The influence law's draws cost little beside compiling it."""
+    return 1000 if law == "influence" else 500
+
+
 def require_kind(law: str, data: xr.Dataset) -> None:
     kind = data.attrs["kind"]
     if LAWS[law] != kind:

@@ -56,14 +56,14 @@ where = pairs("--where", metavar="KEY=V1,V2", help="Keep only units with this co
 scored_sweeps = click.option("--sweeps", type=COUNT, help="Score the first so many sweeps.  [default: all]")
 
 
-def sampling(draws: int) -> Decorator:
+def sampling(draws: int | None) -> Decorator:
     return together(
         where,
         pairs("--prior", "priors", metavar="NAME=DIST", help="Replace a prior, as in gamma='HalfNormal(1)'."),
         click.option("--by-level", is_flag=True, help="Influence law: a topic attractor for each start level."),
         click.option("--chains", default=4, help="NUTS chains."),
         click.option("--warmup", default=300, help="Warm-up steps of each chain."),
-        click.option("--draws", default=draws, help="Posterior draws of each chain."),
+        click.option("--draws", type=int, default=draws, help="Posterior draws of each chain."),
         click.option("--target-accept", default=0.85, help="Raise it if draws diverge."),
         seed,
     )
@@ -72,5 +72,5 @@ def sampling(draws: int) -> Decorator:
 fitting = together(
     click.option("--law", help="transition for debates; influence for dyads.  [default: by the data]"),
     click.option("--variant", default="full", help="Influence law: an ablation or variant, as `compare` names it."),
-    sampling(draws=500),
+    sampling(draws=None),
 )

@@ -36,17 +36,24 @@ def _panels(data: xr.Dataset) -> tuple[Figure, Iterator[tuple[Axes, tuple[str, s
     return figure, panels()
 
 
+def _nearness(points: NDArray) -> NDArray:
+    """(role, grid, point): each point's kernel weight along each axis."""
+    return np.exp(-((_GRID[:, None] - points.T[:, None]) ** 2) / (2 * _BANDWIDTH**2))
+
+
 def _smoothed(points: NDArray, values: NDArray) -> NDArray:
     """Local means of `values` (point, ...) on the grid, as (..., responder, initiator); NaN far from data."""
     known = np.isfinite(points).all(axis=1) & np.isfinite(values).all(axis=1)
-    across, up = (np.exp(-((_GRID[:, None] - x) ** 2) / (2 * _BANDWIDTH**2)) for x in points[known].T)
+    across, up = _nearness(points[known])
     weight = up @ across.T
     return np.array([(up * v) @ across.T for v in values[known].T]) / np.where(weight > _LEAST_WEIGHT, weight, np.nan)
 
 
-def _attractor(flow: NDArray) -> NDArray | None:
-    """The slowest point of the flow among those where it converges."""
+def _attractor(flow: NDArray, ends: NDArray) -> NDArray | None:
+    """The slowest point of the flow among those where it converges and many discussions end."""
     converging = np.gradient(flow[0], axis=1) + np.gradient(flow[1], axis=0) < 0
+    across, up = _nearness(ends[np.isfinite(ends).all(axis=1)])
+    converging &= up @ across.T > (up @ across.T).max() / 4
     if not converging.any():
         return None
     row, column = np.unravel_index(np.where(converging, np.hypot(*flow), np.inf).argmin(), converging.shape)
@@ -66,7 +73,7 @@ def flow_fields(data: xr.Dataset) -> Figure:
         if np.nansum(np.abs(flow)) > 0:
             width = 0.4 + 1.2 * np.nan_to_num(np.hypot(*flow)).clip(max=1)
             axes.streamplot(_GRID, _GRID, flow[0], flow[1], color=INK, density=0.6, linewidth=width, arrowsize=0.7)
-        marks = {"*": (_attractor(flow), SERIES[5], 15), "X": (priors.get(key), SERIES[2], 10)}
+        marks = {"*": (_attractor(flow, opinion[:, -1]), SERIES[5], 15), "X": (priors.get(key), SERIES[2], 10)}
         for marker, (at, colour, size) in marks.items():
             if at is not None:
                 axes.plot(*np.broadcast_to(at, 2), marker, ms=size, color=colour, mec=INK, clip_on=False, zorder=9)

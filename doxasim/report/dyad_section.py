@@ -21,7 +21,7 @@ def section(name: str, data: xr.Dataset) -> Section:
         return result
     caption = (
         "The mean shift of a pair of opinions in one round, smoothed; blank where there are no data. The star is the "
-        "attractor, the slowest point at which the flow converges."
+        "attractor, the slowest point at which the flow converges and many discussions end."
         + " The cross is the topic prior, the model's opinion without a persona."
         * bool(dyads.topic_priors(data))
     )
