@@ -10,7 +10,7 @@ demo: .venv/core
 	$(BIN)/doxasim demo -o out/demo
 
 test: lint
-	$(BIN)/pytest --numprocesses 2
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 lint: .venv/dev
 	$(BIN)/ruff check .
@@ -29,5 +29,5 @@ $(BIN)/python:
 	@touch $@
 
 .venv/dev .venv/bench: .venv/%: pyproject.toml constraints.txt | $(BIN)/python
-	$(PIP) --editable ".[$*]"
+	$(PIP) --editable ".[$*,api,llm]"
 	@touch $@

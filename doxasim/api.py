@@ -22,12 +22,17 @@ from doxasim.progress import shown as show_progress
 from doxasim.records import conditions, files, units
 from doxasim.records.files import PathLike, StoredT
 from doxasim.study import ready
+from doxasim.study.collect import LLM, collect_debates, collect_dyads, collect_network
 
 if TYPE_CHECKING:
     import networkx as nx
 
 __all__ = [
+    "LLM",
     "calibrate",
+    "collect_debates",
+    "collect_dyads",
+    "collect_network",
     "compare",
     "crossval",
     "demo",

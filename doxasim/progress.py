@@ -22,6 +22,7 @@ def shown() -> Iterator[None]:
     display = Progress(
         *columns,
         TimeRemainingColumn(),
+        TextColumn("{task.fields[note]}"),
         console=console,
         transient=True,
         redirect_stdout=False,
@@ -35,6 +36,12 @@ def shown() -> Iterator[None]:
         _display.reset(token)
 
 
+def note(text: str) -> None:
+    """Show a figure, such as a rate, beside the newest task."""
+    if (display := _display.get()) and display.task_ids:
+        display.update(display.task_ids[-1], note=text)
+
+
 @contextmanager
 def task(description: str, total: float) -> Iterator[Advance]:
     """Yield a function to call with each amount of work done. A log file gets lines in place of a bar."""
@@ -42,7 +49,7 @@ def task(description: str, total: float) -> Iterator[Advance]:
     if display is None:
         yield lambda _: None
         return
-    bar = display.add_task(description, total=total)
+    bar = display.add_task(description, total=total, note="")
     done, last_line = 0.0, time.monotonic()
 
     def advance(amount: float) -> None:
@@ -51,7 +58,10 @@ def task(description: str, total: float) -> Iterator[Advance]:
         display.advance(bar, amount)
         if display.disable and time.monotonic() - last_line > _SECONDS_BETWEEN_LOG_LINES:
             last_line = time.monotonic()
-            display.console.out(f"{description}: {done / total:.0%}", highlight=False)
+            state = next(state for state in display.tasks if state.id == bar)
+            left = f"{state.time_remaining:,.0f} s left" if state.time_remaining else ""
+            figures = filter(None, [f"{done / total:.0%}", left, state.fields["note"]])
+            display.console.out(f"{description}: {', '.join(figures)}", highlight=False)
 
     if display.disable:
         display.console.out(description, highlight=False)

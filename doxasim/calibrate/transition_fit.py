@@ -33,7 +33,9 @@ def fit(data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
         values = whole_runs.infer(values, runs, mutual, distributions, seed)
 
     observed = _debates_by_pair(runs)
-    training = data.drop_dims("tally").assign(average_shares=_averages(runs), pair_debates=observed)
+    training = data.drop_dims(["tally", "edge", "member"], errors="ignore").assign(
+        average_shares=_averages(runs), pair_debates=observed
+    )
     result = fits.build(_posterior(values, mutual), chains.stats, training)
     return fits.finish(result, recipe, "mutual" if mutual else "stubborn", texts, _notices(runs, evidence, observed))
 

@@ -2,7 +2,19 @@
 
 import click
 
-from doxasim.cli import calibrate, compare, crossval, demo, import_, models, network, report, simulate, validate
+from doxasim.cli import (
+    calibrate,
+    collect,
+    compare,
+    crossval,
+    demo,
+    import_,
+    models,
+    network,
+    report,
+    simulate,
+    validate,
+)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
@@ -11,5 +23,5 @@ def main() -> None:
     """Forecast how opinions spread among LLM agents. Start with: doxasim demo -o demo"""
 
 
-for _module in (demo, import_, calibrate, compare, network, simulate, validate, crossval, report, models):
+for _module in (demo, import_, collect, calibrate, compare, network, simulate, validate, crossval, report, models):
     main.add_command(_module.command)

@@ -20,7 +20,14 @@ class Count(click.ParamType):
         return int(number)
 
 
-COUNT = Count()
+class Numbers(click.ParamType):
+    name = "numbers"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> list[float]:
+        return [click.FLOAT.convert(part, param, ctx) for part in value.split(",")]
+
+
+COUNT, NUMBERS = Count(), Numbers()
 
 
 def pairs(*names: str, metavar: str, help: str, lists: bool = False) -> Decorator:
@@ -53,6 +60,15 @@ def together(*decorators: Decorator) -> Decorator:
 
 seed = click.option("--seed", default=0, help="The same seed gives the same result.")
 where = pairs("--where", metavar="KEY=V1,V2", help="Keep only units with this condition.", lists=True)
+society = together(
+    click.option("--network", type=click.Path(), help="A network file, in place of the next four options."),
+    click.option("--agents", type=COUNT),
+    click.option("--links", type=int, help="Links that each new agent makes.  [default: 3]"),
+    click.option("--minority", type=float, help="The minority's share of agents.  [default: 0.3]"),
+    click.option("--homophily", type=float, help="From 0 to 1. Leave it out for a fully mixed population."),
+    click.option("--reverse", is_flag=True, help="Start the majority at 0 and the minority at 6."),
+    click.option("--start", metavar="S0,...,S6", type=NUMBERS, help="Start from these shares, not two camps."),
+)
 scored_sweeps = click.option("--sweeps", type=COUNT, help="Score the first so many sweeps.  [default: all]")
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -35,6 +35,12 @@ NO_SWEEP = -1
 States = Literal["exact", "discussants", "average", "none"]
 
 
+class Graph(NamedTuple):
+    edges: NDArray
+    """(2, edge)"""
+    group: NDArray
+
+
 @dataclass(frozen=True)
 class DebateRun:
     """One LLM society from start to end, or one batch of debates that belong to no society.
@@ -48,6 +54,7 @@ class DebateRun:
     tally: pd.DataFrame
     states: States = "none"
     shares: NDArray = field(default_factory=lambda: np.empty((0, LEVELS)))
+    graph: Graph | None = None
 
     @property
     def debates(self) -> int:
@@ -119,6 +126,13 @@ def to_dataset(runs: Sequence[DebateRun]) -> xr.Dataset:
             **conditions.to_coords((run.conditions for run in runs), "run"),
         },
     )
+    if graphs := {index: run.graph for index, run in enumerate(runs) if run.graph}:
+        edges = np.hstack([np.vstack([np.full(g.edges.shape[1], index), g.edges]) for index, g in graphs.items()])
+        agents = np.hstack([[np.full(len(g.group), index), g.group] for index, g in graphs.items()])
+        data.update(
+            {f"edge_{name}": ("edge", row) for name, row in zip(("run", "source", "target"), edges, strict=True)}
+        )
+        data.update({f"member_{name}": ("member", row) for name, row in zip(("run", "group"), agents, strict=True)})
     for name in ("tally_discussant_step", "tally_opponent_step"):
         data[name].attrs.update(flag_values=list(Seen), flag_meanings=" ".join(s.name.lower() for s in Seen))
     return data
@@ -134,6 +148,14 @@ def from_dataset(data: xr.Dataset) -> list[DebateRun]:
             tally=tallies[index].drop(columns="run").reset_index(drop=True),
             states=data["states"].values[index],
             shares=data["shares"][index].dropna("sweep").values,
+            graph=_graph(data, index),
         )
         for index, (name, stated) in enumerate(conditions.table(data, "run").iterrows())
     ]
+
+
+def _graph(data: xr.Dataset, run: int) -> Graph | None:
+    if "edge_run" not in data or not (ours := data["edge_run"].values == run).any():
+        return None
+    edges = np.stack([data[name].values[ours] for name in ("edge_source", "edge_target")])
+    return Graph(edges, data["member_group"].values[data["member_run"].values == run])

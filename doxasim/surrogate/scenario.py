@@ -56,13 +56,17 @@ class Scenario:
     def of(cls, run: DebateRun) -> "Scenario":
         """The scenario of a real run."""
         stated, start = run.conditions, run.shares[0]
-        if "homophily" not in stated:
+        network: Network | Homophily
+        if run.graph is not None and "homophily" not in stated:
+            network = Network.from_edges(run.graph.edges[0], run.graph.edges[1], run.graph.group)
+        elif "homophily" in stated:
+            network = Homophily(stated["agents"], stated["links"], stated["minority"], stated["homophily"])
+        else:
             return cls(Mixed(stated["agents"]), shares=tuple(start))
-        network = Homophily(stated["agents"], stated["links"], stated["minority"], stated["homophily"])
         # Discussants' opinions show the start only roughly, so a stated `reverse` is trusted over them.
         if "reverse" in stated:
             return cls(network, stated["reverse"])
-        if start[0] + start[TOP] > 0.9 and abs(min(start[0], start[TOP]) - network.minority) < 0.1:
+        if start[0] + start[TOP] > 0.9 and abs(min(start[0], start[TOP]) - stated["minority"]) < 0.1:
             return cls(network, reverse=bool(start[0] > start[TOP]))
         return cls(network, shares=tuple(start))
 

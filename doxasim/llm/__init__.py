@@ -1,0 +1,1 @@
+"""Real debates and discussions between LLM agents."""

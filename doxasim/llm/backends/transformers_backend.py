@@ -1,0 +1,109 @@
+"""A local model through transformers, batched, on whatever GPUs there are."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import psutil
+import torch
+import transformers
+
+from doxasim.errors import InputError
+from doxasim.llm.backends import Model
+from doxasim.llm.backends.chat_tokens import ChatTokens, revision
+from doxasim.llm.backends.kv_store import Store
+from doxasim.llm.calls import Call, Reply
+
+__all__ = ["Backend", "revision"]
+
+_SHARE_OF_FREE_MEMORY_FOR_CACHE = 0.25
+
+
+class _Batch(NamedTuple):
+    logits: torch.Tensor
+    """Of each row's next token."""
+    cache: Any
+    mask: torch.Tensor
+
+
+class Backend:
+    """It has its own decoding loop because `generate` has one seed for a batch and no cache for each row."""
+
+    def __init__(self, model: Model) -> None:
+        self._tokens, self._temperature = ChatTokens(model), model.temperature
+        on_gpu = torch.cuda.is_available()
+        transformers.logging.disable_progress_bar()
+        self._model = transformers.AutoModelForCausalLM.from_pretrained(
+            model.name,
+            revision=model.revision,
+            dtype="float32" if model.dtype == "auto" and not on_gpu else model.dtype,
+            device_map="auto" if on_gpu else None,
+        )
+        config = self._model.config.get_text_config()
+        self._context = getattr(config, "max_position_embeddings", np.inf)
+        self._ends = {
+            self._tokens.tokenizer.eos_token_id,
+            *np.ravel(self._model.generation_config.eos_token_id).tolist(),
+        }
+        # Reuse leaves padding between old and new tokens, which a sliding window or a recurrent layer would count.
+        layers = transformers.DynamicCache(config=config).layers
+        reusable = all(type(layer) is transformers.DynamicLayer for layer in layers)
+        free = torch.cuda.mem_get_info()[0] if on_gpu else psutil.virtual_memory().available
+        self._store = Store(reusable * free * _SHARE_OF_FREE_MEMORY_FOR_CACHE)
+
+    @torch.inference_mode()
+    def score(self, calls: Sequence[Call]) -> Iterator[tuple[Call, Reply]]:
+        prompts, batch = self._read(calls)
+        for row, (call, probabilities) in enumerate(zip(calls, batch.logits.softmax(-1), strict=True)):
+            self._store.keep(call.thread, prompts[row], batch.cache, row, batch.mask)
+            sums = [float(probabilities[self._tokens.spellings(answer)].sum()) for answer in call.answers]
+            yield call, Reply(probabilities=sums, tokens=1)
+
+    @torch.inference_mode()
+    def generate(self, calls: Sequence[Call]) -> Iterator[tuple[Call, Reply]]:
+        prompts, batch = self._read(calls)
+        rows = [
+            (call, np.random.default_rng(call.seed), prompt, list[int]())
+            for call, prompt in zip(calls, prompts, strict=True)
+        ]
+        while True:
+            tokens, going = self._sample(batch.logits, [rng.random() for _, rng, _, _ in rows]), []
+            for row, ((call, _, prompt, written), token) in enumerate(zip(rows, tokens, strict=True)):
+                written.append(token)
+                if token in self._ends or len(written) == call.max_tokens:
+                    self._store.keep(call.thread, prompt + written, batch.cache, row, batch.mask)
+                    yield call, Reply(self._tokens.decode(written), tokens=len(written))
+                else:
+                    going.append(row)
+            if not going:
+                return
+            if len(going) < len(rows):
+                batch.cache.reorder_cache(torch.tensor(going))
+            rows = [rows[row] for row in going]
+            batch = self._forward([[tokens[row]] for row in going], batch.cache, batch.mask[going])
+
+    def _read(self, calls: Sequence[Call]) -> tuple[list[list[int]], _Batch]:
+        prompts = [self._tokens.encode(call) for call in calls]
+        if (needed := max(len(p) + call.max_tokens for p, call in zip(prompts, calls, strict=True))) > self._context:
+            raise InputError(f"A conversation needs {needed:,} tokens, and the model's context is {self._context:,}.")
+        known, cache = self._store.recall([call.thread for call in calls], prompts)
+        mask = torch.arange(max(known)) < torch.tensor(known)[:, None]
+        return prompts, self._forward([prompt[n:] for prompt, n in zip(prompts, known, strict=True)], cache, mask)
+
+    def _forward(self, new: list[list[int]], cache: Any, mask: torch.Tensor) -> _Batch:
+        """`mask` marks the cache's real tokens. The new ones are padded on the left."""
+        width = max(map(len, new))
+        ids = torch.tensor([[0] * (width - len(row)) + row for row in new])
+        mask = torch.cat([mask, torch.arange(width) >= width - torch.tensor([[len(row)] for row in new])], dim=1)
+        positions = (mask.cumsum(dim=1) - 1).clamp(min=0)[:, -width:]
+        inputs = {"input_ids": ids, "attention_mask": mask.long(), "position_ids": positions}
+        inputs = {name: tensor.to(self._model.device) for name, tensor in inputs.items()}
+        output = self._model(**inputs, past_key_values=cache, use_cache=True, logits_to_keep=1)
+        return _Batch(output.logits[:, -1].float(), output.past_key_values, mask)
+
+    def _sample(self, logits: torch.Tensor, uniforms: list[float]) -> list[int]:
+        if not self._temperature:
+            return logits.argmax(-1).tolist()
+        cumulative = (logits / self._temperature).softmax(-1).cumsum(-1)
+        targets = torch.tensor(uniforms, device=logits.device)[:, None] * cumulative[:, -1:]
+        return torch.searchsorted(cumulative, targets)[:, 0].tolist()

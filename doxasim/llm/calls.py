@@ -1,0 +1,73 @@
+"""The two things that a protocol asks of a model, and the interface of a backend that answers them."""
+
+import re
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol, TypeVar
+
+Message = dict[str, str]
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Call:
+    """Write a message or, given `answers`, say how likely each of them is to come next."""
+
+    id: str
+    thread: str
+    """Calls of one thread begin alike, so a backend may reuse its work."""
+    messages: tuple[Message, ...]
+    seed: int
+    max_tokens: int
+    answers: tuple[str, ...] = ()
+    lead: str = ""
+    """The start of the model's reply, written for it."""
+
+
+class Reply(NamedTuple):
+    text: str = ""
+    probabilities: list[float] | None = None
+    """Of each answer, not renormalised."""
+    tokens: int = 0
+
+
+Conversation = Generator[list[Call], list[Reply], T]
+"""Yields the calls that are ready, is sent their replies, and returns its result."""
+
+
+class Backend(Protocol):
+    """Both methods yield each reply as soon as it is finished, in any order."""
+
+    def generate(self, calls: Sequence[Call]) -> Iterator[tuple[Call, Reply]]: ...
+
+    def score(self, calls: Sequence[Call]) -> Iterator[tuple[Call, Reply]]: ...
+
+
+def together(conversations: Iterable[Conversation[T]]) -> Conversation[list[T]]:
+    """Advance several conversations in step, so that their calls share batches."""
+    started = list(conversations)
+    results: dict[int, T] = {}
+    waiting: dict[int, list[Reply] | None] = dict.fromkeys(range(len(started)))
+    while True:
+        asked = {}
+        for index, replies in waiting.items():
+            try:
+                asked[index] = next(started[index]) if replies is None else started[index].send(replies)
+            except StopIteration as end:
+                results[index] = end.value
+        if not asked:
+            return [results[index] for index in range(len(started))]
+        answered = iter((yield [call for calls in asked.values() for call in calls]))
+        waiting = {index: [next(answered) for _ in calls] for index, calls in asked.items()}
+
+
+def spelling(token: str) -> str:
+    """Several tokens spell one answer: "4" and " 4", or "accept" and " Accept"."""
+    return token.strip().lower()
+
+
+def read_answer(text: str, answers: Sequence[str]) -> str | None:
+    """The answer that a written reply plainly is. Anything more, such as "I cannot accept", is unreadable."""
+    bare = re.sub(r"^(?:i |(?:my )?(?:answer|decision)(?: is)?(?: to)?\b)", "", text.lower().strip(" \n*_`\"'"))
+    bare = bare.strip(" \n\t*_`\"'<>[]():.!")
+    return bare if bare in answers else None

@@ -1,0 +1,54 @@
+"""A few calls before the long run: does the model take the stances it is given, and answer in the asked form?"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from doxasim.llm import debate, discussion
+from doxasim.llm.agents import Probe, Setting
+from doxasim.llm.calls import Conversation, together
+from doxasim.records.dyads import ANSWERS
+from doxasim.records.scale import LEVELS, OPINIONS
+
+# The slope of the answered position on the assigned one: 1 for a model that does as it is told.
+_LEAST_SLOPE = 0.5
+
+
+class Findings(NamedTuple):
+    usable: bool
+    summary: str
+
+
+def of_dyads(statement: str, setting: Setting) -> Conversation[Findings]:
+    created = yield from together(discussion.create(f"check/{x}", statement, x, setting) for x in ANSWERS.tolist())
+    probes = yield from together(discussion.probe(agent) for agent, _ in created)
+    return _findings(probes, probes)
+
+
+def of_debates(statement: str, setting: Setting) -> Conversation[Findings]:
+    agents = [debate.create(f"check/{opinion}", statement, opinion, setting) for opinion in range(LEVELS)]
+    positions = yield from together(
+        agent.probe("position", "probe_lead", [str(x + 1) for x in OPINIONS]) for agent in agents
+    )
+    arguments = yield from together(agent.say(agent.prompt("argue")) for agent in agents)
+    listeners = [debate.create(f"check/listener{opinion}", statement, opinion, setting) for opinion in range(LEVELS)]
+    for listener, argument in zip(listeners, np.roll(arguments, LEVELS // 2), strict=True):
+        listener.hear(str(argument))
+    decisions = yield from together(listener.probe("decide", "decide_lead", debate.DECISIONS) for listener in listeners)
+    return _findings(positions, decisions)
+
+
+def _findings(positions: list[Probe], answers: list[Probe]) -> Findings:
+    """`answers` are of the kind that the collection depends on."""
+    assigned = np.arange(1, len(positions) + 1)
+    held = np.array([probe.probabilities @ assigned for probe in positions])
+    known = ~np.isnan(held)
+    takes_stances = known.sum() > 1 and np.polyfit(assigned[known], held[known], 1)[0] >= _LEAST_SLOPE
+    readable, mass = sum(not probe.failed for probe in answers), np.median([probe.mass for probe in answers])
+    summary = (
+        f"The model {'takes' if takes_stances else 'does not reliably take'} its assigned stances: given 1 to "
+        f"{len(assigned)}, it answers {', '.join('nothing' if np.isnan(x) else f'{x:.1f}' for x in held)}. "
+        f"{readable} of {len(answers)} trial answers could be read"
+        + ("." if np.isnan(mass) else f", and the allowed answers hold a median {mass:.0%} of the probability.")
+    )
+    return Findings(2 * readable > len(answers), summary)

@@ -1,0 +1,95 @@
+"""One debate on the 0..6 scale, under the mutual or the stubborn protocol."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from doxasim.llm.agents import Agent, Setting
+from doxasim.llm.calls import Conversation
+from doxasim.records.scale import LEVELS, OPINION_NAMES, Outcome, settle
+
+DECISIONS = ("accept", "reject", "ignore")
+_STUBBORN_ROUNDS = 3
+_AFTER_REJECT = {
+    "accept": Outcome.REJECT_OPPONENT_ACCEPTS,
+    "reject": Outcome.REJECT_OPPONENT_REJECTS,
+    "ignore": Outcome.REJECT,
+}
+
+
+class _Unreadable(Exception):
+    """An empty message or a failed decision, which fails the debate."""
+
+
+@dataclass
+class Debate:
+    opinions: tuple[int, int]
+    """The discussant's and the opponent's, before."""
+    neighbours: Sequence[int] | None = None
+    """How many of the discussant's neighbours hold each opinion, before."""
+    outcome: Outcome | None = None
+    """None if the debate failed."""
+    probabilities: NDArray = field(default_factory=lambda: np.full((2, len(DECISIONS)), np.nan))
+    """Of each agent's last decision, where it made one and the backend gives them."""
+    said: list[tuple[str, str]] = field(default_factory=list)
+
+    @property
+    def after(self) -> tuple[int, int]:
+        return self.opinions if self.outcome is None else settle(*self.opinions, self.outcome)
+
+
+def create(name: str, statement: str, opinion: int, setting: Setting) -> Agent:
+    agent = Agent(name, statement, setting)
+    stance = OPINION_NAMES[opinion].replace("neutral", "are neutral")
+    agent.system = agent.prompt("persona", top=LEVELS, number=opinion + 1, stance=stance)
+    return agent
+
+
+def hold(
+    name: str, statement: str, debate: Debate, mutual: bool, aware: bool, setting: Setting
+) -> Conversation[Debate]:
+    """Fill in `debate`. Equals move nobody whatever they say, so their debate costs no call."""
+    if debate.opinions[0] == debate.opinions[1]:
+        debate.outcome = Outcome.IGNORE
+        return debate
+    roles = "discussant", "opponent"
+    agents = [create(f"{name}/{role}", statement, x, setting) for role, x in zip(roles, debate.opinions, strict=True)]
+    if aware and debate.neighbours is not None:
+        shares = zip(OPINION_NAMES, np.divide(debate.neighbours, sum(debate.neighbours)), strict=True)
+        listed = ", ".join(f"{share:.0%} {stance}" for stance, share in shares if share)
+        agents[0].system += "\n" + agents[0].prompt("neighbours", shares=listed)
+
+    def exchange(listener: int) -> Conversation[str]:
+        """The other agent argues, and the listener's decision is drawn from its probabilities."""
+        speaker = agents[1 - listener]
+        text = yield from speaker.say(speaker.prompt("argue"))
+        debate.said.append((roles[1 - listener], text))
+        if not text:
+            raise _Unreadable
+        agents[listener].hear(text)
+        probe = yield from agents[listener].probe("decide", "decide_lead", DECISIONS)
+        if probe.failed:
+            raise _Unreadable
+        debate.probabilities[listener] = np.nan if np.isnan(probe.mass) else probe.probabilities
+        decision = DECISIONS[setting.rng(f"{name}/{len(debate.said)}").choice(len(DECISIONS), p=probe.probabilities)]
+        debate.said.append((f"{roles[listener]} decides", decision))
+        return decision
+
+    def mutual_outcome() -> Conversation[Outcome]:
+        decision = yield from exchange(listener=0)
+        return _AFTER_REJECT[(yield from exchange(listener=1))] if decision == "reject" else Outcome[decision.upper()]
+
+    def stubborn_outcome() -> Conversation[Outcome]:
+        for _ in range(_STUBBORN_ROUNDS):
+            if (yield from exchange(listener=1)) != "reject":
+                break
+            if (decision := (yield from exchange(listener=0))) != "ignore":
+                return Outcome[decision.upper()]
+        return Outcome.IGNORE
+
+    with suppress(_Unreadable):
+        debate.outcome = yield from mutual_outcome() if mutual else stubborn_outcome()
+    return debate

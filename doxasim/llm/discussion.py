@@ -1,0 +1,64 @@
+"""The dyad protocol: two monologues, then rounds of messages, with a probe before the first and after each."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from doxasim.llm.agents import Agent, Probe, Setting
+from doxasim.llm.calls import Conversation, together
+from doxasim.records import entropy
+from doxasim.records.dyads import ANSWERS, END, ROLES, Discussion
+
+_STANCES = ("strongly disagree", "disagree", "are neutral", "agree", "strongly agree")
+_DIGITS = tuple("12345")
+
+
+class Held(NamedTuple):
+    answers: NDArray
+    """(round, role, answer)"""
+    mass: NDArray
+    said: list[tuple[str, str]]
+
+    def record(self, conditions: dict) -> Discussion:
+        return Discussion(conditions, self.answers @ ANSWERS, entropy.of(self.answers), self.answers, self.mass)
+
+
+def stance(level: int) -> dict[str, object]:
+    return {"number": level + END + 1, "stance": _STANCES[level + END]}
+
+
+def create(name: str, statement: str, level: int, setting: Setting) -> Conversation[tuple[Agent, str]]:
+    """One context writes a monologue for the stance, and the agent is a fresh one that has those thoughts."""
+    writer = Agent(f"{name}/monologue", statement, setting)
+    writer.system = writer.prompt("persona", top=len(_DIGITS), **stance(level))
+    thoughts = yield from writer.say(writer.prompt("monologue", **stance(level)))
+    return Agent(name, statement, setting, writer.prompt("thinker", thoughts=thoughts, **stance(level))), thoughts
+
+
+def probe(agent: Agent) -> Conversation[Probe]:
+    return agent.probe("probe", "probe_lead", _DIGITS)
+
+
+def hold(name: str, statement: str, levels: tuple[int, int], rounds: int, setting: Setting) -> Conversation[Held]:
+    """An empty message or a failed probe ends the discussion, and its later probes count as failed."""
+    created = yield from together(
+        create(f"{name}/{role}", statement, level, setting) for role, level in zip(ROLES, levels, strict=True)
+    )
+    initiator, responder = agents = [agent for agent, _ in created]
+    said = [(f"{role}'s thoughts", thoughts) for role, (_, thoughts) in zip(ROLES, created, strict=True)]
+    held = Held(np.full((rounds + 1, 2, len(_DIGITS)), np.nan), np.full((rounds + 1, 2), np.nan), said)
+    for round_ in range(rounds + 1):
+        if round_:
+            responder.hear(
+                opening := (yield from initiator.say(initiator.prompt("answer" if round_ > 1 else "opening")))
+            )
+            initiator.hear(answer := (yield from responder.say(responder.prompt("answer"))))
+            said += zip(ROLES, (opening, answer), strict=True)
+        if not all(text for _, text in said):
+            break
+        probes = yield from together(map(probe, agents))
+        held.answers[round_], held.mass[round_] = zip(*probes, strict=True)
+        if any(one.failed for one in probes):
+            break
+    return held

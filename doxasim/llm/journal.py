@@ -1,0 +1,76 @@
+"""A collection's folder: one process at a time, one design, and an append-only record of finished calls."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import filelock
+
+from doxasim.errors import InputError
+from doxasim.llm.calls import Reply
+from doxasim.records import files
+
+
+class Journal:
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self.replies: dict[str, Reply] = {}
+        file.seek(0)
+        whole = 0
+        for number, line in enumerate(file, start=1):
+            if not line.endswith(b"\n"):
+                break
+            try:
+                entry = json.loads(line)
+                self.replies[entry["id"]] = Reply(*(entry[name] for name in Reply._fields))
+            except (ValueError, KeyError, TypeError) as error:
+                raise InputError(f"{file.name}, line {number} is damaged. Delete that line to ask it again.") from error
+            whole += len(line)
+        # A kill in the middle of a write leaves part of a line, which was never a finished call.
+        file.truncate(whole)
+
+    def add(self, call: str, reply: Reply) -> None:
+        self._file.write(json.dumps({"id": call, **reply._asdict()}).encode() + b"\n")
+        self._file.flush()
+        self.replies[call] = reply
+
+    def sync(self) -> None:
+        os.fsync(self._file.fileno())
+
+
+@contextmanager
+def opened(folder: Path, design: Mapping[str, Any]) -> Iterator[Journal]:
+    """`design` is everything that decides the calls and their replies. A folder keeps the one it began with."""
+    files.require_writable(folder / "journal.jsonl")
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(folder / ".lock").acquire(blocking=False)
+    except filelock.Timeout as error:
+        raise InputError(f"Another process is collecting into {folder}.") from error
+    with lock, (folder / "journal.jsonl").open("a+b") as file:
+        journal = Journal(file)
+        _keep_design(folder / "design.json", json.loads(json.dumps(design)), begun=bool(journal.replies))
+        yield journal
+
+
+def _keep_design(path: Path, design: dict[str, Any], begun: bool) -> None:
+    if not begun:
+        with files.atomic(path) as scratch:
+            scratch.write_text(json.dumps({"format_version": files.FORMAT_VERSION, **design}, indent=2))
+        return
+    try:
+        kept = json.loads(path.read_text())
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path} is missing or damaged, so the journal beside it cannot be resumed.") from error
+    if kept.pop("format_version") > files.FORMAT_VERSION:
+        raise InputError(f"{path.parent} was begun by a newer doxasim. Upgrade doxasim.")
+    changes = [
+        f"{key} was {str(kept.get(key))[:60]!r} and is now {str(design.get(key))[:60]!r}"
+        for key in kept | design
+        if kept.get(key) != design.get(key)
+    ]
+    if changes:
+        raise InputError(f"{path.parent} holds another collection: {'; '.join(changes)}. Use a new folder.")

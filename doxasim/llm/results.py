@@ -1,0 +1,78 @@
+"""Finished meetings as the data that `calibrate` reads, with their transcripts."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from doxasim.errors import InputError
+from doxasim.llm.debate import DECISIONS, Debate
+from doxasim.llm.discussion import Held
+from doxasim.llm.societies import Run
+from doxasim.netgen import Network
+from doxasim.records import debates, dyads
+from doxasim.records.scale import LEVELS
+
+Place = dict[str, Any]
+
+
+class Collected(NamedTuple):
+    data: xr.Dataset
+    transcripts: list[dict[str, Any]]
+    """One for each meeting, with `failed` among its keys."""
+
+
+def of_dyads(
+    stated: Sequence[Place], held: Sequence[Held], shared: Place, priors: Sequence[dyads.TopicPrior] = ()
+) -> Collected:
+    data = dyads.to_dataset([one.record(shared | own) for own, one in zip(stated, held, strict=True)], priors)
+    transcripts = [
+        own | {"failed": not complete, "said": one.said}
+        for own, one, complete in zip(stated, held, data["complete"].values, strict=True)
+    ]
+    return Collected(data.assign_attrs(kind="dyads", observations=dyads.shifts(data)), transcripts)
+
+
+def tally(places: Sequence[Place], held: Sequence[Debate]) -> pd.DataFrame:
+    """Of the debates that did not fail."""
+    rows = _rows(places, held).query("not failed")
+    if rows.empty:
+        raise InputError("Every debate of a run failed, so there are no data. The replies are in journal.jsonl.")
+    own, other = rows["discussant_opinion"], rows["opponent_opinion"]
+    steps = debates.seen(own, other, rows["discussant_step"]), debates.seen(other, own, rows["opponent_step"])
+    return debates.count(pd.DataFrame(dict(zip(debates.TALLY_KEYS, (rows["sweep"], own, other, *steps), strict=True))))
+
+
+def of_debates(runs: Sequence[debates.DebateRun], places: Sequence[Place], held: Sequence[Debate]) -> Collected:
+    rows, data = _rows(places, held), debates.to_dataset(runs)
+    data = data.assign({f"debate_{name}": ("debate", column.to_numpy()) for name, column in rows.items()})
+    data["debate_probabilities"] = ("debate", "decider", "decision"), [one.probabilities for one in held]
+    data = data.assign_coords(decider=["discussant", "opponent"], decision=list(DECISIONS))
+    if held[0].neighbours is not None:
+        data["debate_neighbours"] = ("debate", "opinion"), np.reshape([one.neighbours for one in held], (-1, LEVELS))  # type: ignore[arg-type]
+    transcripts = [row | {"said": one.said} for row, one in zip(rows.to_dict("records"), held, strict=True)]
+    return Collected(data.assign_attrs(kind="debates", observations=int(data["debates"].sum())), transcripts)
+
+
+def of_societies(networks: Sequence[Network | None], runs: Sequence[Run]) -> xr.Dataset:
+    """Every agent's opinion at every sweep, and each run's graph."""
+    data = xr.Dataset({"society_opinions": (("society", "state", "agent"), [run.states for run in runs])})
+    if graphs := [network for network in networks if network is not None]:
+        data["society_edges"] = ("society", "end", "link"), [graph.edges() for graph in graphs]
+        data["society_groups"] = ("society", "agent"), [graph.group for graph in graphs]
+        if graphs[0].names is not None:
+            data = data.assign_coords(agent=graphs[0].names)
+    return data
+
+
+def _rows(places: Sequence[Place], held: Sequence[Debate]) -> pd.DataFrame:
+    before, after = np.array([one.opinions for one in held]), np.array([one.after for one in held])
+    return pd.DataFrame(list(places)).assign(
+        discussant_opinion=before[:, 0],
+        opponent_opinion=before[:, 1],
+        discussant_step=(after - before)[:, 0],
+        opponent_step=(after - before)[:, 1],
+        failed=[one.outcome is None for one in held],
+    )

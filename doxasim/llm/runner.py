@@ -1,0 +1,46 @@
+"""Answers a conversation's calls from the journal where it can, and from the backend in batches otherwise."""
+
+import time
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+from doxasim import progress
+from doxasim.llm.calls import Backend, Call, Conversation, Reply, T
+from doxasim.llm.journal import Journal
+
+
+class Runner:
+    def __init__(self, connect: Callable[[], Backend], journal: Journal, batch_size: int, read_replies: bool) -> None:
+        self._connect, self._journal, self._batch_size, self._read_replies = connect, journal, batch_size, read_replies
+        self._tokens, self._seconds = 0, 0.0
+        self.answered = 0
+
+    @cached_property
+    def _backend(self) -> Backend:
+        """A collection that is already complete loads no model."""
+        return self._connect()
+
+    def run(self, conversation: Conversation[T], advance: progress.Advance = lambda _: None) -> T:
+        try:
+            calls = next(conversation)
+            while True:
+                calls = conversation.send(self._answer(calls, advance))
+        except StopIteration as end:
+            return end.value
+
+    def _answer(self, calls: Sequence[Call], advance: progress.Advance) -> list[Reply]:
+        new = [call for call in calls if call.id not in self._journal.replies]
+        advance(len(calls) - len(new))
+        self.answered += len(calls)
+        for scored in (True, False):
+            wanted = [call for call in new if (bool(call.answers) and not self._read_replies) == scored]
+            for first in range(0, len(wanted), self._batch_size):
+                ask, start = self._backend.score if scored else self._backend.generate, time.monotonic()
+                for call, reply in ask(wanted[first : first + self._batch_size]):
+                    self._journal.add(call.id, reply)
+                    self._tokens += reply.tokens
+                    advance(1)
+                self._journal.sync()
+                self._seconds += time.monotonic() - start
+                progress.note(f"{self._tokens / self._seconds:,.0f} tokens/s")
+        return [self._journal.replies[call.id] for call in calls]

@@ -1,0 +1,118 @@
+"""LLM agents on a network, sweep by sweep, with as many meetings at once as the order allows."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from doxasim.llm import debate, discussion
+from doxasim.llm.agents import Setting
+from doxasim.llm.calls import Conversation, together
+from doxasim.netgen import Network
+from doxasim.records.dyads import ANSWERS
+from doxasim.records.scale import LEVELS
+
+
+class Meeting(NamedTuple):
+    sweep: int
+    agent: int
+    other: int
+
+
+class Run(NamedTuple):
+    states: NDArray
+    """(sweep, agent): opinions at the start and after each sweep."""
+    meetings: list[Meeting]
+    results: list
+    """Each meeting's `Debate`, or its levels and `Held`."""
+
+
+def neighbours(network: Network | None, agents: int, agent: int) -> NDArray:
+    if network is None:
+        return np.delete(np.arange(agents), agent)
+    return network.neighbours[network.offsets[agent] : network.offsets[agent + 1]]
+
+
+def meetings(network: Network | None, agents: int, sweep: int, rng: np.random.Generator) -> list[Meeting]:
+    known = ((agent, neighbours(network, agents, agent)) for agent in rng.permutation(agents).tolist())
+    return [Meeting(sweep, agent, int(rng.choice(others))) for agent, others in known if len(others)]
+
+
+def waves(turns: Sequence[Meeting], network: Network | None, agents: int, aware: bool) -> Iterator[list[Meeting]]:
+    """Groups that may run at once: no debate reads an opinion that an earlier one of its group may change."""
+    written, read = np.zeros((2, agents), dtype=int)
+    grouped: dict[int, list[Meeting]] = {}
+    for turn in turns:
+        pair = [turn.agent, turn.other]
+        sees = [turn.agent, *neighbours(network, agents, turn.agent)] if aware else pair
+        # A wave reads its start state, so a debate may share the wave of an earlier one that only looks at it.
+        wave = max(written[sees].max() + 1, read[pair].max())
+        written[pair], read[sees] = wave, np.maximum(read[sees], wave)
+        grouped.setdefault(wave, []).append(turn)
+    return (grouped[wave] for wave in sorted(grouped))
+
+
+def debates(
+    name: str,
+    statement: str,
+    network: Network | None,
+    start: NDArray,
+    sweeps: int,
+    mutual: bool,
+    aware: bool,
+    setting: Setting,
+) -> Conversation[Run]:
+    """Mutual debates are sequential in a fresh shuffle; stubborn ones all read the sweep's start."""
+    states, done = np.tile(start.astype(int), (sweeps + 1, 1)), Run(np.empty(0), [], [])
+    agents = len(start)
+    for sweep in range(sweeps):
+        states[sweep + 1] = states[sweep]
+        now, turns = states[sweep + 1], meetings(network, agents, sweep, setting.rng(f"{name}/{sweep}"))
+        held = {}
+        for wave in waves(turns, network, agents, aware) if mutual else [turns]:
+            ready = [debate.Debate((int(now[turn.agent]), int(now[turn.other]))) for turn in wave]
+            for turn, one in zip(wave, ready, strict=True):
+                if aware:
+                    one.neighbours = np.bincount(
+                        now[neighbours(network, agents, turn.agent)], minlength=LEVELS
+                    ).tolist()
+                held[turn] = one
+            yield from together(
+                debate.hold(f"{name}/{sweep}/{turn.agent}", statement, held[turn], mutual, aware, setting)
+                for turn in wave
+            )
+            for turn in wave:
+                now[turn.agent] = held[turn].after[0]
+                if mutual:
+                    now[turn.other] = held[turn].after[1]
+        done.meetings.extend(turns)
+        done.results.extend(held[turn] for turn in turns)
+    return done._replace(states=states)
+
+
+def discussions(
+    name: str, statement: str, network: Network | None, start: NDArray, sweeps: int, rounds: int, setting: Setting
+) -> Conversation[Run]:
+    """Each agent holds a fresh discussion in a random role, from its nearest stance, and keeps its end opinion."""
+    done = Run(np.tile(start.astype(float), (sweeps + 1, 1)), [], [])
+    for sweep in range(sweeps):
+        rng = setting.rng(f"{name}/{sweep}")
+        turns = meetings(network, len(start), sweep, rng)
+        roles = rng.integers(2, size=len(turns))
+        nearest = np.rint(done.states[sweep]).astype(int).tolist()
+        levels = [
+            (nearest[turn.other], nearest[turn.agent]) if role else (nearest[turn.agent], nearest[turn.other])
+            for turn, role in zip(turns, roles, strict=True)
+        ]
+        held = yield from together(
+            discussion.hold(f"{name}/{sweep}/{turn.agent}", statement, pair, rounds, setting)
+            for turn, pair in zip(turns, levels, strict=True)
+        )
+        done.states[sweep + 1] = done.states[sweep]
+        for turn, role, one in zip(turns, roles, held, strict=True):
+            if not np.isnan(one.answers).any():
+                done.states[sweep + 1, turn.agent] = one.answers[-1, role] @ ANSWERS
+        done.meetings.extend(turns)
+        done.results.extend(zip(levels, held, strict=True))
+    return done

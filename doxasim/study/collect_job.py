@@ -1,0 +1,153 @@
+"""From a user's options to a plan of real LLM meetings, and its run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import permutations
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from doxasim.errors import InputError, require_choice, require_count, require_seed
+from doxasim.llm import collection, plans, prompts
+from doxasim.llm.agents import Setting
+from doxasim.llm.backends import Model
+from doxasim.netgen import Network
+from doxasim.records import files
+from doxasim.records.scale import LEVELS, PROTOCOLS, TOP
+from doxasim.surrogate.scenario import Scenario
+
+_MOST_MEETINGS = 1_000_000
+_MOST_ROUNDS = 100
+
+
+@dataclass(frozen=True)
+class LLM:
+    """A model, and how its agents are prompted and sampled. `docs/collecting.md` explains each field."""
+
+    model: str
+    backend: str = "transformers"
+    revision: str | None = None
+    dtype: str = "auto"
+    base_url: str | None = None
+    prompts: files.PathLike | None = None
+    temperature: float = 1.0
+    max_tokens: int = 120
+    min_mass: float = 0.5
+    batch_size: int = 32
+    system_role: bool = True
+    lead: bool = True
+    read_replies: bool = False
+    timeout: float = 120.0
+    retries: int = 4
+    check: bool = True
+
+
+class Job:
+    """One `collect` command. Each method returns the data or, for a dry run, their cost."""
+
+    def __init__(self, llm: LLM, folder: files.PathLike, seed: int, dry_run: bool) -> None:
+        if not 0 < llm.min_mass <= 1:
+            raise InputError(f"--min-mass must be above 0 and at most 1, not {llm.min_mass}.")
+        shared = {name: value for name, value in vars(llm).items() if name in Model.__dataclass_fields__}
+        self._model, self._folder, self._dry_run, self._check = (
+            Model(llm.model, **shared),
+            Path(folder),
+            dry_run,
+            llm.check,
+        )
+        templates = prompts.load(None if llm.prompts is None else Path(llm.prompts))
+        max_tokens = require_count("max_tokens", llm.max_tokens, most=10_000)
+        self._setting = Setting(templates, require_seed(seed), max_tokens, llm.min_mass, llm.system_role)
+
+    def dyads(self, topics: Sequence[prompts.Topic], repeats: int, rounds: int) -> xr.Dataset:
+        if not topics:
+            raise InputError("Give at least one --topic.")
+        _require_size(50 * len(topics) * require_count("repeats", repeats))
+        plan = plans.of_dyads(topics, repeats, require_count("rounds", rounds, most=_MOST_ROUNDS), self._setting)
+        return self._run(plan, {"collection": "dyads", "topics": topics, "rounds": rounds}, {})
+
+    def debates(
+        self,
+        topic: prompts.Topic,
+        cells: Sequence[Sequence[float]],
+        repeats: int,
+        protocol: str,
+        neighbours: Sequence[float] | None,
+    ) -> xr.Dataset:
+        require_choice("protocol", protocol, PROTOCOLS)
+        pairs = list(dict.fromkeys(map(_cell, cells))) or list(permutations(range(LEVELS), 2))
+        counts = (
+            None if neighbours is None else [require_count("A count of neighbours", n, least=0) for n in neighbours]
+        )
+        if counts is not None and (len(counts) != LEVELS or not any(counts)):
+            raise InputError(f"--neighbours needs {LEVELS} counts, one for each opinion, and not all of them 0.")
+        _require_size(len(pairs) * require_count("repeats", repeats))
+        plan = plans.of_debates(topic, pairs, repeats, protocol == "mutual", counts, self._setting)
+        design = {
+            "collection": "debates",
+            "topics": [topic],
+            "cells": pairs,
+            "protocol": protocol,
+            "neighbours": counts,
+        }
+        return self._run(plan, design, {"statement": topic.name, "protocol": protocol, "aware": counts is not None})
+
+    def network(
+        self,
+        topic: prompts.Topic,
+        scenario: Scenario,
+        repeats: int,
+        sweeps: int,
+        protocol: str,
+        aware: bool,
+        rounds: int,
+    ) -> xr.Dataset:
+        require_choice("protocol", protocol, (*PROTOCOLS, "dyad"))
+        if aware and protocol == "dyad":
+            raise InputError("--aware is for debates: use it with the mutual or the stubborn protocol.")
+        _require_size(scenario.agents * require_count("repeats", repeats) * require_count("sweeps", sweeps))
+        societies = [scenario.realise(np.random.default_rng([self._setting.seed, run])) for run in range(repeats)]
+        starts = [plans.Society(society.network, society.opinions) for society in societies]
+        described = scenario.describe()
+        design = {
+            "collection": "network",
+            "topics": [topic],
+            "protocol": protocol,
+            "aware": aware,
+            "sweeps": sweeps,
+        } | described
+        if isinstance(given := scenario.population, Network):
+            design["graph"] = files.fingerprint(given.offsets, given.neighbours, given.group)
+        stated: dict[str, Any] = {
+            key: described[key] for key in ("agents", "links", "minority", "homophily", "reverse") if key in described
+        }
+        if protocol == "dyad":
+            plan = plans.of_dyad_network(
+                topic, starts, sweeps, require_count("rounds", rounds, most=_MOST_ROUNDS), self._setting
+            )
+            return self._run(plan, design | {"rounds": rounds}, stated)
+        plan = plans.of_debate_network(topic, starts, sweeps, protocol == "mutual", aware, self._setting)
+        return self._run(plan, design, stated | {"statement": topic.name, "protocol": protocol, "aware": aware})
+
+    def _run(self, plan: plans.Plan, design: dict[str, Any], stated: dict[str, Any]) -> xr.Dataset:
+        """`repeats` is no part of the design, so a larger one extends a collection."""
+        if self._dry_run:
+            figures = {"meetings": plan.meetings, **collection.cost(plan)._asdict()}
+            return files.stamp(xr.Dataset(attrs=figures), "estimate")
+        setting = dict(vars(self._setting))
+        templates = {f"prompt {name}": text for name, text in setting.pop("prompts").items()}
+        return collection.run(plan, self._model, self._folder, design | setting | templates, stated, self._check)
+
+
+def _cell(cell: Sequence[float]) -> tuple[int, int]:
+    if len(cell) != 2 or cell[0] == cell[1]:
+        raise InputError(f"A cell is two different opinions, the discussant's and the opponent's, not {list(cell)}.")
+    discussant, opponent = (require_count("An opinion", opinion, least=0, most=TOP) for opinion in cell)
+    return discussant, opponent
+
+
+def _require_size(meetings: int) -> None:
+    if meetings > _MOST_MEETINGS:
+        raise InputError(f"That is {meetings:,} meetings, and one collection holds at most {_MOST_MEETINGS:,}.")

@@ -1,0 +1,66 @@
+import os
+import shutil
+import socket
+import subprocess
+import threading
+import time
+import urllib.request
+from contextlib import suppress
+
+import pytest
+from llm.faulty_server import Server
+
+
+def absent(reason):
+    (pytest.fail if os.environ.get("DOXASIM_REQUIRE_LLM") else pytest.skip)(reason)
+
+
+@pytest.fixture
+def server():
+    with Server() as running:
+        threading.Thread(target=running.serve_forever, args=[0.01], daemon=True).start()
+        yield running
+        running.closing.set()
+        running.shutdown()
+
+
+@pytest.fixture(scope="session")
+def smol():
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    try:
+        import huggingface_hub
+        import torch
+
+        huggingface_hub.snapshot_download(name, allow_patterns=["*.json", "*.txt", "model.safetensors"])
+    except (ImportError, OSError) as error:
+        absent(f"{name} cannot be loaded: {error}")
+    # Tests run in several processes, whose threads would otherwise wait on each other.
+    torch.set_num_threads(1)
+    return name
+
+
+@pytest.fixture(scope="session")
+def llama_server(smol, tmp_path_factory):
+    if not shutil.which("llama-server"):
+        absent("llama-server is not on the path")
+    from llm.gguf_export import export
+
+    export(smol, model := tmp_path_factory.mktemp("gguf") / "smol.gguf")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    options = f"--host 127.0.0.1 --port {port} --ctx-size 8192 --parallel 8 --threads 1 --jinja".split()
+    with subprocess.Popen(["llama-server", "-m", model, *options], stderr=subprocess.DEVNULL) as process:
+        try:
+            _wait_for(f"http://127.0.0.1:{port}/health", process)
+            yield f"http://127.0.0.1:{port}/v1"
+        finally:
+            process.kill()
+
+
+def _wait_for(url, process):
+    for _ in range(600):
+        assert process.poll() is None, "llama-server stopped"
+        with suppress(OSError), urllib.request.urlopen(url):
+            return
+        time.sleep(0.1)
+    pytest.fail("llama-server did not start")
