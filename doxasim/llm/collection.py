@@ -10,9 +10,9 @@ import xarray as xr
 
 from doxasim import progress
 from doxasim.errors import InputError
-from doxasim.llm import journal
-from doxasim.llm.backends import Model
+from doxasim.llm import backends, journal
 from doxasim.llm.calls import Conversation, Reply, together
+from doxasim.llm.options import LLM
 from doxasim.llm.plans import Plan
 from doxasim.llm.runner import Runner
 from doxasim.records import files
@@ -50,25 +50,23 @@ def _walk(conversation: Conversation[Any]) -> Cost:
         )
 
 
-def run(
-    plan: Plan, model: Model, folder: Path, design: Mapping[str, Any], stated: dict[str, Any], checked: bool
-) -> xr.Dataset:
+def run(plan: Plan, llm: LLM, folder: Path, design: Mapping[str, Any], stated: dict[str, Any]) -> xr.Dataset:
     """`design` cannot change within a folder. `stated` are the conditions of every unit."""
-    design = {**model.identity(), **design}
+    design = {**backends.identity(llm), **design}
     with journal.opened(folder, design) as record:
-        runner = Runner(model.connect, record, model.batch_size, model.read_replies)
-        notices = _check(plan, runner) if checked else []
+        runner = Runner(lambda: backends.connect(llm), record, llm.batch_size, llm.read_replies)
+        notices = _check(plan, runner) if llm.check else []
         results = []
         with progress.task(f"Collecting {plan.meetings:,} meetings", plan.meetings) as advance:
             # Progress counts calls at the dearest rate, and catches up whenever a cohort ends.
             per_call, per_job = plan.meetings / cost(plan).calls, plan.meetings / len(plan.jobs)
             # A cohort at a time, so that a backend's cache still holds a conversation when its next call comes.
-            for first in range(0, len(plan.jobs), model.batch_size):
-                cohort, before = plan.jobs[first : first + model.batch_size], runner.answered
+            for first in range(0, len(plan.jobs), llm.batch_size):
+                cohort, before = plan.jobs[first : first + llm.batch_size], runner.answered
                 results += runner.run(together(start() for start in cohort), lambda calls: advance(calls * per_call))
                 advance(len(cohort) * per_job - (runner.answered - before) * per_call)
 
-        data, transcripts = plan.assemble(results, {"model": model.name} | stated)
+        data, transcripts = plan.assemble(results, {"model": llm.model} | stated)
         failed = sum(transcript["failed"] for transcript in transcripts)
         if failed:
             notices.append(f"{failed:,} of {len(transcripts):,} meetings had an unreadable reply and are left out.")

@@ -22,7 +22,7 @@ _TICKS = range(-2, 3)
 def _panels(data: xr.Dataset) -> tuple[Figure, Iterator[tuple[Axes, tuple[str, str], xr.Dataset]]]:
     """One panel for each topic (across) and framing (down)."""
     topic, framing = dyads.labels(data, "topic"), data["framing"].values
-    topics, framings = list(dict.fromkeys(topic))[:MOST_TOPICS], [name for name in dyads.FRAMINGS if name in framing]
+    topics, framings = sorted(set(topic))[:MOST_TOPICS], [name for name in dyads.FRAMINGS if name in framing]
     size = min(8.4, 1.4 + 2.9 * len(topics)), 0.5 + 2.4 * len(framings)
     figure, grid = canvas(*size, len(framings), len(topics), sharex=True, sharey=True, squeeze=False)
 

@@ -12,9 +12,10 @@ import xarray as xr
 
 from doxasim.errors import InputError
 from doxasim.llm import prompts
+from doxasim.llm.options import LLM
 from doxasim.records.files import PathLike
 from doxasim.study import networks
-from doxasim.study.collect_job import LLM, Job
+from doxasim.study.collect_job import Job
 
 __all__ = ["LLM", "collect_debates", "collect_dyads", "collect_network"]
 

@@ -1,7 +1,6 @@
 """From a user's options to a plan of real LLM meetings, and its run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import permutations
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ import xarray as xr
 from doxasim.errors import InputError, require_choice, require_count, require_seed
 from doxasim.llm import collection, plans, prompts
 from doxasim.llm.agents import Setting
-from doxasim.llm.backends import Model
+from doxasim.llm.options import LLM
 from doxasim.netgen import Network
 from doxasim.records import files
 from doxasim.records.scale import LEVELS, PROTOCOLS, TOP
@@ -22,44 +21,13 @@ _MOST_MEETINGS = 1_000_000
 _MOST_ROUNDS = 100
 
 
-@dataclass(frozen=True)
-class LLM:
-    """A model, and how its agents are prompted and sampled. `docs/collecting.md` explains each field."""
-
-    model: str
-    backend: str = "transformers"
-    revision: str | None = None
-    dtype: str = "auto"
-    base_url: str | None = None
-    prompts: files.PathLike | None = None
-    temperature: float = 1.0
-    max_tokens: int = 120
-    min_mass: float = 0.5
-    batch_size: int = 32
-    system_role: bool = True
-    lead: bool = True
-    read_replies: bool = False
-    timeout: float = 120.0
-    retries: int = 4
-    check: bool = True
-
-
 class Job:
     """One `collect` command. Each method returns the data or, for a dry run, their cost."""
 
     def __init__(self, llm: LLM, folder: files.PathLike, seed: int, dry_run: bool) -> None:
-        if not 0 < llm.min_mass <= 1:
-            raise InputError(f"--min-mass must be above 0 and at most 1, not {llm.min_mass}.")
-        shared = {name: value for name, value in vars(llm).items() if name in Model.__dataclass_fields__}
-        self._model, self._folder, self._dry_run, self._check = (
-            Model(llm.model, **shared),
-            Path(folder),
-            dry_run,
-            llm.check,
-        )
+        self._llm, self._folder, self._dry_run = llm, Path(folder), dry_run
         templates = prompts.load(None if llm.prompts is None else Path(llm.prompts))
-        max_tokens = require_count("max_tokens", llm.max_tokens, most=10_000)
-        self._setting = Setting(templates, require_seed(seed), max_tokens, llm.min_mass, llm.system_role)
+        self._setting = Setting(templates, require_seed(seed), llm.max_tokens, llm.min_mass, llm.system_role)
 
     def dyads(self, topics: Sequence[prompts.Topic], repeats: int, rounds: int) -> xr.Dataset:
         if not topics:
@@ -138,7 +106,7 @@ class Job:
             return files.stamp(xr.Dataset(attrs=figures), "estimate")
         setting = dict(vars(self._setting))
         templates = {f"prompt {name}": text for name, text in setting.pop("prompts").items()}
-        return collection.run(plan, self._model, self._folder, design | setting | templates, stated, self._check)
+        return collection.run(plan, self._llm, self._folder, design | setting | templates, stated)
 
 
 def _cell(cell: Sequence[float]) -> tuple[int, int]:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from doxasim import api
-from doxasim.llm.backends import Model
+from doxasim.llm.backends import connect
 from doxasim.llm.calls import Call
 
 pytestmark = pytest.mark.xdist_group("real model")
@@ -31,7 +31,7 @@ def scores(backend, calls):
 
 @pytest.fixture(scope="module")
 def local(smol):
-    return Model(smol).connect()
+    return connect(api.LLM(smol))
 
 
 @pytest.fixture(params=["transformers", "openai"])
@@ -76,7 +76,7 @@ def test_backends_agree_on_the_same_probes(local, smol, llama_server):
     ours = scores(local, probes())
     assert (ours.sum(axis=1) > 0.5).all()
     np.testing.assert_allclose(
-        scores(Model(smol, "openai", base_url=llama_server).connect(), probes()), ours, atol=0.01
+        scores(connect(api.LLM(smol, "openai", base_url=llama_server)), probes()), ours, atol=0.01
     )
 
 

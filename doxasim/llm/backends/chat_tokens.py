@@ -10,24 +10,24 @@ from transformers.utils import cached_file
 
 from doxasim.errors import InputError
 from doxasim.llm.agents import without_system
-from doxasim.llm.backends import Model
 from doxasim.llm.calls import Call, spelling
+from doxasim.llm.options import LLM
 
 
-def revision(model: Model) -> str | None:
+def revision(llm: LLM) -> str | None:
     """The hub's commit of the model; None for a local folder."""
     try:
-        config = cached_file(model.name, "config.json", revision=model.revision)
+        config = cached_file(llm.model, "config.json", revision=llm.revision)
     except (OSError, ValueError) as error:
-        raise InputError(f"Cannot load the model {model.name}: {str(error).splitlines()[0]}") from error
-    return None if Path(model.name).is_dir() else Path(str(config)).parent.name
+        raise InputError(f"Cannot load the model {llm.model}: {str(error).splitlines()[0]}") from error
+    return None if Path(llm.model).is_dir() else Path(str(config)).parent.name
 
 
 class ChatTokens:
-    def __init__(self, model: Model) -> None:
-        self.tokenizer = transformers.AutoTokenizer.from_pretrained(model.name, revision=model.revision)
+    def __init__(self, llm: LLM) -> None:
+        self.tokenizer = transformers.AutoTokenizer.from_pretrained(llm.model, revision=llm.revision)
         if not self.tokenizer.chat_template:
-            raise InputError(f"{model.name} has no chat template. Use an instruction-tuned model.")
+            raise InputError(f"{llm.model} has no chat template. Use an instruction-tuned model.")
 
     def encode(self, call: Call) -> list[int]:
         messages = [message | {"content": self._as_text(message["content"])} for message in call.messages]

@@ -9,8 +9,8 @@ from typing import Any
 import openai
 
 from doxasim.errors import InputError
-from doxasim.llm.backends import Model
 from doxasim.llm.calls import Call, Reply, spelling
+from doxasim.llm.options import LLM
 
 # The most that OpenAI and vLLM allow.
 _TOP_LOGPROBS = 20
@@ -21,18 +21,23 @@ _HINTS = {
 _HINTS[422] = _HINTS[400]
 
 
+def revision(llm: LLM) -> str | None:
+    """A server does not say, so this is what the user states."""
+    return llm.revision
+
+
 class Backend:
-    def __init__(self, model: Model) -> None:
-        self._model = model
+    def __init__(self, llm: LLM) -> None:
+        self._llm = llm
         # Local servers need no key, but the client insists on one.
         self._key = os.environ.get("OPENAI_API_KEY") or "no-key-given"
         self._client = openai.OpenAI(
-            base_url=model.base_url, api_key=self._key, timeout=model.timeout, max_retries=model.retries
+            base_url=llm.base_url, api_key=self._key, timeout=llm.timeout, max_retries=llm.retries
         )
 
     def generate(self, calls: Sequence[Call]) -> Iterator[tuple[Call, Reply]]:
         def one(call: Call) -> Reply:
-            response = self._ask(call, max_completion_tokens=call.max_tokens, temperature=self._model.temperature)
+            response = self._ask(call, max_completion_tokens=call.max_tokens, temperature=self._llm.temperature)
             # llama-server repeats the lead in its reply.
             text = (response.choices[0].message.content or "").removeprefix(call.lead)
             return Reply(text, tokens=response.usage.completion_tokens if response.usage else 0)
@@ -57,12 +62,12 @@ class Backend:
 
     def _ask(self, call: Call, **options: Any) -> Any:
         messages: list[Any] = list(call.messages)
-        if call.lead and self._model.lead:
+        if call.lead and self._llm.lead:
             messages.append({"role": "assistant", "content": call.lead})
             options["extra_body"] = {"continue_final_message": True, "add_generation_prompt": False}
         try:
             response = self._client.chat.completions.create(
-                model=self._model.name, messages=messages, seed=call.seed, top_p=1, **options
+                model=self._llm.model, messages=messages, seed=call.seed, top_p=1, **options
             )
         except openai.APIError as error:
             cause = str(error).replace(self._key, "(the key)")[:300].rstrip(".")

@@ -9,10 +9,10 @@ import torch
 import transformers
 
 from doxasim.errors import InputError
-from doxasim.llm.backends import Model
 from doxasim.llm.backends.chat_tokens import ChatTokens, revision
 from doxasim.llm.backends.kv_store import Store
 from doxasim.llm.calls import Call, Reply
+from doxasim.llm.options import LLM
 
 __all__ = ["Backend", "revision"]
 
@@ -29,14 +29,14 @@ class _Batch(NamedTuple):
 class Backend:
     """It has its own decoding loop because `generate` has one seed for a batch and no cache for each row."""
 
-    def __init__(self, model: Model) -> None:
-        self._tokens, self._temperature = ChatTokens(model), model.temperature
+    def __init__(self, llm: LLM) -> None:
+        self._tokens, self._temperature = ChatTokens(llm), llm.temperature
         on_gpu = torch.cuda.is_available()
         transformers.logging.disable_progress_bar()
         self._model = transformers.AutoModelForCausalLM.from_pretrained(
-            model.name,
-            revision=model.revision,
-            dtype="float32" if model.dtype == "auto" and not on_gpu else model.dtype,
+            llm.model,
+            revision=llm.revision,
+            dtype="float32" if llm.dtype == "auto" and not on_gpu else llm.dtype,
             device_map="auto" if on_gpu else None,
         )
         config = self._model.config.get_text_config()
