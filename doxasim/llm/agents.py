@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from doxasim.llm import adapters
 from doxasim.llm.calls import Call, Conversation, Message, read_answer
 
 _TOKENS_OF_A_WRITTEN_ANSWER = 12
@@ -23,6 +24,10 @@ class Setting:
     max_tokens: int
     min_mass: float
     system_role: bool = True
+    tuned: bool = False
+
+    def adapter_at(self, position: float) -> str:
+        return adapters.name_at(position) if self.tuned else ""
 
     def seed_of(self, name: str) -> int:
         """Each call and each draw has its own seed, so results do not depend on batching or resuming."""
@@ -51,6 +56,7 @@ class Agent:
     statement: str
     setting: Setting
     system: str = ""
+    adapter: str = ""
     _history: list[Message] = field(default_factory=list)
     _unanswered: list[str] = field(default_factory=list)
     _calls: int = 0
@@ -89,7 +95,7 @@ class Agent:
         if self.system:
             messages.insert(0, {"role": "system", "content": self.system})
         messages = messages if self.setting.system_role else without_system(messages)
-        return Call(name, self.name, tuple(messages), self.setting.seed_of(name), **asking)
+        return Call(name, self.name, tuple(messages), self.setting.seed_of(name), adapter=self.adapter, **asking)
 
 
 def without_system(messages: Sequence[Message]) -> list[Message]:

@@ -22,6 +22,8 @@ class Call:
     answers: tuple[str, ...] = ()
     lead: str = ""
     """The start of the model's reply, written for it."""
+    adapter: str = ""
+    """The LoRA adapter that answers; none means the base model."""
 
 
 class Reply(NamedTuple):

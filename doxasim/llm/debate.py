@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from doxasim.llm.agents import Agent, Setting
 from doxasim.llm.calls import Conversation
-from doxasim.records.scale import LEVELS, OPINION_NAMES, Outcome, settle
+from doxasim.records.scale import LEVELS, OPINION_NAMES, TOP, Outcome, settle
 
 DECISIONS = ("accept", "reject", "ignore")
 _STUBBORN_ROUNDS = 3
@@ -42,7 +42,7 @@ class Debate:
 
 
 def create(name: str, statement: str, opinion: int, setting: Setting) -> Agent:
-    agent = Agent(name, statement, setting)
+    agent = Agent(name, statement, setting, adapter=setting.adapter_at(opinion / TOP))
     stance = OPINION_NAMES[opinion].replace("neutral", "are neutral")
     agent.system = agent.prompt("persona", top=LEVELS, number=opinion + 1, stance=stance)
     return agent

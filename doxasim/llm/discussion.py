@@ -30,10 +30,12 @@ def stance(level: int) -> dict[str, object]:
 
 def create(name: str, statement: str, level: int, setting: Setting) -> Conversation[tuple[Agent, str]]:
     """One context writes a monologue for the stance, and the agent is a fresh one that has those thoughts."""
-    writer = Agent(f"{name}/monologue", statement, setting)
+    adapter = setting.adapter_at((level + END) / (2 * END))
+    writer = Agent(f"{name}/monologue", statement, setting, adapter=adapter)
     writer.system = writer.prompt("persona", top=len(_DIGITS), **stance(level))
     thoughts = yield from writer.say(writer.prompt("monologue", **stance(level)))
-    return Agent(name, statement, setting, writer.prompt("thinker", thoughts=thoughts, **stance(level))), thoughts
+    system = writer.prompt("thinker", thoughts=thoughts, **stance(level))
+    return Agent(name, statement, setting, system, adapter), thoughts
 
 
 def probe(agent: Agent) -> Conversation[Probe]:

@@ -6,7 +6,7 @@ from doxasim.errors import InputError, require_choice, require_count
 from doxasim.records.files import PathLike
 
 # Each backend, with the extra that installs it.
-BACKENDS = {"transformers": "llm", "openai": "api"}
+BACKENDS = {"transformers": "llm", "vllm": "vllm", "openai": "api"}
 _DTYPES = ("auto", "float32", "bfloat16", "float16")
 
 
@@ -19,6 +19,11 @@ class LLM:
     revision: str | None = None
     dtype: str = "auto"
     base_url: str | None = None
+    adapters: PathLike | None = None
+    gpus: int = 1
+    quantization: str | None = None
+    context: int | None = None
+    eager: bool = False
     prompts: PathLike | None = None
     temperature: float = 1.0
     max_tokens: int = 120
@@ -37,6 +42,9 @@ class LLM:
         require_count("max_tokens", self.max_tokens, most=10_000)
         require_count("batch_size", self.batch_size, most=4096)
         require_count("retries", self.retries, least=0, most=100)
+        require_count("gpus", self.gpus, most=1024)
+        if self.backend != "vllm" and (self.gpus > 1 or self.quantization or self.context or self.eager):
+            raise InputError("--gpus, --quantization, --context and --eager are options of --backend vllm.")
         if not (0 <= self.temperature <= 10 and self.timeout > 0):
             raise InputError("The temperature must be from 0 to 10, and the timeout above 0.")
         if not 0 < self.min_mass <= 1:

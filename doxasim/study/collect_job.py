@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from doxasim.errors import InputError, require_choice, require_count, require_seed
-from doxasim.llm import collection, plans, prompts
+from doxasim.llm import adapters, collection, plans, prompts
 from doxasim.llm.agents import Setting
 from doxasim.llm.options import LLM
 from doxasim.netgen import Network
@@ -27,7 +27,8 @@ class Job:
     def __init__(self, llm: LLM, folder: files.PathLike, seed: int, dry_run: bool) -> None:
         self._llm, self._folder, self._dry_run = llm, Path(folder), dry_run
         templates = prompts.load(None if llm.prompts is None else Path(llm.prompts))
-        self._setting = Setting(templates, require_seed(seed), llm.max_tokens, llm.min_mass, llm.system_role)
+        tuned = bool(adapters.find(llm))
+        self._setting = Setting(templates, require_seed(seed), llm.max_tokens, llm.min_mass, llm.system_role, tuned)
 
     def dyads(self, topics: Sequence[prompts.Topic], repeats: int, rounds: int) -> xr.Dataset:
         if not topics:

@@ -4,14 +4,17 @@ import importlib
 from typing import Any
 
 from doxasim.errors import InputError
+from doxasim.llm import adapters
 from doxasim.llm.calls import Backend
 from doxasim.llm.options import BACKENDS, LLM
 
 
 def identity(llm: LLM) -> dict[str, Any]:
     """What decides the replies to given calls. A server's address does not, and may hold a secret."""
-    kept = "model", "backend", "dtype", "temperature", "read_replies", "lead"
-    return {key: getattr(llm, key) for key in kept} | {"revision": _module(llm).revision(llm)}
+    kept = "model", "backend", "dtype", "quantization", "temperature", "read_replies", "lead"
+    weights = {"revision": _module(llm).revision(llm)}
+    weights |= {f"adapter {name}": adapter.fingerprint for name, adapter in adapters.find(llm).items()}
+    return {key: getattr(llm, key) for key in kept} | weights
 
 
 def connect(llm: LLM) -> Backend:

@@ -1,6 +1,7 @@
 """A local model's tokenizer: chats as token ids, and the tokens that spell each answer."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -37,6 +38,12 @@ class ChatTokens:
             chat = self._render(without_system(messages))
         # The lead goes on after the template, which would trim the space that it ends with.
         return self.tokenizer.encode(chat + call.lead, add_special_tokens=False)
+
+    def encode_within(self, calls: Sequence[Call], context: float) -> list[list[int]]:
+        prompts = [self.encode(call) for call in calls]
+        if (needed := max(len(p) + call.max_tokens for p, call in zip(prompts, calls, strict=True))) > context:
+            raise InputError(f"A conversation needs {needed:,} tokens, and the model's context is {context:,}.")
+        return prompts
 
     def decode(self, ids: list[int]) -> str:
         return str(self.tokenizer.decode(ids, skip_special_tokens=True))

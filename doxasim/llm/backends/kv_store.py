@@ -2,13 +2,19 @@
 
 from collections import OrderedDict
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import torch
 from transformers import DynamicCache
 
+from doxasim.llm.calls import Call
+
+_RECENT = 128
+
 
 class _Entry(NamedTuple):
+    adapter: str
     ids: list[int]
     layers: list[tuple[torch.Tensor, torch.Tensor]]
     """Keys and values, (head, token, feature)."""
@@ -29,9 +35,9 @@ class Store:
         self._budget, self._bytes = budget, 0
         self._entries: OrderedDict[str, _Entry] = OrderedDict()
 
-    def recall(self, threads: Sequence[str], prompts: Sequence[list[int]]) -> tuple[list[int], DynamicCache | None]:
+    def recall(self, calls: Sequence[Call], prompts: Sequence[list[int]]) -> tuple[list[int], DynamicCache | None]:
         """How many of each prompt's tokens are known, and their cache, padded on the right."""
-        entries = [self._entries.get(thread) for thread in threads]
+        entries = [self._nearest(call, prompt) for call, prompt in zip(calls, prompts, strict=True)]
         # The last token is always computed, since its logits are what is wanted.
         known = [entry.shared_with(prompt[:-1]) if entry else 0 for entry, prompt in zip(entries, prompts, strict=True)]
         if not any(known):
@@ -45,16 +51,21 @@ class Store:
             cache.update(keys, values, index)
         return known, cache
 
-    def keep(self, thread: str, ids: list[int], cache: Any, row: int, mask: torch.Tensor) -> None:
+    def _nearest(self, call: Call, prompt: list[int]) -> _Entry | None:
+        """A new conversation borrows from a recent one, since many open with the same persona."""
+        if call.thread in self._entries:
+            return self._entries[call.thread]
+        recent = (entry for entry in islice(reversed(self._entries.values()), _RECENT) if entry.adapter == call.adapter)
+        return max(recent, key=lambda entry: entry.shared_with(prompt), default=None)
+
+    def keep(self, call: Call, ids: list[int], cache: Any, row: int, mask: torch.Tensor) -> None:
         if not self._budget:
             return
         real = mask[row].nonzero()[:, 0].cpu()
-        entry = _Entry(
-            ids[: len(real)], [(layer.keys[row][:, real], layer.values[row][:, real]) for layer in cache.layers]
-        )
-        if thread in self._entries:
-            self._bytes -= self._entries.pop(thread).bytes
-        self._entries[thread] = entry
+        layers = [(layer.keys[row][:, real], layer.values[row][:, real]) for layer in cache.layers]
+        if call.thread in self._entries:
+            self._bytes -= self._entries.pop(call.thread).bytes
+        entry = self._entries[call.thread] = _Entry(call.adapter, ids[: len(real)], layers)
         self._bytes += entry.bytes
         while self._bytes > self._budget:
             self._bytes -= self._entries.popitem(last=False)[1].bytes

@@ -67,7 +67,7 @@ class Backend:
             options["extra_body"] = {"continue_final_message": True, "add_generation_prompt": False}
         try:
             response = self._client.chat.completions.create(
-                model=self._llm.model, messages=messages, seed=call.seed, top_p=1, **options
+                model=call.adapter or self._llm.model, messages=messages, seed=call.seed, top_p=1, **options
             )
         except openai.APIError as error:
             cause = str(error).replace(self._key, "(the key)")[:300].rstrip(".")

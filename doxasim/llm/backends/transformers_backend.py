@@ -1,6 +1,7 @@
 """A local model through transformers, batched, on whatever GPUs there are."""
 
 from collections.abc import Iterator, Sequence
+from inspect import signature
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import psutil
 import torch
 import transformers
 
-from doxasim.errors import InputError
+from doxasim.llm import adapters
 from doxasim.llm.backends.chat_tokens import ChatTokens, revision
 from doxasim.llm.backends.kv_store import Store
 from doxasim.llm.calls import Call, Reply
@@ -26,6 +27,16 @@ class _Batch(NamedTuple):
     mask: torch.Tensor
 
 
+def _with_adapters(model: Any, found: dict[str, adapters.Adapter]) -> Any:
+    import peft
+
+    (first, adapter), *others = found.items()
+    model = peft.PeftModel.from_pretrained(model, adapter.path, adapter_name=first)
+    for name, adapter in others:
+        model.load_adapter(adapter.path, adapter_name=name)
+    return model.eval()
+
+
 class Backend:
     """It has its own decoding loop because `generate` has one seed for a batch and no cache for each row."""
 
@@ -39,6 +50,11 @@ class Backend:
             dtype="float32" if llm.dtype == "auto" and not on_gpu else llm.dtype,
             device_map="auto" if on_gpu else None,
         )
+        # transformers renamed this argument in the course of version 5.
+        self._cache_name = "cache" if "cache" in signature(self._model.forward).parameters else "past_key_values"
+        self._tuned = llm.adapters is not None
+        if self._tuned:
+            self._model = _with_adapters(self._model, adapters.find(llm))
         config = self._model.config.get_text_config()
         self._context = getattr(config, "max_position_embeddings", np.inf)
         self._ends = {
@@ -55,7 +71,7 @@ class Backend:
     def score(self, calls: Sequence[Call]) -> Iterator[tuple[Call, Reply]]:
         prompts, batch = self._read(calls)
         for row, (call, probabilities) in enumerate(zip(calls, batch.logits.softmax(-1), strict=True)):
-            self._store.keep(call.thread, prompts[row], batch.cache, row, batch.mask)
+            self._store.keep(call, prompts[row], batch.cache, row, batch.mask)
             sums = [float(probabilities[self._tokens.spellings(answer)].sum()) for answer in call.answers]
             yield call, Reply(probabilities=sums, tokens=1)
 
@@ -71,7 +87,7 @@ class Backend:
             for row, ((call, _, prompt, written), token) in enumerate(zip(rows, tokens, strict=True)):
                 written.append(token)
                 if token in self._ends or len(written) == call.max_tokens:
-                    self._store.keep(call.thread, prompt + written, batch.cache, row, batch.mask)
+                    self._store.keep(call, prompt + written, batch.cache, row, batch.mask)
                     yield call, Reply(self._tokens.decode(written), tokens=len(written))
                 else:
                     going.append(row)
@@ -80,17 +96,19 @@ class Backend:
             if len(going) < len(rows):
                 batch.cache.reorder_cache(torch.tensor(going))
             rows = [rows[row] for row in going]
-            batch = self._forward([[tokens[row]] for row in going], batch.cache, batch.mask[going])
+            batch = self._forward(
+                [row[0] for row in rows], [[tokens[row]] for row in going], batch.cache, batch.mask[going]
+            )
 
     def _read(self, calls: Sequence[Call]) -> tuple[list[list[int]], _Batch]:
-        prompts = [self._tokens.encode(call) for call in calls]
-        if (needed := max(len(p) + call.max_tokens for p, call in zip(prompts, calls, strict=True))) > self._context:
-            raise InputError(f"A conversation needs {needed:,} tokens, and the model's context is {self._context:,}.")
-        known, cache = self._store.recall([call.thread for call in calls], prompts)
+        prompts = self._tokens.encode_within(calls, self._context)
+        known, cache = self._store.recall(calls, prompts)
         mask = torch.arange(max(known)) < torch.tensor(known)[:, None]
-        return prompts, self._forward([prompt[n:] for prompt, n in zip(prompts, known, strict=True)], cache, mask)
+        return prompts, self._forward(
+            calls, [prompt[n:] for prompt, n in zip(prompts, known, strict=True)], cache, mask
+        )
 
-    def _forward(self, new: list[list[int]], cache: Any, mask: torch.Tensor) -> _Batch:
+    def _forward(self, calls: Sequence[Call], new: list[list[int]], cache: Any, mask: torch.Tensor) -> _Batch:
         """`mask` marks the cache's real tokens. The new ones are padded on the left."""
         width = max(map(len, new))
         ids = torch.tensor([[0] * (width - len(row)) + row for row in new])
@@ -98,8 +116,9 @@ class Backend:
         positions = (mask.cumsum(dim=1) - 1).clamp(min=0)[:, -width:]
         inputs = {"input_ids": ids, "attention_mask": mask.long(), "position_ids": positions}
         inputs = {name: tensor.to(self._model.device) for name, tensor in inputs.items()}
-        output = self._model(**inputs, past_key_values=cache, use_cache=True, logits_to_keep=1)
-        return _Batch(output.logits[:, -1].float(), output.past_key_values, mask)
+        mixed = {"adapter_names": [call.adapter or "__base__" for call in calls]} if self._tuned else {}
+        output = self._model(**inputs, **mixed, **{self._cache_name: cache}, use_cache=True, logits_to_keep=1)
+        return _Batch(output.logits[:, -1].float(), getattr(output, self._cache_name), mask)
 
     def _sample(self, logits: torch.Tensor, uniforms: list[float]) -> list[int]:
         if not self._temperature:

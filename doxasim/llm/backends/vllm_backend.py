@@ -1,0 +1,68 @@
+"""A local model through vLLM's offline engine, which caches shared prefixes by itself."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import vllm
+from vllm.lora.request import LoRARequest
+
+from doxasim.errors import InputError
+from doxasim.llm import adapters
+from doxasim.llm.backends.chat_tokens import ChatTokens, revision
+from doxasim.llm.calls import Call, Reply
+from doxasim.llm.options import LLM
+
+__all__ = ["Backend", "revision"]
+
+# The ranks that vLLM can reserve room for.
+_LORA_RANKS = (8, 16, 32, 64, 128, 256, 512)
+
+
+class Backend:
+    def __init__(self, llm: LLM) -> None:
+        self._tokens, self._temperature = ChatTokens(llm), llm.temperature
+        found = adapters.find(llm)
+        self._adapters = {
+            name: LoRARequest(name, number, str(one.path)) for number, (name, one) in enumerate(found.items(), start=1)
+        }
+        rank = max((one.rank for one in found.values()), default=0)
+        lora = {"enable_lora": True, "max_loras": len(found), "max_lora_rank": min(r for r in _LORA_RANKS if r >= rank)}
+        try:
+            self._engine = vllm.LLM(
+                llm.model,
+                revision=llm.revision,
+                dtype=llm.dtype,
+                tensor_parallel_size=llm.gpus,
+                quantization=llm.quantization,
+                max_model_len=llm.context,
+                enforce_eager=llm.eager,
+                enable_prefix_caching=True,
+                # Otherwise the model's own top_p and top_k would apply.
+                generation_config="vllm",
+                **(lora if found else {}),
+            )
+        except (RuntimeError, ValueError) as error:
+            raise InputError(f"vLLM could not start: {error}") from error
+
+    def generate(self, calls: Sequence[Call]) -> Iterator[tuple[Call, Reply]]:
+        settings = [{"max_tokens": call.max_tokens, "temperature": self._temperature} for call in calls]
+        for call, output in zip(calls, self._run(calls, settings), strict=True):
+            yield call, Reply(self._tokens.decode(list(output.token_ids)), tokens=len(output.token_ids))
+
+    def score(self, calls: Sequence[Call]) -> Iterator[tuple[Call, Reply]]:
+        spelled = [[self._tokens.spellings(answer) for answer in call.answers] for call in calls]
+        settings = [{"max_tokens": 1, "logprob_token_ids": [id_ for ids in one for id_ in ids]} for one in spelled]
+        for call, answers, output in zip(calls, spelled, self._run(calls, settings), strict=True):
+            sums = [sum(math.exp(output.logprobs[0][id_].logprob) for id_ in ids) for ids in answers]
+            yield call, Reply(probabilities=sums, tokens=1)
+
+    def _run(self, calls: Sequence[Call], settings: Sequence[dict[str, Any]]) -> list[Any]:
+        prompts = self._tokens.encode_within(calls, self._engine.model_config.max_model_len)
+        outputs = self._engine.generate(
+            [{"prompt_token_ids": prompt} for prompt in prompts],
+            [vllm.SamplingParams(seed=call.seed, **own) for call, own in zip(calls, settings, strict=True)],
+            lora_request=[self._adapters.get(call.adapter) for call in calls] if self._adapters else None,
+            use_tqdm=False,
+        )
+        return [output.outputs[0] for output in outputs]
