@@ -6,12 +6,10 @@ from dataclasses import replace
 import jax
 import numpy as np
 import xarray as xr
-from arviz_stats.base import array_stats
 from numpy.typing import NDArray
-from scipy import special
 
 from doxasim import progress
-from doxasim.calibrate import fits, influence_fit, influence_model
+from doxasim.calibrate import fits, influence_fit, influence_model, psis
 from doxasim.calibrate.influence_model import VARIANTS, Rows
 from doxasim.calibrate.recipe import Recipe, require_kind
 from doxasim.errors import require_choice
@@ -50,14 +48,8 @@ def compare(data: xr.Dataset, recipe: Recipe, variants: Sequence[str]) -> xr.Dat
     return files.stamp(table, "comparison", seed=recipe.seed, settings=settings, inputs=inputs, notices=notices)
 
 
-def psis_loo(log_likelihood: NDArray) -> NDArray:
-    """Each unit's left-out log density and its Pareto k, (2, unit), from (unit, draw)."""
-    log_weights, k = array_stats.psislw(log_likelihood, axis=-1)
-    return np.stack([special.logsumexp(special.log_softmax(log_weights, axis=-1) + log_likelihood, axis=-1), k])
-
-
 def _leave_one_out(values: Mapping[str, NDArray], rows: Rows) -> list[NDArray]:
-    """`psis_loo` for each of `UNITS`, in pieces, so that memory does not grow with the rows."""
+    """`psis.leave_one_out` for each of `UNITS`, in pieces, so that memory does not grow with the rows."""
     draws = {name: value.reshape(-1, *value.shape[2:]) for name, value in values.items()}
     pointwise = jax.jit(jax.vmap(influence_model.pointwise, (0, None), out_axes=1))
     firsts = np.flatnonzero(np.diff(rows.discussion, prepend=-1))
@@ -66,7 +58,7 @@ def _leave_one_out(values: Mapping[str, NDArray], rows: Rows) -> list[NDArray]:
         piece = jax.tree.map(lambda column, indices=indices: column[..., indices], rows)
         by_row = np.asarray(pointwise(draws, piece), dtype=float)
         by_discussion = np.add.reduceat(by_row, np.flatnonzero(np.diff(piece.discussion, prepend=-1)))
-        pieces.append((psis_loo(by_row), psis_loo(by_discussion)))
+        pieces.append((psis.leave_one_out(by_row), psis.leave_one_out(by_discussion)))
     return [np.concatenate(part, axis=1) for part in zip(*pieces, strict=True)]
 
 

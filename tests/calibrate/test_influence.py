@@ -3,11 +3,12 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import synthetic
+from arviz_stats.base import array_stats
 from jax.flatten_util import ravel_pytree
-from scipy import stats
+from scipy import special, stats
 
 from doxasim import InputError, api
-from doxasim.calibrate import comparison, fits, influence_model, priors
+from doxasim.calibrate import fits, influence_model, priors, psis
 from doxasim.calibrate.influence_chart import Chart
 from doxasim.records import files
 from doxasim.surrogate import influence
@@ -75,7 +76,14 @@ def test_psis_loo_matches_exact_leave_one_out_for_a_normal_mean():
     data = rng.normal(size=20)
     log_likelihood = stats.norm.logpdf(data[:, None], rng.normal(data.mean(), 20**-0.5, 4000))
     exact = stats.norm.logpdf(data, (data.sum() - data) / 19, np.sqrt(1 + 1 / 19))
-    np.testing.assert_allclose(comparison.psis_loo(log_likelihood)[0], exact, atol=0.03)
+    np.testing.assert_allclose(psis.leave_one_out(log_likelihood)[0], exact, atol=0.03)
+
+
+def test_psis_matches_arviz_on_light_and_heavy_tails():
+    log_likelihood = np.random.default_rng(0).normal(size=(4, 1000)) ** 2 * -np.array([[0.001], [0.1], [0.4], [1]])
+    log_weights, k = array_stats.psislw(log_likelihood, axis=-1)
+    expected = special.logsumexp(special.log_softmax(log_weights, axis=1) + log_likelihood, axis=1)
+    np.testing.assert_allclose(psis.leave_one_out(log_likelihood), [expected, k], atol=0.02)
 
 
 def test_compare_misses_a_real_term_and_not_an_idle_one(dyad_data, tmp_path):
