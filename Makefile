@@ -29,5 +29,5 @@ $(BIN)/python:
 	@touch $@
 
 .venv/dev .venv/bench: .venv/%: pyproject.toml constraints.txt | $(BIN)/python
-	$(PIP) --editable ".[$*,api,llm]"
+	$(PIP) --editable ".[$*,api,cluster,llm]"
 	@touch $@

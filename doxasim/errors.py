@@ -8,6 +8,18 @@ class InputError(ValueError):
     """The input cannot be used. The message is one line that names the cause."""
 
 
+class BackendError(InputError):
+    """A model or its server failed while it was being asked. Finished calls are kept."""
+
+
+class OutOfTimeError(InputError):
+    """The next batch of calls might end past the deadline."""
+
+
+def missing_extra(what: str, error: ModuleNotFoundError, extra: str) -> InputError:
+    return InputError(f'{what} needs {error.name}. Install it with: pip install "doxasim[{extra}]"')
+
+
 def require_choice(what: str, value: str, choices: Iterable[str]) -> None:
     """Refuse a value that is not among the choices, naming the nearest one."""
     choices = list(choices)
@@ -23,6 +35,11 @@ def require_count(what: str, value: float, least: int = 1, most: int = 2**31 - 1
     if isinstance(value, str) or not (least <= value <= most and value == int(value)):
         raise InputError(f"{what} must be a whole number from {least:,} to {most:,}, not {value}.")
     return int(value)
+
+
+def require_share(what: str, value: float) -> None:
+    if not 0 <= value <= 1:
+        raise InputError(f"{what} must be a number from 0 to 1, not {value}.")
 
 
 def require_seed(seed: int) -> int:

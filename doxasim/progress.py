@@ -36,6 +36,16 @@ def shown() -> Iterator[None]:
         _display.reset(token)
 
 
+@contextmanager
+def hidden() -> Iterator[None]:
+    """For one of many small jobs, whose caller shows the progress of them all."""
+    token = _display.set(None)
+    try:
+        yield
+    finally:
+        _display.reset(token)
+
+
 def note(text: str) -> None:
     """Show a figure, such as a rate, beside the newest task."""
     if (display := _display.get()) and display.task_ids:
@@ -60,7 +70,7 @@ def task(description: str, total: float) -> Iterator[Advance]:
             last_line = time.monotonic()
             state = next(state for state in display.tasks if state.id == bar)
             left = f"{state.time_remaining:,.0f} s left" if state.time_remaining else ""
-            figures = filter(None, [f"{done / total:.0%}", left, state.fields["note"]])
+            figures = filter(None, [f"{done / max(total, 1):.0%}", left, state.fields["note"]])
             display.console.out(f"{description}: {', '.join(figures)}", highlight=False)
 
     if display.disable:

@@ -41,4 +41,4 @@ def dyad_data(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def influence_fit(dyad_data):
-    return api.calibrate(dyad_data, "influence")
+    return api.calibrate(dyad_data, "influence", holdout=0.2)

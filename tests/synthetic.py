@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from doxasim.records.scale import NEIGHBOURHOODS
 from doxasim.surrogate import reference, transition
 
 DISCUSSANT, OPPONENT = np.indices((7, 7))
@@ -14,6 +15,12 @@ def law(accept_up=0.45, accept_down=0.25, reject=0.25, opponent_accept=0.5, oppo
     return transition.Params(*(np.broadcast_to(rate, (7, 7)) for rate in rates))
 
 
+def aware_law():
+    """Discussants accept most in an aligned neighbourhood, and least in a misaligned one."""
+    plain = law()
+    return plain._replace(accept=plain.accept + np.array([0.25, -0.15, 0])[:, None, None])
+
+
 def table(params):
     return np.asarray(transition.table(params), dtype=float)
 
@@ -21,7 +28,9 @@ def table(params):
 def debates(params, scenario, sweeps, seed, mutual=True):
     rng = np.random.default_rng(seed)
     played = reference.debates(table(params), scenario.realise(rng), sweeps, rng, mutual=mutual, synchronous=not mutual)
-    return pd.DataFrame(played)
+    rows = pd.DataFrame(played)
+    around = np.take(NEIGHBOURHOODS, rows.pop("neighbourhood"))
+    return rows.assign(neighbourhood=around) if np.ndim(params.accept) > 2 else rows
 
 
 def runs(params, scenario, sweeps, seeds):

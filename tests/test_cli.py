@@ -47,7 +47,7 @@ def test_the_demo_reports_a_forecast_with_its_validation(tmp_path):
     ("line", "cause"),
     [
         ("network --agents 100 --homophily nan -o out.nc", "homophily"),
-        ("network --agents 100 -o out.xyz", ".nc or .csv"),
+        ("network --agents 100 -o out.xyz", ".nc, .csv or .graphml"),
         ("simulate llama3.1 --agents 2 --links 3 --homophily 0.5 -o out.nc", "more agents than links"),
         ("simulate llama3.1 --agents 1e12 -o out.nc", "GB"),
         ("simulate llama3.1 --agents 100 --order synchronous -o out.nc", "cannot move opponents"),

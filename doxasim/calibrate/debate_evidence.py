@@ -12,15 +12,15 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from doxasim.errors import InputError
-from doxasim.records.debates import CELL, DebateRun, Seen, seen
-from doxasim.records.scale import DISCUSSANT_AFTER, LEVELS, OPPONENT_AFTER, TOP
+from doxasim.records.debates import CELL, DebateRun, Seen
+from doxasim.records.scale import DISCUSSANT_AFTER, LEVELS, OPPONENT_AFTER, TOP, seen_step
 
 # The pairs of unequal opinions, which are the only ones that can move anybody.
 DISCUSSANT, OPPONENT = np.nonzero(~np.eye(LEVELS, dtype=bool))
 PAIRS = len(DISCUSSANT)
 PAIR = np.full((LEVELS, LEVELS), -1)
 PAIR[DISCUSSANT, OPPONENT] = np.arange(PAIRS)
-LISTING = [*CELL, "discussant_step", "opponent_step"]
+LISTING = ["neighbourhood", *CELL, "discussant_step", "opponent_step"]
 
 # Stretches this long make the sum of their steps nearly normal, and are few enough to be cheap.
 _DEBATES_PER_STRETCH = 150
@@ -29,6 +29,8 @@ _DEBATES_PER_STRETCH = 150
 class Listings(NamedTuple):
     """The distinct things that sources say about a debate, such as "4 met 1 and did not move toward"."""
 
+    neighbourhood: NDArray
+    """0 throughout, unless the law is conditioned on listed neighbourhoods."""
     discussant: NDArray
     opponent: NDArray
     possible: NDArray
@@ -39,9 +41,10 @@ class Listings(NamedTuple):
 
 
 class Accepts(NamedTuple):
-    """For each pair in each run in which it occurs: how often the discussant is listed as accepting."""
+    """For each cell in each run in which it occurs: how often the discussant is listed as accepting."""
 
     pair: NDArray
+    neighbourhood: NDArray
     accepted: NDArray
     debates: NDArray
 
@@ -62,6 +65,7 @@ class Evidence(NamedTuple):
     mutual: bool
     runs: int
     toward_only: bool
+    aware: bool
 
     @property
     def has_labels(self) -> bool:
@@ -90,11 +94,17 @@ def opponents_move(runs: Sequence[DebateRun]) -> bool:
     return moved or any(run.opponent_steps == "unlisted" and run.states != "none" for run in runs)
 
 
+def lists_neighbourhoods(runs: Sequence[DebateRun]) -> bool:
+    """A neighbourhood that the discussant never saw is no part of its law."""
+    return all(run.has_neighbourhoods and run.conditions.get("aware", True) for run in runs)
+
+
 def gather(runs: Sequence[DebateRun], mutual: bool) -> Evidence:
     unequal = [run.tally[run.tally["discussant"] != run.tally["opponent"]] for run in runs]
     rows = pd.concat([tally.assign(run=index) for index, tally in enumerate(unequal)], ignore_index=True)
     if rows.empty:
         raise InputError("Every debate is between equal opinions, which move nobody, so there is nothing to fit.")
+    rows["neighbourhood"] *= (aware := lists_neighbourhoods(runs))
     rows["listing"] = rows.groupby(LISTING).ngroup()
     listings = _listings(rows.groupby("listing")[LISTING].first(), np.bincount(rows["listing"], rows["count"]))
     rows["pair"] = PAIR[rows["discussant"], rows["opponent"]]
@@ -105,26 +115,26 @@ def gather(runs: Sequence[DebateRun], mutual: bool) -> Evidence:
         for span in _stretches(run, rows[rows["run"] == index], len(listings.label))
     ]
     stretches = Stretches(*map(np.stack, zip(*spans, strict=True))) if spans else None
-    return Evidence(
-        listings, _accepts(rows), stretches, mutual, len(runs), all(run.states == "average" for run in runs)
-    )
+    toward_only = all(run.states == "average" for run in runs)
+    return Evidence(listings, _accepts(rows), stretches, mutual, len(runs), toward_only, aware)
 
 
 def _accepts(rows: pd.DataFrame) -> Accepts:
     accepted = rows["count"] * rows["discussant_step"].isin([Seen.TOWARD, Seen.LABEL_ACCEPT])
-    sums = rows.assign(accepted=accepted).groupby(["pair", "run"])[["accepted", "count"]].sum().reset_index()
-    return Accepts(sums["pair"].to_numpy(), sums["accepted"].to_numpy(float), sums["count"].to_numpy(float))
+    keys = ["pair", "run", "neighbourhood"]
+    sums = rows.assign(accepted=accepted).groupby(keys)[["accepted", "count"]].sum().reset_index()
+    return Accepts(*(sums[name].to_numpy() for name in ("pair", "neighbourhood", "accepted", "count")))
 
 
 def _listings(table: pd.DataFrame, debates: NDArray) -> Listings:
-    discussant, opponent, first, second = (table[name].to_numpy()[:, None] for name in LISTING)
+    around, discussant, opponent, first, second = (table[name].to_numpy()[:, None] for name in LISTING)
     cell = discussant[:, 0], opponent[:, 0]
-    own = seen(discussant, opponent, DISCUSSANT_AFTER[cell] - discussant)
-    other = seen(opponent, discussant, OPPONENT_AFTER[cell] - opponent)
+    own = seen_step(discussant, opponent, DISCUSSANT_AFTER[cell] - discussant)
+    other = seen_step(opponent, discussant, OPPONENT_AFTER[cell] - opponent)
     is_label = first >= Seen.LABEL_ACCEPT
     possible = (own == first) | ((first == Seen.NOT_TOWARD) & (own != Seen.TOWARD)) | is_label
     possible &= (other == second) | (second == Seen.UNLISTED)
-    return Listings(*cell, possible, debates, np.where(is_label, first - Seen.LABEL_ACCEPT, -1)[:, 0])
+    return Listings(around[:, 0], *cell, possible, debates, np.where(is_label, first - Seen.LABEL_ACCEPT, -1)[:, 0])
 
 
 def _stretches(run: DebateRun, rows: pd.DataFrame, listings: int) -> Iterator[Stretches]:

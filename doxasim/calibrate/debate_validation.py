@@ -1,23 +1,23 @@
 """Simulates held-out runs from their start, and scores the forecast against what the LLMs did."""
 
-import json
+from dataclasses import replace
 
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
 from doxasim import progress
-from doxasim.calibrate import forecast
+from doxasim.calibrate import population_scores, run_tables, transition_fit
 from doxasim.errors import InputError, require_count
 from doxasim.records import conditions, debates
 from doxasim.records.debates import DebateRun
-from doxasim.records.scale import LEVELS, OPINIONS, distance
+from doxasim.records.scale import LEVELS, distance
 from doxasim.surrogate import engine
 from doxasim.surrogate.rules import Tabulated
 from doxasim.surrogate.scenario import Scenario
 
+UNIT = "run"
 LEAST_UNITS = 3
-BAND = (0.05, 0.95)
 # Starts nearer than this, in scale steps, are one start: discussants show a start only roughly.
 _SAME_START = 0.15
 
@@ -40,49 +40,26 @@ def scorable(data: xr.Dataset, sweeps: int | None) -> NDArray:
 
 
 def score(fit: xr.DataTree, data: xr.Dataset, sweeps: int | None, draws: int, seed: int) -> xr.Dataset:
-    runs = debates.from_dataset(data)
-    mutual = fit.attrs["protocol"] == "mutual"
-    rules = Tabulated.of(forecast.tables(fit, require_count("draws", draws, least=20), seed), mutual)
-    training = fit["training"].to_dataset()
-    scored = []
+    """Where the fit saw no whole run to replay, the other held-out runs are replayed."""
+    runs, mutual = debates.from_dataset(data), fit.attrs["protocol"] == "mutual"
+    training, held_out, scored = fit["training"].to_dataset(), transition_fit.training(data), []
     with progress.task("Simulating held-out runs", len(runs)) as advance:
-        for run in runs:
-            scenario, length = Scenario.of(run), min(sweeps or run.sweeps, run.sweeps)
+        for index, run in enumerate(runs):
+            scenario, length, own = Scenario.of(run), min(sweeps or run.sweeps, run.sweeps), int(run.fingerprint, 16)
+            rules = Tabulated.of(run_tables.of_fit(fit, draws, seed, own), mutual)
             schedule = engine.Schedule(max(1, length - 1), engine.default_order(mutual, scenario.agents))
-            shares = engine.run(rules, scenario, schedule, seed).counts.sum(axis=2) / scenario.agents
-            compared = _compare(run, shares[:, :length], _replay(run, length, training))
-            scored.append(compared.assign(scenario=("run", [json.dumps(scenario.describe() | {"sweeps": length})])))
+            shares = engine.run(rules, scenario, schedule, [seed, own % 2**32]).counts.sum(axis=2) / scenario.agents
+            averaged = run.states == "average"
+            # A network that was drawn from a recipe speaks for that recipe.
+            described = Scenario.of(replace(run, graph=None)) if "homophily" in run.conditions else scenario
+            seen = run.average_shares[None] if averaged else run.shares[:length]
+            real = population_scores.Real(run.name, run.shares[0], seen, averaged, described.describe())
+            replay = _replay(run, length, training)
+            if np.isnan(replay).any() and len(runs) > 1:
+                replay = _replay(run, length, held_out.drop_isel(run=index))
+            scored.append(population_scores.compare(real, shares[:, :length], replay))
             advance(1)
-    return xr.concat(scored, "run", join="outer")
-
-
-def _compare(run: DebateRun, shares: NDArray, replay: NDArray) -> xr.Dataset:
-    """`shares` is the forecast, (draw, sweep, opinion). A run with no time axis is compared on average."""
-    averaged = run.states == "average"
-    real = run.average_shares[None] if averaged else run.shares[: shares.shape[1]]
-    simulated = shares.mean(axis=1, keepdims=True) if averaged else shares
-    low, high = np.quantile(simulated @ OPINIONS, BAND, axis=0)
-    inside = (low - 1e-9 <= real @ OPINIONS) & (real @ OPINIONS <= high + 1e-9)
-    # The start is given, so it does not count toward coverage.
-    forecast_only = slice(0 if averaged else 1, None)
-    by_sweep = ("sweep", "opinion")
-    return xr.Dataset(
-        {
-            "score": distance(simulated.mean(axis=0), real).mean(),
-            "no_change": distance(run.shares[0], real).mean(),
-            "replay": distance(replay, real).mean(),
-            "coverage_90": inside[forecast_only].mean(),
-            "width_90": (high - low)[forecast_only].mean(),
-            "averaged": averaged,
-            "real_shares": (by_sweep, np.full(shares.shape[1:], np.nan) if averaged else real),
-            "forecast_shares": (by_sweep, shares.mean(axis=0)),
-            "forecast_band": (("bound", *by_sweep), np.quantile(shares, BAND, axis=0)),
-            "real_average": ("opinion", real.mean(axis=0)),
-            "forecast_average": ("opinion", shares.mean(axis=(0, 1))),
-            "average_band": (("bound", "opinion"), np.quantile(shares.mean(axis=1), BAND, axis=0)),
-        },
-        {"sweep": np.arange(shares.shape[1]), "opinion": OPINIONS, "bound": list(BAND)},
-    ).expand_dims(run=[run.name])
+    return xr.concat(scored, UNIT, join="outer")
 
 
 def _replay(run: DebateRun, length: int, training: xr.Dataset) -> NDArray:

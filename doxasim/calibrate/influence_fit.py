@@ -9,11 +9,11 @@ import xarray as xr
 from jax import Array
 from numpy.typing import NDArray
 
-from doxasim.calibrate import fits, influence_model, influence_posterior, priors
+from doxasim.calibrate import dyad_starts, fits, influence_model, influence_posterior, priors
 from doxasim.calibrate.influence_model import VARIANTS, Layout, Rows
 from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import InputError
-from doxasim.records import dyads, files
+from doxasim.records import dyads
 from doxasim.surrogate import influence
 
 _DRAWS = ("chain", "draw")
@@ -22,15 +22,12 @@ _EFFECT_DRAWS = 50
 
 def prepare(data: xr.Dataset, recipe: Recipe) -> tuple[Rows, Layout, dict[str, str]]:
     """The rows, the layout of the parameters, and every prior as text."""
-    texts = priors.resolve(influence_model.DEFAULT_PRIORS, recipe.priors, influence_model.POSITIVE)
-    usable = dyads.complete(data)
-    if not usable.sizes["discussion"]:
-        raise InputError("Every discussion has a failed probe, so there is nothing to fit.")
-    layout = Layout(list(dict.fromkeys(dyads.labels(usable, "topic").tolist())), recipe.by_level)
+    usable = dyad_starts.usable(data)
+    layout = Layout(dyad_starts.topics(usable), recipe.by_level)
     rows = influence_model.rows(usable, layout)
     if (rows.after == rows.now.own).all():
         raise InputError("No opinion ever changes in these discussions, so there is nothing to fit.")
-    return rows, layout, texts
+    return rows, layout, recipe.prior_texts()
 
 
 def draw(rows: Rows, layout: Layout, texts: Mapping[str, str], recipe: Recipe) -> influence_posterior.Posterior:
@@ -44,9 +41,9 @@ def fit(data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
     values, chains, mode_log_density = draw(rows, layout, texts, recipe)
     posterior = labelled(values, layout)
     posterior = posterior.merge(_identified(posterior, data)).merge(_effects(values, rows))
-    training = data.drop_vars(["answers", "mass"], errors="ignore")
+    training = dyads.essentials(data)
     result = fits.build(posterior, chains.stats, training, variant=recipe.variant, mode_log_density=mode_log_density)
-    files.put(result, "topics", layout.topics)
+    result["constant_data"] = dyad_starts.constants(dyads.complete(data))
     notices = dyads.failure_notices(data) + _notices(posterior, rows, layout)
     return fits.finish(result, recipe, "dyad", {name: texts[name] for name in values}, notices)
 
@@ -96,11 +93,10 @@ def _effects(values: Mapping[str, NDArray], rows: Rows) -> xr.Dataset:
     }
     spread = {name: np.sqrt(max(square - mean**2, 0)) for name, (mean, square) in pooled.items()}
 
-    coefficients = dict(zip(influence.TERMS, ("alpha", "beta_topic", "beta_agree", "beta_anchor"), strict=True))
     shift_spread = np.std(rows.after - rows.now.own)
     standardised = {
         term: values[name].reshape(*values[name].shape[:2], -1).mean(axis=-1) * spread[term] / shift_spread
-        for term, name in coefficients.items()
+        for term, name in influence.TERMS.items()
         if name in values
     }
     noises = [name for name in ("gamma", "epsilon") if name in values]

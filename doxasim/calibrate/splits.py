@@ -6,9 +6,10 @@ from numpy.typing import NDArray
 
 from doxasim.errors import InputError, require_choice
 from doxasim.records import conditions
+from doxasim.records.dyads import LEVEL_KEYS
 
 Mask = NDArray[np.bool_]
-_START = ("start", "minority", "reverse")
+_START = ("start", "minority", "reverse", *LEVEL_KEYS)
 
 
 def held_out(units: pd.DataFrame, fraction: float | None, where: conditions.Filters, seed: int) -> Mask:
@@ -45,6 +46,13 @@ def folds(units: pd.DataFrame, by: str) -> dict[str, Mask]:
     if len(groups) < 2:
         raise InputError(f"The data have only one {by}, so nothing can be left out by it.")
     return groups
+
+
+def fifths(units: pd.DataFrame, seed: int) -> dict[str, Mask]:
+    """Five folds, for units too many to leave out singly: by repeat, or seeded where there are no repeats."""
+    repeated = "repeat" in units and units["repeat"].nunique() > 1
+    number = pd.factorize(units["repeat"])[0] if repeated else np.random.default_rng(seed).permutation(len(units))
+    return {f"fold {fold + 1}": number % 5 == fold for fold in np.unique(number % 5)}
 
 
 def _labels(units: pd.DataFrame, keys: list[str] | pd.Index) -> NDArray:

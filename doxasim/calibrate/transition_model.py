@@ -1,6 +1,6 @@
 """Priors and likelihood of the transition law, in NumPyro. `docs/models.md` gives the mathematics."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
@@ -11,6 +11,7 @@ import numpyro.distributions as dist
 from jax import Array
 from jax.scipy.special import gammaln
 from numpy.typing import NDArray
+from scipy import linalg
 
 from doxasim.calibrate.debate_evidence import (
     DISCUSSANT,
@@ -19,10 +20,11 @@ from doxasim.calibrate.debate_evidence import (
     OPPONENT_FLOW,
     PAIR,
     PAIRS,
+    Accepts,
     Evidence,
     Stretches,
 )
-from doxasim.records.scale import TOP
+from doxasim.records.scale import NEIGHBOURHOODS, TOP
 from doxasim.surrogate import transition
 from doxasim.surrogate.transition import Params
 
@@ -37,62 +39,71 @@ _RATES = {
     "label_kept": "Normal(2, 1.5)",  # that an accept or reject label is the decision that was applied
     "label_flipped": "Normal(0, 1.5)",  # that a label which was not kept is the opposite decision
 }
+# Against a mixed neighbourhood.
+_SHIFTED = NEIGHBOURHOODS[:2]
 DEFAULT_PRIORS = {
     **{f"{rate}_mean": prior for rate, prior in _RATES.items()},
     **{f"{rate}_drift": "Normal(0, 1.5)" for rate in _RATES},
     **{f"{rate}_scale": "HalfNormal(1)" for rate in _RATES},
+    **{f"{rate}_{shift}": "Normal(0, 1.5)" for rate in ("accept", "reject") for shift in _SHIFTED},
+    **{f"{rate}_neighbourhood_scale": "HalfNormal(1)" for rate in ("accept", "reject")},
     "spread_median": "HalfNormal(0.2)",
     "spread_scale": "HalfNormal(0.7)",
+    "unlisted_scale": "LogNormal(0.4, 0.2)",
     "lasting": "Uniform(0, 1)",
     "slack": "HalfNormal(1)",
 }
-POSITIVE = {name for name in DEFAULT_PRIORS if not name.endswith(("_mean", "_drift"))}
+POSITIVE = {name for name in DEFAULT_PRIORS if not name.endswith(("_mean", "_drift", "aligned"))}
 
 UPWARD = np.sign(OPPONENT - DISCUSSANT)
+# Deviations of the classes that sum to zero, so that they do not trade off against the pair's own logit.
+_CONTRASTS = linalg.helmert(len(NEIGHBOURHOODS))
 _LEAST_SPREAD = 1e-3
 _ROUNDING_VARIANCE = 0.25
 
 
-def model(evidence: Evidence, priors: Priors) -> None:
-    listings = evidence.listings
+def pooled_rates(evidence: Evidence, priors: Priors) -> Params:
+    """The built-in law: a free table, whose sparse cells borrow from the others."""
     accepts, rejects, answers = _direct_counts(evidence)
-    accept = _rate("accept", priors, accepts)
+    accept = _seen_rate("accept", priors, accepts, evidence.aware)
     # Toward counts alone say nothing of the other rates, which `whole_runs` then infers.
     none = jnp.zeros(PAIRS)
-    reject = none if evidence.toward_only else (1 - accept) * _rate("reject", priors, rejects)
-    opponent = _opponent_rates(priors, answers) if evidence.mutual and not evidence.toward_only else (none, none)
+    if evidence.toward_only:
+        return Params(accept, 0 * accept, none, none)
+    reject = (1 - accept) * _seen_rate("reject", priors, rejects, evidence.aware)
+    return Params(accept, reject, *(_opponent_rates(priors, answers) if evidence.mutual else (none, none)))
+
+
+def model(evidence: Evidence, priors: Priors, rates: Callable[[Evidence, Priors], Params] = pooled_rates) -> None:
+    """`rates` gives the discussant's by (class, pair), and the opponent's by pair."""
+    listings = evidence.listings
+    accept, reject, *opponent = rates(evidence, priors)
 
     # Where the data are labels, `accept` and `reject` so far describe those, and the law follows from them.
     labels = jnp.stack([accept, reject, 1 - accept - reject])
     if evidence.has_labels:
         applied = _applied(priors)
-        accept, reject = (labels[:, None] * applied).sum(axis=0)
+        accept, reject = (labels[:, None] * applied[:, :, None]).sum(axis=0)
     by_pair = Params(accept, reject, *opponent)
     for name, value in by_pair._asdict().items():
-        numpyro.deterministic(name, value)
+        numpyro.deterministic(name, value if evidence.aware else value.ravel())
     law = on_grid(by_pair)
 
     cell = listings.discussant, listings.opponent
-    listed = jnp.exp(transition.log_prob(law, *cell, listings.possible))
-    outcomes = transition.table(law)[cell] * listings.possible / listed[:, None]
+    listed = jnp.exp(transition.log_prob(law, (listings.neighbourhood, *cell), listings.possible))
+    outcomes = transition.table(law)[listings.neighbourhood, *cell] * listings.possible / listed[:, None]
     if evidence.has_labels:
         is_label, which = listings.label >= 0, (listings.label, *cell)
         given_label = on_grid(Params(applied[:, 0], applied[:, 1], *opponent))
-        listed = jnp.where(is_label, _grid(labels)[which], listed)
+        listed = jnp.where(is_label, _grid(labels[:, 0])[which], listed)
         outcomes = jnp.where(is_label[:, None], transition.table(given_label)[which], outcomes)
 
     # Accepts vary from run to run; the other listings are fixed shares of what is left.
     others = listings.debates * ~((listings.label == 0) | ((listings.label < 0) & listings.possible[:, 0]))
-    numpyro.factor("others", others @ (jnp.log(listed) - jnp.log1p(-labels[0])[PAIR[cell]]))
+    numpyro.factor("others", others @ (jnp.log(listed) - jnp.log1p(-labels[0])[listings.neighbourhood, PAIR[cell]]))
     # One run cannot show how runs differ.
-    concentration = run_concentration(_spread(priors) if evidence.runs > 1 else jnp.zeros(PAIRS))
-    pair, accepted, debates = evidence.accepts
-    numpyro.factor(
-        "accepts",
-        _rising(concentration * labels[0], pair, accepted)
-        + _rising(concentration * (1 - labels[0]), pair, debates - accepted)
-        - _rising(concentration, pair, debates),
-    )
+    spread = _spread(priors) if evidence.runs > 1 else jnp.zeros(PAIRS)
+    numpyro.factor("accepts", _beta_binomial(evidence.accepts, labels[0], run_concentration(spread)))
     if evidence.stretches is not None:
         _balance(evidence.stretches, cell, outcomes, numpyro.sample("slack", priors["slack"]))
 
@@ -104,10 +115,20 @@ def _spread(priors: Priors) -> Array:
     return numpyro.deterministic("spread", typical * jnp.exp(scale * raw))
 
 
-def _rising(weight: Array, pair: NDArray, count: NDArray) -> Array:
+def _beta_binomial(accepts: Accepts, rate: Array, concentration: Array) -> Array:
+    cell = accepts.neighbourhood * PAIRS + accepts.pair
+    mean, weight = rate.ravel(), jnp.tile(concentration, len(rate))
+    return (
+        _rising(weight * mean, cell, accepts.accepted)
+        + _rising(weight * (1 - mean), cell, accepts.debates - accepts.accepted)
+        - _rising(weight, cell, accepts.debates)
+    )
+
+
+def _rising(weight: Array, cell: NDArray, count: NDArray) -> Array:
     """The sum of log rising factorials, of which a beta-binomial is a ratio. Equal terms are computed once."""
-    (pair, count), times = np.unique(np.stack([pair, count])[:, count > 0].astype(int), axis=1, return_counts=True)
-    return (gammaln(weight[pair] + count) - gammaln(weight)[pair]) @ times
+    (cell, count), times = np.unique(np.stack([cell, count])[:, count > 0].astype(int), axis=1, return_counts=True)
+    return (gammaln(weight[cell] + count) - gammaln(weight)[cell]) @ times
 
 
 def run_concentration(spread: Any) -> Any:
@@ -137,8 +158,27 @@ def _applied(priors: Priors) -> Array:
     return jnp.array([[kept[0], flipped[0]], [flipped[1], kept[1]], unseen])
 
 
+def _seen_rate(name: str, priors: Priors, counts: NDArray, aware: bool) -> Array:
+    """A discussant's rate by (class, pair). Each class shifts all pairs alike, and each pair a little further."""
+    logits = _logits(name, priors, counts)[None]
+    if aware:
+        shifts = jnp.array([*(numpyro.sample(f"{name}_{shift}", priors[f"{name}_{shift}"]) for shift in _SHIFTED), 0])
+        scale = numpyro.sample(f"{name}_neighbourhood_scale", priors[f"{name}_neighbourhood_scale"])
+        raw = numpyro.sample(f"{name}_neighbourhood_raw", dist.Normal().expand((len(_CONTRASTS), PAIRS)))
+        logits += shifts[:, None] - shifts.mean() + scale * _CONTRASTS.T @ raw
+    return _probability(logits)
+
+
 def _rate(name: str, priors: Priors, counts: NDArray) -> Array:
-    """A probability for each pair, whose logits are normal around a mean that depends on the direction.
+    return _probability(_logits(name, priors, counts))
+
+
+def _probability(logits: Array) -> Array:
+    return jax.nn.sigmoid(jnp.clip(logits, -15, 15))
+
+
+def _logits(name: str, priors: Priors, counts: NDArray) -> Array:
+    """One for each pair, normal around a mean that depends on the direction.
 
     NUTS wants well-observed cells centred and empty ones non-centred, so `counts` sets each in between.
     """
@@ -148,7 +188,7 @@ def _rate(name: str, priors: Priors, counts: NDArray) -> Array:
     )
     centre, centred = mean + drift * UPWARD, counts / (counts + 10)
     raw = numpyro.sample(f"{name}_raw", dist.Normal(centred * centre, scale**centred))
-    return jax.nn.sigmoid(jnp.clip(centre + scale ** (1 - centred) * (raw - centred * centre), -15, 15))
+    return centre + scale ** (1 - centred) * (raw - centred * centre)
 
 
 def _direct_counts(evidence: Evidence) -> tuple[NDArray, NDArray, NDArray]:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import xarray as xr
 
+from doxasim.calibrate import checks
 from doxasim.errors import InputError
 
 VERDICTS = ("passes", "rough", "fails", "too little data")
@@ -45,6 +46,8 @@ def conclude(validation: xr.Dataset, unit: str, least_units: int) -> xr.Dataset:
             f"The forecast is as near to held-out {unit}s as other real {unit}s are, "
             f"and its 90% band holds {coverage:.0%} of the time."
         )
+    if verdict != "too little data" and (wrong := checks.faults(validation)):
+        reason += f" It puts {', and '.join(wrong)}."
     return validation.assign_attrs(
         verdict=verdict,
         reason=reason,

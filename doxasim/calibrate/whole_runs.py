@@ -1,16 +1,12 @@
 """Infers unlisted steps from runs that list only steps toward and their time-averaged population.
 
-The likelihood of such an average cannot be written down, so the engine stands in for it: it replays each run
-under proposed rates, and a proposal is as likely as its replays are near the real average. The accept rates
-keep the posterior that their counts gave them, so no evidence counts twice.
-
-Averages cannot tell pairs apart, so each unlisted rate has one value upward and one downward.
+The likelihood of such an average cannot be written down, so the engine stands in for it and replays each run under
+proposed rates. The accept rates keep the posterior that their counts gave them, so no evidence counts twice.
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import jax
 import numpy as np
@@ -18,66 +14,85 @@ from numpy.typing import NDArray
 from scipy import special
 
 from doxasim import progress
-from doxasim.calibrate import emulated_smc, priors, run_tables
+from doxasim.calibrate import ensemble_kalman, run_tables
+from doxasim.calibrate.debate_evidence import PAIRS
 from doxasim.calibrate.transition_model import UPWARD, Priors
 from doxasim.records.debates import DebateRun
-from doxasim.records.scale import distance
+from doxasim.records.scale import TOP
 from doxasim.surrogate import engine
 from doxasim.surrogate.rules import Tabulated
 from doxasim.surrogate.scenario import Scenario
 
 Values = dict[str, NDArray]
 
-_REPLAYS = 20
-# A real average is a replay's plus a heavy-tailed error of about this size, in scale steps. The tail keeps
-# one run that no rates explain from deciding them all.
-_ERROR = 0.15
-_TAIL = 2.5
+_LEAST_MEMBERS = 1000
+_QUANTILES = 20_000
+
+
+class Unlisted:
+    """The parameters that toward counts leave open, in coordinates in which their prior is standard normal."""
+
+    def __init__(self, given: Priors, mutual: bool, several_runs: bool) -> None:
+        self._rates = ("reject", "opponent_moves", "opponent_toward") if mutual else ("reject",)
+        names = [f"{rate}_{part}" for rate in self._rates for part in ("mean", "drift")]
+        names += ["unlisted_scale"] + ["lasting"] * several_runs
+        self._sorted = {name: np.sort(given[name].sample(jax.random.key(0), (_QUANTILES,))) for name in names}
+        self.size = len(names) + len(self._rates) * PAIRS
+
+    def law(self, points: NDArray, listed: Mapping[str, NDArray]) -> Values:
+        """From (draw, `size`), and as many draws of the listed rates."""
+        pooling, pairs = np.split(points, [len(self._sorted)], axis=1)
+        places = special.ndtr(pooling.T) * (_QUANTILES - 1)
+        values = {
+            name: np.interp(at, np.arange(_QUANTILES), self._sorted[name])
+            for name, at in zip(self._sorted, places, strict=True)
+        }
+        reject, *answer = (
+            special.expit(
+                values[f"{rate}_mean"] + values[f"{rate}_drift"] * UPWARD[:, None] + values["unlisted_scale"] * own.T
+            ).T
+            for rate, own in zip(self._rates, np.split(pairs, len(self._rates), axis=1), strict=True)
+        )
+        accept = listed["accept"]
+        values["reject"] = (1 - accept) * (reject if accept.ndim == reject.ndim else reject[:, None])
+        if answer:
+            moves, toward = answer
+            values |= {"opponent_accept": moves * toward, "opponent_reject": moves * (1 - toward)}
+        return {**listed, **values}
 
 
 def infer(values: Values, runs: Sequence[DebateRun], mutual: bool, given: Priors, seed: int) -> Values:
     """Add the unlisted rates to `values`, which are draws (chain, draw, ...) of the accept rates."""
-    rng = np.random.default_rng([seed, 2])
-    rates = ("reject", "opponent_moves", "opponent_toward") if mutual else ("reject",)
-    names = [f"{rate}_{part}" for rate in rates for part in ("mean", "drift")] + ["lasting"] * ("spread" in values)
-    chains, draws = values["accept"].shape[:2]
-    listed = {name: values[name].reshape(chains * draws, -1) for name in ("accept", "spread") if name in values}
-    replays = [(engine.Replays(Scenario.of(run), run.sweeps, seed), run.average_shares) for run in runs]
+    rng, (chains, draws) = np.random.default_rng([seed, 2]), values["accept"].shape[:2]
+    members, unlisted = max(chains * draws, _LEAST_MEMBERS), Unlisted(given, mutual, "spread" in values)
+    listed: Values = {
+        name: np.concatenate(values[name])[np.arange(members) % (chains * draws)]
+        for name in ("accept", "spread")
+        if name in values
+    }
+    replays = [engine.Replays(Scenario.of(run), run.sweeps, [seed, index]) for index, run in enumerate(runs)]
+
+    def law_of(points: NDArray) -> Values:
+        return unlisted.law(points, {name: value[: len(points)] for name, value in listed.items()})
 
     def simulate(points: NDArray) -> NDArray:
-        chosen = rng.integers(chains * draws, size=len(points) * _REPLAYS)
-        proposed = dict(zip(names, np.repeat(points, _REPLAYS, axis=0).T, strict=True))
-        law = _law({name: value[chosen] for name, value in listed.items()} | proposed)
-        rules = Tabulated.of(run_tables.draw(law, rng), mutual)
+        law = law_of(points)
 
-        def one(replay: tuple[engine.Replays, NDArray], rng: np.random.Generator) -> NDArray:
-            apart = distance(replay[0].average_shares(rules, rng), replay[1]).reshape(len(points), _REPLAYS)
-            return np.log(np.mean((1 + (apart / _ERROR) ** 2) ** -_TAIL, axis=1))
+        def one(replay: engine.Replays, rng: np.random.Generator) -> NDArray:
+            return _below(replay.average(Tabulated.of(run_tables.draw(law, rng), mutual), rng))
 
-        return np.sum(list(pool.map(one, replays, rng.spawn(len(replays)))), axis=0)
+        return np.stack(list(pool.map(one, replays, rng.spawn(len(runs)))), axis=1)
 
-    @jax.jit
-    def log_prior(points: NDArray) -> Any:
-        return sum(priors.log_prob(given[name], column) for name, column in zip(names, points.T, strict=True))
-
-    keys = jax.random.split(jax.random.key(seed), len(names))
-    start = [given[name].sample(key, (emulated_smc.PARTICLES,)) for name, key in zip(names, keys, strict=True)]
     with (
-        progress.task("Replaying whole runs", len(emulated_smc.TEMPERATURES)) as advance,
+        progress.task("Replaying whole runs", ensemble_kalman.STEPS) as advance,
         ThreadPoolExecutor(os.cpu_count()) as pool,
     ):
-        points = emulated_smc.sample(
-            np.array(start, dtype=float).T, lambda x: np.asarray(log_prior(x)), simulate, chains * draws, rng, advance
-        )
-    return _law(values | dict(zip(names, points.T.reshape(-1, chains, draws), strict=True)))
+        real = _below(np.array([run.average_shares for run in runs]))
+        start = rng.normal(size=(members, unlisted.size))
+        law = law_of(ensemble_kalman.condition(start, simulate, real, advance))
+    return values | {name: x[: chains * draws].reshape(chains, draws, *x.shape[1:]) for name, x in law.items()}
 
 
-def _law(values: Values) -> Values:
-    def rate(name: str) -> NDArray:
-        return special.expit(values[f"{name}_mean"][..., None] + values[f"{name}_drift"][..., None] * UPWARD)
-
-    law = values | {"reject": (1 - values["accept"]) * rate("reject")}
-    if "opponent_moves_mean" in values:
-        moves, toward = rate("opponent_moves"), rate("opponent_toward")
-        law |= {"opponent_accept": moves * toward, "opponent_reject": moves * (1 - toward)}
-    return law
+def _below(shares: NDArray) -> NDArray:
+    """The distribution function, whose differences add up to the score."""
+    return np.cumsum(shares, axis=-1)[..., :TOP]

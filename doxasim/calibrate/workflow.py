@@ -2,17 +2,26 @@
 
 from types import ModuleType
 
-import numpy as np
 import xarray as xr
 
 from doxasim import progress
-from doxasim.calibrate import debate_validation, fits, influence_fit, splits, transition_fit, verdict
+from doxasim.calibrate import (
+    checks,
+    debate_validation,
+    dyad_validation,
+    fits,
+    influence_fit,
+    kernel_fit,
+    society_validation,
+    splits,
+    transition_fit,
+    verdict,
+)
 from doxasim.calibrate.recipe import Recipe, require_kind
-from doxasim.errors import InputError
+from doxasim.errors import InputError, require_count
 from doxasim.records import conditions, files, units
 
-_FITTERS = {"transition": transition_fit.fit, "influence": influence_fit.fit}
-_SCORERS = {"debates": debate_validation}
+_FITTERS = {"transition": transition_fit.fit, "influence": influence_fit.fit, "kernel": kernel_fit.fit}
 
 
 def calibrate(
@@ -30,7 +39,8 @@ def calibrate(
 def validate(fit: xr.DataTree, data: xr.Dataset, sweeps: int | None, draws: int, seed: int) -> xr.Dataset:
     require_kind(fit.attrs["law"], data)
     scorer, unit = _scorer(data), units.dimension(data)
-    fitted = np.isin(data["fingerprint"], fit["training"].dataset["fingerprint"])
+    draws = require_count("draws", draws, least=20)
+    fitted = data["fingerprint"].to_series().isin(fits.fitted(fit)).to_numpy()
     if fitted.all():
         raise InputError(
             f"The fit was trained on all {len(fitted):,} of these {unit}s, and a score on training data means "
@@ -45,7 +55,7 @@ def validate(fit: xr.DataTree, data: xr.Dataset, sweeps: int | None, draws: int,
             f"{unseen.sizes[unit] - targets.sizes[unit]:,} cannot be scored."
         )
     validation = _conclude([scorer.score(fit, targets, sweeps, draws, seed)], data)
-    validation.attrs.update(law=fit.attrs["law"], fit_identity=fit.attrs["identity"], method=f"held-out {unit}s")
+    validation.attrs.update(law=fit.attrs["law"], fit_identity=fit.attrs["identity"], method=f"held-out {scorer.UNIT}s")
     settings = {"sweeps": sweeps, "draws": draws}
     inputs = {"fit": fit.attrs["identity"], **_inputs(data)}
     return files.stamp(validation, "validation", seed=seed, settings=settings, inputs=inputs, notices=notices)
@@ -55,7 +65,10 @@ def crossval(data: xr.Dataset, recipe: Recipe, by: str, sweeps: int | None, draw
     require_kind(recipe.law, data)
     scorer = _scorer(data)
     scorable = scorer.scorable(data, sweeps)
-    folds = splits.folds(units.table(data), by)
+    if by == "run" and data.attrs["kind"] == "dyads":
+        by, folds = "fifth of the repeats", splits.fifths(units.table(data), recipe.seed)
+    else:
+        folds = splits.folds(units.table(data), by)
     scores, notices = [], []
     with progress.task(f"Leaving out each {by} in turn", len(folds)) as advance:
         for label, held_out in folds.items():
@@ -79,16 +92,17 @@ def _fit(data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
 
 
 def _scorer(data: xr.Dataset) -> ModuleType:
-    if data.attrs["kind"] not in _SCORERS:
-        raise InputError("Validation takes debates. To compare laws of dyads, use `doxasim compare`.")
-    return _SCORERS[data.attrs["kind"]]
+    if data.attrs["kind"] == "debates":
+        return debate_validation
+    return society_validation if "society" in data.dims else dyad_validation
 
 
 def _conclude(scores: list[xr.Dataset], data: xr.Dataset) -> xr.Dataset:
-    scorer, unit = _scorer(data), units.dimension(data)
-    validation = xr.concat(scores, unit, join="outer", data_vars="minimal")
-    stated = conditions.table(data, unit).loc[validation[unit].values]
-    validation = validation.assign_coords(conditions.to_coords(stated.to_dict("records"), unit))
+    scorer = _scorer(data)
+    validation = checks.pooled(xr.concat(scores, unit := scorer.UNIT, join="outer", data_vars="minimal"), unit)
+    if unit in data.dims:
+        stated = conditions.table(data, unit).loc[validation[unit].values]
+        validation = validation.assign_coords(conditions.to_coords(stated.to_dict("records"), unit))
     return verdict.conclude(validation.assign_attrs(data_kind=data.attrs["kind"]), unit, scorer.LEAST_UNITS)
 
 

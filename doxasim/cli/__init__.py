@@ -8,11 +8,16 @@ from doxasim.cli import (
     compare,
     crossval,
     demo,
+    finetune,
     import_,
+    loop,
     models,
     network,
     report,
+    run,
     simulate,
+    sweep,
+    transitions,
     validate,
 )
 
@@ -23,5 +28,22 @@ def main() -> None:
     """Forecast how opinions spread among LLM agents. Start with: doxasim demo -o demo"""
 
 
-for _module in (demo, import_, collect, calibrate, compare, network, simulate, validate, crossval, report, models):
+for _module in (
+    calibrate,
+    collect,
+    compare,
+    crossval,
+    demo,
+    finetune,
+    import_,
+    loop,
+    models,
+    network,
+    report,
+    run,
+    simulate,
+    sweep,
+    transitions,
+    validate,
+):
     main.add_command(_module.command)

@@ -6,14 +6,20 @@ from doxasim.cli.running import Answer
 
 
 def forecast(run: Any) -> Answer:
-    final = run.isel(sweep=-1)
+    final, opinions, names = run.isel(sweep=-1), run["opinion"].values, run["outcome"].attrs["flag_meanings"].split()
+    chances = {name: float((run["outcome"] == index).mean()) for index, name in enumerate(names)}
     shares, mean = final["shares"].mean("draw").values, float(final["mean_opinion"].mean())
     low, high = final["mean_opinion"].quantile([0.05, 0.95]).values
     text = (
         f"Mean opinion after {run.sizes['sweep'] - 1:,} sweeps: {mean:.2f} (90% band: {low:.2f} to {high:.2f})\n"
-        f"Shares of opinions 0 to 6: {' '.join(f'{share:.1%}' for share in shares)}"
+        f"Shares of opinions {opinions[0]} to {opinions[-1]}: {' '.join(f'{share:.1%}' for share in shares)}\n"
+        f"Outcomes: {', '.join(f'{name} {chance:.0%}' for name, chance in chances.items())}"
     )
-    fields = {"final_shares": shares, "final_mean": mean, "final_mean_90": [low, high]}
+    fields = {"final_shares": shares, "final_mean": mean, "final_mean_90": [low, high], "outcomes": chances}
+    if "difference" in run:
+        change, (low, high) = float(final["difference"].mean()), final["difference"].quantile([0.05, 0.95]).values
+        text += f"\nThe what-if changes that mean by {change:+.2f} (90% band: {low:+.2f} to {high:+.2f})"
+        fields |= {"difference": change, "difference_90": [low, high]}
     return Answer(text, fields | {key: run.attrs[key] for key in ("protocol", "order")}, run)
 
 

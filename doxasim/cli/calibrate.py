@@ -19,10 +19,9 @@ def command(api: Any, **given: Any) -> Answer:
     table = fit["summary"].to_dataset().to_dataframe()
     fields = {key: fit.attrs[key] for key in ("law", "protocol", "units", "held_out", "divergences")}
     # The 42 pairs of each rate are for the report; a terminal gets the parameters that pool them.
-    pooled = table[~table.index.str.contains(r"\[\d,\d\]")]
+    pooled = table[~table.index.str.contains(r"[\[,]\d,\d\]")].dropna(axis=1, how="all").round({"ess": 0})
     text = (
-        f"{pooled.round({'ess': 0}).rename_axis(None).to_string(float_format='{:.4g}'.format)}\n"
-        f"Fitted {fields['units']:,} units and held out {fields['held_out']:,}. Largest R-hat "
-        f"{table['r_hat'].max():.3f}, least ESS {table['ess'].min():,.0f}, {fields['divergences']} divergences"
+        f"{pooled.rename_axis(None).to_string(float_format='{:.4g}'.format)}\n"
+        f"Fitted {fields['units']:,} units and held out {fields['held_out']:,}. {fit.attrs['diagnosis']}"
     )
     return Answer(text, fields | {"parameters": table.to_dict("index")}, fit)

@@ -8,14 +8,14 @@ from doxasim.cli.running import Answer, job
 
 
 @click.command("demo")
-@options.output("The folder for report.html and run.nc.", required=True)
+@options.output("The folder for report.html and the results.", required=True)
 @click.option("--agents", type=options.COUNT, default=1_000_000)
 @click.option("--sweeps", type=options.COUNT, default=60)
 @click.option("--draws", type=options.COUNT, default=40)
 @options.seed
 @job
 def command(api: Any, **given: Any) -> Answer:
-    """Forecast a million agents with a ready fit, and write a report."""
+    """Forecast a million agents with a ready fit, fit and check a real sample, and write a report."""
     text, fields, run = answers.forecast(api.demo(**given))
     page = str(Path(given["output"]) / "report.html")
     return Answer(f"{text}\nOpen {page} in a browser", fields | {"report": page}, run)

@@ -15,7 +15,8 @@ from doxasim.cli.running import Answer, job
 @click.option(
     "--scale", help="A tidy CSV's scale: 0..6 or 1..7 for debates, -2..2 or 1..5 for dyads.  [default: the first]"
 )
+@click.option("--network", type=click.Path(), help="The graph that .jsonl logs were run on.")
 @job
 def command(api: Any, **given: Any) -> Answer:
-    """Read published files, folders of them, or a tidy CSV."""
+    """Read published files, tidy CSVs or collections into one data file."""
     return answers.data(api.import_data(**given))

@@ -10,12 +10,13 @@ from doxasim.cli.running import Answer, job
 @click.option("--agents", type=options.COUNT, required=True)
 @click.option("--links", default=3, help="Links that each new agent makes.")
 @click.option("--minority", default=0.3, help="The minority's share of agents.")
-@click.option("--homophily", default=0.5, help="0 links across groups, 1 within them.")
-@options.output("The network to write: .nc, or .csv for an edge list.", required=True)
+@click.option("--homophily", type=float, help="0 links across groups, 1 within them.  [default: 0.5]")
+@options.family
+@options.output("The network to write: .nc, .graphml, or .csv for an edge list.", required=True)
 @options.seed
 @job
 def command(api: Any, **given: Any) -> Answer:
-    """Generate a BA-homophily network."""
+    """Generate a network."""
     network = api.network(**given)
     fields = {key: network.attrs[key] for key in ("agents", "edges", "minority_degree_share", "cross_edges")}
     text = (

@@ -60,14 +60,29 @@ def together(*decorators: Decorator) -> Decorator:
 
 seed = click.option("--seed", default=0, help="The same seed gives the same result.")
 where = pairs("--where", metavar="KEY=V1,V2", help="Keep only units with this condition.", lists=True)
+family = together(
+    click.option("--family", help="ba-homophily, erdos-renyi, small-world or block.  [default: ba-homophily]"),
+    click.option("--rewiring", type=float, help="Of a small world.  [default: 0.1]"),
+)
 society = together(
-    click.option("--network", type=click.Path(), help="A network file, in place of the next four options."),
+    click.option(
+        "--network", type=click.Path(), help="An edge list, GraphML or .nc file, in place of a generated one."
+    ),
+    click.option("--groups", type=click.Path(), help="A CSV of each node's group, for --network."),
     click.option("--agents", type=COUNT),
     click.option("--links", type=int, help="Links that each new agent makes.  [default: 3]"),
     click.option("--minority", type=float, help="The minority's share of agents.  [default: 0.3]"),
-    click.option("--homophily", type=float, help="From 0 to 1. Leave it out for a fully mixed population."),
-    click.option("--reverse", is_flag=True, help="Start the majority at 0 and the minority at 6."),
-    click.option("--start", metavar="S0,...,S6", type=NUMBERS, help="Start from these shares, not two camps."),
+    click.option("--homophily", type=float, help="From 0 to 1. Without it or --family, all agents mix freely."),
+    family,
+    click.option("--reverse", is_flag=True, help="Start the majority at the bottom of the scale, the minority on top."),
+    click.option("--start", metavar="S0,S1,...", type=NUMBERS, help="Start from each opinion's share, not two camps."),
+    click.option("--opinions", type=click.Path(), help="Start from each agent's opinion, in a CSV or agents_*.json."),
+    click.option("--scale", help="Of --opinions: 0..6 or 1..7, and for dyads -2..2 or 1..5.  [default: the first]"),
+)
+study = together(
+    click.argument("study"),
+    output("The folder for results.  [default: the study's `output`, or NAME-results beside it]"),
+    click.option("--seed", type=int, help="In place of the study's."),
 )
 scored_sweeps = click.option("--sweeps", type=COUNT, help="Score the first so many sweeps.  [default: all]")
 
@@ -86,7 +101,8 @@ def sampling(draws: int | None) -> Decorator:
 
 
 fitting = together(
-    click.option("--law", help="transition for debates; influence for dyads.  [default: by the data]"),
+    click.option("--law", help="transition for debates; influence or kernel for dyads.  [default: by the data]"),
     click.option("--variant", default="full", help="Influence law: an ablation or variant, as `compare` names it."),
+    click.option("--members", default=16, help="Kernel law: the size of its ensemble."),
     sampling(draws=None),
 )

@@ -9,7 +9,8 @@ from doxasim.cli.running import Answer, job
 @click.command("report")
 @click.argument("results", nargs=-1, required=True, metavar="FILE...")
 @options.output("The page to write (.html).", required=True)
+@click.option("--export", metavar="DIR", help="Also write each figure as SVG and PNG, and each table as CSV.")
 @job
 def command(api: Any, **given: Any) -> Answer:
-    """Write one offline page for any data, fit, run or validation."""
+    """Write one offline page for any results."""
     return Answer(f"A report on {', '.join(given['results'])}", {"report": str(api.report(**given))})

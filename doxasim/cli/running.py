@@ -3,7 +3,11 @@
 import functools
 import json
 import math
+import os
+import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout, suppress
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import click
@@ -24,11 +28,13 @@ def job(function: Callable[..., Answer]) -> Callable[..., None]:
     @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
     @functools.wraps(function)
     def run(as_json: bool, **options: Any) -> None:
+        _keep_compilations()
         from doxasim import api
 
         _show_notices()
         try:
-            with api.show_progress():
+            # Libraries print to stdout, which is for the answer alone.
+            with api.show_progress(), redirect_stdout(sys.stderr):
                 answer = function(api, **options)
         except (InputError, OSError) as error:
             raise click.ClickException(" ".join(str(error).split())) from error
@@ -41,6 +47,17 @@ def job(function: Callable[..., Answer]) -> Callable[..., None]:
         click.echo(json.dumps(_plain(answer.fields | {"notices": notices}), allow_nan=False))
 
     return run
+
+
+def _keep_compilations() -> None:
+    """JAX reads these when it is imported. The library leaves its settings alone; a command owns its process."""
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "doxasim"
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    if os.access(folder, os.W_OK) and "jax" not in sys.modules:
+        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
+        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2 * 10**8))
+        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
 
 
 def _show_notices() -> None:

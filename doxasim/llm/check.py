@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from doxasim.llm import debate, discussion
+from doxasim.llm.adapters import NAMES
 from doxasim.llm.agents import Probe, Setting
-from doxasim.llm.calls import Conversation, together
+from doxasim.llm.calls import Call, Conversation, together
 from doxasim.records.dyads import ANSWERS
 from doxasim.records.scale import LEVELS, OPINIONS
 
@@ -36,6 +37,20 @@ def of_debates(statement: str, setting: Setting) -> Conversation[Findings]:
         listener.hear(str(argument))
     decisions = yield from together(listener.probe("decide", "decide_lead", debate.DECISIONS) for listener in listeners)
     return _findings(positions, decisions)
+
+
+def of_adapters(scored: bool) -> Conversation[list[str]]:
+    """The adapters that answer just as the base model does."""
+    question = ({"role": "user", "content": "How sure are you of your views? Answer from 1 to 5, and say why."},)
+    asking: dict = {"answers": tuple("12345"), "lead": "My answer is: "} if scored else {}
+    base, *tuned = yield [
+        Call(f"check/{name}", f"check/{name}", question, 0, 60, adapter=name, **asking) for name in ("", *NAMES)
+    ]
+    return [
+        name
+        for name, reply in zip(NAMES, tuned, strict=True)
+        if reply.text == base.text and np.allclose(reply.probabilities or 0, base.probabilities or 0, rtol=2e-5, atol=0)
+    ]
 
 
 def _findings(positions: list[Probe], answers: list[Probe]) -> Findings:

@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Mapping
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ import xarray as xr
 
 from doxasim import progress
 from doxasim.errors import InputError
-from doxasim.llm import backends, journal
+from doxasim.llm import backends, check, journal
 from doxasim.llm.calls import Conversation, Reply, together
 from doxasim.llm.options import LLM
 from doxasim.llm.plans import Plan
@@ -27,13 +28,13 @@ class Cost(NamedTuple):
     prompt_tokens: int
 
 
-def cost(plan: Plan) -> Cost:
+def cost(plan: Plan, scored: bool = True) -> Cost:
     """At most: as if every message ran to its limit and every meeting took its longest course."""
-    longest = max(_walk(plan.example(str(path))) for path in range(_PATHS_TRIED))
+    longest = max(_walk(plan.example(str(path)), scored) for path in range(_PATHS_TRIED))
     return Cost(*(plan.meetings * part for part in longest))
 
 
-def _walk(conversation: Conversation[Any]) -> Cost:
+def _walk(conversation: Conversation[Any], scored: bool) -> Cost:
     calls = []
     try:
         ready = next(conversation)
@@ -45,43 +46,77 @@ def _walk(conversation: Conversation[Any]) -> Cost:
         characters = sum(len(message["content"]) for call in calls for message in call.messages)
         return Cost(
             len(calls),
-            sum(1 if call.answers else call.max_tokens for call in calls),
+            sum(1 if call.answers and scored else call.max_tokens for call in calls),
             characters // _CHARACTERS_PER_TOKEN,
         )
 
 
-def run(plan: Plan, llm: LLM, folder: Path, design: Mapping[str, Any], stated: dict[str, Any]) -> xr.Dataset:
-    """`design` cannot change within a folder. `stated` are the conditions of every unit."""
-    design = {**backends.identity(llm), **design}
-    with journal.opened(folder, design) as record:
-        runner = Runner(lambda: backends.connect(llm), record, llm.batch_size, llm.read_replies)
-        notices = _check(plan, runner) if llm.check else []
-        results = []
-        with progress.task(f"Collecting {plan.meetings:,} meetings", plan.meetings) as advance:
-            # Progress counts calls at the dearest rate, and catches up whenever a cohort ends.
-            per_call, per_job = plan.meetings / cost(plan).calls, plan.meetings / len(plan.jobs)
-            # A cohort at a time, so that a backend's cache still holds a conversation when its next call comes.
-            for first in range(0, len(plan.jobs), llm.batch_size):
-                cohort, before = plan.jobs[first : first + llm.batch_size], runner.answered
-                results += runner.run(together(start() for start in cohort), lambda calls: advance(calls * per_call))
-                advance(len(cohort) * per_job - (runner.answered - before) * per_call)
-
-        data, transcripts = plan.assemble(results, {"model": llm.model} | stated)
-        failed = sum(transcript["failed"] for transcript in transcripts)
-        if failed:
-            notices.append(f"{failed:,} of {len(transcripts):,} meetings had an unreadable reply and are left out.")
-        data.attrs.update(completed=len(transcripts) - failed, failed=failed)
-        files.stamp(data, data.attrs["kind"], seed=design["seed"], settings=design, notices=notices)
-        with files.atomic(folder / "transcripts.jsonl") as scratch:
-            scratch.write_text("".join(json.dumps(transcript) + "\n" for transcript in transcripts))
-        files.save(data, folder / "data.nc")
-    return data
+def cost_of_checks(plan: Plan, llm: LLM) -> Cost:
+    checks = [plan.check()] * llm.check + [check.of_adapters(not llm.read_replies)] * (llm.adapters is not None)
+    return _walk(together(checks), not llm.read_replies)
 
 
-def _check(plan: Plan, runner: Runner) -> list[str]:
+class Collector:
+    """Runs plans into folders, with a model that is loaded once, when it is first needed."""
+
+    def __init__(self, llm: LLM, deadline: float) -> None:
+        self._connect, self._deadline = cache(partial(backends.connect, llm)), deadline
+        self._identity = cache(partial(backends.identity, llm))
+
+    def run(
+        self, plan: Plan, llm: LLM, folder: Path, design: Mapping[str, Any], stated: dict[str, Any], paying: bool
+    ) -> xr.Dataset:
+        """`design` cannot change within a folder, and `stated` are the conditions of every unit.
+
+        Without `paying`, no call is made, and the result has the jobs that the journal holds whole.
+        """
+        design = {**self._identity(), **design}
+        with journal.opened(folder, design) as record:
+            runner = Runner(self._connect, record, llm.batch_size, llm.read_replies, self._deadline)
+            if paying:
+                notices, results = _checked(plan, llm, runner), _all_jobs(plan, llm.batch_size, runner)
+            elif not (results := [done for start in plan.jobs if (done := runner.replay(start())) is not None]):
+                raise InputError(f"No meeting in {folder} has finished, so there is nothing to fit yet.")
+            else:
+                notices = []
+
+            data, transcripts = plan.assemble(results, {"model": llm.model} | stated)
+            failed = sum(transcript["failed"] for transcript in transcripts)
+            if failed:
+                notices.append(f"{failed:,} of {len(transcripts):,} meetings had an unreadable reply and are left out.")
+            data.attrs.update(completed=len(transcripts) - failed, failed=failed)
+            files.stamp(data, data.attrs["kind"], seed=design["seed"], settings=design, notices=notices)
+            with files.atomic(folder / "transcripts.jsonl") as scratch:
+                scratch.write_text("".join(json.dumps(transcript) + "\n" for transcript in transcripts))
+            files.save(data, folder / "data.nc")
+        return data
+
+
+def _all_jobs(plan: Plan, batch_size: int, runner: Runner) -> list[Any]:
+    results = []
+    with progress.task(f"Collecting {plan.meetings:,} meetings", plan.meetings) as advance:
+        # Progress counts calls at the dearest rate, and catches up whenever a cohort ends.
+        per_call, per_job = plan.meetings / cost(plan).calls, plan.meetings / len(plan.jobs)
+        # A cohort at a time, so that a backend's cache still holds a conversation when its next call comes.
+        for first in range(0, len(plan.jobs), batch_size):
+            cohort, before = plan.jobs[first : first + batch_size], runner.answered
+            results += runner.run(together(start() for start in cohort), lambda calls: advance(calls * per_call))
+            advance(len(cohort) * per_job - (runner.answered - before) * per_call)
+    return results
+
+
+def _checked(plan: Plan, llm: LLM, runner: Runner) -> list[str]:
+    if llm.adapters is not None and (idle := runner.run(check.of_adapters(not llm.read_replies))):
+        raise InputError(
+            f"The adapter {idle[0]} changes nothing in the model's output: it is untrained, or the backend drops it."
+        )
+    if not llm.check:
+        return []
+    fresh = runner.replay(plan.check()) is None
     with progress.task("Checking the model", 1):
         findings = runner.run(plan.check())
     if not findings.usable:
         raise InputError(f"{findings.summary} Try other --prompts in a new folder, a lower --min-mass, or --no-check.")
-    logging.getLogger("doxasim").warning(findings.summary)
+    if fresh:
+        logging.getLogger("doxasim").warning(findings.summary)
     return [findings.summary]

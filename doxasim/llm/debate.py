@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from doxasim.llm.agents import Agent, Setting
 from doxasim.llm.calls import Conversation
-from doxasim.records.scale import LEVELS, OPINION_NAMES, TOP, Outcome, settle
+from doxasim.records.debates import NO_NEIGHBOURHOOD
+from doxasim.records.scale import LEANING, LEVELS, OPINION_NAMES, TOP, Outcome, neighbourhood_of, settle
 
 DECISIONS = ("accept", "reject", "ignore")
 _STUBBORN_ROUNDS = 3
@@ -35,6 +36,12 @@ class Debate:
     probabilities: NDArray = field(default_factory=lambda: np.full((2, len(DECISIONS)), np.nan))
     """Of each agent's last decision, where it made one and the backend gives them."""
     said: list[tuple[str, str]] = field(default_factory=list)
+
+    @property
+    def neighbourhood(self) -> int:
+        if self.neighbours is None:
+            return NO_NEIGHBOURHOOD
+        return int(neighbourhood_of(LEANING[self.opinions] @ self.neighbours))
 
     @property
     def after(self) -> tuple[int, int]:

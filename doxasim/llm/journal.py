@@ -13,6 +13,8 @@ from doxasim.errors import InputError
 from doxasim.llm.calls import Reply
 from doxasim.records import files
 
+_NAME = "journal.jsonl"
+
 
 class Journal:
     def __init__(self, file: BinaryIO) -> None:
@@ -43,20 +45,37 @@ class Journal:
 
 @contextmanager
 def opened(folder: Path, design: Mapping[str, Any]) -> Iterator[Journal]:
-    """`design` is everything that decides the calls and their replies. A folder keeps the one it began with."""
-    files.require_writable(folder / "journal.jsonl")
+    """`design` is everything that decides the calls and their replies."""
+    with held(folder), (folder / _NAME).open("a+b") as file:
+        journal = Journal(file)
+        keep_design(folder, design, begun=bool(journal.replies))
+        yield journal
+
+
+def spent(folder: Path) -> tuple[int, int]:
+    """The finished calls, and the tokens that they wrote."""
+    if not (folder / _NAME).exists():
+        return 0, 0
+    with held(folder), (folder / _NAME).open("a+b") as file:
+        replies = Journal(file).replies.values()
+    return len(replies), sum(reply.tokens for reply in replies)
+
+
+@contextmanager
+def held(folder: Path) -> Iterator[None]:
+    files.require_writable(folder / _NAME)
     folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = filelock.FileLock(folder / ".lock").acquire(blocking=False)
     except filelock.Timeout as error:
-        raise InputError(f"Another process is collecting into {folder}.") from error
-    with lock, (folder / "journal.jsonl").open("a+b") as file:
-        journal = Journal(file)
-        _keep_design(folder / "design.json", json.loads(json.dumps(design)), begun=bool(journal.replies))
-        yield journal
+        raise InputError(f"Another process is working in {folder}.") from error
+    with lock:
+        yield
 
 
-def _keep_design(path: Path, design: dict[str, Any], begun: bool) -> None:
+def keep_design(folder: Path, design: Mapping[str, Any], begun: bool) -> None:
+    """Once work in a folder has begun, it keeps the design that it began with."""
+    path, design = folder / "design.json", json.loads(json.dumps(design))
     if not begun:
         with files.atomic(path) as scratch:
             scratch.write_text(json.dumps({"format_version": files.FORMAT_VERSION, **design}, indent=2))
@@ -64,13 +83,14 @@ def _keep_design(path: Path, design: dict[str, Any], begun: bool) -> None:
     try:
         kept = json.loads(path.read_text())
     except (OSError, ValueError) as error:
-        raise InputError(f"{path} is missing or damaged, so the journal beside it cannot be resumed.") from error
+        raise InputError(f"{path} is missing or damaged, so the work beside it cannot be resumed.") from error
     if kept.pop("format_version") > files.FORMAT_VERSION:
         raise InputError(f"{path.parent} was begun by a newer doxasim. Upgrade doxasim.")
     changes = [
         f"{key} was {str(kept.get(key))[:60]!r} and is now {str(design.get(key))[:60]!r}"
-        for key in kept | design
+        # A later doxasim may have more prompts or options, which the work so far cannot have used.
+        for key in kept
         if kept.get(key) != design.get(key)
     ]
     if changes:
-        raise InputError(f"{path.parent} holds another collection: {'; '.join(changes)}. Use a new folder.")
+        raise InputError(f"{path.parent} holds other work: {'; '.join(changes)}. Use a new folder.")

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +15,7 @@ from doxasim.llm.prompts import Topic
 from doxasim.llm.results import Collected
 from doxasim.netgen import Network
 from doxasim.records import debates, dyads
-from doxasim.records.scale import LEVELS, OPINIONS
+from doxasim.records.scale import OPINIONS
 
 Start = Callable[[], Conversation[Any]]
 
@@ -35,54 +34,55 @@ class Plan(NamedTuple):
 class Society(NamedTuple):
     network: Network | None
     opinions: NDArray
-    """At the start, on the 0..6 scale."""
+    """At the start, counted from the low end of the scale."""
 
 
-def of_dyads(topics: Sequence[Topic], repeats: int, rounds: int, setting: Setting) -> Plan:
-    framed = [(t.name, framing, text) for t in topics for framing in dyads.FRAMINGS if (text := getattr(t, framing))]
-    design = list(product(range(repeats), framed, product(dyads.ANSWERS.tolist(), repeat=2)))
-    jobs: list[Start] = [partial(_topic_prior, f"{topic}/{framing}", text, setting) for topic, framing, text in framed]
-    jobs += [
-        partial(discussion.hold, f"{topic}/{framing}/{levels}/{repeat}", text, levels, rounds, setting)
-        for repeat, (topic, framing, text), levels in design
-    ]
+class Talk(NamedTuple):
+    repeat: int
+    topic: Topic
+    framing: str
+    levels: tuple[int, ...]
+
+
+class Cell(NamedTuple):
+    repeat: int
+    opinions: tuple[int, ...]
+    neighbours: Sequence[int] | None
+
+
+def of_dyads(talks: Sequence[Talk], rounds: int, setting: Setting, priors: bool = True) -> Plan:
+    def hold(talk: Talk) -> Conversation[tuple[dict[str, Any], discussion.Held]]:
+        repeat, topic, framing, (first, second) = talk
+        name = f"{topic.name}/{framing}/{talk.levels}/{repeat}"
+        held = yield from discussion.hold(name, getattr(topic, framing), (first, second), rounds, setting)
+        return _dyad_conditions(topic.name, framing, talk.levels) | {"repeat": repeat}, held
+
+    def prior(topic: Topic, framing: str) -> Conversation[dyads.TopicPrior]:
+        probe = yield from discussion.probe(Agent(f"{topic.name}/{framing}/prior", getattr(topic, framing), setting))
+        return dyads.TopicPrior("", topic.name, framing, probe.probabilities)
 
     def assemble(done: list[Any], shared: dict[str, Any]) -> Collected:
-        priors = [
-            dyads.TopicPrior(shared["model"], topic, framing, probe.probabilities)
-            for (topic, framing, _), probe in zip(framed, done, strict=False)
-            if not probe.failed
-        ]
-        stated = [
-            _dyad_conditions(topic, framing, levels) | {"repeat": repeat}
-            for repeat, (topic, framing, _), levels in design
-        ]
-        return results.of_dyads(stated, done[len(framed) :], shared, priors)
+        asked = [one._replace(model=shared["model"]) for one in done if isinstance(one, dyads.TopicPrior)]
+        stated, held = zip(*done[len(asked) :], strict=True)
+        return results.of_dyads(stated, held, shared, [one for one in asked if np.isfinite(one.answers).all()])
 
-    return _dyad_plan(jobs, assemble, len(design), topics[0], rounds, setting)
+    jobs: list[Start] = [partial(prior, *key) for key in dict.fromkeys(talk[1:3] for talk in talks) if priors]
+    return _dyad_plan(
+        jobs + [partial(hold, talk) for talk in talks], assemble, len(talks), talks[0].topic, rounds, setting
+    )
 
 
-def of_debates(
-    topic: Topic,
-    cells: Sequence[tuple[int, int]],
-    repeats: int,
-    mutual: bool,
-    neighbours: Sequence[int] | None,
-    setting: Setting,
-) -> Plan:
-    design = list(product(range(repeats), cells))
-
-    def hold(repeat: int, cell: tuple[int, int]) -> Conversation[debate.Debate]:
-        return debate.hold(
-            f"{cell}/{repeat}", topic.plain, debate.Debate(cell, neighbours), mutual, bool(neighbours), setting
-        )
+def of_debates(topic: Topic, cells: Sequence[Cell], mutual: bool, setting: Setting) -> Plan:
+    def hold(cell: Cell) -> Conversation[debate.Debate]:
+        repeat, (own, other), around = cell
+        name = f"{cell.opinions}/{repeat}" + (f"/{around}" if around else "")
+        return debate.hold(name, topic.plain, debate.Debate((own, other), around), mutual, bool(around), setting)
 
     def assemble(done: list[debate.Debate], shared: dict[str, Any]) -> Collected:
         places = [{"run": 0, "sweep": debates.NO_SWEEP}] * len(done)
         return results.of_debates([debates.DebateRun("debates", shared, results.tally(places, done))], places, done)
 
-    jobs: list[Start] = [partial(hold, *job) for job in design]
-    return _debate_plan(jobs, assemble, len(design), topic, mutual, setting)
+    return _debate_plan([partial(hold, cell) for cell in cells], assemble, len(cells), topic, mutual, setting)
 
 
 def of_debate_network(
@@ -97,7 +97,7 @@ def of_debate_network(
                 results.tally(places[index], run.results),
                 "exact",
                 (run.states[..., None] == OPINIONS).mean(axis=1),
-                _graph(starts[index].network),
+                _graph(starts[index]),
             )
             for index, run in enumerate(done)
         ]
@@ -131,7 +131,7 @@ def of_dyad_network(topic: Topic, starts: Sequence[Society], sweeps: int, rounds
             f"run{index}",
             topic.plain,
             network,
-            np.interp(opinions, [0, LEVELS - 1], [-2, 2]),
+            dyads.ANSWERS[opinions],
             sweeps,
             rounds,
             setting,
@@ -153,12 +153,9 @@ def _debate_plan(jobs: list[Start], assemble: Any, meetings: int, topic: Topic, 
     return Plan(jobs, assemble, partial(check.of_debates, topic.plain, setting), meetings, example)
 
 
-def _graph(network: Network | None) -> debates.Graph | None:
-    return None if network is None else debates.Graph(np.array(network.edges()), network.group)
-
-
-def _topic_prior(name: str, statement: str, setting: Setting) -> Conversation[Any]:
-    return discussion.probe(Agent(f"{name}/prior", statement, setting))
+def _graph(society: Society) -> debates.Graph | None:
+    network = society.network
+    return None if network is None else debates.Graph(np.array(network.edges()), network.group, society.opinions)
 
 
 def _dyad_conditions(topic: str, framing: str, levels: Sequence[int]) -> dict[str, Any]:

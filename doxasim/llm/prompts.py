@@ -38,6 +38,12 @@ def topic(name: str, statement: str | None, negation: str | None) -> Topic:
     return TOPICS[name]
 
 
+def framed(topic: Topic, framing: str) -> Topic:
+    """One framing of a topic, as a topic of its own."""
+    require_choice("framing", framing, ["plain"] + ["negated"] * bool(topic.negated))
+    return Topic(topic.name, topic.plain) if framing == "plain" else Topic(f"{topic.name}_negated", str(topic.negated))
+
+
 def load(path: Path | None) -> dict[str, str]:
     """The built-in templates, with those in the user's file in their place."""
     templates = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))

@@ -13,7 +13,7 @@ from doxasim.llm.discussion import Held
 from doxasim.llm.societies import Run
 from doxasim.netgen import Network
 from doxasim.records import debates, dyads
-from doxasim.records.scale import LEVELS
+from doxasim.records.scale import LEVELS, seen_step
 
 Place = dict[str, Any]
 
@@ -41,8 +41,9 @@ def tally(places: Sequence[Place], held: Sequence[Debate]) -> pd.DataFrame:
     if rows.empty:
         raise InputError("Every debate of a run failed, so there are no data. The replies are in journal.jsonl.")
     own, other = rows["discussant_opinion"], rows["opponent_opinion"]
-    steps = debates.seen(own, other, rows["discussant_step"]), debates.seen(other, own, rows["opponent_step"])
-    return debates.count(pd.DataFrame(dict(zip(debates.TALLY_KEYS, (rows["sweep"], own, other, *steps), strict=True))))
+    steps = seen_step(own, other, rows["discussant_step"]), seen_step(other, own, rows["opponent_step"])
+    columns = rows["sweep"], own, other, *steps, rows["neighbourhood"]
+    return debates.count(pd.DataFrame(dict(zip(debates.TALLY_KEYS, columns, strict=True))))
 
 
 def of_debates(runs: Sequence[debates.DebateRun], places: Sequence[Place], held: Sequence[Debate]) -> Collected:
@@ -60,7 +61,10 @@ def of_societies(networks: Sequence[Network | None], runs: Sequence[Run]) -> xr.
     """Every agent's opinion at every sweep, and each run's graph."""
     data = xr.Dataset({"society_opinions": (("society", "state", "agent"), [run.states for run in runs])})
     if graphs := [network for network in networks if network is not None]:
-        data["society_edges"] = ("society", "end", "link"), [graph.edges() for graph in graphs]
+        edges = [np.array(graph.edges()) for graph in graphs]
+        most = max(one.shape[1] for one in edges)
+        padded = [np.pad(one, ((0, 0), (0, most - one.shape[1])), constant_values=-1) for one in edges]
+        data["society_edges"] = ("society", "end", "link"), padded
         data["society_groups"] = ("society", "agent"), [graph.group for graph in graphs]
         if graphs[0].names is not None:
             data = data.assign_coords(agent=graphs[0].names)
@@ -74,5 +78,7 @@ def _rows(places: Sequence[Place], held: Sequence[Debate]) -> pd.DataFrame:
         opponent_opinion=before[:, 1],
         discussant_step=(after - before)[:, 0],
         opponent_step=(after - before)[:, 1],
+        neighbourhood=[one.neighbourhood for one in held],
+        outcome=[-1 if one.outcome is None else int(one.outcome) for one in held],
         failed=[one.outcome is None for one in held],
     )

@@ -1,16 +1,27 @@
 """Answers a conversation's calls from the journal where it can, and from the backend in batches otherwise."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from doxasim import progress
+from doxasim.errors import BackendError, InputError, OutOfTimeError
 from doxasim.llm.calls import Backend, Call, Conversation, Reply, T
 from doxasim.llm.journal import Journal
 
 
 class Runner:
-    def __init__(self, connect: Callable[[], Backend], journal: Journal, batch_size: int, read_replies: bool) -> None:
+    def __init__(
+        self,
+        connect: Callable[[], Backend],
+        journal: Journal,
+        batch_size: int,
+        read_replies: bool,
+        deadline: float = math.inf,
+    ) -> None:
+        """No batch starts that might end after `deadline`, a value of `time.monotonic`."""
+        self._deadline, self._slowest = deadline, 0.0
         self._connect, self._journal, self._batch_size, self._read_replies = connect, journal, batch_size, read_replies
         self._tokens, self._seconds = 0, 0.0
         self.answered = 0
@@ -28,6 +39,16 @@ class Runner:
         except StopIteration as end:
             return end.value
 
+    def replay(self, conversation: Conversation[T]) -> T | None:
+        """From the journal alone; None if that lacks a call."""
+        try:
+            calls = next(conversation)
+            while all(call.id in self._journal.replies for call in calls):
+                calls = conversation.send([self._journal.replies[call.id] for call in calls])
+        except StopIteration as end:
+            return end.value
+        return None
+
     def _answer(self, calls: Sequence[Call], advance: progress.Advance) -> list[Reply]:
         new = [call for call in calls if call.id not in self._journal.replies]
         advance(len(calls) - len(new))
@@ -36,10 +57,16 @@ class Runner:
             wanted = [call for call in new if (bool(call.answers) and not self._read_replies) == scored]
             for first in range(0, len(wanted), self._batch_size):
                 ask, start = self._backend.score if scored else self._backend.generate, time.monotonic()
-                for call, reply in ask(wanted[first : first + self._batch_size]):
-                    self._journal.add(call.id, reply)
-                    self._tokens += reply.tokens
-                    advance(1)
+                if start + 2 * self._slowest >= self._deadline:
+                    raise OutOfTimeError("The time is up.")
+                try:
+                    for call, reply in ask(wanted[first : first + self._batch_size]):
+                        self._journal.add(call.id, reply)
+                        self._tokens += reply.tokens
+                        advance(1)
+                except (InputError, RuntimeError) as error:
+                    raise BackendError(str(error)) from None
+                self._slowest = max(self._slowest, time.monotonic() - start)
                 self._journal.sync()
                 self._seconds += time.monotonic() - start
                 progress.note(f"{self._tokens / self._seconds:,.0f} tokens/s")

@@ -10,7 +10,7 @@ from doxasim.llm import debate, discussion
 from doxasim.llm.agents import Setting
 from doxasim.llm.calls import Conversation, together
 from doxasim.netgen import Network
-from doxasim.records.dyads import ANSWERS
+from doxasim.records.dyads import ANSWERS, nearest_stance
 from doxasim.records.scale import LEVELS
 
 
@@ -74,9 +74,8 @@ def debates(
             ready = [debate.Debate((int(now[turn.agent]), int(now[turn.other]))) for turn in wave]
             for turn, one in zip(wave, ready, strict=True):
                 if aware:
-                    one.neighbours = np.bincount(
-                        now[neighbours(network, agents, turn.agent)], minlength=LEVELS
-                    ).tolist()
+                    around = now[neighbours(network, agents, turn.agent)]
+                    one.neighbours = np.bincount(around, minlength=LEVELS).tolist()
                 held[turn] = one
             yield from together(
                 debate.hold(f"{name}/{sweep}/{turn.agent}", statement, held[turn], mutual, aware, setting)
@@ -100,7 +99,7 @@ def discussions(
         rng = setting.rng(f"{name}/{sweep}")
         turns = meetings(network, len(start), sweep, rng)
         roles = rng.integers(2, size=len(turns))
-        nearest = np.rint(done.states[sweep]).astype(int).tolist()
+        nearest = nearest_stance(done.states[sweep]).tolist()
         levels = [
             (nearest[turn.other], nearest[turn.agent]) if role else (nearest[turn.agent], nearest[turn.other])
             for turn, role in zip(turns, roles, strict=True)

@@ -2,5 +2,6 @@
 
 from doxasim.netgen.homophily import Homophily
 from doxasim.netgen.network import Network
+from doxasim.netgen.random_graphs import RandomGraph
 
-__all__ = ["Homophily", "Network"]
+__all__ = ["Homophily", "Network", "RandomGraph"]

@@ -6,7 +6,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from doxasim.errors import InputError, require_count, require_memory
+from doxasim.errors import InputError, require_count, require_memory, require_share
 from doxasim.netgen.network import Network
 
 _MOST_EDGE_ENDS = 2**31 - 1
@@ -29,8 +29,7 @@ class Homophily:
         object.__setattr__(self, "links", require_count("links", self.links))
         object.__setattr__(self, "agents", require_count("agents", self.agents, least=2, most=10**18))
         for name in ("minority", "homophily"):
-            if not 0 <= getattr(self, name) <= 1:
-                raise InputError(f"{name} must be a number from 0 to 1, not {getattr(self, name)}.")
+            require_share(name, getattr(self, name))
         if self.agents <= self.links:
             raise InputError(f"There must be more agents than links: {self.agents} agents, {self.links} links.")
         if 2 * self.edges > _MOST_EDGE_ENDS:

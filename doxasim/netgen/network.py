@@ -8,8 +8,6 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from doxasim.errors import InputError
-
 if TYPE_CHECKING:
     import networkx as nx
 
@@ -79,39 +77,6 @@ class Network:
         graph.add_nodes_from((name, {"group": GROUPS[g]}) for name, g in zip(names.tolist(), self.group, strict=True))
         graph.add_edges_from(zip(*(names[ends].tolist() for ends in self.edges()), strict=True))
         return graph
-
-    @classmethod
-    def from_names(cls, groups: dict[str, str], edges: list[tuple[str, str]]) -> tuple[Self, list[str]]:
-        """A network of named agents, with notices of what was dropped or is idle."""
-        if not edges:
-            raise InputError("The network has no edges.")
-        for name, group in groups.items():
-            if group not in GROUPS:
-                raise InputError(f"Node {name} has the group {group!r}; a group is 'majority' or 'minority'.")
-        index = {name: position for position, name in enumerate(groups)}
-        ends = np.sort(np.array([(index[a], index[b]) for a, b in edges], dtype=np.int32), axis=1)
-        between_two = ends[ends[:, 0] != ends[:, 1]]
-        distinct = np.unique(between_two, axis=0)
-        codes = np.array([GROUPS.index(group) for group in groups.values()])
-        network = cls.from_edges(distinct[:, 0], distinct[:, 1], codes, np.array(list(groups)))
-        if not len(distinct):
-            raise InputError("The network has no edge between two different nodes.")
-        counts = {
-            "edges from a node to itself were dropped": len(ends) - len(between_two),
-            "repeated edges were dropped": len(between_two) - len(distinct),
-            "nodes have no neighbour and keep their opinion": int((network.degree == 0).sum()),
-        }
-        return network, [f"{number:,} {what}." for what, number in counts.items() if number]
-
-    @classmethod
-    def from_networkx(cls, graph: "nx.Graph") -> tuple[Self, list[str]]:
-        """Nodes without a `group` are in the majority."""
-        if graph.is_directed():
-            raise InputError("The graph is directed, and debates run both ways. Pass graph.to_undirected().")
-        groups = {str(node): group for node, group in graph.nodes(data="group", default=GROUPS[0])}
-        if len(groups) < len(graph):
-            raise InputError("Two nodes have the same name when written as text, such as 7 and '7'.")
-        return cls.from_names(groups, [(str(a), str(b)) for a, b in graph.edges()])
 
 
 @numba.njit(cache=True, nogil=True)

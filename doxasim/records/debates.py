@@ -11,11 +11,11 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from doxasim.records import conditions, files
-from doxasim.records.scale import LEVELS, OPINIONS
+from doxasim.records.scale import LEVELS, NEIGHBOURHOODS, OPINIONS, Neighbourhood
 
 
 class Seen(IntEnum):
-    """What a source lists about one agent's step."""
+    """What a source lists about one agent's step. The first three are `scale.STEPS`."""
 
     TOWARD = 0
     AWAY = 1
@@ -28,8 +28,8 @@ class Seen(IntEnum):
 
 
 CELL = ["discussant", "opponent"]
-TALLY_KEYS = ["sweep", *CELL, "discussant_step", "opponent_step"]
-NO_SWEEP = -1
+TALLY_KEYS = ["sweep", *CELL, "discussant_step", "opponent_step", "neighbourhood"]
+NO_SWEEP = NO_NEIGHBOURHOOD = -1
 
 # How a run's population is known: from logged states, from each sweep's discussants, or on average only.
 States = Literal["exact", "discussants", "average", "none"]
@@ -38,6 +38,14 @@ States = Literal["exact", "discussants", "average", "none"]
 class Graph(NamedTuple):
     edges: NDArray
     """(2, edge)"""
+    group: NDArray
+    opinions: NDArray
+    """At the start."""
+
+
+class NamedGraph(NamedTuple):
+    names: list[str]
+    edges: tuple[NDArray, NDArray]
     group: NDArray
 
 
@@ -82,6 +90,10 @@ class DebateRun:
         return "observed" if worst <= Seen.STAYED else "toward only" if worst < Seen.UNLISTED else "labels"
 
     @property
+    def has_neighbourhoods(self) -> bool:
+        return bool(self.tally.eval(f"neighbourhood != {NO_NEIGHBOURHOOD} or discussant == opponent").all())
+
+    @property
     def opponent_steps(self) -> str:
         return "unlisted" if (self.tally["opponent_step"] == Seen.UNLISTED).any() else "observed"
 
@@ -89,13 +101,8 @@ class DebateRun:
 def count(debates: pd.DataFrame) -> pd.DataFrame:
     """A tally from one row for each debate, or from rows that already have a `count`."""
     debates = debates if "count" in debates else debates.assign(count=1)
+    debates = debates if "neighbourhood" in debates else debates.assign(neighbourhood=NO_NEIGHBOURHOOD)
     return debates.groupby(TALLY_KEYS)["count"].sum().reset_index().astype(np.int64)
-
-
-def seen(own: Any, other: Any, step: Any) -> NDArray:
-    """What a signed step was, as seen by an agent at `own` who faced `other`."""
-    pull = np.sign(other - own) * step
-    return np.where(pull > 0, Seen.TOWARD, np.where(pull < 0, Seen.AWAY, Seen.STAYED))
 
 
 def shares_of_discussants(tally: pd.DataFrame) -> NDArray:
@@ -128,13 +135,16 @@ def to_dataset(runs: Sequence[DebateRun]) -> xr.Dataset:
     )
     if graphs := {index: run.graph for index, run in enumerate(runs) if run.graph}:
         edges = np.hstack([np.vstack([np.full(g.edges.shape[1], index), g.edges]) for index, g in graphs.items()])
-        agents = np.hstack([[np.full(len(g.group), index), g.group] for index, g in graphs.items()])
+        agents = np.hstack([[np.full(len(g.group), index), g.group, g.opinions] for index, g in graphs.items()])
         data.update(
             {f"edge_{name}": ("edge", row) for name, row in zip(("run", "source", "target"), edges, strict=True)}
         )
-        data.update({f"member_{name}": ("member", row) for name, row in zip(("run", "group"), agents, strict=True)})
+        data.update(
+            {f"member_{name}": ("member", row) for name, row in zip(("run", "group", "start"), agents, strict=True)}
+        )
     for name in ("tally_discussant_step", "tally_opponent_step"):
         data[name].attrs.update(flag_values=list(Seen), flag_meanings=" ".join(s.name.lower() for s in Seen))
+    data["tally_neighbourhood"].attrs.update(flag_values=list(Neighbourhood), flag_meanings=" ".join(NEIGHBOURHOODS))
     return data
 
 
@@ -158,4 +168,5 @@ def _graph(data: xr.Dataset, run: int) -> Graph | None:
     if "edge_run" not in data or not (ours := data["edge_run"].values == run).any():
         return None
     edges = np.stack([data[name].values[ours] for name in ("edge_source", "edge_target")])
-    return Graph(edges, data["member_group"].values[data["member_run"].values == run])
+    members = data["member_run"].values == run
+    return Graph(edges, data["member_group"].values[members], data["member_start"].values[members])

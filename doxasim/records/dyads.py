@@ -73,6 +73,17 @@ def to_dataset(discussions: Sequence[Discussion], priors: Sequence[TopicPrior] =
     return data
 
 
+def from_dataset(data: xr.Dataset) -> list[Discussion | TopicPrior]:
+    arrays = [data[name].values if name in data else None for name in Discussion._fields[1:]]
+    stated = conditions.table(data, "discussion").to_dict("records")
+    discussions = [
+        Discussion(stated[index], *(None if x is None else x[index, : rounds + 1] for x in arrays))  # type: ignore[arg-type]
+        for index, rounds in enumerate(data["rounds"].values)
+    ]
+    columns = [data[f"prior_{name}"].values for name in TopicPrior._fields if "prior" in data.dims]
+    return [*discussions, *(TopicPrior(*row) for row in zip(*columns, strict=True))]
+
+
 def _fingerprints(discussions: Sequence[Discussion]) -> list[str]:
     """By opinions alone, so a discussion is known under any name. Identical ones are numbered."""
     seen = Counter[str]()
@@ -85,9 +96,24 @@ def _fingerprints(discussions: Sequence[Discussion]) -> list[str]:
     return fingerprints
 
 
+def nearest_stance(opinion: NDArray) -> NDArray:
+    return np.rint(opinion).astype(int)
+
+
+def levels(data: xr.Dataset) -> NDArray:
+    """Each agent's assigned stance, (discussion, role); where that is not stated, the nearest to its first opinion."""
+    stated = np.column_stack([data.coords.get(key, data["rounds"] * np.nan) for key in LEVEL_KEYS])
+    return nearest_stance(np.where(np.isnan(stated), data["opinion"].values[:, 0], stated))
+
+
 def complete(data: xr.Dataset) -> xr.Dataset:
     """Without the discussions in which any probe failed."""
     return data.isel(discussion=data["complete"].values)
+
+
+def essentials(data: xr.Dataset) -> xr.Dataset:
+    """What a fit keeps of its data."""
+    return data.drop_vars(["answers", "mass"], errors="ignore").drop_dims("society", errors="ignore")
 
 
 def shifts(data: xr.Dataset) -> int:

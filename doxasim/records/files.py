@@ -90,7 +90,21 @@ def atomic(path: PathLike) -> Iterator[Path]:
 
 def save(result: Stored, path: PathLike) -> None:
     with atomic(path) as scratch:
-        result.to_netcdf(scratch, engine="h5netcdf")
+        if isinstance(result, xr.DataTree):
+            result.to_netcdf(
+                scratch, engine="h5netcdf", encoding={node.path: _packing(node) for node in result.subtree}
+            )
+        else:
+            result.to_netcdf(scratch, engine="h5netcdf", encoding=_packing(result))
+
+
+def _packing(result: Stored) -> dict[Any, dict[str, Any]]:
+    """Small arrays gain nothing from compression, and large ones would spend more time on it than on their making."""
+    return {
+        name: {"zlib": True, "shuffle": True} | ({"dtype": "S1"} if values.dtype.kind in "OUT" else {})
+        for name, values in result.variables.items()
+        if 200 < values.size < 10**6
+    }
 
 
 def load(source: PathLike | Stored, *kinds: str) -> Any:

@@ -1,7 +1,7 @@
 """Users' CSV files: read as text, with errors that give the row."""
 
+import io
 from collections.abc import Collection, Sequence
-from csv import Error as CsvError
 from pathlib import Path
 from typing import Any
 
@@ -13,37 +13,43 @@ from doxasim.records import conditions
 _BYTES_IN_MEMORY_PER_BYTE = 40
 
 
-def read_text(path: Path) -> pd.DataFrame:
-    """Every cell as stripped text, without empty rows, indexed by row number as a spreadsheet shows it."""
+def read_text(path: Path, spaced: bool = False) -> pd.DataFrame:
+    """Every cell as stripped text, without empty rows, indexed by row number as a spreadsheet shows it.
+
+    Commas, semicolons or tabs part the cells, whichever the first line has most of. In a `spaced` file any
+    white space does, and # starts a comment.
+    """
+    if not path.is_file():
+        raise InputError(f"There is no file {path}.")
     require_memory(f"Reading {path}", path.stat().st_size * _BYTES_IN_MEMORY_PER_BYTE)
     try:
+        text = path.read_text(encoding="utf-8-sig")
+        body = text.lstrip("\n")
+        form = {"sep": r"\s+", "comment": "#"} if spaced else {"sep": max(",;\t", key=body.partition("\n")[0].count)}
         cells = pd.read_csv(
-            path,
-            sep=None,
-            engine="python",
-            encoding="utf-8-sig",
-            header=None,
-            dtype=str,
-            keep_default_na=False,
-            skip_blank_lines=False,
+            io.StringIO(body), **form, header=None, dtype=str, keep_default_na=False, skip_blank_lines=spaced
         )
     except UnicodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
-    except (CsvError, ValueError) as error:
+    except ValueError as error:
         raise InputError(
-            f"{path} is not a table whose rows all have the columns of its first line ({error})."
+            f"{path} is not a table whose rows all have the columns of its first line ({str(error).strip()})."
         ) from error
     cells = cells.fillna("").apply(lambda column: column.str.strip())
-    cells.index += 1
-    return cells[(cells != "").any(axis=1)]
+    cells.index += 1 + len(text) - len(body)
+    filled = cells != ""
+    return cells.loc[filled.any(axis=1), filled.any(axis=0)]
 
 
 def read(path: Path) -> pd.DataFrame:
+    return headed(path, read_text(path))
+
+
+def headed(path: Path, cells: pd.DataFrame) -> pd.DataFrame:
     """A table whose first row names its columns, in any letter case."""
-    cells = read_text(path)
     if len(cells) < 2:
         raise InputError(f"{path} has no rows below its header.")
-    names = cells.iloc[0].str.lower().str.replace(" ", "_")
+    names = cells.iloc[0].str.lower().str.replace(r"[\s-]+", "_", regex=True)
     repeated = names[names.duplicated() & (names != "")]
     if len(repeated):
         raise InputError(f"{path} has two columns named {repeated.iloc[0]!r}. Its first line must be the header.")

@@ -22,8 +22,9 @@ _RATES = {
 
 def section(name: str, fit: xr.DataTree) -> Section:
     training, table = fit["training"].to_dataset(), fits.parameters(fit)
+    law = fit.attrs.get("variant", "full").replace("full", "transition")
     lead = (
-        f"The transition law, fitted to {int(training['debates'].sum()):,} debates in {training.sizes['run']} runs. "
+        f"The {law} law, fitted to {int(training['debates'].sum()):,} debates in {training.sizes['run']} runs. "
         f"The tables give posterior mean probabilities; brackets mark pairs with under {_FEW_DEBATES} debates."
     )
     if (training["discussant_steps"] != "observed").any() or (training["opponent_steps"] != "observed").any():
@@ -34,20 +35,29 @@ def section(name: str, fit: xr.DataTree) -> Section:
         lead,
         facts={
             "Protocol": fit.attrs["protocol"],
-            "Sampling": fits.diagnosis(fit),
+            "Sampling": fit.attrs["diagnosis"],
             **({"Data": fit.attrs["source"]} if "source" in fit.attrs else {}),
         },
         notices=files.get(fit, "notices"),
         plots=[
             Plot(
-                *words,
-                opinion_plots.pair_table(_grid(fit["posterior"].dataset[rate].mean(("chain", "draw")).values), sparse),
+                title + f": {around} neighbourhood" * bool(around),
+                caption,
+                opinion_plots.pair_table(_grid(values), sparse),
             )
-            for rate, words in _RATES.items()
-            if rate in fit["posterior"]
+            for rate, (title, caption) in _RATES.items()
+            for around, values in _means(fit, rate).items()
         ],
         tables=[Table("Parameters, with 94% HDIs", table.reset_index(), folded=True)],
     )
+
+
+def _means(fit: xr.DataTree, rate: str) -> dict[str, NDArray]:
+    """By class of neighbourhood, which is "" where the rate has none."""
+    if rate not in fit["posterior"]:
+        return {}
+    mean = fit["posterior"].dataset[rate].mean(("chain", "draw"))
+    return dict(zip(mean["neighbourhood"].values, mean.values, strict=True)) if mean.ndim > 1 else {"": mean.values}
 
 
 def _grid(by_pair: NDArray) -> NDArray:

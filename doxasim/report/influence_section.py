@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from doxasim.calibrate import dyad_runs
 from doxasim.calibrate import fits as fit_files
 from doxasim.records import dyads, files
 from doxasim.report import posterior_plots
@@ -30,7 +31,7 @@ def section(fits: Fits) -> Section:
         f"Fit: {', '.join(fits)}",
         " ".join(_driver(name, fit) for name, fit in fits.items()),
         answers=True,
-        facts={name: fit_files.diagnosis(fit) for name, fit in fits.items()},
+        facts={name: fit.attrs["diagnosis"] for name, fit in fits.items()},
         notices=[
             text if len(rows) == len(fits) else f"{', '.join(rows['fit'])}: {text}"
             for text, rows in notices.groupby("text", sort=False)
@@ -89,7 +90,7 @@ def _attractors(fits: Fits) -> Plot:
 
 def _attractors_by_level(fits: Fits) -> list[Plot]:
     plots = []
-    for topic in dict.fromkeys(topic for fit in fits.values() for topic in files.get(fit, "topics")):
+    for topic in dict.fromkeys(topic for fit in fits.values() for topic in dyad_runs.topics(fit)):
         figure, axes = canvas(4.2, 3.2)
         for index, fit in enumerate(fits.values()):
             table = fit_files.parameters(fit).reindex([f"b_topic[{topic},{level}]" for level in dyads.ANSWERS])

@@ -1,4 +1,4 @@
-"""Plots on the 0..6 scale: shares over time, time averages and 7x7 tables."""
+"""Plots on either opinion scale: shares over time, time averages and 7x7 tables."""
 
 from typing import Any
 
@@ -11,19 +11,26 @@ from numpy.typing import NDArray
 
 from doxasim.records.scale import LEVELS, OPINION_NAMES, OPINIONS
 from doxasim.report.parts import INK, canvas
+from doxasim.surrogate.rules import opinions_of
 
 # Red to green. The greens lean to blue and each arm darkens outward, so the order survives colour blindness.
 COLOURS = ("#8f1d14", "#dd5f1b", "#f2b06a", "#9a9a9a", "#86d0c4", "#1f9e89", "#00503f")
 _DASHES: list[Any] = ["--"] * 3 + [":"] + ["-"] * 3
 
 
+def scale(levels: int) -> list[tuple[int, str, str, Any]]:
+    """Each opinion with its name, colour and dashes. The five stances are the seven without the mild ones."""
+    kept = OPINIONS.tolist() if levels == LEVELS else [0, 1, 3, 5, 6]
+    return [(x, OPINION_NAMES[i], COLOURS[i], _DASHES[i]) for x, i in zip(opinions_of(levels), kept, strict=True)]
+
+
 def shares_over_time(axes: Axes, mean: NDArray, band: NDArray | None = None, real: NDArray | None = None) -> None:
     """`mean` and `real` are (sweep, opinion), and `band` is (low or high, sweep, opinion)."""
     sweeps = np.arange(len(mean))
-    for opinion, colour in enumerate(COLOURS):
+    for opinion, (_, _, colour, dashes) in enumerate(scale(mean.shape[1])):
         if band is not None:
             axes.fill_between(sweeps, *band[..., opinion], color=colour, alpha=0.2, linewidth=0)
-        axes.plot(sweeps, mean[:, opinion], _DASHES[opinion], color=colour, linewidth=1.6)
+        axes.plot(sweeps, mean[:, opinion], dashes, color=colour, linewidth=1.6)
         if real is not None:
             axes.plot(sweeps, real[:, opinion], "o", color=colour, markersize=2.2, zorder=3)
     axes.set(xlabel="Sweep", ylabel="Share of agents", ylim=(0, 1.02), xlim=(0, max(1, len(mean) - 1)))
@@ -32,19 +39,20 @@ def shares_over_time(axes: Axes, mean: NDArray, band: NDArray | None = None, rea
 
 
 def time_average(axes: Axes, mean: NDArray, band: NDArray | None = None, real: NDArray | None = None) -> None:
-    axes.bar(OPINIONS, mean, color=COLOURS)
+    opinions, _, colours, _ = zip(*scale(len(mean)), strict=True)
+    axes.bar(opinions, mean, color=colours)
     if band is not None:
-        axes.vlines(OPINIONS, *band, color=INK, linewidth=1)
+        axes.vlines(opinions, *band, color=INK, linewidth=1)
     if real is not None:
-        axes.plot(OPINIONS, real, "D", color=INK, markerfacecolor="white", markersize=5, clip_on=False, zorder=3)
-    axes.set(xlabel="Opinion", ylabel="Time-averaged share", ylim=(0, 1.02), xticks=OPINIONS)
+        axes.plot(opinions, real, "D", color=INK, markerfacecolor="white", markersize=5, clip_on=False, zorder=3)
+    axes.set(xlabel="Opinion", ylabel="Time-averaged share", ylim=(0, 1.02), xticks=opinions)
     axes.yaxis.set_major_formatter(PercentFormatter(1))
 
 
-def add_legend(figure: Figure, location: str = "outside right center", columns: int = 1) -> None:
+def add_legend(figure: Figure, levels: int, location: str = "outside right center", columns: int = 1) -> None:
+    listed = scale(levels)[:: -1 if columns == 1 else 1]
     handles = [
-        Line2D([], [], color=COLOURS[opinion], linestyle=_DASHES[opinion], label=f"{opinion} {OPINION_NAMES[opinion]}")
-        for opinion in (reversed(OPINIONS) if columns == 1 else OPINIONS)
+        Line2D([], [], color=colour, linestyle=dashes, label=f"{x} {name}") for x, name, colour, dashes in listed
     ]
     figure.legend(handles=handles, loc=location, ncols=columns)  # type: ignore[call-overload]
 

@@ -17,6 +17,7 @@ GREY = "#8a9199"
 # Distinct under the common kinds of colour blindness (Okabe and Ito).
 SERIES = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 
+_MOST_ROWS_SHOWN = 400
 _STYLE: dict[Any, Any] = {
     "axes.edgecolor": GREY,
     "axes.labelcolor": INK,
@@ -48,9 +49,15 @@ class Plot:
 
     @property
     def uri(self) -> str:
+        return _data_uri("image/svg+xml", self._saved("svg", 130, metadata={"Date": None, "Creator": None}))
+
+    def files(self) -> dict[str, bytes]:
+        return {".svg": self._saved("svg", 300), ".png": self._saved("png", 300)}
+
+    def _saved(self, form: str, dpi: int, **options: Any) -> bytes:
         image = io.BytesIO()
-        self.figure.savefig(image, format="svg", dpi=130, metadata={"Date": None, "Creator": None})
-        return _data_uri("image/svg+xml", image.getvalue())
+        self.figure.savefig(image, format=form, dpi=dpi, **options)
+        return image.getvalue()
 
 
 @dataclass(frozen=True)
@@ -60,9 +67,15 @@ class Table:
     folded: bool = False
 
     @property
+    def shown(self) -> pd.DataFrame:
+        return self.rows[:_MOST_ROWS_SHOWN]
+
+    @property
     def uri(self) -> str:
-        safe = self.rows.map(_defuse).rename(columns=_defuse)
-        return _data_uri("text/csv", safe.to_csv(index=False).encode("utf-8-sig"))
+        return _data_uri("text/csv", self.files()[".csv"])
+
+    def files(self) -> dict[str, bytes]:
+        return {".csv": self.rows.map(_defuse).rename(columns=_defuse).to_csv(index=False).encode("utf-8-sig")}
 
 
 @dataclass

@@ -1,8 +1,10 @@
-"""How the forecast did on LLM runs that its fit never saw."""
+"""How the forecast did on LLM runs or discussions that its fit never saw."""
 
 import numpy as np
 import xarray as xr
+from matplotlib.ticker import MaxNLocator
 
+from doxasim.calibrate import checks
 from doxasim.records import conditions, files
 from doxasim.report import opinion_plots
 from doxasim.report.parts import GREY, INK, SERIES, Plot, Section, Table, canvas, number
@@ -12,7 +14,7 @@ _SCORES = ["score", "replay", "no_change", "coverage_90", "width_90"]
 
 
 def section(name: str, validation: xr.Dataset) -> Section:
-    attrs = validation.attrs
+    attrs, unit = validation.attrs, str(validation["score"].dims[0])
     return Section(
         f"Validation: {name}",
         attrs["reason"],
@@ -20,15 +22,21 @@ def section(name: str, validation: xr.Dataset) -> Section:
         answers=True,
         facts={
             "Forecast's error": number(attrs["score"]),
-            "Replaying real runs": number(attrs["replay"]) or "none to replay",
+            f"Replaying real {unit}s": number(attrs["replay"]) or "none to replay",
             "No change": number(attrs["no_change"]),
             "90% band holds": f"{attrs['coverage_90']:.0%}",
             "Band's width": number(attrs["width_90"]),
             "Tested on": f"{attrs['units']:,}, {attrs['method']}",
         },
         notices=files.get(validation, "notices"),
-        plots=[_errors(validation), *_runs(validation)],
-        tables=[Table("Scores by run", validation[_SCORES].reset_coords(drop=True).to_dataframe().reset_index(), True)],
+        plots=[
+            _errors(validation, unit),
+            _checks(validation),
+            *(_runs(validation) if unit == "run" else [_pit(validation)]),
+        ],
+        tables=[
+            Table(f"Scores by {unit}", validation[_SCORES].reset_coords(drop=True).to_dataframe().reset_index(), True)
+        ],
     )
 
 
@@ -40,15 +48,39 @@ def _labels(validation: xr.Dataset) -> list[str]:
     return labels if len(set(labels)) == len(units) else list(units.index)
 
 
-def _errors(validation: xr.Dataset) -> Plot:
+def _errors(validation: xr.Dataset, unit: str) -> Plot:
     figure, axes = canvas(8.4, 1.9)
-    names = {"score": "This forecast", "replay": "Replaying real runs", "no_change": "No change"}
+    names = {"score": "This forecast", "replay": f"Replaying real {unit}s", "no_change": "No change"}
     for row, (name, colour) in enumerate(zip(names, (SERIES[0], GREY, GREY), strict=True)):
         axes.barh(row, validation.attrs[name], color=colour, alpha=0.4, height=0.6)
-        axes.plot(validation[name], np.full(validation.sizes["run"], row), "|", color=INK, markersize=9)
+        if unit == "run":
+            axes.plot(validation[name], np.full(validation.sizes[unit], row), "|", color=INK, markersize=9)
     axes.set(yticks=range(3), yticklabels=names.values(), ylim=(2.5, -0.5), xlabel="Error in scale steps")
     caption = "Wasserstein-1 distance from the real opinion distribution; less is better. Ticks are single runs."
-    return Plot("Error beside two baselines", caption, figure)
+    return Plot("Error beside two baselines", caption if unit == "run" else "Mean CRPS; less is better.", figure)
+
+
+def _checks(validation: xr.Dataset) -> Plot:
+    seen = validation["check"].values[validation["check_real"].notnull()]
+    figure, panels = canvas(8.4, 1.9, 1, len(seen))
+    for axes, name in zip(panels, seen, strict=True):
+        one = validation.sel(check=name)
+        axes.hist(one["check_forecast"].astype(float).round(5), 20, color=SERIES[0], alpha=0.4)
+        axes.axvline(one["check_real"].item(), color=SERIES[1] if one["check_p"] < checks.FLAGGED else INK)
+        axes.set(title=name.capitalize(), xlabel=f"p = {one['check_p']:.3f}", yticks=[])
+        axes.xaxis.set_major_locator(MaxNLocator(3))
+        axes.spines["left"].set_visible(False)
+    caption = "Each is a mean over the held-out units: the forecast's distribution, and the real value as a line."
+    return Plot("Posterior-predictive checks", f"{caption} An orange line is one that the forecast gets wrong.", figure)
+
+
+def _pit(validation: xr.Dataset) -> Plot:
+    figure, axes = canvas(4.2, 2.4)
+    ranks = validation["pit"].values
+    axes.hist(ranks[np.isfinite(ranks)], np.linspace(0, 1, 21), density=True, color=SERIES[0], alpha=0.4)
+    axes.axhline(1, color=INK, linestyle=":")
+    axes.set(xlabel="Rank of the real opinion in its forecast", ylabel="Density")
+    return Plot("Randomised PIT", "Flat is right. High ends mean bands that are too narrow.", figure)
 
 
 def _runs(validation: xr.Dataset) -> list[Plot]:
@@ -67,6 +99,6 @@ def _runs(validation: xr.Dataset) -> list[Plot]:
         else:
             names = "forecast_shares", "forecast_band", "real_shares"
             opinion_plots.shares_over_time(axes, *(run[name].values for name in names))
-            key = "Lines: forecast with 90% band, from 0 (dark red) to 6 (dark green). Dots: the LLMs."
+            key = "Lines: forecast with 90% band, from disagreement (red) to agreement (green). Dots: the LLMs."
         plots.append(Plot(labels[index], f"Error {float(run['score']):.2f}. {key * (not plots)}", figure))
     return plots

@@ -6,16 +6,19 @@ collection, and more `repeats` extend it. With `dry_run`, the result's attribute
 
 import logging
 from collections.abc import Sequence
-from typing import Any
+from typing import Unpack
 
 import xarray as xr
 
 from doxasim.errors import InputError
 from doxasim.llm import prompts
 from doxasim.llm.options import LLM
+from doxasim.records.dyads import ANSWERS
 from doxasim.records.files import PathLike
-from doxasim.study import networks
+from doxasim.records.scale import LEVELS
+from doxasim.study import society as societies
 from doxasim.study.collect_job import Job
+from doxasim.study.society import Society
 
 __all__ = ["LLM", "collect_debates", "collect_dyads", "collect_network"]
 
@@ -64,13 +67,6 @@ def collect_network(
     *,
     topic: str = "theseus",
     statement: str | None = None,
-    network: Any = None,
-    agents: int | None = None,
-    links: int | None = None,
-    minority: float | None = None,
-    homophily: float | None = None,
-    reverse: bool = False,
-    start: Sequence[float] | None = None,
     sweeps: int = 30,
     repeats: int = 1,
     protocol: str = "mutual",
@@ -78,10 +74,12 @@ def collect_network(
     rounds: int = 5,
     seed: int = 0,
     dry_run: bool = False,
+    **society: Unpack[Society],
 ) -> xr.Dataset:
-    """Societies of LLM agents, chosen as for `simulate`, under the mutual, stubborn or dyad protocol."""
+    """Societies of LLM agents, as `Society` describes them, under the mutual, stubborn or dyad protocol."""
     job, chosen = Job(llm, folder, seed, dry_run), prompts.topic(topic, statement, None)
-    scenario, notices = networks.scenario(network, agents, links, minority, homophily, reverse, start)
+    levels = len(ANSWERS) if protocol == "dyad" else LEVELS
+    scenario, notices = societies.scenario(levels, **society)
     for notice in notices:
         logging.getLogger("doxasim").warning(notice)
     return job.network(chosen, scenario, repeats, sweeps, protocol, aware, rounds)

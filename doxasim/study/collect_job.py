@@ -1,7 +1,9 @@
 """From a user's options to a plan of real LLM meetings, and its run."""
 
+import copy
+import math
 from collections.abc import Sequence
-from itertools import permutations
+from itertools import permutations, product, starmap
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +14,8 @@ from doxasim.errors import InputError, require_choice, require_count, require_se
 from doxasim.llm import adapters, collection, plans, prompts
 from doxasim.llm.agents import Setting
 from doxasim.llm.options import LLM
-from doxasim.netgen import Network
 from doxasim.records import files
+from doxasim.records.dyads import ANSWERS, FRAMINGS
 from doxasim.records.scale import LEVELS, PROTOCOLS, TOP
 from doxasim.surrogate.scenario import Scenario
 
@@ -24,18 +26,27 @@ _MOST_ROUNDS = 100
 class Job:
     """One `collect` command. Each method returns the data or, for a dry run, their cost."""
 
-    def __init__(self, llm: LLM, folder: files.PathLike, seed: int, dry_run: bool) -> None:
-        self._llm, self._folder, self._dry_run = llm, Path(folder), dry_run
+    def __init__(self, llm: LLM, folder: files.PathLike, seed: int, dry_run: bool, deadline: float = math.inf) -> None:
+        self.llm, self._folder, self._dry_run = llm, Path(folder), dry_run
         templates = prompts.load(None if llm.prompts is None else Path(llm.prompts))
         tuned = bool(adapters.find(llm))
-        self._setting = Setting(templates, require_seed(seed), llm.max_tokens, llm.min_mass, llm.system_role, tuned)
+        self.setting = Setting(templates, require_seed(seed), llm.max_tokens, llm.min_mass, llm.system_role, tuned)
+        self._collector = collection.Collector(llm, deadline)
+
+    def beside(self, llm: LLM, folder: Path) -> "Job":
+        """Into another folder, on the same loaded model."""
+        other = copy.copy(self)
+        other.llm, other._folder = llm, folder
+        return other
 
     def dyads(self, topics: Sequence[prompts.Topic], repeats: int, rounds: int) -> xr.Dataset:
         if not topics:
             raise InputError("Give at least one --topic.")
         _require_size(50 * len(topics) * require_count("repeats", repeats))
-        plan = plans.of_dyads(topics, repeats, require_count("rounds", rounds, most=_MOST_ROUNDS), self._setting)
-        return self._run(plan, {"collection": "dyads", "topics": topics, "rounds": rounds}, {})
+        design = product(range(repeats), topics, FRAMINGS, product(ANSWERS.tolist(), repeat=2))
+        talks = [talk for talk in starmap(plans.Talk, design) if getattr(talk.topic, talk.framing)]
+        plan = plans.of_dyads(talks, require_count("rounds", rounds, most=_MOST_ROUNDS), self.setting)
+        return self.run(plan, {"collection": "dyads", "topics": topics, "rounds": rounds}, {})
 
     def debates(
         self,
@@ -53,7 +64,8 @@ class Job:
         if counts is not None and (len(counts) != LEVELS or not any(counts)):
             raise InputError(f"--neighbours needs {LEVELS} counts, one for each opinion, and not all of them 0.")
         _require_size(len(pairs) * require_count("repeats", repeats))
-        plan = plans.of_debates(topic, pairs, repeats, protocol == "mutual", counts, self._setting)
+        chosen = [plans.Cell(repeat, pair, counts) for repeat in range(repeats) for pair in pairs]
+        plan = plans.of_debates(topic, chosen, protocol == "mutual", self.setting)
         design = {
             "collection": "debates",
             "topics": [topic],
@@ -61,7 +73,7 @@ class Job:
             "protocol": protocol,
             "neighbours": counts,
         }
-        return self._run(plan, design, {"statement": topic.name, "protocol": protocol, "aware": counts is not None})
+        return self.run(plan, design, {"statement": topic.name, "protocol": protocol, "aware": counts is not None})
 
     def network(
         self,
@@ -77,7 +89,7 @@ class Job:
         if aware and protocol == "dyad":
             raise InputError("--aware is for debates: use it with the mutual or the stubborn protocol.")
         _require_size(scenario.agents * require_count("repeats", repeats) * require_count("sweeps", sweeps))
-        societies = [scenario.realise(np.random.default_rng([self._setting.seed, run])) for run in range(repeats)]
+        societies = [scenario.realise(np.random.default_rng([self.setting.seed, run])) for run in range(repeats)]
         starts = [plans.Society(society.network, society.opinions) for society in societies]
         described = scenario.describe()
         design = {
@@ -86,28 +98,26 @@ class Job:
             "protocol": protocol,
             "aware": aware,
             "sweeps": sweeps,
+            "society": scenario.fingerprint,
         } | described
-        if isinstance(given := scenario.population, Network):
-            design["graph"] = files.fingerprint(given.offsets, given.neighbours, given.group)
-        stated: dict[str, Any] = {
-            key: described[key] for key in ("agents", "links", "minority", "homophily", "reverse") if key in described
-        }
+        recipe = ("links", "homophily") if described["network"] == "BA-homophily" else ()
+        stated = {key: described[key] for key in ("agents", "minority", "reverse", *recipe) if key in described}
         if protocol == "dyad":
             plan = plans.of_dyad_network(
-                topic, starts, sweeps, require_count("rounds", rounds, most=_MOST_ROUNDS), self._setting
+                topic, starts, sweeps, require_count("rounds", rounds, most=_MOST_ROUNDS), self.setting
             )
-            return self._run(plan, design | {"rounds": rounds}, stated)
-        plan = plans.of_debate_network(topic, starts, sweeps, protocol == "mutual", aware, self._setting)
-        return self._run(plan, design, stated | {"statement": topic.name, "protocol": protocol, "aware": aware})
+            return self.run(plan, design | {"rounds": rounds}, stated)
+        plan = plans.of_debate_network(topic, starts, sweeps, protocol == "mutual", aware, self.setting)
+        return self.run(plan, design, stated | {"statement": topic.name, "protocol": protocol, "aware": aware})
 
-    def _run(self, plan: plans.Plan, design: dict[str, Any], stated: dict[str, Any]) -> xr.Dataset:
+    def run(self, plan: plans.Plan, design: dict[str, Any], stated: dict[str, Any], paying: bool = True) -> xr.Dataset:
         """`repeats` is no part of the design, so a larger one extends a collection."""
         if self._dry_run:
-            figures = {"meetings": plan.meetings, **collection.cost(plan)._asdict()}
+            figures = {"meetings": plan.meetings, **collection.cost(plan, not self.llm.read_replies)._asdict()}
             return files.stamp(xr.Dataset(attrs=figures), "estimate")
-        setting = dict(vars(self._setting))
+        setting = dict(vars(self.setting))
         templates = {f"prompt {name}": text for name, text in setting.pop("prompts").items()}
-        return collection.run(plan, self._llm, self._folder, design | setting | templates, stated)
+        return self._collector.run(plan, self.llm, self._folder, design | setting | templates, stated, paying)
 
 
 def _cell(cell: Sequence[float]) -> tuple[int, int]:

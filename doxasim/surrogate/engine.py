@@ -1,29 +1,27 @@
 """Runs many draws of one scenario, in batches whose size does not depend on sweeps or draws."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from numpy.typing import NDArray
 
 from doxasim.errors import InputError, require_choice, require_count, require_memory
 from doxasim.netgen.network import GROUPS
 from doxasim.progress import Advance
-from doxasim.records.scale import LEVELS
-from doxasim.surrogate import bits, orders, stepwise
-from doxasim.surrogate.orders import Adjacency
+from doxasim.records import files
+from doxasim.records.scale import LEVELS, TALLY_SHAPE
+from doxasim.surrogate import batches, orders, sharding
+from doxasim.surrogate.checkpoints import Checkpoint
+from doxasim.surrogate.orders import State
 from doxasim.surrogate.rules import Rule, Tabulated
 from doxasim.surrogate.scenario import Scenario
 
 _AGENTS_PER_BATCH = 2**15
 _MOST_DRAWS_PER_BATCH = 200
-_DEBATES_PER_CALL = 10**7
 _LARGEST_SEQUENTIAL_DEFAULT = 100_000
 # Two batches at a time keep a second core busy where XLA's loops use one. More would only add memory.
 _WORKERS = 2
@@ -36,11 +34,21 @@ class Schedule:
     order: str
     blocks: int = orders.BLOCKS
     history: bool = False
+    tally: bool = False
+    shard: bool = False
 
     def __post_init__(self) -> None:
         require_choice("order", self.order, orders.ORDERS)
         object.__setattr__(self, "sweeps", require_count("sweeps", self.sweeps))
         object.__setattr__(self, "blocks", require_count("blocks", self.blocks))
+
+    def require_able(self, mutual: bool) -> None:
+        if mutual and self.order == "synchronous":
+            raise InputError(
+                "The synchronous order cannot move opponents. Use another --order, or --protocol stubborn."
+            )
+        if self.shard and self.order == "sequential":
+            raise InputError("The sequential order runs on one core. With --shard, use --order blocked.")
 
 
 class Trajectories(NamedTuple):
@@ -48,59 +56,64 @@ class Trajectories(NamedTuple):
     """Agents by (draw, sweep, group, opinion). Sweep 0 is the start."""
     opinions: NDArray | None
     """Each agent's opinion by (draw, sweep, agent), if the schedule asked for history."""
+    tally: NDArray | None
+    """Each draw's debates in `TALLY_SHAPE`, if the schedule asked for them."""
 
 
-def default_order(mutual: bool, agents: int) -> str:
+def default_order(mutual: bool, agents: int, shard: bool = False) -> str:
     if not mutual:
         return "synchronous"
     # On a CPU the exact order is also the faster one.
-    return "sequential" if agents <= _LARGEST_SEQUENTIAL_DEFAULT or jax.default_backend() == "cpu" else "blocked"
-
-
-def history_bytes(agents: int, sweeps: int, draws: int) -> int:
-    return agents * (sweeps + 1) * draws
+    exact = not shard and (agents <= _LARGEST_SEQUENTIAL_DEFAULT or jax.default_backend() == "cpu")
+    return "sequential" if exact else "blocked"
 
 
 def run(
-    rules: Rule, scenario: Scenario, schedule: Schedule, seed: int, advance: Advance = lambda _: None
+    rules: Rule,
+    scenario: Scenario,
+    schedule: Schedule,
+    seed: int | Sequence[int],
+    advance: Advance = lambda _: None,
+    checkpoints: files.PathLike | None = None,
 ) -> Trajectories:
     """One trajectory for each rule on the leading axis of `rules`; `advance` is told of each draw's sweeps.
 
     Draw `k` depends on the seed and on `k` alone, and two scenarios with one seed share their chance.
     """
-    if rules.mutual and schedule.order == "synchronous":
-        raise InputError(
-            "The synchronous order cannot move opponents. Use --order sequential or blocked, or --protocol stubborn."
-        )
+    schedule.require_able(rules.mutual)
+    if checkpoints and schedule.history:
+        raise InputError("--checkpoint keeps no history. Drop --history or --checkpoint.")
     draws = len(jax.tree.leaves(rules)[0])
-    shape = draws, schedule.sweeps + 1
-    # Shares and their copies follow the counts, at about ten times their size.
-    needed = 40 * np.prod(shape, dtype=float) * len(GROUPS) * LEVELS
-    needed += schedule.history * history_bytes(scenario.agents, schedule.sweeps, draws)
-    require_memory(f"Keeping {draws:,} draws of {schedule.sweeps:,} sweeps", needed)
-    kept = Trajectories(
-        np.empty((*shape, len(GROUPS), LEVELS), dtype=np.int32),
-        np.empty((*shape, scenario.agents), dtype=np.uint8) if schedule.history else None,
-    )
-    size = min(draws, _MOST_DRAWS_PER_BATCH, max(1, _AGENTS_PER_BATCH // scenario.agents))
-    stopped = False
+    kept = _room(draws, scenario.agents, rules.states, schedule)
+    size = 1 if schedule.shard else min(draws, _MOST_DRAWS_PER_BATCH, max(1, _AGENTS_PER_BATCH // scenario.agents))
+    name = checkpoints and files.fingerprint(repr((schedule, seed)), scenario.fingerprint, *jax.tree.leaves(rules))
+    devices, stopped = jax.local_devices(), False
 
     def run_batch(first: int) -> None:
         # The last batch repeats its last draw, so that every batch has the shape that was compiled.
-        chosen = np.minimum(np.arange(first, first + size), draws - 1)
-        batch = jax.tree.map(lambda leaf: leaf[chosen], rules)
-        states = _stepwise_states if _is_stepwise(rules, schedule) else _states
-        done = 0
-        for opinions, counts in states(batch, _start(scenario, seed, chosen), schedule):
-            kept.counts[chosen, done : done + counts.shape[1]] = counts
-            if kept.opinions is not None:
-                kept.opinions[chosen, done] = opinions
+        chosen, real = np.minimum(np.arange(first, first + size), draws - 1), min(size, draws - first)
+        batch = batches.start(scenario, rules.states, seed, chosen, schedule.tally)
+        checkpoint = Checkpoint(checkpoints, f"{name}-{first}") if checkpoints else None
+        state, counts = (checkpoint and checkpoint.load()) or (
+            batch.state,
+            batches.census(batch, rules.states)[:, None],
+        )
+        state = jax.tree.map(lambda saved, fresh: saved.reshape(fresh.shape), state, batch.state)
+        done = _keep(kept, chosen, 0, state, counts)
+        advance(real * (done - 1))
+        own, device = jax.tree.map(lambda leaf: leaf[chosen], rules), devices[first // size % len(devices)]
+        steps = _steps(own, batch._replace(state=state), schedule, range(done - 1, schedule.sweeps), device)
+        del batch
+        for state, counts in steps:
+            done = _keep(kept, chosen, done, state, counts)
+            if checkpoint and (checkpoint.due or stopped or done > schedule.sweeps):
+                checkpoint.save(state, kept.counts[chosen, :done])
             if stopped:
                 return
-            advance(min(size, draws - first) * counts.shape[1] if done else 0)
-            done += counts.shape[1]
+            advance(real * counts.shape[1])
 
-    pool = ThreadPoolExecutor(_WORKERS if scenario.agents <= _LARGEST_SHARED else 1)
+    alone = schedule.shard or (scenario.agents > _LARGEST_SHARED and len(devices) == 1)
+    pool = ThreadPoolExecutor(1 if alone else max(_WORKERS, len(devices)))
     try:
         list(pool.map(run_batch, range(0, draws, size)))
     finally:
@@ -109,99 +122,57 @@ def run(
     return kept
 
 
+def _room(draws: int, agents: int, states: int, schedule: Schedule) -> Trajectories:
+    shape = draws, schedule.sweeps + 1
+    # Shares and their copies follow the counts, at about ten times their size.
+    needed = np.prod(shape, dtype=float) * (40 * len(GROUPS) * states + schedule.history * agents)
+    require_memory(f"Keeping {draws:,} draws of {schedule.sweeps:,} sweeps", needed)
+    if schedule.tally and agents * schedule.sweeps >= 2**31:
+        raise InputError("--tally counts at most 2^31 debates in a draw. Ask for fewer agents or sweeps.")
+    return Trajectories(
+        np.empty((*shape, len(GROUPS), states), dtype=np.int32),
+        np.empty((*shape, agents), dtype=np.uint8) if schedule.history else None,
+        np.empty((draws, *TALLY_SHAPE), dtype=np.int32) if schedule.tally else None,
+    )
+
+
+def _steps(rules: Rule, batch: batches.Batch, schedule: Schedule, sweeps: range, device: Any) -> batches.Progress:
+    if schedule.order == "sequential" and isinstance(rules, Tabulated):
+        return batches.in_loop(rules, batch, sweeps, singly=schedule.history)
+    if schedule.shard and (rules.aware or batch.links is None):
+        raise InputError("--shard splits a network's edges, and cannot run a fully mixed population or an aware law.")
+    crowded = batch.links is not None and len(batch.keys) == 1 and not rules.aware and sharding.needed(batch.links)
+    return batches.in_jax(
+        rules, batch, sweeps, schedule.order, schedule.blocks, None if schedule.shard or crowded else device
+    )
+
+
+def _keep(kept: Trajectories, draws: NDArray, done: int, state: State, counts: NDArray) -> int:
+    kept.counts[draws, done : done + counts.shape[1]] = counts
+    if kept.opinions is not None:
+        kept.opinions[draws, done] = state.opinions
+    if kept.tally is not None:
+        kept.tally[draws] = state.tally
+    return done + counts.shape[1]
+
+
 class Replays:
     """Many short runs of one scenario under changing tables, on a pool of societies that is made once."""
 
-    def __init__(self, scenario: Scenario, sweeps: int, seed: int) -> None:
-        self._pool = _start(scenario, seed, np.arange(_MOST_DRAWS_PER_BATCH))
-        self._sweeps = sweeps
+    def __init__(self, scenario: Scenario, sweeps: int, seed: int | Sequence[int]) -> None:
+        self._pool = batches.start(scenario, LEVELS, seed, np.arange(_MOST_DRAWS_PER_BATCH))
+        self._start, self._sweeps = batches.census(self._pool, LEVELS), sweeps
 
-    def average_shares(self, rules: Tabulated, rng: np.random.Generator) -> NDArray:
-        """Each draw's time-averaged population, (draw, opinion), in the sequential order."""
+    def run(self, rules: Tabulated, rng: np.random.Generator) -> NDArray:
+        """Agents by (draw, sweep, group, opinion), in the sequential order."""
         draws = len(rules.thresholds)
-        opinions = np.resize(self._pool.opinions, (draws, self._pool.opinions.shape[1]))
-        batch = self._pool._replace(keys=rng.integers(2**32, size=(draws, 2), dtype=np.uint32), opinions=opinions)
-        start = (opinions[..., None] == np.arange(LEVELS)).sum(axis=1)
-        later = _advance(rules, batch, self._sweeps - 1).reshape(draws, -1, LEVELS)
-        return (start + np.einsum("dso->do", later)) / (self._sweeps * opinions.shape[1])
+        society = np.arange(draws) % len(self._start)
+        keys = rng.integers(2**32, size=(draws, 2), dtype=np.uint32)
+        batch = self._pool._replace(keys=keys, state=State(self._pool.state.opinions[society]))
+        later = [counts for _, counts in batches.in_loop(rules, batch, range(self._sweeps))]
+        return np.concatenate([self._start[society, None], *later], axis=1, dtype=np.int32)
 
-
-class _Batch(NamedTuple):
-    """Arrays whose first axis is the draw."""
-
-    keys: Any
-    links: Adjacency | None
-    group: Any
-    opinions: Any
-
-
-def _start(scenario: Scenario, seed: int, draws: NDArray) -> _Batch:
-    def one(draw: int) -> _Batch:
-        rng = np.random.default_rng([seed, draw])
-        key = rng.integers(2**32, size=2, dtype=np.uint32)
-        network, group, opinions = scenario.realise(rng)
-        return _Batch(key, None if network is None else Adjacency(network.offsets, network.neighbours), group, opinions)
-
-    return jax.tree.map(lambda *leaves: np.stack(leaves) if len(leaves) > 1 else leaves[0][None], *map(one, draws))
-
-
-def _states(rules: Any, batch: _Batch, schedule: Schedule) -> Iterator[tuple[Any, Any]]:
-    """A batch's opinions and its counts (draw, sweep, group, opinion), at the start and then as it goes."""
-    rules, (keys, links, group, opinions) = jax.device_put((rules, batch))
-    del batch
-    yield opinions, _count(group, opinions)
-    for sweep in range(schedule.sweeps):
-        opinions = _sweep(schedule.order, schedule.blocks, rules, links, keys, sweep, opinions)
-        yield opinions, _count(group, opinions)
-
-
-def _is_stepwise(rules: Rule, schedule: Schedule) -> bool:
-    return schedule.order == "sequential" and isinstance(rules, Tabulated)
-
-
-def _stepwise_states(rules: Any, batch: _Batch, schedule: Schedule) -> Iterator[tuple[Any, Any]]:
-    cells = batch.group * LEVELS + batch.opinions
-    start = np.array([np.bincount(row, minlength=len(GROUPS) * LEVELS) for row in cells])
-    yield batch.opinions, start.reshape(-1, 1, len(GROUPS), LEVELS)
-    stride = 1 if schedule.history else max(1, _DEBATES_PER_CALL // batch.opinions.size)
-    for sweep in range(0, schedule.sweeps, stride):
-        yield batch.opinions, _advance(rules, batch, min(stride, schedule.sweeps - sweep))
-
-
-def _advance(rules: Tabulated, batch: _Batch, sweeps: int) -> NDArray:
-    counts = np.empty((len(batch.opinions), sweeps, len(GROUPS), LEVELS), dtype=np.int32)
-    offsets, neighbours = batch.links or (np.empty((len(batch.group), 0), dtype=np.int32),) * 2
-    thresholds, states = np.ascontiguousarray(rules.thresholds), batch.keys.view(np.uint64)[:, 0]
-    stepwise.advance(thresholds, offsets, neighbours, batch.group, batch.opinions, states, counts)
-    return counts
-
-
-@partial(jax.jit, static_argnames=("order", "blocks"))
-def _sweep(
-    order: str, blocks: int, rules: Rule, links: Adjacency | None, keys: Array, sweep: Array, opinions: Array
-) -> Array:
-    def one(rule: Rule, links: Adjacency | None, key: Array, opinions: Array) -> Array:
-        streams = bits.sweep_streams(jax.random.wrap_key_data(key, impl="threefry2x32"), sweep)
-        return orders.sweep(order, blocks, rule, links, streams, opinions)
-
-    if len(opinions) == 1:
-        # Gathers without a batch axis compile to much faster code.
-        return one(*jax.tree.map(lambda leaf: leaf[0], (rules, links, keys, opinions)))[None]
-    return jax.vmap(one)(rules, links, keys, opinions)
-
-
-@jax.jit
-def _count(group: Array, opinions: Array) -> Array:
-    """Agents by (draw, 1, group, opinion).
-
-    Each agent is a one in its opinion's four bits of a word, so one addition counts all seven opinions.
-    """
-    draws, agents = opinions.shape
-    words = jnp.uint32(1) << (4 * opinions.astype(jnp.uint32))
-    shifts = 4 * jnp.arange(LEVELS, dtype=jnp.uint32)
-    counts = []
-    for member in range(len(GROUPS)):
-        padded = jnp.pad(jnp.where(group == member, words, 0), ((0, 0), (0, -agents % 15)))
-        sums: Any = sum(padded.reshape(draws, 15, -1)[:, part] for part in range(15))
-        counts.append(((sums[:, None, :] >> shifts[:, None]) & 15).sum(axis=-1, dtype=jnp.int32))
-    return jnp.stack(counts, axis=1)[:, None]
+    def average(self, rules: Tabulated, rng: np.random.Generator) -> NDArray:
+        """Shares by (draw, opinion), over the start of each sweep."""
+        counts = np.einsum("dsgo->do", self.run(rules, rng)[:, :-1])
+        return counts / counts.sum(axis=1, keepdims=True)

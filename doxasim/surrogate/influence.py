@@ -16,9 +16,11 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.stats import norm
 
-from doxasim.records.dyads import END
+from doxasim.records.dyads import ANSWERS, END
+from doxasim.surrogate.discussion import Opening, bin_of
 
-TERMS = ("interaction", "topic", "agreement", "anchoring")
+# Each term of the mean, with its coefficient.
+TERMS = {"interaction": "alpha", "topic": "beta_topic", "agreement": "beta_agree", "anchoring": "beta_anchor"}
 _CONFIDENCE_EDGE = 0.25
 
 
@@ -99,3 +101,28 @@ def sample(params: Params, key: Array, now: Situation) -> Array:
     """The next opinion, stopped at the scale's ends."""
     mean, sd = moments(params, now)
     return jnp.clip(now.own + mean + sd * jax.random.normal(key, jnp.shape(mean)), -END, END)
+
+
+def discuss(params: Params, key: Array, opening: Opening, rounds: int, entropies: Array, by_level: bool) -> Array:
+    """Free runs from round 0: opinions by (discussion, round, role).
+
+    The law does not say what entropy comes next, so each is drawn from `entropies` (point of the grid, quantile).
+    """
+    topic, framing = jnp.repeat(opening.topic, 2), jnp.repeat(opening.framing, 2)
+    attractor = topic * len(ANSWERS) + opening.level.ravel() + END if by_level else topic
+    fixed = {
+        "anchor": jnp.repeat(opening.opinion[:, 0], 2),
+        "responds": jnp.arange(len(topic)) % 2,
+        "topic": jax.nn.one_hot(topic, 0 if params.alpha is None else params.alpha.size, axis=0),
+        "attractor": jax.nn.one_hot(attractor, 0 if params.b_topic is None else len(params.b_topic), axis=0) * framing,
+    }
+
+    def one_round(opinion: Array, round_: Array) -> tuple[Array, Array]:
+        sureness, noise = jax.random.split(jax.random.fold_in(key, round_))
+        own = opinion.ravel()
+        entropy = entropies[bin_of(own), jax.random.randint(sureness, own.shape, 0, entropies.shape[1])]
+        after = sample(params, noise, Situation(own, opinion[:, ::-1].ravel(), entropy, round_, **fixed))
+        return (after.reshape(opinion.shape),) * 2
+
+    _, later = jax.lax.scan(one_round, opening.opinion, jnp.arange(1, rounds + 1))
+    return jnp.concatenate([opening.opinion[None], later]).swapaxes(0, 1)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from doxasim.records.scale import DISCUSSANT_AFTER, OPPONENT_AFTER
-from doxasim.surrogate.scenario import Society
+from doxasim.records.scale import DISCUSSANT_AFTER, LEANING, OPPONENT_AFTER, Neighbourhood, neighbourhood_of
+from doxasim.surrogate.scenario import COMMITTED, Society
 
 
 class Debate(NamedTuple):
@@ -16,28 +16,34 @@ class Debate(NamedTuple):
     opponent_opinion: int
     discussant_step: int
     opponent_step: int
+    neighbourhood: int
 
 
 def debates(
     table: NDArray, society: Society, sweeps: int, rng: np.random.Generator, *, mutual: bool, synchronous: bool
 ) -> Iterator[Debate]:
-    """Yield each debate, changing `society.opinions` as they happen."""
-    network, _, opinions = society
+    """Yield each debate, changing `society.opinions` as they happen. `table` is one draw's, as `Tabulated` takes."""
+    network, _, opinions, kind = society
+    committed, law = np.divmod(np.zeros(len(opinions), int) if kind is None else kind, COMMITTED)
     cumulative = np.cumsum(table, axis=-1)[..., :-1]
+    cumulative = np.broadcast_to(cumulative, (law.max() + 1, law.max() + 1, len(Neighbourhood), *cumulative.shape[-3:]))
     for sweep in range(sweeps):
         visible = opinions.copy() if synchronous else opinions
         for agent in rng.permutation(len(opinions)):
             if network is None:
-                other = (agent + rng.integers(1, len(opinions))) % len(opinions)
-            elif network.offsets[agent] < network.offsets[agent + 1]:
-                other = network.neighbours[rng.integers(network.offsets[agent], network.offsets[agent + 1])]
+                around: NDArray = np.delete(np.arange(len(opinions)), agent)
             else:
+                around = network.neighbours[network.offsets[agent] : network.offsets[agent + 1]]
+            if not len(around):
                 continue
+            other = around[rng.integers(len(around))]
             mine, theirs = int(visible[agent]), int(visible[other])
-            outcome = np.searchsorted(cumulative[mine, theirs], rng.random(), side="right")
-            step = DISCUSSANT_AFTER[mine, theirs, outcome] - mine
-            answer = OPPONENT_AFTER[mine, theirs, outcome] - theirs if mutual else 0
+            neighbourhood = neighbourhood_of(LEANING[mine, theirs][visible[around]].sum())
+            bounds = cumulative[law[agent], law[other], neighbourhood, mine, theirs]
+            outcome = bounds.searchsorted(rng.random(), side="right")
+            step = 0 if committed[agent] else DISCUSSANT_AFTER[mine, theirs, outcome] - mine
+            answer = OPPONENT_AFTER[mine, theirs, outcome] - theirs if mutual and not committed[other] else 0
             opinions[agent] = mine + step
             if mutual:
                 opinions[other] = theirs + answer
-            yield Debate(sweep, mine, theirs, step, answer)
+            yield Debate(sweep, mine, theirs, step, answer, neighbourhood)

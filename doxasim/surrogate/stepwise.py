@@ -4,75 +4,138 @@ One debate after another is work that no array operation can share out, so this 
 is several times faster than the same order in XLA, which is what calibration's many small runs need.
 """
 
+from typing import Any
+
 import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from doxasim.records.scale import DISCUSSANT_AFTER, LEVELS, OPPONENT_AFTER
+from doxasim.records.scale import (
+    DISCUSSANT_AFTER,
+    LEANING,
+    LEVELS,
+    OPPONENT_AFTER,
+    Neighbourhood,
+    neighbourhood_of,
+    seen_step,
+)
+from doxasim.surrogate.scenario import COMMITTED
 
 _OWN = DISCUSSANT_AFTER.reshape(LEVELS**2, -1).astype(np.uint8)
 _OTHER = OPPONENT_AFTER.reshape(LEVELS**2, -1).astype(np.uint8)
+_LEANING = LEANING.reshape(LEVELS**2, LEVELS)
+_CLASSES = len(Neighbourhood)
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)
 _LOW_HALF = np.uint64(2**32 - 1)
+_neighbourhood_of = numba.njit(inline="always")(neighbourhood_of)
+_seen_step = numba.njit(inline="always")(seen_step)
 
 
 @numba.njit(cache=True, inline="always")
-def _split_mix(state: np.uint64) -> tuple[np.uint64, np.uint64]:
-    """The next state and 64 random bits, by SplitMix64 (Steele, Lea and Flood 2014)."""
-    state += np.uint64(0x9E3779B97F4A7C15)
-    word = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+def _bits(stream: np.uint64, index: Any) -> np.uint64:
+    """64 bits for each index, by SplitMix64 (Steele, Lea and Flood 2014).
+
+    A debate's chance depends on who holds it and not on what happened before, so what-ifs share it.
+    """
+    word = stream + np.uint64(index) * _GOLDEN
+    word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return state, word ^ (word >> np.uint64(31))
+    return word ^ (word >> np.uint64(31))
+
+
+@numba.njit(cache=True, inline="always")
+def _pair_up(stream: np.uint64, starts: NDArray, ends: NDArray, turns: NDArray, chosen: NDArray) -> None:
+    """A shuffle of the agents, and each one's opponent."""
+    agents = len(turns)
+    for agent in range(agents):
+        word = _bits(stream, agent)
+        place = ((word >> _HALF) * np.uint64(agent + 1)) >> _HALF
+        turns[agent], turns[place] = turns[place], agent
+        if len(starts):
+            degree = np.uint64(starts[agent + 1] - starts[agent])
+            slot = np.uint64(starts[agent]) + (((word & _LOW_HALF) * degree) >> _HALF)
+            chosen[agent] = ends[slot] if degree else agent
+        else:
+            other = ((word & _LOW_HALF) * np.uint64(agents - 1)) >> _HALF
+            chosen[agent] = other + np.uint64(other >= agent)
+
+
+@numba.njit(cache=True, inline="always")
+def _lean(pair: Any, agent: Any, now: NDArray, starts: NDArray, ends: NDArray, census: NDArray) -> int:
+    lean = 0
+    if len(starts):
+        for slot in range(starts[agent], starts[agent + 1]):
+            lean += _LEANING[pair, now[np.uint32(ends[np.uint64(slot)])]]
+    else:
+        for opinion in range(LEVELS):
+            lean += _LEANING[pair, opinion] * (census[opinion] - (opinion == now[agent]))
+    return lean
 
 
 @numba.njit(cache=True, nogil=True)
 def advance(
     thresholds: NDArray,
+    aware: bool,
+    laws: int,
     offsets: NDArray,
     neighbours: NDArray,
     group: NDArray,
+    kinds: NDArray,
+    keys: NDArray,
+    first: int,
     opinions: NDArray,
-    states: NDArray,
     counts: NDArray,
+    tally: NDArray,
 ) -> None:
-    """Run a batch for as many sweeps as `counts` (draw, sweep, group, opinion) has room for, in place.
+    """Run a batch in place, from sweep `first`, for as many as `counts` (draw, sweep, group, opinion) has room for.
 
     The first axis of every array is the draw; societies repeat if there are fewer of them than draws.
-    Empty `offsets` mean a fully mixed population.
+    Empty `offsets` mean a fully mixed population, and empty `kinds` or `tally` that there are none.
     """
     agents = opinions.shape[1]
-    turns = np.empty(agents, dtype=np.uint32)
-    chosen = np.empty(agents, dtype=np.uint32)
+    turns, chosen = np.empty(agents, dtype=np.uint32), np.empty(agents, dtype=np.uint32)
+    census = np.zeros(LEVELS, dtype=np.int64)
     for draw in range(len(opinions)):
         society = draw % len(group)
-        now, table, state = opinions[draw], thresholds[draw], states[draw]
-        starts, ends = offsets[society], neighbours[society]
+        now, table = opinions[draw], thresholds[draw]
+        starts, ends, kind = offsets[society], neighbours[society], kinds[society]
+        counted = aware and not len(starts)
+        if counted:
+            census[:] = np.bincount(now, minlength=LEVELS)
         for sweep in range(counts.shape[1]):
-            if sweep and counts[draw, sweep - 1, :, now[0]].sum() == agents:
+            if sweep and counts[draw, sweep - 1, 0, now[0]] + counts[draw, sweep - 1, 1, now[0]] == agents:
                 counts[draw, sweep] = counts[draw, sweep - 1]
                 continue
-            for agent in range(agents):
-                state, word = _split_mix(state)
-                place = ((word >> _HALF) * np.uint64(agent + 1)) >> _HALF
-                turns[agent], turns[place] = turns[place], agent
-                if len(starts):
-                    degree = np.uint64(starts[agent + 1] - starts[agent])
-                    slot = np.uint64(starts[agent]) + (((word & _LOW_HALF) * degree) >> _HALF)
-                    chosen[agent] = ends[slot] if degree else agent
-                else:
-                    other = ((word & _LOW_HALF) * np.uint64(agents - 1)) >> _HALF
-                    chosen[agent] = other + np.uint64(other >= agent)
+            _pair_up(_bits(keys[draw], 2 * (first + sweep)), starts, ends, turns, chosen)
+            stream = _bits(keys[draw], 2 * (first + sweep) + 1)
             for discussant in turns:
                 opponent = chosen[discussant]
-                if now[discussant] == now[opponent]:
+                own, other = now[discussant], now[opponent]
+                if own == other:
                     continue
-                cell = np.uint32(now[discussant] * LEVELS + now[opponent])
-                state, word = _split_mix(state)
+                pair, context, neighbourhood = np.uint32(own * LEVELS + other), 0, 0
+                if len(kind):
+                    context = kind[discussant] % COMMITTED * laws + kind[opponent] % COMMITTED
+                if aware:
+                    neighbourhood = _neighbourhood_of(_lean(pair, discussant, now, starts, ends, census))
+                    context = context * _CLASSES + neighbourhood
+                cell, chance = np.uint32(context * LEVELS**2 + pair), _bits(stream, discussant) >> np.uint64(33)
                 outcome = np.uint32(0)
                 for bound in range(len(table)):
-                    outcome += np.uint32(word >> np.uint64(33) >= table[bound, cell])
-                now[discussant], now[opponent] = _OWN[cell, outcome], _OTHER[cell, outcome]
+                    outcome += np.uint32(chance >= table[bound, cell])
+                mine, theirs = _OWN[pair, outcome], _OTHER[pair, outcome]
+                if len(kind):
+                    mine = own if kind[discussant] >= COMMITTED else mine
+                    theirs = other if kind[opponent] >= COMMITTED else theirs
+                now[discussant], now[opponent] = mine, theirs
+                if counted:
+                    for before, after in (own, mine), (other, theirs):
+                        census[before] -= 1
+                        census[after] += 1
+                if len(tally):
+                    step = _seen_step(np.int64(own), np.int64(other), np.int64(mine) - np.int64(own))
+                    tally[draw, neighbourhood, own, other, step] += 1
             counts[draw, sweep] = 0
             for agent in range(agents):
                 counts[draw, sweep, group[society, agent], now[agent]] += 1
-        states[draw] = state

@@ -13,6 +13,7 @@ from doxasim.calibrate.influence_chart import Chart
 from doxasim.records import files
 from doxasim.surrogate import influence
 
+pytestmark = pytest.mark.xdist_group("dyads")
 TRUTH = synthetic.INFLUENCE
 QUICK = {"chains": 2, "warmup": 100, "draws": 200}
 
@@ -34,7 +35,8 @@ def test_the_split_that_data_cannot_fix_is_wide_and_said_to_be(influence_fit):
     assert "rests on the bounds of b" in files.get(influence_fit, "notices")[0]
 
 
-def test_effect_sizes_follow_their_definitions(influence_fit, dyad_data):
+def test_effect_sizes_follow_their_definitions(influence_fit):
+    dyad_data = influence_fit["training"]
     opinion, posterior = dyad_data["opinion"].values, influence_fit["posterior"]
     anchoring = (opinion[:, :1, :1] - opinion[:, :-1]) * [0, 1]
     expected = posterior["beta_anchor"] * anchoring.std() / np.diff(opinion, axis=1).std()

@@ -93,3 +93,14 @@ def test_short_chains_get_a_warning_that_says_what_to_try(debate_fit):
 def test_two_models_cannot_share_a_law(debate_data):
     with pytest.raises(InputError, match="--where model=a"):
         api.calibrate(debate_data.assign_coords(model=("run", list("ab") * 5)))
+
+
+def test_a_planted_neighbourhood_effect_is_recovered(tmp_path):
+    law, scenario = synthetic.aware_law(), Scenario(Homophily(100, 2, 0.3, 0.5), shares=(1,) * 7)
+    synthetic.runs(law, scenario, 8, range(12)).to_csv(tmp_path / "aware.csv", index=False)
+    fit = api.calibrate(api.import_data(tmp_path / "aware.csv"), **QUICK)
+    accept = fit["posterior"]["accept"].mean(("chain", "draw", "pair"))
+    np.testing.assert_allclose(accept, law.accept[:, DISCUSSANT, OPPONENT].mean(axis=1), atol=0.04)
+    simulated = api.transitions(api.simulate(fit, agents=100, homophily=0.5, start=[1] * 7, sweeps=8, draws=20))
+    toward = simulated["side_probability"].sel(condition="all", discussant_side="low", opponent_side="high")
+    assert toward.sel(neighbourhood="aligned") - toward.sel(neighbourhood="misaligned") == pytest.approx(0.4, abs=0.08)

@@ -18,7 +18,7 @@ class Server(ThreadingHTTPServer):
         self.requests = []
         self.fault = lambda number: None
         """From a request's number to None, a status, "hang" or "no logprobs"."""
-        self.text = None
+        self.text, self.tokens = None, 3
         self.closing = threading.Event()
 
     def handle_error(self, *_):
@@ -35,7 +35,9 @@ class _Handler(BaseHTTPRequestHandler):
         elif isinstance(fault, int):
             self._send(fault, {"error": {"message": f"refused {self.headers['Authorization']}"}})
         else:
-            self._send(200, {"choices": [self._choice(request, fault)], "usage": {"completion_tokens": 3}})
+            self._send(
+                200, {"choices": [self._choice(request, fault)], "usage": {"completion_tokens": self.server.tokens}}
+            )
 
     def _choice(self, request, fault):
         mark = zlib.crc32(json.dumps([request["messages"], request["seed"]]).encode())

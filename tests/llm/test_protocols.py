@@ -106,7 +106,7 @@ def test_a_run_on_a_given_network_is_replayed_on_that_network(server, tmp_path):
     network = api.network(agents=10, links=2)
     (run,) = debates.from_dataset(api.collect_network(llm(server), tmp_path, network=network, sweeps=1, reverse=True))
     scenario = Scenario.of(run)
-    assert scenario.reverse
+    assert scenario.opinions.tolist() == (6 * network["group"]).values.tolist()
     assert scenario.population.degree.tolist() == np.diff(network["offsets"]).tolist()
 
 

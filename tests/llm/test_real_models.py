@@ -104,3 +104,15 @@ def test_collect_calibrate_simulate_and_validate_in_a_row(smol, tmp_path):
     fit = api.calibrate(tmp_path / "data.nc", holdout=0.5, chains=2, warmup=100, draws=50)
     assert api.simulate(fit, agents=1000, sweeps=3, draws=2)["shares"].sum("opinion").min() == pytest.approx(1)
     assert api.validate(fit, tmp_path / "data.nc").attrs["verdict"] == "too little data"
+
+
+def test_a_tiny_loop_runs_to_its_audit(smol, llama_server, tmp_path):
+    (tmp_path / "prompts.toml").write_text(
+        'persona = "You $stance."\nargue = "Why?"\ndecide = "Accept, reject or ignore?"'
+    )
+    model = f"model = '{smol}'\nbackend = 'openai'\nbase_url = '{llama_server}'\nprompts = 'prompts.toml'"
+    tables = "[question]\nagents = 4\nsweeps = 2\n[audit]\nruns = 1\n[loop]\nfirst = 1\ncalls = 200"
+    (tmp_path / "loop.toml").write_text(f"[model]\n{model}\nmax_tokens = 2\nmin_mass = 0.001\ncheck = false\n{tables}")
+    result = api.loop(tmp_path / "loop.toml")
+    assert 84 < result.attrs["calls"] <= 200
+    assert np.isfinite(result.attrs["score"])

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy import optimize, stats
 
 from doxasim import InputError, api
-from doxasim.netgen import Homophily, Network
+from doxasim.netgen import Homophily, named
 from doxasim.study import networks
 
 
@@ -83,7 +83,7 @@ def test_a_saved_network_keeps_its_edges_and_groups(tmp_path, suffix):
 
 def test_a_users_graph_keeps_names_and_reports_what_it_drops():
     graph = nx.MultiGraph([("007", "7"), ("7", "007"), ("3", "3"), ("7", "bob")])
-    network, notices = Network.from_networkx(graph)
+    network, notices = named.from_networkx(graph)
     assert sorted(map(sorted, network.to_networkx().edges)) == [["007", "7"], ["7", "bob"]]
     assert [notice[:9] for notice in notices] == ["1 edges f", "1 repeate", "1 nodes h"]
 

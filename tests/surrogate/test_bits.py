@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from doxasim.surrogate import bits
+from doxasim.surrogate import bits, stepwise
 
 
 def streams(sweeps, seed=0):
@@ -32,4 +32,14 @@ def test_bits_are_independent_across_agents_streams_sweeps_and_draws():
         for stream in (first[bits.NEIGHBOUR], later[bits.OUTCOME], other_draw[bits.OUTCOME])
     ]
     for other in others:
+        assert stats.chisquare(np.bincount(own * 16 + other)).pvalue > 0.001
+
+
+def test_the_sequential_loops_bits_are_independent_across_agents_sweeps_and_draws():
+    def top_bits(key, stream):
+        start = np.uint64(stepwise._bits(np.uint64(key), stream))
+        return np.array([stepwise._bits(start, agent) >> 60 for agent in range(30_000)])
+
+    own = top_bits(5, 1)
+    for other in np.roll(own, 1), top_bits(5, 0), top_bits(5, 3), top_bits(6, 1):
         assert stats.chisquare(np.bincount(own * 16 + other)).pvalue > 0.001

@@ -82,7 +82,7 @@ def test_draws_differ_and_do_not_depend_on_how_many_are_asked_for():
 @pytest.mark.parametrize(("order", "mutual"), [("synchronous", False), ("sequential", True), ("blocked", True)])
 def test_agents_without_neighbours_keep_their_opinion(order, mutual):
     network = Network.from_edges(np.array([1, 2]), np.array([2, 3]), np.array([1, 0, 1, 0, 1]))
-    counts, history = run(Scenario(network), order, mutual, draws=20, history=True, blocks=2)
+    counts, history, _ = run(Scenario(network), order, mutual, draws=20, history=True, blocks=2)
     assert (history[:, :, [0, 4]] == 0).all()
     assert (history[:, -1] != history[:, 0]).any()
     np.testing.assert_array_equal(counts.sum(axis=2), (history[..., None] == np.arange(7)).sum(axis=2))

@@ -33,6 +33,6 @@ def test_sample_agrees_with_log_prob():
     law, draws = synthetic.law(), 20_000
     after = np.stack(transition.sample(law, jax.random.key(0), jnp.full(draws, 2), jnp.full(draws, 5)), axis=1)
     counts = [(after == settle(2, 5, outcome)).all(axis=1).sum() for outcome in Outcome]
-    expected = np.exp(np.asarray(transition.log_prob(law, 2, 5, np.eye(5)), dtype=float))
+    expected = np.exp(np.asarray(transition.log_prob(law, (2, 5), np.eye(5)), dtype=float))
     assert expected.sum() == pytest.approx(1, abs=1e-6)
     assert stats.chisquare(counts, draws * expected / expected.sum()).pvalue > 0.001

@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-from doxasim.errors import InputError
+from doxasim.errors import missing_extra
 from doxasim.llm import adapters
 from doxasim.llm.calls import Backend
 from doxasim.llm.options import BACKENDS, LLM
@@ -25,7 +25,4 @@ def _module(llm: LLM) -> Any:
     try:
         return importlib.import_module(f"{__name__}.{llm.backend}_backend")
     except ModuleNotFoundError as error:
-        install = f'pip install ".[{BACKENDS[llm.backend]}]"'
-        raise InputError(
-            f"The {llm.backend} backend needs {error.name}. In doxasim's folder, run: {install}"
-        ) from error
+        raise missing_extra(f"The {llm.backend} backend", error, BACKENDS[llm.backend]) from error

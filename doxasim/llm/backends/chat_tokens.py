@@ -45,6 +45,18 @@ class ChatTokens:
             raise InputError(f"A conversation needs {needed:,} tokens, and the model's context is {context:,}.")
         return prompts
 
+    def encode_exchange(self, instruction: str, reply: str) -> tuple[list[int], list[int]]:
+        """A user's message, and the model's reply to it with the token that ends its turn."""
+        asked, reply = [{"role": "user", "content": self._as_text(instruction)}], self._as_text(reply)
+        whole = str(
+            self.tokenizer.apply_chat_template([*asked, {"role": "assistant", "content": reply}], tokenize=False)
+        )
+        ending = whole.rpartition(reply)[2].strip() or self.tokenizer.eos_token
+        prompt, answer = (
+            self.tokenizer.encode(x, add_special_tokens=False) for x in (self._render(asked), reply + ending)
+        )
+        return prompt, answer
+
     def decode(self, ids: list[int]) -> str:
         return str(self.tokenizer.decode(ids, skip_special_tokens=True))
 

@@ -9,7 +9,7 @@ import xarray as xr
 from pydantic import ValidationError
 
 from doxasim.errors import InputError, require_memory
-from doxasim.records import conditions, dyads, files, tables, units
+from doxasim.records import conditions, debates, dyads, files, tables, units
 from doxasim.records.debates import DebateRun
 from doxasim.records.importers import (
     debate_runs,
@@ -61,19 +61,24 @@ def _expand(source: Path) -> list[Path]:
     if not source.exists():
         raise InputError(f"There is no file or folder {source}.")
     paths = sorted(path for pattern in _IN_FOLDERS for path in source.rglob(pattern)) if source.is_dir() else [source]
+    collections = [path.parent for path in paths if path.name == "journal.jsonl"]
+    paths = [path for path in paths if path.parent not in collections] + [folder / "data.nc" for folder in collections]
     return [path.with_name(dyad_arrays.FILES[0]) if path.name in dyad_arrays.FILES else path for path in paths]
 
 
 def _read(path: Path, options: Options) -> Sequence[Any]:
     if path.name in dyad_arrays.FILES:
         return dyad_arrays.read_folder(path.parent)
-    if not path.stat().st_size:
+    if path.exists() and not path.stat().st_size:
         raise InputError(f"{path} is empty.")
     match path.suffix.lower():
         case ".jsonl":
             return logs.read(path, options)
         case ".json":
             return _read_json(path, options)
+        case ".nc":
+            stored = files.load(path, *units.DIMENSIONS)
+            return debates.from_dataset(stored) if stored.attrs["kind"] == "debates" else dyads.from_dataset(stored)
         case ".npy":
             return dyad_arrays.read_priors(path)
         case ".csv" | ".tsv" | ".txt":
@@ -81,7 +86,7 @@ def _read(path: Path, options: Options) -> Sequence[Any]:
             # The form whose columns it has most of; that reader names any that are missing.
             readers: list[Any] = [debate_table, dyad_table, dyad_shifts]
             return max(readers, key=lambda form: table.columns.isin(form.REQUIRED).sum()).read(path, table, options)
-    raise InputError(f"{path} is not a format that doxasim imports: give .csv, .json, .jsonl, .npy or a folder.")
+    raise InputError(f"{path} is not a format that doxasim imports: give .csv, .json, .jsonl, .npy, .nc or a folder.")
 
 
 def _read_json(path: Path, options: Options) -> list[DebateRun]:

@@ -8,14 +8,14 @@ import pandas as pd
 
 from doxasim.errors import InputError, require_choice
 from doxasim.records import tables
-from doxasim.records.debates import NO_SWEEP, TALLY_KEYS, DebateRun, count, shares_of_discussants
+from doxasim.records.debates import NO_NEIGHBOURHOOD, NO_SWEEP, TALLY_KEYS, DebateRun, count, shares_of_discussants
 from doxasim.records.importers import steps
 from doxasim.records.importers.options import Options
-from doxasim.records.scale import LEVELS
+from doxasim.records.scale import LEVELS, NEIGHBOURHOODS
 
 REQUIRED = ("discussant_opinion", "opponent_opinion", "discussant_step")
 _SCALES = {"0..6": 0, "1..7": 1}
-_PER_DEBATE = {*REQUIRED, "opponent_step", "run", "sweep", "discussant", "opponent"}
+_PER_DEBATE = {*REQUIRED, "opponent_step", "neighbourhood", "run", "sweep", "discussant", "opponent"}
 _KNOWN = {
     "model",
     "aware",
@@ -67,7 +67,17 @@ def _debates(path: Path, table: pd.DataFrame, options: Options) -> pd.DataFrame:
             raise InputError(f"{path}, row {row}: {error}. Opinions are those before the debate.") from error
         rows.append((sweep, discussant, opponent, *seen))
     options.notices.extend(steps.notices(path.name, oddities))
-    return pd.DataFrame(rows, columns=TALLY_KEYS, index=table.index)
+    return pd.DataFrame(rows, columns=TALLY_KEYS[:-1], index=table.index).assign(
+        neighbourhood=_neighbourhoods(path, table)
+    )
+
+
+def _neighbourhoods(path: Path, table: pd.DataFrame) -> pd.Series | int:
+    if "neighbourhood" not in table:
+        return NO_NEIGHBOURHOOD
+    stated = table["neighbourhood"][table["neighbourhood"] != ""]
+    classes = tables.choices(path, stated, NEIGHBOURHOODS).map(NEIGHBOURHOODS.index)
+    return classes.reindex(table.index, fill_value=NO_NEIGHBOURHOOD)
 
 
 def _run(path: Path, name: str, rows: pd.DataFrame, shared: dict[str, Any], options: Options) -> DebateRun:

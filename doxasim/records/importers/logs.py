@@ -12,12 +12,12 @@ from pydantic import BaseModel, Field, ValidationError
 
 from doxasim import progress
 from doxasim.errors import InputError
-from doxasim.records.debates import TALLY_KEYS, DebateRun, count
+from doxasim.records.debates import NO_NEIGHBOURHOOD, TALLY_KEYS, DebateRun, Graph, NamedGraph, count
 from doxasim.records.importers import steps
 from doxasim.records.importers.cau_names import conditions_in_name
 from doxasim.records.importers.options import Options
 from doxasim.records.importers.problems import first_problem
-from doxasim.records.scale import LEVELS, TOP
+from doxasim.records.scale import LEANING, LEVELS, TOP, neighbourhood_of
 
 _Opinion = Annotated[int, Field(ge=0, le=TOP)]
 
@@ -30,6 +30,8 @@ class _State(BaseModel):
 
 
 class _Pair(BaseModel):
+    discussant: str | int = ""
+    opponent: str | int = ""
     discussant_opinion: _Opinion
     opponent_opinion: _Opinion
 
@@ -45,11 +47,13 @@ def read(path: Path, options: Options) -> list[DebateRun]:
     tally: Counter[tuple[int, ...]] = Counter()
     oddities: Counter[str] = Counter()
     shares: list[NDArray] = []
-    agents, iteration, last = 0, None, ""
+    agents, iteration, last, graph = 0, None, "", None
+    around = options.graph and _neighbours(options.graph)
     for number, line in _lines(path):
         try:
             if not agents:
-                agents = len(_State.model_validate_json(line).status)
+                start = _State.model_validate_json(line).status
+                agents, graph = len(start), options.graph and _graph(options.graph, start)
             else:
                 debate = _Debate.model_validate_json(line)
                 if debate.iteration != iteration:
@@ -60,7 +64,8 @@ def read(path: Path, options: Options) -> list[DebateRun]:
                     iteration = debate.iteration
                 pair = (debate.interacting_agents.discussant_opinion, debate.interacting_agents.opponent_opinion)
                 moves = debate.opinion_variation_discussant, debate.opinion_variation_opponent
-                tally[len(shares) - 1, *pair, *steps.classify(*pair, *moves, oddities)] += 1
+                place = _neighbourhood(around, debate.interacting_agents, last) if around else NO_NEIGHBOURHOOD
+                tally[len(shares) - 1, *pair, *steps.classify(*pair, *moves, oddities), place] += 1
             last = line
         except ValueError as error:
             cut_off = isinstance(error, ValidationError) and error.errors()[0]["type"] == "json_invalid"
@@ -74,7 +79,31 @@ def read(path: Path, options: Options) -> list[DebateRun]:
         shares.append(_State.model_validate_json(last).shares())
     options.notices.extend(steps.notices(path.name, oddities))
     conditions = conditions_in_name(path.name) | {"agents": agents}
-    return [DebateRun(path.stem, conditions, count(rows), "exact", np.array(shares))]
+    return [DebateRun(path.stem, conditions, count(rows), "exact", np.array(shares), graph)]
+
+
+def _graph(named: NamedGraph, start: dict[str, int]) -> Graph:
+    if strangers := sorted(set(start) ^ set(named.names)):
+        raise ValueError(f"{strangers[0]} is in only one of the log and the network")
+    return Graph(np.array(named.edges), named.group, np.array([start[name] for name in named.names]))
+
+
+def _neighbours(graph: NamedGraph) -> dict[str, set[str]]:
+    around: dict[str, set[str]] = {name: set() for name in graph.names}
+    for one, other in np.take(graph.names, graph.edges).T.tolist():
+        around[one].add(other)
+        around[other].add(one)
+    return around
+
+
+def _neighbourhood(around: dict[str, set[str]], pair: _Pair, line_before: str) -> int:
+    """From the state before the debate, which the line before it holds."""
+    names, state = around.get(str(pair.discussant), set()), _State.model_validate_json(line_before).status
+    if str(pair.opponent) not in names or not names <= state.keys():
+        raise ValueError(f"{pair.discussant} debates {pair.opponent}, so the network is not this log's")
+    return int(
+        neighbourhood_of(LEANING[pair.discussant_opinion, pair.opponent_opinion][[state[n] for n in names]].sum())
+    )
 
 
 def _lines(path: Path) -> Iterator[tuple[int, str]]:

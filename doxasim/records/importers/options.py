@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from doxasim.records.debates import NamedGraph
+
 
 @dataclass(frozen=True)
 class Options:
@@ -12,4 +14,6 @@ class Options:
     """The scale of a tidy CSV, where it is not the native one."""
     topic: str | None = None
     """The topic of discussions that name none."""
+    graph: NamedGraph | None = None
+    """The graph that logs were run on."""
     notices: list[str] = field(default_factory=list)

@@ -3,10 +3,10 @@
 from pydantic import ValidationError
 
 
-def first_problem(error: ValueError) -> str:
+def first_problem(error: ValueError, place: bool = True) -> str:
     if not isinstance(error, ValidationError):
         return str(error)
     problem = error.errors()[0]
-    place = " / ".join(f"entry {part + 1}" if isinstance(part, int) else part for part in problem["loc"])
+    where = " / ".join(f"entry {part + 1}" if isinstance(part, int) else part for part in problem["loc"])
     found = "" if isinstance(problem["input"], dict) else f", found {str(problem['input']).strip()[:40]!r}"
-    return f"{place}{': ' if place else ''}{problem['msg']}{found}"
+    return f"{where}: " * bool(place and where) + f"{problem['msg']}{found}"

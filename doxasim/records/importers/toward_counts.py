@@ -7,7 +7,7 @@ import pandas as pd
 from pydantic import BaseModel, Field, StringConstraints, TypeAdapter
 
 from doxasim.errors import InputError, require_count
-from doxasim.records.debates import NO_SWEEP, TALLY_KEYS, DebateRun, Seen, count
+from doxasim.records.debates import NO_NEIGHBOURHOOD, NO_SWEEP, TALLY_KEYS, DebateRun, Seen, count
 from doxasim.records.importers.cau_names import camp_shares, network_conditions
 from doxasim.records.importers.options import Options
 
@@ -42,7 +42,7 @@ def read(path: Path, content: object, options: Options) -> list[DebateRun]:
                 raise InputError(f"{path}: in {name}, {pair} has more steps toward than debates.")
             for step, number in (Seen.TOWARD, cell.toward), (Seen.NOT_TOWARD, cell.total - cell.toward):
                 if number:
-                    rows.append((NO_SWEEP, int(pair[1]), int(pair[4]), step, Seen.UNLISTED, number))
+                    rows.append((NO_SWEEP, int(pair[1]), int(pair[4]), step, Seen.UNLISTED, NO_NEIGHBOURHOOD, number))
         if rows:
             tally = count(pd.DataFrame(rows, columns=[*TALLY_KEYS, "count"]))
             runs.append(_run(name.removesuffix(".jsonl"), entry.params, tally, options))

@@ -1,0 +1,25 @@
+from typing import Any
+
+import click
+
+from doxasim.cli import options
+from doxasim.cli.running import Answer, job
+
+
+@click.command("loop")
+@options.study
+@job
+def command(api: Any, **given: Any) -> Answer:
+    """Spend a budget of LLM calls where a question needs them. The same command resumes."""
+    result = api.loop(**given)
+    fields = {
+        key: result.attrs[key]
+        for key in ("outcome", "stopped_by", "calls", "tokens", "verdict", "reason", "advice", "report")
+    }
+    fields |= {key: float(result[key][-1]) for key in ("mean", "low", "high")} | {"rounds": result.sizes["round"]}
+    text = (
+        "{outcome}: {mean:.3f} (90% interval: {low:.3f} to {high:.3f})\n"
+        "Stopped by {stopped_by} after {rounds} rounds, {calls:,.0f} calls and {tokens:,.0f} tokens\n"
+        "Verdict of the audit: {verdict}. {reason} {advice}\nOpen {report} in a browser"
+    )
+    return Answer(text.format(**fields), fields, result)

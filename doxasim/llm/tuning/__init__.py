@@ -1,0 +1,1 @@
+"""LoRA adapters, one for each opinion level: their messages, labels and training."""

@@ -1,0 +1,92 @@
+"""The messages that adapters learn from, as a table with `text` and, once it is known, `level` from 1 to 5."""
+
+import json
+from pathlib import Path
+from string import Template
+
+import numpy as np
+import pandas as pd
+
+from doxasim.errors import InputError, require_choice, require_memory
+from doxasim.llm import discussion
+from doxasim.records import tables
+from doxasim.records.dyads import END
+
+LEVELS = range(1, 6)
+LEAST_PER_LEVEL = 10
+_SCALES = {"1..5": 1, "-2..2": -END}
+_EVALUATED = 0.1
+_JSON_BYTES_IN_MEMORY_PER_BYTE = 20
+_INSTRUCTIONS = (
+    "You $stance with $subject. Say why.",
+    "Write a short post on $subject, as someone who would answer $number of 5.",
+    "What do you think of $subject? You $stance.",
+    "Tell a friend how you see $subject. Your position is $number of 5.",
+    "Think aloud about $subject, given that you $stance.",
+    "Your agreement with $subject is $number of 5. Explain it.",
+    "Reply to a group chat about $subject. You $stance.",
+    "Put your view of $subject in a few sentences. You $stance.",
+    "Someone asks about $subject, and you $stance. What do you say?",
+    "Argue for position $number of 5 on $subject.",
+)
+
+
+def read(path: Path, scale: str | None) -> tuple[pd.DataFrame, list[str]]:
+    """Without empty messages or duplicates, with notices."""
+    require_choice("scale", scale := scale or "1..5", _SCALES)
+    table = _json_lines(path) if path.suffix.lower() in (".jsonl", ".ndjson") else tables.read(path)
+    if {"text_type", "text_a", "init_op_a", "text_b", "init_op_b"} <= set(table):
+        monologues = table[table["text_type"] == "tot"]
+        sides = (monologues[[f"text_{side}", f"init_op_{side}"]] for side in "ab")
+        table = pd.concat([side.set_axis(["text", "level"], axis=1) for side in sides], ignore_index=True)
+    tables.require_columns(path, table, ["text"])
+    table = table[table["text"] != ""]
+    kept = table[["text"]]
+    if "level" in table and (table["level"] != "").any():
+        low, expected = _SCALES[scale], f"a whole number on the scale {scale} (--scale takes {' or '.join(_SCALES)})"
+        kept = kept.assign(level=tables.whole_numbers(path, table["level"], (low, low + 2 * END), expected) - low + 1)
+    repeated = kept["text"].str.casefold().str.split().str.join(" ").duplicated()
+    return kept[~repeated].reset_index(drop=True), [f"{repeated.sum():,} repeated messages were dropped."] * int(
+        repeated.any()
+    )
+
+
+def _json_lines(path: Path) -> pd.DataFrame:
+    if not path.is_file():
+        raise InputError(f"There is no file {path}.")
+    require_memory(f"Reading {path}", path.stat().st_size * _JSON_BYTES_IN_MEMORY_PER_BYTE)
+    rows = {}
+    for number, line in enumerate(path.read_bytes().splitlines(), start=1):
+        try:
+            if line.strip():
+                rows[number] = {key.lower(): str(x).strip() for key, x in json.loads(line).items() if x is not None}
+        except (ValueError, AttributeError) as error:
+            raise InputError(f"{path}, line {number} is not a whole JSON object in UTF-8.") from error
+    return pd.DataFrame.from_dict(rows, orient="index").fillna("")
+
+
+def nearest(scored: pd.DataFrame, per_level: int) -> pd.DataFrame:
+    """For each level, the messages whose `score` is nearest to it. None serves two levels, and all get as many."""
+    room, levels = dict.fromkeys(LEVELS, min(per_level, len(scored) // len(LEVELS))), {}
+    apart = np.abs(scored["score"].to_numpy()[:, None] - LEVELS)
+    for row, column in zip(*np.unravel_index(np.argsort(apart, axis=None, kind="stable"), apart.shape), strict=True):
+        if row not in levels and room[LEVELS[column]]:
+            levels[row] = LEVELS[column]
+            room[LEVELS[column]] -= 1
+    return scored.iloc[list(levels)].assign(level=list(levels.values())).sort_index()
+
+
+def split(labelled: pd.DataFrame, per_level: int | None, statement: str | None, seed: int) -> pd.DataFrame:
+    """Shuffled, with each message's `instruction`, and `evaluated` for a tenth of each level."""
+    rng, parts = np.random.default_rng(seed), []
+    subject = "the topic" if statement is None else f'the statement "{statement}"'
+    for level in LEVELS:
+        own = labelled[labelled["level"] == level].sample(frac=1, random_state=rng)[:per_level]
+        if len(own) < LEAST_PER_LEVEL:
+            raise InputError(
+                f"Level {level} of 5 has {len(own)} different messages, and needs at least {LEAST_PER_LEVEL}."
+            )
+        fields = discussion.stance(level - 1 - END)
+        asked = [Template(text).substitute(fields, subject=subject) for text in rng.choice(_INSTRUCTIONS, len(own))]
+        parts.append(own.assign(instruction=asked, evaluated=np.arange(len(own)) < round(_EVALUATED * len(own))))
+    return pd.concat(parts, ignore_index=True)

@@ -1,0 +1,174 @@
+"""Trains one LoRA adapter with peft and the transformers Trainer."""
+
+import json
+import shutil
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import peft
+import torch
+import transformers
+
+from doxasim import progress
+from doxasim.errors import InputError
+from doxasim.llm.backends.chat_tokens import ChatTokens
+from doxasim.llm.options import LLM
+from doxasim.llm.tuning.settings import EXPERTS, Training
+
+LOSSES = "losses.json"
+_ATTENTION = ("q_proj", "k_proj", "v_proj", "o_proj")
+_NO_LOSS = -100
+
+
+def lora_config(llm: LLM, settings: Training) -> "peft.LoraConfig":
+    """It looks at the model's shape alone, so a wrong target is refused before any weights are loaded."""
+    if settings.four_bit and not (torch.cuda.is_available() and find_spec("bitsandbytes")):
+        raise InputError("--four-bit needs a GPU and bitsandbytes. Install it with: pip install bitsandbytes")
+    with torch.device("meta"):
+        model = transformers.AutoModelForCausalLM.from_config(
+            transformers.AutoConfig.from_pretrained(llm.model, revision=llm.revision)
+        )
+    kinds = torch.nn.Linear, transformers.pytorch_utils.Conv1D
+    linear = {name.rpartition(".")[2] for name, module in model.named_modules() if isinstance(module, kinds)} - {
+        "lm_head"
+    }
+    # transformers fuses a layer's experts into single tensors, which no module's name reaches.
+    fused = {".".join(name.split(".")[-2:]) for name, x in model.named_parameters() if x.ndim == 3 and EXPERTS in name}
+    targets = list(settings.targets) or (list(_ATTENTION) if linear.issuperset(_ATTENTION) else sorted(linear))
+    known = sorted(linear) + [EXPERTS] * bool(fused)
+    if unknown := [target for target in targets if target not in known]:
+        raise InputError(f"The target {unknown[0]} matches nothing in {llm.model}. It has: {', '.join(known)}.")
+    return peft.LoraConfig(
+        task_type="CAUSAL_LM",
+        r=settings.rank,
+        lora_alpha=settings.alpha,
+        # peft cannot drop out the inputs of a fused tensor.
+        lora_dropout=0.0 if EXPERTS in targets else settings.dropout,
+        target_modules=[target for target in targets if target != EXPERTS],
+        target_parameters=sorted(fused) if EXPERTS in targets else None,
+    )
+
+
+def train(llm: LLM, messages: pd.DataFrame, settings: Training, folder: Path, seed: int) -> dict[str, Any]:
+    """Returns the losses. `folder` appears only when its adapter is finished; until then a rerun resumes."""
+    if (folder / LOSSES).exists():
+        return json.loads((folder / LOSSES).read_text())
+    work, tokens = folder.with_name(f".{folder.name}-training"), ChatTokens(llm)
+    examples = [_example(tokens, row.instruction, row.text, settings.max_length) for row in messages.itertuples()]
+    transformers.set_seed(seed)
+    with progress.task(f"Training {folder.name}", 1) as advance:
+        trainer = transformers.Trainer(
+            peft.get_peft_model(_base(llm, settings), lora_config(llm, settings)),
+            _arguments(settings, work, seed),
+            data_collator=_padded,
+            train_dataset=[one for one, held in zip(examples, messages["evaluated"], strict=True) if not held],
+            eval_dataset=[one for one, held in zip(examples, messages["evaluated"], strict=True) if held],
+            callbacks=[_Watcher(advance)],
+        )
+        trainer.remove_callback(transformers.PrinterCallback)
+        # A new adapter adds nothing, so this is the base model's loss.
+        base_loss = trainer.evaluate()["eval_loss"]
+        trainer.add_callback(transformers.EarlyStoppingCallback(settings.patience))
+        trainer.train(resume_from_checkpoint=_last_whole_checkpoint(work))
+
+    history = trainer.state.log_history
+    curves = {name: {one["step"]: one[name] for one in history if name in one} for name in ("loss", "eval_loss")}
+    losses = json.loads(json.dumps({"base_loss": base_loss, "best_loss": trainer.state.best_metric, **curves}))
+    trainer.model.save_pretrained(work / "best")
+    (work / "best" / LOSSES).write_text(json.dumps(losses))
+    (work / "best").rename(folder)
+    shutil.rmtree(work)
+    return losses
+
+
+def _precision(settings: Training) -> str:
+    if settings.precision != "auto":
+        return settings.precision
+    return "float32" if not torch.cuda.is_available() else "bfloat16" if torch.cuda.is_bf16_supported() else "float16"
+
+
+def _base(llm: LLM, settings: Training) -> Any:
+    dtype, options = getattr(torch, _precision(settings)), {"device_map": "auto"} if torch.cuda.is_available() else {}
+    if settings.four_bit:
+        options["quantization_config"] = transformers.BitsAndBytesConfig(
+            load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype
+        )
+    transformers.logging.disable_progress_bar()
+    model = transformers.AutoModelForCausalLM.from_pretrained(llm.model, revision=llm.revision, dtype=dtype, **options)
+    return peft.prepare_model_for_kbit_training(model, settings.gradient_checkpointing) if settings.four_bit else model
+
+
+def _arguments(settings: Training, work: Path, seed: int) -> "transformers.TrainingArguments":
+    return transformers.TrainingArguments(
+        str(work),
+        per_device_train_batch_size=settings.batch_size // settings.accumulate,
+        per_device_eval_batch_size=settings.batch_size // settings.accumulate,
+        gradient_accumulation_steps=settings.accumulate,
+        learning_rate=settings.learning_rate,
+        num_train_epochs=settings.epochs,
+        eval_strategy="steps",
+        eval_steps=settings.eval_steps,
+        save_steps=settings.eval_steps,
+        save_total_limit=2,
+        logging_steps=1,
+        load_best_model_at_end=True,
+        restore_callback_states_from_checkpoint=True,
+        bf16=_precision(settings) == "bfloat16",
+        fp16=_precision(settings) == "float16",
+        gradient_checkpointing=settings.gradient_checkpointing,
+        gradient_checkpointing_kwargs={"use_reentrant": False},
+        use_cpu=not torch.cuda.is_available(),
+        dataloader_pin_memory=False,
+        disable_tqdm=True,
+        report_to="none",
+        seed=seed,
+    )
+
+
+def _example(tokens: ChatTokens, instruction: str, text: str, length: int) -> dict[str, list[int]]:
+    """The loss covers the reply alone."""
+    prompt, reply = tokens.encode_exchange(instruction, text)
+    if len(prompt) >= length:
+        raise InputError(
+            f"An instruction takes {len(prompt)} tokens, so --max-length {length} leaves no room for a reply."
+        )
+    return {"input_ids": (prompt + reply)[:length], "labels": ([_NO_LOSS] * len(prompt) + reply)[:length]}
+
+
+def _padded(examples: Sequence[dict[str, list[int]]]) -> dict[str, torch.Tensor]:
+    def pad(rows: list[list[int]], value: int) -> torch.Tensor:
+        return torch.nn.utils.rnn.pad_sequence(list(map(torch.tensor, rows)), batch_first=True, padding_value=value)
+
+    ids, labels = ([example[name] for example in examples] for name in ("input_ids", "labels"))
+    return {
+        "input_ids": pad(ids, 0),
+        "labels": pad(labels, _NO_LOSS),
+        "attention_mask": pad([[1] * len(x) for x in ids], 0),
+    }
+
+
+def _last_whole_checkpoint(work: Path) -> str | None:
+    """The Trainer writes its state last, so a checkpoint that a kill cut short has none that can be read."""
+    for path in sorted(work.glob("checkpoint-*"), key=lambda path: -int(path.name.partition("-")[2])):
+        try:
+            json.loads((path / "trainer_state.json").read_text())
+            return str(path)
+        except (OSError, ValueError):
+            shutil.rmtree(path)
+    return None
+
+
+class _Watcher(transformers.TrainerCallback):
+    """Shows progress, and has the last step evaluated and saved even if it falls between two evaluations."""
+
+    def __init__(self, advance: progress.Advance) -> None:
+        self._advance, self._shown = advance, 0.0
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._advance((done := state.global_step / state.max_steps) - self._shown)
+        self._shown = done
+        if done >= 1:
+            control.should_evaluate = control.should_save = True

@@ -1,0 +1,115 @@
+"""A study file: TOML whose tables hold the options of the commands, checked before any work starts."""
+
+import inspect
+import tomllib
+import typing
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from doxasim.errors import InputError, require_choice, require_seed
+from doxasim.records.files import PathLike
+from doxasim.records.importers.problems import first_problem
+
+Keys = Mapping[str, Any]
+"""Each key of a table, with its type."""
+
+_LARGEST_FILE = 10**6
+_FILE_KEYS = {"sources", "network", "groups", "opinions", "prompts", "adapters", "checkpoint"}
+# These may also name a ready fit or a model on the hub.
+_FILE_OR_NAME_KEYS = {"fit", "model", "start_from"}
+
+
+@dataclass(frozen=True)
+class Study:
+    folder: Path
+    seed: int
+    tables: dict[str, dict[str, Any]]
+
+    def require(self, table: str, *keys: str) -> dict[str, Any]:
+        if table not in self.tables:
+            raise InputError(f"The study needs a [{table}] table.")
+        if missing := [key for key in keys if key not in self.tables[table]]:
+            raise InputError(f"[{table}] needs the key {missing[0]}.")
+        return self.tables[table]
+
+
+def keys_of(function: Callable[..., Any], *left_out: str) -> dict[str, Any]:
+    """A function's options. The study gives the seed and the files between stages."""
+    hints, keys = typing.get_type_hints(function), dict[str, Any]()
+    for name, parameter in inspect.signature(function).parameters.items():
+        packed = parameter.kind is parameter.VAR_KEYWORD
+        keys |= typing.get_type_hints(typing.get_args(hints[name])[0]) if packed else {name: hints[name]}
+    return {name: kind for name, kind in keys.items() if name not in ("seed", "output", *left_out)}
+
+
+def read(path: PathLike, schema: Mapping[str, Keys], output: PathLike | None, seed: int | None) -> Study:
+    """Files that the study names lie relative to it."""
+    if not (path := Path(path)).is_file():
+        raise InputError(f"There is no file {path}.")
+    if path.stat().st_size > _LARGEST_FILE:
+        raise InputError(f"{path} is over 1 MB, so it is no study file.")
+    try:
+        content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeError) as error:
+        raise InputError(f"{path} is not a UTF-8 TOML file: {error}.") from error
+    with blamed(str(path)):
+        top = _checked(content, {"output": str, "seed": int} | dict.fromkeys(schema, dict))
+    tables = {}
+    for name in schema.keys() & top.keys():
+        with blamed(f"[{name}]"):
+            tables[name] = {
+                key: _located(key, value, path.parent) for key, value in _checked(top[name], schema[name]).items()
+            }
+    folder = path.parent / top.get("output", f"{path.stem}-results") if output is None else Path(output)
+    return Study(folder, require_seed(top.get("seed", 0) if seed is None else seed), tables)
+
+
+@contextmanager
+def blamed(place: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"In {place}: {error}") from error
+
+
+def _checked(table: Mapping[str, Any], keys: Keys) -> dict[str, Any]:
+    checked = {}
+    for written, value in table.items():
+        require_choice("key", key := written.replace("-", "_"), keys)
+        try:
+            adapter: Any = TypeAdapter(keys[key], config=ConfigDict(arbitrary_types_allowed=True))
+            checked[key] = adapter.validate_python(_whole(value), strict=True)
+        except ValidationError as error:
+            raise InputError(f"{key}: {first_problem(error, place=False)}.") from error
+    return checked
+
+
+def _whole(value: Any) -> Any:
+    """TOML reads 1e6 as a float, and it should do for a count."""
+    if isinstance(value, list):
+        return list(map(_whole, value))
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _located(key: str, value: Any, folder: Path) -> Any:
+    if isinstance(value, str | Path):
+        if key in _FILE_KEYS or (key in _FILE_OR_NAME_KEYS and (folder / value).exists()):
+            return str(folder / Path(value).expanduser())
+    elif isinstance(value, Sequence):
+        return [_located(key, item, folder) for item in value]
+    elif key == "mix":
+        return {_located("fit", name, folder): share for name, share in value.items()}
+    return value
+
+
+def files_in(options: Mapping[str, Any]) -> list[Path]:
+    """The files and folders that a table may name."""
+    named = (
+        value for key, value in options.items() if key in (_FILE_KEYS | _FILE_OR_NAME_KEYS | {"mix"}) - {"checkpoint"}
+    )
+    return [Path(item) for value in named for item in ([value] if isinstance(value, str) else value)]

@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+
+from doxasim import InputError, api
+from doxasim.calibrate import outcomes
+from doxasim.records import files
+
+SOCIETY = {"agents": 200, "minority": 0.5, "homophily": 0.5, "sweeps": 20, "draws": 100}
+
+
+@pytest.mark.parametrize(
+    ("shares", "outcome"),
+    [
+        ([0, 0, 0, 0, 0.02, 0.3, 0.68], "consensus"),
+        ([0.3, 0.1, 0, 0.1, 0, 0, 0.5], "polarisation"),
+        ([0.2, 0, 0.2, 0.2, 0.2, 0, 0.2], "fragmentation"),
+    ],
+)
+def test_outcomes_follow_their_definitions(shares, outcome):
+    assert outcomes.OUTCOMES[outcomes.classify(np.array(shares))] == outcome
+
+
+def test_a_symmetric_law_has_no_drift():
+    run = api.simulate("gemma3-aware", symmetric=True, **SOCIETY)
+    assert run["mean_opinion"][:, -1].mean() == pytest.approx(3, abs=0.3)
+    assert run["difference"][:, -1].quantile(0.9) < 0
+
+
+def test_a_what_if_shares_its_chance_with_its_baseline():
+    assert not api.simulate("llama3.1", committed=0, committed_opinion=0, **SOCIETY)["difference"].any()
+    final = api.simulate("llama3.1", committed=0.01, committed_opinion=0, **SOCIETY).isel(sweep=-1)
+    assert final["difference"].std() < 0.7 * final["mean_opinion"].std()
+
+
+def test_committed_hubs_pull_harder_than_committed_others():
+    hubs, others = (
+        api.simulate("llama3.1", committed=0.05, committed_opinion=0, committed_on=place, **SOCIETY)["difference"][
+            :, -1
+        ].mean()
+        for place in ("hubs", "random")
+    )
+    assert hubs < others < 0
+
+
+def test_a_mix_of_fits_is_said_to_be_an_extrapolation(tmp_path):
+    run = api.simulate("llama3.1", mix={"gemma3-aware": 0.5}, **SOCIETY)
+    assert any("mixes fits is an extrapolation" in notice for notice in files.get(run, "notices"))
+    assert "What the what-if changes" in api.report(run, output=tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("fit", "options", "cause"),
+    [
+        ("llama3.1", {"mix": {"gpt-4o-mini": 0.5}}, "different scales"),
+        ("llama3.1", {"without": ["topic"]}, "needs a fit of the influence law"),
+        ("llama3.1", {"committed": 0.1}, "go together"),
+        ("gpt-4o-mini", {"protocol": "mutual"}, "needs a fit of the transition law"),
+        ("gpt-4o-mini", {"topic": "tea"}, "never saw the topic tea.*climate_change"),
+    ],
+)
+def test_options_that_do_not_suit_the_fit_are_refused(fit, options, cause):
+    with pytest.raises(InputError, match=cause):
+        api.simulate(fit, agents=10, **options)

@@ -1,0 +1,105 @@
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import pytest
+
+from doxasim import InputError, api
+from doxasim.calibrate.loop import choice
+from doxasim.calibrate.loop.beliefs import DebateCells
+
+STUDY = """
+[model]
+model = "stand-in"
+backend = "openai"
+base_url = "{url}"
+min_mass = 0.01
+retries = 0
+batch_size = 8
+check = false
+[question]
+agents = 6
+sweeps = 3
+{question}
+[audit]
+sweeps = 2
+[loop]
+first = 1
+{loop}
+"""
+
+
+def study(server, folder, loop="calls = 420", question=""):
+    folder.mkdir(exist_ok=True)
+    (folder / "loop.toml").write_text(STUDY.format(url=server.url, loop=loop, question=question))
+    return folder / "loop.toml"
+
+
+def test_a_killed_loop_pays_for_nothing_twice_keeps_its_budget_and_can_be_extended(server, tmp_path):
+    whole, calls = api.loop(study(server, tmp_path / "whole")), len(server.requests)
+    assert 400 < calls == whole.attrs["calls"] <= 420
+    assert whole.attrs["stopped_by"] == "calls"
+    assert whole.attrs["verdict"] in ("passes", "rough", "fails")
+
+    path, reached = study(server, tmp_path / "killed"), threading.Event()
+    server.fault = lambda number: reached.set() if number >= calls + 300 else None
+    with subprocess.Popen([sys.executable, "-m", "doxasim", "loop", path], stderr=subprocess.DEVNULL) as process:
+        assert reached.wait(200)
+        process.kill()
+    assert api.loop(path).equals(whole)
+    # Only the batch that was under way is asked again.
+    assert len(server.requests) <= 2 * calls + 8
+
+    before, more = len(server.requests), api.loop(study(server, tmp_path / "killed", "calls = 600"))
+    assert len(server.requests) - before == more.attrs["calls"] - calls > 150
+    assert more.isel(round=slice(whole.sizes["round"]))["mean"].equals(whole["mean"])
+
+
+@pytest.mark.parametrize(("loop", "rule"), [("calls = 9000\ntolerance = 5", "tolerance"), ("tokens = 20000", "tokens")])
+def test_the_output_says_which_rule_stopped_it(server, tmp_path, loop, rule):
+    server.tokens = 120
+    result = api.loop(study(server, tmp_path, loop))
+    assert result.attrs["stopped_by"] == rule
+    assert result.attrs["tokens"] <= 20000
+
+
+def test_a_budget_too_small_is_refused_before_any_call_with_the_least_that_would_do(server, tmp_path):
+    with pytest.raises(InputError, match="The least that would do is 312 calls"):
+        api.loop(study(server, tmp_path, "calls = 311"))
+    assert not server.requests
+
+
+def test_a_backend_that_fails_midway_leaves_a_fit_and_a_report(server, tmp_path):
+    server.fault = lambda number: 500 if number > 260 else None
+    with pytest.raises(InputError, match=r"500.*The fit and the report"):
+        api.loop(study(server, tmp_path, "calls = 900\nstart_from = 'llama3.1'"))
+    assert api.simulate(tmp_path / "loop-results" / "fit.nc", agents=20, sweeps=2).attrs["law"] == "transition"
+    assert "a failure of the backend" in (tmp_path / "loop-results" / "report.html").read_text()
+
+
+def test_the_loop_runs_on_dyads_and_is_audited_on_their_networks(server, tmp_path):
+    result = api.loop(study(server, tmp_path, "calls = 540", "protocol = 'dyad'\nrounds = 1"))
+    assert result.sizes["cell"] == 25
+    assert result.sizes["round"] > 1
+    assert api.load(tmp_path / "loop-results" / "audit.nc").sizes["run"] == 3
+
+
+def test_calls_go_where_the_forecast_is_sensitive_but_some_go_everywhere():
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(500, 10, 2))
+    variances = choice.variances(features, 3 * features[:, 4, 0] + rng.normal(size=500), np.ones(10))
+    more = choice.allocate(variances, np.ones(10), np.ones(10), 200)
+    assert more[4] > 90
+    assert more.min() >= 2
+
+
+def test_probabilities_narrow_a_cell_more_than_choices_and_stay_honest(server, tmp_path):
+    llm = api.LLM("stand-in", "openai", base_url=server.url, min_mass=0.01, check=False)
+    data, cells = api.collect_debates(llm, tmp_path, cells=[(0, 1)], repeats=60), DebateCells(True, False)
+    given, drawn = (
+        cells.rates(one, 2000, np.random.default_rng(0))["accept"][:, 0]
+        for one in (data, data.assign(debate_probabilities=data["debate_probabilities"] * np.nan))
+    )
+    assert given.std() < drawn.std() / 2
+    assert given.mean() == pytest.approx(1 / 3, abs=3 * given.std())
