@@ -6,7 +6,7 @@ Every draw follows the same law on the same network, so chance is all that diffe
 import numpy as np
 
 from doxasim import api
-from doxasim.calibrate import forecast
+from doxasim.calibrate import run_tables
 from doxasim.netgen import Homophily
 from doxasim.records.scale import distance
 from doxasim.surrogate import engine
@@ -22,7 +22,7 @@ def shares(rules, scenario, seed, *schedule):
 
 
 if __name__ == "__main__":
-    table = forecast.tables(api.load("llama3.1"), 400, 0).mean(axis=0)
+    table = run_tables.of_fit(api.load("llama3.1"), 400, 0).mean(axis=0)
     rules = Tabulated.of(np.stack([table] * DRAWS), mutual=True)
     print(f"| minority, homophily | {' | '.join(f'{b} blocks' for b in BLOCKS)} | sequential again | one draw |")
     for minority, homophily in (0.1, 0.0), (0.3, 0.0), (0.1, 0.25), (0.3, 0.75):

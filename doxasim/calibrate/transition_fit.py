@@ -43,7 +43,7 @@ def fit(data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
     if own:
         _require_probabilities(own, values)
     if evidence.toward_only:
-        values = whole_runs.infer(values, runs, mutual, distributions, seed)
+        values = whole_runs.infer(values, list(map(whole_runs.WholeRun.of, runs)), mutual, distributions, seed)
     kept = training(data)
     result = fits.build(labelled(values, mutual), chains.stats, kept, variant=own.name if own else "full")
     notices = _notices(runs, evidence, kept["pair_debates"])

@@ -118,7 +118,7 @@ def _group(counts: Counts, rows: NDArray, rng: np.random.Generator) -> xr.Datase
     ]
     labels = {"discussant": OPINIONS, "opponent": OPINIONS, "discussant_side": SIDES, "opponent_side": SIDES}
     result = xr.concat(tables, "neighbourhood").assign_coords(neighbourhood=list(classes), **labels)  # type: ignore[arg-type]
-    return result.assign(_drift(counts.unequal[rows].sum(axis=1), rng), runs=len(rows))
+    return result.assign(_drift(counts.unequal[rows].sum(axis=1), rng) | {"runs": len(rows)})
 
 
 def _drift(by_run: NDArray, rng: np.random.Generator) -> dict[str, float]:

@@ -7,6 +7,7 @@ proposed rates. The accept rates keep the posterior that their counts gave them,
 import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -27,6 +28,16 @@ Values = dict[str, NDArray]
 
 _LEAST_MEMBERS = 1000
 _QUANTILES = 20_000
+
+
+class WholeRun(NamedTuple):
+    scenario: Scenario
+    sweeps: int
+    average_shares: NDArray
+
+    @classmethod
+    def of(cls, run: DebateRun) -> "WholeRun":
+        return cls(Scenario.of(run), run.sweeps, run.average_shares)
 
 
 class Unlisted:
@@ -61,7 +72,7 @@ class Unlisted:
         return {**listed, **values}
 
 
-def infer(values: Values, runs: Sequence[DebateRun], mutual: bool, given: Priors, seed: int) -> Values:
+def infer(values: Values, runs: Sequence[WholeRun], mutual: bool, given: Priors, seed: int) -> Values:
     """Add the unlisted rates to `values`, which are draws (chain, draw, ...) of the accept rates."""
     rng, (chains, draws) = np.random.default_rng([seed, 2]), values["accept"].shape[:2]
     members, unlisted = max(chains * draws, _LEAST_MEMBERS), Unlisted(given, mutual, "spread" in values)
@@ -70,7 +81,7 @@ def infer(values: Values, runs: Sequence[DebateRun], mutual: bool, given: Priors
         for name in ("accept", "spread")
         if name in values
     }
-    replays = [engine.Replays(Scenario.of(run), run.sweeps, [seed, index]) for index, run in enumerate(runs)]
+    replays = [engine.Replays(run.scenario, run.sweeps, [seed, index]) for index, run in enumerate(runs)]
 
     def law_of(points: NDArray) -> Values:
         return unlisted.law(points, {name: value[: len(points)] for name, value in listed.items()})

@@ -39,7 +39,7 @@ def advice(table: pd.DataFrame) -> str:
 
 def _debates(fit: xr.DataTree, audit: xr.Dataset) -> pd.DataFrame:
     posterior, tables = fits.draws(fit, _DRAWS, 0), []
-    pair, count = PAIR[audit["tally_discussant"], audit["tally_opponent"]], audit["tally_count"].values
+    pair, count = PAIR[audit["tally_discussant"].values, audit["tally_opponent"].values], audit["tally_count"].values
     accept, reject = (posterior[name].reshape(_DRAWS, -1, PAIRS) for name in ("accept", "reject"))
     around = audit["tally_neighbourhood"].values * (accept.shape[1] > 1)
     met = np.zeros(accept.shape[1:])

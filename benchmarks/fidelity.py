@@ -1,0 +1,72 @@
+"""Held-out scores on the published data, for docs/fidelity.md.
+
+python benchmarks/fidelity.py DATA [dyads] [cau2025] [cau2026] [starts]
+"""
+
+import logging
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from doxasim import api
+from doxasim.study import ready
+
+FIGURES = ("score", "replay", "no_change", "behind_replay", "behind_replay_se", "coverage_90", "width_90")
+# Cross-validation refits dozens of times, and a score needs fewer draws than a table of parameters.
+QUICK = {"chains": 2, "warmup": 200, "draws": 200}
+
+
+def row(name, figures, verdict=""):
+    score, replay, no_change, gap, error, coverage, width = figures
+    print(
+        f"| {name} | {score:.3f} | {replay:.3f} | {no_change:.3f} | {gap:+.3f} ± {error:.3f} | {coverage:.0%} | "
+        f"{width:.2f} | {verdict} |",
+        flush=True,
+    )
+
+
+def show(name, validation):
+    figures = [validation.attrs[figure] for figure in FIGURES]
+    row(name, figures, validation.attrs["verdict"])
+    return figures
+
+
+def sources(law):
+    return {name: source for name, source in ready.SOURCES.items() if source.law == law}
+
+
+def held_out(law, published):
+    for name, source in sources(law).items():
+        show(name, ready.held_out_validation(source, source.read(published), seed=0))
+
+
+def cau2025(published):
+    files = sorted(published.rglob("*_shifts.json"))
+    results = np.array([show(path.stem, api.crossval(api.import_data(path), sweeps=30, **QUICK)) for path in files])
+    mean = results.mean(axis=0)
+    error = FIGURES.index("behind_replay_se")
+    mean[error] = np.linalg.norm(results[:, error]) / len(files)
+    row("mean", mean)
+
+
+def starts(published):
+    everything = api.import_data(sorted(published.rglob("*_shifts.json")))
+    for model in np.unique(everything["model"]):
+        show(f"{model}, by start", api.crossval(everything, by="start", where={"model": model}, sweeps=30, **QUICK))
+    for name, source in sources("transition").items():
+        show(f"{name}, by start", api.crossval(source.read(published), by="start", **QUICK))
+
+
+PARTS = {
+    "dyads": lambda published: held_out("kernel", published),
+    "cau2025": cau2025,
+    "cau2026": lambda published: held_out("transition", published),
+    "starts": starts,
+}
+
+if __name__ == "__main__":
+    logging.getLogger("doxasim").setLevel(logging.ERROR)
+    print("| held out | score | replay | no change | score - replay | 90% band holds | its width | verdict |")
+    for part in sys.argv[2:] or PARTS:
+        PARTS[part](Path(sys.argv[1]))

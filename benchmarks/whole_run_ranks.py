@@ -1,0 +1,58 @@
+"""Simulation-based calibration of the whole-run method, on synthetic runs.
+
+python benchmarks/whole_run_ranks.py [FITS]
+
+Each trial draws the unlisted rates from their prior and the accept rates from the fit `llama3.1`, runs six societies,
+and infers the unlisted rates from their time-averaged shares. The truth's rank among the draws should be uniform.
+"""
+
+import sys
+
+import numpy as np
+from scipy import stats
+
+from doxasim import api
+from doxasim.calibrate import ensemble_kalman, fits, priors, run_tables, transition_model, whole_runs
+from doxasim.netgen import Homophily
+from doxasim.records.scale import LEVELS, TOP
+from doxasim.surrogate import engine
+from doxasim.surrogate.rules import Tabulated
+from doxasim.surrogate.scenario import Scenario
+
+SWEEPS, DRAWS = 20, 400
+SCENARIOS = [
+    Scenario(Homophily(100, 3, minority, homophily), reverse=reverse)
+    for minority, reverse in ((0.5, False), (0.1, False), (0.1, True))
+    for homophily in (0.0, 0.5)
+]
+GIVEN = {name: priors.parse(text) for name, text in transition_model.DEFAULT_PRIORS.items()}
+
+
+def observed(truth, scenario, rng):
+    """With the mismatch that the likelihood allows for, since that is part of the model."""
+    rules = Tabulated.of(run_tables.draw(truth, rng), mutual=True)
+    shares = engine.Replays(scenario, SWEEPS, rng.integers(2**32)).average(rules, rng)[0]
+    below = np.cumsum(shares) + rng.normal(0, ensemble_kalman.MISMATCH, LEVELS) * (np.arange(LEVELS) < TOP)
+    return whole_runs.WholeRun(scenario, SWEEPS, np.diff(below, prepend=0))
+
+
+def ranks(listed, unlisted, seed):
+    rng = np.random.default_rng(seed)
+    chosen = rng.integers(DRAWS, size=1)
+    truth = unlisted.law(rng.normal(size=(1, unlisted.size)), {name: x[chosen] for name, x in listed.items()})
+    runs = [observed(truth, scenario, rng) for scenario in SCENARIOS]
+    drawn = whole_runs.infer({name: x[None] for name, x in listed.items()}, runs, True, GIVEN, seed)
+    return {
+        name: np.mean(drawn[name].reshape(DRAWS, -1).mean(axis=1) < truth[name].mean())
+        for name in truth.keys() - listed.keys()
+    }
+
+
+if __name__ == "__main__":
+    known = fits.draws(api.load("llama3.1"), DRAWS, 0)
+    listed, unlisted = {name: known[name] for name in ("accept", "spread")}, whole_runs.Unlisted(GIVEN, True, True)
+    trials = [ranks(listed, unlisted, seed) for seed in range(int(sys.argv[1]) if sys.argv[1:] else 100)]
+    print("| parameter | p of uniform ranks | 90% interval holds |")
+    for name in sorted(trials[0]):
+        own = np.array([trial[name] for trial in trials])
+        print(f"| {name} | {stats.kstest(own, 'uniform').pvalue:.2f} | {np.mean(abs(own - 0.5) <= 0.45):.0%} |")
