@@ -1,67 +1,67 @@
-"""Debates per second and network generation at a million agents, each beside its peer, and peak memory.
+"""Debates per second and network generation from 1e4 to 1e8 agents, beside the peers, with peak memory.
 
-python benchmarks/speed.py   (needs the `bench` extra)
+python benchmarks/speed.py [LARGEST]   (needs the `bench` extra; writes docs/scaling.svg)
+
+Each measurement is a process of its own, so it has its own peak memory and pays for its own compilation.
 """
 
-import logging
-import time
+import json
+import sys
+from pathlib import Path
 
-import ndlib.models.ModelConfig as ndlib_config
-import networkx as nx
 import processes
-from ndlib.models.opinions import AlgorithmicBiasModel
 
-from doxasim import api
-
-AGENTS = 1_000_000
-RECIPE = {"agents": AGENTS, "links": 3, "minority": 0.3, "homophily": 0.5}
-
-
-def timed(work):
-    start = time.perf_counter()
-    result = work()
-    return time.perf_counter() - start, result
+SIZES = [10**power for power in range(4, 9)]
+# The most agents that each is given. The peers that keep a Python object for each agent need gigabytes beyond theirs.
+ENGINES = {"stubborn": 1e8, "numba loop": 1e8, "sequential": 1e8, "blocked": 1e7, "NDlib": 1e6}
+GENERATORS = {"doxasim": 1e8, "NetworKit": 1e7, "igraph": 1e7, "networkx": 1e6}
+HERE = Path(__file__).parent
 
 
-def ndlib_rate(graph):
-    """One iteration of AlgorithmicBias is one meeting for each node."""
-    model = AlgorithmicBiasModel(graph)
-    configuration = ndlib_config.Configuration()
-    configuration.add_model_parameter("epsilon", 0.3)
-    configuration.add_model_parameter("gamma", 0)
-    model.set_initial_status(configuration)
-    model.iteration()  # the first one only reports the start
-    return AGENTS / timed(lambda: model.iteration(node_status=False))[0]
+def measured(kind, name, agents):
+    process = processes.measure(sys.executable, HERE / "speed_cases.py", kind, name, agents)
+    return json.loads(process.output.splitlines()[-1]) | {"gigabytes": process.gigabytes}
 
 
-def doxasim_rate(network, sweeps, **options):
-    """Through the public function, with everything but compilation counted."""
-    api.simulate("llama3.1", network=network, sweeps=1, draws=2, **options)
-    seconds, _ = timed(lambda: api.simulate("llama3.1", network=network, sweeps=sweeps, draws=2, **options))
-    return 2 * sweeps * AGENTS / seconds
+def table(kind, names, largest):
+    print(f"| {kind} | agents | millions a second | start-up, s | peak GB |")
+    results = {name: {} for name in names}
+    for agents in SIZES:
+        for name in names:
+            if agents <= min(names[name], largest):
+                one = results[name][agents] = measured(kind, name, agents)
+                figures = f"{one['rate'] / 1e6:.4g} | {one['start_up']:.1f} | {one['gigabytes']:.2f}"
+                print(f"| {name} | {agents:,} | {figures} |", flush=True)
+    return results
 
 
-def peak_memory(sweeps, draws):
-    """Of the whole command, in GB."""
-    options = [f"--{name}={value}" for name, value in (RECIPE | {"sweeps": sweeps, "draws": draws}).items()]
-    return processes.doxasim("simulate", "llama3.1", *options).gigabytes
+def whole_commands(largest):
+    for agents, sweeps, draws in (10**6, 10, 4), (10**6, 100, 4), (10**6, 10, 40), (largest, 10, 1):
+        sizes = f"--agents={agents}", f"--sweeps={sweeps}", f"--draws={draws}"
+        run = processes.doxasim("simulate", "llama3.1", "--homophily=0.5", *sizes)
+        print(f"simulate {' '.join(sizes)}: {run.seconds:.0f} s, {run.gigabytes:.2f} GB", flush=True)
+    ours = min(processes.doxasim("--help").seconds for _ in range(9))
+    theirs = min(processes.measure(sys.executable, "-c", "import click, rich").seconds for _ in range(9))
+    print(f"--help: {ours * 1e3:.0f} ms, {ours / theirs:.1f} times importing click and rich")
+
+
+def plot(panels):
+    from matplotlib.figure import Figure
+
+    figure = Figure((9, 3.6), layout="constrained")
+    for axes, (label, results) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
+        for name, by_size in results.items():
+            style = "o-" if name in ("stubborn", "sequential", "blocked", "doxasim") else "s--"
+            axes.loglog(list(by_size), [one["rate"] for one in by_size.values()], style, label=name)
+        axes.set(xlabel="agents", ylabel=label)
+        axes.legend(frameon=False, ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1))
+    figure.savefig(HERE.parent / "docs" / "scaling.svg", metadata={"Date": None})
 
 
 if __name__ == "__main__":
-    logging.getLogger("doxasim").setLevel(logging.ERROR)
-    for sweeps, draws in (10, 4), (100, 4), (10, 40):
-        print(f"peak memory, {sweeps} sweeps and {draws} draws: {peak_memory(sweeps, draws):.2f} GB", flush=True)
-
-    api.network(agents=100)
-    ours, network = timed(lambda: api.network(**RECIPE))
-    rates = {
-        "stubborn, synchronous": doxasim_rate(network, 100, protocol="stubborn"),
-        "mutual, blocked": doxasim_rate(network, 50, order="blocked"),
-        "mutual, sequential": doxasim_rate(network, 50, order="sequential"),
-    }
-    theirs, graph = timed(lambda: nx.barabasi_albert_graph(AGENTS, 3, seed=0))
-    print(f"network: {ours:.2f} s; networkx's plain BA: {theirs:.1f} s; {theirs / ours:.0f} times faster", flush=True)
-    peer = ndlib_rate(graph)
-    print(f"NDlib AlgorithmicBias: {peer / 1e6:.3f}M meetings a second")
-    for name, rate in rates.items():
-        print(f"{name}: {rate / 1e6:.0f}M debates a second, {rate / peer:,.0f} times NDlib")
+    largest = int(float(sys.argv[1])) if sys.argv[1:] else SIZES[-1]
+    whole_commands(largest)
+    debates, networks = table("debates", ENGINES, largest), table("edges", GENERATORS, largest)
+    for name in "aware", "dyads", "small":
+        print(f"{name}: {measured('debates', name, 10**6)['rate'] / 1e6:.0f}M meetings a second", flush=True)
+    plot({"debates per second": debates, "edges generated per second": networks})

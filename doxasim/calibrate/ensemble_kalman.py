@@ -16,7 +16,8 @@ STEPS = 14
 # Early steps are small, since the simulation is far from linear over the whole prior.
 _GROWTH = 1.3
 _REPEATED = 250
-MISMATCH, CHANCE = 0.04, 0.0
+# The standard deviation by which a real summary may differ from any that the simulation can give.
+MISMATCH = 0.04
 
 
 def condition(
@@ -31,10 +32,11 @@ def condition(
         simulated = simulate(members)
         apart = (simulate(members[:_REPEATED]) - simulated[:_REPEATED]).swapaxes(0, 1)
         chance = linalg.block_diag(*(apart.swapaxes(1, 2) @ apart / (2 * apart.shape[1])))
-        noise = MISMATCH**2 * np.eye(real.size) + CHANCE * chance
+        # The members' spread holds the simulation's own noise once already.
+        noise = (MISMATCH**2 * np.eye(real.size) + (1 - weight) * chance) / weight
         centre = simulated.mean(axis=0).ravel()
         spread = simulated.reshape(len(members), -1) - centre
-        covariance = spread.T @ spread / len(members) + noise / weight
+        covariance = spread.T @ spread / len(members) + noise
         gain = linalg.solve(covariance, spread.T @ (members - members.mean(axis=0)) / len(members), assume_a="pos")
         members = members + (real.ravel() - centre - spread / 2) @ gain
         advance(1)

@@ -62,38 +62,37 @@ def _attach(group: NDArray, links: int, homophily: float, rng: np.random.Generat
     """The targets of each new agent's links, in order.
 
     `ends` lists an agent once for each of its edges, so a uniform pick from it is a pick by degree. The
-    majority's list grows from the front and the minority's from the back.
+    majority's list grows from the front and the minority's from the back. A target that the agent has already is
+    drawn again, side and all, which is exactly drawing without replacement.
     """
     agents = len(group)
     targets = np.empty(links * (agents - links), dtype=np.int32)
     ends = np.empty(2 * len(targets), dtype=np.int32)
-    degree = np.zeros(agents, dtype=np.int32)
-    filled = np.zeros(2, dtype=np.int64)
-    left = np.zeros(2, dtype=np.int64)
-    targets[:links] = np.arange(links)
+    filled, linked = np.zeros(2, dtype=np.int64), np.zeros(2, dtype=np.int64)
+    targets[:links], sides = np.arange(links), group[:links].copy()
+    for side in sides:
+        linked[side] += 1
 
     for agent in range(links, agents):
-        first = (agent - links) * links
-        own = group[agent]
-        left[0], left[1] = filled[0], filled[1]
-        for link in range(links if agent > links else 0):
-            within, across = homophily * left[own], (1 - homophily) * left[1 - own]
+        first, own = (agent - links) * links, group[agent]
+        free_within, free_across = linked[own], linked[1 - own]
+        link = 0 if agent > links else links
+        while link < links:
+            within = homophily * filled[own] * (free_within > 0)
+            across = (1 - homophily) * filled[1 - own] * (free_across > 0)
             # Where the allowed group has no target left, the other one gives the rest.
-            stays = rng.random() * (within + across) < within if within + across > 0 else left[own] > 0
-            side = own if stays else 1 - own
-            taken = True
-            while taken:
-                slot = int(rng.random() * filled[side])
-                target = ends[len(ends) - 1 - slot if side else slot]
-                taken = False
-                for earlier in range(link):
-                    taken |= targets[first + earlier] == target
-            targets[first + link] = target
-            left[side] -= degree[target]
+            stays = rng.random() * (within + across) < within if within + across > 0 else free_within > 0
+            side = own ^ (not stays)
+            slot = int(rng.random() * filled[side])
+            target, taken = ends[np.uint64(slot + side * (len(ends) - 1 - 2 * slot))], False
+            for earlier in range(link):
+                taken |= targets[first + earlier] == target
+            if not taken:
+                targets[first + link], sides[link] = target, side
+                free_within, free_across, link = free_within - stays, free_across - (not stays), link + 1
         for link in range(links):
-            for end in (np.int32(agent), targets[first + link]):
-                side = group[end]
-                ends[len(ends) - 1 - filled[side] if side else filled[side]] = end
+            for end, side in (np.int32(agent), own), (targets[first + link], sides[link]):
+                ends[np.uint64(filled[side] + side * (len(ends) - 1 - 2 * filled[side]))] = end
                 filled[side] += 1
-                degree[end] += 1
+        linked[own] += 1
     return targets

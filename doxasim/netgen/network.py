@@ -44,12 +44,12 @@ class Network:
 
     def summary(self) -> dict[str, float]:
         ends = len(self.neighbours)
-        crossing = np.repeat(self.group, self.degree) != self.group[self.neighbours]
+        of_minority, crossing = _minority_ends(self.offsets, self.neighbours, self.group)
         return {
             "agents": self.agents,
             "edges": ends // 2,
-            "minority_degree_share": float(self.degree.sum(where=self.group == 1) / max(ends, 1)),
-            "cross_edges": int(np.count_nonzero(crossing)) // 2,
+            "minority_degree_share": of_minority / max(ends, 1),
+            "cross_edges": crossing,
         }
 
     def to_dataset(self) -> xr.Dataset:
@@ -94,3 +94,15 @@ def _adjacency(sources: NDArray, targets: NDArray, agents: int) -> tuple[NDArray
             neighbours[offsets[own + 1]] = other
             offsets[own + 1] += 1
     return offsets[:-1], neighbours
+
+
+@numba.njit(cache=True, nogil=True)
+def _minority_ends(offsets: NDArray, neighbours: NDArray, group: NDArray) -> tuple[int, int]:
+    """All of them, and those whose other end is in the majority. A loop needs no array as long as the edges."""
+    ends = within = 0
+    for agent in range(len(group)):
+        if group[agent]:
+            ends += offsets[agent + 1] - offsets[agent]
+            for neighbour in neighbours[offsets[agent] : offsets[agent + 1]]:
+                within += group[neighbour]
+    return ends, ends - within
