@@ -1,14 +1,25 @@
+import threading
 from pathlib import Path
 
 import pytest
 import synthetic
 from hypothesis import settings
+from llm.faulty_server import Server
 
 from doxasim import api
 from doxasim.surrogate.scenario import Mixed, Scenario
 
 settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+@pytest.fixture
+def server():
+    with Server() as running:
+        threading.Thread(target=running.serve_forever, args=[0.01], daemon=True).start()
+        yield running
+        running.closing.set()
+        running.shutdown()
 
 
 @pytest.fixture(scope="session")

@@ -1,27 +1,12 @@
-import os
 import shutil
 import socket
 import subprocess
-import threading
 import time
 import urllib.request
 from contextlib import suppress
 
 import pytest
-from llm.faulty_server import Server
-
-
-def absent(reason):
-    (pytest.fail if os.environ.get("DOXASIM_REQUIRE_LLM") else pytest.skip)(reason)
-
-
-@pytest.fixture
-def server():
-    with Server() as running:
-        threading.Thread(target=running.serve_forever, args=[0.01], daemon=True).start()
-        yield running
-        running.closing.set()
-        running.shutdown()
+from prerequisites import absent
 
 
 @pytest.fixture(scope="session")

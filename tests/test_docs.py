@@ -1,0 +1,53 @@
+"""The tutorial and the README are run. Other pages need GPUs or published data, so their commands are parsed."""
+
+import re
+import shlex
+import shutil
+import textwrap
+from pathlib import Path
+
+import click
+import pytest
+from click.testing import CliRunner
+
+from doxasim.cli import main
+from doxasim.study import studies
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# An option that is given twice takes its last value, so these make the commands small.
+SMALL = {"simulate": "--sweeps 3 --draws 4", "calibrate": "--chains 2 --warmup 60 --draws 40"}
+
+
+def commands(page):
+    lines = re.findall(r"^    doxasim (.+)", page.read_text().replace("\\\n", ""), re.MULTILINE)
+    return [shlex.split(line.replace("1e6", "1e3"), comments=True) for line in lines]
+
+
+def test_the_tutorial_and_the_readme_run(server, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    added = SMALL | {"collect": f"--backend openai --base-url {server.url} --dtype auto --min-mass 0.01"}
+    for words in commands(ROOT / "README.md") + commands(ROOT / "docs" / "tutorial.md"):
+        result = CliRunner().invoke(main, words + added.get(words[0], "").split(), catch_exceptions=False)
+        assert result.exit_code == 0, (words, result.stderr)
+    assert {path.suffix for path in (tmp_path / "figures").iterdir()} == {".svg", ".png", ".csv"}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_commands_parse_and_links_lead_somewhere(page):
+    for words in commands(page):
+        command = main
+        while isinstance(command, click.Group):
+            command = command.commands[words.pop(0)]
+        command.make_context(command.name, words)
+    for target, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+        headings = re.findall(r"^#+ (.+)", (page.parent / (target or page.name)).read_text(), re.MULTILINE)
+        assert not anchor or anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+
+
+def test_study_files_in_the_docs_and_examples_are_valid(tmp_path):
+    blocks = [x for page in PAGES for x in re.findall(r"(?<=\n\n)    \[\w+\]\n(?:    .*\n|\n)+", page.read_text())]
+    for text in [*map(textwrap.dedent, blocks), *(path.read_text() for path in ROOT.glob("examples/*.toml"))]:
+        (tmp_path / "study.toml").write_text(text)
+        assert studies._read(tmp_path / "study.toml", None, None).tables

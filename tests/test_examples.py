@@ -1,0 +1,32 @@
+import runpy
+import sys
+from pathlib import Path
+
+import nbclient
+import nbformat
+
+from doxasim import api
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+def test_the_notebook_runs_and_draws_its_plot(tmp_path):
+    notebook = nbformat.read(EXAMPLES / "tour.ipynb", as_version=4)
+    nbclient.NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
+    assert any("image/png" in output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", []))
+
+
+def test_a_users_own_law_is_calibrated_validated_and_simulated(monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["own_law.py"])
+    made = runpy.run_path(str(EXAMPLES / "own_law.py"))
+    accept = made["fit"]["posterior"]["accept"].mean(["chain", "draw"])
+    assert accept.sel(pair="0,1") == accept.sel(pair="4,3") > accept.sel(pair="0,6")
+    assert made["validation"].attrs["units"] == 3
+    assert made["run"].sizes["draw"] == 20
+
+
+def test_the_network_papers_study_answers_for_each_fit(tmp_path):
+    where = {"agents": 100, "minority": 0.5, "homophily": [0.5, 1], "reverse": False}
+    chances = api.sweep(EXAMPLES / "network_paper.toml", where=where, output=tmp_path)["probability"]
+    assert chances.sizes["fit"] == 3
+    assert chances.sel(fit="llama3.1", homophily=1, outcome="polarisation") > 0.5
