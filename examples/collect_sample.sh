@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Collects the sample in doxasim/sample, in about an hour on one core.   examples/collect_sample.sh [FOLDER]
+# Collects the sample in doxasim/sample, in about 20 minutes on one core.   examples/collect_sample.sh [FOLDER]
 set -euo pipefail
 out=${1:-out/sample}
 model=(--model HuggingFaceTB/SmolLM2-360M-Instruct --topic ai_dangers --max-tokens 20 --temperature 0.7 --batch-size 64
