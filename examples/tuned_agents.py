@@ -6,21 +6,14 @@ python examples/tuned_agents.py PATH/TO/raw/dolphin_mixtral/ai_dangers/messages.
 import sys
 from pathlib import Path
 
-import pandas as pd
-
 from doxasim import api
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 source, folder = sys.argv[1], Path(sys.argv[2] if len(sys.argv) > 2 else "out/tuned")
-folder.mkdir(parents=True, exist_ok=True)
-
-monologues = pd.read_csv(source).query("TEXT_TYPE == 'tot'")
-by_agent = (monologues[[f"TEXT_{x}", f"INIT_OP_{x}"]].set_axis(["text", "level"], axis=1) for x in "AB")
-pd.concat(by_agent).to_csv(folder / "messages.csv", index=False)
 
 with api.show_progress():
     training = api.Training(epochs=1, learning_rate=1e-3, eval_steps=7, max_length=128)
-    losses = api.finetune(folder / "messages.csv", MODEL, folder / "adapters", topic="ai_dangers", training=training)
+    losses = api.finetune(source, MODEL, folder / "adapters", topic="ai_dangers", training=training)
     fits = {}
     for name, adapters in {"base": None, "tuned": folder / "adapters"}.items():
         llm = api.LLM(MODEL, adapters=adapters, max_tokens=24, temperature=0.7, batch_size=64)
