@@ -65,7 +65,15 @@ def speed():
 def memory(adapters):
     def peak(*more):
         with tempfile.TemporaryDirectory() as folder:
-            options = "--cell=0,6 --cell=2,4 --cell=3,5 --repeats=2 --max-tokens=8 --min-mass=0.001 --no-check".split()
+            options = [
+                "--cell=0,6",
+                "--cell=2,4",
+                "--cell=3,5",
+                "--repeats=2",
+                "--max-tokens=8",
+                "--min-mass=0.001",
+                "--no-check",
+            ]
             return processes.doxasim("collect", "debates", f"--model={MODEL}", *options, *more, "-o", folder).gigabytes
 
     base, tuned = peak(), peak("--adapters", adapters)

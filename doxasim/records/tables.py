@@ -66,7 +66,7 @@ def require_columns(path: Path, table: pd.DataFrame, names: Sequence[str]) -> No
 
 def as_numbers(column: pd.Series) -> pd.Series:
     """Numbers with a decimal point or a decimal comma; NaN for anything else."""
-    return pd.to_numeric(column.str.replace(",", "."), errors="coerce").astype(float)
+    return pd.to_numeric(column.str.replace(",", ".").str.replace("\N{MINUS SIGN}", "-"), errors="coerce").astype(float)
 
 
 def refuse_rows(path: Path, column: pd.Series, bad: pd.Series, expected: str) -> None:
@@ -99,9 +99,9 @@ def constant_within(
     shared: dict[str, dict[str, Any]] = {name: {} for name in units.unique()}
     for key, column in table.items():
         by_unit = column.groupby(units)
-        varies = column != by_unit.transform("first")
+        varies = column != (first := by_unit.transform("first"))
         if key in required:
-            refuse_rows(path, column, varies, f"the same in all rows of a {units.name}")
+            refuse_rows(path, column, varies, f"{first[varies.idxmax()]!r}, as in the first row of its {units.name}")
         if not varies.any():
             text = by_unit.first()
             for name, value in text.astype(object).where(as_numbers(text).isna(), as_numbers(text)).items():

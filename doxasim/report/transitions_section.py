@@ -59,7 +59,9 @@ def _drift(result: xr.Dataset) -> Plot:
 def _sides(result: xr.Dataset) -> Plot:
     count = result.sizes["condition"]
     rows, lines = -(-count // _COLUMNS), result["condition"].values[0].count(", ")
-    figure, grid = canvas(8.4, rows * (1.5 + 0.13 * lines) + 0.4, rows, _COLUMNS, squeeze=False)
+    columns = min(count, _COLUMNS)
+    width = 4.2 if count <= _COLUMNS // 2 else 8.4
+    figure, grid = canvas(width, rows * (1.5 + 0.13 * lines) + 0.4, rows, columns, squeeze=False)
     for spare in grid.flat[count:]:
         spare.remove()
     for axes, condition in zip(grid.flat, result["condition"].values, strict=False):

@@ -89,7 +89,7 @@ def _edges(path: Path) -> tuple[pd.DataFrame, list[str]]:
             line = ",".join(edges.iloc[0, :2])
             notices.append(f"The first line, {line}, is read as an edge. A header must read source,target.")
     for end in _ENDS:
-        tables.refuse_rows(path, edges[end], edges[end] == "", "the name of a node")
+        tables.refuse_rows(path, edges[end], edges[end] == "", "the name of a node, in a header or an edge")
     if "weight" in edges:
         # networkx writes {} for an edge without attributes.
         weight = tables.as_numbers(edges["weight"].replace(["", "{}"], "1"))

@@ -61,6 +61,8 @@ def _checked(run: DebateRun, stated: dict[str, Any]) -> dict[str, Any]:
             require_count(f"Run {run.name}: {key}", value)
         if key == "protocol":
             require_choice("protocol", value, PROTOCOLS)
+    if "links" in stated and "homophily" not in stated and run.graph is None:
+        raise InputError(f"Run {run.name} states its links, so it is on a network and needs `homophily` too.")
     if "homophily" in stated and not {"minority", "links"} <= stated.keys():
         raise InputError(f"Run {run.name} states a homophily, so it needs `minority` and `links` too.")
     return stated
