@@ -24,8 +24,9 @@ def sweep(offsets, neighbours, accept, moved, before, after, key):
 
 
 def run(network, fit, sweeps):
-    law = fit["posterior"].to_dataset().mean(["chain", "draw"]).fillna(0)
-    accept, moved = ((p.values.ravel() * (2**32 - 1)).astype(np.uint32) for p in (law.accept, law.accept + law.reject))
+    law, (accept, moved) = fit["posterior"].to_dataset().mean(["chain", "draw"]), np.zeros((2, 49), np.uint32)
+    pairs = law["discussant"].values * 7 + law["opponent"].values
+    accept[pairs], moved[pairs] = (p.values.clip(0, 0.9999) * 2**32 for p in (law.accept, law.accept + law.reject))
     before = (1 - network["group"].values) * np.uint8(6)
     after = np.empty_like(before)
     for key in np.random.default_rng(0).integers(2**64, size=sweeps, dtype=np.uint64):

@@ -43,7 +43,6 @@ def aware_fit():
     fit = api.load("llama3.1")
     posterior = fit["posterior"].to_dataset()
     fit["posterior"] = posterior.assign(accept=posterior["accept"].expand_dims(neighbourhood=3, axis=2))
-    fit.attrs["aware"] = 1
     return fit
 
 

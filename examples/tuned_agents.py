@@ -12,11 +12,11 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 source, folder = sys.argv[1], Path(sys.argv[2] if len(sys.argv) > 2 else "out/tuned")
 
 with api.show_progress():
-    training = api.Training(epochs=1, learning_rate=1e-3, eval_steps=10, max_length=128, precision="bfloat16")
+    training = api.Training(epochs=1, learning_rate=1e-3, eval_steps=10, max_length=128)
     losses = api.finetune(source, MODEL, folder / "adapters", topic="ai_dangers", training=training)
     fits = {}
     for name, adapters in {"base": None, "tuned": folder / "adapters"}.items():
-        llm = api.LLM(MODEL, adapters=adapters, dtype="bfloat16", max_tokens=24, temperature=0.7, batch_size=64)
+        llm = api.LLM(MODEL, adapters=adapters, max_tokens=24, temperature=0.7, batch_size=64)
         data = api.collect_dyads(llm, folder / name, topics=["ai_dangers"], repeats=1, rounds=2)
         fits[name] = api.calibrate(data, "influence", by_level=True, output=folder / f"{name}.nc")
     page = api.report(fits | {"adapters": losses}, output=folder / "report.html")

@@ -29,9 +29,15 @@ def bits(stream: Array, index: Array) -> Array:
 
 
 def below(stream: Array, index: Array, bound: Array | int) -> Array:
-    """A whole number from 0 to `bound` - 1 for each index."""
-    word = bits(stream, index)
-    return jax.lax.mulhi(word, jnp.broadcast_to(bound, word.shape).astype(jnp.uint32)).astype(jnp.int32)
+    """A whole number from 0 to `bound` - 1 for each index: the high word of `bits` times `bound`.
+
+    It is multiplied in halves because `lax.mulhi` does not compile for several devices in JAX 0.10.
+    """
+    word, bound = bits(stream, index), jnp.asarray(bound).astype(jnp.uint32)
+    (word_high, word_low), (bound_high, bound_low) = ((x >> 16, x & 0xFFFF) for x in (word, bound))
+    middle = word_high * bound_low + (word_low * bound_low >> 16)
+    carry = (word_low * bound_high + (middle & 0xFFFF)) >> 16
+    return (word_high * bound_high + (middle >> 16) + carry).astype(jnp.int32)
 
 
 def shuffle_size(items: int) -> int:

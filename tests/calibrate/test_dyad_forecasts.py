@@ -1,4 +1,5 @@
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
@@ -17,9 +18,9 @@ pytestmark = pytest.mark.xdist_group("dyads")
 def jumpy_data(tmp_path_factory):
     """Synthetic agents that sit on whole numbers, jump rarely to their partner, and go back to their start."""
     rng = np.random.default_rng(0)
-    opinion = [rng.integers(-2, 3, (600, 2))]
+    opinion = [rng.integers(-2, 3, (3000, 2))]
     for _ in range(3):
-        now, chance = opinion[-1], rng.random((600, 2))
+        now, chance = opinion[-1], rng.random((3000, 2))
         opinion.append(
             np.where(
                 now == opinion[0], np.where(chance < 0.15, now[:, ::-1], now), np.where(chance < 0.7, opinion[0], now)
@@ -43,7 +44,8 @@ def kernel_fit(jumpy_data):
 
 def test_the_kernel_law_learns_to_sit_jump_and_return(kernel_fit, jumpy_data, tmp_path):
     result = api.validate(kernel_fit, jumpy_data, draws=100)
-    assert result.attrs["verdict"] == "passes"
+    # Replay draws from the very law that made the data, so no forecast can expect to beat it.
+    assert result.attrs["score"] < 1.03 * result.attrs["replay"] < 0.9 * result.attrs["no_change"]
     assert 0.85 < result.attrs["coverage_90"] < 0.95
     assert fits.parameters(kernel_fit)["mean"]["stays[tea,plain]"] == pytest.approx(
         (jumpy_data["opinion"].diff("round") == 0).mean(), abs=0.03
@@ -59,7 +61,7 @@ def test_the_kernel_laws_sample_agrees_with_its_log_prob(kernel_fit):
         opening = Opening(
             np.tile([1.0, -1], (rows, 1)), np.tile([1, -1], (rows, 1)), np.zeros(rows, int), np.ones(rows)
         )
-        return kernel.situation(opening, opening.opinion[:, None], 1, 0)
+        return kernel.situation(opening, jnp.asarray(opening.opinion[:, None]), 1, 0)
 
     expected = np.exp(jax.jit(lambda: kernel.log_prob(params, situation(len(GRID)), GRID))(), dtype=float)
     drawn = jax.jit(lambda: bin_of(kernel.sample(params, jax.random.key(0), situation(20_000))))()

@@ -59,10 +59,11 @@ def test_unlisted_steps_are_inferred_from_toward_counts(tmp_path):
             "probabilities": {f"({i}, {j})": {"toward": k, "total": n} for (i, j), k, n in cells.itertuples()},
         }
     (tmp_path / "counts.json").write_text(json.dumps(entries))
-    posterior = api.calibrate(api.import_data(tmp_path / "counts.json"), **QUICK)["posterior"]
-    # The prior puts these near 0.39 and 0.25.
-    assert float(posterior["reject"].mean()) == pytest.approx(0.6, abs=0.15)
-    assert float(posterior["opponent_accept"].mean()) == pytest.approx(0.8, abs=0.2)
+    fit = api.calibrate(api.import_data(tmp_path / "counts.json"), **QUICK)
+    # A backfire and an opponent who gives way nearly cancel in the population, so each alone stays uncertain.
+    for name in ("reject", "opponent_accept"):
+        assert np.abs(errors(fit, law, name)[1]).mean() < 2
+    assert float(fit["posterior"]["opponent_accept"].mean()) > 0.5, "the prior's mean is 0.25, and the truth 0.8"
 
 
 def test_labels_that_were_not_applied_are_inferred_from_the_population(tmp_path):

@@ -74,8 +74,11 @@ def test_a_narrow_screen_needs_no_sideways_scrolling(page):
 
 
 def test_it_prints_without_download_links(page):
+    page.find_element("css selector", "details:not([open]) summary").click()
+    link = page.find_element("css selector", "details[open] .download")
+    assert link.is_displayed()
     page.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": "print"})
-    assert not page.find_element("css selector", "details[open] .download").is_displayed()
+    assert not link.is_displayed()
     assert len(re.findall(rb"/Type /Page\b", base64.b64decode(page.print_page()))) > 5
     page.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": ""})
 

@@ -1,6 +1,7 @@
 """A local model through transformers, batched, on whatever GPUs there are."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from inspect import signature
 from typing import Any, NamedTuple
 
@@ -52,9 +53,12 @@ class Backend:
         )
         # transformers renamed this argument in the course of version 5.
         self._cache_name = "cache" if "cache" in signature(self._model.forward).parameters else "past_key_values"
-        self._tuned = llm.adapters is not None
-        if self._tuned:
+        self._mixed = self._in_turn = False
+        if llm.adapters is not None:
             self._model = _with_adapters(self._model, adapters.find(llm))
+            # peft cannot mix adapters of bare parameters, such as Mixtral's experts, in one batch.
+            self._in_turn = any(config.target_parameters for config in self._model.peft_config.values())
+            self._mixed = not self._in_turn
         config = self._model.config.get_text_config()
         self._context = getattr(config, "max_position_embeddings", np.inf)
         self._ends = {
@@ -67,8 +71,27 @@ class Backend:
         free = torch.cuda.mem_get_info()[0] if on_gpu else psutil.virtual_memory().available
         self._store = Store(reusable * free * _SHARE_OF_FREE_MEMORY_FOR_CACHE)
 
-    @torch.inference_mode()
     def score(self, calls: Sequence[Call]) -> Iterator[tuple[Call, Reply]]:
+        for batch in self._batches(calls):
+            yield from self._score(batch)
+
+    def generate(self, calls: Sequence[Call]) -> Iterator[tuple[Call, Reply]]:
+        for batch in self._batches(calls):
+            yield from self._generate(batch)
+
+    def _batches(self, calls: Sequence[Call]) -> Iterator[Sequence[Call]]:
+        """The model is ready for each batch until the next is asked for."""
+        if not self._in_turn:
+            yield calls
+            return
+        for name in sorted({call.adapter for call in calls}):
+            if name:
+                self._model.set_adapter(name)
+            with nullcontext() if name else self._model.disable_adapter():
+                yield [call for call in calls if call.adapter == name]
+
+    @torch.inference_mode()
+    def _score(self, calls: Sequence[Call]) -> Iterator[tuple[Call, Reply]]:
         prompts, batch = self._read(calls)
         for row, (call, probabilities) in enumerate(zip(calls, batch.logits.softmax(-1), strict=True)):
             self._store.keep(call, prompts[row], batch.cache, row, batch.mask)
@@ -76,7 +99,7 @@ class Backend:
             yield call, Reply(probabilities=sums, tokens=1)
 
     @torch.inference_mode()
-    def generate(self, calls: Sequence[Call]) -> Iterator[tuple[Call, Reply]]:
+    def _generate(self, calls: Sequence[Call]) -> Iterator[tuple[Call, Reply]]:
         prompts, batch = self._read(calls)
         rows = [
             (call, np.random.default_rng(call.seed), prompt, list[int]())
@@ -116,7 +139,7 @@ class Backend:
         positions = (mask.cumsum(dim=1) - 1).clamp(min=0)[:, -width:]
         inputs = {"input_ids": ids, "attention_mask": mask.long(), "position_ids": positions}
         inputs = {name: tensor.to(self._model.device) for name, tensor in inputs.items()}
-        mixed = {"adapter_names": [call.adapter or "__base__" for call in calls]} if self._tuned else {}
+        mixed = {"adapter_names": [call.adapter or "__base__" for call in calls]} if self._mixed else {}
         output = self._model(**inputs, **mixed, **{self._cache_name: cache}, use_cache=True, logits_to_keep=1)
         return _Batch(output.logits[:, -1].float(), getattr(output, self._cache_name), mask)
 

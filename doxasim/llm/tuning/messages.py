@@ -73,7 +73,8 @@ def nearest(scored: pd.DataFrame, per_level: int) -> pd.DataFrame:
         if row not in levels and room[LEVELS[column]]:
             levels[row] = LEVELS[column]
             room[LEVELS[column]] -= 1
-    return scored.iloc[list(levels)].assign(level=list(levels.values())).sort_index()
+    # Where scores crowd the middle, the ends choose last. Dealing the levels out in order undoes that.
+    return scored.iloc[list(levels)].sort_values("score").assign(level=sorted(levels.values())).sort_index()
 
 
 def split(labelled: pd.DataFrame, per_level: int | None, statement: str | None, seed: int) -> pd.DataFrame:
