@@ -16,7 +16,7 @@ from doxasim.study import studies
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # An option that is given twice takes its last value, so these make the commands small.
-SMALL = {"simulate": "--sweeps 3 --draws 4", "calibrate": "--chains 2 --warmup 60 --draws 40"}
+SMALL = {"simulate": "--sweeps 3 --draws 4", "calibrate": "--chains 2 --warmup 100 --draws 40"}
 
 
 def commands(page):
