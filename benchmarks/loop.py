@@ -92,7 +92,8 @@ def measure(seeds):
     rows = []
     for name, (scenario, outcome) in itertools.product(TRUTHS, QUESTIONS):
         table, question = table_of(name), Question(scenario, SWEEPS, outcome, True, 0)
-        truth = question.answer(Tabulated.of(table.repeat(2000, axis=0), mutual=True), np.random.default_rng(0)).mean
+        known = Tabulated.of(table.repeat(question.draws, axis=0), mutual=True)
+        truth = question.answer(known, np.random.default_rng(0)).mean
         for seed in range(seeds):
             for method, done in trial(table, question, seed):
                 debates = NETWORK_SWEEPS * scenario.agents if method == "network run" else done.spent.calls

@@ -112,9 +112,11 @@ def _checked(plan: Plan, llm: LLM, runner: Runner) -> list[str]:
         )
     if not llm.check:
         return []
-    fresh = runner.replay(plan.check()) is None
-    with progress.task("Checking the model", 1):
-        findings = runner.run(plan.check())
+    findings = runner.replay(plan.check())
+    fresh = findings is None
+    if findings is None:
+        with progress.task("Checking the model", 1):
+            findings = runner.run(plan.check())
     if not findings.usable:
         raise InputError(f"{findings.summary} Try other --prompts in a new folder, a lower --min-mass, or --no-check.")
     if fresh:

@@ -4,10 +4,15 @@ import threading
 
 import numpy as np
 import pytest
+import synthetic
 
 from doxasim import InputError, api
-from doxasim.calibrate.loop import choice
+from doxasim.calibrate.loop import audit, choice
 from doxasim.calibrate.loop.beliefs import DebateCells
+from doxasim.calibrate.loop.question import Question
+from doxasim.netgen import Homophily
+from doxasim.surrogate.rules import Tabulated
+from doxasim.surrogate.scenario import Scenario
 
 STUDY = """
 [model]
@@ -103,3 +108,26 @@ def test_probabilities_narrow_a_cell_more_than_choices_and_stay_honest(server, t
     )
     assert given.std() < drawn.std() / 2
     assert given.mean() == pytest.approx(1 / 3, abs=3 * given.std())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_small_uncertainty_is_not_lost_in_the_chance_of_single_runs(seed):
+    question, rng = (
+        Question(Scenario(Homophily(10, 2, 0.4, 0.5)), 4, "final_mean", True, 0),
+        np.random.default_rng(seed),
+    )
+
+    def answer(rates):
+        tables = np.stack([synthetic.table(synthetic.law(accept_up=rate)) for rate in rates])
+        return question.answer(Tabulated.of(tables.repeat(question.draws // len(rates), axis=0), True), rng)
+
+    uncertain, (low, high) = answer(np.linspace(0.35, 0.55, 20)), (answer([rate]).mean for rate in (0.36, 0.54))
+    assert uncertain.high - uncertain.low == pytest.approx(high - low, rel=0.35)
+
+
+def test_the_audit_names_a_wrong_cell_but_not_one_rare_step(tmp_path):
+    rows = ["discussant_opinion,opponent_opinion,discussant_step", "6,2,-1", *["1,5,0"] * 60]
+    (tmp_path / "audit.csv").write_text("\n".join(rows))
+    table = audit.transitions(api.load("llama3.1"), api.import_data(tmp_path / "audit.csv"))
+    assert table.query("cell == '6,2'")["expected"].iloc[0] < 0.12
+    assert audit.advice(table).endswith("Collect more in the cells (1,5).")

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy import stats
 
 from doxasim.calibrate import dyad_runs, fits
 from doxasim.calibrate.debate_evidence import DISCUSSANT, OPPONENT, PAIR, PAIRS
@@ -16,12 +17,9 @@ _MOST_NAMED = 5
 
 
 def transitions(fit: xr.DataTree, audit: xr.Dataset) -> pd.DataFrame:
-    """For each cell that the audit met: what the LLMs did, what the fit expects, and their gap in standard errors."""
+    """For each cell that the audit met: what the LLMs did, what the fit expects, and their gap as a normal score."""
     table = _debates(fit, audit) if audit.attrs["kind"] == "debates" else _discussions(fit, audit)
-    table = table[table["meetings"] > 0]
-    return table.assign(z=(table["real"] - table["expected"]) / np.sqrt(table["variance"] + 1e-6)).drop(
-        columns="variance"
-    )
+    return table[table["meetings"] > 0]
 
 
 def advice(table: pd.DataFrame) -> str:
@@ -54,13 +52,16 @@ def _debates(fit: xr.DataTree, audit: xr.Dataset) -> pd.DataFrame:
     for measure, (agent, step, rate) in measures.items():
         moved = (audit[f"tally_{agent}_step"].values == step) & (pair >= 0)
         chance = (rate * met).sum(axis=1) / np.maximum(meetings, 1)
+        steps = np.bincount(pair[moved], count[moved], PAIRS)
+        # Most cells meet once or twice, where only the exact tail tells a surprise from chance.
+        below = stats.binom.cdf([[steps - 1], [steps]], meetings, chance.clip(0, 1)).mean(axis=(0, 1))
         columns = {
             "cell": [f"{i},{j}" for i, j in zip(DISCUSSANT, OPPONENT, strict=True)],
             "measure": measure,
             "meetings": meetings,
-            "real": np.bincount(pair[moved], count[moved], PAIRS) / np.maximum(meetings, 1),
+            "real": steps / np.maximum(meetings, 1),
             "expected": chance.mean(axis=0),
-            "variance": chance.var(axis=0) + (chance * (1 - chance)).mean(axis=0) / np.maximum(meetings, 1),
+            "z": stats.norm.ppf(below.clip(1e-9, 1 - 1e-9)),
         }
         tables.append(pd.DataFrame(columns))
     return pd.concat(tables, ignore_index=True)
@@ -74,5 +75,7 @@ def _discussions(fit: xr.DataTree, audit: xr.Dataset) -> pd.DataFrame:
         seen, expected = real[(own == dyads.ANSWERS[i]) & (own[:, ::-1] == dyads.ANSWERS[j])], ends[:, i, j]
         variance = expected.mean(axis=1).var() + expected.var(axis=1).mean() / max(len(seen), 1)
         cell = f"{dyads.ANSWERS[i]},{dyads.ANSWERS[j]}"
-        rows.append((cell, "the end opinion", len(seen), seen.sum() / max(len(seen), 1), expected.mean(), variance))
-    return pd.DataFrame(rows, columns=["cell", "measure", "meetings", "real", "expected", "variance"])
+        mean = seen.sum() / max(len(seen), 1)
+        z = (mean - expected.mean()) / np.sqrt(variance + 1e-6)
+        rows.append((cell, "the end opinion", len(seen), mean, expected.mean(), z))
+    return pd.DataFrame(rows, columns=["cell", "measure", "meetings", "real", "expected", "z"])

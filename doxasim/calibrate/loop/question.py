@@ -16,6 +16,7 @@ from doxasim.surrogate.scenario import Scenario
 
 _MOST_DRAWS, _LEAST_DRAWS = 500, 40
 _MOST_REPLICATES = 12
+_MOST_PASSES = 30
 _DEBATES_PER_ROUND = 2 * 10**8
 _LARGEST_POOLED = 2000
 
@@ -61,20 +62,34 @@ class Question:
         runs = _DEBATES_PER_ROUND // (scenario.agents * self.sweeps)
         self.draws = int(np.clip(runs // 4, _LEAST_DRAWS, _MOST_DRAWS))
         self._replicates = int(np.clip(runs // self.draws, 2, _MOST_REPLICATES))
+        self._passes = int(np.clip(runs // (self.draws * self._replicates), 1, _MOST_PASSES))
         self._schedule = engine.Schedule(self.sweeps, engine.default_order(mutual, scenario.agents))
         self._pool = (
             engine.Replays(scenario, self.sweeps, seed) if mutual and scenario.agents <= _LARGEST_POOLED else None
         )
 
     def answer(self, rules: Tabulated | Discussed, rng: np.random.Generator) -> Answer:
-        repeated = jax.tree.map(lambda leaf: leaf.repeat(self._replicates, axis=0), rules)
+        """Each draw is run again and again, until the draws differ by clearly more than their runs' chance."""
+        values = np.empty((self.draws, 0))
+        for _ in range(self._passes):
+            more, counts = self._runs(rules, rng)
+            values = np.hstack([values, more])
+            by_draw, chance = values.mean(axis=1), values.var(axis=1, ddof=1).mean() / values.shape[1]
+            total = max(by_draw.var(ddof=1), 1e-12)
+            if total > 1.5 * chance:
+                break
+        # A difference below its own standard error is not known to be that small.
+        lasting = max(total - chance, total * np.sqrt(2 / self.draws))
+        low, high = by_draw.mean() + np.sqrt(lasting / total) * (np.quantile(by_draw, BAND) - by_draw.mean())
+        shares = _shares(coarse(counts[: self.draws].sum(axis=2))).reshape(-1, self.scenario.levels)
+        return Answer(float(by_draw.mean()), float(low), float(high), by_draw, shares.T @ shares)
+
+    def _runs(self, rules: Tabulated | Discussed, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
+        """Outcomes by (draw, replicate), and the runs' counts. The shuffle gives a draw new societies of the pool."""
+        order = rng.permutation(self.draws * self._replicates)
+        repeated = jax.tree.map(lambda leaf: leaf[order // self._replicates], rules)
         if self._pool:
             counts = self._pool.run(repeated, rng)
         else:
             counts = engine.run(repeated, self.scenario, self._schedule, int(rng.integers(2**32))).counts
-        values = OUTCOMES[self.outcome](counts).reshape(-1, self._replicates).astype(float)
-        by_draw, chance = values.mean(axis=1), values.var(axis=1, ddof=1).mean() / self._replicates
-        shrink = np.sqrt(max(1 - chance / max(by_draw.var(ddof=1), 1e-12), 0))
-        low, high = by_draw.mean() + shrink * (np.quantile(by_draw, BAND) - by_draw.mean())
-        shares = _shares(coarse(counts[:: self._replicates].sum(axis=2))).reshape(-1, self.scenario.levels)
-        return Answer(float(by_draw.mean()), float(low), float(high), by_draw, shares.T @ shares)
+        return OUTCOMES[self.outcome](counts)[order.argsort()].reshape(self.draws, -1), counts
