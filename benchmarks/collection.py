@@ -13,13 +13,13 @@ import time
 import numpy as np
 import processes
 
-from doxasim import api
 from doxasim.llm import backends, discussion, prompts
 from doxasim.llm.agents import Setting
 from doxasim.llm.calls import Call, Reply
+from doxasim.llm.options import LLM
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-ROUNDS, TOKENS, DTYPE = 1, 40, "bfloat16"
+ROUNDS, TOKENS = 1, 40
 PLAIN_DISCUSSIONS = 3
 
 
@@ -30,7 +30,7 @@ def plain_loop():
 
     from doxasim.llm.backends.chat_tokens import ChatTokens
 
-    model, tokens = transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=DTYPE), ChatTokens(api.LLM(MODEL))
+    model, tokens = transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype="float32"), ChatTokens(LLM(MODEL))
 
     @torch.inference_mode()
     def reply(call):
@@ -54,7 +54,10 @@ def plain_loop():
 
 
 def speed():
-    plain, llm = plain_loop(), api.LLM(MODEL, dtype=DTYPE, max_tokens=TOKENS, min_mass=0.001, check=False)
+    # Imported here because vLLM's CPU build cannot start once numba is loaded.
+    from doxasim import api
+
+    plain, llm = plain_loop(), LLM(MODEL, dtype="float32", max_tokens=TOKENS, min_mass=0.001, check=False)
     with tempfile.TemporaryDirectory() as folder:
         start = time.perf_counter()
         data = api.collect_dyads(llm, folder, repeats=1, rounds=ROUNDS)
@@ -91,7 +94,7 @@ def agreement(backend, url=None):
         return np.array([replies[text] for text in texts])
 
     small = {"context": 1024, "eager": True} if backend == "vllm" else {}
-    gaps = abs(scores(api.LLM(MODEL, backend, dtype=DTYPE, base_url=url, **small)) - scores(api.LLM(MODEL)))
+    gaps = abs(scores(LLM(MODEL, backend, dtype="bfloat16", base_url=url, **small)) - scores(LLM(MODEL)))
     print(f"{backend}: probabilities differ by {gaps.mean():.4f} on average and {gaps.max():.4f} at most")
 
 

@@ -43,9 +43,10 @@ def of_adapters(scored: bool) -> Conversation[list[str]]:
     """The adapters that answer just as the base model does."""
     question = ({"role": "user", "content": "How sure are you of your views? Answer from 1 to 5, and say why."},)
     asking: dict = {"answers": tuple("12345"), "lead": "My answer is: "} if scored else {}
-    base, *tuned = yield [
-        Call(f"check/{name}", f"check/{name}", question, 0, 60, adapter=name, **asking) for name in ("", *NAMES)
-    ]
+    calls = [Call(f"check/{name}", f"check/{name}", question, 0, 60, adapter=name, **asking) for name in ("", *NAMES)]
+    # The base goes alone: vLLM's CPU build gives a row without an adapter that of another row.
+    (base,) = yield calls[:1]
+    tuned = yield calls[1:]
     return [
         name
         for name, reply in zip(NAMES, tuned, strict=True)

@@ -1,6 +1,8 @@
 """A local model through vLLM's offline engine, which caches shared prefixes by itself."""
 
+import atexit
 import math
+import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -44,6 +46,9 @@ class Backend:
             )
         except (RuntimeError, ValueError) as error:
             raise InputError(f"vLLM could not start: {error}") from error
+        # An engine that is still referred to at exit, as by a traceback, would be waited for forever.
+        core = weakref.ref(self._engine.llm_engine.engine_core)
+        atexit.register(lambda: (alive := core()) and alive.shutdown())
 
     def generate(self, calls: Sequence[Call]) -> Iterator[tuple[Call, Reply]]:
         settings = [{"max_tokens": call.max_tokens, "temperature": self._temperature} for call in calls]
