@@ -1,6 +1,7 @@
 """The backends. Each one's libraries load only when it is used."""
 
 import importlib
+import os
 from typing import Any
 
 from doxasim.errors import missing_extra
@@ -22,6 +23,9 @@ def connect(llm: LLM) -> Backend:
 
 
 def _module(llm: LLM) -> Any:
+    if llm.backend == "vllm":
+        # vLLM reads this on import, and would otherwise log into the output of --json.
+        os.environ.setdefault("VLLM_LOGGING_STREAM", "ext://sys.stderr")
     try:
         return importlib.import_module(f"{__name__}.{llm.backend}_backend")
     except ModuleNotFoundError as error:
