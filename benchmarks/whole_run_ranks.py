@@ -52,7 +52,8 @@ if __name__ == "__main__":
     known = fits.draws(api.load("llama3.1"), DRAWS, 0)
     listed, unlisted = {name: known[name] for name in ("accept", "spread")}, whole_runs.Unlisted(GIVEN, True, True)
     trials = [ranks(listed, unlisted, seed) for seed in range(int(sys.argv[1]) if sys.argv[1:] else 100)]
-    print("| parameter | p of uniform ranks | 90% interval holds |")
+    print("| parameter | mean rank | p of uniform ranks | 90% interval holds |")
     for name in sorted(trials[0]):
         own = np.array([trial[name] for trial in trials])
-        print(f"| {name} | {stats.kstest(own, 'uniform').pvalue:.2f} | {np.mean(abs(own - 0.5) <= 0.45):.0%} |")
+        uniform, held = stats.kstest(own, "uniform").pvalue, np.mean(abs(own - 0.5) <= 0.45)
+        print(f"| {name} | {own.mean():.2f} | {uniform:.3f} | {held:.0%} |")

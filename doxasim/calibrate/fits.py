@@ -94,7 +94,7 @@ def sampling_notices(fit: xr.DataTree) -> list[str]:
     if divergences := fit.attrs["divergences"]:
         notices.append(
             f"{divergences} of {fit['sample_stats']['diverging'].size:,} draws diverged, so the posterior's "
-            "tails may be off. Try --target-accept 0.95, or a tighter --prior."
+            "tails may be off. Try a --target-accept nearer to 1, or a tighter --prior."
         )
     if not table["r_hat"].max() < _WORST_R_HAT:
         notices.append(

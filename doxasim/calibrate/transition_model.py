@@ -59,6 +59,7 @@ UPWARD = np.sign(OPPONENT - DISCUSSANT)
 # Deviations of the classes that sum to zero, so that they do not trade off against the pair's own logit.
 _CONTRASTS = linalg.helmert(len(NEIGHBOURHOODS))
 _LEAST_SPREAD = 1e-3
+_HALF_CENTRED_AT = 30.0
 _ROUNDING_VARIANCE = 0.25
 
 
@@ -186,7 +187,7 @@ def _logits(name: str, priors: Priors, counts: NDArray) -> Array:
     mean, drift, scale = (
         numpyro.sample(f"{name}_{part}", priors[f"{name}_{part}"].expand(shape)) for part in ("mean", "drift", "scale")
     )
-    centre, centred = mean + drift * UPWARD, counts / (counts + 10)
+    centre, centred = mean + drift * UPWARD, counts**2 / (counts**2 + _HALF_CENTRED_AT**2)
     raw = numpyro.sample(f"{name}_raw", dist.Normal(centred * centre, scale**centred))
     return centre + scale ** (1 - centred) * (raw - centred * centre)
 

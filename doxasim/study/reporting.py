@@ -58,7 +58,9 @@ def demo(output: PathLike, *, agents: int = 1_000_000, sweeps: int = 60, draws: 
         output=folder / "run.nc",
     )
     data = SAMPLE / "network.nc"
-    fit = fitting.calibrate(data, holdout=0.4, chains=2, draws=1000, seed=seed, output=folder / "sample-fit.nc")
+    fit = fitting.calibrate(
+        data, holdout=0.4, chains=2, draws=1000, target_accept=0.9, seed=seed, output=folder / "sample-fit.nc"
+    )
     validation = fitting.validate(fit, data, seed=seed, output=folder / "sample-validation.nc")
     results: dict[str, PathLike | Stored] = {"Llama 3.1 agents": run, "llama3.1": "llama3.1"}
     report(results | {_SAMPLE_NAME: fit, f"{_SAMPLE_NAME}, held out": validation}, output=folder / "report.html")
