@@ -19,6 +19,7 @@ from doxasim.surrogate.rules import Rule, Tabulated
 from doxasim.surrogate.scenario import Scenario
 
 _DEBATES_PER_CALL = 10**7
+_PARTS = 32
 
 
 class Batch(NamedTuple):
@@ -78,6 +79,10 @@ def in_jax(rules: Rule, batch: Batch, sweeps: range, order: str, blocks: int, de
     if single:
         # Gathers without a batch axis compile to much faster code.
         rules, batch = jax.tree.map(lambda leaf: leaf[0], (rules, batch))
+    if order == "synchronous":
+        # Each sweep writes over these, which saves it asking the system for fresh memory.
+        met = tuple(np.zeros(batch.group.shape, dtype) for dtype in (np.int32, np.uint8))
+        batch = batch._replace(state=batch.state._replace(met=met))
     if device is None:
         batch = batch._replace(links=sharding.split(batch.links))  # type: ignore[arg-type]
     else:
@@ -86,7 +91,7 @@ def in_jax(rules: Rule, batch: Batch, sweeps: range, order: str, blocks: int, de
     del batch
     for sweep in sweeps:
         state = _sweep(order, blocks, World(rules, links, kind), keys, sweep, state)
-        yield state, _count(group, state.opinions, rules.states)
+        yield state._replace(met=None), _count(group, state.opinions, rules.states)
 
 
 def in_loop(rules: Tabulated, batch: Batch, sweeps: range, singly: bool = False) -> Progress:
@@ -103,7 +108,7 @@ def in_loop(rules: Tabulated, batch: Batch, sweeps: range, singly: bool = False)
         yield batch.state, counts
 
 
-@partial(jax.jit, static_argnames=("order", "blocks"), donate_argnames="state")
+@partial(jax.jit, static_argnames=("order", "blocks"), donate_argnames="state", keep_unused=True)
 def _sweep(order: str, blocks: int, world: World, keys: Array, sweep: Array, state: State) -> State:
     def one(world: World, key: Array, state: State) -> State:
         streams = bits.sweep_streams(jax.random.wrap_key_data(key, impl="threefry2x32"), sweep)
@@ -114,20 +119,15 @@ def _sweep(order: str, blocks: int, world: World, keys: Array, sweep: Array, sta
 
 @partial(jax.jit, static_argnames="states")
 def _count(group: Array, opinions: Array, states: int) -> Array:
-    """Agents by (draw, 1, group, opinion).
-
-    On the debate scale each agent is a one in its opinion's four bits of a word, so one addition counts all seven.
-    """
-    group, opinions = jnp.atleast_2d(group, opinions)
-    draws, agents = opinions.shape
-    if states != LEVELS:
-        counted = jax.vmap(partial(jnp.bincount, length=len(GROUPS) * states))(group * states + opinions)
-        return counted.reshape(draws, 1, len(GROUPS), states)
-    words = jnp.uint32(1) << (4 * opinions.astype(jnp.uint32))
-    shifts = 4 * jnp.arange(LEVELS, dtype=jnp.uint32)
-    counts = []
-    for member in range(len(GROUPS)):
-        padded = jnp.pad(jnp.where(group == member, words, 0), ((0, 0), (0, -agents % 15)))
-        sums: Any = sum(padded.reshape(draws, 15, -1)[:, part] for part in range(15))
-        counts.append(((sums[:, None, :] >> shifts[:, None]) & 15).sum(axis=-1, dtype=jnp.int32))
-    return jnp.stack(counts, axis=1)[:, None]
+    """Agents by (draw, 1, group, opinion)."""
+    cells, kinds = jnp.atleast_2d(group * states + opinions), len(GROUPS) * states
+    draws, agents = cells.shape
+    if states == LEVELS:
+        # Matches are first added up in single bytes, which a CPU does many at a time.
+        parts = jnp.pad(cells, ((0, 0), (0, -agents % _PARTS)), constant_values=kinds).reshape(draws, _PARTS, 1, -1)
+        kind = jnp.arange(kinds, dtype=cells.dtype)[:, None]
+        matches: Any = sum((parts[:, part] == kind).astype(jnp.uint8) for part in range(_PARTS))
+        counted = matches.sum(axis=-1, dtype=jnp.int32)
+    else:
+        counted = jax.vmap(partial(jnp.bincount, length=kinds))(cells)
+    return counted.reshape(draws, 1, len(GROUPS), states)

@@ -31,6 +31,8 @@ class State(NamedTuple):
     opinions: Any
     tally: Any = None
     """Debates so far, in `TALLY_SHAPE`, if they are being counted."""
+    met: Any = None
+    """After a synchronous sweep, each agent's opponent and the opinion that it held."""
 
 
 def opponents(links: Adjacency | Sharded | None, streams: Array, agents: int) -> Array:
@@ -51,11 +53,15 @@ def _neighbour(links: Adjacency, streams: Array, agent: Array) -> Array:
 
 
 def synchronous(world: World, streams: Array, state: State) -> State:
-    """Every debate reads the sweep's start state."""
+    """Every debate reads the sweep's start state.
+
+    Returning `met` makes XLA compute it in short loops of its own, whose cache misses overlap. Fused with the rest
+    of the debate, ten million agents take twice as long.
+    """
     agent = jnp.arange(len(state.opinions), dtype=jnp.int32)
     other = opponents(world.links, streams, len(agent))
     after, _, tally = _debate(world, streams, state, _census(world, state.opinions), agent, other, state.opinions)
-    return State(jnp.where(other == agent, state.opinions, after), tally)
+    return State(jnp.where(other == agent, state.opinions, after), tally, (other, lookup(state.opinions, other)))
 
 
 def blocked(world: World, streams: Array, state: State, blocks: int) -> State:

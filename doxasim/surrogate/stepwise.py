@@ -45,20 +45,22 @@ def _bits(stream: np.uint64, index: Any) -> np.uint64:
 
 
 @numba.njit(cache=True, inline="always")
-def _pair_up(stream: np.uint64, starts: NDArray, ends: NDArray, turns: NDArray, chosen: NDArray) -> None:
-    """A shuffle of the agents, and each one's opponent."""
+def _pair_up(stream: np.uint64, starts: NDArray, ends: NDArray, turns: NDArray) -> None:
+    """A shuffle of the agents. Each shares a word with its opponent, so a sweep reads both front to back."""
     agents = len(turns)
     for agent in range(agents):
         word = _bits(stream, agent)
-        place = ((word >> _HALF) * np.uint64(agent + 1)) >> _HALF
-        turns[agent], turns[place] = turns[place], agent
         if len(starts):
             degree = np.uint64(starts[agent + 1] - starts[agent])
             slot = np.uint64(starts[agent]) + (((word & _LOW_HALF) * degree) >> _HALF)
-            chosen[agent] = ends[slot] if degree else agent
+            other = np.uint64(ends[slot] if degree else agent)
         else:
             other = ((word & _LOW_HALF) * np.uint64(agents - 1)) >> _HALF
-            chosen[agent] = other + np.uint64(other >= agent)
+            other += np.uint64(other >= agent)
+        turns[agent] = np.uint64(agent) << _HALF | other
+    for agent in range(agents):
+        place = ((_bits(stream, agent) >> _HALF) * np.uint64(agent + 1)) >> _HALF
+        turns[agent], turns[place] = turns[place], turns[agent]
 
 
 @numba.njit(cache=True, inline="always")
@@ -94,7 +96,7 @@ def advance(
     Empty `offsets` mean a fully mixed population, and empty `kinds` or `tally` that there are none.
     """
     agents = opinions.shape[1]
-    turns, chosen = np.empty(agents, dtype=np.uint32), np.empty(agents, dtype=np.uint32)
+    turns = np.empty(agents, dtype=np.uint64)
     census = np.zeros(LEVELS, dtype=np.int64)
     for draw in range(len(opinions)):
         society = draw % len(group)
@@ -107,10 +109,10 @@ def advance(
             if sweep and counts[draw, sweep - 1, 0, now[0]] + counts[draw, sweep - 1, 1, now[0]] == agents:
                 counts[draw, sweep] = counts[draw, sweep - 1]
                 continue
-            _pair_up(_bits(keys[draw], 2 * (first + sweep)), starts, ends, turns, chosen)
+            _pair_up(_bits(keys[draw], 2 * (first + sweep)), starts, ends, turns)
             stream = _bits(keys[draw], 2 * (first + sweep) + 1)
-            for discussant in turns:
-                opponent = chosen[discussant]
+            for turn in turns:
+                discussant, opponent = np.uint32(turn >> _HALF), np.uint32(turn & _LOW_HALF)
                 own, other = now[discussant], now[opponent]
                 if own == other:
                     continue
