@@ -48,7 +48,7 @@ def test_the_kernel_law_learns_to_sit_jump_and_return(kernel_fit, jumpy_data, tm
     assert result.attrs["score"] < 1.03 * result.attrs["replay"] < 0.9 * result.attrs["no_change"]
     assert 0.85 < result.attrs["coverage_90"] < 0.95
     assert fits.parameters(kernel_fit)["mean"]["stays[tea,plain]"] == pytest.approx(
-        (jumpy_data["opinion"].diff("round") == 0).mean(), abs=0.03
+        (jumpy_data["opinion"].diff("round") == 0).mean().item(), abs=0.03
     )
     html = api.report([kernel_fit, result], output=tmp_path / "report.html").read_text()
     assert "Randomised PIT" in html
