@@ -40,7 +40,8 @@ def test_the_main_job_runs_command_by_command(debate_data, tmp_path):
 
 def test_the_demo_reports_a_forecast_with_its_validation(tmp_path):
     answer("demo -o demo --agents 20000 --sweeps 5 --draws 2")
-    assert "Validation: llama3.1" in (tmp_path / "demo" / "report.html").read_text()
+    page = (tmp_path / "demo" / "report.html").read_text()
+    assert page.index("Validation: llama3.1") < page.index("Validation: SmolLM2")
 
 
 @pytest.mark.parametrize(

@@ -84,16 +84,16 @@ def _distinct(results: Sequence[Named]) -> Iterator[Named]:
 
 def _unpacked(results: Iterable[Named]) -> list[Named]:
     """With what fits carry: a ready fit's validation, and discussions that were not given as data too."""
-    results = list(results)
+    results, validations = list(results), []
     shown = {mark for _, data in results if data.attrs["kind"] == "dyads" for mark in data["fingerprint"].values}
     for name, fit in [named for named in results if named[1].attrs["kind"] == "fit"]:
         if "validation" in fit.children:
-            results.append((name, fit["validation"].to_dataset()))
+            validations.append((name, fit["validation"].to_dataset()))
         training = fit["training"].to_dataset()
         if "opinion" in training.data_vars and not shown.issuperset(training["fingerprint"].values):
             shown.update(training["fingerprint"].values)
             results.append((name, training))
-    return results
+    return validations + results
 
 
 def _sections(name: str, result: Any, results: Sequence[Named]) -> list[parts.Section]:
