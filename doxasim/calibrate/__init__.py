@@ -1,1 +1,1 @@
-"""Priors, inference and validation: from real data to a fit, and how far to trust it."""
+"""What fitting any law needs: priors, samplers, the `Law` interface and the `Fit` that results."""

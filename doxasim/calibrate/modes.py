@@ -44,6 +44,10 @@ class Climber:
         )
         return self.at(found.x)
 
+    def climb(self, point: NDArray) -> Mode:
+        """By L-BFGS, for a posterior with one mode and too many dimensions for Newton's method."""
+        return self.at(optimize.minimize(self._loss, point, jac=True, method="L-BFGS-B").x)
+
     def at(self, point: NDArray) -> Mode:
         curvatures, axes = np.linalg.eigh(self._hessian(point))
         return Mode(point, -self._loss(point)[0], (axes / np.maximum(np.abs(curvatures), _LEAST_CURVATURE)) @ axes.T)

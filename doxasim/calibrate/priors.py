@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import jax.numpy as jnp
@@ -41,7 +41,8 @@ def parse(text: str) -> dist.Distribution:
         raise InputError(f"{form}, with plain numbers.") from error
     for name, value in values.items():
         if not math.isfinite(value) or (name in _POSITIVE and value <= 0):
-            raise InputError(f"{form}, where {name} is finite{' and above 0' * (name in _POSITIVE)}.")
+            needed = "finite and above 0" if name in _POSITIVE else "finite"
+            raise InputError(f"{form}, where {name} is {needed}.")
     if family == "Uniform" and values["low"] >= values["high"]:
         raise InputError(f"{form}, where low is below high.")
     return getattr(dist, family)(*values.values(), validate_args=False)
@@ -52,7 +53,7 @@ def bounds(prior: dist.Distribution) -> tuple[float, float]:
     return float(getattr(support, "lower_bound", -math.inf)), float(getattr(support, "upper_bound", math.inf))
 
 
-def resolve(defaults: Mapping[str, str], given: Mapping[str, str], positive: set[str]) -> dict[str, str]:
+def resolve(defaults: Mapping[str, str], given: Mapping[str, str], positive: Collection[str]) -> dict[str, str]:
     """The defaults with the user's replacements, checked. Parameters in `positive` cannot go below zero."""
     for name, text in given.items():
         require_choice("parameter", name, defaults)

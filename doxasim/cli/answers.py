@@ -6,21 +6,41 @@ from doxasim.cli.running import Answer
 
 
 def forecast(run: Any) -> Answer:
-    final, opinions, names = run.isel(sweep=-1), run["opinion"].values, run["outcome"].attrs["flag_meanings"].split()
+    final, names = run.isel(sweep=-1), run["outcome"].attrs["flag_meanings"].split()
     chances = {name: float((run["outcome"] == index).mean()) for index, name in enumerate(names)}
-    shares, mean = final["shares"].mean("draw").values, float(final["mean_opinion"].mean())
-    low, high = final["mean_opinion"].quantile([0.05, 0.95]).values
-    text = (
-        f"Mean opinion after {run.sizes['sweep'] - 1:,} sweeps: {mean:.2f} (90% band: {low:.2f} to {high:.2f})\n"
-        f"Shares of opinions {opinions[0]} to {opinions[-1]}: {' '.join(f'{share:.1%}' for share in shares)}\n"
-        f"Outcomes: {', '.join(f'{name} {chance:.0%}' for name, chance in chances.items())}"
-    )
-    fields = {"final_shares": shares, "final_mean": mean, "final_mean_90": [low, high], "outcomes": chances}
+    shares = final["shares"].mean("draw")
+    fields = {"opinions": run["opinion"].values, "final_shares": shares.values, "outcomes": chances}
+    fields |= {"final_shares_90": _band(final["shares"]), "final_mean": None, "final_mean_90": None}
+    after = f"after {run.sizes['sweep'] - 1:,} sweeps"
+    if "mean_opinion" in run:
+        fields |= {"final_mean": float(final["mean_opinion"].mean()), "final_mean_90": _band(final["mean_opinion"])}
+        counted = f", counting {run['opinion'].values[0]} as 0" if run["opinion"].dtype.kind in "OUT" else ""
+        lines = [
+            f"Mean opinion {after}{counted}: {_interval(final['mean_opinion'], '.2f')}",
+            f"Shares of opinions {' to '.join(map(str, run['opinion'].values[[0, -1]]))}: "
+            + " ".join(f"{share:.1%}" for share in shares.values),
+        ]
+    else:
+        lines = [f"Share of {one['opinion'].item()} {after}: {_interval(one, '.1%')}" for one in final["shares"].T]
+    lines.append(f"Outcomes: {', '.join(f'{name} {chance:.0%}' for name, chance in chances.items())}")
+
     if "difference" in run:
-        change, (low, high) = float(final["difference"].mean()), final["difference"].quantile([0.05, 0.95]).values
-        text += f"\nThe what-if changes that mean by {change:+.2f} (90% band: {low:+.2f} to {high:+.2f})"
-        fields |= {"difference": change, "difference_90": [low, high]}
-    return Answer(text, fields | {key: run.attrs[key] for key in ("protocol", "order")}, run)
+        change = final["difference"]
+        fields |= {"difference": change.mean("draw").values, "difference_90": _band(change)}
+        if "opinion" in change.dims:
+            lines += [f"The what-if changes {one['opinion'].item()} by {_interval(one, '+.1%')}" for one in change.T]
+        else:
+            lines.append(f"The what-if changes that mean by {_interval(change, '+.2f')}")
+    return Answer("\n".join(lines), fields | {key: run.attrs[key] for key in ("protocol", "order")}, run)
+
+
+def _band(values: Any) -> Any:
+    return values.quantile([0.05, 0.95], "draw").values
+
+
+def _interval(values: Any, form: str) -> str:
+    low, high = _band(values)
+    return f"{float(values.mean()):{form}} (90% band: {low:{form}} to {high:{form}})"
 
 
 def validation(result: Any) -> Answer:
@@ -38,7 +58,7 @@ def validation(result: Any) -> Answer:
 
 def data(result: Any) -> Answer:
     fields = {key: result.attrs[key] for key in ("kind", "observations")}
-    if fields["kind"] == "dyads":
+    if "discussion" in result.dims:
         complete = int(result["complete"].sum())
         fields |= {"discussions": complete, "dropped_discussions": result.sizes["discussion"] - complete}
         return Answer(f"{fields['observations']:,} opinion shifts in {complete:,} discussions", fields, result)

@@ -18,8 +18,9 @@ def command(api: Any, **given: Any) -> Answer:
     fit = api.calibrate(**given)
     table = fit["summary"].to_dataset().to_dataframe()
     fields = {key: fit.attrs[key] for key in ("law", "protocol", "units", "held_out", "divergences")}
-    # The 42 pairs of each rate are for the report; a terminal gets the parameters that pool them.
-    pooled = table[~table.index.str.contains(r"[\[,]\d,\d\]")].dropna(axis=1, how="all").round({"ess": 0})
+    # The rates of each pair of opinions are for the report; a terminal gets the parameters that pool them.
+    by_pair = tuple(f"{name}[" for name, values in fit["posterior"].data_vars.items() if "pair" in values.dims)
+    pooled = table[~table.index.str.startswith(by_pair)].dropna(axis=1, how="all").round({"ess": 0})
     text = (
         f"{pooled.rename_axis(None).to_string(float_format='{:.4g}'.format)}\n"
         f"Fitted {fields['units']:,} units and held out {fields['held_out']:,}. {fit.attrs['diagnosis']}"

@@ -13,8 +13,11 @@ from doxasim.cli.running import Answer, job
 @options.pairs("--set", "stated", metavar="KEY=VALUE", help="State a condition, such as model or agents.")
 @click.option("--topic", help="The topic of discussions that name none.")
 @click.option(
-    "--scale", help="A tidy CSV's scale: 0..6 or 1..7 for debates, -2..2 or 1..5 for dyads.  [default: the first]"
+    "--scale",
+    metavar="A..B|W1,W2,...",
+    help="A table's scale: a range, or words from low to high.  [default: 0..6 for debates, -2..2 for dyads]",
 )
+@click.option("--choices", metavar="C1,C2,...", help="A table's opinions, where they have no order.")
 @click.option("--network", type=click.Path(), help="The graph that .jsonl logs were run on.")
 @job
 def command(api: Any, **given: Any) -> Answer:

@@ -30,7 +30,12 @@ class Numbers(click.ParamType):
 COUNT, NUMBERS = Count(), Numbers()
 
 
-def pairs(*names: str, metavar: str, help: str, lists: bool = False) -> Decorator:
+def one_or_many(text: str) -> str | list[float]:
+    """An opinion as it is written, or a list of shares."""
+    return NUMBERS(text) if "," in text else text
+
+
+def pairs(*names: str, metavar: str, help: str, lists: bool = False, kind: Callable[[str], Any] = str) -> Decorator:
     """A repeatable KEY=VALUE option that arrives as a dict. With `lists`, commas and repeats add values."""
 
     def parse(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, Any]:
@@ -39,7 +44,7 @@ def pairs(*names: str, metavar: str, help: str, lists: bool = False) -> Decorato
             key, _, value = (part.strip() for part in item.partition("="))
             if not key or not value:
                 raise click.BadParameter(f"{item!r} is not of the form {metavar}.")
-            parsed[key] = parsed.get(key, []) + value.split(",") if lists else value
+            parsed[key] = parsed.get(key, []) + value.split(",") if lists else kind(value)
         return parsed
 
     return click.option(*names, multiple=True, metavar=metavar, callback=parse, help=help)
@@ -63,6 +68,13 @@ where = pairs("--where", metavar="KEY=V1,V2", help="Keep only units with this co
 family = together(
     click.option("--family", help="ba-homophily, erdos-renyi, small-world or block.  [default: ba-homophily]"),
     click.option("--rewiring", type=float, help="Of a small world.  [default: 0.1]"),
+    pairs(
+        "--group-share",
+        "group_shares",
+        metavar="GROUP=SHARE",
+        help="Name a group and its size, in place of --minority.",
+        kind=click.FLOAT,
+    ),
 )
 society = together(
     click.option(
@@ -76,8 +88,11 @@ society = together(
     family,
     click.option("--reverse", is_flag=True, help="Start the majority at the bottom of the scale, the minority on top."),
     click.option("--start", metavar="S0,S1,...", type=NUMBERS, help="Start from each opinion's share, not two camps."),
+    pairs(
+        "--group-start", metavar="GROUP=OPINION", help="Start a group at an opinion, or at shares.", kind=one_or_many
+    ),
     click.option("--opinions", type=click.Path(), help="Start from each agent's opinion, in a CSV or agents_*.json."),
-    click.option("--scale", help="Of --opinions: 0..6 or 1..7, and for dyads -2..2 or 1..5.  [default: the first]"),
+    click.option("--scale", help="Of --opinions, where they count from another number, as in 1..7 for 0..6."),
 )
 study = together(
     click.argument("study"),
@@ -102,7 +117,9 @@ def sampling(draws: int | None) -> Decorator:
 
 fitting = together(
     click.option("--law", help="transition for debates; influence or kernel for dyads.  [default: by the data]"),
-    click.option("--variant", default="full", help="Influence law: an ablation or variant, as `compare` names it."),
+    click.option(
+        "--variant", default="full", help="jumps for the transition law; for influence, as `compare` names it."
+    ),
     click.option("--members", default=16, help="Kernel law: the size of its ensemble."),
     sampling(draws=None),
 )

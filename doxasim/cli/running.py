@@ -43,8 +43,9 @@ def job(function: Callable[..., Answer]) -> Callable[..., None]:
         if not as_json:
             click.echo(answer.text + (f"\nWrote {options['output']}" if options.get("output") else ""))
             return
-        notices = json.loads(answer.result.attrs["notices"]) if answer.result is not None else []
-        click.echo(json.dumps(_plain(answer.fields | {"notices": notices}), allow_nan=False))
+        stored = {} if answer.result is None else answer.result.attrs
+        notices = {key: json.loads(stored.get(key, "[]")) for key in ("notices", "notice_codes")}
+        click.echo(json.dumps(_plain(answer.fields | notices), allow_nan=False))
 
     return run
 

@@ -20,9 +20,11 @@ from doxasim.cli.running import Answer, job
     "--without", multiple=True, help="What if the influence law lacked: topic, agreement, anchoring, interaction?"
 )
 @click.option("--committed", type=float, help="What if this share of agents never moved?")
-@click.option("--committed-opinion", type=int, help="The opinion that they hold.")
+@click.option("--committed-opinion", help="The opinion that they hold.")
 @click.option("--committed-on", default="random", help="Where they sit: random or hubs.")
-@options.pairs("--mix", metavar="FIT=SHARE", help="What if this share of agents followed another fit?")
+@options.pairs(
+    "--mix", metavar="FIT=SHARE", help="What if this share of agents followed another fit?", kind=click.FLOAT
+)
 @click.option("--validation", type=click.Path(), help="A validation of the fit, to judge what is extrapolation.")
 @click.option("--blocks", default=4096, help="Blocks of a sweep in the blocked order.")
 @click.option("--history", is_flag=True, help="Keep every agent's opinion at every sweep.")
@@ -32,6 +34,6 @@ from doxasim.cli.running import Answer, job
 @options.output("The run to write (.nc).")
 @options.seed
 @job
-def command(api: Any, mix: dict[str, str], **given: Any) -> Answer:
+def command(api: Any, **given: Any) -> Answer:
     """Forecast a society from a fit, or from a ready fit's name."""
-    return answers.forecast(api.simulate(mix={fit: click.FLOAT(share) for fit, share in mix.items()}, **given))
+    return answers.forecast(api.simulate(**given))

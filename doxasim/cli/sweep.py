@@ -15,8 +15,8 @@ def command(api: Any, **given: Any) -> Answer:
     """Forecast a study's grid of scenarios. The same command resumes."""
     result = api.sweep(**given)
     fields = {
-        "cells": result["final_mean"].size,
-        "axes": dict(result["final_mean"].sizes),
+        "cells": result["draws"].size,
+        "axes": dict(result["draws"].sizes),
         "report": result.attrs["report"],
     }
     return Answer(f"{fields['cells']:,} cells\nOpen {fields['report']} in a browser", fields, result)

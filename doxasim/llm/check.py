@@ -8,8 +8,7 @@ from doxasim.llm import debate, discussion
 from doxasim.llm.adapters import NAMES
 from doxasim.llm.agents import Probe, Setting
 from doxasim.llm.calls import Call, Conversation, together
-from doxasim.records.dyads import ANSWERS
-from doxasim.records.scale import LEVELS, OPINIONS
+from doxasim.records.scale import DEBATE_SCALE, DYAD_SCALE
 
 # The slope of the answered position on the assigned one: 1 for a model that does as it is told.
 _LEAST_SLOPE = 0.5
@@ -17,23 +16,28 @@ _LEAST_SLOPE = 0.5
 
 class Findings(NamedTuple):
     usable: bool
+    takes_stances: bool
     summary: str
 
 
 def of_dyads(statement: str, setting: Setting) -> Conversation[Findings]:
-    created = yield from together(discussion.create(f"check/{x}", statement, x, setting) for x in ANSWERS.tolist())
+    created = yield from together(
+        discussion.create(f"check/{x}", statement, x, setting) for x in DYAD_SCALE.values.tolist()
+    )
     probes = yield from together(discussion.probe(agent) for agent, _ in created)
     return _findings(probes, probes)
 
 
 def of_debates(statement: str, setting: Setting) -> Conversation[Findings]:
-    agents = [debate.create(f"check/{opinion}", statement, opinion, setting) for opinion in range(LEVELS)]
+    agents = [debate.create(f"check/{opinion}", statement, opinion, setting) for opinion in range(DEBATE_SCALE.size)]
     positions = yield from together(
-        agent.probe("position", "probe_lead", [str(x + 1) for x in OPINIONS]) for agent in agents
+        agent.probe("position", "probe_lead", [str(x + 1) for x in DEBATE_SCALE.values]) for agent in agents
     )
     arguments = yield from together(agent.say(agent.prompt("argue")) for agent in agents)
-    listeners = [debate.create(f"check/listener{opinion}", statement, opinion, setting) for opinion in range(LEVELS)]
-    for listener, argument in zip(listeners, np.roll(arguments, LEVELS // 2), strict=True):
+    listeners = [
+        debate.create(f"check/listener{opinion}", statement, opinion, setting) for opinion in range(DEBATE_SCALE.size)
+    ]
+    for listener, argument in zip(listeners, np.roll(arguments, DEBATE_SCALE.size // 2), strict=True):
         listener.hear(str(argument))
     decisions = yield from together(listener.probe("decide", "decide_lead", debate.DECISIONS) for listener in listeners)
     return _findings(positions, decisions)
@@ -67,4 +71,4 @@ def _findings(positions: list[Probe], answers: list[Probe]) -> Findings:
         f"{readable} of {len(answers)} trial answers could be read"
         + ("." if np.isnan(mass) else f", and the allowed answers hold a median {mass:.0%} of the probability.")
     )
-    return Findings(2 * readable > len(answers), summary)
+    return Findings(2 * readable > len(answers), bool(takes_stances), summary)

@@ -16,6 +16,7 @@ from doxasim.llm.calls import Conversation, Reply, together
 from doxasim.llm.options import LLM
 from doxasim.llm.plans import Plan
 from doxasim.llm.runner import Runner
+from doxasim.notices import Notice
 from doxasim.records import files
 
 _CHARACTERS_PER_TOKEN = 4
@@ -83,7 +84,8 @@ class Collector:
             data, transcripts = plan.assemble(results, {"model": llm.model} | stated)
             failed = sum(transcript["failed"] for transcript in transcripts)
             if failed:
-                notices.append(f"{failed:,} of {len(transcripts):,} meetings had an unreadable reply and are left out.")
+                text = f"{failed:,} of {len(transcripts):,} meetings had an unreadable reply and are left out."
+                notices.append(Notice("failed-meetings", text))
             data.attrs.update(completed=len(transcripts) - failed, failed=failed)
             files.stamp(data, data.attrs["kind"], seed=design["seed"], settings=design, notices=notices)
             with files.atomic(folder / "transcripts.jsonl") as scratch:
@@ -105,7 +107,7 @@ def _all_jobs(plan: Plan, batch_size: int, runner: Runner) -> list[Any]:
     return results
 
 
-def _checked(plan: Plan, llm: LLM, runner: Runner) -> list[str]:
+def _checked(plan: Plan, llm: LLM, runner: Runner) -> list[Notice]:
     if llm.adapters is not None and (idle := runner.run(check.of_adapters(not llm.read_replies))):
         raise InputError(
             f"The adapter {idle[0]} changes nothing in the model's output: it is untrained, or the backend drops it."
@@ -121,4 +123,4 @@ def _checked(plan: Plan, llm: LLM, runner: Runner) -> list[str]:
         raise InputError(f"{findings.summary} Try other --prompts in a new folder, a lower --min-mass, or --no-check.")
     if fresh:
         logging.getLogger("doxasim").warning(findings.summary)
-    return [findings.summary]
+    return [Notice("stances-taken" if findings.takes_stances else "stances-not-taken", findings.summary)]

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from doxasim.llm.agents import Agent, Setting
 from doxasim.llm.calls import Conversation
 from doxasim.records.debates import NO_NEIGHBOURHOOD
-from doxasim.records.scale import LEANING, LEVELS, OPINION_NAMES, TOP, Outcome, neighbourhood_of, settle
+from doxasim.records.scale import DEBATE_SCALE
+from doxasim.records.steps import Outcome, leanings, neighbourhood_of, settle
 
 DECISIONS = ("accept", "reject", "ignore")
 _STUBBORN_ROUNDS = 3
@@ -41,17 +42,17 @@ class Debate:
     def neighbourhood(self) -> int:
         if self.neighbours is None:
             return NO_NEIGHBOURHOOD
-        return int(neighbourhood_of(LEANING[self.opinions] @ self.neighbours))
+        return int(neighbourhood_of(leanings(DEBATE_SCALE)[self.opinions] @ self.neighbours))
 
     @property
     def after(self) -> tuple[int, int]:
-        return self.opinions if self.outcome is None else settle(*self.opinions, self.outcome)
+        return self.opinions if self.outcome is None else settle(DEBATE_SCALE, *self.opinions, self.outcome)
 
 
 def create(name: str, statement: str, opinion: int, setting: Setting) -> Agent:
-    agent = Agent(name, statement, setting, adapter=setting.adapter_at(opinion / TOP))
-    stance = OPINION_NAMES[opinion].replace("neutral", "are neutral")
-    agent.system = agent.prompt("persona", top=LEVELS, number=opinion + 1, stance=stance)
+    agent = Agent(name, statement, setting, adapter=setting.adapter_at(opinion / DEBATE_SCALE.top))
+    stance = DEBATE_SCALE.names[opinion].replace("neutral", "are neutral")
+    agent.system = agent.prompt("persona", top=DEBATE_SCALE.size, number=opinion + 1, stance=stance)
     return agent
 
 
@@ -65,7 +66,7 @@ def hold(
     roles = "discussant", "opponent"
     agents = [create(f"{name}/{role}", statement, x, setting) for role, x in zip(roles, debate.opinions, strict=True)]
     if aware and debate.neighbours is not None:
-        shares = zip(OPINION_NAMES, np.divide(debate.neighbours, sum(debate.neighbours)), strict=True)
+        shares = zip(DEBATE_SCALE.names, np.divide(debate.neighbours, sum(debate.neighbours)), strict=True)
         listed = ", ".join(f"{share:.0%} {stance}" for stance, share in shares if share)
         agents[0].system += "\n" + agents[0].prompt("neighbours", shares=listed)
 

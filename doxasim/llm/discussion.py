@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from doxasim.llm.agents import Agent, Probe, Setting
 from doxasim.llm.calls import Conversation, together
 from doxasim.records import entropy
-from doxasim.records.dyads import ANSWERS, END, ROLES, Discussion
+from doxasim.records.dyads import ROLES, Discussion
+from doxasim.records.scale import DYAD_SCALE
 
 _STANCES = ("strongly disagree", "disagree", "are neutral", "agree", "strongly agree")
 _DIGITS = tuple("12345")
@@ -21,16 +22,18 @@ class Held(NamedTuple):
     said: list[tuple[str, str]]
 
     def record(self, conditions: dict) -> Discussion:
-        return Discussion(conditions, self.answers @ ANSWERS, entropy.of(self.answers), self.answers, self.mass)
+        return Discussion(
+            conditions, self.answers @ DYAD_SCALE.values, entropy.of(self.answers), self.answers, self.mass
+        )
 
 
 def stance(level: int) -> dict[str, object]:
-    return {"number": level + END + 1, "stance": _STANCES[level + END]}
+    return {"number": level - DYAD_SCALE.low + 1, "stance": _STANCES[level - DYAD_SCALE.low]}
 
 
 def create(name: str, statement: str, level: int, setting: Setting) -> Conversation[tuple[Agent, str]]:
     """One context writes a monologue for the stance, and the agent is a fresh one that has those thoughts."""
-    adapter = setting.adapter_at((level + END) / (2 * END))
+    adapter = setting.adapter_at((level - DYAD_SCALE.low) / DYAD_SCALE.top)
     writer = Agent(f"{name}/monologue", statement, setting, adapter=adapter)
     writer.system = writer.prompt("persona", top=len(_DIGITS), **stance(level))
     thoughts = yield from writer.say(writer.prompt("monologue", **stance(level)))

@@ -1,21 +1,22 @@
 """What each kind of collection runs, and how its results are put together."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from doxasim.llm import check, debate, discussion, results, societies
 from doxasim.llm.agents import Agent, Setting
 from doxasim.llm.calls import Conversation
 from doxasim.llm.prompts import Topic
 from doxasim.llm.results import Collected
-from doxasim.netgen import Network
 from doxasim.records import debates, dyads
-from doxasim.records.scale import OPINIONS
+from doxasim.records.runs import Graph
+from doxasim.records.scale import DEBATE_SCALE, DYAD_SCALE
+from doxasim.society.scenario import Agents
 
 Start = Callable[[], Conversation[Any]]
 
@@ -29,12 +30,6 @@ class Plan(NamedTuple):
     meetings: int
     example: Callable[[str], Conversation[Any]]
     """One meeting under a given name, from which the cost is estimated."""
-
-
-class Society(NamedTuple):
-    network: Network | None
-    opinions: NDArray
-    """At the start, counted from the low end of the scale."""
 
 
 class Talk(NamedTuple):
@@ -80,24 +75,22 @@ def of_debates(topic: Topic, cells: Sequence[Cell], mutual: bool, setting: Setti
 
     def assemble(done: list[debate.Debate], shared: dict[str, Any]) -> Collected:
         places = [{"run": 0, "sweep": debates.NO_SWEEP}] * len(done)
-        return results.of_debates([debates.DebateRun("debates", shared, results.tally(places, done))], places, done)
+        return results.of_debates([results.run_of("debates", shared, places, done)], places, done)
 
     return _debate_plan([partial(hold, cell) for cell in cells], assemble, len(cells), topic, mutual, setting)
 
 
 def of_debate_network(
-    topic: Topic, starts: Sequence[Society], sweeps: int, mutual: bool, aware: bool, setting: Setting
+    topic: Topic, starts: Sequence[Agents], sweeps: int, mutual: bool, aware: bool, setting: Setting
 ) -> Plan:
-    def assemble(done: list[societies.Run], shared: dict[str, Any]) -> Collected:
+    def assemble(done: list[societies.Played], shared: dict[str, Any]) -> Collected:
         places = [[{"run": index, **turn._asdict()} for turn in run.meetings] for index, run in enumerate(done)]
         runs = [
-            debates.DebateRun(
-                f"run{index}",
-                shared | {"repeat": index},
-                results.tally(places[index], run.results),
-                "exact",
-                (run.states[..., None] == OPINIONS).mean(axis=1),
-                _graph(starts[index]),
+            replace(
+                results.run_of(f"run{index}", shared | {"repeat": index}, places[index], run.results),
+                states="exact",
+                shares=(run.states[..., None] == DEBATE_SCALE.values).mean(axis=1),
+                graph=_graph(starts[index]),
             )
             for index, run in enumerate(done)
         ]
@@ -107,14 +100,16 @@ def of_debate_network(
         return Collected(data.merge(results.of_societies([start.network for start in starts], done)), transcripts)
 
     jobs: list[Start] = [
-        partial(societies.debates, f"run{index}", topic.plain, *start, sweeps, mutual, aware, setting)
+        partial(
+            societies.debates, f"run{index}", topic.plain, start.network, start.opinions, sweeps, mutual, aware, setting
+        )
         for index, start in enumerate(starts)
     ]
     return _debate_plan(jobs, assemble, sweeps * sum(len(start.opinions) for start in starts), topic, mutual, setting)
 
 
-def of_dyad_network(topic: Topic, starts: Sequence[Society], sweeps: int, rounds: int, setting: Setting) -> Plan:
-    def assemble(done: list[societies.Run], shared: dict[str, Any]) -> Collected:
+def of_dyad_network(topic: Topic, starts: Sequence[Agents], sweeps: int, rounds: int, setting: Setting) -> Plan:
+    def assemble(done: list[societies.Played], shared: dict[str, Any]) -> Collected:
         stated = [
             _dyad_conditions(topic.name, "plain", levels) | {"repeat": index}
             for index, run in enumerate(done)
@@ -130,13 +125,13 @@ def of_dyad_network(topic: Topic, starts: Sequence[Society], sweeps: int, rounds
             societies.discussions,
             f"run{index}",
             topic.plain,
-            network,
-            dyads.ANSWERS[opinions],
+            start.network,
+            DYAD_SCALE.values[start.opinions],
             sweeps,
             rounds,
             setting,
         )
-        for index, (network, opinions) in enumerate(starts)
+        for index, start in enumerate(starts)
     ]
     return _dyad_plan(jobs, assemble, sweeps * sum(len(start.opinions) for start in starts), topic, rounds, setting)
 
@@ -153,9 +148,9 @@ def _debate_plan(jobs: list[Start], assemble: Any, meetings: int, topic: Topic, 
     return Plan(jobs, assemble, partial(check.of_debates, topic.plain, setting), meetings, example)
 
 
-def _graph(society: Society) -> debates.Graph | None:
+def _graph(society: Agents) -> Graph | None:
     network = society.network
-    return None if network is None else debates.Graph(np.array(network.edges()), network.group, society.opinions)
+    return None if network is None else Graph(np.array(network.edges()), network.group, society.opinions)
 
 
 def _dyad_conditions(topic: str, framing: str, levels: Sequence[int]) -> dict[str, Any]:

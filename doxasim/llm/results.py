@@ -10,10 +10,12 @@ import xarray as xr
 from doxasim.errors import InputError
 from doxasim.llm.debate import DECISIONS, Debate
 from doxasim.llm.discussion import Held
-from doxasim.llm.societies import Run
+from doxasim.llm.societies import Played
 from doxasim.netgen import Network
 from doxasim.records import debates, dyads
-from doxasim.records.scale import LEVELS, seen_step
+from doxasim.records.meetings import Log
+from doxasim.records.runs import DebateRun, to_dataset
+from doxasim.records.scale import DEBATE_SCALE
 
 Place = dict[str, Any]
 
@@ -35,29 +37,36 @@ def of_dyads(
     return Collected(data.assign_attrs(kind="dyads", observations=dyads.shifts(data)), transcripts)
 
 
-def tally(places: Sequence[Place], held: Sequence[Debate]) -> pd.DataFrame:
-    """Of the debates that did not fail."""
+def run_of(name: str, conditions: Place, places: Sequence[Place], held: Sequence[Debate]) -> DebateRun:
+    """Of the debates that did not fail. Those of a society name their agents."""
     rows = _rows(places, held).query("not failed")
     if rows.empty:
         raise InputError("Every debate of a run failed, so there are no data. The replies are in journal.jsonl.")
-    own, other = rows["discussant_opinion"], rows["opponent_opinion"]
-    steps = seen_step(own, other, rows["discussant_step"]), seen_step(other, own, rows["opponent_step"])
-    columns = rows["sweep"], own, other, *steps, rows["neighbourhood"]
-    return debates.count(pd.DataFrame(dict(zip(debates.TALLY_KEYS, columns, strict=True))))
+    before = rows[["discussant_opinion", "opponent_opinion"]].to_numpy()
+    after = before + rows[["discussant_step", "opponent_step"]].to_numpy()
+    agents = rows.reindex(columns=["agent", "other"], fill_value=debates.UNKNOWN).to_numpy()
+    log = Log(rows["sweep"].to_numpy(), rows["neighbourhood"].to_numpy(), agents, before, after)
+    tally = debates.count(
+        debates.rows(log.sweep, before, debates.classify(DEBATE_SCALE, before, after), log.neighbourhood)
+    )
+    return DebateRun(name, conditions, log=log, tally=tally)
 
 
-def of_debates(runs: Sequence[debates.DebateRun], places: Sequence[Place], held: Sequence[Debate]) -> Collected:
-    rows, data = _rows(places, held), debates.to_dataset(runs)
+def of_debates(runs: Sequence[DebateRun], places: Sequence[Place], held: Sequence[Debate]) -> Collected:
+    rows, data = _rows(places, held), to_dataset(runs)
     data = data.assign({f"debate_{name}": ("debate", column.to_numpy()) for name, column in rows.items()})
     data["debate_probabilities"] = ("debate", "decider", "decision"), [one.probabilities for one in held]
     data = data.assign_coords(decider=["discussant", "opponent"], decision=list(DECISIONS))
     if held[0].neighbours is not None:
-        data["debate_neighbours"] = ("debate", "opinion"), np.reshape([one.neighbours for one in held], (-1, LEVELS))  # type: ignore[arg-type]
+        data["debate_neighbours"] = (
+            ("debate", "opinion"),
+            np.reshape([one.neighbours for one in held], (-1, DEBATE_SCALE.size)),
+        )  # type: ignore[arg-type]
     transcripts = [row | {"said": one.said} for row, one in zip(rows.to_dict("records"), held, strict=True)]
-    return Collected(data.assign_attrs(kind="debates", observations=int(data["debates"].sum())), transcripts)
+    return Collected(data.assign_attrs(kind="debates"), transcripts)
 
 
-def of_societies(networks: Sequence[Network | None], runs: Sequence[Run]) -> xr.Dataset:
+def of_societies(networks: Sequence[Network | None], runs: Sequence[Played]) -> xr.Dataset:
     """Every agent's opinion at every sweep, and each run's graph."""
     data = xr.Dataset({"society_opinions": (("society", "state", "agent"), [run.states for run in runs])})
     if graphs := [network for network in networks if network is not None]:

@@ -10,8 +10,8 @@ from doxasim.llm import debate, discussion
 from doxasim.llm.agents import Setting
 from doxasim.llm.calls import Conversation, together
 from doxasim.netgen import Network
-from doxasim.records.dyads import ANSWERS, nearest_stance
-from doxasim.records.scale import LEVELS
+from doxasim.records.dyads import nearest_stance
+from doxasim.records.scale import DEBATE_SCALE, DYAD_SCALE
 
 
 class Meeting(NamedTuple):
@@ -20,7 +20,7 @@ class Meeting(NamedTuple):
     other: int
 
 
-class Run(NamedTuple):
+class Played(NamedTuple):
     states: NDArray
     """(sweep, agent): opinions at the start and after each sweep."""
     meetings: list[Meeting]
@@ -62,9 +62,9 @@ def debates(
     mutual: bool,
     aware: bool,
     setting: Setting,
-) -> Conversation[Run]:
+) -> Conversation[Played]:
     """Mutual debates are sequential in a fresh shuffle; stubborn ones all read the sweep's start."""
-    states, done = np.tile(start.astype(int), (sweeps + 1, 1)), Run(np.empty(0), [], [])
+    states, done = np.tile(start.astype(int), (sweeps + 1, 1)), Played(np.empty(0), [], [])
     agents = len(start)
     for sweep in range(sweeps):
         states[sweep + 1] = states[sweep]
@@ -75,7 +75,7 @@ def debates(
             for turn, one in zip(wave, ready, strict=True):
                 if aware:
                     around = now[neighbours(network, agents, turn.agent)]
-                    one.neighbours = np.bincount(around, minlength=LEVELS).tolist()
+                    one.neighbours = np.bincount(around, minlength=DEBATE_SCALE.size).tolist()
                 held[turn] = one
             yield from together(
                 debate.hold(f"{name}/{sweep}/{turn.agent}", statement, held[turn], mutual, aware, setting)
@@ -92,9 +92,9 @@ def debates(
 
 def discussions(
     name: str, statement: str, network: Network | None, start: NDArray, sweeps: int, rounds: int, setting: Setting
-) -> Conversation[Run]:
+) -> Conversation[Played]:
     """Each agent holds a fresh discussion in a random role, from its nearest stance, and keeps its end opinion."""
-    done = Run(np.tile(start.astype(float), (sweeps + 1, 1)), [], [])
+    done = Played(np.tile(start.astype(float), (sweeps + 1, 1)), [], [])
     for sweep in range(sweeps):
         rng = setting.rng(f"{name}/{sweep}")
         turns = meetings(network, len(start), sweep, rng)
@@ -111,7 +111,7 @@ def discussions(
         done.states[sweep + 1] = done.states[sweep]
         for turn, role, one in zip(turns, roles, held, strict=True):
             if not np.isnan(one.answers).any():
-                done.states[sweep + 1, turn.agent] = one.answers[-1, role] @ ANSWERS
+                done.states[sweep + 1, turn.agent] = one.answers[-1, role] @ DYAD_SCALE.values
         done.meetings.extend(turns)
         done.results.extend(zip(levels, held, strict=True))
     return done

@@ -1,4 +1,4 @@
-"""Networks in compact form, and the BA-homophily generator."""
+"""Networks in compact form: generators, and users' own graphs in every format."""
 
 from doxasim.netgen.homophily import Homophily
 from doxasim.netgen.network import Network

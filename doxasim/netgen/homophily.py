@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from doxasim.errors import InputError, require_count, require_memory, require_share
+from doxasim.netgen.groups import TWO_GROUPS, Groups
 from doxasim.netgen.network import Network
 
 _MOST_EDGE_ENDS = 2**31 - 1
@@ -24,12 +25,16 @@ class Homophily:
     links: int
     minority: float
     homophily: float
+    groups: Groups | None = None
+    """The two groups, if they have labels of their own."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "links", require_count("links", self.links))
         object.__setattr__(self, "agents", require_count("agents", self.agents, least=2, most=10**18))
         for name in ("minority", "homophily"):
             require_share(name, getattr(self, name))
+        if self.groups and len(self.groups.labels) > 2:
+            raise InputError(f"BA-homophily has two groups. For {len(self.groups.labels)}, use --family block.")
         if self.agents <= self.links:
             raise InputError(f"There must be more agents than links: {self.agents} agents, {self.links} links.")
         if 2 * self.edges > _MOST_EDGE_ENDS:
@@ -54,7 +59,7 @@ class Homophily:
         rng.shuffle(group)
         targets = _attach(group, self.links, float(self.homophily), rng)
         sources = np.repeat(np.arange(self.links, self.agents, dtype=np.int32), self.links)
-        return Network.from_edges(sources, targets, group)
+        return Network.from_edges(sources, targets, group, labels=self.groups.labels if self.groups else TWO_GROUPS)
 
 
 @numba.njit(cache=True, nogil=True)

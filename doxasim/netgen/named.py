@@ -9,57 +9,75 @@ import numpy as np
 import pandas as pd
 
 from doxasim.errors import InputError
-from doxasim.netgen.network import GROUPS, Network
+from doxasim.netgen import groups
+from doxasim.netgen.groups import TWO_GROUPS
+from doxasim.netgen.network import Network
+from doxasim.notices import Notice
 
 if TYPE_CHECKING:
     import networkx as nx
 
 
-def build(edges: pd.DataFrame, groups: pd.Series) -> tuple[Network, list[str]]:
-    """`edges` has `source`, `target` and perhaps `weight`. `groups` has a label by node, and may be empty."""
-    ends, names = pd.factorize(np.concatenate([groups.index, edges[["source", "target"]].to_numpy(object).ravel()]))
-    ends, notices = np.sort(ends[len(groups) :].reshape(-1, 2), axis=1), []
+def build(edges: pd.DataFrame, labels: pd.Series) -> tuple[Network, list[Notice]]:
+    """`edges` has `source`, `target` and perhaps `weight`. `labels` has each node's group, and may be empty."""
+    numbers, names = pd.factorize(np.concatenate([labels.index, edges[["source", "target"]].to_numpy(object).ravel()]))
+    ends = np.sort(numbers[len(labels) :].reshape(-1, 2), axis=1)
+    notices = []
     if "weight" in edges:
         if (bad := ~edges["weight"].between(0, math.inf)).any():
             source, target, weight = edges[bad].iloc[0][["source", "target", "weight"]]
             raise InputError(f"The edge {source},{target} has the weight {weight:g}, and a weight cannot be negative.")
         if (edges["weight"] != 1).any():
-            notices.append("Weights are ignored, but that an edge of weight 0 is no edge.")
+            notices.append(Notice("weights", "Weights are ignored, except that an edge of weight 0 is no edge."))
         ends = ends[edges["weight"].to_numpy() > 0]
     between_two = ends[ends[:, 0] != ends[:, 1]]
     if not len(between_two):
         raise InputError("The network has no edge between two different nodes.")
-    distinct = np.divmod(np.unique(between_two @ [len(names), 1]), len(names))
-    minority = _minority(groups.reindex(names), notices) if len(groups) else np.zeros(len(names))
-    network = Network.from_edges(*distinct, minority, names)
+    sources, targets = np.divmod(np.unique(between_two @ [len(names), 1]), len(names))
+
+    group, ordered = _numbered(labels.reindex(names)) if len(labels) else (np.zeros(len(names)), TWO_GROUPS)
+    network = Network.from_edges(sources, targets, group, names, ordered)
+    if len(ordered) == 2 and ordered[1] != TWO_GROUPS[1]:
+        text = f"The group {ordered[1]} ({network.group_sizes[1]:,} of {network.agents:,} nodes) is the minority."
+        notices.append(Notice("minority", text))
     counts = {
-        "edges from a node to itself were dropped": len(ends) - len(between_two),
-        "repeated edges were dropped": len(between_two) - len(distinct[0]),
-        "nodes have no neighbour and keep their opinion": int((network.degree == 0).sum()),
+        ("self-edges", "edges from a node to itself were dropped"): len(ends) - len(between_two),
+        ("repeated-edges", "repeated edges were dropped"): len(between_two) - len(sources),
+        ("lone-nodes", "nodes have no neighbour and keep their opinion"): int((network.degree == 0).sum()),
     }
-    return network, notices + [f"{number:,} {what}." for what, number in counts.items() if number]
+    return network, notices + [Notice(code, f"{count:,} {what}.") for (code, what), count in counts.items() if count]
 
 
-def _minority(labels: pd.Series, notices: list[str]) -> np.ndarray:
+def _numbered(labels: pd.Series) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Each node's group as a number, and the groups' labels from the largest. Letter case makes no difference."""
     if labels.isna().any():
         raise InputError(f"Node {labels.isna().idxmax()} has no group, though others do.")
-    labels = labels.astype(str).str.lower()
-    if labels.isin(GROUPS).all():
-        return (labels == GROUPS[1]).to_numpy()
-    sizes = labels.value_counts().sort_index().sort_values(ascending=False, kind="stable")
-    if len(sizes) != len(GROUPS):
-        raise InputError(f"There must be two groups, but the nodes have {len(sizes)}: {', '.join(sizes.index[:5])}.")
-    notices.append(f"The group {sizes.index[1]} ({sizes.iloc[1]:,} of {len(labels):,} nodes) is the minority.")
-    return (labels == sizes.index[1]).to_numpy()
+    written = labels.astype(str)
+    keys = written.str.lower()
+    if keys.isin(TWO_GROUPS).all():
+        return keys.map(TWO_GROUPS.index).to_numpy(), TWO_GROUPS
+    by_size = keys.value_counts().sort_index().sort_values(ascending=False, kind="stable").index
+    groups.require_number(len(by_size))
+    ordered = tuple(written.groupby(keys).first()[by_size])
+    # A single group is a majority beside an empty minority.
+    return by_size.get_indexer(keys), ordered if len(ordered) > 1 else (*ordered, TWO_GROUPS[1])
 
 
-def from_networkx(graph: "nx.Graph", groups: pd.Series | None = None) -> tuple[Network, list[str]]:
-    """Groups are in the node attribute `group` unless they are given. A node without one is in the majority."""
-    own = pd.Series({str(node): group for node, group in graph.nodes(data="group", default=GROUPS[0])}, dtype=object)
+def from_networkx(graph: "nx.Graph", labels: pd.Series | None = None) -> tuple[Network, list[Notice]]:
+    """Groups are in the node attribute `group` unless `labels` gives them.
+
+    Where only one group is named, the nodes without a group are the majority.
+    """
+    own = pd.Series({str(node): group for node, group in graph.nodes(data="group")}, dtype=object)
     if len(own) < len(graph):
         raise InputError("Two nodes have the same name when written as text, such as 7 and '7'.")
+    if labels is not None:
+        own = labels.reindex(own.index.union(labels.index, sort=False))
+    elif len(set(own.dropna().astype(str).str.lower()) - {TWO_GROUPS[0]}) <= 1:
+        own = own.where(own.notna(), TWO_GROUPS[0])
     rows = [(str(a), str(b), weight) for a, b, weight in graph.edges(data="weight", default=1)]
     edges = pd.DataFrame(rows, columns=["source", "target", "weight"])
-    labels = own if groups is None else groups.reindex(own.index.union(groups.index, sort=False))
-    network, notices = build(edges.assign(weight=pd.to_numeric(edges["weight"], errors="coerce")), labels)
-    return network, ["The graph is directed; each edge is used both ways."] * graph.is_directed() + notices
+    network, notices = build(edges.assign(weight=pd.to_numeric(edges["weight"], errors="coerce")), own)
+    if graph.is_directed():
+        notices.insert(0, Notice("directed", "The graph is directed; each edge is used both ways."))
+    return network, notices

@@ -1,6 +1,8 @@
 """An undirected network as compressed adjacency lists."""
 
+import json
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 import numba
@@ -8,25 +10,37 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from doxasim.netgen import groups
+
 if TYPE_CHECKING:
     import networkx as nx
-
-GROUPS = ("majority", "minority")
 
 
 @dataclass(frozen=True)
 class Network:
-    """Agent `i` has the neighbours `neighbours[offsets[i]:offsets[i + 1]]` and is in `GROUPS[group[i]]`."""
+    """Agent `i` has the neighbours `neighbours[offsets[i]:offsets[i + 1]]` and is in the group `labels[group[i]]`."""
 
     offsets: NDArray[np.int32]
     neighbours: NDArray[np.int32]
-    group: NDArray[np.uint8]
+    group: NDArray
     names: NDArray | None = None
+    labels: tuple[str, ...] = groups.TWO_GROUPS
 
     @classmethod
-    def from_edges(cls, sources: NDArray, targets: NDArray, group: NDArray, names: NDArray | None = None) -> Self:
+    def from_edges(
+        cls,
+        sources: NDArray,
+        targets: NDArray,
+        group: NDArray,
+        names: NDArray | None = None,
+        labels: tuple[str, ...] | None = None,
+    ) -> Self:
+        """Without `labels`, two groups are the majority and the minority, and more are numbered."""
+        if labels is None:
+            count = int(np.max(group)) + 1
+            labels = groups.TWO_GROUPS if count <= 2 else tuple(str(number + 1) for number in range(count))
         offsets, neighbours = _adjacency(sources, targets, len(group))
-        return cls(offsets, neighbours, np.asarray(group, dtype=np.uint8), names)
+        return cls(offsets, neighbours, np.asarray(group, dtype=groups.index_type(labels)), names, labels)
 
     @property
     def agents(self) -> int:
@@ -36,6 +50,10 @@ class Network:
     def degree(self) -> NDArray[np.int32]:
         return np.diff(self.offsets)
 
+    @cached_property
+    def group_sizes(self) -> NDArray:
+        return np.bincount(self.group, minlength=len(self.labels))
+
     def edges(self) -> tuple[NDArray, NDArray]:
         """Each edge once, from its earlier agent to its later one."""
         sources = np.repeat(np.arange(self.agents, dtype=np.int32), self.degree)
@@ -44,7 +62,7 @@ class Network:
 
     def summary(self) -> dict[str, float]:
         ends = len(self.neighbours)
-        of_minority, crossing = _minority_ends(self.offsets, self.neighbours, self.group)
+        of_minority, crossing = _count_ends(self.offsets, self.neighbours, self.group, len(self.labels) - 1)
         return {
             "agents": self.agents,
             "edges": ends // 2,
@@ -53,28 +71,35 @@ class Network:
         }
 
     def to_dataset(self) -> xr.Dataset:
+        meanings = " ".join(name.replace(" ", "_") for name in groups.names(self.labels))
+        flags = {"flag_values": list(range(len(self.labels))), "flag_meanings": meanings}
         return xr.Dataset(
             {
                 "offsets": ("boundary", self.offsets),
                 "neighbours": ("edge_end", self.neighbours),
-                "group": ("agent", self.group, {"flag_values": [0, 1], "flag_meanings": " ".join(GROUPS)}),
+                "group": ("agent", self.group, flags),
             },
             coords={} if self.names is None else {"agent": self.names},
-            attrs=self.summary(),
+            attrs=self.summary() | {"groups": json.dumps(self.labels)},
         )
 
     @classmethod
     def from_dataset(cls, data: xr.Dataset) -> Self:
         names = data["agent"].values if "agent" in data.coords else None
-        return cls(data["offsets"].values, data["neighbours"].values, data["group"].values, names)
+        labels = tuple(json.loads(data.attrs["groups"])) if "groups" in data.attrs else groups.TWO_GROUPS
+        return cls(data["offsets"].values, data["neighbours"].values, data["group"].values, names, labels)
 
     def to_networkx(self) -> "nx.Graph":
-        """Nodes carry their `group`, "majority" or "minority"."""
+        """Nodes carry their `group`. Of two groups with labels of their own, they also carry the `label`."""
         import networkx as nx
 
         names = np.arange(self.agents) if self.names is None else self.names
         graph = nx.Graph()
-        graph.add_nodes_from((name, {"group": GROUPS[g]}) for name, g in zip(names.tolist(), self.group, strict=True))
+        attributes = [
+            {"group": name} if name == label else {"group": name, "label": label}
+            for name, label in zip(groups.names(self.labels), self.labels, strict=True)
+        ]
+        graph.add_nodes_from((name, attributes[group]) for name, group in zip(names.tolist(), self.group, strict=True))
         graph.add_edges_from(zip(*(names[ends].tolist() for ends in self.edges()), strict=True))
         return graph
 
@@ -97,12 +122,14 @@ def _adjacency(sources: NDArray, targets: NDArray, agents: int) -> tuple[NDArray
 
 
 @numba.njit(cache=True, nogil=True)
-def _minority_ends(offsets: NDArray, neighbours: NDArray, group: NDArray) -> tuple[int, int]:
-    """All of them, and those whose other end is in the majority. A loop needs no array as long as the edges."""
-    ends = within = 0
+def _count_ends(offsets: NDArray, neighbours: NDArray, group: NDArray, minority: int) -> tuple[int, int]:
+    """The minority's edge ends, and the edges between groups. A loop needs no array as long as the edges."""
+    of_minority = crossing = 0
     for agent in range(len(group)):
-        if group[agent]:
-            ends += offsets[agent + 1] - offsets[agent]
+        if group[agent] == minority:
+            of_minority += offsets[agent + 1] - offsets[agent]
+        # An edge between groups is counted at its end in the later group, so the first group can be skipped.
+        if group[agent] > 0:
             for neighbour in neighbours[offsets[agent] : offsets[agent + 1]]:
-                within += group[neighbour]
-    return ends, ends - within
+                crossing += group[neighbour] < group[agent]
+    return of_minority, crossing

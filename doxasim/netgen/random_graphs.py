@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from doxasim.errors import InputError, require_choice, require_count, require_share
+from doxasim.netgen.groups import Groups
 from doxasim.netgen.network import Network
 
 FAMILIES = ("erdos-renyi", "small-world", "block")
@@ -24,6 +25,8 @@ class RandomGraph:
     """Of the block model: two agents link with weight `homophily` within a group and 1 - `homophily` across."""
     rewiring: float = 0.1
     """Of the small world: the share of the ring's edges that go to a random agent instead."""
+    groups: Groups | None = None
+    """In place of a plain majority and minority."""
 
     def __post_init__(self) -> None:
         require_choice("network family", self.family, FAMILIES)
@@ -37,11 +40,12 @@ class RandomGraph:
     def generate(self, rng: np.random.Generator) -> Network:
         import networkx as nx
 
-        minority, seed = round(self.minority * self.agents), int(rng.integers(2**32))
-        group = (np.arange(self.agents) >= self.agents - minority).astype(np.uint8)
+        groups = self.groups or Groups.of_minority(self.minority)
+        group = groups.members(self.agents)
+        seed = int(rng.integers(2**32))
         if self.family == "block":
-            sizes = np.array([self.agents - minority, minority])
-            weights = np.where(np.eye(2), self.homophily, 1 - self.homophily)
+            sizes = groups.sizes(self.agents)
+            weights = np.where(np.eye(len(sizes)), self.homophily, 1 - self.homophily)
             pairs = (weights * (np.outer(sizes, sizes) - np.diag(sizes))).sum() / 2
             chances = np.minimum(weights * self.agents * self.links / max(pairs, 1), 1)
             graph = nx.stochastic_block_model(sizes.tolist(), chances.tolist(), seed=seed)
@@ -53,4 +57,4 @@ class RandomGraph:
         if not graph.number_of_edges():
             raise InputError(f"A {self.family} network with these settings has no edges.")
         sources, targets = np.array(graph.edges, dtype=np.int32).T.copy()
-        return Network.from_edges(sources, targets, group)
+        return Network.from_edges(sources, targets, group, labels=groups.labels)

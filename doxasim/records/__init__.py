@@ -1,1 +1,1 @@
-"""Opinion scales, the step rule, data as xarray, importers and stored files."""
+"""Scales, protocols, data as xarray, importers and stored files."""

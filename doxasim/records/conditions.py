@@ -74,20 +74,26 @@ def matching(units: pd.DataFrame, filters: Filters) -> NDArray[np.bool_]:
     for key, wanted in filters.items():
         require_choice("condition", key, units.columns)
         present = units[key].map(show)
-        matches = np.zeros(len(units), dtype=bool)
-        for value in wanted if isinstance(wanted, list | tuple | set) else [wanted]:
-            found = (present.str.lower() == show(value).lower()).to_numpy()
-            if not found.any():
+        for value in _listed(wanted):
+            if not is_among(present, value).any():
                 values = ", ".join(sorted(set(present) - {""}))
                 raise InputError(f"Nothing has {key}={show(value)}. The data have: {values}.")
-            matches |= found
-        keep &= matches
+        keep &= is_among(present, wanted)
     if not keep.any():
         raise InputError(f"Nothing meets all of the filters on {', '.join(filters)} at once.")
     return keep
 
 
-def require_names(keys: Iterable[str], reserved: Iterable[str], prefix: str) -> None:
+def is_among(shown: pd.Series, wanted: Any) -> NDArray[np.bool_]:
+    """Which values, as `show` writes them, meet a filter."""
+    return shown.str.lower().isin([show(value).lower() for value in _listed(wanted)]).to_numpy()
+
+
+def _listed(wanted: Any) -> Iterable[Any]:
+    return wanted if isinstance(wanted, list | tuple | set) else [wanted]
+
+
+def require_names(keys: Iterable[str], reserved: Iterable[str], prefix: str | tuple[str, ...]) -> None:
     """Refuse conditions that would take the name of a stored variable."""
     for key in keys:
         if key in reserved or key.startswith(prefix) or "/" in key:

@@ -1,6 +1,7 @@
 """Dyad data: two-agent discussions, with each agent's opinion before the first round and after each one.
 
-Opinions run from -2 to 2, as agreement with the statement in the framing that was discussed.
+An opinion is a value on the scale, and may lie between its points. It measures agreement with the statement in the
+framing that was discussed. An agent's *level* is the stance that it was assigned.
 """
 
 from collections import Counter
@@ -11,13 +12,16 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from doxasim.notices import Notice
 from doxasim.records import conditions, files
+from doxasim.records.protocols import DYAD
+from doxasim.records.scale import DYAD_SCALE, Scale
 
-ANSWERS = np.arange(-2, 3)
-END = 2
-ROLES = ("initiator", "responder")
+ROLES = DYAD.roles
 FRAMINGS = {"plain": 1, "negated": -1}
 LEVEL_KEYS = ("initiator_level", "responder_level")
+# The arrays of a discussion, each with the dimensions that it has beyond (round, role).
+ARRAYS = {"opinion": (), "entropy": (), "answers": ("answer",), "mass": ()}
 
 
 class Discussion(NamedTuple):
@@ -28,9 +32,10 @@ class Discussion(NamedTuple):
     entropy: NDArray
     """In nats; NaN where the source has none."""
     answers: NDArray | None = None
-    """The five answers' probabilities, where the source has them."""
+    """Each answer's probability, where the source has them."""
     mass: NDArray | None = None
     """What those summed to before they were renormalised."""
+    scale: Scale = DYAD_SCALE
 
 
 class TopicPrior(NamedTuple):
@@ -44,6 +49,7 @@ class TopicPrior(NamedTuple):
 
 def to_dataset(discussions: Sequence[Discussion], priors: Sequence[TopicPrior] = ()) -> xr.Dataset:
     states = max(len(discussion.opinion) for discussion in discussions)
+    scale = discussions[0].scale
     data = xr.Dataset(
         {
             "rounds": ("discussion", [len(discussion.opinion) - 1 for discussion in discussions]),
@@ -54,18 +60,19 @@ def to_dataset(discussions: Sequence[Discussion], priors: Sequence[TopicPrior] =
             "discussion": np.arange(len(discussions)),
             "round": np.arange(states),
             "role": list(ROLES),
-            "answer": ANSWERS,
+            "answer": scale.coordinate,
             **conditions.to_coords((discussion.conditions for discussion in discussions), "discussion"),
         },
+        attrs={"scale": scale.to_json()},
     )
-    for name, more in {"opinion": (), "entropy": (), "answers": ("answer",), "mass": ()}.items():
+    for name, more in ARRAYS.items():
         dims = "discussion", "round", "role", *more
-        if known := {
-            index: getattr(one, name) for index, one in enumerate(discussions) if getattr(one, name) is not None
-        }:
+        arrays = [getattr(discussion, name) for discussion in discussions]
+        if any(array is not None for array in arrays):
             values = np.full([data.sizes[dim] for dim in dims], np.nan)
-            for index, value in known.items():
-                values[index, : len(value)] = value
+            for index, array in enumerate(arrays):
+                if array is not None:
+                    values[index, : len(array)] = array
             data[name] = dims, values
     if priors:
         for name, column in zip(TopicPrior._fields, zip(*priors, strict=True), strict=True):
@@ -74,12 +81,12 @@ def to_dataset(discussions: Sequence[Discussion], priors: Sequence[TopicPrior] =
 
 
 def from_dataset(data: xr.Dataset) -> list[Discussion | TopicPrior]:
-    arrays = [data[name].values if name in data else None for name in Discussion._fields[1:]]
+    arrays, scale = {name: data[name].values for name in ARRAYS if name in data}, files.scale_of(data)
     stated = conditions.table(data, "discussion").to_dict("records")
-    discussions = [
-        Discussion(stated[index], *(None if x is None else x[index, : rounds + 1] for x in arrays))  # type: ignore[arg-type]
-        for index, rounds in enumerate(data["rounds"].values)
-    ]
+    discussions = []
+    for index, rounds in enumerate(data["rounds"].values):
+        own = {name: values[index, : rounds + 1] for name, values in arrays.items()}
+        discussions.append(Discussion(stated[index], **own, scale=scale))
     columns = [data[f"prior_{name}"].values for name in TopicPrior._fields if "prior" in data.dims]
     return [*discussions, *(TopicPrior(*row) for row in zip(*columns, strict=True))]
 
@@ -120,11 +127,11 @@ def shifts(data: xr.Dataset) -> int:
     return int(len(ROLES) * data["rounds"][data["complete"].values].sum())
 
 
-def failure_notices(data: xr.Dataset) -> list[str]:
+def failure_notices(data: xr.Dataset) -> list[Notice]:
     failed = int((data["opinion"].isnull() & (data["round"] <= data["rounds"])).sum())
     discussions = int((~data["complete"]).sum())
     text = f"{failed:,} probes failed. Their {discussions:,} of {data.sizes['discussion']:,} discussions are left out."
-    return [text] * (failed > 0)
+    return [Notice("failed-probes", text)] if failed else []
 
 
 def topic_priors(data: xr.Dataset) -> Mapping[tuple[str, str], float]:
@@ -134,7 +141,7 @@ def topic_priors(data: xr.Dataset) -> Mapping[tuple[str, str], float]:
     ours = data["prior_model"].isin(data["model"]) if "model" in data.coords else data["prior_model"].notnull()
     priors = data.isel(prior=ours.values)
     keys = zip(priors["prior_topic"].values.tolist(), priors["prior_framing"].values.tolist(), strict=True)
-    return dict(zip(keys, (priors["prior_answers"].values @ ANSWERS).tolist(), strict=True))
+    return dict(zip(keys, (priors["prior_answers"].values @ files.scale_of(data).values).tolist(), strict=True))
 
 
 def labels(data: xr.Dataset, key: str) -> NDArray:

@@ -1,4 +1,4 @@
-"""The entropy of a probe's five answers, in nats: its bounds, and what it says of the next shift."""
+"""The entropy of a probe's answers, in nats: its bounds, and what it says of the next shift."""
 
 import numpy as np
 import pandas as pd
@@ -6,7 +6,7 @@ import xarray as xr
 from numpy.typing import NDArray
 from scipy import special
 
-from doxasim.records.dyads import ANSWERS
+from doxasim.records.scale import Scale
 
 _BINS = 20
 _RESAMPLES = 500
@@ -23,10 +23,10 @@ def least(opinion: NDArray) -> NDArray:
     return special.entr(upper) + special.entr(1 - upper)
 
 
-def greatest(opinion: NDArray) -> NDArray:
+def greatest(scale: Scale, opinion: NDArray) -> NDArray:
     """That of the Gibbs distribution with this mean."""
-    gibbs = special.softmax(np.linspace(-20, 20, 8001)[:, None] * ANSWERS, axis=1)
-    return np.interp(opinion, gibbs @ ANSWERS, of(gibbs), left=0, right=0)
+    gibbs = special.softmax(np.linspace(-20, 20, 8001)[:, None] * scale.values, axis=1)
+    return np.interp(opinion, gibbs @ scale.values, of(gibbs), left=0, right=0)
 
 
 def next_shift_variance(data: xr.Dataset, seed: int = 0) -> pd.DataFrame:

@@ -14,8 +14,11 @@ import numpy as np
 import xarray as xr
 
 from doxasim.errors import InputError
+from doxasim.notices import Notice
+from doxasim.records import migrations
+from doxasim.records.scale import Scale
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PathLike = str | os.PathLike[str]
 Stored = xr.Dataset | xr.DataTree
 StoredT = TypeVar("StoredT", xr.Dataset, xr.DataTree)
@@ -31,15 +34,18 @@ def stamp(
     seed: int | None = None,
     settings: Mapping[str, Any] | None = None,
     inputs: Mapping[str, str] | None = None,
-    notices: Sequence[str] = (),
+    notices: Sequence[Notice] = (),
+    scale: Scale | None = None,
 ) -> StoredT:
     """Record what a result is and how it was made. Nested values are JSON, so None survives."""
     result.attrs.update(kind=kind, format_version=FORMAT_VERSION)
     if seed is not None:
         result.attrs["seed"] = seed
+    if scale is not None:
+        result.attrs["scale"] = scale.to_json()
     put(result, "settings", settings or {})
     put(result, "inputs", inputs or {})
-    put(result, "notices", list(dict.fromkeys(notices)))
+    put_notices(result, notices)
     put(result, "versions", {name: version(name) for name in _PACKAGES})
     return result
 
@@ -50,6 +56,22 @@ def put(result: Stored, name: str, value: Any) -> None:
 
 def get(result: Stored, name: str, default: Any = None) -> Any:
     return json.loads(result.attrs[name]) if name in result.attrs else default
+
+
+def put_notices(result: Stored, notices: Sequence[Notice]) -> None:
+    """Store the texts under `notices` and their codes, in the same order, under `notice_codes`."""
+    distinct = list(dict.fromkeys(notices))
+    put(result, "notices", [notice.text for notice in distinct])
+    put(result, "notice_codes", [notice.code for notice in distinct])
+
+
+def notices_of(result: Stored) -> list[Notice]:
+    texts = get(result, "notices", [])
+    return list(map(Notice, get(result, "notice_codes", ["other"] * len(texts)), texts))
+
+
+def scale_of(result: Stored) -> Scale:
+    return Scale.from_json(result.attrs["scale"])
 
 
 def fingerprint(*parts: Any) -> str:
@@ -122,6 +144,8 @@ def load(source: PathLike | Stored, *kinds: str) -> Any:
         )
     if kinds and kind not in kinds:
         raise InputError(f"{name} is of kind '{kind}', but {' or '.join(map(repr, kinds))} is needed here.")
+    if result.attrs["format_version"] < FORMAT_VERSION:
+        result = migrations.to_current(result)
     return result.to_dataset() if isinstance(result, xr.DataTree) and kind not in _TREES else result
 
 

@@ -1,89 +1,178 @@
-"""The debate scale and the step rule, for Python numbers, NumPy arrays and JAX arrays alike."""
+"""A scale says which opinions exist: their values and names, their order or none, distances, sides and colours.
 
-from enum import IntEnum
-from typing import Any
+Inside the package an opinion is its *index* on the scale, counted from 0. Users see its value or its word.
+"""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-LEVELS = 7
-HIGH = 4
-"""The least opinion that counts as high; the others are low."""
-TOP = LEVELS - 1
-OPINIONS = np.arange(LEVELS)
-OPINION_NAMES = (
-    "strongly disagree",
-    "disagree",
-    "mildly disagree",
-    "neutral",
-    "mildly agree",
-    "agree",
-    "strongly agree",
+from doxasim.errors import InputError
+
+MOST_POINTS = 41
+MOST_CHOICES = 64
+_LARGEST_VALUE = 10_000
+_AGREEMENT = ("strongly disagree", "disagree", "mildly disagree", "neutral", "mildly agree", "agree", "strongly agree")
+# Red to green. The greens lean to blue and each arm darkens outward, so the order survives colour blindness.
+_RAMP = ("#8f1d14", "#dd5f1b", "#f2b06a", "#9a9a9a", "#86d0c4", "#1f9e89", "#00503f")
+_DISTINCT = (
+    "#0072b2",
+    "#d55e00",
+    "#009e73",
+    "#cc79a7",
+    "#e69f00",
+    "#56b4e9",
+    "#000000",
+    "#882255",
+    "#999933",
+    "#888888",
 )
-PROTOCOLS = ("stubborn", "mutual")
 
 
-class Outcome(IntEnum):
-    """How a debate ends: the discussant's decision and, after a reject, the opponent's answer."""
+@dataclass(frozen=True)
+class Scale:
+    size: int
+    low: int = 0
+    """The value of the first opinion. Words and choices have the values 0, 1, 2 and so on."""
+    words: tuple[str, ...] = ()
+    ordered: bool = True
 
-    ACCEPT = 0
-    IGNORE = 1
-    REJECT = 2
-    REJECT_OPPONENT_ACCEPTS = 3
-    REJECT_OPPONENT_REJECTS = 4
+    def __post_init__(self) -> None:
+        most = MOST_POINTS if self.ordered else MOST_CHOICES
+        if not 2 <= self.size <= most:
+            hint = " Part the words with commas, or give a range such as 1..5." if self.size == 1 else ""
+            raise InputError(f"A scale needs 2 to {most} opinions, and {str(self)[:60]} has {max(self.size, 0)}.{hint}")
+        if abs(self.low) > _LARGEST_VALUE:
+            raise InputError(f"A scale must start within {_LARGEST_VALUE:,} of zero, and {self} does not.")
+        if "" in self.words or len({word.casefold() for word in self.words}) < len(self.words):
+            raise InputError(f"The scale {self} has an empty or repeated opinion. Letter case makes no difference.")
+
+    @classmethod
+    def parse(cls, given: str | Sequence[str]) -> Self:
+        """An ordered scale, from a range such as "1..5" or from words such as "low,middle,high"."""
+        if isinstance(given, str) and ".." in given and "," not in given:
+            ends = re.fullmatch(r"\s*([+-]?\d{1,9})\s*\.\.\s*([+-]?\d{1,9})\s*", given.replace("\N{MINUS SIGN}", "-"))
+            if not ends:
+                raise InputError(f"The scale {given!r} is not a range of whole numbers, such as 1..5 or -3..3.")
+            return cls(int(ends[2]) - int(ends[1]) + 1, int(ends[1]))
+        words = _words(given)
+        return cls(len(words), words=words)
+
+    @classmethod
+    def of_choices(cls, given: str | Sequence[str]) -> Self:
+        """An unordered scale, from choices such as "M,Q"."""
+        words = _words(given)
+        return cls(len(words), words=words, ordered=False)
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        fields = json.loads(text)
+        return cls(fields["size"], fields["low"], tuple(fields["words"]), fields["ordered"])
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    def __str__(self) -> str:
+        if not self.words:
+            return f"{self.low}..{self.low + self.top}"
+        return ",".join(self.words) if self.ordered else f"{','.join(self.words)} (unordered)"
+
+    @property
+    def top(self) -> int:
+        """The index of the last opinion."""
+        return self.size - 1
+
+    @property
+    def length(self) -> int:
+        """The greatest distance between two opinions."""
+        return self.gap(0, self.top)
+
+    @property
+    def values(self) -> NDArray[np.int64]:
+        return np.arange(self.low, self.low + self.size)
+
+    @property
+    def labels(self) -> list[str]:
+        """Each opinion as users write it."""
+        return list(self.words) or [str(value) for value in self.values]
+
+    @property
+    def coordinate(self) -> NDArray:
+        """What labels a dimension of opinions in a result: the words, or else the values."""
+        return np.array(self.words) if self.words else self.values
+
+    @property
+    def names(self) -> list[str]:
+        """Each opinion in words, where it has any. The two default scales measure agreement."""
+        if self in _NAMED_STOPS:
+            return [_AGREEMENT[stop] for stop in _NAMED_STOPS[self]]
+        return self.labels
+
+    @property
+    def colours(self) -> list[str]:
+        if not self.ordered:
+            return [_DISTINCT[index % len(_DISTINCT)] for index in range(self.size)]
+        stops = _NAMED_STOPS.get(self, np.linspace(0, len(_RAMP) - 1, self.size).tolist())
+        channels = np.array([list(bytes.fromhex(colour[1:])) for colour in _RAMP]).T
+        mixed = np.array([np.interp(stops, range(len(_RAMP)), channel) for channel in channels]).T
+        return [f"#{bytes(colour.round().astype(np.uint8)).hex()}" for colour in mixed]
+
+    @property
+    def sides(self) -> NDArray[np.int64]:
+        """For each opinion, a number that those of its side share.
+
+        An ordered scale has -1 below its middle, 0 at it and 1 above it. Each choice is a side of its own.
+        """
+        indices = np.arange(self.size)
+        return np.sign(2 * indices - self.top) if self.ordered else indices
+
+    @property
+    def camp_width(self) -> int:
+        """How many neighbouring opinions count as one camp: those within a quarter of the scale's length."""
+        return 1 + self.top // 4 if self.ordered else 1
+
+    def index_of(self, opinion: object, what: str) -> int:
+        """The index of a value or a word that a user gave. `what` names it in the refusal."""
+        text = str(opinion).strip()
+        words = [word.casefold() for word in self.words]
+        if text.casefold() in words:
+            return words.index(text.casefold())
+        try:
+            if not words:
+                return self.values.tolist().index(float(text))
+            return words.index(f"{float(text):g}")
+        except ValueError:
+            raise InputError(f"{what} is {text[:40]}, which is not on the scale {self}.") from None
+
+    def gap(self, one: Any, other: Any) -> Any:
+        """The distance between two opinions, as numbers or as NumPy or JAX arrays. Different choices are 1 apart."""
+        return abs(one - other) if self.ordered else (one != other) * 1
+
+    def distance(self, shares: NDArray, other: NDArray) -> NDArray:
+        """The Wasserstein-1 distance between distributions of opinions, which lie along the last axis.
+
+        It is the mean `gap` that agents must cross to turn one distribution into the other.
+        """
+        if self.ordered:
+            return np.abs(np.cumsum(shares - other, axis=-1)[..., :-1]).sum(axis=-1)
+        return np.abs(shares - other).sum(axis=-1) / 2
+
+    def require_same(self, other: "Scale", ours: str, theirs: str) -> None:
+        if self != other:
+            raise InputError(f"{ours} and {theirs} have different scales: {self} and {other}.")
 
 
-class Neighbourhood(IntEnum):
-    """Whether more of the discussant's neighbours are nearer to the opponent's opinion or to its own, or as many."""
-
-    ALIGNED = 0
-    MISALIGNED = 1
-    MIXED = 2
+def _words(given: str | Sequence[str]) -> tuple[str, ...]:
+    parts = given.split(",") if isinstance(given, str) else given
+    return tuple(str(part).strip() for part in parts)
 
 
-NEIGHBOURHOODS = [member.name.lower() for member in Neighbourhood]
-STEPS = ("toward", "away", "stayed")
-# Simulated debates between unequal opinions are counted by (neighbourhood, discussant, opponent, step).
-TALLY_SHAPE = len(Neighbourhood), LEVELS, LEVELS, len(STEPS)
-
-
-def leaning(discussant: Any, opponent: Any, neighbour: Any) -> Any:
-    """1 if the neighbour's opinion is nearer to the opponent's, -1 if nearer to the discussant's, 0 if neither."""
-    gain = abs(neighbour - discussant) - abs(neighbour - opponent)
-    return (gain > 0) * 1 - (gain < 0) * 1
-
-
-def neighbourhood_of(lean: Any) -> Any:
-    """The `Neighbourhood` whose neighbours' leanings have this sum."""
-    return (lean < 0) * 1 + (lean == 0) * 2
-
-
-def seen_step(own: Any, other: Any, step: Any) -> Any:
-    """A signed step of an agent at `own` who faced `other`, as an index into `STEPS`."""
-    pull = (other - own) * step
-    return (pull < 0) * 1 + (pull == 0) * 2
-
-
-def move(own: Any, other: Any, pull: Any) -> Any:
-    """One step toward `other` (pull 1), away (-1) or none (0). Equals never move; the ends stop a step."""
-    step = pull * ((other > own) * 1 - (other < own) * 1)
-    return own + ((step > 0) & (own < TOP)) - ((step < 0) & (own > 0))
-
-
-def settle(discussant: Any, opponent: Any, outcome: Any) -> tuple[Any, Any]:
-    """Both agents' opinions after a debate with this outcome."""
-    discussant_pull = (outcome == Outcome.ACCEPT) * 1 - (outcome >= Outcome.REJECT) * 1
-    opponent_pull = (outcome == Outcome.REJECT_OPPONENT_ACCEPTS) * 1
-    opponent_pull = opponent_pull - (outcome == Outcome.REJECT_OPPONENT_REJECTS) * 1
-    return move(discussant, opponent, discussant_pull), move(opponent, discussant, opponent_pull)
-
-
-# Opinions after a debate, by (discussant, opponent, outcome).
-DISCUSSANT_AFTER, OPPONENT_AFTER = settle(*np.indices((LEVELS, LEVELS, len(Outcome))))
-# By (discussant, opponent, neighbour).
-LEANING = leaning(*np.indices((LEVELS,) * 3))
-
-
-def distance(shares: NDArray, other: NDArray) -> NDArray:
-    """Wasserstein-1 distance in scale steps between opinion distributions on the last axis."""
-    return np.abs(np.cumsum(shares - other, axis=-1)[..., :-1]).sum(axis=-1)
+DEBATE_SCALE = Scale(7)
+DYAD_SCALE = Scale(5, low=-2)
+# The places of each default scale's opinions among the seven names and colours. Five points lack the mild ones.
+_NAMED_STOPS: dict[Scale, Sequence[int]] = {DEBATE_SCALE: range(7), DYAD_SCALE: (0, 1, 3, 5, 6)}

@@ -9,6 +9,7 @@ import pandas as pd
 
 from doxasim.errors import InputError, require_memory
 from doxasim.records import conditions
+from doxasim.records.scale import Scale
 
 _BYTES_IN_MEMORY_PER_BYTE = 40
 
@@ -58,8 +59,9 @@ def headed(path: Path, cells: pd.DataFrame) -> pd.DataFrame:
 
 def require_columns(path: Path, table: pd.DataFrame, names: Sequence[str]) -> None:
     if missing := [name for name in names if name not in table]:
+        noun = "columns" if len(missing) > 1 else "column"
         raise InputError(
-            f"{path} lacks the column{'s' * (len(missing) > 1)} {', '.join(missing)}. "
+            f"{path} lacks the {noun} {', '.join(missing)}. "
             f"Its first line must be the header, and reads: {', '.join(table.columns)[:120]}."
         )
 
@@ -67,6 +69,12 @@ def require_columns(path: Path, table: pd.DataFrame, names: Sequence[str]) -> No
 def as_numbers(column: pd.Series) -> pd.Series:
     """Numbers with a decimal point or a decimal comma; NaN for anything else."""
     return pd.to_numeric(column.str.replace(",", ".").str.replace("\N{MINUS SIGN}", "-"), errors="coerce").astype(float)
+
+
+def as_conditions(column: pd.Series) -> pd.Series:
+    """Numbers where the cells are numbers, and text elsewhere."""
+    parsed = as_numbers(column)
+    return column.astype(object).where(parsed.isna(), parsed)
 
 
 def refuse_rows(path: Path, column: pd.Series, bad: pd.Series, expected: str) -> None:
@@ -87,6 +95,19 @@ def numbers(path: Path, column: pd.Series, low: float, high: float, expected: st
     return parsed
 
 
+def opinions(path: Path, column: pd.Series, scale: Scale, hint: str = "") -> pd.Series:
+    """The index of each cell's opinion. `hint` says how to give another scale."""
+    indices = {}
+    for text in column.unique():
+        written = text if scale.words else as_numbers(pd.Series([text])).item()
+        try:
+            indices[text] = scale.index_of(written, "The opinion")
+        except InputError:
+            kind = "an opinion" if scale.words else "a whole number"
+            refuse_rows(path, column, column == text, f"{kind} on the scale {scale}{hint}")
+    return column.map(indices).astype(int)
+
+
 def choices(path: Path, column: pd.Series, allowed: Collection[str]) -> pd.Series:
     refuse_rows(path, column, ~column.str.lower().isin(list(allowed)), " or ".join(allowed))
     return column.str.lower()
@@ -103,7 +124,6 @@ def constant_within(
         if key in required:
             refuse_rows(path, column, varies, f"{first[varies.idxmax()]!r}, as in the first row of its {units.name}")
         if not varies.any():
-            text = by_unit.first()
-            for name, value in text.astype(object).where(as_numbers(text).isna(), as_numbers(text)).items():
+            for name, value in as_conditions(by_unit.first()).items():
                 shared[name][key] = conditions.parse(value)
     return shared

@@ -1,1 +1,1 @@
-"""Whole jobs run from end to end."""
+"""Study files in TOML: their stages, and their grids of scenarios."""

@@ -10,12 +10,14 @@ import pandas as pd
 import xarray as xr
 
 from doxasim import progress
-from doxasim.calibrate import outcomes
-from doxasim.calibrate.scores import BAND
 from doxasim.errors import InputError, missing_extra, require_choice
+from doxasim.forecast import outcomes, scope
+from doxasim.forecast.options import Options
+from doxasim.forecast.outcomes import BAND
+from doxasim.forecast.simulation import Forecast
+from doxasim.laws import table
+from doxasim.notices import Notice
 from doxasim.records import conditions, files
-from doxasim.study import forecasting
-from doxasim.study.forecasting import Forecast
 from doxasim.study.study_file import blamed
 
 _MOST_CELLS = 100_000
@@ -30,7 +32,7 @@ class Grid(NamedTuple):
 
 def check_without_fit(axes: Mapping[str, list[Any]], fixed: Mapping[str, Any]) -> None:
     for values in product(*axes.values()):
-        forecasting.check_without_fit({**fixed, **dict(zip(axes, values, strict=True))})
+        Options.of({**fixed, **dict(zip(axes, values, strict=True))})
 
 
 def plan(
@@ -54,16 +56,18 @@ def plan(
         raise InputError(f"The grid has {count:,.0f} cells, and the limit is {_MOST_CELLS:,}.")
     if "fit" not in {**fixed, **axes}:
         raise InputError("Name a fit, in [sweep] or [simulate], or give [data] to calibrate one.")
-    loaded = {name: forecasting.load_fit(name) for name in axes.get("fit", [])}
-    fixed = {**fixed, "fit": None if loaded else forecasting.load_fit(fixed["fit"]), "seed": seed, "tally": False}
+    fits = {name: table.open_fit(name) for name in axes.get("fit", [])} or {None: table.open_fit(fixed["fit"])}
+    first, *others = fits.values()
+    for other in others:
+        first.scale.require_same(other.scale, "One fit of the sweep", "another")
     cells = []
     for values in product(*axes.values()):
-        options = {**fixed, **dict(zip(axes, values, strict=True))}
-        options |= {"draws": draws[options["agents"]]} if draws else {}
-        with blamed(f"the cell {conditions.describe(dict(zip(axes, values, strict=True)))}"):
-            cells.append(forecasting.prepare(**options | ({"fit": loaded[options["fit"]]} if loaded else {})))
-    if len({cell.scenario.levels for cell in cells}) > 1:
-        raise InputError("Fits of debates and fits of dyads have different scales. Sweep them apart.")
+        cell = dict(zip(axes, values, strict=True))
+        options = {**fixed, **cell, "seed": seed, "tally": False}
+        if draws:
+            options["draws"] = draws[cell["agents"]]
+        with blamed(f"the cell {conditions.describe(cell)}"):
+            cells.append(Forecast.of_options(fits[cell.get("fit")], Options.of(options)))
     return Grid(axes, cells)
 
 
@@ -74,19 +78,20 @@ def run(grid: Grid, folder: Path, scheduler: str | None, seed: int) -> xr.Datase
     work = {path: cell.scenario.agents * cell.request.sweeps * cell.request.draws for path, cell in open_cells.items()}
     with progress.task(f"Sweeping {len(open_cells):,} of {len(paths):,} cells", sum(work.values())) as advance:
         for path, result in _on_cluster(open_cells, scheduler) if scheduler and open_cells else _here(open_cells):
-            files.save(done.setdefault(path, result), path)
+            files.save(result, path)
+            done[path] = result
             advance(work[path])
 
     labels = grid.axes | ({"fit": _names(grid.axes["fit"])} if "fit" in grid.axes else {})
     result = _assembled([done[path] for path in paths], labels)
     files.put(result, "scenario", {k: v for k, v in grid.cells[0].scenario.describe().items() if k not in labels})
     inputs = {"cells": files.fingerprint(*(path.stem for path in paths))}
-    notices = [text for path in paths for text in files.get(done[path], "notices")]
+    notices = [notice for path in paths for notice in files.notices_of(done[path])]
     if outside := int(result["extrapolated"].sum()):
-        notices.append(
-            f"{outside:,} of {len(paths):,} cells are extrapolations: no validation covers their conditions."
-        )
-    return files.stamp(result, "sweep", seed=seed, settings=grid.axes, inputs=inputs, notices=notices)
+        text = f"{outside:,} of {len(paths):,} cells are extrapolations: no validation covers their conditions."
+        notices.append(Notice("extrapolation", text))
+    scale = grid.cells[0].scenario.scale
+    return files.stamp(result, "sweep", seed=seed, settings=grid.axes, inputs=inputs, notices=notices, scale=scale)
 
 
 def summarised(cell: Forecast) -> xr.Dataset:
@@ -98,10 +103,11 @@ def summarised(cell: Forecast) -> xr.Dataset:
     for name, variable in {"final_mean": "mean_opinion", "difference": "difference"}.items():
         if variable in run:
             final = run[variable].isel(sweep=-1, drop=True)
-            result = result.assign({name: final.mean(), f"{name}_band": ("bound", final.quantile(BAND).values)})
-    of_scope = [text for text in files.get(run, "notices") if text.startswith(("This forecast", "No validation"))]
-    files.put(result, "notices", [text for text in files.get(run, "notices") if text not in of_scope])
-    return result.assign(extrapolated=bool(of_scope))
+            result[name] = final.mean("draw")
+            result[f"{name}_band"] = final.quantile(BAND, "draw").rename(quantile="bound")
+    notices = files.notices_of(run)
+    files.put_notices(result, [notice for notice in notices if notice.code not in scope.CODES])
+    return result.assign(extrapolated=any(notice.code in scope.CODES for notice in notices))
 
 
 def _here(cells: Mapping[Path, Forecast]) -> Iterator[tuple[Path, xr.Dataset]]:

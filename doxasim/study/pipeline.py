@@ -6,30 +6,38 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import xarray as xr
 
-from doxasim.calibrate.recipe import LAWS
+from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import InputError, require_choice, require_count
+from doxasim.forecast.options import Options
+from doxasim.laws import table
 from doxasim.llm.options import LLM
 from doxasim.records import files
-from doxasim.study import collect, data, fitting, forecasting, study_file
+from doxasim.study import study_file
 from doxasim.study.study_file import Study, blamed
 
-COLLECTORS: dict[str, Callable[..., xr.Dataset]] = {
-    "dyads": collect.collect_dyads,
-    "debates": collect.collect_debates,
-    "network": collect.collect_network,
-}
 _HOLDOUT = ("holdout", "holdout_where")
+
+
+class Commands(NamedTuple):
+    """The public functions whose options a study's tables hold."""
+
+    import_data: Callable[..., xr.Dataset]
+    collect: Mapping[str, Callable[..., xr.Dataset]]
+    calibrate: Callable[..., xr.DataTree]
+    validate: Callable[..., xr.Dataset]
 
 
 class Pipeline:
     """Making one checks every table that it will use, and does no other work."""
 
-    def __init__(self, study: Study) -> None:
-        self._study, self._tables, self._record = study, study.tables, study.folder / "stages.json"
+    def __init__(self, study: Study, commands: Commands) -> None:
+        self._study, self._commands = study, commands
+        self._tables = study.tables
+        self._record = study.folder / "stages.json"
         self.ran: list[str] = []
         files.require_writable(self._record)
         self._keys: dict[str, str] = json.loads(self._record.read_text()) if self._record.exists() else {}
@@ -50,13 +58,18 @@ class Pipeline:
             loaded = self._collect()
         else:
             given = self._study.require("data", "sources")
-            loaded = self.stage("data", partial(data.import_data, **given), given)
+            loaded = self.stage("data", partial(self._commands.import_data, **given), given)
+        if "simulate" in self._tables and "sweep" not in self._tables:
+            with blamed("[simulate]"):
+                # The data give the scale, so the rest of this table can be checked before the fit is made.
+                forecast = Options.of(self._tables["simulate"])
+                forecast.what_if.applied_to(forecast.society.scenario(files.scale_of(loaded))[0])
         content = files.fingerprint(repr(loaded.coords), *loaded["fingerprint"].values), self._keys.get("data")
-        fit = self.stage("fit", partial(fitting.calibrate, loaded, **options, seed=seed), options, content)
+        fit = self.stage("fit", partial(self._commands.calibrate, loaded, **options, seed=seed), options, content)
         results = {"data": loaded, "fit": fit}
         if options.keys() & _HOLDOUT:
             scoring = self._tables.get("validate", {})
-            validate = partial(fitting.validate, fit, loaded, **scoring, seed=seed)
+            validate = partial(self._commands.validate, fit, loaded, **scoring, seed=seed)
             results["validation"] = self.stage("validation", validate, scoring, self._keys["fit"])
         return results
 
@@ -84,26 +97,26 @@ class Pipeline:
     def _collect(self, dry_run: bool = False) -> xr.Dataset:
         with blamed("[model]"):
             llm = LLM(**self._study.require("model", "model"))
-        options = dict(self._study.require("collect", "kind"))
+        given = self._study.require("collect", "kind")
+        kind, options = given["kind"], {key: value for key, value in given.items() if key != "kind"}
         with blamed("[collect]"):
-            require_choice("kind", kind := options.pop("kind"), COLLECTORS)
+            require_choice("kind", kind, self._commands.collect)
+            collect = self._commands.collect[kind]
             for key in options:
-                require_choice(f"key for {kind}", key, study_file.keys_of(COLLECTORS[kind], "llm", "folder", "dry_run"))
-            return COLLECTORS[kind](
-                llm, self._study.folder / "collected", **options, seed=self._study.seed, dry_run=dry_run
-            )
+                require_choice(f"key for {kind}", key, study_file.keys_of(collect, "llm", "folder", "dry_run"))
+            return collect(llm, self._study.folder / "collected", **options, seed=self._study.seed, dry_run=dry_run)
 
     def _check_fitting(self) -> None:
         options = self._tables.get("calibrate", {})
         with blamed("[calibrate]"):
             if not 0 < options.get("holdout", 0.5) < 1:
                 raise InputError(f"holdout must lie between 0 and 1, not {options['holdout']}.")
-            sampling = {key: value for key, value in options.items() if key in fitting.Fitting.__annotations__}
+            sampling = {key: value for key, value in options.items() if key not in (*_HOLDOUT, "law", "where")}
             refusals = []
             # Without a law, the data will choose one, so the options need to suit only one of them.
-            for law in [options["law"]] if "law" in options else LAWS:
+            for law in [options["law"]] if "law" in options else table.LAWS:
                 try:
-                    fitting.recipe(law, sampling)
+                    Recipe.of(table.named(law), sampling)
                     break
                 except InputError as error:
                     refusals.append(error)
@@ -118,10 +131,10 @@ class Pipeline:
             raise InputError("The study calibrates its own fit, so [simulate] cannot name another.")
         with blamed("[simulate]"):
             if "simulate" in self._tables and "sweep" not in self._tables:
-                forecasting.check_without_fit(self._tables["simulate"])
+                Options.of(self._tables["simulate"])
 
 
 def _stamp(path: Path) -> str:
     """Sizes and times stand for contents, since sources reach gigabytes."""
-    found = sorted(path.rglob("*")) if path.is_dir() else [path] * path.exists()
-    return repr([(one.name, one.stat().st_size, one.stat().st_mtime_ns) for one in found])
+    found = sorted(path.rglob("*")) if path.is_dir() else [path]
+    return repr([(one.name, one.stat().st_size, one.stat().st_mtime_ns) for one in found if one.exists()])

@@ -80,7 +80,8 @@ def blamed(place: str) -> Iterator[None]:
 def _checked(table: Mapping[str, Any], keys: Keys) -> dict[str, Any]:
     checked = {}
     for written, value in table.items():
-        require_choice("key", key := written.replace("-", "_"), keys)
+        key = written.replace("-", "_")
+        require_choice("key", key, keys)
         try:
             adapter: Any = TypeAdapter(keys[key], config=ConfigDict(arbitrary_types_allowed=True))
             checked[key] = adapter.validate_python(_whole(value), strict=True)

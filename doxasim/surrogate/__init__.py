@@ -1,1 +1,1 @@
-"""Agent laws, and the JAX engine that runs them on a network."""
+"""The JAX engine that runs agents on a network: its orders, its general path and its tuned paths."""

@@ -1,6 +1,6 @@
 """A batch of draws of one scenario, and the two ways to run it: in JAX, or in the compiled sequential loop."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,45 +10,48 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
-from doxasim.netgen.network import GROUPS
-from doxasim.records.scale import LEVELS, TALLY_SHAPE
+from doxasim.records.grid import Grid
+from doxasim.records.steps import tally_shape
+from doxasim.society.scenario import Scenario
 from doxasim.surrogate import bits, orders, sharding, stepwise
 from doxasim.surrogate.neighbourhoods import Adjacency
 from doxasim.surrogate.orders import State, World
 from doxasim.surrogate.rules import Rule, Tabulated
-from doxasim.surrogate.scenario import Scenario
 
 _DEBATES_PER_CALL = 10**7
 _PARTS = 32
+# With more pairs of a group and an opinion than this, comparing with each is slower than a scatter.
+_MOST_CELLS_COMPARED = 24
 
 
 class Batch(NamedTuple):
-    """Arrays whose first axis is the draw."""
+    """The first axis of each array is the draw."""
 
-    keys: Any
+    keys: NDArray
     links: Adjacency | None
-    group: Any
-    kind: Any
+    group: NDArray
+    kind: NDArray | None
     state: State
 
 
-Progress = Iterator[tuple[State, Any]]
+Progress = Iterator[tuple[State, Array | NDArray]]
 """After each few sweeps: the state, and those sweeps' counts by (draw, sweep, group, opinion).
 
 A single draw's state may lack the first axis.
 """
 
 
-def start(scenario: Scenario, states: int, seed: Any, draws: NDArray, tally: bool = False) -> Batch:
-    """`states` is the number of opinions that the rule tells apart, over which the scenario's are spread."""
+def start(scenario: Scenario, grid: Grid, seed: int | Sequence[int], draws: NDArray, tally: bool = False) -> Batch:
+    """The societies of these draws, with their opinions as points of the grid."""
 
     def one(draw: int) -> Batch:
         rng = np.random.default_rng([*np.ravel(seed), draw])
         key = rng.integers(2**32, size=2, dtype=np.uint32)
         network, group, opinions, kind = scenario.realise(rng)
-        opinions *= np.uint8((states - 1) // (scenario.levels - 1))
+        opinions *= np.uint8(grid.per_step)
         links = None if network is None else Adjacency(network.offsets, network.neighbours)
-        return Batch(key, links, group, kind, State(opinions, np.zeros(TALLY_SHAPE, np.int32) if tally else None))
+        counted = np.zeros(tally_shape(grid.scale), np.int32) if tally else None
+        return Batch(key, links, group, kind, State(opinions, counted))
 
     return jax.tree.map(_stack, *map(one, draws))
 
@@ -63,17 +66,22 @@ def _stack(*leaves: NDArray) -> NDArray:
     return stacked
 
 
-def census(batch: Batch, states: int) -> NDArray:
-    """Agents by (draw, group, opinion)."""
-    cells = batch.group * np.uint8(states) + batch.state.opinions
-    pieces = (
-        [np.bincount(part, minlength=len(GROUPS) * states) for part in np.array_split(row, 1 + len(row) // 2**20)]
-        for row in cells
-    )
-    return np.array([sum(piece) for piece in pieces]).reshape(len(cells), len(GROUPS), states)
+def census(batch: Batch, groups: int, points: int) -> NDArray:
+    """Agents by (draw, group, point of the grid)."""
+    counts = np.zeros((len(batch.group), groups * points), dtype=np.int64)
+    for count, cells in zip(counts, _cells(batch.group, batch.state.opinions, groups, points), strict=True):
+        # `bincount` copies its input as 64-bit numbers, so it gets a piece at a time.
+        for piece in np.array_split(cells, 1 + len(cells) // 2**20):
+            count += np.bincount(piece, minlength=groups * points)
+    return counts.reshape(-1, groups, points)
 
 
-def in_jax(rules: Rule, batch: Batch, sweeps: range, order: str, blocks: int, device: Any) -> Progress:
+def _cells(group: Any, opinions: Any, groups: int, points: int) -> Any:
+    """Each agent's group and opinion as one number, in NumPy or JAX."""
+    return group.astype(np.min_scalar_type(groups * points)) * points + opinions
+
+
+def in_jax(rules: Rule, batch: Batch, groups: int, sweeps: range, order: str, blocks: int, device: Any) -> Progress:
     """Without a `device`, the batch's one network is split over all of them."""
     single = len(batch.keys) == 1
     if single:
@@ -81,7 +89,7 @@ def in_jax(rules: Rule, batch: Batch, sweeps: range, order: str, blocks: int, de
         rules, batch = jax.tree.map(lambda leaf: leaf[0], (rules, batch))
     if order == "synchronous":
         # Each sweep writes over these, which saves it asking the system for fresh memory.
-        met = tuple(np.zeros(batch.group.shape, dtype) for dtype in (np.int32, np.uint8))
+        met = np.zeros(batch.group.shape, np.int32), np.zeros(batch.group.shape, np.uint8)
         batch = batch._replace(state=batch.state._replace(met=met))
     if device is None:
         batch = batch._replace(links=sharding.split(batch.links))  # type: ignore[arg-type]
@@ -91,20 +99,22 @@ def in_jax(rules: Rule, batch: Batch, sweeps: range, order: str, blocks: int, de
     del batch
     for sweep in sweeps:
         state = _sweep(order, blocks, World(rules, links, kind), keys, sweep, state)
-        yield state._replace(met=None), _count(group, state.opinions, rules.states)
+        yield state._replace(met=None), _count(group, state.opinions, groups, rules.grid.size)
 
 
-def in_loop(rules: Tabulated, batch: Batch, sweeps: range, singly: bool = False) -> Progress:
-    """It changes the batch's state in place."""
-    opinions, nothing = batch.state.opinions, (len(batch.group), 0)
+def in_loop(rules: Tabulated, batch: Batch, groups: int, sweeps: range, singly: bool = False) -> Progress:
+    """It changes the batch's state in place. The loop takes an empty array for whatever a batch lacks."""
+    opinions, scale = batch.state.opinions, rules.grid.scale
+    nothing = len(batch.group), 0
     offsets, neighbours = batch.links or (np.empty(nothing, np.int32),) * 2
     kinds = np.empty(nothing, np.uint8) if batch.kind is None else batch.kind
-    tally = np.empty((0, *TALLY_SHAPE), np.int32) if batch.state.tally is None else batch.state.tally
+    tally = np.empty((0, *tally_shape(scale)), np.int32) if batch.state.tally is None else batch.state.tally
+    law = *stepwise.step_tables(scale), rules.thresholds, rules.aware, rules.laws
+    societies = offsets, neighbours, batch.group, kinds, batch.keys.view(np.uint64).ravel()
     stride = 1 if singly else max(1, _DEBATES_PER_CALL // opinions.size)
     for first in sweeps[::stride]:
-        counts = np.empty((len(opinions), min(stride, sweeps.stop - first), len(GROUPS), LEVELS), np.int32)
-        fixed = rules.thresholds, rules.aware, rules.laws, offsets, neighbours, batch.group, kinds
-        stepwise.advance(*fixed, batch.keys.view(np.uint64).ravel(), first, opinions, counts, tally)
+        counts = np.empty((len(opinions), min(stride, sweeps.stop - first), groups, scale.size), np.int32)
+        stepwise.advance(*law, *societies, first, opinions, counts, tally)  # type: ignore[arg-type]
         yield batch.state, counts
 
 
@@ -117,12 +127,13 @@ def _sweep(order: str, blocks: int, world: World, keys: Array, sweep: Array, sta
     return (one if keys.ndim == 1 else jax.vmap(one))(world, keys, state)
 
 
-@partial(jax.jit, static_argnames="states")
-def _count(group: Array, opinions: Array, states: int) -> Array:
+@partial(jax.jit, static_argnames=("groups", "points"))
+def _count(group: Array, opinions: Array, groups: int, points: int) -> Array:
     """Agents by (draw, 1, group, opinion)."""
-    cells, kinds = jnp.atleast_2d(group * states + opinions), len(GROUPS) * states
+    cells = jnp.atleast_2d(_cells(group, opinions, groups, points))
+    kinds = groups * points
     draws, agents = cells.shape
-    if states == LEVELS:
+    if kinds <= _MOST_CELLS_COMPARED:
         # Matches are first added up in single bytes, which a CPU does many at a time.
         parts = jnp.pad(cells, ((0, 0), (0, -agents % _PARTS)), constant_values=kinds).reshape(draws, _PARTS, 1, -1)
         kind = jnp.arange(kinds, dtype=cells.dtype)[:, None]
@@ -130,4 +141,4 @@ def _count(group: Array, opinions: Array, states: int) -> Array:
         counted = matches.sum(axis=-1, dtype=jnp.int32)
     else:
         counted = jax.vmap(partial(jnp.bincount, length=kinds))(cells)
-    return counted.reshape(draws, 1, len(GROUPS), states)
+    return counted.reshape(draws, 1, groups, points)

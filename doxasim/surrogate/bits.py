@@ -28,6 +28,16 @@ def bits(stream: Array, index: Array) -> Array:
     return word ^ (word >> 15)
 
 
+def substream(stream: Array, number: int) -> Array:
+    """One of several independent streams that are made of one. Its words lie past any agent's index."""
+    return bits(stream, np.uint32(2**31 + 2 * number) + jnp.arange(2, dtype=jnp.uint32))
+
+
+def uniform(stream: Array, index: Array) -> Array:
+    """A number from 0 up to, but not including, 1 for each index."""
+    return (bits(stream, index) >> 8).astype(jnp.float32) / 2**24
+
+
 def below(stream: Array, index: Array, bound: Array | int) -> Array:
     """A whole number from 0 to `bound` - 1 for each index: the high word of `bits` times `bound`.
 

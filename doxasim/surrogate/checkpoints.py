@@ -3,6 +3,7 @@
 import time
 from pathlib import Path
 
+import jax
 import numpy as np
 from numpy.typing import NDArray
 
@@ -19,11 +20,14 @@ class Checkpoint:
         self._path, self._saved = Path(folder) / f"{name}.npz", time.monotonic()
         files.require_writable(self._path)
 
-    def load(self) -> tuple[State, NDArray] | None:
+    def load(self, like: State) -> tuple[State, NDArray] | None:
+        """The state, in the shapes of `like`, and the counts."""
         if not self._path.exists():
             return None
         with np.load(self._path) as kept:
-            return State(kept["opinions"], kept.get("tally")), kept["counts"]
+            fresh, structure = jax.tree.flatten(like)
+            saved = [kept[name].reshape(leaf.shape) for name, leaf in zip(_names(like), fresh, strict=True)]
+            return jax.tree.unflatten(structure, saved), kept["counts"]
 
     @property
     def due(self) -> bool:
@@ -31,5 +35,10 @@ class Checkpoint:
 
     def save(self, state: State, counts: NDArray) -> None:
         with files.atomic(self._path) as scratch:
-            np.savez(scratch, counts=counts, **{name: x for name, x in state._asdict().items() if x is not None})
+            np.savez(scratch, counts=counts, **dict(zip(_names(state), jax.tree.leaves(state), strict=True)))
         self._saved = time.monotonic()
+
+
+def _names(state: State) -> list[str]:
+    """A name for each array of the state, such as "opinions" or "memory/0"."""
+    return [jax.tree_util.keystr(path, simple=True, separator="/") for path, _ in jax.tree.leaves_with_path(state)]

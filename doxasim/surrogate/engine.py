@@ -7,18 +7,20 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax import Array
 from numpy.typing import NDArray
 
 from doxasim.errors import InputError, require_choice, require_count, require_memory
-from doxasim.netgen.network import GROUPS
 from doxasim.progress import Advance
 from doxasim.records import files
-from doxasim.records.scale import LEVELS, TALLY_SHAPE
+from doxasim.records.grid import Grid
+from doxasim.records.protocols import ORDERS, Protocol
+from doxasim.records.steps import tally_shape
+from doxasim.society.scenario import Mixed, Scenario
 from doxasim.surrogate import batches, orders, sharding
 from doxasim.surrogate.checkpoints import Checkpoint
 from doxasim.surrogate.orders import State
 from doxasim.surrogate.rules import Rule, Tabulated
-from doxasim.surrogate.scenario import Scenario
 
 _AGENTS_PER_BATCH = 2**15
 _MOST_DRAWS_PER_BATCH = 200
@@ -38,15 +40,19 @@ class Schedule:
     shard: bool = False
 
     def __post_init__(self) -> None:
-        require_choice("order", self.order, orders.ORDERS)
+        require_choice("order", self.order, ORDERS)
         object.__setattr__(self, "sweeps", require_count("sweeps", self.sweeps))
         object.__setattr__(self, "blocks", require_count("blocks", self.blocks))
 
-    def require_able(self, mutual: bool) -> None:
-        if mutual and self.order == "synchronous":
+    def require_able(self, protocol: Protocol) -> None:
+        if self.order not in protocol.orders:
+            reason = ": it cannot move opponents or other guests" if protocol.moves_others else ""
             raise InputError(
-                "The synchronous order cannot move opponents. Use another --order, or --protocol stubborn."
+                f"The {self.order} order does not suit the {protocol.name} protocol{reason}. "
+                f"Use --order {' or '.join(protocol.orders)}."
             )
+        if self.tally and not protocol.is_debate:
+            raise InputError(f"The {protocol.name} protocol has no debates to tally.")
         if self.shard and self.order == "sequential":
             raise InputError("The sequential order runs on one core. With --shard, use --order blocked.")
 
@@ -57,15 +63,23 @@ class Trajectories(NamedTuple):
     opinions: NDArray | None
     """Each agent's opinion by (draw, sweep, agent), if the schedule asked for history."""
     tally: NDArray | None
-    """Each draw's debates in `TALLY_SHAPE`, if the schedule asked for them."""
+    """Each draw's debates in `steps.tally_shape`, if the schedule asked for them."""
 
 
-def default_order(mutual: bool, agents: int, shard: bool = False) -> str:
-    if not mutual:
+def default_order(protocol: Protocol, agents: int, tabulated: bool, shard: bool = False) -> str:
+    """`tabulated` says whether the rule will be a `Tabulated`, whose sequential order is a compiled loop."""
+    if not protocol.moves_others:
         return "synchronous"
-    # On a CPU the exact order is also the faster one.
-    exact = not shard and (agents <= _LARGEST_SEQUENTIAL_DEFAULT or jax.default_backend() == "cpu")
-    return "sequential" if exact else "blocked"
+    if tabulated:
+        # On a CPU the exact order is also the faster one.
+        exact = agents <= _LARGEST_SEQUENTIAL_DEFAULT or jax.default_backend() == "cpu"
+    else:
+        exact = agents <= orders.BLOCKS
+    return "sequential" if exact and not shard else "blocked"
+
+
+def default_schedule(rules: Rule, agents: int, sweeps: int) -> Schedule:
+    return Schedule(sweeps, default_order(rules.protocol, agents, isinstance(rules, Tabulated)))
 
 
 def run(
@@ -80,29 +94,35 @@ def run(
 
     Draw `k` depends on the seed and on `k` alone, and two scenarios with one seed share their chance.
     """
-    schedule.require_able(rules.mutual)
+    schedule.require_able(rules.protocol)
+    if isinstance(scenario.population, Mixed) and scenario.agents < len(rules.protocol.roles):
+        raise InputError(f"A meeting of the {rules.protocol.name} protocol needs {len(rules.protocol.roles)} agents.")
     if checkpoints and schedule.history:
         raise InputError("--checkpoint keeps no history. Drop --history or --checkpoint.")
     draws = len(jax.tree.leaves(rules)[0])
-    kept = _room(draws, scenario.agents, rules.states, schedule)
+    groups = len(scenario.groups.labels)
+    kept = _room(draws, scenario.agents, groups, rules.grid, schedule)
     size = 1 if schedule.shard else min(draws, _MOST_DRAWS_PER_BATCH, max(1, _AGENTS_PER_BATCH // scenario.agents))
     name = checkpoints and files.fingerprint(repr((schedule, seed)), scenario.fingerprint, *jax.tree.leaves(rules))
-    devices, stopped = jax.local_devices(), False
+    devices = jax.local_devices()
+    stopped = False
 
     def run_batch(first: int) -> None:
         # The last batch repeats its last draw, so that every batch has the shape that was compiled.
-        chosen, real = np.minimum(np.arange(first, first + size), draws - 1), min(size, draws - first)
-        batch = batches.start(scenario, rules.states, seed, chosen, schedule.tally)
+        chosen = np.minimum(np.arange(first, first + size), draws - 1)
+        real = min(size, draws - first)
+        batch = batches.start(scenario, rules.grid, seed, chosen, schedule.tally)
+        state = batch.state._replace(memory=rules.first_memory(np.asarray(batch.state.opinions)))
         checkpoint = Checkpoint(checkpoints, f"{name}-{first}") if checkpoints else None
-        state, counts = (checkpoint and checkpoint.load()) or (
-            batch.state,
-            batches.census(batch, rules.states)[:, None],
-        )
-        state = jax.tree.map(lambda saved, fresh: saved.reshape(fresh.shape), state, batch.state)
+        saved = checkpoint.load(state) if checkpoint else None
+        counts: Array | NDArray
+        state, counts = saved or (state, batches.census(batch, groups, rules.grid.size)[:, None])
         done = _keep(kept, chosen, 0, state, counts)
         advance(real * (done - 1))
-        own, device = jax.tree.map(lambda leaf: leaf[chosen], rules), devices[first // size % len(devices)]
-        steps = _steps(own, batch._replace(state=state), schedule, range(done - 1, schedule.sweeps), device)
+        own_rules = jax.tree.map(lambda leaf: leaf[chosen], rules)
+        device = devices[first // size % len(devices)]
+        sweeps = range(done - 1, schedule.sweeps)
+        steps = _steps(own_rules, batch._replace(state=state), groups, schedule, sweeps, device)
         del batch
         for state, counts in steps:
             done = _keep(kept, chosen, done, state, counts)
@@ -122,32 +142,35 @@ def run(
     return kept
 
 
-def _room(draws: int, agents: int, states: int, schedule: Schedule) -> Trajectories:
+def _room(draws: int, agents: int, groups: int, grid: Grid, schedule: Schedule) -> Trajectories:
     shape = draws, schedule.sweeps + 1
     # Shares and their copies follow the counts, at about ten times their size.
-    needed = np.prod(shape, dtype=float) * (40 * len(GROUPS) * states + schedule.history * agents)
-    require_memory(f"Keeping {draws:,} draws of {schedule.sweeps:,} sweeps", needed)
+    bytes_per_sweep = 40 * groups * grid.size + (agents if schedule.history else 0)
+    require_memory(
+        f"Keeping {draws:,} draws of {schedule.sweeps:,} sweeps", np.prod(shape, dtype=float) * bytes_per_sweep
+    )
     if schedule.tally and agents * schedule.sweeps >= 2**31:
         raise InputError("--tally counts at most 2^31 debates in a draw. Ask for fewer agents or sweeps.")
     return Trajectories(
-        np.empty((*shape, len(GROUPS), states), dtype=np.int32),
+        np.empty((*shape, groups, grid.size), dtype=np.int32),
         np.empty((*shape, agents), dtype=np.uint8) if schedule.history else None,
-        np.empty((draws, *TALLY_SHAPE), dtype=np.int32) if schedule.tally else None,
+        np.empty((draws, *tally_shape(grid.scale)), dtype=np.int32) if schedule.tally else None,
     )
 
 
-def _steps(rules: Rule, batch: batches.Batch, schedule: Schedule, sweeps: range, device: Any) -> batches.Progress:
+def _steps(
+    rules: Rule, batch: batches.Batch, groups: int, schedule: Schedule, sweeps: range, device: Any
+) -> batches.Progress:
     if schedule.order == "sequential" and isinstance(rules, Tabulated):
-        return batches.in_loop(rules, batch, sweeps, singly=schedule.history)
+        return batches.in_loop(rules, batch, groups, sweeps, singly=schedule.history)
     if schedule.shard and (rules.aware or batch.links is None):
         raise InputError("--shard splits a network's edges, and cannot run a fully mixed population or an aware law.")
     crowded = batch.links is not None and len(batch.keys) == 1 and not rules.aware and sharding.needed(batch.links)
-    return batches.in_jax(
-        rules, batch, sweeps, schedule.order, schedule.blocks, None if schedule.shard or crowded else device
-    )
+    device = None if schedule.shard or crowded else device
+    return batches.in_jax(rules, batch, groups, sweeps, schedule.order, schedule.blocks, device)
 
 
-def _keep(kept: Trajectories, draws: NDArray, done: int, state: State, counts: NDArray) -> int:
+def _keep(kept: Trajectories, draws: NDArray, done: int, state: State, counts: Array | NDArray) -> int:
     kept.counts[draws, done : done + counts.shape[1]] = counts
     if kept.opinions is not None:
         kept.opinions[draws, done] = state.opinions
@@ -160,8 +183,9 @@ class Replays:
     """Many short runs of one scenario under changing tables, on a pool of societies that is made once."""
 
     def __init__(self, scenario: Scenario, sweeps: int, seed: int | Sequence[int]) -> None:
-        self._pool = batches.start(scenario, LEVELS, seed, np.arange(_MOST_DRAWS_PER_BATCH))
-        self._start, self._sweeps = batches.census(self._pool, LEVELS), sweeps
+        self._sweeps, self._groups = sweeps, len(scenario.groups.labels)
+        self._pool = batches.start(scenario, Grid(scenario.scale), seed, np.arange(_MOST_DRAWS_PER_BATCH))
+        self._start = batches.census(self._pool, self._groups, scenario.scale.size)
 
     def run(self, rules: Tabulated, rng: np.random.Generator) -> NDArray:
         """Agents by (draw, sweep, group, opinion), in the sequential order."""
@@ -169,7 +193,7 @@ class Replays:
         society = np.arange(draws) % len(self._start)
         keys = rng.integers(2**32, size=(draws, 2), dtype=np.uint32)
         batch = self._pool._replace(keys=keys, state=State(self._pool.state.opinions[society]))
-        later = [counts for _, counts in batches.in_loop(rules, batch, range(self._sweeps))]
+        later = [counts for _, counts in batches.in_loop(rules, batch, self._groups, range(self._sweeps))]
         return np.concatenate([self._start[society, None], *later], axis=1, dtype=np.int32)
 
     def average(self, rules: Tabulated, rng: np.random.Generator) -> NDArray:

@@ -1,25 +1,31 @@
 """The class of each discussant's neighbourhood, for many debates at once, at a cost linear in their edges."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from numpy.typing import NDArray
 
-from doxasim.records.scale import LEANING, leaning, neighbourhood_of
+from doxasim.records.scale import Scale
+from doxasim.records.steps import leaning, leanings, neighbourhood_of
 from doxasim.surrogate.rules import Meetings, lookup
 
 
 class Adjacency(NamedTuple):
-    offsets: Any
-    neighbours: Any
+    """The arrays of a `Network` that say who is linked to whom."""
+
+    offsets: Array | NDArray
+    neighbours: Array | NDArray
 
 
-def on_network(links: Adjacency, opinions: Array, now: Meetings) -> Array:
+def on_network(scale: Scale, links: Adjacency, opinions: Array | NDArray, now: Meetings) -> Array:
     """Degrees differ by orders of magnitude, so the debates' edges are laid end to end and read in even pieces."""
-    agent, debates = jnp.minimum(now.agent, len(links.offsets) - 2), len(now.agent)
+    own, other = now.opinions
+    debates = len(now.caller)
+    agent = jnp.minimum(now.caller, len(links.offsets) - 2)
     first = lookup(links.offsets, agent)
-    degree = jnp.where(now.own == now.other, 0, lookup(links.offsets, agent + 1) - first)
+    degree = jnp.where(own == other, 0, lookup(links.offsets, agent + 1) - first)
     ends, piece = jnp.cumsum(degree), max(debates, 8)
 
     def read(number: Array, lean: Array) -> Array:
@@ -28,13 +34,13 @@ def on_network(links: Adjacency, opinions: Array, now: Meetings) -> Array:
         debate = jnp.minimum(jnp.cumsum(passed), debates - 1)
         edge = jnp.minimum(slot + lookup(first - ends + degree, debate), len(links.neighbours) - 1)
         held = lookup(opinions, lookup(links.neighbours, edge)).astype(jnp.int32)
-        votes = leaning(lookup(now.own, debate), lookup(now.other, debate), held) * (slot < ends[-1])
+        votes = leaning(scale, lookup(own, debate), lookup(other, debate), held) * (slot < ends[-1])
         return lean.at[debate].add(votes, indices_are_sorted=True)
 
     return neighbourhood_of(jax.lax.fori_loop(0, -(-ends[-1] // piece), read, jnp.zeros(debates, jnp.int32)))
 
 
-def when_mixed(counts: Array, now: Meetings) -> Array:
+def when_mixed(scale: Scale, counts: Array, now: Meetings) -> Array:
     """Everyone else is a neighbour. `counts` includes the discussant, who leans to its own side."""
-    lean = LEANING @ counts + 1
-    return neighbourhood_of(lean[now.own, now.other])
+    lean = leanings(scale) @ counts + 1
+    return neighbourhood_of(lean[now.opinions])

@@ -1,19 +1,21 @@
-"""One sweep of one society, in which every agent debates one uniformly drawn neighbour."""
+"""One sweep of one society, in which every agent calls one meeting."""
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from numpy.typing import NDArray
 
-from doxasim.records.scale import LEVELS, TALLY_SHAPE, seen_step
-from doxasim.surrogate import bits, neighbourhoods
+from doxasim.records.steps import seen_step
+from doxasim.society.scenario import COMMITTED
+from doxasim.surrogate import bits, neighbourhoods, partners
+from doxasim.surrogate.behaviour import Tree
 from doxasim.surrogate.neighbourhoods import Adjacency
-from doxasim.surrogate.rules import Meetings, Rule, lookup
-from doxasim.surrogate.scenario import COMMITTED
+from doxasim.surrogate.rules import Meetings, Moves, Rule, lookup
 from doxasim.surrogate.sharding import Sharded
 
-ORDERS = ("synchronous", "sequential", "blocked")
 BLOCKS = 4096
 
 
@@ -23,80 +25,18 @@ class World(NamedTuple):
     rule: Rule
     links: Adjacency | Sharded | None
     """None means a fully mixed population."""
-    kind: Any
-    """As `Society` has it."""
+    kind: Array | NDArray | None
+    """Each agent's fit and whether it is committed, as in `scenario.Agents`."""
 
 
 class State(NamedTuple):
-    opinions: Any
-    tally: Any = None
-    """Debates so far, in `TALLY_SHAPE`, if they are being counted."""
-    met: Any = None
-    """After a synchronous sweep, each agent's opponent and the opinion that it held."""
-
-
-def opponents(links: Adjacency | Sharded | None, streams: Array, agents: int) -> Array:
-    """One neighbour of each agent; itself if it has none."""
-    if isinstance(links, Sharded):
-        return links.map(_neighbour, streams, agents)
-    agent = jnp.arange(agents, dtype=jnp.int32)
-    if links is None:
-        other = bits.below(streams[bits.NEIGHBOUR], agent, agents - 1)
-        return other + (other >= agent)
-    return _neighbour(links, streams, agent)
-
-
-def _neighbour(links: Adjacency, streams: Array, agent: Array) -> Array:
-    first, degree = links.offsets[:-1], jnp.diff(links.offsets)
-    slot = jnp.minimum(first + bits.below(streams[bits.NEIGHBOUR], agent, degree), len(links.neighbours) - 1)
-    return jnp.where(degree > 0, lookup(links.neighbours, slot), agent)
-
-
-def synchronous(world: World, streams: Array, state: State) -> State:
-    """Every debate reads the sweep's start state.
-
-    Returning `met` makes XLA compute it in short loops of its own, whose cache misses overlap. Fused with the rest
-    of the debate, ten million agents take twice as long.
-    """
-    agent = jnp.arange(len(state.opinions), dtype=jnp.int32)
-    other = opponents(world.links, streams, len(agent))
-    after, _, tally = _debate(world, streams, state, _census(world, state.opinions), agent, other, state.opinions)
-    return State(jnp.where(other == agent, state.opinions, after), tally, (other, lookup(state.opinions, other)))
-
-
-def blocked(world: World, streams: Array, state: State, blocks: int) -> State:
-    """The shuffled sweep in `blocks` vectorised steps; exactly sequential when a block is one debate.
-
-    An agent in several debates of one block keeps the result of one of them, *even if that is no move*.
-    A hub then takes fewer steps than it should, but each is a true step of its own chain, so it spends the
-    right share of time at each opinion. Summing its moves, or keeping only a real move, would not.
-    """
-    agents = len(state.opinions)
-    positions = bits.shuffle_size(agents)
-    size = -(-positions // blocks)
-    position = jnp.arange(-(-positions // size) * size, dtype=jnp.int32)
-    # Padding debates with itself in a spare slot past the last agent.
-    turns = jnp.where(position < positions, jnp.minimum(bits.shuffled(streams, position, agents), agents), agents)
-    world = world._replace(kind=jax.tree.map(lambda kind: jnp.pad(kind, (0, 1)), world.kind))
-    # Choosing opponents in agent order reads the network front to back, which the cache rewards.
-    chosen = jnp.pad(opponents(world.links, streams, agents), (0, 1), constant_values=agents)
-    # Selecting by role stands in for jnp.stack, which XLA compiles to code several times slower.
-    is_discussant = jnp.array([[False], [True]] if world.rule.mutual else [[True]])
-
-    def block(carry: tuple[State, Any], agent: Array) -> tuple[tuple[State, Any], None]:
-        state, census = carry
-        other = lookup(chosen, agent)
-        mine, theirs, tally = _debate(world, streams, state, census, agent, other, lookup(state.opinions, agent))
-        movers = jnp.where(other == agent, agents, jnp.where(is_discussant, agent, other))
-        after = jnp.where(is_discussant, mine, theirs)
-        if census is not None:
-            census = census.at[after].add(movers < agents).at[state.opinions[movers]].subtract(movers < agents)
-        opinions = state.opinions.at[movers].set(after, mode="promise_in_bounds", wrap_negative_indices=False)
-        return (State(opinions, tally), census), None
-
-    start = state._replace(opinions=jnp.pad(state.opinions, (0, 1))), _census(world, state.opinions)
-    (state, _), _ = jax.lax.scan(block, start, turns.reshape(-1, size))
-    return state._replace(opinions=state.opinions[:-1])
+    opinions: Array | NDArray
+    tally: Array | NDArray | None = None
+    """Debates so far, in `steps.tally_shape`, if they are being counted."""
+    memory: Tree = None
+    """Each agent's own state, if its law has one."""
+    met: tuple[Array | NDArray, Array | NDArray] | None = None
+    """After a synchronous sweep, each agent's first partner and the opinion that it held."""
 
 
 def sweep(order: str, blocks: int, world: World, streams: Array, state: State) -> State:
@@ -105,29 +45,113 @@ def sweep(order: str, blocks: int, world: World, streams: Array, state: State) -
     return blocked(world, streams, state, blocks if order == "blocked" else bits.shuffle_size(len(state.opinions)))
 
 
+def synchronous(world: World, streams: Array, state: State) -> State:
+    """Every meeting reads the sweep's start state.
+
+    Returning `met` makes XLA compute it in short loops of its own, whose cache misses overlap. Fused with the rest
+    of the meeting, ten million agents take twice as long.
+    """
+    opinions = jnp.asarray(state.opinions)
+    caller = jnp.arange(len(opinions), dtype=jnp.int32)
+    others = partners.draw(world.links, streams, len(caller), len(world.rule.protocol.roles) - 1)
+    moves, tally = _meet(world, streams, state, _census(world, opinions), (caller, *others), opinions)
+
+    def if_met(new: Array, old: Array) -> Array:
+        return jax.vmap(jnp.where)(others[0] == caller, old, new)
+
+    memory = jax.tree.map(if_met, moves.memory[0], state.memory) if moves.memory else None
+    return State(if_met(moves.opinions[0], opinions), tally, memory, (others[0], lookup(opinions, others[0])))
+
+
+def blocked(world: World, streams: Array, state: State, blocks: int) -> State:
+    """The shuffled sweep in `blocks` vectorised steps; exactly sequential when a block is one meeting.
+
+    An agent in several meetings of one block keeps the result of one of them, *even if that is no move*.
+    A hub then takes fewer steps than it should, but each is a true step of its own chain, so it spends the
+    right share of time at each opinion. Summing its moves, or keeping only a real move, would not.
+    """
+    agents, rule = len(state.opinions), world.rule
+    positions = bits.shuffle_size(agents)
+    size = -(-positions // blocks)
+    position = jnp.arange(-(-positions // size) * size, dtype=jnp.int32)
+    # The turns that fill the last block are taken by a spare agent past the last one, which meets only itself.
+    turns = jnp.where(position < positions, jnp.minimum(bits.shuffled(streams, position, agents), agents), agents)
+    world = world._replace(kind=_with_spare(world.kind))
+    # Choosing partners in agent order reads the network front to back, which the cache rewards.
+    chosen = [
+        jnp.pad(partner, (0, 1), constant_values=agents)
+        for partner in partners.draw(world.links, streams, agents, len(rule.protocol.roles) - 1)
+    ]
+
+    def block(carry: tuple[State, Array | None], caller: Array) -> tuple[tuple[State, Array | None], None]:
+        state, census = carry
+        seats = caller, *(lookup(partner, caller) for partner in chosen)
+        moves, tally = _meet(world, streams, state, census, seats, lookup(state.opinions, caller))
+        # Of several writes to one agent the last stays, so an agent's own meeting is written after those it joined.
+        movers = jnp.where(seats[1] == caller, agents, _rows([seats[seat] for seat in rule.mover_seats[::-1]]))
+        after = _rows(moves.opinions[::-1])
+        if census is not None:
+            census = census.at[after].add(movers < agents).at[state.opinions[movers]].subtract(movers < agents)
+
+        def write(old: Array | NDArray, new: Array) -> Array:
+            return jnp.asarray(old).at[movers].set(new, mode="promise_in_bounds", wrap_negative_indices=False)
+
+        memory = jax.tree.map(lambda old, *new: write(old, jnp.stack(new)), state.memory, *moves.memory[::-1])
+        return (State(write(state.opinions, after), tally, memory), census), None
+
+    start = State(_with_spare(state.opinions), state.tally, _with_spare(state.memory))
+    (end, _), _ = jax.lax.scan(block, (start, _census(world, jnp.asarray(state.opinions))), turns.reshape(-1, size))
+    return State(end.opinions[:-1], end.tally, jax.tree.map(lambda leaf: leaf[:-1], end.memory))
+
+
+def _with_spare(by_agent: Tree) -> Tree:
+    return jax.tree.map(lambda leaf: jnp.pad(leaf, [(0, 1)] + [(0, 0)] * (leaf.ndim - 1)), by_agent)
+
+
+def _rows(vectors: Sequence[Array]) -> Array:
+    """`jnp.stack`, which XLA compiles to code that is several times slower than these selections."""
+    row, stacked = jnp.arange(len(vectors))[:, None], vectors[0][None]
+    for index in range(1, len(vectors)):
+        stacked = jnp.where(row == index, vectors[index], stacked)
+    return stacked
+
+
 def _census(world: World, opinions: Array) -> Array | None:
-    """The count of each opinion, where that is every discussant's neighbourhood."""
-    return jnp.bincount(opinions, length=LEVELS) if world.rule.aware and world.links is None else None
+    """The count of each opinion, where that is every caller's neighbourhood."""
+    return jnp.bincount(opinions, length=world.rule.grid.size) if world.rule.aware and world.links is None else None
 
 
-def _debate(
-    world: World, streams: Array, state: State, census: Any, agent: Array, other: Array, own: Array
-) -> tuple[Array, Array, Any]:
-    """Both agents' opinions after debates that all read `state`, and the tally with them."""
-    now = Meetings(agent, own.astype(jnp.int32), lookup(state.opinions, other).astype(jnp.int32))
+def _meet(
+    world: World, streams: Array, state: State, census: Array | None, seats: Sequence[Array], own: Array
+) -> tuple[Moves, Array | None]:
+    """The moves in meetings that all read `state`, and the tally with them. `seats` has the agents in each role."""
+    rule, caller, scale = world.rule, seats[0], world.rule.grid.scale
+    held = own, *(lookup(state.opinions, agent) for agent in seats[1:])
+    opinions = tuple(opinion.astype(jnp.int32) for opinion in held)
+    now = Meetings(caller, opinions, laws=(0,) * len(seats), committed=(False,) * len(seats))
     if census is not None:
-        now = now._replace(neighbourhood=neighbourhoods.when_mixed(census, now))
-    elif world.rule.aware and isinstance(world.links, Adjacency):
-        now = now._replace(neighbourhood=neighbourhoods.on_network(world.links, state.opinions, now))
+        now = now._replace(neighbourhood=neighbourhoods.when_mixed(scale, census, now))
+    elif rule.aware and isinstance(world.links, Adjacency):
+        now = now._replace(neighbourhood=neighbourhoods.on_network(scale, world.links, state.opinions, now))
     if world.kind is not None:
-        own_kind, other_kind = (lookup(world.kind, who).astype(jnp.int32) for who in (agent, other))
-        now = now._replace(own_law=own_kind % COMMITTED, other_law=other_kind % COMMITTED)
-    mine, theirs = world.rule.meet(streams[bits.OUTCOME], now)
+        kinds = [lookup(world.kind, agent).astype(jnp.int32) for agent in seats]
+        now = now._replace(laws=tuple(x % COMMITTED for x in kinds), committed=tuple(x >= COMMITTED for x in kinds))
+    if state.memory is not None:
+        now = now._replace(memory=tuple(_of_agents(state.memory, seats[seat]) for seat in rule.mover_seats))
+
+    moves = rule.meet(streams[bits.OUTCOME], now)
+    after = list(moves.opinions)
     if world.kind is not None:
-        mine = jnp.where(own_kind >= COMMITTED, now.own, mine)
-        theirs = jnp.where(other_kind >= COMMITTED, now.other, theirs)
-    tally = state.tally
-    if tally is not None:
-        cell = now.neighbourhood, now.own, now.other, seen_step(now.own, now.other, mine - now.own)
-        tally = tally.reshape(TALLY_SHAPE).at[cell].add((now.own != now.other).astype(tally.dtype))
-    return mine.astype(own.dtype), theirs.astype(own.dtype), tally
+        after = [
+            jnp.where(now.committed[seat], opinions[seat], after[turn]) for turn, seat in enumerate(rule.mover_seats)
+        ]
+    tally = None
+    if state.tally is not None:
+        discussant, opponent = opinions
+        cell = now.neighbourhood, discussant, opponent, seen_step(scale, discussant, opponent, after[0])
+        tally = jnp.asarray(state.tally).at[cell].add((discussant != opponent).astype(state.tally.dtype))
+    return moves._replace(opinions=tuple(opinion.astype(own.dtype) for opinion in after)), tally
+
+
+def _of_agents(memory: Tree, agents: Array) -> Tree:
+    return jax.tree.map(lambda leaf: lookup(leaf, agents), memory)

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from doxasim.records.scale import DISCUSSANT_AFTER, LEANING, OPPONENT_AFTER, Neighbourhood, neighbourhood_of
-from doxasim.surrogate.scenario import COMMITTED, Society
+from doxasim.records.scale import DEBATE_SCALE, Scale
+from doxasim.records.steps import Neighbourhood, leanings, neighbourhood_of, settled
+from doxasim.society.scenario import COMMITTED, Agents
 
 
 class Debate(NamedTuple):
@@ -20,10 +21,18 @@ class Debate(NamedTuple):
 
 
 def debates(
-    table: NDArray, society: Society, sweeps: int, rng: np.random.Generator, *, mutual: bool, synchronous: bool
+    table: NDArray,
+    society: Agents,
+    sweeps: int,
+    rng: np.random.Generator,
+    *,
+    mutual: bool,
+    synchronous: bool,
+    scale: Scale = DEBATE_SCALE,
 ) -> Iterator[Debate]:
     """Yield each debate, changing `society.opinions` as they happen. `table` is one draw's, as `Tabulated` takes."""
     network, _, opinions, kind = society
+    discussant_after, opponent_after = settled(scale)
     committed, law = np.divmod(np.zeros(len(opinions), int) if kind is None else kind, COMMITTED)
     cumulative = np.cumsum(table, axis=-1)[..., :-1]
     cumulative = np.broadcast_to(cumulative, (law.max() + 1, law.max() + 1, len(Neighbourhood), *cumulative.shape[-3:]))
@@ -38,11 +47,11 @@ def debates(
                 continue
             other = around[rng.integers(len(around))]
             mine, theirs = int(visible[agent]), int(visible[other])
-            neighbourhood = neighbourhood_of(LEANING[mine, theirs][visible[around]].sum())
+            neighbourhood = neighbourhood_of(leanings(scale)[mine, theirs][visible[around]].sum())
             bounds = cumulative[law[agent], law[other], neighbourhood, mine, theirs]
             outcome = bounds.searchsorted(rng.random(), side="right")
-            step = 0 if committed[agent] else DISCUSSANT_AFTER[mine, theirs, outcome] - mine
-            answer = OPPONENT_AFTER[mine, theirs, outcome] - theirs if mutual and not committed[other] else 0
+            step = 0 if committed[agent] else discussant_after[mine, theirs, outcome] - mine
+            answer = opponent_after[mine, theirs, outcome] - theirs if mutual and not committed[other] else 0
             opinions[agent] = mine + step
             if mutual:
                 opinions[other] = theirs + answer

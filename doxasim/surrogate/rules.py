@@ -1,118 +1,166 @@
-"""What the engine asks of a law: given a meeting and a random stream, both agents' next opinions.
+"""What the engine runs: a rule, which settles many meetings at once.
 
-`Sampled` runs any law through its `sample`. `Tabulated` is the tuned path for a discrete law's table, and
-`Discussed` for a dyad law's discussions. The first axis of each one's arrays is the draw, until the engine runs one.
+`General` runs any law through its `Behaviour`. `Tabulated` is the tuned path for a law that offers a table of
+outcomes, and `Discussed` for one that offers whole discussions. The first axis of a rule's arrays is the draw, until
+the engine runs one.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 from numpy.typing import NDArray
 
-from doxasim.records.dyads import ANSWERS
-from doxasim.records.scale import LEVELS, OPINIONS, Neighbourhood, Outcome, settle
-from doxasim.surrogate import bits
-from doxasim.surrogate.discussion import GRID
+from doxasim.records.grid import Grid
+from doxasim.records.protocols import DYAD, Protocol
+from doxasim.records.scale import Scale
+from doxasim.records.steps import Neighbourhood, Outcome, settle
+from doxasim.surrogate import behaviour, bits
+from doxasim.surrogate.behaviour import Behaviour, Tree, View
 
-POINTS_PER_STANCE = (len(GRID) - 1) // (len(ANSWERS) - 1)
 _STATIC = {"static": True}
 
 
 class Meetings(NamedTuple):
-    agent: Any
-    own: Any
-    other: Any
-    neighbourhood: Any = 0
-    own_law: Any = 0
-    """In a population that mixes fits, which of them the agent follows."""
-    other_law: Any = 0
+    """Each array has one entry for each meeting. Opinions are points of the rule's grid."""
+
+    caller: Array
+    opinions: tuple[Array, ...]
+    """By role."""
+    laws: tuple[ArrayLike, ...]
+    """By role: which fit the agent follows, in a population that mixes several."""
+    committed: tuple[ArrayLike, ...]
+    """By role."""
+    memory: tuple[Tree, ...] = ()
+    """By mover: the agent's own state."""
+    neighbourhood: ArrayLike = 0
+
+
+class Moves(NamedTuple):
+    """By mover."""
+
+    opinions: tuple[Array, ...]
+    memory: tuple[Tree, ...] = ()
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class Sampled:
-    params: Any
-    sample: Callable[[Any, Array, Array, Array], tuple[Array, Array]] = field(metadata=_STATIC)
-    mutual: bool = field(metadata=_STATIC)
-    aware: ClassVar = False
-    states: ClassVar = LEVELS
+class General:
+    params: tuple[Tree, ...]
+    """For each of `behaviours`."""
+    behaviours: tuple[Behaviour, ...] = field(metadata=_STATIC)
+    """One for each fit in the population. Every agent keeps a state for each, and decides by its own."""
+    protocol: Protocol = field(metadata=_STATIC)
+    grid: Grid = field(metadata=_STATIC)
 
-    def meet(self, stream: Array, now: Meetings) -> tuple[Array, Array]:
-        key = jax.random.fold_in(jax.random.wrap_key_data(stream, impl="threefry2x32"), now.agent[0])
-        return self.sample(self.params, key, now.own, now.other)
+    @property
+    def aware(self) -> bool:
+        return any(one.aware for one in self.behaviours)
+
+    @property
+    def mover_seats(self) -> tuple[int, ...]:
+        return self.protocol.mover_seats
+
+    def first_memory(self, opinions: NDArray) -> Tree:
+        """The state of agents who start at these opinions."""
+        options = jnp.asarray(self.grid.values)
+        by_opinion = jax.vmap(lambda opinion: tuple(one.start(opinion, options) for one in self.behaviours))(options)
+        return jax.tree.map(lambda leaf: np.asarray(leaf)[opinions], by_opinion)
+
+    def meet(self, stream: Array, now: Meetings) -> Moves:
+        chances = [bits.uniform(bits.substream(stream, turn), now.caller) for turn in range(len(self.mover_seats))]
+        shared = jax.tree.map(lambda leaf: None if jnp.ndim(leaf) == 0 else 0, now)
+        return jax.vmap(self._meet_once, (0, shared))(chances, now)
+
+    def _meet_once(self, chances: list[Array], now: Meetings) -> Moves:
+        options = jnp.asarray(self.grid.values)
+
+        def views_by_fit(view: View) -> list[View]:
+            return [view._replace(state=state) for state in view.state]
+
+        def decide(turn: int, view: View) -> Array:
+            seat = self.mover_seats[turn]
+            fits = zip(self.behaviours, self.params, views_by_fit(view), strict=True)
+            choices = jnp.array([behaviour.choose(one.logits(params, own), chances[turn]) for one, params, own in fits])
+            return jnp.where(now.committed[seat], now.opinions[seat], choices[now.laws[seat]])
+
+        def remember(view: View, after: Array) -> Tree:
+            fits = zip(self.behaviours, views_by_fit(view), strict=True)
+            return tuple(one.remember(own, options[after]) for one, own in fits)
+
+        before, neighbourhood = jnp.array(now.opinions), jnp.asarray(now.neighbourhood)
+        views, decisions = behaviour.play(self.protocol, options, before, now.memory, decide, neighbourhood)
+        return Moves(tuple(decisions), tuple(map(remember, views, decisions)))
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Tabulated:
-    thresholds: Any
+    thresholds: Array | NDArray
     """Cumulative outcome probabilities in units of 2^-31, (outcome - 1, cell)."""
-    mutual: bool = field(metadata=_STATIC)
+    protocol: Protocol = field(metadata=_STATIC)
+    grid: Grid = field(metadata=_STATIC)
     aware: bool = field(metadata=_STATIC)
     laws: int = field(metadata=_STATIC)
-    states: ClassVar = LEVELS
 
     @classmethod
-    def of(cls, tables: NDArray, mutual: bool) -> Self:
+    def of(cls, tables: NDArray, protocol: Protocol, scale: Scale) -> Self:
         """From outcome tables (draw, [[law, opponent's law,] neighbourhood,] discussant, opponent, outcome)."""
         cumulative = np.cumsum(np.asarray(tables, dtype=float), axis=-1)
         cumulative = (cumulative / cumulative[..., -1:]).reshape(len(tables), -1, len(Outcome))
         # A stubborn opponent's answer changes nothing, so the three rejects are one outcome.
-        needed = cumulative[..., : len(Outcome) - 1 if mutual else Outcome.REJECT]
+        needed = cumulative[..., : len(Outcome) - 1 if protocol.moves_others else Outcome.REJECT]
         thresholds = np.round(needed.swapaxes(1, 2) * 2.0**31).astype(np.uint32, order="C")
         aware = tables.ndim > 4 and tables.shape[-4] == len(Neighbourhood)
-        return cls(thresholds, mutual, aware, tables.shape[1] if tables.ndim > 5 else 1)
+        return cls(thresholds, protocol, Grid(scale), aware, laws=tables.shape[1] if tables.ndim > 5 else 1)
 
-    def meet(self, stream: Array, now: Meetings) -> tuple[Array, Array]:
-        context = (now.own_law * self.laws + now.other_law) * (len(Neighbourhood) if self.aware else 1)
-        cell = ((context + now.neighbourhood) * LEVELS + now.own) * LEVELS + now.other
-        chance = bits.bits(stream, now.agent) >> 1
+    @property
+    def mover_seats(self) -> tuple[int, ...]:
+        return self.protocol.mover_seats
+
+    def first_memory(self, opinions: NDArray) -> None:
+        return None
+
+    def meet(self, stream: Array, now: Meetings) -> Moves:
+        (own, other), (own_law, other_law), scale = now.opinions, now.laws, self.grid.scale
+        classes = len(Neighbourhood) if self.aware else 1
+        context = (own_law * self.laws + other_law) * classes + now.neighbourhood
+        cell = (own + context * scale.size) * scale.size + other
+        chance = bits.bits(stream, now.caller) >> 1
         outcome = sum((chance >= lookup(threshold, cell)).astype(jnp.int32) for threshold in self.thresholds)
-        return settle(now.own, now.other, outcome)
+        return Moves(settle(scale, own, other, outcome)[: len(self.mover_seats)])
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Discussed:
-    """Opinions are points of the grid. An agent takes the end of one of many discussions from its nearest stance."""
+    """An agent takes the end of one of many discussions between its own nearest stance and its partner's."""
 
-    ends: Any
-    """(law, own stance, partner's stance, discussion)"""
-    mutual: ClassVar = False
-    aware: ClassVar = False
-    states: ClassVar = len(GRID)
+    ends: Array | NDArray
+    """Points of the grid by (law, own stance, partner's stance, discussion)."""
+    grid: Grid = field(metadata=_STATIC)
+    protocol: ClassVar[Protocol] = DYAD
+    mover_seats: ClassVar[tuple[int, ...]] = (0,)
+    aware: ClassVar[bool] = False
 
-    def meet(self, stream: Array, now: Meetings) -> tuple[Array, Array]:
-        discussions = self.ends.shape[-1]
-        cell = (now.own_law * len(ANSWERS) + stance_of(now.own)) * len(ANSWERS) + stance_of(now.other)
-        return lookup(self.ends.ravel(), cell * discussions + bits.below(stream, now.agent, discussions)), now.other
+    def first_memory(self, opinions: NDArray) -> None:
+        return None
 
-
-Rule = Sampled | Tabulated | Discussed
-
-
-def stance_of(point: Any) -> Any:
-    """The index of the nearest stance. A tie goes to the one nearer to neutral, so the scale stays symmetric."""
-    return (point + POINTS_PER_STANCE // 2 - (point > len(GRID) // 2)) // POINTS_PER_STANCE
+    def meet(self, stream: Array, now: Meetings) -> Moves:
+        own, other = map(self.grid.stance_of, now.opinions)
+        stances, discussions = self.grid.scale.size, self.ends.shape[-1]
+        cell = (now.laws[0] * stances + own) * stances + other
+        chosen = cell * discussions + bits.below(stream, now.caller, discussions)
+        return Moves((lookup(self.ends.ravel(), chosen),))
 
 
-def opinions_of(states: int) -> NDArray:
-    """What each state stands for: on the debate scale, among the five stances, or on the grid."""
-    return next(values for values in (OPINIONS, ANSWERS, GRID) if len(values) == states)
+Rule = General | Tabulated | Discussed
 
 
-def coarse(counts: NDArray) -> NDArray:
-    """Counts or shares along the grid, summed by nearest stance. Those on the debate scale stay as they are."""
-    if counts.shape[-1] != len(GRID):
-        return counts
-    return np.add.reduceat(counts, np.unique(stance_of(np.arange(len(GRID))), return_index=True)[1], axis=-1)
-
-
-def lookup(values: Array, index: Array) -> Array:
+def lookup(values: Array | NDArray, index: ArrayLike) -> Array:
     """`values[index]` without the bounds checks and negative-index wrapping that indexing compiles to."""
-    return values.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    return jnp.asarray(values).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)

@@ -3,9 +3,9 @@
 Agents are dealt out in turn, since the oldest agents of a grown network hold most of its edges.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -18,26 +18,27 @@ from doxasim.surrogate.neighbourhoods import Adjacency
 
 _SPLIT = PartitionSpec("part")
 _USABLE_MEMORY = 0.5
+Partners = tuple[Array, ...]
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Sharded:
-    parts: Any
-    """An `Adjacency` whose first axis is the device."""
+    parts: Adjacency
+    """The first axis of its arrays is the device."""
     mesh: Mesh = field(metadata={"static": True})
 
-    def map(self, choose: Callable[[Adjacency, Array, Array], Array], streams: Array, agents: int) -> Array:
+    def map(self, choose: Callable[[Adjacency, Array, Array], Partners], streams: Array, agents: int) -> Partners:
         """`choose(lists, streams, their agents)` on each device, gathered in the agents' order."""
 
-        def on_device(part: Adjacency, streams: Array) -> Array:
+        def on_device(part: Adjacency, streams: Array) -> Partners:
             agent = jnp.arange(part.offsets.shape[1] - 1, dtype=jnp.int32) * self.mesh.size + jax.lax.axis_index("part")
             chosen = choose(Adjacency(part.offsets[0], part.neighbours[0]), streams, agent)
             return jax.lax.all_gather(chosen, "part", axis=1)
 
         whole = PartitionSpec()
         gather = jax.shard_map(on_device, mesh=self.mesh, in_specs=(_SPLIT, whole), out_specs=whole, check_vma=False)
-        return gather(self.parts, streams).ravel()[:agents]
+        return tuple(partner.ravel()[:agents] for partner in gather(self.parts, streams))
 
 
 def needed(links: Adjacency) -> bool:
@@ -48,8 +49,10 @@ def needed(links: Adjacency) -> bool:
 
 def split(links: Adjacency) -> Sharded:
     """Over the devices of all processes. Each process copies only its own devices' parts."""
-    mesh, degree = Mesh(np.array(jax.devices()), ("part",)), np.diff(links.offsets)
-    rows, ends = -(-len(degree) // mesh.size), max(int(degree[part :: mesh.size].sum()) for part in range(mesh.size))
+    mesh = Mesh(np.array(jax.devices()), ("part",))
+    degree = np.diff(links.offsets)
+    rows = math.ceil(len(degree) / mesh.size)
+    ends = max(int(degree[part :: mesh.size].sum()) for part in range(mesh.size))
 
     def offsets(part: int) -> NDArray:
         own = np.cumsum(degree[part :: mesh.size], dtype=np.int32)

@@ -4,36 +4,40 @@ One debate after another is work that no array operation can share out, so this 
 is several times faster than the same order in XLA, which is what calibration's many small runs need.
 """
 
-from typing import Any
+from functools import cache
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from doxasim.records.scale import (
-    DISCUSSANT_AFTER,
-    LEANING,
-    LEVELS,
-    OPPONENT_AFTER,
-    Neighbourhood,
-    neighbourhood_of,
-    seen_step,
-)
-from doxasim.surrogate.scenario import COMMITTED
+from doxasim.records import steps
+from doxasim.records.scale import Scale
+from doxasim.records.steps import Neighbourhood, neighbourhood_of
+from doxasim.society.scenario import COMMITTED
 
-_OWN = DISCUSSANT_AFTER.reshape(LEVELS**2, -1).astype(np.uint8)
-_OTHER = OPPONENT_AFTER.reshape(LEVELS**2, -1).astype(np.uint8)
-_LEANING = LEANING.reshape(LEVELS**2, LEVELS)
 _CLASSES = len(Neighbourhood)
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)
 _LOW_HALF = np.uint64(2**32 - 1)
 _neighbourhood_of = numba.njit(inline="always")(neighbourhood_of)
-_seen_step = numba.njit(inline="always")(seen_step)
+
+
+@cache
+def step_tables(scale: Scale) -> tuple[NDArray, NDArray, NDArray, NDArray]:
+    """The step rule as the tables that `advance` takes. The first axis of each is the pair of opinions."""
+    own_after, other_after = steps.settled(scale)
+    seen = steps.seen_step(scale, *np.indices((scale.size,) * 3))
+    pairs = scale.size**2
+    return (
+        own_after.reshape(pairs, -1).astype(np.uint8),
+        other_after.reshape(pairs, -1).astype(np.uint8),
+        steps.leanings(scale).reshape(pairs, -1).astype(np.int8),
+        seen.reshape(pairs, -1).astype(np.uint8),
+    )
 
 
 @numba.njit(cache=True, inline="always")
-def _bits(stream: np.uint64, index: Any) -> np.uint64:
+def _bits(stream: np.uint64, index: int | np.integer) -> np.uint64:
     """64 bits for each index, by SplitMix64 (Steele, Lea and Flood 2014).
 
     A debate's chance depends on who holds it and not on what happened before, so what-ifs share it.
@@ -64,19 +68,25 @@ def _pair_up(stream: np.uint64, starts: NDArray, ends: NDArray, turns: NDArray) 
 
 
 @numba.njit(cache=True, inline="always")
-def _lean(pair: Any, agent: Any, now: NDArray, starts: NDArray, ends: NDArray, census: NDArray) -> int:
+def _lean(
+    leaning: NDArray, pair: np.uint32, agent: np.uint32, now: NDArray, starts: NDArray, ends: NDArray, census: NDArray
+) -> int:
     lean = 0
     if len(starts):
         for slot in range(starts[agent], starts[agent + 1]):
-            lean += _LEANING[pair, now[np.uint32(ends[np.uint64(slot)])]]
+            lean += leaning[pair, now[np.uint32(ends[np.uint64(slot)])]]
     else:
-        for opinion in range(LEVELS):
-            lean += _LEANING[pair, opinion] * (census[opinion] - (opinion == now[agent]))
+        for opinion in range(len(census)):
+            lean += leaning[pair, opinion] * (census[opinion] - (opinion == now[agent]))
     return lean
 
 
 @numba.njit(cache=True, nogil=True)
 def advance(
+    own_after: NDArray,
+    other_after: NDArray,
+    leaning: NDArray,
+    seen: NDArray,
     thresholds: NDArray,
     aware: bool,
     laws: int,
@@ -92,21 +102,23 @@ def advance(
 ) -> None:
     """Run a batch in place, from sweep `first`, for as many as `counts` (draw, sweep, group, opinion) has room for.
 
-    The first axis of every array is the draw; societies repeat if there are fewer of them than draws.
+    The first four arrays are `step_tables`. The first axis of every other one is the draw;
+    societies repeat if there are fewer of them than draws.
     Empty `offsets` mean a fully mixed population, and empty `kinds` or `tally` that there are none.
     """
-    agents = opinions.shape[1]
+    agents, size = opinions.shape[1], counts.shape[3]
     turns = np.empty(agents, dtype=np.uint64)
-    census = np.zeros(LEVELS, dtype=np.int64)
+    census = np.zeros(size, dtype=np.int64)
     for draw in range(len(opinions)):
         society = draw % len(group)
         now, table = opinions[draw], thresholds[draw]
         starts, ends, kind = offsets[society], neighbours[society], kinds[society]
         counted = aware and not len(starts)
         if counted:
-            census[:] = np.bincount(now, minlength=LEVELS)
+            census[:] = np.bincount(now, minlength=size)
         for sweep in range(counts.shape[1]):
-            if sweep and counts[draw, sweep - 1, 0, now[0]] + counts[draw, sweep - 1, 1, now[0]] == agents:
+            if sweep and counts[draw, sweep - 1, :, now[0]].sum() == agents:
+                # All hold one opinion, and equals never move.
                 counts[draw, sweep] = counts[draw, sweep - 1]
                 continue
             _pair_up(_bits(keys[draw], 2 * (first + sweep)), starts, ends, turns)
@@ -116,17 +128,19 @@ def advance(
                 own, other = now[discussant], now[opponent]
                 if own == other:
                     continue
-                pair, context, neighbourhood = np.uint32(own * LEVELS + other), 0, 0
+                pair = np.uint32(own * size + other)
+                context = neighbourhood = 0
                 if len(kind):
                     context = kind[discussant] % COMMITTED * laws + kind[opponent] % COMMITTED
                 if aware:
-                    neighbourhood = _neighbourhood_of(_lean(pair, discussant, now, starts, ends, census))
+                    neighbourhood = _neighbourhood_of(_lean(leaning, pair, discussant, now, starts, ends, census))
                     context = context * _CLASSES + neighbourhood
-                cell, chance = np.uint32(context * LEVELS**2 + pair), _bits(stream, discussant) >> np.uint64(33)
+                cell = np.uint32(context * size * size + pair)
+                chance = _bits(stream, discussant) >> np.uint64(33)
                 outcome = np.uint32(0)
                 for bound in range(len(table)):
                     outcome += np.uint32(chance >= table[bound, cell])
-                mine, theirs = _OWN[pair, outcome], _OTHER[pair, outcome]
+                mine, theirs = own_after[pair, outcome], other_after[pair, outcome]
                 if len(kind):
                     mine = own if kind[discussant] >= COMMITTED else mine
                     theirs = other if kind[opponent] >= COMMITTED else theirs
@@ -136,8 +150,7 @@ def advance(
                         census[before] -= 1
                         census[after] += 1
                 if len(tally):
-                    step = _seen_step(np.int64(own), np.int64(other), np.int64(mine) - np.int64(own))
-                    tally[draw, neighbourhood, own, other, step] += 1
+                    tally[draw, neighbourhood, own, other, seen[pair, mine]] += 1
             counts[draw, sweep] = 0
             for agent in range(agents):
                 counts[draw, sweep, group[society, agent], now[agent]] += 1

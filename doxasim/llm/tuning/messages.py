@@ -9,12 +9,13 @@ import pandas as pd
 
 from doxasim.errors import InputError, require_choice, require_memory
 from doxasim.llm import discussion
+from doxasim.notices import Notice
 from doxasim.records import tables
-from doxasim.records.dyads import END
+from doxasim.records.scale import DYAD_SCALE
 
 LEVELS = range(1, 6)
 LEAST_PER_LEVEL = 10
-_SCALES = {"1..5": 1, "-2..2": -END}
+_SCALES = {"1..5": 1, "-2..2": DYAD_SCALE.low}
 _EVALUATED = 0.1
 _JSON_BYTES_IN_MEMORY_PER_BYTE = 20
 _INSTRUCTIONS = (
@@ -31,8 +32,8 @@ _INSTRUCTIONS = (
 )
 
 
-def read(path: Path, scale: str | None) -> tuple[pd.DataFrame, list[str]]:
-    """Without empty messages or duplicates, with notices."""
+def read(path: Path, scale: str | None) -> tuple[pd.DataFrame, list[Notice]]:
+    """The messages, without empty or repeated ones."""
     require_choice("scale", scale := scale or "1..5", _SCALES)
     table = _json_lines(path) if path.suffix.lower() in (".jsonl", ".ndjson") else tables.read(path)
     if {"text_type", "text_a", "init_op_a", "text_b", "init_op_b"} <= set(table):
@@ -44,11 +45,12 @@ def read(path: Path, scale: str | None) -> tuple[pd.DataFrame, list[str]]:
     kept = table[["text"]]
     if "level" in table and (table["level"] != "").any():
         low, expected = _SCALES[scale], f"a whole number on the scale {scale} (--scale takes {' or '.join(_SCALES)})"
-        kept = kept.assign(level=tables.whole_numbers(path, table["level"], (low, low + 2 * END), expected) - low + 1)
+        kept = kept.assign(
+            level=tables.whole_numbers(path, table["level"], (low, low + DYAD_SCALE.top), expected) - low + 1
+        )
     repeated = kept["text"].str.casefold().str.split().str.join(" ").duplicated()
-    return kept[~repeated].reset_index(drop=True), [f"{repeated.sum():,} repeated messages were dropped."] * int(
-        repeated.any()
-    )
+    notices = [Notice("repeated-messages", f"{repeated.sum():,} repeated messages were dropped.")]
+    return kept[~repeated].reset_index(drop=True), notices if repeated.any() else []
 
 
 def _json_lines(path: Path) -> pd.DataFrame:
@@ -87,7 +89,7 @@ def split(labelled: pd.DataFrame, per_level: int | None, statement: str | None, 
             raise InputError(
                 f"Level {level} of 5 has {len(own)} different messages, and needs at least {LEAST_PER_LEVEL}."
             )
-        fields = discussion.stance(level - 1 - END)
+        fields = discussion.stance(level - 1 + DYAD_SCALE.low)
         asked = [Template(text).substitute(fields, subject=subject) for text in rng.choice(_INSTRUCTIONS, len(own))]
         parts.append(own.assign(instruction=asked, evaluated=np.arange(len(own)) < round(_EVALUATED * len(own))))
     return pd.concat(parts, ignore_index=True)

@@ -5,55 +5,72 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import xarray as xr
 from pydantic import ValidationError
 
 from doxasim.errors import InputError, require_memory
-from doxasim.records import conditions, debates, dyads, files, tables, units
-from doxasim.records.debates import DebateRun
+from doxasim.records import conditions, dyads, files, protocols, tables, units
 from doxasim.records.importers import (
-    debate_runs,
     debate_table,
-    discussions,
+    discussion_assembly,
     dyad_arrays,
     dyad_shifts,
     dyad_table,
     logs,
+    meeting_table,
+    run_assembly,
     shifts,
     toward_counts,
 )
 from doxasim.records.importers.options import Options
 from doxasim.records.importers.problems import first_problem
+from doxasim.records.runs import DebateRun, Run
 
+# Each module has the `COLUMNS` that mark its form of table, and `read(path, table, options)`.
+_TABLE_FORMS: list[Any] = [debate_table, dyad_table, dyad_shifts]
 _IN_FOLDERS = ("*_shifts.json", "*.jsonl", "opinion_proba_results.json", "priors_*.npy", *dyad_arrays.FILES)
 _JSON_BYTES_IN_MEMORY_PER_BYTE = 30
 
 
-def read(sources: Sequence[Path], options: Options, where: conditions.Filters) -> xr.Dataset:
+def read(sources: Sequence[Path], options: Options) -> xr.Dataset:
     found = (path for source in sources for path in _expand(source))
     paths = list({path.resolve(): path for path in found}.values())
     items = [item for path in paths for item in _read(path, options)]
-    runs = [item for item in items if isinstance(item, DebateRun)]
+    if not items and options.passed_over:
+        # This refuses the filter, and says which values the tables have.
+        conditions.matching(pd.concat(options.passed_over).fillna(""), options.where)
+    data = _assembled(items, sources, options)
+    data = units.take(data, conditions.matching(units.table(data), options.where))
+    notices = options.notices + options.scale_notices()
+    if "complete" in data:
+        notices += dyads.failure_notices(data)
+    scale = None if options.scale is None else str(options.scale)
+    settings = {"where": options.where, "set": options.stated, "scale": scale, "topic": options.topic}
+    inputs = {_shown(path): files.file_fingerprint(path) for path in paths}
+    return files.stamp(data, data.attrs["kind"], settings=settings, inputs=inputs, notices=notices)
+
+
+def _assembled(items: Sequence[Any], sources: Sequence[Path], options: Options) -> xr.Dataset:
+    runs = [item for item in items if isinstance(item, Run)]
     talks = [item for item in items if isinstance(item, dyads.Discussion)]
     priors = [item for item in items if isinstance(item, dyads.TopicPrior)]
     if runs and talks:
         raise InputError("The sources hold both debates and dyads, which different laws take. Import them apart.")
     if not runs and not talks:
-        hint = " Topic priors are imported together with their model's discussions." * bool(priors)
+        hint = " Topic priors are imported together with their model's discussions." if priors else ""
         raise InputError(f"No debates or discussions were found in: {', '.join(map(str, sources))}.{hint}")
-    data = debate_runs.assemble(runs, options) if runs else discussions.assemble(talks, priors, options)
-    data = data.assign_attrs(kind="debates" if runs else "dyads")
-    data = units.take(data, conditions.matching(units.table(data), where))
-    return files.stamp(
-        data,
-        data.attrs["kind"],
-        settings={"where": where, "set": options.stated, "scale": options.scale, "topic": options.topic},
-        inputs={
-            "/".join(path.resolve().parts[-3 if path.name in dyad_arrays.FILES else -1 :]): files.file_fingerprint(path)
-            for path in paths
-        },
-        notices=options.notices + (dyads.failure_notices(data) if talks else []),
-    )
+    first, *others = {item.scale: None for item in runs or talks}
+    for other in others:
+        first.require_same(other, "One source", "another")
+    if options.scale and options.scale.size != first.size:
+        raise InputError(f"The scale {options.scale} was asked for, but these sources are on the scale {first}.")
+    return run_assembly.assemble(runs, options) if runs else discussion_assembly.assemble(talks, priors, options)
+
+
+def _shown(path: Path) -> str:
+    """Every topic's arrays have the same names, so their model's and topic's folders tell them apart."""
+    return "/".join(path.resolve().parts[-3:]) if path.name in dyad_arrays.FILES else path.resolve().name
 
 
 def _expand(source: Path) -> list[Path]:
@@ -77,16 +94,37 @@ def _read(path: Path, options: Options) -> Sequence[Any]:
         case ".json":
             return _read_json(path, options)
         case ".nc":
-            stored = files.load(path, *units.DIMENSIONS)
-            return debates.from_dataset(stored) if stored.attrs["kind"] == "debates" else dyads.from_dataset(stored)
+            stored = units.load(path)
+            return units.kind_of(stored).items(stored)
         case ".npy":
             return dyad_arrays.read_priors(path)
         case ".csv" | ".tsv" | ".txt":
-            table = tables.read(path)
-            # The form whose columns it has most of; that reader names any that are missing.
-            readers: list[Any] = [debate_table, dyad_table, dyad_shifts]
-            return max(readers, key=lambda form: table.columns.isin(form.REQUIRED).sum()).read(path, table, options)
+            return _read_table(path, options)
     raise InputError(f"{path} is not a format that doxasim imports: give .csv, .json, .jsonl, .npy, .nc or a folder.")
+
+
+def _read_table(path: Path, options: Options) -> Sequence[Any]:
+    table = _selected(tables.read(path), options)
+    if table.empty:
+        return []
+    if options.protocol is not None and options.protocol.name not in protocols.BUILT_IN:
+        return meeting_table.read(path, table, options, options.protocol)
+    # The form whose columns it has most of. That reader names any that are missing.
+    form = max(_TABLE_FORMS, key=lambda form: table.columns.isin(form.COLUMNS).sum())
+    return form.read(path, table, options)
+
+
+def _selected(table: pd.DataFrame, options: Options) -> pd.DataFrame:
+    """The rows that the filters keep. One table may hold experiments on several scales, so this comes first."""
+    kept = table
+    for key, wanted in options.where.items():
+        if key in table and key not in options.stated:
+            texts = pd.Series(table[key].unique())
+            shown = dict(zip(texts, map(conditions.show, tables.as_conditions(texts)), strict=True))
+            kept = kept[conditions.is_among(table[key].map(shown)[kept.index], wanted)]
+    if kept.empty:
+        options.passed_over.append(table)
+    return kept
 
 
 def _read_json(path: Path, options: Options) -> list[DebateRun]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from doxasim.records.scale import LEVELS, TOP
+from doxasim.records.scale import DEBATE_SCALE
 
 _NAME = re.compile(
     r"(?P<reverse>reverse_)?(?P<aware>opinion_distr_)?(?P<statement>theseus_[a-z]+)_(?P<model>[^_]+)"
@@ -37,7 +37,7 @@ def network_conditions(minority: float, homophily: float, reverse: bool) -> dict
 
 def camp_shares(agents: int, minority: float, reverse: bool) -> NDArray:
     """The start of a network run: the majority at 6 and the minority at 0, or the reverse."""
-    shares = np.zeros(LEVELS)
-    shares[TOP if reverse else 0] = round(minority * agents) / agents
-    shares[0 if reverse else TOP] = 1 - shares.sum()
+    shares = np.zeros(DEBATE_SCALE.size)
+    shares[-1 if reverse else 0] = round(minority * agents) / agents
+    shares[0 if reverse else -1] = 1 - shares.sum()
     return shares

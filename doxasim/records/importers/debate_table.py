@@ -1,94 +1,79 @@
-"""The tidy CSV of debates: one row for each debate."""
+"""The tidy CSV of debates: one row for each debate, with each agent's move as a step or as its opinion afterwards."""
 
-from collections import Counter
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from doxasim.errors import InputError, require_choice
-from doxasim.records import tables
-from doxasim.records.debates import NO_NEIGHBOURHOOD, NO_SWEEP, TALLY_KEYS, DebateRun, count, shares_of_discussants
-from doxasim.records.importers import steps
-from doxasim.records.importers.options import Options
-from doxasim.records.scale import LEVELS, NEIGHBOURHOODS
+from doxasim.errors import InputError
+from doxasim.records import debates, tables
+from doxasim.records.debates import NO_NEIGHBOURHOOD, UNKNOWN
+from doxasim.records.importers import meeting_table
+from doxasim.records.importers.options import OTHER_SCALES, Options
+from doxasim.records.protocols import MUTUAL
+from doxasim.records.runs import DebateRun
+from doxasim.records.scale import Scale
+from doxasim.records.steps import NEIGHBOURHOODS
 
-REQUIRED = ("discussant_opinion", "opponent_opinion", "discussant_step")
-_SCALES = {"0..6": 0, "1..7": 1}
-_PER_DEBATE = {*REQUIRED, "opponent_step", "neighbourhood", "run", "sweep", "discussant", "opponent"}
-_KNOWN = {
-    "model",
-    "aware",
-    "reverse",
-    "start",
-    "repeat",
-    "statement",
-    "agents",
-    "links",
-    "minority",
-    "homophily",
-    "protocol",
-}
+COLUMNS = (*MUTUAL.columns, "discussant_step", "opponent_step")
 
 
 def read(path: Path, table: pd.DataFrame, options: Options) -> list[DebateRun]:
-    tables.require_columns(path, table, REQUIRED)
-    debates = _debates(path, table, options)
-    if "run" in table:
-        tables.refuse_rows(path, table["run"], table["run"] == "", "the name of a run")
-    names = table.get("run", pd.Series(path.stem, index=table.index, name="run"))
-    shared = tables.constant_within(path, table.drop(columns=_PER_DEBATE, errors="ignore"), names, _KNOWN)
-    return [_run(path, str(name), rows, shared[name], options) for name, rows in debates.groupby(names, sort=False)]
+    move = "discussant_after" if "discussant_after" in table else "discussant_step"
+    tables.require_columns(path, table, ["discussant_opinion", "opponent_opinion", move])
+    written, scale = options.scales(MUTUAL)
+    before = [tables.opinions(path, table[f"{role}_opinion"], written, OTHER_SCALES) for role in MUTUAL.roles]
+    after = [_after(path, table, role, own, written) for role, own in zip(MUTUAL.roles, before, strict=True)]
+    tables.refuse_rows(path, table[move], after[0] == UNKNOWN, "filled in")
+
+    log = meeting_table.log_of(path, table, MUTUAL, np.column_stack(before), np.column_stack(after))
+    log = log._replace(neighbourhood=_neighbourhoods(path, table))
+    options.note_used(scale, np.append(log.before, log.after[log.after != UNKNOWN]), MUTUAL)
+    parts = meeting_table.parts(path, table, log, [*COLUMNS, *MUTUAL.roles, "neighbourhood"], options)
+    return [_run(part, scale) for part in parts]
 
 
-def _debates(path: Path, table: pd.DataFrame, options: Options) -> pd.DataFrame:
-    scale = options.scale or "0..6"
-    require_choice("debate scale", scale, _SCALES)
-    low = _SCALES[scale]
-    on_scale = f"a whole number on the scale {scale} (--scale takes {' or '.join(_SCALES)})"
-    columns = [
-        tables.whole_numbers(path, table[name], (low, low + LEVELS - 1), on_scale) - low for name in REQUIRED[:2]
-    ]
-    for name in ("discussant_step", "opponent_step"):
-        listed = name in table and (name in REQUIRED or (table[name] != "").any())
-        columns.append(
-            tables.whole_numbers(path, table[name], (-1, 1), "-1, 0 or 1") if listed else [None] * len(table)
+def _after(path: Path, table: pd.DataFrame, role: str, before: pd.Series, scale: Scale) -> pd.Series:
+    """One role's opinions after the debates. A column that is empty throughout lists nothing."""
+    listed = [name for name in (f"{role}_after", f"{role}_step") if name in table and (table[name] != "").any()]
+    if not listed:
+        return pd.Series(UNKNOWN, table.index)
+    if f"{role}_after" not in listed:
+        return _stepped(path, table[f"{role}_step"], before, scale)
+    after = tables.opinions(path, table[f"{role}_after"], scale, OTHER_SCALES)
+    if f"{role}_step" in listed and scale.ordered:
+        steps = table[f"{role}_step"]
+        tables.refuse_rows(path, steps, tables.as_numbers(steps) != after - before, f"{role}_after less {role}_opinion")
+    return after
+
+
+def _stepped(path: Path, steps: pd.Series, before: pd.Series, scale: Scale) -> pd.Series:
+    if not scale.ordered:
+        column = str(steps.name).replace("_step", "_after")
+        raise InputError(f"{path}: the choices {scale} have no steps. Give {column} in place of {steps.name}.")
+    after = before + tables.whole_numbers(path, steps, (-(10**6), 10**6), "a whole number of steps")
+    outside = ~after.between(0, scale.top)
+    if outside.any():
+        raise InputError(
+            f"{path}, row {outside.idxmax()}: a step leaves the scale {scale}. Opinions are those before the debate."
         )
-    sweeps = (
-        tables.whole_numbers(path, table["sweep"], (0, 10**9), "a whole number from 0")
-        if "sweep" in table
-        else [NO_SWEEP] * len(table)
-    )
-    rows, oddities = [], Counter[str]()
-    for row, sweep, discussant, opponent, *moves in zip(table.index, sweeps, *columns, strict=True):
-        try:
-            seen = steps.classify(discussant, opponent, moves[0], moves[1], oddities)
-        except ValueError as error:
-            raise InputError(f"{path}, row {row}: {error}. Opinions are those before the debate.") from error
-        rows.append((sweep, discussant, opponent, *seen))
-    options.notices.extend(steps.notices(path.name, oddities))
-    return pd.DataFrame(rows, columns=TALLY_KEYS[:-1], index=table.index).assign(
-        neighbourhood=_neighbourhoods(path, table)
-    )
+    return after
 
 
-def _neighbourhoods(path: Path, table: pd.DataFrame) -> pd.Series | int:
+def _neighbourhoods(path: Path, table: pd.DataFrame) -> NDArray:
     if "neighbourhood" not in table:
-        return NO_NEIGHBOURHOOD
+        return np.full(len(table), NO_NEIGHBOURHOOD)
     stated = table["neighbourhood"][table["neighbourhood"] != ""]
-    classes = tables.choices(path, stated, NEIGHBOURHOODS).map(NEIGHBOURHOODS.index)
-    return classes.reindex(table.index, fill_value=NO_NEIGHBOURHOOD)
+    classes = tables.choices(path, stated, NEIGHBOURHOODS).map(NEIGHBOURHOODS.index).astype(int)
+    return classes.reindex(table.index, fill_value=NO_NEIGHBOURHOOD).to_numpy()
 
 
-def _run(path: Path, name: str, rows: pd.DataFrame, shared: dict[str, Any], options: Options) -> DebateRun:
-    if rows["sweep"].iloc[0] == NO_SWEEP:
-        return DebateRun(name, shared, count(rows))
-    sizes = rows["sweep"].value_counts().sort_index()
-    if len(sizes) != sizes.index[-1] - sizes.index[0] + 1:
-        raise InputError(f"{path}: the sweeps of run {name} must be numbered without gaps.")
-    tally = count(rows.assign(sweep=rows["sweep"] - sizes.index[0]))
-    agents = options.stated.get("agents") or shared.get("agents") or int(sizes.max())
-    if (sizes != agents).any():
-        options.notices.append(f"Run {name}: {(sizes != agents).sum()} sweeps do not have one row for each agent.")
-    whole = len(sizes) - int(len(sizes) > 1 and sizes.iloc[-1] < agents)
-    return DebateRun(name, shared | {"agents": agents}, tally, "discussants", shares_of_discussants(tally)[:whole])
+def _run(part: meeting_table.Part, scale: Scale) -> DebateRun:
+    log = part.log
+    seen = debates.classify(scale, log.before, log.after)
+    tally = debates.count(debates.rows(log.sweep, log.before, seen, log.neighbourhood))
+    if not part.sweeps:
+        return DebateRun(part.name, part.conditions, scale=scale, log=log, tally=tally)
+    shares = debates.shares_of_discussants(scale, tally)[: part.sweeps]
+    return DebateRun(part.name, part.conditions, "discussants", shares, scale=scale, log=log, tally=tally)

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from doxasim.errors import InputError
-from doxasim.records.dyads import ANSWERS, END, FRAMINGS, LEVEL_KEYS, Discussion, TopicPrior
+from doxasim.records.dyads import FRAMINGS, LEVEL_KEYS, Discussion, TopicPrior
+from doxasim.records.scale import DYAD_SCALE
 
 FILES = ("all_R.npy", "all_probs.npy")
 TOPICS = ("climate_change", "ai_dangers", "wealth_distribution")
@@ -15,7 +16,9 @@ PRIOR_FILES = {
     "gpt_4o_mini": "priors_gpt.npy",
     "mixtral_8x7b": "priors_mixtral.npy",
 }
+# The files hold answers from 1 to 5.
 _MIDDLE = 3
+_END = 2
 _FAILED = -1
 
 
@@ -24,9 +27,9 @@ def read_folder(folder: Path) -> list[Discussion]:
     listed = _load(folder / FILES[1], (*summaries.shape[:-1], 5, 2))
     mean, entropy = summaries[..., 0, 0], summaries[..., 0, 2]
     failed = (mean == _FAILED) | np.isnan(mean)
-    if (off_scale := ~failed & (np.abs(mean - _MIDDLE) > END + 1e-6)).any():
+    if (off_scale := ~failed & (np.abs(mean - _MIDDLE) > _END + 1e-6)).any():
         raise InputError(f"{folder / FILES[0]} holds the mean answer {mean[off_scale][0]}, which is not from 1 to 5.")
-    opinion, entropy = (np.where(failed, np.nan, x) for x in (np.clip(mean - _MIDDLE, -END, END), entropy))
+    opinion, entropy = (np.where(failed, np.nan, x) for x in (np.clip(mean - _MIDDLE, -_END, _END), entropy))
     answers = np.where(failed[..., None], np.nan, _by_answer(listed[..., 0, :, :]))
     folder = folder.resolve()
     shared = {
@@ -36,8 +39,10 @@ def read_folder(folder: Path) -> list[Discussion]:
     }
     return [
         Discussion(
-            shared | dict(zip(LEVEL_KEYS, ANSWERS[list(divmod(pair, 5))], strict=True)) | {"repeat": repeat},
-            *(array[pair, repeat] for array in (opinion, entropy, answers)),
+            shared | dict(zip(LEVEL_KEYS, DYAD_SCALE.values[list(divmod(pair, 5))], strict=True)) | {"repeat": repeat},
+            opinion[pair, repeat],
+            entropy[pair, repeat],
+            answers[pair, repeat],
         )
         for pair, repeat in np.ndindex(mean.shape[:2])
     ]
@@ -55,7 +60,7 @@ def read_priors(path: Path) -> list[TopicPrior]:
 
 def _by_answer(listed: NDArray) -> NDArray:
     """From rows of (probability, answer), which come in any order and may name one answer twice."""
-    sums = (listed[..., :1] * (listed[..., 1:] == ANSWERS + _MIDDLE)).sum(axis=-2)
+    sums = (listed[..., :1] * (listed[..., 1:] == DYAD_SCALE.values + _MIDDLE)).sum(axis=-2)
     return sums / np.where(sums.any(axis=-1), sums.sum(axis=-1), np.nan)[..., None]
 
 

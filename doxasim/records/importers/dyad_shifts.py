@@ -7,20 +7,21 @@ import pandas as pd
 
 from doxasim.errors import InputError
 from doxasim.records import tables
-from doxasim.records.dyads import END, LEVEL_KEYS, Discussion
+from doxasim.records.dyads import LEVEL_KEYS, Discussion
 from doxasim.records.importers.dyad_arrays import PRIOR_FILES, TOPICS
 from doxasim.records.importers.options import Options
 
-REQUIRED = ("dx", "x_i", "h_i", "delta", "t", "is_initiator")
+COLUMNS = ("dx", "x_i", "h_i", "delta", "t", "is_initiator")
 _TOPIC_COLUMNS = dict(zip(("is_climate", "is_ai", "is_gwd"), TOPICS, strict=True))
 _ROUNDING = 1e-3
+_END = 2
 
 
 def read(path: Path, table: pd.DataFrame, options: Options) -> list[Discussion]:
-    tables.require_columns(path, table, REQUIRED)
-    before = tables.numbers(path, table["x_i"], -END - _ROUNDING, END + _ROUNDING, "an opinion from -2 to 2")
+    tables.require_columns(path, table, COLUMNS)
+    before = tables.numbers(path, table["x_i"], -_END - _ROUNDING, _END + _ROUNDING, "an opinion from -2 to 2")
     after = before + tables.as_numbers(table["dx"])
-    tables.refuse_rows(path, table["dx"], ~(after.abs() <= END + _ROUNDING), "a shift that ends from -2 to 2")
+    tables.refuse_rows(path, table["dx"], ~(after.abs() <= _END + _ROUNDING), "a shift that ends from -2 to 2")
     entropy = tables.numbers(path, table["h_i"], -_ROUNDING, np.log(5) + _ROUNDING, "an entropy in nats, up to 1.61")
     framing = tables.as_numbers(table["delta"])
     tables.refuse_rows(path, table["delta"], framing.abs() != 1, "1 or -1")
@@ -32,13 +33,13 @@ def read(path: Path, table: pd.DataFrame, options: Options) -> list[Discussion]:
     starts, ends = by_discussion(before), by_discussion(after)
     jumps = np.pad(np.abs(starts[:, 1:] - ends[:, :-1]) > _ROUNDING, ((0, 0), (1, 0), (0, 0)))
     tables.refuse_rows(path, table["x_i"], pd.Series(jumps.ravel(), table.index), "the round before's x_i + dx")
-    opinions = np.clip(np.concatenate([starts, ends[:, -1:]], axis=1), -END, END)
+    opinions = np.clip(np.concatenate([starts, ends[:, -1:]], axis=1), -_END, _END)
     entropies = np.pad(by_discussion(entropy), ((0, 0), (0, 1), (0, 0)), constant_values=np.nan)
     stated = pd.DataFrame({"framing": np.where(by_discussion(framing)[:, 0, 0] > 0, "plain", "negated")})
     stated["topic"] = by_discussion(_topics(path, table))[:, 0, 0]
     stated["model"] = next((model for model in PRIOR_FILES if path.stem == f"{model}_data"), None)
     if "init_x_i" in table:
-        levels = tables.whole_numbers(path, table["init_x_i"], (-END, END), "a level from -2 to 2")
+        levels = tables.whole_numbers(path, table["init_x_i"], (-_END, _END), "a level from -2 to 2")
         stated[list(LEVEL_KEYS)] = by_discussion(levels)[:, 0]
     return list(map(Discussion, stated.to_dict("records"), opinions, entropies))
 

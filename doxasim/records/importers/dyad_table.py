@@ -1,26 +1,27 @@
 """The tidy CSV of dyads: one row for each probe of an agent."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from doxasim.errors import InputError, require_choice
+from doxasim.errors import InputError
 from doxasim.records import tables
-from doxasim.records.dyads import END, FRAMINGS, LEVEL_KEYS, ROLES, Discussion
-from doxasim.records.importers.options import Options
+from doxasim.records.dyads import FRAMINGS, LEVEL_KEYS, ROLES, Discussion
+from doxasim.records.importers.options import OTHER_SCALES, Options
+from doxasim.records.protocols import DYAD
+from doxasim.records.scale import Scale
 
-REQUIRED = ("discussion", "round", "role", "opinion")
-_SCALES = {"-2..2": 0, "1..5": 3}
+COLUMNS = DYAD.columns
 _MOST_ROUNDS = 100
 
 
 def read(path: Path, table: pd.DataFrame, options: Options) -> list[Discussion]:
-    tables.require_columns(path, table, REQUIRED)
-    scale = options.scale or "-2..2"
-    require_choice("dyad scale", scale, _SCALES)
-    on_scale = f"on the scale {scale} (--scale takes {' or '.join(_SCALES)})"
-    low, high = _SCALES[scale] - END, _SCALES[scale] + END
+    tables.require_columns(path, table, COLUMNS)
+    written, scale = options.scales(DYAD)
+    if not scale.ordered:
+        raise InputError(f"The dyad protocol needs an ordered scale, and {scale} is none. Give --scale.")
     tables.refuse_rows(path, table["discussion"], table["discussion"] == "", "the name of a discussion")
     index, names = pd.factorize(table["discussion"])
     round_ = tables.whole_numbers(path, table["round"], (0, _MOST_ROUNDS), f"from 0 to {_MOST_ROUNDS}")
@@ -30,22 +31,21 @@ def read(path: Path, table: pd.DataFrame, options: Options) -> list[Discussion]:
     if round_.min() > 0:
         raise InputError(f"{path} has no round 0, which is the opinion before the discussion.")
 
-    def spread(name: str, low: float, high: float, expected: str) -> np.ndarray:
-        """(discussion, round, role), with NaN for empty cells and absent rows."""
+    def spread(name: str, parse: Callable[[pd.Series], pd.Series]) -> np.ndarray:
+        """A column by (discussion, round, role), with NaN for empty cells and absent rows."""
         values = np.full((len(names), round_.max() + 1, len(ROLES)), np.nan)
         if name in table:
             given = table[name] != ""
-            values[tuple(probes[given].to_numpy().T)] = tables.numbers(path, table[name][given], low, high, expected)
+            values[tuple(probes[given].to_numpy().T)] = parse(table[name][given])
         return values
 
-    opinions = spread("opinion", low, high, on_scale) - _SCALES[scale]
-    entropies = spread("entropy", 0, np.log(5) + 1e-3, "an entropy in nats, up to 1.61")
-    levels = spread("level", low, high, on_scale)[:, 0] - _SCALES[scale]
-    if "level" in table:
-        tables.refuse_rows(path, table["level"], tables.as_numbers(table["level"]) % 1 > 0, "a whole number")
+    opinions = spread("opinion", lambda column: _opinions(path, column, written, scale))
+    levels = spread("level", lambda column: tables.opinions(path, column, written, OTHER_SCALES) + scale.low)[:, 0]
+    entropies = spread("entropy", lambda column: _entropies(path, column, scale))
+    options.note_used(scale, np.rint(opinions[np.isfinite(opinions)]).astype(int) - scale.low, DYAD)
     if "framing" in table:
         table = table.assign(framing=tables.choices(path, table["framing"], FRAMINGS))
-    others = table.drop(columns=[*REQUIRED, "entropy", "level"], errors="ignore")
+    others = table.drop(columns=[*COLUMNS, "entropy", "level"], errors="ignore")
     shared = tables.constant_within(path, others, table["discussion"], ("topic", "framing", "model", "repeat"))
     rounds = round_.groupby(index).max()
     if (rounds == 0).any():
@@ -55,6 +55,22 @@ def read(path: Path, table: pd.DataFrame, options: Options) -> list[Discussion]:
             {"framing": "plain"} | shared[name] | dict(zip(LEVEL_KEYS, level, strict=True)),
             opinion[: last + 1],
             entropy[: last + 1],
+            scale=scale,
         )
         for name, last, level, opinion, entropy in zip(names, rounds, levels, opinions, entropies, strict=True)
     ]
+
+
+def _opinions(path: Path, column: pd.Series, written: Scale, scale: Scale) -> pd.Series:
+    """As values on `scale`. A number may lie between the scale's points."""
+    if written.words:
+        return tables.opinions(path, column, written, OTHER_SCALES)
+    numbers = tables.numbers(
+        path, column, written.low, written.low + written.top, f"on the scale {written}{OTHER_SCALES}"
+    )
+    return numbers - (written.low - scale.low)
+
+
+def _entropies(path: Path, column: pd.Series, scale: Scale) -> pd.Series:
+    greatest = np.log(scale.size)
+    return tables.numbers(path, column, 0, greatest + 1e-3, f"an entropy in nats, up to {greatest:.2f}")

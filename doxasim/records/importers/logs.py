@@ -6,27 +6,27 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field, ValidationError
 
 from doxasim import progress
 from doxasim.errors import InputError
-from doxasim.records.debates import NO_NEIGHBOURHOOD, TALLY_KEYS, DebateRun, Graph, NamedGraph, count
-from doxasim.records.importers import steps
+from doxasim.notices import Notice
+from doxasim.records import debates, steps
 from doxasim.records.importers.cau_names import conditions_in_name
 from doxasim.records.importers.options import Options
 from doxasim.records.importers.problems import first_problem
-from doxasim.records.scale import LEANING, LEVELS, TOP, neighbourhood_of
+from doxasim.records.runs import DebateRun, Graph, NamedGraph
+from doxasim.records.scale import DEBATE_SCALE
 
-_Opinion = Annotated[int, Field(ge=0, le=TOP)]
+_Opinion = Annotated[int, Field(ge=0, le=DEBATE_SCALE.top)]
 
 
 class _State(BaseModel):
     status: dict[str, _Opinion] = Field(min_length=2)
 
     def shares(self) -> NDArray:
-        return np.bincount(list(self.status.values()), minlength=LEVELS) / len(self.status)
+        return np.bincount(list(self.status.values()), minlength=DEBATE_SCALE.size) / len(self.status)
 
 
 class _Pair(BaseModel):
@@ -42,10 +42,17 @@ class _Debate(BaseModel):
     opinion_variation_opponent: Literal[-1, 0, 1]
     iteration: int
 
+    def opinions(self) -> tuple[int, int, int, int]:
+        """Both agents' opinions before the debate, and then after it."""
+        discussant, opponent = self.interacting_agents.discussant_opinion, self.interacting_agents.opponent_opinion
+        after = discussant + self.opinion_variation_discussant, opponent + self.opinion_variation_opponent
+        if min(after) < 0 or max(after) > DEBATE_SCALE.top:
+            raise ValueError("a step leaves the scale")
+        return discussant, opponent, *after
+
 
 def read(path: Path, options: Options) -> list[DebateRun]:
     tally: Counter[tuple[int, ...]] = Counter()
-    oddities: Counter[str] = Counter()
     shares: list[NDArray] = []
     agents, iteration, last, graph = 0, None, "", None
     around = options.graph and _neighbours(options.graph)
@@ -62,24 +69,26 @@ def read(path: Path, options: Options) -> list[DebateRun]:
                     # Only the state that ends a sweep is needed, and parsing the others is most of the work.
                     shares.append(_State.model_validate_json(last).shares())
                     iteration = debate.iteration
-                pair = (debate.interacting_agents.discussant_opinion, debate.interacting_agents.opponent_opinion)
-                moves = debate.opinion_variation_discussant, debate.opinion_variation_opponent
-                place = _neighbourhood(around, debate.interacting_agents, last) if around else NO_NEIGHBOURHOOD
-                tally[len(shares) - 1, *pair, *steps.classify(*pair, *moves, oddities), place] += 1
+                place = _neighbourhood(around, debate.interacting_agents, last) if around else debates.NO_NEIGHBOURHOOD
+                tally[len(shares) - 1, place, *debate.opinions()] += 1
             last = line
         except ValueError as error:
             cut_off = isinstance(error, ValidationError) and error.errors()[0]["type"] == "json_invalid"
             if not (cut_off and tally and not line.endswith("\n")):
                 raise InputError(f"{path}, line {number}: {first_problem(error)}.") from error
-            options.notices.append(f"{path.name}: the last line is cut off; the lines before it were read.")
+            text = f"{path.name}: the last line is cut off; the lines before it were read."
+            options.notices.append(Notice("cut-off", text))
     if not tally:
         raise InputError(f"{path} holds no debates.")
-    rows = pd.DataFrame([(*key, number) for key, number in tally.items()], columns=[*TALLY_KEYS, "count"])
-    if rows["count"][rows["sweep"] == len(shares) - 1].sum() >= agents:
+    keys, counts = np.array(list(tally)), np.array(list(tally.values()))
+    sweep, neighbourhood, before, after = keys[:, 0], keys[:, 1], keys[:, 2:4], keys[:, 4:]
+    if counts[sweep == len(shares) - 1].sum() >= agents:
         shares.append(_State.model_validate_json(last).shares())
-    options.notices.extend(steps.notices(path.name, oddities))
+    seen = debates.classify(DEBATE_SCALE, before, after)
+    options.notices.extend(seen.notices(path.name, counts))
+    rows = debates.rows(sweep, before, seen, neighbourhood).assign(count=counts)
     conditions = conditions_in_name(path.name) | {"agents": agents}
-    return [DebateRun(path.stem, conditions, count(rows), "exact", np.array(shares), graph)]
+    return [DebateRun(path.stem, conditions, "exact", np.array(shares), graph, tally=debates.count(rows))]
 
 
 def _graph(named: NamedGraph, start: dict[str, int]) -> Graph:
@@ -101,9 +110,8 @@ def _neighbourhood(around: dict[str, set[str]], pair: _Pair, line_before: str) -
     names, state = around.get(str(pair.discussant), set()), _State.model_validate_json(line_before).status
     if str(pair.opponent) not in names or not names <= state.keys():
         raise ValueError(f"{pair.discussant} debates {pair.opponent}, so the network is not this log's")
-    return int(
-        neighbourhood_of(LEANING[pair.discussant_opinion, pair.opponent_opinion][[state[n] for n in names]].sum())
-    )
+    leaning = steps.leanings(DEBATE_SCALE)[pair.discussant_opinion, pair.opponent_opinion]
+    return int(steps.neighbourhood_of(sum(leaning[state[name]] for name in names)))
 
 
 def _lines(path: Path) -> Iterator[tuple[int, str]]:

@@ -1,19 +1,64 @@
-"""What every importer is told, and where it leaves its notices."""
+"""What every importer is told, and where it leaves what it noticed."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
-from doxasim.records.debates import NamedGraph
+import pandas as pd
+from numpy.typing import NDArray
+
+from doxasim.notices import Notice
+from doxasim.records import conditions, protocols
+from doxasim.records.protocols import Protocol
+from doxasim.records.runs import NamedGraph
+from doxasim.records.scale import Scale
+
+OTHER_SCALES = " (give another with --scale A..B, --scale low,middle,high or --choices X,Y)"
 
 
 @dataclass(frozen=True)
 class Options:
+    where: conditions.Filters = field(default_factory=dict)
     stated: dict[str, Any] = field(default_factory=dict)
     """Conditions that the user states. They replace what a source says."""
-    scale: str | None = None
-    """The scale of a tidy CSV, where it is not the native one."""
+    scale: Scale | None = None
+    """The scale that tidy tables are written on, where it is not their protocol's default."""
+    protocol: Protocol | None = None
     topic: str | None = None
     """The topic of discussions that name none."""
     graph: NamedGraph | None = None
     """The graph that logs were run on."""
-    notices: list[str] = field(default_factory=list)
+
+    notices: list[Notice] = field(default_factory=list)
+    passed_over: list[pd.DataFrame] = field(default_factory=list)
+    """The tables of which `where` keeps no row."""
+    _used: dict[Scale, set[int]] = field(default_factory=dict)
+
+    def scales(self, protocol: Protocol) -> tuple[Scale, Scale]:
+        """The scale that a table is written on, and the one that its data are kept on.
+
+        They differ where a built-in protocol's default scale is written from 1, as its prompts write it.
+        """
+        default = protocol.default_scale
+        written = self.scale or default
+        counted_from_one = protocol.name in protocols.BUILT_IN and written == Scale(default.size, low=1)
+        return written, default if counted_from_one else written
+
+    def note_used(self, scale: Scale, opinions: NDArray, protocol: Protocol) -> None:
+        """Keep track of the opinions that tables on a default scale hold."""
+        if scale == protocol.default_scale:
+            self._used.setdefault(scale, set()).update(opinions.ravel().tolist())
+
+    def scale_notices(self) -> list[Notice]:
+        """Data that never reach an end of the default scale are most likely on another one."""
+        notices = []
+        for scale, used in self._used.items():
+            if used and (min(used) > 0 or max(used) < scale.top):
+                written = self.scale or scale
+                low, high = written.values[[min(used), max(used)]]
+                example = f"--scale {low}..{high}" if low < high else "--scale"
+                text = (
+                    f"The opinions run only from {low} to {high}, but the scale is {written}, so forecasts will use "
+                    f"opinions that the data never show. If your scale is another, import again with {example}."
+                )
+                notices.append(Notice("part-of-scale", text))
+        return notices

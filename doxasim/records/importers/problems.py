@@ -9,4 +9,5 @@ def first_problem(error: ValueError, place: bool = True) -> str:
     problem = error.errors()[0]
     where = " / ".join(f"entry {part + 1}" if isinstance(part, int) else part for part in problem["loc"])
     found = "" if isinstance(problem["input"], dict) else f", found {str(problem['input']).strip()[:40]!r}"
-    return f"{where}: " * bool(place and where) + f"{problem['msg']}{found}"
+    message = f"{problem['msg']}{found}"
+    return f"{where}: {message}" if place and where else message

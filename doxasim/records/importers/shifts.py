@@ -10,14 +10,16 @@ from numpy.typing import NDArray
 from pydantic import Field, TypeAdapter
 
 from doxasim.errors import InputError, require_count
-from doxasim.records.debates import DebateRun, Seen, count, shares_of_discussants
+from doxasim.notices import Notice
+from doxasim.records.debates import Seen, count, shares_of_discussants
 from doxasim.records.importers.cau_names import conditions_in_name
 from doxasim.records.importers.options import Options
-from doxasim.records.scale import LEVELS, TOP, distance
+from doxasim.records.runs import DebateRun
+from doxasim.records.scale import DEBATE_SCALE
 
 _AGENTS = 140
 _LABELS = {"accept": Seen.LABEL_ACCEPT, "reject": Seen.LABEL_REJECT, "none": Seen.LABEL_NONE}
-_Opinion = Annotated[int, Field(ge=0, le=TOP)]
+_Opinion = Annotated[int, Field(ge=0, le=DEBATE_SCALE.top)]
 _ROWS = TypeAdapter(list[tuple[_Opinion, _Opinion, Literal["accept", "reject", "none"]]])
 
 # Distances from the start distribution, in scale steps. A first sweep differs from another run's first
@@ -42,21 +44,22 @@ def read(path: Path, content: object, options: Options) -> list[DebateRun]:
         name, length = f"{stem}_{repeat}", end - begin
         tally = count(rows[begin:end].assign(sweep=np.arange(length) // agents))
         if length % agents:
-            options.notices.append(
+            text = (
                 f"{name} has {length:,} debates, not a whole number of sweeps of {agents}: it is cut short "
                 "or lacks rows, so its sweeps are approximate."
             )
+            options.notices.append(Notice("uneven-sweeps", text))
         conditions = conditions_in_name(path.name) | {"repeat": repeat, "agents": agents}
-        shares = shares_of_discussants(tally)[: length // agents]
-        runs.append(DebateRun(name, conditions, tally, "discussants", shares))
+        shares = shares_of_discussants(DEBATE_SCALE, tally)[: length // agents]
+        runs.append(DebateRun(name, conditions, "discussants", shares, tally=tally))
     return runs
 
 
 def run_starts(pairs: NDArray, agents: int) -> list[int]:
     """The rows at which the population jumps back to the first sweep's distribution."""
-    running = np.cumsum(np.vstack([np.zeros(LEVELS), np.eye(LEVELS)[pairs[:, 0]]]), axis=0)
+    running = np.cumsum(np.vstack([np.zeros(DEBATE_SCALE.size), np.eye(DEBATE_SCALE.size)[pairs[:, 0]]]), axis=0)
     ahead = (running[agents:] - running[:-agents]) / agents
-    from_start = distance(ahead, ahead[0])
+    from_start = DEBATE_SCALE.distance(ahead, ahead[0])
     starts, row = [0], 2 * agents
     while row < len(ahead):
         if from_start[row] < _AT_START and from_start[row - agents] > _LEFT_START:

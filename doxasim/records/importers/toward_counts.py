@@ -7,9 +7,11 @@ import pandas as pd
 from pydantic import BaseModel, Field, StringConstraints, TypeAdapter
 
 from doxasim.errors import InputError, require_count
-from doxasim.records.debates import NO_NEIGHBOURHOOD, NO_SWEEP, TALLY_KEYS, DebateRun, Seen, count
+from doxasim.notices import Notice
+from doxasim.records.debates import NO_NEIGHBOURHOOD, NO_SWEEP, TALLY_KEYS, Seen, count
 from doxasim.records.importers.cau_names import camp_shares, network_conditions
 from doxasim.records.importers.options import Options
+from doxasim.records.runs import DebateRun
 
 _AGENTS = 100
 
@@ -47,7 +49,7 @@ def read(path: Path, content: object, options: Options) -> list[DebateRun]:
             tally = count(pd.DataFrame(rows, columns=[*TALLY_KEYS, "count"]))
             runs.append(_run(name.removesuffix(".jsonl"), entry.params, tally, options))
         else:
-            options.notices.append(f"{name} holds no debates and was left out.")
+            options.notices.append(Notice("empty-run", f"{name} holds no debates and was left out."))
     return runs
 
 
@@ -62,4 +64,4 @@ def _run(name: str, params: _Conditions, tally: pd.DataFrame, options: Options) 
         "agents": agents,
         **network_conditions(params.min, params.h, reverse),
     }
-    return DebateRun(name, conditions, tally, "average", camp_shares(agents, params.min, reverse)[None])
+    return DebateRun(name, conditions, "average", camp_shares(agents, params.min, reverse)[None], tally=tally)

@@ -1,0 +1,1 @@
+"""What data and forecasts show by themselves, without a law."""

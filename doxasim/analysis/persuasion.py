@@ -1,0 +1,166 @@
+"""Who persuades whom: how often a discussant steps toward its opponent, in real runs or simulated ones."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from doxasim.analysis import significance
+from doxasim.errors import InputError, require_choice
+from doxasim.notices import Notice
+from doxasim.records import conditions, files, units
+from doxasim.records.debates import NO_NEIGHBOURHOOD, Seen
+from doxasim.records.scale import Scale
+from doxasim.records.steps import NEIGHBOURHOODS, STEPS
+
+ALL = "all"
+_USUAL = ("model", "aware", "homophily")
+_RESAMPLES = 2000
+# NumPy's hypergeometric generator takes no more.
+_MOST_DEBATES = 10**9 - 1
+_STEP = {Seen.TOWARD: 0, Seen.LABEL_ACCEPT: 0, Seen.AWAY: 1, Seen.LABEL_REJECT: 1}
+
+
+class Counts(NamedTuple):
+    unequal: NDArray
+    """(run, class, discussant, opponent, step). The last class is for debates whose neighbourhood is unknown."""
+    debates: NDArray
+    """Of each run, with those between equals."""
+    signed: NDArray
+    """Whether each run lists the sign of every step."""
+    conditions: pd.DataFrame
+    scale: Scale
+
+
+def analyse(source: xr.Dataset, by: Sequence[str] | None, seed: int) -> xr.Dataset:
+    counts, notices = _of_data(source) if "run" in source.dims else _of_run(source)
+    stated, rng = counts.conditions, np.random.default_rng(seed)
+    keys = [key for key in _USUAL if key in stated and stated[key].nunique() > 1] if by is None else list(by)
+    for key in keys:
+        require_choice("condition", key, stated.columns)
+    groups = {ALL: np.arange(len(stated))}
+    for values, rows in sorted(stated.groupby(keys).indices.items()) if keys else ():
+        groups[conditions.describe(dict(zip(keys, np.atleast_1d(values), strict=True))) or "unstated"] = rows
+    result = xr.concat([_group(counts, rows, rng) for rows in groups.values()], "condition")
+    result = result.assign_coords(condition=list(groups))
+    if len(stated) == 1:
+        notices.append(Notice("one-run", "The interval on the drift resamples whole runs, so one run gives none."))
+    if mixed := [key for key in ("model", "aware") if key in stated and stated[key].nunique() > 1]:
+        text = f"The pooled figures mix several values of {' and '.join(mixed)}. Choose one with --where."
+        notices.append(Notice("pooled-models", text))
+    if not counts.scale.ordered:
+        text = f"Choices have no order. Here high stands for {counts.scale.labels[-1]}, and low for any other choice."
+        notices.append(Notice("sides-of-choices", text))
+    result.attrs.update({name: float(result[name][0]) for name in ("low_to_high", "high_to_low", "drift")})
+    inputs = {"data": files.fingerprint(counts.unequal)}
+    return files.stamp(
+        result, "transitions", seed=seed, settings={"by": keys}, inputs=inputs, notices=notices, scale=counts.scale
+    )
+
+
+def _of_data(data: xr.Dataset) -> tuple[Counts, list[Notice]]:
+    run, around, own, other, seen, count = (
+        data[f"tally_{name}"].values
+        for name in ("run", "neighbourhood", "discussant", "opponent", "discussant_step", "count")
+    )
+    scale = files.scale_of(data)
+    unequal = np.zeros((data.sizes["run"], len(NEIGHBOURHOODS) + 1, scale.size, scale.size, len(STEPS)), dtype=np.int64)
+    step = np.array([_STEP.get(one, 2) for one in Seen])[seen]
+    np.add.at(
+        unequal, (run, np.where(around == NO_NEIGHBOURHOOD, -1, around), own, other, step), count * (own != other)
+    )
+    listed = data["discussant_steps"].values
+    notices = []
+    if "labels" in listed:
+        notices.append(Notice("labels", "The data list labels and not steps, so an accept label counts as toward."))
+    return Counts(unequal, data["debates"].values, listed == "observed", units.table(data), scale), notices
+
+
+def _of_run(run: xr.Dataset) -> tuple[Counts, list[Notice]]:
+    if "tally" not in run:
+        raise InputError("This run did not count its debates. Simulate a fit of debates with --tally.")
+    debates = int(run["group_agents"].sum()) * (run.sizes["sweep"] - 1)
+    draws = min(run.sizes["draw"], _MOST_DEBATES // debates)
+    if not draws:
+        raise InputError(f"The tests take at most {_MOST_DEBATES:,} debates, and one draw has {debates:,}.")
+    tally = run["tally"].values[:draws].astype(np.int64)
+    unequal = np.zeros((draws, len(NEIGHBOURHOODS) + 1, *tally.shape[-3:]), dtype=np.int64)
+    unequal[:, slice(-1) if "neighbourhood" in run.dims else -1] = tally
+    notices = [Notice("simulated", "These debates are simulated.")]
+    if draws < run.sizes["draw"]:
+        notices.append(Notice("partly-read", f"The first {draws} draws are read."))
+    signed, no_conditions = np.ones(draws, dtype=bool), pd.DataFrame(index=range(draws))
+    return Counts(unequal, np.full(draws, debates), signed, no_conditions, files.scale_of(run)), notices
+
+
+def _is_high(scale: Scale) -> NDArray:
+    """The opinions above the middle of the scale, or the last of the choices. All others count as low."""
+    return scale.sides == scale.sides[-1]
+
+
+def _group(counts: Counts, rows: NDArray, rng: np.random.Generator) -> xr.Dataset:
+    scale, by_class = counts.scale, counts.unequal[rows].sum(axis=0)
+    pooled = by_class.sum(axis=0)
+    toward, away = pooled[..., 0], pooled[..., 1]
+    if scale.ordered and counts.signed[rows].all():
+        up = np.less.outer(scale.values, scale.values)
+        kinds = np.stack([up, up.T], axis=-1)
+        steps = np.array([toward[up].sum() + away[up.T].sum(), toward[up.T].sum() + away[up].sum()])
+        total = int(counts.debates[rows].sum())
+    else:
+        kinds = np.ones((scale.size, scale.size, 1), dtype=bool)
+        steps = np.array([toward.sum()])
+        total = int(pooled.sum())
+
+    def tested(cells: NDArray, merge: NDArray, prefix: str, dims: tuple[str, str]) -> xr.Dataset:
+        moved = (merge @ cells[..., 0] @ merge.T).ravel()
+        sizes = np.einsum("ai,ijk,bj->abk", merge, cells.sum(axis=-1)[..., None] * kinds, merge).reshape(len(moved), -1)
+        exact = significance.exact_p(moved, sizes, steps, total)
+        columns = {
+            "toward": moved,
+            "debates": sizes.sum(axis=1),
+            "probability": moved / np.where(sizes.any(axis=1), sizes.sum(axis=1), np.nan),
+            "p_permutation": significance.permutation_p(moved, sizes, steps, total, rng),
+            "p_exact": exact,
+            "p_holm": significance.holm(exact),
+        }
+        return xr.Dataset({prefix + name: (dims, column.reshape(len(merge), -1)) for name, column in columns.items()})
+
+    classes = {ALL: pooled}
+    if counts.unequal[:, :-1].any():
+        classes |= dict(zip(NEIGHBOURHOODS, by_class[:-1], strict=True))
+    high = _is_high(scale)
+    tables = []
+    for cells in classes.values():
+        by_opinion = tested(cells, np.eye(scale.size, dtype=int), "", ("discussant", "opponent"))
+        by_side = tested(cells, np.array([~high, high], dtype=int), "side_", ("discussant_side", "opponent_side"))
+        tables.append(by_opinion.merge(by_side))
+    result = xr.concat(tables, "neighbourhood").assign_coords(
+        neighbourhood=list(classes),
+        discussant=scale.coordinate,
+        opponent=scale.coordinate,
+        discussant_side=["low", "high"],
+        opponent_side=["low", "high"],
+    )
+    return result.assign(_drift(counts.unequal[rows].sum(axis=1), high, rng) | {"runs": len(rows)})
+
+
+def _drift(by_run: NDArray, is_high: NDArray, rng: np.random.Generator) -> dict[str, float]:
+    """P(toward) from low to high, less that from high to low, with a 95% interval that resamples whole runs."""
+    upward = np.outer(~is_high, is_high)
+    crossing = np.stack([by_run[:, upward].sum(axis=1), by_run[:, upward.T].sum(axis=1)], axis=1)
+    weights = rng.multinomial(len(by_run), np.full(len(by_run), 1 / len(by_run)), _RESAMPLES)
+    sums = np.tensordot(np.vstack([np.ones(len(by_run)), weights]), crossing, 1)
+    up, down = (sums[..., 0] / np.where(sums.any(axis=-1), sums.sum(axis=-1), np.nan)).T
+    resampled = (up - down)[1:][np.isfinite(up - down)[1:]]
+    low, high = np.quantile(resampled, [0.025, 0.975]) if len(by_run) > 1 and len(resampled) else (np.nan, np.nan)
+    return {
+        "low_to_high": up[0],
+        "high_to_low": down[0],
+        "drift": up[0] - down[0],
+        "drift_low": low,
+        "drift_high": high,
+    }

@@ -1,0 +1,71 @@
+"""`report` and `demo`, which `doxasim.api` exports."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import xarray as xr
+
+from doxasim.api import fitting, forecasting
+from doxasim.errors import InputError
+from doxasim.records import files, ready
+from doxasim.records.files import PathLike, Stored
+
+SAMPLE = Path(__file__).parents[1] / "sample"
+_SAMPLE_NAME = "SmolLM2-360M sample"
+
+
+def report(
+    results: PathLike | Stored | Sequence[PathLike | Stored] | Mapping[str, PathLike | Stored],
+    *,
+    output: PathLike,
+    export: PathLike | None = None,
+) -> Path:
+    """Write one offline page for any results. A mapping gives each the name to show.
+
+    `export` is a folder that also gets every figure as SVG and PNG, and every table as CSV.
+    """
+    from doxasim.report import page
+
+    files.require_writable(output)
+    files.require_writable(None if export is None else Path(export) / "figure.svg")
+    if isinstance(results, Mapping) and not isinstance(results, Stored):
+        named = list(results.items())
+    else:
+        listed = [results] if isinstance(results, str | os.PathLike | Stored) else results
+        named = [(_name(result, index), result) for index, result in enumerate(listed, start=1)]
+    if not named:
+        raise InputError("A report needs at least one result.")
+    page.write([(name, files.load(ready.locate(result))) for name, result in named], Path(output), export)
+    return Path(output)
+
+
+def demo(output: PathLike, *, agents: int = 1_000_000, sweeps: int = 60, draws: int = 40, seed: int = 0) -> xr.Dataset:
+    """Forecast a large society with a ready fit, and calibrate and validate on the real sample in the package.
+
+    It writes the results and `report.html` into `output`, and returns the forecast.
+    """
+    folder = Path(output)
+    files.require_writable(folder / "report.html")
+    run = forecasting.simulate(
+        "llama3.1",
+        agents=agents,
+        minority=0.3,
+        homophily=0.75,
+        sweeps=sweeps,
+        draws=draws,
+        seed=seed,
+        output=folder / "run.nc",
+    )
+    data = SAMPLE / "network.nc"
+    fit = fitting.calibrate(
+        data, holdout=0.4, chains=2, draws=1000, target_accept=0.9, seed=seed, output=folder / "sample-fit.nc"
+    )
+    validation = fitting.validate(fit, data, seed=seed, output=folder / "sample-validation.nc")
+    results: dict[str, PathLike | Stored] = {"Llama 3.1 agents": run, "llama3.1": "llama3.1"}
+    report(results | {_SAMPLE_NAME: fit, f"{_SAMPLE_NAME}, held out": validation}, output=folder / "report.html")
+    return run
+
+
+def _name(result: PathLike | Stored, index: int) -> str:
+    return f"result {index}" if isinstance(result, Stored) else Path(result).name.removesuffix(".nc")

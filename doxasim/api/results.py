@@ -1,0 +1,13 @@
+"""How every public function ends."""
+
+from doxasim import notices
+from doxasim.records import files
+from doxasim.records.files import PathLike, StoredT
+
+
+def deliver(result: StoredT, output: PathLike | None) -> StoredT:
+    """Log the result's notices, and write it if there is somewhere to."""
+    notices.log(files.notices_of(result))
+    if output is not None:
+        files.save(result, output)
+    return result

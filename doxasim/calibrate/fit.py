@@ -1,0 +1,92 @@
+"""A fit, as the code sees the stored tree."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from doxasim.calibrate.law import Law
+from doxasim.notices import Notice
+from doxasim.records import files, protocols
+from doxasim.records.grid import Grid
+from doxasim.records.protocols import Protocol
+from doxasim.records.scale import Scale
+
+
+@dataclass(frozen=True)
+class Fit:
+    """`laws.table.open_fit` makes one from a file or a tree."""
+
+    tree: xr.DataTree
+    law: Law
+
+    @cached_property
+    def scale(self) -> Scale:
+        return files.scale_of(self.tree)
+
+    @cached_property
+    def protocol(self) -> Protocol:
+        return protocols.of(self.tree)
+
+    @property
+    def grid(self) -> Grid:
+        return self.protocol.grid(self.scale)
+
+    @property
+    def identity(self) -> str:
+        """What ties validations and forecasts to this fit."""
+        return self.tree.attrs["identity"]
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return files.get(self.tree, "settings")
+
+    @property
+    def notices(self) -> list[Notice]:
+        return files.notices_of(self.tree)
+
+    @property
+    def posterior(self) -> xr.Dataset:
+        """By (chain, draw, ...)."""
+        return self.tree["posterior"].to_dataset()
+
+    @property
+    def parameters(self) -> pd.DataFrame:
+        """The summary of each scalar."""
+        return self.tree["summary"].to_dataset().to_dataframe()
+
+    @property
+    def constants(self) -> xr.Dataset:
+        """What the law took from the data as it is, where it needs any."""
+        return self.tree["constant_data"].to_dataset()
+
+    @property
+    def training(self) -> xr.Dataset:
+        """What the fit kept of its data."""
+        return self.tree["training"].to_dataset()
+
+    @property
+    def fitted(self) -> list[str]:
+        """The fingerprint of each unit that the fit saw, itself or through a fit that it started from."""
+        return [*self.training["fingerprint"].values.tolist(), *files.get(self.tree, "also_fitted", [])]
+
+    @property
+    def validations(self) -> list[xr.Dataset]:
+        """A ready fit carries its own."""
+        return [self.tree["validation"].to_dataset()] if "validation" in self.tree.children else []
+
+    @property
+    def size(self) -> int:
+        """The number of posterior draws."""
+        return self.posterior.sizes["chain"] * self.posterior.sizes["draw"]
+
+    def draws(self, number: int, seed: int) -> dict[str, NDArray]:
+        """Posterior draws along the first axis, without repeats while they last. Asking for more only adds to them."""
+        posterior = self.posterior
+        picked = np.resize(np.random.default_rng(seed).permutation(self.size), number)
+        chain, draw = np.divmod(picked, posterior.sizes["draw"])
+        return {str(name): values.values[chain, draw] for name, values in posterior.data_vars.items()}

@@ -1,0 +1,127 @@
+"""Builds a fit as it is stored: an ArviZ tree with its diagnostics and the units that it was fitted on."""
+
+from collections.abc import Mapping
+from itertools import product
+from typing import Any
+
+import arviz_stats  # noqa: F401  (registers the `azstats` accessor)
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from doxasim.calibrate.recipe import Recipe
+from doxasim.notices import Notice
+from doxasim.records import files, protocols
+from doxasim.records.protocols import Protocol
+
+HDI = 0.94
+_WORST_R_HAT = 1.01
+_LEAST_ESS = 400
+
+
+def build(posterior: xr.Dataset, sampler: Mapping[str, np.ndarray], training: xr.Dataset, **attrs: Any) -> xr.DataTree:
+    coords = {"chain": np.arange(posterior.sizes["chain"]), "draw": np.arange(posterior.sizes["draw"])}
+    stats = xr.Dataset({name: (("chain", "draw"), value) for name, value in sampler.items()}, coords)
+    posterior = posterior.assign_coords(coords)
+    groups = {"posterior": posterior, "sample_stats": stats, "summary": summarise(posterior), "training": training}
+    fit = xr.DataTree.from_dict(groups)
+    fit.attrs.update(attrs, divergences=int(stats["diverging"].sum()))
+    return fit
+
+
+def build_independent(draws: xr.Dataset, shown: list[str], training: xr.Dataset, method: str) -> xr.DataTree:
+    """A fit whose draws come from no Markov chain, and so have no R-hat. `shown` are the variables to summarise."""
+    posterior = draws.expand_dims(chain=[0]).assign_coords(draw=np.arange(draws.sizes["draw"]))
+    groups = {"posterior": posterior, "summary": summarise(posterior[shown]), "training": training}
+    fit = xr.DataTree.from_dict(groups)
+    fit.attrs.update(divergences=0, approximation=method)
+    return fit
+
+
+def finish(
+    fit: xr.DataTree, recipe: Recipe, protocol: Protocol, priors: Mapping[str, str], notices: list[Notice]
+) -> xr.DataTree:
+    """Record how the fit was made. `priors` are those that it used."""
+    training = fit["training"].to_dataset()
+    fit.attrs.update(protocols.attributes(protocol), law=recipe.law.name, identity=recipe.identity(training))
+    fit.attrs["diagnosis"] = _diagnosis(fit)
+    settings = recipe.settings() | {"priors": priors}
+    notices = notices + sampling_notices(fit)
+    return files.stamp(fit, "fit", seed=recipe.seed, settings=settings, notices=notices, scale=files.scale_of(training))
+
+
+def scalars(posterior: xr.Dataset) -> dict[str, np.ndarray]:
+    """Each scalar's draws (chain, draw), under names such as `b_topic[climate_change]`."""
+    columns: dict[str, np.ndarray] = {}
+    for name, values in posterior.items():
+        labels = product(*(values[dim].values.astype(str) for dim in values.dims[2:]))
+        draws = np.moveaxis(values.values.reshape(*values.shape[:2], -1), -1, 0)
+        for label, one in zip(labels, draws, strict=True):
+            columns[f"{name}[{','.join(label)}]" if label else str(name)] = one
+    return columns
+
+
+def summarise(posterior: xr.Dataset) -> xr.Dataset:
+    """Mean, 94% HDI, bulk ESS and R-hat of each scalar. Thinning a fit leaves these as they were."""
+    columns = scalars(posterior)
+    draws = xr.DataArray(
+        np.array(list(columns.values()), dtype=float), {"parameter": list(columns)}, ("parameter", "chain", "draw")
+    )
+    chained = posterior.sizes["chain"] > 1
+    low, high = draws.azstats.hdi(prob=HDI).transpose(..., "parameter").values
+    return xr.Dataset(
+        {
+            "mean": draws.mean(("chain", "draw")),
+            "hdi_low": ("parameter", low),
+            "hdi_high": ("parameter", high),
+            "ess": draws.azstats.ess() if chained else draws.count(("chain", "draw")).astype(float),
+            "r_hat": draws.azstats.rhat() if chained else ("parameter", np.full(len(columns), np.nan)),
+        }
+    )
+
+
+def _parameters(fit: xr.DataTree) -> pd.DataFrame:
+    return fit["summary"].to_dataset().to_dataframe()
+
+
+def _diagnosis(fit: xr.DataTree) -> str:
+    if "approximation" in fit.attrs:
+        return f"{fit['posterior'].sizes['draw']:,} draws by {fit.attrs['approximation']}"
+    table = _parameters(fit)
+    r_hat, ess = table["r_hat"].max(), table["ess"].min()
+    return f"Largest R-hat {r_hat:.3f}, least ESS {ess:,.0f}, {fit.attrs['divergences']} divergences"
+
+
+def sampling_notices(fit: xr.DataTree) -> list[Notice]:
+    """What is wrong with the sampling, and what to try."""
+    if "approximation" in fit.attrs:
+        return []
+    table = _parameters(fit)
+    notices = []
+    if divergences := fit.attrs["divergences"]:
+        text = (
+            f"{divergences} of {fit['sample_stats']['diverging'].size:,} draws diverged, so the posterior's "
+            "tails may be off. Try a --target-accept nearer to 1, or a tighter --prior."
+        )
+        notices.append(Notice("divergences", text))
+    if not table["r_hat"].max() < _WORST_R_HAT:
+        text = (
+            f"The chains differ on {table['r_hat'].idxmax()} (R-hat {table['r_hat'].max():.3f}; under "
+            f"{_WORST_R_HAT} is good). Try a larger --warmup and more --draws."
+        )
+        notices.append(Notice("chains-differ", text))
+    if not table["ess"].min() >= _LEAST_ESS:
+        text = (
+            f"{table['ess'].idxmin()} has an effective sample size of {table['ess'].min():.0f}; {_LEAST_ESS} "
+            "gives steady intervals. Try more --draws."
+        )
+        notices.append(Notice("few-effective-draws", text))
+    return notices
+
+
+def thinned(fit: xr.DataTree, per_chain: int) -> xr.DataTree:
+    thin = fit.copy()
+    for group in {"posterior", "sample_stats"} & {*fit.children}:
+        kept = fit[group].to_dataset().thin(draw=max(1, fit[group].sizes["draw"] // per_chain))
+        thin[group] = kept.map(lambda values: values.astype("float32") if values.dtype.kind == "f" else values)
+    return thin

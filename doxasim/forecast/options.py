@@ -1,0 +1,96 @@
+"""The options of a forecast, beside those of its society. `api.simulate` documents each.
+
+Making one of these objects checks all that can be checked without the fit.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, NamedTuple, Self
+
+import xarray as xr
+
+from doxasim.errors import InputError, require_choice, require_count, require_seed, require_share
+from doxasim.records import protocols
+from doxasim.records.dyads import FRAMINGS
+from doxasim.records.files import PathLike
+from doxasim.society.options import SocietyOptions
+from doxasim.society.scenario import Committed, Scenario
+
+
+@dataclass(frozen=True)
+class Request:
+    """How to run a scenario. What is None follows from the fit and the size.
+
+    The finished cells of a sweep are recognised by this object's `repr`.
+    """
+
+    sweeps: int = 100
+    draws: int = 100
+    seed: int = 0
+    protocol: str | None = None
+    order: str | None = None
+    topic: str | None = None
+    framing: str | None = None
+    blocks: int = 4096
+    history: bool = False
+    tally: bool | None = None
+    shard: bool = False
+    checkpoint: PathLike | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("sweeps", "draws", "blocks"):
+            object.__setattr__(self, name, require_count(name, getattr(self, name)))
+        require_seed(self.seed)
+        for name, choices in {"protocol": protocols.BUILT_IN, "order": protocols.ORDERS, "framing": FRAMINGS}.items():
+            if getattr(self, name) is not None:
+                require_choice(name, getattr(self, name), choices)
+
+
+@dataclass(frozen=True)
+class WhatIf:
+    """Changes whose effect the forecast shows beside the plain one."""
+
+    symmetric: bool = False
+    without: Sequence[str] = ()
+    committed: float | None = None
+    committed_opinion: int | str | None = None
+    committed_on: str = "random"
+    mix: Mapping[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        terms = [self.without] if isinstance(self.without, str) else self.without or ()
+        object.__setattr__(self, "without", tuple(terms))
+        object.__setattr__(self, "mix", self.mix or {})
+        for share in (*self.mix.values(), sum(self.mix.values())):
+            require_share("Each share of a mix, and their sum,", round(share, 9))
+        if (self.committed is None) != (self.committed_opinion is None):
+            raise InputError(
+                "--committed and --committed-opinion go together: the share, and the opinion that it holds."
+            )
+        if self.committed is not None:
+            Committed(self.committed, 0, self.committed_on)
+
+    def applied_to(self, scenario: Scenario) -> Scenario:
+        if self.mix:
+            scenario = replace(scenario, mix=(max(0, 1 - sum(self.mix.values())), *self.mix.values()))
+        if self.committed is not None:
+            opinion = scenario.scale.index_of(self.committed_opinion, "The committed opinion")
+            scenario = replace(scenario, committed=Committed(self.committed, opinion, self.committed_on))
+        return scenario
+
+
+class Options(NamedTuple):
+    society: SocietyOptions
+    request: Request
+    what_if: WhatIf = WhatIf()
+    validation: PathLike | xr.Dataset | None = None
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> Self:
+        """From one flat table of the options of `simulate`, as a study file has them."""
+
+        def picked(kind: type) -> dict[str, Any]:
+            return {one.name: options[one.name] for one in fields(kind) if one.name in options}
+
+        request, what_if = Request(**picked(Request)), WhatIf(**picked(WhatIf))
+        return cls(SocietyOptions(**picked(SocietyOptions)), request, what_if, options.get("validation"))

@@ -1,0 +1,77 @@
+"""What became of a society. Every function takes shares whose last axis is the opinion.
+
+A *camp* is a stretch of neighbouring opinions, as wide as `Scale.camp_width`, or a single choice.
+"""
+
+import numpy as np
+import xarray as xr
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from doxasim.records.scale import Scale
+
+OUTCOMES = ("consensus", "polarisation", "fragmentation")
+BAND = (0.05, 0.95)
+_NEARLY_ALL = 0.95
+_MOST = 0.8
+_LEAST_CAMP = 0.05
+_ROUNDING = 1e-9
+
+
+def agreed(scale: Scale, shares: NDArray) -> NDArray:
+    """Whether one camp holds nearly all agents."""
+    by_camp = sliding_window_view(shares, scale.camp_width, axis=-1).sum(axis=-1)
+    return by_camp.max(axis=-1) > _NEARLY_ALL + _ROUNDING
+
+
+def poles(scale: Scale, shares: NDArray) -> tuple[NDArray, NDArray]:
+    """The shares of the camps at the two ends of the scale, or of the two most common choices."""
+    if not scale.ordered:
+        ranked = np.sort(shares, axis=-1)
+        return ranked[..., -2], ranked[..., -1]
+    return shares[..., : scale.camp_width].sum(axis=-1), shares[..., -scale.camp_width :].sum(axis=-1)
+
+
+def classify(scale: Scale, shares: NDArray) -> NDArray:
+    """An index into `OUTCOMES`."""
+    one, other = poles(scale, shares)
+    polarised = (one + other >= _MOST) & (np.minimum(one, other) >= _LEAST_CAMP - _ROUNDING)
+    return np.select([agreed(scale, shares), polarised], [0, 1], default=2)
+
+
+def consensus_time(scale: Scale, shares: NDArray) -> NDArray:
+    """From (..., sweep, opinion): the first sweep with a consensus, or NaN."""
+    reached = agreed(scale, shares)
+    return np.where(reached.any(axis=-1), reached.argmax(axis=-1), np.nan)
+
+
+def survival(scale: Scale, minority: NDArray) -> NDArray:
+    """From the minority's shares (..., sweep, opinion): its share, at the end, on the side where it began."""
+    start, end = minority[..., 0, :], minority[..., -1, :]
+    began = np.sign(start @ scale.sides) if scale.ordered else start.argmax(axis=-1)
+    return (end * (scale.sides == began[..., None])).sum(axis=-1)
+
+
+def of_run(run: xr.Dataset, scale: Scale) -> xr.Dataset:
+    shares = run["shares"].values
+    meanings = {"flag_values": list(range(len(OUTCOMES))), "flag_meanings": " ".join(OUTCOMES)}
+    return xr.Dataset(
+        {
+            "outcome": ("draw", classify(scale, shares[:, -1]).astype(np.int8), meanings),
+            "consensus_time": ("draw", consensus_time(scale, shares)),
+            "minority_survival": ("draw", survival(scale, run["group_shares"].isel(group=-1).values)),
+        }
+    )
+
+
+def summary(run: xr.Dataset) -> xr.Dataset:
+    """Over draws. The time is the median, in which a draw that never agrees counts as the longest."""
+    time = np.quantile(run["consensus_time"].fillna(np.inf), 0.5, method="lower")
+    chances = np.bincount(run["outcome"], minlength=len(OUTCOMES)) / run.sizes["draw"]
+    return xr.Dataset(
+        {
+            "probability": xr.DataArray(chances, {"outcome": list(OUTCOMES)}),
+            "consensus_time": time if np.isfinite(time) else np.nan,
+            "minority_survival": run["minority_survival"].values.mean(),
+        }
+    )

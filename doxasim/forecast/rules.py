@@ -1,0 +1,94 @@
+"""From fits to the rule that the engine runs. The path is chosen by what their laws offer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from doxasim.calibrate.fit import Fit
+from doxasim.calibrate.law import Draws
+from doxasim.errors import InputError, require_choice
+from doxasim.laws.discussions import free_runs, starts
+from doxasim.laws.discussions.starts import Subject
+from doxasim.records.protocols import Protocol
+from doxasim.records.steps import Outcome
+from doxasim.surrogate.behaviour import Symmetric
+from doxasim.surrogate.rules import Discussed, General, Rule, Tabulated
+
+_TINY = 1e-14
+
+
+@dataclass(frozen=True)
+class Setting:
+    """The laws that a population follows. Making one checks that they can run together."""
+
+    fits: Sequence[Fit]
+    """The main fit, and then any that share the population with it."""
+    protocol: Protocol
+    subject: Subject | None = None
+    """What is discussed, under a protocol with rounds."""
+    rounds: int | None = None
+    """Of each discussion, if not as many as were fitted."""
+    symmetric: bool = False
+    without: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        main, *others = self.fits
+        for other in others:
+            main.scale.require_same(other.scale, "The fit", "the one that it is mixed with")
+            if (other.protocol.kind, other.protocol.roles) != (main.protocol.kind, main.protocol.roles):
+                raise InputError(
+                    f"A fit of the {main.protocol.name} protocol and one of the {other.protocol.name} protocol "
+                    "cannot share a population."
+                )
+        for fit in self.fits:
+            fit.law.require_suits(self.protocol)
+            if self.subject:
+                starts.require_seen(fit.constants, self.subject)
+            if self.without and not fit.law.terms:
+                raise InputError(f"--without needs a law with separate terms, and the {fit.law.name} law has none.")
+            for term in self.without:
+                require_choice("term", term, fit.law.terms)
+        if self.symmetric and not main.scale.ordered and main.scale.size > 2:
+            raise InputError(f"--symmetric mirrors the scale, and the choices {main.scale} have no mirror image.")
+
+    @property
+    def tabulated(self) -> bool:
+        return all(fit.law.offers_tables(fit) for fit in self.fits)
+
+    def rule(self, draws: Draws) -> Rule:
+        if self.subject:
+            return self._discussed(self.subject, draws)
+        return self._tabulated(draws) if self.tabulated else self.general(draws)
+
+    def general(self, draws: Draws) -> General:
+        behaviours, params = zip(*(fit.law.behaviour(fit, draws) for fit in self.fits), strict=True)
+        if self.symmetric:
+            behaviours = tuple(map(Symmetric, behaviours))
+        return General(params, behaviours, self.protocol, self.fits[0].grid)
+
+    def _tabulated(self, draws: Draws) -> Tabulated:
+        each = [fit.law.outcome_tables(fit, draws) for fit in self.fits]
+        tables = mixed_tables(each) if len(each) > 1 else each[0]
+        if self.symmetric:
+            tables = (tables + tables[..., ::-1, ::-1, :]) / 2
+        return Tabulated.of(tables, self.protocol, self.fits[0].scale)
+
+    def _discussed(self, subject: Subject, draws: Draws) -> Discussed:
+        grid = self.fits[0].grid
+        ends = np.stack([free_runs.ends(fit, subject, draws, self.without, self.rounds) for fit in self.fits], axis=1)
+        if self.symmetric:
+            mirrored = grid.size - 1 - ends[:, :, ::-1, ::-1]
+            ends = np.sort(np.concatenate([ends, mirrored], axis=-1))
+        return Discussed(ends, grid)
+
+
+def mixed_tables(tables: Sequence[NDArray]) -> NDArray:
+    """Outcome tables with the axes (law, opponent's law) after the draw. Each agent decides by its own fit."""
+    laws = np.stack(np.broadcast_arrays(*tables), axis=1)
+    rejects = laws[..., Outcome.REJECT :] + [_TINY, 0, 0]
+    chance = rejects.sum(axis=-1, keepdims=True)
+    answered = chance[:, :, None] * (rejects / chance)[:, None]
+    others = np.broadcast_to(laws[:, :, None, ..., : Outcome.REJECT], (*answered.shape[:-1], Outcome.REJECT))
+    return np.concatenate([others, answered], axis=-1)

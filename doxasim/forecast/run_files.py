@@ -1,0 +1,69 @@
+"""A forecast as it is stored: the engine's counts as labelled shares, with their outcomes."""
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from doxasim.forecast import outcomes
+from doxasim.netgen import groups
+from doxasim.records.grid import Grid
+from doxasim.records.scale import Scale
+from doxasim.records.steps import NEIGHBOURHOODS, STEPS
+from doxasim.society.scenario import Scenario
+from doxasim.surrogate.engine import Trajectories
+from doxasim.surrogate.rules import Rule
+
+
+def of(kept: Trajectories, rule: Rule, scenario: Scenario) -> xr.Dataset:
+    grid, scale, labels = rule.grid, scenario.scale, scenario.groups.labels
+    by_group = grid.coarse(kept.counts)
+    everyone = np.einsum("dsgp->dsp", kept.counts)
+    sizes = by_group[0, 0].sum(axis=1)
+    divisors = np.where(sizes, sizes, np.nan).astype("float32")[:, None]
+    run = xr.Dataset(
+        {
+            "shares": (("draw", "sweep", "opinion"), grid.coarse(everyone) / scenario.agents),
+            "group_shares": (("draw", "sweep", "group", "opinion"), (by_group / divisors).astype("float32")),
+            "group_agents": ("group", sizes),
+        },
+        {
+            "draw": np.arange(len(everyone)),
+            "sweep": np.arange(everyone.shape[1]),
+            "group": list(groups.names(labels)),
+            "opinion": scale.coordinate,
+        },
+    )
+    if labels != groups.names(labels):
+        run = run.assign_coords(group_label=("group", list(labels)))
+    if scale.ordered:
+        run["mean_opinion"] = ("draw", "sweep"), everyone @ grid.values / scenario.agents
+    if kept.opinions is not None:
+        run["opinions"] = _history(kept.opinions, grid)
+        if scenario.agent_names is not None:
+            run = run.assign_coords(agent=scenario.agent_names)
+    if kept.tally is not None:
+        cells = {"neighbourhood": NEIGHBOURHOODS, "discussant": scale.coordinate, "opponent": scale.coordinate}
+        tally = xr.DataArray(kept.tally, {"draw": run["draw"].values, **cells, "step": list(STEPS)})
+        run["tally"] = tally if rule.aware else tally.isel(neighbourhood=0, drop=True)
+    return run.merge(outcomes.of_run(run, scale))
+
+
+def history_type(grid: Grid) -> np.dtype:
+    """The narrowest type that holds every opinion's value."""
+    if grid.per_step > 1:
+        return np.dtype(np.float32)
+    return np.dtype(np.uint8 if grid.scale.low == 0 else np.int16)
+
+
+def _history(points: NDArray, grid: Grid) -> xr.Variable:
+    kind, scale = history_type(grid), grid.scale
+    values = points if kind == points.dtype else grid.values.astype(kind)[points]
+    meanings = " ".join(word.replace(" ", "_") for word in scale.words)
+    flags = {"flag_values": scale.values, "flag_meanings": meanings} if scale.words else {}
+    return xr.Variable(("draw", "sweep", "agent"), values, flags)
+
+
+def with_baseline(run: xr.Dataset, plain: xr.Dataset, scale: Scale) -> xr.Dataset:
+    """`difference` is in the mean opinion or, among choices, in each one's share."""
+    changed = "mean_opinion" if scale.ordered else "shares"
+    return run.assign(baseline_shares=plain["shares"], difference=run[changed] - plain[changed])

@@ -1,0 +1,81 @@
+"""Whether a forecast stays within the sizes and conditions that its fit was validated on.
+
+Scenarios are compared as `Scenario.describe` gives them, with their `sweeps`.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from doxasim.calibrate.fit import Fit
+from doxasim.errors import InputError
+from doxasim.notices import Notice
+from doxasim.records import files, protocols
+from doxasim.records.scale import Scale
+
+Described = Mapping[str, Any]
+
+_NO_VALIDATION = Notice(
+    "no-validation", "No validation of this fit is at hand, so how far to trust the forecast is unknown."
+)
+_NO_SOCIETY_VALIDATION = Notice(
+    "no-society-validation",
+    "This forecast is an extrapolation: the law was fitted to single discussions, and no validation on "
+    "`collect network --protocol dyad` runs is at hand.",
+)
+CODES = (_NO_VALIDATION.code, _NO_SOCIETY_VALIDATION.code, "extrapolation")
+
+
+def scenarios(validation: xr.Dataset) -> list[dict[str, Any]]:
+    """The scenario of each held-out run. Single discussions have none."""
+    return [json.loads(text) for text in validation["scenario"].values] if "scenario" in validation else []
+
+
+def require_of(fit: Fit, validations: Sequence[xr.Dataset]) -> None:
+    if any(validation.attrs["fit_identity"] != fit.identity for validation in validations):
+        raise InputError("That validation is of another fit.")
+
+
+def notices(run: xr.Dataset, scale: Scale, validated: Sequence[Described]) -> list[Notice]:
+    if not validated:
+        return [_NO_SOCIETY_VALIDATION if protocols.of(run).has_rounds else _NO_VALIDATION]
+    scenario, outside = files.get(run, "scenario"), []
+    for key in ("agents", "links", "minority", "homophily"):
+        known = [other[key] for other in validated if key in other]
+        if key in scenario and known and not min(known) <= scenario[key] <= max(known):
+            span = f"{min(known):,g} to {max(known):,g}" if min(known) < max(known) else f"{known[0]:,g}"
+            outside.append(f"{key} {round(scenario[key], 4):,} (validated: {span})")
+    sweeps, longest = run.sizes["sweep"] - 1, max(other["sweeps"] for other in validated)
+    if sweeps > longest:
+        outside.append(f"sweeps {sweeps:,} (validated: up to {longest:,})")
+    networks = {other["network"] for other in validated}
+    if scenario["network"] not in networks:
+        outside.append(f"a {scenario['network']} network (validated: {', '.join(sorted(networks))})")
+    if "groups" in scenario and not any("groups" in other for other in validated):
+        outside.append(f"{len(scenario['groups'])} groups (validated: at most 2)")
+    if min(scale.distance(_start(scenario, scale), _start(other, scale)) for other in validated) > _near(scale):
+        outside.append("a start state unlike any that was validated")
+    return [Notice("extrapolation", f"This forecast is an extrapolation: {'; '.join(outside)}.")] if outside else []
+
+
+def renewed(run: xr.Dataset, validations: Sequence[xr.Dataset]) -> list[Notice]:
+    """A run's notices, in the light of validations of its fit that it may not have known of."""
+    validated = files.get(run, "validated") + [one for validation in validations for one in scenarios(validation)]
+    kept = [notice for notice in files.notices_of(run) if notice.code not in CODES]
+    return kept + notices(run, files.scale_of(run), validated)
+
+
+def _near(scale: Scale) -> float:
+    """How far apart two like starts may be: half a step, but from a twelfth to an eighth of the scale's length."""
+    return float(np.clip(0.5, scale.length / 12, scale.length / 8))
+
+
+def _start(scenario: Described, scale: Scale) -> np.ndarray:
+    if "start_shares" in scenario:
+        return np.array(scenario["start_shares"])
+    shares = np.zeros(scale.size)
+    shares[[0, -1]] = scenario["minority"], 1 - scenario["minority"]
+    return shares[::-1] if scenario["reverse"] else shares

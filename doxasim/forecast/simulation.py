@@ -1,0 +1,171 @@
+"""From a fit to a forecast: each simulated draw takes one posterior draw."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Self
+
+import xarray as xr
+
+from doxasim import progress
+from doxasim.calibrate.fit import Fit
+from doxasim.calibrate.law import Draws
+from doxasim.errors import InputError
+from doxasim.forecast import run_files, scope
+from doxasim.forecast.options import Options, Request, WhatIf
+from doxasim.forecast.rules import Setting
+from doxasim.laws import table
+from doxasim.laws.discussions import starts
+from doxasim.laws.discussions.starts import Subject
+from doxasim.notices import Notice
+from doxasim.records import files, protocols
+from doxasim.records.protocols import Protocol
+from doxasim.society.scenario import Scenario
+from doxasim.surrogate import engine
+
+_LARGEST_TALLIED = 10_000
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """A forecast whose options have been checked. It holds all of its inputs, so any machine can run it."""
+
+    setting: Setting
+    scenario: Scenario
+    request: Request
+    schedule: engine.Schedule
+    validations: Sequence[xr.Dataset]
+    notices: Sequence[Notice]
+    """From reading its inputs."""
+
+    @classmethod
+    def of_options(cls, fit: Fit, options: Options) -> Self:
+        scenario, notices = options.society.scenario(fit.scale)
+        validations = [] if options.validation is None else [files.load(options.validation, "validation")]
+        return cls.of(fit, scenario, options.request, options.what_if, validations, notices)
+
+    @classmethod
+    def of(
+        cls,
+        fit: Fit,
+        scenario: Scenario,
+        request: Request,
+        what_if: WhatIf | None = None,
+        validations: Sequence[xr.Dataset] = (),
+        notices: Sequence[Notice] = (),
+    ) -> Self:
+        what_if, protocol = what_if or WhatIf(), _protocol(fit, request.protocol)
+        fits = [fit, *map(table.open_fit, what_if.mix)]
+        setting = Setting(fits, protocol, _subject(fit, request), None, what_if.symmetric, what_if.without)
+        schedule = _schedule(setting, scenario.agents, request)
+        scope.require_of(fit, validations)
+        return cls(setting, what_if.applied_to(scenario), request, schedule, validations, notices)
+
+    @property
+    def fit(self) -> Fit:
+        return self.setting.fits[0]
+
+    @property
+    def fingerprint(self) -> str:
+        laws = [values.values for fit in self.setting.fits for values in fit.posterior.data_vars.values()]
+        options = self.request, self.setting.symmetric, self.setting.without, len(self.validations)
+        return files.fingerprint(repr(options), self.scenario.fingerprint, *laws)
+
+    def run(self) -> xr.Dataset:
+        """A what-if is run a second time without its change, on the same random numbers."""
+        fit, run, changes = self.fit, self._simulate(), self._changes()
+        if changes:
+            run = run_files.with_baseline(run, self._plain()._simulate(), fit.scale)
+        run.attrs.update(protocols.attributes(self.setting.protocol))
+        run.attrs.update(law=fit.law.name, fit_identity=fit.identity, order=self.schedule.order)
+        validated = [one for validation in (*fit.validations, *self.validations) for one in scope.scenarios(validation)]
+        files.put(run, "scenario", self.scenario.describe())
+        files.put(run, "what_if", changes)
+        files.put(run, "validated", validated)
+        return files.stamp(
+            run,
+            "run",
+            seed=self.request.seed,
+            settings=self._settings(),
+            inputs={"fit": fit.identity, "society": self.scenario.fingerprint},
+            notices=self._notices(scope.notices(run, fit.scale, validated)),
+            scale=fit.scale,
+        )
+
+    def _simulate(self) -> xr.Dataset:
+        request, scenario = self.request, self.scenario
+        rule = self.setting.rule(Draws(request.draws, request.seed))
+        work = f"Simulating {request.draws:,} draws of {scenario.agents:,} agents"
+        with progress.task(work, request.draws * request.sweeps) as advance:
+            kept = engine.run(rule, scenario, self.schedule, request.seed, advance, request.checkpoint)
+        return run_files.of(kept, rule, scenario)
+
+    def _plain(self) -> "Forecast":
+        return replace(
+            self,
+            setting=replace(self.setting, fits=[self.fit], symmetric=False, without=()),
+            scenario=replace(self.scenario, committed=None, mix=()),
+            schedule=replace(self.schedule, history=False, tally=False),
+        )
+
+    def _changes(self) -> list[str]:
+        changes = ["a symmetric law"] if self.setting.symmetric else []
+        changes += [f"no {term} term" for term in self.setting.without]
+        if committed := self.scenario.committed:
+            opinion = self.scenario.scale.labels[committed.opinion]
+            where = "on hubs" if committed.placement == "hubs" else "at random"
+            changes.append(f"{100 * committed.share:.3g}% committed to {opinion}, {where}")
+        if self.scenario.mix:
+            changes.append(f"{1 - self.scenario.mix[0]:.0%} following other fits")
+        return changes
+
+    def _settings(self) -> dict[str, object]:
+        """The request, with what it left open filled in."""
+        settings = asdict(self.request)
+        del settings["checkpoint"]
+        settings.update(protocol=self.setting.protocol.name, order=self.schedule.order, tally=self.schedule.tally)
+        return settings | (self.setting.subject._asdict() if self.setting.subject else {})
+
+    def _notices(self, of_scope: list[Notice]) -> list[Notice]:
+        notices, subject = list(self.notices), self.setting.subject
+        if self.setting.protocol != self.fit.protocol:
+            text = "This is a what-if: the fit's opponents move, and this forecast drops their moves."
+            notices.append(Notice("other-protocol", text))
+        notices += of_scope
+        if len(self.setting.fits) > 1:
+            text = "A population that mixes fits is an extrapolation: each was fitted among its own kind."
+            notices.append(Notice("mixed-fits", text))
+        if subject and not self.request.topic and self.fit.constants.sizes["topic"] > 1:
+            text = f"The topic is {subject.topic}. --topic takes {', '.join(self.fit.constants['topic'].values)}."
+            notices.append(Notice("default-topic", text))
+        return notices
+
+
+def _protocol(fit: Fit, asked: str | None) -> Protocol:
+    protocol = fit.protocol if asked is None else protocols.named(asked)
+    if not fit.protocol.includes(protocol):
+        raise InputError(
+            f"This fit of the {fit.law.name} law knows the moves of the {fit.protocol.name} protocol, and not those "
+            f"of the {protocol.name} protocol. Leave --protocol out."
+        )
+    return protocol
+
+
+def _subject(fit: Fit, request: Request) -> Subject | None:
+    if not fit.protocol.has_rounds:
+        if request.topic or request.framing:
+            raise InputError(f"--topic and --framing are for dyads. A fit of {fit.protocol.kind} has one statement.")
+        return None
+    seen = starts.subjects(fit.constants)
+    topic = request.topic or seen[0].topic
+    framings = [subject.framing for subject in seen if subject.topic == topic] or ["plain"]
+    return Subject(topic, request.framing or framings[0])
+
+
+def _schedule(setting: Setting, agents: int, request: Request) -> engine.Schedule:
+    order = request.order or engine.default_order(setting.protocol, agents, setting.tabulated, request.shard)
+    tally = request.tally
+    if tally is None:
+        tally = setting.protocol.is_debate and agents <= _LARGEST_TALLIED and agents * request.sweeps < 2**31
+    schedule = engine.Schedule(request.sweeps, order, request.blocks, request.history, bool(tally), request.shard)
+    schedule.require_able(setting.protocol)
+    return schedule

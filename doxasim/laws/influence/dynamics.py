@@ -1,0 +1,132 @@
+"""The influence law of Brockers et al.: an agent's shift in one round of a discussion is normal, with
+
+    mean = alpha exp(-t / tau) (other - own)                      interaction
+         + beta_topic (framing b_topic - own)                     topic bias
+         + beta_agree (b_agree - own)                             agreement bias
+         + beta_anchor (initiator at round 0 - own)               anchoring, for the responder
+    sd   = sigma_0 + gamma mean^2 + epsilon entropy
+
+where t is 1 in the first round, and entropy, in nats, counts from the second round on. Opinions are on the axis of
+`records.grid`.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.stats import norm
+
+from doxasim.calibrate.law import Opening
+from doxasim.records.grid import AXIS_END, Grid
+
+# Each term of the mean, with its coefficient.
+TERMS = {"interaction": "alpha", "topic": "beta_topic", "agreement": "beta_agree", "anchoring": "beta_anchor"}
+_CONFIDENCE_EDGE = 0.25
+
+
+class Params(NamedTuple):
+    """A parameter that is None drops out of the law."""
+
+    sigma_0: Any
+    alpha: Any = None
+    """One value, or one for each topic."""
+    tau: Any = None
+    beta_topic: Any = None
+    b_topic: Any = None
+    """One value for each attractor: a topic, or a topic and start level."""
+    beta_agree: Any = None
+    b_agree: Any = None
+    beta_anchor: Any = None
+    gamma: Any = None
+    epsilon: Any = None
+    confidence: Any = None
+    """The distance past which a partner has no influence."""
+    bias_decay: Any = None
+    """The rate at which all biases fade, by round."""
+
+
+class Situation(NamedTuple):
+    """One agent as a round begins. Each field has one entry for each such row."""
+
+    own: Any
+    other: Any
+    entropy: Any
+    round: Any
+    anchor: Any
+    """The initiator's opinion at round 0."""
+    responds: Any
+    topic: Any
+    """(topic, row): 1 for the row's topic."""
+    attractor: Any
+    """(attractor, row): the framing, 1 or -1, for the row's attractor."""
+
+
+def predictors(params: Params, now: Situation) -> dict[str, tuple[Array, Array]]:
+    """Each term of the mean that the law has, as its coefficient and what that multiplies."""
+    terms = {}
+    if params.alpha is not None:
+        pull = now.other - now.own
+        if params.confidence is not None:
+            pull *= jax.nn.sigmoid((params.confidence - jnp.abs(pull)) / _CONFIDENCE_EDGE)
+        if params.tau is not None:
+            pull *= jnp.exp(-now.round / params.tau)
+        terms["interaction"] = params.alpha @ now.topic if jnp.ndim(params.alpha) else params.alpha, pull
+    fade = 1 if params.bias_decay is None else jnp.exp(-params.bias_decay * (now.round - 1))
+    if params.beta_topic is not None:
+        terms["topic"] = params.beta_topic, fade * (params.b_topic @ now.attractor - now.own)
+    if params.beta_agree is not None:
+        terms["agreement"] = params.beta_agree, fade * (params.b_agree - now.own)
+    if params.beta_anchor is not None:
+        terms["anchoring"] = params.beta_anchor, fade * now.responds * (now.anchor - now.own)
+    return terms
+
+
+def noise_predictors(params: Params, now: Situation, mean: Array) -> dict[str, tuple[Array, Array]]:
+    terms = {"gamma": (params.gamma, mean**2), "epsilon": (params.epsilon, now.entropy * (now.round > 1))}
+    return {name: term for name, term in terms.items() if term[0] is not None}
+
+
+def moments(params: Params, now: Situation) -> tuple[Array, Array]:
+    """The shift's mean and standard deviation."""
+    mean = sum((weight * value for weight, value in predictors(params, now).values()), jnp.zeros_like(now.own))
+    return mean, params.sigma_0 + sum(weight * value for weight, value in noise_predictors(params, now, mean).values())
+
+
+def log_prob(params: Params, now: Situation, after: Array) -> Array:
+    """As the paper fits it, with no regard for the scale's ends."""
+    return norm.logpdf(after - now.own, *moments(params, now))
+
+
+def sample(params: Params, key: Array, now: Situation) -> Array:
+    """The next opinion, stopped at the scale's ends."""
+    mean, sd = moments(params, now)
+    return jnp.clip(now.own + mean + sd * jax.random.normal(key, jnp.shape(mean)), -AXIS_END, AXIS_END)
+
+
+def discuss(
+    params: Params, key: Array, opening: Opening, rounds: int, grid: Grid, entropies: Array, by_level: bool
+) -> Array:
+    """Free runs from round 0: opinions by (discussion, round, role).
+
+    The law does not say what entropy comes next, so each is drawn from `entropies` (point of the grid, quantile).
+    """
+    topic, framing = jnp.repeat(opening.topic, 2), jnp.repeat(opening.framing, 2)
+    attractor = topic * grid.scale.size + opening.stance.ravel() if by_level else topic
+    fixed = {
+        "anchor": jnp.repeat(opening.opinion[:, 0], 2),
+        "responds": jnp.arange(len(topic)) % 2,
+        "topic": jax.nn.one_hot(topic, 0 if params.alpha is None else params.alpha.size, axis=0),
+        "attractor": jax.nn.one_hot(attractor, 0 if params.b_topic is None else len(params.b_topic), axis=0) * framing,
+    }
+
+    def one_round(opinion: Array, round_: Array) -> tuple[Array, Array]:
+        sureness, noise = jax.random.split(jax.random.fold_in(key, round_))
+        own = opinion.ravel()
+        entropy = entropies[grid.point_of(own), jax.random.randint(sureness, own.shape, 0, entropies.shape[1])]
+        after = sample(params, noise, Situation(own, opinion[:, ::-1].ravel(), entropy, round_, **fixed))
+        after = after.reshape(opinion.shape)
+        return after, after
+
+    _, later = jax.lax.scan(one_round, jnp.asarray(opening.opinion), jnp.arange(1, rounds + 1))
+    return jnp.concatenate([opening.opinion[None], later]).swapaxes(0, 1)

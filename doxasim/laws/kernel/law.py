@@ -1,0 +1,33 @@
+"""The kernel law, as the rest of the package uses it."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+import xarray as xr
+
+from doxasim.calibrate.fit import Fit
+from doxasim.calibrate.law import Discuss, Draws, Law
+from doxasim.calibrate.recipe import Recipe
+from doxasim.laws.kernel import dynamics, fitting
+from doxasim.surrogate.behaviour import Tree
+
+_discuss = jax.jit(dynamics.discuss, static_argnames=("rounds", "grid"))
+
+
+class Kernel(Law):
+    name = "kernel"
+    kinds = ("dyads",)
+
+    def fit(self, data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
+        return fitting.fit(data, recipe)
+
+    def settings(self, recipe: Recipe) -> dict[str, Any]:
+        return {"members": recipe.members}
+
+    def discussion(self, fit: Fit, draws: Draws, rounds: int, without: Sequence[str]) -> tuple[Discuss, Tree]:
+        picked = fit.draws(draws.number, draws.seed)
+        params = dynamics.Params(*(picked[name].astype(np.float32) for name in dynamics.Params._fields))
+        return partial(_discuss, rounds=rounds, grid=fit.grid), params

@@ -1,0 +1,26 @@
+"""The single moves in runs, for laws that are fitted to those and infer none."""
+
+import xarray as xr
+
+from doxasim.errors import InputError
+from doxasim.notices import Notice
+from doxasim.records import meetings, protocols, runs, units
+from doxasim.records.debates import UNKNOWN
+from doxasim.records.meetings import Log
+from doxasim.records.protocols import Protocol
+
+
+def of_runs(data: xr.Dataset) -> tuple[Protocol, Log, list[Notice]]:
+    """The protocol as far as the data list its moves, and all meetings."""
+    protocol = units.protocol_of(data)
+    log = meetings.joined([run.listed() for run in runs.from_dataset(data)])
+    unlisted = log.after[:, protocol.mover_seats] == UNKNOWN
+    if not unlisted.any():
+        return protocol, log, []
+    if "protocol" in data.coords or not unlisted[:, 1].all():
+        raise InputError(
+            f"Opponents move under the {protocol.name} protocol, and this law needs each of their moves. "
+            "Give opponent_after or opponent_step for every debate."
+        )
+    text = "The data list no opponents' moves, and this law cannot infer them, so opponents stay put."
+    return protocols.STUBBORN, log, [Notice("no-opponent-steps", text)]

@@ -1,0 +1,71 @@
+"""What a user writes to define a law. Importing this loads no JAX."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from doxasim.errors import InputError
+from doxasim.records import protocols
+from doxasim.records.protocols import Protocol
+
+# A file cannot hold code, so a stored fit finds its law again among those that the program has defined.
+DEFINED: dict[str, list["AgentLaw"]] = defaultdict(list)
+
+
+@dataclass(frozen=True, eq=False)
+class AgentLaw:
+    """A law of your own, for any protocol and scale. Pass it to `calibrate` or `crossval` as the law.
+
+    Its functions describe one agent, and JAX traces them: write them with `jax.numpy`, and with `jnp.where` in place
+    of an `if` on an opinion. They get a *view* of the meeting, with these fields:
+
+    - `role`: the agent's role, as text.
+    - `own`: its opinion. Opinions are the scale's values; words and choices count from 0.
+    - `others`: the opinions that the other agents came with, in the order of their roles.
+    - `others_now`: the same, after the moves of those who have already decided.
+    - `options`: every opinion that the agent could take.
+    - `state`: what the agent remembers.
+
+    A fit stores the law's name and not its code. Define the law again before you simulate or validate a stored fit.
+
+    Args:
+        name: What to call the law.
+        priors: The prior of each parameter, such as {"pull": "Normal(0, 1)"}.
+        logits: `logits(params, view)` gives the log-probability of each of `view.options`, up to a constant.
+        start: `start(opinion)` gives an agent's first state: a number, an array, or a tuple or dict of them. A law
+            with a state needs data that name their agents.
+        remember: `remember(view, after)` gives its state after a decision. Without it, the state never changes.
+        protocol: The only protocol that the law suits, or its name. By default it suits all.
+
+    Example:
+        >>> def logits(params, view):
+        ...     stays = view.options == view.own
+        ...     return params["stay"] * stays - params["pull"] * abs(view.options - view.others[0])
+        >>> law = api.AgentLaw("follower", {"pull": "Normal(0, 1)", "stay": "Normal(0, 2)"}, logits)
+        >>> fit = api.calibrate("data.nc", law)
+    """
+
+    name: str
+    priors: Mapping[str, str]
+    logits: Callable[[Mapping[str, Any], Any], Any]
+    start: Callable[[Any], Any] | None = None
+    remember: Callable[[Any, Any], Any] | None = None
+    protocol: str | Protocol | None = None
+
+    def __post_init__(self) -> None:
+        if not self.priors:
+            raise InputError(f"The law {self.name} has no parameter to fit. Give it at least one prior.")
+        if unusable := [name for name in self.priors if not str(name).isidentifier() or name in ("chain", "draw")]:
+            raise InputError(f"A parameter cannot be called {unusable[0]!r}. Use one word, other than chain or draw.")
+        if self.remember is not None and self.start is None:
+            raise InputError(f"The law {self.name} has `remember`, so it needs `start` for an agent's first state.")
+        if self.protocol is not None:
+            object.__setattr__(self, "protocol", protocols.named(self.protocol))
+        DEFINED[self.name].append(self)
+
+    def require_suits(self, protocol: Protocol) -> None:
+        if isinstance(self.protocol, Protocol) and self.protocol != protocol:
+            raise InputError(
+                f"The law {self.name} is for the {self.protocol.name} protocol, not the {protocol.name} protocol."
+            )

@@ -1,0 +1,88 @@
+"""Fits a user's law to single moves, by NUTS."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import jax
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import xarray as xr
+from numpy.typing import NDArray
+
+from doxasim.calibrate import density, fit_files, nuts, priors
+from doxasim.calibrate.recipe import Recipe
+from doxasim.errors import InputError
+from doxasim.laws import listed_moves
+from doxasim.laws.discussions import starts
+from doxasim.laws.own.definition import AgentLaw
+from doxasim.laws.own.dynamics import OwnBehaviour
+from doxasim.records import dyads, files, runs, units
+from doxasim.records.meetings import Log
+from doxasim.surrogate.behaviour import Tree
+
+
+class _Distinct(NamedTuple):
+    """The distinct meetings, with how often each happened."""
+
+    before: NDArray
+    after: NDArray
+    states: list[Tree]
+    times: NDArray
+
+
+def fit(law: AgentLaw, data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
+    protocol, constants = units.protocol_of(data), None
+    if protocol.has_rounds:
+        usable = starts.usable(data)
+        log, notices = starts.rounds_as_meetings(usable), dyads.failure_notices(data)
+        training, constants = dyads.essentials(data), starts.constants(usable)
+    else:
+        protocol, log, notices = listed_moves.of_runs(data)
+        training = runs.essentials(data)
+    law.require_suits(protocol)
+    if law.start is not None and not log.names_agents:
+        raise InputError(
+            f"The law {law.name} keeps a state for each agent, so the table must name the agents of every meeting, "
+            f"in the columns {', '.join(protocol.roles)}."
+        )
+
+    behaviour, texts = OwnBehaviour(law, protocol, protocol.grid(files.scale_of(data))), recipe.prior_texts()
+    with jax.enable_x64():
+        parsed = {name: priors.parse(text) for name, text in texts.items()}
+        values, chains = _sample(behaviour, _distinct(behaviour, log), parsed, recipe)
+    posterior = xr.Dataset({name: (("chain", "draw"), values[name]) for name in texts})
+    tree = fit_files.build(posterior, chains.stats, training, variant=law.name)
+    if constants is not None:
+        tree["constant_data"] = constants
+    probed = {name: float(values[name][0, 0]) for name in texts}
+    files.put(tree, "signature", {"params": probed, "chances": behaviour.signature(probed)})
+    return fit_files.finish(tree, recipe, protocol, texts, notices)
+
+
+def _distinct(behaviour: OwnBehaviour, log: Log) -> _Distinct:
+    meetings = log.before, log.after, behaviour.states_along(log)
+    columns = np.hstack([leaf.reshape(len(leaf), -1).astype(float) for leaf in jax.tree.leaves(meetings)])
+    _, first, times = np.unique(columns, axis=0, return_index=True, return_counts=True)
+    before, after, states = jax.tree.map(lambda leaf: leaf[first], meetings)
+    return _Distinct(before, after, states, times)
+
+
+def _sample(
+    behaviour: OwnBehaviour, met: _Distinct, given: Mapping[str, dist.Distribution], recipe: Recipe
+) -> tuple[dict[str, NDArray], nuts.Chains]:
+    def model() -> None:
+        params = {name: numpyro.sample(name, prior) for name, prior in given.items()}
+        each = jax.vmap(behaviour.log_prob, (None, 0, 0, 0))(params, met.before, met.after, met.states)
+        numpyro.factor("all moves", each @ met.times)
+
+    posterior, size = density.Density(model), len(given)
+    positions = np.random.default_rng(recipe.seed).normal(posterior.centre, 0.3, (recipe.effort.chains, size))
+    value, gradient = jax.jit(jax.value_and_grad(posterior))(positions[0])
+    if not np.isfinite(np.append(gradient, value)).all():
+        raise InputError(
+            f"Near its priors' means, the law {behaviour.law.name} gives NaN, or rules out a move that the data hold. "
+            "Give every move some chance, and keep each parameter within its range by its prior."
+        )
+    chains = nuts.sample(posterior, positions, 0.1 * np.eye(size), recipe.effort, recipe.seed)
+    return posterior.values(chains.positions), chains

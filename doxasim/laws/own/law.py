@@ -1,0 +1,69 @@
+"""A user's `AgentLaw`, as the rest of the package uses it."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import xarray as xr
+
+from doxasim.calibrate.fit import Fit
+from doxasim.calibrate.law import Discuss, Draws, Law
+from doxasim.calibrate.recipe import Recipe
+from doxasim.errors import InputError
+from doxasim.laws.own import dynamics, fitting
+from doxasim.laws.own.definition import DEFINED, AgentLaw
+from doxasim.laws.own.dynamics import OwnBehaviour
+from doxasim.records import files, units
+from doxasim.records.protocols import Protocol
+from doxasim.surrogate.behaviour import Tree
+
+
+class Own(Law):
+    """All of users' laws are stored under one name, with their own as the variant, so none can clash with ours."""
+
+    name = "own"
+    kinds = tuple(units.KINDS)
+
+    def __init__(self, definition: AgentLaw | None) -> None:
+        """Without its `definition`, a fit can be reported but not run."""
+        self._definition = definition
+        self.default_priors = definition.priors if definition else {}
+
+    def variant(self, recipe: Recipe) -> str:
+        assert self._definition is not None
+        return self._definition.name
+
+    def fit(self, data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
+        assert self._definition is not None
+        return fitting.fit(self._definition, data, recipe)
+
+    def of_fit(self, tree: xr.DataTree) -> Law:
+        """With the latest definition of that name that gives the chances which the fitted one gave."""
+        fit, signature = Fit(tree, self), files.get(tree, "signature")
+        for candidate in reversed(DEFINED.get(tree.attrs["variant"], [])):
+            if set(candidate.priors) == set(signature["params"]) and candidate.protocol in (None, fit.protocol):
+                chances = OwnBehaviour(candidate, fit.protocol, fit.grid).signature(signature["params"])
+                if np.allclose(chances, signature["chances"], rtol=1e-3, atol=1e-20, equal_nan=True):
+                    return Own(candidate)
+        return self
+
+    def require_suits(self, protocol: Protocol) -> None:
+        if self._definition is not None:
+            self._definition.require_suits(protocol)
+
+    def behaviour(self, fit: Fit, draws: Draws) -> tuple[OwnBehaviour, Tree]:
+        if self._definition is None:
+            name = fit.tree.attrs["variant"]
+            cause = (
+                "The law of that name here behaves differently" if name in DEFINED else "A file cannot hold its code"
+            )
+            raise InputError(
+                f"This fit is of your own law {name}. {cause}: define the `api.AgentLaw` that was fitted, in the "
+                "program that uses the fit."
+            )
+        params = {name: values.astype(np.float32) for name, values in fit.draws(draws.number, draws.seed).items()}
+        return OwnBehaviour(self._definition, fit.protocol, fit.grid), params
+
+    def discussion(self, fit: Fit, draws: Draws, rounds: int, without: Sequence[str]) -> tuple[Discuss, Tree]:
+        behaviour, params = self.behaviour(fit, draws)
+        return partial(dynamics.discuss, behaviour=behaviour, rounds=rounds), params

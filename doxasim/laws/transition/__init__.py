@@ -1,0 +1,1 @@
+"""The transition law: how a debate ends, for each pair of opinions."""

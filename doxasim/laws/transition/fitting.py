@@ -1,0 +1,134 @@
+"""Fits the transition law's step form to debate runs."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import xarray as xr
+
+from doxasim.calibrate import density, fit_files, nuts, priors
+from doxasim.calibrate.recipe import Recipe
+from doxasim.errors import InputError
+from doxasim.laws.transition import evidence as debate_evidence
+from doxasim.laws.transition import model, pairs, whole_runs
+from doxasim.laws.transition.dynamics import Params
+from doxasim.laws.transition.evidence import Evidence
+from doxasim.laws.transition.model import Priors
+from doxasim.laws.transition.own_rates import Law
+from doxasim.notices import Notice
+from doxasim.records import debates, files, meetings, runs
+from doxasim.records.protocols import Protocol
+from doxasim.records.runs import DebateRun
+from doxasim.records.scale import Scale
+from doxasim.records.steps import NEIGHBOURHOODS
+
+_TINY = 1e-9
+_MOST_PAIRS_NAMED = 42
+
+
+def fit(data: xr.Dataset, recipe: Recipe, own: Law | None = None) -> xr.DataTree:
+    """With `own`, the rates follow a user's formula in place of the free table."""
+    debate_runs, effort, seed = runs.debates_in(data), recipe.effort, recipe.seed
+    texts = recipe.prior_texts()
+    distributions = {name: priors.parse(text) for name, text in texts.items()}
+    protocol = runs.protocol_of_debates(debate_runs)
+    evidence = debate_evidence.gather(debate_runs, protocol.moves_others)
+    with jax.enable_x64():
+        rates = partial(_own_rates, own) if own else model.pooled_rates
+        posterior = density.Density(partial(model.model, rates=rates), evidence, distributions)
+        size = len(posterior.centre)
+        starts = np.random.default_rng(seed).normal(posterior.centre, 0.3, (effort.chains, size))
+        chains = nuts.sample(posterior, starts, np.full(size, 0.3), effort, seed)
+        values = posterior.values(chains.positions)
+
+    if own:
+        _require_probabilities(own, values)
+    if evidence.toward_only:
+        averages = [whole_runs.WholeRun.of(run) for run in debate_runs]
+        values = whole_runs.infer(values, averages, protocol, distributions, seed)
+    kept = training(data)
+    draws = labelled(values, protocol, evidence.pairs.scale)
+    result = fit_files.build(draws, chains.stats, kept, variant=recipe.law.variant(recipe))
+    notices = _notices(debate_runs, evidence, kept["pair_debates"]) + _off_rule_notices(debate_runs)
+    used = {name: text for name, text in texts.items() if name in values}
+    return fit_files.finish(result, recipe, protocol, used, notices)
+
+
+def _own_rates(law: Law, evidence: Evidence, given: Priors) -> Params:
+    params = {name: numpyro.sample(name, given[name]) for name in law.priors}
+    unequal = evidence.pairs
+    opinions = unequal.scale.values[unequal.discussant], unequal.scale.values[unequal.opponent]
+    accept, reject, *opponent = (jnp.clip(rate, _TINY, 1 - 2 * _TINY) for rate in law.evaluate(params, *opinions))
+    shape = len(NEIGHBOURHOODS) if evidence.aware else 1, unequal.size
+    return Params(jnp.broadcast_to(accept, shape), jnp.broadcast_to(reject, shape), *opponent)
+
+
+def _require_probabilities(law: Law, values: Mapping[str, np.ndarray]) -> None:
+    for agent in ("", "opponent_"):
+        if not (values[f"{agent}accept"] + values[f"{agent}reject"] <= 1 + 1e-6).all():
+            raise InputError(f"In the law {law.name}, {agent}accept and {agent}reject must sum to at most 1.")
+
+
+def labelled(
+    values: Mapping[str, np.ndarray], protocol: Protocol, scale: Scale, lead: Sequence[str] = ("chain", "draw")
+) -> xr.Dataset:
+    """The draws with named dimensions: first the rates by pair, and then the parameters that pool them."""
+    by_pair, pooling = {}, {}
+    for name, draws in sorted(values.items()):
+        if name.endswith("_raw") or (name.startswith("opponent") and not protocol.moves_others):
+            continue
+        if name.startswith("label"):
+            pooling[name] = (*lead, "label"), draws[..., 0]
+        elif draws.ndim == len(lead):
+            pooling[name] = tuple(lead), draws
+        else:
+            own_dims = ("neighbourhood", "pair") if draws.ndim == len(lead) + 2 else ("pair",)
+            by_pair[name] = (*lead, *own_dims), draws
+    posterior = xr.Dataset(by_pair | pooling, pairs.of(scale).coords())
+    labels = {"label": ["accept", "reject"], "neighbourhood": NEIGHBOURHOODS}
+    return posterior.assign_coords({dim: names for dim, names in labels.items() if dim in posterior.dims})
+
+
+def training(data: xr.Dataset) -> xr.Dataset:
+    """What a fit keeps of its runs, with the number of debates of each pair."""
+    unequal = pairs.of(files.scale_of(data))
+    counts = np.zeros_like(unequal.number)
+    np.add.at(counts, (data["tally_discussant"].values, data["tally_opponent"].values), data["tally_count"].values)
+    by_pair = xr.DataArray(counts[unequal.discussant, unequal.opponent], {"pair": unequal.names})
+    return runs.essentials(data).assign(pair_debates=by_pair)
+
+
+def _notices(debate_runs: Sequence[DebateRun], evidence: Evidence, observed: xr.DataArray) -> list[Notice]:
+    notices = []
+    unseen = [f"({pair})" for pair in observed["pair"].values[observed.values == 0]]
+    if unseen:
+        named = " ".join(unseen if len(unseen) <= _MOST_PAIRS_NAMED else [*unseen[:_MOST_PAIRS_NAMED], "and more"])
+        text = (
+            f"{len(unseen)} of {len(observed)} pairs (discussant, opponent) never debate, so the data cannot "
+            f"tell them from the other pairs of their direction: {named}."
+        )
+        notices.append(Notice("unseen-pairs", text))
+    if not evidence.toward_only and any(run.states == "average" for run in debate_runs):
+        text = "Other runs show more than toward counts do, so they alone decide the unlisted steps."
+        notices.append(Notice("mixed-sources", text))
+    if evidence.runs == 1:
+        notices.append(Notice("one-run", "One run cannot show how runs differ, so the bands leave that out."))
+    if not evidence.aware and any(run.conditions.get("aware") for run in debate_runs):
+        text = "The data do not list each debate's neighbourhood, so the law averages over them."
+        notices.append(Notice("no-neighbourhoods", text))
+    unlisted = any(run.opponent_steps == "unlisted" and "protocol" not in run.conditions for run in debate_runs)
+    if unlisted and not evidence.mutual:
+        text = "The data list no opponents' steps and no sweeps to infer them from; opponents stay put."
+        notices.append(Notice("no-opponent-steps", text))
+    return notices
+
+
+def _off_rule_notices(debate_runs: Sequence[DebateRun]) -> list[Notice]:
+    logs = [run.log for run in debate_runs if run.log is not None]
+    if not logs:
+        return []
+    log = meetings.joined(logs)
+    return debates.classify(debate_runs[0].scale, log.before, log.after).notices("In these runs")

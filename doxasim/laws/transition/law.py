@@ -1,0 +1,70 @@
+"""The transition law, which has two forms.
+
+In the *step form* an agent moves by the step rule, and the law is a table of outcomes. The *jump form* is for data
+that the rule cannot explain: it gives a chance to every opinion that an agent could take.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from doxasim.calibrate.fit import Fit
+from doxasim.calibrate.law import Draws, Law
+from doxasim.calibrate.recipe import Recipe
+from doxasim.errors import InputError
+from doxasim.laws.transition import dynamics, fitting, jumps, model, own_rates, run_tables
+from doxasim.records import runs
+from doxasim.surrogate.behaviour import Behaviour, Tree
+
+
+class Transition(Law):
+    name = "transition"
+    kinds = ("debates",)
+    default_priors: Mapping[str, str] = model.DEFAULT_PRIORS | jumps.DEFAULT_PRIORS
+    positive = model.POSITIVE | jumps.POSITIVE
+    variants: tuple[str, ...] = ("full", "jumps")
+
+    def fit(self, data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
+        reason = "--variant jumps asks for it" if recipe.variant == "jumps" else jumps.reason(runs.debates_in(data))
+        return jumps.fit(data, recipe, reason) if reason else fitting.fit(data, recipe)
+
+    def offers_tables(self, fit: Fit) -> bool:
+        return fit.tree.attrs.get("form") != "jumps"
+
+    def outcome_tables(self, fit: Fit, draws: Draws) -> NDArray:
+        return run_tables.of_fit(fit, draws)
+
+    def behaviour(self, fit: Fit, draws: Draws) -> tuple[Behaviour, Tree]:
+        if self.offers_tables(fit):
+            chances = dynamics.landings(fit.scale, self.outcome_tables(fit, draws))
+        else:
+            chances = jumps.landings(fit, draws)
+        with np.errstate(divide="ignore"):
+            logits = dynamics.Landings(*(np.log(table, dtype=np.float32) for table in chances))
+        return dynamics.Landing(fit.scale, aware=logits.discussant.shape[1] > 1), logits
+
+
+class OwnRates(Transition):
+    """The step form, with rates that follow a user's `api.Law`. Its fit is stored as any other, and runs without it."""
+
+    variants = ("full",)
+
+    def __init__(self, rates: own_rates.Law) -> None:
+        self._rates = rates
+        self.default_priors = {**model.DEFAULT_PRIORS, **rates.priors}
+
+    def variant(self, recipe: Recipe) -> str:
+        return self._rates.name
+
+    def fit(self, data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
+        debates = runs.debates_in(data)
+        if any(run.discussant_steps != "observed" for run in debates):
+            raise InputError("A law of your own needs data that list the discussants' steps, not labels or counts.")
+        if jumps.has_jumps(debates):
+            raise InputError(
+                f"The law {self._rates.name} moves an agent by one step, but agents in these data jump. "
+                "Write it as an `api.AgentLaw`, or use the transition law."
+            )
+        return fitting.fit(data, recipe, self._rates)

@@ -1,0 +1,242 @@
+"""Priors and likelihood of the transition law's step form, in NumPyro. `docs/models.md` gives the mathematics."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from jax import Array
+from jax.scipy.special import gammaln
+from numpy.typing import NDArray
+from scipy import linalg
+
+from doxasim.laws.transition import dynamics
+from doxasim.laws.transition.dynamics import Params
+from doxasim.laws.transition.evidence import Accepts, Evidence, Stretches, flows
+from doxasim.laws.transition.pairs import Pairs
+from doxasim.records.steps import NEIGHBOURHOODS
+
+Priors = Mapping[str, dist.Distribution]
+
+# Each rate is a probability for each pair of opinions. The value is the prior of its mean logit.
+_RATES = {
+    "accept": "Normal(0, 1.5)",
+    "reject": "Normal(0, 2.5)",  # among those that do not accept
+    "opponent_moves": "Normal(0, 2.5)",  # after a reject
+    "opponent_toward": "Normal(0, 2.5)",  # among opponents that move
+    "label_kept": "Normal(2, 1.5)",  # that an accept or reject label is the decision that was applied
+    "label_flipped": "Normal(0, 1.5)",  # that a label which was not kept is the opposite decision
+}
+# Against a mixed neighbourhood.
+_SHIFTED = NEIGHBOURHOODS[:2]
+DEFAULT_PRIORS = {
+    **{f"{rate}_mean": prior for rate, prior in _RATES.items()},
+    **{f"{rate}_drift": "Normal(0, 1.5)" for rate in _RATES},
+    **{f"{rate}_scale": "HalfNormal(1)" for rate in _RATES},
+    **{f"{rate}_{shift}": "Normal(0, 1.5)" for rate in ("accept", "reject") for shift in _SHIFTED},
+    **{f"{rate}_neighbourhood_scale": "HalfNormal(1)" for rate in ("accept", "reject")},
+    "spread_median": "HalfNormal(0.2)",
+    "spread_scale": "HalfNormal(0.7)",
+    "unlisted_scale": "LogNormal(0.4, 0.2)",
+    "lasting": "Uniform(0, 1)",
+    "slack": "HalfNormal(1)",
+}
+POSITIVE = {name for name in DEFAULT_PRIORS if not name.endswith(("_mean", "_drift", "aligned"))}
+
+# Deviations of the classes that sum to zero, so that they do not trade off against the pair's own logit.
+_CONTRASTS = linalg.helmert(len(NEIGHBOURHOODS))
+_LEAST_SPREAD = 1e-3
+_HALF_CENTRED_AT = 30.0
+_ROUNDING_VARIANCE = 0.25
+
+
+def pooled_rates(evidence: Evidence, priors: Priors) -> Params:
+    """The built-in law: a free table, whose sparse cells borrow from the others."""
+    accepts, rejects, answers = _direct_counts(evidence)
+    accept = _seen_rate("accept", priors, accepts, evidence)
+    none = jnp.zeros(evidence.pairs.size)
+    # Toward counts alone say nothing of the other rates, which `whole_runs` then infers.
+    rejects_move_nobody = not evidence.mutual and not evidence.pairs.can_step_away.any()
+    if evidence.toward_only or rejects_move_nobody:
+        return Params(accept, 0 * accept, none, none)
+    reject = (1 - accept) * _seen_rate("reject", priors, rejects, evidence)
+    if not evidence.mutual:
+        return Params(accept, reject, none, none)
+    return Params(accept, reject, *_opponent_rates(priors, answers, evidence.pairs))
+
+
+def model(evidence: Evidence, priors: Priors, rates: Callable[[Evidence, Priors], Params] = pooled_rates) -> None:
+    """`rates` gives the discussant's by (class, pair), and the opponent's by pair."""
+    listings, pairs = evidence.listings, evidence.pairs
+    accept, reject, *opponent = rates(evidence, priors)
+
+    # Where the data are labels, `accept` and `reject` so far describe those, and the law follows from them.
+    labels = jnp.stack([accept, reject, 1 - accept - reject])
+    if evidence.has_labels:
+        applied = _applied(priors, pairs)
+        accept, reject = (labels[:, None] * applied[:, :, None]).sum(axis=0)
+    by_pair = Params(accept, reject, *opponent)
+    for name, value in by_pair._asdict().items():
+        numpyro.deterministic(name, value if evidence.aware else value.ravel())
+    law = _on_grid(by_pair, pairs)
+
+    cell = listings.discussant, listings.opponent
+    listed = jnp.exp(dynamics.log_prob(law, (listings.neighbourhood, *cell), listings.possible))
+    outcomes = dynamics.table(law)[listings.neighbourhood, *cell] * listings.possible / listed[:, None]
+    if evidence.has_labels:
+        is_label, which = listings.label >= 0, (listings.label, *cell)
+        given_label = _on_grid(Params(applied[:, 0], applied[:, 1], *opponent), pairs)
+        listed = jnp.where(is_label, _grid(labels[:, 0], pairs)[which], listed)
+        outcomes = jnp.where(is_label[:, None], dynamics.table(given_label)[which], outcomes)
+
+    # Accepts vary from run to run; the other listings are fixed shares of what is left.
+    is_accept = (listings.label == 0) | ((listings.label < 0) & listings.possible[:, 0])
+    log_left = jnp.log1p(-labels[0])[listings.neighbourhood, pairs.number[cell]]
+    numpyro.factor("others", np.where(is_accept, 0, listings.debates) @ (jnp.log(listed) - log_left))
+    # One run cannot show how runs differ.
+    spread = _spread(priors, pairs) if evidence.runs > 1 else jnp.zeros(pairs.size)
+    numpyro.factor("accepts", _beta_binomial(evidence.accepts, labels[0], run_concentration(spread)))
+    if evidence.stretches is not None:
+        _balance(
+            evidence.stretches,
+            [flow[cell] for flow in flows(pairs.scale)],
+            outcomes,
+            numpyro.sample("slack", priors["slack"]),
+        )
+
+
+def _spread(priors: Priors, pairs: Pairs) -> Array:
+    """How far each pair's accept rate differs between runs."""
+    typical, scale = (numpyro.sample(name, priors[name]) for name in ("spread_median", "spread_scale"))
+    raw = numpyro.sample("spread_raw", dist.Normal().expand((pairs.size,)))
+    return numpyro.deterministic("spread", typical * jnp.exp(scale * raw))
+
+
+def _beta_binomial(accepts: Accepts, rate: Array, concentration: Array) -> Array:
+    cell = accepts.neighbourhood * rate.shape[1] + accepts.pair
+    mean, weight = rate.ravel(), jnp.tile(concentration, len(rate))
+    return (
+        _rising(weight * mean, cell, accepts.accepted)
+        + _rising(weight * (1 - mean), cell, accepts.debates - accepts.accepted)
+        - _rising(weight, cell, accepts.debates)
+    )
+
+
+def _rising(weight: Array, cell: NDArray, count: NDArray) -> Array:
+    """The sum of log rising factorials, of which a beta-binomial is a ratio. Equal terms are computed once."""
+    (cell, count), times = np.unique(np.stack([cell, count])[:, count > 0].astype(int), axis=1, return_counts=True)
+    return (gammaln(weight[cell] + count) - gammaln(weight)[cell]) @ times
+
+
+def run_concentration(spread: Any) -> Any:
+    """Each run has its own accept rates, drawn from a beta of this concentration around the law's."""
+    return 1 / (spread**2 + _LEAST_SPREAD**2)
+
+
+def _on_grid(by_pair: Params, pairs: Pairs) -> Params:
+    return Params(*(_grid(rate, pairs) for rate in jnp.broadcast_arrays(*by_pair)))
+
+
+def _grid(values: Array, pairs: Pairs) -> Array:
+    """From (..., pair) to (..., discussant, opponent)."""
+    return jnp.where(pairs.number >= 0, values[..., pairs.number], 0)
+
+
+def _opponent_rates(priors: Priors, counts: NDArray, pairs: Pairs) -> tuple[Array, Array]:
+    moves = _rate("opponent_moves", priors, counts, pairs)
+    toward = _rate("opponent_toward", priors, counts / 4, pairs)
+    return moves * toward, moves * (1 - toward)
+
+
+def _applied(priors: Priors, pairs: Pairs) -> Array:
+    """P(accept) and P(reject) as applied, by (label, decision, pair). No label means no step."""
+    unseen = np.zeros((2, pairs.size))
+    kept = _rate("label_kept", priors, unseen, pairs)
+    flipped = (1 - kept) * _rate("label_flipped", priors, unseen, pairs)
+    return jnp.array([[kept[0], flipped[0]], [flipped[1], kept[1]], unseen])
+
+
+def _seen_rate(name: str, priors: Priors, counts: NDArray, evidence: Evidence) -> Array:
+    """A discussant's rate by (class, pair). Each class shifts all pairs alike, and each pair a little further."""
+    logits = _logits(name, priors, counts, evidence.pairs)[None]
+    if evidence.aware:
+        shifts = jnp.array([*(numpyro.sample(f"{name}_{shift}", priors[f"{name}_{shift}"]) for shift in _SHIFTED), 0])
+        scale = numpyro.sample(f"{name}_neighbourhood_scale", priors[f"{name}_neighbourhood_scale"])
+        raw = numpyro.sample(f"{name}_neighbourhood_raw", dist.Normal().expand((len(_CONTRASTS), evidence.pairs.size)))
+        logits += shifts[:, None] - shifts.mean() + scale * _CONTRASTS.T @ raw
+    return _probability(logits)
+
+
+def _rate(name: str, priors: Priors, counts: NDArray, pairs: Pairs) -> Array:
+    return _probability(_logits(name, priors, counts, pairs))
+
+
+def _probability(logits: Array) -> Array:
+    return jax.nn.sigmoid(jnp.clip(logits, -15, 15))
+
+
+def _logits(name: str, priors: Priors, counts: NDArray, pairs: Pairs) -> Array:
+    """One for each pair, normal around a mean that depends on the direction.
+
+    NUTS wants well-observed cells centred and empty ones non-centred, so `counts` sets each in between.
+    """
+    shape = (*counts.shape[:-1], 1) if counts.ndim > 1 else ()
+
+    def sample(part: str) -> Array:
+        return numpyro.sample(f"{name}_{part}", priors[f"{name}_{part}"].expand(shape))
+
+    centre = sample("mean")
+    if pairs.scale.ordered:
+        centre += sample("drift") * pairs.upward
+    scale = sample("scale")
+    centred = counts**2 / (counts**2 + _HALF_CENTRED_AT**2)
+    raw = numpyro.sample(f"{name}_raw", dist.Normal(centred * centre, scale**centred))
+    return centre + scale ** (1 - centred) * (raw - centred * centre)
+
+
+def _direct_counts(evidence: Evidence) -> tuple[NDArray, NDArray, NDArray]:
+    """For each pair, the debates that list whether it accepted, whether it rejected, and the answer."""
+    listings = evidence.listings
+    counts = listings.debates
+    accepted, ignored, *rejected = listings.possible.T
+    may_reject = np.any(rejected, axis=0)
+    informs = [
+        np.ones(len(counts)),
+        (listings.label > 0) | (~accepted & (ignored != may_reject)),
+        may_reject & ~ignored & ~np.all(rejected, axis=0),
+    ]
+    pair = evidence.pairs.number[listings.discussant, listings.opponent]
+    accepts, rejects, answers = (np.bincount(pair, counts * mask, evidence.pairs.size) for mask in informs)
+    return accepts, rejects, answers
+
+
+def _balance(stretches: Stretches, caused: list[NDArray], outcomes: Array, slack: Array) -> None:
+    """The population's change over a stretch is the sum of its debates' steps, listed or not.
+
+    `caused` has each role's flow by (listing, outcome, boundary). This is conditional on the listings, so no evidence
+    counts twice.
+    """
+    own, other = caused
+    own_mean, other_mean = (jnp.einsum("lo,lob->lb", outcomes, flow) for flow in (own, other))
+    both, both_mean = own + other, own_mean + other_mean
+    covariance = jnp.einsum("lo,loab->lab", outcomes, both[..., None] * both[..., None, :])
+    covariance -= both_mean[:, :, None] * both_mean[:, None, :]
+    residual = stretches.flow - stretches.debates @ own_mean - stretches.answers @ other_mean
+    spread = jnp.einsum("sl,lab->sab", stretches.debates, covariance)
+    unexplained = (_ROUNDING_VARIANCE + slack**2) * np.eye(residual.shape[1])
+    numpyro.factor("flow", _normal_log_prob(residual, spread + unexplained))
+
+
+def _normal_log_prob(residual: Array, covariance: Array) -> Array:
+    """A batch of multivariate normals, one boundary given the last: for so few, far cheaper than LAPACK."""
+    total = jnp.zeros(())
+    for _ in range(residual.shape[1]):
+        variance, first = covariance[:, :1, 0], residual[:, :1]
+        total -= (first**2 / variance + jnp.log(2 * np.pi * variance)).sum() / 2
+        gain = covariance[:, 1:, 0] / variance
+        residual = residual[:, 1:] - gain * first
+        covariance = covariance[:, 1:, 1:] - gain[:, :, None] * covariance[:, :1, 1:]
+    return total

@@ -1,0 +1,53 @@
+"""The pairs of unequal opinions, which are the only ones in which the step rule moves anybody."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from doxasim.records import steps
+from doxasim.records.scale import Scale
+
+
+class Pairs(NamedTuple):
+    scale: Scale
+    discussant: NDArray
+    opponent: NDArray
+    number: NDArray
+    """(discussant, opponent): the pair's place in this list, or -1 for equals."""
+
+    @property
+    def size(self) -> int:
+        return len(self.discussant)
+
+    @property
+    def names(self) -> list[str]:
+        labels = self.scale.labels
+        return [f"{labels[own]},{labels[other]}" for own, other in zip(self.discussant, self.opponent, strict=True)]
+
+    @property
+    def upward(self) -> NDArray:
+        """1 where the opponent stands higher, and -1 where lower. Choices have no direction, and get 0."""
+        return np.sign(self.opponent - self.discussant) if self.scale.ordered else np.zeros(self.size, int)
+
+    @property
+    def can_step_away(self) -> NDArray:
+        return steps.move(self.scale, self.discussant, self.opponent, -1) != self.discussant
+
+    def coords(self) -> dict[str, object]:
+        """The labels of the dimension `pair`."""
+        opinions = self.scale.coordinate
+        return {
+            "pair": self.names,
+            "discussant": ("pair", opinions[self.discussant]),
+            "opponent": ("pair", opinions[self.opponent]),
+        }
+
+
+@cache
+def of(scale: Scale) -> Pairs:
+    discussant, opponent = np.nonzero(~np.eye(scale.size, dtype=bool))
+    number = np.full((scale.size, scale.size), -1)
+    number[discussant, opponent] = np.arange(len(discussant))
+    return Pairs(scale, discussant, opponent, number)

@@ -1,0 +1,47 @@
+"""Which cells to collect next: those that are expected to remove most of the forecast's variance for each call."""
+
+import heapq
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Of each round, for the cells with the fewest meetings, so that a wrong early fit cannot hide one.
+_EVEN_SHARE = 0.1
+_PRIOR_MEETINGS = 2
+
+
+def variances(features: NDArray, outcome: NDArray, visits: NDArray) -> NDArray:
+    """How much of the outcome's variance over posterior draws each cell explains.
+
+    Cells are independent, so each is regressed on by itself. What a regression finds by chance is taken off, and
+    dealt out again by how unsure and how visited each cell is, which decides wherever the regression cannot.
+    """
+    draws, centred = len(outcome), (features - features.mean(axis=0)).swapaxes(0, 1)
+    axes, sizes, _ = np.linalg.svd(centred, full_matrices=False)
+    real = sizes > 1e-6 * sizes[:, :1]
+    explained = (((outcome - outcome.mean()) @ axes) ** 2 * real).sum(axis=1) / draws
+    by_chance = real.sum(axis=1) * outcome.var() / draws
+    expected = (visits + 1e-4 * visits.max() + 1e-12) * (sizes**2).sum(axis=1)
+    return np.maximum(explained - by_chance, 0) + (by_chance.sum() + 1e-12) * expected / expected.sum()
+
+
+def allocate(variance: NDArray, held: NDArray, prices: NDArray, meetings: int) -> NDArray:
+    """New meetings for each cell. A cell's variance falls in proportion to 1 / its meetings."""
+    counts, weight = held + _PRIOR_MEETINGS, variance * (held + _PRIOR_MEETINGS) / prices
+    even = round(_EVEN_SHARE * meetings)
+    more = _greedy(np.ones(len(held)), counts, even)
+    return more + _greedy(weight, counts + more, meetings - even)
+
+
+def _greedy(weight: NDArray, counts: NDArray, meetings: int) -> NDArray:
+    more = np.zeros(len(counts), dtype=int)
+
+    def entry(cell: int) -> tuple[float, int]:
+        return -weight[cell] / (counts[cell] + more[cell]) / (counts[cell] + more[cell] + 1), cell
+
+    heap = sorted(map(entry, range(len(counts))))
+    for _ in range(meetings):
+        _, cell = heap[0]
+        more[cell] += 1
+        heapq.heapreplace(heap, entry(cell))
+    return more

@@ -1,0 +1,75 @@
+"""The loop itself. It is handed whatever collects, and knows nothing of LLMs."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from doxasim.loop import choice
+from doxasim.loop.budget import Cost, affordable
+from doxasim.loop.cells import Cells
+from doxasim.loop.question import Question
+
+# Each round adds this share to the meetings so far.
+_GROWTH = 0.6
+
+
+class Source(Protocol):
+    price: Cost
+    """Of one meeting, at most."""
+
+    def collect(self, wanted: NDArray) -> xr.Dataset:
+        """All data so far, once each cell has so many meetings. It pays for none twice."""
+
+    def spent(self) -> Cost: ...
+
+
+class Round(NamedTuple):
+    meetings: list[int]
+    """In each cell, with those of earlier rounds."""
+    spent: Cost
+    mean: float
+    low: float
+    high: float
+    variances: list[float]
+    prices: list[float]
+
+
+@dataclass(frozen=True)
+class Loop:
+    cells: Cells
+    question: Question
+    source: Source
+    budget: Cost
+    tolerance: float
+    seed: int
+
+    def assess(self, wanted: NDArray, data: xr.Dataset) -> Round:
+        rng = np.random.default_rng([self.seed, int(wanted.sum())])
+        draws = self.cells.draw(data, self.question.draws, rng)
+        answer = self.question.answer(draws.rules, rng)
+        variances = choice.variances(draws.features, answer.by_draw, answer.meetings[*self.cells.opinions])
+        return Round(wanted.tolist(), self.source.spent(), *answer[:3], variances.tolist(), draws.prices.tolist())
+
+    def next(self, last: Round) -> NDArray | str:
+        """Each cell's meetings after another round, or the name of the rule that stops the loop."""
+        if (last.high - last.low) / 2 <= self.tolerance and self.tolerance:
+            return "tolerance"
+        most, limit = affordable(self.budget, self.source.spent(), self.source.price)
+        # A round of a handful would cost more time to plan than it could repay.
+        if most < max(1, sum(last.meetings) // 100):
+            return limit
+        held, size = np.array(last.meetings), min(most, max(len(last.meetings), round(_GROWTH * sum(last.meetings))))
+        return held + choice.allocate(
+            np.array(last.variances), held + self.cells.weight, np.array(last.prices), int(size)
+        )
+
+    def rounds(self, last: Round, planned: Callable[[NDArray], None] = lambda _: None) -> Iterator[Round]:
+        """`planned` is told of each round before it is paid for."""
+        while not isinstance(wanted := self.next(last), str):
+            planned(wanted)
+            last = self.assess(wanted, self.source.collect(wanted))
+            yield last

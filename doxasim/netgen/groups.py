@@ -1,0 +1,60 @@
+"""Groups of agents. They are listed from the largest to the smallest, and the last one is the minority."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from doxasim.errors import InputError
+
+TWO_GROUPS = ("majority", "minority")
+MOST_GROUPS = 1000
+
+
+@dataclass(frozen=True)
+class Groups:
+    """The groups of a society that is yet to be generated."""
+
+    labels: tuple[str, ...]
+    shares: tuple[float, ...]
+
+    @classmethod
+    def of_minority(cls, share: float) -> Self:
+        return cls(TWO_GROUPS, (1 - share, share))
+
+    @classmethod
+    def of_sizes(cls, sizes: Mapping[str, float]) -> Self:
+        """From each group's share or count of the agents, by its label."""
+        require_number(len(sizes), least=2)
+        if len({str(label).lower() for label in sizes}) < len(sizes):
+            raise InputError("Two groups have the same label. Letter case makes no difference.")
+        for label, size in sizes.items():
+            if isinstance(size, str) or not 0 < size < np.inf:
+                raise InputError(f"The share of the group {label} must be a number above 0, not {size}.")
+        labels = sorted(sizes, key=lambda label: -sizes[label])
+        return cls(tuple(map(str, labels)), tuple(sizes[label] / sum(sizes.values()) for label in labels))
+
+    def sizes(self, agents: int) -> NDArray:
+        """Rounded from the smallest group up, so that the minority is as near to its share as can be."""
+        from_the_end = np.round(np.cumsum(self.shares[:0:-1]) * agents).astype(int)
+        return np.diff([0, *from_the_end, agents])[::-1]
+
+    def members(self, agents: int) -> NDArray:
+        """Each agent's group, with the groups one after another."""
+        return np.repeat(np.arange(len(self.labels), dtype=index_type(self.labels)), self.sizes(agents))
+
+
+def names(labels: Sequence[str]) -> tuple[str, ...]:
+    """What results index the groups by. Two groups are always the majority and the minority, whatever their labels."""
+    return TWO_GROUPS if len(labels) == len(TWO_GROUPS) else tuple(labels)
+
+
+def index_type(labels: Sequence[str]) -> np.dtype:
+    return np.min_scalar_type(len(labels) - 1)
+
+
+def require_number(groups: int, least: int = 1) -> None:
+    if not least <= groups <= MOST_GROUPS:
+        raise InputError(f"There must be {least} to {MOST_GROUPS:,} groups, not {groups:,}.")

@@ -1,0 +1,17 @@
+"""Notices: what a user should know about a result, though it is no error."""
+
+import logging
+from collections.abc import Iterable
+from typing import NamedTuple
+
+
+class Notice(NamedTuple):
+    code: str
+    """A fixed name for the kind of notice, such as "extrapolation". Programs read this."""
+    text: str
+    """A sentence for people, whose wording may change."""
+
+
+def log(notices: Iterable[Notice]) -> None:
+    for notice in notices:
+        logging.getLogger("doxasim").warning(notice.text)

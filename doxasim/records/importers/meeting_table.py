@@ -1,0 +1,109 @@
+"""A tidy table with one row for each meeting, in the columns that its protocol declares."""
+
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from doxasim.errors import InputError
+from doxasim.notices import Notice
+from doxasim.records import meetings, tables
+from doxasim.records.debates import NO_NEIGHBOURHOOD, NO_SWEEP, UNKNOWN
+from doxasim.records.importers.options import OTHER_SCALES, Options
+from doxasim.records.meetings import Log
+from doxasim.records.protocols import Protocol
+from doxasim.records.runs import Run
+
+# Conditions that mean something to doxasim, and so may not change within a run.
+_KNOWN_CONDITIONS = (
+    "model",
+    "aware",
+    "reverse",
+    "start",
+    "repeat",
+    "statement",
+    "agents",
+    "links",
+    "minority",
+    "homophily",
+    "protocol",
+)
+
+
+class Part(NamedTuple):
+    """The rows of one run."""
+
+    name: str
+    conditions: dict[str, Any]
+    log: Log
+    sweeps: int
+    """How many of its sweeps are whole. A batch of meetings has none."""
+
+
+def read(path: Path, table: pd.DataFrame, options: Options, protocol: Protocol) -> list[Run]:
+    tables.require_columns(path, table, protocol.columns)
+    written, scale = options.scales(protocol)
+    before = np.column_stack(
+        [tables.opinions(path, table[f"{role}_opinion"], written, OTHER_SCALES) for role in protocol.roles]
+    )
+    after = before.copy()
+    for seat, role in zip(protocol.mover_seats, protocol.movers, strict=True):
+        after[:, seat] = tables.opinions(path, table[f"{role}_after"], written, OTHER_SCALES)
+    options.note_used(scale, np.hstack([before, after]), protocol)
+
+    runs = []
+    log = log_of(path, table, protocol, before, after)
+    for part in parts(path, table, log, [*protocol.columns, *protocol.roles], options):
+        if part.sweeps:
+            shares = meetings.shares_by_sweep(scale, part.log)[: part.sweeps]
+            known: Any = "exact" if part.log.names_agents else "discussants"
+            runs.append(Run(part.name, part.conditions, known, shares, scale=scale, log=part.log))
+        else:
+            runs.append(Run(part.name, part.conditions, scale=scale, log=part.log))
+    return runs
+
+
+def log_of(path: Path, table: pd.DataFrame, protocol: Protocol, before: NDArray, after: NDArray) -> Log:
+    """Of the whole table. Agents are known only if every role has a column of names without gaps."""
+    sweep = np.full(len(table), NO_SWEEP)
+    if "sweep" in table:
+        sweep = tables.whole_numbers(path, table["sweep"], (0, 10**9), "a whole number from 0").to_numpy()
+    agent = np.full(before.shape, UNKNOWN)
+    names = table.reindex(columns=list(protocol.roles), fill_value="").to_numpy()
+    if (names != "").all():
+        agent = pd.factorize(names.ravel())[0].reshape(names.shape)
+    return Log(sweep, np.full(len(table), NO_NEIGHBOURHOOD), agent, before, after)
+
+
+def parts(path: Path, table: pd.DataFrame, log: Log, used: Collection[str], options: Options) -> Iterator[Part]:
+    """Each run. Columns that are not `used` for the meetings are its conditions, if they are constant within runs."""
+    if "run" in table:
+        tables.refuse_rows(path, table["run"], table["run"] == "", "the name of a run")
+    names = table.get("run", pd.Series(path.stem, index=table.index, name="run"))
+    others = table.drop(columns=[*used, "run", "sweep"], errors="ignore")
+    shared = tables.constant_within(path, others, names, _KNOWN_CONDITIONS)
+    rows_of = names.groupby(names).indices
+    for name in names.unique():
+        rows = rows_of[name]
+        in_order = rows[np.argsort(log.sweep[rows], kind="stable")]
+        yield _part(path, str(name), shared[name], log.take(in_order), options)
+
+
+def _part(path: Path, name: str, conditions: dict[str, Any], log: Log, options: Options) -> Part:
+    if log.names_agents:
+        log = log._replace(agent=pd.factorize(log.agent.ravel())[0].reshape(log.agent.shape))
+    if log.sweep[0] == NO_SWEEP:
+        return Part(name, conditions, log, 0)
+    numbers, sizes = np.unique(log.sweep, return_counts=True)
+    if len(numbers) != numbers[-1] - numbers[0] + 1:
+        raise InputError(f"{path}: the sweeps of run {name} must be numbered without gaps.")
+    agents = options.stated.get("agents") or conditions.get("agents") or int(sizes.max())
+    if uneven := (sizes != agents).sum():
+        text = f"Run {name}: {uneven} sweeps do not have one row for each agent."
+        options.notices.append(Notice("uneven-sweeps", text))
+    cut_short = len(sizes) > 1 and sizes[-1] < agents
+    whole = len(sizes) - 1 if cut_short else len(sizes)
+    return Part(name, conditions | {"agents": agents}, log._replace(sweep=log.sweep - numbers[0]), whole)

@@ -1,0 +1,81 @@
+"""From the runs that importers read to one checked Dataset."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import xarray as xr
+
+from doxasim.errors import InputError, require_choice, require_count
+from doxasim.notices import Notice
+from doxasim.records import conditions, files, protocols, runs
+from doxasim.records.importers.options import Options
+from doxasim.records.runs import DebateRun, Run
+
+_RESERVED = (
+    "run",
+    "sweep",
+    "opinion",
+    "discussant_steps",
+    "opponent_steps",
+    "shares",
+    "states",
+    "debates",
+    "meetings",
+    "log",
+    "seat",
+    "fingerprint",
+)
+
+
+def assemble(found: Sequence[Run], options: Options) -> xr.Dataset:
+    kept: dict[str, Run] = {}
+    names = Counter[str]()
+    for run in found:
+        stated = _checked(run, run.conditions | options.stated)
+        content = run.tally.to_numpy() if isinstance(run, DebateRun) else run.fingerprint
+        identity = files.fingerprint(run.name, content)
+        if identity in kept:
+            options.notices.append(Notice("repeated-run", f"{run.name} was given twice and is kept once."))
+            continue
+        names[run.name] += 1
+        name = run.name if names[run.name] == 1 else f"{run.name} ({names[run.name]})"
+        kept[identity] = replace(run, name=name, conditions=stated)
+
+    societies = [run for run in kept.values() if run.states != "none"]
+    unplaced = [run for run in societies if "homophily" not in run.conditions and "start" not in run.conditions]
+    if unplaced:
+        text = (
+            f"{len(unplaced)} runs state no network and count as fully mixed. To state one, use "
+            "--set homophily=H --set minority=F --set links=M."
+        )
+        options.notices.append(Notice("no-network", text))
+
+    data = runs.to_dataset(list(kept.values()))
+    if all(isinstance(run, DebateRun) for run in found):
+        return data.assign_attrs(kind=protocols.Debate.kind)
+    if options.protocol is None or any(isinstance(run, DebateRun) for run in found):
+        raise InputError("Meetings of your own protocol are imported apart from debates, and with that `protocol`.")
+    return data.assign_attrs(protocols.attributes(options.protocol), kind=options.protocol.kind)
+
+
+def _checked(run: Run, stated: dict[str, Any]) -> dict[str, Any]:
+    stated = {key: value for key, value in stated.items() if value is not None}
+    conditions.require_names(stated, _RESERVED, ("tally", "log_"))
+    for key, value in stated.items():
+        if key in ("minority", "homophily") and (isinstance(value, str) or not 0 <= value <= 1):
+            raise InputError(f"Run {run.name}: {key} must be a number from 0 to 1, not {value}.")
+        if key in ("aware", "reverse"):
+            if value not in (True, False):
+                raise InputError(f"Run {run.name}: {key} must be true or false, not {conditions.show(value)}.")
+            stated[key] = bool(value)
+        if key in ("agents", "links"):
+            require_count(f"Run {run.name}: {key}", value)
+        if key == "protocol" and isinstance(run, DebateRun):
+            require_choice("protocol", value, protocols.DEBATES)
+    if "links" in stated and "homophily" not in stated and run.graph is None:
+        raise InputError(f"Run {run.name} states its links, so it is on a network and needs `homophily` too.")
+    if "homophily" in stated and not {"minority", "links"} <= stated.keys():
+        raise InputError(f"Run {run.name} states a homophily, so it needs `minority` and `links` too.")
+    return stated

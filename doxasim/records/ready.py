@@ -1,0 +1,62 @@
+"""The fits that ship with the package, and the published data that each was fitted to."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from doxasim.errors import InputError, require_choice
+from doxasim.records import files
+from doxasim.records.files import PathLike
+
+FOLDER = Path(__file__).parents[1] / "ready"
+
+
+@dataclass(frozen=True)
+class Publication:
+    """A published data set, the law that is fitted to it, and what the fits' validation holds out."""
+
+    credit: str
+    law: str
+    held_out: str
+    holdout: float | None = None
+    holdout_where: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Source:
+    publication: Publication
+    path: str
+    where: dict[str, Any] = field(default_factory=dict)
+
+
+_CAU = Publication(
+    "Cau et al. 2026, doi:10.5281/zenodo.22938433, CC BY 4.0",
+    "transition",
+    "at homophily 0.25 and 0.75",
+    holdout_where={"homophily": [0.25, 0.75]},
+)
+_BROCKERS = Publication(
+    "Brockers, Ehrlich and Priesemann 2025, github.com/Priesemann-Group/llm_opinion_dynamics, BSD-3-Clause",
+    "kernel",
+    "in the last fifth of the repeats",
+    holdout=0.2,
+)
+_COUNTS = "opinion_proba_results.json"
+SOURCES = {
+    "llama3.1": Source(_CAU, _COUNTS, {"model": "llama3.1", "aware": False}),
+    "llama3.1-aware": Source(_CAU, _COUNTS, {"model": "llama3.1", "aware": True}),
+    "gemma3-aware": Source(_CAU, _COUNTS, {"model": "gemma3:4b", "aware": True}),
+    "gpt-4o-mini": Source(_BROCKERS, "raw/gpt_4o_mini"),
+    "mixtral-8x7b": Source(_BROCKERS, "raw/mixtral_8x7b"),
+    "dolphin-mixtral": Source(_BROCKERS, "raw/dolphin_mixtral"),
+}
+
+
+def locate(source: PathLike | files.Stored) -> PathLike | files.Stored:
+    """A ready fit's file for its name. Anything else, a user's file of that name too, stays as it is."""
+    if isinstance(source, files.Stored) or Path(source).is_file():
+        return source
+    if Path(source).suffix == ".nc":
+        raise InputError(f"There is no file {source}.")
+    require_choice("file or ready fit", str(source), SOURCES)
+    return FOLDER / f"{source}.nc"

@@ -1,0 +1,136 @@
+"""The options that describe a society, and the scenario that they make on a scale."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+
+from doxasim.errors import InputError, require_choice, require_count
+from doxasim.netgen import Network, network_files, recipes
+from doxasim.netgen import groups as group_names
+from doxasim.netgen.groups import Groups
+from doxasim.notices import Notice
+from doxasim.records.files import PathLike
+from doxasim.records.scale import Scale
+from doxasim.society import start_opinions
+from doxasim.society.scenario import Mixed, Population, Scenario, Shares, groups_of
+
+_OF_A_RECIPE = ("agents", "links", "minority", "homophily", "family", "rewiring", "group_shares")
+
+
+@dataclass(frozen=True)
+class SocietyOptions:
+    """`api.Society` documents these. Making one checks all that needs neither a file nor a scale."""
+
+    network: Any = None
+    groups: PathLike | None = None
+    agents: int | None = None
+    links: int | None = None
+    minority: float | None = None
+    homophily: float | None = None
+    family: str | None = None
+    rewiring: float | None = None
+    group_shares: Mapping[str, float] | None = None
+    reverse: bool = False
+    start: Sequence[float] | None = None
+    group_start: Mapping[str, Any] | None = None
+    opinions: PathLike | Mapping[Any, Any] | None = None
+    scale: str | None = None
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> Self:
+        for key in options:
+            require_choice("option", key, [field.name for field in fields(cls)])
+        return cls(**options)
+
+    def __post_init__(self) -> None:
+        if self.groups is not None and self.network is None:
+            raise InputError("--groups goes with --network. For a generated society, give --group-share.")
+        if self.scale is not None and self.opinions is None:
+            raise InputError("--scale goes with --opinions.")
+        if sum([self.start is not None, self.opinions is not None, bool(self.group_start)]) > 1:
+            raise InputError("Give only one of --start, --group-start and --opinions.")
+        if self.network is not None:
+            if clash := [key for key in _OF_A_RECIPE if getattr(self, key) not in (None, {})]:
+                raise InputError(f"Give --network or --{clash[0].replace('_shares', '-share')}, but not both.")
+        elif self.agents is not None:
+            self._generated(self.agents)
+        elif self.opinions is None:
+            raise InputError("Say who debates: --network FILE, or --agents N with --homophily H for a network.")
+
+    def scenario(self, scale: Scale) -> tuple[Scenario, list[Notice]]:
+        """The scenario, and the notices from reading its files."""
+        named = None if self.opinions is None else start_opinions.read(self.opinions, self.scale, scale)
+        population: Population
+        if self.network is not None:
+            population, notices = network_files.load(self.network, self.groups)
+        elif named is None:
+            population, notices = self._generated(self.agents), []
+        elif self.agents in (None, len(named)):
+            population, notices = self._generated(len(named)), []
+        else:
+            raise InputError(f"There are {len(named):,} start opinions for {self.agents:,} agents.")
+
+        opinions = names = None
+        if named is not None:
+            opinions, names = named.to_numpy(), named.index.to_numpy(object)
+            if isinstance(population, Network):
+                population, opinions, more = start_opinions.on_network(named, population)
+                notices += more
+        scenario = Scenario(
+            population,
+            bool(self.reverse),
+            None if self.start is None else tuple(self.start),
+            opinions,
+            scale,
+            names=names,
+            group_shares=_by_group(self.group_start, groups_of(population), scale) if self.group_start else None,
+        )
+        return scenario, notices + _camp_notices(scenario)
+
+    def _generated(self, agents: Any) -> Population:
+        agents = require_count("agents", agents, least=2, most=10**18)
+        if self.homophily is not None or self.family is not None:
+            return recipes.recipe(
+                agents, self.links, self.minority, self.homophily, self.family, self.rewiring, self.group_shares
+            )
+        if self.links is not None or self.rewiring is not None:
+            raise InputError("--links needs --homophily or --family. Leave them all out for a fully mixed population.")
+        # A fully mixed population has a minority by default only where the start needs one.
+        needs_groups = self.start is None and self.opinions is None
+        default = recipes.DEFAULT_MINORITY if needs_groups else 0.0
+        return Mixed(agents, *recipes.groups(self.minority, self.group_shares, default))
+
+
+def _by_group(given: Mapping[str, Any], groups: Groups, scale: Scale) -> tuple[Shares, ...]:
+    """The start shares of each group, from one opinion or a list of shares under its label."""
+    index_of: dict[str, int] = {}
+    for names in group_names.names(groups.labels), groups.labels:
+        index_of |= {name.lower(): index for index, name in enumerate(names)}
+    shares = {}
+    for label, start in given.items():
+        if str(label).lower() not in index_of:
+            require_choice("group", str(label), groups.labels)
+        if np.ndim(start) == 0:
+            start = np.eye(scale.size)[scale.index_of(start, f"The start of the group {label}")].tolist()
+        shares[index_of[str(label).lower()]] = tuple(start)
+    if missing := [label for index, label in enumerate(groups.labels) if index not in shares]:
+        raise InputError(f"--group-start needs a start for every group, and lacks {', '.join(missing[:5])}.")
+    return tuple(shares[index] for index in range(len(groups.labels)))
+
+
+def _camp_notices(scenario: Scenario) -> list[Notice]:
+    """Refuse camps that would all be one, and say where more than two start."""
+    if not scenario.starts_in_camps:
+        return []
+    if isinstance(scenario.population, Network) and not scenario.population.group.any():
+        raise InputError("The network has no minority, so all would start alike. Give --opinions, --start or --groups.")
+    labels = scenario.groups.labels
+    if len(labels) == 2:
+        return []
+    starts = [f"{label} at {scenario.scale.labels[camp]}" for label, camp in zip(labels, scenario.camps, strict=True)]
+    listed = ", ".join(starts if len(starts) <= 8 else [*starts[:7], "and so on"])
+    return [
+        Notice("default-start", f"The groups start as camps: {listed}. To choose, give --group-start GROUP=OPINION.")
+    ]

@@ -1,0 +1,228 @@
+"""A scenario says who can meet whom and what they believe at the start. Each draw realises it as a society."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from doxasim.errors import InputError, require_choice, require_count, require_memory, require_share
+from doxasim.netgen import Homophily, Network, RandomGraph
+from doxasim.netgen.groups import Groups
+from doxasim.records import files
+from doxasim.records.runs import Run
+from doxasim.records.scale import DEBATE_SCALE, Scale
+
+COMMITTED = 128
+_BYTES_PER_MIXED_AGENT = 24
+Shares = tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Mixed:
+    """A population in which anyone may meet anyone, and which needs no edges."""
+
+    agents: int
+    minority: float = 0.0
+    groups: Groups | None = None
+    """In place of a plain majority and minority."""
+
+    def __post_init__(self) -> None:
+        agents = require_count("agents", self.agents, least=2, most=10**18)
+        require_memory(f"A population of {agents:,} agents", agents * _BYTES_PER_MIXED_AGENT)
+        object.__setattr__(self, "agents", require_count("agents", agents, least=2, most=2**30))
+        require_share("minority", self.minority)
+
+
+Population = Mixed | Homophily | RandomGraph | Network
+
+
+@dataclass(frozen=True)
+class Committed:
+    """Agents that hold one opinion throughout. They still argue, and others answer them."""
+
+    share: float
+    opinion: int
+    """Its index on the scale."""
+    placement: str = "random"
+
+    def __post_init__(self) -> None:
+        require_choice("placement", self.placement, ("random", "hubs"))
+        require_share("The committed share", self.share)
+
+
+class Agents(NamedTuple):
+    """One draw's society. Each array has one entry for each agent."""
+
+    network: Network | None
+    group: NDArray
+    opinions: NDArray[np.uint8]
+    kind: NDArray[np.uint8] | None = None
+    """Which of several fits each agent follows, plus `COMMITTED` if it never moves."""
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """Without `shares`, `opinions` or `group_shares`, each group starts as a camp at one opinion.
+
+    The camps lie evenly over the scale, from the largest group at the top to the smallest at the bottom, or the
+    reverse.
+    """
+
+    population: Population
+    reverse: bool = False
+    shares: Shares | None = None
+    """The share of each start opinion, dealt out at random."""
+    opinions: NDArray | None = None
+    """Each agent's start opinion."""
+    scale: Scale = DEBATE_SCALE
+    committed: Committed | None = None
+    mix: Shares = ()
+    """The share of agents that follow each of several fits, dealt out at random."""
+    names: NDArray | None = None
+    """The agents' names, where the population has none of its own."""
+    group_shares: tuple[Shares, ...] | None = None
+    """`shares` for each group."""
+
+    def __post_init__(self) -> None:
+        for shares in self.group_shares or ([] if self.shares is None else [self.shares]):
+            if len(shares) != self.scale.size or not _are_shares(shares):
+                raise InputError(
+                    f"The start needs {self.scale.size} shares or counts, none negative, one for each opinion of the "
+                    f"scale {self.scale}. It has {len(shares)}."
+                )
+        if self.reverse and not self.starts_in_camps:
+            raise InputError("--reverse swaps the camps, so it cannot go with another start.")
+        if self.mix and not (len(self.mix) < COMMITTED and _are_shares(self.mix)):
+            raise InputError(f"A mix needs shares that are not negative, for fewer than {COMMITTED} fits.")
+        if self.committed and self.committed.placement == "hubs" and isinstance(self.population, Mixed):
+            raise InputError("A fully mixed population has no hubs. Give --homophily or --network.")
+
+    @classmethod
+    def of(cls, run: Run) -> "Scenario":
+        """The scenario of a real run."""
+        stated, start, scale = run.conditions, run.shares[0], run.scale
+        if run.graph is not None:
+            (sources, targets), group, opinions = run.graph
+            return cls(Network.from_edges(sources, targets, group), opinions=opinions, scale=scale)
+        if "homophily" not in stated:
+            return cls(Mixed(stated["agents"]), shares=tuple(start), scale=scale)
+        network = Homophily(stated["agents"], stated["links"], stated["minority"], stated["homophily"])
+        # Discussants' opinions show the start only roughly, so a stated `reverse` is trusted over them.
+        if "reverse" in stated:
+            return cls(network, stated["reverse"], scale=scale)
+        bottom, top = start[0], start[-1]
+        if bottom + top > 0.9 and abs(min(bottom, top) - stated["minority"]) < 0.1:
+            return cls(network, reverse=bool(bottom > top), scale=scale)
+        return cls(network, shares=tuple(start), scale=scale)
+
+    @property
+    def agents(self) -> int:
+        return self.population.agents
+
+    @property
+    def agent_names(self) -> NDArray | None:
+        return self.population.names if isinstance(self.population, Network) else self.names
+
+    @property
+    def groups(self) -> Groups:
+        return groups_of(self.population)
+
+    @property
+    def starts_in_camps(self) -> bool:
+        return self.shares is None and self.opinions is None and self.group_shares is None
+
+    @property
+    def camps(self) -> NDArray[np.uint8]:
+        """The opinion at which each group starts, if it starts as a camp."""
+        upward = np.linspace(0, self.scale.top, len(self.groups.labels)).round().astype(np.uint8)
+        return upward if self.reverse else upward[::-1]
+
+    def realise(self, rng: np.random.Generator) -> Agents:
+        """One draw's society. A recipe gives each draw a network of its own."""
+        population, network = self.population, None
+        if isinstance(population, Mixed):
+            group = self.groups.members(self.agents)[::-1].copy()
+        else:
+            network = population if isinstance(population, Network) else population.generate(rng)
+            group = network.group
+        opinions = self._start(group, rng)
+        if not (self.mix or self.committed):
+            return Agents(network, group, opinions)
+
+        # Each what-if has a stream of its own, so it leaves the others' chance as it was.
+        mixing, placing = rng.spawn(2)
+        kind = _deal(self.mix or (1,), self.agents, mixing)
+        if self.committed:
+            ranked = placing.permutation(self.agents)
+            if network is not None and self.committed.placement == "hubs":
+                ranked = ranked[np.argsort(-network.degree[ranked], kind="stable")]
+            chosen = ranked[: round(self.committed.share * self.agents)]
+            kind[chosen] += COMMITTED
+            opinions[chosen] = self.committed.opinion
+        return Agents(network, group, opinions, kind)
+
+    def _start(self, group: NDArray, rng: np.random.Generator) -> NDArray[np.uint8]:
+        if self.opinions is not None:
+            return self.opinions.astype(np.uint8)
+        if self.shares is not None:
+            return _deal(self.shares, self.agents, rng)
+        if self.group_shares is None:
+            return self.camps[group]
+        opinions = np.empty(self.agents, np.uint8)
+        for index, shares in enumerate(self.group_shares):
+            members = np.flatnonzero(group == index)
+            opinions[members] = _deal(shares, len(members), rng)
+        return opinions
+
+    def describe(self) -> dict[str, Any]:
+        """The scenario in plain values. Collections and checkpoints are recognised by this, so its form is fixed."""
+        described = self._describe_population() | {"levels": self.scale.size}
+        groups = self.groups
+        if self.starts_in_camps and len(groups.labels) == 2:
+            return described | {"reverse": self.reverse}
+        if self.opinions is not None:
+            shares = np.bincount(self.opinions, minlength=self.scale.size).tolist()
+        elif self.shares is not None:
+            shares = self.shares
+        else:
+            by_group = np.array(self.group_shares or np.eye(self.scale.size)[self.camps], dtype=float)
+            by_group /= by_group.sum(axis=1, keepdims=True)
+            described["group_start"] = dict(zip(groups.labels, by_group.round(4).tolist(), strict=True))
+            shares = (groups.shares @ by_group).tolist()
+        return described | {"start_shares": [round(share / sum(shares), 4) for share in shares]}
+
+    def _describe_population(self) -> dict[str, Any]:
+        population, groups = self.population, self.groups
+        if isinstance(population, Network):
+            described = {"network": "given", "agents": self.agents, "minority": groups.shares[-1]}
+        else:
+            described = asdict(population)
+            del described["groups"]
+            names: dict[type, str] = {Mixed: "mixed", Homophily: "BA-homophily"}
+            described["network"] = names.get(type(population)) or described.pop("family")
+        if len(groups.labels) > 2:
+            described["groups"] = dict(zip(groups.labels, groups.shares, strict=True))
+        return described
+
+    @property
+    def fingerprint(self) -> str:
+        arrays = [] if self.opinions is None else [self.opinions]
+        if isinstance(given := self.population, Network):
+            arrays += [given.offsets, given.neighbours, given.group]
+        return files.fingerprint(repr((self.describe(), self.scale.size, self.committed, self.mix)), *arrays)
+
+
+def groups_of(population: Population) -> Groups:
+    if isinstance(population, Network):
+        return Groups(population.labels, tuple((population.group_sizes / population.agents).tolist()))
+    return population.groups or Groups.of_minority(population.minority)
+
+
+def _are_shares(values: Shares) -> bool:
+    return min(values) >= 0 and 0 < sum(values) < np.inf
+
+
+def _deal(shares: Shares, agents: int, rng: np.random.Generator) -> NDArray[np.uint8]:
+    bounds = np.round(np.cumsum(shares) / sum(shares) * agents).astype(int)
+    return rng.permutation(np.repeat(np.arange(len(shares), dtype=np.uint8), np.diff(bounds, prepend=0)))

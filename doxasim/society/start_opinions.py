@@ -1,0 +1,72 @@
+"""Each agent's start opinion, by name: from a CSV, from Cau et al.'s `agents_*.json`, or from a mapping."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from doxasim.errors import InputError
+from doxasim.netgen import Network, network_files
+from doxasim.notices import Notice
+from doxasim.records import files, tables
+from doxasim.records.importers.problems import first_problem
+from doxasim.records.scale import Scale
+
+
+class _Agent(BaseModel):
+    name: str | int
+    status: float | str
+
+
+def read(source: files.PathLike | Mapping[Any, Any], written_as: str | None, scale: Scale) -> pd.Series:
+    """Each agent's opinion as an index on `scale`. `written_as` is the source's own scale, such as 1..7 for 0..6."""
+    written = scale if written_as is None else Scale.parse(written_as)
+    if written.size != scale.size:
+        raise InputError(f"--scale gives the start opinions on {written}, but this society's scale is {scale}.")
+    if not isinstance(source, Mapping) and Path(source).suffix.lower() != ".json":
+        by_row, by_name = network_files.by_node(Path(source), ("opinion", "status", "choice"))
+        hint = " (if the file counts from another number, give its range with --scale)" if not scale.words else ""
+        return tables.opinions(Path(source), by_row, written, hint).set_axis(by_name.index).astype(np.uint8)
+
+    given = list(source.items()) if isinstance(source, Mapping) else _agents(Path(source))
+    indices = [written.index_of(opinion, f"The start opinion of {name}") for name, opinion in given]
+    opinions = pd.Series(indices, [str(name) for name, _ in given], dtype=np.uint8)
+    if opinions.index.has_duplicates:
+        raise InputError(f"The start opinions list {opinions.index[opinions.index.duplicated()][0]} twice.")
+    return opinions
+
+
+def _agents(path: Path) -> list[tuple[str | int, float | str]]:
+    try:
+        agents = TypeAdapter(list[_Agent]).validate_json(path.read_text(encoding="utf-8-sig", errors="replace"))
+    except ValidationError as error:
+        raise InputError(f"{path} cannot be read as a list of agents: {first_problem(error)}.") from error
+    return [(agent.name, agent.status) for agent in agents]
+
+
+def on_network(opinions: pd.Series, network: Network) -> tuple[Network, np.ndarray, list[Notice]]:
+    """The network, and the opinions in its order.
+
+    An edge list cannot name a node without edges, so agents that only the opinions name are added to the network.
+    """
+    names = pd.Index(np.arange(network.agents).astype(str) if network.names is None else network.names)
+    missing = names.difference(opinions.index, sort=False)
+    if len(missing):
+        more = f" and {len(missing) - 1:,} more" if len(missing) > 1 else ""
+        raise InputError(f"The start opinions lack the node {missing[0]}{more}.")
+    lone = opinions.index.difference(names, sort=False)
+    if not len(lone):
+        return network, opinions[names].to_numpy(), []
+    names = names.append(lone)
+    larger = replace(
+        network,
+        offsets=np.pad(network.offsets, (0, len(lone)), mode="edge"),
+        group=np.pad(network.group, (0, len(lone))),
+        names=names.to_numpy(object),
+    )
+    text = f"{len(lone):,} agents, such as {lone[0]}, are not in the network. They take part, and keep their opinion."
+    return larger, opinions[names].to_numpy(), [Notice("lone-nodes", text)]

@@ -1,0 +1,113 @@
+"""How one agent decides: all that the engine's general path asks of a law."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from numpy.typing import NDArray
+
+from doxasim.records.protocols import Protocol
+
+Tree = Any
+"""Any nest of tuples and dicts of arrays."""
+
+
+class View(NamedTuple):
+    """What one agent sees as it decides. Opinions are values on the scale; words and choices count from 0."""
+
+    role: str
+    own: Array
+    others: Array
+    """The opinions that the other agents came with, in the order of their roles."""
+    others_now: Array
+    """The same, after the moves of those who decided before this agent."""
+    options: Array
+    """Every opinion that the agent could take."""
+    state: Tree
+    neighbourhood: Array | int = 0
+    """The caller's `steps.Neighbourhood`, for a behaviour that is `aware`."""
+
+
+class Behaviour:
+    """Its methods are for one agent, and are traced by JAX. Equal behaviours share their compiled code."""
+
+    aware = False
+
+    def logits(self, params: Tree, view: View) -> Array:
+        """The log-probability of each of `view.options`, up to a constant."""
+        raise NotImplementedError
+
+    def start(self, opinion: Array, options: Array) -> Tree:
+        """The state of an agent that starts at this opinion."""
+        return ()
+
+    def remember(self, view: View, after: Array) -> Tree:
+        """Its state once it has taken the opinion `after`."""
+        return view.state
+
+
+@dataclass(frozen=True)
+class Symmetric(Behaviour):
+    """The mean of a behaviour and its mirror image. An agent keeps a second state, of its mirrored history."""
+
+    plain: Behaviour
+
+    @property
+    def aware(self) -> bool:  # type: ignore[override]
+        return self.plain.aware
+
+    def logits(self, params: Tree, view: View) -> Array:
+        straight, mirrored = (jax.nn.log_softmax(self.plain.logits(params, one)) for one in self._views(view))
+        return jnp.logaddexp(straight, mirrored[::-1])
+
+    def start(self, opinion: Array, options: Array) -> Tree:
+        return self.plain.start(opinion, options), self.plain.start(_mirror(opinion, options), options)
+
+    def remember(self, view: View, after: Array) -> Tree:
+        straight, mirrored = self._views(view)
+        return self.plain.remember(straight, after), self.plain.remember(mirrored, _mirror(after, view.options))
+
+    def _views(self, view: View) -> tuple[View, View]:
+        own, others, others_now = (_mirror(x, view.options) for x in (view.own, view.others, view.others_now))
+        straight_state, mirrored_state = view.state
+        mirrored = view._replace(own=own, others=others, others_now=others_now, state=mirrored_state)
+        return view._replace(state=straight_state), mirrored
+
+
+def _mirror(opinion: Array, options: Array) -> Array:
+    return options[0] + options[-1] - opinion
+
+
+def play(
+    protocol: Protocol,
+    options: Array,
+    before: Array | NDArray,
+    states: Sequence[Tree],
+    decide: Callable[[int, View], Array],
+    neighbourhood: Array | int = 0,
+) -> tuple[list[View], list[Array]]:
+    """One meeting, in which the movers decide in turn. Simulating a law and fitting it both go through here.
+
+    `before` has each role's opinion as an index into `options`, and `states` each mover's state. `decide` gets the
+    mover's turn and its view, and gives the index of its next opinion. The result is each mover's view and decision.
+    """
+    came_with = now = options[before]
+    views, decisions = [], []
+    for turn, seat in enumerate(protocol.mover_seats):
+        others = jnp.array([other for other in range(len(protocol.roles)) if other != seat])
+        view = View(
+            protocol.roles[seat], came_with[seat], came_with[others], now[others], options, states[turn], neighbourhood
+        )
+        views.append(view)
+        decisions.append(decide(turn, view))
+        now = now.at[seat].set(options[decisions[-1]])
+    return views, decisions
+
+
+def choose(logits: Array, chance: Array) -> Array:
+    """The option on which a uniform `chance` falls. Like laws then choose alike, which what-ifs gain from."""
+    cumulative = jnp.cumsum(jnp.exp(logits - logits.max()))
+    return (cumulative[:-1] <= chance * cumulative[-1]).sum(dtype=jnp.int32)

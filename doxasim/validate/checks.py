@@ -1,0 +1,77 @@
+"""Posterior-predictive checks: five statistics of each held-out unit, pooled, and placed on their forecast."""
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from doxasim.forecast import outcomes
+from doxasim.records.scale import Scale
+
+# With five checks, one of a right forecast's is flagged about one time in twenty.
+FLAGGED = 0.01
+
+
+def names(scale: Scale) -> list[str]:
+    centre = "mean opinion" if scale.ordered else "share of the first leader"
+    return [centre, "spread", "polarisation", "time to consensus", "drift"]
+
+
+def of_population(scale: Scale, shares: NDArray, start: NDArray, averaged: bool) -> NDArray:
+    """From (..., sweep, opinion) to (..., check). A time average has one row, and shows no time to consensus.
+
+    Choices have no mean. Their centre is the share of the one that led at the start, and their spread is the chance
+    that two agents differ.
+    """
+    sweeps = shares.shape[-2]
+    if scale.ordered:
+        weights = scale.values
+        spread = np.sqrt(np.maximum(shares @ weights**2 - (shares @ weights) ** 2, 0))
+    else:
+        weights = np.eye(scale.size, dtype=int)[start.argmax()]
+        spread = 1 - (shares**2).sum(axis=-1)
+    centre = shares @ weights
+    one_pole, other_pole = outcomes.poles(scale, shares)
+    time = np.nan_to_num(outcomes.consensus_time(scale, shares), nan=sweeps)
+    early = 0 if averaged else max(1, sweeps // 5)
+    statistics = [
+        centre.mean(axis=-1),
+        spread.mean(axis=-1),
+        (4 * one_pole * other_pole).mean(axis=-1),
+        np.full_like(time, np.nan) if averaged else time,
+        centre[..., early] - start @ weights,
+    ]
+    return np.stack(statistics, axis=-1)
+
+
+def of_discussions(scale: Scale, opinion: NDArray) -> NDArray:
+    """From (..., round, role) to (..., check). Opinions are near within an eighth of the scale's length."""
+    near, middle, end = scale.length / 8, scale.values.mean(), opinion[..., -1, :]
+    agree = np.abs(opinion[..., 0] - opinion[..., 1]) < near
+    statistics = [
+        end.mean(axis=-1),
+        end.std(axis=-1),
+        (end.min(axis=-1) < middle - near) & (end.max(axis=-1) > middle + near),
+        np.where(agree.any(axis=-1), agree.argmax(axis=-1), agree.shape[-1]),
+        (opinion[..., 1, :] - opinion[..., 0, :]).mean(axis=-1),
+    ]
+    return np.stack(statistics, axis=-1)
+
+
+def pooled(scores: xr.Dataset, unit: str, scale: Scale) -> xr.Dataset:
+    """Replace each unit's `check_real` and `check_forecast` by their means, with a two-tailed p-value."""
+    real, forecast = scores["check_real"].mean(unit), scores["check_forecast"].mean(unit)
+    tail = np.minimum((forecast <= real + 1e-6).sum("draw"), (forecast >= real - 1e-6).sum("draw"))
+    p = np.minimum(2 * (tail + 1) / (forecast.sizes["draw"] + 1), 1)
+    means = {"check_real": real, "check_forecast": forecast, "check_p": xr.where(real.notnull(), p, np.nan)}
+    return scores.assign(means).assign_coords(check=names(scale))
+
+
+def faults(validation: xr.Dataset) -> list[str]:
+    """The checks whose real value lies far out on the forecast, in words."""
+    if "check_p" not in validation:
+        return []
+    wrong = validation[["check_real", "check_forecast"]].mean("draw").isel(check=validation["check_p"].values < FLAGGED)
+    return [
+        f"{name} too {'high' if forecast > real else 'low'} ({forecast:.3g} against {real:.3g})"
+        for name, (real, forecast) in wrong.to_dataframe().iterrows()
+    ]

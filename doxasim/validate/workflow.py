@@ -1,0 +1,119 @@
+"""Validate and cross-validate, for any law and the kind of data that it takes."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import xarray as xr
+from numpy.typing import NDArray
+
+from doxasim import progress
+from doxasim.calibrate import fit_files, splits
+from doxasim.calibrate.fit import Fit
+from doxasim.calibrate.law import Draws
+from doxasim.calibrate.recipe import Recipe
+from doxasim.calibrate.workflow import calibrate
+from doxasim.errors import InputError, require_count
+from doxasim.notices import Notice
+from doxasim.records import conditions, files, protocols, units
+from doxasim.validate import checks, of_discussions, of_dyad_societies, of_runs, verdict
+
+
+class Scorer(NamedTuple):
+    unit: str
+    least_units: int
+    """For a verdict."""
+    scorable: Callable[[xr.Dataset, int | None], NDArray]
+    """Which of the data's units can be scored on so many sweeps."""
+    score: Callable[[Fit, xr.Dataset, int | None, Draws], xr.Dataset]
+
+
+def validate(fit: Fit, data: xr.Dataset, sweeps: int | None, draws: int, seed: int) -> xr.Dataset:
+    _require_alike(fit, data)
+    scorer, unit = _scorer(data), units.kind_of(data).unit
+    draws = require_count("draws", draws, least=20)
+    fitted = data["fingerprint"].to_series().isin(fit.fitted).to_numpy()
+    if fitted.all():
+        raise InputError(
+            f"The fit was trained on all {len(fitted):,} of these {unit}s, and a score on training data means "
+            "nothing. Calibrate with --holdout or --holdout-where, or use `doxasim crossval`."
+        )
+    unseen = units.take(data, ~fitted)
+    targets = units.take(unseen, scorer.scorable(unseen, sweeps))
+    notices = _foreign(fit, targets)
+    if targets.sizes[unit] < len(fitted):
+        text = (
+            f"Scored {targets.sizes[unit]:,} of {len(fitted):,} {unit}s: {fitted.sum():,} were fitted, and "
+            f"{unseen.sizes[unit] - targets.sizes[unit]:,} cannot be scored."
+        )
+        notices.append(Notice("partly-scored", text))
+    validation = _conclude([scorer.score(fit, targets, sweeps, Draws(draws, seed))], data)
+    validation.attrs.update(law=fit.law.name, fit_identity=fit.identity, method=f"held-out {scorer.unit}s")
+    settings = {"sweeps": sweeps, "draws": draws}
+    inputs = {"fit": fit.identity, "data": units.fingerprint(data)}
+    return files.stamp(validation, "validation", seed=seed, settings=settings, inputs=inputs, notices=notices)
+
+
+def crossval(data: xr.Dataset, recipe: Recipe, by: str, sweeps: int | None, draws: int) -> xr.Dataset:
+    scorer = _scorer(data)
+    scorable = scorer.scorable(data, sweeps)
+    if by == "run" and "run" not in data.dims:
+        by, folds = "fifth of the repeats", splits.fifths(units.table(data), recipe.seed)
+    else:
+        folds = splits.folds(units.table(data), by)
+    scores, notices = [], []
+    with progress.task(f"Leaving out each {by} in turn", len(folds)) as advance:
+        for label, held_out in folds.items():
+            if (held_out & scorable).any():
+                fit = calibrate(units.take(data, ~held_out), recipe)
+                scores.append(
+                    scorer.score(fit, units.take(data, held_out & scorable), sweeps, Draws(draws, recipe.seed))
+                )
+                for code, text in fit_files.sampling_notices(fit.tree):
+                    notices.append(Notice(code, f"Without {label}: {text}"))
+            advance(1)
+    validation = _conclude(scores, data)
+    # Cross-validation speaks for the same recipe fitted to all of the data.
+    method = f"leaving out each {by} in turn"
+    validation.attrs.update(law=recipe.law.name, fit_identity=recipe.identity(data), method=method)
+    settings = {"by": by, "sweeps": sweeps, **recipe.settings()}
+    inputs = {"data": units.fingerprint(data)}
+    return files.stamp(validation, "validation", seed=recipe.seed, settings=settings, inputs=inputs, notices=notices)
+
+
+def _require_alike(fit: Fit, data: xr.Dataset) -> None:
+    stated = protocols.of(data) if "protocol" in data.attrs else None
+    if data.attrs["kind"] != fit.protocol.kind or stated not in (None, fit.protocol):
+        held = f"of the {stated.name} protocol" if stated else data.attrs["kind"]
+        raise InputError(f"This fit is of the {fit.protocol.name} protocol, but these data are {held}.")
+    fit.scale.require_same(files.scale_of(data), "The fit", "the data")
+
+
+def _scorer(data: xr.Dataset) -> Scorer:
+    if "run" in data.dims:
+        return Scorer("run", 3, of_runs.scorable, of_runs.score)
+    if "society" in data.dims:
+        return Scorer("run", 3, of_dyad_societies.scorable, of_dyad_societies.score)
+    return Scorer("discussion", 20, of_discussions.scorable, of_discussions.score)
+
+
+def _conclude(scores: list[xr.Dataset], data: xr.Dataset) -> xr.Dataset:
+    unit, least_units, _, _ = _scorer(data)
+    scale = files.scale_of(data)
+    validation = checks.pooled(xr.concat(scores, unit, join="outer", data_vars="minimal"), unit, scale)
+    if unit in data.dims:
+        stated = conditions.table(data, unit).loc[validation[unit].values]
+        validation = validation.assign_coords(conditions.to_coords(stated.to_dict("records"), unit))
+    validation.attrs.update(data_kind=data.attrs["kind"], scale=scale.to_json())
+    return verdict.conclude(validation, unit, least_units)
+
+
+def _foreign(fit: Fit, data: xr.Dataset) -> list[Notice]:
+    training, held_out = units.table(fit.training), units.table(data)
+    notices = []
+    for key in ("model", "aware"):
+        if key in training and key in held_out:
+            others = ", ".join(sorted(set(held_out[key]) - set(training[key]) - {""}))
+            if others:
+                text = f"The fit has never seen {key}={others}, so this scores one LLM's law on another's data."
+                notices.append(Notice("other-model", text))
+    return notices
