@@ -7,7 +7,7 @@ from hypothesis import settings
 from llm.faulty_server import Server
 
 from doxasim import api
-from doxasim.surrogate.scenario import Mixed, Scenario
+from doxasim.society.scenario import Mixed, Scenario
 
 settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.load_profile("quick")

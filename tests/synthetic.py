@@ -3,31 +3,38 @@
 import numpy as np
 import pandas as pd
 
-from doxasim.records.scale import NEIGHBOURHOODS
-from doxasim.surrogate import reference, transition
+from doxasim.laws.transition import dynamics
+from doxasim.records.steps import NEIGHBOURHOODS
+from doxasim.surrogate import reference
 
 DISCUSSANT, OPPONENT = np.indices((7, 7))
 UPWARD = OPPONENT > DISCUSSANT
 
 
-def law(accept_up=0.45, accept_down=0.25, reject=0.25, opponent_accept=0.5, opponent_reject=0.1):
-    rates = np.where(UPWARD, accept_up, accept_down), reject, opponent_accept, opponent_reject
-    return transition.Params(*(np.broadcast_to(rate, (7, 7)) for rate in rates))
+def law(accept_up=0.45, accept_down=0.25, reject=0.25, opponent_accept=0.5, opponent_reject=0.1, size=7):
+    """The transition law on a scale of `size` opinions."""
+    discussant, opponent = np.indices((size, size))
+    rates = np.where(opponent > discussant, accept_up, accept_down), reject, opponent_accept, opponent_reject
+    return dynamics.Params(*(np.broadcast_to(rate, (size, size)) for rate in rates))
 
 
-def aware_law():
+def aware_law(size=7):
     """Discussants accept most in an aligned neighbourhood, and least in a misaligned one."""
-    plain = law()
+    plain = law(size=size)
     return plain._replace(accept=plain.accept + np.array([0.25, -0.15, 0])[:, None, None])
 
 
 def table(params):
-    return np.asarray(transition.table(params), dtype=float)
+    return np.asarray(dynamics.table(params), dtype=float)
 
 
 def debates(params, scenario, sweeps, seed, mutual=True):
+    """A table of one run's debates. Its opinions are indices on the scenario's scale."""
     rng = np.random.default_rng(seed)
-    played = reference.debates(table(params), scenario.realise(rng), sweeps, rng, mutual=mutual, synchronous=not mutual)
+    society = scenario.realise(rng)
+    played = reference.debates(
+        table(params), society, sweeps, rng, mutual=mutual, synchronous=not mutual, scale=scenario.scale
+    )
     rows = pd.DataFrame(played)
     around = np.take(NEIGHBOURHOODS, rows.pop("neighbourhood"))
     return rows.assign(neighbourhood=around) if np.ndim(params.accept) > 2 else rows
