@@ -1,56 +1,51 @@
-"""Imported debates and generated networks, as they are."""
+"""Runs of debates or of other meetings, as they were imported or collected."""
 
-import numpy as np
+from collections.abc import Sequence
+
 import xarray as xr
-from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
-from doxasim.netgen.network import GROUPS, Network
-from doxasim.records import debates, files
-from doxasim.report import opinion_plots
-from doxasim.report.parts import SERIES, Plot, Section, Table, canvas
+from doxasim.records import files, protocols, runs
+from doxasim.report import opinion_plots, scale_styles
+from doxasim.report.parts import Plot, Section, Table, canvas, first_drawn
 
 _MOST_PLOTS = 12
 
 
 def debates_section(name: str, data: xr.Dataset) -> Section:
-    runs = debates.from_dataset(data)
-    equal = data["tally_count"].where(data["tally_discussant"] == data["tally_opponent"]).sum()
-    plots: list[Plot] = []
-    for run in runs[:_MOST_PLOTS]:
-        figure, axes = canvas(3.0, 2.2)
-        if len(run.shares) > 1:
-            opinion_plots.shares_over_time(axes, run.shares)
-        else:
-            opinion_plots.time_average(axes, run.average_shares)
-        plots.append(Plot(run.name, "" if plots else "From 0 (dark red) to 6 (dark green).", figure))
-    listing = data[["debates", "discussant_steps", "opponent_steps"]].to_dataframe().reset_index()
+    debates, between_equals = data.attrs["observations"], data["tally_discussant"] == data["tally_opponent"]
+    equal = float(data["tally_count"].where(between_equals).sum()) / debates
+    lead = f"{debates:,} debates in {data.sizes['run']:,} runs; {equal:.0%} of them are between equal opinions."
+    return _section(name, data, lead, {}, ["debates", "discussant_steps", "opponent_steps"])
+
+
+def meetings_section(name: str, data: xr.Dataset) -> Section:
+    protocol = protocols.of(data)
+    lead = f"{data.attrs['observations']:,} meetings in {data.sizes['run']:,} runs."
+    facts = {"Protocol": protocol.name, "Roles": ", ".join(protocol.roles), "May move": ", ".join(protocol.movers)}
+    return _section(name, data, lead, facts, ["meetings"])
+
+
+def _section(name: str, data: xr.Dataset, lead: str, facts: dict[str, str], columns: list[str]) -> Section:
     return Section(
         f"Data: {name}",
-        f"{data.attrs['observations']:,} debates in {len(runs):,} runs; "
-        f"{float(equal) / data.attrs['observations']:.0%} of them are between equal opinions."
-        + f" The first {_MOST_PLOTS} runs are drawn."
-        * (len(runs) > _MOST_PLOTS),
-        notices=files.get(data, "notices"),
-        plots=plots,
-        tables=[Table("Runs", listing, folded=True)],
+        lead + first_drawn(_MOST_PLOTS, data.sizes["run"], "runs"),
+        facts=facts | {"Scale": str(files.scale_of(data))},
+        notices=files.notices_of(data),
+        plots=_plots(runs.from_dataset(data)[:_MOST_PLOTS]),
+        tables=[Table("Runs", data[columns].to_dataframe().reset_index(), folded=True)],
     )
 
 
-def network_section(name: str, data: xr.Dataset) -> Section:
-    network = Network.from_dataset(data)
-    figure, axes = canvas(4.6, 3)
-    for index, group in enumerate(GROUPS):
-        degrees, counts = np.unique(network.degree[network.group == index], return_counts=True)
-        if len(degrees):
-            axes.loglog(degrees, counts[::-1].cumsum()[::-1] / counts.sum(), color=SERIES[index], label=group)
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set(major_formatter=StrMethodFormatter("{x:,g}"), minor_formatter=NullFormatter())
-    axes.set(xlabel="Degree", ylabel="Share with at least this degree")
-    axes.legend()
-    summary = network.summary()
-    return Section(
-        f"Network: {name}",
-        f"{summary['agents']:,} agents and {summary['edges']:,} edges, of which {summary['cross_edges']:,} join "
-        f"the two groups. The minority holds {summary['minority_degree_share']:.1%} of the edge ends.",
-        plots=[Plot("Degrees by group", "", figure)],
-    )
+def _plots(shown: Sequence[runs.Run]) -> list[Plot]:
+    plots: list[Plot] = []
+    for run in shown:
+        figure, axes = canvas(3.0, 2.2)
+        if len(run.shares) > 1:
+            opinion_plots.shares_over_time(axes, run.scale, run.shares)
+            if not run.scale.ordered:
+                scale_styles.add_legend(figure, run.scale, run.shares.mean(axis=0), below=True)
+        else:
+            opinion_plots.time_average(axes, run.scale, run.average_shares)
+        explains_colours = run.scale.ordered and not plots
+        plots.append(Plot(run.name, scale_styles.colours_in_words(run.scale) if explains_colours else "", figure))
+    return plots

@@ -12,9 +12,8 @@ def section(name: str, result: xr.Dataset) -> Section:
         one = result.sel(level=level)
         evaluated = one["eval_loss"].dropna("step")
         axes.plot(one["step"], one["train_loss"], color=GREY, linewidth=0.7)
-        axes.plot(
-            [0, *evaluated["step"].values], [one["base_loss"], *evaluated.values], "o-", color=SERIES[0], markersize=3
-        )
+        steps = [0, *evaluated["step"].values]
+        axes.plot(steps, [one["base_loss"], *evaluated.values], "o-", color=SERIES[0], markersize=3)
         axes.axhline(one["base_loss"].item(), color=SERIES[1], linestyle=":")
         axes.set(title=f"Level {level}", xlabel="Step")
     panels[0].set(ylabel="Loss, nats a token")
@@ -25,7 +24,7 @@ def section(name: str, result: xr.Dataset) -> Section:
         f"{better} of {result.sizes['level']} adapters predict their held-out messages better than the base model.",
         answers=True,
         facts={"Base model": result.attrs["model"], "Levels": result.attrs["labels"]},
-        notices=files.get(result, "notices"),
+        notices=files.notices_of(result),
         plots=[Plot("Loss curves", caption, figure)],
         tables=[Table("Losses by level", result[["messages", "base_loss", "best_loss"]].to_dataframe().reset_index())],
     )

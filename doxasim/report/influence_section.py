@@ -1,14 +1,13 @@
-"""What drives an LLM in a discussion: fits of the influence law, side by side, and their comparison."""
+"""What drives an LLM in a discussion: fits of the influence law, side by side."""
 
-import numpy as np
-import pandas as pd
-import xarray as xr
+from collections import defaultdict
 
-from doxasim.calibrate import dyad_runs
-from doxasim.calibrate import fits as fit_files
-from doxasim.records import dyads, files
-from doxasim.report import posterior_plots
-from doxasim.report.parts import GREY, SERIES, Plot, Section, Table, canvas
+from doxasim.calibrate.fit import Fit
+from doxasim.notices import Notice
+from doxasim.records import dyads
+from doxasim.records.scale import Scale
+from doxasim.report import posterior_plots, scale_styles
+from doxasim.report.parts import GREY, Plot, Section, Table, canvas
 from doxasim.report.posterior_plots import Fits
 
 _DRIVERS = {
@@ -17,119 +16,104 @@ _DRIVERS = {
     "agreement": "a wish to agree",
     "anchoring": "the first speaker",
 }
+# Each variable's title, unit and width.
+_EFFECTS = {
+    "effect": ("What drives a shift", "Standardised effect size", 8.4),
+    "noise_effect": ("What makes the noise vary", "Coefficient times its predictor's spread", 4.2),
+    "mean_scaled_noise_effect": ("What makes the noise large", "Coefficient times its predictor's mean", 4.2),
+}
 _INTERVALS = "Means with 94% HDIs."
 
 
-def section(fits: Fits) -> Section:
-    tables = {name: fit_files.parameters(fit) for name, fit in fits.items()}
-    by_level = {name: fit for name, fit in fits.items() if files.get(fit, "settings")["by_level"]}
-    by_topic = {name: fit for name, fit in fits.items() if name not in by_level and "attractor" in fit["posterior"]}
-    notices = pd.DataFrame(
-        [(name, text) for name, fit in fits.items() for text in files.get(fit, "notices")], columns=["fit", "text"]
-    )
+def sections(fits: Fits) -> list[Section]:
+    """Fits on one scale share a section."""
+    by_scale: dict[Scale, dict[str, Fit]] = defaultdict(dict)
+    for name, fit in fits.items():
+        by_scale[fit.scale][name] = fit
+    return [_section(scale, together) for scale, together in by_scale.items()]
+
+
+def _section(scale: Scale, fits: Fits) -> Section:
+    with_attractors = {name: fit for name, fit in fits.items() if "attractor" in fit.posterior}
+    by_level = {name: fit for name, fit in with_attractors.items() if fit.settings["by_level"]}
+    by_topic = {name: fit for name, fit in with_attractors.items() if name not in by_level}
+    plots = _effects(fits)
+    if by_topic:
+        plots.append(_attractors(scale, by_topic))
+    topics = dict.fromkeys(topic for fit in by_level.values() for topic in fit.constants["topic"].values)
+    plots += [_attractors_by_level(scale, by_level, topic) for topic in topics]
+    plots.append(posterior_plots.over_priors(fits))
+    plots += [posterior_plots.traces(name, fit) for name, fit in fits.items()]
     return Section(
         f"Fit: {', '.join(fits)}",
         " ".join(_driver(name, fit) for name, fit in fits.items()),
         answers=True,
-        facts={name: fit.attrs["diagnosis"] for name, fit in fits.items()},
-        notices=[
-            text if len(rows) == len(fits) else f"{', '.join(rows['fit'])}: {text}"
-            for text, rows in notices.groupby("text", sort=False)
-        ],
-        plots=[
-            *_effects(fits),
-            *([_attractors(by_topic)] if by_topic else []),
-            *_attractors_by_level({name: fit for name, fit in by_level.items() if "b_topic" in fit["posterior"]}),
-            Plot(
-                "Posteriors over priors",
-                "Priors are grey. Each is scaled to its peak.",
-                posterior_plots.over_priors(fits),
-            ),
-            *(
-                Plot(f"Traces: {name}", "One colour for each chain.", posterior_plots.traces(fit))
-                for name, fit in fits.items()
-            ),
-        ],
+        facts={name: fit.tree.attrs["diagnosis"] for name, fit in fits.items()},
+        notices=_notices(fits),
+        plots=plots,
         tables=[
-            Table(f"Parameters of {name}, with 94% HDIs", table.reset_index(), True) for name, table in tables.items()
+            Table(f"Parameters of {name}, with 94% HDIs", fit.parameters.reset_index(), folded=True)
+            for name, fit in fits.items()
         ],
     )
 
 
-def _driver(name: str, fit: xr.DataTree) -> str:
-    effects = fit["posterior"].dataset["effect"].mean(("chain", "draw")).to_series()
+def _notices(fits: Fits) -> list[Notice]:
+    """Each notice once. One that only some of the fits have names them."""
+    holders = defaultdict(list)
+    for name, fit in fits.items():
+        for notice in fit.notices:
+            holders[notice].append(name)
+    return [
+        notice if len(names) == len(fits) else Notice(notice.code, f"{', '.join(names)}: {notice.text}")
+        for notice, names in holders.items()
+    ]
+
+
+def _driver(name: str, fit: Fit) -> str:
+    effects = fit.posterior["effect"].mean(("chain", "draw")).to_series()
     term = effects.abs().idxmax()
     return f"In {name}, an agent is driven most by {_DRIVERS[term]} (standardised effect {effects[term]:.2f})."
 
 
 def _effects(fits: Fits) -> list[Plot]:
-    words = {
-        "effect": ("What drives a shift", "Standardised effect size"),
-        "noise_effect": ("What makes the noise vary", "Coefficient times its predictor's spread"),
-        "mean_scaled_noise_effect": ("What makes the noise large", "Coefficient times its predictor's mean"),
-    }
-    return [
-        Plot(
-            title, _INTERVALS, posterior_plots.intervals(fits, variable, unit, 8.4 if variable == "effect" else 4.2)[0]
-        )
-        for variable, (title, unit) in words.items()
-    ]
+    plots = []
+    for variable, (title, unit, width) in _EFFECTS.items():
+        figure, axes, _ = posterior_plots.intervals(fits, variable, unit, width)
+        axes.axvline(0, color=GREY, linewidth=0.6, zorder=0)
+        plots.append(Plot(title, _INTERVALS, figure))
+    return plots
 
 
-def _attractors(fits: Fits) -> Plot:
-    figure, axes, labels = posterior_plots.intervals(fits, "attractor", "Opinion", 8.4)
+def _attractors(scale: Scale, fits: Fits) -> Plot:
+    figure, axes, labels = posterior_plots.intervals(fits, "attractor", "Opinion", width=8.4)
     for index, fit in enumerate(fits.values()):
-        for key, prior in dyads.topic_priors(fit["training"].to_dataset()).items():
-            if (label := ",".join(key)) in labels:
+        for topic_and_framing, prior in dyads.topic_priors(fit.training).items():
+            label = ",".join(topic_and_framing)
+            if label in labels:
                 height = labels.index(label) + posterior_plots.offset(index, len(fits))
                 axes.plot(prior, height, "x", color=posterior_plots.style(index)["color"], clip_on=False)
-    axes.set(xlim=(-2.1, 2.1))
+    axes.axvline(scale.values.mean(), color=GREY, linewidth=0.6, zorder=0)
+    scale_styles.tick_opinions(axes.xaxis, scale)
+    axes.set(xlim=scale_styles.limits(scale))
     caption = f"Where the two biases together pull an agent. {_INTERVALS} Crosses are topic priors, where imported."
     return Plot("Attractors by topic and framing", caption, figure)
 
 
-def _attractors_by_level(fits: Fits) -> list[Plot]:
-    plots = []
-    for topic in dict.fromkeys(topic for fit in fits.values() for topic in dyad_runs.topics(fit)):
-        figure, axes = canvas(4.2, 3.2)
-        for index, fit in enumerate(fits.values()):
-            table = fit_files.parameters(fit).reindex([f"b_topic[{topic},{level}]" for level in dyads.ANSWERS])
-            levels, style = dyads.ANSWERS + posterior_plots.offset(index, len(fits)) / 3, posterior_plots.style(index)
-            axes.vlines(levels, table["hdi_low"], table["hdi_high"], color=style["color"])
-            axes.plot(levels, table["mean"], **style)
-        axes.plot([-2, 2], [-2, 2], ":", color=GREY)
-        axes.set(xlabel="Start level", ylabel="Topic attractor", xticks=dyads.ANSWERS, yticks=dyads.ANSWERS)
-        posterior_plots.add_legend(figure, fits)
-        caption = f"{_INTERVALS} On the dotted line, agents are drawn back to where they started."
-        plots.append(Plot(f"Attractors by start level: {topic}", caption, figure))
-    return plots
-
-
-def comparison_section(name: str, comparison: xr.Dataset) -> Section:
-    variants = comparison["variant"].values
-    figure, axes = canvas(8.4, 1.2 + 0.3 * len(variants))
-    for index, left_out in enumerate(comparison["left_out"].values):
-        part = comparison.sel(left_out=left_out)
-        heights = np.arange(len(variants)) + posterior_plots.offset(index, 2)
-        axes.barh(
-            heights,
-            part["difference"],
-            0.35,
-            xerr=part["difference_se"],
-            color=SERIES[index],
-            label=f"leaving out {left_out}",
-        )
-    axes.set_xscale("symlog", linthresh=10)
-    axes.xaxis.set_major_formatter("{x:,.0f}")
-    axes.axvline(0, color=GREY, linewidth=0.6)
-    axes.set(yticks=range(len(variants)), yticklabels=variants, ylim=(len(variants) - 0.5, -0.5))
-    axes.set(xlabel="Expected log predictive density, against the full law (logarithmic past 10)")
-    axes.legend(loc="upper left")
-    caption = "Further left is worse. Bars have one paired standard error. Rows of one discussion are dependent."
-    return Section(
-        f"Comparison: {name}",
-        f"Leaving out whole discussions, {variants[0]} predicts best and {variants[-1]} worst.",
-        notices=files.get(comparison, "notices"),
-        plots=[Plot("Ablations and variants by PSIS-LOO", caption, figure)],
-        tables=[Table("Scores", comparison.to_dataframe(["left_out", "variant"]).reset_index(), folded=True)],
-    )
+def _attractors_by_level(scale: Scale, fits: Fits, topic: str) -> Plot:
+    figure, axes = canvas(4.2, 3.2)
+    for index, fit in enumerate(fits.values()):
+        on_axis = fit.parameters.reindex([f"b_topic[{topic},{level}]" for level in scale.labels])
+        table = fit.grid.from_axis(on_axis[["mean", "hdi_low", "hdi_high"]])
+        levels = scale.values + posterior_plots.offset(index, len(fits)) / 3
+        style = posterior_plots.style(index)
+        axes.vlines(levels, table["hdi_low"], table["hdi_high"], color=style["color"])
+        axes.plot(levels, table["mean"], **style)
+    ends = scale.values[[0, -1]]
+    axes.plot(ends, ends, ":", color=GREY)
+    axes.set(xlabel="Start level", ylabel="Topic attractor")
+    scale_styles.tick_opinions(axes.xaxis, scale)
+    scale_styles.tick_opinions(axes.yaxis, scale)
+    posterior_plots.add_legend(figure, fits)
+    caption = f"{_INTERVALS} On the dotted line, agents are drawn back to where they started."
+    return Plot(f"Attractors by start level: {topic}", caption, figure)

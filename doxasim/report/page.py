@@ -1,7 +1,6 @@
 """One offline page for any set of results. Forecasts and verdicts come first."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -10,15 +9,16 @@ import jinja2
 
 from doxasim import progress
 from doxasim.errors import InputError
+from doxasim.laws.table import open_fit
 from doxasim.records import files
 from doxasim.report import (
+    comparison_section,
     data_section,
     dyad_section,
     finetune_section,
-    fit_section,
-    influence_section,
-    kernel_section,
+    law_sections,
     loop_section,
+    network_section,
     parts,
     run_section,
     sweep_section,
@@ -27,19 +27,20 @@ from doxasim.report import (
 )
 
 Named = tuple[str, Any]
-# Each kind with what makes its section, in the page's order.
-_KINDS: dict[str, Any] = {
+# Each kind with what makes its section, in the page's order. `_sections` says what runs and fits are given.
+_KINDS: dict[str, Callable[..., Any]] = {
     "loop": loop_section.section,
     "run": run_section.section,
     "sweep": sweep_section.section,
     "validation": validation_section.section,
     "transitions": transitions_section.section,
-    "fit": fit_section.section,
-    "comparison": influence_section.comparison_section,
+    "fit": law_sections.sections,
+    "comparison": comparison_section.section,
     "finetune": finetune_section.section,
     "dyads": dyad_section.section,
     "debates": data_section.debates_section,
-    "network": data_section.network_section,
+    "meetings": data_section.meetings_section,
+    "network": network_section.section,
 }
 
 
@@ -52,11 +53,11 @@ def write(results: Sequence[Named], path: Path, export: files.PathLike | None) -
         loader=jinja2.PackageLoader("doxasim.report"), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters.update(number=parts.number, slug=parts.slug)
-    results = sorted(_unpacked(_distinct(results)), key=lambda named: list(_KINDS).index(named[1].attrs["kind"]))
-    with parts.styled(), progress.task("Drawing the report", len(results) + 1) as advance:
+    by_kind = _by_kind(_unpacked(results))
+    with parts.styled(), progress.task("Drawing the report", len(by_kind) + 1) as advance:
         sections = []
-        for name, result in results:
-            sections += _sections(name, result, results)
+        for kind in by_kind:
+            sections += _sections(kind, by_kind)
             advance(1)
         html = environment.get_template("report.html").render(sections=sections, version=version("doxasim"))
         with files.atomic(path) as scratch:
@@ -74,40 +75,47 @@ def _export(sections: Sequence[parts.Section], folder: Path) -> None:
                     scratch.write_bytes(content)
 
 
-def _distinct(results: Sequence[Named]) -> Iterator[Named]:
-    """Files of one name from different folders are numbered."""
-    seen = Counter[tuple[str, str]]()
+def _unpacked(results: Sequence[Named]) -> list[Named]:
+    """The results with what their fits carry: a ready fit's validation, and discussions that were not given too."""
+    shown = set()
+    for _, result in results:
+        if result.attrs["kind"] == "dyads":
+            shown.update(result["fingerprint"].values)
+    validations, discussions = [], []
     for name, result in results:
-        seen[key := (name, result.attrs["kind"])] += 1
-        yield name if seen[key] == 1 else f"{name} ({seen[key]})", result
+        if result.attrs["kind"] != "fit":
+            continue
+        fit = open_fit(result)
+        validations += [(name, validation) for validation in fit.validations]
+        fingerprints = fit.training["fingerprint"].values
+        if "opinion" in fit.training.data_vars and not shown.issuperset(fingerprints):
+            shown.update(fingerprints)
+            discussions.append((name, fit.training))
+    return [*validations, *results, *discussions]
 
 
-def _unpacked(results: Iterable[Named]) -> list[Named]:
-    """With what fits carry: a ready fit's validation, and discussions that were not given as data too."""
-    results, validations = list(results), []
-    shown = {mark for _, data in results if data.attrs["kind"] == "dyads" for mark in data["fingerprint"].values}
-    for name, fit in [named for named in results if named[1].attrs["kind"] == "fit"]:
-        if "validation" in fit.children:
-            validations.append((name, fit["validation"].to_dataset()))
-        training = fit["training"].to_dataset()
-        if "opinion" in training.data_vars and not shown.issuperset(training["fingerprint"].values):
-            shown.update(training["fingerprint"].values)
-            results.append((name, training))
-    return validations + results
+def _by_kind(results: Iterable[Named]) -> dict[str, dict[str, Any]]:
+    """Each kind's results by name, in the page's order. Files of one name from different folders are numbered."""
+    by_kind: dict[str, dict[str, Any]] = {kind: {} for kind in _KINDS}
+    for name, result in results:
+        of_kind = by_kind[result.attrs["kind"]]
+        distinct, number = name, 1
+        while distinct in of_kind:
+            number += 1
+            distinct = f"{name} ({number})"
+        of_kind[distinct] = result
+    return {kind: of_kind for kind, of_kind in by_kind.items() if of_kind}
 
 
-def _sections(name: str, result: Any, results: Sequence[Named]) -> list[parts.Section]:
-    def of_kind(kind: str, **attrs: str) -> dict[str, Any]:
-        return {name: other for name, other in results if ({"kind": kind} | attrs).items() <= other.attrs.items()}
+def _sections(kind: str, by_kind: dict[str, dict[str, Any]]) -> list[parts.Section]:
+    make, results = _KINDS[kind], by_kind[kind]
+    if kind == "fit":
+        return make({name: open_fit(tree) for name, tree in results.items()})
+    if kind == "run":
+        return [make(name, run, _validations_of(run, by_kind)) for name, run in results.items()]
+    return [make(name, result) for name, result in results.items()]
 
-    match result.attrs["kind"], result.attrs.get("law"):
-        case "run", _:
-            validations = of_kind("validation", fit_identity=result.attrs["fit_identity"])
-            return [run_section.section(name, result, list(validations.values()))]
-        case "fit", "influence":
-            # All fits of this law share one section, which the first of them makes.
-            together = of_kind("fit", law="influence")
-            return [influence_section.section(together)] if name == next(iter(together)) else []
-        case "fit", "kernel":
-            return [kernel_section.section(name, result)]
-    return [_KINDS[result.attrs["kind"]](name, result)]
+
+def _validations_of(run: Any, by_kind: dict[str, dict[str, Any]]) -> list[Any]:
+    validations = by_kind.get("validation", {}).values()
+    return [one for one in validations if one.attrs["fit_identity"] == run.attrs["fit_identity"]]

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +11,10 @@ from typing import Any
 
 import matplotlib as mpl
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+
+from doxasim.notices import Notice
 
 INK = "#22282e"
 GREY = "#8a9199"
@@ -45,7 +49,9 @@ class Plot:
     def span(self) -> str:
         """How much of the page's width the plot takes."""
         width = self.figure.get_figwidth()
-        return "full" if width > 5 else "half" if width > 3.2 else "third"
+        if width > 5:
+            return "full"
+        return "half" if width > 3.2 else "third"
 
     @property
     def uri(self) -> str:
@@ -86,7 +92,7 @@ class Section:
     answers: bool = False
     """Whether the lead is an answer, which the top of the page repeats."""
     facts: dict[str, str] = field(default_factory=dict)
-    notices: list[str] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
     plots: list[Plot] = field(default_factory=list)
     tables: list[Table] = field(default_factory=list)
 
@@ -104,13 +110,32 @@ def canvas(
     return figure, figure.subplots(rows, columns, **shared)
 
 
+def panels(count: int, columns: int, width: float, row_height: float, margin: float) -> tuple[Figure, list[Axes]]:
+    """A figure with `count` panels, row by row. `margin` is the height that it needs beside its rows."""
+    rows = math.ceil(count / columns)
+    figure, grid = canvas(width, margin + row_height * rows, rows, columns, squeeze=False)
+    for spare in grid.flat[count:]:
+        spare.remove()
+    return figure, list(grid.flat[:count])
+
+
+def first_drawn(most: int, count: int, what: str) -> str:
+    """A sentence to append where only the first `most` of `count` things are drawn, or else nothing."""
+    return f" The first {most} {what} are drawn." if count > most else ""
+
+
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
 def number(value: Any) -> str:
     """A cell as the page shows it."""
     if pd.isna(value):
         return ""
-    if isinstance(value, float) and value % 1:
-        return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3f}"
-    return f"{value:,.0f}" if isinstance(value, int | float) and not isinstance(value, bool) else str(value)
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return str(value)
+    is_whole = value % 1 == 0
+    return f"{value:,.0f}" if is_whole or abs(value) >= 100 else f"{value:.3f}"
 
 
 def slug(title: str) -> str:

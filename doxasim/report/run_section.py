@@ -1,76 +1,79 @@
 """The forecast: what the simulated society comes to believe."""
 
 from collections.abc import Sequence
-from typing import Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from doxasim.calibrate import outcomes, scope
-from doxasim.calibrate.scores import BAND
+from doxasim.forecast import outcomes, scope
+from doxasim.forecast.outcomes import BAND
+from doxasim.netgen import groups
+from doxasim.notices import Notice
 from doxasim.records import files
-from doxasim.report import opinion_plots
+from doxasim.records.scale import Scale
+from doxasim.report import opinion_plots, scale_styles, scenario_facts
 from doxasim.report.parts import GREY, SERIES, Plot, Section, Table, canvas
 
 _STEADY_DRAWS = 40
+_MOST_GROUPS = 8
 
 
 def section(name: str, run: xr.Dataset, validations: Sequence[xr.Dataset]) -> Section:
     """`validations` are those of this run's fit."""
-    scenario, sweeps, draws = files.get(run, "scenario"), run.sizes["sweep"] - 1, run.sizes["draw"]
-    final, scale = run.isel(sweep=-1), opinion_plots.scale(run.sizes["opinion"])
-    leading = int(final["shares"].mean("draw").argmax("opinion"))
-    validated = files.get(run, "validated") + [
-        one for validation in validations for one in scope.of_validation(validation)
-    ]
-    notices = scope.renewed(files.get(run, "notices"), scenario, sweeps, validated)
+    scale, draws = files.scale_of(run), run.sizes["draw"]
+    notices = scope.renewed(run, validations)
     if draws < _STEADY_DRAWS:
-        notices.append(f"Bands from {draws} draws are rough and tend to be too narrow; {_STEADY_DRAWS} steady them.")
-    lead = (
-        f"After {sweeps:,} sweeps the most common opinion among {scenario['agents']:,} agents is "
-        f"“{scale[leading][1]}”, held by {_interval(final['shares'][:, leading], '.0%')}. The mean opinion goes from "
-        f"{float(run['mean_opinion'][:, 0].mean()):.2f} to {_interval(final['mean_opinion'], '.2f')} on the scale "
-        f"from {scale[0][0]} to {scale[-1][0]}."
-    )
-    if changes := files.get(run, "what_if"):
-        moved = _interval(final["difference"], "+.2f")
-        lead += f" This is a what-if, with {' and '.join(changes)}, which moves that by {moved}."
+        text = f"Bands from {draws} draws are rough and tend to be too narrow; {_STEADY_DRAWS} steady them."
+        notices.append(Notice("few-draws", text))
+
+    facts = _outcomes(run) | scenario_facts.of(files.get(run, "scenario"), scale, _group_labels(run))
     settings = files.get(run, "settings")
-    facts = {
-        key.capitalize(): str(settings[key])
-        for key in ("topic", "framing", "protocol", "order", "draws")
-        if settings[key]
-    }
+    for key in ("topic", "framing", "protocol", "order", "draws"):
+        if settings[key]:
+            facts[key.capitalize()] = str(settings[key])
+
+    plots = [_everyone(run, scale)]
+    if scale_styles.is_long(scale):
+        plots.append(_mean_opinion(run, scale))
+    plots += _by_group(run, scale)
+    if files.get(run, "what_if"):
+        plots.append(_difference(run, scale))
+    table = Table("Final shares", _final_shares(run, scale), folded=True)
     return Section(
-        f"Forecast: {name}",
-        lead,
-        answers=True,
-        facts=_outcomes(run) | _facts(scenario, (scale[0][0], scale[-1][0])) | facts,
-        notices=notices,
-        plots=_plots(run) + ([_difference(run)] if changes else []),
-        tables=[Table("Final shares", _final_shares(final["shares"]), folded=True)],
+        f"Forecast: {name}", _lead(run, scale), answers=True, facts=facts, notices=notices, plots=plots, tables=[table]
     )
 
 
-def _outcomes(run: xr.Dataset) -> dict[str, str]:
-    summary = outcomes.summary(run)
-    facts = {name.capitalize(): f"{chance:.0%} of draws" for name, chance in summary["probability"].to_series().items()}
-    forms = {
-        "consensus_time": ("Median time to consensus", "{:.0f} sweeps"),
-        "minority_survival": ("Minority still on its side", "{:.0%}"),
-    }
-    return facts | {
-        words: form.format(summary[key].item()) for key, (words, form) in forms.items() if summary[key].notnull()
-    }
+def _lead(run: xr.Dataset, scale: Scale) -> str:
+    first, final = run.isel(sweep=0), run.isel(sweep=-1)
+    agents = files.get(run, "scenario")["agents"]
+    leading = int(final["shares"].mean("draw").values.argmax())
+    lead = (
+        f"After {run.sizes['sweep'] - 1:,} sweeps the most common {'opinion' if scale.ordered else 'choice'} among "
+        f"{agents:,} agents is “{scale.names[leading]}”, held by {_interval(final['shares'][:, leading], '.0%')}."
+    )
+    if scale.ordered:
+        lead += (
+            f" The mean opinion goes from {float(first['mean_opinion'].mean()):.2f} to "
+            f"{_interval(final['mean_opinion'], '.2f')} on the scale from {_end(scale, 0)} to {_end(scale, -1)}."
+        )
+    else:
+        lead += f" It started with {float(first['shares'][:, leading].mean()):.0%}."
+    changes = files.get(run, "what_if")
+    if changes:
+        if scale.ordered:
+            moved = f"that by {_interval(final['difference'], '+.2f')}"
+        else:
+            moved = f"its final share by {_interval(final['difference'][:, leading], '+.1%')}"
+        lead += f" This is a what-if, with {' and '.join(changes)}, which moves {moved}."
+    return lead
 
 
-def _difference(run: xr.Dataset) -> Plot:
-    figure, axes = canvas(8.4, 2.4)
-    axes.fill_between(run["sweep"], *run["difference"].quantile(BAND, "draw"), color=SERIES[0], alpha=0.2, linewidth=0)
-    axes.plot(run["sweep"], run["difference"].mean("draw"), color=SERIES[0])
-    axes.axhline(0, color=GREY, linewidth=0.6)
-    axes.set(xlabel="Sweep", ylabel="Change in the mean opinion", xmargin=0)
-    return Plot("What the what-if changes", "Each draw against itself without the change, with the 90% band.", figure)
+def _end(scale: Scale, index: int) -> str:
+    return f"{scale.values[index]} ({scale.words[index]})" if scale.words else str(scale.values[index])
 
 
 def _interval(values: xr.DataArray, form: str) -> str:
@@ -78,31 +81,96 @@ def _interval(values: xr.DataArray, form: str) -> str:
     return f"{float(values.mean()):{form}} (90% band: {low:{form}} to {high:{form}})"
 
 
-def _facts(scenario: dict[str, Any], ends: tuple[int, int]) -> dict[str, str]:
-    facts = {key.capitalize(): str(scenario[key]) for key in ("network", "links", "homophily") if key in scenario}
-    if "start_shares" in scenario:
-        return facts | {"Start shares": ", ".join(f"{share:.0%}" for share in scenario["start_shares"])}
-    majority, minority = ends if scenario["reverse"] else ends[::-1]
-    return facts | {"Start": f"{1 - scenario['minority']:.0%} at {majority}, {scenario['minority']:.0%} at {minority}"}
+def _group_labels(run: xr.Dataset) -> tuple[str, ...]:
+    """The user's own, where there are any."""
+    return tuple(map(str, run.coords.get("group_label", run["group"]).values))
 
 
-def _plots(run: xr.Dataset) -> list[Plot]:
+def _outcomes(run: xr.Dataset) -> dict[str, str]:
+    summary, labels = outcomes.summary(run), _group_labels(run)
+    facts = {name.capitalize(): f"{chance:.0%} of draws" for name, chance in summary["probability"].to_series().items()}
+    if summary["consensus_time"].notnull():
+        facts["Median time to consensus"] = f"{summary['consensus_time'].item():.0f} sweeps"
+    if summary["minority_survival"].notnull() and len(labels) > 1:
+        smallest = "Minority" if labels == groups.TWO_GROUPS else f"Smallest group ({labels[-1]})"
+        facts[f"{smallest} still on its side"] = f"{summary['minority_survival'].item():.0%}"
+    return facts
+
+
+def _commonness(run: xr.Dataset) -> np.ndarray:
+    return run["shares"].mean(("draw", "sweep")).values
+
+
+def _draw_shares(axes: Axes, run: xr.Dataset, scale: Scale, shares: xr.DataArray) -> None:
+    mean, band = shares.mean("draw").values, shares.quantile(BAND, "draw").values
+    opinion_plots.shares_over_time(axes, scale, mean, band, commonness=_commonness(run))
+
+
+def _draw_with_band(axes: Axes, values: xr.DataArray, **style: object) -> None:
+    """`values` is by (draw, sweep)."""
+    low, high = values.quantile(BAND, "draw").values
+    (line,) = axes.plot(values["sweep"], values.mean("draw"), **style)  # type: ignore[arg-type]
+    axes.fill_between(values["sweep"], low, high, color=line.get_color(), alpha=0.2, linewidth=0)
+    axes.set(xlabel="Sweep", xmargin=0)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+
+
+def _everyone(run: xr.Dataset, scale: Scale) -> Plot:
     figure, axes = canvas(8.4, 3.6)
-    opinion_plots.shares_over_time(axes, run["shares"].mean("draw").values, run["shares"].quantile(BAND, "draw").values)
-    opinion_plots.add_legend(figure, run.sizes["opinion"])
-    caption = "Lines are means over draws. The 90% bands hold both parameter uncertainty and chance."
-    plots = [Plot("Opinion shares over time", caption, figure)]
-    if (run["group_agents"] > 0).all():
-        for group in run["group"].values:
-            shares = run["group_shares"].sel(group=group)
-            figure, axes = canvas(4.2, 2.6)
-            opinion_plots.shares_over_time(axes, shares.mean("draw").values, shares.quantile(BAND, "draw").values)
-            plots.append(Plot(f"The {group}", f"{int(run['group_agents'].sel(group=group)):,} agents.", figure))
+    _draw_shares(axes, run, scale, run["shares"])
+    scale_styles.add_legend(figure, scale, _commonness(run))
+    if scale_styles.is_long(scale):
+        caption = "Means over draws, stacked from the lowest opinion up."
+    else:
+        caption = "Lines are means over draws. The 90% bands hold both parameter uncertainty and chance."
+    return Plot("Opinion shares over time", caption, figure)
+
+
+def _mean_opinion(run: xr.Dataset, scale: Scale) -> Plot:
+    figure, axes = canvas(8.4, 2.4)
+    _draw_with_band(axes, run["mean_opinion"], color=SERIES[0])
+    scale_styles.tick_opinions(axes.yaxis, scale)
+    axes.set(ylabel="Mean opinion", ylim=scale_styles.limits(scale))
+    return Plot("Mean opinion over time", "The 90% band holds both parameter uncertainty and chance.", figure)
+
+
+def _by_group(run: xr.Dataset, scale: Scale) -> list[Plot]:
+    sizes, labels = run["group_agents"].values, _group_labels(run)
+    present = np.flatnonzero(sizes)
+    if len(present) < 2:
+        return []
+    plots: list[Plot] = []
+    for group in present[:_MOST_GROUPS]:
+        figure, axes = canvas(4.2, 2.6)
+        _draw_shares(axes, run, scale, run["group_shares"].isel(group=group))
+        title = f"The {labels[group]}" if labels == groups.TWO_GROUPS else f"Group {labels[group]}"
+        caption = f"{sizes[group]:,} agents."
+        if len(present) > _MOST_GROUPS and not plots:
+            caption += f" The {_MOST_GROUPS} largest of {len(present):,} groups are drawn."
+        plots.append(Plot(title, caption, figure))
     return plots
 
 
-def _final_shares(shares: xr.DataArray) -> pd.DataFrame:
+def _difference(run: xr.Dataset, scale: Scale) -> Plot:
+    figure, axes = canvas(8.4, 2.8)
+    if scale.ordered:
+        _draw_with_band(axes, run["difference"], color=SERIES[0])
+        axes.set(ylabel="Change in the mean opinion")
+    else:
+        commonness = _commonness(run)
+        for choice, style in enumerate(scale_styles.lines(scale, commonness)):
+            _draw_with_band(axes, run["difference"].isel(opinion=choice), **style)
+        axes.set(ylabel="Change in each choice's share")
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        scale_styles.add_legend(figure, scale, commonness)
+    axes.axhline(0, color=GREY, linewidth=0.6)
+    return Plot("What the what-if changes", "Each draw against itself without the change, with the 90% band.", figure)
+
+
+def _final_shares(run: xr.Dataset, scale: Scale) -> pd.DataFrame:
+    shares = run["shares"].isel(sweep=-1)
     low, high = shares.quantile(BAND, "draw").values
-    meanings = [name for _, name, _, _ in opinion_plots.scale(shares.sizes["opinion"])]
-    columns = {"opinion": shares["opinion"], "meaning": meanings, "mean share": shares.mean("draw")}
-    return pd.DataFrame(columns | {"5%": low, "95%": high})
+    table = pd.DataFrame({"opinion": scale.coordinate, "mean share": shares.mean("draw"), "5%": low, "95%": high})
+    if scale.names != scale.labels:
+        table.insert(1, "meaning", scale.names)
+    return table

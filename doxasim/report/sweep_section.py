@@ -1,102 +1,161 @@
 """A grid of scenarios: phase diagrams, and opinion shares over time as in Cau et al.'s Figures 4 to 8."""
 
-from collections.abc import Iterator
-from itertools import islice, product
-from typing import Any
+import math
+from collections.abc import Sequence
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import xarray as xr
+from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.patches import Patch
+from numpy.typing import NDArray
 
-from doxasim.calibrate.outcomes import OUTCOMES
+from doxasim.forecast.outcomes import OUTCOMES
+from doxasim.notices import Notice
 from doxasim.records import conditions, files
-from doxasim.report import opinion_plots
+from doxasim.records.scale import Scale
+from doxasim.report import opinion_plots, scale_styles
 from doxasim.report.parts import INK, SERIES, Plot, Section, Table, canvas
 
 _MOST_SLICES = 12
-_MOST_ROWS, _MOST_COLUMNS = 8, 6
+_MOST_ROWS = 8
+_MOST_COLUMNS = 6
 _COLOURS = np.array([to_rgb(SERIES[index]) for index in (0, 1, 3)])
 
 
+class _Slice(NamedTuple):
+    """The cells that share a plot."""
+
+    cells: xr.Dataset
+    fixed: dict[str, Any]
+    """The values of the axes that do not vary within it."""
+    rows: list[dict[str, Any]]
+    """The values of the axes that run down the plot."""
+    across: str
+
+    def plot(self, title: str, caption: str, figure: Any) -> Plot:
+        if self.fixed:
+            title += f": {conditions.describe(self.fixed)}"
+        if self.cells["extrapolated"].all():
+            caption += " This is an extrapolation."
+        return Plot(title, caption, figure)
+
+    def by_row(self, variable: str) -> NDArray:
+        return np.array([self.cells[variable].sel(row).values for row in self.rows])
+
+
 def section(name: str, sweep: xr.Dataset) -> Section:
-    axes = [str(dim) for dim in sweep["final_mean"].dims]
+    scale, axes = files.scale_of(sweep), [str(dim) for dim in sweep["draws"].dims]
     # The last axis runs across, the starts run down, and each value of the others gets plots of its own.
-    across, down = axes[-1], [axis for axis in axes[:-1] if axis in ("reverse", "minority")]
-    apart = [axis for axis in axes[:-1] if axis not in down]
+    *others, across = axes
+    down = [axis for axis in others if axis in ("reverse", "minority")]
+    slices = _combinations(sweep, [axis for axis in others if axis not in down])
     plots = []
-    for fixed in islice(_combinations(sweep, apart), _MOST_SLICES):
-        part, where = sweep.sel(fixed), f": {conditions.describe(fixed)}" * bool(fixed)
-        rows = list(_combinations(sweep, down))
-        note = " This is an extrapolation." * bool(part["extrapolated"].all())
-        plots += [_phases(part, rows, across, where, note), _shares(part, rows, across, where, note)]
+    for fixed in slices[:_MOST_SLICES]:
+        part = _Slice(sweep.sel(fixed), fixed, _combinations(sweep, down), across)
+        plots += [_phases(part), _shares(part, scale)]
+    notices = files.notices_of(sweep)
+    if len(slices) > _MOST_SLICES:
+        notices.append(Notice("partly-drawn", f"The first {_MOST_SLICES} slices are drawn."))
     likeliest = sweep["probability"].idxmax("outcome")
     counts = [f"{outcome} in {int((likeliest == outcome).sum()):,}" for outcome in OUTCOMES]
-    table = sweep[[key for key in sweep if sweep[key].dims == tuple(axes)]].merge(
-        sweep["probability"].to_dataset("outcome")
-    )
     return Section(
         f"Sweep: {name}",
         f"Of {likeliest.size:,} scenarios, the likeliest outcome after {sweep.sizes['sweep'] - 1:,} sweeps is "
         f"{', '.join(counts)}.",
         answers=True,
         facts={axis.capitalize(): ", ".join(map(conditions.show, sweep[axis].values)) for axis in axes},
-        notices=files.get(sweep, "notices")
-        + [f"The first {_MOST_SLICES} slices are drawn."] * (len(list(_combinations(sweep, apart))) > _MOST_SLICES),
+        notices=notices,
         plots=plots,
-        tables=[Table("Outcomes by scenario", table.to_dataframe(axes).reset_index(), folded=True)],
+        tables=[Table("Outcomes by scenario", _table(sweep, scale, axes), folded=True)],
     )
 
 
-def _combinations(sweep: xr.Dataset, axes: list[str]) -> Iterator[dict[str, Any]]:
-    return (dict(zip(axes, values, strict=True)) for values in product(*(sweep[axis].values for axis in axes)))
+def _table(sweep: xr.Dataset, scale: Scale, axes: list[str]) -> pd.DataFrame:
+    table = sweep[[key for key in sweep if sweep[key].dims == tuple(axes)]]
+    table = table.merge(sweep["probability"].to_dataset("outcome"))
+    if not scale.ordered:
+        # Choices have no mean, so each has columns of its own.
+        for choice in scale.labels:
+            of_choice = sweep.sel(opinion=choice, drop=True)
+            table[f"final share of {choice}"] = of_choice["shares"].isel(sweep=-1, drop=True)
+            if "difference" in sweep:
+                table[f"difference in {choice}"] = of_choice["difference"]
+    return table.to_dataframe(axes).reset_index()
+
+
+def _combinations(sweep: xr.Dataset, axes: list[str]) -> list[dict[str, Any]]:
+    return [dict(zip(axes, values, strict=True)) for values in product(*(sweep[axis].values for axis in axes))]
+
+
+def _thinned(items: Sequence, most: int) -> Sequence:
+    return items[:: math.ceil(len(items) / most)]
 
 
 def _label(row: dict[str, Any]) -> str:
-    return "\n".join(
-        [f"minority {row['minority']:g}" for _ in {"minority"} & {*row}] + ["reversed"] * bool(row.get("reverse"))
-    )
+    lines = []
+    if "minority" in row:
+        lines.append(f"minority {row['minority']:g}")
+    if row.get("reverse"):
+        lines.append("reversed")
+    return "\n".join(lines)
 
 
-def _phases(part: xr.Dataset, rows: list[dict[str, Any]], across: str, where: str, note: str) -> Plot:
-    figure, panels = canvas(8.4, 1.3 + 0.36 * len(rows), 1, 3, sharey=True)
-    names = "probability", "consensus_time", "minority_survival"
-    chances, times, survival = (np.array([part[name].sel(row).values for row in rows]) for name in names)
-    panels[0].imshow((chances @ _COLOURS).clip(0, 1), aspect="auto")
-    panels[1].imshow(times, "Purples", aspect="auto", vmin=0, vmax=2 * part.sizes["sweep"])
-    panels[2].imshow(survival, "Oranges", aspect="auto", vmin=0, vmax=2)
-    cells = (chances.max(axis=-1), "{:.0%}", "white"), (times, "{:.0f}", INK), (survival, "{:.0%}", INK)
-    titles = "Likeliest outcome, and its chance", "Median sweeps to consensus", "Minority still on its side"
-    for axes, title, (values, form, colour) in zip(panels, titles, cells, strict=True):
-        for (row, column), value in np.ndenumerate(values if values.shape[1] <= _MOST_COLUMNS else np.empty((0, 0))):
-            axes.text(
-                column,
-                row,
-                form.format(value) if np.isfinite(value) else "-",
-                ha="center",
-                va="center",
-                size=7,
-                color=colour,
-            )
-        ticks = range(0, part.sizes[across], -(-part.sizes[across] // _MOST_COLUMNS))
-        axes.set(xlabel=across, xticks=ticks, xticklabels=[conditions.show(x)[:9] for x in part[across].values[ticks]])
-        axes.set_title(title, size=9)
+def _phases(part: _Slice) -> Plot:
+    figure, panels = canvas(8.4, 1.3 + 0.36 * len(part.rows), 1, 3, sharey=True)
+    of_outcome, of_time, of_survival = panels
+
+    chances = part.by_row("probability")
+    of_outcome.imshow((chances @ _COLOURS).clip(0, 1), aspect="auto")
+    _annotate(of_outcome, "Likeliest outcome, and its chance", chances.max(axis=-1), ".0%", "white")
+
+    # Only the pale half of these colour maps is used, so that dark text can be read on all of it.
+    times = part.by_row("consensus_time")
+    of_time.imshow(times, "Purples", aspect="auto", vmin=0, vmax=2 * part.cells.sizes["sweep"])
+    _annotate(of_time, "Median sweeps to consensus", times, ".0f", INK)
+
+    survival = part.by_row("minority_survival")
+    of_survival.imshow(survival, "Oranges", aspect="auto", vmin=0, vmax=2)
+    _annotate(of_survival, "Minority still on its side", survival, ".0%", INK)
+
+    values = part.cells[part.across].values
+    ticks = _thinned(range(len(values)), _MOST_COLUMNS)
+    for axes in panels:
+        axes.set(xlabel=part.across, xticks=ticks, xticklabels=[conditions.show(values[tick])[:9] for tick in ticks])
         axes.tick_params(labelsize=7)
-    panels[0].set(yticks=range(len(rows)), yticklabels=list(map(_label, rows)))
+    of_outcome.set(yticks=range(len(part.rows)), yticklabels=list(map(_label, part.rows)))
     handles = [Patch(color=tuple(colour), label=name) for name, colour in zip(OUTCOMES, _COLOURS, strict=True)]
     figure.legend(handles=handles, loc="outside lower left", ncols=3)
-    return Plot(f"Phase diagram{where}", f"Colours mix by each outcome's chance. A dash means never.{note}", figure)
+    return part.plot("Phase diagram", "Colours mix by each outcome's chance. A dash means never.", figure)
 
 
-def _shares(part: xr.Dataset, rows: list[dict[str, Any]], across: str, where: str, note: str) -> Plot:
-    rows, values = rows[:: -(-len(rows) // _MOST_ROWS)], part[across].values[:: -(-part.sizes[across] // _MOST_COLUMNS)]
-    figure, grid = canvas(8.4, 1.1 + 1.1 * len(rows), len(rows), len(values), sharex=True, sharey=True, squeeze=False)
+def _annotate(axes: Axes, title: str, values: NDArray, form: str, colour: str) -> None:
+    """Give a panel its title, and each cell its number where there is room."""
+    axes.set_title(title, size=9)
+    if values.shape[1] <= _MOST_COLUMNS:
+        for (row, column), value in np.ndenumerate(values):
+            text = f"{value:{form}}" if np.isfinite(value) else "-"
+            axes.text(column, row, text, ha="center", va="center", size=7, color=colour)
+
+
+def _shares(part: _Slice, scale: Scale) -> Plot:
+    cells, across = part.cells, part.across
+    rows = _thinned(part.rows, _MOST_ROWS)
+    values = _thinned(list(cells[across].values), _MOST_COLUMNS)
+    commonness = cells["shares"].values.reshape(-1, scale.size).mean(axis=0)
+    figure, grid = canvas(8.4, 0.8 + 1.1 * len(rows), len(rows), len(values), sharex=True, sharey=True, squeeze=False)
     for (row, column), axes in np.ndenumerate(grid):
-        cell = part.sel(rows[row] | {across: values[column]})
-        opinion_plots.shares_over_time(axes, cell["shares"].values, cell["shares_band"].values)
-        axes.set(ylabel=_label(rows[row]) or "Share of agents", yticks=[0, 0.5, 1], xticks=[0, part.sizes["sweep"] - 1])
-        axes.set_title(f"{across} {conditions.show(values[column])}" * (not row), size=8)
+        cell = cells.sel(rows[row] | {across: values[column]})
+        mean, band = cell["shares"].values, cell["shares_band"].values
+        opinion_plots.shares_over_time(axes, scale, mean, band, commonness=commonness)
+        axes.set(ylabel=_label(rows[row]) or "Share of agents", yticks=[0, 0.5, 1], xticks=[0, len(mean) - 1])
+        if row == 0:
+            axes.set_title(f"{across} {conditions.show(values[column])}", size=8)
         axes.tick_params(labelsize=7)
         axes.label_outer()
-    opinion_plots.add_legend(figure, part.sizes["opinion"], "outside lower center", 4)
-    return Plot(f"Opinion shares{where}", f"Means and 90% bands from {int(part['draws'].min()):,} draws.{note}", figure)
+    scale_styles.add_legend(figure, scale, commonness, below=True)
+    drawn = "Stacked means" if scale_styles.is_long(scale) else "Means and 90% bands"
+    return part.plot("Opinion shares", f"{drawn} from {int(cells['draws'].min()):,} draws.", figure)

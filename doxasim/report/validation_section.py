@@ -4,17 +4,25 @@ import numpy as np
 import xarray as xr
 from matplotlib.ticker import MaxNLocator
 
-from doxasim.calibrate import checks
 from doxasim.records import conditions, files
-from doxasim.report import opinion_plots
+from doxasim.records.scale import Scale
+from doxasim.report import opinion_plots, scale_styles
 from doxasim.report.parts import GREY, INK, SERIES, Plot, Section, Table, canvas, number
+from doxasim.validate import checks
 
 _MOST_PLOTS = 18
 _SCORES = ["score", "replay", "no_change", "coverage_90", "width_90"]
 
 
 def section(name: str, validation: xr.Dataset) -> Section:
-    attrs, unit = validation.attrs, str(validation["score"].dims[0])
+    attrs, scale = validation.attrs, files.scale_of(validation)
+    unit = str(validation["score"].dims[0])
+    plots = [_errors(validation, scale, unit), _checks(validation)]
+    if unit == "run":
+        plots += _runs(validation, scale)
+    else:
+        plots.append(_pit(validation))
+    scores = validation[_SCORES].reset_coords(drop=True).to_dataframe().reset_index()
     return Section(
         f"Validation: {name}",
         attrs["reason"],
@@ -28,15 +36,9 @@ def section(name: str, validation: xr.Dataset) -> Section:
             "Band's width": number(attrs["width_90"]),
             "Tested on": f"{attrs['units']:,}, {attrs['method']}",
         },
-        notices=files.get(validation, "notices"),
-        plots=[
-            _errors(validation, unit),
-            _checks(validation),
-            *(_runs(validation) if unit == "run" else [_pit(validation)]),
-        ],
-        tables=[
-            Table(f"Scores by {unit}", validation[_SCORES].reset_coords(drop=True).to_dataframe().reset_index(), True)
-        ],
+        notices=files.notices_of(validation),
+        plots=plots,
+        tables=[Table(f"Scores by {unit}", scores, folded=True)],
     )
 
 
@@ -48,16 +50,21 @@ def _labels(validation: xr.Dataset) -> list[str]:
     return labels if len(set(labels)) == len(units) else list(units.index)
 
 
-def _errors(validation: xr.Dataset, unit: str) -> Plot:
+def _errors(validation: xr.Dataset, scale: Scale, unit: str) -> Plot:
     figure, axes = canvas(8.4, 1.9)
     names = {"score": "This forecast", "replay": f"Replaying real {unit}s", "no_change": "No change"}
     for row, (name, colour) in enumerate(zip(names, (SERIES[0], GREY, GREY), strict=True)):
         axes.barh(row, validation.attrs[name], color=colour, alpha=0.4, height=0.6)
         if unit == "run":
             axes.plot(validation[name], np.full(validation.sizes[unit], row), "|", color=INK, markersize=9)
-    axes.set(yticks=range(3), yticklabels=names.values(), ylim=(2.5, -0.5), xlabel="Error in scale steps")
-    caption = "Wasserstein-1 distance from the real opinion distribution; less is better. Ticks are single runs."
-    return Plot("Error beside two baselines", caption if unit == "run" else "Mean CRPS; less is better.", figure)
+    label = "Error in scale steps" if scale.ordered else "Error as a share of the agents"
+    axes.set(yticks=range(3), yticklabels=names.values(), ylim=(2.5, -0.5), xlabel=label)
+    if unit == "run":
+        distance = "Wasserstein-1" if scale.ordered else "Total variation"
+        caption = f"{distance} distance from the real opinion distribution; less is better. Ticks are single runs."
+    else:
+        caption = "Mean CRPS; less is better."
+    return Plot("Error beside two baselines", caption, figure)
 
 
 def _checks(validation: xr.Dataset) -> Plot:
@@ -67,7 +74,8 @@ def _checks(validation: xr.Dataset) -> Plot:
         one = validation.sel(check=name)
         axes.hist(one["check_forecast"].astype(float).round(5), 20, color=SERIES[0], alpha=0.4)
         axes.axvline(one["check_real"].item(), color=SERIES[1] if one["check_p"] < checks.FLAGGED else INK)
-        axes.set(title=name.capitalize(), xlabel=f"p = {one['check_p']:.3f}", yticks=[])
+        axes.set_title(name.capitalize(), size=9)
+        axes.set(xlabel=f"p = {one['check_p']:.3f}", yticks=[])
         axes.xaxis.set_major_locator(MaxNLocator(3))
         axes.spines["left"].set_visible(False)
     caption = "Each is a mean over the held-out units: the forecast's distribution, and the real value as a line."
@@ -83,7 +91,7 @@ def _pit(validation: xr.Dataset) -> Plot:
     return Plot("Randomised PIT", "Flat is right. High ends mean bands that are too narrow.", figure)
 
 
-def _runs(validation: xr.Dataset) -> list[Plot]:
+def _runs(validation: xr.Dataset, scale: Scale) -> list[Plot]:
     """Every run, or an even spread from the best score to the worst."""
     ranked = np.argsort(validation["score"].values)
     chosen = np.unique(ranked[np.linspace(0, len(ranked) - 1, _MOST_PLOTS).round().astype(int)])
@@ -93,12 +101,26 @@ def _runs(validation: xr.Dataset) -> list[Plot]:
         run = validation.isel(run=index).dropna("sweep", subset=["forecast_shares"])
         figure, axes = canvas(3.0, 2.2)
         if run["averaged"]:
-            names = "forecast_average", "average_band", "real_average"
-            opinion_plots.time_average(axes, *(run[name].values for name in names))
+            mean, band, real = (run[name].values for name in ("forecast_average", "average_band", "real_average"))
+            opinion_plots.time_average(axes, scale, mean, band, real)
             key = "Bars: forecast with 90% band. Diamonds: the LLMs."
         else:
-            names = "forecast_shares", "forecast_band", "real_shares"
-            opinion_plots.shares_over_time(axes, *(run[name].values for name in names))
-            key = "Lines: forecast with 90% band, from disagreement (red) to agreement (green). Dots: the LLMs."
-        plots.append(Plot(labels[index], f"Error {float(run['score']):.2f}. {key * (not plots)}", figure))
+            mean, band, real = (run[name].values for name in ("forecast_shares", "forecast_band", "real_shares"))
+            opinion_plots.shares_over_time(axes, scale, mean, band, real)
+            if not scale.ordered:
+                scale_styles.add_legend(figure, scale, mean.mean(axis=0), below=True)
+            key = _key_over_time(scale)
+        caption = f"Error {float(run['score']):.2f}."
+        if not plots:
+            caption += f" {key}"
+        plots.append(Plot(labels[index], caption, figure))
     return plots
+
+
+def _key_over_time(scale: Scale) -> str:
+    if scale_styles.is_long(scale):
+        cuts = ", ".join(scale.labels[cut] for cut in opinion_plots.cuts(scale))
+        key = f"The forecast, stacked. Lines: its share of agents up to {cuts}. Marks: the same for the LLMs."
+    else:
+        key = "Lines: forecast with 90% band. Dots: the LLMs."
+    return f"{key} {scale_styles.colours_in_words(scale)}" if scale.ordered else key

@@ -1,0 +1,114 @@
+"""How a scale shows in a plot: its lines, ticks and legend, thinned where there are many opinions."""
+
+import math
+from typing import Any
+
+import numpy as np
+from matplotlib.axis import Axis
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import ListedColormap, Normalize
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import NDArray
+
+from doxasim.records.scale import Scale
+from doxasim.report.parts import shortened
+
+MOST_NAMED = 11
+_UNNAMED: dict[str, Any] = {"color": "#c9ced3", "linestyle": "-", "linewidth": 0.7, "zorder": 1}
+_DASHES_BY_SIDE = {-1: "--", 0: ":", 1: "-"}
+# Many choices share colours, and those that do differ in their dashes.
+_DASHES_BY_REPEAT = ("-", "--", ":", "-.", (0, (8, 2)), (0, (1, 3)), (0, (5, 1, 1, 1, 1, 1)))
+_MOST_UPRIGHT_LETTERS = 24
+
+
+def is_long(scale: Scale) -> bool:
+    """Whether an ordered scale has too many opinions to name each one."""
+    return scale.ordered and scale.size > MOST_NAMED
+
+
+def named(scale: Scale, commonness: NDArray) -> NDArray:
+    """The indices of the opinions that a plot tells apart: all, or only the most common of many choices."""
+    if scale.ordered:
+        return np.arange(scale.size)
+    return np.sort(np.argsort(-commonness, kind="stable")[:MOST_NAMED])
+
+
+def lines(scale: Scale, commonness: NDArray) -> list[dict[str, Any]]:
+    """Matplotlib's options for each opinion's line."""
+    colours, styles = scale.colours, [_UNNAMED] * scale.size
+    for index in named(scale, commonness):
+        if scale.ordered:
+            dashes: Any = _DASHES_BY_SIDE[scale.sides[index]]
+        else:
+            repeats = colours[:index].count(colours[index])
+            dashes = _DASHES_BY_REPEAT[repeats % len(_DASHES_BY_REPEAT)]
+        styles[index] = {"color": colours[index], "linestyle": dashes, "linewidth": 1.6}
+    return styles
+
+
+def ticked(scale: Scale) -> NDArray:
+    """The indices of the opinions that get a tick. On a long scale these are round values."""
+    if not is_long(scale):
+        return np.arange(scale.size)
+    round_values = MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]).tick_values(scale.values[0], scale.values[-1])
+    return np.flatnonzero(np.isin(scale.values, round_values))
+
+
+def set_ticks(axis: Axis, positions: Any, labels: list[str]) -> None:
+    """Labels that would run into each other along a horizontal axis are slanted."""
+    texts = [shortened(label, 14) for label in labels]
+    crowded = len(texts) * max(map(len, texts)) > _MOST_UPRIGHT_LETTERS
+    if crowded and axis is axis.axes.xaxis:
+        axis.set_ticks(positions, texts, rotation=45, ha="right", rotation_mode="anchor")
+    else:
+        axis.set_ticks(positions, texts)
+
+
+def tick_opinions(axis: Axis, scale: Scale) -> None:
+    """Label an axis whose coordinates are the scale's values."""
+    indices = ticked(scale)
+    set_ticks(axis, scale.values[indices], [scale.labels[index] for index in indices])
+
+
+def limits(scale: Scale) -> tuple[float, float]:
+    """The ends of an axis that shows a whole ordered scale, with a little room beyond them."""
+    room = scale.length / 40
+    return scale.values[0] - room, scale.values[-1] + room
+
+
+def add_legend(figure: Figure, scale: Scale, commonness: NDArray, below: bool = False) -> None:
+    """Name the opinions' colours at the right of the figure or below it. A long scale gets a colour bar."""
+    if is_long(scale):
+        ends = Normalize(scale.values[0] - 0.5, scale.values[-1] + 0.5)
+        colours = ScalarMappable(ends, ListedColormap(scale.colours))
+        bar = figure.colorbar(colours, ax=figure.axes, label="Opinion", pad=0.02)
+        tick_opinions(bar.ax.yaxis, scale)
+        return
+    shown, styles = named(scale, commonness), lines(scale, commonness)
+    if scale.ordered and not below:
+        shown = shown[::-1]
+    handles = [Line2D([], [], **styles[index]) for index in shown]
+    labels = [shortened(_described(scale, index), 24) for index in shown]
+    if len(shown) < scale.size:
+        handles.append(Line2D([], [], **_UNNAMED))
+        labels.append(f"{scale.size - len(shown)} others")
+    if not below:
+        figure.legend(handles, labels, loc="outside right center")
+        return
+    size = 7 if figure.get_figwidth() < 5 else 9
+    column_inches = (0.6 * max(map(len, labels)) + 4) * size / 72
+    columns = max(1, int(figure.get_figwidth() / column_inches))
+    figure.legend(handles, labels, loc="outside lower center", ncols=columns, fontsize=size, columnspacing=1)
+    figure.set_figheight(figure.get_figheight() + 1.5 * size / 72 * math.ceil(len(labels) / columns))
+
+
+def _described(scale: Scale, index: int) -> str:
+    label, name = scale.labels[index], scale.names[index]
+    return label if name == label else f"{label} {name}"
+
+
+def colours_in_words(scale: Scale) -> str:
+    """An ordered scale's colours, for the caption of a plot that has no legend."""
+    return f"From {_described(scale, 0)} (dark red) to {_described(scale, scale.top)} (dark green)."

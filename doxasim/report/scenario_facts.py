@@ -1,0 +1,54 @@
+"""A forecast's scenario in a few words: who meets whom, and what they believe at the start."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from doxasim.netgen import groups
+from doxasim.records.scale import Scale
+from doxasim.report.scale_styles import MOST_NAMED
+
+_MOST_GROUPS = 8
+_MOST_OPINIONS = 4
+
+
+def of(scenario: Mapping[str, Any], scale: Scale, group_labels: tuple[str, ...]) -> dict[str, str]:
+    """`scenario` is as `Scenario.describe` gives it."""
+    facts = {key.capitalize(): str(scenario[key]) for key in ("network", "links", "homophily") if key in scenario}
+    if "groups" in scenario:
+        sizes = [f"{label} {share:.0%}" for label, share in scenario["groups"].items()]
+        facts["Groups"] = _listed(sizes, _MOST_GROUPS)
+    if "group_start" in scenario:
+        starts = [f"{label}: {_held(scale, shares)}" for label, shares in scenario["group_start"].items()]
+        facts["Start"] = _listed(starts, _MOST_GROUPS, separator="; ")
+    elif "start_shares" not in scenario:
+        facts["Start"] = _two_camps(scenario, scale, group_labels)
+    elif scale.words or scale.size > MOST_NAMED:
+        facts["Start shares"] = _held(scale, scenario["start_shares"])
+    else:
+        facts["Start shares"] = ", ".join(f"{share:.0%}" for share in scenario["start_shares"])
+    return facts
+
+
+def _two_camps(scenario: Mapping[str, Any], scale: Scale, group_labels: tuple[str, ...]) -> str:
+    bottom, top = scale.labels[0], scale.labels[-1]
+    opinions = (bottom, top) if scenario["reverse"] else (top, bottom)
+    shares = 1 - scenario["minority"], scenario["minority"]
+    camps = [f"{share:.0%} at {opinion}" for share, opinion in zip(shares, opinions, strict=True)]
+    if group_labels != groups.TWO_GROUPS:
+        camps = [f"{camp} ({label})" for camp, label in zip(camps, group_labels, strict=True)]
+    return ", ".join(camps)
+
+
+def _held(scale: Scale, shares: Sequence[float]) -> str:
+    """The opinions that anybody holds, the most common first."""
+    ranked = np.argsort(np.negative(shares), kind="stable")
+    held = [f"{shares[index]:.0%} at {scale.labels[index]}" for index in ranked if shares[index] > 0]
+    return _listed(held, _MOST_OPINIONS)
+
+
+def _listed(items: Sequence[str], most: int, separator: str = ", ") -> str:
+    if len(items) > most:
+        items = [*items[:most], f"and {len(items) - most:,} more"]
+    return separator.join(items)
