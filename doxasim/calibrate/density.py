@@ -1,43 +1,47 @@
-"""A NumPyro model as a log-density over one flat, unconstrained vector."""
+"""A NumPyro model as a log density over one flat, unconstrained vector, which is the form that `nuts` samples."""
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 from numpy.typing import NDArray
-from numpyro import handlers
-from numpyro.distributions import biject_to
 from numpyro.infer import init_to_mean
-from numpyro.infer.util import constrain_fn, potential_energy
+from numpyro.infer.util import constrain_fn, initialize_model, potential_energy
 
 
 class Density:
-    """NumPyro's `initialize_model` does this too, but runs the model op by op, which takes ten seconds."""
+    """The log posterior density of `model(*args)`, up to a constant.
 
-    def __init__(self, model: Callable[..., None], *args: Any) -> None:
-        self._model, self._args = model, args
-        means, self._unravel = ravel_pytree(jax.jit(self._means)(jax.random.key(0)))
-        self.centre = np.nan_to_num(means, posinf=0)
-        """The point where every parameter is at its prior's mean, where it has one."""
+    `centre` is the position where every parameter is at its prior's mean. A parameter whose prior has no finite mean
+    is at zero.
+    """
 
-    def __call__(self, flat: Array) -> Array:
-        return -potential_energy(self._model, self._args, {}, self._unravel(flat))
+    def __init__(self, model: Callable[..., None], *args: object) -> None:
+        self._model = model
+        self._args = args
+        # Without jit, NumPyro runs the model one operation at a time, which is slow.
+        means = jax.jit(self._prior_means)(jax.random.key(0))
+        flat_means, self._unravel = ravel_pytree(means)
+        self.centre = np.nan_to_num(flat_means, nan=0, posinf=0)
+
+    def __call__(self, position: Array) -> Array:
+        """Return the log density at one position."""
+        return -potential_energy(self._model, self._args, {}, self._unravel(position))
 
     def values(self, positions: NDArray) -> dict[str, NDArray]:
-        """The model's sites, deterministic ones too, for positions (chain, draw, dimension)."""
+        """Return the model's parameters and deterministic sites by name, for positions (chain, draw, dimension)."""
 
-        def constrain(flat: Array) -> dict[str, Array]:
-            return constrain_fn(self._model, self._args, {}, self._unravel(flat), return_deterministic=True)
+        def constrain(position: Array) -> dict[str, Array]:
+            return constrain_fn(self._model, self._args, {}, self._unravel(position), return_deterministic=True)
 
-        return jax.device_get(jax.jit(jax.vmap(jax.vmap(constrain)))(positions))
+        constrain_all = jax.jit(jax.vmap(jax.vmap(constrain)))
+        return jax.device_get(constrain_all(positions))
 
-    def _means(self, key: Array) -> dict[str, Array]:
-        at_means = handlers.substitute(handlers.seed(self._model, key), substitute_fn=init_to_mean())
-        return {
-            name: biject_to(site["fn"].support).inv(site["value"])
-            for name, site in handlers.trace(at_means).get_trace(*self._args).items()
-            if site["type"] == "sample" and not site["is_observed"]
-        }
+    def _prior_means(self, key: Array) -> dict[str, Array]:
+        """Return each prior's mean, in unconstrained coordinates."""
+        initialized = initialize_model(
+            key, self._model, model_args=self._args, init_strategy=init_to_mean, validate_grad=False
+        )
+        return initialized.param_info.z

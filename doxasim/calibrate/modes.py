@@ -10,37 +10,57 @@ from jax import Array
 from numpy.typing import NDArray
 from scipy import optimize
 
-_STEPS = 200
+_ADAM_STEPS = 200
 _LEAST_CURVATURE = 0.1
+_DIFFERENCE_STEP = 1e-3
 
 
 class Mode(NamedTuple):
+    """A peak of the density. `covariance` is that of the normal distribution with the same curvature."""
+
     point: NDArray
     log_density: float
     covariance: NDArray
-    """Of the normal that matches the curvature."""
 
 
 class Climber:
-    """Compiles the gradient once. Each optimiser step is a Python call, which costs less than compiling a loop."""
+    """Climbs a log density by minimising its negative, the loss.
+
+    Only the gradient is compiled. Each optimiser step is a Python call, which costs less than compiling a loop.
+    """
 
     def __init__(self, log_density: Callable[[Array], Array]) -> None:
         self._compiled = jax.jit(jax.value_and_grad(lambda point: -log_density(point)))
 
     def explore(self, starts: NDArray) -> NDArray:
-        """Where Adam takes each start, from the highest to the lowest. Its momentum carries it past small modes."""
-        optimiser = optax.adam(optax.cosine_decay_schedule(0.15, _STEPS, alpha=0.05), b2=0.95)
-        update, state, points = jax.jit(optimiser.update), jax.jit(optimiser.init)(starts), starts
-        for _ in range(_STEPS):
-            losses, gradients = zip(*map(self._loss, points), strict=True)
-            steps, state = update(np.array(gradients), state)
+        """Climb from each of `starts` (start, dimension), and return the points reached, the highest first.
+
+        The optimiser is Adam, whose momentum carries it past small modes.
+        """
+        learning_rate = optax.cosine_decay_schedule(0.15, _ADAM_STEPS, alpha=0.05)
+        optimiser = optax.adam(learning_rate, b2=0.95)
+        update = jax.jit(optimiser.update)
+        state = jax.jit(optimiser.init)(starts)
+
+        points = starts
+        losses = np.empty(len(starts))
+        for _ in range(_ADAM_STEPS):
+            gradients = np.empty(points.shape)
+            for index, point in enumerate(points):
+                losses[index], gradients[index] = self._loss_and_gradient(point)
+            steps, state = update(gradients, state)
             points = points + np.asarray(steps)
         return points[np.argsort(losses)]
 
     def polish(self, point: NDArray) -> Mode:
-        """Newton's method in a trust region, which follows a ridge where Adam crawls."""
+        """Climb from `point` to its mode by Newton's method, which follows a ridge where Adam crawls."""
         found = optimize.minimize(
-            self._loss, point, jac=True, hess=self._hessian, method="trust-exact", options={"maxiter": 40, "gtol": 0.05}
+            self._loss_and_gradient,
+            point,
+            jac=True,
+            hess=self._hessian,
+            method="trust-exact",
+            options={"maxiter": 40, "gtol": 0.05},
         )
         return self.at(found.x)
 
@@ -49,16 +69,30 @@ class Climber:
         return self.at(optimize.minimize(self._loss, point, jac=True, method="L-BFGS-B").x)
 
     def at(self, point: NDArray) -> Mode:
+        """Describe `point` as a mode, without climbing."""
+        loss, _ = self._loss_and_gradient(point)
         curvatures, axes = np.linalg.eigh(self._hessian(point))
-        return Mode(point, -self._loss(point)[0], (axes / np.maximum(np.abs(curvatures), _LEAST_CURVATURE)) @ axes.T)
+        # A direction that is flat, or curves the wrong way, must still get a finite and positive variance.
+        curvatures = np.maximum(np.abs(curvatures), _LEAST_CURVATURE)
+        covariance = (axes / curvatures) @ axes.T
+        return Mode(point, -loss, covariance)
 
-    def _loss(self, point: NDArray) -> tuple[float, NDArray]:
+    def _loss_and_gradient(self, point: NDArray) -> tuple[float, NDArray]:
+        """Evaluate both. Where either is not finite, an infinite loss and no slope keep NaN out of the optimisers."""
         loss, gradient = self._compiled(point)
+        loss = float(loss)
         gradient = np.asarray(gradient)
-        finite = np.isfinite(float(loss)) and np.isfinite(gradient).all()
-        return (float(loss), gradient) if finite else (np.inf, np.zeros_like(gradient))
+        if np.isfinite(loss) and np.isfinite(gradient).all():
+            return loss, gradient
+        return np.inf, np.zeros_like(gradient)
 
-    def _hessian(self, point: NDArray, step: float = 1e-3) -> NDArray:
-        """By central differences, to spare compiling the second derivative."""
-        rows = np.array([self._loss(point + h)[1] - self._loss(point - h)[1] for h in step * np.eye(len(point))])
-        return (rows + rows.T) / (4 * step)
+    def _hessian(self, point: NDArray) -> NDArray:
+        """Estimate the loss's second derivatives by central differences, which spares compiling them."""
+        rows = []
+        for offset in _DIFFERENCE_STEP * np.eye(len(point)):
+            _, ahead = self._loss_and_gradient(point + offset)
+            _, behind = self._loss_and_gradient(point - offset)
+            rows.append(ahead - behind)
+        differences = np.array(rows)
+        symmetric = (differences + differences.T) / 2
+        return symmetric / (2 * _DIFFERENCE_STEP)

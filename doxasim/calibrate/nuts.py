@@ -1,32 +1,39 @@
-"""BlackJAX NUTS for several chains that adapt together.
+"""BlackJAX's No-U-Turn sampler (NUTS), with a warm-up in which the chains learn one metric together.
 
-Pooling the chains' warm-up draws gives a good metric after a few hundred steps. Warm-up and sampling run
-in short chunks of one compiled function, which is what lets progress show.
+The metric is the sampler's estimate of the posterior's variances or covariance. BlackJAX's `window_adaptation` learns
+it from each chain alone, and no one setting of it kept up with this warm-up on both small and large sets of dyads;
+`benchmarks/libraries.py` compares them.
 """
 
+import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import blackjax
 import jax
 import jax.numpy as jnp
 import numpy as np
-from blackjax.adaptation.step_size import dual_averaging_adaptation
+from blackjax.adaptation.step_size import DualAveragingAdaptationState, dual_averaging_adaptation
+from blackjax.mcmc.hmc import HMCState
 from jax import Array
 from numpy.typing import NDArray
 
 from doxasim import progress
 from doxasim.errors import InputError, require_count
 
+# Chains move this many steps at a time, so that one compiled function serves every window and progress can show.
 _CHUNK = 25
+_FIRST_STEP_SIZE = 0.1
 
 
 @dataclass(frozen=True)
 class Effort:
+    """How hard to sample. `warmup` and `draws` count the steps of each chain."""
+
     chains: int = 4
     warmup: int = 300
     draws: int = 500
@@ -41,86 +48,140 @@ class Effort:
 
 
 class Chains(NamedTuple):
-    """Arrays with the leading axes (chain, draw)."""
+    """The positions (chain, draw, dimension), and the sampler's statistics (chain, draw) under ArviZ's names."""
 
     positions: NDArray
     stats: dict[str, NDArray]
 
 
+class _Window(NamedTuple):
+    """A stretch of sampling during which the metric stays the same."""
+
+    chunks: int
+    tunes_step_size: bool
+    learns_metric: bool
+
+
+class _ChainState(NamedTuple):
+    """What a chain carries from one chunk to the next. `tuning` is the state of the search for its step size."""
+
+    position: NDArray
+    tuning: DualAveragingAdaptationState
+
+
 def sample(
     log_density: Callable[[Array], Array], starts: NDArray, metric: NDArray, effort: Effort, seed: int
 ) -> Chains:
-    """Sample from `starts` (chain, dimension). `metric` is a first guess at the variances or the covariance.
+    """Warm up from `starts` (chain, dimension), and return the draws that follow.
 
+    `metric` is a first guess at the posterior's variances (dimension) or covariance (dimension, dimension).
     Call this inside `jax.enable_x64()`.
     """
-    restart, adapt, settled = dual_averaging_adaptation(effort.target_accept)
+    start_tuning, _, tuned_step_size = dual_averaging_adaptation(effort.target_accept)
+
+    def restart(position: NDArray, step_size: float) -> _ChainState:
+        # NumPy arrays have fixed types, which the compiled function requires.
+        return _ChainState(position, jax.tree.map(np.asarray, start_tuning(step_size)))
+
+    states = [restart(start, _FIRST_STEP_SIZE) for start in starts]
+    windows = _windows(effort)
+    total_chunks = effort.chains * sum(window.chunks for window in windows)
+    threads = min(effort.chains, os.cpu_count() or 1)
+
+    with progress.task("Sampling the posterior", total_chunks) as advance, ThreadPoolExecutor(threads) as pool:
+        # Compiling here keeps the threads from each compiling a copy.
+        jitted = jax.jit(partial(_run_chunk, log_density, effort.target_accept))
+        run_chunk = jitted.lower(jax.random.key(0), states[0], metric, np.True_).compile()
+
+        def move_chain(window_index: int, chunk_index: int, chain: int) -> Chains:
+            entropy = np.random.SeedSequence([seed, window_index, chunk_index, chain])
+            tunes_step_size = np.bool_(windows[window_index].tunes_step_size)
+            # A thread does not inherit its caller's precision.
+            with jax.enable_x64():
+                key = jax.random.key(entropy.generate_state(1)[0])
+                result = run_chunk(key, states[chain], metric, tunes_step_size)
+                states[chain], chunk = jax.device_get(result)
+            advance(1)
+            return chunk
+
+        for window_index, window in enumerate(windows):
+            chunks = []
+            for chunk_index in range(window.chunks):
+                by_chain = pool.map(partial(move_chain, window_index, chunk_index), range(effort.chains))
+                chunks.append(_concatenate(list(by_chain), axis=0))
+            visited = _concatenate(chunks, axis=1)
+
+            if window.learns_metric:
+                metric = _learn_metric(visited.positions, metric)
+                # A new metric calls for a new step size, so its search starts again from the best so far.
+                for chain, state in enumerate(states):
+                    states[chain] = restart(state.position, float(tuned_step_size(state.tuning)))
+
+    # The last window holds the draws, rounded up to whole chunks.
+    return jax.tree.map(lambda values: values[:, : effort.draws], visited)
+
+
+def _windows(effort: Effort) -> list[_Window]:
+    """Plan the run: reach the posterior's bulk, learn the metric twice, settle the step size, and then draw."""
+    warmup = effort.warmup // _CHUNK
+    edge = max(1, warmup // 6)
+    middle = warmup - 2 * edge
+    early = max(1, middle // 3)
+    return [
+        _Window(edge, tunes_step_size=True, learns_metric=False),
+        _Window(early, tunes_step_size=True, learns_metric=True),
+        _Window(middle - early, tunes_step_size=True, learns_metric=True),
+        _Window(edge, tunes_step_size=True, learns_metric=False),
+        _Window(math.ceil(effort.draws / _CHUNK), tunes_step_size=False, learns_metric=False),
+    ]
+
+
+def _run_chunk(
+    log_density: Callable[[Array], Array],
+    target_accept: float,
+    key: Array,
+    start: _ChainState,
+    metric: Array,
+    tunes_step_size: Array,
+) -> tuple[_ChainState, Chains]:
+    """Move one chain by one chunk, and return its new state and its draws, with a chain axis of length 1."""
+    _, update_tuning, tuned_step_size = dual_averaging_adaptation(target_accept)
     kernel = blackjax.nuts.build_kernel()
 
-    @jax.jit
-    def chunk(key: Array, position: Array, tuning: Any, metric: Array, warming: Array) -> tuple:
-        def step(carry: tuple, key: Array) -> tuple[tuple, tuple]:
-            state, tuning = carry
-            size = jnp.where(warming, jnp.exp(tuning.log_step_size), settled(tuning))
-            state, info = kernel(key, state, log_density, size, metric)
-            tuning = jax.tree.map(partial(jnp.where, warming), adapt(tuning, info.acceptance_rate), tuning)
-            stats = {
-                "lp": state.logdensity,
-                "energy": info.energy,
-                "diverging": info.is_divergent,
-                "n_steps": info.num_integration_steps,
-            }
-            return (state, tuning), (state.position, stats)
+    def step(
+        carry: tuple[HMCState, DualAveragingAdaptationState], step_key: Array
+    ) -> tuple[tuple[HMCState, DualAveragingAdaptationState], Chains]:
+        state, tuning = carry
+        step_size = jnp.where(tunes_step_size, jnp.exp(tuning.log_step_size), tuned_step_size(tuning))
+        state, info = kernel(step_key, state, log_density, step_size, metric)
+        updated = update_tuning(tuning, info.acceptance_rate)
+        tuning = jax.tree.map(lambda new, old: jnp.where(tunes_step_size, new, old), updated, tuning)
+        stats = {
+            "lp": state.logdensity,
+            "energy": info.energy,
+            "diverging": info.is_divergent,
+            "n_steps": info.num_integration_steps,
+        }
+        return (state, tuning), Chains(state.position, stats)
 
-        start = blackjax.nuts.init(position, log_density)
-        (_, tuning), kept = jax.lax.scan(step, (start, tuning), jax.random.split(key, _CHUNK))
-        return tuning, *kept
-
-    def fresh(step_size: Any) -> Any:
-        return jax.tree.map(np.asarray, restart(float(step_size)))
-
-    windows = _windows(effort.warmup // _CHUNK)
-    lengths = [*windows, -(-effort.draws // _CHUNK)]
-    positions, tunings = list(starts), [fresh(0.1)] * effort.chains
-    with (
-        progress.task("Sampling the posterior", sum(lengths) * effort.chains) as advance,
-        ThreadPoolExecutor(min(effort.chains, os.cpu_count() or 1)) as pool,
-    ):
-        compiled = chunk.lower(jax.random.key(0), positions[0], tunings[0], metric, np.True_).compile()
-
-        def run(window: int, part: int, chain: int) -> tuple:
-            with jax.enable_x64():
-                key = jax.random.key(np.random.SeedSequence([seed, window, part, chain]).generate_state(1)[0])
-                warming = np.bool_(window < len(windows))
-                result = compiled(key, positions[chain], tunings[chain], metric, warming)
-                tunings[chain], visited, stats = jax.device_get(result)
-            positions[chain] = visited[-1]
-            advance(1)
-            return visited, stats
-
-        for window, length in enumerate(lengths):
-            parts = [_join(np.stack, pool.map(partial(run, window, p), range(effort.chains))) for p in range(length)]
-            visited, stats = _join(partial(np.concatenate, axis=1), parts)
-            # The first window only finds the bulk, and the last only tunes the step size.
-            if 0 < window < len(windows) - 1:
-                metric = _metric(visited, metric)
-                tunings[:] = [fresh(settled(tuning)) for tuning in tunings]
-    return Chains(*jax.tree.map(lambda leaf: leaf[:, : effort.draws], (visited, stats)))
+    state = blackjax.nuts.init(start.position, log_density)
+    (state, tuning), draws = jax.lax.scan(step, (state, start.tuning), jax.random.split(key, _CHUNK))
+    one_chain = jax.tree.map(lambda values: values[None], draws)
+    return _ChainState(state.position, tuning), one_chain
 
 
-def _join(join: Callable, trees: Any) -> Any:
-    return jax.tree.map(lambda *leaves: join(leaves), *trees)
+def _concatenate(parts: Sequence[Chains], axis: int) -> Chains:
+    """Join `parts` along the axis of chains (0) or of draws (1)."""
+    return jax.tree.map(lambda *arrays: np.concatenate(arrays, axis=axis), *parts)
 
 
-def _windows(chunks: int) -> list[int]:
-    edge = max(1, chunks // 6)
-    early = max(1, (chunks - 2 * edge) // 3)
-    return [edge, early, chunks - 2 * edge - early, edge]
-
-
-def _metric(visited: NDArray, previous: NDArray) -> NDArray:
-    """The spread within chains, shrunk a little toward the previous guess."""
-    centred = (visited - visited.mean(axis=1, keepdims=True)).reshape(-1, visited.shape[-1])
+def _learn_metric(positions: NDArray, previous: NDArray) -> NDArray:
+    """Estimate the spread within the chains, pooled over them and shrunk a little toward the previous metric."""
+    centred = positions - positions.mean(axis=1, keepdims=True)
+    pooled = centred.reshape(-1, positions.shape[-1])
+    draws = len(pooled)
     if previous.ndim == 1:
-        return ((centred**2).sum(axis=0) + 0.1 * previous) / len(centred)
-    return (centred.T @ centred + 5 * previous) / (len(centred) + 5)
+        squares = (pooled**2).sum(axis=0)
+        return (squares + 0.1 * previous) / draws
+    products = pooled.T @ pooled
+    return (products + 5 * previous) / (draws + 5)

@@ -1,0 +1,222 @@
+"""Our own NUTS warm-up, PSIS and model density beside the libraries', each inside a whole job.
+
+python benchmarks/libraries.py {nuts,psis,density} [DATA ...] [--seeds 2]
+
+DATA is anything that `doxasim import` reads; without it, the packaged samples are used. Every job runs in a new
+process, so that it pays for its own compiling, as a user's command does. Ratios are over what the package does now.
+"""
+
+import argparse
+import logging
+import multiprocessing
+import os
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
+from importlib import resources
+from pathlib import Path
+from types import ModuleType
+from typing import NamedTuple
+from unittest import mock
+
+import blackjax
+import jax
+import numpy as np
+from arviz_stats.base import array_stats
+from blackjax.adaptation.base import get_filter_adapt_info_fn
+from numpyro import handlers
+from numpyro.distributions import biject_to
+from numpyro.infer import init_to_mean
+from scipy import special
+
+from doxasim import api
+from doxasim.calibrate import density, nuts, psis
+
+SAMPLES = resources.files("doxasim") / "sample"
+AS_RATIOS = {"CPU seconds", "wall seconds", "least ESS per CPU second", "gradients after warm-up"}
+
+
+def blackjax_sample(log_density, starts, metric, effort, seed, shrinkage):
+    """Do what `nuts.sample` does with BlackJAX's warm-up. The previous metric counts as `shrinkage` draws."""
+    if metric.ndim == 1:
+        return window_adapted(log_density, starts, metric, effort, seed, shrinkage)
+
+    # BlackJAX shrinks every metric toward 0.001 times the identity, which is far too wide for a narrow posterior.
+    # It does much better in coordinates where the first metric is the identity.
+    root = np.linalg.cholesky(metric)
+
+    def whitened_density(position):
+        return log_density(root @ position)
+
+    whitened_starts = np.linalg.solve(root, starts.T).T
+    chains = window_adapted(whitened_density, whitened_starts, np.eye(len(root)), effort, seed, shrinkage)
+    return nuts.Chains(chains.positions @ root.T, chains.stats)
+
+
+def window_adapted(log_density, starts, metric, effort, seed, shrinkage):
+    """Compile a whole chain once, and run it from our first step size on as many threads as we do."""
+    # Under jit, the warm-up and the sampling share one trace of the density.
+    log_density = jax.jit(log_density)
+    warmup = blackjax.window_adaptation(
+        blackjax.nuts,
+        log_density,
+        is_mass_matrix_diagonal=metric.ndim == 1,
+        initial_inverse_mass_matrix=metric,
+        imm_shrinkage_to_previous=shrinkage,
+        initial_step_size=0.1,
+        target_acceptance_rate=effort.target_accept,
+        adaptation_info_fn=get_filter_adapt_info_fn(),
+    )
+
+    def keep(state, info):
+        stats = {
+            "lp": state.logdensity,
+            "energy": info.energy,
+            "diverging": info.is_divergent,
+            "n_steps": info.num_integration_steps,
+        }
+        return state.position, stats
+
+    def chain(key, start):
+        warmup_key, sampling_key = jax.random.split(key)
+        (state, tuned), _ = warmup.run(warmup_key, start, effort.warmup)
+        sampler = blackjax.nuts(log_density, **tuned)
+        _, kept = blackjax.util.run_inference_algorithm(
+            sampling_key, sampler, effort.draws, initial_state=state, transform=keep
+        )
+        return kept
+
+    keys = jax.random.split(jax.random.key(seed), effort.chains)
+    compiled = jax.jit(chain).lower(keys[0], starts[0]).compile()
+
+    def run(key, start):
+        with jax.enable_x64():
+            return jax.device_get(compiled(key, start))
+
+    with ThreadPoolExecutor(min(effort.chains, os.cpu_count() or 1)) as pool:
+        chains = list(pool.map(run, keys, starts))
+    positions, stats = jax.tree.map(lambda *leaves: np.stack(leaves), *chains)
+    return nuts.Chains(positions, stats)
+
+
+def arviz_leave_one_out(log_likelihood):
+    """Do what `psis.leave_one_out` does with ArviZ's smoothing."""
+    log_weights, k = array_stats.psislw(log_likelihood, axis=-1)
+    return np.stack([special.logsumexp(log_weights + log_likelihood, axis=1), k])
+
+
+class HandTracedDensity(density.Density):
+    """Finds the priors' means by tracing the model by hand, where the package calls `initialize_model`."""
+
+    def _prior_means(self, key):
+        at_means = handlers.substitute(handlers.seed(self._model, key), substitute_fn=init_to_mean())
+        means = {}
+        for name, site in handlers.trace(at_means).get_trace(*self._args).items():
+            if site["type"] == "sample" and not site["is_observed"]:
+                means[name] = biject_to(site["fn"].support).inv(site["value"])
+        return means
+
+
+def calibrate(data, seed):
+    fit = api.calibrate(data, seed=seed)
+    return {
+        "least ESS": float(fit["summary"]["ess"].min()),
+        "R-hat": float(fit["summary"]["r_hat"].max()),
+        "divergences": fit.attrs["divergences"],
+        "gradients after warm-up": int(fit["sample_stats"]["n_steps"].sum()),
+    }
+
+
+def compare(data, seed):
+    """Score the full law alone, since each further variant repeats the same work."""
+    table = api.compare(data, variants=["full"], seed=seed)
+    return {"ELPD": float(table["elpd"].sel(left_out="rows").item())}
+
+
+class Contest(NamedTuple):
+    """A job, the samples to run it on, and the rivals to put in place of `module.attribute`."""
+
+    job: Callable
+    samples: list[str]
+    module: ModuleType
+    attribute: str
+    rivals: dict[str, Callable]
+
+
+CONTESTS = {
+    "nuts": Contest(
+        calibrate,
+        ["debates.nc", "dyads.nc"],
+        nuts,
+        "sample",
+        {
+            "BlackJAX, learning the metric": partial(blackjax_sample, shrinkage=5),
+            "BlackJAX, trusting the first metric": partial(blackjax_sample, shrinkage=1000),
+        },
+    ),
+    "psis": Contest(compare, ["dyads.nc"], psis, "leave_one_out", {"ArviZ": arviz_leave_one_out}),
+    "density": Contest(calibrate, ["debates.nc"], density, "Density", {"traced by hand": HandTracedDensity}),
+}
+
+
+def measure(part, rival, data, seed):
+    """Run one job and return its figures. With no rival, the package runs as it is."""
+    logging.disable(logging.WARNING)
+    contest = CONTESTS[part]
+    implementation = contest.rivals[rival] if rival else getattr(contest.module, contest.attribute)
+    with mock.patch.object(contest.module, contest.attribute, side_effect=implementation) as patched:
+        cpu_start = time.process_time()
+        wall_start = time.perf_counter()
+        figures = contest.job(data, seed)
+        figures["CPU seconds"] = time.process_time() - cpu_start
+        figures["wall seconds"] = time.perf_counter() - wall_start
+    if not patched.called:
+        raise SystemExit(f"The job on {data} never called {part}.{contest.attribute}, so there is nothing to compare.")
+    if "least ESS" in figures:
+        figures["least ESS per CPU second"] = figures["least ESS"] / figures["CPU seconds"]
+    return figures
+
+
+def report(part, data, seeds):
+    """Print each figure's mean over the seeds, its range, and for a rival its ratio to the package's."""
+    runs = {rival: [] for rival in [None, *CONTESTS[part].rivals]}
+    # Taking turns spreads a change in the machine's load over all of them.
+    for seed in range(seeds):
+        for rival in runs:
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+                runs[rival].append(process.submit(measure, part, rival, data, seed).result())
+
+    for rival in runs:
+        print(f"{part}, {data.name}: {rival or 'doxasim'}")
+        for figure in runs[rival][0]:
+            values = [run[figure] for run in runs[rival]]
+            mean = statistics.mean(values)
+            line = f"    {figure}: {mean:,.3f} ({min(values):,.3f} to {max(values):,.3f})"
+            if rival and figure in AS_RATIOS:
+                reference = statistics.mean(run[figure] for run in runs[None])
+                line += f", {mean / reference:.2f} times doxasim's"
+            print(line, flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("part", choices=CONTESTS)
+    parser.add_argument("data", nargs="*", type=Path)
+    parser.add_argument("--seeds", type=int, default=2)
+    options = parser.parse_args()
+
+    samples = [SAMPLES / name for name in CONTESTS[options.part].samples]
+    with tempfile.TemporaryDirectory() as folder:
+        for source in options.data or samples:
+            data = source
+            if source.suffix != ".nc":
+                data = Path(folder) / f"{source.stem}.nc"
+                api.import_data(source, output=data)
+            report(options.part, data, options.seeds)
+
+
+if __name__ == "__main__":
+    main()
