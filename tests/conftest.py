@@ -53,3 +53,15 @@ def dyad_data(tmp_path_factory):
 @pytest.fixture(scope="session")
 def influence_fit(dyad_data):
     return api.calibrate(dyad_data, "influence", holdout=0.2)
+
+
+@pytest.fixture(scope="session")
+def jumpy_data(tmp_path_factory):
+    path = tmp_path_factory.mktemp("jumpy") / "dyads.csv"
+    synthetic.jumpy_discussions(3000, seed=0).to_csv(path, index=False)
+    return api.import_data(path, topic="tea")
+
+
+@pytest.fixture(scope="session")
+def kernel_fit(jumpy_data):
+    return api.calibrate(jumpy_data, "kernel", holdout=0.25, members=4)

@@ -1,11 +1,14 @@
 """Synthetic debates from a known law, played by the plain reference."""
 
+import jax
 import numpy as np
 import pandas as pd
 
 from doxasim.laws.transition import dynamics
+from doxasim.records.grid import Grid
 from doxasim.records.steps import NEIGHBOURHOODS
 from doxasim.surrogate import reference
+from doxasim.surrogate.rules import General
 
 DISCUSSANT, OPPONENT = np.indices((7, 7))
 UPWARD = OPPONENT > DISCUSSANT
@@ -26,6 +29,22 @@ def aware_law(size=7):
 
 def table(params):
     return np.asarray(dynamics.table(params), dtype=float)
+
+
+def behaviour(outcomes, scale):
+    """One table of outcomes as the general path takes it: a behaviour, and one draw of its parameters."""
+    by_neighbourhood = outcomes.reshape(-1, *outcomes.shape[-3:])
+    chances = dynamics.landings(scale, by_neighbourhood[None])
+    with np.errstate(divide="ignore"):
+        logits = dynamics.Landings(*(np.log(chance[0], dtype=np.float32) for chance in chances))
+    return dynamics.Landing(scale, aware=len(by_neighbourhood) > 1), logits
+
+
+def general(tables, protocol, scale, draws):
+    """The general rule of a population that follows these tables of outcomes, the same in every draw."""
+    behaviours, logits = zip(*(behaviour(outcomes, scale) for outcomes in tables), strict=True)
+    params = jax.tree.map(lambda leaf: np.broadcast_to(leaf, (draws, *leaf.shape)), logits)
+    return General(params, behaviours, protocol, Grid(scale))
 
 
 def debates(params, scenario, sweeps, seed, mutual=True):
@@ -78,3 +97,18 @@ def discussions(count, seed, truth=INFLUENCE, rounds=4):
     columns |= {"opinion": np.ravel(opinion), "entropy": entropy.ravel(), "level": level[index, role]}
     framings = np.where(framing > 0, "plain", "negated")
     return pd.DataFrame(columns | {"topic": np.array(["tea", "tax"])[topic[index]], "framing": framings[index]})
+
+
+def jumpy_discussions(count, seed):
+    """A tidy table of dyads that sit on whole numbers, jump rarely to their partner, and go back to their start."""
+    rng = np.random.default_rng(seed)
+    start = rng.integers(-2, 3, (count, 2))
+    opinion = [start]
+    for _ in range(3):
+        now, chance = opinion[-1], rng.random((count, 2))
+        from_start = np.where(chance < 0.15, now[:, ::-1], now)
+        from_elsewhere = np.where(chance < 0.7, start, now)
+        opinion.append(np.where(now == start, from_start, from_elsewhere))
+    round_, index, role = np.indices(np.shape(opinion)).reshape(3, -1)
+    roles = np.take(["initiator", "responder"], role)
+    return pd.DataFrame({"discussion": index, "round": round_, "role": roles, "opinion": np.ravel(opinion)})

@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 from scipy import optimize, stats
 
 from doxasim import InputError, api
-from doxasim.netgen import Homophily, named
-from doxasim.study import networks
+from doxasim.netgen import Homophily, named, network_files
 
 
 def generate(agents, links, minority, homophily, seed=0):
@@ -85,10 +84,10 @@ def test_a_users_graph_keeps_names_and_reports_what_it_drops():
     graph = nx.MultiGraph([("007", "7"), ("7", "007"), ("3", "3"), ("7", "bob")])
     network, notices = named.from_networkx(graph)
     assert sorted(map(sorted, network.to_networkx().edges)) == [["007", "7"], ["7", "bob"]]
-    assert [notice[:9] for notice in notices] == ["1 edges f", "1 repeate", "1 nodes h"]
+    assert [notice.text[:9] for notice in notices] == ["1 edges f", "1 repeate", "1 nodes h"]
 
 
 def test_an_edge_list_with_a_blank_end_is_refused_by_row(tmp_path):
     (tmp_path / "edges.csv").write_text("source,target\na,b\nc,\n")
     with pytest.raises(InputError, match="row 3: target"):
-        networks.load(tmp_path / "edges.csv")
+        network_files.load(tmp_path / "edges.csv")

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from doxasim import InputError, api
-from doxasim.records import debates, files
+from doxasim.records import files, runs
 from doxasim.records.importers import shifts
-from doxasim.surrogate.scenario import Mixed, Scenario
+from doxasim.society.scenario import Mixed, Scenario
 
 CSV = """run,sweep,discussant_opinion,opponent_opinion,discussant_step,opponent_step,temperature
 a,1,0,6,1,0,0.5
@@ -26,7 +26,7 @@ def imported(tmp_path, name, content, **options):
 
 def test_a_tidy_csv_becomes_runs_with_steps_and_conditions(tmp_path):
     data = imported(tmp_path, "debates.csv", CSV)
-    (run,) = debates.from_dataset(data)
+    (run,) = runs.from_dataset(data)
     assert run.conditions == {"agents": 2, "temperature": 0.5}
     assert (run.discussant_steps, run.opponent_steps) == ("observed", "observed")
     assert run.tally.drop(columns="neighbourhood").to_numpy().tolist() == [
@@ -101,18 +101,18 @@ def test_a_log_gives_the_state_at_each_sweep(tmp_path):
 def test_a_log_cut_off_is_read_up_to_the_cut_with_a_notice(tmp_path):
     data = imported(tmp_path, "run.jsonl", log_text(5)[:-30])
     assert data.attrs["observations"] == 4
-    assert "cut off" in files.get(data, "notices")[0]
+    assert files.notices_of(data)[0].code == "cut-off"
 
 
 @given(st.lists(st.integers(5 * 140, 9 * 140), min_size=1, max_size=3), st.sampled_from([0, 0.02]), st.integers(0, 9))
 def test_runs_are_found_when_short_or_lacking_rows(lengths, lost, seed):
     rng, scenario = np.random.default_rng(seed), Scenario(Mixed(140), shares=(1, 0, 0, 0, 0, 0, 1))
-    runs = []
+    listed = []
     for index, length in enumerate(lengths):
         rows = synthetic.debates(synthetic.law(0.9, 0.6, 0.05), scenario, 9, [seed, index])[:length]
-        runs.append(rows[["discussant_opinion", "opponent_opinion"]].to_numpy()[rng.random(length) >= lost])
-    expected = np.cumsum([0, *map(len, runs[:-1])])
-    np.testing.assert_allclose(shifts.run_starts(np.concatenate(runs), 140), expected, atol=3)
+        listed.append(rows[["discussant_opinion", "opponent_opinion"]].to_numpy()[rng.random(length) >= lost])
+    expected = np.cumsum([0, *map(len, listed[:-1])])
+    np.testing.assert_allclose(shifts.run_starts(np.concatenate(listed), 140), expected, atol=3)
 
 
 def test_published_shifts_split_into_three_runs_each(published):
@@ -121,10 +121,10 @@ def test_published_shifts_split_into_three_runs_each(published):
     assert set(data["discussant_steps"].values) == {"labels"}
 
 
-@pytest.mark.parametrize(("model", "aware", "runs"), [("llama3.1", "false", 29), ("gemma3:4b", True, 25)])
-def test_published_toward_counts_filter_by_condition(published, model, aware, runs):
+@pytest.mark.parametrize(("model", "aware", "repeats"), [("llama3.1", "false", 29), ("gemma3:4b", True, 25)])
+def test_published_toward_counts_filter_by_condition(published, model, aware, repeats):
     data = api.import_data(published / "cau2026", where={"model": model, "aware": aware})
-    assert data.attrs["observations"] == runs * 10_000
+    assert data.attrs["observations"] == repeats * 10_000
     assert set(data["discussant_steps"].values) == {"toward only"}
 
 

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from doxasim import InputError, api
 from doxasim.records import dyads, entropy, files
+from doxasim.records.scale import DYAD_SCALE
 
 TIDY = """discussion,round,role,opinion
 d1,0,initiator,-1.5
@@ -34,7 +35,7 @@ def test_a_tidy_csv_counts_failed_probes_and_keeps_their_discussions_aside(tmp_p
     data = imported(tmp_path, TIDY, topic="tea")
     assert data["opinion"].values[0].tolist() == [[-1.5, 2], [-0.25, 1.5]]
     assert (data.attrs["observations"], data["complete"].values.tolist()) == (2, [True, False])
-    assert files.get(data, "notices") == ["1 probes failed. Their 1 of 2 discussions are left out."]
+    assert files.notices_of(data) == [("failed-probes", "1 probes failed. Their 1 of 2 discussions are left out.")]
 
 
 def test_a_tidy_csv_from_a_spreadsheet_gives_the_clean_result(tmp_path):
@@ -127,12 +128,12 @@ def test_published_topic_priors_match_the_papers_table(published):
 @given(st.lists(st.floats(0, 1), min_size=5, max_size=5).filter(lambda weights: sum(weights) > 0.01))
 def test_entropy_lies_within_its_bounds(weights):
     answers = np.array(weights) / sum(weights)
-    opinion = answers @ dyads.ANSWERS
-    assert entropy.least(opinion) - 1e-6 <= entropy.of(answers) <= entropy.greatest(opinion) + 1e-4
+    opinion = answers @ DYAD_SCALE.values
+    assert entropy.least(opinion) - 1e-6 <= entropy.of(answers) <= entropy.greatest(DYAD_SCALE, opinion) + 1e-4
 
 
 def test_entropy_bounds_are_reached():
-    np.testing.assert_allclose(entropy.greatest(np.array([-2, 0, 2])), [0, np.log(5), 0], atol=1e-6)
+    np.testing.assert_allclose(entropy.greatest(DYAD_SCALE, np.array([-2, 0, 2])), [0, np.log(5), 0], atol=1e-6)
     np.testing.assert_allclose(entropy.least(np.array([-1, 0.5])), [0, np.log(2)])
 
 

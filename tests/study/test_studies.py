@@ -9,7 +9,7 @@ import pytest
 import synthetic
 
 from doxasim import InputError, api
-from doxasim.surrogate.scenario import Mixed, Scenario
+from doxasim.society.scenario import Mixed, Scenario
 
 SWEEP = """
 [simulate]

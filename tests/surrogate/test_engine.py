@@ -1,6 +1,5 @@
 import functools
 
-import jax
 import numpy as np
 import pytest
 import synthetic
@@ -8,67 +7,82 @@ from scipy import stats
 
 from doxasim import InputError
 from doxasim.netgen import Homophily, Network
-from doxasim.surrogate import engine, reference, transition
-from doxasim.surrogate.rules import Sampled, Tabulated
-from doxasim.surrogate.scenario import Mixed, Scenario
+from doxasim.records.protocols import MUTUAL, STUBBORN
+from doxasim.records.scale import Scale
+from doxasim.society.scenario import Mixed, Scenario
+from doxasim.surrogate import engine, reference
+from doxasim.surrogate.rules import Tabulated
 
-LAW = synthetic.law(accept_up=0.3, accept_down=0.2, reject=0.5, opponent_accept=0.6, opponent_reject=0.1)
-SCENARIOS = {"hubs": Scenario(Homophily(31, 2, 0.2, 0.05)), "mixed": Scenario(Mixed(23), shares=(3, 1, 1, 0, 1, 1, 2))}
+RATES = {"accept_up": 0.3, "accept_down": 0.2, "reject": 0.5, "opponent_accept": 0.6, "opponent_reject": 0.1}
+SCENARIOS = {
+    "hubs": Scenario(Homophily(31, 2, 0.2, 0.05)),
+    "mixed": Scenario(Mixed(23), shares=(3, 1, 1, 0, 1, 1, 2)),
+    "five points": Scenario(Homophily(19, 2, 0.3, 0.2), scale=Scale.parse("1..5")),
+    "three choices": Scenario(Mixed(17), shares=(3, 1, 2), scale=Scale.of_choices("tea,coffee,milk")),
+}
 SWEEPS = 4
 
 
-def run(scenario, order, mutual=True, draws=3000, law=LAW, generic=False, seed=0, **schedule):
-    if generic:
-        rules = Sampled(jax.tree.map(lambda rate: np.stack([rate] * draws), law), transition.sample, mutual)
+def table_of(scenario, **rates):
+    return synthetic.table(synthetic.law(**RATES | rates, size=scenario.scale.size))
+
+
+def run(scenario, order, protocol=MUTUAL, draws=3000, table=None, path="tuned", seed=0, sweeps=SWEEPS, **schedule):
+    if table is None:
+        table = table_of(scenario)
+    if path == "general":
+        rules = synthetic.general([table], protocol, scenario.scale, draws)
     else:
-        rules = Tabulated.of(np.stack([synthetic.table(law)] * draws), mutual)
-    return engine.run(rules, scenario, engine.Schedule(schedule.pop("sweeps", SWEEPS), order, **schedule), seed)
+        rules = Tabulated.of(np.stack([table] * draws), protocol, scenario.scale)
+    return engine.run(rules, scenario, engine.Schedule(sweeps, order, **schedule), seed)
 
 
 @functools.cache
 def plain(name, mutual, synchronous):
-    rng, ends = np.random.default_rng(1), []
-    for _ in range(1500):
-        society = SCENARIOS[name].realise(rng)
-        list(reference.debates(synthetic.table(LAW), society, SWEEPS, rng, mutual=mutual, synchronous=synchronous))
-        ends.append(np.bincount(society.group * 7 + society.opinions, minlength=14))
-    return np.array(ends)
+    """Agents at the end of the reference's runs, by (draw, group, opinion)."""
+    scenario, rng = SCENARIOS[name], np.random.default_rng(1)
+    table, ends = table_of(scenario), np.zeros((1500, 2, scenario.scale.size), int)
+    for end in ends:
+        society = scenario.realise(rng)
+        list(
+            reference.debates(table, society, SWEEPS, rng, mutual=mutual, synchronous=synchronous, scale=scenario.scale)
+        )
+        np.add.at(end, (society.group, society.opinions), 1)
+    return ends
 
 
 def least_p_value(counts, expected):
     """Over each group's count of each opinion, and the spread of the mean opinion."""
-    ends = counts[:, -1].reshape(len(counts), -1)
+    ends, opinions = counts[:, -1], np.arange(counts.shape[-1])
     varying = expected.std(axis=0) > 0
     means = stats.ttest_ind(ends[:, varying], expected[:, varying], equal_var=False).pvalue
-    return min(*means, stats.levene(*(end @ (np.arange(14) % 7) for end in (ends, expected))).pvalue)
+    spread = stats.levene(ends.sum(axis=1) @ opinions, expected.sum(axis=1) @ opinions).pvalue
+    return min(*means, spread)
 
 
 @pytest.mark.parametrize("name", SCENARIOS)
+@pytest.mark.parametrize("path", ["tuned", "general"])
 @pytest.mark.parametrize(
-    ("order", "mutual", "generic"),
-    [
-        ("synchronous", False, False),
-        ("synchronous", False, True),
-        ("sequential", False, False),
-        ("sequential", True, False),
-        ("sequential", True, True),
-        ("blocked", True, False),
-    ],
+    ("order", "protocol"),
+    [("synchronous", STUBBORN), ("sequential", STUBBORN), ("sequential", MUTUAL), ("blocked", MUTUAL)],
+    ids=["synchronous", "sequential stubborn", "sequential mutual", "blocked"],
 )
-def test_each_order_matches_the_plain_reference(name, order, mutual, generic):
-    counts = run(SCENARIOS[name], order, mutual, generic=generic).counts
-    assert least_p_value(counts, plain(name, mutual, order == "synchronous")) > 1e-4
+def test_each_order_matches_the_plain_reference(name, path, order, protocol):
+    counts = run(SCENARIOS[name], order, protocol, path=path).counts
+    assert least_p_value(counts, plain(name, protocol.moves_others, order == "synchronous")) > 1e-4
 
 
-def test_the_comparison_notices_a_wrong_order_or_law():
+@pytest.mark.parametrize("path", ["tuned", "general"])
+def test_the_comparison_notices_a_wrong_order_or_law(path):
     scenario, right = SCENARIOS["hubs"], plain("hubs", True, False)
-    assert least_p_value(run(scenario, "blocked", blocks=1).counts, right) < 1e-6
-    assert least_p_value(run(scenario, "sequential", law=LAW._replace(accept=LAW.accept - 0.04)).counts, right) < 1e-6
+    assert least_p_value(run(scenario, "blocked", path=path, blocks=1).counts, right) < 1e-6
+    wrong = table_of(scenario, accept_up=0.26, accept_down=0.16)
+    assert least_p_value(run(scenario, "sequential", table=wrong, path=path).counts, right) < 1e-6
 
 
 def test_blocked_matches_sequential_where_hubs_meet_many_in_a_block():
     scenario = Scenario(Homophily(8000, 3, 0.1, 0.0), reverse=True)
-    exact = run(scenario, "sequential", draws=120, seed=1).counts[:, -1].reshape(120, -1)
+    exact = run(scenario, "sequential", draws=120, seed=1).counts[:, -1]
     assert least_p_value(run(scenario, "blocked", draws=120, blocks=1024).counts, exact) > 1e-4
 
 
@@ -79,10 +93,13 @@ def test_draws_differ_and_do_not_depend_on_how_many_are_asked_for():
     np.testing.assert_array_equal(one, many[:1])
 
 
-@pytest.mark.parametrize(("order", "mutual"), [("synchronous", False), ("sequential", True), ("blocked", True)])
-def test_agents_without_neighbours_keep_their_opinion(order, mutual):
+@pytest.mark.parametrize("path", ["tuned", "general"])
+@pytest.mark.parametrize(
+    ("order", "protocol"), [("synchronous", STUBBORN), ("sequential", MUTUAL), ("blocked", MUTUAL)]
+)
+def test_agents_without_neighbours_keep_their_opinion(order, protocol, path):
     network = Network.from_edges(np.array([1, 2]), np.array([2, 3]), np.array([1, 0, 1, 0, 1]))
-    counts, history, _ = run(Scenario(network), order, mutual, draws=20, history=True, blocks=2)
+    counts, history, _ = run(Scenario(network), order, protocol, draws=20, path=path, history=True, blocks=2)
     assert (history[:, :, [0, 4]] == 0).all()
     assert (history[:, -1] != history[:, 0]).any()
     np.testing.assert_array_equal(counts.sum(axis=2), (history[..., None] == np.arange(7)).sum(axis=2))

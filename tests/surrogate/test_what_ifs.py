@@ -1,77 +1,107 @@
 """Aware laws, committed agents, mixed fits and tallies, in each order against the plain reference."""
 
 import functools
-from dataclasses import replace
 
 import numpy as np
 import pytest
 import synthetic
 from scipy import stats
 
-from doxasim.calibrate import run_tables
+from doxasim.forecast.rules import mixed_tables
 from doxasim.netgen import Homophily
-from doxasim.records.scale import TALLY_SHAPE, seen_step
+from doxasim.records.grid import Grid
+from doxasim.records.protocols import MUTUAL, STUBBORN
+from doxasim.records.scale import DEBATE_SCALE, DYAD_SCALE
+from doxasim.records.steps import seen_step, tally_shape
+from doxasim.society.scenario import Committed, Mixed, Scenario
 from doxasim.surrogate import engine, reference
-from doxasim.surrogate.discussion import GRID
 from doxasim.surrogate.rules import Discussed, Tabulated
-from doxasim.surrogate.scenario import Committed, Mixed, Scenario
 
-OTHER = synthetic.table(synthetic.law(0.1, 0.6, 0.3, 0.1, 0.7))
-TABLE = run_tables.mixed([synthetic.table(synthetic.aware_law())[None], OTHER[None, None]])[0]
+# Each fit's outcomes by (neighbourhood, discussant, opponent, outcome).
+AWARE = synthetic.table(synthetic.aware_law())
+OTHER = synthetic.table(synthetic.law(0.1, 0.6, 0.3, 0.1, 0.7))[None]
 START = {"shares": (3, 1, 1, 0, 1, 1, 2), "mix": (0.7, 0.3)}
 SCENARIOS = {
     "hubs": Scenario(Homophily(25, 2, 0.2, 0.3), committed=Committed(0.08, 5, "hubs"), **START),
     "mixed": Scenario(Mixed(12), committed=Committed(0.1, 1), **START),
 }
-SWEEPS = 3
+SWEEPS, DRAWS = 3, 2000
 
 
 def features(counts, tally):
     return np.column_stack([counts, tally.sum(axis=(2, 3)).reshape(len(tally), -1)])
 
 
-def run(name, order, table=TABLE):
-    rules = Tabulated.of(np.stack([table] * 2000), mutual=order != "synchronous")
+def mixed(fits):
+    return mixed_tables([table[None] for table in fits])[0]
+
+
+def run(name, order, path, fits=(AWARE, OTHER)):
+    protocol = STUBBORN if order == "synchronous" else MUTUAL
+    if path == "general":
+        rules = synthetic.general(fits, protocol, DEBATE_SCALE, DRAWS)
+    else:
+        rules = Tabulated.of(np.stack([mixed(fits)] * DRAWS), protocol, DEBATE_SCALE)
     kept = engine.run(rules, SCENARIOS[name], engine.Schedule(SWEEPS, order, tally=True), 0)
     return features(kept.counts[:, -1].sum(axis=1), kept.tally)
 
 
 @functools.cache
 def plain(name, synchronous):
-    rng, counts, tally = np.random.default_rng(1), [], np.zeros((1000, *TALLY_SHAPE))
+    rng, table = np.random.default_rng(1), mixed((AWARE, OTHER))
+    counts, tally = [], np.zeros((1000, *tally_shape(DEBATE_SCALE)))
     for own in tally:
         society = SCENARIOS[name].realise(rng)
-        for one in reference.debates(TABLE, society, SWEEPS, rng, mutual=not synchronous, synchronous=synchronous):
-            pair = one.discussant_opinion, one.opponent_opinion
-            own[one.neighbourhood, *pair, seen_step(*pair, one.discussant_step)] += pair[0] != pair[1]
+        for one in reference.debates(table, society, SWEEPS, rng, mutual=not synchronous, synchronous=synchronous):
+            discussant, opponent = one.discussant_opinion, one.opponent_opinion
+            if discussant != opponent:
+                step = seen_step(DEBATE_SCALE, discussant, opponent, discussant + one.discussant_step)
+                own[one.neighbourhood, discussant, opponent, step] += 1
         counts.append(np.bincount(society.opinions, minlength=7))
     return features(counts, tally)
 
 
 @pytest.mark.parametrize("name", SCENARIOS)
 @pytest.mark.parametrize("order", ["synchronous", "sequential", "blocked"])
-def test_each_order_matches_the_plain_reference(name, order):
-    assert stats.ttest_ind(run(name, order), plain(name, order == "synchronous"), equal_var=False).pvalue.min() > 1e-4
+@pytest.mark.parametrize("path", ["tuned", "general"])
+def test_each_order_matches_the_plain_reference(name, order, path):
+    expected = plain(name, order == "synchronous")
+    assert stats.ttest_ind(run(name, order, path), expected, equal_var=False).pvalue.min() > 1e-4
 
 
-def test_the_comparison_notices_swapped_neighbourhoods_or_fits():
-    for wrong in TABLE[:, :, [1, 0, 2]], TABLE[::-1, ::-1]:
-        assert stats.ttest_ind(run("hubs", "sequential", wrong), plain("hubs", False)).pvalue.min() < 1e-6
+@pytest.mark.parametrize("path", ["tuned", "general"])
+def test_the_comparison_notices_swapped_neighbourhoods_or_fits(path):
+    for wrong in (AWARE[[1, 0, 2]], OTHER), (OTHER, AWARE):
+        assert stats.ttest_ind(run("hubs", "sequential", path, wrong), plain("hubs", False)).pvalue.min() < 1e-6
 
 
-def test_hubs_are_the_best_linked_agents():
-    society = replace(SCENARIOS["hubs"], mix=()).realise(np.random.default_rng(0))
-    degree, committed = society.network.degree, society.kind > 0
-    assert committed.sum() == 2
-    assert degree[committed].min() >= degree[~committed].max()
-    assert (society.opinions[committed] == 5).all()
+@pytest.mark.xfail(strict=True, reason="The general path shows an opponent the discussant's step, not its decision.")
+@pytest.mark.parametrize(
+    ("scenario", "rejects"),
+    [
+        (Scenario(Mixed(40), shares=(0, 0, 1, 0, 0, 0, 0), committed=Committed(0.5, 4)), [0.6]),
+        (Scenario(Mixed(40), shares=(1, 0, 0, 0, 0, 0, 1), mix=(0.5, 0.5)), [0.6, 0.05]),
+    ],
+    ids=["committed discussants", "mixed fits at the ends"],
+)
+def test_both_paths_answer_a_reject_that_moves_no_discussant(scenario, rejects):
+    fits = [synthetic.table(synthetic.law(0.1, 0.1, reject, opponent_accept=0.8))[None] for reject in rejects]
+
+    def ends(rules):
+        return engine.run(rules, scenario, engine.Schedule(1, "sequential"), 0).counts[:, -1].sum(axis=1)
+
+    tuned = ends(Tabulated.of(np.stack([mixed(fits)] * DRAWS), MUTUAL, DEBATE_SCALE))
+    general = ends(synthetic.general(fits, MUTUAL, DEBATE_SCALE, DRAWS))
+    varying = tuned.std(axis=0) > 0
+    assert stats.ttest_ind(tuned[:, varying], general[:, varying], equal_var=False).pvalue.min() > 1e-4
 
 
 def test_under_a_dyad_law_each_agent_takes_an_end_of_its_own_stance_pair():
     own, other, which = np.indices((5, 5, 2))
     ends = (own * 5 + other + 7 * which).astype(np.uint8)
-    scenario = Scenario(Mixed(4000), shares=(1, 0, 0, 0, 3), levels=5)
-    counts = engine.run(Discussed(ends[None, None]), scenario, engine.Schedule(1, "synchronous"), 0).counts
+    scenario = Scenario(Mixed(4000), shares=(1, 0, 0, 0, 3), scale=DYAD_SCALE)
+    grid = Grid.fine(DYAD_SCALE)
+    counts = engine.run(Discussed(ends[None, None], grid), scenario, engine.Schedule(1, "synchronous"), 0).counts
     chance = np.array([1, 0, 0, 0, 3]) / 4
-    expected = np.bincount(ends.ravel(), (chance[own] * chance[other] / 2).ravel(), len(GRID))
+    expected = np.bincount(ends.ravel(), (chance[own] * chance[other] / 2).ravel(), grid.size)
     np.testing.assert_allclose(counts[0, 1].sum(axis=0) / 4000, expected, atol=0.02)

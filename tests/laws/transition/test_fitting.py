@@ -8,18 +8,20 @@ import synthetic
 import xarray as xr
 
 from doxasim import InputError, api
-from doxasim.calibrate.debate_evidence import DISCUSSANT, OPPONENT
+from doxasim.laws.transition import pairs
 from doxasim.netgen import Homophily
 from doxasim.records import files
-from doxasim.surrogate.scenario import Mixed, Scenario
+from doxasim.records.scale import DEBATE_SCALE
+from doxasim.society.scenario import Mixed, Scenario
 
 QUICK = {"chains": 2, "warmup": 150, "draws": 150}
+PAIRS = pairs.of(DEBATE_SCALE)
 
 
 def errors(fit, law, name):
     """How far the truth is from each pair's mean, plainly and in posterior standard deviations."""
     draws = fit["posterior"][name]
-    error = draws.mean(("chain", "draw")).values - getattr(law, name)[DISCUSSANT, OPPONENT]
+    error = draws.mean(("chain", "draw")).values - getattr(law, name)[PAIRS.discussant, PAIRS.opponent]
     return error, error / draws.std(("chain", "draw")).values
 
 
@@ -32,10 +34,10 @@ def test_known_rates_are_recovered(debate_fit, name):
 
 def test_rejects_at_the_ends_are_censored_and_not_read_as_ignoring(debate_fit):
     error, _ = errors(debate_fit, synthetic.law(), "reject")
-    assert abs(error[np.isin(DISCUSSANT, (0, 6))].mean()) < 0.03
+    assert abs(error[np.isin(PAIRS.discussant, (0, 6))].mean()) < 0.03
 
 
-def test_a_full_cell_is_itself_and_an_empty_one_is_pooled(tmp_path):
+def test_a_cell_with_many_debates_keeps_its_rate_and_an_empty_one_is_pooled(tmp_path):
     rows = ["0,1,1"] * 400 + ["0,1,0"] * 100 + ["0,2,1"] * 15 + ["0,2,0"] * 485 + ["3,1,-1", "3,1,0"] * 200
     (tmp_path / "cells.csv").write_text("\n".join(["discussant_opinion,opponent_opinion,discussant_step", *rows]))
     fit = api.calibrate(api.import_data(tmp_path / "cells.csv"), **QUICK)
@@ -43,7 +45,7 @@ def test_a_full_cell_is_itself_and_an_empty_one_is_pooled(tmp_path):
     np.testing.assert_allclose(accept.mean(("chain", "draw"))[:2], [0.8, 0.03], atol=0.015)
     assert accept.std(("chain", "draw"))[2] > 0.15
     assert fit.attrs["protocol"] == "stubborn"
-    assert "39 of 42 pairs" in files.get(fit, "notices")[0]
+    assert "39 of 42 pairs" in dict(files.notices_of(fit))["unseen-pairs"]
 
 
 def test_unlisted_steps_are_inferred_from_toward_counts(tmp_path):
@@ -88,7 +90,7 @@ def test_a_fit_opens_in_arviz_and_leaves_jax_as_it_was(debate_fit, tmp_path):
 
 
 def test_short_chains_get_a_warning_that_says_what_to_try(debate_fit):
-    assert any("Try more --draws" in notice for notice in files.get(debate_fit, "notices"))
+    assert "Try more --draws" in dict(files.notices_of(debate_fit))["few-effective-draws"]
 
 
 def test_two_models_cannot_share_a_law(debate_data):
@@ -101,7 +103,7 @@ def test_a_planted_neighbourhood_effect_is_recovered(tmp_path):
     synthetic.runs(law, scenario, 8, range(12)).to_csv(tmp_path / "aware.csv", index=False)
     fit = api.calibrate(api.import_data(tmp_path / "aware.csv"), **QUICK)
     accept = fit["posterior"]["accept"].mean(("chain", "draw", "pair"))
-    np.testing.assert_allclose(accept, law.accept[:, DISCUSSANT, OPPONENT].mean(axis=1), atol=0.04)
+    np.testing.assert_allclose(accept, law.accept[:, PAIRS.discussant, PAIRS.opponent].mean(axis=1), atol=0.04)
     simulated = api.transitions(api.simulate(fit, agents=100, homophily=0.5, start=[1] * 7, sweeps=8, draws=20))
     toward = simulated["side_probability"].sel(condition="all", discussant_side="low", opponent_side="high")
     assert toward.sel(neighbourhood="aligned") - toward.sel(neighbourhood="misaligned") == pytest.approx(0.4, abs=0.08)

@@ -2,17 +2,9 @@ import subprocess
 import sys
 import threading
 
-import numpy as np
 import pytest
-import synthetic
 
 from doxasim import InputError, api
-from doxasim.calibrate.loop import audit, choice
-from doxasim.calibrate.loop.beliefs import DebateCells
-from doxasim.calibrate.loop.question import Question
-from doxasim.netgen import Homophily
-from doxasim.surrogate.rules import Tabulated
-from doxasim.surrogate.scenario import Scenario
 
 STUDY = """
 [model]
@@ -88,46 +80,3 @@ def test_the_loop_runs_on_dyads_and_is_audited_on_their_networks(server, tmp_pat
     assert result.sizes["cell"] == 25
     assert result.sizes["round"] > 1
     assert api.load(tmp_path / "loop-results" / "audit.nc").sizes["run"] == 3
-
-
-def test_calls_go_where_the_forecast_is_sensitive_but_some_go_everywhere():
-    rng = np.random.default_rng(0)
-    features = rng.normal(size=(500, 10, 2))
-    variances = choice.variances(features, 3 * features[:, 4, 0] + rng.normal(size=500), np.ones(10))
-    more = choice.allocate(variances, np.ones(10), np.ones(10), 200)
-    assert more[4] > 90
-    assert more.min() >= 2
-
-
-def test_probabilities_narrow_a_cell_more_than_choices_and_stay_honest(server, tmp_path):
-    llm = api.LLM("stand-in", "openai", base_url=server.url, min_mass=0.01, check=False)
-    data, cells = api.collect_debates(llm, tmp_path, cells=[(0, 1)], repeats=60), DebateCells(True, False)
-    given, drawn = (
-        cells.rates(one, 2000, np.random.default_rng(0))["accept"][:, 0]
-        for one in (data, data.assign(debate_probabilities=data["debate_probabilities"] * np.nan))
-    )
-    assert given.std() < drawn.std() / 2
-    assert given.mean() == pytest.approx(1 / 3, abs=3 * given.std())
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_a_small_uncertainty_is_not_lost_in_the_chance_of_single_runs(seed):
-    question, rng = (
-        Question(Scenario(Homophily(10, 2, 0.4, 0.5)), 4, "final_mean", True, 0),
-        np.random.default_rng(seed),
-    )
-
-    def answer(rates):
-        tables = np.stack([synthetic.table(synthetic.law(accept_up=rate)) for rate in rates])
-        return question.answer(Tabulated.of(tables.repeat(question.draws // len(rates), axis=0), True), rng)
-
-    uncertain, (low, high) = answer(np.linspace(0.35, 0.55, 20)), (answer([rate]).mean for rate in (0.36, 0.54))
-    assert uncertain.high - uncertain.low == pytest.approx(high - low, rel=0.35)
-
-
-def test_the_audit_names_a_wrong_cell_but_not_one_rare_step(tmp_path):
-    rows = ["discussant_opinion,opponent_opinion,discussant_step", "6,2,-1", *["1,5,0"] * 60]
-    (tmp_path / "audit.csv").write_text("\n".join(rows))
-    table = audit.transitions(api.load("llama3.1"), api.import_data(tmp_path / "audit.csv"))
-    assert table.query("cell == '6,2'")["expected"].iloc[0] < 0.12
-    assert audit.advice(table).endswith("Collect more in the cells (1,5).")

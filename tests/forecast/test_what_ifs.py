@@ -1,23 +1,9 @@
-import numpy as np
 import pytest
 
 from doxasim import InputError, api
-from doxasim.calibrate import outcomes
 from doxasim.records import files
 
 SOCIETY = {"agents": 200, "minority": 0.5, "homophily": 0.5, "sweeps": 20, "draws": 100}
-
-
-@pytest.mark.parametrize(
-    ("shares", "outcome"),
-    [
-        ([0, 0, 0, 0, 0.02, 0.3, 0.68], "consensus"),
-        ([0.3, 0.1, 0, 0.1, 0, 0, 0.5], "polarisation"),
-        ([0.2, 0, 0.2, 0.2, 0.2, 0, 0.2], "fragmentation"),
-    ],
-)
-def test_outcomes_follow_their_definitions(shares, outcome):
-    assert outcomes.OUTCOMES[outcomes.classify(np.array(shares))] == outcome
 
 
 def test_a_symmetric_law_has_no_drift():
@@ -33,18 +19,16 @@ def test_a_what_if_shares_its_chance_with_its_baseline():
 
 
 def test_committed_hubs_pull_harder_than_committed_others():
-    hubs, others = (
-        api.simulate("llama3.1", committed=0.05, committed_opinion=0, committed_on=place, **SOCIETY)["difference"][
-            :, -1
-        ].mean()
-        for place in ("hubs", "random")
-    )
-    assert hubs < others < 0
+    def pull(place):
+        run = api.simulate("llama3.1", committed=0.05, committed_opinion=0, committed_on=place, **SOCIETY)
+        return run["difference"][:, -1].mean()
+
+    assert pull("hubs") < pull("random") < 0
 
 
 def test_a_mix_of_fits_is_said_to_be_an_extrapolation(tmp_path):
     run = api.simulate("llama3.1", mix={"gemma3-aware": 0.5}, **SOCIETY)
-    assert any("mixes fits is an extrapolation" in notice for notice in files.get(run, "notices"))
+    assert "mixed-fits" in [notice.code for notice in files.notices_of(run)]
     assert "What the what-if changes" in api.report(run, output=tmp_path / "report.html").read_text()
 
 
@@ -52,7 +36,7 @@ def test_a_mix_of_fits_is_said_to_be_an_extrapolation(tmp_path):
     ("fit", "options", "cause"),
     [
         ("llama3.1", {"mix": {"gpt-4o-mini": 0.5}}, "different scales"),
-        ("llama3.1", {"without": ["topic"]}, "needs a fit of the influence law"),
+        ("llama3.1", {"without": ["topic"]}, "needs a law with separate terms, and the transition law has none"),
         ("llama3.1", {"committed": 0.1}, "go together"),
         ("gpt-4o-mini", {"protocol": "mutual"}, "needs a fit of the transition law"),
         ("gpt-4o-mini", {"topic": "tea"}, "never saw the topic tea.*climate_change"),
@@ -61,3 +45,14 @@ def test_a_mix_of_fits_is_said_to_be_an_extrapolation(tmp_path):
 def test_options_that_do_not_suit_the_fit_are_refused(fit, options, cause):
     with pytest.raises(InputError, match=cause):
         api.simulate(fit, agents=10, **options)
+
+
+@pytest.mark.xdist_group("dyads")
+def test_on_a_network_a_dyad_law_is_an_extrapolation_and_its_biases_can_be_switched_off(influence_fit):
+    run = api.simulate(
+        influence_fit, agents=300, homophily=0.5, sweeps=6, draws=8, topic="tea", without=["topic", "agreement"]
+    )
+    # The biases pull toward 0.88, and the camps start at 0.8 on average.
+    assert (run["mean_opinion"] - run["difference"])[:, -1].mean() == pytest.approx(0.88, abs=0.15)
+    assert run["shares"][:, -1].mean("draw").max() < run["baseline_shares"][:, -1].mean("draw").max()
+    assert files.notices_of(run)[0].code == "no-society-validation"

@@ -1,9 +1,6 @@
-import numpy as np
 import pytest
-import xarray as xr
 
 from doxasim import InputError, api
-from doxasim.calibrate import verdict
 
 
 def test_the_right_law_does_well_on_runs_that_it_never_saw(debate_fit, debate_data):
@@ -36,21 +33,3 @@ def test_crossval_scores_every_run_once(debate_data):
     assert sorted(result["run"].values) == sorted(debate_data["run"].values)
     assert result.sizes["sweep"] == 8
     assert result.attrs["score"] < result.attrs["no_change"] / 2
-
-
-@pytest.mark.parametrize(
-    ("score", "replay", "coverage", "expected"),
-    [
-        (0.2, 0.2, 0.9, "passes"),
-        (0.3, 0.2, 0.9, "rough"),
-        (0.2, np.nan, 0.9, "rough"),
-        (0.2, 0.2, 0.7, "rough"),
-        (0.2, 0.2, 0.4, "fails"),
-        (1.1, 1.2, 0.9, "fails"),
-    ],
-)
-def test_the_verdict_follows_its_rule(score, replay, coverage, expected):
-    figures = {"score": score + np.array([-0.01, 0, 0.01]), "replay": replay, "coverage_90": coverage}
-    figures |= {"no_change": 1.0, "width_90": 1.0}
-    scores = xr.Dataset({name: ("run", np.broadcast_to(value, 3)) for name, value in figures.items()})
-    assert verdict.conclude(scores, "run", 3).attrs["verdict"] == expected

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from doxasim import InputError, api
+from doxasim.netgen import network_files
 from doxasim.records import files
-from doxasim.study import networks
 
 EDGES = "source,target\nalice,bob\n007,7\nbob,007\nZoë,7\n"
 OPINIONS = "node,opinion\n7,6\nbob,2\nZoë,5\nalice,0\n007,3\n"
@@ -80,9 +80,9 @@ def test_graphml_and_directed_graphs_are_read_both_ways(tmp_path):
     graph = nx.DiGraph([line.split(",") for line in EDGES.split()[1:]])
     nx.write_graphml(graph, tmp_path / "graph.graphml")
     for source in graph, tmp_path / "graph.graphml":
-        network, notices = networks.load(source)
+        network, notices = network_files.load(source)
         assert nx.utils.edges_equal(network.to_networkx().edges, graph.to_undirected().edges)
-        assert "directed" in notices[0]
+        assert notices[0].code == "directed"
 
 
 @pytest.mark.parametrize("family", ["erdos-renyi", "small-world", "block"])
@@ -106,6 +106,7 @@ def test_other_families_have_the_asked_density_and_minority(family):
     )
 )
 def test_any_names_survive_an_edge_list(tmp_path_factory, edges):
-    path, (network, _) = tmp_path_factory.mktemp("edges") / "edges.csv", networks.load(graph := nx.Graph(edges))
-    networks.save(network, network.to_dataset(), path)
+    path, graph = tmp_path_factory.mktemp("edges") / "edges.csv", nx.Graph(edges)
+    network, _ = network_files.load(graph)
+    network_files.save(network, network.to_dataset(), path)
     assert nx.utils.edges_equal(api.to_networkx(path).edges, graph.edges)

@@ -1,0 +1,25 @@
+import numpy as np
+import pytest
+import synthetic
+
+from doxasim.loop.question import Question
+from doxasim.netgen import Homophily
+from doxasim.records.protocols import MUTUAL
+from doxasim.records.scale import DEBATE_SCALE
+from doxasim.society.scenario import Scenario
+from doxasim.surrogate.rules import Tabulated
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_small_uncertainty_is_not_lost_in_the_chance_of_single_runs(seed):
+    question = Question(Scenario(Homophily(10, 2, 0.4, 0.5)), 4, "final_mean", MUTUAL, 0)
+    rng = np.random.default_rng(seed)
+
+    def answer(rates):
+        tables = np.stack([synthetic.table(synthetic.law(accept_up=rate)) for rate in rates])
+        by_draw = tables.repeat(question.draws // len(rates), axis=0)
+        return question.answer(Tabulated.of(by_draw, MUTUAL, DEBATE_SCALE), rng)
+
+    uncertain = answer(np.linspace(0.35, 0.55, 20))
+    low, high = answer([0.36]).mean, answer([0.54]).mean
+    assert uncertain.high - uncertain.low == pytest.approx(high - low, rel=0.35)
