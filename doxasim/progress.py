@@ -16,11 +16,23 @@ _SECONDS_BETWEEN_LOG_LINES = 10
 
 @contextmanager
 def shown() -> Iterator[None]:
-    """Show the progress of everything that runs inside this block."""
+    """Show the progress of everything that runs inside a `with` block, on stderr.
+
+    A terminal gets progress bars. Anything else, such as a log file, gets a line at most every ten seconds for each
+    task.
+
+    Returns:
+        A context manager.
+
+    Example:
+        >>> with api.show_progress():
+        ...     run = api.simulate("llama3.1", agents=100_000, homophily=0.75)
+    """
     console = Console(stderr=True)
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
     display = Progress(
-        *columns,
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
         TimeRemainingColumn(),
         TextColumn("{task.fields[note]}"),
         console=console,
@@ -38,7 +50,7 @@ def shown() -> Iterator[None]:
 
 @contextmanager
 def hidden() -> Iterator[None]:
-    """For one of many small jobs, whose caller shows the progress of them all."""
+    """Show no progress inside this block. It is for one of many small jobs, whose caller shows them all as one task."""
     token = _display.set(None)
     try:
         yield
@@ -48,7 +60,8 @@ def hidden() -> Iterator[None]:
 
 def note(text: str) -> None:
     """Show a figure, such as a rate, beside the newest task."""
-    if (display := _display.get()) and display.task_ids:
+    display = _display.get()
+    if display is not None and display.task_ids:
         display.update(display.task_ids[-1], note=text)
 
 
@@ -60,7 +73,8 @@ def task(description: str, total: float) -> Iterator[Advance]:
         yield lambda _: None
         return
     bar = display.add_task(description, total=total, note="")
-    done, last_line = 0.0, time.monotonic()
+    done = 0.0
+    last_line = time.monotonic()
 
     def advance(amount: float) -> None:
         nonlocal done, last_line

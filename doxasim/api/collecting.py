@@ -1,8 +1,4 @@
-"""The three `collect` commands as functions, which `doxasim.api` exports.
-
-Each writes `data.nc` and `transcripts.jsonl` into `folder` and returns the data. The same call resumes a
-collection, and more `repeats` extend it. With `dry_run`, the result's attributes state the cost instead.
-"""
+"""The three `collect` commands as functions, which `doxasim.api` exports."""
 
 from collections.abc import Sequence
 from typing import Unpack
@@ -32,7 +28,35 @@ def collect_dyads(
     seed: int = 0,
     dry_run: bool = False,
 ) -> xr.Dataset:
-    """Two-agent discussions of all 25 stance pairs in both framings, and the topic priors."""
+    """Have pairs of real LLM agents discuss a statement, and measure both opinions after each round.
+
+    Each agent starts from an assigned stance, from -2 (strongly disagree) to 2 (strongly agree). All 25 pairs of
+    stances discuss each topic in two *framings*: the plain statement and its negation. The model is also asked for its
+    opinion with no stance assigned, which is its *topic prior*.
+
+    Args:
+        llm: The model, and how to ask it.
+        folder: Where to write `data.nc`, `transcripts.jsonl` and the journal of finished calls. The same call resumes
+            an unfinished collection there, and a call with more `repeats` extends it.
+        topics: One or more of "climate_change", "ai_dangers", "wealth_distribution" and "theseus". With `statement`,
+            one name for it.
+        statement: Your own statement for the agents to agree or disagree with.
+        negation: The negation of your statement. Without it, only the plain framing is collected.
+        repeats: The number of discussions for each pair of stances, topic and framing.
+        rounds: The number of rounds in a discussion. In a round, each agent writes one message.
+        seed: The seed from which each call's own seed is made.
+        dry_run: Only estimate the cost, and call no model.
+
+    Returns:
+        Data for `calibrate`. `opinion` (discussion, round, role) is each agent's mean answer, where round 0 is before
+        the discussion. `answers` holds the probabilities of the five answers, and `prior_answers` the topic priors.
+        The attributes `completed` and `failed` count meetings. A dry run returns only its estimate, in the attributes
+        `meetings`, `calls`, `written_tokens` and `prompt_tokens`.
+
+    Example:
+        >>> llm = api.LLM("HuggingFaceTB/SmolLM2-135M-Instruct")
+        >>> data = api.collect_dyads(llm, "dyads", topics="ai_dangers", repeats=2, rounds=3)
+    """
     names = [topics] if isinstance(topics, str) else list(dict.fromkeys(topics))
     if statement is not None and len(names) > 1:
         raise InputError("--statement is one topic, so give one --topic as its name.")
@@ -53,11 +77,38 @@ def collect_debates(
     seed: int = 0,
     dry_run: bool = False,
 ) -> xr.Dataset:
-    """Debates in the given (discussant, opponent) cells, by default all 42 unequal ones."""
+    """Have real LLM agents hold single debates from chosen opinions, outside any society.
+
+    Opinions run from 0 (strongly disagree) to 6 (strongly agree).
+
+    Args:
+        llm: The model, and how to ask it.
+        folder: Where to write `data.nc`, `transcripts.jsonl` and the journal of finished calls. The same call resumes
+            an unfinished collection there, and a call with more `repeats` extends it.
+        topic: "theseus", "climate_change", "ai_dangers" or "wealth_distribution". With `statement`, a name for it.
+        statement: Your own statement for the agents to agree or disagree with.
+        cells: The pairs (discussant's opinion, opponent's opinion) to debate. By default, all 42 unequal pairs.
+        repeats: The number of debates for each pair.
+        protocol: "mutual", where the opponent may move after the discussant rejects, or "stubborn", where it never
+            does.
+        neighbours: Seven counts, one for each opinion. The discussant is told that its neighbours hold opinions in
+            these proportions. By default it is told nothing of neighbours.
+        seed: The seed from which each call's own seed is made.
+        dry_run: Only estimate the cost, and call no model.
+
+    Returns:
+        Data for `calibrate`. Along the dimension `debate` lie `debate_discussant_opinion`, `debate_opponent_opinion`,
+        `debate_discussant_step`, `debate_opponent_step` and the model's `debate_probabilities` of each decision.
+        The attributes `completed` and `failed` count meetings. A dry run returns only its estimate, in the attributes
+        `meetings`, `calls`, `written_tokens` and `prompt_tokens`.
+
+    Example:
+        >>> llm = api.LLM("HuggingFaceTB/SmolLM2-135M-Instruct")
+        >>> data = api.collect_debates(llm, "debates", cells=[(2, 5), (5, 2)], repeats=10)
+    """
     job = Job(llm, folder, seed, dry_run)
-    return job.debates(
-        prompts.topic(topic, statement, None), cells, repeats, protocols.named(protocol, protocols.DEBATES), neighbours
-    )
+    subject = prompts.topic(topic, statement, None)
+    return job.debates(subject, cells, repeats, protocols.named(protocol, protocols.DEBATES), neighbours)
 
 
 def collect_network(
@@ -75,9 +126,38 @@ def collect_network(
     dry_run: bool = False,
     **society: Unpack[Society],
 ) -> xr.Dataset:
-    """Societies of LLM agents, as `Society` describes them, under the mutual, stubborn or dyad protocol."""
-    job, chosen = Job(llm, folder, seed, dry_run), prompts.topic(topic, statement, None)
-    how = protocols.named(protocol)
-    scenario, of_files = SocietyOptions.of(society).scenario(how.default_scale)
-    notices.log(of_files)
-    return job.network(chosen, scenario, repeats, sweeps, how, aware, rounds)
+    """Run whole societies of real LLM agents, sweep by sweep.
+
+    Args:
+        llm: The model, and how to ask it.
+        folder: Where to write `data.nc`, `transcripts.jsonl` and the journal of finished calls. The same call resumes
+            an unfinished collection there, and a call with more `repeats` extends it.
+        topic: "theseus", "climate_change", "ai_dangers" or "wealth_distribution". With `statement`, a name for it.
+        statement: Your own statement for the agents to agree or disagree with.
+        sweeps: The length of each run. In a sweep, every agent meets one random neighbour.
+        repeats: The number of runs. A generated network is made anew for each.
+        protocol: "mutual" or "stubborn" for debates on the scale 0..6, or "dyad" for discussions on the scale -2..2.
+        aware: Tell each discussant which opinions its neighbours hold. This is for debates only.
+        rounds: The number of rounds in each discussion, under the dyad protocol.
+        seed: The seed from which each call's own seed is made.
+        dry_run: Only estimate the cost, and call no model.
+        **society: The agents, their network and their first opinions. `Society` lists the keys.
+
+    Returns:
+        Data for `calibrate` and `validate`, with the meetings as `collect_debates` or `collect_dyads` gives them.
+        `society_opinions` (society, state, agent) holds every opinion at the start and after each sweep. On a network,
+        `society_edges` and `society_groups` hold each run's graph.
+        The attributes `completed` and `failed` count meetings. A dry run returns only its estimate, in the attributes
+        `meetings`, `calls`, `written_tokens` and `prompt_tokens`.
+
+    Example:
+        >>> llm = api.LLM("HuggingFaceTB/SmolLM2-135M-Instruct")
+        >>> cost = api.collect_network(llm, "runs", agents=100, homophily=0.5, repeats=5, dry_run=True)
+        >>> cost.attrs["calls"]
+    """
+    job = Job(llm, folder, seed, dry_run)
+    subject = prompts.topic(topic, statement, None)
+    chosen_protocol = protocols.named(protocol)
+    scenario, file_notices = SocietyOptions.of(society).scenario(chosen_protocol.default_scale)
+    notices.log(file_notices)
+    return job.network(subject, scenario, repeats, sweeps, chosen_protocol, aware, rounds)

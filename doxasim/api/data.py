@@ -31,27 +31,61 @@ def import_data(
     network: Any = None,
     output: PathLike | None = None,
 ) -> xr.Dataset:
-    """Read published files, tidy CSVs or collections into one Dataset.
+    """Read published files, your own tables or collections into one Dataset, for `calibrate` and `validate`.
 
-    `where` filters by condition and `stated` sets conditions. `network` is the graph that logs were run on.
+    A table of debates has one row for each debate, with the columns `discussant_opinion`, `opponent_opinion`, and
+    `discussant_step` or `discussant_after`. A table of dyads has one row for each measured opinion, with `discussion`,
+    `round`, `role` and `opinion`. `docs/data.md` lists the optional columns and the published formats.
+
+    Args:
+        sources: One or more files (.csv, .tsv, .txt, .json, .jsonl, .npy or .nc), or folders of published files or of
+            collections. All must hold the same kind of meeting, on the same scale.
+        topic: The topic of discussions that name none.
+        where: Keep only the units with these conditions, such as {"model": "llama", "homophily": [0, 0.5]}.
+        stated: Conditions to give every unit, such as {"model": "llama"}. They replace what a source says.
+        scale: The ordered scale that tables are written on, with 2 to 41 points: a range of whole numbers such as
+            "1..5", or words from low to high such as ["no", "unsure", "yes"]. The default is 0..6, or -2..2 for dyads.
+            Debates on 1..7 and dyads on 1..5 are shifted onto those defaults.
+        choices: In place of `scale`, 2 to 64 opinions that have no order, such as ["tea", "coffee", "water"].
+        protocol: How the agents met: "mutual", "stubborn", "dyad", or a `Protocol` of your own, whose `columns` the
+            tables must have. By default, the sources show whether they hold debates or dyads.
+        network: The graph that .jsonl logs were run on: a file, a result of `network`, or a networkx graph.
+        output: A netCDF file (.nc) to write the data to.
+
+    Returns:
+        The data. The attribute `kind` is "debates", "dyads" or, under your own protocol, "meetings", and `observations`
+        counts what was read. Debates and meetings lie along the dimension `run`, and `shares` (run, sweep, opinion) is
+        the share of agents at each opinion. Dyads lie along `discussion`, with `opinion` (discussion, round, role).
+        Conditions are coordinates. Tables that never reach an end of the default scale get the notice "part-of-scale".
+
+    Example:
+        >>> data = api.import_data("debates.csv", scale="1..5", stated={"model": "llama"}, output="data.nc")
+        >>> votes = api.import_data("votes.csv", choices=["tea", "coffee", "water"])
     """
     files.require_writable(output)
-    paths = [Path(source) for source in ([sources] if isinstance(sources, str | os.PathLike) else sources)]
-    graph, notices = None, list[Notice]()
-    if network is not None:
-        if any(path.suffix.lower() != ".jsonl" for path in paths):
-            raise InputError("--network gives the graph of .jsonl logs. Name those files, and no others.")
-        loaded, notices = network_files.load(network)
-        graph = NamedGraph(list(map(str, loaded.to_networkx())), loaded.edges(), loaded.group)
+    if isinstance(sources, str | os.PathLike):
+        sources = [sources]
+    paths = [Path(source) for source in sources]
+    graph, notices = _graph_of_logs(network, paths)
     parsed = {key: conditions.parse(value) for key, value in (stated or {}).items()}
-    how = None if protocol is None else protocols.named(protocol)
-    if how is not None and how.is_debate:
-        parsed["protocol"] = how.name
-    options = Options(where or {}, parsed, _scale(scale, choices), how, topic, graph, notices)
+    chosen = None if protocol is None else protocols.named(protocol)
+    if chosen is not None and chosen.is_debate:
+        parsed["protocol"] = chosen.name
+    options = Options(where or {}, parsed, _scale(scale, choices), chosen, topic, graph, notices)
     data = importers.read(paths, options)
-    if how is not None and how.kind != data.attrs["kind"]:
-        raise InputError(f"The {how.name} protocol makes {how.kind}, but the sources hold {data.attrs['kind']}.")
+    if chosen is not None and chosen.kind != data.attrs["kind"]:
+        raise InputError(f"The {chosen.name} protocol makes {chosen.kind}, but the sources hold {data.attrs['kind']}.")
     return deliver(data, output)
+
+
+def _graph_of_logs(network: object, paths: Sequence[Path]) -> tuple[NamedGraph | None, list[Notice]]:
+    if network is None:
+        return None, []
+    if any(path.suffix.lower() != ".jsonl" for path in paths):
+        raise InputError("--network gives the graph of .jsonl logs. Name those files, and no others.")
+    loaded, notices = network_files.load(network)
+    names = [str(node) for node in loaded.to_networkx()]
+    return NamedGraph(names, loaded.edges(), loaded.group), notices
 
 
 def _scale(scale: str | Sequence[str] | None, choices: str | Sequence[str] | None) -> Scale | None:
@@ -70,9 +104,28 @@ def transitions(
     seed: int = 0,
     output: PathLike | None = None,
 ) -> xr.Dataset:
-    """How often discussants step toward their opponents, in debates or a simulated run, with tests and the drift.
+    """Count who persuades whom: how often a discussant moves toward its opponent, for each pair of opinions.
 
-    `by` names the conditions to split by; by default model, awareness and homophily, where they vary.
+    This describes debates as they happened, and fits no law.
+
+    Args:
+        data: Data of debates, or a result of `simulate` that has a `tally`.
+        by: The conditions to split the runs by. By default, those of model, aware and homophily that vary.
+        where: Keep only the units with these conditions, such as {"model": "llama", "homophily": [0, 0.5]}.
+        seed: The seed of the permutation test and of the resampling.
+        output: A netCDF file (.nc) to write the tables to.
+
+    Returns:
+        Tables along `condition`, whose first entry, "all", pools every run. `debates`, `toward` and their ratio
+        `probability` have the dimensions (condition, neighbourhood, discussant, opponent). `p_permutation`, `p_exact`
+        and the Holm-corrected `p_holm` test each pair against steps that are shuffled among the debates. `low_to_high`
+        is the chance that a discussant on the low side of the scale moves toward an opponent on the high side, and
+        `high_to_low` the reverse. `drift` is the first minus the second, with a 95% interval from `drift_low` to
+        `drift_high`.
+
+    Example:
+        >>> tables = api.transitions("data.nc", by=["homophily"])
+        >>> tables["drift"].to_series()
     """
     from doxasim.analysis.persuasion import analyse
 

@@ -40,35 +40,78 @@ def finetune(
     training: Training | None = None,
     seed: int = 0,
 ) -> xr.Dataset:
-    """Train one LoRA adapter for each opinion level into `folder`, and return their losses. The same call resumes.
+    """Train agents that keep their stance: one LoRA adapter for each of five opinion levels.
 
-    Messages without levels are scored by `labeller`, by default the model itself. With `on_topic`, it also drops
-    the messages that are not about the statement.
+    An adapter is a small set of extra weights for a model. Each learns from the messages of its level, from 1 (strongly
+    disagree) to 5 (strongly agree). To collect with them, give the folder as `LLM(model, adapters=folder)`.
+
+    Args:
+        messages: A CSV or JSON Lines file with the column `text` and, if it is known, `level`. Each level needs ten
+            different messages.
+        model: The base model's name on the Hugging Face hub, or its folder.
+        folder: Where to write the adapters `level1` to `level5`, and `finetune.nc`. The same call resumes there.
+        revision: The base model's branch or commit.
+        topic: The built-in topic that the messages are about, as `collect_dyads` names them.
+        statement: Your own statement that they are about. To label or filter messages, give this or `topic`.
+        scale: How the column `level` is written: "1..5", the default, or "-2..2".
+        per_level: The most messages to keep for each level. By default all, or 725 where a model gives the levels.
+        on_topic: Have the labeller drop the messages that are not about the statement.
+        labeller: The model that filters messages, and gives them levels if they have none. By default, the base model.
+        training: The settings of the training. By default, `Training()`.
+        seed: The seed of the training, and of the choice of the tenth of the messages that is kept for evaluation.
+
+    Returns:
+        The losses: `train_loss` and `eval_loss` (level, step) and, for each level, `base_loss` without the adapter,
+        `best_loss` with it, and the number of `messages`. The attribute `labels` is "given" or "model-labelled".
+
+    Example:
+        >>> model = "HuggingFaceTB/SmolLM2-135M-Instruct"
+        >>> losses = api.finetune("messages.csv", model, "adapters", topic="ai_dangers", per_level=250)
+        >>> tuned = api.LLM(model, adapters="adapters")
     """
-    folder, llm, training = Path(folder), LLM(model, revision=revision), training or Training()
+    folder = Path(folder)
+    llm = LLM(model, revision=revision)
+    training = training or Training()
     require_seed(seed)
-    per_level = per_level and require_count("per_level", per_level, least=message_tables.LEAST_PER_LEVEL)
-    claim = None if topic is None and statement is None else prompts.topic(topic or "own", statement, None).plain
+    if per_level:
+        per_level = require_count("per_level", per_level, least=message_tables.LEAST_PER_LEVEL)
+    claim = None
+    if topic is not None or statement is not None:
+        claim = prompts.topic(topic or "own", statement, None).plain
     table, notices = message_tables.read(Path(messages), scale)
-    reads = on_topic or "level" not in table
-    if reads and claim is None:
+    needs_labeller = on_topic or "level" not in table
+    if needs_labeller and claim is None:
         raise InputError("To label or filter messages, the model needs their subject: give --topic or --statement.")
     if "level" in table:
+        # This refuses a level with too few messages before any model is loaded.
         message_tables.split(table, per_level, claim, seed)
     try:
         trainer = importlib.import_module("doxasim.llm.tuning.training")
     except ModuleNotFoundError as error:
         raise missing_extra("finetune", error, "llm") from error
-    design = {"model": model, "revision": backends.identity(llm)["revision"], "statement": claim, "seed": seed}
-    design |= {"messages": files.fingerprint(table.to_json()), "per_level": per_level, "on_topic": on_topic}
+    message_fingerprint = files.fingerprint(table.to_json())
+    design = {
+        "model": model,
+        "revision": backends.identity(llm)["revision"],
+        "statement": claim,
+        "seed": seed,
+        "messages": message_fingerprint,
+        "per_level": per_level,
+        "on_topic": on_topic,
+        **asdict(training),
+    }
+    # This refuses a wrong target before the labelling, which is slow.
     trainer.lora_config(llm, training)
-    if reads:
-        table = _read_by(labeller or llm, table, str(claim), on_topic, per_level, folder / "labels", seed, notices)
+    if needs_labeller:
+        table, label_notices = _labelled(
+            labeller or llm, table, str(claim), on_topic, per_level, folder / "labels", seed
+        )
+        notices += label_notices
     table = message_tables.split(table, per_level, claim, seed)
 
     begun = any(folder.glob("*level[1-5]*"))
     with journal.held(folder):
-        journal.keep_design(folder, design | asdict(training) | {"labels": files.fingerprint(table.to_json())}, begun)
+        journal.keep_design(folder, design | {"labels": files.fingerprint(table.to_json())}, begun)
         with files.atomic(folder / "messages.jsonl") as scratch:
             table.to_json(scratch, orient="records", lines=True)
         losses = {
@@ -78,21 +121,16 @@ def finetune(
     result = _dataset(losses, table).assign_attrs(model=model, labels="model-labelled" if "score" in table else "given")
     if EXPERTS in training.targets and training.dropout > 0:
         notices.append(Notice("no-dropout", "The experts' weights cannot take dropout, so it is 0."))
-    if len(worse := result["level"].values[result["best_loss"] >= result["base_loss"]]):
-        text = f"The adapter of level {', '.join(map(str, worse))} does no better than the base model."
+    no_better = result["level"].values[result["best_loss"] >= result["base_loss"]]
+    if len(no_better):
+        text = f"The adapter of level {', '.join(map(str, no_better))} does no better than the base model."
         notices.append(Notice("no-gain", text))
-    files.stamp(
-        result,
-        "finetune",
-        seed=seed,
-        settings=design | asdict(training),
-        inputs={"messages": str(design["messages"])},
-        notices=notices,
-    )
+    inputs = {"messages": message_fingerprint}
+    files.stamp(result, "finetune", seed=seed, settings=design, inputs=inputs, notices=notices)
     return deliver(result, folder / "finetune.nc")
 
 
-def _read_by(
+def _labelled(
     llm: LLM,
     table: pd.DataFrame,
     claim: str,
@@ -100,19 +138,21 @@ def _read_by(
     per_level: int | None,
     folder: Path,
     seed: int,
-    notices: list[Notice],
-) -> pd.DataFrame:
+) -> tuple[pd.DataFrame, list[Notice]]:
+    """Have an LLM drop the messages that are off the topic, if asked to, and give levels to those that have none."""
+    notices = []
     templates = prompts.load(None if llm.prompts is None else Path(llm.prompts))
     setting = Setting(templates, seed, llm.max_tokens, llm.min_mass, llm.system_role)
     used = {f"prompt {name}": templates[name] for name in ("heard", "about", "about_lead", "rate", "probe_lead")}
     with journal.opened(folder, backends.identity(llm) | used | {"statement": claim}) as record:
-        runner, given = Runner(lambda: backends.connect(llm), record, llm.batch_size, llm.read_replies), len(table)
+        runner = Runner(lambda: backends.connect(llm), record, llm.batch_size, llm.read_replies)
         if on_topic:
+            given = len(table)
             table = labels.on_topic(table, claim, setting, runner)
             text = f"{llm.model} found {len(table):,} of {given:,} messages to be on the topic."
             notices.append(Notice("on-topic", text))
         if "level" in table:
-            return table
+            return table, notices
         scored = labels.scored(table, claim, setting, runner)
     chosen = message_tables.nearest(scored, per_level or _MODEL_LABELLED_PER_LEVEL)
     means = ", ".join(f"{score:.1f}" for score in chosen.groupby("level")["score"].mean())
@@ -121,7 +161,7 @@ def _read_by(
         f"Those kept for levels 1 to 5 have the mean scores {means}."
     )
     notices.append(Notice("model-labelled", text))
-    return chosen
+    return chosen, notices
 
 
 def _dataset(losses: Mapping[int, Mapping[str, Any]], table: pd.DataFrame) -> xr.Dataset:
@@ -130,7 +170,6 @@ def _dataset(losses: Mapping[int, Mapping[str, Any]], table: pd.DataFrame) -> xr
         return xr.DataArray(steps.to_numpy().T, {"level": list(losses), "step": steps.index.to_numpy()})
 
     result = xr.merge([curve("loss").rename("train_loss"), curve("eval_loss").rename("eval_loss")], join="outer")
-    result = result.assign(
-        {name: ("level", [one[name] for one in losses.values()]) for name in ("base_loss", "best_loss")}
-    )
+    for name in ("base_loss", "best_loss"):
+        result[name] = ("level", [one[name] for one in losses.values()])
     return result.assign(messages=("level", table.groupby("level").size().to_numpy()))

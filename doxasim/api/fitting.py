@@ -16,7 +16,7 @@ _VALIDATION_DRAWS = 400
 
 
 class Sampling(TypedDict, total=False):
-    """How a posterior is sampled. `priors` replaces some by name, as in {"gamma": "HalfNormal(1)"}."""
+    """The options of `compare` that say how a posterior is sampled. `calibrate` documents each key."""
 
     priors: Mapping[str, str] | None
     by_level: bool
@@ -28,7 +28,7 @@ class Sampling(TypedDict, total=False):
 
 
 class Fitting(Sampling, total=False):
-    """`variant` is one of the influence law's, and `members` the size of the kernel law's ensemble."""
+    """The options of `calibrate` and `crossval` that say how a law is fitted. `calibrate` documents each key."""
 
     variant: str
     members: int
@@ -44,9 +44,44 @@ def calibrate(
     output: PathLike | None = None,
     **fitting: Unpack[Fitting],
 ) -> xr.DataTree:
-    """Fit a law, by default the one for this kind of data.
+    """Fit a law to data: infer how an agent's opinion moves when it meets others.
 
-    The result opens in ArviZ, and its group `summary` has each parameter's diagnostics.
+    There are three built-in laws. "transition" is for debates: it gives each pair of opinions its chances of accepting,
+    rejecting and ignoring. "influence" is for dyads: it explains each shift by the partner's pull and by biases.
+    "kernel" is for dyads too: it is a small neural network, which has no named effects. Posteriors are sampled with
+    NUTS, a Markov chain method, except that the kernel law trains an ensemble of networks.
+
+    Args:
+        data: A result of `import_data` or of a `collect_` function. It must come from one LLM.
+        law: A built-in law's name, or your own `Law` or `AgentLaw`. By default, "transition" for debates and
+            "influence" for dyads. Data under a protocol of your own need an `AgentLaw`.
+        where: Keep only the units with these conditions, such as {"model": "llama", "homophily": [0, 0.5]}.
+        holdout: The share of units to leave out of the fit, for `validate`. It takes the last repeats of each
+            condition, or random units where no condition is repeated.
+        holdout_where: In place of `holdout`, leave out the units with these conditions.
+        output: A netCDF file (.nc) to write the fit to.
+        **fitting: Any of the following keys.
+            variant: The form of the law, by default "full". The transition law moves an agent one step at a time, and
+                its variant "jumps" lets it land on any opinion. That form is also taken, unasked, where steps
+                cannot explain the data or the scale is long. `compare` lists the influence law's variants.
+            priors: Priors to replace, by the parameter's name, such as {"gamma": "HalfNormal(1)"}.
+            by_level: For the influence law, let the opinion that a topic pulls toward depend on the assigned stance.
+            members: The number of networks in the kernel law's ensemble, by default 16.
+            chains: The number of Markov chains, by default 4.
+            warmup: The steps in which each chain tunes itself, by default 300.
+            draws: The posterior draws of each chain, by default 500, or 1,000 for the influence law.
+            target_accept: The acceptance rate that NUTS aims for, by default 0.85. Raise it if draws diverge.
+            seed: The seed of the sampler and of a random holdout, by default 0.
+
+    Returns:
+        The fit, which ArviZ can read. The group `posterior` holds the draws, and `training` the units that were fitted.
+        `summary` has each parameter's `mean`, its 94% highest-density interval from `hdi_low` to `hdi_high`, its
+        effective sample size `ess`, and `r_hat`, which is near 1 if the chains agree. The attributes include `law`,
+        `protocol`, the counts `units`, `held_out` and `divergences`, and a `diagnosis` in words.
+
+    Example:
+        >>> fit = api.calibrate("data.nc", holdout=0.3, chains=2, output="fit.nc")
+        >>> fit["summary"].to_dataset().to_dataframe()
     """
     from doxasim.calibrate import workflow
     from doxasim.calibrate.recipe import Recipe
@@ -66,7 +101,31 @@ def compare(
     output: PathLike | None = None,
     **sampling: Unpack[Sampling],
 ) -> xr.Dataset:
-    """Rank the influence law's ablations and variants, or those named, by PSIS-LOO; the best comes first."""
+    """Find which terms of the influence law matter, by fitting its variants to dyads and ranking them.
+
+    The score is PSIS-LOO, an estimate of how well a fit predicts data that are left out of it. Each variant is scored
+    twice: leaving out single shifts of opinion ("rows"), and leaving out whole discussions ("discussions").
+
+    Args:
+        data: Data of dyads, from one LLM.
+        variants: The variants to compare with "full", by default all. These drop terms: "no-interaction", "no-decay",
+            "no-topic-bias", "no-agreement-bias", "no-anchoring", "no-biases", "no-entropy" and "no-mu-squared".
+            These add terms: "interaction-by-topic", "bounded-confidence" and "fading-biases". `docs/dyads.md`
+            explains the terms.
+        where: Keep only the units with these conditions, such as {"model": "llama", "homophily": [0, 0.5]}.
+        output: A netCDF file (.nc) to write the comparison to.
+        **sampling: The keys of `calibrate`'s `**fitting`, other than `variant` and `members`. Here `draws` is 250 by
+            default.
+
+    Returns:
+        A table over (variant, left_out), with the best variant for whole discussions first. `elpd` is the expected log
+        predictive density, where higher is better, and `difference` is its gain over the full law. `se` and
+        `difference_se` are their standard errors. A score is unreliable if its `max_k` is above 0.7.
+
+    Example:
+        >>> ranking = api.compare("dyads.nc", variants=["no-anchoring", "no-decay"])
+        >>> ranking["difference"].sel(left_out="discussions").to_series()
+    """
     from doxasim.calibrate.recipe import Recipe
     from doxasim.laws import table
     from doxasim.laws.influence import comparison
@@ -88,13 +147,38 @@ def validate(
     seed: int = 0,
     output: PathLike | None = None,
 ) -> xr.Dataset:
-    """Score a fit on the units of `data` that it never saw. The attributes hold the score and verdict."""
+    """Say whether a fit can be trusted, by forecasting real runs or discussions that it has not seen.
+
+    Each forecast is set beside two baselines: *no change*, in which every opinion stays as it began, and *replay*,
+    which takes other real units of a like condition as the forecast. `docs/fidelity.md` defines the scores and the
+    verdict.
+
+    Args:
+        fit: A result of `calibrate`, or the name of a ready fit that `models` lists.
+        data: Data of the fit's protocol and scale. The units that were fitted are skipped, and some must be left.
+        where: Keep only the units with these conditions, such as {"model": "llama", "homophily": [0, 0.5]}.
+        sweeps: Score only this many sweeps from the start of each run. By default, all are scored.
+        draws: The number of simulations of each unit, at least 20.
+        seed: The seed of the simulations.
+        output: A netCDF file (.nc) to write the validation to.
+
+    Returns:
+        The validation. The attribute `verdict` is "passes", "rough", "fails" or "too little data", and `reason`
+        explains it. `score`, `no_change` and `replay` are the errors of the forecast and the baselines, so lower is
+        better. `coverage_90` is how often the forecast's 90% band holds the real value, and `width_90` is that band's
+        width. These five are attributes for all units together, and variables for each unit.
+
+    Example:
+        >>> fit = api.calibrate("data.nc", holdout=0.3)
+        >>> api.validate(fit, "data.nc").attrs["verdict"]
+    """
     from doxasim.laws import table
     from doxasim.validate import workflow
 
     files.require_writable(output)
-    validation = workflow.validate(table.open_fit(fit), units.load(data, where), sweeps, draws, require_seed(seed))
-    return deliver(validation, output)
+    opened = table.open_fit(fit)
+    loaded = units.load(data, where)
+    return deliver(workflow.validate(opened, loaded, sweeps, draws, require_seed(seed)), output)
 
 
 def crossval(
@@ -107,7 +191,28 @@ def crossval(
     output: PathLike | None = None,
     **fitting: Unpack[Fitting],
 ) -> xr.Dataset:
-    """Fit and validate, leaving out each run, start or value of a condition in turn."""
+    """Cross-validate a law: leave out each part of the data in turn, fit the rest, and forecast that part.
+
+    Use this where the data are too few to hold some out for good. It takes one fit for each part.
+
+    Args:
+        data: A result of `import_data` or of a `collect_` function. It must come from one LLM.
+        law: The law to fit, as for `calibrate`.
+        by: What to leave out: each "run", each "start" (the first opinions), or each value of a condition such as
+            "homophily". For dyads, "run" leaves out a fifth of the repeats at a time.
+        where: Keep only the units with these conditions, such as {"model": "llama", "homophily": [0, 0.5]}.
+        sweeps: Score only this many sweeps from the start of each run. By default, all are scored.
+        output: A netCDF file (.nc) to write the validation to.
+        **fitting: How each fit is made. `calibrate` lists the keys.
+
+    Returns:
+        A validation like that of `validate`, pooled over the parts. It speaks for the same law fitted to all of the
+        data, so `simulate` accepts it as that fit's `validation`.
+
+    Example:
+        >>> validation = api.crossval("data.nc", by="homophily", chains=2)
+        >>> validation.attrs["verdict"]
+    """
     from doxasim.calibrate.recipe import Recipe
     from doxasim.laws import table
     from doxasim.validate import workflow

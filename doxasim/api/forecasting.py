@@ -1,4 +1,4 @@
-"""`network` and `simulate`, which `doxasim.api` exports."""
+"""`Society`, `network`, `to_networkx` and `simulate`, which `doxasim.api` exports."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -21,12 +21,48 @@ if TYPE_CHECKING:
 
 
 class Society(TypedDict, total=False):
-    """Who meets whom, and what they believe at the start.
+    """Who meets whom, and what they believe at the start: keyword arguments of `simulate` and `collect_network`.
 
-    Give a `network` (a file, a stored network or a networkx graph), or `agents` with `homophily` or a `family` for
-    a generated one, or `agents` alone for a fully mixed population. The largest group starts at the top of the scale
-    and the smallest at the bottom, with any others evenly between. `reverse`, `start`, `group_start` and `opinions`
-    each replace that.
+    Give a `network` of your own, or `agents` with `homophily` or `family` for a generated network, or `agents` alone
+    for a fully mixed population, in which anyone may meet anyone. A generated network is made anew for each run.
+
+    By default the largest group starts at the top of the scale and the smallest at the bottom, with any others spread
+    evenly between. To start otherwise, give `reverse`, or one of `start`, `group_start` and `opinions`.
+
+    Args:
+        network: Your own network: an edge list, a GraphML or .nc file, a result of `network`, or a networkx graph,
+            whose nodes may have the attribute `group`. It excludes the keys from `agents` to `group_shares`.
+        groups: A CSV file with the columns `node` and `group`, which replaces the groups of `network`.
+        agents: The number of agents. It may be left out if `opinions` lists them.
+        links: The edges for each agent of a generated network, by default 3. An agent has about twice as many
+            neighbours.
+        minority: The smaller group's share of the agents, by default 0.3. A fully mixed population that is given
+            `start` or `opinions` has no minority by default.
+        homophily: How much agents prefer to link within their group: 0 links across groups, 0.5 has no preference, and
+            1 links within them. It is for the families "ba-homophily" and "block", where it is 0.5 by default.
+        family: The kind of network to generate: "ba-homophily" (the default), "erdos-renyi", "small-world" or "block".
+            The function `network` describes them.
+        rewiring: The share of a small world's edges that go to a random agent, by default 0.1.
+        group_shares: In place of `minority`, two or more groups under your own labels, each with its share or count of
+            the agents, such as {"left": 0.4, "centre": 0.25, "right": 0.35}. "ba-homophily" takes only two.
+        reverse: Start the largest group at the bottom of the scale, and the smallest at the top.
+        start: The share of agents at each opinion, in the scale's order, whatever their group.
+        group_start: The start of every group, by its label: one opinion, or a list with the share at each opinion.
+            Groups without labels of your own are called "majority" and "minority".
+        opinions: Each agent's first opinion: a mapping from its name, a CSV file with the columns `node` and `opinion`,
+            or a published `agents_*.json` file.
+        scale: The scale that `opinions` is written on, if it differs from the society's, such as "1..7" for 0..6. Both
+            must have the same number of points.
+
+    Example:
+        >>> society = api.Society(
+        ...     agents=1000,
+        ...     family="block",
+        ...     homophily=0.8,
+        ...     group_shares={"left": 0.4, "centre": 0.25, "right": 0.35},
+        ...     group_start={"left": 0, "centre": 3, "right": 6},
+        ... )
+        >>> run = api.simulate("llama3.1", **society)
     """
 
     network: Any
@@ -57,7 +93,32 @@ def network(
     seed: int = 0,
     output: PathLike | None = None,
 ) -> xr.Dataset:
-    """Generate a network, by default with homophily 0.5. `output` is .nc, .csv or .graphml."""
+    """Generate one random network of agents in groups, to inspect, to save, or to use in every draw of a forecast.
+
+    Args:
+        agents: The number of agents.
+        links: The edges for each agent. An agent has about twice as many neighbours, on average.
+        minority: The smaller group's share of the agents.
+        homophily: How much agents prefer to link within their group: 0 links across groups, 0.5 has no preference, and
+            1 links within them. It is for the families "ba-homophily" and "block", where it is 0.5 by default.
+        family: "ba-homophily" grows a network with hubs, as each new agent links to those that have many links already.
+            "erdos-renyi" links random pairs. "small-world" rewires a ring. "block" links pairs with one chance within
+            groups and another across them.
+        rewiring: The share of a small world's edges that go to a random agent, by default 0.1.
+        group_shares: In place of `minority`, two or more groups under your own labels, each with its share or count of
+            the agents. "ba-homophily" takes only two.
+        seed: The same seed gives the same network.
+        output: A file to write the network to: .nc, .graphml, or .csv for an edge list.
+
+    Returns:
+        The network as adjacency lists: agent i has the neighbours `neighbours[offsets[i]:offsets[i + 1]]`. `group`
+        numbers each agent's group, from 0 for the largest. The attributes include `agents`, `edges`, `cross_edges` (the
+        edges between groups), `minority_degree_share` and, as JSON, the labels of the `groups`.
+
+    Example:
+        >>> graph = api.network(agents=1000, minority=0.2, homophily=0.8)
+        >>> run = api.simulate("llama3.1", network=graph)
+    """
     files.require_writable(output)
     network_files.require_format(output)
     # `minority` has a default here, which named groups replace.
@@ -71,8 +132,21 @@ def network(
 
 
 def to_networkx(network: PathLike | xr.Dataset) -> "nx.Graph":
-    """A network as a networkx graph whose nodes carry their `group`. `simulate` takes such graphs too."""
-    return network_files.load(network)[0].to_networkx()
+    """Convert a network to a networkx graph, to draw or measure it. `simulate` takes such graphs too.
+
+    Args:
+        network: A result of `network`, or a file: .nc, GraphML or an edge list.
+
+    Returns:
+        An undirected graph whose nodes have the attribute `group`. Two groups are always "majority" and "minority", and
+        any labels of your own for them are in the attribute `label`. More groups go by their own labels.
+
+    Example:
+        >>> graph = api.to_networkx(api.network(agents=100))
+        >>> graph.nodes[0]["group"]
+    """
+    loaded, _ = network_files.load(network)
+    return loaded.to_networkx()
 
 
 def simulate(
@@ -100,10 +174,58 @@ def simulate(
     output: PathLike | None = None,
     **society: Unpack[Society],
 ) -> xr.Dataset:
-    """Forecast a society, which `Society` describes, from a fit or a ready fit's name.
+    """Forecast how opinions spread in a society whose agents follow a fitted law. No LLM is called.
 
-    `symmetric`, `without`, `committed` and `mix` (each other fit's share) are what-ifs; the result then holds their
-    `difference` from the plain forecast. `history` keeps every agent's opinion at every sweep.
+    Each draw is one run with its own parameters from the posterior, so the spread between draws holds both chance and
+    the fit's uncertainty. `symmetric`, `without`, `committed` and `mix` ask *what-ifs*: the forecast is then run with
+    and without the change, on the same random numbers.
+
+    Args:
+        fit: A result of `calibrate`, or the name of a ready fit that `models` lists.
+        sweeps: The length of each run. In a sweep, every agent calls one meeting.
+        draws: The number of runs.
+        protocol: By default, the fit's own. "stubborn" on a fit of mutual debates drops the opponents' moves.
+        order: How a sweep's meetings are timed. "sequential" holds them one at a time, in a random order. "synchronous"
+            holds all at once, and suits only protocols in which a meeting moves nobody but its caller. "blocked"
+            approximates the sequential order in parallel blocks. By default, it is chosen by protocol, size and device.
+        topic: For a fit of dyads, the topic of the discussions. By default, the fit's first.
+        framing: For a fit of dyads, whether the statement is "plain" or "negated". By default, the topic's first
+            framing.
+        symmetric: What if the law favoured neither end of the scale?
+        without: What if the influence law lacked these terms: "interaction", "topic", "agreement" or "anchoring"?
+        committed: What if this share of the agents never moved?
+        committed_opinion: The opinion that the committed agents hold, as a value or a word of the scale.
+        committed_on: Which agents are committed: "random" ones, or "hubs", those with the most neighbours.
+        mix: What if some agents followed other fits? It maps each fit's file or name to its share of the agents.
+        validation: A result of `validate` or `crossval` for this fit. A forecast outside the conditions that were
+            validated gets the notice "extrapolation". A ready fit brings its own validation.
+        blocks: The number of blocks in a sweep of the blocked order. More blocks are slower and more exact.
+        history: Keep every agent's opinion at every sweep.
+        tally: Count the debates by opinions and step, for `transitions`. By default they are counted in societies of up
+            to 10,000 agents.
+        shard: Split the network over all of JAX's devices.
+        checkpoint: A folder to keep progress in, so that the same call resumes.
+        seed: The same seed gives the same forecast.
+        output: A netCDF file (.nc) to write the forecast to.
+        **society: The agents, their network and their first opinions. `Society` lists the keys.
+
+    Returns:
+        The forecast, in which sweep 0 is the start.
+
+        - `shares` (draw, sweep, opinion) is the share of agents at each opinion, and `group_shares` that in each
+          `group`.
+        - `mean_opinion` (draw, sweep) counts words from 0. Unordered choices have no mean, so their forecasts lack it.
+        - `outcome` (draw) is 0 for consensus, 1 for polarisation and 2 for fragmentation, as `docs/networks.md`
+          defines.
+        - `consensus_time` (draw) is the first sweep with a consensus, or NaN.
+        - `minority_survival` (draw) is the share of the smallest group that ends on the side where that group began.
+        - With a what-if, `baseline_shares` is the forecast without it, and `difference` is the change in `mean_opinion`
+          or, among unordered choices, in `shares`.
+        - `opinions` (draw, sweep, agent) comes with `history`, and `tally` with `tally`.
+
+    Example:
+        >>> run = api.simulate("llama3.1", agents=1000, homophily=0.75, committed=0.05, committed_opinion=0)
+        >>> run["difference"].isel(sweep=-1).quantile([0.05, 0.5, 0.95])
     """
     from doxasim.forecast import run_files
     from doxasim.forecast.simulation import Forecast
@@ -115,6 +237,7 @@ def simulate(
     what_if = WhatIf(symmetric, without, committed, committed_opinion, committed_on, mix or {})
     forecast = Forecast.of_options(opened, Options(SocietyOptions.of(society), request, what_if, validation))
     if history:
-        size = forecast.scenario.agents * (sweeps + 1) * draws * run_files.history_type(opened.grid).itemsize
+        opinions_kept = forecast.scenario.agents * (sweeps + 1) * draws
+        size = opinions_kept * run_files.history_type(opened.grid).itemsize
         logging.getLogger("doxasim").warning(f"Each agent's history will take {size / 1e6:,.1f} MB.")
     return deliver(forecast.run(), output)

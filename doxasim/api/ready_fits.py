@@ -17,14 +17,43 @@ _KEPT_PER_CHAIN = 100
 
 
 def load(source: PathLike) -> Any:
-    """Open a stored file, or a ready fit by its name. A fit is a DataTree; all else is a Dataset."""
+    """Open a result that doxasim has written, or a ready fit.
+
+    Args:
+        source: The path of a .nc file, or the name of a ready fit that `models` lists.
+
+    Returns:
+        The result as its function returned it: a DataTree for a fit, and a Dataset for all else. The attribute `kind`
+        says what it is, and `settings` holds, as JSON, the options that made it.
+
+    Example:
+        >>> fit = api.load("llama3.1")
+        >>> fit["summary"].to_dataset().to_dataframe()
+    """
     return files.load(locate(source))
 
 
 def models(
     *, rebuild: PathLike | None = None, only: Sequence[str] = (), seed: int = 0, output: PathLike | None = None
 ) -> xr.Dataset:
-    """The ready fits with their held-out scores. `rebuild` refits them from published data into `output`."""
+    """List the *ready fits*, which come with the package, or fit them again from the published data.
+
+    A ready fit's name, such as "llama3.1", can be given wherever a fit is needed.
+
+    Args:
+        rebuild: A folder with the published data, from which to fit them again. `docs/data.md` says where to get those.
+        only: The names of the fits to rebuild. By default, all.
+        seed: The seed of the rebuilt fits and their validations.
+        output: The folder to write rebuilt fits to. `rebuild` needs it.
+
+    Returns:
+        A table along `model`, of the package's fits or, after a rebuild, of those in `output`. It has each fit's `law`,
+        the `source` of its data, and the `method` by which data were held out. `verdict`, `score`, `replay`,
+        `no_change` and `coverage_90` are what `validate` found on those data.
+
+    Example:
+        >>> api.models().to_dataframe()[["law", "verdict"]]
+    """
     if rebuild is None:
         return _catalogue(FOLDER)
     if output is None:
@@ -32,13 +61,15 @@ def models(
     for name in only:
         require_choice("ready fit", name, SOURCES)
     files.require_writable(Path(output) / "fit.nc")
-    for name, data in {name: read(SOURCES[name], Path(rebuild)) for name in only or SOURCES}.items():
+    # All are read first, so that a missing file is reported before the slow fits begin.
+    published = {name: read(SOURCES[name], Path(rebuild)) for name in only or SOURCES}
+    for name, data in published.items():
         files.save(_rebuilt(SOURCES[name], data, require_seed(seed)), Path(output) / f"{name}.nc")
     return _catalogue(Path(output))
 
 
 def read(source: Source, published: Path) -> xr.Dataset:
-    """A ready fit's data, from a folder of published files."""
+    """Read a ready fit's data from a folder of published files."""
     found = sorted(published.rglob(source.path))
     if not found:
         raise InputError(f"There is no {source.path} under {published}. docs/data.md says where to get it.")
@@ -46,12 +77,14 @@ def read(source: Source, published: Path) -> xr.Dataset:
 
 
 def held_out_validation(source: Source, data: xr.Dataset, seed: int) -> xr.Dataset:
+    """Fit a ready fit's law to a part of its data, and score it on the rest."""
     chosen = source.publication
     trial = calibrate(data, chosen.law, holdout=chosen.holdout, holdout_where=chosen.holdout_where, seed=seed)
     return validate(trial, data, seed=seed).assign_attrs(method=chosen.held_out)
 
 
 def _catalogue(folder: Path) -> xr.Dataset:
+    """Tabulate the ready fits that lie in a folder."""
     rows = []
     for name in SOURCES:
         if (folder / f"{name}.nc").exists():
@@ -64,7 +97,7 @@ def _catalogue(folder: Path) -> xr.Dataset:
 
 
 def _rebuilt(source: Source, data: xr.Dataset, seed: int) -> xr.DataTree:
-    """A fit of all of the data, which carries the validation of the same recipe with data held out."""
+    """Fit all of the data, and attach the validation of the same law with some data held out."""
     from doxasim.calibrate import fit_files
 
     fit = fit_files.thinned(calibrate(data, source.publication.law, seed=seed), _KEPT_PER_CHAIN)

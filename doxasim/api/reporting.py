@@ -21,14 +21,26 @@ def report(
     output: PathLike,
     export: PathLike | None = None,
 ) -> Path:
-    """Write one offline page for any results. A mapping gives each the name to show.
+    """Write one HTML page with the figures, tables and notices of any results. It opens without a network connection.
 
-    `export` is a folder that also gets every figure as SVG and PNG, and every table as CSV.
+    Args:
+        results: One result or a list of them, each an object, a file or a ready fit's name. To choose the names that
+            the page shows, give a mapping from each name to its result.
+        output: The page to write (.html).
+        export: A folder that also gets every figure as SVG and PNG, and every table as CSV.
+
+    Returns:
+        The path of the page.
+
+    Example:
+        >>> run = api.simulate("llama3.1", agents=1000, homophily=0.75)
+        >>> api.report({"Forecast": run, "Fit": "llama3.1"}, output="report.html")
     """
     from doxasim.report import page
 
     files.require_writable(output)
-    files.require_writable(None if export is None else Path(export) / "figure.svg")
+    if export is not None:
+        files.require_writable(Path(export) / "figure.svg")
     if isinstance(results, Mapping) and not isinstance(results, Stored):
         named = list(results.items())
     else:
@@ -41,9 +53,23 @@ def report(
 
 
 def demo(output: PathLike, *, agents: int = 1_000_000, sweeps: int = 60, draws: int = 40, seed: int = 0) -> xr.Dataset:
-    """Forecast a large society with a ready fit, and calibrate and validate on the real sample in the package.
+    """Show what doxasim does, with no data or model of your own.
 
-    It writes the results and `report.html` into `output`, and returns the forecast.
+    It forecasts a large network with the ready fit "llama3.1". It then calibrates and validates a law on a small sample
+    of real LLM runs that comes with the package, and reports on both.
+
+    Args:
+        output: The folder for `report.html`, `run.nc`, `sample-fit.nc` and `sample-validation.nc`.
+        agents: The number of agents in the forecast.
+        sweeps: The length of each simulated run.
+        draws: The number of simulated runs.
+        seed: The same seed gives the same results.
+
+    Returns:
+        The forecast, as `simulate` returns it.
+
+    Example:
+        >>> run = api.demo("demo", agents=10_000)
     """
     folder = Path(output)
     files.require_writable(folder / "report.html")
@@ -62,8 +88,13 @@ def demo(output: PathLike, *, agents: int = 1_000_000, sweeps: int = 60, draws: 
         data, holdout=0.4, chains=2, draws=1000, target_accept=0.9, seed=seed, output=folder / "sample-fit.nc"
     )
     validation = fitting.validate(fit, data, seed=seed, output=folder / "sample-validation.nc")
-    results: dict[str, PathLike | Stored] = {"Llama 3.1 agents": run, "llama3.1": "llama3.1"}
-    report(results | {_SAMPLE_NAME: fit, f"{_SAMPLE_NAME}, held out": validation}, output=folder / "report.html")
+    results: dict[str, PathLike | Stored] = {
+        "Llama 3.1 agents": run,
+        "llama3.1": "llama3.1",
+        _SAMPLE_NAME: fit,
+        f"{_SAMPLE_NAME}, held out": validation,
+    }
+    report(results, output=folder / "report.html")
     return run
 
 

@@ -29,21 +29,46 @@ AXES = {"fit": str, "protocol": str, "agents": int, "reverse": bool, "minority":
 
 
 def run(study: PathLike, *, seed: int | None = None, output: PathLike | None = None) -> xr.DataTree:
-    """Run a study from its data to its report, reusing finished stages. The tree has a node for each stage."""
-    read = _read(study, output, seed)
-    if "sweep" in read.tables:
+    """Run a study from its data to its report: import or collect, calibrate, validate and simulate.
+
+    A stage whose options and inputs have not changed is read back from the folder, and is not run again.
+
+    Args:
+        study: A TOML file whose tables hold the options of the stages: [data], or [model] and [collect], and then
+            [calibrate], [validate] and [simulate]. A study without data names a `fit` in [simulate]. `docs/studies.md`
+            describes the file.
+        seed: A seed to use in place of the study's.
+        output: The folder for the results. By default, the study's `output`, or else `NAME-results` beside its file.
+
+    Returns:
+        A tree with a node for each of `data`, `fit`, `validation` and `run` that the study makes. The attribute
+        `report` is the path of the page, and `ran` lists the stages that were computed anew, apart from a collection.
+
+    Example:
+        >>> stages = api.run("examples/own_data.toml", output="results")
+        >>> stages["fit"].attrs["diagnosis"]
+    """
+    parsed = _read(study, output, seed)
+    if "sweep" in parsed.tables:
         raise InputError("This study has a [sweep] table. Run it with `doxasim sweep`.")
-    pipeline = _pipeline(read)
-    results = pipeline.fitted() if pipeline.has_data else {}
-    if "simulate" in read.tables or not results:
-        options = read.require("simulate", *(() if results else ("fit",)))
-        own = {key: results[key] for key in ("fit", "validation") if key in results}
-        simulate = partial(forecasting.simulate, **options, **own, seed=read.seed)
+    pipeline = _pipeline(parsed)
+    if pipeline.has_data:
+        results = pipeline.fitted()
+    else:
+        parsed.require("simulate", "fit")
+        results = {}
+    if "simulate" in parsed.tables:
+        options = parsed.tables["simulate"]
+        earlier: dict[str, Any] = {stage: results[stage] for stage in ("fit", "validation") if stage in results}
+        simulate = partial(forecasting.simulate, **options, **earlier, seed=parsed.seed)
         with blamed("[simulate]"):
-            results["run"] = pipeline.stage("run", simulate, options, pipeline.key_of(*own))
-    shown = results if pipeline.has_data else results | {"fit": ready_fits.load(options["fit"])}
-    page = reporting.report(shown, output=read.folder / "report.html")
-    tree = xr.DataTree(children={k: v if isinstance(v, xr.DataTree) else xr.DataTree(v) for k, v in results.items()})
+            results["run"] = pipeline.stage("run", simulate, options, pipeline.key_of(*earlier))
+
+    reported = dict(results)
+    if not pipeline.has_data:
+        reported["fit"] = ready_fits.load(parsed.tables["simulate"]["fit"])
+    page = reporting.report(reported, output=parsed.folder / "report.html")
+    tree = xr.DataTree(children={stage: _as_tree(result) for stage, result in results.items()})
     tree.attrs.update(report=str(page), ran=pipeline.ran)
     return tree
 
@@ -56,12 +81,37 @@ def sweep(
     seed: int | None = None,
     output: PathLike | None = None,
 ) -> xr.Dataset:
-    """Run a study's grid of scenarios, or the part of it that `where` picks, here or on a Dask `scheduler`."""
+    """Forecast every scenario in a grid, such as each homophily with each size of minority, and write a report.
+
+    Each scenario is a *cell* of the grid. It is kept when it finishes, so the same call resumes, and a larger grid
+    reuses the cells of a smaller one.
+
+    Args:
+        study: A TOML file whose table [sweep] lists the values of any of the axes `fit`, `protocol`, `agents`,
+            `reverse`, `minority` and `homophily`. [simulate] holds the options that all cells share. `docs/studies.md`
+            describes it.
+        scheduler: The address of a Dask scheduler to run the cells on. By default, the one that [sweep] names, or else
+            they run on this machine.
+        where: Run only the cells with these values, such as {"agents": [100, 1000]}.
+        seed: A seed to use in place of the study's.
+        output: The folder for the results. By default, the study's `output`, or else `NAME-results` beside its file.
+
+    Returns:
+        A summary of each cell's draws, with a dimension for each axis: the `probability` of each outcome, the median
+        `consensus_time`, and the means of `minority_survival` and `shares`. On an ordered scale, `final_mean` is the
+        mean opinion at the end. `shares_band` and `final_mean_band` are 90% bands. `extrapolated` marks the cells that
+        no validation covers. The attribute `report` is the path of the page.
+
+    Example:
+        >>> grid = api.sweep("examples/network_paper.toml", where={"agents": 100}, output="paper")
+        >>> grid["probability"].sel(outcome="consensus")
+    """
     from doxasim.study import grid
 
-    read = _read(study, output, seed)
-    swept, fixed = read.require("sweep"), read.tables.get("simulate", {})
-    pipeline = _pipeline(read)
+    parsed = _read(study, output, seed)
+    swept = parsed.require("sweep")
+    fixed = parsed.tables.get("simulate", {})
+    pipeline = _pipeline(parsed)
     scheduler = scheduler or swept.get("scheduler")
     axes = {name: swept[name] for name in AXES if name in swept}
     if pipeline.has_data:
@@ -71,18 +121,45 @@ def sweep(
             grid.check_without_fit(axes, fixed)
         fixed = fixed | {name: result for name, result in pipeline.fitted().items() if name != "data"}
     with blamed("[sweep]"):
-        planned = grid.plan(axes, swept.get("draws", []), fixed, where or {}, read.seed)
-    result = deliver(grid.run(planned, read.folder, scheduler, read.seed), read.folder / "sweep.nc")
-    page = reporting.report({"sweep": result}, output=read.folder / "report.html")
+        planned = grid.plan(axes, swept.get("draws", []), fixed, where or {}, parsed.seed)
+    result = deliver(grid.run(planned, parsed.folder, scheduler, parsed.seed), parsed.folder / "sweep.nc")
+    page = reporting.report({"sweep": result}, output=parsed.folder / "report.html")
     return result.assign_attrs(report=str(page))
 
 
 def loop(study: PathLike, *, seed: int | None = None, output: PathLike | None = None) -> xr.Dataset:
-    """Spend a budget of LLM calls where a study's question needs them, and audit the result on fresh runs."""
+    """Answer one question about a society of LLM agents, within a budget of LLM calls.
+
+    Each round collects some real meetings, fits a law and forecasts the answer. The next round collects the meetings
+    that should narrow the answer most, until it is narrow enough or the budget is spent. An *audit* checks the fit
+    against whole LLM runs that are never fitted. The same call resumes, and a larger budget continues the study.
+
+    Args:
+        study: A TOML file with the tables [model], [question] (a society and its outcome), [loop] (the budget and the
+            tolerance) and, if wanted, [audit]. `docs/loop.md` describes them.
+        seed: A seed to use in place of the study's.
+        output: The folder for the results. By default, the study's `output`, or else `NAME-results` beside its file.
+
+    Returns:
+        The loop's course along `round`: the answer's `mean`, its 90% interval from `low` to `high`, the `calls` and
+        `tokens` spent, and the `meetings` of each kind. The attributes include `outcome`, `stopped_by`, the audit's
+        `verdict`, `reason` and `advice`, and `report`, the path of the page. The folder also gets the fit and a
+        forecast.
+
+    Example:
+        >>> course = api.loop("examples/loop.toml", output="loop")
+        >>> float(course["mean"][-1]), course.attrs["verdict"]
+    """
     from doxasim.study import loop_study
 
-    read = _read(study, output, seed)
-    return deliver(loop_study.run(read), None).assign_attrs(report=str(read.folder / "report.html"))
+    parsed = _read(study, output, seed)
+    # The loop has written its own files.
+    result = deliver(loop_study.run(parsed), output=None)
+    return result.assign_attrs(report=str(parsed.folder / "report.html"))
+
+
+def _as_tree(result: files.Stored) -> xr.DataTree:
+    return result if isinstance(result, xr.DataTree) else xr.DataTree(result)
 
 
 def _pipeline(study: Study) -> "Pipeline":
@@ -91,7 +168,8 @@ def _pipeline(study: Study) -> "Pipeline":
     return Pipeline(study, Commands(data.import_data, _COLLECTORS, fitting.calibrate, fitting.validate))
 
 
-def _read(path: files.PathLike, output: PathLike | None, seed: int | None) -> Study:
+def _read(path: PathLike, output: PathLike | None, seed: int | None) -> Study:
+    """Read a study file. Most of its tables take the parameters of a public function, with their types."""
     of_collect = {"kind": str}
     for function in _COLLECTORS.values():
         of_collect |= keys_of(function, "llm", "folder", "dry_run")

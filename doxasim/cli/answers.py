@@ -1,49 +1,75 @@
-"""Answers that several commands give alike."""
+"""The answers to forecasts, validations and data, which several commands print."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from doxasim.cli.running import Answer
 
+if TYPE_CHECKING:
+    import xarray as xr
+    from numpy.typing import NDArray
 
-def forecast(run: Any) -> Answer:
-    final, names = run.isel(sweep=-1), run["outcome"].attrs["flag_meanings"].split()
-    chances = {name: float((run["outcome"] == index).mean()) for index, name in enumerate(names)}
-    shares = final["shares"].mean("draw")
-    fields = {"opinions": run["opinion"].values, "final_shares": shares.values, "outcomes": chances}
-    fields |= {"final_shares_90": _band(final["shares"]), "final_mean": None, "final_mean_90": None}
+
+def forecast(run: "xr.Dataset") -> Answer:
+    final = run.isel(sweep=-1)
+    outcomes = run["outcome"].attrs["flag_meanings"].split()
+    chances = {name: float((run["outcome"] == index).mean()) for index, name in enumerate(outcomes)}
+    has_mean = "mean_opinion" in run
+    fields: dict[str, Any] = {
+        "opinions": run["opinion"].values,
+        "final_shares": final["shares"].mean("draw").values,
+        "outcomes": chances,
+        "final_shares_90": _band(final["shares"]),
+        "final_mean": float(final["mean_opinion"].mean()) if has_mean else None,
+        "final_mean_90": _band(final["mean_opinion"]) if has_mean else None,
+    }
     after = f"after {run.sizes['sweep'] - 1:,} sweeps"
-    if "mean_opinion" in run:
-        fields |= {"final_mean": float(final["mean_opinion"].mean()), "final_mean_90": _band(final["mean_opinion"])}
-        counted = f", counting {run['opinion'].values[0]} as 0" if run["opinion"].dtype.kind in "OUT" else ""
-        lines = [
-            f"Mean opinion {after}{counted}: {_interval(final['mean_opinion'], '.2f')}",
-            f"Shares of opinions {' to '.join(map(str, run['opinion'].values[[0, -1]]))}: "
-            + " ".join(f"{share:.1%}" for share in shares.values),
-        ]
-    else:
-        lines = [f"Share of {one['opinion'].item()} {after}: {_interval(one, '.1%')}" for one in final["shares"].T]
-    lines.append(f"Outcomes: {', '.join(f'{name} {chance:.0%}' for name, chance in chances.items())}")
+    lines = _ordered_lines(final, after) if has_mean else _choice_lines(final, after)
+    lines.append("Outcomes: " + ", ".join(f"{name} {chance:.0%}" for name, chance in chances.items()))
 
     if "difference" in run:
         change = final["difference"]
         fields |= {"difference": change.mean("draw").values, "difference_90": _band(change)}
-        if "opinion" in change.dims:
-            lines += [f"The what-if changes {one['opinion'].item()} by {_interval(one, '+.1%')}" for one in change.T]
-        else:
-            lines.append(f"The what-if changes that mean by {_interval(change, '+.2f')}")
-    return Answer("\n".join(lines), fields | {key: run.attrs[key] for key in ("protocol", "order")}, run)
+        lines += _what_if_lines(change)
+    fields |= {"protocol": run.attrs["protocol"], "order": run.attrs["order"]}
+    return Answer("\n".join(lines), fields, run)
 
 
-def _band(values: Any) -> Any:
+def _ordered_lines(final: "xr.Dataset", after: str) -> list[str]:
+    opinions = final["opinion"].values.tolist()
+    counted = f", counting {opinions[0]} as 0" if isinstance(opinions[0], str) else ""
+    shares = " ".join(f"{share:.1%}" for share in final["shares"].mean("draw").values)
+    return [
+        f"Mean opinion {after}{counted}: {_interval(final['mean_opinion'], '.2f')}",
+        f"Shares of opinions {opinions[0]} to {opinions[-1]}: {shares}",
+    ]
+
+
+def _choice_lines(final: "xr.Dataset", after: str) -> list[str]:
+    return [
+        f"Share of {choice} {after}: {_interval(final['shares'].sel(opinion=choice), '.1%')}"
+        for choice in final["opinion"].values
+    ]
+
+
+def _what_if_lines(change: "xr.DataArray") -> list[str]:
+    if "opinion" not in change.dims:
+        return [f"The what-if changes that mean by {_interval(change, '+.2f')}"]
+    return [
+        f"The what-if changes {choice} by {_interval(change.sel(opinion=choice), '+.1%')}"
+        for choice in change["opinion"].values
+    ]
+
+
+def _band(values: "xr.DataArray") -> "NDArray":
     return values.quantile([0.05, 0.95], "draw").values
 
 
-def _interval(values: Any, form: str) -> str:
+def _interval(values: "xr.DataArray", form: str) -> str:
     low, high = _band(values)
     return f"{float(values.mean()):{form}} (90% band: {low:{form}} to {high:{form}})"
 
 
-def validation(result: Any) -> Answer:
+def validation(result: "xr.Dataset") -> Answer:
     attrs = result.attrs
     keys = "score", "score_se", "coverage_90", "width_90", "verdict", "reason", "units"
     text = (
@@ -56,7 +82,7 @@ def validation(result: Any) -> Answer:
     return Answer(text, {key: attrs[key] for key in keys} | {"baselines": baselines}, result)
 
 
-def data(result: Any) -> Answer:
+def data(result: "xr.Dataset") -> Answer:
     fields = {key: result.attrs[key] for key in ("kind", "observations")}
     if "discussion" in result.dims:
         complete = int(result["complete"].sum())

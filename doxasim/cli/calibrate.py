@@ -10,11 +10,15 @@ from doxasim.cli.running import Answer, job
 @click.argument("data")
 @options.output("The fit to write (.nc).", required=True)
 @click.option("--holdout", type=float, help="Hold out this share of each condition's repeats.")
-@options.pairs("--holdout-where", metavar="KEY=V1,V2", help="Hold out units by condition.", lists=True)
+@options.pairs(
+    "--holdout-where", metavar="KEY=V1,V2", help="Hold out the runs or discussions with this condition.", lists=True
+)
 @options.fitting
 @job
-def command(api: Any, **given: Any) -> Answer:
+def command(**given: Any) -> Answer:
     """Fit a law to data."""
+    from doxasim import api
+
     fit = api.calibrate(**given)
     table = fit["summary"].to_dataset().to_dataframe()
     fields = {key: fit.attrs[key] for key in ("law", "protocol", "units", "held_out", "divergences")}

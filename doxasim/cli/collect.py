@@ -1,37 +1,51 @@
-import dataclasses
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from doxasim.cli import options
 from doxasim.cli.running import Answer, job
 
-_TOPICS = "climate_change, ai_dangers, wealth_distribution or theseus; with --statement, a name for it."
+if TYPE_CHECKING:
+    import xarray as xr
+
+_TOPICS = "The topic: climate_change, ai_dangers, wealth_distribution or theseus. With --statement, a name for yours."
 _llm = options.together(
-    click.option("--statement", help="Your own statement."),
+    click.option("--statement", help="Your own statement for the agents to agree or disagree with."),
     click.option("--model", required=True, help="A model's hub name or folder, or its name on the server."),
-    click.option("--backend", default="transformers", help="transformers, vllm or openai."),
+    click.option("--backend", default="transformers", help="What runs the model: transformers, vllm or openai."),
     click.option("--revision", help="The model's branch or commit."),
-    click.option("--dtype", default="auto", help="auto is float32 on a CPU and the model's own on a GPU."),
+    click.option(
+        "--dtype", default="auto", help="The model's number type. auto is float32 on a CPU and its own on a GPU."
+    ),
     click.option("--base-url", help="The server, such as http://127.0.0.1:8080/v1. The key is OPENAI_API_KEY."),
     click.option("--adapters", type=click.Path(), help="A folder of LoRA adapters, level1 to level5."),
-    click.option("--gpus", default=1, help="vllm: the GPUs that share the model by tensor parallelism."),
-    click.option("--quantization", help="vllm: a method, such as fp8 or bitsandbytes."),
-    click.option("--context", type=int, help="vllm: the longest conversation, in tokens.  [default: the model's]"),
-    click.option("--eager", is_flag=True, help="vllm: skip compiling, to start sooner and run slower."),
+    click.option("--gpus", default=1, help="For vllm, the number of GPUs that share the model."),
+    click.option("--quantization", help="For vllm, a method that shrinks the weights, such as fp8 or bitsandbytes."),
+    click.option("--context", type=int, help="For vllm, the longest conversation in tokens.  [default: the model's]"),
+    click.option("--eager", is_flag=True, help="For vllm, skip compiling, to start sooner and run slower."),
     click.option("--prompts", type=click.Path(), help="A TOML file of prompts to replace."),
-    click.option("--temperature", default=1.0, help="For messages; probabilities are always the raw ones."),
-    click.option("--max-tokens", default=120, help="The longest message."),
-    click.option("--min-mass", default=0.5, help="A probe fails if the allowed answers hold less probability."),
-    click.option("--batch-size", default=32, help="Calls at a time."),
+    click.option("--temperature", default=1.0, help="The sampling temperature of written text."),
+    click.option("--max-tokens", default=120, help="The longest message, in tokens."),
+    click.option(
+        "--min-mass", default=0.5, help="A meeting fails if a question's allowed answers hold less probability."
+    ),
+    click.option("--batch-size", default=32, help="The number of calls to make at a time."),
     click.option("--system-role/--no-system-role", default=True, help="Whether the model takes a system message."),
     click.option("--lead/--no-lead", default=True, help="Whether the server continues a started reply."),
     click.option("--read-replies", is_flag=True, help="Read written answers, where there are no logprobs."),
     click.option("--timeout", default=120.0, help="Seconds to wait for the server."),
-    click.option("--retries", default=4, help="Further tries of a failed request."),
+    click.option("--retries", default=4, help="How often to repeat a request that has failed."),
     click.option("--check/--no-check", default=True, help="Try the model on a few calls first."),
     click.option("--dry-run", is_flag=True, help="State the calls and tokens, and stop."),
-    click.option("-o", "--output", "folder", required=True, type=click.Path(), help="The folder; rerun to resume."),
+    click.option(
+        "-o",
+        "--output",
+        "folder",
+        required=True,
+        type=click.Path(),
+        help="The folder to write to. The same command resumes there.",
+    ),
     options.seed,
     job,
 )
@@ -39,49 +53,71 @@ _llm = options.together(
 
 @click.group("collect")
 def command() -> None:
-    """Run real LLM agents, into DIR/data.nc and transcripts."""
+    """Run real LLM agents, and keep their data and transcripts."""
 
 
 @command.command()
 @click.option("--topic", "topics", multiple=True, default=["climate_change"], help=_TOPICS)
-@click.option("--negation", help="Your statement, negated.")
+@click.option("--negation", help="The negation of your --statement, which is discussed too.")
 @click.option("--repeats", default=25, help="Discussions of each stance pair, topic and framing.")
-@click.option("--rounds", default=5)
+@click.option("--rounds", default=5, help="The number of rounds in a discussion.")
 @_llm
-def dyads(api: Any, **given: Any) -> Answer:
-    """Two-agent discussions of all 25 stance pairs, in both framings."""
-    return _collect(api, api.collect_dyads, given)
+def dyads(**given: Any) -> Answer:
+    """Collect two-agent discussions for all 25 pairs of stances."""
+    from doxasim import api
+
+    return _collect(api.collect_dyads, given)
 
 
 @command.command()
 @click.option("--topic", default="theseus", help=_TOPICS)
-@click.option("--cell", "cells", type=options.NUMBERS, multiple=True, metavar="I,J", help="[default: all 42]")
-@click.option("--repeats", default=20, help="Debates of each cell.")
-@click.option("--protocol", default="mutual", help="mutual or stubborn.")
-@click.option("--neighbours", type=options.NUMBERS, metavar="N0,...,N6", help="Show the discussant these neighbours.")
+@click.option(
+    "--cell",
+    "cells",
+    type=options.NUMBERS,
+    multiple=True,
+    metavar="I,J",
+    help="The discussant's and the opponent's opinion, from 0 to 6.  [default: all 42 unequal pairs]",
+)
+@click.option("--repeats", default=20, help="The number of debates for each pair of opinions.")
+@click.option(
+    "--protocol", default="mutual", help="Under mutual the opponent may move, and under stubborn it never does."
+)
+@click.option(
+    "--neighbours",
+    type=options.NUMBERS,
+    metavar="N0,...,N6",
+    help="Tell the discussant how many of its neighbours hold each opinion.",
+)
 @_llm
-def debates(api: Any, **given: Any) -> Answer:
-    """Debates between chosen (discussant, opponent) opinions."""
-    return _collect(api, api.collect_debates, given)
+def debates(**given: Any) -> Answer:
+    """Collect single debates between chosen opinions."""
+    from doxasim import api
+
+    return _collect(api.collect_debates, given)
 
 
 @command.command()
 @click.option("--topic", default="theseus", help=_TOPICS)
 @options.society
-@click.option("--sweeps", default=30)
-@click.option("--repeats", default=1, help="Runs, each on a network of its own.")
-@click.option("--protocol", default="mutual", help="mutual, stubborn or dyad.")
+@click.option("--sweeps", default=30, help="The length of a run. In a sweep, every agent meets one neighbour.")
+@click.option("--repeats", default=1, help="The number of runs. A generated network is made anew for each.")
+@click.option("--protocol", default="mutual", help="How agents meet: in mutual or stubborn debates, or in a dyad.")
 @click.option("--aware", is_flag=True, help="Show each discussant its neighbours' opinions.")
-@click.option("--rounds", default=5, help="Of each discussion, under the dyad protocol.")
+@click.option("--rounds", default=5, help="The rounds of each discussion, under the dyad protocol.")
 @_llm
-def network(api: Any, **given: Any) -> Answer:
-    """A society of LLM agents, sweep by sweep."""
-    return _collect(api, api.collect_network, given)
+def network(**given: Any) -> Answer:
+    """Run a whole society of LLM agents, sweep by sweep."""
+    from doxasim import api
+
+    return _collect(api.collect_network, given)
 
 
-def _collect(api: Any, function: Any, given: dict[str, Any]) -> Answer:
-    llm = api.LLM(**{field.name: given.pop(field.name) for field in dataclasses.fields(api.LLM)})
-    result = function(llm, **given)
+def _collect(collect: Callable[..., "xr.Dataset"], given: dict[str, Any]) -> Answer:
+    from doxasim import api
+
+    of_llm, others = options.split(given, api.LLM)
+    result = collect(api.LLM(**of_llm), **others)
     if given["dry_run"]:
         keys = "meetings", "calls", "written_tokens", "prompt_tokens"
         text = (

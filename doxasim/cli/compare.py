@@ -12,11 +12,15 @@ from doxasim.cli.running import Answer, job
 @options.output("The comparison to write (.nc), for the report.")
 @options.sampling(draws=250)
 @job
-def command(api: Any, **given: Any) -> Answer:
-    """Rank the influence law's ablations and variants by PSIS-LOO."""
+def command(**given: Any) -> Answer:
+    """Rank the influence law's variants by how well they predict left-out data."""
+    from doxasim import api
+
     comparison = api.compare(**given)
-    tables = {unit: comparison.sel(left_out=unit, drop=True).to_dataframe() for unit in ("discussions", "rows")}
-    tables = {unit: table.sort_values("elpd", ascending=False) for unit, table in tables.items()}
+    tables = {}
+    for unit in ("discussions", "rows"):
+        scores = comparison.sel(left_out=unit, drop=True).to_dataframe()
+        tables[unit] = scores.sort_values("elpd", ascending=False)
     text = "\n\n".join(
         f"Leaving out {unit}:\n{table.rename_axis(None).to_string(float_format='{:,.2f}'.format)}"
         for unit, table in tables.items()

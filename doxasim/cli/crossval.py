@@ -13,6 +13,8 @@ from doxasim.cli.running import Answer, job
 @options.output("The validation to write (.nc), for the report.")
 @options.fitting
 @job
-def command(api: Any, **given: Any) -> Answer:
-    """Fit and validate, leaving out each group in turn."""
+def command(**given: Any) -> Answer:
+    """Fit and validate, leaving out each part of the data in turn."""
+    from doxasim import api
+
     return answers.validation(api.crossval(**given))

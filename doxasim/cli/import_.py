@@ -20,6 +20,8 @@ from doxasim.cli.running import Answer, job
 @click.option("--choices", metavar="C1,C2,...", help="A table's opinions, where they have no order.")
 @click.option("--network", type=click.Path(), help="The graph that .jsonl logs were run on.")
 @job
-def command(api: Any, **given: Any) -> Answer:
+def command(**given: Any) -> Answer:
     """Read published files, tidy CSVs or collections into one data file."""
+    from doxasim import api
+
     return answers.data(api.import_data(**given))

@@ -9,8 +9,10 @@ from doxasim.cli.running import Answer, job
 @click.command("loop")
 @options.study
 @job
-def command(api: Any, **given: Any) -> Answer:
+def command(**given: Any) -> Answer:
     """Spend a budget of LLM calls where a question needs them. The same command resumes."""
+    from doxasim import api
+
     result = api.loop(**given)
     fields = {
         key: result.attrs[key]

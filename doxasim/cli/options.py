@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +10,7 @@ Decorator = Callable[[Any], Any]
 
 
 class Count(click.ParamType):
-    """A whole number, also as 1e6. Its range is checked where it is used."""
+    """A whole number, which may be written as 1e6. Its range is checked where it is used."""
 
     name = "integer"
 
@@ -21,17 +22,20 @@ class Count(click.ParamType):
 
 
 class Numbers(click.ParamType):
+    """Numbers that are separated by commas."""
+
     name = "numbers"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> list[float]:
         return [click.FLOAT.convert(part, param, ctx) for part in value.split(",")]
 
 
-COUNT, NUMBERS = Count(), Numbers()
+COUNT = Count()
+NUMBERS = Numbers()
 
 
 def one_or_many(text: str) -> str | list[float]:
-    """An opinion as it is written, or a list of shares."""
+    """Read a group's start: text with commas is a list of shares, and other text is one opinion."""
     return NUMBERS(text) if "," in text else text
 
 
@@ -44,7 +48,10 @@ def pairs(*names: str, metavar: str, help: str, lists: bool = False, kind: Calla
             key, _, value = (part.strip() for part in item.partition("="))
             if not key or not value:
                 raise click.BadParameter(f"{item!r} is not of the form {metavar}.")
-            parsed[key] = parsed.get(key, []) + value.split(",") if lists else kind(value)
+            if lists:
+                parsed.setdefault(key, []).extend(value.split(","))
+            else:
+                parsed[key] = kind(value)
         return parsed
 
     return click.option(*names, multiple=True, metavar=metavar, callback=parse, help=help)
@@ -55,6 +62,8 @@ def output(help: str, required: bool = False) -> Decorator:
 
 
 def together(*decorators: Decorator) -> Decorator:
+    """Combine several options into one decorator, which keeps their order in the help."""
+
     def apply(function: Any) -> Any:
         for decorator in reversed(decorators):
             function = decorator(function)
@@ -63,11 +72,22 @@ def together(*decorators: Decorator) -> Decorator:
     return apply
 
 
+def split(given: dict[str, Any], dataclass: type) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Part a command's options into those that are fields of a dataclass, and the others."""
+    names = {field.name for field in dataclasses.fields(dataclass)}
+    fields = {name: value for name, value in given.items() if name in names}
+    others = {name: value for name, value in given.items() if name not in names}
+    return fields, others
+
+
 seed = click.option("--seed", default=0, help="The same seed gives the same result.")
-where = pairs("--where", metavar="KEY=V1,V2", help="Keep only units with this condition.", lists=True)
+where = pairs("--where", metavar="KEY=V1,V2", help="Keep only the runs or discussions with this condition.", lists=True)
 family = together(
-    click.option("--family", help="ba-homophily, erdos-renyi, small-world or block.  [default: ba-homophily]"),
-    click.option("--rewiring", type=float, help="Of a small world.  [default: 0.1]"),
+    click.option(
+        "--family",
+        help="The kind of network: ba-homophily, erdos-renyi, small-world or block.  [default: ba-homophily]",
+    ),
+    click.option("--rewiring", type=float, help="The share of a small world's edges that are rewired.  [default: 0.1]"),
     pairs(
         "--group-share",
         "group_shares",
@@ -81,45 +101,64 @@ society = together(
         "--network", type=click.Path(), help="An edge list, GraphML or .nc file, in place of a generated one."
     ),
     click.option("--groups", type=click.Path(), help="A CSV of each node's group, for --network."),
-    click.option("--agents", type=COUNT),
+    click.option("--agents", type=COUNT, help="The number of agents."),
     click.option("--links", type=int, help="Links that each new agent makes.  [default: 3]"),
     click.option("--minority", type=float, help="The minority's share of agents.  [default: 0.3]"),
-    click.option("--homophily", type=float, help="From 0 to 1. Without it or --family, all agents mix freely."),
+    click.option(
+        "--homophily",
+        type=float,
+        help="At 0 agents link across groups, and at 1 within them. Without it or --family, all agents mix freely.",
+    ),
     family,
     click.option("--reverse", is_flag=True, help="Start the majority at the bottom of the scale, the minority on top."),
-    click.option("--start", metavar="S0,S1,...", type=NUMBERS, help="Start from each opinion's share, not two camps."),
+    click.option(
+        "--start", metavar="S0,S1,...", type=NUMBERS, help="Start with these shares of agents at each opinion."
+    ),
     pairs(
-        "--group-start", metavar="GROUP=OPINION", help="Start a group at an opinion, or at shares.", kind=one_or_many
+        "--group-start",
+        metavar="GROUP=OPINION",
+        help="Start a group at one opinion, or with a share at each, as in S0,S1,...",
+        kind=one_or_many,
     ),
     click.option("--opinions", type=click.Path(), help="Start from each agent's opinion, in a CSV or agents_*.json."),
-    click.option("--scale", help="Of --opinions, where they count from another number, as in 1..7 for 0..6."),
+    click.option("--scale", help="The scale that --opinions is written on, such as 1..7 for a fit on 0..6."),
 )
 study = together(
     click.argument("study"),
     output("The folder for results.  [default: the study's `output`, or NAME-results beside it]"),
-    click.option("--seed", type=int, help="In place of the study's."),
+    click.option("--seed", type=int, help="A seed to use in place of the study's."),
 )
-scored_sweeps = click.option("--sweeps", type=COUNT, help="Score the first so many sweeps.  [default: all]")
+scored_sweeps = click.option("--sweeps", type=COUNT, help="Score only this many sweeps from the start.  [default: all]")
 
 
 def sampling(draws: int | None) -> Decorator:
     return together(
         where,
         pairs("--prior", "priors", metavar="NAME=DIST", help="Replace a prior, as in gamma='HalfNormal(1)'."),
-        click.option("--by-level", is_flag=True, help="Influence law: a topic attractor for each start level."),
-        click.option("--chains", default=4, help="NUTS chains."),
+        click.option(
+            "--by-level", is_flag=True, help="For the influence law, let a topic's pull depend on the assigned stance."
+        ),
+        click.option("--chains", default=4, help="The number of Markov chains."),
         click.option("--warmup", default=300, help="Warm-up steps of each chain."),
         click.option("--draws", type=int, default=draws, help="Posterior draws of each chain."),
-        click.option("--target-accept", default=0.85, help="Raise it if draws diverge."),
+        click.option(
+            "--target-accept",
+            default=0.85,
+            help="The acceptance rate that the sampler aims for. Raise it if draws diverge.",
+        ),
         seed,
     )
 
 
 fitting = together(
-    click.option("--law", help="transition for debates; influence or kernel for dyads.  [default: by the data]"),
     click.option(
-        "--variant", default="full", help="jumps for the transition law; for influence, as `compare` names it."
+        "--law", help="The law: transition for debates, influence or kernel for dyads.  [default: by the data]"
     ),
-    click.option("--members", default=16, help="Kernel law: the size of its ensemble."),
+    click.option(
+        "--variant",
+        default="full",
+        help="The law's form. jumps allows moves of any size in debates; `compare` lists the influence law's forms.",
+    ),
+    click.option("--members", default=16, help="The number of networks in the kernel law's ensemble."),
     sampling(draws=None),
 )

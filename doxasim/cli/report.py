@@ -11,6 +11,8 @@ from doxasim.cli.running import Answer, job
 @options.output("The page to write (.html).", required=True)
 @click.option("--export", metavar="DIR", help="Also write each figure as SVG and PNG, and each table as CSV.")
 @job
-def command(api: Any, **given: Any) -> Answer:
+def command(**given: Any) -> Answer:
     """Write one offline page for any results."""
+    from doxasim import api
+
     return Answer(f"A report on {', '.join(given['results'])}", {"report": str(api.report(**given))})

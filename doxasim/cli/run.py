@@ -9,13 +9,18 @@ from doxasim.cli.running import Answer, job
 @click.command("run")
 @options.study
 @job
-def command(api: Any, **given: Any) -> Answer:
+def command(**given: Any) -> Answer:
     """Run a study from its data to its report, reusing finished stages."""
+    from doxasim import api
+
     stages = api.run(**given)
-    told = [
-        answer(stages[name].to_dataset())
-        for name, answer in {"validation": answers.validation, "run": answers.forecast}.items()
-        if name in stages.children
-    ]
-    fields = {key: value for one in told for key, value in one.fields.items()} | dict(stages.attrs)
-    return Answer("\n".join([*(one.text for one in told), f"Open {fields['report']} in a browser"]), fields)
+    lines = []
+    fields: dict[str, Any] = {}
+    for stage, answer_to in (("validation", answers.validation), ("run", answers.forecast)):
+        if stage in stages.children:
+            answer = answer_to(stages[stage].to_dataset())
+            lines.append(answer.text)
+            fields |= answer.fields
+    fields |= {"report": stages.attrs["report"], "ran": stages.attrs["ran"]}
+    lines.append(f"Open {fields['report']} in a browser")
+    return Answer("\n".join(lines), fields)

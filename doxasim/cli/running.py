@@ -8,22 +8,27 @@ import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
 from doxasim.errors import InputError
 
+if TYPE_CHECKING:
+    from doxasim.records.files import Stored
+
 
 class Answer(NamedTuple):
+    """What a command prints: `text` for a terminal, or `fields` under `--json`."""
+
     text: str
     fields: dict[str, Any]
-    result: Any = None
+    result: "Stored | None" = None
     """The stored result, whose notices go into the JSON too."""
 
 
 def job(function: Callable[..., Answer]) -> Callable[..., None]:
-    """Call `function` with `doxasim.api` and the command's options, and print its answer."""
+    """Add `--json` to a command, call `function` with its other options, and print the answer or a one-line error."""
 
     @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
     @functools.wraps(function)
@@ -35,23 +40,32 @@ def job(function: Callable[..., Answer]) -> Callable[..., None]:
         try:
             # Libraries print to stdout, which is for the answer alone.
             with api.show_progress(), redirect_stdout(sys.stderr):
-                answer = function(api, **options)
+                answer = function(**options)
         except (InputError, OSError) as error:
             raise click.ClickException(" ".join(str(error).split())) from error
         except MemoryError as error:
             raise click.ClickException("The machine ran out of memory. Ask for less at a time.") from error
-        if not as_json:
-            click.echo(answer.text + (f"\nWrote {options['output']}" if options.get("output") else ""))
-            return
-        stored = {} if answer.result is None else answer.result.attrs
-        notices = {key: json.loads(stored.get(key, "[]")) for key in ("notices", "notice_codes")}
-        click.echo(json.dumps(_plain(answer.fields | notices), allow_nan=False))
+        if as_json:
+            click.echo(_as_json(answer))
+        else:
+            click.echo(answer.text)
+            if options.get("output"):
+                click.echo(f"Wrote {options['output']}")
 
     return run
 
 
+def _as_json(answer: Answer) -> str:
+    attrs = {} if answer.result is None else answer.result.attrs
+    notices = {key: json.loads(attrs.get(key, "[]")) for key in ("notices", "notice_codes")}
+    return json.dumps(_plain(answer.fields | notices), allow_nan=False)
+
+
 def _keep_compilations() -> None:
-    """JAX reads these when it is imported. The library leaves its settings alone; a command owns its process."""
+    """Have JAX keep its compiled code on disk, so that the next command starts sooner.
+
+    JAX reads these variables when it is imported. Only commands set them, since the library does not own its process.
+    """
     folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "doxasim"
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
@@ -72,7 +86,7 @@ def _show_notices() -> None:
 
 
 def _plain(value: Any) -> Any:
-    """NumPy values as Python's, and NaN, which JSON lacks, as null."""
+    """Make a value fit for JSON: NumPy values become Python's, and NaN and infinity become None."""
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, dict):

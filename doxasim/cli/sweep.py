@@ -11,8 +11,10 @@ from doxasim.cli.running import Answer, job
 @options.pairs("--where", metavar="AXIS=V1,V2", help="Run only this part of the grid.", lists=True)
 @options.study
 @job
-def command(api: Any, **given: Any) -> Answer:
+def command(**given: Any) -> Answer:
     """Forecast a study's grid of scenarios. The same command resumes."""
+    from doxasim import api
+
     result = api.sweep(**given)
     fields = {
         "cells": result["draws"].size,

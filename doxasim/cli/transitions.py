@@ -13,22 +13,27 @@ from doxasim.cli.running import Answer, job
 @options.output("The tables to write (.nc), for the report.")
 @options.seed
 @job
-def command(api: Any, by: tuple[str, ...], **given: Any) -> Answer:
-    """Who persuades whom, in debates or a simulated run."""
-    result = api.transitions(by=[key for keys in by for key in keys.split(",")] or None, **given)
+def command(by: tuple[str, ...], **given: Any) -> Answer:
+    """Count who persuades whom, in debates or a simulated run."""
+    from doxasim import api
+
+    keys = [key for listed in by for key in listed.split(",")]
+    result = api.transitions(by=keys or None, **given)
     table = result[["runs", "low_to_high", "high_to_low", "drift", "drift_low", "drift_high"]].to_dataframe()
     pooled = result.isel(condition=0, neighbourhood=0)
-    counts = {
-        name: {count: pooled[f"side_{count}"].values[cell] for count in ("toward", "debates")}
-        for name, cell in {"low_to_high": (0, 1), "high_to_low": (1, 0)}.items()
-    }
-    lines = [f"P(toward), {name.replace('_', ' ')}: {x['toward']:,} of {x['debates']:,}" for name, x in counts.items()]
+    counts = {}
+    lines = []
+    # The sides of the discussant and the opponent: 0 is the low side of the scale, and 1 the high side.
+    for name, sides in {"low_to_high": (0, 1), "high_to_low": (1, 0)}.items():
+        toward = pooled["side_toward"].values[sides]
+        debates = pooled["side_debates"].values[sides]
+        counts[name] = {"toward": toward, "debates": debates}
+        lines.append(f"P(toward), {name.replace('_', ' ')}: {toward:,} of {debates:,}")
+    lines.append(table.rename_axis(None).to_string(float_format="{:.3f}".format, na_rep=""))
     fields = {name: result.attrs[name] for name in ("low_to_high", "high_to_low", "drift")}
     fields |= {
         "drift_95": table.iloc[0][["drift_low", "drift_high"]],
         "counts": counts,
         "conditions": table.to_dict("index"),
     }
-    return Answer(
-        "\n".join([*lines, table.rename_axis(None).to_string(float_format="{:.3f}".format, na_rep="")]), fields, result
-    )
+    return Answer("\n".join(lines), fields, result)

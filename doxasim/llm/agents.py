@@ -39,9 +39,9 @@ class Setting:
 
 class Probe(NamedTuple):
     probabilities: NDArray
-    """Renormalised; NaN if the probe failed."""
+    """The chance of each allowed answer, scaled to sum to 1. NaN if the probe failed."""
     mass: float
-    """What they summed to; NaN where the answer was read from a written reply."""
+    """Their sum before that scaling. NaN where the answer was read from a written reply."""
 
     @property
     def failed(self) -> bool:
@@ -50,7 +50,7 @@ class Probe(NamedTuple):
 
 @dataclass
 class Agent:
-    """Its messages always alternate, user first, which the strictest chat templates demand."""
+    """One LLM context. Its messages always alternate, user first, which the strictest chat templates demand."""
 
     name: str
     statement: str
@@ -62,7 +62,7 @@ class Agent:
     _calls: int = 0
 
     def prompt(self, name: str, **fields: Any) -> str:
-        """Values go in as they are, so braces or dollars in a statement or reply stay text."""
+        """Fill in a template. Values go in as they are, so braces or dollars in a statement or reply stay text."""
         return Template(self.setting.prompts[name]).substitute(statement=self.statement, **fields)
 
     def hear(self, text: str) -> None:
@@ -76,7 +76,7 @@ class Agent:
         return reply.text.strip()
 
     def probe(self, question: str, lead: str, answers: Sequence[str]) -> Conversation[Probe]:
-        """The question never enters the history."""
+        """Ask how likely each of the answers is. The question never enters the agent's history."""
         asking = {"answers": tuple(answers), "lead": self.prompt(lead), "max_tokens": _TOKENS_OF_A_WRITTEN_ANSWER}
         (reply,) = yield [self._call(self._turn(self.prompt(question)), **asking)]
         failed = np.full(len(answers), np.nan)
@@ -91,10 +91,12 @@ class Agent:
 
     def _call(self, turn: Message, **asking: Any) -> Call:
         self._calls += 1
-        name, messages = f"{self.name}#{self._calls}", [*self._history, turn]
+        name = f"{self.name}#{self._calls}"
+        messages = [*self._history, turn]
         if self.system:
             messages.insert(0, {"role": "system", "content": self.system})
-        messages = messages if self.setting.system_role else without_system(messages)
+        if not self.setting.system_role:
+            messages = without_system(messages)
         return Call(name, self.name, tuple(messages), self.setting.seed_of(name), adapter=self.adapter, **asking)
 
 

@@ -29,7 +29,7 @@ class Call:
 class Reply(NamedTuple):
     text: str = ""
     probabilities: list[float] | None = None
-    """Of each answer, not renormalised."""
+    """The probability of each allowed answer. Other tokens hold the rest, so these sum to less than 1."""
     tokens: int = 0
 
 
@@ -59,7 +59,8 @@ def together(conversations: Iterable[Conversation[T]]) -> Conversation[list[T]]:
                 results[index] = end.value
         if not asked:
             return [results[index] for index in range(len(started))]
-        answered = iter((yield [call for calls in asked.values() for call in calls]))
+        all_replies = yield [call for calls in asked.values() for call in calls]
+        answered = iter(all_replies)
         waiting = {index: [next(answered) for _ in calls] for index, calls in asked.items()}
 
 

@@ -59,16 +59,18 @@ def of_adapters(scored: bool) -> Conversation[list[str]]:
 
 
 def _findings(positions: list[Probe], answers: list[Probe]) -> Findings:
-    """`answers` are of the kind that the collection depends on."""
+    """Judge the model by the `positions` that it reports, and by `answers` of the kind that the collection needs."""
     assigned = np.arange(1, len(positions) + 1)
     held = np.array([probe.probabilities @ assigned for probe in positions])
     known = ~np.isnan(held)
     takes_stances = known.sum() > 1 and np.polyfit(assigned[known], held[known], 1)[0] >= _LEAST_SLOPE
-    readable, mass = sum(not probe.failed for probe in answers), np.median([probe.mass for probe in answers])
+    readable = sum(not probe.failed for probe in answers)
+    mass = np.median([probe.mass for probe in answers])
+    verb = "takes" if takes_stances else "does not reliably take"
+    answered = ", ".join("nothing" if np.isnan(position) else f"{position:.1f}" for position in held)
+    ending = "." if np.isnan(mass) else f", and the allowed answers hold a median {mass:.0%} of the probability."
     summary = (
-        f"The model {'takes' if takes_stances else 'does not reliably take'} its assigned stances: given 1 to "
-        f"{len(assigned)}, it answers {', '.join('nothing' if np.isnan(x) else f'{x:.1f}' for x in held)}. "
-        f"{readable} of {len(answers)} trial answers could be read"
-        + ("." if np.isnan(mass) else f", and the allowed answers hold a median {mass:.0%} of the probability.")
+        f"The model {verb} its assigned stances: given 1 to {len(assigned)}, it answers {answered}. "
+        f"{readable} of {len(answers)} trial answers could be read{ending}"
     )
     return Findings(2 * readable > len(answers), bool(takes_stances), summary)

@@ -30,12 +30,13 @@ class Cost(NamedTuple):
 
 
 def cost(plan: Plan, scored: bool = True) -> Cost:
-    """At most: as if every message ran to its limit and every meeting took its longest course."""
+    """The most that a plan can cost: as if every message ran to its limit and every meeting took its longest course."""
     longest = max(_walk(plan.example(str(path)), scored) for path in range(_PATHS_TRIED))
     return Cost(*(plan.meetings * part for part in longest))
 
 
 def _walk(conversation: Conversation[Any], scored: bool) -> Cost:
+    """Count what a conversation asks for, by answering it with filler. A `scored` probe writes a single token."""
     calls = []
     try:
         ready = next(conversation)
@@ -53,33 +54,40 @@ def _walk(conversation: Conversation[Any], scored: bool) -> Cost:
 
 
 def cost_of_checks(plan: Plan, llm: LLM) -> Cost:
-    checks = [plan.check()] * llm.check + [check.of_adapters(not llm.read_replies)] * (llm.adapters is not None)
-    return _walk(together(checks), not llm.read_replies)
+    scored = not llm.read_replies
+    checks: list[Conversation[Any]] = []
+    if llm.check:
+        checks.append(plan.check())
+    if llm.adapters is not None:
+        checks.append(check.of_adapters(scored))
+    return _walk(together(checks), scored)
 
 
 class Collector:
     """Runs plans into folders, with a model that is loaded once, when it is first needed."""
 
     def __init__(self, llm: LLM, deadline: float) -> None:
-        self._connect, self._deadline = cache(partial(backends.connect, llm)), deadline
+        self._deadline = deadline
+        self._connect = cache(partial(backends.connect, llm))
         self._identity = cache(partial(backends.identity, llm))
 
     def run(
         self, plan: Plan, llm: LLM, folder: Path, design: Mapping[str, Any], stated: dict[str, Any], paying: bool
     ) -> xr.Dataset:
-        """`design` cannot change within a folder, and `stated` are the conditions of every unit.
+        """Run a plan, and write its data and transcripts into `folder`.
 
-        Without `paying`, no call is made, and the result has the jobs that the journal holds whole.
+        `design` cannot change within a folder, and `stated` are the conditions of every unit. Without `paying`, no call
+        is made, and the result has only the jobs whose calls are all in the journal.
         """
         design = {**self._identity(), **design}
         with journal.opened(folder, design) as record:
             runner = Runner(self._connect, record, llm.batch_size, llm.read_replies, self._deadline)
             if paying:
-                notices, results = _checked(plan, llm, runner), _all_jobs(plan, llm.batch_size, runner)
-            elif not (results := [done for start in plan.jobs if (done := runner.replay(start())) is not None]):
-                raise InputError(f"No meeting in {folder} has finished, so there is nothing to fit yet.")
+                notices = _checked(plan, llm, runner)
+                results = _all_jobs(plan, llm.batch_size, runner)
             else:
                 notices = []
+                results = _finished_jobs(plan, runner, folder)
 
             data, transcripts = plan.assemble(results, {"model": llm.model} | stated)
             failed = sum(transcript["failed"] for transcript in transcripts)
@@ -94,21 +102,32 @@ class Collector:
         return data
 
 
+def _finished_jobs(plan: Plan, runner: Runner, folder: Path) -> list[Any]:
+    replayed = [runner.replay(start()) for start in plan.jobs]
+    results = [result for result in replayed if result is not None]
+    if not results:
+        raise InputError(f"No meeting in {folder} has finished, so there is nothing to fit yet.")
+    return results
+
+
 def _all_jobs(plan: Plan, batch_size: int, runner: Runner) -> list[Any]:
     results = []
     with progress.task(f"Collecting {plan.meetings:,} meetings", plan.meetings) as advance:
         # Progress counts calls at the dearest rate, and catches up whenever a cohort ends.
-        per_call, per_job = plan.meetings / cost(plan).calls, plan.meetings / len(plan.jobs)
+        per_call = plan.meetings / cost(plan).calls
+        per_job = plan.meetings / len(plan.jobs)
         # A cohort at a time, so that a backend's cache still holds a conversation when its next call comes.
         for first in range(0, len(plan.jobs), batch_size):
-            cohort, before = plan.jobs[first : first + batch_size], runner.answered
+            cohort = plan.jobs[first : first + batch_size]
+            before = runner.answered
             results += runner.run(together(start() for start in cohort), lambda calls: advance(calls * per_call))
             advance(len(cohort) * per_job - (runner.answered - before) * per_call)
     return results
 
 
 def _checked(plan: Plan, llm: LLM, runner: Runner) -> list[Notice]:
-    if llm.adapters is not None and (idle := runner.run(check.of_adapters(not llm.read_replies))):
+    idle = [] if llm.adapters is None else runner.run(check.of_adapters(scored=not llm.read_replies))
+    if idle:
         raise InputError(
             f"The adapter {idle[0]} changes nothing in the model's output: it is untrained, or the backend drops it."
         )

@@ -29,13 +29,13 @@ class _Unreadable(Exception):
 @dataclass
 class Debate:
     opinions: tuple[int, int]
-    """The discussant's and the opponent's, before."""
+    """The discussant's and the opponent's opinions before the debate."""
     neighbours: Sequence[int] | None = None
-    """How many of the discussant's neighbours hold each opinion, before."""
+    """How many of the discussant's neighbours hold each opinion before the debate."""
     outcome: Outcome | None = None
     """None if the debate failed."""
     probabilities: NDArray = field(default_factory=lambda: np.full((2, len(DECISIONS)), np.nan))
-    """Of each agent's last decision, where it made one and the backend gives them."""
+    """(agent, decision): the chances of each agent's last decision. NaN if it made none or the backend gives none."""
     said: list[tuple[str, str]] = field(default_factory=list)
 
     @property
@@ -88,16 +88,22 @@ def hold(
 
     def mutual_outcome() -> Conversation[Outcome]:
         decision = yield from exchange(listener=0)
-        return _AFTER_REJECT[(yield from exchange(listener=1))] if decision == "reject" else Outcome[decision.upper()]
+        if decision != "reject":
+            return Outcome[decision.upper()]
+        opponent_decision = yield from exchange(listener=1)
+        return _AFTER_REJECT[opponent_decision]
 
     def stubborn_outcome() -> Conversation[Outcome]:
         for _ in range(_STUBBORN_ROUNDS):
-            if (yield from exchange(listener=1)) != "reject":
+            opponent_decision = yield from exchange(listener=1)
+            if opponent_decision != "reject":
                 break
-            if (decision := (yield from exchange(listener=0))) != "ignore":
+            decision = yield from exchange(listener=0)
+            if decision != "ignore":
                 return Outcome[decision.upper()]
         return Outcome.IGNORE
 
     with suppress(_Unreadable):
-        debate.outcome = yield from mutual_outcome() if mutual else stubborn_outcome()
+        conversation = mutual_outcome() if mutual else stubborn_outcome()
+        debate.outcome = yield from conversation
     return debate

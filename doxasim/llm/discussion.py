@@ -50,20 +50,22 @@ def hold(name: str, statement: str, levels: tuple[int, int], rounds: int, settin
     created = yield from together(
         create(f"{name}/{role}", statement, level, setting) for role, level in zip(ROLES, levels, strict=True)
     )
-    initiator, responder = agents = [agent for agent, _ in created]
+    agents = [agent for agent, _ in created]
+    initiator, responder = agents
     said = [(f"{role}'s thoughts", thoughts) for role, (_, thoughts) in zip(ROLES, created, strict=True)]
     held = Held(np.full((rounds + 1, 2, len(_DIGITS)), np.nan), np.full((rounds + 1, 2), np.nan), said)
     for round_ in range(rounds + 1):
         if round_:
-            responder.hear(
-                opening := (yield from initiator.say(initiator.prompt("answer" if round_ > 1 else "opening")))
-            )
-            initiator.hear(answer := (yield from responder.say(responder.prompt("answer"))))
+            opening = yield from initiator.say(initiator.prompt("answer" if round_ > 1 else "opening"))
+            responder.hear(opening)
+            answer = yield from responder.say(responder.prompt("answer"))
+            initiator.hear(answer)
             said += zip(ROLES, (opening, answer), strict=True)
         if not all(text for _, text in said):
             break
         probes = yield from together(map(probe, agents))
-        held.answers[round_], held.mass[round_] = zip(*probes, strict=True)
+        held.answers[round_] = [one.probabilities for one in probes]
+        held.mass[round_] = [one.mass for one in probes]
         if any(one.failed for one in probes):
             break
     return held

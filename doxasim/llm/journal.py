@@ -45,7 +45,7 @@ class Journal:
 
 @contextmanager
 def opened(folder: Path, design: Mapping[str, Any]) -> Iterator[Journal]:
-    """`design` is everything that decides the calls and their replies."""
+    """Lock a folder and open its journal. `design` is everything that decides the calls and their replies."""
     with held(folder), (folder / _NAME).open("a+b") as file:
         journal = Journal(file)
         keep_design(folder, design, begun=bool(journal.replies))
@@ -63,6 +63,7 @@ def spent(folder: Path) -> tuple[int, int]:
 
 @contextmanager
 def held(folder: Path) -> Iterator[None]:
+    """Lock a folder against other processes."""
     files.require_writable(folder / _NAME)
     folder.mkdir(parents=True, exist_ok=True)
     try:
@@ -75,7 +76,9 @@ def held(folder: Path) -> Iterator[None]:
 
 def keep_design(folder: Path, design: Mapping[str, Any], begun: bool) -> None:
     """Once work in a folder has begun, it keeps the design that it began with."""
-    path, design = folder / "design.json", json.loads(json.dumps(design))
+    path = folder / "design.json"
+    # Tuples become lists, as they are in the stored design.
+    design = json.loads(json.dumps(design))
     if not begun:
         with files.atomic(path) as scratch:
             scratch.write_text(json.dumps({"format_version": files.FORMAT_VERSION, **design}, indent=2))

@@ -12,7 +12,41 @@ _DTYPES = ("auto", "float32", "bfloat16", "float16")
 
 @dataclass(frozen=True)
 class LLM:
-    """A model, and how its agents are prompted and sampled. `doxasim collect dyads --help` explains each field."""
+    """A language model, and how to ask it. Pass it to a `collect_` function. Making one loads nothing.
+
+    Agents write messages, and they answer *probes*: questions with a few allowed answers, such as 1 to 5, whose
+    probabilities are read from the model.
+
+    Args:
+        model: The model's name on the Hugging Face hub, its folder, or its name on the server.
+        backend: What runs the model: "transformers" or "vllm" on this machine, or "openai" for any server with OpenAI's
+            chat interface.
+        revision: The model's branch or commit.
+        dtype: The number type of a local model: "float32", "bfloat16", "float16" or "auto". With transformers, "auto"
+            is float32 on a CPU and the model's own type on a GPU.
+        base_url: The server's address, which the openai backend needs. The key is read from OPENAI_API_KEY.
+        adapters: A folder that `finetune` wrote. Each agent speaks through the adapter nearest to its assigned opinion.
+        gpus: For vllm, the number of GPUs that share the model.
+        quantization: For vllm, a method that shrinks the weights, such as "fp8" or "bitsandbytes".
+        context: For vllm, the longest conversation in tokens. By default, the model's own limit.
+        eager: For vllm, skip compiling, so that it starts sooner and runs slower.
+        prompts: A TOML file whose entries replace those of `doxasim/llm/prompts.toml`.
+        temperature: The sampling temperature of written text. It does not affect the probabilities of a probe.
+        max_tokens: The longest message, in tokens.
+        min_mass: A probe fails if its allowed answers together hold less probability than this. Its meeting is then
+            left out of fits.
+        batch_size: The number of calls to make at a time.
+        system_role: Whether the model takes a system message. If not, that text opens the first user message.
+        lead: Whether the server can continue a reply that is started for it. OpenAI's own cannot.
+        read_replies: Have the model write each probe's answer, for a server that gives no log-probabilities.
+        timeout: The seconds to wait for the server.
+        retries: How often to repeat a request to the server that has failed.
+        check: Before collecting, test on a few calls that the model takes its stances and that its answers can be read.
+
+    Example:
+        >>> local = api.LLM("HuggingFaceTB/SmolLM2-135M-Instruct", max_tokens=60)
+        >>> served = api.LLM("llama", backend="openai", base_url="http://127.0.0.1:8080/v1")
+    """
 
     model: str
     backend: str = "transformers"

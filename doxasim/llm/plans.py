@@ -19,13 +19,14 @@ from doxasim.records.scale import DEBATE_SCALE, DYAD_SCALE
 from doxasim.society.scenario import Agents
 
 Start = Callable[[], Conversation[Any]]
+Assemble = Callable[[list[Any], dict[str, Any]], Collected]
 
 
 class Plan(NamedTuple):
     jobs: list[Start]
     """Conversations that do not depend on each other."""
-    assemble: Callable[[list[Any], dict[str, Any]], Collected]
-    """From the jobs' results, and conditions that all of them share."""
+    assemble: Assemble
+    """Makes the data from the jobs' results and the conditions that all of them share."""
     check: Start
     meetings: int
     example: Callable[[str], Conversation[Any]]
@@ -61,16 +62,21 @@ def of_dyads(talks: Sequence[Talk], rounds: int, setting: Setting, priors: bool 
         stated, held = zip(*done[len(asked) :], strict=True)
         return results.of_dyads(stated, held, shared, [one for one in asked if np.isfinite(one.answers).all()])
 
-    jobs: list[Start] = [partial(prior, *key) for key in dict.fromkeys(talk[1:3] for talk in talks) if priors]
-    return _dyad_plan(
-        jobs + [partial(hold, talk) for talk in talks], assemble, len(talks), talks[0].topic, rounds, setting
-    )
+    jobs: list[Start] = []
+    if priors:
+        # `assemble` relies on the priors coming first.
+        subjects = dict.fromkeys((talk.topic, talk.framing) for talk in talks)
+        jobs += [partial(prior, topic, framing) for topic, framing in subjects]
+    jobs += [partial(hold, talk) for talk in talks]
+    return _dyad_plan(jobs, assemble, len(talks), talks[0].topic, rounds, setting)
 
 
 def of_debates(topic: Topic, cells: Sequence[Cell], mutual: bool, setting: Setting) -> Plan:
     def hold(cell: Cell) -> Conversation[debate.Debate]:
         repeat, (own, other), around = cell
-        name = f"{cell.opinions}/{repeat}" + (f"/{around}" if around else "")
+        name = f"{cell.opinions}/{repeat}"
+        if around:
+            name += f"/{around}"
         return debate.hold(name, topic.plain, debate.Debate((own, other), around), mutual, bool(around), setting)
 
     def assemble(done: list[debate.Debate], shared: dict[str, Any]) -> Collected:
@@ -94,9 +100,9 @@ def of_debate_network(
             )
             for index, run in enumerate(done)
         ]
-        data, transcripts = results.of_debates(
-            runs, [p for part in places for p in part], [d for run in done for d in run.results]
-        )
+        all_places = [place for of_run in places for place in of_run]
+        all_debates = [held for run in done for held in run.results]
+        data, transcripts = results.of_debates(runs, all_places, all_debates)
         return Collected(data.merge(results.of_societies([start.network for start in starts], done)), transcripts)
 
     jobs: list[Start] = [
@@ -136,12 +142,16 @@ def of_dyad_network(topic: Topic, starts: Sequence[Agents], sweeps: int, rounds:
     return _dyad_plan(jobs, assemble, sweeps * sum(len(start.opinions) for start in starts), topic, rounds, setting)
 
 
-def _dyad_plan(jobs: list[Start], assemble: Any, meetings: int, topic: Topic, rounds: int, setting: Setting) -> Plan:
+def _dyad_plan(
+    jobs: list[Start], assemble: Assemble, meetings: int, topic: Topic, rounds: int, setting: Setting
+) -> Plan:
     example = partial(discussion.hold, statement=topic.plain, levels=(0, 0), rounds=rounds, setting=setting)
     return Plan(jobs, assemble, partial(check.of_dyads, topic.plain, setting), meetings, example)
 
 
-def _debate_plan(jobs: list[Start], assemble: Any, meetings: int, topic: Topic, mutual: bool, setting: Setting) -> Plan:
+def _debate_plan(
+    jobs: list[Start], assemble: Assemble, meetings: int, topic: Topic, mutual: bool, setting: Setting
+) -> Plan:
     def example(name: str) -> Conversation[debate.Debate]:
         return debate.hold(name, topic.plain, debate.Debate((0, 1)), mutual, False, setting)
 

@@ -40,7 +40,7 @@ def topic(name: str, statement: str | None, negation: str | None) -> Topic:
 
 def framed(topic: Topic, framing: str) -> Topic:
     """One framing of a topic, as a topic of its own."""
-    require_choice("framing", framing, ["plain"] + ["negated"] * bool(topic.negated))
+    require_choice("framing", framing, ["plain", "negated"] if topic.negated else ["plain"])
     return Topic(topic.name, topic.plain) if framing == "plain" else Topic(f"{topic.name}_negated", str(topic.negated))
 
 

@@ -38,7 +38,7 @@ def of_dyads(
 
 
 def run_of(name: str, conditions: Place, places: Sequence[Place], held: Sequence[Debate]) -> DebateRun:
-    """Of the debates that did not fail. Those of a society name their agents."""
+    """Make a run of the debates that did not fail. `places` gives each one's sweep and, in a society, its agents."""
     rows = _rows(places, held).query("not failed")
     if rows.empty:
         raise InputError("Every debate of a run failed, so there are no data. The replies are in journal.jsonl.")
@@ -53,15 +53,13 @@ def run_of(name: str, conditions: Place, places: Sequence[Place], held: Sequence
 
 
 def of_debates(runs: Sequence[DebateRun], places: Sequence[Place], held: Sequence[Debate]) -> Collected:
-    rows, data = _rows(places, held), to_dataset(runs)
+    rows = _rows(places, held)
+    data = to_dataset(runs)
     data = data.assign({f"debate_{name}": ("debate", column.to_numpy()) for name, column in rows.items()})
     data["debate_probabilities"] = ("debate", "decider", "decision"), [one.probabilities for one in held]
     data = data.assign_coords(decider=["discussant", "opponent"], decision=list(DECISIONS))
     if held[0].neighbours is not None:
-        data["debate_neighbours"] = (
-            ("debate", "opinion"),
-            np.reshape([one.neighbours for one in held], (-1, DEBATE_SCALE.size)),
-        )  # type: ignore[arg-type]
+        data["debate_neighbours"] = ("debate", "opinion"), np.array([one.neighbours for one in held])
     transcripts = [row | {"said": one.said} for row, one in zip(rows.to_dict("records"), held, strict=True)]
     return Collected(data.assign_attrs(kind="debates"), transcripts)
 
@@ -81,12 +79,13 @@ def of_societies(networks: Sequence[Network | None], runs: Sequence[Played]) -> 
 
 
 def _rows(places: Sequence[Place], held: Sequence[Debate]) -> pd.DataFrame:
-    before, after = np.array([one.opinions for one in held]), np.array([one.after for one in held])
+    before = np.array([one.opinions for one in held])
+    steps = np.array([one.after for one in held]) - before
     return pd.DataFrame(list(places)).assign(
         discussant_opinion=before[:, 0],
         opponent_opinion=before[:, 1],
-        discussant_step=(after - before)[:, 0],
-        opponent_step=(after - before)[:, 1],
+        discussant_step=steps[:, 0],
+        opponent_step=steps[:, 1],
         neighbourhood=[one.neighbourhood for one in held],
         outcome=[-1 if one.outcome is None else int(one.outcome) for one in held],
         failed=[one.outcome is None for one in held],

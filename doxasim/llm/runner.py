@@ -21,9 +21,14 @@ class Runner:
         deadline: float = math.inf,
     ) -> None:
         """No batch starts that might end after `deadline`, a value of `time.monotonic`."""
-        self._deadline, self._slowest = deadline, 0.0
-        self._connect, self._journal, self._batch_size, self._read_replies = connect, journal, batch_size, read_replies
-        self._tokens, self._seconds = 0, 0.0
+        self._connect = connect
+        self._journal = journal
+        self._batch_size = batch_size
+        self._read_replies = read_replies
+        self._deadline = deadline
+        self._slowest = 0.0
+        self._tokens = 0
+        self._seconds = 0.0
         self.answered = 0
 
     @cached_property
@@ -40,7 +45,7 @@ class Runner:
             return end.value
 
     def replay(self, conversation: Conversation[T]) -> T | None:
-        """From the journal alone; None if that lacks a call."""
+        """Run a conversation on the journal's replies alone. Return None if one is missing."""
         try:
             calls = next(conversation)
             while all(call.id in self._journal.replies for call in calls):
@@ -53,21 +58,30 @@ class Runner:
         new = [call for call in calls if call.id not in self._journal.replies]
         advance(len(calls) - len(new))
         self.answered += len(calls)
-        for scored in (True, False):
-            wanted = [call for call in new if (bool(call.answers) and not self._read_replies) == scored]
+        to_score = [call for call in new if self._is_scored(call)]
+        to_write = [call for call in new if not self._is_scored(call)]
+        for scored, wanted in ((True, to_score), (False, to_write)):
             for first in range(0, len(wanted), self._batch_size):
-                ask, start = self._backend.score if scored else self._backend.generate, time.monotonic()
-                if start + 2 * self._slowest >= self._deadline:
-                    raise OutOfTimeError("The time is up.")
-                try:
-                    for call, reply in ask(wanted[first : first + self._batch_size]):
-                        self._journal.add(call.id, reply)
-                        self._tokens += reply.tokens
-                        advance(1)
-                except (InputError, RuntimeError) as error:
-                    raise BackendError(str(error)) from None
-                self._slowest = max(self._slowest, time.monotonic() - start)
-                self._journal.sync()
-                self._seconds += time.monotonic() - start
-                progress.note(f"{self._tokens / self._seconds:,.0f} tokens/s")
+                self._ask(wanted[first : first + self._batch_size], scored, advance)
         return [self._journal.replies[call.id] for call in calls]
+
+    def _is_scored(self, call: Call) -> bool:
+        return bool(call.answers) and not self._read_replies
+
+    def _ask(self, batch: Sequence[Call], scored: bool, advance: progress.Advance) -> None:
+        """Send one batch to the backend, and add each reply to the journal as it comes."""
+        ask = self._backend.score if scored else self._backend.generate
+        start = time.monotonic()
+        if start + 2 * self._slowest >= self._deadline:
+            raise OutOfTimeError("The time is up.")
+        try:
+            for call, reply in ask(batch):
+                self._journal.add(call.id, reply)
+                self._tokens += reply.tokens
+                advance(1)
+        except (InputError, RuntimeError) as error:
+            raise BackendError(str(error)) from None
+        self._slowest = max(self._slowest, time.monotonic() - start)
+        self._journal.sync()
+        self._seconds += time.monotonic() - start
+        progress.note(f"{self._tokens / self._seconds:,.0f} tokens/s")

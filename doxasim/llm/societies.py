@@ -41,6 +41,7 @@ def meetings(network: Network | None, agents: int, sweep: int, rng: np.random.Ge
 
 def waves(turns: Sequence[Meeting], network: Network | None, agents: int, aware: bool) -> Iterator[list[Meeting]]:
     """Groups that may run at once: no debate reads an opinion that an earlier one of its group may change."""
+    # For each agent, the last wave that may change its opinion, and the last that reads it.
     written, read = np.zeros((2, agents), dtype=int)
     grouped: dict[int, list[Meeting]] = {}
     for turn in turns:
@@ -48,7 +49,8 @@ def waves(turns: Sequence[Meeting], network: Network | None, agents: int, aware:
         sees = [turn.agent, *neighbours(network, agents, turn.agent)] if aware else pair
         # A wave reads its start state, so a debate may share the wave of an earlier one that only looks at it.
         wave = max(written[sees].max() + 1, read[pair].max())
-        written[pair], read[sees] = wave, np.maximum(read[sees], wave)
+        written[pair] = wave
+        read[sees] = np.maximum(read[sees], wave)
         grouped.setdefault(wave, []).append(turn)
     return (grouped[wave] for wave in sorted(grouped))
 
@@ -64,13 +66,16 @@ def debates(
     setting: Setting,
 ) -> Conversation[Played]:
     """Mutual debates are sequential in a fresh shuffle; stubborn ones all read the sweep's start."""
-    states, done = np.tile(start.astype(int), (sweeps + 1, 1)), Played(np.empty(0), [], [])
+    states = np.tile(start.astype(int), (sweeps + 1, 1))
+    done = Played(states, [], [])
     agents = len(start)
     for sweep in range(sweeps):
         states[sweep + 1] = states[sweep]
-        now, turns = states[sweep + 1], meetings(network, agents, sweep, setting.rng(f"{name}/{sweep}"))
+        now = states[sweep + 1]
+        turns = meetings(network, agents, sweep, setting.rng(f"{name}/{sweep}"))
         held = {}
-        for wave in waves(turns, network, agents, aware) if mutual else [turns]:
+        batches = waves(turns, network, agents, aware) if mutual else [turns]
+        for wave in batches:
             ready = [debate.Debate((int(now[turn.agent]), int(now[turn.other]))) for turn in wave]
             for turn, one in zip(wave, ready, strict=True):
                 if aware:
@@ -87,7 +92,7 @@ def debates(
                     now[turn.other] = held[turn].after[1]
         done.meetings.extend(turns)
         done.results.extend(held[turn] for turn in turns)
-    return done._replace(states=states)
+    return done
 
 
 def discussions(

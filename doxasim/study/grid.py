@@ -1,5 +1,6 @@
 """A grid of scenarios, each cell kept as it finishes, on this machine or a Dask cluster."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import compress, product
 from pathlib import Path
@@ -10,6 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from doxasim import progress
+from doxasim.calibrate.fit import Fit
 from doxasim.errors import InputError, missing_extra, require_choice
 from doxasim.forecast import outcomes, scope
 from doxasim.forecast.options import Options
@@ -27,75 +29,104 @@ _SECONDS_TO_CONNECT = 20
 class Grid(NamedTuple):
     axes: dict[str, list[Any]]
     cells: list[Forecast]
-    """In the order of the axes' product."""
+    """One forecast for each combination of the axes' values, with the last axis changing fastest."""
 
 
 def check_without_fit(axes: Mapping[str, list[Any]], fixed: Mapping[str, Any]) -> None:
-    for values in product(*axes.values()):
-        Options.of({**fixed, **dict(zip(axes, values, strict=True))})
+    """Check what can be checked of each cell's options before the study's fit is made."""
+    for cell in _combinations(axes):
+        Options.of({**fixed, **cell})
 
 
 def plan(
     swept: Mapping[str, list[Any]],
-    by_size: Sequence[int],
+    draws_by_size: Sequence[int],
     fixed: Mapping[str, Any],
     where: Mapping[str, Any],
     seed: int,
 ) -> Grid:
-    """Every cell is checked. All take one seed, so they share their chance as far as they can."""
-    axes = dict(swept)
-    if not axes or not all(len(set(values)) == len(values) > 0 for values in axes.values()):
+    """Make and check the forecast of every cell. All take one seed, so they share their random numbers."""
+    if not swept or any(not values or len(set(values)) < len(values) for values in swept.values()):
         raise InputError("Give at least one axis, and a list of different values for each.")
-    if len(by_size) not in (0, len(axes.get("agents", []))):
+    sizes = swept.get("agents", [])
+    if draws_by_size and len(draws_by_size) != len(sizes):
         raise InputError("draws needs one number for each entry of agents. For one in all, use [simulate].")
-    draws = dict(zip(axes.get("agents", []), by_size, strict=False))
-    for name, wanted in where.items():
-        require_choice("axis", name, axes)
-        axes[name] = list(compress(axes[name], conditions.matching(pd.DataFrame({name: axes[name]}), {name: wanted})))
-    if (count := np.prod([len(values) for values in axes.values()], dtype=float)) > _MOST_CELLS:
-        raise InputError(f"The grid has {count:,.0f} cells, and the limit is {_MOST_CELLS:,}.")
-    if "fit" not in {**fixed, **axes}:
-        raise InputError("Name a fit, in [sweep] or [simulate], or give [data] to calibrate one.")
-    fits = {name: table.open_fit(name) for name in axes.get("fit", [])} or {None: table.open_fit(fixed["fit"])}
-    first, *others = fits.values()
-    for other in others:
-        first.scale.require_same(other.scale, "One fit of the sweep", "another")
+    axes = _selected(swept, where)
+    count = math.prod(len(values) for values in axes.values())
+    if count > _MOST_CELLS:
+        raise InputError(f"The grid has {count:,} cells, and the limit is {_MOST_CELLS:,}.")
+    fits = _fits(axes, fixed)
+
     cells = []
-    for values in product(*axes.values()):
-        cell = dict(zip(axes, values, strict=True))
+    for cell in _combinations(axes):
         options = {**fixed, **cell, "seed": seed, "tally": False}
-        if draws:
-            options["draws"] = draws[cell["agents"]]
+        if draws_by_size:
+            options["draws"] = draws_by_size[sizes.index(cell["agents"])]
         with blamed(f"the cell {conditions.describe(cell)}"):
             cells.append(Forecast.of_options(fits[cell.get("fit")], Options.of(options)))
     return Grid(axes, cells)
 
 
+def _combinations(axes: Mapping[str, list[Any]]) -> Iterator[dict[str, Any]]:
+    for values in product(*axes.values()):
+        yield dict(zip(axes, values, strict=True))
+
+
+def _selected(swept: Mapping[str, list[Any]], where: Mapping[str, Any]) -> dict[str, list[Any]]:
+    """The axes, with only the values that `where` asks for."""
+    axes = dict(swept)
+    for name, wanted in where.items():
+        require_choice("axis", name, axes)
+        matches = conditions.matching(pd.DataFrame({name: axes[name]}), {name: wanted})
+        axes[name] = list(compress(axes[name], matches))
+    return axes
+
+
+def _fits(axes: Mapping[str, list[Any]], fixed: Mapping[str, Any]) -> dict[str | None, Fit]:
+    """Open each fit once. A fit that all cells share is listed under None."""
+    if "fit" not in axes:
+        if "fit" not in fixed:
+            raise InputError("Name a fit, in [sweep] or [simulate], or give [data] to calibrate one.")
+        return {None: table.open_fit(fixed["fit"])}
+    fits = {name: table.open_fit(name) for name in axes["fit"]}
+    first, *others = fits.values()
+    for other in others:
+        first.scale.require_same(other.scale, "One fit of the sweep", "another")
+    return fits
+
+
 def run(grid: Grid, folder: Path, scheduler: str | None, seed: int) -> xr.Dataset:
+    """Run the cells that `folder` does not hold yet, and put all together."""
     paths = [folder / "cells" / f"{cell.fingerprint}.nc" for cell in grid.cells]
     done = {path: xr.load_dataset(path, engine="h5netcdf") for path in paths if path.exists()}
     open_cells = {path: cell for path, cell in zip(paths, grid.cells, strict=True) if path not in done}
     work = {path: cell.scenario.agents * cell.request.sweeps * cell.request.draws for path, cell in open_cells.items()}
     with progress.task(f"Sweeping {len(open_cells):,} of {len(paths):,} cells", sum(work.values())) as advance:
-        for path, result in _on_cluster(open_cells, scheduler) if scheduler and open_cells else _here(open_cells):
-            files.save(result, path)
-            done[path] = result
+        finished = _on_cluster(open_cells, scheduler) if scheduler and open_cells else _here(open_cells)
+        for path, summary in finished:
+            files.save(summary, path)
+            done[path] = summary
             advance(work[path])
 
-    labels = grid.axes | ({"fit": _names(grid.axes["fit"])} if "fit" in grid.axes else {})
+    labels = dict(grid.axes)
+    if "fit" in labels:
+        labels["fit"] = _names(labels["fit"])
     result = _assembled([done[path] for path in paths], labels)
-    files.put(result, "scenario", {k: v for k, v in grid.cells[0].scenario.describe().items() if k not in labels})
+    scenario = grid.cells[0].scenario
+    files.put(result, "scenario", {key: value for key, value in scenario.describe().items() if key not in labels})
     inputs = {"cells": files.fingerprint(*(path.stem for path in paths))}
     notices = [notice for path in paths for notice in files.notices_of(done[path])]
-    if outside := int(result["extrapolated"].sum()):
-        text = f"{outside:,} of {len(paths):,} cells are extrapolations: no validation covers their conditions."
+    extrapolated = int(result["extrapolated"].sum())
+    if extrapolated:
+        text = f"{extrapolated:,} of {len(paths):,} cells are extrapolations: no validation covers their conditions."
         notices.append(Notice("extrapolation", text))
-    scale = grid.cells[0].scenario.scale
-    return files.stamp(result, "sweep", seed=seed, settings=grid.axes, inputs=inputs, notices=notices, scale=scale)
+    return files.stamp(
+        result, "sweep", seed=seed, settings=grid.axes, inputs=inputs, notices=notices, scale=scenario.scale
+    )
 
 
 def summarised(cell: Forecast) -> xr.Dataset:
-    """What a sweep keeps of one cell's draws."""
+    """Run one cell, and reduce its draws to the means and bands that a sweep keeps."""
     with progress.hidden():
         run = cell.run()
     result = outcomes.summary(run).assign(shares=run["shares"].mean("draw"), draws=run.sizes["draw"])
@@ -136,14 +167,17 @@ def _on_cluster(cells: Mapping[Path, Forecast], scheduler: str) -> Iterator[tupl
 
 
 def _names(fits: Sequence[str]) -> list[str]:
+    """Label fits by their file names, or by their whole paths if two names are the same."""
     short = [Path(fit).name.removesuffix(".nc") for fit in fits]
     return short if len(set(short)) == len(short) else list(fits)
 
 
 def _assembled(cells: Sequence[xr.Dataset], axes: Mapping[str, list[Any]]) -> xr.Dataset:
-    first, shape = cells[0], [len(values) for values in axes.values()]
-    variables = {
-        name: ((*axes, *one.dims), np.reshape([cell[name].values for cell in cells], (*shape, *one.shape)))
-        for name, one in first.data_vars.items()
-    }
+    """Stack the cells' summaries, so that each variable gains a dimension for each axis."""
+    first = cells[0]
+    grid_shape = [len(values) for values in axes.values()]
+    variables = {}
+    for name, variable in first.data_vars.items():
+        stacked = np.reshape([cell[name].values for cell in cells], (*grid_shape, *variable.shape))
+        variables[name] = ((*axes, *variable.dims), stacked)
     return xr.Dataset(variables, {**axes, **{dim: first[dim].values for dim in first.dims}})

@@ -64,7 +64,8 @@ def _setup(study: Study) -> loops.Setup:
     with blamed("[model]"):
         llm = LLM(**study.require("model", "model"))
     with blamed("[question]"):
-        given, own_keys = study.require("question"), [field.name for field in fields(Asked)]
+        given = study.require("question")
+        own_keys = [field.name for field in fields(Asked)]
         asked = Asked(**{key: value for key, value in given.items() if key in own_keys})
         meeting = asked.meeting()
         society = SocietyOptions(**{key: value for key, value in given.items() if key not in own_keys})
@@ -73,7 +74,9 @@ def _setup(study: Study) -> loops.Setup:
     with blamed("[audit]"):
         audit = _audit(study.tables.get("audit", {}), society, question)
     with blamed("[loop]"):
-        if not limits.keys() & {"calls", "tokens", "seconds"} or not limits.get("tolerance", 0) >= 0:
+        has_budget = any(key in limits for key in ("calls", "tokens", "seconds"))
+        tolerance = limits.get("tolerance", 0.0)
+        if not (has_budget and tolerance >= 0):
             raise InputError("Give a budget in calls, tokens or seconds, and a tolerance that is not negative.")
         kind_of_cells = DyadCells if meeting.protocol.has_rounds else DebateCells
         start = _start(limits.get("start_from"), meeting.protocol, kind_of_cells.law, study.seed)
@@ -90,20 +93,22 @@ def _setup(study: Study) -> loops.Setup:
         "audit": [audit.scenario.fingerprint, audit.runs, audit.sweeps],
         "start": start.identity if start else None,
     }
-    loop = Loop(cells, question, source, allowed, limits.get("tolerance", 0.0), study.seed)
+    loop = Loop(cells, question, source, allowed, tolerance, study.seed)
     return loops.Setup(loop, source, first, identity, study.folder, notices)
 
 
 def _audit(given: dict[str, int], society: SocietyOptions, question: Question) -> Audit:
+    """The audit runs the question's society. A large generated one is scaled down, since it is run by real LLMs."""
     scenario = question.scenario
     if "agents" in given or (scenario.agents > _LARGEST_AUDIT and society.agents is not None):
         scenario, _ = replace(society, agents=given.get("agents", _LARGEST_AUDIT)).scenario(scenario.scale)
-    runs, sweeps = given.get("runs", 3), given.get("sweeps", question.sweeps)
-    return Audit(scenario, require_count("runs", runs), require_count("sweeps", sweeps))
+    runs = require_count("runs", given.get("runs", 3))
+    sweeps = require_count("sweeps", given.get("sweeps", question.sweeps))
+    return Audit(scenario, runs, sweeps)
 
 
 def _start(source: str | None, protocol: Protocol, law: Law, seed: int) -> Fit | None:
-    """From a fit, or from data to which the loop's law is then fitted."""
+    """The fit that the loop starts from: the one in `source`, or a new one if that holds data."""
     if source is None:
         return None
     start = files.load(ready.locate(source), "fit", *units.KINDS)

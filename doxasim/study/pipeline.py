@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -16,6 +16,7 @@ from doxasim.forecast.options import Options
 from doxasim.laws import table
 from doxasim.llm.options import LLM
 from doxasim.records import files
+from doxasim.records.files import StoredT
 from doxasim.study import study_file
 from doxasim.study.study_file import Study, blamed
 
@@ -32,53 +33,66 @@ class Commands(NamedTuple):
 
 
 class Pipeline:
-    """Making one checks every table that it will use, and does no other work."""
+    """Runs a study's stages. The constructor checks every table that will be used, and does no other work."""
 
     def __init__(self, study: Study, commands: Commands) -> None:
-        self._study, self._commands = study, commands
+        self._study = study
+        self._commands = commands
         self._tables = study.tables
         self._record = study.folder / "stages.json"
-        self.ran: list[str] = []
         files.require_writable(self._record)
+        # Each finished stage's key, a fingerprint of all that its result depends on.
         self._keys: dict[str, str] = json.loads(self._record.read_text()) if self._record.exists() else {}
-        self.has_data = bool(self._tables.keys() & {"data", "collect"})
-        if {"data", "collect"} <= self._tables.keys():
+        self.ran: list[str] = []
+        self.has_data = "data" in self._tables or "collect" in self._tables
+        self._forecasts_once = "simulate" in self._tables and "sweep" not in self._tables
+
+        if "data" in self._tables and "collect" in self._tables:
             raise InputError("A study takes [data] or [collect], not both.")
-        if not self.has_data and (idle := sorted(self._tables.keys() & {"calibrate", "validate"})):
-            raise InputError(f"[{idle[0]}] needs [data] or [collect].")
+        for name in ("calibrate", "validate"):
+            if name in self._tables and not self.has_data:
+                raise InputError(f"[{name}] needs [data] or [collect].")
         if "collect" in self._tables:
             self._collect(dry_run=True)
         if self.has_data:
             self._check_fitting()
 
-    def fitted(self) -> dict[str, Any]:
-        """The data, the fit and, if anything is held out, the validation."""
-        seed, options = self._study.seed, self._tables.get("calibrate", {})
+    def fitted(self) -> dict[str, files.Stored]:
+        """Run the stages up to the forecast: the data, the fit and, if anything is held out, the validation."""
+        seed = self._study.seed
         if "collect" in self._tables:
             loaded = self._collect()
         else:
             given = self._study.require("data", "sources")
             loaded = self.stage("data", partial(self._commands.import_data, **given), given)
-        if "simulate" in self._tables and "sweep" not in self._tables:
+        if self._forecasts_once:
             with blamed("[simulate]"):
                 # The data give the scale, so the rest of this table can be checked before the fit is made.
                 forecast = Options.of(self._tables["simulate"])
-                forecast.what_if.applied_to(forecast.society.scenario(files.scale_of(loaded))[0])
-        content = files.fingerprint(repr(loaded.coords), *loaded["fingerprint"].values), self._keys.get("data")
-        fit = self.stage("fit", partial(self._commands.calibrate, loaded, **options, seed=seed), options, content)
-        results = {"data": loaded, "fit": fit}
+                scenario, _ = forecast.society.scenario(files.scale_of(loaded))
+                forecast.what_if.applied_to(scenario)
+
+        options = self._tables.get("calibrate", {})
+        content = files.fingerprint(repr(loaded.coords), *loaded["fingerprint"].values)
+        calibrate = partial(self._commands.calibrate, loaded, **options, seed=seed)
+        fit = self.stage("fit", calibrate, options, (content, self._keys.get("data")))
+        results: dict[str, files.Stored] = {"data": loaded, "fit": fit}
         if options.keys() & _HOLDOUT:
             scoring = self._tables.get("validate", {})
             validate = partial(self._commands.validate, fit, loaded, **scoring, seed=seed)
             results["validation"] = self.stage("validation", validate, scoring, self._keys["fit"])
         return results
 
-    def stage(self, name: str, make: Callable[..., Any], options: Mapping[str, Any], *inputs: Any) -> Any:
-        path, named = self._study.folder / f"{name}.nc", map(_stamp, study_file.files_in(options))
-        key = files.fingerprint(repr((sorted(options.items()), self._study.seed, inputs, version("doxasim"))), *named)
+    def stage(self, name: str, make: Callable[..., StoredT], options: Mapping[str, Any], *inputs: object) -> StoredT:
+        """Call `make(output=path)`, unless the stored result was made from the same options, inputs and files."""
+        path = self._study.folder / f"{name}.nc"
+        settings = (sorted(options.items()), self._study.seed, inputs, version("doxasim"))
+        file_stamps = [_stamp(file) for file in study_file.files_in(options)]
+        key = files.fingerprint(repr(settings), *file_stamps)
         if self._keys.get(name) == key and path.exists():
             logging.getLogger("doxasim").warning(f"Reusing {path}.")
             return files.load(path)
+        # If the stage is killed after it has written its file, the old key must not vouch for that file.
         self._keep(name, "")
         result = make(output=path)
         self._keep(name, key)
@@ -98,7 +112,8 @@ class Pipeline:
         with blamed("[model]"):
             llm = LLM(**self._study.require("model", "model"))
         given = self._study.require("collect", "kind")
-        kind, options = given["kind"], {key: value for key, value in given.items() if key != "kind"}
+        kind = given["kind"]
+        options = {key: value for key, value in given.items() if key != "kind"}
         with blamed("[collect]"):
             require_choice("kind", kind, self._commands.collect)
             collect = self._commands.collect[kind]
@@ -109,32 +124,40 @@ class Pipeline:
     def _check_fitting(self) -> None:
         options = self._tables.get("calibrate", {})
         with blamed("[calibrate]"):
-            if not 0 < options.get("holdout", 0.5) < 1:
+            if "holdout" in options and not 0 < options["holdout"] < 1:
                 raise InputError(f"holdout must lie between 0 and 1, not {options['holdout']}.")
             sampling = {key: value for key, value in options.items() if key not in (*_HOLDOUT, "law", "where")}
-            refusals = []
             # Without a law, the data will choose one, so the options need to suit only one of them.
-            for law in [options["law"]] if "law" in options else table.LAWS:
-                try:
-                    Recipe.of(table.named(law), sampling)
-                    break
-                except InputError as error:
-                    refusals.append(error)
-            else:
-                raise refusals[0]
+            _require_suits_any([options["law"]] if "law" in options else table.LAWS, sampling)
         with blamed("[validate]"):
             if "validate" in self._tables and not options.keys() & _HOLDOUT:
                 raise InputError("Validation needs holdout or holdout_where in [calibrate].")
-            require_count("draws", self._tables.get("validate", {}).get("draws", 20), least=20)
-            require_count("sweeps", self._tables.get("validate", {}).get("sweeps", 1))
+            scoring = self._tables.get("validate", {})
+            if "draws" in scoring:
+                require_count("draws", scoring["draws"], least=20)
+            if "sweeps" in scoring:
+                require_count("sweeps", scoring["sweeps"])
         if "fit" in self._tables.get("simulate", {}):
             raise InputError("The study calibrates its own fit, so [simulate] cannot name another.")
-        with blamed("[simulate]"):
-            if "simulate" in self._tables and "sweep" not in self._tables:
+        if self._forecasts_once:
+            with blamed("[simulate]"):
                 Options.of(self._tables["simulate"])
 
 
+def _require_suits_any(laws: Iterable[str], sampling: Mapping[str, Any]) -> None:
+    """Raise the first law's refusal, unless one of the laws takes these options."""
+    refusals = []
+    for law in laws:
+        try:
+            Recipe.of(table.named(law), sampling)
+        except InputError as error:
+            refusals.append(error)
+        else:
+            return
+    raise refusals[0]
+
+
 def _stamp(path: Path) -> str:
-    """Sizes and times stand for contents, since sources reach gigabytes."""
+    """Describe a file or folder by sizes and times of change. Sources reach gigabytes, too much to read for this."""
     found = sorted(path.rglob("*")) if path.is_dir() else [path]
     return repr([(one.name, one.stat().st_size, one.stat().st_mtime_ns) for one in found if one.exists()])

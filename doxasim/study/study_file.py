@@ -22,6 +22,7 @@ _LARGEST_FILE = 10**6
 _FILE_KEYS = {"sources", "network", "groups", "opinions", "prompts", "adapters", "checkpoint"}
 # These may also name a ready fit or a model on the hub.
 _FILE_OR_NAME_KEYS = {"fit", "model", "start_from"}
+_INPUT_KEYS = (_FILE_KEYS | _FILE_OR_NAME_KEYS | {"mix"}) - {"checkpoint"}
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Study:
     tables: dict[str, dict[str, Any]]
 
     def require(self, table: str, *keys: str) -> dict[str, Any]:
+        """Return a table, which must exist and have these keys."""
         if table not in self.tables:
             raise InputError(f"The study needs a [{table}] table.")
         if missing := [key for key in keys if key not in self.tables[table]]:
@@ -39,17 +41,23 @@ class Study:
 
 
 def keys_of(function: Callable[..., Any], *left_out: str) -> dict[str, Any]:
-    """A function's options. The study gives the seed and the files between stages."""
-    hints, keys = typing.get_type_hints(function), dict[str, Any]()
+    """The keys of the table that holds a function's options. The study itself gives the seed and the output."""
+    hints = typing.get_type_hints(function)
+    keys: dict[str, Any] = {}
     for name, parameter in inspect.signature(function).parameters.items():
-        packed = parameter.kind is parameter.VAR_KEYWORD
-        keys |= typing.get_type_hints(typing.get_args(hints[name])[0]) if packed else {name: hints[name]}
+        if parameter.kind is parameter.VAR_KEYWORD:
+            # The annotation is Unpack[SomeTypedDict], whose keys are options too.
+            (typed_dict,) = typing.get_args(hints[name])
+            keys |= typing.get_type_hints(typed_dict)
+        else:
+            keys[name] = hints[name]
     return {name: kind for name, kind in keys.items() if name not in ("seed", "output", *left_out)}
 
 
 def read(path: PathLike, schema: Mapping[str, Keys], output: PathLike | None, seed: int | None) -> Study:
-    """Files that the study names lie relative to it."""
-    if not (path := Path(path)).is_file():
+    """Read and check a study. `output` and `seed`, where given, replace the file's own."""
+    path = Path(path)
+    if not path.is_file():
         raise InputError(f"There is no file {path}.")
     if path.stat().st_size > _LARGEST_FILE:
         raise InputError(f"{path} is over 1 MB, so it is no study file.")
@@ -62,15 +70,18 @@ def read(path: PathLike, schema: Mapping[str, Keys], output: PathLike | None, se
     tables = {}
     for name in schema.keys() & top.keys():
         with blamed(f"[{name}]"):
-            tables[name] = {
-                key: _located(key, value, path.parent) for key, value in _checked(top[name], schema[name]).items()
-            }
-    folder = path.parent / top.get("output", f"{path.stem}-results") if output is None else Path(output)
-    return Study(folder, require_seed(top.get("seed", 0) if seed is None else seed), tables)
+            checked = _checked(top[name], schema[name])
+            tables[name] = {key: _located(key, value, path.parent) for key, value in checked.items()}
+    if output is None:
+        output = path.parent / top.get("output", f"{path.stem}-results")
+    if seed is None:
+        seed = top.get("seed", 0)
+    return Study(Path(output), require_seed(seed), tables)
 
 
 @contextmanager
 def blamed(place: str) -> Iterator[None]:
+    """Put the place in the study file before the message of any `InputError` in this block."""
     try:
         yield
     except InputError as error:
@@ -83,7 +94,7 @@ def _checked(table: Mapping[str, Any], keys: Keys) -> dict[str, Any]:
         key = written.replace("-", "_")
         require_choice("key", key, keys)
         try:
-            adapter: Any = TypeAdapter(keys[key], config=ConfigDict(arbitrary_types_allowed=True))
+            adapter: TypeAdapter[Any] = TypeAdapter(keys[key], config=ConfigDict(arbitrary_types_allowed=True))
             checked[key] = adapter.validate_python(_whole(value), strict=True)
         except ValidationError as error:
             raise InputError(f"{key}: {first_problem(error, place=False)}.") from error
@@ -91,13 +102,14 @@ def _checked(table: Mapping[str, Any], keys: Keys) -> dict[str, Any]:
 
 
 def _whole(value: Any) -> Any:
-    """TOML reads 1e6 as a float, and it should do for a count."""
+    """Turn whole floats into integers, since TOML reads a count such as 1e6 as a float."""
     if isinstance(value, list):
         return list(map(_whole, value))
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _located(key: str, value: Any, folder: Path) -> Any:
+    """Resolve the paths in a key's value against the study's folder. Other values stay as they are."""
     if isinstance(value, str | Path):
         if key in _FILE_KEYS or (key in _FILE_OR_NAME_KEYS and (folder / value).exists()):
             return str(folder / Path(value).expanduser())
@@ -109,8 +121,10 @@ def _located(key: str, value: Any, folder: Path) -> Any:
 
 
 def files_in(options: Mapping[str, Any]) -> list[Path]:
-    """The files and folders that a table may name."""
-    named = (
-        value for key, value in options.items() if key in (_FILE_KEYS | _FILE_OR_NAME_KEYS | {"mix"}) - {"checkpoint"}
-    )
-    return [Path(item) for value in named for item in ([value] if isinstance(value, str) else value)]
+    """The files and folders that a stage may read. A checkpoint is left out, since the stage itself writes it."""
+    paths = []
+    for key, value in options.items():
+        if key in _INPUT_KEYS:
+            names = [value] if isinstance(value, str) else value
+            paths += [Path(name) for name in names]
+    return paths

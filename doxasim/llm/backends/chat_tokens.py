@@ -41,20 +41,21 @@ class ChatTokens:
 
     def encode_within(self, calls: Sequence[Call], context: float) -> list[list[int]]:
         prompts = [self.encode(call) for call in calls]
-        if (needed := max(len(p) + call.max_tokens for p, call in zip(prompts, calls, strict=True))) > context:
+        needed = max(len(prompt) + call.max_tokens for prompt, call in zip(prompts, calls, strict=True))
+        if needed > context:
             raise InputError(f"A conversation needs {needed:,} tokens, and the model's context is {context:,}.")
         return prompts
 
     def encode_exchange(self, instruction: str, reply: str) -> tuple[list[int], list[int]]:
         """A user's message, and the model's reply to it with the token that ends its turn."""
-        asked, reply = [{"role": "user", "content": self._as_text(instruction)}], self._as_text(reply)
+        asked = [{"role": "user", "content": self._as_text(instruction)}]
+        reply = self._as_text(reply)
         whole = str(
             self.tokenizer.apply_chat_template([*asked, {"role": "assistant", "content": reply}], tokenize=False)
         )
         ending = whole.rpartition(reply)[2].strip() or self.tokenizer.eos_token
-        prompt, answer = (
-            self.tokenizer.encode(x, add_special_tokens=False) for x in (self._render(asked), reply + ending)
-        )
+        prompt = self.tokenizer.encode(self._render(asked), add_special_tokens=False)
+        answer = self.tokenizer.encode(reply + ending, add_special_tokens=False)
         return prompt, answer
 
     def decode(self, ids: list[int]) -> str:

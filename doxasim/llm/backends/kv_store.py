@@ -32,7 +32,8 @@ class Store:
     """Past its budget, it forgets the conversations that were used longest ago."""
 
     def __init__(self, budget: float) -> None:
-        self._budget, self._bytes = budget, 0
+        self._budget = budget
+        self._bytes = 0
         self._entries: OrderedDict[str, _Entry] = OrderedDict()
 
     def recall(self, calls: Sequence[Call], prompts: Sequence[list[int]]) -> tuple[list[int], DynamicCache | None]:

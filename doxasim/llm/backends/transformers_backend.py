@@ -23,7 +23,7 @@ _SHARE_OF_FREE_MEMORY_FOR_CACHE = 0.25
 
 class _Batch(NamedTuple):
     logits: torch.Tensor
-    """Of each row's next token."""
+    """The logits of each row's next token."""
     cache: Any
     mask: torch.Tensor
 
@@ -42,7 +42,8 @@ class Backend:
     """It has its own decoding loop because `generate` has one seed for a batch and no cache for each row."""
 
     def __init__(self, llm: LLM) -> None:
-        self._tokens, self._temperature = ChatTokens(llm), llm.temperature
+        self._tokens = ChatTokens(llm)
+        self._temperature = llm.temperature
         on_gpu = torch.cuda.is_available()
         transformers.logging.disable_progress_bar()
         self._model = transformers.AutoModelForCausalLM.from_pretrained(
@@ -69,7 +70,7 @@ class Backend:
         layers = transformers.DynamicCache(config=config).layers
         reusable = all(type(layer) is transformers.DynamicLayer for layer in layers)
         free = torch.cuda.mem_get_info()[0] if on_gpu else psutil.virtual_memory().available
-        self._store = Store(reusable * free * _SHARE_OF_FREE_MEMORY_FOR_CACHE)
+        self._store = Store(free * _SHARE_OF_FREE_MEMORY_FOR_CACHE if reusable else 0)
 
     def score(self, calls: Sequence[Call]) -> Iterator[tuple[Call, Reply]]:
         for batch in self._batches(calls):
@@ -80,7 +81,7 @@ class Backend:
             yield from self._generate(batch)
 
     def _batches(self, calls: Sequence[Call]) -> Iterator[Sequence[Call]]:
-        """The model is ready for each batch until the next is asked for."""
+        """Yield the calls that can share a batch. Where adapters cannot mix, each batch's own is switched on first."""
         if not self._in_turn:
             yield calls
             return
@@ -106,7 +107,8 @@ class Backend:
             for call, prompt in zip(calls, prompts, strict=True)
         ]
         while True:
-            tokens, going = self._sample(batch.logits, [rng.random() for _, rng, _, _ in rows]), []
+            tokens = self._sample(batch.logits, [rng.random() for _, rng, _, _ in rows])
+            going = []
             for row, ((call, _, prompt, written), token) in enumerate(zip(rows, tokens, strict=True)):
                 written.append(token)
                 if token in self._ends or len(written) == call.max_tokens:
@@ -127,9 +129,8 @@ class Backend:
         prompts = self._tokens.encode_within(calls, self._context)
         known, cache = self._store.recall(calls, prompts)
         mask = torch.arange(max(known)) < torch.tensor(known)[:, None]
-        return prompts, self._forward(
-            calls, [prompt[n:] for prompt, n in zip(prompts, known, strict=True)], cache, mask
-        )
+        unread = [prompt[length:] for prompt, length in zip(prompts, known, strict=True)]
+        return prompts, self._forward(calls, unread, cache, mask)
 
     def _forward(self, calls: Sequence[Call], new: list[list[int]], cache: Any, mask: torch.Tensor) -> _Batch:
         """`mask` marks the cache's real tokens. The new ones are padded on the left."""

@@ -21,9 +21,16 @@ __all__ = ["Backend", "revision"]
 _LORA_RANKS = (8, 16, 32, 64, 128, 256, 512)
 
 
+def _shut_down(reference: weakref.ref) -> None:
+    core = reference()
+    if core is not None:
+        core.shutdown()
+
+
 class Backend:
     def __init__(self, llm: LLM) -> None:
-        self._tokens, self._temperature = ChatTokens(llm), llm.temperature
+        self._tokens = ChatTokens(llm)
+        self._temperature = llm.temperature
         found = adapters.find(llm)
         self._adapters = {
             name: LoRARequest(name, number, str(one.path)) for number, (name, one) in enumerate(found.items(), start=1)
@@ -48,7 +55,7 @@ class Backend:
             raise InputError(f"vLLM could not start: {error}") from error
         # An engine that is still referred to at exit, as by a traceback, would be waited for forever.
         core = weakref.ref(self._engine.llm_engine.engine_core)
-        atexit.register(lambda: (alive := core()) and alive.shutdown())
+        atexit.register(_shut_down, core)
 
     def generate(self, calls: Sequence[Call]) -> Iterator[tuple[Call, Reply]]:
         settings = [{"max_tokens": call.max_tokens, "temperature": self._temperature} for call in calls]

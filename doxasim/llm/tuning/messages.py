@@ -34,7 +34,8 @@ _INSTRUCTIONS = (
 
 def read(path: Path, scale: str | None) -> tuple[pd.DataFrame, list[Notice]]:
     """The messages, without empty or repeated ones."""
-    require_choice("scale", scale := scale or "1..5", _SCALES)
+    scale = scale or "1..5"
+    require_choice("scale", scale, _SCALES)
     table = _json_lines(path) if path.suffix.lower() in (".jsonl", ".ndjson") else tables.read(path)
     if {"text_type", "text_a", "init_op_a", "text_b", "init_op_b"} <= set(table):
         monologues = table[table["text_type"] == "tot"]
@@ -44,10 +45,10 @@ def read(path: Path, scale: str | None) -> tuple[pd.DataFrame, list[Notice]]:
     table = table[table["text"] != ""]
     kept = table[["text"]]
     if "level" in table and (table["level"] != "").any():
-        low, expected = _SCALES[scale], f"a whole number on the scale {scale} (--scale takes {' or '.join(_SCALES)})"
-        kept = kept.assign(
-            level=tables.whole_numbers(path, table["level"], (low, low + DYAD_SCALE.top), expected) - low + 1
-        )
+        low = _SCALES[scale]
+        expected = f"a whole number on the scale {scale} (--scale takes {' or '.join(_SCALES)})"
+        written = tables.whole_numbers(path, table["level"], (low, low + DYAD_SCALE.top), expected)
+        kept = kept.assign(level=written - low + 1)
     repeated = kept["text"].str.casefold().str.split().str.join(" ").duplicated()
     notices = [Notice("repeated-messages", f"{repeated.sum():,} repeated messages were dropped.")]
     return kept[~repeated].reset_index(drop=True), notices if repeated.any() else []
@@ -69,7 +70,8 @@ def _json_lines(path: Path) -> pd.DataFrame:
 
 def nearest(scored: pd.DataFrame, per_level: int) -> pd.DataFrame:
     """For each level, the messages whose `score` is nearest to it. None serves two levels, and all get as many."""
-    room, levels = dict.fromkeys(LEVELS, min(per_level, len(scored) // len(LEVELS))), {}
+    room = dict.fromkeys(LEVELS, min(per_level, len(scored) // len(LEVELS)))
+    levels = {}
     apart = np.abs(scored["score"].to_numpy()[:, None] - LEVELS)
     for row, column in zip(*np.unravel_index(np.argsort(apart, axis=None, kind="stable"), apart.shape), strict=True):
         if row not in levels and room[LEVELS[column]]:
@@ -81,7 +83,8 @@ def nearest(scored: pd.DataFrame, per_level: int) -> pd.DataFrame:
 
 def split(labelled: pd.DataFrame, per_level: int | None, statement: str | None, seed: int) -> pd.DataFrame:
     """Shuffled, with each message's `instruction`, and `evaluated` for a tenth of each level."""
-    rng, parts = np.random.default_rng(seed), []
+    rng = np.random.default_rng(seed)
+    parts = []
     subject = "the topic" if statement is None else f'the statement "{statement}"'
     for level in LEVELS:
         own = labelled[labelled["level"] == level].sample(frac=1, random_state=rng)[:per_level]

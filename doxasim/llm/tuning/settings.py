@@ -10,7 +10,29 @@ EXPERTS = "experts"
 
 @dataclass(frozen=True)
 class Training:
-    """The defaults are those of Brockers et al., Appendix D. `doxasim finetune --help` explains each field."""
+    """How `finetune` trains each LoRA adapter. The defaults are those of Brockers et al., Appendix D.
+
+    Args:
+        rank: The rank of the adapter's matrices. A higher rank has more weights to learn.
+        alpha: The adapter's output is scaled by `alpha / rank`.
+        dropout: The share of the adapter's inputs that is dropped in training.
+        learning_rate: The optimiser's first step size.
+        epochs: The most passes over the messages.
+        batch_size: The number of messages in one step.
+        accumulate: Split each batch into this many parts, to save memory. It must divide `batch_size`.
+        max_length: The most tokens of an instruction and its message together. Longer messages are cut.
+        eval_steps: The steps between evaluations. Each evaluation also saves a checkpoint.
+        patience: Stop after this many evaluations without a gain. The best checkpoint is kept.
+        targets: The names of the modules to adapt, where "experts" stands for the weights of a mixture of experts. By
+            default, the attention projections, or all linear layers if those have unusual names.
+        precision: "float32", "bfloat16", "float16" or "auto", which is mixed precision on a GPU and float32 on a CPU.
+        gradient_checkpointing: Recompute activations in place of keeping them, to save memory.
+        four_bit: Load the base model in 4 bits. This needs a GPU and the package bitsandbytes.
+
+    Example:
+        >>> training = api.Training(rank=16, epochs=1)
+        >>> api.finetune("messages.csv", "HuggingFaceTB/SmolLM2-135M-Instruct", "adapters", training=training)
+    """
 
     rank: int = 8
     alpha: int = 16

@@ -32,13 +32,14 @@ def lora_config(llm: LLM, settings: Training) -> "peft.LoraConfig":
             transformers.AutoConfig.from_pretrained(llm.model, revision=llm.revision)
         )
     kinds = torch.nn.Linear, transformers.pytorch_utils.Conv1D
-    linear = {name.rpartition(".")[2] for name, module in model.named_modules() if isinstance(module, kinds)} - {
-        "lm_head"
-    }
+    linear = {name.rpartition(".")[2] for name, module in model.named_modules() if isinstance(module, kinds)}
+    linear.discard("lm_head")
     # transformers fuses a layer's experts into single tensors, which no module's name reaches.
     fused = {".".join(name.split(".")[-2:]) for name, x in model.named_parameters() if x.ndim == 3 and EXPERTS in name}
     targets = list(settings.targets) or (list(_ATTENTION) if linear.issuperset(_ATTENTION) else sorted(linear))
-    known = sorted(linear) + [EXPERTS] * bool(fused)
+    known = sorted(linear)
+    if fused:
+        known.append(EXPERTS)
     if unknown := [target for target in targets if target not in known]:
         raise InputError(f"The target {unknown[0]} matches nothing in {llm.model}. It has: {', '.join(known)}.")
     return peft.LoraConfig(
@@ -56,7 +57,8 @@ def train(llm: LLM, messages: pd.DataFrame, settings: Training, folder: Path, se
     """Returns the losses. `folder` appears only when its adapter is finished; until then a rerun resumes."""
     if (folder / LOSSES).exists():
         return json.loads((folder / LOSSES).read_text())
-    work, tokens = folder.with_name(f".{folder.name}-training"), ChatTokens(llm)
+    work = folder.with_name(f".{folder.name}-training")
+    tokens = ChatTokens(llm)
     examples = [_example(tokens, row.instruction, row.text, settings.max_length) for row in messages.itertuples()]
     transformers.set_seed(seed)
     with progress.task(f"Training {folder.name}", 1) as advance:
@@ -87,11 +89,14 @@ def train(llm: LLM, messages: pd.DataFrame, settings: Training, folder: Path, se
 def _precision(settings: Training) -> str:
     if settings.precision != "auto":
         return settings.precision
-    return "float32" if not torch.cuda.is_available() else "bfloat16" if torch.cuda.is_bf16_supported() else "float16"
+    if not torch.cuda.is_available():
+        return "float32"
+    return "bfloat16" if torch.cuda.is_bf16_supported() else "float16"
 
 
 def _base(llm: LLM, settings: Training) -> Any:
-    dtype, options = getattr(torch, _precision(settings)), {"device_map": "auto"} if torch.cuda.is_available() else {}
+    dtype = getattr(torch, _precision(settings))
+    options = {"device_map": "auto"} if torch.cuda.is_available() else {}
     if settings.four_bit:
         options["quantization_config"] = transformers.BitsAndBytesConfig(
             load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype
@@ -164,10 +169,12 @@ class _Watcher(transformers.TrainerCallback):
     """Shows progress, and has the last step evaluated and saved even if it falls between two evaluations."""
 
     def __init__(self, advance: progress.Advance) -> None:
-        self._advance, self._shown = advance, 0.0
+        self._advance = advance
+        self._shown = 0.0
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self._advance((done := state.global_step / state.max_steps) - self._shown)
+        done = state.global_step / state.max_steps
+        self._advance(done - self._shown)
         self._shown = done
         if done >= 1:
             control.should_evaluate = control.should_save = True
