@@ -10,8 +10,8 @@ import click
 import pytest
 from click.testing import CliRunner
 
+from doxasim.api import studies
 from doxasim.cli import main
-from doxasim.study import studies
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import nbclient
 import nbformat
+import pytest
 
 from doxasim import api
 
@@ -23,6 +24,19 @@ def test_a_users_own_law_is_calibrated_validated_and_simulated(monkeypatch):
     assert accept.sel(pair="0,1") == accept.sel(pair="4,3") > accept.sel(pair="0,6")
     assert made["validation"].attrs["units"] == 3
     assert made["run"].sizes["draw"] == 20
+
+
+@pytest.mark.parametrize("name", ["first_opinion", "three_agents"])
+def test_a_users_law_with_a_state_or_a_protocol_recovers_its_parameters_and_is_reported(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "argv", [name, str(tmp_path)])
+    made = runpy.run_path(str(EXAMPLES / f"{name}.py"))
+    for parameter, truth in made["TRUTH"].items():
+        draws = made["fit"]["posterior"][parameter]
+        assert float(draws.mean()) == pytest.approx(truth, abs=3 * float(draws.std()))
+        assert draws.std() < 0.2 * truth
+    assert made["validation"].attrs["score"] < made["validation"].attrs["no_change"]
+    assert made["validation"].attrs["coverage_90"] > 0.75
+    assert made["law"].name in made["page"].read_text()
 
 
 def test_the_network_papers_study_answers_for_each_fit(tmp_path):

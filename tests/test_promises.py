@@ -21,6 +21,14 @@ from doxasim.records import files
 
 HERE = Path(__file__).parent
 RESULTS = sorted(HERE.glob("stored/*/*.nc"))
+FIRST_VERSION = {"meetings": 2}
+
+
+def stored_law():
+    """The law of `fit-own.nc`."""
+    return api.AgentLaw(
+        "stored", {"pull": "Normal(0, 2)"}, lambda params, view: -params["pull"] * abs(view.options - view.others[0])
+    )
 
 
 def arguments(name, function):
@@ -76,13 +84,30 @@ def test_there_is_a_stored_file_of_each_kind_and_version():
     from doxasim.report.page import _KINDS
 
     for version in range(1, files.FORMAT_VERSION + 1):
-        assert {api.load(path).attrs["kind"] for path in HERE.glob(f"stored/v{version}/*.nc")} == set(_KINDS)
+        expected = {kind for kind in _KINDS if FIRST_VERSION.get(kind, 1) <= version}
+        assert {api.load(path).attrs["kind"] for path in HERE.glob(f"stored/v{version}/*.nc")} == expected
 
 
-@pytest.mark.parametrize("path", sorted(HERE.glob("stored/*/fit-*.nc")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", sorted(HERE.glob("stored/*/fit-*.nc")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+)
 def test_a_stored_fit_still_forecasts(path):
+    stored_law()
     run = api.simulate(path, network=path.parent / "network.nc", sweeps=2, draws=2)
     np.testing.assert_allclose(run["shares"].sum("opinion"), 1, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("options", "released"),
+    [
+        ({}, [457, 426, 468]),
+        ({"order": "blocked", "blocks": 7}, [443, 438, 461]),
+        ({"protocol": "stubborn"}, [442, 442, 450]),
+    ],
+)
+def test_a_seed_gives_the_forecast_that_it_gave_in_the_release(options, released):
+    run = api.simulate("llama3.1", agents=100, homophily=0.7, sweeps=5, draws=3, seed=3, **options)
+    np.testing.assert_allclose(100 * run["mean_opinion"][:, -1], released)
 
 
 def test_a_stored_collection_resumes_without_a_call(server, tmp_path):

@@ -66,7 +66,7 @@ class Climber:
 
     def climb(self, point: NDArray) -> Mode:
         """By L-BFGS, for a posterior with one mode and too many dimensions for Newton's method."""
-        return self.at(optimize.minimize(self._loss, point, jac=True, method="L-BFGS-B").x)
+        return self.at(optimize.minimize(self._loss_and_gradient, point, jac=True, method="L-BFGS-B").x)
 
     def at(self, point: NDArray) -> Mode:
         """Describe `point` as a mode, without climbing."""

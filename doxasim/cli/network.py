@@ -23,6 +23,6 @@ def command(**given: Any) -> Answer:
     fields = {key: network.attrs[key] for key in ("agents", "edges", "minority_degree_share", "cross_edges")}
     text = (
         "{agents:,} agents, {edges:,} edges, {cross_edges:,} of them across groups; "
-        "the minority holds {minority_degree_share:.1%} of the degree"
+        "the smallest group holds {minority_degree_share:.1%} of the degree"
     )
     return Answer(text.format(**fields), fields, network)

@@ -49,6 +49,9 @@ def fit(data: xr.Dataset, recipe: Recipe, own: Law | None = None) -> xr.DataTree
     if evidence.toward_only:
         averages = [whole_runs.WholeRun.of(run) for run in debate_runs]
         values = whole_runs.infer(values, averages, protocol, distributions, seed)
+    if not values["reject"].any():
+        # A reject can move nobody here, so the data say nothing of it.
+        del values["reject"]
     kept = training(data)
     draws = labelled(values, protocol, evidence.pairs.scale)
     result = fit_files.build(draws, chains.stats, kept, variant=recipe.law.variant(recipe))
