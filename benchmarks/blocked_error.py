@@ -5,13 +5,15 @@ Every draw follows the same law on the same network, so chance is all that diffe
 
 import numpy as np
 
-from doxasim import api
-from doxasim.calibrate import run_tables
+from doxasim.calibrate.law import Draws
+from doxasim.laws.table import open_fit
+from doxasim.laws.transition import run_tables
 from doxasim.netgen import Homophily
-from doxasim.records.scale import distance
+from doxasim.records.protocols import MUTUAL
+from doxasim.records.scale import DEBATE_SCALE
+from doxasim.society.scenario import Scenario
 from doxasim.surrogate import engine
 from doxasim.surrogate.rules import Tabulated
-from doxasim.surrogate.scenario import Scenario
 
 AGENTS, SWEEPS, DRAWS = 200_000, 30, 16
 BLOCKS = (64, 1024, engine.Schedule.blocks)
@@ -22,8 +24,8 @@ def shares(rules, scenario, seed, *schedule):
 
 
 if __name__ == "__main__":
-    table = run_tables.of_fit(api.load("llama3.1"), 400, 0).mean(axis=0)
-    rules = Tabulated.of(np.stack([table] * DRAWS), mutual=True)
+    table = run_tables.of_fit(open_fit("llama3.1"), Draws(400, seed=0)).mean(axis=0)
+    rules = Tabulated.of(np.stack([table] * DRAWS), MUTUAL, DEBATE_SCALE)
     print(f"| minority, homophily | {' | '.join(f'{b} blocks' for b in BLOCKS)} | sequential again | one draw |")
     for minority, homophily in (0.1, 0.0), (0.3, 0.0), (0.1, 0.25), (0.3, 0.75):
         network = Homophily(AGENTS, 3, minority, homophily).generate(np.random.default_rng(0))
@@ -31,6 +33,6 @@ if __name__ == "__main__":
         exact = shares(rules, scenario, 0, "sequential")
         others = [shares(rules, scenario, 1, "blocked", blocks) for blocks in BLOCKS]
         others.append(shares(rules, scenario, 2, "sequential"))
-        errors = [distance(other.mean(axis=0), exact.mean(axis=0)).mean() for other in others]
-        errors.append(distance(exact, exact.mean(axis=0)).mean())
+        errors = [DEBATE_SCALE.distance(other.mean(axis=0), exact.mean(axis=0)).mean() for other in others]
+        errors.append(DEBATE_SCALE.distance(exact, exact.mean(axis=0)).mean())
         print(f"| {minority}, {homophily} | {' | '.join(f'{error:.4f}' for error in errors)} |", flush=True)

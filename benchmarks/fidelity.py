@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from doxasim import api
-from doxasim.study import ready
+from doxasim.api import ready_fits
+from doxasim.records import ready
 
 FIGURES = ("score", "replay", "no_change", "behind_replay", "behind_replay_se", "coverage_90", "width_90")
 # Cross-validation refits dozens of times, and a score needs fewer draws than a table of parameters.
@@ -33,12 +34,12 @@ def show(name, validation):
 
 
 def sources(law):
-    return {name: source for name, source in ready.SOURCES.items() if source.law == law}
+    return {name: source for name, source in ready.SOURCES.items() if source.publication.law == law}
 
 
 def held_out(law, published):
     for name, source in sources(law).items():
-        show(name, ready.held_out_validation(source, source.read(published), seed=0))
+        show(name, ready_fits.held_out_validation(source, ready_fits.read(source, published), seed=0))
 
 
 def cau2025(published):
@@ -55,7 +56,7 @@ def starts(published):
     for model in np.unique(everything["model"]):
         show(f"{model}, by start", api.crossval(everything, by="start", where={"model": model}, sweeps=30, **QUICK))
     for name, source in sources("transition").items():
-        show(f"{name}, by start", api.crossval(source.read(published), by="start", **QUICK))
+        show(f"{name}, by start", api.crossval(ready_fits.read(source, published), by="start", **QUICK))
 
 
 PARTS = {

@@ -12,13 +12,14 @@ import numpy as np
 from scipy import stats
 
 from doxasim import api
-from doxasim.calibrate import influence_fit, influence_model, influence_posterior, nuts, priors
-from doxasim.calibrate.influence_model import VARIANTS, Layout, Rows
+from doxasim.calibrate import nuts, priors
 from doxasim.calibrate.recipe import Recipe
-from doxasim.surrogate import influence
+from doxasim.laws.influence import dynamics, fitting, model, posterior
+from doxasim.laws.influence.law import Influence
+from doxasim.laws.influence.model import VARIANTS, Layout, Rows
 
 # The default priors make shifts of hundreds of scale steps. These span what real models show.
-PRIORS = influence_model.DEFAULT_PRIORS | {
+PRIORS = model.DEFAULT_PRIORS | {
     "alpha": "Normal(0, 0.5)",
     "beta_topic": "HalfNormal(0.2)",
     "beta_agree": "HalfNormal(0.2)",
@@ -32,7 +33,7 @@ ROWS, KEPT = 800, 99
 
 def shaped(texts, layout):
     parsed = {name: priors.parse(text) for name, text in texts.items()}
-    return influence_model.shaped_priors(parsed, VARIANTS["full"], layout)
+    return model.shaped_priors(parsed, VARIANTS["full"], layout)
 
 
 def ranks_of_truth(seed):
@@ -43,11 +44,20 @@ def ranks_of_truth(seed):
     }
     own, other, anchor = rng.uniform(-2, 2, (3, ROWS))
     topic = np.arange(2)[:, None] == rng.integers(2, size=ROWS)
-    columns = own, other, rng.random(ROWS), rng.integers(1, 6, ROWS), anchor, rng.integers(2, size=ROWS), topic
-    now = influence.Situation(*map(np.float32, (*columns, topic * rng.choice([-1, 1], ROWS))))
-    after = np.float32(own + rng.normal(*influence.moments(influence.Params(**truth), now)))
+    now = dynamics.Situation(
+        own=own,
+        other=other,
+        entropy=rng.random(ROWS),
+        round=rng.integers(1, 6, ROWS),
+        anchor=anchor,
+        responds=rng.integers(2, size=ROWS),
+        topic=topic,
+        attractor=topic * rng.choice([-1, 1], ROWS),
+    )
+    now = jax.tree.map(np.float32, now)
+    after = np.float32(own + rng.normal(*dynamics.moments(dynamics.Params(**truth), now)))
     effort = nuts.Effort(chains=2, warmup=200, draws=5 * KEPT)
-    values = influence_posterior.sample(Rows(now, after, np.arange(ROWS)), distributions, effort, seed).values
+    values = posterior.sample(Rows(now, after, np.arange(ROWS)), distributions, effort, seed).values
     jax.clear_caches()
     kept = {name: value.reshape(-1, truth[name].size)[::10] for name, value in values.items()}
     return {name: (draws < truth[name]).sum(axis=0)[0] for name, draws in kept.items()}
@@ -62,8 +72,8 @@ def ranks(fits="60"):
 
 def modes(raw):
     for folder in sorted(Path(raw).iterdir()):
-        rows, layout, texts = influence_fit.prepare(api.import_data(folder), Recipe("influence"))
-        heights = [influence_posterior.highest_mode(rows, shaped(texts, layout), seed).log_density for seed in range(5)]
+        rows, layout, texts = fitting.prepare(api.import_data(folder), Recipe(Influence()))
+        heights = [posterior.highest_mode(rows, shaped(texts, layout), seed).log_density for seed in range(5)]
         print(f"{folder.name}: log density at the mode {np.round(heights, 2)}", flush=True)
 
 

@@ -15,17 +15,20 @@ import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
 
-from doxasim import api
-from doxasim.calibrate import fits, run_tables
-from doxasim.calibrate.debate_evidence import PAIRS
-from doxasim.calibrate.loop.beliefs import DebateCells
-from doxasim.calibrate.loop.budget import UNLIMITED, Cost
-from doxasim.calibrate.loop.question import Question
-from doxasim.calibrate.loop.rounds import Loop
+from doxasim.laws.table import open_fit
+from doxasim.laws.transition import dynamics, run_tables
+from doxasim.llm import prompts
+from doxasim.loop.budget import UNLIMITED, Cost
+from doxasim.loop.cells import Meeting
+from doxasim.loop.debate_cells import DebateCells
+from doxasim.loop.question import Question
+from doxasim.loop.rounds import Loop
 from doxasim.netgen import Homophily
-from doxasim.surrogate import engine, transition
+from doxasim.records.protocols import MUTUAL
+from doxasim.records.scale import DEBATE_SCALE
+from doxasim.society.scenario import Scenario
+from doxasim.surrogate import engine
 from doxasim.surrogate.rules import Tabulated
-from doxasim.surrogate.scenario import Scenario
 
 BUDGET, NETWORK_SWEEPS, SWEEPS = 3000, 100, 20
 TRUTHS = ("llama3.1", "llama3.1-aware", "gemma3-aware")
@@ -34,7 +37,9 @@ QUESTIONS = [
     (Scenario(Homophily(100, 3, 0.3, 0.75), reverse=True), "final_mean"),
     (Scenario(Homophily(100, 3, 0.1, 0.25), reverse=True), "final_mean"),
 ]
-CELLS = DebateCells(mutual=True, aware=False)
+# No LLM is asked, so any topic will do.
+CELLS = DebateCells(Meeting(MUTUAL, prompts.topic("climate_change", None, None), aware=False, rounds=1))
+PAIRS = len(CELLS.names)
 
 
 class Synthetic:
@@ -43,31 +48,34 @@ class Synthetic:
     price = Cost(1, 1)
 
     def __init__(self, table, rng):
-        self._table, self._rng, self._outcomes = table[*CELLS.opinions], rng, np.zeros((PAIRS, table.shape[-1]), int)
+        self._table = table[*CELLS.opinions]
+        self._rng = rng
+        self._outcomes = np.zeros(self._table.shape, int)
 
     def collect(self, wanted):
         self._outcomes += self._rng.multinomial(wanted - self._outcomes.sum(axis=1), self._table)
         cell, outcome = np.indices(self._outcomes.shape).reshape(2, -1).repeat(self._outcomes.ravel(), axis=1)
         columns = dict(zip(("discussant_opinion", "opponent_opinion"), CELLS.opinions[:, cell], strict=True))
-        columns |= {"neighbourhood": 0 * cell, "outcome": outcome}
+        columns |= {"neighbourhood": np.zeros_like(cell), "outcome": outcome}
         data = xr.Dataset({f"debate_{name}": ("debate", column) for name, column in columns.items()})
         return data.assign(debate_probabilities=(("debate", "agent", "decision"), np.full((len(cell), 2, 3), np.nan)))
 
     def spent(self):
-        return Cost(*[self._outcomes.sum()] * 2)
+        debates = self._outcomes.sum()
+        return Cost(debates, debates)
 
 
 def table_of(name):
     """One posterior draw, since a posterior's mean is smoother than any real law."""
-    drawn = fits.draws(api.load(name), 1, 0)
-    table = run_tables.draw({rate: drawn[rate] for rate in transition.Params._fields}, None)
+    drawn = open_fit(name).draws(1, seed=0)
+    table = run_tables.draw({rate: drawn[rate] for rate in dynamics.Params._fields}, DEBATE_SCALE, None)
     return table / table.sum(axis=-1, keepdims=True)
 
 
 def network_run(table, scenario, seed):
     """How often each cell meets in one run of 10,000 debates, those between equals aside."""
     schedule = engine.Schedule(NETWORK_SWEEPS, "sequential", tally=True)
-    tally = engine.run(Tabulated.of(table, mutual=True), scenario, schedule, seed).tally[0]
+    tally = engine.run(Tabulated.of(table, MUTUAL, DEBATE_SCALE), scenario, schedule, seed).tally[0]
     return tally.sum(axis=(0, 3))[*CELLS.opinions]
 
 
@@ -77,7 +85,8 @@ def trial(table, question, seed):
         return Loop(CELLS, question, source, UNLIMITED._replace(calls=BUDGET), 0, seed)
 
     def at_once(wanted):
-        return (fresh := loop()).assess(wanted, fresh.source.collect(wanted))
+        fresh = loop()
+        return fresh.assess(wanted, fresh.source.collect(wanted))
 
     chosen, first = loop(), np.full(PAIRS, 2)
     rounds = [chosen.assess(first, chosen.source.collect(first))]
@@ -91,8 +100,8 @@ def trial(table, question, seed):
 def measure(seeds):
     rows = []
     for name, (scenario, outcome) in itertools.product(TRUTHS, QUESTIONS):
-        table, question = table_of(name), Question(scenario, SWEEPS, outcome, True, 0)
-        known = Tabulated.of(table.repeat(question.draws, axis=0), mutual=True)
+        table, question = table_of(name), Question(scenario, SWEEPS, outcome, MUTUAL, 0)
+        known = Tabulated.of(table.repeat(question.draws, axis=0), MUTUAL, DEBATE_SCALE)
         truth = question.answer(known, np.random.default_rng(0)).mean
         for seed in range(seeds):
             for method, done in trial(table, question, seed):
