@@ -38,7 +38,7 @@ def test_a_mix_of_fits_is_said_to_be_an_extrapolation(tmp_path):
         ("llama3.1", {"mix": {"gpt-4o-mini": 0.5}}, "different scales"),
         ("llama3.1", {"without": ["topic"]}, "needs a law with separate terms, and the transition law has none"),
         ("llama3.1", {"committed": 0.1}, "go together"),
-        ("gpt-4o-mini", {"protocol": "mutual"}, "needs a fit of the transition law"),
+        ("gpt-4o-mini", {"protocol": "mutual"}, "the dyad protocol, and not those of the mutual protocol"),
         ("gpt-4o-mini", {"topic": "tea"}, "never saw the topic tea.*climate_change"),
     ],
 )
