@@ -10,7 +10,7 @@ from doxasim.report.parts import GREY, SERIES, Plot, Section, Table, canvas
 
 def section(name: str, comparison: xr.Dataset) -> Section:
     variants = comparison["variant"].values
-    figure, axes = canvas(8.4, 1.2 + 0.3 * len(variants))
+    figure, axes = canvas(8.4, 1.4 + 0.3 * len(variants))
     for index, left_out in enumerate(comparison["left_out"].values):
         part = comparison.sel(left_out=left_out)
         heights = np.arange(len(variants)) + posterior_plots.offset(index, 2)
@@ -21,7 +21,7 @@ def section(name: str, comparison: xr.Dataset) -> Section:
     axes.axvline(0, color=GREY, linewidth=0.6)
     axes.set(yticks=range(len(variants)), yticklabels=variants, ylim=(len(variants) - 0.5, -0.5))
     axes.set(xlabel="Expected log predictive density, against the full law (logarithmic past 10)")
-    axes.legend(loc="upper left")
+    figure.legend(loc="outside upper center", ncols=2)
     caption = "Further left is worse. Bars have one paired standard error. Rows of one discussion are dependent."
     return Section(
         f"Comparison: {name}",

@@ -29,7 +29,7 @@ def _section(name: str, data: xr.Dataset, lead: str, facts: dict[str, str], colu
     return Section(
         f"Data: {name}",
         lead + first_drawn(_MOST_PLOTS, data.sizes["run"], "runs"),
-        facts=facts | {"Scale": str(files.scale_of(data))},
+        facts=facts | {"Scale": scale_styles.in_brief(files.scale_of(data))},
         notices=files.notices_of(data),
         plots=_plots(runs.from_dataset(data)[:_MOST_PLOTS]),
         tables=[Table("Runs", data[columns].to_dataframe().reset_index(), folded=True)],

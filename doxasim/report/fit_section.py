@@ -1,7 +1,7 @@
 """The general section on a fit, which suits any law. Laws with a section of their own borrow its parts."""
 
 from doxasim.calibrate.fit import Fit
-from doxasim.report import posterior_plots
+from doxasim.report import posterior_plots, scale_styles
 from doxasim.report.parts import Section, Table
 from doxasim.report.posterior_plots import Fits
 
@@ -39,7 +39,7 @@ def lead(fit: Fit) -> str:
 
 def facts(fit: Fit) -> dict[str, str]:
     attrs = fit.tree.attrs
-    listed = {"Protocol": fit.protocol.name, "Scale": str(fit.scale)}
+    listed = {"Protocol": fit.protocol.name, "Scale": scale_styles.in_brief(fit.scale)}
     listed["Sampling" if _has_chains(fit) else "Uncertainty"] = attrs["diagnosis"]
     if "source" in attrs:
         listed["Data"] = attrs["source"]

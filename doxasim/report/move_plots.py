@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from doxasim.records.scale import Scale
 from doxasim.report.parts import SERIES, Plot, canvas
 
+_LEAST_STEPS_SHOWN = 2
+
 
 def of_role(scale: Scale, role: str, counts: NDArray) -> Plot:
     """`counts` is by (own opinion, other's opinion, opinion afterwards)."""
@@ -25,17 +27,17 @@ def of_role(scale: Scale, role: str, counts: NDArray) -> Plot:
 def _sizes(axes: Axes, shares: NDArray) -> None:
     own, other, after = np.indices(shares.shape)
     size, direction = np.abs(after - own), np.sign(after - own) * np.sign(other - own)
-    steps = np.arange(1, size[shares > 0].max(initial=1) + 1)
+    steps = np.arange(1, size[shares > 0].max(initial=_LEAST_STEPS_SHOWN) + 1)
     kinds = {"toward the other": direction > 0, "away": direction < 0, "between equals": own == other}
     stacked = np.zeros(len(steps))
     for colour, (label, of_kind) in zip(SERIES, kinds.items(), strict=False):
         heights = np.array([shares[of_kind & (size == step)].sum() for step in steps])
         axes.bar(steps, heights, bottom=stacked, color=colour, label=label)
         stacked += heights
-    axes.set(xlabel="Steps moved", ylabel="Share of debates", ylim=(0, 1.35 * stacked.max() or 1))
+    axes.set(xlabel="Steps moved", ylabel="Share of debates", ylim=(0, None))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.legend(loc="upper right", fontsize=8)
+    axes.legend(loc="lower center", bbox_to_anchor=(0.45, 1), ncols=3, fontsize=7, columnspacing=1)
 
 
 def _destinations(axes: Axes, shares: NDArray) -> None:

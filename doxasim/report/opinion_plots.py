@@ -25,11 +25,18 @@ def shares_over_time(
     """
     if scale_styles.is_long(scale):
         _stacked(axes, scale, mean, real)
+        axes.set(ylim=(0, 1))
     else:
         _lines(axes, scale, mean, band, real, mean.mean(axis=0) if commonness is None else commonness)
-    axes.set(xlabel="Sweep", ylabel="Share of agents", ylim=(0, 1.02), xlim=(0, max(1, len(mean) - 1)))
+        axes.set(ylim=(0, _top(scale)))
+    axes.set(xlabel="Sweep", ylabel="Share of agents", xlim=(0, max(1, len(mean) - 1)))
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
-    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+
+
+def _top(scale: Scale) -> float | None:
+    """The top of an axis of shares. Among many opinions every share may be small, so the data decide it."""
+    return 1.02 if scale.size <= scale_styles.MOST_NAMED else None
 
 
 def _lines(
@@ -53,7 +60,7 @@ def cuts(scale: Scale) -> list[int]:
 
 def _stacked(axes: Axes, scale: Scale, mean: NDArray, real: NDArray | None) -> None:
     sweeps = np.arange(len(mean))
-    axes.stackplot(sweeps, mean.T, colors=scale.colours, edgecolor="face", linewidth=0.2)
+    axes.stackplot(sweeps, mean.T, colors=scale.colours, linewidth=0)
     if real is not None:
         for cut, marker in zip(cuts(scale), "vo^", strict=True):
             axes.plot(sweeps, mean.cumsum(axis=1)[:, cut], color=INK, linewidth=0.8)
@@ -77,8 +84,6 @@ def time_average(
     if real is not None:
         size = 2.5 if scale_styles.is_long(scale) else 5
         axes.plot(places, real[shown], "D", color=INK, mfc="white", markersize=size, clip_on=False, zorder=3)
-    # Among many opinions every share may be small.
-    top = 1.02 if scale.size <= scale_styles.MOST_NAMED else None
     label = "Opinion" if len(shown) == scale.size else f"The {len(shown)} most common choices"
-    axes.set(xlabel=label, ylabel="Time-averaged share", ylim=(0, top))
-    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.set(xlabel=label, ylabel="Average share", ylim=(0, _top(scale)))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))

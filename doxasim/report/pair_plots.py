@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from doxasim.records.scale import Scale
 from doxasim.report import scale_styles
-from doxasim.report.parts import GREY, INK, canvas
+from doxasim.report.parts import INK, canvas
 
 # From this share of the colour range up, a cell is too dark for dark text.
 _DARK = 0.6
@@ -25,7 +25,7 @@ def probabilities(scale: Scale, values: NDArray, faint: NDArray, debates: NDArra
     figure, axes = _table(scale, values, 1, text, debates)
     if scale_styles.is_long(scale):
         rows, columns = np.nonzero(faint & ~np.isnan(values))
-        axes.scatter(columns, rows, s=1, color=GREY, linewidths=0)
+        axes.scatter(columns, rows, s=1, color=INK, linewidths=0)
     axes.set(xlabel="Opponent's opinion", ylabel="Discussant's opinion")
     return figure
 

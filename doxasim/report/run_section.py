@@ -67,7 +67,8 @@ def _lead(run: xr.Dataset, scale: Scale) -> str:
         if scale.ordered:
             moved = f"that by {_interval(final['difference'], '+.2f')}"
         else:
-            moved = f"its final share by {_interval(final['difference'][:, leading], '+.1%')}"
+            points = 100 * final["difference"][:, leading]
+            moved = f"its final share by {_interval(points, '+.1f')} percentage points"
         lead += f" This is a what-if, with {' and '.join(changes)}, which moves {moved}."
     return lead
 

@@ -21,6 +21,7 @@ _DASHES_BY_SIDE = {-1: "--", 0: ":", 1: "-"}
 # Many choices share colours, and those that do differ in their dashes.
 _DASHES_BY_REPEAT = ("-", "--", ":", "-.", (0, (8, 2)), (0, (1, 3)), (0, (5, 1, 1, 1, 1, 1)))
 _MOST_UPRIGHT_LETTERS = 24
+_MOST_LETTERS_LISTED = 60
 
 
 def is_long(scale: Scale) -> bool:
@@ -40,7 +41,7 @@ def lines(scale: Scale, commonness: NDArray) -> list[dict[str, Any]]:
     colours, styles = scale.colours, [_UNNAMED] * scale.size
     for index in named(scale, commonness):
         if scale.ordered:
-            dashes: Any = _DASHES_BY_SIDE[scale.sides[index]]
+            dashes: Any = _DASHES_BY_SIDE[int(scale.sides[index])]
         else:
             repeats = colours[:index].count(colours[index])
             dashes = _DASHES_BY_REPEAT[repeats % len(_DASHES_BY_REPEAT)]
@@ -58,7 +59,7 @@ def ticked(scale: Scale) -> NDArray:
 
 def set_ticks(axis: Axis, positions: Any, labels: list[str]) -> None:
     """Labels that would run into each other along a horizontal axis are slanted."""
-    texts = [shortened(label, 14) for label in labels]
+    texts = [shortened(label, 18) for label in labels]
     crowded = len(texts) * max(map(len, texts)) > _MOST_UPRIGHT_LETTERS
     if crowded and axis is axis.axes.xaxis:
         axis.set_ticks(positions, texts, rotation=45, ha="right", rotation_mode="anchor")
@@ -107,6 +108,15 @@ def add_legend(figure: Figure, scale: Scale, commonness: NDArray, below: bool = 
 def _described(scale: Scale, index: int) -> str:
     label, name = scale.labels[index], scale.names[index]
     return label if name == label else f"{label} {name}"
+
+
+def in_brief(scale: Scale) -> str:
+    """The scale as users write it or, where that is long, its size."""
+    if len(str(scale)) <= _MOST_LETTERS_LISTED:
+        return str(scale)
+    if scale.ordered:
+        return f"{scale.size} opinions, from {scale.labels[0]} to {scale.labels[-1]}"
+    return f"{scale.size} unordered choices"
 
 
 def colours_in_words(scale: Scale) -> str:

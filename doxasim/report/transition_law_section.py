@@ -62,8 +62,7 @@ def _section(name: str, fit: Fit) -> Section:
         plots = _rates(fit, _STEPS if scale.ordered else _STEPS_AMONG_CHOICES)
     else:
         plots = _rates(fit, _JUMPS if scale.ordered else _JUMPS_AMONG_CHOICES)
-        for role in fit.protocol.movers:
-            plots.append(move_plots.of_role(scale, role, fit.constants[f"{role}_moves"].values.sum(axis=0)))
+        plots += _moves(fit)
     return Section(
         f"Fit: {name}",
         lead,
@@ -72,6 +71,16 @@ def _section(name: str, fit: Fit) -> Section:
         plots=plots,
         tables=[Table("Parameters, with 94% HDIs", fit.parameters.reset_index(), folded=True)],
     )
+
+
+def _moves(fit: Fit) -> list[Plot]:
+    """Between two opinions there is only one move to make, which needs no plot."""
+    if fit.scale.size == 2:
+        return []
+    return [
+        move_plots.of_role(fit.scale, role, fit.constants[f"{role}_moves"].values.sum(axis=0))
+        for role in fit.protocol.movers
+    ]
 
 
 def _rates(fit: Fit, captions: dict[str, str]) -> list[Plot]:

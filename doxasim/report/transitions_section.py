@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
 from doxasim.analysis.significance import LEVEL
 from doxasim.records import files
@@ -77,6 +78,7 @@ def _drift(result: xr.Dataset, scale: Scale) -> Plot:
     axes.hlines(rows, result["drift_low"], result["drift_high"], color=SERIES[0])
     axes.plot(result["drift"], rows, "o", color=SERIES[0], markersize=4)
     axes.axvline(0, color=GREY, linewidth=0.6)
+    axes.xaxis.set_major_locator(MaxNLocator(5))
     labels = [label[-50:] for label in result["condition"].values]
     unit = "Up less down" if scale.ordered else "Adopted less given up"
     axes.set(yticks=rows, yticklabels=labels, ylim=(len(rows) - 0.5, -0.5), xlabel=unit)
