@@ -6,7 +6,9 @@ python benchmarks/speed_cases.py debates|edges NAME AGENTS
 import json
 import logging
 import sys
+import tempfile
 import time
+from pathlib import Path
 
 from doxasim import api
 
@@ -46,10 +48,28 @@ def aware_fit():
     return fit
 
 
+def general_fit():
+    """A user's law with a state for each agent, fitted to a few made-up debates."""
+
+    def logits(params, view):
+        return -params["pull"] * abs(view.options - view.others[0]) - params["hold"] * abs(view.options - view.state)
+
+    law = api.AgentLaw("held", {"pull": "Normal(0, 1)", "hold": "Normal(0, 1)"}, logits, start=lambda opinion: opinion)
+    with tempfile.TemporaryDirectory() as folder:
+        table = Path(folder) / "debates.csv"
+        table.write_text(
+            "discussant,opponent,discussant_opinion,opponent_opinion,discussant_after\na,b,0,6,1\nb,a,6,1,5"
+        )
+        return api.calibrate(api.import_data(table), law, chains=2)
+
+
+FITS = {"aware": aware_fit, "general": general_fit, "dyads": lambda: api.load("mixtral-8x7b")}
+
+
 def debates(name, agents):
     if name == "NDlib":
         return ndlib(agents)
-    fit = aware_fit() if name == "aware" else api.load("mixtral-8x7b" if name == "dyads" else "llama3.1")
+    fit = FITS[name]() if name in FITS else api.load("llama3.1")
     network = api.network(agents=100 if name == "small" else agents, **RECIPE)
     # Few enough sweeps that no large society reaches consensus, after which the sequential order has nothing to do.
     sweeps = 10 if agents > 10**7 else 20 if name == "small" else 50

@@ -19,11 +19,19 @@ _WORST_R_HAT = 1.01
 _LEAST_ESS = 400
 
 
-def build(posterior: xr.Dataset, sampler: Mapping[str, np.ndarray], training: xr.Dataset, **attrs: Any) -> xr.DataTree:
+def build(
+    posterior: xr.Dataset,
+    sampler: Mapping[str, np.ndarray],
+    training: xr.Dataset,
+    shown: list[str] | None = None,
+    **attrs: Any,
+) -> xr.DataTree:
+    """A fit from Markov chains. `shown` are the variables to summarise, if not all."""
     coords = {"chain": np.arange(posterior.sizes["chain"]), "draw": np.arange(posterior.sizes["draw"])}
     stats = xr.Dataset({name: (("chain", "draw"), value) for name, value in sampler.items()}, coords)
     posterior = posterior.assign_coords(coords)
-    groups = {"posterior": posterior, "sample_stats": stats, "summary": summarise(posterior), "training": training}
+    summary = summarise(posterior if shown is None else posterior[shown])
+    groups = {"posterior": posterior, "sample_stats": stats, "summary": summary, "training": training}
     fit = xr.DataTree.from_dict(groups)
     fit.attrs.update(attrs, divergences=int(stats["diverging"].sum()))
     return fit
@@ -67,15 +75,20 @@ def summarise(posterior: xr.Dataset) -> xr.Dataset:
     draws = xr.DataArray(
         np.array(list(columns.values()), dtype=float), {"parameter": list(columns)}, ("parameter", "chain", "draw")
     )
-    chained = posterior.sizes["chain"] > 1
+    ess = draws.count(("chain", "draw")).astype(float)
+    r_hat = xr.full_like(ess, np.nan)
+    if posterior.sizes["chain"] > 1:
+        # A rate that is 0 in every draw, such as that of a step off the scale, has no R-hat.
+        with np.errstate(invalid="ignore"):
+            ess, r_hat = draws.azstats.ess(), draws.azstats.rhat()
     low, high = draws.azstats.hdi(prob=HDI).transpose(..., "parameter").values
     return xr.Dataset(
         {
             "mean": draws.mean(("chain", "draw")),
             "hdi_low": ("parameter", low),
             "hdi_high": ("parameter", high),
-            "ess": draws.azstats.ess() if chained else draws.count(("chain", "draw")).astype(float),
-            "r_hat": draws.azstats.rhat() if chained else ("parameter", np.full(len(columns), np.nan)),
+            "ess": ess,
+            "r_hat": r_hat,
         }
     )
 

@@ -53,7 +53,7 @@ def _numbered(labels: pd.Series) -> tuple[np.ndarray, tuple[str, ...]]:
     if labels.isna().any():
         raise InputError(f"Node {labels.isna().idxmax()} has no group, though others do.")
     written = labels.astype(str)
-    keys = written.str.lower()
+    keys = written.str.normalize("NFKC").str.lower()
     if keys.isin(TWO_GROUPS).all():
         return keys.map(TWO_GROUPS.index).to_numpy(), TWO_GROUPS
     by_size = keys.value_counts().sort_index().sort_values(ascending=False, kind="stable").index

@@ -98,14 +98,14 @@ def numbers(path: Path, column: pd.Series, low: float, high: float, expected: st
 def opinions(path: Path, column: pd.Series, scale: Scale, hint: str = "") -> pd.Series:
     """The index of each cell's opinion. `hint` says how to give another scale."""
     indices = {}
-    for text in column.unique():
+    for text in dict.fromkeys(column):
         written = text if scale.words else as_numbers(pd.Series([text])).item()
         try:
             indices[text] = scale.index_of(written, "The opinion")
         except InputError:
             kind = "an opinion" if scale.words else "a whole number"
             refuse_rows(path, column, column == text, f"{kind} on the scale {scale}{hint}")
-    return column.map(indices).astype(int)
+    return pd.Series([indices[text] for text in column], column.index, dtype=int, name=column.name)
 
 
 def choices(path: Path, column: pd.Series, allowed: Collection[str]) -> pd.Series:

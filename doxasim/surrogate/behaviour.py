@@ -13,6 +13,7 @@ from doxasim.records.protocols import Protocol
 
 Tree = Any
 """Any nest of tuples and dicts of arrays."""
+SILENT = -1
 
 
 class View(NamedTuple):
@@ -29,6 +30,8 @@ class View(NamedTuple):
     state: Tree
     neighbourhood: Array | int = 0
     """The caller's `steps.Neighbourhood`, for a behaviour that is `aware`."""
+    announced: Array | int = SILENT
+    """What the agent who decided just before this one said of its decision."""
 
 
 class Behaviour:
@@ -39,6 +42,10 @@ class Behaviour:
     def logits(self, params: Tree, view: View) -> Array:
         """The log-probability of each of `view.options`, up to a constant."""
         raise NotImplementedError
+
+    def announce(self, params: Tree, view: View, choice: Array, chance: Array) -> Array | int:
+        """What the next mover learns of this choice. It can matter although the agent does not move, or may not."""
+        return SILENT
 
     def start(self, opinion: Array, options: Array) -> Tree:
         """The state of an agent that starts at this opinion."""
@@ -62,6 +69,18 @@ class Symmetric(Behaviour):
     def logits(self, params: Tree, view: View) -> Array:
         straight, mirrored = (jax.nn.log_softmax(self.plain.logits(params, one)) for one in self._views(view))
         return jnp.logaddexp(straight, mirrored[::-1])
+
+    def announce(self, params: Tree, view: View, choice: Array, chance: Array) -> Array | int:
+        """The half that made the choice announces it. One chance picks the half, and what is left of it serves that."""
+        straight, mirrored = self._views(view)
+        mirrored_choice = len(view.options) - 1 - choice
+        weight = jax.nn.softmax(self.plain.logits(params, straight))[choice]
+        share = weight / (weight + jax.nn.softmax(self.plain.logits(params, mirrored))[mirrored_choice])
+        return jnp.where(
+            chance < share,
+            self.plain.announce(params, straight, choice, chance / share),
+            self.plain.announce(params, mirrored, mirrored_choice, (chance - share) / (1 - share)),
+        )
 
     def start(self, opinion: Array, options: Array) -> Tree:
         return self.plain.start(opinion, options), self.plain.start(_mirror(opinion, options), options)

@@ -72,7 +72,8 @@ class General:
         return jax.tree.map(lambda leaf: np.asarray(leaf)[opinions], by_opinion)
 
     def meet(self, stream: Array, now: Meetings) -> Moves:
-        chances = [bits.uniform(bits.substream(stream, turn), now.caller) for turn in range(len(self.mover_seats))]
+        # Each mover has one chance for its choice, and one for what it announces.
+        chances = [bits.uniform(bits.substream(stream, k), now.caller) for k in range(2 * len(self.mover_seats))]
         shared = jax.tree.map(lambda leaf: None if jnp.ndim(leaf) == 0 else 0, now)
         return jax.vmap(self._meet_once, (0, shared))(chances, now)
 
@@ -82,11 +83,17 @@ class General:
         def views_by_fit(view: View) -> list[View]:
             return [view._replace(state=state) for state in view.state]
 
+        announced: Array | int = behaviour.SILENT
+
         def decide(turn: int, view: View) -> Array:
-            seat = self.mover_seats[turn]
-            fits = zip(self.behaviours, self.params, views_by_fit(view), strict=True)
-            choices = jnp.array([behaviour.choose(one.logits(params, own), chances[turn]) for one, params, own in fits])
-            return jnp.where(now.committed[seat], now.opinions[seat], choices[now.laws[seat]])
+            nonlocal announced
+            seat, choices, announcements = self.mover_seats[turn], [], []
+            views = views_by_fit(view._replace(announced=announced))
+            for one, params, own in zip(self.behaviours, self.params, views, strict=True):
+                choices.append(behaviour.choose(one.logits(params, own), chances[2 * turn]))
+                announcements.append(one.announce(params, own, choices[-1], chances[2 * turn + 1]))
+            announced = jnp.array(announcements)[now.laws[seat]]
+            return jnp.where(now.committed[seat], now.opinions[seat], jnp.array(choices)[now.laws[seat]])
 
         def remember(view: View, after: Array) -> Tree:
             fits = zip(self.behaviours, views_by_fit(view), strict=True)

@@ -116,6 +116,11 @@ def test_data_on_a_part_of_the_default_scale_get_a_notice_that_names_the_option(
     )
 
 
+def test_a_name_in_two_spellings_is_noticed(tmp_path):
+    lines = f"{HEADER},discussant,opponent,sweep", "0,6,0,6,ann,bob,0", "6,0,6,0,bob,Ann,0"
+    assert "more-names-than-agents" in codes(imported(tmp_path, *lines))
+
+
 def test_a_filter_selects_before_the_scale_is_checked(tmp_path):
     lines = f"{HEADER},names", "M,Q,Q,Q,mq", "F,J,J,J,fj"
     assert imported(tmp_path, *lines, choices="M,Q", where={"names": "mq"}).attrs["observations"] == 1

@@ -75,7 +75,6 @@ def test_the_comparison_notices_swapped_neighbourhoods_or_fits(path):
         assert stats.ttest_ind(run("hubs", "sequential", path, wrong), plain("hubs", False)).pvalue.min() < 1e-6
 
 
-@pytest.mark.xfail(strict=True, reason="The general path shows an opponent the discussant's step, not its decision.")
 @pytest.mark.parametrize(
     ("scenario", "rejects"),
     [

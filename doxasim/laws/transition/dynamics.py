@@ -14,8 +14,13 @@ from jax.typing import ArrayLike
 from numpy.typing import NDArray
 
 from doxasim.records import steps
+from doxasim.records.debates import Seen
 from doxasim.records.scale import Scale
-from doxasim.surrogate.behaviour import Behaviour, View
+from doxasim.surrogate.behaviour import SILENT, Behaviour, View
+
+_TINY = 1e-20
+# By outcome, the discussant's decision as the step that it asks for.
+_DECISION = [Seen.TOWARD, Seen.STAYED, Seen.AWAY, Seen.AWAY, Seen.AWAY]
 
 
 class Params(NamedTuple):
@@ -55,20 +60,22 @@ class Landings(NamedTuple):
     discussant: Array | NDArray
     """(draw, neighbourhood, own opinion, other's opinion, next opinion)"""
     opponent: Array | NDArray
-    """(draw, neighbourhood, the discussant's step, own opinion, other's opinion, next opinion)"""
+    """(draw, neighbourhood, the discussant's decision, own opinion, other's opinion, next opinion)"""
+    hidden_reject: Array | NDArray
+    """(draw, neighbourhood, own opinion, other's opinion): that a discussant who stays has rejected."""
 
 
 def landings(scale: Scale, tables: NDArray) -> Landings:
     """The step form in the terms of the jump form, from (draw, neighbourhood, discussant, opponent, outcome)."""
-    discussant, opponent, _ = np.indices(tables.shape[-3:])
     discussant_after, opponent_after = steps.settled(scale)
-    is_step = np.eye(len(steps.STEPS))[steps.seen_step(scale, discussant, opponent, discussant_after)]
-    is_opinion = np.eye(scale.size)
+    is_opinion, is_decision = np.eye(scale.size), np.eye(len(steps.STEPS))[_DECISION]
     first = np.einsum("dnijo,ijoa->dnija", tables, is_opinion[discussant_after])
-    together = np.einsum("dnijo,ijos,ijoa->dnsjia", tables, is_step, is_opinion[opponent_after], optimize=True)
-    # After a step that this law never takes, but another in the population may, the opponent stays.
-    together += 1e-20 * is_opinion[:, None]
-    return Landings(first, together / together.sum(axis=-1, keepdims=True))
+    together = np.einsum("dnijo,os,ijoa->dnsjia", tables, is_decision, is_opinion[opponent_after], optimize=True)
+    # After a decision that this law never takes, but another in the population may, the opponent stays.
+    together += _TINY * is_opinion[:, None]
+    stays = tables * (discussant_after == np.arange(scale.size)[:, None, None])
+    hidden_reject = stays[..., steps.Outcome.REJECT :].sum(axis=-1) / (stays.sum(axis=-1) + _TINY)
+    return Landings(first, together / together.sum(axis=-1, keepdims=True), hidden_reject)
 
 
 @dataclass(frozen=True)
@@ -81,9 +88,19 @@ class Landing(Behaviour):
     def logits(self, params: Landings, view: View) -> Array:
         own, other, other_now = (x - self.scale.low for x in (view.own, view.others[0], view.others_now[0]))
         if view.role == "discussant":
-            table, cell = params.discussant, (view.neighbourhood, own, other)
-        else:
-            step = steps.seen_step(self.scale, other, own, other_now)
-            table, cell = params.opponent, (view.neighbourhood, step, own, other)  # type: ignore[assignment]
-        # Clipping reads an axis of length 1 as the same for every index.
-        return jnp.asarray(table).at[cell].get(mode="clip")
+            return _read(params.discussant, view.neighbourhood, own, other)
+        seen = steps.seen_step(self.scale, other, own, other_now)
+        decision = jnp.where(view.announced == SILENT, seen, view.announced)
+        return _read(params.opponent, view.neighbourhood, decision, own, other)
+
+    def announce(self, params: Landings, view: View, choice: Array, chance: Array) -> Array:
+        """The discussant's decision. A reject at the end of the scale, or among choices, shows in no step."""
+        own, other = view.own - self.scale.low, view.others[0] - self.scale.low
+        step = steps.seen_step(self.scale, own, other, choice)
+        rejected = chance < jnp.exp(_read(params.hidden_reject, view.neighbourhood, own, other))
+        return jnp.where((step == Seen.STAYED) & rejected, int(Seen.AWAY), step)
+
+
+def _read(table: Array | NDArray, *cell: ArrayLike) -> Array:
+    """Clipping reads an axis of length 1 as the same for every index."""
+    return jnp.asarray(table).at[cell].get(mode="clip")

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from doxasim import progress
-from doxasim.calibrate import density, fit_files, modes, priors
+from doxasim.calibrate import density, fit_files, modes, nuts, priors
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws
 from doxasim.calibrate.recipe import Recipe
@@ -44,7 +44,6 @@ POSITIVE = {"jump_likeness"}
 _LONGEST_STEPPED_SCALE = 11
 # The share of moves that may break the step rule and be dropped as slips.
 _MOST_OFF_RULE = 0.02
-_DRAWS = 1000
 _DRAWS_AT_A_TIME = 50
 
 
@@ -91,21 +90,23 @@ def fit(data: xr.Dataset, recipe: Recipe, why: str) -> xr.DataTree:
     parsed = {name: priors.parse(text) for name, text in texts.items()}
     rng = np.random.default_rng(recipe.seed)
 
-    posterior, constants, step_chances = xr.Dataset(), xr.Dataset(), []
-    with progress.task("Fitting the jump form", len(protocol.movers)) as advance:
-        for role in protocol.movers:
-            decisions = _decisions(role, _counts(scale, log, role, aware), scale)
-            effects, likeness = _posterior_draws(decisions, parsed, rng)
-            posterior[f"{role}_effects"] = ("draw", f"{role}_feature"), effects
-            posterior[f"{role}_likeness"] = "draw", likeness
-            posterior = posterior.assign_coords({f"{role}_feature": decisions.features.names})
-            constants[f"{role}_moves"] = (f"{role}_context", "own", "other", "after"), decisions.counts
-            step_chances.append(_step_chances(decisions, effects, likeness, scale, rng))
-            advance(1)
-    rates = _rates(scale, *step_chances)
+    posterior, constants, step_chances, stats = xr.Dataset(), xr.Dataset(), [], []
+    for role in protocol.movers:
+        decisions = _decisions(role, _counts(scale, log, role, aware), scale)
+        values, chains = _sample(decisions, parsed, recipe)
+        posterior[f"{role}_effects"] = ("chain", "draw", f"{role}_feature"), values["effects"]
+        posterior[f"{role}_likeness"] = ("chain", "draw"), values["likeness"]
+        posterior = posterior.assign_coords({f"{role}_feature": decisions.features.names})
+        constants[f"{role}_moves"] = (f"{role}_context", "own", "other", "after"), decisions.counts
+        effects, likeness = np.concatenate(values["effects"]), np.concatenate(values["likeness"])
+        step_chances.append(_step_chances(decisions, effects, likeness, scale, rng))
+        stats.append(chains.stats)
+    rates = _rates(scale, recipe.effort.chains, *step_chances)
     shown = [*map(str, rates), *(f"{role}_likeness" for role in protocol.movers)]
 
-    tree = fit_files.build_independent(posterior.merge(rates), shown, fitting.training(data), "Laplace's method")
+    # The roles share no parameter and are sampled apart. A draw has diverged if either did.
+    diverging = np.any([one["diverging"] for one in stats], axis=0)
+    tree = fit_files.build(posterior.merge(rates), {"diverging": diverging}, fitting.training(data), shown)
     tree["constant_data"] = constants.assign_coords(dict.fromkeys(("own", "other", "after"), scale.coordinate))
     tree.attrs.update(form="jumps", variant=recipe.variant)
     notices.append(Notice("jump-form", f"The law is fitted in its jump form, since {why}."))
@@ -127,7 +128,7 @@ def landings(fit: Fit, draws: Draws) -> Landings:
         for piece in _pieces(draws.number):
             weights = _weights(decisions, picked[f"{role}_effects"][piece], picked[f"{role}_likeness"][piece])
             chances[role][piece] = _dirichlet(weights, rng)
-    return Landings(chances["discussant"], chances["opponent"][:, None])
+    return Landings(chances["discussant"], chances["opponent"][:, None], np.zeros((draws.number, 1, 1, 1)))
 
 
 def _counts(scale: Scale, log: Log, role: str, aware: bool) -> NDArray:
@@ -165,17 +166,22 @@ def _model(counts: NDArray, features: Features, given: Mapping[str, dist.Distrib
     numpyro.factor("moves", by_move.sum() - by_cell.sum())
 
 
-def _posterior_draws(
-    decisions: Decisions, given: Mapping[str, dist.Distribution], rng: np.random.Generator
-) -> tuple[NDArray, NDArray]:
-    """The effects (draw, feature) and the likeness, from the normal that matches the posterior at its mode."""
+def _sample(
+    decisions: Decisions, given: Mapping[str, dist.Distribution], recipe: Recipe
+) -> tuple[dict[str, NDArray], nuts.Chains]:
+    """By NUTS, in coordinates in which the curvature at the mode is 1, since the effects are strongly correlated."""
     met = decisions.counts.any(axis=-1)
     features = decisions.features._replace(which=decisions.features.which[met], value=decisions.features.value[met])
     with jax.enable_x64():
         posterior = density.Density(_model, decisions.counts[met], features, given)
-        mode = modes.Climber(posterior).climb(np.asarray(posterior.centre))
-        values = posterior.values(rng.multivariate_normal(mode.point, mode.covariance, (1, _DRAWS)))
-    return values["effects"][0], values["likeness"][0]
+        with progress.task("Finding the mode", 1):
+            mode = modes.Climber(posterior).climb(np.asarray(posterior.centre))
+        axes, size = np.linalg.cholesky(mode.covariance), len(mode.point)
+        starts = np.random.default_rng(recipe.seed).normal(0, 0.1, (recipe.effort.chains, size))
+        chains = nuts.sample(
+            lambda at: posterior(axes @ at + mode.point), starts, np.ones(size), recipe.effort, recipe.seed
+        )
+        return posterior.values(chains.positions @ axes.T + mode.point), chains
 
 
 def _weights(decisions: Decisions, effects: NDArray, likeness: NDArray) -> NDArray:
@@ -205,7 +211,7 @@ def _step_chances(
     return _dirichlet(np.concatenate(by_step), rng).astype(np.float32)
 
 
-def _rates(scale: Scale, discussant: NDArray, opponent: NDArray | None = None) -> xr.Dataset:
+def _rates(scale: Scale, chains: int, discussant: NDArray, opponent: NDArray | None = None) -> xr.Dataset:
     """The chances of a move toward and away for each pair, which is how people read the law."""
     unequal, aware = pairs.of(scale), discussant.shape[1] > 1
     first = discussant[:, :, unequal.discussant, unequal.opponent]
@@ -213,6 +219,7 @@ def _rates(scale: Scale, discussant: NDArray, opponent: NDArray | None = None) -
     if opponent is not None:
         second = np.einsum("dcps,dspt->dcpt", first, opponent[:, :, unequal.opponent, unequal.discussant])
         rates |= {"opponent_toward": second[..., 0], "opponent_away": second[..., 1]}
-    labelled = xr.Dataset({name: (("draw", "neighbourhood", "pair"), rate) for name, rate in rates.items()})
+    dims = "chain", "draw", "neighbourhood", "pair"
+    labelled = xr.Dataset({name: (dims, rate.reshape(chains, -1, *rate.shape[1:])) for name, rate in rates.items()})
     labelled = labelled.assign_coords(neighbourhood=NEIGHBOURHOODS) if aware else labelled.isel(neighbourhood=0)
     return labelled.assign_coords(unequal.coords())

@@ -61,7 +61,7 @@ def of(scale: Scale, contexts: tuple[str, ...]) -> Features:
             _Family(["upward"], 0, np.sign(after - own)),
             _Family(["to the other's opinion"], 0, after == other),
             _Family(["past the other's opinion"], 0, fraction > 1),
-            _Family([f"{name}, per step" for name in _KINDS], kind, size - 1),
+            _Family([f"{name}, by size" for name in _KINDS], kind, np.log(np.maximum(size, 1))),
             _Family([f"{name}, more than one step" for name in _KINDS], kind, size > 1),
             _Family([f"{name}, by gap" for name in _KINDS], kind, gap / scale.top),
             _Family(

@@ -104,6 +104,12 @@ def _part(path: Path, name: str, conditions: dict[str, Any], log: Log, options: 
     if uneven := (sizes != agents).sum():
         text = f"Run {name}: {uneven} sweeps do not have one row for each agent."
         options.notices.append(Notice("uneven-sweeps", text))
+    if log.names_agents and log.agent.max() >= agents:
+        text = (
+            f"Run {name} names {log.agent.max() + 1:,} agents, but a sweep has {agents:,}. "
+            "Two spellings of one name count as two agents."
+        )
+        options.notices.append(Notice("more-names-than-agents", text))
     cut_short = len(sizes) > 1 and sizes[-1] < agents
     whole = len(sizes) - 1 if cut_short else len(sizes)
     return Part(name, conditions | {"agents": agents}, log._replace(sweep=log.sweep - numbers[0]), whole)

@@ -116,7 +116,7 @@ def test_a_stored_fit_runs_only_with_the_law_that_was_fitted(fit, tmp_path, monk
     expected = api.simulate(fit, **options)
     monkeypatch.delitem(definition.DEFINED, "listening")
     assert "listening" in api.report(path, output=tmp_path / "report.html").read_text()
-    with pytest.raises(InputError, match="own law listening. A file cannot hold its code"):
+    with pytest.raises(InputError, match=r"own law listening\. A file cannot hold its code"):
         api.simulate(path, **options)
     listening(lambda params, view: 2 * logits(params, view))
     with pytest.raises(InputError, match="behaves differently"):

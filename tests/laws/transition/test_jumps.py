@@ -9,6 +9,7 @@ from doxasim.laws.transition import jumps
 from doxasim.records import files, runs
 
 pytestmark = pytest.mark.xdist_group("jumps")
+QUICK = {"chains": 2, "warmup": 100, "draws": 100}
 
 
 def imported(folder, rows, **options):
@@ -24,12 +25,12 @@ def data(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def fit(data):
-    return api.calibrate(data, holdout=0.4)
+    return api.calibrate(data, holdout=0.4, **QUICK)
 
 
 def test_jumps_and_an_opponent_who_follows_are_learnt(fit):
     assert "jump-form" in [notice.code for notice in files.notices_of(fit)]
-    discussant, opponent = (one.mean(axis=0) for one in jumps.landings(table.open_fit(fit), Draws(200, 0)))
+    discussant, opponent, _ = (one.mean(axis=0) for one in jumps.landings(table.open_fit(fit), Draws(200, 0)))
     np.testing.assert_allclose(discussant[0, 0, 6], [0.6, 0, 0, 0.4, 0, 0, 0], atol=0.06)
     after_a_move, after_none = opponent[0, [0, 2], 6, 0]
     np.testing.assert_allclose(after_a_move[[3, 6]], [0.5, 0.5], atol=0.1)
@@ -59,8 +60,11 @@ def test_on_a_long_scale_cells_that_never_met_follow_those_like_them(tmp_path):
     rows = plain_runs.table(halfway_alone, range(0, 21), 3, 30).query(
         "not (discussant_opinion == 2 and opponent_opinion == 18)"
     )
-    fit = table.open_fit(api.calibrate(imported(tmp_path, rows, scale="0..20")))
-    chances = jumps.landings(fit, Draws(100, 0)).discussant.mean(axis=0)[0, 2, 18]
+    fit = table.open_fit(api.calibrate(imported(tmp_path, rows, scale="0..20"), **QUICK))
+    drawn = jumps.landings(fit, Draws(100, 0)).discussant[:, 0]
+    # No agent ever moved on meeting an equal, and no draw may think that it leaps away.
+    assert drawn[:, 20, 20, 20].min() > 0.5
+    chances = drawn.mean(axis=0)[2, 18]
     assert chances[2] == pytest.approx(0.6, abs=0.2)
     assert chances[9:12].sum() > 0.8 * (1 - chances[2])
 
