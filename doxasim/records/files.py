@@ -87,7 +87,7 @@ def file_fingerprint(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
-def require_writable(path: PathLike | None) -> None:
+def require_writable(path: PathLike | None, *inputs: object) -> None:
     """Refuse an output that cannot be written, before the work that would fill it."""
     if path is None:
         return

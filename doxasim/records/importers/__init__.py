@@ -21,14 +21,13 @@ from doxasim.records.importers import (
     meeting_table,
     run_assembly,
     shifts,
+    table_forms,
     toward_counts,
 )
 from doxasim.records.importers.options import Options
 from doxasim.records.importers.problems import first_problem
 from doxasim.records.runs import DebateRun, Run
 
-# Each module has the `COLUMNS` that mark its form of table, and `read(path, table, options)`.
-_TABLE_FORMS: list[Any] = [debate_table, dyad_table, dyad_shifts]
 _IN_FOLDERS = ("*_shifts.json", "*.jsonl", "opinion_proba_results.json", "priors_*.npy", *dyad_arrays.FILES)
 _JSON_BYTES_IN_MEMORY_PER_BYTE = 30
 
@@ -99,32 +98,8 @@ def _read(path: Path, options: Options) -> Sequence[Any]:
         case ".npy":
             return dyad_arrays.read_priors(path)
         case ".csv" | ".tsv" | ".txt":
-            return _read_table(path, options)
+            return table_forms.read(path, options)
     raise InputError(f"{path} is not a format that doxasim imports: give .csv, .json, .jsonl, .npy, .nc or a folder.")
-
-
-def _read_table(path: Path, options: Options) -> Sequence[Any]:
-    table = _selected(tables.read(path), options)
-    if table.empty:
-        return []
-    if options.protocol is not None and options.protocol.name not in protocols.BUILT_IN:
-        return meeting_table.read(path, table, options, options.protocol)
-    # The form whose columns it has most of. That reader names any that are missing.
-    form = max(_TABLE_FORMS, key=lambda form: table.columns.isin(form.COLUMNS).sum())
-    return form.read(path, table, options)
-
-
-def _selected(table: pd.DataFrame, options: Options) -> pd.DataFrame:
-    """The rows that the filters keep. One table may hold experiments on several scales, so this comes first."""
-    kept = table
-    for key, wanted in options.where.items():
-        if key in table and key not in options.stated:
-            texts = pd.Series(table[key].unique())
-            shown = dict(zip(texts, map(conditions.show, tables.as_conditions(texts)), strict=True))
-            kept = kept[conditions.is_among(table[key].map(shown)[kept.index], wanted)]
-    if kept.empty:
-        options.passed_over.append(table)
-    return kept
 
 
 def _read_json(path: Path, options: Options) -> list[DebateRun]:
