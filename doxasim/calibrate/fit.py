@@ -74,6 +74,10 @@ class Fit:
         """The fingerprint of each unit that the fit saw, itself or through a fit that it started from."""
         return [*self.training["fingerprint"].values.tolist(), *files.get(self.tree, "also_fitted", [])]
 
+    def has_seen(self, data: xr.Dataset) -> tuple[NDArray, list[Notice]]:
+        """Which units of `data` were fitted, and what a user should know about those that only look so."""
+        return np.isin(data["fingerprint"].values, self.fitted), []
+
     @property
     def validations(self) -> list[xr.Dataset]:
         """A ready fit carries its own."""

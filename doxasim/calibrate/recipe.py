@@ -54,5 +54,9 @@ class Recipe:
         model = self.law.name, self.law.variant(self), self.by_level, sorted(self.priors.items())
         return files.fingerprint(repr(model), *sorted(data["fingerprint"].values))
 
+    def released_identity(self, data: xr.Dataset) -> str:
+        """The identity that a fit of format 1 has, which rests on its units' patterns alone."""
+        return self.identity(data)
+
     def settings(self) -> dict[str, Any]:
         return self.law.settings(self)

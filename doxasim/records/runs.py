@@ -62,6 +62,10 @@ class Run:
 
     @property
     def fingerprint(self) -> str:
+        return self.pattern
+
+    @property
+    def pattern(self) -> str:
         """The same for the same meetings, whatever the run is called and however it was imported."""
         log = self.listed()
         return files.fingerprint(*(part.astype("<i8") for part in (log.sweep, log.before, log.after)))
@@ -88,7 +92,7 @@ class DebateRun(Run):
         return int(self.tally["count"].sum())
 
     @property
-    def fingerprint(self) -> str:
+    def pattern(self) -> str:
         by_cell = self.tally.groupby(["sweep", *CELL])["count"].sum().reset_index()
         return files.fingerprint(by_cell.to_numpy(dtype="<i8"))
 
