@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
+from scipy import stats
 
 from doxasim.analysis import significance
 from doxasim.errors import InputError, require_choice
@@ -18,7 +19,6 @@ from doxasim.records.steps import NEIGHBOURHOODS, STEPS
 
 ALL = "all"
 _USUAL = ("model", "aware", "homophily")
-_RESAMPLES = 2000
 # NumPy's hypergeometric generator takes no more.
 _MOST_DEBATES = 10**9 - 1
 _STEP = {Seen.TOWARD: 0, Seen.LABEL_ACCEPT: 0, Seen.AWAY: 1, Seen.LABEL_REJECT: 1}
@@ -47,7 +47,7 @@ def analyse(source: xr.Dataset, by: Sequence[str] | None, seed: int) -> xr.Datas
     result = xr.concat([_group(counts, rows, rng) for rows in groups.values()], "condition")
     result = result.assign_coords(condition=list(groups))
     if len(stated) == 1:
-        notices.append(Notice("one-run", "The interval on the drift resamples whole runs, so one run gives none."))
+        notices.append(Notice("one-run", "The interval on the drift compares whole runs, so one run gives none."))
     if mixed := [key for key in ("model", "aware") if key in stated and stated[key].nunique() > 1]:
         text = f"The pooled figures mix several values of {' and '.join(mixed)}. Choose one with --where."
         notices.append(Notice("pooled-models", text))
@@ -145,22 +145,31 @@ def _group(counts: Counts, rows: NDArray, rng: np.random.Generator) -> xr.Datase
         discussant_side=["low", "high"],
         opponent_side=["low", "high"],
     )
-    return result.assign(_drift(counts.unequal[rows].sum(axis=1), high, rng) | {"runs": len(rows)})
+    return result.assign(_drift(counts.unequal[rows].sum(axis=1), high) | {"runs": len(rows)})
 
 
-def _drift(by_run: NDArray, is_high: NDArray, rng: np.random.Generator) -> dict[str, float]:
-    """P(toward) from low to high, less that from high to low, with a 95% interval that resamples whole runs."""
+def _drift(by_run: NDArray, is_high: NDArray) -> dict[str, float]:
+    """P(toward) from low to high, less that from high to low, with a 95% interval.
+
+    The interval is Student's, on the jackknife over whole runs. A bootstrap is far too narrow with few runs.
+    """
     upward = np.outer(~is_high, is_high)
     crossing = np.stack([by_run[:, upward].sum(axis=1), by_run[:, upward.T].sum(axis=1)], axis=1)
-    weights = rng.multinomial(len(by_run), np.full(len(by_run), 1 / len(by_run)), _RESAMPLES)
-    sums = np.tensordot(np.vstack([np.ones(len(by_run)), weights]), crossing, 1)
-    up, down = (sums[..., 0] / np.where(sums.any(axis=-1), sums.sum(axis=-1), np.nan)).T
-    resampled = (up - down)[1:][np.isfinite(up - down)[1:]]
-    low, high = np.quantile(resampled, [0.025, 0.975]) if len(by_run) > 1 and len(resampled) else (np.nan, np.nan)
-    return {
-        "low_to_high": up[0],
-        "high_to_low": down[0],
-        "drift": up[0] - down[0],
-        "drift_low": low,
-        "drift_high": high,
-    }
+    crossing = crossing[crossing.any(axis=(1, 2))]
+    runs, total = len(crossing), crossing.sum(axis=0)
+    up, down = _toward(total)
+    margin = np.nan
+    if runs > 1:
+        up_without, down_without = _toward(total - crossing).T
+        between_runs = (runs - 1) * np.var(up_without - down_without)
+        # A few runs can agree by chance more closely than their debates' own noise allows.
+        within_runs = np.sum(np.array([up * (1 - up), down * (1 - down)]) / np.maximum(total.sum(axis=-1), 1))
+        margin = stats.t.ppf(0.975, runs - 1) * np.sqrt(np.maximum(between_runs, within_runs))
+    low, high = np.clip([up - down - margin, up - down + margin], -1, 1)
+    return {"low_to_high": up, "high_to_low": down, "drift": up - down, "drift_low": low, "drift_high": high}
+
+
+def _toward(steps: NDArray) -> NDArray:
+    """The share of steps toward, from counts of `STEPS` on the last axis. NaN where there is no debate."""
+    debates = steps.sum(axis=-1)
+    return steps[..., 0] / np.where(debates, debates, np.nan)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.recipe import Recipe
 from doxasim.notices import Notice
 from doxasim.records import files, protocols
@@ -54,8 +55,11 @@ def finish(
     fit.attrs.update(protocols.attributes(protocol), law=recipe.law.name, identity=recipe.identity(training))
     fit.attrs["diagnosis"] = _diagnosis(fit)
     settings = recipe.settings() | {"priors": priors}
-    notices = notices + sampling_notices(fit)
-    return files.stamp(fit, "fit", seed=recipe.seed, settings=settings, notices=notices, scale=files.scale_of(training))
+    fit.attrs["scale"] = training.attrs["scale"]
+    files.put(fit, "inferred", recipe.law.inferred(Fit(fit, recipe.law)))
+    of_stances = [notice for notice in files.notices_of(training) if notice.code == "stances-not-taken"]
+    notices = notices + sampling_notices(fit) + of_stances
+    return files.stamp(fit, "fit", seed=recipe.seed, settings=settings, notices=notices)
 
 
 def scalars(posterior: xr.Dataset) -> dict[str, np.ndarray]:

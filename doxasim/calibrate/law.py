@@ -81,6 +81,10 @@ class Law(ABC):
     def require_suits(self, protocol: Protocol) -> None:  # noqa: B027  (most laws suit every protocol of their kind)
         """Refuse a protocol that the law is not meant for."""
 
+    def inferred(self, fit: "Fit") -> list[str]:
+        """The parts of the posterior that the data do not list, and that were inferred from how populations changed."""
+        return []
+
     def behaviour(self, fit: "Fit", draws: Draws) -> tuple[Behaviour, Tree]:
         raise NotImplementedError
 

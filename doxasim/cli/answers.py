@@ -1,5 +1,6 @@
 """The answers to forecasts, validations and data, which several commands print."""
 
+import json
 from typing import TYPE_CHECKING, Any
 
 from doxasim.cli.running import Answer
@@ -10,6 +11,8 @@ if TYPE_CHECKING:
 
 
 def forecast(run: "xr.Dataset") -> Answer:
+    from doxasim.forecast import trust
+
     final = run.isel(sweep=-1)
     outcomes = run["outcome"].attrs["flag_meanings"].split()
     chances = {name: float((run["outcome"] == index).mean()) for index, name in enumerate(outcomes)}
@@ -24,12 +27,20 @@ def forecast(run: "xr.Dataset") -> Answer:
     }
     after = f"after {run.sizes['sweep'] - 1:,} sweeps"
     lines = _ordered_lines(final, after) if has_mean else _choice_lines(final, after)
-    lines.append("Outcomes: " + ", ".join(f"{name} {chance:.0%}" for name, chance in chances.items()))
+    among = ""
+    if "free_shares" in run:
+        fields["final_free_shares"] = final["free_shares"].mean("draw").values
+        fields["committed"] = committed = json.loads(run.attrs["scenario"])["committed"]
+        lines.append(f"These figures include {committed['agents']:,} agents committed to {committed['opinion']}")
+        among = " among the free agents"
+    lines.append(f"Outcomes{among}: " + ", ".join(f"{name} {chance:.0%}" for name, chance in chances.items()))
 
     if "difference" in run:
         change = final["difference"]
         fields |= {"difference": change.mean("draw").values, "difference_90": _band(change)}
         lines += _what_if_lines(change)
+    fields["trust"] = trust.of_run(run, [])
+    lines += [f"{heading}: {fact}" for heading, fact in trust.in_words(fields["trust"]).items()]
     fields |= {"protocol": run.attrs["protocol"], "order": run.attrs["order"]}
     return Answer("\n".join(lines), fields, run)
 
@@ -71,15 +82,18 @@ def _interval(values: "xr.DataArray", form: str) -> str:
 
 def validation(result: "xr.Dataset") -> Answer:
     attrs = result.attrs
-    keys = "score", "score_se", "coverage_90", "width_90", "verdict", "reason", "units"
+    keys = "score", "score_se", "crps", "crps_se", "coverage_90", "share_coverage_90", "width_90"
+    fields = {key: attrs[key] for key in (*keys, "verdict", "reason", "units")}
+    fields["baselines"] = {key: attrs[key] for key in ("no_change", "replay")}
+    rivals = "no_change", "replay", "plain_replay", "matched_replay"
+    fields["crps_baselines"] = {key: attrs[f"crps_{key}"] for key in rivals}
     text = (
         f"Verdict: {attrs['verdict']}. {attrs['reason']}\n"
-        f"Score {attrs['score']:.3f} on {attrs['units']:,} held-out units, lower is better "
-        f"(replay {attrs['replay']:.3f}, no change {attrs['no_change']:.3f})\n"
+        f"CRPS {attrs['crps']:.3f} on {attrs['units']:,} held-out units, lower is better "
+        f"(the better replay {attrs['crps_replay']:.3f}, no change {attrs['crps_no_change']:.3f})\n"
         f"The 90% band holds {attrs['coverage_90']:.0%} of the time and is {attrs['width_90']:.2f} wide"
     )
-    baselines = {key: attrs[key] for key in ("no_change", "replay")}
-    return Answer(text, {key: attrs[key] for key in keys} | {"baselines": baselines}, result)
+    return Answer(text, fields, result)
 
 
 def data(result: "xr.Dataset") -> Answer:

@@ -1,3 +1,4 @@
+import json
 from typing import Any
 
 import click
@@ -29,4 +30,7 @@ def command(**given: Any) -> Answer:
         f"{pooled.rename_axis(None).to_string(float_format='{:.4g}'.format)}\n"
         f"Fitted {fields['units']:,} units and held out {fields['held_out']:,}. {fit.attrs['diagnosis']}"
     )
+    fields["inferred"] = json.loads(fit.attrs["inferred"])
+    if fields["inferred"]:
+        text += f"\nInferred from how the populations changed, and not measured: {', '.join(fields['inferred'])}"
     return Answer(text, fields | {"parameters": table.to_dict("index")}, fit)

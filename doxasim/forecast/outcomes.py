@@ -18,6 +18,12 @@ _LEAST_CAMP = 0.05
 _ROUNDING = 1e-9
 
 
+def as_shares(counts: NDArray) -> NDArray:
+    """NaN where there is no agent."""
+    agents = counts.sum(axis=-1, keepdims=True)
+    return counts / np.where(agents, agents, np.nan)
+
+
 def agreed(scale: Scale, shares: NDArray) -> NDArray:
     """Whether one camp holds nearly all agents."""
     by_camp = sliding_window_view(shares, scale.camp_width, axis=-1).sum(axis=-1)
@@ -52,14 +58,15 @@ def survival(scale: Scale, minority: NDArray) -> NDArray:
     return (end * (scale.sides == began[..., None])).sum(axis=-1)
 
 
-def of_run(run: xr.Dataset, scale: Scale) -> xr.Dataset:
-    shares = run["shares"].values
+def of_draws(scale: Scale, free: NDArray) -> xr.Dataset:
+    """From the agents who are free to move, counted by (draw, sweep, group, opinion)."""
+    shares, minority = as_shares(np.einsum("dsgo->dso", free)), as_shares(free[:, [0, -1], -1])
     meanings = {"flag_values": list(range(len(OUTCOMES))), "flag_meanings": " ".join(OUTCOMES)}
     return xr.Dataset(
         {
             "outcome": ("draw", classify(scale, shares[:, -1]).astype(np.int8), meanings),
             "consensus_time": ("draw", consensus_time(scale, shares)),
-            "minority_survival": ("draw", survival(scale, run["group_shares"].isel(group=-1).values)),
+            "minority_survival": ("draw", survival(scale, minority)),
         }
     )
 
@@ -72,6 +79,6 @@ def summary(run: xr.Dataset) -> xr.Dataset:
         {
             "probability": xr.DataArray(chances, {"outcome": list(OUTCOMES)}),
             "consensus_time": time if np.isfinite(time) else np.nan,
-            "minority_survival": run["minority_survival"].values.mean(),
+            "minority_survival": run["minority_survival"].mean().item(),
         }
     )

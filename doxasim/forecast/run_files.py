@@ -45,7 +45,14 @@ def of(kept: Trajectories, rule: Rule, scenario: Scenario) -> xr.Dataset:
         cells = {"neighbourhood": NEIGHBOURHOODS, "discussant": scale.coordinate, "opponent": scale.coordinate}
         tally = xr.DataArray(kept.tally, {"draw": run["draw"].values, **cells, "step": list(STEPS)})
         run["tally"] = tally if rule.aware else tally.isel(neighbourhood=0, drop=True)
-    return run.merge(outcomes.of_run(run, scale))
+    if scenario.committed is None:
+        return run.merge(outcomes.of_draws(scale, by_group))
+    free = by_group.copy()
+    free[..., scenario.committed.opinion] -= kept.committed[:, None]
+    run["committed_agents"] = ("draw", "group"), kept.committed
+    run["free_shares"] = ("draw", "sweep", "opinion"), outcomes.as_shares(free.sum(axis=2))
+    # Where every agent is committed, the outcome can only be theirs.
+    return run.merge(outcomes.of_draws(scale, free if free.any() else by_group))
 
 
 def history_type(grid: Grid) -> np.dtype:

@@ -35,8 +35,21 @@ def scenarios(validation: xr.Dataset) -> list[dict[str, Any]]:
 
 
 def require_of(fit: Fit, validations: Sequence[xr.Dataset]) -> None:
-    if any(validation.attrs["fit_identity"] != fit.identity for validation in validations):
+    if not all(is_of(validation, fit.identity) for validation in validations):
         raise InputError("That validation is of another fit.")
+
+
+def is_of(validation: xr.Dataset, fit_identity: str) -> bool:
+    """A cross-validation also has the identity by which a fit of format 1 knows the same recipe and data."""
+    return fit_identity in (validation.attrs["fit_identity"], validation.attrs.get("released_fit_identity"))
+
+
+def unlikeness(one: Described, other: Described, scale: Scale) -> float:
+    """How far two scenarios differ. Opposite starts, another kind of network, or 10,000 times the size give 1."""
+    starts = scale.distance(_start(one, scale), _start(other, scale)) / scale.length
+    homophilies = abs(one.get("homophily", 0.5) - other.get("homophily", 0.5))
+    sizes = abs(np.log10(one["agents"] / other["agents"])) / 4
+    return float(starts + homophilies / 2 + sizes + (one["network"] != other["network"]))
 
 
 def notices(run: xr.Dataset, scale: Scale, validated: Sequence[Described]) -> list[Notice]:
@@ -56,6 +69,8 @@ def notices(run: xr.Dataset, scale: Scale, validated: Sequence[Described]) -> li
         outside.append(f"a {scenario['network']} network (validated: {', '.join(sorted(networks))})")
     if "groups" in scenario and not any("groups" in other for other in validated):
         outside.append(f"{len(scenario['groups'])} groups (validated: at most 2)")
+    if "committed" in scenario:
+        outside.append("committed agents (validated: none)")
     if min(scale.distance(_start(scenario, scale), _start(other, scale)) for other in validated) > _near(scale):
         outside.append("a start state unlike any that was validated")
     return [Notice("extrapolation", f"This forecast is an extrapolation: {'; '.join(outside)}.")] if outside else []

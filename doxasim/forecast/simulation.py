@@ -10,7 +10,7 @@ from doxasim import progress
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws
 from doxasim.errors import InputError
-from doxasim.forecast import run_files, scope
+from doxasim.forecast import run_files, scope, trust
 from doxasim.forecast.options import Options, Request, WhatIf
 from doxasim.forecast.rules import Setting
 from doxasim.laws import table
@@ -77,8 +77,12 @@ class Forecast:
             run = run_files.with_baseline(run, self._plain()._simulate(), fit.scale)
         run.attrs.update(protocols.attributes(self.setting.protocol))
         run.attrs.update(law=fit.law.name, fit_identity=fit.identity, order=self.schedule.order)
-        validated = [one for validation in (*fit.validations, *self.validations) for one in scope.scenarios(validation)]
-        files.put(run, "scenario", self.scenario.describe())
+        run.attrs.update(scale=fit.scale.to_json(), distinct_laws=min(self.request.draws, fit.size))
+        validations = [*fit.validations, *self.validations]
+        validated = [one for validation in validations for one in scope.scenarios(validation)]
+        files.put(run, "scenario", self.scenario.describe() | self._committed())
+        files.put(run, "trust", trust.subject(fit, self.setting.subject.topic if self.setting.subject else None))
+        files.put(run, "trust", trust.of_run(run, validations))
         files.put(run, "what_if", changes)
         files.put(run, "validated", validated)
         return files.stamp(
@@ -87,8 +91,7 @@ class Forecast:
             seed=self.request.seed,
             settings=self._settings(),
             inputs={"fit": fit.identity, "society": self.scenario.fingerprint},
-            notices=self._notices(scope.notices(run, fit.scale, validated)),
-            scale=fit.scale,
+            notices=self._notices(run, scope.notices(run, fit.scale, validated)),
         )
 
     def _simulate(self) -> xr.Dataset:
@@ -118,6 +121,13 @@ class Forecast:
             changes.append(f"{1 - self.scenario.mix[0]:.0%} following other fits")
         return changes
 
+    def _committed(self) -> dict[str, object]:
+        committed, scenario = self.scenario.committed, self.scenario
+        if committed is None:
+            return {}
+        agents, opinion = round(committed.share * scenario.agents), scenario.scale.labels[committed.opinion]
+        return {"committed": {"agents": agents, "opinion": opinion, "placement": committed.placement}}
+
     def _settings(self) -> dict[str, object]:
         """The request, with what it left open filled in."""
         settings = asdict(self.request)
@@ -125,18 +135,21 @@ class Forecast:
         settings.update(protocol=self.setting.protocol.name, order=self.schedule.order, tally=self.schedule.tally)
         return settings | (self.setting.subject._asdict() if self.setting.subject else {})
 
-    def _notices(self, of_scope: list[Notice]) -> list[Notice]:
+    def _notices(self, run: xr.Dataset, of_scope: list[Notice]) -> list[Notice]:
         notices, subject = list(self.notices), self.setting.subject
         if self.setting.protocol != self.fit.protocol:
             text = "This is a what-if: the fit's opponents move, and this forecast drops their moves."
             notices.append(Notice("other-protocol", text))
-        notices += of_scope
+        notices += of_scope + trust.verdict_notices(files.get(run, "trust"))
         if len(self.setting.fits) > 1:
             text = "A population that mixes fits is an extrapolation: each was fitted among its own kind."
             notices.append(Notice("mixed-fits", text))
         if subject and not self.request.topic and self.fit.constants.sizes["topic"] > 1:
             text = f"The topic is {subject.topic}. --topic takes {', '.join(self.fit.constants['topic'].values)}."
             notices.append(Notice("default-topic", text))
+        notices += trust.draw_notices(self.request.draws, run.attrs["distinct_laws"]) + trust.inherited(self.fit)
+        for other in self.setting.fits[1:]:
+            notices += trust.inherited(other, "a mixed-in")
         return notices
 
 

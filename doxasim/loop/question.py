@@ -15,7 +15,7 @@ from doxasim.records.grid import Grid
 from doxasim.records.protocols import Protocol
 from doxasim.society.scenario import Scenario
 from doxasim.surrogate import engine
-from doxasim.surrogate.rules import Discussed, Tabulated
+from doxasim.surrogate.rules import Rule
 
 _MOST_DRAWS, _LEAST_DRAWS = 500, 40
 _MOST_REPLICATES = 12
@@ -77,7 +77,7 @@ class Question:
         pooled = protocol.moves_others and scenario.agents <= _LARGEST_POOLED
         self._pool = engine.Replays(scenario, self.sweeps, seed) if pooled else None
 
-    def answer(self, rules: Tabulated | Discussed, rng: np.random.Generator) -> Answer:
+    def answer(self, rules: Rule, rng: np.random.Generator) -> Answer:
         """Each draw is run again and again, until the draws differ by clearly more than their runs' chance."""
         values = np.empty((self.draws, 0))
         for _ in range(self._passes):
@@ -93,7 +93,7 @@ class Question:
         shares = _shares(self._grid.coarse(counts[: self.draws].sum(axis=2))).reshape(-1, self.scenario.scale.size)
         return Answer(float(by_draw.mean()), float(low), float(high), by_draw, shares.T @ shares)
 
-    def _runs(self, rules: Tabulated | Discussed, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
+    def _runs(self, rules: Rule, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
         """Outcomes by (draw, replicate), and the runs' counts. The shuffle gives a draw new societies of the pool."""
         order = rng.permutation(self.draws * self._replicates)
         repeated = jax.tree.map(lambda leaf: leaf[order // self._replicates], rules)

@@ -10,9 +10,13 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from doxasim import notices
+from doxasim.calibrate.fit import Fit
+from doxasim.calibrate.law import Draws
 from doxasim.errors import BackendError, InputError, OutOfTimeError
 from doxasim.forecast.options import Request
+from doxasim.forecast.rules import Setting
 from doxasim.forecast.simulation import Forecast
+from doxasim.laws.discussions.starts import Subject
 from doxasim.llm import journal
 from doxasim.loop import audit, budget
 from doxasim.loop.budget import Cost
@@ -20,7 +24,7 @@ from doxasim.loop.record import Record
 from doxasim.loop.rounds import Loop, Round
 from doxasim.loop.source import LLMSource
 from doxasim.notices import Notice
-from doxasim.records import files
+from doxasim.records import dyads, files
 from doxasim.validate import workflow
 
 _AUDIT_DRAWS = 400
@@ -91,6 +95,9 @@ def _conclude(setup: Setup, record: Record, spent: Spent) -> dict[str, Any]:
     files.save(fit.tree, setup.folder / "fit.nc")
     notices.log(fit.notices)
 
+    topic = str(dyads.labels(data, "topic")[0]) if fit.protocol.has_rounds else None
+    if topic is not None:
+        rounds = [*rounds[:-1], _answered_by(fit, Subject(topic), loop, rounds[-1])]
     result = _history(rounds, loop.cells.names)
     result.attrs.update(setup.source.spent()._asdict(), outcome=loop.question.outcome, stopped_by=spent.stopped_by)
     result.attrs.update(verdict="too little data", reason="The audit did not finish. Rerun to go on.", advice="")
@@ -105,7 +112,7 @@ def _conclude(setup: Setup, record: Record, spent: Spent) -> dict[str, Any]:
         if checked.attrs["verdict"] in ("fails", "rough"):
             result.attrs["advice"] = audit.advice(table)
 
-    request = Request(loop.question.sweeps, seed=loop.seed)
+    request = Request(loop.question.sweeps, seed=loop.seed, topic=topic)
     validations = [results["audit"]] if "audit" in results else []
     results["forecast"] = Forecast.of(fit, loop.question.scenario, request, validations=validations).run()
     files.save(results["forecast"], setup.folder / "run.nc")
@@ -116,6 +123,13 @@ def _conclude(setup: Setup, record: Record, spent: Spent) -> dict[str, Any]:
     )
     files.save(result, setup.folder / "loop.nc")
     return results
+
+
+def _answered_by(fit: Fit, subject: Subject, loop: Loop, last: Round) -> Round:
+    """Dyads are planned by their cells but fitted by a law. The answer must come from the law that is audited."""
+    setting = Setting([fit], fit.protocol, subject)
+    answer = loop.question.answer(setting.rule(Draws(loop.question.draws, loop.seed)), np.random.default_rng(loop.seed))
+    return last._replace(mean=answer.mean, low=answer.low, high=answer.high)
 
 
 def _history(rounds: list[Round], cells: list[str]) -> xr.Dataset:

@@ -9,6 +9,7 @@ import jinja2
 
 from doxasim import progress
 from doxasim.errors import InputError
+from doxasim.forecast import scope
 from doxasim.laws.table import open_fit
 from doxasim.records import files
 from doxasim.report import (
@@ -118,4 +119,4 @@ def _sections(kind: str, by_kind: dict[str, dict[str, Any]]) -> list[parts.Secti
 
 def _validations_of(run: Any, by_kind: dict[str, dict[str, Any]]) -> list[Any]:
     validations = by_kind.get("validation", {}).values()
-    return [one for one in validations if one.attrs["fit_identity"] == run.attrs["fit_identity"]]
+    return [one for one in validations if scope.is_of(one, run.attrs["fit_identity"])]

@@ -15,14 +15,17 @@ from doxasim.report.parts import INK, canvas
 _DARK = 0.6
 
 
-def probabilities(scale: Scale, values: NDArray, faint: NDArray, debates: NDArray) -> Figure:
-    """Each array is by (discussant, opponent). NaN cells are blank, and `faint` ones are marked as `marks` says."""
+def probabilities(scale: Scale, values: NDArray, faint: NDArray, debates: NDArray, inferred: bool = False) -> Figure:
+    """Each array is by (discussant, opponent). NaN cells are blank, and `faint` ones are marked as `marks` says.
+
+    Measured values are blue, and `inferred` ones orange.
+    """
 
     def text(row: int, column: int) -> str:
         number = f"{values[row, column]:.2f}".removeprefix("0")
         return f"({number})" if faint[row, column] else number
 
-    figure, axes = _table(scale, values, 1, text, debates)
+    figure, axes = _table(scale, values, 1, text, debates, "Oranges" if inferred else "Blues")
     if scale_styles.is_long(scale):
         rows, columns = np.nonzero(faint & ~np.isnan(values))
         axes.scatter(columns, rows, s=1, color=INK, linewidths=0)
@@ -47,12 +50,17 @@ def marks(scale: Scale) -> str:
 
 
 def _table(
-    scale: Scale, values: NDArray, greatest: float, text: Callable[[int, int], str], meetings: NDArray
+    scale: Scale,
+    values: NDArray,
+    greatest: float,
+    text: Callable[[int, int], str],
+    meetings: NDArray,
+    colours: str = "Blues",
 ) -> tuple[Figure, Axes]:
     shown = scale_styles.named(scale, meetings.sum(axis=0) + meetings.sum(axis=1))
     cells = values[np.ix_(shown, shown)]
     figure, axes = canvas(3.9, 3.4) if len(shown) <= 7 else canvas(4.8, 4.2)
-    image = axes.imshow(cells, cmap="Blues", vmin=0, vmax=greatest, interpolation="none")
+    image = axes.imshow(cells, cmap=colours, vmin=0, vmax=greatest, interpolation="none")
     if scale_styles.is_long(scale):
         figure.colorbar(image, shrink=0.7)
         ticks = scale_styles.ticked(scale)

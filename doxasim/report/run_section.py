@@ -8,7 +8,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from doxasim.forecast import outcomes, scope
+from doxasim.forecast import outcomes, trust
 from doxasim.forecast.outcomes import BAND
 from doxasim.netgen import groups
 from doxasim.notices import Notice
@@ -24,12 +24,13 @@ _MOST_GROUPS = 8
 def section(name: str, run: xr.Dataset, validations: Sequence[xr.Dataset]) -> Section:
     """`validations` are those of this run's fit."""
     scale, draws = files.scale_of(run), run.sizes["draw"]
-    notices = scope.renewed(run, validations)
+    trusted, notices = trust.renewed(run, validations)
     if draws < _STEADY_DRAWS:
         text = f"Bands from {draws} draws are rough and tend to be too narrow; {_STEADY_DRAWS} steady them."
         notices.append(Notice("few-draws", text))
 
-    facts = _outcomes(run) | scenario_facts.of(files.get(run, "scenario"), scale, _group_labels(run))
+    facts = trust.in_words(trusted) | _outcomes(run)
+    facts |= scenario_facts.of(files.get(run, "scenario"), scale, _group_labels(run))
     settings = files.get(run, "settings")
     for key in ("topic", "framing", "protocol", "order", "draws"):
         if settings[key]:
@@ -43,7 +44,14 @@ def section(name: str, run: xr.Dataset, validations: Sequence[xr.Dataset]) -> Se
         plots.append(_difference(run, scale))
     table = Table("Final shares", _final_shares(run, scale), folded=True)
     return Section(
-        f"Forecast: {name}", _lead(run, scale), answers=True, facts=facts, notices=notices, plots=plots, tables=[table]
+        f"Forecast: {name}",
+        _lead(run, scale),
+        verdict=trusted["verdict"] or "",
+        answers=True,
+        facts=facts,
+        notices=notices,
+        plots=plots,
+        tables=[table],
     )
 
 
@@ -89,7 +97,9 @@ def _group_labels(run: xr.Dataset) -> tuple[str, ...]:
 
 def _outcomes(run: xr.Dataset) -> dict[str, str]:
     summary, labels = outcomes.summary(run), _group_labels(run)
-    facts = {name.capitalize(): f"{chance:.0%} of draws" for name, chance in summary["probability"].to_series().items()}
+    among = " of the free agents" if "free_shares" in run else ""
+    chances = summary["probability"].to_series()
+    facts = {name.capitalize() + among: f"{chance:.0%} of draws" for name, chance in chances.items()}
     if summary["consensus_time"].notnull():
         facts["Median time to consensus"] = f"{summary['consensus_time'].item():.0f} sweeps"
     if summary["minority_survival"].notnull() and len(labels) > 1:
@@ -172,6 +182,8 @@ def _final_shares(run: xr.Dataset, scale: Scale) -> pd.DataFrame:
     shares = run["shares"].isel(sweep=-1)
     low, high = shares.quantile(BAND, "draw").values
     table = pd.DataFrame({"opinion": scale.coordinate, "mean share": shares.mean("draw"), "5%": low, "95%": high})
+    if "free_shares" in run:
+        table["among the free agents"] = run["free_shares"].isel(sweep=-1).mean("draw")
     if scale.names != scale.labels:
         table.insert(1, "meaning", scale.names)
     return table

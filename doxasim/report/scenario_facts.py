@@ -28,6 +28,9 @@ def of(scenario: Mapping[str, Any], scale: Scale, group_labels: tuple[str, ...])
         facts["Start shares"] = _held(scale, scenario["start_shares"])
     else:
         facts["Start shares"] = ", ".join(f"{share:.0%}" for share in scenario["start_shares"])
+    if committed := scenario.get("committed"):
+        where = "hubs" if committed["placement"] == "hubs" else "agents at random"
+        facts["Then committed"] = f"{committed['agents']:,} {where}, to {committed['opinion']}"
     return facts
 
 

@@ -51,13 +51,13 @@ def sections(fits: Fits) -> list[Section]:
 
 
 def _section(name: str, fit: Fit) -> Section:
-    training, scale = fit.training, fit.scale
+    scale = fit.scale
     lead = (
         f"{fit_section.lead(fit)} The tables give posterior mean probabilities. "
         f"{pair_plots.marks(scale)} mark pairs with under {_FEW_DEBATES} debates."
     )
-    if (training["discussant_steps"] != "observed").any() or (training["opponent_steps"] != "observed").any():
-        lead += " The data do not list every step, so the rest are inferred from how the populations changed."
+    if fit.law.inferred(fit):
+        lead += " Blue rates are measured. Orange ones are not listed, and are inferred from how populations changed."
     if fit.law.offers_tables(fit):
         plots = _rates(fit, _STEPS if scale.ordered else _STEPS_AMONG_CHOICES)
     else:
@@ -89,9 +89,10 @@ def _rates(fit: Fit, captions: dict[str, str]) -> list[Plot]:
     for rate, caption in captions.items():
         for title, means in _means(fit, rate).items():
             if means.max() > _NEVER:
+                inferred = rate in fit.law.inferred(fit)
                 table = _square(fit.scale, means)
-                figure = pair_plots.probabilities(fit.scale, table, debates < _FEW_DEBATES, debates)
-                plots.append(Plot(title, caption, figure))
+                figure = pair_plots.probabilities(fit.scale, table, debates < _FEW_DEBATES, debates, inferred)
+                plots.append(Plot(f"{title} (inferred)" if inferred else title, caption, figure))
     return plots
 
 

@@ -83,7 +83,7 @@ def _drift(result: xr.Dataset, scale: Scale) -> Plot:
     unit = "Up less down" if scale.ordered else "Adopted less given up"
     axes.set(yticks=rows, yticklabels=labels, ylim=(len(rows) - 0.5, -0.5), xlabel=unit)
     title = "Agreement drift" if scale.ordered else f"Drift toward {scale.labels[-1]}"
-    return Plot(title, "With 95% intervals from resampling whole runs.", figure)
+    return Plot(title, "With 95% intervals from the differences between whole runs.", figure)
 
 
 def _sides(result: xr.Dataset) -> Plot:

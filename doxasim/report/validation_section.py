@@ -11,7 +11,8 @@ from doxasim.report.parts import GREY, INK, SERIES, Plot, Section, Table, canvas
 from doxasim.validate import checks
 
 _MOST_PLOTS = 18
-_SCORES = ["score", "replay", "no_change", "coverage_90", "width_90"]
+_COLUMNS = ["crps", "crps_replay", "crps_no_change", "coverage_90", "share_coverage_90", "width_90"]
+_COLUMNS += ["score", "replay", "no_change"]
 
 
 def section(name: str, validation: xr.Dataset) -> Section:
@@ -22,16 +23,19 @@ def section(name: str, validation: xr.Dataset) -> Section:
         plots += _runs(validation, scale)
     else:
         plots.append(_pit(validation))
-    scores = validation[_SCORES].reset_coords(drop=True).to_dataframe().reset_index()
+    scores = (
+        validation[[column for column in _COLUMNS if column in validation]]
+        .reset_coords(drop=True)
+        .to_dataframe()
+        .reset_index()
+    )
     return Section(
         f"Validation: {name}",
         attrs["reason"],
         verdict=attrs["verdict"],
         answers=True,
         facts={
-            "Forecast's error": number(attrs["score"]),
-            f"Replaying real {unit}s": number(attrs["replay"]) or "none to replay",
-            "No change": number(attrs["no_change"]),
+            **{words: number(attrs[name]) or "none" for name, words in _compared(validation).items()},
             "90% band holds": f"{attrs['coverage_90']:.0%}",
             "Band's width": number(attrs["width_90"]),
             "Tested on": f"{attrs['units']:,}, {attrs['method']}",
@@ -40,6 +44,18 @@ def section(name: str, validation: xr.Dataset) -> Section:
         plots=plots,
         tables=[Table(f"Scores by {unit}", scores, folded=True)],
     )
+
+
+def _compared(validation: xr.Dataset) -> dict[str, str]:
+    """The forecast's error and then the baselines', each with its name. Format 1 has no CRPS."""
+    if "crps" not in validation:
+        return {"score": "This forecast", "replay": "Replay", "no_change": "No change"}
+    return {
+        "crps": "This forecast",
+        "crps_plain_replay": "Plain replay",
+        "crps_matched_replay": "Replay from the same start",
+        "crps_no_change": "No change",
+    }
 
 
 def _labels(validation: xr.Dataset) -> list[str]:
@@ -51,20 +67,17 @@ def _labels(validation: xr.Dataset) -> list[str]:
 
 
 def _errors(validation: xr.Dataset, scale: Scale, unit: str) -> Plot:
-    figure, axes = canvas(8.4, 1.9)
-    names = {"score": "This forecast", "replay": f"Replaying real {unit}s", "no_change": "No change"}
-    for row, (name, colour) in enumerate(zip(names, (SERIES[0], GREY, GREY), strict=True)):
-        axes.barh(row, validation.attrs[name], color=colour, alpha=0.4, height=0.6)
+    figure, axes = canvas(8.4, 2.1)
+    names = _compared(validation)
+    for row, name in enumerate(names):
+        axes.barh(row, validation.attrs[name], color=GREY if row else SERIES[0], alpha=0.4, height=0.6)
         if unit == "run":
             axes.plot(validation[name], np.full(validation.sizes[unit], row), "|", color=INK, markersize=9)
     label = "Error in scale steps" if scale.ordered else "Error as a share of the agents"
-    axes.set(yticks=range(3), yticklabels=names.values(), ylim=(2.5, -0.5), xlabel=label)
-    if unit == "run":
-        distance = "Wasserstein-1" if scale.ordered else "Total variation"
-        caption = f"{distance} distance from the real opinion distribution; less is better. Ticks are single runs."
-    else:
-        caption = "Mean CRPS; less is better."
-    return Plot("Error beside two baselines", caption, figure)
+    axes.set(yticks=range(len(names)), yticklabels=names.values(), ylim=(len(names) - 0.5, -0.5), xlabel=label)
+    measure = "Mean CRPS" if "crps" in validation or unit != "run" else "Distance of the forecast's mean from the runs"
+    ticks = " Ticks are single runs." if unit == "run" else ""
+    return Plot("Error beside the baselines", f"{measure}; less is better.{ticks}", figure)
 
 
 def _checks(validation: xr.Dataset) -> Plot:
@@ -93,7 +106,8 @@ def _pit(validation: xr.Dataset) -> Plot:
 
 def _runs(validation: xr.Dataset, scale: Scale) -> list[Plot]:
     """Every run, or an even spread from the best score to the worst."""
-    ranked = np.argsort(validation["score"].values)
+    error = next(iter(_compared(validation)))
+    ranked = np.argsort(validation[error].values)
     chosen = np.unique(ranked[np.linspace(0, len(ranked) - 1, _MOST_PLOTS).round().astype(int)])
     labels = _labels(validation)
     plots: list[Plot] = []
@@ -110,7 +124,7 @@ def _runs(validation: xr.Dataset, scale: Scale) -> list[Plot]:
             if not scale.ordered:
                 scale_styles.add_legend(figure, scale, mean.mean(axis=0), below=True)
             key = _key_over_time(scale)
-        caption = f"Error {float(run['score']):.2f}."
+        caption = f"Error {float(run[error]):.2f}."
         if not plots:
             caption += f" {key}"
         plots.append(Plot(labels[index], caption, figure))

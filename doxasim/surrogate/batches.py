@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from doxasim.records.grid import Grid
 from doxasim.records.steps import tally_shape
-from doxasim.society.scenario import Scenario
+from doxasim.society.scenario import COMMITTED, Scenario
 from doxasim.surrogate import bits, orders, sharding, stepwise
 from doxasim.surrogate.neighbourhoods import Adjacency
 from doxasim.surrogate.orders import State, World
@@ -74,6 +74,14 @@ def census(batch: Batch, groups: int, points: int) -> NDArray:
         for piece in np.array_split(cells, 1 + len(cells) // 2**20):
             count += np.bincount(piece, minlength=groups * points)
     return counts.reshape(-1, groups, points)
+
+
+def committed(batch: Batch, groups: int) -> NDArray:
+    """The agents who never move, by (draw, group)."""
+    if batch.kind is None:
+        return np.zeros((len(batch.group), groups), dtype=int)
+    societies = zip(batch.group, batch.kind, strict=True)
+    return np.array([np.bincount(group[kind >= COMMITTED], minlength=groups) for group, kind in societies])
 
 
 def _cells(group: Any, opinions: Any, groups: int, points: int) -> Any:

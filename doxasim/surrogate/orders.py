@@ -90,18 +90,27 @@ def blocked(world: World, streams: Array, state: State, blocks: int) -> State:
         # Of several writes to one agent the last stays, so an agent's own meeting is written after those it joined.
         movers = jnp.where(seats[1] == caller, agents, _rows([seats[seat] for seat in rule.mover_seats[::-1]]))
         after = _rows(moves.opinions[::-1])
-        if census is not None:
-            census = census.at[after].add(movers < agents).at[state.opinions[movers]].subtract(movers < agents)
 
         def write(old: Array | NDArray, new: Array) -> Array:
             return jnp.asarray(old).at[movers].set(new, mode="promise_in_bounds", wrap_negative_indices=False)
 
         memory = jax.tree.map(lambda old, *new: write(old, jnp.stack(new)), state.memory, *moves.memory[::-1])
-        return (State(write(state.opinions, after), tally, memory), census), None
+        opinions = write(state.opinions, after)
+        if census is not None:
+            census = recount(census, jnp.asarray(state.opinions), opinions, movers)
+        return (State(opinions, tally, memory), census), None
 
     start = State(_with_spare(state.opinions), state.tally, _with_spare(state.memory))
     (end, _), _ = jax.lax.scan(block, (start, _census(world, jnp.asarray(state.opinions))), turns.reshape(-1, size))
     return State(end.opinions[:-1], end.tally, jax.tree.map(lambda leaf: leaf[:-1], end.memory))
+
+
+def recount(census: Array, before: Array, after: Array, movers: Array) -> Array:
+    """The census after a block. An agent that was written to twice has still moved only once."""
+    agents = jnp.sort(movers.ravel())
+    is_first = jnp.diff(agents, prepend=-1) > 0
+    counted = is_first & (agents < len(before) - 1)
+    return census.at[after[agents]].add(counted).at[before[agents]].subtract(counted)
 
 
 def _with_spare(by_agent: Tree) -> Tree:

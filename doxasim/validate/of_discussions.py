@@ -1,7 +1,5 @@
 """Runs held-out discussions freely from round 0, and scores the forecast against what the LLMs did."""
 
-from collections import defaultdict
-
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
@@ -15,6 +13,9 @@ from doxasim.records import dyads
 from doxasim.validate import checks, scores
 
 UNIT = "discussion"
+# The matched replay takes so many discussions, and counts the partner's first opinion by this weight beside its own.
+_NEAREST = 20
+_PARTNER_WEIGHT = 0.1
 
 
 def scorable(data: xr.Dataset, rounds: int | None) -> NDArray:
@@ -45,11 +46,23 @@ def score(fit: Fit, data: xr.Dataset, rounds: int | None, draws: Draws) -> xr.Da
     simulated_points, real_points = (grid.point_of(grid.to_axis(opinions)) for opinions in (simulated, real))
     pit = scores.randomised_pit(simulated_points, real_points, np.random.default_rng(draws.seed))
     low, high = np.quantile(simulated, BAND, axis=0)
+    crps, no_change = mean(scores.crps(simulated, real)), mean(np.abs(real - real[:, :1]))
+    # A ready fit keeps no discussions, so each one is then set against the other held-out ones.
+    has_training = "opinion" in fit.training
+    plain, matched = _replays(dyads.complete(fit.training) if has_training else None, data, real)
+    centre = simulated.mean(axis=0)
     return xr.Dataset(
         {
-            "score": mean(scores.crps(simulated, real)),
-            "no_change": mean(np.abs(real - real[:, :1])),
-            "replay": mean(_replay(fit.training, data, real)),
+            "score": crps,
+            "no_change": no_change,
+            "replay": mean(plain if has_training else np.full_like(plain, np.nan)),
+            "crps": crps,
+            "crps_no_change": no_change,
+            "crps_plain_replay": mean(plain),
+            "crps_matched_replay": mean(matched),
+            "draws_from_mean": mean(np.abs(simulated - centre).mean(axis=0)),
+            "real_from_mean": mean(np.abs(real - centre)),
+            "share_coverage_90": (UNIT, np.full(len(real), np.nan)),
             "coverage_90": mean((BAND[0] <= pit) & (pit <= BAND[1])),
             "width_90": mean(high - low),
             "pit": ((UNIT, "round", "role"), np.where(scored, pit[:, 1:], np.nan).astype(np.float32)),
@@ -60,20 +73,30 @@ def score(fit: Fit, data: xr.Dataset, rounds: int | None, draws: Draws) -> xr.Da
     )
 
 
-def _replay(training: xr.Dataset, data: xr.Dataset, real: NDArray) -> NDArray:
-    """The CRPS of the training discussions of the same topic, framing and stance pair, where there are two or more."""
-    result = np.full(real.shape, np.nan)
-    if "opinion" not in training:
-        return result
-    training, alike = dyads.complete(training), defaultdict(list)
-    for key, opinion in zip(_keys(training), training["opinion"].values, strict=True):
-        alike[key].append(opinion)
-    for index, (key, rounds) in enumerate(zip(_keys(data), data["rounds"].values, strict=True)):
+def _replays(training: xr.Dataset | None, data: xr.Dataset, real: NDArray) -> tuple[NDArray, NDArray]:
+    """The CRPS of two ensembles of real discussions of the same topic and framing, where they have two or more.
+
+    The plain one is those of the same stance pair. The matched one is told the first opinions, as the forecast is: for
+    each role, it is the discussions that began nearest to them.
+    """
+    pool = data if training is None else training
+    opinions, keys = pool["opinion"].values, np.array(_keys(pool), dtype=str).reshape(-1, 4)
+    plain, matched = np.full((2, *real.shape), np.nan)
+    for index, (key, rounds) in enumerate(zip(np.array(_keys(data), dtype=str), data["rounds"].values, strict=True)):
         states = min(rounds + 1, real.shape[1])
-        members = [one[:states] for one in alike[key] if np.isfinite(one[:states, 0]).sum() == states]
+        alike = (keys[:, :2] == key[:2]).all(axis=1) & (pool["rounds"].values + 1 >= states)
+        if training is None:
+            alike[index] = False
+        members, truth = opinions[alike, :states], real[index, :states]
+        same_stances = (keys[alike] == key).all(axis=1)
+        if same_stances.sum() > 1:
+            plain[index, :states] = scores.crps(members[same_stances], truth)
         if len(members) > 1:
-            result[index, :states] = scores.crps(np.array(members), real[index, :states])
-    return result
+            apart = np.abs(members[:, 0] - truth[0])
+            for role in (0, 1):
+                nearest = np.argsort(apart[:, role] + _PARTNER_WEIGHT * apart[:, 1 - role], kind="stable")[:_NEAREST]
+                matched[index, :states, role] = scores.crps(members[nearest, :, role], truth[:, role])
+    return plain, matched
 
 
 def _keys(data: xr.Dataset) -> list[tuple]:

@@ -30,7 +30,7 @@ def scorable(data: xr.Dataset, sweeps: int | None) -> NDArray:
 
 
 def score(fit: Fit, data: xr.Dataset, sweeps: int | None, draws: Draws) -> xr.Dataset:
-    """The replay of a society is the mean of the collection's other societies."""
+    """The replay of a society is the collection's other societies."""
     grid, opinions = fit.grid, data["society_opinions"].values[:, : None if sweeps is None else sweeps + 1]
     shares = (grid.point_of(grid.to_axis(opinions))[..., None] == np.arange(grid.size)).mean(axis=2)
     subject = Subject(dyads.labels(data, "topic")[0])
@@ -43,7 +43,8 @@ def score(fit: Fit, data: xr.Dataset, sweeps: int | None, draws: Draws) -> xr.Da
         real = population_scores.Real(
             f"run{index}", shares[index, 0], shares[index], False, scenario.describe() | recipe
         )
-        replay = np.delete(shares, index, axis=0).mean(axis=0) if len(shares) > 1 else shares[0] * np.nan
+        others = np.delete(shares, index, axis=0)
+        replay = population_scores.Replay(others, others[:, 0], np.full(len(others), scenario.agents))
         scored.append(population_scores.compare(real, counts.sum(axis=2) / scenario.agents, replay, grid))
     return xr.concat(scored, "run")
 

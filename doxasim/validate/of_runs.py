@@ -16,6 +16,7 @@ from doxasim.records.runs import Run, essentials, from_dataset
 from doxasim.society.scenario import Scenario
 from doxasim.surrogate import engine
 from doxasim.validate import population_scores
+from doxasim.validate.population_scores import Replay
 
 # Starts nearer than this share of the scale's length are one start: discussants show a start only roughly.
 _SAME_START = 0.025
@@ -47,7 +48,7 @@ def score(fit: Fit, data: xr.Dataset, sweeps: int | None, draws: Draws) -> xr.Da
         for index, run in enumerate(runs):
             length = min(sweeps or run.sweeps, run.sweeps)
             replay = _replay(run, length, fit.training)
-            if np.isnan(replay).any() and len(runs) > 1:
+            if not len(replay.shares) and len(runs) > 1:
                 replay = _replay(run, length, held_out.drop_isel(run=index))
             forecast = _forecast(fit, run, length, draws)
             scored.append(population_scores.compare(_real(run, length), forecast, replay, fit.grid))
@@ -57,7 +58,7 @@ def score(fit: Fit, data: xr.Dataset, sweeps: int | None, draws: Draws) -> xr.Da
 
 def _forecast(fit: Fit, run: Run, length: int, draws: Draws) -> NDArray:
     """Shares by (draw, sweep, opinion). Each run has chance of its own, whichever others are scored with it."""
-    scenario, own = Scenario.of(run), int(run.fingerprint, 16)
+    scenario, own = Scenario.of(run), int(run.pattern, 16)
     rule = Setting([fit], fit.protocol).rule(draws._replace(run=own))
     schedule = engine.default_schedule(rule, scenario.agents, max(1, length - 1))
     counts = engine.run(rule, scenario, schedule, [draws.seed, own % 2**32]).counts
@@ -72,8 +73,8 @@ def _real(run: Run, length: int) -> population_scores.Real:
     return population_scores.Real(run.name, run.shares[0], seen, averaged, scenario.describe())
 
 
-def _replay(run: Run, length: int, training: xr.Dataset) -> NDArray:
-    """The mean of the training runs of the nearest condition, in the form that `run` is scored in."""
+def _replay(run: Run, length: int, training: xr.Dataset) -> Replay:
+    """The training runs of the nearest condition, in the form that `run` is scored in."""
     if run.states == "average":
         candidates = training["average_shares"].values[:, None]
     else:
@@ -81,7 +82,7 @@ def _replay(run: Run, length: int, training: xr.Dataset) -> NDArray:
     starts = training["shares"].values[:, 0]
     usable = np.isfinite(candidates).all(axis=(1, 2)) & np.isfinite(starts).all(axis=1)
     if not usable.any():
-        return np.full(run.scale.size, np.nan)
+        return Replay(candidates[:0], starts[:0], np.empty(0))
     apart = np.where(usable, run.scale.distance(starts, run.shares[0]), np.inf)
     like = apart <= apart.min() + _SAME_START * run.scale.length
 
@@ -93,4 +94,5 @@ def _replay(run: Run, length: int, training: xr.Dataset) -> NDArray:
     gap += 2 * (np.isnan(homophily) != np.isnan(own))
     if "reverse" in stated and "reverse" in run.conditions:
         gap += 0.01 * (stated["reverse"] != run.conditions["reverse"]).to_numpy()
-    return candidates[like & np.isclose(gap, gap[like].min())].mean(axis=0)
+    chosen = like & np.isclose(gap, gap[like].min())
+    return Replay(candidates[chosen], starts[chosen], stated["agents"].to_numpy()[chosen].astype(float))

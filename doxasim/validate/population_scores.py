@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from doxasim.forecast.outcomes import BAND
 from doxasim.records.grid import Grid
-from doxasim.validate import checks
+from doxasim.validate import checks, scores
 
 
 class Real(NamedTuple):
@@ -22,19 +22,45 @@ class Real(NamedTuple):
     scenario: Mapping[str, Any]
 
 
-def compare(real: Real, shares: NDArray, replay: NDArray, grid: Grid) -> xr.Dataset:
-    """`shares` is the forecast, (draw, sweep, point), and `replay` has the form of the real shares."""
+class Replay(NamedTuple):
+    """Other real runs, as a forecast of this one. The first axis of each field is the run, and may be empty."""
+
+    shares: NDArray
+    """(run, sweep, point), in the form of the real shares."""
+    starts: NDArray
+    agents: NDArray
+
+    def nearest_in_size(self, agents: int) -> "Replay":
+        apart = np.abs(np.log(self.agents / agents))
+        return Replay(*(field[apart <= apart.min(initial=np.inf)] for field in self))
+
+    def matched(self, start: NDArray) -> NDArray:
+        """Each run's changes, added to this start. The forecast is told the start, so its rival must be too."""
+        moved = np.maximum(self.shares + (start - self.starts)[:, None], 0)
+        return moved / moved.sum(axis=-1, keepdims=True)
+
+
+def compare(real: Real, shares: NDArray, replay: Replay, grid: Grid) -> xr.Dataset:
+    """`shares` is the forecast, (draw, sweep, point)."""
     scale = grid.scale
     simulated = shares.mean(axis=1, keepdims=True) if real.averaged else shares
-    forecasts = {"score": simulated.mean(axis=0), "no_change": real.start, "replay": replay}
+    mean_replay = replay.shares.mean(axis=0) if len(replay.shares) else np.full(grid.size, np.nan)
+    forecasts = {"score": simulated.mean(axis=0), "no_change": real.start, "replay": mean_replay}
     figures = {name: scale.distance(one, real.shares).mean() / grid.per_step for name, one in forecasts.items()}
 
-    low, high = np.quantile(grid.summaries(simulated), BAND, axis=0)
-    truth = grid.summaries(real.shares)
-    inside = (low - 1e-9 <= truth) & (truth <= high + 1e-9)
-    # The start is given, so it does not count toward coverage.
-    first = 0 if real.averaged else 1
-    figures |= {"coverage_90": inside[first:].mean(), "width_90": (high - low)[first:].mean()}
+    # The start is given, so it counts toward none of the other figures.
+    later = slice(0 if real.averaged else 1, None)
+    rivals = replay.nearest_in_size(real.scenario["agents"])
+    ensembles = {
+        "crps": simulated,
+        "crps_no_change": np.broadcast_to(real.start, (1, *real.shares.shape)),
+        "crps_plain_replay": rivals.shares,
+        "crps_matched_replay": rivals.matched(real.start),
+    }
+    for name, members in ensembles.items():
+        figures[name] = scores.crps_of_shares(grid, members, real.shares)[later].mean() if len(members) else np.nan
+    figures |= _of_bands(simulated[:, later], real.shares[later], grid)
+    figures["held_out_agents"] = real.scenario["agents"]
 
     shares, simulated, seen, start = map(grid.coarse, (shares, simulated, real.shares, real.start))
     sweeps = shares.shape[1] if real.averaged else shares.shape[1] - 1
@@ -55,3 +81,23 @@ def compare(real: Real, shares: NDArray, replay: NDArray, grid: Grid) -> xr.Data
         },
         {"sweep": np.arange(shares.shape[1]), "opinion": scale.coordinate, "bound": list(BAND)},
     ).expand_dims(run=[real.name])
+
+
+def _of_bands(simulated: NDArray, real: NDArray, grid: Grid) -> dict[str, float]:
+    def inside(draws: NDArray, truth: NDArray) -> tuple[NDArray, NDArray]:
+        """Whether the band holds each real value, and the band's width."""
+        low, high = np.quantile(draws, BAND, axis=0)
+        return (low - 1e-9 <= truth) & (truth <= high + 1e-9), high - low
+
+    holds, width = inside(grid.summaries(simulated), grid.summaries(real))
+    holds_share, share_width = inside(grid.coarse(simulated), grid.coarse(real))
+    # An opinion that nobody holds, in the forecast or in the real run, is no success.
+    at_stake = (share_width > 0) | ~holds_share
+    mean = simulated.mean(axis=0)
+    return {
+        "coverage_90": holds.mean(),
+        "width_90": width.mean(),
+        "share_coverage_90": holds_share[at_stake].mean() if at_stake.any() else np.nan,
+        "draws_from_mean": grid.scale.distance(simulated, mean).mean() / grid.per_step,
+        "real_from_mean": grid.scale.distance(real, mean).mean() / grid.per_step,
+    }

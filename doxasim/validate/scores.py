@@ -3,6 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from doxasim.records.grid import Grid
+
 
 def crps(ensemble: NDArray, real: NDArray) -> NDArray:
     """The continuous ranked probability score, by the estimator that is unbiased for any number of members."""
@@ -16,3 +18,14 @@ def randomised_pit(ensemble: NDArray, real: NDArray, rng: np.random.Generator) -
     """The real value's rank from 0 to 1, with ties broken at random. It is uniform if the forecast is right."""
     below, ties = (ensemble < real).sum(axis=0), (ensemble == real).sum(axis=0)
     return (below + rng.random(np.shape(real)) * (ties + 1)) / (len(ensemble) + 1)
+
+
+def crps_of_shares(grid: Grid, ensemble: NDArray, real: NDArray) -> NDArray:
+    """Of distributions of opinions on the last axis, in scale steps. For one member it is `Scale.distance`.
+
+    It sums the CRPS of the share at or below each threshold. Among choices it is half the sum over their shares.
+    """
+    if not grid.scale.ordered:
+        return crps(ensemble, real).sum(axis=-1) / 2
+    at_or_below = (np.cumsum(shares, axis=-1)[..., :-1] for shares in (ensemble, real))
+    return crps(*at_or_below).sum(axis=-1) / grid.per_step

@@ -1,72 +1,152 @@
-"""The rule that turns held-out scores into a verdict, as `docs/fidelity.md` states it."""
+"""The rule that turns held-out scores into a verdict, as `docs/fidelity.md` states it.
+
+A *fault* is something that the held-out units show to be wrong. A *doubt* is something that they are too few to show
+to be right. A forecast passes only without either. `benchmarks/verdict.py` measures how often the rule is right.
+"""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
+from scipy import stats
 
 from doxasim.errors import InputError
 from doxasim.validate import checks
 
-VERDICTS = ("passes", "rough", "fails", "too little data")
-_GOOD_COVERAGE = 0.8
-_FAILING_COVERAGE = 0.5
-_WORSE_THAN_REPLAY = 0.25
+VERDICTS = ("fails", "rough", "too little data", "passes")
+"""From the worst to the best."""
+REPLAYS = ("crps_plain_replay", "crps_matched_replay")
+
+_CONFIDENCE = 0.95
+_LEAST_AGENTS = 100
+# The forecast must remove at least this share of the error of forecasting no change.
+_LEAST_GAIN = 0.1
+# As shares of replay's error: a forecast is behind if it is surely this much worse, and level if surely less than that.
+_BEHIND, _LEVEL = 0.1, 0.5
+# Where replay is almost exact, a forecast is also level if it surely loses less than this share of replay's gain.
+_LEVEL_OF_GAIN = 0.1
+_NOMINAL_COVERAGE, _GOOD_COVERAGE, _DOUBTFUL_COVERAGE, _FAILING_COVERAGE = 0.9, 0.8, 0.7, 0.5
+# How many times further than the real values the draws may lie from the forecast's mean.
+_WIDEST = 2.0
+
+
+class Estimate(NamedTuple):
+    """A mean over units, with one-sided confidence bounds."""
+
+    mean: float
+    error: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, by_unit: xr.DataArray) -> "Estimate":
+        known = by_unit.values[~np.isnan(by_unit.values)].astype(float)
+        if len(known) < 2:
+            return cls(float(known[0]) if len(known) else math.nan, math.nan, -math.inf, math.inf)
+        mean, error = float(known.mean()), float(known.std(ddof=1) / math.sqrt(len(known)))
+        margin = error * float(stats.t.ppf(_CONFIDENCE, len(known) - 1))
+        return cls(mean, error, mean - margin, mean + margin)
+
+
+class Findings(NamedTuple):
+    failures: list[str]
+    """The faults that make the forecast useless."""
+    faults: list[str]
+    doubts: list[str]
 
 
 def conclude(validation: xr.Dataset, unit: str, least_units: int) -> xr.Dataset:
     """Add the pooled figures and the verdict to scores along the dimension `unit`."""
-    if not validation.sizes[unit]:
+    units = validation.sizes[unit]
+    if not units:
         raise InputError("There is nothing to score.")
-    score, no_change, replay, coverage, width = (
-        _mean(validation[name].values) for name in ("score", "no_change", "replay", "coverage_90", "width_90")
-    )
-    behind = (validation["score"] - validation["replay"]).dropna(unit).values
-    gap, error = _mean(behind), standard_error(behind)
-    faults = []
-    if score >= no_change:
-        faults.append(f"it is no better than forecasting no change ({score:.3f} against {no_change:.3f})")
-    if coverage < _GOOD_COVERAGE:
-        faults.append(f"its 90% band holds only {coverage:.0%} of the time")
-    if gap > min(error, _WORSE_THAN_REPLAY * replay):
-        faults.append(f"replaying real {unit}s does better, by {gap:.3f} ± {error:.3f}")
-    if not len(behind):
-        faults.append(f"no real {unit} of a like condition was there to compare it with")
+    validation = validation.assign(crps_replay=_better_replay(validation))
+    figures = _figures(validation) | {"units": units}
+    found = Findings([], [], [])
+    _against_no_change(validation, found)
+    _against_replay(validation, unit, found)
+    _of_bands(validation, found)
+    found.faults.extend(f"it puts {wrong}" for wrong in checks.faults(validation))
+    if "held_out_agents" in validation and (agents := int(validation["held_out_agents"].sum())) < _LEAST_AGENTS:
+        found.doubts.append(f"they have {agents} agents in all, and a pass needs {_LEAST_AGENTS}")
 
-    if validation.sizes[unit] < least_units:
+    if units < least_units:
+        verdict, reason = "too little data", f"A verdict needs {least_units} held-out {unit}s, and there are {units}."
+    elif found.failures:
+        verdict, reason = "fails", f"Do not trust this forecast: {'; '.join(found.failures + found.faults)}."
+    elif found.faults:
+        verdict, reason = "rough", f"Use this forecast with care: {'; '.join(found.faults)}."
+    elif found.doubts:
         verdict = "too little data"
-        reason = f"A verdict needs {least_units} held-out {unit}s, and there are {validation.sizes[unit]}."
-    elif faults:
-        verdict = "fails" if score >= no_change or coverage < _FAILING_COVERAGE else "rough"
-        lead = "Do not trust this forecast" if verdict == "fails" else "Use this forecast with care"
-        reason = f"{lead}: {'; '.join(faults)}."
+        reason = f"These {units:,} {unit}s show no fault, but cannot rule one out: {'; '.join(found.doubts)}."
     else:
         verdict = "passes"
         reason = (
-            f"The forecast is as near to held-out {unit}s as other real {unit}s are, "
-            f"and its 90% band holds {coverage:.0%} of the time."
+            f"The forecast is about as good as replaying real {unit}s, or better (CRPS {figures['crps']:.3f} against "
+            f"{figures['crps_replay']:.3f}), and its 90% band holds {figures['coverage_90']:.0%} of the time."
         )
-    if verdict != "too little data" and (wrong := checks.faults(validation)):
-        reason += f" It puts {', and '.join(wrong)}."
-    return validation.assign_attrs(
-        verdict=verdict,
-        reason=reason,
-        units=validation.sizes[unit],
-        score=score,
-        score_se=standard_error(validation["score"].values),
-        no_change=no_change,
-        replay=replay,
-        behind_replay=gap,
-        behind_replay_se=error,
-        coverage_90=coverage,
-        width_90=width,
-    )
+    return validation.assign_attrs(figures, verdict=verdict, reason=reason)
 
 
-def standard_error(values: np.ndarray) -> float:
-    return float(values.std(ddof=1) / math.sqrt(len(values))) if len(values) > 1 else math.nan
+def _better_replay(validation: xr.Dataset) -> xr.DataArray:
+    """The replay that the forecast is furthest behind, or least ahead of."""
+    gaps = [np.nan_to_num(Estimate.of(validation["crps"] - validation[name]).mean, nan=-np.inf) for name in REPLAYS]
+    return validation[REPLAYS[int(np.argmax(gaps))]]
 
 
-def _mean(values: np.ndarray) -> float:
-    known = values[~np.isnan(values)]
-    return float(known.mean()) if len(known) else math.nan
+def _figures(validation: xr.Dataset) -> dict[str, float]:
+    means = ["no_change", "replay", "crps_no_change", "crps_replay", *REPLAYS]
+    means += ["coverage_90", "share_coverage_90", "width_90"]
+    figures = {name: Estimate.of(validation[name]).mean for name in means}
+    with_errors = {
+        "score": validation["score"],
+        "behind_replay": validation["score"] - validation["replay"],
+        "crps": validation["crps"],
+        "crps_behind_replay": validation["crps"] - validation["crps_replay"],
+    }
+    for name, by_unit in with_errors.items():
+        figures[name], figures[f"{name}_se"], _, _ = Estimate.of(by_unit)
+    return figures
+
+
+def _against_no_change(validation: xr.Dataset, found: Findings) -> None:
+    crps, no_change = validation["crps"], validation["crps_no_change"]
+    scores = f"CRPS {float(crps.mean()):.3f} against {float(no_change.mean()):.3f}"
+    shortfall = Estimate.of(crps - (1 - _LEAST_GAIN) * no_change)
+    if crps.mean() >= no_change.mean():
+        found.failures.append(f"it is no better than forecasting no change ({scores})")
+    elif shortfall.mean >= 0:
+        found.faults.append(f"it hardly beats forecasting no change ({scores})")
+    elif shortfall.high >= 0:
+        found.doubts.append(f"it may hardly beat forecasting no change ({scores})")
+
+
+def _against_replay(validation: xr.Dataset, unit: str, found: Findings) -> None:
+    gap = Estimate.of(validation["crps"] - validation["crps_replay"])
+    if math.isnan(gap.mean):
+        found.doubts.append(f"no real {unit} of a like condition was there to compare it with")
+        return
+    replay = Estimate.of(validation["crps_replay"]).mean
+    gain = Estimate.of(validation["crps_no_change"] - validation["crps_replay"]).mean
+    sizes = f"{gap.mean:+.3f} ± {gap.error:.3f} on its CRPS of {replay:.3f}"
+    if gap.low > _BEHIND * replay:
+        found.faults.append(f"it is behind replaying real {unit}s ({sizes})")
+    elif gap.high > max(_LEVEL * replay, _LEVEL_OF_GAIN * gain):
+        found.doubts.append(f"it may be well behind replaying real {unit}s ({sizes})")
+
+
+def _of_bands(validation: xr.Dataset, found: Findings) -> None:
+    for name, what in {"coverage_90": "its 90% band holds", "share_coverage_90": "its shares' 90% bands hold"}.items():
+        coverage = Estimate.of(validation[name])
+        text = f"{what} only {coverage.mean:.0%} of the time"
+        if coverage.mean < _GOOD_COVERAGE and coverage.high < _NOMINAL_COVERAGE:
+            (found.failures if coverage.mean < _FAILING_COVERAGE else found.faults).append(text)
+        elif coverage.mean < _DOUBTFUL_COVERAGE:
+            found.doubts.append(text)
+
+    draws, real = validation["draws_from_mean"], validation["real_from_mean"]
+    excess = Estimate.of(draws - _WIDEST * real)
+    if excess.mean > 0:
+        text = f"its bands are over {_WIDEST:g} times as wide as its errors need"
+        (found.faults if excess.low > 0 else found.doubts).append(text)

@@ -31,7 +31,7 @@ def validate(fit: Fit, data: xr.Dataset, sweeps: int | None, draws: int, seed: i
     _require_alike(fit, data)
     scorer, unit = _scorer(data), units.kind_of(data).unit
     draws = require_count("draws", draws, least=20)
-    fitted = data["fingerprint"].to_series().isin(fit.fitted).to_numpy()
+    fitted, notices = fit.has_seen(data)
     if fitted.all():
         raise InputError(
             f"The fit was trained on all {len(fitted):,} of these {unit}s, and a score on training data means "
@@ -39,7 +39,7 @@ def validate(fit: Fit, data: xr.Dataset, sweeps: int | None, draws: int, seed: i
         )
     unseen = units.take(data, ~fitted)
     targets = units.take(unseen, scorer.scorable(unseen, sweeps))
-    notices = _foreign(fit, targets)
+    notices += _foreign(fit, targets)
     if targets.sizes[unit] < len(fitted):
         text = (
             f"Scored {targets.sizes[unit]:,} of {len(fitted):,} {unit}s: {fitted.sum():,} were fitted, and "
@@ -75,6 +75,7 @@ def crossval(data: xr.Dataset, recipe: Recipe, by: str, sweeps: int | None, draw
     # Cross-validation speaks for the same recipe fitted to all of the data.
     method = f"leaving out each {by} in turn"
     validation.attrs.update(law=recipe.law.name, fit_identity=recipe.identity(data), method=method)
+    validation.attrs["released_fit_identity"] = recipe.released_identity(data)
     settings = {"by": by, "sweeps": sweeps, **recipe.settings()}
     inputs = {"data": units.fingerprint(data)}
     return files.stamp(validation, "validation", seed=recipe.seed, settings=settings, inputs=inputs, notices=notices)
@@ -110,7 +111,7 @@ def _conclude(scores: list[xr.Dataset], data: xr.Dataset) -> xr.Dataset:
 def _foreign(fit: Fit, data: xr.Dataset) -> list[Notice]:
     training, held_out = units.table(fit.training), units.table(data)
     notices = []
-    for key in ("model", "aware"):
+    for key in ("model", "aware", "prompt"):
         if key in training and key in held_out:
             others = ", ".join(sorted(set(held_out[key]) - set(training[key]) - {""}))
             if others:

@@ -30,6 +30,19 @@ class Transition(Law):
         reason = "--variant jumps asks for it" if recipe.variant == "jumps" else jumps.reason(runs.debates_in(data))
         return jumps.fit(data, recipe, reason) if reason else fitting.fit(data, recipe)
 
+    def inferred(self, fit: Fit) -> list[str]:
+        discussant_steps, opponent_steps = (
+            fit.training["discussant_steps"].values,
+            fit.training["opponent_steps"].values,
+        )
+        unlisted = {
+            "accept": (discussant_steps == "labels").all(),
+            "reject": (discussant_steps != "observed").all(),
+            "opponent_accept": (opponent_steps != "observed").all(),
+            "opponent_reject": (opponent_steps != "observed").all(),
+        }
+        return [name for name, is_unlisted in unlisted.items() if is_unlisted and name in fit.posterior]
+
     def offers_tables(self, fit: Fit) -> bool:
         return fit.tree.attrs.get("form") != "jumps"
 

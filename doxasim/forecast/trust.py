@@ -1,0 +1,106 @@
+"""What a forecast says of how far to trust it: whose law it follows, that fit's verdict, and every earlier warning."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from doxasim.calibrate.fit import Fit
+from doxasim.forecast import scope
+from doxasim.notices import Notice
+from doxasim.records import files, units
+
+Trust = dict[str, Any]
+
+# From the worst to the best, each with the code of its notice.
+_VERDICT_CODES = {"fails": "verdict-fails", "rough": "verdict-rough", "too little data": "verdict-too-little-data"}
+_ORDER = [*_VERDICT_CODES, "passes"]
+CODES = (*_VERDICT_CODES.values(), "verdict-by-earlier-rule")
+_GOOD_NEWS = ("stances-taken",)
+_LIKE_RUNS = 3
+_STEADY_DRAWS = 40
+
+
+def subject(fit: Fit, topic: str | None) -> Trust:
+    """The model, statement and prompt of a fit's data. Each is None where the data do not state it."""
+    stated = units.table(fit.training)
+    named = {}
+    for key in ("model", "statement", "prompt"):
+        values = sorted(set(stated[key]) - {""}) if key in stated else []
+        named[key] = ", ".join(values) or None
+    return named | {"statement": topic or named["statement"]}
+
+
+def of_run(run: xr.Dataset, validations: Sequence[xr.Dataset]) -> Trust:
+    """What the run records, in the light of these validations of its fit. Of several verdicts, the worst stands."""
+    trust = {"model": None, "statement": None, "prompt": None, "verdict": None} | files.get(run, "trust", {})
+    for validation in validations:
+        attrs = validation.attrs
+        if trust["verdict"] is None or _ORDER.index(attrs["verdict"]) < _ORDER.index(trust["verdict"]):
+            trust |= {key: attrs[key] for key in ("verdict", "reason", "method")}
+            trust |= {"units": int(attrs["units"]), "by_crps": "crps" in attrs, "bands": _bands(run, validation)}
+    return trust
+
+
+def _bands(run: xr.Dataset, validation: xr.Dataset) -> dict[str, Any]:
+    """How wide the held-out bands were, and how often they held, in the units that are most like this run."""
+    unit, held_out = str(validation["width_90"].dims[0]), scope.scenarios(validation)
+    like = np.ones(validation.sizes[unit], dtype=bool)
+    if held_out:
+        scenario, scale = files.get(run, "scenario"), files.scale_of(run)
+        apart = np.array([scope.unlikeness(scenario, other, scale) for other in held_out])
+        like = apart <= np.sort(apart)[:_LIKE_RUNS][-1] + 1e-9
+    figures = {name: float(validation[name].values[like].mean()) for name in ("width_90", "coverage_90")}
+    return {"unit": unit, "units": int(like.sum()), **figures}
+
+
+def in_words(trust: Mapping[str, Any]) -> dict[str, str]:
+    """Short facts under their headings, for the terminal and the report."""
+    facts = {key.capitalize(): trust[key] or "not stated" for key in ("model", "statement", "prompt")}
+    facts["Fit's verdict"] = trust["verdict"] or "not validated"
+    if bands := trust.get("bands"):
+        which = "most like this one" if bands["unit"] == "run" else "in all"
+        facts["Held-out 90% bands"] = (
+            f"{bands['width_90']:.2f} wide, holding {bands['coverage_90']:.0%} of the time, "
+            f"in the {bands['units']:,} {bands['unit']}s {which}"
+        )
+    return facts
+
+
+def verdict_notices(trust: Mapping[str, Any]) -> list[Notice]:
+    verdict = trust["verdict"]
+    if verdict in _VERDICT_CODES:
+        return [Notice(_VERDICT_CODES[verdict], f"The verdict on this fit is “{verdict}”. {trust['reason']}")]
+    if verdict and not trust["by_crps"]:
+        text = "This fit passed by an earlier rule, which was easier to pass. Validate it again."
+        return [Notice("verdict-by-earlier-rule", text)]
+    return []
+
+
+def inherited(fit: Fit, whose: str = "the") -> list[Notice]:
+    """The warnings from collecting and importing a fit's data, and from fitting them."""
+    of_data = [notice for notice in files.notices_of(fit.training) if notice.code not in _GOOD_NEWS]
+    notices = [Notice(code, f"From {whose} fit's data: {text}") for code, text in of_data]
+    notices += [Notice(code, f"From {whose} fit: {text}") for code, text in fit.notices if (code, text) not in of_data]
+    if inferred := fit.law.inferred(fit):
+        text = f"In {whose} fit, {', '.join(inferred)} are inferred from how populations changed, and not measured."
+        notices.append(Notice("inferred-rates", text))
+    return notices
+
+
+def draw_notices(draws: int, distinct_laws: int) -> list[Notice]:
+    if distinct_laws >= min(draws, _STEADY_DRAWS):
+        return []
+    text = (
+        f"These {draws:,} draws share the fit's {distinct_laws} distinct draws of the law. In a large society they "
+        f"count as about {distinct_laws}, so the bands are rough and tend to be too narrow."
+    )
+    return [Notice("few-laws", text)]
+
+
+def renewed(run: xr.Dataset, validations: Sequence[xr.Dataset]) -> tuple[Trust, list[Notice]]:
+    """A run's trust and notices, in the light of validations of its fit that it may not have known of."""
+    trust = of_run(run, validations)
+    kept = [notice for notice in scope.renewed(run, validations) if notice.code not in CODES]
+    return trust, verdict_notices(trust) + kept
