@@ -40,6 +40,10 @@ def build(edges: pd.DataFrame, labels: pd.Series) -> tuple[Network, list[Notice]
     if len(ordered) == 2 and ordered[1] != TWO_GROUPS[1]:
         text = f"The group {ordered[1]} ({network.group_sizes[1]:,} of {network.agents:,} nodes) is the minority."
         notices.append(Notice("minority", text))
+    alone = [label for label, size in zip(ordered, network.group_sizes, strict=True) if size == 1]
+    if alone and len(ordered) > 2:
+        text = f"{len(alone):,} groups have a single node, which may be a slip in a label: {', '.join(alone[:5])}."
+        notices.append(Notice("one-node-groups", text))
     counts = {
         ("self-edges", "edges from a node to itself were dropped"): len(ends) - len(between_two),
         ("repeated-edges", "repeated edges were dropped"): len(between_two) - len(sources),
@@ -58,7 +62,7 @@ def _numbered(labels: pd.Series) -> tuple[np.ndarray, tuple[str, ...]]:
         return keys.map(TWO_GROUPS.index).to_numpy(), TWO_GROUPS
     by_size = keys.value_counts().sort_index().sort_values(ascending=False, kind="stable").index
     groups.require_number(len(by_size))
-    ordered = tuple(written.groupby(keys).first()[by_size])
+    ordered = tuple(written.groupby(keys).agg(lambda spellings: spellings.mode()[0])[by_size])
     # A single group is a majority beside an empty minority.
     return by_size.get_indexer(keys), ordered if len(ordered) > 1 else (*ordered, TWO_GROUPS[1])
 

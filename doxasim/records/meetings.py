@@ -59,6 +59,12 @@ def first_opinions(log: Log) -> NDArray:
     return opinions
 
 
+def contradictions(log: Log) -> int:
+    """How often an agent comes to a meeting with another opinion than it left its last one with."""
+    left_with = pd.Series(log.after.ravel()).groupby(log.agent.ravel()).shift()
+    return int((left_with.notna() & (left_with != log.before.ravel())).sum())
+
+
 def shares_by_sweep(scale: Scale, log: Log) -> NDArray:
     """The population at the start of each sweep, (sweep, opinion).
 

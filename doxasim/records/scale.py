@@ -164,7 +164,9 @@ class Scale:
 
     def require_same(self, other: "Scale", ours: str, theirs: str) -> None:
         if self != other:
-            raise InputError(f"{ours} and {theirs} have different scales: {self} and {other}.")
+            reordered = self.words != other.words and sorted(self.words) == sorted(other.words)
+            hint = " Import both with their opinions listed in one order." if reordered else ""
+            raise InputError(f"{ours} and {theirs} have different scales: {self} and {other}.{hint}")
 
 
 def _words(given: str | Sequence[str]) -> tuple[str, ...]:

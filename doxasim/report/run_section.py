@@ -67,8 +67,9 @@ def _lead(run: xr.Dataset, scale: Scale) -> str:
         if scale.ordered:
             moved = f"that by {_interval(final['difference'], '+.2f')}"
         else:
-            points = 100 * final["difference"][:, leading]
-            moved = f"its final share by {_interval(points, '+.1f')} percentage points"
+            gainer = int(final["difference"].mean("draw").values.argmax())
+            points = 100 * final["difference"][:, gainer]
+            moved = f"the final share of “{scale.names[gainer]}” by {_interval(points, '+.1f')} percentage points"
         lead += f" This is a what-if, with {' and '.join(changes)}, which moves {moved}."
     return lead
 

@@ -75,6 +75,12 @@ class SocietyOptions:
         opinions = names = None
         if named is not None:
             opinions, names = named.to_numpy(), named.index.to_numpy(object)
+            if self.scale is None and not scale.words and scale.low < 1 and scale.low + int(opinions.min()) == 1:
+                text = (
+                    f"The start opinions begin at 1, and are read on this society's scale, {scale}. If they count "
+                    f"from 1, give --scale 1..{scale.size}."
+                )
+                notices.append(Notice("part-of-scale", text))
             if isinstance(population, Network):
                 population, opinions, more = start_opinions.on_network(named, population)
                 notices += more

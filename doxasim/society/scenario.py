@@ -1,6 +1,7 @@
 """A scenario says who can meet whom and what they believe at the start. Each draw realises it as a society."""
 
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -124,7 +125,7 @@ class Scenario:
     def agent_names(self) -> NDArray | None:
         return self.population.names if isinstance(self.population, Network) else self.names
 
-    @property
+    @cached_property
     def groups(self) -> Groups:
         return groups_of(self.population)
 
@@ -132,7 +133,7 @@ class Scenario:
     def starts_in_camps(self) -> bool:
         return self.shares is None and self.opinions is None and self.group_shares is None
 
-    @property
+    @cached_property
     def camps(self) -> NDArray[np.uint8]:
         """The opinion at which each group starts, if it starts as a camp."""
         upward = np.linspace(0, self.scale.top, len(self.groups.labels)).round().astype(np.uint8)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
@@ -110,7 +111,7 @@ def _with_spare(by_agent: Tree) -> Tree:
 
 def _rows(vectors: Sequence[Array]) -> Array:
     """`jnp.stack`, which XLA compiles to code that is several times slower than these selections."""
-    row, stacked = jnp.arange(len(vectors))[:, None], vectors[0][None]
+    row, stacked = np.arange(len(vectors))[:, None], vectors[0][None]
     for index in range(1, len(vectors)):
         stacked = jnp.where(row == index, vectors[index], stacked)
     return stacked

@@ -1,6 +1,5 @@
 """What a user writes to define a law. Importing this loads no JAX."""
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -9,8 +8,8 @@ from doxasim.errors import InputError
 from doxasim.records import protocols
 from doxasim.records.protocols import Protocol
 
-# A file cannot hold code, so a stored fit finds its law again among those that the program has defined.
-DEFINED: dict[str, list["AgentLaw"]] = defaultdict(list)
+# A file cannot hold code, so a stored fit finds its law again by name. The latest definition of a name counts.
+DEFINED: dict[str, "AgentLaw"] = {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +61,7 @@ class AgentLaw:
             raise InputError(f"The law {self.name} has `remember`, so it needs `start` for an agent's first state.")
         if self.protocol is not None:
             object.__setattr__(self, "protocol", protocols.named(self.protocol))
-        DEFINED[self.name].append(self)
+        DEFINED[self.name] = self
 
     def require_suits(self, protocol: Protocol) -> None:
         if isinstance(self.protocol, Protocol) and self.protocol != protocol:

@@ -17,9 +17,12 @@ from doxasim.laws import listed_moves
 from doxasim.laws.discussions import starts
 from doxasim.laws.own.definition import AgentLaw
 from doxasim.laws.own.dynamics import OwnBehaviour
-from doxasim.records import dyads, files, runs, units
+from doxasim.records import dyads, files, meetings, runs, units
 from doxasim.records.meetings import Log
 from doxasim.surrogate.behaviour import Tree
+
+# The share of opinions that may contradict the row before, as after a lost row.
+_MOST_SLIPS = 0.01
 
 
 class _Distinct(NamedTuple):
@@ -47,6 +50,14 @@ def fit(law: AgentLaw, data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
             f"in the columns {', '.join(protocol.roles)}."
         )
 
+    if law.remember is not None and protocol.moves_others:
+        contradictions = meetings.contradictions(log)
+        if contradictions > _MOST_SLIPS * log.agent.size:
+            raise InputError(
+                f"The law {law.name} remembers, so each sweep's rows must be in the order in which they happened. But "
+                f"{contradictions:,} times an agent comes with another opinion than it last left with."
+            )
+
     behaviour, texts = OwnBehaviour(law, protocol, protocol.grid(files.scale_of(data))), recipe.prior_texts()
     with jax.enable_x64():
         parsed = {name: priors.parse(text) for name, text in texts.items()}
@@ -61,10 +72,10 @@ def fit(law: AgentLaw, data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
 
 
 def _distinct(behaviour: OwnBehaviour, log: Log) -> _Distinct:
-    meetings = log.before, log.after, behaviour.states_along(log)
-    columns = np.hstack([leaf.reshape(len(leaf), -1).astype(float) for leaf in jax.tree.leaves(meetings)])
+    each = log.before, log.after, behaviour.states_along(log)
+    columns = np.hstack([leaf.reshape(len(leaf), -1).astype(float) for leaf in jax.tree.leaves(each)])
     _, first, times = np.unique(columns, axis=0, return_index=True, return_counts=True)
-    before, after, states = jax.tree.map(lambda leaf: leaf[first], meetings)
+    before, after, states = jax.tree.map(lambda leaf: leaf[first], each)
     return _Distinct(before, after, states, times)
 
 

@@ -38,14 +38,16 @@ class Own(Law):
         return fitting.fit(self._definition, data, recipe)
 
     def of_fit(self, tree: xr.DataTree) -> Law:
-        """With the latest definition of that name that gives the chances which the fitted one gave."""
+        """With the definition of that name, if it gives the chances that the fitted one gave."""
         fit, signature = Fit(tree, self), files.get(tree, "signature")
-        for candidate in reversed(DEFINED.get(tree.attrs["variant"], [])):
-            if set(candidate.priors) == set(signature["params"]) and candidate.protocol in (None, fit.protocol):
-                chances = OwnBehaviour(candidate, fit.protocol, fit.grid).signature(signature["params"])
-                if np.allclose(chances, signature["chances"], rtol=1e-3, atol=1e-20, equal_nan=True):
-                    return Own(candidate)
-        return self
+        candidate = DEFINED.get(tree.attrs["variant"])
+        if candidate is None or set(candidate.priors) != set(signature["params"]):
+            return self
+        if candidate.protocol not in (None, fit.protocol):
+            return self
+        chances = OwnBehaviour(candidate, fit.protocol, fit.grid).signature(signature["params"])
+        same = np.allclose(chances, signature["chances"], rtol=1e-3, atol=1e-20, equal_nan=True)
+        return Own(candidate) if same else self
 
     def require_suits(self, protocol: Protocol) -> None:
         if self._definition is not None:
@@ -59,7 +61,7 @@ class Own(Law):
             )
             raise InputError(
                 f"This fit is of your own law {name}. {cause}: define the `api.AgentLaw` that was fitted, in the "
-                "program that uses the fit."
+                "program that uses the fit, and give other versions of it other names."
             )
         params = {name: values.astype(np.float32) for name, values in fit.draws(draws.number, draws.seed).items()}
         return OwnBehaviour(self._definition, fit.protocol, fit.grid), params

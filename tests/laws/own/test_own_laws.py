@@ -123,6 +123,10 @@ def test_a_stored_fit_runs_only_with_the_law_that_was_fitted(fit, tmp_path, monk
         api.simulate(path, **options)
     listening()
     assert api.simulate(path, **options).equals(expected)
+    listening(lambda params, view: 2 * logits(params, view))
+    with pytest.raises(InputError, match="behaves differently"):
+        api.simulate(path, **options)
+    listening()
 
 
 def test_a_law_of_your_own_runs_in_discussions(dyad_data):
@@ -169,3 +173,5 @@ def test_a_table_must_have_the_columns_that_its_protocol_and_law_need(rows, tmp_
         imported(tmp_path, rows.drop(columns="second_after"))
     with pytest.raises(InputError, match="name the agents of every meeting, in the columns chair, first, second"):
         api.calibrate(imported(tmp_path, rows.drop(columns="chair")), listening())
+    with pytest.raises(InputError, match="order in which they happened"):
+        api.calibrate(imported(tmp_path, rows.sort_values(["run", "sweep", "chair"])), listening())
