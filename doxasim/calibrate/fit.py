@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from doxasim.calibrate.law import Law
 from doxasim.notices import Notice
-from doxasim.records import files, protocols
+from doxasim.records import files, identity, protocols
 from doxasim.records.grid import Grid
+from doxasim.records.identity import Trace
 from doxasim.records.protocols import Protocol
 from doxasim.records.scale import Scale
 
@@ -70,13 +71,18 @@ class Fit:
         return self.tree["training"].to_dataset()
 
     @property
-    def fitted(self) -> list[str]:
-        """The fingerprint of each unit that the fit saw, itself or through a fit that it started from."""
-        return [*self.training["fingerprint"].values.tolist(), *files.get(self.tree, "also_fitted", [])]
+    def known(self) -> list[Trace]:
+        """Each unit that the fit saw, itself or through a fit that it started from, and each that was held out."""
+        known = identity.traces(self.training)
+        # Format 1 kept only the patterns of the runs of a fit that this one started from.
+        known += [Trace(pattern, pattern) for pattern in files.get(self.tree, "also_fitted", [])]
+        if "other_units" in self.tree.children:
+            known += identity.from_dataset(self.tree["other_units"].to_dataset())
+        return known
 
     def has_seen(self, data: xr.Dataset) -> tuple[NDArray, list[Notice]]:
         """Which units of `data` were fitted, and what a user should know about those that only look so."""
-        return np.isin(data["fingerprint"].values, self.fitted), []
+        return identity.recognise(self.known, data)
 
     @property
     def validations(self) -> list[xr.Dataset]:

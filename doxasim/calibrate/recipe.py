@@ -51,12 +51,15 @@ class Recipe:
 
     def identity(self, data: xr.Dataset) -> str:
         """The same for any fit of this recipe to these units, which ties a validation to its fit."""
-        model = self.law.name, self.law.variant(self), self.by_level, sorted(self.priors.items())
-        return files.fingerprint(repr(model), *sorted(data["fingerprint"].values))
+        return self._hash(data["fingerprint"])
 
     def released_identity(self, data: xr.Dataset) -> str:
         """The identity that a fit of format 1 has, which rests on its units' patterns alone."""
-        return self.identity(data)
+        return self._hash(data["pattern"])
+
+    def _hash(self, units: xr.DataArray) -> str:
+        model = self.law.name, self.law.variant(self), self.by_level, sorted(self.priors.items())
+        return files.fingerprint(repr(model), *sorted(units.values))
 
     def settings(self) -> dict[str, Any]:
         return self.law.settings(self)

@@ -17,7 +17,7 @@ from doxasim.llm.options import LLM
 from doxasim.llm.plans import Plan
 from doxasim.llm.runner import Runner
 from doxasim.notices import Notice
-from doxasim.records import files
+from doxasim.records import files, units
 
 _CHARACTERS_PER_TOKEN = 4
 _PATHS_TRIED = 300
@@ -86,7 +86,8 @@ class Collector:
                 notices = _checked(plan, llm, runner)
                 results = _all_jobs(plan, llm.batch_size, runner)
             else:
-                notices = []
+                findings = runner.replay(plan.check()) if llm.check else None
+                notices = [] if findings is None else [_stances_notice(findings)]
                 results = _finished_jobs(plan, runner, folder)
 
             data, transcripts = plan.assemble(results, {"model": llm.model} | stated)
@@ -96,6 +97,7 @@ class Collector:
                 notices.append(Notice("failed-meetings", text))
             data.attrs.update(completed=len(transcripts) - failed, failed=failed)
             files.stamp(data, data.attrs["kind"], seed=design["seed"], settings=design, notices=notices)
+            data = units.collected(data)
             with files.atomic(folder / "transcripts.jsonl") as scratch:
                 scratch.write_text("".join(json.dumps(transcript) + "\n" for transcript in transcripts))
             files.save(data, folder / "data.nc")
@@ -142,4 +144,8 @@ def _checked(plan: Plan, llm: LLM, runner: Runner) -> list[Notice]:
         raise InputError(f"{findings.summary} Try other --prompts in a new folder, a lower --min-mass, or --no-check.")
     if fresh:
         logging.getLogger("doxasim").warning(findings.summary)
-    return [Notice("stances-taken" if findings.takes_stances else "stances-not-taken", findings.summary)]
+    return [_stances_notice(findings)]
+
+
+def _stances_notice(findings: check.Findings) -> Notice:
+    return Notice("stances-taken" if findings.takes_stances else "stances-not-taken", findings.summary)

@@ -67,6 +67,8 @@ def of_debates(runs: Sequence[DebateRun], places: Sequence[Place], held: Sequenc
 def of_societies(networks: Sequence[Network | None], runs: Sequence[Played]) -> xr.Dataset:
     """Every agent's opinion at every sweep, and each run's graph."""
     data = xr.Dataset({"society_opinions": (("society", "state", "agent"), [run.states for run in runs])})
+    # Discussions point at their society by its number, which must outlast a reordering.
+    data = data.assign_coords(society=np.arange(len(runs)))
     if graphs := [network for network in networks if network is not None]:
         edges = [np.array(graph.edges()) for graph in graphs]
         most = max(one.shape[1] for one in edges)

@@ -16,7 +16,7 @@ from doxasim.llm import plans
 from doxasim.llm.agents import Setting
 from doxasim.loop import audit
 from doxasim.loop.cells import Beliefs, Meeting, matched_dirichlet, posterior
-from doxasim.records import files
+from doxasim.records import identity
 from doxasim.records.steps import NEIGHBOURHOODS, Outcome
 from doxasim.surrogate.rules import Tabulated
 
@@ -108,7 +108,7 @@ class DebateCells:
         method = "a Dirichlet process for each cell"
         tree = fit_files.build_independent(draws, list(rates), fitting.training(data), method)
         if self._start is not None:
-            files.put(tree, "also_fitted", self._start.fitted)
+            tree["other_units"] = identity.to_dataset(self._start.known)
         return Fit(fit_files.finish(tree, Recipe(self.law, seed=seed), protocol, {}, []), self.law)
 
     def audit(self, fit: Fit, runs: xr.Dataset) -> pd.DataFrame:

@@ -71,8 +71,8 @@ class DyadCells:
         return Beliefs(Discussed(table[:, None], grid), moments, np.ones(len(self.names)))
 
     def fit(self, data: xr.Dataset, seed: int) -> Fit:
-        """A ready fit keeps no discussions, so it guides the choice of calls but is no part of this fit."""
-        if self._start is not None and "opinion" in self._start.training:
+        """A start that keeps no discussions, or had another prompt, guides the choice of calls but is not fitted."""
+        if self._start is not None and "opinion" in self._start.training and _one_prompt(self._start.training, data):
             items = [*dyads.from_dataset(self._start.training), *dyads.from_dataset(data)]
             discussions = [item for item in items if isinstance(item, dyads.Discussion)]
             data = dyads.to_dataset(discussions).assign_attrs(data.attrs)
@@ -80,3 +80,8 @@ class DyadCells:
 
     def audit(self, fit: Fit, runs: xr.Dataset) -> pd.DataFrame:
         return audit.of_discussions(fit, runs)
+
+
+def _one_prompt(*sets: xr.Dataset) -> bool:
+    stated = {prompt for data in sets if "prompt" in data.coords for prompt in dyads.labels(data, "prompt")}
+    return len(stated - {""}) <= 1

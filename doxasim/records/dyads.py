@@ -12,8 +12,10 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from doxasim.errors import InputError
 from doxasim.notices import Notice
-from doxasim.records import conditions, files
+from doxasim.records import conditions, files, origins, selections
+from doxasim.records.origins import Origin
 from doxasim.records.protocols import DYAD
 from doxasim.records.scale import DYAD_SCALE, Scale
 
@@ -22,6 +24,10 @@ FRAMINGS = {"plain": 1, "negated": -1}
 LEVEL_KEYS = ("initiator_level", "responder_level")
 # The arrays of a discussion, each with the dimensions that it has beyond (round, role).
 ARRAYS = {"opinion": (), "entropy": (), "answers": ("answer",), "mass": ()}
+# The variables by which a discussion is known again.
+IDENTITY = ("fingerprint", "pattern", "opinions_hash", *origins.VARIABLES)
+# Chance does not repeat a discussion with so many different opinions that need more than so many decimals.
+_DISTINCTIVE = ((3, 2), (6, 1))
 
 
 class Discussion(NamedTuple):
@@ -36,6 +42,9 @@ class Discussion(NamedTuple):
     mass: NDArray | None = None
     """What those summed to before they were renormalised."""
     scale: Scale = DYAD_SCALE
+    origin: Origin = Origin()
+    pattern: str = ""
+    """Empty until the discussion has been stored."""
 
 
 class TopicPrior(NamedTuple):
@@ -54,7 +63,6 @@ def to_dataset(discussions: Sequence[Discussion], priors: Sequence[TopicPrior] =
         {
             "rounds": ("discussion", [len(discussion.opinion) - 1 for discussion in discussions]),
             "complete": ("discussion", [np.isfinite(discussion.opinion).all() for discussion in discussions]),
-            "fingerprint": ("discussion", _fingerprints(discussions)),
         },
         coords={
             "discussion": np.arange(len(discussions)),
@@ -77,30 +85,92 @@ def to_dataset(discussions: Sequence[Discussion], priors: Sequence[TopicPrior] =
     if priors:
         for name, column in zip(TopicPrior._fields, zip(*priors, strict=True), strict=True):
             data[f"prior_{name}"] = ("prior", "answer")[: np.ndim(column)], np.array(column)
-    return data
+    conditions.require_names(map(str, data.coords), IDENTITY, ())
+    data = data.assign(origins.to_variables([discussion.origin for discussion in discussions], "discussion"))
+    numbered = _patterns(opinion_hashes(data))
+    patterns = [discussion.pattern or new for discussion, new in zip(discussions, numbered, strict=True)]
+    return _identified(data.assign(pattern=("discussion", patterns)))
 
 
 def from_dataset(data: xr.Dataset) -> list[Discussion | TopicPrior]:
     arrays, scale = {name: data[name].values for name in ARRAYS if name in data}, files.scale_of(data)
     stated = conditions.table(data, "discussion").to_dict("records")
+    sources = origins.of_units(data, "discussion")
+    patterns = data["pattern" if "pattern" in data else "fingerprint"].values.tolist()
     discussions = []
     for index, rounds in enumerate(data["rounds"].values):
         own = {name: values[index, : rounds + 1] for name, values in arrays.items()}
-        discussions.append(Discussion(stated[index], **own, scale=scale))
+        discussions.append(
+            Discussion(stated[index], **own, scale=scale, origin=sources[index], pattern=patterns[index])
+        )
     columns = [data[f"prior_{name}"].values for name in TopicPrior._fields if "prior" in data.dims]
     return [*discussions, *(TopicPrior(*row) for row in zip(*columns, strict=True))]
 
 
-def _fingerprints(discussions: Sequence[Discussion]) -> list[str]:
-    """By opinions alone, so a discussion is known under any name. Identical ones are numbered."""
+def settled(data: xr.Dataset) -> xr.Dataset:
+    """The data with what identifies each discussion, refusing a selection that repeats one or cuts it short."""
+    if data["rounds"].max() >= data.sizes["round"]:
+        raise selections.cut("round", "discussion")
+    if "society" in data.dims and data["repeat"].max() >= data.sizes["society"]:
+        raise selections.cut("society", "discussion")
+    if "pattern" not in data:
+        data = data.assign(pattern=data["fingerprint"])
+    if repeated(data).any():
+        raise InputError("This selection holds a discussion twice, which would count it twice. Select each once.")
+    if not data.get_index("discussion").is_unique:
+        data = data.assign_coords(discussion=np.arange(data.sizes["discussion"]))
+    return _identified(data).assign_attrs(observations=shifts(data))
+
+
+def repeated(data: xr.Dataset) -> NDArray:
+    """Which discussions are an earlier one again: they have its conditions, and its place in its batch."""
+    keys = conditions.table(data, "discussion").map(conditions.show)
+    return keys.assign(pattern=data["pattern"].values, source_batch=data["source_batch"].values).duplicated().to_numpy()
+
+
+def opinion_hashes(data: xr.Dataset) -> list[str]:
+    """By opinions alone, so a discussion is known under any name and in any format."""
+    return _hashes(data, "opinion")
+
+
+def pattern(opinions_hash: str, number: int) -> str:
+    """Discussions with the same opinions are numbered from 0."""
+    return files.fingerprint(opinions_hash, str(number))
+
+
+def _patterns(hashes: Sequence[str]) -> list[str]:
     seen = Counter[str]()
-    fingerprints = []
-    for discussion in discussions:
-        # Adding zero turns -0.0 into 0.0.
-        content = files.fingerprint((np.nan_to_num(discussion.opinion, nan=9).round(9) + 0.0).astype("<f8"))
-        fingerprints.append(files.fingerprint(content, str(seen[content])))
-        seen[content] += 1
-    return fingerprints
+    patterns = []
+    for opinions_hash in hashes:
+        patterns.append(pattern(opinions_hash, seen[opinions_hash]))
+        seen[opinions_hash] += 1
+    return patterns
+
+
+def _hashes(data: xr.Dataset, name: str) -> list[str]:
+    # Adding zero turns -0.0 into 0.0.
+    values = (np.nan_to_num(data[name].values, nan=9).round(9) + 0.0).astype("<f8")
+    return [files.fingerprint(own[: rounds + 1]) for own, rounds in zip(values, data["rounds"].values, strict=True)]
+
+
+def _identified(data: xr.Dataset) -> xr.Dataset:
+    """A fingerprint covers all that a discussion holds, its prompt and its collection. No name enters it."""
+    looks, unstated = opinion_hashes(data), [""] * data.sizes["discussion"]
+    columns = [looks, _hashes(data, "entropy"), data["source_collection"].values, data["source_wording"].values]
+    columns += [labels(data, key) if key in data.coords else unstated for key in ("prompt", "framing", *LEVEL_KEYS)]
+    scale = files.scale_of(data).to_json()
+    fingerprints = [files.fingerprint(scale, "\n".join(row)) for row in zip(*columns, strict=True)]
+    return data.assign(fingerprint=("discussion", fingerprints), opinions_hash=("discussion", looks))
+
+
+def distinctive(data: xr.Dataset) -> NDArray:
+    """Which discussions could have the opinions of another only by being its copy."""
+    opinions = np.sort(data["opinion"].values.reshape(data.sizes["discussion"], -1).round(9), axis=1)
+    different = np.isfinite(opinions) & (np.diff(opinions, axis=1, prepend=-np.inf) != 0)
+    enough = [
+        (different & (opinions != opinions.round(decimals))).sum(axis=1) >= least for least, decimals in _DISTINCTIVE
+    ]
+    return np.any(enough, axis=0)
 
 
 def nearest_stance(opinion: NDArray) -> NDArray:

@@ -5,6 +5,7 @@ from typing import Any
 
 import xarray as xr
 
+from doxasim.records import origins
 from doxasim.records.scale import DEBATE_SCALE, DYAD_SCALE
 
 # Version 1 had no codes. These notices are the ones whose code makes a difference, by how their text begins.
@@ -12,6 +13,8 @@ _CODES_OF_VERSION_1 = {
     "No validation of this fit": "no-validation",
     "This forecast is an extrapolation: the law was fitted to single discussions": "no-society-validation",
     "This forecast is an extrapolation": "extrapolation",
+    "The model takes its assigned stances": "stances-taken",
+    "The model does not reliably take its assigned stances": "stances-not-taken",
 }
 
 
@@ -21,7 +24,22 @@ def to_current(result: Any) -> Any:
     for node in result.subtree if isinstance(result, xr.DataTree) else [result]:
         if node.attrs.get("format_version") == 1:
             node.attrs = node.attrs | _added_in_version_2(node)
+            _add_identity(node)
     return result
+
+
+def _add_identity(node: xr.Dataset | xr.DataTree) -> None:
+    """What version 1 called a unit's fingerprint is now its pattern. Its origin follows from the stored settings."""
+    data = node.to_dataset() if isinstance(node, xr.DataTree) else node
+    # A selection that has lost the units' dimension gets all this when it is used.
+    if "fingerprint" not in data or data["fingerprint"].ndim != 1:
+        return
+    added = origins.derived(data, str(data["fingerprint"].dims[0])).assign(pattern=data["fingerprint"].variable)
+    for name in added.data_vars:
+        if name not in data.variables:
+            node[str(name)] = added[name].variable
+    if "prompt" in added.coords and "prompt" not in data.variables:
+        node.coords["prompt"] = added["prompt"].variable
 
 
 def _added_in_version_2(node: xr.Dataset | xr.DataTree) -> dict[str, Any]:

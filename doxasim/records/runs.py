@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -10,15 +11,20 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from doxasim.errors import InputError
-from doxasim.records import conditions, files, meetings, protocols
-from doxasim.records.debates import CELL, NO_NEIGHBOURHOOD, TALLY_KEYS, UNKNOWN, Seen
+from doxasim.records import conditions, files, meetings, origins, protocols, selections
+from doxasim.records.debates import NO_NEIGHBOURHOOD, NO_SWEEP, TALLY_KEYS, UNKNOWN, Seen
 from doxasim.records.meetings import Log
+from doxasim.records.origins import Origin
 from doxasim.records.protocols import Protocol
 from doxasim.records.scale import DEBATE_SCALE, Scale
 from doxasim.records.steps import NEIGHBOURHOODS, Neighbourhood
 
 # How a run's population is known: from logged states, from each sweep's discussants, or on average only.
 States = Literal["exact", "discussants", "average", "none"]
+# The variables by which a run is known again. `source_position` is the number by which the long tables point at it.
+IDENTITY = ("fingerprint", "pattern", "moves_hash", "source_position", *origins.VARIABLES)
+# Chance does not repeat a run that holds so many different things.
+_DISTINCTIVE = 10
 
 
 class Graph(NamedTuple):
@@ -48,6 +54,7 @@ class Run:
     scale: Scale = DEBATE_SCALE
     log: Log | None = None
     """Each meeting, where the source lists them."""
+    origin: Origin = field(default_factory=Origin)
 
     @property
     def meetings(self) -> int:
@@ -62,13 +69,32 @@ class Run:
 
     @property
     def fingerprint(self) -> str:
-        return self.pattern
+        """A hash of all that the run holds, of its prompt and of its collection. No name enters it."""
+        stated = self.scale.to_json(), conditions.show(self.conditions.get("prompt"))
+        arrays = [*self._content(), *(self.graph or ())]
+        shares = self.shares.round(9).astype("<f8").ravel()
+        return files.fingerprint(repr((*stated, self.origin.collection, self.origin.wording)), _hash(*arrays), shares)
+
+    def _content(self) -> list[NDArray]:
+        return list(self.log or ())
 
     @property
     def pattern(self) -> str:
         """The same for the same meetings, whatever the run is called and however it was imported."""
         log = self.listed()
         return files.fingerprint(*(part.astype("<i8") for part in (log.sweep, log.before, log.after)))
+
+    @property
+    def moves_hash(self) -> str:
+        """Hashes of the moves that the pattern leaves out, joined by "/". One is empty if its moves are not listed."""
+        return ""
+
+    @property
+    def distinctive(self) -> bool:
+        """Whether another run could have this pattern only by being a copy."""
+        log = self.listed()
+        moves = np.column_stack([log.sweep, log.before, log.after])[(log.before != log.after).any(axis=1)]
+        return len(np.unique(moves, axis=0)) >= _DISTINCTIVE
 
     @property
     def average_shares(self) -> NDArray:
@@ -87,14 +113,49 @@ class DebateRun(Run):
 
     tally: pd.DataFrame
 
+    @cached_property
+    def _columns(self) -> dict[str, NDArray]:
+        """The tally as plain arrays, which are far quicker than pandas where the runs are many and small."""
+        return dict(zip(self.tally.columns.tolist(), self.tally.to_numpy(np.int64).T, strict=True))
+
+    def _counted(self, *keys: str) -> NDArray:
+        """Each distinct sweep, pair of opinions and `keys` in order, followed by its number of debates."""
+        columns = [self._columns[key] for key in ("sweep", "discussant", "opponent", *keys)]
+        return _summed(np.array(columns).T, self._columns["count"])
+
+    def _content(self) -> list[NDArray]:
+        return [self._counted("discussant_step", "opponent_step", "neighbourhood"), *(self.log or ())]
+
     @property
     def meetings(self) -> int:
-        return int(self.tally["count"].sum())
+        return int(self._columns["count"].sum())
 
     @property
     def pattern(self) -> str:
-        by_cell = self.tally.groupby(["sweep", *CELL])["count"].sum().reset_index()
-        return files.fingerprint(by_cell.to_numpy(dtype="<i8"))
+        """Of which opinions met in each sweep, which is all that every source lists."""
+        return _hash(self._counted())
+
+    @property
+    def moves_hash(self) -> str:
+        """Each role's direction and, from a log, how far it went."""
+        hashes = []
+        for role, name in enumerate(("discussant_step", "opponent_step")):
+            listed = self._columns[name].max() <= Seen.STAYED
+            hashes.append(_hash(self._counted(name)) if listed else "")
+            if listed and self.log is not None:
+                moves = np.column_stack([self.log.sweep, self.log.before, self.log.after[:, role]])
+                hashes.append(_hash(_summed(moves, np.ones(len(moves), dtype=int))))
+            else:
+                hashes.append("")
+        return "/".join(hashes)
+
+    @property
+    def distinctive(self) -> bool:
+        rows = self._counted()
+        unequal = rows[rows[:, 1] != rows[:, 2]]
+        # Which opinions meet is the design of a batch without sweeps, so there only uneven counts are telling.
+        telling = unequal[:, 3:] if (rows[:, 0] == NO_SWEEP).all() else unequal[:, 1:]
+        return len(np.unique(telling, axis=0)) >= _DISTINCTIVE
 
     @property
     def average_shares(self) -> NDArray:
@@ -102,14 +163,14 @@ class DebateRun(Run):
 
     @property
     def discussant_steps(self) -> str:
-        vaguest = self.tally["discussant_step"].max()
+        vaguest = self._columns["discussant_step"].max()
         if vaguest <= Seen.STAYED:
             return "observed"
         return "toward only" if vaguest == Seen.NOT_TOWARD else "labels"
 
     @property
     def opponent_steps(self) -> str:
-        return "unlisted" if (self.tally["opponent_step"] == Seen.UNLISTED).any() else "observed"
+        return "unlisted" if (self._columns["opponent_step"] == Seen.UNLISTED).any() else "observed"
 
     @property
     def opponents_moved(self) -> bool:
@@ -128,6 +189,20 @@ class DebateRun(Run):
         if self.discussant_steps != "observed":
             raise InputError(f"This law needs data that list each step, and {self.name} has labels or counts.")
         return meetings.of_tally(self.scale, self.tally)
+
+
+def _hash(*whole_numbers: NDArray) -> str:
+    return files.fingerprint(*(part.astype("<i8").ravel() for part in whole_numbers))
+
+
+def _summed(rows: NDArray, counts: NDArray) -> NDArray:
+    """The distinct rows in order, each followed by the sum of its counts."""
+    if len(rows) > 1:
+        order = np.lexsort(rows.T[::-1])
+        rows = rows[order]
+        firsts = np.flatnonzero(np.append(True, (rows[1:] != rows[:-1]).any(axis=1)))
+        rows, counts = rows[firsts], np.add.reduceat(counts[order], firsts)
+    return np.concatenate([rows, counts[:, None]], axis=1)
 
 
 def protocol_of_debates(runs: Sequence[DebateRun]) -> Protocol:
@@ -152,7 +227,7 @@ def to_dataset(runs: Sequence[Run]) -> xr.Dataset:
     variables = {
         "shares": (("run", "sweep", "opinion"), shares),
         "states": ("run", np.array([run.states for run in runs])),
-        "fingerprint": ("run", np.array([run.fingerprint for run in runs])),
+        **identity_variables(runs),
     }
     debates = [run for run in runs if isinstance(run, DebateRun)]
     counted = _tally_variables(debates) if debates else {"meetings": ("run", [run.meetings for run in runs])}
@@ -162,20 +237,32 @@ def to_dataset(runs: Sequence[Run]) -> xr.Dataset:
         "opinion": scale.coordinate,
         **conditions.to_coords((run.conditions for run in runs), "run"),
     }
+    conditions.require_names(coords, IDENTITY, ())
     attrs = {"scale": scale.to_json(), "observations": sum(run.meetings for run in runs)}
     return xr.Dataset(variables | counted | _graph_variables(runs) | _log_variables(runs), coords, attrs)
+
+
+def identity_variables(runs: Sequence[Run]) -> dict[str, Any]:
+    return {
+        "fingerprint": ("run", np.array([run.fingerprint for run in runs])),
+        "pattern": ("run", np.array([run.pattern for run in runs])),
+        "moves_hash": ("run", np.array([run.moves_hash for run in runs])),
+        "source_position": ("run", np.arange(len(runs))),
+        **origins.to_variables([run.origin for run in runs], "run"),
+    }
 
 
 def _tally_variables(runs: Sequence[DebateRun]) -> dict[str, Any]:
     steps = {"flag_values": list(Seen), "flag_meanings": " ".join(seen.name.lower() for seen in Seen)}
     classes = {"flag_values": list(Neighbourhood), "flag_meanings": " ".join(NEIGHBOURHOODS)}
     meanings = {"discussant_step": steps, "opponent_step": steps, "neighbourhood": classes}
-    tally = pd.concat([run.tally.assign(run=index) for index, run in enumerate(runs)])
+    tally = {name: np.concatenate([run._columns[name] for run in runs]) for name in (*TALLY_KEYS, "count")}
+    tally["run"] = np.repeat(np.arange(len(runs)), [len(run._columns["count"]) for run in runs])
     return {
         "discussant_steps": ("run", np.array([run.discussant_steps for run in runs])),
         "opponent_steps": ("run", np.array([run.opponent_steps for run in runs])),
         "debates": ("run", [run.meetings for run in runs]),
-        **{f"tally_{name}": ("tally", rows.to_numpy(np.int32), meanings.get(name)) for name, rows in tally.items()},
+        **{f"tally_{name}": ("tally", rows.astype(np.int32), meanings.get(name)) for name, rows in tally.items()},
     }
 
 
@@ -208,25 +295,79 @@ def _log_variables(runs: Sequence[Run]) -> dict[str, Any]:
 def from_dataset(data: xr.Dataset) -> list[Run]:
     scale, runs = files.scale_of(data), list[Run]()
     tallies, logs, edges, members = (_rows_by_run(data, table) for table in ("tally", "log", "edge", "member"))
-    shares = data["shares"].values
-    for index, (name, stated) in enumerate(conditions.table(data, "run").iterrows()):
+    shares, states, sources = data["shares"].values, data["states"].values, origins.of_units(data, "run")
+    positions = data["source_position"].values.tolist() if "source_position" in data else range(len(shares))
+    stated = conditions.table(data, "run")
+    for index, (position, name, row) in enumerate(zip(positions, stated.index, stated.to_numpy(), strict=True)):
         fields: dict[str, Any] = {
             "name": str(name),
-            "conditions": {key: value for key, value in stated.items() if value is not None},
-            "states": data["states"].values[index],
+            "conditions": {key: value for key, value in zip(stated.columns, row, strict=True) if value is not None},
+            "states": states[index],
             "shares": shares[index][np.isfinite(shares[index]).all(axis=1)],
             "scale": scale,
+            "origin": sources[index],
         }
-        if index in edges:
-            ends = np.stack([edges[index]["source"], edges[index]["target"]])
-            fields["graph"] = Graph(ends, members[index]["group"], members[index]["start"])
-        if index in logs:
-            fields["log"] = Log(**logs[index])
-        if index in tallies:
-            runs.append(DebateRun(**fields, tally=pd.DataFrame(tallies[index], dtype=np.int64)[[*TALLY_KEYS, "count"]]))
+        if position in edges:
+            ends = np.stack([edges[position]["source"], edges[position]["target"]])
+            fields["graph"] = Graph(ends, members[position]["group"], members[position]["start"])
+        if position in logs:
+            fields["log"] = Log(**logs[position])
+        if position in tallies:
+            runs.append(DebateRun(**fields, tally=_tally(tallies[position])))
         else:
             runs.append(Run(**fields))
     return runs
+
+
+def _tally(columns: dict[str, NDArray]) -> pd.DataFrame:
+    names = [*TALLY_KEYS, "count"]
+    return pd.DataFrame(np.array([columns[name] for name in names], dtype=np.int64).T, columns=names)
+
+
+def settled(data: xr.Dataset) -> xr.Dataset:
+    """The data with long tables that hold just their runs, in their order, and with what identifies each."""
+    if "source_position" not in data:
+        data = data.assign(source_position=("run", _traced(data)))
+    positions = data["source_position"].values
+    if len(np.unique(positions)) < len(positions):
+        raise InputError("This selection holds a run twice, which would count its meetings twice. Select each once.")
+    if len(set(map(str, data["run"].values))) < len(positions):
+        raise InputError("Two runs of these data have one name. Give each its own.")
+    runs = from_dataset(data)
+    pointers = data["tally_run" if "tally_run" in data else "log_run"].values
+    if np.array_equal(positions, np.arange(pointers.max() + 1)):
+        return data.assign(identity_variables(runs)).assign_coords(run=[run.name for run in runs])
+    rebuilt = to_dataset(runs)
+    return rebuilt.assign_attrs(data.attrs | rebuilt.attrs)
+
+
+def _traced(data: xr.Dataset) -> list[int]:
+    """Format 1 kept no positions, so each run is looked for in the long tables by its pattern."""
+    scale, logs = files.scale_of(data), _rows_by_run(data, "log")
+    held: dict[int, Run] = {index: Run("", {}, scale=scale, log=Log(**rows)) for index, rows in logs.items()}
+    for index, rows in _rows_by_run(data, "tally").items():
+        held[index] = DebateRun("", {}, scale=scale, tally=_tally(rows))
+    by_pattern: dict[str, list[int]] = {}
+    for index, run in held.items():
+        by_pattern.setdefault(run.pattern, []).append(index)
+
+    wanted = data["fingerprint"].values.tolist()
+    if wanted == [held[index].pattern for index in sorted(held)]:
+        positions = sorted(held)
+    elif all(len(by_pattern.get(pattern, ())) == 1 for pattern in wanted):
+        positions = [by_pattern[pattern][0] for pattern in wanted]
+    else:
+        raise InputError(
+            "This selection cannot be traced to its runs, as an earlier doxasim stored the data. "
+            "Pass the file to `import_data`, and select from its result."
+        )
+    known = np.isfinite(data["shares"].values).all(axis=2).sum(axis=1)
+    for position, sweeps, states in zip(positions, known, data["states"].values, strict=True):
+        run = held[position]
+        # The last sweep may be unfinished, and then has no shares.
+        if isinstance(run, DebateRun) and states in ("exact", "discussants") and sweeps < run.tally["sweep"].max():
+            raise selections.cut("sweep", "run")
+    return positions
 
 
 def debates_in(data: xr.Dataset) -> list[DebateRun]:

@@ -4,12 +4,14 @@ from collections.abc import Callable
 from itertools import compress
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
 from doxasim.errors import InputError
-from doxasim.records import conditions, dyads, files, protocols, runs
+from doxasim.notices import Notice
+from doxasim.records import conditions, dyads, files, origins, protocols, runs, selections
 from doxasim.records.protocols import Protocol
 
 
@@ -21,6 +23,10 @@ class Kind(NamedTuple):
     items: Callable[[xr.Dataset], list]
     """The data as the objects that importers read."""
     protocol: Callable[[xr.Dataset], Protocol]
+    settled: Callable[[xr.Dataset], xr.Dataset]
+    """The data made whole after a selection, with the variables that identify their units."""
+    distinctive: Callable[[xr.Dataset], NDArray]
+    """Which units chance would not make twice."""
 
 
 def _take_runs(data: xr.Dataset, mask: NDArray) -> xr.Dataset:
@@ -33,10 +39,20 @@ def _take_discussions(data: xr.Dataset, mask: NDArray) -> xr.Dataset:
     return taken.assign_attrs(observations=dyads.shifts(taken))
 
 
+def _distinctive_runs(data: xr.Dataset) -> NDArray:
+    return np.array([run.distinctive for run in runs.from_dataset(data)])
+
+
+def _protocol_of_debates(data: xr.Dataset) -> Protocol:
+    return runs.protocol_of_debates(runs.debates_in(data))
+
+
 KINDS = {
-    "debates": Kind("run", _take_runs, runs.from_dataset, lambda data: runs.protocol_of_debates(runs.debates_in(data))),
-    "dyads": Kind("discussion", _take_discussions, dyads.from_dataset, lambda _: protocols.DYAD),
-    "meetings": Kind("run", _take_runs, runs.from_dataset, protocols.of),
+    "debates": Kind("run", _take_runs, runs.from_dataset, _protocol_of_debates, runs.settled, _distinctive_runs),
+    "dyads": Kind(
+        "discussion", _take_discussions, dyads.from_dataset, lambda _: protocols.DYAD, dyads.settled, dyads.distinctive
+    ),
+    "meetings": Kind("run", _take_runs, runs.from_dataset, protocols.of, runs.settled, _distinctive_runs),
 }
 
 
@@ -45,7 +61,23 @@ def kind_of(data: xr.Dataset) -> Kind:
 
 
 def load(source: files.PathLike | xr.Dataset, where: conditions.Filters | None = None) -> xr.Dataset:
-    return select(files.load(source, *KINDS), where or {})
+    return select(settled(files.load(source, *KINDS)), where or {})
+
+
+def settled(result: xr.Dataset) -> xr.Dataset:
+    """Data as they are stored, whatever a user has selected from them with xarray. Other results pass through."""
+    if result.attrs["kind"] not in KINDS:
+        return result
+    kind = kind_of(result)
+    data = selections.restored(result, kind.unit)
+    if "source_batch" not in data:
+        data = origins.derived(data, kind.unit)
+    return selections.with_extent(kind.settled(data))
+
+
+def collected(data: xr.Dataset) -> xr.Dataset:
+    """A collection's stamped data, with the prompt and the identity that their design gives them."""
+    return settled(origins.derived(data, kind_of(data).unit))
 
 
 def protocol_of(data: xr.Dataset) -> Protocol:
@@ -58,7 +90,7 @@ def table(data: xr.Dataset) -> pd.DataFrame:
 
 
 def take(data: xr.Dataset, mask: NDArray) -> xr.Dataset:
-    return kind_of(data).take(data, mask)
+    return selections.with_extent(kind_of(data).take(data, mask))
 
 
 def select(data: xr.Dataset, where: conditions.Filters) -> xr.Dataset:
@@ -71,10 +103,26 @@ def fingerprint(data: xr.Dataset) -> str:
 
 def require_one_llm(data: xr.Dataset) -> None:
     stated = table(data)
-    for key in stated.columns.intersection(["model", "aware", "protocol"]):
+    for key in stated.columns.intersection(["model", "prompt", "aware", "protocol"]):
         values = sorted(set(stated[key]) - {""})
         if len(values) > 1:
             raise InputError(
                 f"A law describes one LLM under one prompt, but the data mix {key} {' and '.join(values)}. "
                 f"Choose one with --where {key}={values[0]}."
             )
+
+
+def pooling_notices(data: xr.Dataset) -> list[Notice]:
+    """Say where a law would take meetings about different statements for one experiment."""
+    stated = table(data).reindex(columns=["statement", "topic", "framing"], fill_value="")
+    names = sorted(set(stated["statement"]) - {""})
+    if len(names) > 1 and "run" in data.dims:
+        text = f"These data pool the statements {' and '.join(names)}. To keep one, use --where statement={names[0]}."
+        return [Notice("pooled-statements", text)]
+    stated["wording"] = [origin.wording for origin in origins.of_units(data, kind_of(data).unit)]
+    for _, alike in stated[stated["wording"] != ""].groupby(["topic", "framing"]):
+        if alike["wording"].nunique() > 1:
+            wordings = " and ".join(map(repr, alike["wording"].unique()))
+            text = f"These data pool different statements under one name: {wordings}. Import them apart."
+            return [Notice("pooled-statements", text)]
+    return []

@@ -4,8 +4,10 @@ import pytest
 import xarray as xr
 
 from doxasim import api
+from doxasim.calibrate.recipe import Recipe
 from doxasim.forecast import scope
-from doxasim.records import files
+from doxasim.laws.table import open_fit
+from doxasim.records import files, units
 
 V1 = Path(__file__).parents[1] / "stored" / "v1"
 SCALES = dict.fromkeys(["debates", "fit-transition", "loop", "run", "sweep", "transitions", "validation"], "0..6")
@@ -35,3 +37,24 @@ def test_an_old_result_that_the_user_opened_is_accepted_and_left_as_it_was():
     assert api.transitions(data)["runs"].item() == 7
     assert data.attrs["format_version"] == 1
     assert "scale" not in data.attrs
+
+
+@pytest.mark.parametrize(("name", "code"), [("debates", "stances-taken"), ("dyads", "stances-not-taken")])
+def test_an_old_collection_gains_its_prompt_and_keeps_its_notices(name, code):
+    path = V1 / f"{name}.nc"
+    stored, opened, imported = xr.load_dataset(path), api.load(path), api.import_data(path)
+    assert opened["fingerprint"].values.tolist() == stored["fingerprint"].values.tolist()
+    assert imported["pattern"].values.tolist() == stored["fingerprint"].values.tolist()
+    assert not set(imported["fingerprint"].values) & set(stored["fingerprint"].values)
+    for data in opened, imported:
+        assert set(data["prompt"].values) == {"default"}
+        assert [notice.code for notice in files.notices_of(data)] == [code]
+
+
+@pytest.mark.parametrize(("law", "name", "fitted"), [("transition", "debates", 4), ("kernel", "dyads", 50)])
+def test_an_old_fit_knows_its_own_data(law, name, fitted):
+    fit, data = open_fit(V1 / f"fit-{law}.nc"), units.load(V1 / f"{name}.nc")
+    seen, _ = fit.has_seen(data)
+    assert seen.sum() == fitted
+    assert set(fit.training["source_collection"].values) == set(data["source_collection"].values)
+    assert Recipe(fit.law).released_identity(units.take(data, seen)) == fit.identity

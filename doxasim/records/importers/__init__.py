@@ -2,23 +2,23 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from doxasim.errors import InputError, require_memory
-from doxasim.records import conditions, dyads, files, protocols, tables, units
+from doxasim.notices import Notice
+from doxasim.records import conditions, dyads, files, selections, units
 from doxasim.records.importers import (
-    debate_table,
     discussion_assembly,
     dyad_arrays,
-    dyad_shifts,
-    dyad_table,
     logs,
-    meeting_table,
     run_assembly,
     shifts,
     table_forms,
@@ -30,17 +30,22 @@ from doxasim.records.runs import DebateRun, Run
 
 _IN_FOLDERS = ("*_shifts.json", "*.jsonl", "opinion_proba_results.json", "priors_*.npy", *dyad_arrays.FILES)
 _JSON_BYTES_IN_MEMORY_PER_BYTE = 30
+_UNHASHED = "source "
 
 
 def read(sources: Sequence[Path], options: Options) -> xr.Dataset:
     found = (path for source in sources for path in _expand(source))
     paths = list({path.resolve(): path for path in found}.values())
-    items = [item for path in paths for item in _read(path, options)]
+    items = [
+        _marked(item, f"{_UNHASHED}{number}") for number, path in enumerate(paths) for item in _read(path, options)
+    ]
     if not items and options.passed_over:
         # This refuses the filter, and says which values the tables have.
         conditions.matching(pd.concat(options.passed_over).fillna(""), options.where)
-    data = _assembled(items, sources, options)
-    data = units.take(data, conditions.matching(units.table(data), options.where))
+    data = _with_batches(_assembled(items, sources, options))
+    if options.where or "complete" in data:
+        data = units.take(data, conditions.matching(units.table(data), options.where) & ~_repeated(data, options))
+    data = selections.with_extent(data)
     notices = options.notices + options.scale_notices()
     if "complete" in data:
         notices += dyads.failure_notices(data)
@@ -48,6 +53,33 @@ def read(sources: Sequence[Path], options: Options) -> xr.Dataset:
     settings = {"where": options.where, "set": options.stated, "scale": scale, "topic": options.topic}
     inputs = {_shown(path): files.file_fingerprint(path) for path in paths}
     return files.stamp(data, data.attrs["kind"], settings=settings, inputs=inputs, notices=notices)
+
+
+def _marked(item: Any, batch: str) -> Any:
+    """A unit stays in the batch that it was first read from."""
+    if isinstance(item, dyads.TopicPrior) or item.origin.batch:
+        return item
+    origin = item.origin._replace(batch=batch)
+    return replace(item, origin=origin) if isinstance(item, Run) else item._replace(origin=origin)
+
+
+def _with_batches(data: xr.Dataset) -> xr.Dataset:
+    """Name each new batch by all that it holds, so that it does not matter how its file was saved."""
+    marks = data["source_batch"].values.tolist()
+    held = pd.Series(data["fingerprint"].values).groupby(np.array(marks))
+    hashes = {mark: files.fingerprint(*sorted(own)) for mark, own in held if mark.startswith(_UNHASHED)}
+    return data.assign(source_batch=(data["source_batch"].dims, [hashes.get(mark, mark) for mark in marks]))
+
+
+def _repeated(data: xr.Dataset, options: Options) -> NDArray:
+    """The discussions that overlapping stored files gave again. Runs are kept once when they are assembled."""
+    if "run" in data.dims:
+        return np.zeros(data.sizes["run"], dtype=bool)
+    again = dyads.repeated(data)
+    if again.any():
+        text = f"{again.sum():,} discussions were given twice and are kept once."
+        options.notices.append(Notice("repeated-discussion", text))
+    return again
 
 
 def _assembled(items: Sequence[Any], sources: Sequence[Path], options: Options) -> xr.Dataset:
@@ -94,6 +126,8 @@ def _read(path: Path, options: Options) -> Sequence[Any]:
             return _read_json(path, options)
         case ".nc":
             stored = units.load(path)
+            # Failed probes are counted anew, among the discussions that are kept.
+            options.notices.extend(notice for notice in files.notices_of(stored) if notice.code != "failed-probes")
             return units.kind_of(stored).items(stored)
         case ".npy":
             return dyad_arrays.read_priors(path)

@@ -1,0 +1,192 @@
+"""Which units a fit has seen, told by what they hold and where they come from.
+
+A unit *matches* a known one if both look the same and nothing tells them apart. That settles it for a *distinctive*
+unit, which chance would not make twice. A plain one, such as a discussion in which nobody moved, recurs in any batch.
+It counts as fitted only where its batch shows itself a copy, and each known unit then accounts for one such unit.
+"""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterable, Sequence
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from doxasim.notices import Notice
+from doxasim.records import dyads, origins, units
+
+
+class Signs(NamedTuple):
+    """What can tell apart two units that look the same. Each is empty where it is not known."""
+
+    collection: str = ""
+    prompt: str = ""
+    wording: str = ""
+    moves: str = ""
+
+    def contradict(self, other: "Signs") -> bool:
+        pairs = [(self.collection, other.collection), (self.wording, other.wording)]
+        # A collection's hash covers its templates, whatever a user has called the prompt since.
+        if not (self.collection and other.collection):
+            pairs.append((self.prompt, other.prompt))
+        pairs += zip(self.moves.split("/"), other.moves.split("/"), strict=False)
+        return any(ours and theirs and ours != theirs for ours, theirs in pairs)
+
+
+class Trace(NamedTuple):
+    """What is kept of a unit to know it again."""
+
+    look: str
+    """A run's pattern, or the hash of a discussion's opinions. The ready fits of format 1 lack the latter."""
+    pattern: str
+    batch: str = ""
+    topic: str = ""
+    framing: str = ""
+    levels: str = ""
+    repeat: str = ""
+    signs: Signs = Signs()
+    fitted: bool = True
+
+
+# Ways to pair plain units that look the same, the surest first. The first three hold within one batch.
+_PAIRINGS: Sequence[Callable[[Trace], tuple[str, ...]]] = (
+    lambda unit: (unit.topic, unit.framing, unit.levels, unit.repeat, unit.batch, unit.pattern),
+    lambda unit: (unit.topic, unit.framing, unit.levels, unit.repeat),
+    lambda unit: (unit.framing, unit.levels, unit.repeat, unit.batch, unit.pattern),
+    lambda unit: (unit.framing, unit.levels, unit.repeat),
+    lambda unit: (unit.topic, unit.framing),
+    lambda unit: (),
+)
+_EXACT_PAIRINGS = 3
+
+
+def traces(data: xr.Dataset, fitted: bool = True) -> list[Trace]:
+    """One for each unit of some data, or of what a fit kept of them."""
+    dim = units.kind_of(data).unit
+    stated = units.table(data).reindex(columns=["topic", "framing", "repeat", "prompt", *dyads.LEVEL_KEYS])
+    unknown = [""] * data.sizes[dim]
+    patterns = data["pattern" if "pattern" in data else "fingerprint"].values.tolist()
+    moves = data["moves_hash"].values.tolist() if "moves_hash" in data else unknown
+    looks = patterns
+    if dim == "discussion":
+        looks = data["opinions_hash"].values.tolist() if "opinions_hash" in data else unknown
+        if "opinion" in data:
+            looks = dyads.opinion_hashes(data)
+
+    found = []
+    rows = stated.astype(object).fillna("").itertuples(index=False)
+    for look, pattern, moved, origin, row in zip(
+        looks, patterns, moves, origins.of_units(data, dim), rows, strict=True
+    ):
+        topic, framing, repeat, prompt, *levels = row
+        signs = Signs(origin.collection, prompt, origin.wording, moved)
+        found.append(Trace(look, pattern, origin.batch, topic, framing, ",".join(levels), repeat, signs, fitted))
+    return found
+
+
+def to_dataset(known: Sequence[Trace]) -> xr.Dataset:
+    rows = [trace._asdict() | trace.signs._asdict() for trace in known]
+    names = [name for name in rows[0] if name != "signs"]
+    return xr.Dataset({name: ("unit", np.array([row[name] for row in rows])) for name in names})
+
+
+def from_dataset(stored: xr.Dataset) -> list[Trace]:
+    known = []
+    for row in stored.to_dataframe().to_dict("records"):
+        signs = Signs(*(row.pop(name) for name in Signs._fields))
+        known.append(Trace(**row, signs=signs))
+    return known
+
+
+def recognise(known: Sequence[Trace], data: xr.Dataset) -> tuple[NDArray, list[Notice]]:
+    """Which units of `data` are among the fitted ones of `known`, and a notice of those that only look so."""
+    kind, given = units.kind_of(data), traces(data)
+    known = _with_looks(known, given)
+    looks_fitted = _matches(given, [trace for trace in known if trace.fitted])
+    distinctive = kind.distinctive(data)
+    seen = looks_fitted & distinctive
+
+    matched = _matches(given, known)
+    in_copy = _in_copies(given, known, matched, seen)
+    batches = {trace.batch for trace in known} - {""}
+    in_known_batch = np.array([trace.batch in batches for trace in given])
+    plain = matched & ~distinctive
+    partners = _paired(given, known, exactly=plain & (in_copy | in_known_batch), loosely=plain & in_copy)
+    for index, partner in partners.items():
+        seen[index] = partner.fitted
+
+    # What a known batch did not give to the fit is no surprise, however it looks.
+    alike = int((looks_fitted & ~seen & ~in_known_batch & ~in_copy).sum())
+    text = (
+        f"{alike:,} of these {len(given):,} {kind.unit}s look just like fitted ones, as happens where few agents move. "
+        "Nothing shows that their batch is a copy, so they count as new."
+    )
+    return seen, [Notice("look-alikes", text)] if alike else []
+
+
+def _with_looks(known: Sequence[Trace], given: Sequence[Trace]) -> Sequence[Trace]:
+    """Fill in the looks that a fit lacks. Its patterns number the discussions of each look from 0."""
+    patterns = {trace.pattern for trace in known if not trace.look}
+    if not patterns:
+        return known
+    looks = {}
+    for look in {trace.look for trace in given}:
+        for number in count():
+            pattern = dyads.pattern(look, number)
+            if pattern not in patterns:
+                break
+            looks[pattern] = look
+    return [trace._replace(look=trace.look or looks.get(trace.pattern, "")) for trace in known]
+
+
+def _matches(given: Sequence[Trace], known: Iterable[Trace]) -> NDArray:
+    """Which given units look like a known one from which nothing tells them apart."""
+    signs = defaultdict[str, set[Signs]](set)
+    for trace in known:
+        signs[trace.look].add(trace.signs)
+    return np.array([any(not unit.signs.contradict(other) for other in signs[unit.look]) for unit in given])
+
+
+def _in_copies(given: Sequence[Trace], known: Sequence[Trace], matched: NDArray, proven: NDArray) -> NDArray:
+    """Which given units lie in a copy of fitted data. `proven` marks the distinctive ones that were fitted."""
+    fitted = Counter(trace.look for trace in known if trace.fitted)
+    held_out = Counter(trace.look for trace in known if not trace.fitted)
+    known_batches = {trace.batch for trace in known} - {""}
+    by_batch = defaultdict[str, list[int]](list)
+    for index, unit in enumerate(given):
+        by_batch[unit.batch].append(index)
+
+    in_copy = np.zeros(len(given), dtype=bool)
+    for batch, rows in by_batch.items():
+        looks = Counter(given[index].look for index in rows if matched[index])
+        if fitted <= looks:
+            in_copy[rows] = True
+        elif batch in known_batches:
+            # Its units can be paired exactly. One that cannot is another of the batch, such as a later repeat.
+            continue
+        elif matched[rows].all() and looks <= fitted + held_out:
+            in_copy[rows] = looks <= fitted or not looks <= held_out
+        else:
+            copied = {(given[index].topic, given[index].framing) for index in rows if proven[index]}
+            in_copy[rows] = [(given[index].topic, given[index].framing) in copied for index in rows]
+    return in_copy
+
+
+def _paired(given: Sequence[Trace], known: Sequence[Trace], exactly: NDArray, loosely: NDArray) -> dict[int, Trace]:
+    """A known unit for each given one that finds a free match. Fitted ones are taken first."""
+    free = dict(enumerate(sorted(known, key=lambda trace: not trace.fitted)))
+    partners: dict[int, Trace] = {}
+    for rank, key in enumerate(_PAIRINGS):
+        waiting = defaultdict[tuple[str, ...], deque[int]](deque)
+        for number, trace in free.items():
+            waiting[trace.look, *key(trace)].append(number)
+        for index in np.flatnonzero(exactly if rank < _EXACT_PAIRINGS else loosely).tolist():
+            unit = given[index]
+            queue = waiting[unit.look, *key(unit)]
+            found = next((number for number in queue if not unit.signs.contradict(free[number].signs)), None)
+            if found is not None and index not in partners:
+                queue.remove(found)
+                partners[index] = free.pop(found)
+    return partners

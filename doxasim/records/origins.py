@@ -1,0 +1,85 @@
+"""Where a unit comes from: its batch and, if doxasim collected it, its collection, prompt and statement.
+
+Nothing here rests on the name or the place of a file.
+"""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+DEFAULT_PROMPT = "default"
+_TEMPLATES = {
+    "debates": ("persona", "heard", "neighbours", "argue", "decide", "decide_lead"),
+    "dyads": ("persona", "heard", "monologue", "thinker", "opening", "answer", "probe", "probe_lead"),
+}
+# The hashes of the packaged templates. A release that changes those leaves these as they are.
+_PACKAGED = ("23eeae68", "d51eae1a")
+# What decides a meeting's course. A fixed list, so that a later release's new options do not rename a collection.
+# Topics, cells and repeats only choose which meetings are held.
+_DECISIVE = (
+    *("model", "revision", "backend", "dtype", "quantization", "temperature", "read_replies", "lead"),
+    *("collection", "protocol", "aware", "neighbours", "society", "seed", "max_tokens", "min_mass", "system_role"),
+)
+
+
+class Origin(NamedTuple):
+    """Each field is empty where it is not known."""
+
+    batch: str = ""
+    """A hash of all the units that were first read from one file with this one, or else its collection."""
+    collection: str = ""
+    """A hash of the collection's design."""
+    wording: str = ""
+    """The text of the statement that the agents discussed."""
+
+
+VARIABLES = tuple(f"source_{field}" for field in Origin._fields)
+
+
+def to_variables(origins: Sequence[Origin], dim: str) -> dict[str, Any]:
+    columns = zip(*origins, strict=True)
+    return {name: (dim, np.array(column)) for name, column in zip(VARIABLES, columns, strict=True)}
+
+
+def of_units(data: xr.Dataset, dim: str) -> list[Origin]:
+    columns = [data[name].values.tolist() if name in data else [""] * data.sizes[dim] for name in VARIABLES]
+    return [Origin(*row) for row in zip(*columns, strict=True)]
+
+
+def prompt_of(design: Mapping[str, Any], kind: str) -> str:
+    """A short name for the templates that a collection's meetings use."""
+    digest = _hash([design.get(f"prompt {name}") for name in _TEMPLATES[kind]])[:8]
+    # Without the prefix, some hashes would be read as numbers.
+    return DEFAULT_PROMPT if digest in _PACKAGED else f"own-{digest}"
+
+
+def derived(data: xr.Dataset, dim: str) -> xr.Dataset:
+    """The data with what their stored settings say of their origin."""
+    design = json.loads(data.attrs.get("settings", "{}"))
+    size = data.sizes[dim]
+    if "collection" not in design:
+        return data.assign(to_variables([Origin()] * size, dim))
+
+    prompt = prompt_of(design, data.attrs["kind"])
+    adapters = sorted(value for key, value in design.items() if key.startswith("adapter "))
+    collection = _hash([prompt, adapters, *map(design.get, _DECISIVE)])
+    origins = [Origin(collection, collection, wording) for wording in _wordings(data, design["topics"], size)]
+    return data.assign(to_variables(origins, dim)).assign_coords(prompt=(dim, np.full(size, prompt)))
+
+
+def _wordings(data: xr.Dataset, topics: Sequence[Sequence[str]], size: int) -> list[str]:
+    """Each topic is its name, its statement and that statement's negation."""
+    if "framing" not in data.coords:
+        return [topics[0][1]] * size
+    by_name = {name: {"plain": plain, "negated": negated} for name, plain, negated in topics}
+    names = data["topic"].values.tolist() if len(topics) > 1 else [topics[0][0]] * size
+    framings = data["framing"].values.tolist()
+    return [by_name.get(name, {}).get(framing) or "" for name, framing in zip(names, framings, strict=True)]
+
+
+def _hash(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
