@@ -1,17 +1,19 @@
 """The three `collect` commands as functions, which `doxasim.api` exports."""
 
-from collections.abc import Sequence
-from typing import Unpack
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Unpack
 
 import xarray as xr
 
 from doxasim import notices
+from doxasim.api import inputs
 from doxasim.api.forecasting import Society
 from doxasim.errors import InputError
-from doxasim.llm import prompts
+from doxasim.llm import journal, prompts
 from doxasim.llm.job import Job
 from doxasim.llm.options import LLM
-from doxasim.records import protocols
+from doxasim.records import files, protocols
 from doxasim.records.files import PathLike
 from doxasim.society.options import SocietyOptions
 
@@ -61,7 +63,7 @@ def collect_dyads(
     if statement is not None and len(names) > 1:
         raise InputError("--statement is one topic, so give one --topic as its name.")
     chosen = [prompts.topic(name, statement, negation) for name in names]
-    return Job(llm, folder, seed, dry_run).dyads(chosen, repeats, rounds)
+    return _job(llm, folder, seed, dry_run, {}).dyads(chosen, repeats, rounds)
 
 
 def collect_debates(
@@ -106,7 +108,7 @@ def collect_debates(
         >>> llm = api.LLM("HuggingFaceTB/SmolLM2-135M-Instruct")
         >>> data = api.collect_debates(llm, "debates", cells=[(2, 5), (5, 2)], repeats=10)
     """
-    job = Job(llm, folder, seed, dry_run)
+    job = _job(llm, folder, seed, dry_run, {})
     subject = prompts.topic(topic, statement, None)
     return job.debates(subject, cells, repeats, protocols.named(protocol, protocols.DEBATES), neighbours)
 
@@ -155,9 +157,15 @@ def collect_network(
         >>> cost = api.collect_network(llm, "runs", agents=100, homophily=0.5, repeats=5, dry_run=True)
         >>> cost.attrs["calls"]
     """
-    job = Job(llm, folder, seed, dry_run)
+    job = _job(llm, folder, seed, dry_run, society)
     subject = prompts.topic(topic, statement, None)
     chosen_protocol = protocols.named(protocol)
     scenario, file_notices = SocietyOptions.of(society).scenario(chosen_protocol.default_scale)
     notices.log(file_notices)
     return job.network(subject, scenario, repeats, sweeps, chosen_protocol, aware, rounds)
+
+
+def _job(llm: LLM, folder: PathLike, seed: int, dry_run: bool, society: Mapping[str, Any]) -> Job:
+    written = [Path(folder) / name for name in journal.FILES]
+    files.require_apart(written, [*inputs.of_llm(llm), *inputs.of_society(society)])
+    return Job(llm, folder, seed, dry_run)

@@ -7,12 +7,14 @@ from typing import Any
 
 import xarray as xr
 
+from doxasim.api import inputs
 from doxasim.api.results import deliver
 from doxasim.errors import InputError, require_seed
 from doxasim.netgen import network_files
 from doxasim.notices import Notice
-from doxasim.records import conditions, files, importers, protocols, units
+from doxasim.records import conditions, files, importers, protocols, tables, units
 from doxasim.records.files import PathLike
+from doxasim.records.importers.columns import require_seen
 from doxasim.records.importers.options import Options
 from doxasim.records.protocols import Protocol
 from doxasim.records.runs import NamedGraph
@@ -29,6 +31,8 @@ def import_data(
     choices: str | Sequence[str] | None = None,
     protocol: str | Protocol | None = None,
     network: Any = None,
+    columns: Mapping[str, str] | None = None,
+    ignore_columns: str | Sequence[str] = (),
     output: PathLike | None = None,
 ) -> xr.Dataset:
     """Read published files, your own tables or collections into one Dataset, for `calibrate` and `validate`.
@@ -36,6 +40,10 @@ def import_data(
     A table of debates has one row for each debate, with the columns `discussant_opinion`, `opponent_opinion`, and
     `discussant_step` or `discussant_after`. A table of dyads has one row for each measured opinion, with `discussion`,
     `round`, `role` and `opinion`. `docs/data.md` lists the optional columns and the published formats.
+
+    Any other column is a condition if it is constant within each unit, and is otherwise named in the notice
+    "unused-columns". One that seems to stand for a column that doxasim knows, such as `run_id`, is refused until it is
+    listed in `columns` or `ignore_columns`.
 
     Args:
         sources: One or more files (.csv, .tsv, .txt, .json, .jsonl, .npy or .nc), or folders of published files or of
@@ -50,7 +58,10 @@ def import_data(
         protocol: How the agents met: "mutual", "stubborn", "dyad", or a `Protocol` of your own, whose `columns` the
             tables must have. By default, the sources show whether they hold debates or dyads.
         network: The graph that .jsonl logs were run on: a file, a result of `network`, or a networkx graph.
-        output: A netCDF file (.nc) to write the data to.
+        columns: Your tables' names for doxasim's columns, such as {"run": "run_id"}. A name that is mapped to itself
+            stays a condition of your own.
+        ignore_columns: Columns of your tables to leave out.
+        output: A netCDF file (.nc) to write the data to. It cannot be one of the files that are read.
 
     Returns:
         The data. The attribute `kind` is "debates", "dyads" or, under your own protocol, "meetings", and `observations`
@@ -62,20 +73,37 @@ def import_data(
         >>> data = api.import_data("debates.csv", scale="1..5", stated={"model": "llama"}, output="data.nc")
         >>> votes = api.import_data("votes.csv", choices=["tea", "coffee", "water"])
     """
-    files.require_writable(output)
     if isinstance(sources, str | os.PathLike):
         sources = [sources]
     paths = [Path(source) for source in sources]
+    files.require_writable(output, network, *inputs.of_sources(paths))
+    mapped, ignored = _column_names(columns or {}, ignore_columns)
     graph, notices = _graph_of_logs(network, paths)
-    parsed = {key: conditions.parse(value) for key, value in (stated or {}).items()}
+    parsed = {key: conditions.stated(value, key) for key, value in (stated or {}).items()}
     chosen = None if protocol is None else protocols.named(protocol)
     if chosen is not None and chosen.is_debate:
         parsed["protocol"] = chosen.name
-    options = Options(where or {}, parsed, _scale(scale, choices), chosen, topic, graph, notices)
+    options = Options(
+        where or {}, parsed, _scale(scale, choices), chosen, topic, graph, notices, columns=mapped, ignored=ignored
+    )
     data = importers.read(paths, options)
+    require_seen(options)
+    if mapped or ignored:
+        files.put(data, "settings", files.get(data, "settings") | {"columns": mapped, "ignore_columns": ignored})
     if chosen is not None and chosen.kind != data.attrs["kind"]:
         raise InputError(f"The {chosen.name} protocol makes {chosen.kind}, but the sources hold {data.attrs['kind']}.")
     return deliver(data, output)
+
+
+def _column_names(columns: Mapping[str, str], ignore: str | Sequence[str]) -> tuple[dict[str, str], tuple[str, ...]]:
+    """The mapped and the ignored columns, spelled as a table's header is once it is read."""
+    mapped = {tables.column_name(ours): tables.column_name(theirs) for ours, theirs in columns.items()}
+    ignored = tuple(map(tables.column_name, [ignore] if isinstance(ignore, str) else ignore))
+    named = [*mapped.values(), *set(ignored)]
+    for name in named:
+        if named.count(name) > 1:
+            raise InputError(f"The column {name} is given two uses. Map it to one name, or ignore it.")
+    return mapped, ignored
 
 
 def _graph_of_logs(network: object, paths: Sequence[Path]) -> tuple[NamedGraph | None, list[Notice]]:
@@ -129,7 +157,7 @@ def transitions(
     """
     from doxasim.analysis.persuasion import analyse
 
-    files.require_writable(output)
+    files.require_writable(output, data)
     source = files.load(data, "debates", "run")
     if where and "draw" in source.dims:
         raise InputError("A simulated run has one condition, so --where has nothing to choose.")

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
+from doxasim.api import inputs
 from doxasim.api.results import deliver
 from doxasim.errors import InputError, missing_extra, require_count, require_seed
 from doxasim.llm import adapters, backends, journal, prompts
@@ -71,6 +72,9 @@ def finetune(
     """
     folder = Path(folder)
     llm = LLM(model, revision=revision)
+    written = [folder / name for name in ("messages.jsonl", "finetune.nc", journal.DESIGN, "labels")]
+    written += filter(Path.is_dir, folder.glob("*level[1-5]*"))
+    files.require_apart(written, [messages, model, *inputs.of_llm(labeller or llm)])
     training = training or Training()
     require_seed(seed)
     if per_level:
@@ -125,8 +129,8 @@ def finetune(
     if len(no_better):
         text = f"The adapter of level {', '.join(map(str, no_better))} does no better than the base model."
         notices.append(Notice("no-gain", text))
-    inputs = {"messages": message_fingerprint}
-    files.stamp(result, "finetune", seed=seed, settings=design, inputs=inputs, notices=notices)
+    made_from = {"messages": message_fingerprint}
+    files.stamp(result, "finetune", seed=seed, settings=design, inputs=made_from, notices=notices)
     return deliver(result, folder / "finetune.nc")
 
 

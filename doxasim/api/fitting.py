@@ -5,6 +5,7 @@ from typing import Any, TypedDict, Unpack
 
 import xarray as xr
 
+from doxasim.api import inputs
 from doxasim.api.results import deliver
 from doxasim.errors import require_seed
 from doxasim.laws.own.definition import AgentLaw
@@ -87,7 +88,7 @@ def calibrate(
     from doxasim.calibrate.recipe import Recipe
     from doxasim.laws import table
 
-    files.require_writable(output)
+    files.require_writable(output, data)
     loaded = units.load(data, where)
     recipe = Recipe.of(table.for_data(law, loaded), fitting)
     return deliver(workflow.calibrate(loaded, recipe, holdout, holdout_where).tree, output)
@@ -131,7 +132,7 @@ def compare(
     from doxasim.laws.influence import comparison
     from doxasim.laws.influence.law import Influence
 
-    files.require_writable(output)
+    files.require_writable(output, data)
     loaded = units.load(data, where)
     recipe = Recipe.of(table.for_data(Influence.name, loaded), {"draws": 250, **sampling})
     return deliver(comparison.compare(loaded, recipe, variants), output)
@@ -175,7 +176,7 @@ def validate(
     from doxasim.laws import table
     from doxasim.validate import workflow
 
-    files.require_writable(output)
+    files.require_writable(output, data, *inputs.of_fits([fit]))
     opened = table.open_fit(fit)
     loaded = units.load(data, where)
     return deliver(workflow.validate(opened, loaded, sweeps, draws, require_seed(seed)), output)
@@ -217,7 +218,7 @@ def crossval(
     from doxasim.laws import table
     from doxasim.validate import workflow
 
-    files.require_writable(output)
+    files.require_writable(output, data)
     loaded = units.load(data, where)
     recipe = Recipe.of(table.for_data(law, loaded), fitting)
     return deliver(workflow.crossval(loaded, recipe, by, sweeps, _VALIDATION_DRAWS), output)

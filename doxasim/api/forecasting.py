@@ -3,11 +3,13 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import numpy as np
 import xarray as xr
 
+from doxasim.api import inputs
 from doxasim.api.results import deliver
 from doxasim.errors import require_seed
 from doxasim.forecast.options import Options, Request, WhatIf
@@ -231,7 +233,9 @@ def simulate(
     from doxasim.forecast.simulation import Forecast
     from doxasim.laws import table
 
-    files.require_writable(output)
+    files.require_writable(output, validation, *inputs.of_fits([fit, *(mix or {})]), *inputs.of_society(society))
+    if checkpoint is not None:
+        files.require_writable(Path(checkpoint) / "batch.npz")
     opened = table.open_fit(fit)
     request = Request(sweeps, draws, seed, protocol, order, topic, framing, blocks, history, tally, shard, checkpoint)
     what_if = WhatIf(symmetric, without, committed, committed_opinion, committed_on, mix or {})

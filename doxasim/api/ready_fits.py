@@ -6,6 +6,7 @@ from typing import Any
 
 import xarray as xr
 
+from doxasim.api import inputs
 from doxasim.api.fitting import calibrate, validate
 from doxasim.errors import InputError, require_choice, require_seed
 from doxasim.records import files, importers
@@ -61,8 +62,11 @@ def models(
     for name in only:
         require_choice("ready fit", name, SOURCES)
     files.require_writable(Path(output) / "fit.nc")
+    names = only or list(SOURCES)
+    sources = [path for name in names for path in Path(rebuild).rglob(SOURCES[name].path)]
+    files.require_apart([Path(output) / f"{name}.nc" for name in names], inputs.of_sources(sources))
     # All are read first, so that a missing file is reported before the slow fits begin.
-    published = {name: read(SOURCES[name], Path(rebuild)) for name in only or SOURCES}
+    published = {name: read(SOURCES[name], Path(rebuild)) for name in names}
     for name, data in published.items():
         files.save(_rebuilt(SOURCES[name], data, require_seed(seed)), Path(output) / f"{name}.nc")
     return _catalogue(Path(output))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import xarray as xr
 
-from doxasim.api import fitting, forecasting
+from doxasim.api import fitting, forecasting, inputs
 from doxasim.errors import InputError
 from doxasim.records import files, ready
 from doxasim.records.files import PathLike, Stored
@@ -38,9 +38,6 @@ def report(
     """
     from doxasim.report import page
 
-    files.require_writable(output)
-    if export is not None:
-        files.require_writable(Path(export) / "figure.svg")
     if isinstance(results, Mapping) and not isinstance(results, Stored):
         named = list(results.items())
     else:
@@ -48,6 +45,13 @@ def report(
         named = [(_name(result, index), result) for index, result in enumerate(listed, start=1)]
     if not named:
         raise InputError("A report needs at least one result.")
+    sources = inputs.of_fits(result for _, result in named)
+    files.require_writable(output, *sources)
+    if export is not None:
+        files.require_writable(Path(export) / "figure.svg")
+        files.require_apart(_exported(Path(export)), sources)
+        if Path(export).resolve().is_relative_to(Path(output).resolve()):
+            raise InputError(f"{output} cannot be both the page and a folder for --export.")
     page.write([(name, files.load(ready.locate(result))) for name, result in named], Path(output), export)
     return Path(output)
 
@@ -72,7 +76,9 @@ def demo(output: PathLike, *, agents: int = 1_000_000, sweeps: int = 60, draws: 
         >>> run = api.demo("demo", agents=10_000)
     """
     folder = Path(output)
-    files.require_writable(folder / "report.html")
+    data = SAMPLE / "network.nc"
+    for name in ("report.html", "run.nc", "sample-fit.nc", "sample-validation.nc"):
+        files.require_writable(folder / name, data, ready.locate("llama3.1"))
     run = forecasting.simulate(
         "llama3.1",
         agents=agents,
@@ -83,7 +89,6 @@ def demo(output: PathLike, *, agents: int = 1_000_000, sweeps: int = 60, draws: 
         seed=seed,
         output=folder / "run.nc",
     )
-    data = SAMPLE / "network.nc"
     fit = fitting.calibrate(
         data, holdout=0.4, chains=2, draws=1000, target_accept=0.9, seed=seed, output=folder / "sample-fit.nc"
     )
@@ -96,6 +101,11 @@ def demo(output: PathLike, *, agents: int = 1_000_000, sweeps: int = 60, draws: 
     }
     report(results, output=folder / "report.html")
     return run
+
+
+def _exported(folder: Path) -> list[Path]:
+    """The files in a folder that an export might replace."""
+    return [path for path in folder.glob("[0-9]*-[0-9]*-*") if path.suffix in (".svg", ".png", ".csv")]
 
 
 def _name(result: PathLike | Stored, index: int) -> str:

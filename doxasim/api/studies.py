@@ -1,13 +1,13 @@
 """`run`, `sweep` and `loop`, which `doxasim.api` exports. `docs/studies.md` describes the file that they read."""
 
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import xarray as xr
 
-from doxasim.api import collecting, data, fitting, forecasting, ready_fits, reporting
+from doxasim.api import collecting, data, fitting, forecasting, inputs, ready_fits, reporting
 from doxasim.api.forecasting import Society
 from doxasim.api.results import deliver
 from doxasim.errors import InputError
@@ -31,7 +31,8 @@ AXES = {"fit": str, "protocol": str, "agents": int, "reverse": bool, "minority":
 def run(study: PathLike, *, seed: int | None = None, output: PathLike | None = None) -> xr.DataTree:
     """Run a study from its data to its report: import or collect, calibrate, validate and simulate.
 
-    A stage whose options and inputs have not changed is read back from the folder, and is not run again.
+    A stage is read back from the folder, and is not run again, if its options, its inputs and its own file have not
+    changed.
 
     Args:
         study: A TOML file whose tables hold the options of the stages: [data], or [model] and [collect], and then
@@ -51,6 +52,8 @@ def run(study: PathLike, *, seed: int | None = None, output: PathLike | None = N
     parsed = _read(study, output, seed)
     if "sweep" in parsed.tables:
         raise InputError("This study has a [sweep] table. Run it with `doxasim sweep`.")
+    forecast = ["run.nc"] if "simulate" in parsed.tables else []
+    _require_inputs_kept(parsed, [*_stage_files(parsed), *forecast])
     pipeline = _pipeline(parsed)
     if pipeline.has_data:
         results = pipeline.fitted()
@@ -84,7 +87,8 @@ def sweep(
     """Forecast every scenario in a grid, such as each homophily with each size of minority, and write a report.
 
     Each scenario is a *cell* of the grid. It is kept when it finishes, so the same call resumes, and a larger grid
-    reuses the cells of a smaller one.
+    reuses the cells of a smaller one. The result is `sweep.nc`. If the folder holds another sweep, with cells that this
+    one lacks, that is kept under another name, which the notice "earlier-sweep" gives.
 
     Args:
         study: A TOML file whose table [sweep] lists the values of any of the axes `fit`, `protocol`, `agents`,
@@ -110,6 +114,7 @@ def sweep(
 
     parsed = _read(study, output, seed)
     swept = parsed.require("sweep")
+    _require_inputs_kept(parsed, [*_stage_files(parsed), "sweep.nc", "cells"])
     fixed = parsed.tables.get("simulate", {})
     pipeline = _pipeline(parsed)
     scheduler = scheduler or swept.get("scheduler")
@@ -122,7 +127,10 @@ def sweep(
         fixed = fixed | {name: result for name, result in pipeline.fitted().items() if name != "data"}
     with blamed("[sweep]"):
         planned = grid.plan(axes, swept.get("draws", []), fixed, where or {}, parsed.seed)
-    result = deliver(grid.run(planned, parsed.folder, scheduler, parsed.seed), parsed.folder / "sweep.nc")
+    result = grid.run(planned, parsed.folder, scheduler, parsed.seed)
+    path = parsed.folder / "sweep.nc"
+    files.put_notices(result, files.notices_of(result) + grid.keep_earlier(path, planned))
+    deliver(result, path)
     page = reporting.report({"sweep": result}, output=parsed.folder / "report.html")
     return result.assign_attrs(report=str(page))
 
@@ -153,9 +161,31 @@ def loop(study: PathLike, *, seed: int | None = None, output: PathLike | None = 
     from doxasim.study import loop_study
 
     parsed = _read(study, output, seed)
+    _require_inputs_kept(parsed, ["collected", "audit", "rounds.json", "fit.nc", "audit.nc", "run.nc", "loop.nc"])
     # The loop has written its own files.
     result = deliver(loop_study.run(parsed), output=None)
     return result.assign_attrs(report=str(parsed.folder / "report.html"))
+
+
+def _stage_files(study: Study) -> list[str]:
+    """What the stages before the forecast write into the study's folder."""
+    names = ["stages.json"]
+    if "data" in study.tables:
+        names += ["data.nc", "fit.nc"]
+    if "collect" in study.tables:
+        names += ["collected", "fit.nc"]
+    if study.tables.get("calibrate", {}).keys() & {"holdout", "holdout_where"}:
+        names.append("validation.nc")
+    return names
+
+
+def _require_inputs_kept(study: Study, written: Sequence[str]) -> None:
+    """Refuse a study whose report, or one of the files and folders that it writes, would replace what it reads."""
+    read: list[object] = [study.path]
+    for name, options in study.tables.items():
+        paths = study_file.files_in(options)
+        read += inputs.of_sources(paths) if name == "data" else inputs.of_fits(paths)
+    files.require_apart([study.folder / name for name in (*written, "report.html")], read)
 
 
 def _as_tree(result: files.Stored) -> xr.DataTree:

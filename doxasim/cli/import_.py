@@ -19,6 +19,8 @@ from doxasim.cli.running import Answer, job
 )
 @click.option("--choices", metavar="C1,C2,...", help="A table's opinions, where they have no order.")
 @click.option("--network", type=click.Path(), help="The graph that .jsonl logs were run on.")
+@options.pairs("--column", "columns", metavar="KNOWN=YOURS", help="Name your table's column, as in run=run_id.")
+@click.option("--ignore-column", "ignore_columns", multiple=True, metavar="YOURS", help="Leave this column out.")
 @job
 def command(**given: Any) -> Answer:
     """Read published files, tidy CSVs or collections into one data file."""

@@ -46,13 +46,25 @@ def job(function: Callable[..., Answer]) -> Callable[..., None]:
         except MemoryError as error:
             raise click.ClickException("The machine ran out of memory. Ask for less at a time.") from error
         if as_json:
-            click.echo(_as_json(answer))
+            _print(_as_json(answer))
         else:
-            click.echo(answer.text)
+            _print(answer.text)
             if options.get("output"):
-                click.echo(f"Wrote {options['output']}")
+                _print(f"Wrote {options['output']}")
 
     return run
+
+
+def _print(text: str) -> None:
+    try:
+        click.echo(text)
+    except BrokenPipeError:
+        # A reader that has seen enough is no failure, and click ends quietly on this.
+        raise
+    except OSError as error:
+        # Otherwise Python tries the unwritten text again as it exits, and reports that too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise click.ClickException(f"Cannot write the answer: {error.strerror}.") from error
 
 
 def _as_json(answer: Answer) -> str:

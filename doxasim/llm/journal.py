@@ -13,7 +13,10 @@ from doxasim.errors import InputError
 from doxasim.llm.calls import Reply
 from doxasim.records import files
 
-_NAME = "journal.jsonl"
+NAME = "journal.jsonl"
+DESIGN = "design.json"
+FILES = (NAME, DESIGN, "data.nc", "transcripts.jsonl")
+"""All that a collection writes into its folder."""
 
 
 class Journal:
@@ -46,7 +49,7 @@ class Journal:
 @contextmanager
 def opened(folder: Path, design: Mapping[str, Any]) -> Iterator[Journal]:
     """Lock a folder and open its journal. `design` is everything that decides the calls and their replies."""
-    with held(folder), (folder / _NAME).open("a+b") as file:
+    with held(folder), (folder / NAME).open("a+b") as file:
         journal = Journal(file)
         keep_design(folder, design, begun=bool(journal.replies))
         yield journal
@@ -54,9 +57,9 @@ def opened(folder: Path, design: Mapping[str, Any]) -> Iterator[Journal]:
 
 def spent(folder: Path) -> tuple[int, int]:
     """The finished calls, and the tokens that they wrote."""
-    if not (folder / _NAME).exists():
+    if not (folder / NAME).exists():
         return 0, 0
-    with held(folder), (folder / _NAME).open("a+b") as file:
+    with held(folder), (folder / NAME).open("a+b") as file:
         replies = Journal(file).replies.values()
     return len(replies), sum(reply.tokens for reply in replies)
 
@@ -64,19 +67,19 @@ def spent(folder: Path) -> tuple[int, int]:
 @contextmanager
 def held(folder: Path) -> Iterator[None]:
     """Lock a folder against other processes."""
-    files.require_writable(folder / _NAME)
+    files.require_writable(folder / NAME)
     folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = filelock.FileLock(folder / ".lock").acquire(blocking=False)
     except filelock.Timeout as error:
         raise InputError(f"Another process is working in {folder}.") from error
-    with lock:
+    with lock, files.needing_room(folder):
         yield
 
 
 def keep_design(folder: Path, design: Mapping[str, Any], begun: bool) -> None:
     """Once work in a folder has begun, it keeps the design that it began with."""
-    path = folder / "design.json"
+    path = folder / DESIGN
     # Tuples become lists, as they are in the stored design.
     design = json.loads(json.dumps(design))
     if not begun:
@@ -85,9 +88,10 @@ def keep_design(folder: Path, design: Mapping[str, Any], begun: bool) -> None:
         return
     try:
         kept = json.loads(path.read_text())
-    except (OSError, ValueError) as error:
+        format_version = int(kept.pop("format_version"))
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{path} is missing or damaged, so the work beside it cannot be resumed.") from error
-    if kept.pop("format_version") > files.FORMAT_VERSION:
+    if format_version > files.FORMAT_VERSION:
         raise InputError(f"{path.parent} was begun by a newer doxasim. Upgrade doxasim.")
     changes = [
         f"{key} was {str(kept.get(key))[:60]!r} and is now {str(design.get(key))[:60]!r}"

@@ -2,9 +2,12 @@
 
 A table of units has one row for each run or discussion, one column for each condition, and None where a
 unit does not state one.
+
+A name is text, so the model 3.10 is not the model 3.1. A quantity is a number, so a homophily of 0.50 is one of 0.5.
 """
 
 import math
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -18,8 +21,69 @@ from doxasim.errors import InputError, require_choice
 Value = bool | float | str
 Filters = Mapping[str, Any]
 
+# The last word of a condition that holds names, as in `model` or `judge_model`.
+_NAMES = (
+    "model",
+    "llm",
+    "topic",
+    "statement",
+    "prompt",
+    "persona",
+    "fit",
+    "name",
+    "id",
+    "label",
+    "version",
+    "revision",
+)
+_QUANTITIES = (
+    "agents",
+    "links",
+    "minority",
+    "homophily",
+    "repeat",
+    "temperature",
+    "initiator_level",
+    "responder_level",
+)
+_SWITCHES = ("aware", "reverse")
+# Digits that a number would lose: leading zeros, or more than `show` writes.
+_CODE = re.compile(r"0\d+|\d{13,}")
+_VERSION = re.compile(r"[1-9]\d*\.[1-9]\d*")
 
-def parse(value: Any) -> Value | None:
+
+def is_name(key: str) -> bool:
+    return key.rpartition("_")[2] in _NAMES
+
+
+def are_names(key: str, texts: Iterable[str]) -> bool:
+    """Whether what a user wrote for a condition must stay text.
+
+    Where the key does not tell, the values do: a code such as 007, or versions such as 3.1 beside 3.10.
+    """
+    if key in _QUANTITIES or key in _SWITCHES:
+        return False
+    distinct = set(texts)
+    versions = [float(text) for text in distinct if _VERSION.fullmatch(text)]
+    return is_name(key) or any(map(_CODE.fullmatch, distinct)) or len(set(versions)) < len(versions)
+
+
+def stated(value: Any, key: str) -> Value | None:
+    """The value of a condition that the user states."""
+    return parse(value, key) if are_names(key, [show(value)]) else _typed(value)
+
+
+def parse(value: Any, key: str = "") -> Value | None:
+    """A condition's value. Text becomes a number only if the key is a quantity's, or if no digit is lost."""
+    if is_name(key):
+        return show(value) or None
+    typed = _typed(value)
+    if isinstance(typed, float) and key not in _QUANTITIES and key not in _SWITCHES and show(typed) != show(value):
+        return show(value)
+    return typed
+
+
+def _typed(value: Any) -> Value | None:
     """One spelling for each value, so that "0.50" equals 0.5 and "TRUE" equals True."""
     if value is None or isinstance(value, bool | np.bool_):
         return None if value is None else bool(value)
@@ -34,7 +98,10 @@ def parse(value: Any) -> Value | None:
 
 
 def show(value: Any) -> str:
-    value = parse(value)
+    """Text as it is, and one spelling for any other value."""
+    if isinstance(value, str):
+        return value.strip()
+    value = _typed(value)
     if isinstance(value, bool):
         return str(value).lower()
     return f"{value:.12g}" if isinstance(value, float) else value or ""
@@ -48,7 +115,7 @@ def to_coords(conditions: Iterable[Mapping[str, Any]], dim: str) -> dict[str, tu
     """One coordinate for each condition, of the narrowest type that netCDF can hold."""
     coords: dict[str, tuple[str, NDArray]] = {}
     for key, column in pd.DataFrame(list(conditions), dtype=object).items():
-        values = [parse(value) for value in column]
+        values = [parse(value, key) for value in column]
         if all(isinstance(value, bool) for value in values):
             coords[key] = dim, np.array(values)
         elif all(isinstance(value, float | None) for value in values):
@@ -61,7 +128,7 @@ def to_coords(conditions: Iterable[Mapping[str, Any]], dim: str) -> dict[str, tu
 def table(data: xr.Dataset, dim: str) -> pd.DataFrame:
     """The table of units: every coordinate along `dim` is a condition."""
     columns = {
-        key: [parse(value) for value in coord.values]
+        key: [parse(value, str(key)) for value in coord.values]
         for key, coord in data.coords.items()
         if coord.dims == (dim,) and key != dim
     }
@@ -75,18 +142,27 @@ def matching(units: pd.DataFrame, filters: Filters) -> NDArray[np.bool_]:
         require_choice("condition", key, units.columns)
         present = units[key].map(show)
         for value in _listed(wanted):
-            if not is_among(present, value).any():
+            if not is_among(present, value, key).any():
                 values = ", ".join(sorted(set(present) - {""}))
                 raise InputError(f"Nothing has {key}={show(value)}. The data have: {values}.")
-        keep &= is_among(present, wanted)
+        keep &= is_among(present, wanted, key)
     if not keep.any():
         raise InputError(f"Nothing meets all of the filters on {', '.join(filters)} at once.")
     return keep
 
 
-def is_among(shown: pd.Series, wanted: Any) -> NDArray[np.bool_]:
-    """Which values, as `show` writes them, meet a filter."""
-    return shown.str.lower().isin([show(value).lower() for value in _listed(wanted)]).to_numpy()
+def is_among(shown: pd.Series, wanted: Any, key: str = "") -> NDArray[np.bool_]:
+    """Which values, as `show` writes them, meet a filter. Unless they are names, another spelling of a number does."""
+    present = shown.str.lower()
+    texts = set(present.unique())
+    accepted = set()
+    for value in _listed(wanted):
+        text = show(value).lower()
+        if text in texts or is_name(key):
+            accepted.add(text)
+        else:
+            accepted.update(other for other in texts if show(_typed(other)) == show(_typed(text)))
+    return present.isin(accepted).to_numpy()
 
 
 def _listed(wanted: Any) -> Iterable[Any]:

@@ -1,10 +1,11 @@
 """Stored files: netCDF with provenance, written atomically and checked when opened."""
 
+import errno
 import hashlib
 import json
 import os
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
@@ -15,7 +16,7 @@ import xarray as xr
 
 from doxasim.errors import InputError
 from doxasim.notices import Notice
-from doxasim.records import migrations
+from doxasim.records import migrations, netcdf_target
 from doxasim.records.scale import Scale
 
 FORMAT_VERSION = 2
@@ -25,6 +26,7 @@ StoredT = TypeVar("StoredT", xr.Dataset, xr.DataTree)
 
 _PACKAGES = ("doxasim", "jax", "numpyro", "blackjax", "numpy", "numba", "xarray")
 _TREES = ("fit",)
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def stamp(
@@ -88,9 +90,10 @@ def file_fingerprint(path: Path) -> str:
 
 
 def require_writable(path: PathLike | None, *inputs: object) -> None:
-    """Refuse an output that cannot be written, before the work that would fill it."""
+    """Refuse an output that cannot be written or is one of the `inputs`, before the work that would fill it."""
     if path is None:
         return
+    require_apart([path], inputs)
     if Path(path).is_dir():
         raise InputError(f"Cannot write {path}: it is a folder. Give a file name.")
     parent = next(folder for folder in Path(path).absolute().parents if folder.exists())
@@ -98,26 +101,67 @@ def require_writable(path: PathLike | None, *inputs: object) -> None:
         raise InputError(f"Cannot write {path}: {parent} is not a folder that you may write to.")
 
 
+def require_apart(outputs: Iterable[PathLike], inputs: Iterable[object]) -> None:
+    """Refuse an output that is one of the inputs under any name or link, or is a folder that holds one.
+
+    An input counts if it is a path, or a result that was opened from a file.
+    """
+    sources = [path for path in map(_path_of, inputs) if path is not None]
+    for output in outputs:
+        # This also sees through `new/../data.csv`, where the folder `new` would be made on the way.
+        target = Path(output).resolve()
+        if not target.exists():
+            continue
+        for source in sources:
+            if source.samefile(target):
+                raise InputError(
+                    f"Cannot write {output}: that would replace the input {source}. Choose another output."
+                )
+            if any(folder.samefile(target) for folder in source.resolve().parents):
+                raise InputError(f"Cannot write {output}: it holds the input {source}. Choose another output.")
+
+
+def _path_of(source: object) -> Path | None:
+    if isinstance(source, Stored):
+        source = source.encoding.get("source")
+    if isinstance(source, str | os.PathLike) and Path(source).exists():
+        return Path(source)
+    return None
+
+
+@contextmanager
+def needing_room(path: PathLike) -> Iterator[None]:
+    """Turn a full disk in this block into a refusal that names `path`."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        raise InputError(
+            f"Cannot write {path}: {os.strerror(error.errno).lower()}. What was there is kept. Make room and try again."
+        ) from error
+
+
 @contextmanager
 def atomic(path: PathLike) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` only if the block succeeds."""
     require_writable(path)
     target = Path(path)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".doxasim-") as folder:
-        scratch = Path(folder) / target.name
-        yield scratch
-        scratch.replace(target)
+    with needing_room(path):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".doxasim-") as folder:
+            scratch = Path(folder) / target.name
+            yield scratch
+            scratch.replace(target)
 
 
 def save(result: Stored, path: PathLike) -> None:
-    with atomic(path) as scratch:
-        if isinstance(result, xr.DataTree):
-            result.to_netcdf(
-                scratch, engine="h5netcdf", encoding={node.path: _packing(node) for node in result.subtree}
-            )
-        else:
-            result.to_netcdf(scratch, engine="h5netcdf", encoding=_packing(result))
+    if isinstance(result, xr.DataTree):
+        encoding = {node.path: _packing(node) for node in result.subtree}
+    else:
+        encoding = _packing(result)
+    with atomic(path) as scratch, netcdf_target.opened(scratch) as target:
+        result.to_netcdf(target, engine="h5netcdf", encoding=encoding)
 
 
 def _packing(result: Stored) -> dict[Any, dict[str, Any]]:
@@ -146,7 +190,11 @@ def load(source: PathLike | Stored, *kinds: str) -> Any:
         raise InputError(f"{name} is of kind '{kind}', but {' or '.join(map(repr, kinds))} is needed here.")
     if result.attrs["format_version"] < FORMAT_VERSION:
         result = migrations.to_current(result)
-    return result.to_dataset() if isinstance(result, xr.DataTree) and kind not in _TREES else result
+    if isinstance(result, xr.DataTree) and kind not in _TREES:
+        result = result.to_dataset()
+    if not isinstance(source, Stored):
+        result.encoding["source"] = str(Path(source).resolve())
+    return result
 
 
 def _read(path: Path) -> xr.DataTree:

@@ -1,6 +1,7 @@
 """Users' CSV files: read as text, with errors that give the row."""
 
 import io
+import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
@@ -46,11 +47,15 @@ def read(path: Path) -> pd.DataFrame:
     return headed(path, read_text(path))
 
 
+def column_name(written: str) -> str:
+    return re.sub(r"[\s-]+", "_", written.strip().lower())
+
+
 def headed(path: Path, cells: pd.DataFrame) -> pd.DataFrame:
     """A table whose first row names its columns, in any letter case."""
     if len(cells) < 2:
         raise InputError(f"{path} has no rows below its header.")
-    names = cells.iloc[0].str.lower().str.replace(r"[\s-]+", "_", regex=True)
+    names = cells.iloc[0].map(column_name)
     repeated = names[names.duplicated() & (names != "")]
     if len(repeated):
         raise InputError(f"{path} has two columns named {repeated.iloc[0]!r}. Its first line must be the header.")
@@ -72,7 +77,9 @@ def as_numbers(column: pd.Series) -> pd.Series:
 
 
 def as_conditions(column: pd.Series) -> pd.Series:
-    """Numbers where the cells are numbers, and text elsewhere."""
+    """Numbers where the cells are numbers, and text elsewhere. A column of names stays text throughout."""
+    if conditions.are_names(str(column.name), column.unique()):
+        return column.astype(object)
     parsed = as_numbers(column)
     return column.astype(object).where(parsed.isna(), parsed)
 
@@ -125,5 +132,5 @@ def constant_within(
             refuse_rows(path, column, varies, f"{first[varies.idxmax()]!r}, as in the first row of its {units.name}")
         if not varies.any():
             for name, value in as_conditions(by_unit.first()).items():
-                shared[name][key] = conditions.parse(value)
+                shared[name][key] = conditions.parse(value, key)
     return shared

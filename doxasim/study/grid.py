@@ -1,6 +1,7 @@
 """A grid of scenarios, each cell kept as it finishes, on this machine or a Dask cluster."""
 
 import math
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import compress, product
 from pathlib import Path
@@ -98,7 +99,8 @@ def _fits(axes: Mapping[str, list[Any]], fixed: Mapping[str, Any]) -> dict[str |
 def run(grid: Grid, folder: Path, scheduler: str | None, seed: int) -> xr.Dataset:
     """Run the cells that `folder` does not hold yet, and put all together."""
     paths = [folder / "cells" / f"{cell.fingerprint}.nc" for cell in grid.cells]
-    done = {path: xr.load_dataset(path, engine="h5netcdf") for path in paths if path.exists()}
+    found = {path: _read_cell(path) for path in paths if path.exists()}
+    done = {path: summary for path, summary in found.items() if summary is not None}
     open_cells = {path: cell for path, cell in zip(paths, grid.cells, strict=True) if path not in done}
     work = {path: cell.scenario.agents * cell.request.sweeps * cell.request.draws for path, cell in open_cells.items()}
     with progress.task(f"Sweeping {len(open_cells):,} of {len(paths):,} cells", sum(work.values())) as advance:
@@ -116,6 +118,10 @@ def run(grid: Grid, folder: Path, scheduler: str | None, seed: int) -> xr.Datase
     files.put(result, "scenario", {key: value for key, value in scenario.describe().items() if key not in labels})
     inputs = {"cells": files.fingerprint(*(path.stem for path in paths))}
     notices = [notice for path in paths for notice in files.notices_of(done[path])]
+    damaged = len(found) - sum(summary is not None for summary in found.values())
+    if damaged:
+        text = f"{damaged:,} of the cells in {folder / 'cells'} were cut off or damaged, and were made again."
+        notices.append(Notice("made-again", text))
     extrapolated = int(result["extrapolated"].sum())
     if extrapolated:
         text = f"{extrapolated:,} of {len(paths):,} cells are extrapolations: no validation covers their conditions."
@@ -123,6 +129,40 @@ def run(grid: Grid, folder: Path, scheduler: str | None, seed: int) -> xr.Datase
     return files.stamp(
         result, "sweep", seed=seed, settings=grid.axes, inputs=inputs, notices=notices, scale=scenario.scale
     )
+
+
+def _read_cell(path: Path) -> xr.Dataset | None:
+    """A cell's summary, or None if the file holds none."""
+    try:
+        summary = xr.load_dataset(path, engine="h5netcdf")
+    except (OSError, ValueError, KeyError, RuntimeError):
+        return None
+    return summary if "extrapolated" in summary else None
+
+
+def keep_earlier(path: Path, grid: Grid) -> list[Notice]:
+    """Copy the result in `path` to another name, unless this grid's result has all of its cells."""
+    try:
+        earlier = files.load(path)
+    except InputError:
+        return []
+    cells = files.get(earlier, "inputs", {}).get("cells")
+    if cells is not None and cells == _fingerprint_of_part(grid, files.get(earlier, "settings")):
+        return []
+    copy = path.with_stem(f"{path.stem}-{files.file_fingerprint(path)[:8]}")
+    with files.atomic(copy) as scratch:
+        shutil.copyfile(path, scratch)
+    text = f"{path} held another result, which is kept as {copy.name}. `doxasim report` draws its page again."
+    return [Notice("earlier-sweep", text)]
+
+
+def _fingerprint_of_part(grid: Grid, axes: Mapping[str, list[Any]]) -> str:
+    """What a sweep over these axes records of its cells, if they are all cells of `grid`."""
+    by_values = {
+        frozenset(values.items()): cell for values, cell in zip(_combinations(grid.axes), grid.cells, strict=True)
+    }
+    part = [by_values.get(frozenset(values.items())) for values in _combinations(axes)]
+    return files.fingerprint(*("absent" if cell is None else cell.fingerprint for cell in part))
 
 
 def summarised(cell: Forecast) -> xr.Dataset:

@@ -9,12 +9,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import xarray as xr
+from pydantic import TypeAdapter, ValidationError
 
+from doxasim import notices
 from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import InputError, require_choice, require_count
 from doxasim.forecast.options import Options
 from doxasim.laws import table
 from doxasim.llm.options import LLM
+from doxasim.notices import Notice
 from doxasim.records import files
 from doxasim.records.files import StoredT
 from doxasim.study import study_file
@@ -41,8 +44,9 @@ class Pipeline:
         self._tables = study.tables
         self._record = study.folder / "stages.json"
         files.require_writable(self._record)
-        # Each finished stage's key, a fingerprint of all that its result depends on.
-        self._keys: dict[str, str] = json.loads(self._record.read_text()) if self._record.exists() else {}
+        # Under a finished stage's name, its key: a fingerprint of all that its result depends on. Under the name of
+        # its file, the fingerprint of the file that it wrote.
+        self._keys = _read_record(self._record)
         self.ran: list[str] = []
         self.has_data = "data" in self._tables or "collect" in self._tables
         self._forecasts_once = "simulate" in self._tables and "sweep" not in self._tables
@@ -89,24 +93,21 @@ class Pipeline:
         settings = (sorted(options.items()), self._study.seed, inputs, version("doxasim"))
         file_stamps = [_stamp(file) for file in study_file.files_in(options)]
         key = files.fingerprint(repr(settings), *file_stamps)
-        if self._keys.get(name) == key and path.exists():
-            logging.getLogger("doxasim").warning(f"Reusing {path}.")
-            return files.load(path)
-        # If the stage is killed after it has written its file, the old key must not vouch for that file.
-        self._keep(name, "")
+        if self._keys.get(name) == key and path.is_file():
+            if self._keys.get(path.name) == files.file_fingerprint(path):
+                logging.getLogger("doxasim").warning(f"Reusing {path}.")
+                return files.load(path)
+            text = f"{path} is not the file that this study recorded, so it is made again."
+            notices.log([Notice("made-again", text)])
         result = make(output=path)
-        self._keep(name, key)
+        self._keys |= {name: key, path.name: files.file_fingerprint(path)}
+        with files.atomic(self._record) as scratch:
+            scratch.write_text(json.dumps(self._keys))
         self.ran.append(name)
         return result
 
     def key_of(self, *stages: str) -> list[str]:
         return [self._keys[name] for name in stages]
-
-    def _keep(self, name: str, key: str) -> None:
-        self._keys[name] = key
-        if key or self._record.exists():
-            with files.atomic(self._record) as scratch:
-                scratch.write_text(json.dumps(self._keys))
 
     def _collect(self, dry_run: bool = False) -> xr.Dataset:
         with blamed("[model]"):
@@ -142,6 +143,16 @@ class Pipeline:
         if self._forecasts_once:
             with blamed("[simulate]"):
                 Options.of(self._tables["simulate"])
+
+
+def _read_record(path: Path) -> dict[str, str]:
+    if not path.exists():
+        return {}
+    try:
+        return TypeAdapter(dict[str, str]).validate_json(path.read_bytes())
+    except ValidationError:
+        notices.log([Notice("made-again", f"{path} is empty or damaged, so every stage is made again.")])
+        return {}
 
 
 def _require_suits_any(laws: Iterable[str], sampling: Mapping[str, Any]) -> None:

@@ -27,6 +27,7 @@ _INPUT_KEYS = (_FILE_KEYS | _FILE_OR_NAME_KEYS | {"mix"}) - {"checkpoint"}
 
 @dataclass(frozen=True)
 class Study:
+    path: Path
     folder: Path
     seed: int
     tables: dict[str, dict[str, Any]]
@@ -76,7 +77,7 @@ def read(path: PathLike, schema: Mapping[str, Keys], output: PathLike | None, se
         output = path.parent / top.get("output", f"{path.stem}-results")
     if seed is None:
         seed = top.get("seed", 0)
-    return Study(Path(output), require_seed(seed), tables)
+    return Study(path, Path(output), require_seed(seed), tables)
 
 
 @contextmanager

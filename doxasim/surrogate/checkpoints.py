@@ -1,12 +1,15 @@
 """Lets a killed run go on. Each batch keeps its state, and its counts so far, in a file of its own."""
 
 import time
+import zipfile
 from pathlib import Path
 
 import jax
 import numpy as np
 from numpy.typing import NDArray
 
+from doxasim import notices
+from doxasim.notices import Notice
 from doxasim.records import files
 from doxasim.surrogate.orders import State
 
@@ -21,13 +24,18 @@ class Checkpoint:
         files.require_writable(self._path)
 
     def load(self, like: State) -> tuple[State, NDArray] | None:
-        """The state, in the shapes of `like`, and the counts."""
+        """The state, in the shapes of `like`, and the counts. None if the batch must begin at its start."""
         if not self._path.exists():
             return None
-        with np.load(self._path) as kept:
-            fresh, structure = jax.tree.flatten(like)
-            saved = [kept[name].reshape(leaf.shape) for name, leaf in zip(_names(like), fresh, strict=True)]
-            return jax.tree.unflatten(structure, saved), kept["counts"]
+        fresh, structure = jax.tree.flatten(like)
+        try:
+            with self._path.open("rb") as file, np.lib.npyio.NpzFile(file) as kept:
+                saved = [kept[name].reshape(leaf.shape) for name, leaf in zip(_names(like), fresh, strict=True)]
+                return jax.tree.unflatten(structure, saved), kept["counts"]
+        except (zipfile.BadZipFile, OSError, EOFError, KeyError, ValueError, RuntimeError):
+            text = f"The checkpoint {self._path} is cut off or damaged, so its draws are made again."
+            notices.log([Notice("made-again", text)])
+            return None
 
     @property
     def due(self) -> bool:

@@ -17,6 +17,7 @@ from doxasim.records.scale import Scale
 from doxasim.records.steps import NEIGHBOURHOODS
 
 COLUMNS = (*MUTUAL.columns, "discussant_step", "opponent_step")
+LAYOUT = meeting_table.layout(MUTUAL, ("discussant_step", "opponent_step", "neighbourhood"))
 
 
 def read(path: Path, table: pd.DataFrame, options: Options) -> list[DebateRun]:
@@ -30,7 +31,7 @@ def read(path: Path, table: pd.DataFrame, options: Options) -> list[DebateRun]:
     log = meeting_table.log_of(path, table, MUTUAL, np.column_stack(before), np.column_stack(after))
     log = log._replace(neighbourhood=_neighbourhoods(path, table))
     options.note_used(scale, np.append(log.before, log.after[log.after != UNKNOWN]), MUTUAL)
-    parts = meeting_table.parts(path, table, log, [*COLUMNS, *MUTUAL.roles, "neighbourhood"], options)
+    parts = meeting_table.parts(path, table, log, LAYOUT.of_rows, options)
     return [_run(part, scale) for part in parts]
 
 

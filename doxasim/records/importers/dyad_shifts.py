@@ -8,11 +8,15 @@ import pandas as pd
 from doxasim.errors import InputError
 from doxasim.records import tables
 from doxasim.records.dyads import LEVEL_KEYS, Discussion
+from doxasim.records.importers.columns import Layout
 from doxasim.records.importers.dyad_arrays import PRIOR_FILES, TOPICS
 from doxasim.records.importers.options import Options
 
 COLUMNS = ("dx", "x_i", "h_i", "delta", "t", "is_initiator")
 _TOPIC_COLUMNS = dict(zip(("is_climate", "is_ai", "is_gwd"), TOPICS, strict=True))
+# The partner's columns repeat what its own row says.
+_OF_PARTNER = ("x_j", "h_j", "init_x_j")
+LAYOUT = Layout(None, (*COLUMNS, *_TOPIC_COLUMNS, "init_x_i", *_OF_PARTNER), dispensable=_OF_PARTNER)
 _ROUNDING = 1e-3
 _END = 2
 

@@ -9,11 +9,14 @@ import pandas as pd
 from doxasim.errors import InputError
 from doxasim.records import tables
 from doxasim.records.dyads import FRAMINGS, LEVEL_KEYS, ROLES, Discussion
+from doxasim.records.importers.columns import Layout
 from doxasim.records.importers.options import OTHER_SCALES, Options
 from doxasim.records.protocols import DYAD
 from doxasim.records.scale import Scale
 
 COLUMNS = DYAD.columns
+_KNOWN_CONDITIONS = ("topic", "framing", "model", "repeat")
+LAYOUT = Layout("discussion", (*COLUMNS, "entropy", "level"), (*_KNOWN_CONDITIONS, "prompt"))
 _MOST_ROUNDS = 100
 
 
@@ -45,8 +48,8 @@ def read(path: Path, table: pd.DataFrame, options: Options) -> list[Discussion]:
     options.note_used(scale, np.rint(opinions[np.isfinite(opinions)]).astype(int) - scale.low, DYAD)
     if "framing" in table:
         table = table.assign(framing=tables.choices(path, table["framing"], FRAMINGS))
-    others = table.drop(columns=[*COLUMNS, "entropy", "level"], errors="ignore")
-    shared = tables.constant_within(path, others, table["discussion"], ("topic", "framing", "model", "repeat"))
+    others = table.drop(columns=list(LAYOUT.of_rows), errors="ignore")
+    shared = tables.constant_within(path, others, table["discussion"], _KNOWN_CONDITIONS)
     rounds = round_.groupby(index).max()
     if (rounds == 0).any():
         raise InputError(f"{path}: discussion {names[rounds.idxmin()]} has no round after round 0.")

@@ -1,6 +1,6 @@
 """A tidy table with one row for each meeting, in the columns that its protocol declares."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from doxasim.errors import InputError
 from doxasim.notices import Notice
 from doxasim.records import meetings, tables
 from doxasim.records.debates import NO_NEIGHBOURHOOD, NO_SWEEP, UNKNOWN
+from doxasim.records.importers.columns import Layout
 from doxasim.records.importers.options import OTHER_SCALES, Options
 from doxasim.records.meetings import Log
 from doxasim.records.protocols import Protocol
@@ -41,6 +42,14 @@ class Part(NamedTuple):
     log: Log
     sweeps: int
     """How many of its sweeps are whole. A batch of meetings has none."""
+
+
+def layout(protocol: Protocol, more: Sequence[str] = ()) -> Layout:
+    """The columns of a protocol's table, with `more` that describe its meetings."""
+    # The size and the start are seen in the rows. A law that needs debaters' names refuses data without them.
+    dispensable = ("agents", "start", *(protocol.roles if protocol.is_debate else ()))
+    of_rows = ("sweep", *protocol.columns, *protocol.roles, *more)
+    return Layout("run", of_rows, (*_KNOWN_CONDITIONS, "prompt"), dispensable)
 
 
 def read(path: Path, table: pd.DataFrame, options: Options, protocol: Protocol) -> list[Run]:

@@ -31,6 +31,12 @@ class Options:
     notices: list[Notice] = field(default_factory=list)
     passed_over: list[pd.DataFrame] = field(default_factory=list)
     """The tables of which `where` keeps no row."""
+    columns: dict[str, str] = field(default_factory=dict)
+    """The user's name for a column, by doxasim's name for it."""
+    ignored: tuple[str, ...] = ()
+    """The columns that the user leaves out."""
+    columns_seen: set[str] = field(default_factory=set)
+    """Those of all tables so far, under the user's names."""
     _used: dict[Scale, set[int]] = field(default_factory=dict)
 
     def scales(self, protocol: Protocol) -> tuple[Scale, Scale]:

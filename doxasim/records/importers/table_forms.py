@@ -7,21 +7,24 @@ from typing import Any
 import pandas as pd
 
 from doxasim.records import conditions, protocols, tables
-from doxasim.records.importers import debate_table, dyad_shifts, dyad_table, meeting_table
+from doxasim.records.importers import columns, debate_table, dyad_shifts, dyad_table, meeting_table
 from doxasim.records.importers.options import Options
 
-# Each module has the `COLUMNS` that mark its form of table, and `read(path, table, options)`.
+# Each module has the `COLUMNS` that mark its form of table, the `LAYOUT` of all that it takes, and
+# `read(path, table, options)`.
 FORMS: list[Any] = [debate_table, dyad_table, dyad_shifts]
 
 
 def read(path: Path, options: Options) -> Sequence[Any]:
-    table = _selected(tables.read(path), options)
+    table = _selected(columns.renamed(path, tables.read(path), options), options)
     if table.empty:
         return []
     if options.protocol is not None and options.protocol.name not in protocols.BUILT_IN:
+        columns.account_for(path, table, meeting_table.layout(options.protocol), options)
         return meeting_table.read(path, table, options, options.protocol)
     # The form whose columns it has most of. That reader names any that are missing.
     form = max(FORMS, key=lambda form: table.columns.isin(form.COLUMNS).sum())
+    columns.account_for(path, table, form.LAYOUT, options)
     return form.read(path, table, options)
 
 
@@ -30,9 +33,9 @@ def _selected(table: pd.DataFrame, options: Options) -> pd.DataFrame:
     kept = table
     for key, wanted in options.where.items():
         if key in table and key not in options.stated:
-            texts = pd.Series(table[key].unique())
+            texts = pd.Series(table[key].unique(), name=key)
             shown = dict(zip(texts, map(conditions.show, tables.as_conditions(texts)), strict=True))
-            kept = kept[conditions.is_among(table[key].map(shown)[kept.index], wanted)]
+            kept = kept[conditions.is_among(table[key].map(shown)[kept.index], wanted, key)]
     if kept.empty:
         options.passed_over.append(table)
     return kept

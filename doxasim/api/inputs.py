@@ -1,0 +1,45 @@
+"""The files that the public functions read, so that no output may replace one."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from doxasim.llm import journal
+from doxasim.llm.options import LLM
+from doxasim.records import importers, ready
+from doxasim.records.files import PathLike
+from doxasim.records.importers import dyad_arrays
+
+
+def of_sources(sources: Iterable[PathLike]) -> list[Path]:
+    """What an import reads, with the files that belong to those: a topic's other array and a collection's journal."""
+    found = []
+    for source in map(Path, sources):
+        if source.exists():
+            found += importers._expand(source)
+    companions = []
+    for path in found:
+        if path.name in dyad_arrays.FILES:
+            companions += [path.with_name(name) for name in dyad_arrays.FILES]
+        elif path.with_name(journal.NAME).exists():
+            companions += [path.with_name(name) for name in journal.FILES]
+    return found + companions
+
+
+def of_fits(fits: Iterable[object]) -> list[object]:
+    """Each ready fit's file in place of its name."""
+    return [ready.locate(fit) if _names_ready_fit(fit) else fit for fit in fits]  # type: ignore[arg-type]
+
+
+def _names_ready_fit(fit: object) -> bool:
+    return isinstance(fit, str | os.PathLike) and str(fit) in ready.SOURCES
+
+
+def of_society(society: Mapping[str, Any]) -> list[object]:
+    return [society.get(key) for key in ("network", "groups", "opinions")]
+
+
+def of_llm(llm: LLM) -> list[object]:
+    design = None if llm.adapters is None else Path(llm.adapters) / journal.DESIGN
+    return [llm.model, llm.prompts, llm.adapters, design]
