@@ -93,7 +93,7 @@ def test_a_raw_folder_gives_conditions_and_summed_answers(folder):
     assert stated.items() >= {"model": "some_model", "topic": "tea", "framing": "negated", "repeat": 1}.items()
     assert (stated["initiator_level"], stated["responder_level"]) == (-1, 0)
     assert data["answers"].values[0, 0, 0].tolist() == [0, 0, 0.5, 0.5, 0]
-    assert len(set(data["fingerprint"].values)) == 50
+    assert len(set(data["pattern"].values)) == 50
 
 
 def test_a_missing_file_or_another_shape_is_named(folder):
