@@ -31,6 +31,10 @@ class Params(NamedTuple):
     output: Any
     """(unit, point or shape)"""
     offset: Any
+    by_stance: Any = None
+    """(topic, framing, stance, unit): a further shift for the agent's own stance. Older fits have none."""
+    landings: Any = None
+    """(point, quantile): where exactly agents that moved to a point landed. Older fits land on the point itself."""
 
 
 class Situation(NamedTuple):
@@ -41,25 +45,27 @@ class Situation(NamedTuple):
     """(row, 5): its opinion, its start, its opinion a round ago, its mean so far, and its partner's opinion."""
     topic: Any
     negated: Any
+    stance: Any
 
 
-def situation(opening: Opening, history: Array, round_: Any, role: int, grid: Grid) -> Situation:
+def situation(opening: Opening, history: Array, round_: Any, role: Any, grid: Grid) -> Situation:
     """From `history` (discussion, round, role) before `round_`. The responder also sees the initiator's move."""
     own, other = history[..., role], history[..., 1 - role]
     mean = jnp.where(jnp.arange(own.shape[1]) < round_, own, 0).sum(axis=1) / round_
     references = own[:, round_ - 1], own[:, 0], own[:, jnp.maximum(round_ - 2, 0)], mean, other[:, round_ - 1 + role]
     opinions = jnp.stack([*references, other[:, 0]], axis=1)
+    stances = jnp.stack([opening.stance[:, role], opening.stance[:, 1 - role]], axis=1)
     rows = len(history)
     features = [
         opinions / AXIS_END,
         _hats(opinions[:, :2], _FINE_KNOTS),
         _hats(opinions[:, 2:], _COARSE_KNOTS),
-        jax.nn.one_hot(opening.stance[:, [role, 1 - role]], grid.scale.size).reshape(rows, -1),
+        jax.nn.one_hot(stances, grid.scale.size).reshape(rows, -1),
         jnp.broadcast_to(jax.nn.one_hot(jnp.minimum(round_, ROUNDS) - 1, ROUNDS), (rows, ROUNDS)),
         jnp.full((rows, 1), 2.0 * role - 1),
     ]
     negated = (opening.framing < 0).astype(jnp.int32)
-    return Situation(jnp.concatenate(features, axis=1), opinions[:, :5], opening.topic, negated)
+    return Situation(jnp.concatenate(features, axis=1), opinions[:, :5], opening.topic, negated, stances[:, 0])
 
 
 def _hats(opinions: Array, knots: np.ndarray) -> Array:
@@ -68,7 +74,10 @@ def _hats(opinions: Array, knots: np.ndarray) -> Array:
 
 
 def logits(params: Params, now: Situation, grid: Grid) -> Array:
-    units = jax.nn.gelu(now.features @ params.hidden + params.context[now.topic, now.negated])
+    context = params.context[now.topic, now.negated]
+    if params.by_stance is not None:
+        context = context + params.by_stance[now.topic, now.negated, now.stance]
+    units = jax.nn.gelu(now.features @ params.hidden + context)
     target, weight = jnp.split(units @ params.output + params.offset, [grid.size], axis=1)
     points = grid.axis.astype(np.float32)
     step, start, previous, mean, other = (points - now.references[:, k, None] for k in range(5))
@@ -103,9 +112,14 @@ def sample(params: Params, key: Array, now: Situation, grid: Grid) -> Array:
     """By the inverse of the distribution function, which takes one random number where `categorical` takes 41."""
     below = jax.nn.softmax(logits(params, now, grid)) @ np.tri(grid.size, dtype=np.float32).T[:, :-1]
     point = (below < jax.random.uniform(key, (len(below), 1))).sum(axis=1)
+    if params.landings is None:
+        moved = jnp.asarray(grid.axis, jnp.float32)[point]
+    else:
+        quantile = jax.random.randint(jax.random.fold_in(key, 1), point.shape, 0, params.landings.shape[1])
+        moved = jnp.asarray(params.landings)[point, quantile]
     # An agent that stays keeps its very opinion, and not the nearest point.
     own = now.references[:, 0]
-    return jnp.where(point == grid.point_of(own), own, jnp.asarray(grid.axis, jnp.float32)[point])
+    return jnp.where(point == grid.point_of(own), own, moved)
 
 
 def discuss(params: Params, key: Array, opening: Opening, rounds: int, grid: Grid) -> Array:

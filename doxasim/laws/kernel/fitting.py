@@ -15,7 +15,14 @@ from doxasim.records.protocols import DYAD
 
 _LEAST_DISCUSSIONS = 10
 _DISCUSSIONS = 1000
-_DIMS = dynamics.Params(("topic", "framing", "unit"), ("feature", "unit"), ("unit", "logit"), ("logit",))
+_DIMS = dynamics.Params(
+    context=("topic", "framing", "unit"),
+    hidden=("feature", "unit"),
+    output=("unit", "logit"),
+    offset=("logit",),
+    by_stance=("topic", "framing", "stance", "unit"),
+    landings=("landing_point", "landing_quantile"),
+)
 
 
 def fit(data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
@@ -25,8 +32,8 @@ def fit(data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
             f"The kernel law needs {_LEAST_DISCUSSIONS} whole discussions. With fewer, use --law influence."
         )
     topics, constants, grid = starts.topics(usable), starts.constants(usable), starts.grid_of(usable)
-    rows = training.rows(starts.of_data(usable, topics), grid.to_axis(usable["opinion"].values), grid)
-    members = training.ensemble(rows, grid, len(topics), recipe.members, recipe.seed)
+    opening, history = starts.of_data(usable, topics), grid.to_axis(usable["opinion"].values)
+    members = training.ensemble(opening, history, grid, recipe.members, recipe.seed)
     weights = {name: (("draw", *dims), x) for name, dims, x in zip(members._fields, _DIMS, members, strict=True)}
     shown = _forecasts(members, constants, grid, recipe.seed)
     posterior = shown.assign(weights).assign_coords(topic=topics, framing=list(dyads.FRAMINGS))

@@ -29,5 +29,6 @@ class Kernel(Law):
 
     def discussion(self, fit: Fit, draws: Draws, rounds: int, without: Sequence[str]) -> tuple[Discuss, Tree]:
         picked = fit.draws(draws.number, draws.seed)
-        params = dynamics.Params(*(picked[name].astype(np.float32) for name in dynamics.Params._fields))
+        names = [name for name in dynamics.Params._fields if name in picked]
+        params = dynamics.Params(**{name: picked[name].astype(np.float32) for name in names})
         return partial(_discuss, rounds=rounds, grid=fit.grid), params

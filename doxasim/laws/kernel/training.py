@@ -1,7 +1,8 @@
 """Trains the kernel law. Its parameter uncertainty is a bootstrap ensemble.
 
 Each member starts from its own random weights and is fitted to a resample of whole discussions. The discussions that
-its resample missed tell it when to stop, so one recipe serves fifty discussions and thousands.
+its resample missed tell it when to stop, so one recipe serves fifty discussions and thousands. Some of the
+openings that it is shown are disturbed, so that it does not lean too hard on round 0.
 """
 
 import os
@@ -13,71 +14,78 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jax import Array
 from numpy.typing import NDArray
 
 from doxasim import progress
 from doxasim.calibrate.law import Opening
-from doxasim.laws.kernel import dynamics
+from doxasim.laws.kernel import disturbance, dynamics
 from doxasim.records.grid import Grid
 
 _UNITS = 64
 _BATCH = 256
-_EPOCHS = 30
+_EPOCHS = 25
 _LEAST_STEPS, _MOST_STEPS = 400, 5000
 _CHECKS = 20
 _CHECKED_ROWS = 4096
 _RATE = 0.01
 _DECAY = 0.1
+_LASSO = 0.001
+_QUANTILES = (np.arange(8) + 0.5) / 8
 
 
 class Rows(NamedTuple):
-    now: dynamics.Situation
-    after: NDArray
+    """Opinion shifts: whose each is, and the opening that the law is shown with it."""
+
+    opening: Opening
     discussion: NDArray
+    round_: NDArray
+    role: NDArray
 
 
-def rows(opening: Opening, history: NDArray, grid: Grid) -> Rows:
-    """One for each opinion shift. `history` (discussion, round, role) is NaN past a discussion's end."""
+def ensemble(opening: Opening, history: NDArray, grid: Grid, members: int, seed: int) -> dynamics.Params:
+    """Each parameter has the member as its first axis.
 
-    @jax.jit
-    def situations(opening: Opening, known: jax.Array) -> list[dynamics.Situation]:
-        rounds = jnp.arange(1, history.shape[1])
-        return [jax.vmap(partial(dynamics.situation, opening, known, role=role, grid=grid))(rounds) for role in (0, 1)]
-
-    now = jax.tree.map(lambda *roles: np.stack(roles), *situations(opening, np.nan_to_num(history)))
-    after = history[:, 1:].transpose(2, 1, 0).astype(np.float32)
-    there = np.nonzero(np.isfinite(after))
-    return Rows(jax.tree.map(lambda column: column[there], now), after[there], there[2])
-
-
-def ensemble(data: Rows, grid: Grid, topics: int, members: int, seed: int) -> dynamics.Params:
-    """Each parameter has the member as its first axis."""
-    steps = int(np.clip(_EPOCHS * len(data.after) / _BATCH, _LEAST_STEPS, _MOST_STEPS)) // _CHECKS
+    `history` (discussion, round, role) is on the axis, and NaN past a discussion's end.
+    """
+    discussion, before, role = np.nonzero(np.isfinite(history[:, 1:]))
+    steps = int(np.clip(_EPOCHS * len(discussion) / _BATCH, _LEAST_STEPS, _MOST_STEPS)) // _CHECKS
+    # The first round counts double: a free run carries its error through all the others.
+    counted = np.concatenate([np.arange(len(discussion)), np.flatnonzero(before == 0)])
+    discussion, before, role = discussion[counted], before[counted], role[counted]
     optimiser = optax.adamw(optax.cosine_decay_schedule(_RATE, steps * _CHECKS), weight_decay=_DECAY)
-    on_device = jax.device_put(data)
+    landings = _landings(history, grid)
+    known = jnp.asarray(np.nan_to_num(history), jnp.float32)
+    features = jax.eval_shape(partial(dynamics.situation, round_=1, role=0, grid=grid), opening, known).features
 
-    def loss(params: dynamics.Params, data: Rows, chosen: NDArray) -> Any:
-        batch = jax.tree.map(lambda column: column[chosen], data)
-        return -dynamics.log_prob(params, batch.now, batch.after, grid).mean()
+    def rows(chosen: NDArray, rng: np.random.Generator) -> Rows:
+        shown = disturbance.disturbed(opening, discussion[chosen], grid, rng)
+        return Rows(shown, discussion[chosen], before[chosen] + 1, role[chosen])
+
+    def penalised(params: dynamics.Params, known: Array, batch: Rows) -> Array:
+        # A group lasso: a feature that tells little is dropped whole, so its noise does not reach a forecast.
+        by_feature = jnp.sqrt((params.hidden**2).sum(axis=1) + 1e-8)
+        return _loss(params, known, batch, grid) + _LASSO * by_feature.sum()
 
     @jax.jit
-    def train(params: dynamics.Params, state: Any, data: Rows, batches: NDArray, checked: NDArray) -> tuple:
-        def step(carry: tuple, chosen: NDArray) -> tuple[tuple, None]:
-            updates, state = optimiser.update(jax.grad(loss)(carry[0], data, chosen), carry[1], carry[0])
+    def train(params: dynamics.Params, state: Any, known: Array, batches: Rows, checked: Rows) -> tuple:
+        def step(carry: tuple, batch: Rows) -> tuple[tuple, None]:
+            updates, state = optimiser.update(jax.grad(penalised)(carry[0], known, batch), carry[1], carry[0])
             return (optax.apply_updates(carry[0], updates), state), None
 
         (params, state), _ = jax.lax.scan(step, (params, state), batches)
-        return params, state, loss(params, data, checked)
+        return params, state, _loss(params, known, checked, grid)
 
     def member(rng: np.random.Generator) -> dynamics.Params:
-        drawn, missed = _resample(data.discussion, rng)
-        params = _initial(grid, topics, data.now.features.shape[1], rng)
-        state, checked, kept = optimiser.init(params), rng.choice(missed, _CHECKED_ROWS), []
+        drawn, missed = _resample(discussion, rng)
+        params = _initial(grid, int(opening.topic.max()) + 1, features.shape[1], rng)
+        state, checked, kept = optimiser.init(params), rows(rng.choice(missed, _CHECKED_ROWS), rng), []
         for _ in range(_CHECKS):
-            params, state, unseen_loss = train(params, state, on_device, rng.choice(drawn, (steps, _BATCH)), checked)
+            batches = rows(rng.choice(drawn, (steps, _BATCH)), rng)
+            params, state, unseen_loss = train(params, state, known, batches, checked)
             kept.append((float(unseen_loss), params))
             advance(1)
-        return min(kept, key=lambda pair: pair[0])[1]
+        return min(kept, key=lambda pair: pair[0])[1]._replace(landings=landings)
 
     with (
         progress.task("Training the kernel law", members * _CHECKS) as advance,
@@ -85,6 +93,31 @@ def ensemble(data: Rows, grid: Grid, topics: int, members: int, seed: int) -> dy
     ):
         fitted = pool.map(member, np.random.default_rng(seed).spawn(members))
         return jax.tree.map(lambda *leaves: np.stack(leaves), *fitted)
+
+
+def _loss(params: dynamics.Params, known: Array, rows: Rows, grid: Grid) -> Array:
+    """The mean negative log-likelihood of `rows`. `known` is the history, without NaN."""
+
+    def situation(row: Rows) -> dynamics.Situation:
+        opening = jax.tree.map(lambda field: field[None], row.opening)
+        history = known[row.discussion].at[0].set(row.opening.opinion)[None]
+        now = dynamics.situation(opening, history, row.round_, row.role, grid)
+        return jax.tree.map(lambda field: field[0], now)
+
+    after = known[rows.discussion, rows.round_, rows.role]
+    return -dynamics.log_prob(params, jax.vmap(situation)(rows), after, grid).mean()
+
+
+def _landings(history: NDArray, grid: Grid) -> NDArray:
+    """Quantiles of the opinions that agents moved to, by nearest point. A point that nobody moved to is itself."""
+    there = np.isfinite(history[:, 1:])
+    before, after = history[:, :-1][there], history[:, 1:][there]
+    moved = after[grid.point_of(after) != grid.point_of(before)]
+    points = grid.point_of(moved)
+    landings = np.repeat(grid.axis[:, None], len(_QUANTILES), axis=1)
+    for point in np.unique(points):
+        landings[point] = np.quantile(moved[points == point], _QUANTILES, method="nearest")
+    return landings.astype(np.float32)
 
 
 def _resample(discussion: NDArray, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
@@ -103,5 +136,6 @@ def _initial(grid: Grid, topics: int, features: int, rng: np.random.Generator) -
         rng.normal(0, 0.2, (features, _UNITS)),
         np.zeros((_UNITS, len(offset))),
         offset,
+        by_stance=np.zeros((topics, 2, grid.scale.size, _UNITS)),
     )
     return jax.tree.map(np.float32, params)

@@ -6,7 +6,7 @@ from scipy import stats
 
 from doxasim import api
 from doxasim.calibrate.law import Opening
-from doxasim.laws.kernel import dynamics
+from doxasim.laws.kernel import dynamics, training
 from doxasim.laws.table import open_fit
 from doxasim.records.grid import Grid
 from doxasim.records.scale import DYAD_SCALE
@@ -28,7 +28,8 @@ def test_the_kernel_law_learns_to_sit_jump_and_return(kernel_fit, jumpy_data, tm
 
 
 def test_sample_agrees_with_log_prob(kernel_fit):
-    params = dynamics.Params(*(kernel_fit["posterior"][name].values[0, 0] / 3 for name in dynamics.Params._fields))
+    fitted = dynamics.Params(*(kernel_fit["posterior"][name].values[0, 0] for name in dynamics.Params._fields))
+    params = jax.tree.map(lambda weights: jnp.asarray(weights) / 3, fitted)._replace(landings=fitted.landings)
 
     def situation(rows):
         opinion, stance = np.tile([1.0, -1], (rows, 1)), np.tile([3, 1], (rows, 1))
@@ -39,3 +40,14 @@ def test_sample_agrees_with_log_prob(kernel_fit):
     drawn = jax.jit(lambda: GRID.point_of(dynamics.sample(params, jax.random.key(0), situation(20_000), GRID)))()
     counts = np.bincount(drawn, minlength=GRID.size)
     assert stats.chisquare(counts, 20_000 * expected / expected.sum()).pvalue > 0.001
+
+
+def test_agents_land_between_points_where_the_data_did():
+    stance = np.zeros((50, 2), int)
+    history = np.stack([np.full((50, 2), -2.0), np.full((50, 2), 0.53)], axis=1)
+    opening = Opening(np.float32(history[:, 0]), stance, topic=np.zeros(50, int), framing=np.ones(50, int))
+    params = jax.tree.map(lambda leaf: leaf[0], training.ensemble(opening, history, GRID, members=1, seed=0))
+    discuss = jax.jit(dynamics.discuss, static_argnums=(3, 4))
+    assert np.median(discuss(params, jax.random.key(0), opening, 1, GRID)[:, 1]) == pytest.approx(0.53)
+    older = params._replace(landings=None)
+    assert np.median(discuss(older, jax.random.key(0), opening, 1, GRID)[:, 1]) == pytest.approx(0.5)

@@ -1,0 +1,48 @@
+import jax
+import numpy as np
+import pytest
+
+from doxasim.calibrate.law import Opening
+from doxasim.laws.kernel import disturbance, dynamics, training
+from doxasim.records.grid import Grid
+from doxasim.records.scale import DYAD_SCALE, Scale
+
+GRID = Grid.fine(DYAD_SCALE)
+ROUNDS = 2
+
+
+def opening_of(opinion, stance):
+    return Opening(np.float32(opinion), stance, topic=np.zeros(len(stance), int), framing=np.ones(len(stance), int))
+
+
+def error_after_stray_openings():
+    """Of a law fitted on 50 discussions of agents who never leave their stance, when round 0 is read 0.4 too low."""
+    stance = np.tile(np.indices((5, 5)).reshape(2, -1).T, (2, 1))
+    held = GRID.to_axis(DYAD_SCALE.values[stance])
+    history = np.repeat(held[:, None], ROUNDS + 1, axis=1)
+    members = training.ensemble(opening_of(held, stance), history, GRID, members=2, seed=0)
+    discuss = jax.jit(jax.vmap(dynamics.discuss, (0, None, None, None, None)), static_argnums=(3, 4))
+    runs = discuss(members, jax.random.key(0), opening_of(np.maximum(held - 0.4, -2), stance), ROUNDS, GRID)
+    return np.abs(runs - history)[:, :, 1:].mean()
+
+
+def test_the_law_falls_back_on_the_stance_where_round_0_strays():
+    assert error_after_stray_openings() < 0.1
+
+
+def test_a_law_trained_on_tidy_openings_follows_the_stray_opinion(monkeypatch):
+    monkeypatch.setattr(disturbance, "_JITTERED", 0)
+    assert error_after_stray_openings() > 0.2
+
+
+@pytest.mark.parametrize("scale", [DYAD_SCALE, Scale(10, low=1)])
+def test_disturbed_openings_stay_on_the_scale_and_most_are_untouched(scale):
+    grid, rng = Grid.fine(scale), np.random.default_rng(0)
+    stance = rng.integers(scale.size, size=(200, 2))
+    opening = opening_of(grid.to_axis(scale.values[stance]), stance)
+    chosen = rng.integers(200, size=(10, 500))
+    shown = disturbance.disturbed(opening, chosen, grid, rng)
+    assert np.abs(shown.opinion).max() <= 2
+    assert set(shown.stance.ravel()) == set(range(scale.size))
+    # Agents of one stance hold one opinion here, so only the jitter can move it.
+    assert 0.8 < (shown.opinion == opening.opinion[chosen]).mean() < 0.9
