@@ -1,6 +1,6 @@
 """Held-out scores on the published data, for docs/fidelity.md.
 
-python benchmarks/fidelity.py DATA [dyads] [cau2025] [cau2026] [starts]
+python benchmarks/fidelity.py DATA [dyads] [batch] [cau2025] [cau2026] [starts]
 """
 
 import logging
@@ -13,7 +13,15 @@ from doxasim import api
 from doxasim.api import ready_fits
 from doxasim.records import ready
 
-FIGURES = ("score", "replay", "no_change", "behind_replay", "behind_replay_se", "coverage_90", "width_90")
+FIGURES = (
+    "crps",
+    "crps_replay",
+    "crps_no_change",
+    "crps_behind_replay",
+    "crps_behind_replay_se",
+    "coverage_90",
+    "width_90",
+)
 # Cross-validation refits dozens of times, and a score needs fewer draws than a table of parameters.
 QUICK = {"chains": 2, "warmup": 200, "draws": 200}
 
@@ -42,11 +50,22 @@ def held_out(law, published):
         show(name, ready_fits.held_out_validation(source, ready_fits.read(source, published), seed=0))
 
 
+def batch(published):
+    """The ready Dolphin fit, on the negated discussions of the processed file, which are not the raw folder's."""
+    fit = api.load("dolphin-mixtral")
+    # A ready fit keeps no discussions. Replay gets all that the fit was made from.
+    fit["training"] = ready_fits.read(ready.SOURCES["dolphin-mixtral"], published)
+    other = api.import_data(next(published.rglob("dolphin_mixtral_data.csv")), where={"framing": "negated"})
+    validation = api.validate(fit, other)
+    show(f"another batch of {validation.attrs['units']:,}", validation)
+    print({name: round(validation.attrs[name], 3) for name in ("crps_plain_replay", "crps_matched_replay")})
+
+
 def cau2025(published):
     files = sorted(published.rglob("*_shifts.json"))
     results = np.array([show(path.stem, api.crossval(api.import_data(path), sweeps=30, **QUICK)) for path in files])
     mean = results.mean(axis=0)
-    error = FIGURES.index("behind_replay_se")
+    error = FIGURES.index("crps_behind_replay_se")
     mean[error] = np.linalg.norm(results[:, error]) / len(files)
     row("mean", mean)
 
@@ -61,6 +80,7 @@ def starts(published):
 
 PARTS = {
     "dyads": lambda published: held_out("kernel", published),
+    "batch": batch,
     "cau2025": cau2025,
     "cau2026": lambda published: held_out("transition", published),
     "starts": starts,
@@ -68,6 +88,6 @@ PARTS = {
 
 if __name__ == "__main__":
     logging.getLogger("doxasim").setLevel(logging.ERROR)
-    print("| held out | score | replay | no change | score - replay | 90% band holds | its width | verdict |")
+    print("| held out | CRPS | replay | no change | CRPS - replay | 90% band holds | its width | verdict |")
     for part in sys.argv[2:] or PARTS:
         PARTS[part](Path(sys.argv[1]))

@@ -3,7 +3,7 @@
 python benchmarks/verdict.py [WORLDS] [SEED]
 
 A *world* is one draw of a ready fit's law, in one scenario. Ten of its runs are the training runs that replay gets.
-Each forecast is scored on 60 others, and the verdict is taken on random sets of 3, 10 and 30 of those.
+Each forecast is scored on 60 others, and the verdict is taken on random sets of 3, 4, 10 and 30 of those.
 """
 
 import logging
@@ -32,7 +32,7 @@ from doxasim.validate import checks, of_runs, verdict
 
 MODELS = ["llama3.1", "gemma3-aware", "llama3.1-aware"]
 AGENTS, SWEEPS, TRAINING, HELD_OUT, DRAWS = 60, 12, 10, 60, 300
-SIZES, SETS = (3, 10, 30), 25
+SIZES, SETS = (3, 4, 10, 30), 25
 RATES = ["accept", "reject", "opponent_accept", "opponent_reject"]
 SCENARIOS = [
     (Scenario(Mixed(AGENTS), shares=(1,) * 7), {}),

@@ -12,6 +12,7 @@ from click.testing import CliRunner
 
 from doxasim.api import studies
 from doxasim.cli import main
+from doxasim.laws import table
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -51,3 +52,11 @@ def test_study_files_in_the_docs_and_examples_are_valid(tmp_path):
     for text in [*map(textwrap.dedent, blocks), *(path.read_text() for path in ROOT.glob("examples/*.toml"))]:
         (tmp_path / "study.toml").write_text(text)
         assert studies._read(tmp_path / "study.toml", None, None).tables
+
+
+@pytest.mark.parametrize("law", table.LAWS.values(), ids=table.LAWS)
+def test_every_prior_is_in_the_docs(law):
+    rows = [line for page in PAGES for line in page.read_text().splitlines() if line.startswith("| `")]
+    for name, prior in law.default_priors.items():
+        any_rate = re.sub(r"^(accept|reject|opponent_moves|opponent_toward|label_kept|label_flipped)_", "RATE_", name)
+        assert any((f"`{name}`" in row or f"`{any_rate}`" in row) and prior in row for row in rows), name

@@ -140,7 +140,7 @@ def transitions(
         data: Data of debates, or a result of `simulate` that has a `tally`.
         by: The conditions to split the runs by. By default, those of model, aware and homophily that vary.
         where: Keep only the units with these conditions, such as {"model": "llama", "homophily": [0, 0.5]}.
-        seed: The seed of the permutation test and of the resampling.
+        seed: The seed of the permutation test.
         output: A netCDF file (.nc) to write the tables to.
 
     Returns:
@@ -158,7 +158,7 @@ def transitions(
     from doxasim.analysis.persuasion import analyse
 
     files.require_writable(output, data)
-    source = files.load(data, "debates", "run")
+    source = units.settled(files.load(data, "debates", "run"))
     if where and "draw" in source.dims:
         raise InputError("A simulated run has one condition, so --where has nothing to choose.")
     keys = [by] if isinstance(by, str) else by

@@ -223,6 +223,8 @@ def simulate(
         - `minority_survival` (draw) is the share of the smallest group that ends on the side where that group began.
         - With a what-if, `baseline_shares` is the forecast without it, and `difference` is the change in `mean_opinion`
           or, among unordered choices, in `shares`.
+        - With committed agents, the outcomes are those of the others, whose shares are `free_shares`.
+        - The attribute `trust` has, as JSON, the fit's model, statement, prompt and verdict, and the held-out bands.
         - `opinions` (draw, sweep, agent) comes with `history`, and `tally` with `tally`.
 
     Example:

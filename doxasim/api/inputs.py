@@ -17,7 +17,7 @@ def of_sources(sources: Iterable[PathLike]) -> list[Path]:
     found = []
     for source in map(Path, sources):
         if source.exists():
-            found += importers._expand(source)
+            found += importers.expand(source)
     companions = []
     for path in found:
         if path.name in dyad_arrays.FILES:

@@ -1,5 +1,6 @@
 """`load` and `models`: opening stored results, and listing or rebuilding the fits that ship with the package."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -49,8 +50,9 @@ def models(
 
     Returns:
         A table along `model`, of the package's fits or, after a rebuild, of those in `output`. It has each fit's `law`,
-        the `source` of its data, and the `method` by which data were held out. `verdict`, `score`, `replay`,
-        `no_change` and `coverage_90` are what `validate` found on those data.
+        the `source` of its data, and the `method` by which data were held out. `verdict`, `crps`,
+        `crps_replay`, `crps_no_change`, `score`, `replay`, `no_change` and `coverage_90` are what `validate` found on
+        those data.
 
     Example:
         >>> api.models().to_dataframe()[["law", "verdict"]]
@@ -95,6 +97,7 @@ def _catalogue(folder: Path) -> xr.Dataset:
             fit = files.load(folder / f"{name}.nc", "fit")
             held_out = fit["validation"].attrs
             row = {key: fit.attrs[key] for key in ("law", "source")}
+            row |= {key: held_out.get(key, math.nan) for key in ("crps", "crps_replay", "crps_no_change")}
             row |= {key: held_out[key] for key in ("score", "replay", "no_change", "coverage_90", "verdict", "method")}
             rows.append(xr.Dataset(row).expand_dims(model=[name]))
     return xr.concat(rows, "model")

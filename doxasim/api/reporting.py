@@ -8,7 +8,7 @@ import xarray as xr
 
 from doxasim.api import fitting, forecasting, inputs
 from doxasim.errors import InputError
-from doxasim.records import files, ready
+from doxasim.records import files, ready, units
 from doxasim.records.files import PathLike, Stored
 
 SAMPLE = Path(__file__).parents[1] / "sample"
@@ -52,7 +52,8 @@ def report(
         files.require_apart(_exported(Path(export)), sources)
         if Path(export).resolve().is_relative_to(Path(output).resolve()):
             raise InputError(f"{output} cannot be both the page and a folder for --export.")
-    page.write([(name, files.load(ready.locate(result))) for name, result in named], Path(output), export)
+    loaded = [(name, units.settled(files.load(ready.locate(result)))) for name, result in named]
+    page.write(loaded, Path(output), export)
     return Path(output)
 
 

@@ -17,7 +17,11 @@ def command(**given: Any) -> Answer:
     from doxasim import api
 
     table = api.models(**given).to_dataframe()
-    scores = table.drop(columns=["source", "method"]).rename_axis(None).to_string(float_format="{:.3f}".format)
+    scores = (
+        table.drop(columns=["source", "method", "score", "replay", "no_change"])
+        .rename_axis(None)
+        .to_string(float_format="{:.3f}".format)
+    )
     sources = [
         f"{', '.join(rows.index)}: {source}; held out {method}"
         for (source, method), rows in table.groupby(["source", "method"], sort=False)

@@ -5,7 +5,6 @@ A *camp* is a stretch of neighbouring opinions, as wide as `Scale.camp_width`, o
 
 import numpy as np
 import xarray as xr
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from doxasim.records.scale import Scale
@@ -26,7 +25,8 @@ def as_shares(counts: NDArray) -> NDArray:
 
 def agreed(scale: Scale, shares: NDArray) -> NDArray:
     """Whether one camp holds nearly all agents."""
-    by_camp = sliding_window_view(shares, scale.camp_width, axis=-1).sum(axis=-1)
+    camps = scale.size - scale.camp_width + 1
+    by_camp = sum((shares[..., first : first + camps] for first in range(1, scale.camp_width)), shares[..., :camps])
     return by_camp.max(axis=-1) > _NEARLY_ALL + _ROUNDING
 
 

@@ -65,10 +65,20 @@ class Forecast:
         return self.setting.fits[0]
 
     @property
+    def all_validations(self) -> list[xr.Dataset]:
+        return [*self.fit.validations, *self.validations]
+
+    @property
+    def subject(self) -> trust.Trust:
+        """Whose law the forecast follows."""
+        return trust.subject(self.fit, self.setting.subject.topic if self.setting.subject else None)
+
+    @property
     def fingerprint(self) -> str:
         laws = [values.values for fit in self.setting.fits for values in fit.posterior.data_vars.values()]
         options = self.request, self.setting.symmetric, self.setting.without, len(self.validations)
-        return files.fingerprint(repr(options), self.scenario.fingerprint, *laws)
+        validated = [repr(scope.scenarios(validation)) for validation in self.validations]
+        return files.fingerprint(repr(options), self.scenario.fingerprint, *laws, *validated)
 
     def run(self) -> xr.Dataset:
         """A what-if is run a second time without its change, on the same random numbers."""
@@ -78,10 +88,10 @@ class Forecast:
         run.attrs.update(protocols.attributes(self.setting.protocol))
         run.attrs.update(law=fit.law.name, fit_identity=fit.identity, order=self.schedule.order)
         run.attrs.update(scale=fit.scale.to_json(), distinct_laws=min(self.request.draws, fit.size))
-        validations = [*fit.validations, *self.validations]
+        validations = self.all_validations
         validated = [one for validation in validations for one in scope.scenarios(validation)]
         files.put(run, "scenario", self.scenario.describe() | self._committed())
-        files.put(run, "trust", trust.subject(fit, self.setting.subject.topic if self.setting.subject else None))
+        files.put(run, "trust", self.subject)
         files.put(run, "trust", trust.of_run(run, validations))
         files.put(run, "what_if", changes)
         files.put(run, "validated", validated)

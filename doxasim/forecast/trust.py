@@ -13,7 +13,7 @@ from doxasim.records import files, units
 
 Trust = dict[str, Any]
 
-# From the worst to the best, each with the code of its notice.
+# The verdicts short of a pass, from the worst, each with the code of its notice.
 _VERDICT_CODES = {"fails": "verdict-fails", "rough": "verdict-rough", "too little data": "verdict-too-little-data"}
 _ORDER = [*_VERDICT_CODES, "passes"]
 CODES = (*_VERDICT_CODES.values(), "verdict-by-earlier-rule")
@@ -29,18 +29,31 @@ def subject(fit: Fit, topic: str | None) -> Trust:
     for key in ("model", "statement", "prompt"):
         values = sorted(set(stated[key]) - {""}) if key in stated else []
         named[key] = ", ".join(values) or None
-    return named | {"statement": topic or named["statement"]}
+    wordings = fit.training["source_wording"].values
+    if topic is not None:
+        named["statement"], wordings = topic, wordings[stated["topic"] == topic]
+    return named | {"wording": " / ".join(dict.fromkeys(filter(None, wordings))) or None}
+
+
+def of_validation(validation: xr.Dataset) -> Trust:
+    attrs = validation.attrs
+    told = {key: attrs[key] for key in ("verdict", "reason", "method")}
+    return told | {"units": int(attrs["units"]), "by_crps": "crps" in attrs}
+
+
+def worst(validations: Sequence[xr.Dataset]) -> xr.Dataset:
+    return min(validations, key=lambda validation: _ORDER.index(validation.attrs["verdict"]))
 
 
 def of_run(run: xr.Dataset, validations: Sequence[xr.Dataset]) -> Trust:
     """What the run records, in the light of these validations of its fit. Of several verdicts, the worst stands."""
     trust = {"model": None, "statement": None, "prompt": None, "verdict": None} | files.get(run, "trust", {})
-    for validation in validations:
-        attrs = validation.attrs
-        if trust["verdict"] is None or _ORDER.index(attrs["verdict"]) < _ORDER.index(trust["verdict"]):
-            trust |= {key: attrs[key] for key in ("verdict", "reason", "method")}
-            trust |= {"units": int(attrs["units"]), "by_crps": "crps" in attrs, "bands": _bands(run, validation)}
-    return trust
+    if not validations:
+        return trust
+    validation = worst(validations)
+    if trust["verdict"] and _ORDER.index(trust["verdict"]) <= _ORDER.index(validation.attrs["verdict"]):
+        return trust
+    return trust | of_validation(validation) | {"bands": _bands(run, validation)}
 
 
 def _bands(run: xr.Dataset, validation: xr.Dataset) -> dict[str, Any]:
@@ -58,6 +71,8 @@ def _bands(run: xr.Dataset, validation: xr.Dataset) -> dict[str, Any]:
 def in_words(trust: Mapping[str, Any]) -> dict[str, str]:
     """Short facts under their headings, for the terminal and the report."""
     facts = {key.capitalize(): trust[key] or "not stated" for key in ("model", "statement", "prompt")}
+    if trust.get("wording"):
+        facts["Statement"] += f", “{trust['wording']}”"
     facts["Fit's verdict"] = trust["verdict"] or "not validated"
     if bands := trust.get("bands"):
         which = "most like this one" if bands["unit"] == "run" else "in all"

@@ -18,7 +18,10 @@ from doxasim.records import files
 class Record:
     def __init__(self, path: Path, question: Mapping[str, Any]) -> None:
         self._path, self._question = path, json.loads(json.dumps(question))
-        kept = json.loads(path.read_text()) if path.exists() else {"question": self._question, "rounds": []}
+        try:
+            kept = json.loads(path.read_text()) if path.exists() else {"question": self._question, "rounds": []}
+        except ValueError as error:
+            raise InputError(f"{path} is damaged. Delete it to plan again; finished calls are kept.") from error
         if kept.get("format_version", 0) > files.FORMAT_VERSION:
             raise InputError(f"{path} was written by a newer doxasim. Upgrade doxasim.")
         if changed := [key for key in self._question if kept["question"].get(key) != self._question[key]]:

@@ -13,6 +13,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.patches import Patch
 from numpy.typing import NDArray
 
+from doxasim.forecast import trust
 from doxasim.forecast.outcomes import OUTCOMES
 from doxasim.notices import Notice
 from doxasim.records import conditions, files
@@ -67,7 +68,7 @@ def section(name: str, sweep: xr.Dataset) -> Section:
         f"Of {likeliest.size:,} scenarios, the likeliest outcome after {sweep.sizes['sweep'] - 1:,} sweeps is "
         f"{', '.join(counts)}.",
         answers=True,
-        facts={axis.capitalize(): ", ".join(map(conditions.show, sweep[axis].values)) for axis in axes},
+        facts=_facts(sweep, axes),
         notices=notices,
         plots=plots,
         tables=[Table("Outcomes by scenario", _table(sweep, scale, axes), folded=True)],
@@ -85,6 +86,13 @@ def _table(sweep: xr.Dataset, scale: Scale, axes: list[str]) -> pd.DataFrame:
             if "difference" in sweep:
                 table[f"difference in {choice}"] = of_choice["difference"]
     return table.to_dataframe(axes).reset_index()
+
+
+def _facts(sweep: xr.Dataset, axes: list[str]) -> dict[str, str]:
+    facts = {axis.capitalize(): ", ".join(map(conditions.show, sweep[axis].values)) for axis in axes}
+    for name, told in files.get(sweep, "trust", {}).items():
+        facts[name] = "; ".join(f"{heading.lower()}: {fact}" for heading, fact in trust.in_words(told).items())
+    return facts
 
 
 def _combinations(sweep: xr.Dataset, axes: list[str]) -> list[dict[str, Any]]:

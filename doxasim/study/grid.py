@@ -14,7 +14,7 @@ import xarray as xr
 from doxasim import progress
 from doxasim.calibrate.fit import Fit
 from doxasim.errors import InputError, missing_extra, require_choice
-from doxasim.forecast import outcomes, scope
+from doxasim.forecast import outcomes, scope, trust
 from doxasim.forecast.options import Options
 from doxasim.forecast.outcomes import BAND
 from doxasim.forecast.simulation import Forecast
@@ -117,7 +117,12 @@ def run(grid: Grid, folder: Path, scheduler: str | None, seed: int) -> xr.Datase
     scenario = grid.cells[0].scenario
     files.put(result, "scenario", {key: value for key, value in scenario.describe().items() if key not in labels})
     inputs = {"cells": files.fingerprint(*(path.stem for path in paths))}
-    notices = [notice for path in paths for notice in files.notices_of(done[path])]
+    by_fit = _trust_by_fit(grid, labels.get("fit"))
+    files.put(result, "trust", by_fit)
+    notices = [
+        Notice(code, f"{name}: {text}") for name, told in by_fit.items() for code, text in trust.verdict_notices(told)
+    ]
+    notices += [notice for path in paths for notice in files.notices_of(done[path]) if notice.code not in trust.CODES]
     damaged = len(found) - sum(summary is not None for summary in found.values())
     if damaged:
         text = f"{damaged:,} of the cells in {folder / 'cells'} were cut off or damaged, and were made again."
@@ -129,6 +134,18 @@ def run(grid: Grid, folder: Path, scheduler: str | None, seed: int) -> xr.Datase
     return files.stamp(
         result, "sweep", seed=seed, settings=grid.axes, inputs=inputs, notices=notices, scale=scenario.scale
     )
+
+
+def _trust_by_fit(grid: Grid, names: Sequence[str] | None) -> dict[str, trust.Trust]:
+    """Each fit's subject and verdict. These are not read from the cells, which may be older than a validation."""
+    cell_of_each = {id(cell.fit): cell for cell in grid.cells}.values()
+    by_fit = {}
+    for name, cell in zip(names or ["The fit"], cell_of_each, strict=True):
+        validations = cell.all_validations
+        by_fit[name] = cell.subject | (
+            trust.of_validation(trust.worst(validations)) if validations else {"verdict": None}
+        )
+    return by_fit
 
 
 def _read_cell(path: Path) -> xr.Dataset | None:

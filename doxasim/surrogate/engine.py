@@ -64,6 +64,8 @@ class Trajectories(NamedTuple):
     """Each agent's opinion by (draw, sweep, agent), if the schedule asked for history."""
     tally: NDArray | None
     """Each draw's debates in `steps.tally_shape`, if the schedule asked for them."""
+    committed: NDArray
+    """The agents among `counts` who never move, by (draw, group)."""
 
 
 def default_order(protocol: Protocol, agents: int, tabulated: bool, shard: bool = False) -> str:
@@ -112,6 +114,7 @@ def run(
         chosen = np.minimum(np.arange(first, first + size), draws - 1)
         real = min(size, draws - first)
         batch = batches.start(scenario, rules.grid, seed, chosen, schedule.tally)
+        kept.committed[chosen] = batches.committed(batch, groups)
         state = batch.state._replace(memory=rules.first_memory(np.asarray(batch.state.opinions)))
         checkpoint = Checkpoint(checkpoints, f"{name}-{first}") if checkpoints else None
         saved = checkpoint.load(state) if checkpoint else None
@@ -155,6 +158,7 @@ def _room(draws: int, agents: int, groups: int, grid: Grid, schedule: Schedule) 
         np.empty((*shape, groups, grid.size), dtype=np.int32),
         np.empty((*shape, agents), dtype=np.uint8) if schedule.history else None,
         np.empty((draws, *tally_shape(grid.scale)), dtype=np.int32) if schedule.tally else None,
+        np.zeros((draws, groups), dtype=np.int32),
     )
 
 

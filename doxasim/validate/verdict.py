@@ -19,14 +19,17 @@ VERDICTS = ("fails", "rough", "too little data", "passes")
 REPLAYS = ("crps_plain_replay", "crps_matched_replay")
 
 _CONFIDENCE = 0.95
-_LEAST_AGENTS = 100
+# For a pass. Three runs can show a fault, but too often miss that of a like model.
+_LEAST_UNITS, _LEAST_AGENTS = 4, 100
 # The forecast must remove at least this share of the error of forecasting no change.
 _LEAST_GAIN = 0.1
 # As shares of replay's error: a forecast is behind if it is surely this much worse, and level if surely less than that.
 _BEHIND, _LEVEL = 0.1, 0.5
 # Where replay is almost exact, a forecast is also level if it surely loses less than this share of replay's gain.
 _LEVEL_OF_GAIN = 0.1
-_NOMINAL_COVERAGE, _GOOD_COVERAGE, _DOUBTFUL_COVERAGE, _FAILING_COVERAGE = 0.9, 0.8, 0.7, 0.5
+_NOMINAL_COVERAGE, _GOOD_COVERAGE, _FAILING_COVERAGE = 0.9, 0.8, 0.5
+# A pass needs a coverage that is surely above this.
+_LEAST_COVERAGE = 0.55
 # How many times further than the real values the draws may lie from the forecast's mean.
 _WIDEST = 2.0
 
@@ -68,6 +71,8 @@ def conclude(validation: xr.Dataset, unit: str, least_units: int) -> xr.Dataset:
     _against_replay(validation, unit, found)
     _of_bands(validation, found)
     found.faults.extend(f"it puts {wrong}" for wrong in checks.faults(validation))
+    if units < _LEAST_UNITS:
+        found.doubts.append(f"a pass needs {_LEAST_UNITS} {unit}s")
     if "held_out_agents" in validation and (agents := int(validation["held_out_agents"].sum())) < _LEAST_AGENTS:
         found.doubts.append(f"they have {agents} agents in all, and a pass needs {_LEAST_AGENTS}")
 
@@ -142,8 +147,8 @@ def _of_bands(validation: xr.Dataset, found: Findings) -> None:
         text = f"{what} only {coverage.mean:.0%} of the time"
         if coverage.mean < _GOOD_COVERAGE and coverage.high < _NOMINAL_COVERAGE:
             (found.failures if coverage.mean < _FAILING_COVERAGE else found.faults).append(text)
-        elif coverage.mean < _DOUBTFUL_COVERAGE:
-            found.doubts.append(text)
+        elif coverage.low < _LEAST_COVERAGE and not math.isnan(coverage.mean):
+            found.doubts.append(f"{what} {coverage.mean:.0%} of the time here, but may hold far less often")
 
     draws, real = validation["draws_from_mean"], validation["real_from_mean"]
     excess = Estimate.of(draws - _WIDEST * real)

@@ -1,6 +1,8 @@
+import numpy as np
 import pytest
 
 from doxasim import api
+from doxasim.analysis import persuasion
 
 
 @pytest.mark.parametrize(
@@ -22,3 +24,15 @@ def test_a_known_drift_lies_in_its_interval_and_is_reported(debate_data, tmp_pat
     result = api.transitions(debate_data)
     assert result["drift_low"].item() < 0.45 - 0.25 < result["drift_high"].item() < result["drift_low"].item() + 0.12
     assert "Agreement drift" in api.report(result, output=tmp_path / "report.html").read_text()
+
+
+def test_the_drifts_interval_from_two_runs_holds_the_truth_as_often_as_it_says():
+    rng, is_high, held = np.random.default_rng(0), np.array([False, True]), []
+    for _ in range(300):
+        by_run = np.zeros((2, 2, 2, 3), dtype=int)
+        for cell, chance in ((0, 1), 0.5), ((1, 0), 0.3):
+            toward = rng.binomial(200, rng.normal(chance, 0.05, 2))
+            by_run[:, *cell, 0], by_run[:, *cell, 2] = toward, 200 - toward
+        drift = persuasion._drift(by_run, is_high)
+        held.append(drift["drift_low"] <= 0.2 <= drift["drift_high"])
+    assert np.mean(held) > 0.93

@@ -37,7 +37,8 @@ def test_a_killed_loop_pays_for_nothing_twice_keeps_its_budget_and_can_be_extend
     whole, calls = api.loop(study(server, tmp_path / "whole")), len(server.requests)
     assert 400 < calls == whole.attrs["calls"] <= 420
     assert whole.attrs["stopped_by"] == "calls"
-    assert whole.attrs["verdict"] in ("passes", "rough", "fails")
+    assert whole.attrs["verdict"] in ("rough", "fails", "too little data")
+    assert "did not finish" not in whole.attrs["reason"]
 
     path, reached = study(server, tmp_path / "killed"), threading.Event()
     server.fault = lambda number: reached.set() if number >= calls + 300 else None

@@ -99,7 +99,7 @@ def test_draws_differ_and_do_not_depend_on_how_many_are_asked_for():
 )
 def test_agents_without_neighbours_keep_their_opinion(order, protocol, path):
     network = Network.from_edges(np.array([1, 2]), np.array([2, 3]), np.array([1, 0, 1, 0, 1]))
-    counts, history, _ = run(Scenario(network), order, protocol, draws=20, path=path, history=True, blocks=2)
+    counts, history, *_ = run(Scenario(network), order, protocol, draws=20, path=path, history=True, blocks=2)
     assert (history[:, :, [0, 4]] == 0).all()
     assert (history[:, -1] != history[:, 0]).any()
     np.testing.assert_array_equal(counts.sum(axis=2), (history[..., None] == np.arange(7)).sum(axis=2))

@@ -30,3 +30,15 @@ def test_the_no_change_baseline_matches_the_published_reference(published):
     fit = api.load("dolphin-mixtral")
     fit["training"] = fit["training"].to_dataset().isel(discussion=slice(0))
     assert api.validate(fit, data, draws=20).attrs["no_change"] == pytest.approx(0.694, abs=0.001)
+
+
+def test_the_matched_replay_gives_the_published_reference_and_a_ready_fit_gets_a_replay_too(published):
+    data = api.import_data(published / "brockers2025/raw/dolphin_mixtral")
+    fit, late = api.load("dolphin-mixtral"), data["repeat"].values >= 20
+    fit["training"] = data.isel(discussion=~late)
+    attrs = api.validate(fit, data.isel(discussion=late), draws=20).attrs
+    assert attrs["crps_plain_replay"] == attrs["replay"] == pytest.approx(0.135, abs=0.001)
+    assert attrs["crps_replay"] == attrs["crps_matched_replay"] == pytest.approx(0.100, abs=0.002)
+
+    fit["training"] = fit["training"].to_dataset().drop_vars("opinion")
+    assert 0.09 < api.validate(fit, data.isel(discussion=late), draws=20).attrs["crps_replay"] < 0.135

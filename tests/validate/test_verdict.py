@@ -4,20 +4,60 @@ import xarray as xr
 
 from doxasim.validate import verdict
 
+GOOD = {
+    "crps": 0.2,
+    "crps_plain_replay": 0.2,
+    "crps_matched_replay": 0.25,
+    "crps_no_change": 1.0,
+    "coverage_90": 0.9,
+    "share_coverage_90": 0.9,
+    "draws_from_mean": 0.3,
+    "real_from_mean": 0.3,
+    "held_out_agents": 100,
+    "width_90": 1.0,
+    "score": 0.3,
+    "replay": 0.3,
+    "no_change": 1.0,
+}
+NO_REPLAY = dict.fromkeys(verdict.REPLAYS, np.nan)
+WEAK_REPLAY = dict.fromkeys(verdict.REPLAYS, 1.5)
+
+
+def concluded(runs=6, noise=0.01, check_p=0.5, **figures):
+    scores = xr.Dataset({name: ("run", np.full(runs, value)) for name, value in (GOOD | figures).items()})
+    scores["crps"] = scores["crps"] + noise * np.linspace(-1, 1, runs)
+    checked = {"check_real": 1.0, "check_p": check_p}
+    scores = scores.assign({name: ("check", [value]) for name, value in checked.items()})
+    scores = scores.assign(check_forecast=(("draw", "check"), [[2.0]])).assign_coords(check=["spread"])
+    return verdict.conclude(scores, "run", 3).attrs
+
 
 @pytest.mark.parametrize(
-    ("score", "replay", "coverage", "expected"),
+    ("options", "expected", "cause"),
     [
-        (0.2, 0.2, 0.9, "passes"),
-        (0.3, 0.2, 0.9, "rough"),
-        (0.2, np.nan, 0.9, "rough"),
-        (0.2, 0.2, 0.7, "rough"),
-        (0.2, 0.2, 0.4, "fails"),
-        (1.1, 1.2, 0.9, "fails"),
+        ({}, "passes", "as good as replaying"),
+        ({"crps": 0.3}, "rough", "behind replaying"),
+        ({"crps_matched_replay": 0.1}, "rough", "behind replaying"),
+        ({"crps": 0.99, **WEAK_REPLAY}, "rough", "hardly beats"),
+        ({"crps": 1.1, **WEAK_REPLAY}, "fails", "no better than forecasting no change"),
+        ({"coverage_90": 0.7}, "rough", "holds only 70%"),
+        ({"coverage_90": 0.4}, "fails", "holds only 40%"),
+        ({"share_coverage_90": 0.6}, "rough", "shares' 90% bands hold only 60%"),
+        ({"draws_from_mean": 1.5, "coverage_90": 1.0, **WEAK_REPLAY}, "rough", "as wide as its errors need"),
+        ({"check_p": 0.005}, "rough", "spread too high"),
+        ({"noise": 0.3}, "too little data", "may be well behind"),
+        (NO_REPLAY, "too little data", "no real run"),
+        ({"held_out_agents": 10}, "too little data", "60 agents in all"),
+        ({"runs": 3}, "too little data", "a pass needs 4 runs"),
+        ({"runs": 2}, "too little data", "needs 3 held-out runs"),
     ],
 )
-def test_the_verdict_follows_its_rule(score, replay, coverage, expected):
-    figures = {"score": score + np.array([-0.01, 0, 0.01]), "replay": replay, "coverage_90": coverage}
-    figures |= {"no_change": 1.0, "width_90": 1.0}
-    scores = xr.Dataset({name: ("run", np.broadcast_to(value, 3)) for name, value in figures.items()})
-    assert verdict.conclude(scores, "run", 3).attrs["verdict"] == expected
+def test_the_verdict_follows_its_rule(options, expected, cause):
+    attrs = concluded(**options)
+    assert attrs["verdict"] == expected
+    assert cause in attrs["reason"]
+
+
+def test_the_forecast_is_set_against_the_better_replay():
+    assert concluded()["crps_replay"] == pytest.approx(0.2)
+    assert concluded(crps_matched_replay=0.15)["crps_replay"] == pytest.approx(0.15)

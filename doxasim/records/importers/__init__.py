@@ -34,7 +34,7 @@ _UNHASHED = "source "
 
 
 def read(sources: Sequence[Path], options: Options) -> xr.Dataset:
-    found = (path for source in sources for path in _expand(source))
+    found = (path for source in sources for path in expand(source))
     paths = list({path.resolve(): path for path in found}.values())
     items = [
         _marked(item, f"{_UNHASHED}{number}") for number, path in enumerate(paths) for item in _read(path, options)
@@ -104,7 +104,7 @@ def _shown(path: Path) -> str:
     return "/".join(path.resolve().parts[-3:]) if path.name in dyad_arrays.FILES else path.resolve().name
 
 
-def _expand(source: Path) -> list[Path]:
+def expand(source: Path) -> list[Path]:
     """The files to read. A topic's folder is named by its first array, whether or not that is there."""
     if not source.exists():
         raise InputError(f"There is no file or folder {source}.")

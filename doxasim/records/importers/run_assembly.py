@@ -34,8 +34,7 @@ def assemble(found: Sequence[Run], options: Options) -> xr.Dataset:
     names = Counter[str]()
     for run in found:
         stated = _checked(run, run.conditions | options.stated)
-        content = run.tally.to_numpy() if isinstance(run, DebateRun) else run.fingerprint
-        identity = files.fingerprint(run.name, content)
+        identity = files.fingerprint(run.name, run.fingerprint)
         if identity in kept:
             options.notices.append(Notice("repeated-run", f"{run.name} was given twice and is kept once."))
             continue
