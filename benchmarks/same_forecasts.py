@@ -1,4 +1,4 @@
-"""Checks that the ready fits and the stored fits forecast exactly what a release forecast, seed for seed.
+"""Checks that a release's ready fits and the stored fits forecast exactly what they did in it, seed for seed.
 
 git worktree add ../release 2f8b292
 python benchmarks/same_forecasts.py ../release
@@ -30,15 +30,20 @@ FOR_DEBATES = [
 FOR_DYADS = [{"agents": 80, "start": [1, 2, 0, 1, 4]}]
 
 
-def fingerprints():
+def fingerprints(ready):
+    """`ready` is the release's folder of ready fits. They are opened as files, as the package's own may be newer."""
     from doxasim import api
     from doxasim.records import files
+
+    def path(fit):
+        return str(ready / f"{fit}.nc") if (ready / f"{fit}.nc").exists() else fit
 
     found = {}
     for fits, more in (DEBATE_FITS, FOR_DEBATES), (DYAD_FITS, FOR_DYADS):
         for fit in fits:
             for options in FOR_ALL + more:
-                run = api.simulate(fit, sweeps=6, draws=5, seed=3, **options)
+                mix = {path(other): share for other, share in options.get("mix", {}).items()}
+                run = api.simulate(path(fit), sweeps=6, draws=5, seed=3, **options | {"mix": mix})
                 for name, values in run.variables.items():
                     content = repr((values.dims, values.values.tolist()))
                     found[f"{Path(fit).name} {options} {name}"] = files.fingerprint(content)
@@ -46,17 +51,18 @@ def fingerprints():
     return found
 
 
-def fingerprints_of(checkout):
+def fingerprints_of(checkout, release):
     environment = os.environ | {"PYTHONPATH": str(Path(checkout).resolve())}
-    printed = subprocess.run([sys.executable, __file__], env=environment, capture_output=True, text=True, check=True)
+    command = [sys.executable, __file__, "--print", str(Path(release).resolve() / "doxasim" / "ready")]
+    printed = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
     return json.loads(printed.stdout)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) == 1:
-        print(json.dumps(fingerprints()))
+    if sys.argv[1] == "--print":
+        print(json.dumps(fingerprints(Path(sys.argv[2]))))
         sys.exit()
-    released, current = fingerprints_of(sys.argv[1]), fingerprints_of(ROOT)
+    released, current = fingerprints_of(sys.argv[1], sys.argv[1]), fingerprints_of(ROOT, sys.argv[1])
     changed = [name for name in released if current.get(name) != released[name]]
     print(*changed, f"{len(changed)} of {len(released)} variables differ.", sep="\n")
     sys.exit(bool(changed))

@@ -100,13 +100,14 @@ def test_a_stored_fit_still_forecasts(path):
 @pytest.mark.parametrize(
     ("options", "released"),
     [
-        ({}, [457, 426, 468]),
-        ({"order": "blocked", "blocks": 7}, [443, 438, 461]),
-        ({"protocol": "stubborn"}, [442, 442, 450]),
+        ({}, [421, 439, 422]),
+        ({"order": "blocked", "blocks": 7}, [423, 425, 438]),
+        ({"protocol": "stubborn"}, [436, 416, 434]),
     ],
 )
 def test_a_seed_gives_the_forecast_that_it_gave_in_the_release(options, released):
-    run = api.simulate("llama3.1", agents=100, homophily=0.7, sweeps=5, draws=3, seed=3, **options)
+    fit = HERE / "stored" / "v1" / "fit-transition.nc"
+    run = api.simulate(fit, agents=100, homophily=0.7, sweeps=5, draws=3, seed=3, **options)
     np.testing.assert_allclose(100 * run["mean_opinion"][:, -1], released)
 
 

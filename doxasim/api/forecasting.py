@@ -12,7 +12,7 @@ import xarray as xr
 from doxasim.api import inputs
 from doxasim.api.results import deliver
 from doxasim.errors import require_seed
-from doxasim.forecast.options import Options, Request, WhatIf
+from doxasim.forecast.options import Options, Request, WhatIf, listed
 from doxasim.netgen import network_files, recipes
 from doxasim.records import files
 from doxasim.records.files import PathLike
@@ -166,7 +166,7 @@ def simulate(
     committed_opinion: int | str | None = None,
     committed_on: str = "random",
     mix: Mapping[str, float] | None = None,
-    validation: PathLike | xr.Dataset | None = None,
+    validation: PathLike | xr.Dataset | Sequence[PathLike | xr.Dataset] | None = None,
     blocks: int = 4096,
     history: bool = False,
     tally: bool | None = None,
@@ -199,8 +199,9 @@ def simulate(
         committed_opinion: The opinion that the committed agents hold, as a value or a word of the scale.
         committed_on: Which agents are committed: "random" ones, or "hubs", those with the most neighbours.
         mix: What if some agents followed other fits? It maps each fit's file or name to its share of the agents.
-        validation: A result of `validate` or `crossval` for this fit. A forecast outside the conditions that were
-            validated gets the notice "extrapolation". A ready fit brings its own validation.
+        validation: A result of `validate` or `crossval` for this fit, or a list of them, whose worst verdict stands. A
+            forecast outside the conditions that were validated gets the notice "extrapolation". A ready fit brings
+            its own validation.
         blocks: The number of blocks in a sweep of the blocked order. More blocks are slower and more exact.
         history: Keep every agent's opinion at every sweep.
         tally: Count the debates by opinions and step, for `transitions`. By default they are counted in societies of up
@@ -223,7 +224,8 @@ def simulate(
         - `minority_survival` (draw) is the share of the smallest group that ends on the side where that group began.
         - With a what-if, `baseline_shares` is the forecast without it, and `difference` is the change in `mean_opinion`
           or, among unordered choices, in `shares`.
-        - With committed agents, the outcomes are those of the others, whose shares are `free_shares`.
+        - With committed agents, the outcomes are those of the others, whose shares are `free_shares`. On an ordered
+          scale, `free_difference` is how far their mean lies from the plain forecast's.
         - The attribute `trust` has, as JSON, the fit's model, statement, prompt and verdict, and the held-out bands.
         - `opinions` (draw, sweep, agent) comes with `history`, and `tally` with `tally`.
 
@@ -235,13 +237,14 @@ def simulate(
     from doxasim.forecast.simulation import Forecast
     from doxasim.laws import table
 
-    files.require_writable(output, validation, *inputs.of_fits([fit, *(mix or {})]), *inputs.of_society(society))
+    validations = listed(validation)
+    files.require_writable(output, *validations, *inputs.of_fits([fit, *(mix or {})]), *inputs.of_society(society))
     if checkpoint is not None:
         files.require_writable(Path(checkpoint) / "batch.npz")
     opened = table.open_fit(fit)
     request = Request(sweeps, draws, seed, protocol, order, topic, framing, blocks, history, tally, shard, checkpoint)
     what_if = WhatIf(symmetric, without, committed, committed_opinion, committed_on, mix or {})
-    forecast = Forecast.of_options(opened, Options(SocietyOptions.of(society), request, what_if, validation))
+    forecast = Forecast.of_options(opened, Options(SocietyOptions.of(society), request, what_if, validations))
     if history:
         opinions_kept = forecast.scenario.agents * (sweeps + 1) * draws
         size = opinions_kept * run_files.history_type(opened.grid).itemsize

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from doxasim.calibrate.law import Law
 from doxasim.notices import Notice
-from doxasim.records import files, identity, protocols
+from doxasim.records import files, identity, overlaps, protocols
 from doxasim.records.grid import Grid
 from doxasim.records.identity import Trace
 from doxasim.records.protocols import Protocol
@@ -82,7 +82,10 @@ class Fit:
 
     def has_seen(self, data: xr.Dataset) -> tuple[NDArray, list[Notice]]:
         """Which units of `data` were fitted, and what a user should know about those that only look so."""
-        return identity.recognise(self.known, data)
+        seen, notices = identity.recognise(self.known, data)
+        if "run" in data.dims:
+            seen |= overlaps.with_any(self.training, data)
+        return seen, notices
 
     @property
     def validations(self) -> list[xr.Dataset]:

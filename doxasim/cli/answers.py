@@ -39,6 +39,9 @@ def forecast(run: "xr.Dataset") -> Answer:
         change = final["difference"]
         fields |= {"difference": change.mean("draw").values, "difference_90": _band(change)}
         lines += _what_if_lines(change)
+    if "free_difference" in run:
+        fields["free_difference"] = float(final["free_difference"].mean())
+        lines.append(f"Among the free agents alone, by {_interval(final['free_difference'], '+.2f')}")
     fields["trust"] = trust.of_run(run, [])
     lines += [f"{heading}: {fact}" for heading, fact in trust.in_words(fields["trust"]).items()]
     fields |= {"protocol": run.attrs["protocol"], "order": run.attrs["order"]}

@@ -35,7 +35,9 @@ from doxasim.cli.running import Answer, job
 @options.pairs(
     "--mix", metavar="FIT=SHARE", help="What if this share of agents followed another fit?", kind=click.FLOAT
 )
-@click.option("--validation", type=click.Path(), help="A validation of the fit, to judge what is extrapolation.")
+@click.option(
+    "--validation", type=click.Path(), multiple=True, help="A validation of the fit. Of several, the worst stands."
+)
 @click.option("--blocks", default=4096, help="Blocks of a sweep in the blocked order.")
 @click.option("--history", is_flag=True, help="Keep every agent's opinion at every sweep.")
 @click.option(

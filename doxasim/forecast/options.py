@@ -83,7 +83,7 @@ class Options(NamedTuple):
     society: SocietyOptions
     request: Request
     what_if: WhatIf = WhatIf()
-    validation: PathLike | xr.Dataset | None = None
+    validations: Sequence[PathLike | xr.Dataset] = ()
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> Self:
@@ -93,4 +93,11 @@ class Options(NamedTuple):
             return {one.name: options[one.name] for one in fields(kind) if one.name in options}
 
         request, what_if = Request(**picked(Request)), WhatIf(**picked(WhatIf))
-        return cls(SocietyOptions(**picked(SocietyOptions)), request, what_if, options.get("validation"))
+        return cls(SocietyOptions(**picked(SocietyOptions)), request, what_if, listed(options.get("validation")))
+
+
+def listed(validation: Any) -> list[PathLike | xr.Dataset]:
+    """From none, one or several."""
+    if isinstance(validation, list | tuple):
+        return list(validation)
+    return [] if validation is None else [validation]

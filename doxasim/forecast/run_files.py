@@ -73,4 +73,8 @@ def _history(points: NDArray, grid: Grid) -> xr.Variable:
 def with_baseline(run: xr.Dataset, plain: xr.Dataset, scale: Scale) -> xr.Dataset:
     """`difference` is in the mean opinion or, among choices, in each one's share."""
     changed = "mean_opinion" if scale.ordered else "shares"
-    return run.assign(baseline_shares=plain["shares"], difference=run[changed] - plain[changed])
+    run = run.assign(baseline_shares=plain["shares"], difference=run[changed] - plain[changed])
+    if "free_shares" in run and scale.ordered:
+        moved = (run["free_shares"] - plain["shares"]).values @ scale.values
+        run["free_difference"] = ("draw", "sweep"), moved
+    return run

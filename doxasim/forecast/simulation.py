@@ -40,7 +40,7 @@ class Forecast:
     @classmethod
     def of_options(cls, fit: Fit, options: Options) -> Self:
         scenario, notices = options.society.scenario(fit.scale)
-        validations = [] if options.validation is None else [files.load(options.validation, "validation")]
+        validations = [files.load(one, "validation") for one in options.validations]
         return cls.of(fit, scenario, options.request, options.what_if, validations, notices)
 
     @classmethod
@@ -100,7 +100,7 @@ class Forecast:
             "run",
             seed=self.request.seed,
             settings=self._settings(),
-            inputs={"fit": fit.identity, "society": self.scenario.fingerprint},
+            inputs=self._inputs(),
             notices=self._notices(run, scope.notices(run, fit.scale, validated)),
         )
 
@@ -138,6 +138,12 @@ class Forecast:
         agents, opinion = round(committed.share * scenario.agents), scenario.scale.labels[committed.opinion]
         return {"committed": {"agents": agents, "opinion": opinion, "placement": committed.placement}}
 
+    def _inputs(self) -> dict[str, str]:
+        """A validation is known by the data that it scored."""
+        scored = [files.get(validation, "inputs")["data"] for validation in self.validations]
+        of_validations = {"validated_on": " ".join(scored)} if scored else {}
+        return {"fit": self.fit.identity, "society": self.scenario.fingerprint} | of_validations
+
     def _settings(self) -> dict[str, object]:
         """The request, with what it left open filled in."""
         settings = asdict(self.request)
@@ -151,6 +157,7 @@ class Forecast:
             text = "This is a what-if: the fit's opponents move, and this forecast drops their moves."
             notices.append(Notice("other-protocol", text))
         notices += of_scope + trust.verdict_notices(files.get(run, "trust"))
+        notices += trust.of_validations(self.validations)
         if len(self.setting.fits) > 1:
             text = "A population that mixes fits is an extrapolation: each was fitted among its own kind."
             notices.append(Notice("mixed-fits", text))

@@ -18,6 +18,7 @@ _VERDICT_CODES = {"fails": "verdict-fails", "rough": "verdict-rough", "too littl
 _ORDER = [*_VERDICT_CODES, "passes"]
 CODES = (*_VERDICT_CODES.values(), "verdict-by-earlier-rule")
 _GOOD_NEWS = ("stances-taken",)
+_ROUTINE = ("partly-scored",)
 _LIKE_RUNS = 3
 _STEADY_DRAWS = 40
 
@@ -38,7 +39,8 @@ def subject(fit: Fit, topic: str | None) -> Trust:
 def of_validation(validation: xr.Dataset) -> Trust:
     attrs = validation.attrs
     told = {key: attrs[key] for key in ("verdict", "reason", "method")}
-    return told | {"units": int(attrs["units"]), "by_crps": "crps" in attrs}
+    told |= {"units": int(attrs["units"]), "unit": str(validation["score"].dims[0]), "by_crps": "crps" in attrs}
+    return told | {"foreign": any(notice.code == "other-model" for notice in files.notices_of(validation))}
 
 
 def worst(validations: Sequence[xr.Dataset]) -> xr.Dataset:
@@ -73,7 +75,10 @@ def in_words(trust: Mapping[str, Any]) -> dict[str, str]:
     facts = {key.capitalize(): trust[key] or "not stated" for key in ("model", "statement", "prompt")}
     if trust.get("wording"):
         facts["Statement"] += f", “{trust['wording']}”"
-    facts["Fit's verdict"] = trust["verdict"] or "not validated"
+    facts["Fit's verdict"] = "not validated"
+    if trust["verdict"]:
+        whose = " of another model or prompt" if trust.get("foreign") else ""
+        facts["Fit's verdict"] = f"{trust['verdict']}, on {trust['units']:,} held-out {trust['unit']}s{whose}"
     if bands := trust.get("bands"):
         which = "most like this one" if bands["unit"] == "run" else "in all"
         facts["Held-out 90% bands"] = (
@@ -104,6 +109,12 @@ def inherited(fit: Fit, whose: str = "the") -> list[Notice]:
     return notices
 
 
+def of_validations(validations: Sequence[xr.Dataset]) -> list[Notice]:
+    """The warnings that bear on what their verdicts are worth."""
+    notices = [notice for validation in validations for notice in files.notices_of(validation)]
+    return [Notice(code, f"From the validation: {text}") for code, text in notices if code not in _ROUTINE]
+
+
 def draw_notices(draws: int, distinct_laws: int) -> list[Notice]:
     if distinct_laws >= min(draws, _STEADY_DRAWS):
         return []
@@ -118,4 +129,4 @@ def renewed(run: xr.Dataset, validations: Sequence[xr.Dataset]) -> tuple[Trust, 
     """A run's trust and notices, in the light of validations of its fit that it may not have known of."""
     trust = of_run(run, validations)
     kept = [notice for notice in scope.renewed(run, validations) if notice.code not in CODES]
-    return trust, verdict_notices(trust) + kept
+    return trust, list(dict.fromkeys(verdict_notices(trust) + kept + of_validations(validations)))

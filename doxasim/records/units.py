@@ -97,6 +97,16 @@ def select(data: xr.Dataset, where: conditions.Filters) -> xr.Dataset:
     return take(data, conditions.matching(table(data), where)) if where else data
 
 
+def without_copies(data: xr.Dataset) -> tuple[xr.Dataset, list[Notice]]:
+    """The data with only the first of any units that are one unit under several names."""
+    kind = kind_of(data)
+    copies = pd.Series(data["fingerprint"].values).duplicated().to_numpy() & kind.distinctive(data)
+    if not copies.any():
+        return data, []
+    text = f"{copies.sum():,} of these {len(copies):,} {kind.unit}s are copies of others, and are not scored again."
+    return take(data, ~copies), [Notice("copies", text)]
+
+
 def fingerprint(data: xr.Dataset) -> str:
     return files.fingerprint(*data["fingerprint"].values)
 

@@ -88,8 +88,9 @@ def conclude(validation: xr.Dataset, unit: str, least_units: int) -> xr.Dataset:
     else:
         verdict = "passes"
         reason = (
-            f"The forecast is about as good as replaying real {unit}s, or better (CRPS {figures['crps']:.3f} against "
-            f"{figures['crps_replay']:.3f}), and its 90% band holds {figures['coverage_90']:.0%} of the time."
+            f"On {units:,} {unit}s, the forecast is about as good as replaying real ones, or better (CRPS "
+            f"{figures['crps']:.3f} against {figures['crps_replay']:.3f}), and its 90% band holds "
+            f"{figures['coverage_90']:.0%} of the time."
         )
     return validation.assign_attrs(figures, verdict=verdict, reason=reason)
 
@@ -134,11 +135,13 @@ def _against_replay(validation: xr.Dataset, unit: str, found: Findings) -> None:
         return
     replay = Estimate.of(validation["crps_replay"]).mean
     gain = Estimate.of(validation["crps_no_change"] - validation["crps_replay"]).mean
-    sizes = f"{gap.mean:+.3f} ± {gap.error:.3f} on its CRPS of {replay:.3f}"
+    sizes = f"its CRPS is {gap.mean:+.3f} ± {gap.error:.3f} from replay's {replay:.3f}"
     if gap.low > _BEHIND * replay:
         found.faults.append(f"it is behind replaying real {unit}s ({sizes})")
     elif gap.high > max(_LEVEL * replay, _LEVEL_OF_GAIN * gain):
-        found.doubts.append(f"it may be well behind replaying real {unit}s ({sizes})")
+        found.doubts.append(
+            f"the error is too large to rule out that it is well behind replaying real {unit}s ({sizes})"
+        )
 
 
 def _of_bands(validation: xr.Dataset, found: Findings) -> None:

@@ -31,15 +31,16 @@ def validate(fit: Fit, data: xr.Dataset, sweeps: int | None, draws: int, seed: i
     _require_alike(fit, data)
     scorer, unit = _scorer(data), units.kind_of(data).unit
     draws = require_count("draws", draws, least=20)
-    fitted, notices = fit.has_seen(data)
+    distinct, of_copies = units.without_copies(data)
+    fitted, notices = fit.has_seen(distinct)
     if fitted.all():
         raise InputError(
             f"The fit was trained on all {len(fitted):,} of these {unit}s, and a score on training data means "
             "nothing. Calibrate with --holdout or --holdout-where, or use `doxasim crossval`."
         )
-    unseen = units.take(data, ~fitted)
+    unseen = units.take(distinct, ~fitted)
     targets = units.take(unseen, scorer.scorable(unseen, sweeps))
-    notices += _foreign(fit, targets)
+    notices += of_copies + _foreign(fit, targets)
     if targets.sizes[unit] < len(fitted):
         text = (
             f"Scored {targets.sizes[unit]:,} of {len(fitted):,} {unit}s: {fitted.sum():,} were fitted, and "
@@ -53,14 +54,15 @@ def validate(fit: Fit, data: xr.Dataset, sweeps: int | None, draws: int, seed: i
     return files.stamp(validation, "validation", seed=seed, settings=settings, inputs=inputs, notices=notices)
 
 
-def crossval(data: xr.Dataset, recipe: Recipe, by: str, sweeps: int | None, draws: int) -> xr.Dataset:
+def crossval(whole: xr.Dataset, recipe: Recipe, by: str, sweeps: int | None, draws: int) -> xr.Dataset:
+    data, notices = units.without_copies(whole)
     scorer = _scorer(data)
     scorable = scorer.scorable(data, sweeps)
     if by == "run" and "run" not in data.dims:
         by, folds = "fifth of the repeats", splits.fifths(units.table(data), recipe.seed)
     else:
         folds = splits.folds(units.table(data), by)
-    scores, notices = [], []
+    scores = []
     with progress.task(f"Leaving out each {by} in turn", len(folds)) as advance:
         for label, held_out in folds.items():
             if (held_out & scorable).any():
@@ -74,10 +76,10 @@ def crossval(data: xr.Dataset, recipe: Recipe, by: str, sweeps: int | None, draw
     validation = _conclude(scores, data)
     # Cross-validation speaks for the same recipe fitted to all of the data.
     method = f"leaving out each {by} in turn"
-    validation.attrs.update(law=recipe.law.name, fit_identity=recipe.identity(data), method=method)
-    validation.attrs["released_fit_identity"] = recipe.released_identity(data)
+    validation.attrs.update(law=recipe.law.name, fit_identity=recipe.identity(whole), method=method)
+    validation.attrs["released_fit_identity"] = recipe.released_identity(whole)
     settings = {"by": by, "sweeps": sweeps, **recipe.settings()}
-    inputs = {"data": units.fingerprint(data)}
+    inputs = {"data": units.fingerprint(whole)}
     return files.stamp(validation, "validation", seed=recipe.seed, settings=settings, inputs=inputs, notices=notices)
 
 
@@ -115,6 +117,6 @@ def _foreign(fit: Fit, data: xr.Dataset) -> list[Notice]:
         if key in training and key in held_out:
             others = ", ".join(sorted(set(held_out[key]) - set(training[key]) - {""}))
             if others:
-                text = f"The fit has never seen {key}={others}, so this scores one LLM's law on another's data."
+                text = f"The fit has never seen {key}={others}, so this verdict is on another experiment's data."
                 notices.append(Notice("other-model", text))
     return notices

@@ -87,3 +87,22 @@ def test_committed_agents_who_convert_nobody_are_no_outcome(share):
     np.testing.assert_allclose(run["free_shares"].sel(opinion=6), 1, atol=0.02)
     np.testing.assert_allclose(run["shares"].sel(opinion=0), share)
     assert files.get(run, "scenario")["committed"] == {"agents": 200 * share, "opinion": "0", "placement": "random"}
+    np.testing.assert_allclose(run["free_difference"], 0, atol=0.02)
+
+
+def test_of_several_validations_the_worst_stands(tmp_path):
+    line = f"simulate {V1 / 'fit-transition.nc'} --agents 20 --sweeps 2 --draws 2"
+    for verdict in "fails", "passes":
+        files.save(api.load(V1 / "validation.nc").assign_attrs(verdict=verdict), tmp_path / f"{verdict}.nc")
+        line += f" --validation {tmp_path / verdict}.nc"
+    assert "Fit's verdict: fails, on 3 held-out runs" in CliRunner().invoke(main, line.split()).stdout
+
+
+def test_a_verdict_on_another_models_data_says_so_in_the_forecast():
+    data = api.load(V1 / "debates.nc")
+    other = data.assign_coords(model=("run", ["other"] * data.sizes["run"]))
+    validation = api.validate(V1 / "fit-transition.nc", other, draws=20)
+    run = api.simulate(V1 / "fit-transition.nc", validation=validation, **SMALL)
+    assert "other-model" in codes(run)
+    assert files.get(run, "trust")["foreign"]
+    assert files.get(run, "inputs")["validated_on"] == files.get(validation, "inputs")["data"]

@@ -2,13 +2,14 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
+import plain_runs
 import pytest
 
 from doxasim import InputError, api
 from doxasim.calibrate.recipe import Recipe
 from doxasim.laws.table import named, open_fit
 from doxasim.llm import prompts
-from doxasim.records import files, identity, origins, units
+from doxasim.records import files, identity, origins, overlaps, units
 
 
 def imported(folder, name, table, **options):
@@ -152,3 +153,29 @@ def test_a_new_topic_of_the_published_data_loses_no_discussion(published):
     mask, (notice,) = identity.recognise(identity.traces(data.isel(discussion=~new)), data.isel(discussion=new))
     assert not mask.any()
     assert notice.text.startswith("100 of these 1,250")
+
+
+@pytest.mark.parametrize("kept", ["sweep >= 2", "sweep < 4", "1 <= sweep < 5"])
+def test_a_run_is_known_without_some_of_its_sweeps(kept, tmp_path):
+    fitted, fresh = (plain_runs.table(plain_runs.step_toward, np.arange(70) % 7, 6, 8, seed=seed) for seed in (0, 1))
+    training = imported(tmp_path, "fitted", fitted)
+    assert overlaps.with_any(training, imported(tmp_path, "cut", fitted.query(kept))).all()
+    assert not overlaps.with_any(training, imported(tmp_path, "fresh", fresh.query(kept))).any()
+
+
+def test_runs_that_stand_still_alike_are_no_copies(tmp_path):
+    still = imported(tmp_path, "still", plain_runs.table(plain_runs.step_toward, [6] * 20, 6, 2))
+    assert not overlaps.with_any(still, still).any()
+
+
+def test_one_run_under_many_names_is_one_held_out_run(tmp_path):
+    run = plain_runs.table(plain_runs.step_toward, np.arange(35) % 7, 4, 1)
+    copies = imported(tmp_path, "copies", pd.concat([run.assign(run=name) for name in "abcdef"]))
+    validation = api.validate("llama3.1", api.import_data(tmp_path / "copies.csv", stated={"protocol": "mutual"}))
+    assert (copies.sizes["run"], validation.attrs["units"]) == (6, 1)
+    assert "copies" in [notice.code for notice in files.notices_of(validation)]
+
+
+def test_prompts_that_share_a_run_are_not_pooled_in_silence(tmp_path):
+    both = pd.concat([debates(1).assign(prompt="kind"), debates(0).assign(prompt="curt")])
+    assert "pooled-prompts" in [notice.code for notice in files.notices_of(imported(tmp_path, "both", both))]

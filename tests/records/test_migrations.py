@@ -22,8 +22,10 @@ def test_a_file_of_version_1_gains_its_scale_and_keeps_every_attribute(name):
 
 
 def test_what_a_fit_of_version_1_carries_is_migrated_too():
-    fit = api.load("gpt-4o-mini")
-    assert {str(files.scale_of(fit[group])) for group in ("training", "validation")} == {"-2..2"}
+    fit = xr.load_datatree(V1 / "fit-transition.nc")
+    fit["validation"] = xr.load_dataset(V1 / "validation.nc")
+    fit = open_fit(fit).tree
+    assert {str(files.scale_of(fit[group])) for group in ("training", "validation")} == {"0..6"}
 
 
 def test_an_old_forecast_loses_its_warning_once_its_validation_is_at_hand():

@@ -94,6 +94,13 @@ def parts(path: Path, table: pd.DataFrame, log: Log, used: Collection[str], opti
     names = table.get("run", pd.Series(path.stem, index=table.index, name="run"))
     others = table.drop(columns=[*used, "run", "sweep"], errors="ignore")
     shared = tables.constant_within(path, others, names, _KNOWN_CONDITIONS)
+    # Not refused, as a table may keep each meeting's whole prompt under this name.
+    if "prompt" in others and not any("prompt" in stated for stated in shared.values()) and others["prompt"].any():
+        text = (
+            f"{path.name}: the prompt changes within runs, so all prompts are pooled. If runs under different prompts "
+            "share a name, give each its own."
+        )
+        options.notices.append(Notice("pooled-prompts", text))
     rows_of = names.groupby(names).indices
     for name in names.unique():
         rows = rows_of[name]
