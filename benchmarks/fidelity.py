@@ -1,6 +1,8 @@
 """Held-out scores on the published data, for docs/fidelity.md.
 
-python benchmarks/fidelity.py DATA [dyads] [batch] [cau2025] [cau2026] [starts]
+python benchmarks/fidelity.py DATA [dyads] [batch] [cau2025] [sample]
+
+`networks.py` has the runs on networks.
 """
 
 import logging
@@ -13,6 +15,7 @@ from doxasim import api
 from doxasim.api import ready_fits
 from doxasim.records import ready
 
+HEADER = "| held out | CRPS | replay | no change | CRPS - replay | 90% band holds | its width | verdict |"
 FIGURES = (
     "crps",
     "crps_replay",
@@ -70,24 +73,23 @@ def cau2025(published):
     row("mean", mean)
 
 
-def starts(published):
-    everything = api.import_data(sorted(published.rglob("*_shifts.json")))
-    for model in np.unique(everything["model"]):
-        show(f"{model}, by start", api.crossval(everything, by="start", where={"model": model}, sweeps=30, **QUICK))
-    for name, source in sources("transition").items():
-        show(f"{name}, by start", api.crossval(ready_fits.read(source, published), by="start", **QUICK))
+def sample(_):
+    """The packaged runs of SmolLM2."""
+    folder = ready.FOLDER.parent / "sample"
+    network = api.load(folder / "network.nc")
+    show("the aware law", api.validate(api.calibrate(network, holdout=0.4), network))
+    show("the kernel law", api.validate(api.calibrate(folder / "dyads.nc", "kernel"), folder / "dyad-network.nc"))
 
 
 PARTS = {
     "dyads": lambda published: held_out("kernel", published),
     "batch": batch,
     "cau2025": cau2025,
-    "cau2026": lambda published: held_out("transition", published),
-    "starts": starts,
+    "sample": sample,
 }
 
 if __name__ == "__main__":
     logging.getLogger("doxasim").setLevel(logging.ERROR)
-    print("| held out | CRPS | replay | no change | CRPS - replay | 90% band holds | its width | verdict |")
+    print(HEADER)
     for part in sys.argv[2:] or PARTS:
         PARTS[part](Path(sys.argv[1]))

@@ -1,4 +1,4 @@
-"""How `ensemble_kalman.MISMATCH` is chosen: by CRPS on a split of the training runs of the published networks.
+"""How `run_summaries.MISMATCH` is chosen: by CRPS on a split of the training runs of the published networks.
 
 python benchmarks/mismatch.py PUBLISHED [VALUE ...]
 
@@ -14,7 +14,7 @@ import numpy as np
 
 from doxasim import api
 from doxasim.api import ready_fits
-from doxasim.calibrate import ensemble_kalman
+from doxasim.calibrate import run_summaries
 from doxasim.records import ready, units
 
 QUICK = {"chains": 2, "warmup": 100, "draws": 100}
@@ -29,8 +29,8 @@ def validation(name, published):
 if __name__ == "__main__":
     logging.getLogger("doxasim").setLevel(logging.ERROR)
     print(f"| mismatch | {' | '.join(NAMES)} | mean CRPS | 90% band holds |")
-    for value in map(float, sys.argv[2:] or [0.01, 0.04, 0.16]):
-        with mock.patch.object(ensemble_kalman, "MISMATCH", value):
+    for value in map(float, sys.argv[2:] or [0.01, 0.02, 0.04]):
+        with mock.patch.object(run_summaries, "MISMATCH", value):
             results = [validation(name, Path(sys.argv[1])) for name in NAMES]
         scores = " | ".join(f"{one['crps']:.3f} ± {one['crps_se']:.3f}" for one in results)
         crps, coverage = (np.mean([one[figure] for one in results]) for figure in ("crps", "coverage_90"))

@@ -46,9 +46,9 @@ SCENARIOS = [
 
 
 def law_of(model, rng):
-    """One draw's rates by pair."""
+    """One draw's rates by pair, averaged over any classes of neighbourhood."""
     drawn = table.open_fit(model).draws(1, int(rng.integers(2**31)))
-    return {name: drawn[name] for name in RATES}
+    return {name: drawn[name].reshape(1, -1, drawn[name].shape[-1]).mean(axis=1) for name in RATES}
 
 
 def synthetic_runs(law, scenario, conditions, number, rng):
@@ -67,7 +67,7 @@ def as_fit(law, training):
     ready = table.open_fit(MODELS[0])
     posterior = xr.Dataset({name: (("chain", "draw", "pair"), rates[None]) for name, rates in law.items()})
     tree = xr.DataTree.from_dict({"posterior": posterior, "training": runs.essentials(training)})
-    tree.attrs = ready.tree.attrs
+    tree.attrs = ready.tree.attrs | {"chance": "fresh"}
     return Fit(tree, ready.law)
 
 

@@ -1,64 +1,75 @@
-"""Simulation-based calibration of the whole-run method, on synthetic runs.
+"""Simulation-based calibration of whole-run inference. All runs here are synthetic.
 
-python benchmarks/whole_run_ranks.py [FITS]
+python benchmarks/whole_run_ranks.py [TRIALS]
 
-Each trial draws the unlisted rates from their prior and the accept rates from the fit `llama3.1`, runs six societies,
-and infers the unlisted rates from their time-averaged shares. The truth's rank among the draws should be uniform.
+Each trial draws every parameter of an aware law from its prior, runs six societies under frozen chance, and infers the
+law from their counts. The truth's rank in the last round's population should be uniform.
 """
 
 import sys
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
-from doxasim.calibrate import ensemble_kalman, priors
-from doxasim.laws.table import open_fit
-from doxasim.laws.transition import model, run_tables, whole_runs
-from doxasim.netgen import Homophily
+from doxasim.calibrate import fit_files, priors, whole_runs
+from doxasim.laws.transition import evidence, fitting, model, pairs
+from doxasim.laws.transition import whole_runs as step_form
+from doxasim.records import debates
+from doxasim.records.debates import NO_SWEEP, Seen
+from doxasim.records.importers.cau_names import camp_shares, network_conditions
 from doxasim.records.protocols import MUTUAL
+from doxasim.records.runs import DebateRun
 from doxasim.records.scale import DEBATE_SCALE
-from doxasim.society.scenario import Scenario
-from doxasim.surrogate import engine
-from doxasim.surrogate.rules import Tabulated
 
-SWEEPS, DRAWS = 20, 400
-SCENARIOS = [
-    Scenario(Homophily(100, 3, minority, homophily), reverse=reverse)
-    for minority, reverse in ((0.5, False), (0.1, False), (0.1, True))
-    for homophily in (0.0, 0.5)
-]
-GIVEN = {name: priors.parse(text) for name, text in model.DEFAULT_PRIORS.items()}
+AGENTS, SWEEPS = 100, 20
+DESIGN = [(share, h, reverse) for share, reverse in ((0.5, False), (0.1, False), (0.1, True)) for h in (0.0, 0.75)]
 
 
-def observed(truth, scenario, rng):
-    """With the mismatch that the likelihood allows for, since that is part of the model."""
-    rules = Tabulated.of(run_tables.draw(truth, DEBATE_SCALE, rng), MUTUAL, DEBATE_SCALE)
-    shares = engine.Replays(scenario, SWEEPS, rng.integers(2**32)).average(rules, rng)[0]
-    mismatch = rng.normal(0, ensemble_kalman.MISMATCH, DEBATE_SCALE.size)
-    mismatch[-1] = 0  # The shares still add up to 1.
-    below = np.cumsum(shares) + mismatch
-    return whole_runs.WholeRun(scenario, SWEEPS, np.diff(below, prepend=0))
+def planned(minority, homophily, reverse):
+    """A run of which only the design is used. Its counts merely tell the sampler how well-observed pairs will be."""
+    unequal = pairs.of(DEBATE_SCALE)
+    rows = pd.DataFrame({"discussant": [*unequal.discussant, 0], "opponent": [*unequal.opponent, 0], "count": 20})
+    rows.loc[unequal.size, "count"] = AGENTS * SWEEPS - 20 * unequal.size
+    tally = debates.count(rows.assign(sweep=NO_SWEEP, discussant_step=Seen.NOT_TOWARD, opponent_step=Seen.UNLISTED))
+    stated = network_conditions(minority, homophily, reverse) | {"agents": AGENTS, "chance": "frozen"}
+    return DebateRun("synthetic", stated, "average", camp_shares(AGENTS, minority, reverse)[None], tally=tally)
 
 
-def ranks(listed, unlisted, seed):
+def scalars(values):
+    sites = {name: draws[None] for name, draws in values.items() if name != "spread"}
+    return {name: draws[0] for name, draws in fit_files.scalars(fitting.labelled(sites, MUTUAL, DEBATE_SCALE)).items()}
+
+
+def ranks(inference, seed):
+    """The summary gets the mismatch that the likelihood allows for, since that is part of the model."""
     rng = np.random.default_rng(seed)
-    chosen = rng.integers(DRAWS, size=1)
-    truth = unlisted.law(rng.normal(size=(1, unlisted.size)), {name: x[chosen] for name, x in listed.items()})
-    runs = [observed(truth, scenario, rng) for scenario in SCENARIOS]
-    drawn = whole_runs.infer({name: x[None] for name, x in listed.items()}, runs, MUTUAL, GIVEN, seed)
-    return {
-        name: np.mean(drawn[name].reshape(DRAWS, -1).mean(axis=1) < truth[name].mean())
-        for name in truth.keys() - listed.keys()
-    }
+    truth = inference.values(inference.density.prior_draws(1, rng))
+    (summary,), mismatch = inference.summarise(inference.replay(truth, rng))
+    population, _ = inference.condition(rng.normal(summary, mismatch), mismatch, rng)
+    drawn = scalars(inference.values(population))
+    return {name: np.mean(drawn[name] < value) for name, value in scalars(truth).items()}
+
+
+def show(trials):
+    p = trials.apply(lambda own: stats.kstest(own, "uniform").pvalue)
+    held = ((trials - 0.5).abs() <= 0.45).mean()
+    table = pd.DataFrame({"mean rank": trials.mean(), "p": p, "holds": held})
+    kinds = table.groupby(table.index.str.partition("[").get_level_values(0))
+    print(kinds.agg({"mean rank": "mean", "p": ["size", "min"], "holds": "mean"}).round(4).to_string())
+    print(f"{len(trials)} trials. 90% intervals hold the truth {held.mean():.1%} of the time.")
+    print(f"Least p of {len(p)}: {p.min():.5f} ({p.idxmin()}), or {min(1, p.min() * len(p)):.2f} after Bonferroni.")
 
 
 if __name__ == "__main__":
-    known = open_fit("llama3.1").draws(DRAWS, seed=0)
-    listed = {name: known[name] for name in ("accept", "spread")}
-    unlisted = whole_runs.Unlisted(GIVEN, DEBATE_SCALE, mutual=True, several_runs=True)
-    trials = [ranks(listed, unlisted, seed) for seed in range(int(sys.argv[1]) if sys.argv[1:] else 100)]
-    print("| parameter | mean rank | p of uniform ranks | 90% interval holds |")
-    for name in sorted(trials[0]):
-        own = np.array([trial[name] for trial in trials])
-        uniform, held = stats.kstest(own, "uniform").pvalue, np.mean(abs(own - 0.5) <= 0.45)
-        print(f"| {name} | {own.mean():.2f} | {uniform:.3f} | {held:.0%} |")
+    runs = [planned(*scenario) for scenario in DESIGN]
+    given = {name: priors.parse(text) for name, text in model.DEFAULT_PRIORS.items()}
+    law = step_form.of(evidence.gather(runs, mutual=True)._replace(aware=True), given, MUTUAL)
+    inference, trials = whole_runs.Inference(law, runs, seed=0), []
+    for seed in range(int(sys.argv[1]) if sys.argv[1:] else 100):
+        trials.append(ranks(inference, seed))
+        if len(trials) % 25 == 0:
+            show(pd.DataFrame(trials))
+            sys.stdout.flush()
+    if len(trials) % 25:
+        show(pd.DataFrame(trials))

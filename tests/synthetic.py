@@ -47,21 +47,23 @@ def general(tables, protocol, scale, draws):
     return General(params, behaviours, protocol, Grid(scale))
 
 
-def debates(params, scenario, sweeps, seed, mutual=True):
+def debates(params, scenario, sweeps, seed, mutual=True, frozen=False, named=False):
     """A table of one run's debates. Its opinions are indices on the scenario's scale."""
     rng = np.random.default_rng(seed)
     society = scenario.realise(rng)
     played = reference.debates(
-        table(params), society, sweeps, rng, mutual=mutual, synchronous=not mutual, scale=scenario.scale
+        table(params), society, sweeps, rng, mutual=mutual, synchronous=not mutual, scale=scenario.scale, frozen=frozen
     )
-    rows = pd.DataFrame(played)
+    rows = pd.DataFrame(played).drop(columns=[] if named else ["discussant", "opponent"])
     around = np.take(NEIGHBOURHOODS, rows.pop("neighbourhood"))
     return rows.assign(neighbourhood=around) if np.ndim(params.accept) > 2 else rows
 
 
-def runs(params, scenario, sweeps, seeds):
+def runs(params, scenario, sweeps, seeds, **options):
     """A tidy table of several runs."""
-    return pd.concat(debates(params, scenario, sweeps, seed).assign(run=f"run{seed}", repeat=seed) for seed in seeds)
+    return pd.concat(
+        debates(params, scenario, sweeps, seed, **options).assign(run=f"run{seed}", repeat=seed) for seed in seeds
+    )
 
 
 INFLUENCE = {

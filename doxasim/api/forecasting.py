@@ -166,6 +166,7 @@ def simulate(
     committed_opinion: int | str | None = None,
     committed_on: str = "random",
     mix: Mapping[str, float] | None = None,
+    chance: str | None = None,
     validation: PathLike | xr.Dataset | Sequence[PathLike | xr.Dataset] | None = None,
     blocks: int = 4096,
     history: bool = False,
@@ -179,8 +180,8 @@ def simulate(
     """Forecast how opinions spread in a society whose agents follow a fitted law. No LLM is called.
 
     Each draw is one run with its own parameters from the posterior, so the spread between draws holds both chance and
-    the fit's uncertainty. `symmetric`, `without`, `committed` and `mix` ask *what-ifs*: the forecast is then run with
-    and without the change, on the same random numbers.
+    the fit's uncertainty. `symmetric`, `without`, `committed`, `mix` and `chance` ask *what-ifs*: the forecast is then
+    run with and without the change, on the same random numbers.
 
     Args:
         fit: A result of `calibrate`, or the name of a ready fit that `models` lists.
@@ -199,6 +200,8 @@ def simulate(
         committed_opinion: The opinion that the committed agents hold, as a value or a word of the scale.
         committed_on: Which agents are committed: "random" ones, or "hubs", those with the most neighbours.
         mix: What if some agents followed other fits? It maps each fit's file or name to its share of the agents.
+        chance: What if chance were "fresh", so that every meeting has new luck, or "frozen", so that the same agents at
+            the same opinions always end alike? By default it is as in the fit's data.
         validation: A result of `validate` or `crossval` for this fit, or a list of them, whose worst verdict stands. A
             forecast outside the conditions that were validated gets the notice "extrapolation". A ready fit brings
             its own validation.
@@ -243,7 +246,7 @@ def simulate(
         files.require_writable(Path(checkpoint) / "batch.npz")
     opened = table.open_fit(fit)
     request = Request(sweeps, draws, seed, protocol, order, topic, framing, blocks, history, tally, shard, checkpoint)
-    what_if = WhatIf(symmetric, without, committed, committed_opinion, committed_on, mix or {})
+    what_if = WhatIf(symmetric, without, committed, committed_opinion, committed_on, mix or {}, chance)
     forecast = Forecast.of_options(opened, Options(SocietyOptions.of(society), request, what_if, validations))
     if history:
         opinions_kept = forecast.scenario.agents * (sweeps + 1) * draws

@@ -7,6 +7,8 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 from numpy.typing import NDArray
+from numpyro import handlers
+from numpyro.distributions import biject_to
 from numpyro.infer import init_to_mean
 from numpyro.infer.util import constrain_fn, initialize_model, potential_energy
 
@@ -25,19 +27,34 @@ class Density:
         means = jax.jit(self._prior_means)(jax.random.key(0))
         flat_means, self._unravel = ravel_pytree(means)
         self.centre = np.nan_to_num(flat_means, nan=0, posinf=0)
+        self._constrain_all = jax.jit(jax.vmap(jax.vmap(self._constrain)))
+        self._draw_all = jax.jit(jax.vmap(self._draw))
 
     def __call__(self, position: Array) -> Array:
         """Return the log density at one position."""
-        return -potential_energy(self._model, self._args, {}, self._unravel(position))
+        return self.given(position, *self._args)
+
+    def given(self, position: Array, *args: object) -> Array:
+        """Return the log density with other arguments to the model, which must leave its parameters as they are."""
+        return -potential_energy(self._model, args, {}, self._unravel(position))
+
+    def prior_draws(self, number: int, rng: np.random.Generator) -> NDArray:
+        """Return positions (draw, dimension) from the prior."""
+        return np.asarray(self._draw_all(jax.random.split(jax.random.key(rng.integers(2**31)), number)))
 
     def values(self, positions: NDArray) -> dict[str, NDArray]:
         """Return the model's parameters and deterministic sites by name, for positions (chain, draw, dimension)."""
+        return jax.device_get(self._constrain_all(positions))
 
-        def constrain(position: Array) -> dict[str, Array]:
-            return constrain_fn(self._model, self._args, {}, self._unravel(position), return_deterministic=True)
+    def _constrain(self, position: Array) -> dict[str, Array]:
+        return constrain_fn(self._model, self._args, {}, self._unravel(position), return_deterministic=True)
 
-        constrain_all = jax.jit(jax.vmap(jax.vmap(constrain)))
-        return jax.device_get(constrain_all(positions))
+    def _draw(self, key: Array) -> Array:
+        sites = handlers.trace(handlers.seed(self._model, key)).get_trace(*self._args)
+        latent = {name: site for name, site in sites.items() if site["type"] == "sample" and not site["is_observed"]}
+        return ravel_pytree({name: biject_to(site["fn"].support).inv(site["value"]) for name, site in latent.items()})[
+            0
+        ]
 
     def _prior_means(self, key: Array) -> dict[str, Array]:
         """Return each prior's mean, in unconstrained coordinates."""

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from doxasim.calibrate.law import Law
 from doxasim.notices import Notice
-from doxasim.records import files, identity, overlaps, protocols
+from doxasim.records import chance, files, identity, overlaps, protocols
 from doxasim.records.grid import Grid
 from doxasim.records.identity import Trace
 from doxasim.records.protocols import Protocol
@@ -32,6 +32,10 @@ class Fit:
     @cached_property
     def protocol(self) -> Protocol:
         return protocols.of(self.tree)
+
+    @property
+    def chance(self) -> str:
+        return chance.of(self.tree.attrs)
 
     @property
     def grid(self) -> Grid:

@@ -12,7 +12,7 @@ import xarray as xr
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.recipe import Recipe
 from doxasim.notices import Notice
-from doxasim.records import files, protocols
+from doxasim.records import chance, files, protocols
 from doxasim.records.protocols import Protocol
 
 HDI = 0.94
@@ -55,7 +55,10 @@ def finish(
     fit.attrs.update(protocols.attributes(protocol), law=recipe.law.name, identity=recipe.identity(training))
     fit.attrs["diagnosis"] = _diagnosis(fit)
     settings = recipe.settings() | {"priors": priors}
-    fit.attrs["scale"] = training.attrs["scale"]
+    fit.attrs.update(scale=training.attrs["scale"], chance=chance.of_data(training))
+    if len(chance.of_units(training)) > 1:
+        text = "Chance was frozen in some of these runs and fresh in others. Forecasts are fresh, unless --chance says."
+        notices = [*notices, Notice("mixed-chance", text)]
     files.put(fit, "inferred", recipe.law.inferred(Fit(fit, recipe.law)))
     of_stances = [notice for notice in files.notices_of(training) if notice.code == "stances-not-taken"]
     notices = notices + sampling_notices(fit) + of_stances

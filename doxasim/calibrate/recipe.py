@@ -10,7 +10,7 @@ from doxasim.calibrate import priors
 from doxasim.calibrate.law import Law
 from doxasim.calibrate.nuts import Effort
 from doxasim.errors import InputError, require_choice, require_count, require_seed
-from doxasim.records import files
+from doxasim.records import chance, files
 
 _OF_EFFORT = ("chains", "warmup", "draws", "target_accept")
 _OF_MODEL = ("priors", "seed", "variant", "by_level", "members")
@@ -51,7 +51,8 @@ class Recipe:
 
     def identity(self, data: xr.Dataset) -> str:
         """The same for any fit of this recipe to these units, which ties a validation to its fit."""
-        return self._hash(data["fingerprint"])
+        identity = self._hash(data["fingerprint"])
+        return files.fingerprint(identity, chance.FROZEN) if chance.of_data(data) == chance.FROZEN else identity
 
     def released_identity(self, data: xr.Dataset) -> str:
         """The identity that a fit of format 1 has, which rests on its units' patterns alone."""

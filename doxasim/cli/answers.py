@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 def forecast(run: "xr.Dataset") -> Answer:
     from doxasim.forecast import trust
+    from doxasim.records import chance
 
     final = run.isel(sweep=-1)
     outcomes = run["outcome"].attrs["flag_meanings"].split()
@@ -33,7 +34,7 @@ def forecast(run: "xr.Dataset") -> Answer:
         fields["committed"] = committed = json.loads(run.attrs["scenario"])["committed"]
         lines.append(f"These figures include {committed['agents']:,} agents committed to {committed['opinion']}")
         among = " among the free agents"
-    lines.append(f"Outcomes{among}: " + ", ".join(f"{name} {chance:.0%}" for name, chance in chances.items()))
+    lines.append(f"Outcomes{among}: " + ", ".join(f"{name} {share:.0%}" for name, share in chances.items()))
 
     if "difference" in run:
         change = final["difference"]
@@ -44,7 +45,7 @@ def forecast(run: "xr.Dataset") -> Answer:
         lines.append(f"Among the free agents alone, by {_interval(final['free_difference'], '+.2f')}")
     fields["trust"] = trust.of_run(run, [])
     lines += [f"{heading}: {fact}" for heading, fact in trust.in_words(fields["trust"]).items()]
-    fields |= {"protocol": run.attrs["protocol"], "order": run.attrs["order"]}
+    fields |= {"protocol": run.attrs["protocol"], "order": run.attrs["order"], "chance": chance.of(run.attrs)}
     return Answer("\n".join(lines), fields, run)
 
 

@@ -36,6 +36,9 @@ from doxasim.cli.running import Answer, job
     "--mix", metavar="FIT=SHARE", help="What if this share of agents followed another fit?", kind=click.FLOAT
 )
 @click.option(
+    "--chance", help="What if a repeated meeting had new luck (fresh), or the same (frozen)?  [default: the fit's]"
+)
+@click.option(
     "--validation", type=click.Path(), multiple=True, help="A validation of the fit. Of several, the worst stands."
 )
 @click.option("--blocks", default=4096, help="Blocks of a sweep in the blocked order.")

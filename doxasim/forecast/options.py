@@ -11,6 +11,7 @@ import xarray as xr
 
 from doxasim.errors import InputError, require_choice, require_count, require_seed, require_share
 from doxasim.records import protocols
+from doxasim.records.chance import CHANCES
 from doxasim.records.dyads import FRAMINGS
 from doxasim.records.files import PathLike
 from doxasim.society.options import SocietyOptions
@@ -56,11 +57,14 @@ class WhatIf:
     committed_opinion: int | str | None = None
     committed_on: str = "random"
     mix: Mapping[str, float] = field(default_factory=dict)
+    chance: str | None = None
 
     def __post_init__(self) -> None:
         terms = [self.without] if isinstance(self.without, str) else self.without or ()
         object.__setattr__(self, "without", tuple(terms))
         object.__setattr__(self, "mix", self.mix or {})
+        if self.chance is not None:
+            require_choice("chance", self.chance, CHANCES)
         for share in (*self.mix.values(), sum(self.mix.values())):
             require_share("Each share of a mix, and their sum,", round(share, 9))
         if (self.committed is None) != (self.committed_opinion is None):

@@ -11,6 +11,7 @@ from doxasim.calibrate.law import Draws
 from doxasim.errors import InputError, require_choice
 from doxasim.laws.discussions import free_runs, starts
 from doxasim.laws.discussions.starts import Subject
+from doxasim.records.chance import FROZEN
 from doxasim.records.protocols import Protocol
 from doxasim.records.steps import Outcome
 from doxasim.surrogate.behaviour import Symmetric
@@ -32,6 +33,8 @@ class Setting:
     """Of each discussion, if not as many as were fitted."""
     symmetric: bool = False
     without: Sequence[str] = ()
+    chance: str | None = None
+    """If not the main fit's."""
 
     def __post_init__(self) -> None:
         main, *others = self.fits
@@ -57,6 +60,10 @@ class Setting:
     def tabulated(self) -> bool:
         return all(fit.law.offers_tables(fit) for fit in self.fits)
 
+    @property
+    def frozen(self) -> bool:
+        return (self.chance or self.fits[0].chance) == FROZEN
+
     def rule(self, draws: Draws) -> Rule:
         if self.subject:
             return self._discussed(self.subject, draws)
@@ -66,14 +73,14 @@ class Setting:
         behaviours, params = zip(*(fit.law.behaviour(fit, draws) for fit in self.fits), strict=True)
         if self.symmetric:
             behaviours = tuple(map(Symmetric, behaviours))
-        return General(params, behaviours, self.protocol, self.fits[0].grid)
+        return General(params, behaviours, self.protocol, self.fits[0].grid, self.frozen)
 
     def _tabulated(self, draws: Draws) -> Tabulated:
         each = [fit.law.outcome_tables(fit, draws) for fit in self.fits]
         tables = mixed_tables(each) if len(each) > 1 else each[0]
         if self.symmetric:
             tables = (tables + tables[..., ::-1, ::-1, :]) / 2
-        return Tabulated.of(tables, self.protocol, self.fits[0].scale)
+        return Tabulated.of(tables, self.protocol, self.fits[0].scale, self.frozen)
 
     def _discussed(self, subject: Subject, draws: Draws) -> Discussed:
         grid = self.fits[0].grid
@@ -81,7 +88,7 @@ class Setting:
         if self.symmetric:
             mirrored = grid.size - 1 - ends[:, :, ::-1, ::-1]
             ends = np.sort(np.concatenate([ends, mirrored], axis=-1))
-        return Discussed(ends, grid)
+        return Discussed(ends, grid, self.frozen)
 
 
 def mixed_tables(tables: Sequence[NDArray]) -> NDArray:

@@ -55,7 +55,10 @@ class Forecast:
     ) -> Self:
         what_if, protocol = what_if or WhatIf(), _protocol(fit, request.protocol)
         fits = [fit, *map(table.open_fit, what_if.mix)]
-        setting = Setting(fits, protocol, _subject(fit, request), None, what_if.symmetric, what_if.without)
+        other_chance = None if what_if.chance == fit.chance else what_if.chance
+        setting = Setting(
+            fits, protocol, _subject(fit, request), None, what_if.symmetric, what_if.without, other_chance
+        )
         schedule = _schedule(setting, scenario.agents, request)
         scope.require_of(fit, validations)
         return cls(setting, what_if.applied_to(scenario), request, schedule, validations, notices)
@@ -63,6 +66,10 @@ class Forecast:
     @property
     def fit(self) -> Fit:
         return self.setting.fits[0]
+
+    @property
+    def chance(self) -> str:
+        return self.setting.chance or self.fit.chance
 
     @property
     def all_validations(self) -> list[xr.Dataset]:
@@ -78,7 +85,8 @@ class Forecast:
         laws = [values.values for fit in self.setting.fits for values in fit.posterior.data_vars.values()]
         options = self.request, self.setting.symmetric, self.setting.without, len(self.validations)
         validated = [repr(scope.scenarios(validation)) for validation in self.validations]
-        return files.fingerprint(repr(options), self.scenario.fingerprint, *laws, *validated)
+        changes = [self.chance] if self.setting.frozen or self.setting.chance else []
+        return files.fingerprint(repr(options), self.scenario.fingerprint, *laws, *validated, *changes)
 
     def run(self) -> xr.Dataset:
         """A what-if is run a second time without its change, on the same random numbers."""
@@ -86,7 +94,7 @@ class Forecast:
         if changes:
             run = run_files.with_baseline(run, self._plain()._simulate(), fit.scale)
         run.attrs.update(protocols.attributes(self.setting.protocol))
-        run.attrs.update(law=fit.law.name, fit_identity=fit.identity, order=self.schedule.order)
+        run.attrs.update(law=fit.law.name, fit_identity=fit.identity, order=self.schedule.order, chance=self.chance)
         run.attrs.update(scale=fit.scale.to_json(), distinct_laws=min(self.request.draws, fit.size))
         validations = self.all_validations
         validated = [one for validation in validations for one in scope.scenarios(validation)]
@@ -115,7 +123,7 @@ class Forecast:
     def _plain(self) -> "Forecast":
         return replace(
             self,
-            setting=replace(self.setting, fits=[self.fit], symmetric=False, without=()),
+            setting=replace(self.setting, fits=[self.fit], symmetric=False, without=(), chance=None),
             scenario=replace(self.scenario, committed=None, mix=()),
             schedule=replace(self.schedule, history=False, tally=False),
         )
@@ -123,6 +131,8 @@ class Forecast:
     def _changes(self) -> list[str]:
         changes = ["a symmetric law"] if self.setting.symmetric else []
         changes += [f"no {term} term" for term in self.setting.without]
+        if self.setting.chance:
+            changes.append(f"{self.setting.chance} chance")
         if committed := self.scenario.committed:
             opinion = self.scenario.scale.labels[committed.opinion]
             where = "on hubs" if committed.placement == "hubs" else "at random"
@@ -149,6 +159,7 @@ class Forecast:
         settings = asdict(self.request)
         del settings["checkpoint"]
         settings.update(protocol=self.setting.protocol.name, order=self.schedule.order, tally=self.schedule.tally)
+        settings["chance"] = self.chance
         return settings | (self.setting.subject._asdict() if self.setting.subject else {})
 
     def _notices(self, run: xr.Dataset, of_scope: list[Notice]) -> list[Notice]:

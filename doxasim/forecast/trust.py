@@ -10,6 +10,7 @@ from doxasim.calibrate.fit import Fit
 from doxasim.forecast import scope
 from doxasim.notices import Notice
 from doxasim.records import files, units
+from doxasim.records.chance import FROZEN
 
 Trust = dict[str, Any]
 
@@ -33,7 +34,7 @@ def subject(fit: Fit, topic: str | None) -> Trust:
     wordings = fit.training["source_wording"].values
     if topic is not None:
         named["statement"], wordings = topic, wordings[stated["topic"] == topic]
-    return named | {"wording": " / ".join(dict.fromkeys(filter(None, wordings))) or None}
+    return named | {"chance": fit.chance, "wording": " / ".join(dict.fromkeys(filter(None, wordings))) or None}
 
 
 def of_validation(validation: xr.Dataset) -> Trust:
@@ -75,6 +76,8 @@ def in_words(trust: Mapping[str, Any]) -> dict[str, str]:
     facts = {key.capitalize(): trust[key] or "not stated" for key in ("model", "statement", "prompt")}
     if trust.get("wording"):
         facts["Statement"] += f", “{trust['wording']}”"
+    if trust.get("chance") == FROZEN:
+        facts["Chance in its data"] = "frozen, so a repeated meeting ends as it did before"
     facts["Fit's verdict"] = "not validated"
     if trust["verdict"]:
         whose = " of another model or prompt" if trust.get("foreign") else ""

@@ -1,13 +1,16 @@
 """The single moves in runs, for laws that are fitted to those and infer none."""
 
+import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
 from doxasim.errors import InputError
 from doxasim.notices import Notice
-from doxasim.records import meetings, protocols, runs, units
+from doxasim.records import chance, meetings, protocols, runs, units
 from doxasim.records.debates import UNKNOWN
 from doxasim.records.meetings import Log
 from doxasim.records.protocols import Protocol
+from doxasim.records.runs import DebateRun, Run
 
 
 def of_runs(data: xr.Dataset) -> tuple[Protocol, Log, list[Notice]]:
@@ -24,3 +27,16 @@ def of_runs(data: xr.Dataset) -> tuple[Protocol, Log, list[Notice]]:
         )
     text = "The data list no opponents' moves, and this law cannot infer them, so opponents stay put."
     return protocols.STUBBORN, log, [Notice("no-opponent-steps", text)]
+
+
+def new(data: xr.Dataset) -> NDArray:
+    """Which of those meetings are evidence. Under frozen chance, a repeat is none."""
+    return np.concatenate([_new_in(run) for run in runs.from_dataset(data)])
+
+
+def _new_in(run: Run) -> NDArray:
+    if chance.of(run.conditions) == chance.FRESH:
+        return np.ones(run.meetings, dtype=bool)
+    if isinstance(run, DebateRun) and run.log is None:
+        return np.repeat(run.tally["repeated"].to_numpy() != 1, run.tally["count"])
+    return chance.earlier(run.listed()) < 0

@@ -15,6 +15,7 @@ from doxasim.records.grid import Grid
 from doxasim.records.protocols import Protocol
 from doxasim.society.scenario import Scenario
 from doxasim.surrogate import engine
+from doxasim.surrogate.replays import Replays
 from doxasim.surrogate.rules import Rule
 
 _MOST_DRAWS, _LEAST_DRAWS = 500, 40
@@ -75,7 +76,7 @@ class Question:
         self._grid = protocol.grid(scenario.scale)
         self._schedule = engine.Schedule(self.sweeps, engine.default_order(protocol, scenario.agents, tabulated=True))
         pooled = protocol.moves_others and scenario.agents <= _LARGEST_POOLED
-        self._pool = engine.Replays(scenario, self.sweeps, seed) if pooled else None
+        self._pool = Replays(scenario, self.sweeps, seed) if pooled else None
 
     def answer(self, rules: Rule, rng: np.random.Generator) -> Answer:
         """Each draw is run again and again, until the draws differ by clearly more than their runs' chance."""

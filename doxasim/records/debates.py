@@ -26,7 +26,8 @@ class Seen(IntEnum):
 
 
 CELL = ["discussant", "opponent"]
-TALLY_KEYS = ["sweep", *CELL, "discussant_step", "opponent_step", "neighbourhood"]
+TALLY_KEYS = ["sweep", *CELL, "discussant_step", "opponent_step", "neighbourhood", "repeated"]
+"""`repeated` is 1 for a debate of the same agents and opinions as an earlier one, and `UNKNOWN` without names."""
 NO_SWEEP = NO_NEIGHBOURHOOD = UNKNOWN = -1
 
 
@@ -40,10 +41,10 @@ class Classified(NamedTuple):
     unprovoked: NDArray
     """The opponent moved although the discussant cannot have rejected. This counts as no step."""
 
-    def notices(self, source: str, weights: NDArray | int = 1) -> list[Notice]:
+    def notices(self, source: str) -> list[Notice]:
         counts = {
-            "debates between equals moved an agent": (self.equals_moved * weights).sum(),
-            "opponents moved without a reject": (self.unprovoked * weights).sum(),
+            "debates between equals moved an agent": self.equals_moved.sum(),
+            "opponents moved without a reject": self.unprovoked.sum(),
         }
         return [
             Notice("off-rule-steps", f"{source}: {number:,} {what}, against the step rule; they count as no step.")
@@ -75,12 +76,16 @@ def count(debates: pd.DataFrame) -> pd.DataFrame:
         debates = debates.assign(count=1)
     if "neighbourhood" not in debates:
         debates = debates.assign(neighbourhood=NO_NEIGHBOURHOOD)
+    if "repeated" not in debates:
+        debates = debates.assign(repeated=UNKNOWN)
     return debates.groupby(TALLY_KEYS)["count"].sum().reset_index().astype(np.int64)
 
 
-def rows(sweep: NDArray, before: NDArray, seen: Classified, neighbourhood: NDArray) -> pd.DataFrame:
+def rows(
+    sweep: NDArray, before: NDArray, seen: Classified, neighbourhood: NDArray, repeated: NDArray | int = UNKNOWN
+) -> pd.DataFrame:
     """One row for each debate, with the columns that `count` takes."""
-    columns = sweep, *before.T, seen.discussant_step, seen.opponent_step, neighbourhood
+    columns = sweep, *before.T, seen.discussant_step, seen.opponent_step, neighbourhood, repeated
     return pd.DataFrame(dict(zip(TALLY_KEYS, columns, strict=True)))
 
 

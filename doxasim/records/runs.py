@@ -180,6 +180,10 @@ class DebateRun(Run):
         return bool(((after != UNKNOWN) & (after != before)).any())
 
     @property
+    def marks_repeats(self) -> bool:
+        return bool((self._columns["repeated"] != UNKNOWN).all())
+
+    @property
     def has_neighbourhoods(self) -> bool:
         return bool(self.tally.eval(f"neighbourhood != {NO_NEIGHBOURHOOD} or discussant == opponent").all())
 
@@ -321,6 +325,8 @@ def from_dataset(data: xr.Dataset) -> list[Run]:
 
 def _tally(columns: dict[str, NDArray]) -> pd.DataFrame:
     names = [*TALLY_KEYS, "count"]
+    # Format 1 marked no repeats.
+    columns = {"repeated": np.full_like(columns["count"], UNKNOWN)} | columns
     return pd.DataFrame(np.array([columns[name] for name in names], dtype=np.int64).T, columns=names)
 
 

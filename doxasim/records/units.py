@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from doxasim.errors import InputError
 from doxasim.notices import Notice
-from doxasim.records import conditions, dyads, files, origins, protocols, runs, selections
+from doxasim.records import chance, conditions, dyads, files, origins, protocols, runs, selections
 from doxasim.records.protocols import Protocol
 
 
@@ -77,7 +77,10 @@ def settled(result: xr.Dataset) -> xr.Dataset:
 
 def collected(data: xr.Dataset) -> xr.Dataset:
     """A collection's stamped data, with the prompt and the identity that their design gives them."""
-    return settled(origins.derived(data, kind_of(data).unit))
+    unit = kind_of(data).unit
+    if unit == "run":
+        data = data.assign_coords(chance=(unit, [chance.FRESH] * data.sizes[unit]))
+    return settled(origins.derived(data, unit))
 
 
 def protocol_of(data: xr.Dataset) -> Protocol:

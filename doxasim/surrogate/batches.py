@@ -14,9 +14,9 @@ from doxasim.records.grid import Grid
 from doxasim.records.steps import tally_shape
 from doxasim.society.scenario import COMMITTED, Scenario
 from doxasim.surrogate import bits, orders, sharding, stepwise
-from doxasim.surrogate.neighbourhoods import Adjacency
 from doxasim.surrogate.orders import State, World
 from doxasim.surrogate.rules import Rule, Tabulated
+from doxasim.surrogate.sharding import Adjacency
 
 _DEBATES_PER_CALL = 10**7
 _PARTS = 32
@@ -117,7 +117,7 @@ def in_loop(rules: Tabulated, batch: Batch, groups: int, sweeps: range, singly: 
     offsets, neighbours = batch.links or (np.empty(nothing, np.int32),) * 2
     kinds = np.empty(nothing, np.uint8) if batch.kind is None else batch.kind
     tally = np.empty((0, *tally_shape(scale)), np.int32) if batch.state.tally is None else batch.state.tally
-    law = *stepwise.step_tables(scale), rules.thresholds, rules.aware, rules.laws
+    law = *stepwise.step_tables(scale), rules.thresholds, rules.aware, rules.laws, rules.frozen
     societies = offsets, neighbours, batch.group, kinds, batch.keys.view(np.uint64).ravel()
     stride = 1 if singly else max(1, _DEBATES_PER_CALL // opinions.size)
     for first in sweeps[::stride]:
@@ -129,7 +129,10 @@ def in_loop(rules: Tabulated, batch: Batch, groups: int, sweeps: range, singly: 
 @partial(jax.jit, static_argnames=("order", "blocks"), donate_argnames="state", keep_unused=True)
 def _sweep(order: str, blocks: int, world: World, keys: Array, sweep: Array, state: State) -> State:
     def one(world: World, key: Array, state: State) -> State:
-        streams = bits.sweep_streams(jax.random.wrap_key_data(key, impl="threefry2x32"), sweep)
+        key = jax.random.wrap_key_data(key, impl="threefry2x32")
+        streams = bits.sweep_streams(key, sweep)
+        if world.rule.frozen:
+            streams = streams.at[bits.OUTCOME].set(bits.sweep_streams(key, 0)[bits.OUTCOME])
         return orders.sweep(order, blocks, world, streams, state)
 
     return (one if keys.ndim == 1 else jax.vmap(one))(world, keys, state)

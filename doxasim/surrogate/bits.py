@@ -4,6 +4,7 @@ JAX's own generator makes each sweep's key. Using it for each debate too would b
 """
 
 import math
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +15,7 @@ NEIGHBOUR, OUTCOME, SHUFFLE = 0, 1, 2
 _SHUFFLE_ROUNDS = 6
 
 
-def sweep_streams(key: Array, sweep: Array) -> Array:
+def sweep_streams(key: Array, sweep: Array | int) -> Array:
     """Two words for each independent stream of one sweep, (stream, 2)."""
     return jax.random.bits(jax.random.fold_in(key, sweep), (SHUFFLE + _SHUFFLE_ROUNDS, 2), jnp.uint32)
 
@@ -26,6 +27,14 @@ def bits(stream: Array, index: Array) -> Array:
     word = (word ^ (word >> 15)) * np.uint32(0x846CA68B)
     word = (word ^ (word >> 16)) * np.uint32(0x9E3779B1)
     return word ^ (word >> 15)
+
+
+def joined(stream: Array, indices: Sequence[Array]) -> Array:
+    """One index that stands for all of these, in their order."""
+    index = indices[0].astype(jnp.uint32)
+    for further in indices[1:]:
+        index = bits(stream, index) + further.astype(jnp.uint32)
+    return index
 
 
 def substream(stream: Array, number: int) -> Array:

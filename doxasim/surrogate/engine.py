@@ -105,7 +105,8 @@ def run(
     groups = len(scenario.groups.labels)
     kept = _room(draws, scenario.agents, groups, rules.grid, schedule)
     size = 1 if schedule.shard else min(draws, _MOST_DRAWS_PER_BATCH, max(1, _AGENTS_PER_BATCH // scenario.agents))
-    name = checkpoints and files.fingerprint(repr((schedule, seed)), scenario.fingerprint, *jax.tree.leaves(rules))
+    asked = (schedule, seed, "frozen") if rules.frozen else (schedule, seed)
+    name = checkpoints and files.fingerprint(repr(asked), scenario.fingerprint, *jax.tree.leaves(rules))
     devices = jax.local_devices()
     stopped = False
 
@@ -167,9 +168,9 @@ def _steps(
 ) -> batches.Progress:
     if schedule.order == "sequential" and isinstance(rules, Tabulated):
         return batches.in_loop(rules, batch, groups, sweeps, singly=schedule.history)
-    if schedule.shard and (rules.aware or batch.links is None):
-        raise InputError("--shard splits a network's edges, and cannot run a fully mixed population or an aware law.")
-    crowded = batch.links is not None and len(batch.keys) == 1 and not rules.aware and sharding.needed(batch.links)
+    if schedule.shard and batch.links is None:
+        raise InputError("--shard splits a network's edges, and a fully mixed population has none.")
+    crowded = batch.links is not None and len(batch.keys) == 1 and sharding.needed(batch.links)
     device = None if schedule.shard or crowded else device
     return batches.in_jax(rules, batch, groups, sweeps, schedule.order, schedule.blocks, device)
 
@@ -181,26 +182,3 @@ def _keep(kept: Trajectories, draws: NDArray, done: int, state: State, counts: A
     if kept.tally is not None:
         kept.tally[draws] = state.tally
     return done + counts.shape[1]
-
-
-class Replays:
-    """Many short runs of one scenario under changing tables, on a pool of societies that is made once."""
-
-    def __init__(self, scenario: Scenario, sweeps: int, seed: int | Sequence[int]) -> None:
-        self._sweeps, self._groups = sweeps, len(scenario.groups.labels)
-        self._pool = batches.start(scenario, Grid(scenario.scale), seed, np.arange(_MOST_DRAWS_PER_BATCH))
-        self._start = batches.census(self._pool, self._groups, scenario.scale.size)
-
-    def run(self, rules: Tabulated, rng: np.random.Generator) -> NDArray:
-        """Agents by (draw, sweep, group, opinion), in the sequential order."""
-        draws = len(rules.thresholds)
-        society = np.arange(draws) % len(self._start)
-        keys = rng.integers(2**32, size=(draws, 2), dtype=np.uint32)
-        batch = self._pool._replace(keys=keys, state=State(self._pool.state.opinions[society]))
-        later = [counts for _, counts in batches.in_loop(rules, batch, self._groups, range(self._sweeps))]
-        return np.concatenate([self._start[society, None], *later], axis=1, dtype=np.int32)
-
-    def average(self, rules: Tabulated, rng: np.random.Generator) -> NDArray:
-        """Shares by (draw, opinion), over the start of each sweep."""
-        counts = np.einsum("dsgo->do", self.run(rules, rng)[:, :-1])
-        return counts / counts.sum(axis=1, keepdims=True)

@@ -13,9 +13,8 @@ from doxasim.records.steps import seen_step
 from doxasim.society.scenario import COMMITTED
 from doxasim.surrogate import bits, neighbourhoods, partners
 from doxasim.surrogate.behaviour import Tree
-from doxasim.surrogate.neighbourhoods import Adjacency
 from doxasim.surrogate.rules import Meetings, Moves, Rule, lookup
-from doxasim.surrogate.sharding import Sharded
+from doxasim.surrogate.sharding import Adjacency, Sharded
 
 BLOCKS = 4096
 
@@ -139,10 +138,13 @@ def _meet(
     held = own, *(lookup(state.opinions, agent) for agent in seats[1:])
     opinions = tuple(opinion.astype(jnp.int32) for opinion in held)
     now = Meetings(caller, opinions, laws=(0,) * len(seats), committed=(False,) * len(seats))
-    if census is not None:
-        now = now._replace(neighbourhood=neighbourhoods.when_mixed(scale, census, now))
-    elif rule.aware and isinstance(world.links, Adjacency):
-        now = now._replace(neighbourhood=neighbourhoods.on_network(scale, world.links, state.opinions, now))
+    situation = [*seats, *map(rule.grid.stance_of, opinions)]
+    if rule.aware:
+        neighbourhood, mark = neighbourhoods.of(scale, world.links, state.opinions, census, caller, opinions)
+        now = now._replace(neighbourhood=neighbourhood)
+        situation.append(mark)
+    if rule.frozen:
+        now = now._replace(ticket=bits.joined(streams[bits.OUTCOME], situation))
     if world.kind is not None:
         kinds = [lookup(world.kind, agent).astype(jnp.int32) for agent in seats]
         now = now._replace(laws=tuple(x % COMMITTED for x in kinds), committed=tuple(x >= COMMITTED for x in kinds))

@@ -6,9 +6,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from doxasim.surrogate import bits
-from doxasim.surrogate.neighbourhoods import Adjacency
 from doxasim.surrogate.rules import lookup
-from doxasim.surrogate.sharding import Sharded
+from doxasim.surrogate.sharding import Adjacency, Sharded
 
 
 def draw(links: Adjacency | Sharded | None, streams: Array, agents: int, number: int) -> tuple[Array, ...]:

@@ -18,6 +18,8 @@ class Debate(NamedTuple):
     discussant_step: int
     opponent_step: int
     neighbourhood: int
+    discussant: int
+    opponent: int
 
 
 def debates(
@@ -29,6 +31,7 @@ def debates(
     mutual: bool,
     synchronous: bool,
     scale: Scale = DEBATE_SCALE,
+    frozen: bool = False,
 ) -> Iterator[Debate]:
     """Yield each debate, changing `society.opinions` as they happen. `table` is one draw's, as `Tabulated` takes."""
     network, _, opinions, kind = society
@@ -36,6 +39,8 @@ def debates(
     committed, law = np.divmod(np.zeros(len(opinions), int) if kind is None else kind, COMMITTED)
     cumulative = np.cumsum(table, axis=-1)[..., :-1]
     cumulative = np.broadcast_to(cumulative, (law.max() + 1, law.max() + 1, len(Neighbourhood), *cumulative.shape[-3:]))
+    aware = table.ndim > 3 and table.shape[-4] == len(Neighbourhood)
+    luck: dict[tuple, float] = {}
     for sweep in range(sweeps):
         visible = opinions.copy() if synchronous else opinions
         for agent in rng.permutation(len(opinions)):
@@ -49,10 +54,14 @@ def debates(
             mine, theirs = int(visible[agent]), int(visible[other])
             neighbourhood = neighbourhood_of(leanings(scale)[mine, theirs][visible[around]].sum())
             bounds = cumulative[law[agent], law[other], neighbourhood, mine, theirs]
-            outcome = bounds.searchsorted(rng.random(), side="right")
+            chance = rng.random()
+            if frozen:
+                shown = sorted(visible[around]) if aware else ()
+                chance = luck.setdefault((agent, other, mine, theirs, *shown), chance)
+            outcome = bounds.searchsorted(chance, side="right")
             step = 0 if committed[agent] else discussant_after[mine, theirs, outcome] - mine
             answer = opponent_after[mine, theirs, outcome] - theirs if mutual and not committed[other] else 0
             opinions[agent] = mine + step
             if mutual:
                 opinions[other] = theirs + answer
-            yield Debate(sweep, mine, theirs, step, answer, neighbourhood)
+            yield Debate(sweep, mine, theirs, step, answer, neighbourhood, agent, other)

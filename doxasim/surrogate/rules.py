@@ -3,6 +3,9 @@
 `General` runs any law through its `Behaviour`. `Tabulated` is the tuned path for a law that offers a table of
 outcomes, and `Discussed` for one that offers whole discussions. The first axis of a rule's arrays is the draw, until
 the engine runs one.
+
+Under `frozen` chance, the same agents at the same opinions have the same luck throughout a run. If they see their
+neighbours, that holds while the count of each opinion among those stays the same.
 """
 
 from dataclasses import dataclass, field
@@ -28,7 +31,8 @@ _STATIC = {"static": True}
 class Meetings(NamedTuple):
     """Each array has one entry for each meeting. Opinions are points of the rule's grid."""
 
-    caller: Array
+    ticket: Array
+    """What a meeting's chance is a hash of. Under fresh chance that is its caller, as each sweep has new streams."""
     opinions: tuple[Array, ...]
     """By role."""
     laws: tuple[ArrayLike, ...]
@@ -56,6 +60,7 @@ class General:
     """One for each fit in the population. Every agent keeps a state for each, and decides by its own."""
     protocol: Protocol = field(metadata=_STATIC)
     grid: Grid = field(metadata=_STATIC)
+    frozen: bool = field(default=False, metadata=_STATIC)
 
     @property
     def aware(self) -> bool:
@@ -73,7 +78,7 @@ class General:
 
     def meet(self, stream: Array, now: Meetings) -> Moves:
         # Each mover has one chance for its choice, and one for what it announces.
-        chances = [bits.uniform(bits.substream(stream, k), now.caller) for k in range(2 * len(self.mover_seats))]
+        chances = [bits.uniform(bits.substream(stream, k), now.ticket) for k in range(2 * len(self.mover_seats))]
         shared = jax.tree.map(lambda leaf: None if jnp.ndim(leaf) == 0 else 0, now)
         return jax.vmap(self._meet_once, (0, shared))(chances, now)
 
@@ -113,9 +118,10 @@ class Tabulated:
     grid: Grid = field(metadata=_STATIC)
     aware: bool = field(metadata=_STATIC)
     laws: int = field(metadata=_STATIC)
+    frozen: bool = field(default=False, metadata=_STATIC)
 
     @classmethod
-    def of(cls, tables: NDArray, protocol: Protocol, scale: Scale) -> Self:
+    def of(cls, tables: NDArray, protocol: Protocol, scale: Scale, frozen: bool = False) -> Self:
         """From outcome tables (draw, [[law, opponent's law,] neighbourhood,] discussant, opponent, outcome)."""
         cumulative = np.cumsum(np.asarray(tables, dtype=float), axis=-1)
         cumulative = (cumulative / cumulative[..., -1:]).reshape(len(tables), -1, len(Outcome))
@@ -123,7 +129,7 @@ class Tabulated:
         needed = cumulative[..., : len(Outcome) - 1 if protocol.moves_others else Outcome.REJECT]
         thresholds = np.round(needed.swapaxes(1, 2) * 2.0**31).astype(np.uint32, order="C")
         aware = tables.ndim > 4 and tables.shape[-4] == len(Neighbourhood)
-        return cls(thresholds, protocol, Grid(scale), aware, laws=tables.shape[1] if tables.ndim > 5 else 1)
+        return cls(thresholds, protocol, Grid(scale), aware, tables.shape[1] if tables.ndim > 5 else 1, frozen)
 
     @property
     def mover_seats(self) -> tuple[int, ...]:
@@ -137,7 +143,7 @@ class Tabulated:
         classes = len(Neighbourhood) if self.aware else 1
         context = (own_law * self.laws + other_law) * classes + now.neighbourhood
         cell = (own + context * scale.size) * scale.size + other
-        chance = bits.bits(stream, now.caller) >> 1
+        chance = bits.bits(stream, now.ticket) >> 1
         outcome = sum((chance >= lookup(threshold, cell)).astype(jnp.int32) for threshold in self.thresholds)
         return Moves(settle(scale, own, other, outcome)[: len(self.mover_seats)])
 
@@ -150,6 +156,7 @@ class Discussed:
     ends: Array | NDArray
     """Points of the grid by (law, own stance, partner's stance, discussion)."""
     grid: Grid = field(metadata=_STATIC)
+    frozen: bool = field(default=False, metadata=_STATIC)
     protocol: ClassVar[Protocol] = DYAD
     mover_seats: ClassVar[tuple[int, ...]] = (0,)
     aware: ClassVar[bool] = False
@@ -161,7 +168,7 @@ class Discussed:
         own, other = map(self.grid.stance_of, now.opinions)
         stances, discussions = self.grid.scale.size, self.ends.shape[-1]
         cell = (now.laws[0] * stances + own) * stances + other
-        chosen = cell * discussions + bits.below(stream, now.caller, discussions)
+        chosen = cell * discussions + bits.below(stream, now.ticket, discussions)
         return Moves((lookup(self.ends.ravel(), chosen),))
 
 

@@ -6,6 +6,7 @@ Agents are dealt out in turn, since the oldest agents of a grown network hold mo
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,11 +15,16 @@ from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from numpy.typing import NDArray
 
-from doxasim.surrogate.neighbourhoods import Adjacency
-
 _SPLIT = PartitionSpec("part")
 _USABLE_MEMORY = 0.5
 Partners = tuple[Array, ...]
+
+
+class Adjacency(NamedTuple):
+    """The arrays of a `Network` that say who is linked to whom."""
+
+    offsets: Array | NDArray
+    neighbours: Array | NDArray
 
 
 @jax.tree_util.register_dataclass
@@ -39,6 +45,18 @@ class Sharded:
         whole = PartitionSpec()
         gather = jax.shard_map(on_device, mesh=self.mesh, in_specs=(_SPLIT, whole), out_specs=whole, check_vma=False)
         return tuple(partner.ravel()[:agents] for partner in gather(self.parts, streams))
+
+    def summed(self, look: Callable[..., Array], agents: Array, *shared: Any) -> Array:
+        """The sum over devices of `look(lists, rows, *shared)`. The row is -1 for an agent of another device."""
+
+        def on_device(part: Adjacency, agents: Array, shared: Any) -> Array:
+            rows = jnp.where(agents % self.mesh.size == jax.lax.axis_index("part"), agents // self.mesh.size, -1)
+            return jax.lax.psum(look(Adjacency(part.offsets[0], part.neighbours[0]), rows, *shared), "part")
+
+        whole = PartitionSpec()
+        specs = _SPLIT, whole, whole
+        total = jax.shard_map(on_device, mesh=self.mesh, in_specs=specs, out_specs=whole, check_vma=False)
+        return total(self.parts, agents, shared)
 
 
 def needed(links: Adjacency) -> bool:

@@ -19,6 +19,8 @@ _CLASSES = len(Neighbourhood)
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)
 _LOW_HALF = np.uint64(2**32 - 1)
+# No sweep's stream has this index.
+_WHOLE_RUN = np.uint64(2**63)
 _neighbourhood_of = numba.njit(inline="always")(neighbourhood_of)
 
 
@@ -67,20 +69,6 @@ def _pair_up(stream: np.uint64, starts: NDArray, ends: NDArray, turns: NDArray) 
         turns[agent], turns[place] = turns[place], turns[agent]
 
 
-@numba.njit(cache=True, inline="always")
-def _lean(
-    leaning: NDArray, pair: np.uint32, agent: np.uint32, now: NDArray, starts: NDArray, ends: NDArray, census: NDArray
-) -> int:
-    lean = 0
-    if len(starts):
-        for slot in range(starts[agent], starts[agent + 1]):
-            lean += leaning[pair, now[np.uint32(ends[np.uint64(slot)])]]
-    else:
-        for opinion in range(len(census)):
-            lean += leaning[pair, opinion] * (census[opinion] - (opinion == now[agent]))
-    return lean
-
-
 @numba.njit(cache=True, nogil=True)
 def advance(
     own_after: NDArray,
@@ -90,6 +78,7 @@ def advance(
     thresholds: NDArray,
     aware: bool,
     laws: int,
+    frozen: bool,
     offsets: NDArray,
     neighbours: NDArray,
     group: NDArray,
@@ -109,7 +98,10 @@ def advance(
     agents, size = opinions.shape[1], counts.shape[3]
     turns = np.empty(agents, dtype=np.uint64)
     census = np.zeros(size, dtype=np.int64)
+    # Their sum over a neighbourhood changes with the count of any opinion in it.
+    marks = np.array([_bits(_GOLDEN, opinion) for opinion in range(size)])
     for draw in range(len(opinions)):
+        whole_run = _bits(keys[draw], _WHOLE_RUN)
         society = draw % len(group)
         now, table = opinions[draw], thresholds[draw]
         starts, ends, kind = offsets[society], neighbours[society], kinds[society]
@@ -129,14 +121,27 @@ def advance(
                 if own == other:
                     continue
                 pair = np.uint32(own * size + other)
-                context = neighbourhood = 0
+                context, neighbourhood, mark = 0, 0, np.uint64(0)
                 if len(kind):
                     context = kind[discussant] % COMMITTED * laws + kind[opponent] % COMMITTED
                 if aware:
-                    neighbourhood = _neighbourhood_of(_lean(leaning, pair, discussant, now, starts, ends, census))
+                    # This stands here because a function would count references to its arrays in every debate.
+                    lean = 0
+                    if counted:
+                        for opinion in range(size):
+                            others = census[opinion] - (opinion == own)
+                            lean += leaning[pair, opinion] * others
+                            mark += marks[opinion] * np.uint64(others)
+                    else:
+                        for slot in range(np.uint64(starts[discussant]), np.uint64(starts[discussant + 1])):
+                            held = now[np.uint32(ends[slot])]
+                            lean += leaning[pair, held]
+                            mark += marks[held]
+                    neighbourhood = _neighbourhood_of(lean)
                     context = context * _CLASSES + neighbourhood
                 cell = np.uint32(context * size * size + pair)
-                chance = _bits(stream, discussant) >> np.uint64(33)
+                word = _bits(_bits(whole_run + mark, turn), pair) if frozen else _bits(stream, discussant)
+                chance = word >> np.uint64(33)
                 outcome = np.uint32(0)
                 for bound in range(len(table)):
                     outcome += np.uint32(chance >= table[bound, cell])

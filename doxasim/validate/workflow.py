@@ -14,7 +14,7 @@ from doxasim.calibrate.recipe import Recipe
 from doxasim.calibrate.workflow import calibrate
 from doxasim.errors import InputError, require_count
 from doxasim.notices import Notice
-from doxasim.records import conditions, files, protocols, units
+from doxasim.records import chance, conditions, files, protocols, units
 from doxasim.validate import checks, of_discussions, of_dyad_societies, of_runs, verdict
 
 
@@ -113,6 +113,9 @@ def _conclude(scores: list[xr.Dataset], data: xr.Dataset) -> xr.Dataset:
 def _foreign(fit: Fit, data: xr.Dataset) -> list[Notice]:
     training, held_out = units.table(fit.training), units.table(data)
     notices = []
+    if chance.of_units(data) != [fit.chance]:
+        text = f"The forecast has {fit.chance} chance, as its fit does, but not all of these data had."
+        notices.append(Notice("other-chance", text))
     for key in ("model", "aware", "prompt"):
         if key in training and key in held_out:
             others = ", ".join(sorted(set(held_out[key]) - set(training[key]) - {""}))

@@ -14,7 +14,7 @@ from doxasim import api  # noqa: E402
 
 
 def mean_opinions(**options):
-    run = api.simulate("llama3.1", agents=40_001, homophily=0.3, sweeps=3, draws=2, **options)
+    run = api.simulate("llama3.1-aware", agents=40_001, homophily=0.3, sweeps=3, draws=2, **options)
     return np.round(run["mean_opinion"].values, 9).tolist()
 
 

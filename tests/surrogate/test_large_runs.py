@@ -76,7 +76,7 @@ def test_a_stopped_run_resumes_from_its_checkpoint_to_the_same_result(protocol, 
 
 def test_other_parameters_seeds_and_sweeps_compile_nothing_new():
     options = {"agents": 40_001, "homophily": 0.3, "protocol": "stubborn", "draws": 1}
-    api.simulate("llama3.1", sweeps=2, **options)
+    api.simulate("llama3.1-aware", sweeps=2, **options)
     compiled = batches._sweep._cache_size(), batches._count._cache_size()
     api.simulate("gemma3-aware", sweeps=5, seed=7, **options)
     assert (batches._sweep._cache_size(), batches._count._cache_size()) == compiled

@@ -6,7 +6,7 @@ from scipy import stats
 
 from doxasim.netgen import Network
 from doxasim.surrogate import bits, partners
-from doxasim.surrogate.neighbourhoods import Adjacency
+from doxasim.surrogate.sharding import Adjacency
 
 STAR = Network.from_edges(np.zeros(5, int), np.arange(1, 6), np.zeros(6))
 

@@ -1,4 +1,4 @@
-"""Fits a user's law to single moves, by NUTS."""
+"""Fits a user's law by NUTS: to single moves or, where the data list too little of those, to whole runs."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -10,15 +10,17 @@ import numpyro.distributions as dist
 import xarray as xr
 from numpy.typing import NDArray
 
-from doxasim.calibrate import density, fit_files, nuts, priors
+from doxasim.calibrate import density, fit_files, nuts, priors, whole_runs
 from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import InputError
 from doxasim.laws import listed_moves
 from doxasim.laws.discussions import starts
+from doxasim.laws.own import whole_runs as as_whole_runs
 from doxasim.laws.own.definition import AgentLaw
 from doxasim.laws.own.dynamics import OwnBehaviour
 from doxasim.records import dyads, files, meetings, runs, units
 from doxasim.records.meetings import Log
+from doxasim.records.protocols import Protocol
 from doxasim.surrogate.behaviour import Tree
 
 # The share of opinions that may contradict the row before, as after a lost row.
@@ -35,21 +37,47 @@ class _Distinct(NamedTuple):
 
 
 def fit(law: AgentLaw, data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
-    protocol, constants = units.protocol_of(data), None
+    protocol, texts = units.protocol_of(data), recipe.prior_texts()
+    parsed = {name: priors.parse(text) for name, text in texts.items()}
+    debates = runs.debates_in(data) if protocol.is_debate else []
+    replayed = bool(debates) and (whole_runs.needed(debates) or not whole_runs.lists_steps(debates))
+    constants = None
+    new: NDArray | slice = slice(None)
     if protocol.has_rounds:
         usable = starts.usable(data)
         log, notices = starts.rounds_as_meetings(usable), dyads.failure_notices(data)
         training, constants = dyads.essentials(data), starts.constants(usable)
+    elif replayed:
+        training, notices = runs.essentials(data), whole_runs.notices(debates)
     else:
         protocol, log, notices = listed_moves.of_runs(data)
-        training = runs.essentials(data)
+        training, new = runs.essentials(data), listed_moves.new(data)
     law.require_suits(protocol)
+
+    behaviour = OwnBehaviour(law, protocol, protocol.grid(files.scale_of(data)))
+    if replayed:
+        values, chains = whole_runs.sample(as_whole_runs.of(behaviour, parsed), debates, recipe)
+    else:
+        _require_histories(law, protocol, log)
+        with jax.enable_x64():
+            values, chains = _sample(behaviour, _distinct(behaviour, log, new), parsed, recipe)
+    posterior = xr.Dataset({name: (("chain", "draw"), values[name]) for name in texts})
+    tree = fit_files.build(posterior, chains.stats, training, variant=law.name)
+    if constants is not None:
+        tree["constant_data"] = constants
+    if replayed:
+        tree.attrs["inference"] = whole_runs.METHOD
+    probed = {name: float(values[name][0, 0]) for name in texts}
+    files.put(tree, "signature", {"params": probed, "chances": behaviour.signature(probed)})
+    return fit_files.finish(tree, recipe, protocol, texts, notices)
+
+
+def _require_histories(law: AgentLaw, protocol: Protocol, log: Log) -> None:
     if law.start is not None and not log.names_agents:
         raise InputError(
             f"The law {law.name} keeps a state for each agent, so the table must name the agents of every meeting, "
             f"in the columns {', '.join(protocol.roles)}."
         )
-
     if law.remember is not None and protocol.moves_others:
         contradictions = meetings.contradictions(log)
         if contradictions > _MOST_SLIPS * log.agent.size:
@@ -58,21 +86,10 @@ def fit(law: AgentLaw, data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
                 f"{contradictions:,} times an agent comes with another opinion than it last left with."
             )
 
-    behaviour, texts = OwnBehaviour(law, protocol, protocol.grid(files.scale_of(data))), recipe.prior_texts()
-    with jax.enable_x64():
-        parsed = {name: priors.parse(text) for name, text in texts.items()}
-        values, chains = _sample(behaviour, _distinct(behaviour, log), parsed, recipe)
-    posterior = xr.Dataset({name: (("chain", "draw"), values[name]) for name in texts})
-    tree = fit_files.build(posterior, chains.stats, training, variant=law.name)
-    if constants is not None:
-        tree["constant_data"] = constants
-    probed = {name: float(values[name][0, 0]) for name in texts}
-    files.put(tree, "signature", {"params": probed, "chances": behaviour.signature(probed)})
-    return fit_files.finish(tree, recipe, protocol, texts, notices)
 
-
-def _distinct(behaviour: OwnBehaviour, log: Log) -> _Distinct:
-    each = log.before, log.after, behaviour.states_along(log)
+def _distinct(behaviour: OwnBehaviour, log: Log, new: NDArray | slice) -> _Distinct:
+    """Of the meetings that are `new` evidence. States follow all of them."""
+    each = jax.tree.map(lambda leaf: leaf[new], (log.before, log.after, behaviour.states_along(log)))
     columns = np.hstack([leaf.reshape(len(leaf), -1).astype(float) for leaf in jax.tree.leaves(each)])
     _, first, times = np.unique(columns, axis=0, return_index=True, return_counts=True)
     before, after, states = jax.tree.map(lambda leaf: leaf[first], each)

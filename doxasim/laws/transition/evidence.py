@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from doxasim.errors import InputError
 from doxasim.laws.transition import pairs
 from doxasim.laws.transition.pairs import Pairs
-from doxasim.records import steps
+from doxasim.records import chance, steps
 from doxasim.records.debates import CELL, Seen
 from doxasim.records.runs import DebateRun
 from doxasim.records.scale import Scale
@@ -64,7 +64,6 @@ class Evidence(NamedTuple):
     stretches: Stretches | None
     mutual: bool
     runs: int
-    toward_only: bool
     aware: bool
 
     @property
@@ -90,7 +89,7 @@ def lists_neighbourhoods(runs: Sequence[DebateRun]) -> bool:
 
 
 def gather(runs: Sequence[DebateRun], mutual: bool) -> Evidence:
-    unequal = [run.tally[run.tally["discussant"] != run.tally["opponent"]] for run in runs]
+    unequal = [run.tally.assign(new=_new_debates(run)).query("discussant != opponent") for run in runs]
     rows = pd.concat([tally.assign(run=index) for index, tally in enumerate(unequal)], ignore_index=True)
     if rows.empty:
         raise InputError("Every debate is between equal opinions, which move nobody, so there is nothing to fit.")
@@ -98,7 +97,7 @@ def gather(runs: Sequence[DebateRun], mutual: bool) -> Evidence:
     if not aware:
         rows["neighbourhood"] = 0
     rows["listing"] = rows.groupby(LISTING).ngroup()
-    listings = _listings(scale, rows.groupby("listing")[LISTING].first(), np.bincount(rows["listing"], rows["count"]))
+    listings = _listings(scale, rows.groupby("listing")[LISTING].first(), np.bincount(rows["listing"], rows["new"]))
     rows["pair"] = pairs.of(scale).number[rows["discussant"], rows["opponent"]]
     spans = [
         span
@@ -107,15 +106,27 @@ def gather(runs: Sequence[DebateRun], mutual: bool) -> Evidence:
         for span in _stretches(run, rows[rows["run"] == index], len(listings.label))
     ]
     stretches = Stretches(*map(np.stack, zip(*spans, strict=True))) if spans else None
-    toward_only = all(run.states == "average" for run in runs)
-    return Evidence(pairs.of(scale), listings, _accepts(rows), stretches, mutual, len(runs), toward_only, aware)
+    return Evidence(pairs.of(scale), listings, _accepts(rows), stretches, mutual, len(runs), aware)
+
+
+def _new_debates(run: DebateRun) -> pd.Series:
+    """How many debates of each row of the tally are evidence. Under frozen chance, a repeat is none."""
+    tally = run.tally
+    if chance.of(run.conditions) == chance.FRESH or (run.states == "none" and not run.marks_repeats):
+        return tally["count"]
+    if run.marks_repeats:
+        return tally["count"] * (1 - tally["repeated"])
+    # Without names, a debate counts by the chance that its two agents have not met before.
+    partners = 2 * run.conditions["links"] if "links" in run.conditions else run.conditions["agents"] - 1
+    unmet = (1 - 1 / partners) ** np.arange(max(run.sweeps, tally["sweep"].max() + 1))
+    return tally["count"] * (unmet.mean() if run.states == "average" else unmet[tally["sweep"]])
 
 
 def _accepts(rows: pd.DataFrame) -> Accepts:
-    accepted = rows["count"] * rows["discussant_step"].isin([Seen.TOWARD, Seen.LABEL_ACCEPT])
+    accepted = rows["new"] * rows["discussant_step"].isin([Seen.TOWARD, Seen.LABEL_ACCEPT])
     keys = ["pair", "run", "neighbourhood"]
-    sums = rows.assign(accepted=accepted).groupby(keys)[["accepted", "count"]].sum().reset_index()
-    return Accepts(*(sums[name].to_numpy() for name in ("pair", "neighbourhood", "accepted", "count")))
+    sums = rows.assign(accepted=accepted).groupby(keys)[["accepted", "new"]].sum().reset_index()
+    return Accepts(*(sums[name].to_numpy() for name in ("pair", "neighbourhood", "accepted", "new")))
 
 
 def _listings(scale: Scale, table: pd.DataFrame, debates: NDArray) -> Listings:

@@ -1,6 +1,6 @@
 """Fits the transition law's step form to debate runs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import jax
@@ -9,11 +9,12 @@ import numpy as np
 import numpyro
 import xarray as xr
 
-from doxasim.calibrate import density, fit_files, nuts, priors
+from doxasim.calibrate import density, fit_files, nuts, priors, whole_runs
 from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import InputError
 from doxasim.laws.transition import evidence as debate_evidence
-from doxasim.laws.transition import model, pairs, whole_runs
+from doxasim.laws.transition import model, pairs
+from doxasim.laws.transition import whole_runs as step_form
 from doxasim.laws.transition.dynamics import Params
 from doxasim.laws.transition.evidence import Evidence
 from doxasim.laws.transition.model import Priors
@@ -31,33 +32,44 @@ _MOST_PAIRS_NAMED = 42
 
 def fit(data: xr.Dataset, recipe: Recipe, own: Law | None = None) -> xr.DataTree:
     """With `own`, the rates follow a user's formula in place of the free table."""
-    debate_runs, effort, seed = runs.debates_in(data), recipe.effort, recipe.seed
+    debate_runs = runs.debates_in(data)
     texts = recipe.prior_texts()
     distributions = {name: priors.parse(text) for name, text in texts.items()}
     protocol = runs.protocol_of_debates(debate_runs)
     evidence = debate_evidence.gather(debate_runs, protocol.moves_others)
-    with jax.enable_x64():
+    replayed = whole_runs.needed(debate_runs) or (own is not None and not whole_runs.lists_steps(debate_runs))
+    if replayed:
+        saw_neighbours = all(run.conditions.get("aware") for run in debate_runs)
+        evidence = evidence._replace(aware=own is None and (evidence.aware or saw_neighbours))
+        rates = partial(_own_rates, own) if own else step_form.pooled_rates
+        values, chains = whole_runs.sample(step_form.of(evidence, distributions, protocol, rates), debate_runs, recipe)
+    else:
         rates = partial(_own_rates, own) if own else model.pooled_rates
-        posterior = density.Density(partial(model.model, rates=rates), evidence, distributions)
-        size = len(posterior.centre)
-        starts = np.random.default_rng(seed).normal(posterior.centre, 0.3, (effort.chains, size))
-        chains = nuts.sample(posterior, starts, np.full(size, 0.3), effort, seed)
-        values = posterior.values(chains.positions)
+        values, chains = _sample_by_listings(partial(model.model, evidence, distributions, rates), recipe)
 
     if own:
         _require_probabilities(own, values)
-    if evidence.toward_only:
-        averages = [whole_runs.WholeRun.of(run) for run in debate_runs]
-        values = whole_runs.infer(values, averages, protocol, distributions, seed)
     if not values["reject"].any():
         # A reject can move nobody here, so the data say nothing of it.
         del values["reject"]
     kept = training(data)
     draws = labelled(values, protocol, evidence.pairs.scale)
     result = fit_files.build(draws, chains.stats, kept, variant=recipe.law.variant(recipe))
-    notices = _notices(debate_runs, evidence, kept["pair_debates"]) + _off_rule_notices(debate_runs)
+    notices = _notices(debate_runs, evidence, kept["pair_debates"], replayed) + _off_rule_notices(debate_runs)
+    if replayed:
+        result.attrs["inference"] = whole_runs.METHOD
+        notices += whole_runs.notices(debate_runs)
     used = {name: text for name, text in texts.items() if name in values}
     return fit_files.finish(result, recipe, protocol, used, notices)
+
+
+def _sample_by_listings(numpyro_model: Callable[[], None], recipe: Recipe) -> tuple[dict[str, np.ndarray], nuts.Chains]:
+    with jax.enable_x64():
+        posterior = density.Density(numpyro_model)
+        size = len(posterior.centre)
+        starts = np.random.default_rng(recipe.seed).normal(posterior.centre, 0.3, (recipe.effort.chains, size))
+        chains = nuts.sample(posterior, starts, np.full(size, 0.3), recipe.effort, recipe.seed)
+        return posterior.values(chains.positions), chains
 
 
 def _own_rates(law: Law, evidence: Evidence, given: Priors) -> Params:
@@ -104,7 +116,9 @@ def training(data: xr.Dataset) -> xr.Dataset:
     return runs.essentials(data).assign(pair_debates=by_pair)
 
 
-def _notices(debate_runs: Sequence[DebateRun], evidence: Evidence, observed: xr.DataArray) -> list[Notice]:
+def _notices(
+    debate_runs: Sequence[DebateRun], evidence: Evidence, observed: xr.DataArray, replayed: bool
+) -> list[Notice]:
     notices = []
     unseen = [f"({pair})" for pair in observed["pair"].values[observed.values == 0]]
     if unseen:
@@ -114,7 +128,7 @@ def _notices(debate_runs: Sequence[DebateRun], evidence: Evidence, observed: xr.
             f"tell them from the other pairs of their direction: {named}."
         )
         notices.append(Notice("unseen-pairs", text))
-    if not evidence.toward_only and any(run.states == "average" for run in debate_runs):
+    if not replayed and any(run.states == "average" for run in debate_runs):
         text = "Other runs show more than toward counts do, so they alone decide the unlisted steps."
         notices.append(Notice("mixed-sources", text))
     if evidence.runs == 1:

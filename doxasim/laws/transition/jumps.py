@@ -86,6 +86,7 @@ def reason(debate_runs: Sequence[DebateRun]) -> str:
 def fit(data: xr.Dataset, recipe: Recipe, why: str) -> xr.DataTree:
     scale, aware = files.scale_of(data), evidence.lists_neighbourhoods(runs.debates_in(data))
     protocol, log, notices = listed_moves.of_runs(data)
+    log = log.take(listed_moves.new(data))
     texts = {name: text for name, text in recipe.prior_texts().items() if name in DEFAULT_PRIORS}
     parsed = {name: priors.parse(text) for name, text in texts.items()}
     rng = np.random.default_rng(recipe.seed)

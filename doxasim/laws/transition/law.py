@@ -10,6 +10,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from doxasim.calibrate import whole_runs
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws, Law
 from doxasim.calibrate.recipe import Recipe
@@ -35,12 +36,15 @@ class Transition(Law):
             fit.training["discussant_steps"].values,
             fit.training["opponent_steps"].values,
         )
+        replayed = fit.tree.attrs.get("inference") == whole_runs.METHOD
+        opponents_unlisted = replayed or (opponent_steps != "observed").all()
         unlisted = {
             "accept": (discussant_steps == "labels").all(),
             "reject": (discussant_steps != "observed").all(),
-            "opponent_accept": (opponent_steps != "observed").all(),
-            "opponent_reject": (opponent_steps != "observed").all(),
+            "opponent_accept": opponents_unlisted,
+            "opponent_reject": opponents_unlisted,
         }
+        unlisted |= dict.fromkeys(("accept_aligned", "accept_misaligned"), replayed)
         return [name for name, is_unlisted in unlisted.items() if is_unlisted and name in fit.posterior]
 
     def offers_tables(self, fit: Fit) -> bool:
@@ -73,8 +77,6 @@ class OwnRates(Transition):
 
     def fit(self, data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
         debates = runs.debates_in(data)
-        if any(run.discussant_steps != "observed" for run in debates):
-            raise InputError("A law of your own needs data that list the discussants' steps, not labels or counts.")
         if jumps.has_jumps(debates):
             raise InputError(
                 f"The law {self._rates.name} moves an agent by one step, but agents in these data jump. "

@@ -37,10 +37,12 @@ DEFAULT_PRIORS = {
     **{f"{rate}_drift": "Normal(0, 1.5)" for rate in _RATES},
     **{f"{rate}_scale": "HalfNormal(1)" for rate in _RATES},
     **{f"{rate}_{shift}": "Normal(0, 1.5)" for rate in ("accept", "reject") for shift in _SHIFTED},
+    **{f"{rate}_{shift}_drift": "Normal(0, 0.7)" for rate in ("accept", "reject") for shift in _SHIFTED},
     **{f"{rate}_neighbourhood_scale": "HalfNormal(1)" for rate in ("accept", "reject")},
     "spread_median": "HalfNormal(0.2)",
     "spread_scale": "HalfNormal(0.7)",
     "unlisted_scale": "LogNormal(0.4, 0.2)",
+    # Only stored fits have this parameter. A prior for it is still accepted.
     "lasting": "Uniform(0, 1)",
     "slack": "HalfNormal(1)",
 }
@@ -58,9 +60,8 @@ def pooled_rates(evidence: Evidence, priors: Priors) -> Params:
     accepts, rejects, answers = _direct_counts(evidence)
     accept = _seen_rate("accept", priors, accepts, evidence)
     none = jnp.zeros(evidence.pairs.size)
-    # Toward counts alone say nothing of the other rates, which `whole_runs` then infers.
     rejects_move_nobody = not evidence.mutual and not evidence.pairs.can_step_away.any()
-    if evidence.toward_only or rejects_move_nobody:
+    if rejects_move_nobody:
         return Params(accept, 0 * accept, none, none)
     reject = (1 - accept) * _seen_rate("reject", priors, rejects, evidence)
     if not evidence.mutual:
@@ -127,7 +128,8 @@ def _beta_binomial(accepts: Accepts, rate: Array, concentration: Array) -> Array
 
 def _rising(weight: Array, cell: NDArray, count: NDArray) -> Array:
     """The sum of log rising factorials, of which a beta-binomial is a ratio. Equal terms are computed once."""
-    (cell, count), times = np.unique(np.stack([cell, count])[:, count > 0].astype(int), axis=1, return_counts=True)
+    (cell, count), times = np.unique(np.stack([cell, count])[:, count > 0], axis=1, return_counts=True)
+    cell = cell.astype(int)
     return (gammaln(weight[cell] + count) - gammaln(weight)[cell]) @ times
 
 
@@ -161,40 +163,41 @@ def _applied(priors: Priors, pairs: Pairs) -> Array:
 
 def _seen_rate(name: str, priors: Priors, counts: NDArray, evidence: Evidence) -> Array:
     """A discussant's rate by (class, pair). Each class shifts all pairs alike, and each pair a little further."""
-    logits = _logits(name, priors, counts, evidence.pairs)[None]
+    by_class = logits(name, priors, counts, evidence.pairs)[None]
     if evidence.aware:
         shifts = jnp.array([*(numpyro.sample(f"{name}_{shift}", priors[f"{name}_{shift}"]) for shift in _SHIFTED), 0])
         scale = numpyro.sample(f"{name}_neighbourhood_scale", priors[f"{name}_neighbourhood_scale"])
         raw = numpyro.sample(f"{name}_neighbourhood_raw", dist.Normal().expand((len(_CONTRASTS), evidence.pairs.size)))
-        logits += shifts[:, None] - shifts.mean() + scale * _CONTRASTS.T @ raw
-    return _probability(logits)
+        by_class += shifts[:, None] - shifts.mean() + scale * _CONTRASTS.T @ raw
+    return probability(by_class)
 
 
 def _rate(name: str, priors: Priors, counts: NDArray, pairs: Pairs) -> Array:
-    return _probability(_logits(name, priors, counts, pairs))
+    return probability(logits(name, priors, counts, pairs))
 
 
-def _probability(logits: Array) -> Array:
-    return jax.nn.sigmoid(jnp.clip(logits, -15, 15))
+def probability(logit: Array) -> Array:
+    return jax.nn.sigmoid(jnp.clip(logit, -15, 15))
 
 
-def _logits(name: str, priors: Priors, counts: NDArray, pairs: Pairs) -> Array:
+def logits(name: str, priors: Priors, counts: NDArray, pairs: Pairs) -> Array:
     """One for each pair, normal around a mean that depends on the direction.
 
     NUTS wants well-observed cells centred and empty ones non-centred, so `counts` sets each in between.
     """
     shape = (*counts.shape[:-1], 1) if counts.ndim > 1 else ()
-
-    def sample(part: str) -> Array:
-        return numpyro.sample(f"{name}_{part}", priors[f"{name}_{part}"].expand(shape))
-
-    centre = sample("mean")
-    if pairs.scale.ordered:
-        centre += sample("drift") * pairs.upward
-    scale = sample("scale")
+    centre = typical_logits(name, priors, pairs, shape)
+    scale = numpyro.sample(f"{name}_scale", priors[f"{name}_scale"].expand(shape))
     centred = counts**2 / (counts**2 + _HALF_CENTRED_AT**2)
     raw = numpyro.sample(f"{name}_raw", dist.Normal(centred * centre, scale**centred))
     return centre + scale ** (1 - centred) * (raw - centred * centre)
+
+
+def typical_logits(name: str, priors: Priors, pairs: Pairs, shape: tuple[int, ...] = ()) -> Array:
+    mean = numpyro.sample(f"{name}_mean", priors[f"{name}_mean"].expand(shape))
+    if not pairs.scale.ordered:
+        return mean
+    return mean + numpyro.sample(f"{name}_drift", priors[f"{name}_drift"].expand(shape)) * pairs.upward
 
 
 def _direct_counts(evidence: Evidence) -> tuple[NDArray, NDArray, NDArray]:

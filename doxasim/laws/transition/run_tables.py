@@ -32,6 +32,7 @@ def draw(posterior: Mapping[str, NDArray], scale: Scale, rng: np.random.Generato
     tables = dynamics.table(dynamics.Params(*(rate.reshape(draws, -1, unequal.size).astype(float) for rate in rates)))
     if "spread" in posterior:
         accept, others = np.clip(tables[..., 0], _EDGE, 1 - _EDGE), tables[..., 1:] + _EDGE**2
+        # In a fit of format 1, only this share of the spread may be a lasting difference between runs.
         spread = posterior["spread"] * np.asarray(posterior.get("lasting", 1.0), float)[..., None]
         concentration = run_concentration(spread)[:, None]
         own = rng.beta(concentration * accept, concentration * (1 - accept))[..., None]

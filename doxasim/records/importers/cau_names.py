@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from doxasim.records.chance import FROZEN
 from doxasim.records.scale import DEBATE_SCALE
 
 _NAME = re.compile(
@@ -23,6 +24,8 @@ def conditions_in_name(name: str) -> dict[str, Any]:
     if not found:
         return {}
     conditions = {"model": found["model"], "statement": found["statement"], "aware": bool(found["aware"])}
+    # Their code fixes the LLM's seed, and its prompts hold the agents' names.
+    conditions["chance"] = FROZEN
     if found["repeat"]:
         conditions["repeat"] = int(found["repeat"])
     if not found["minority"]:

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from doxasim.errors import InputError
-from doxasim.records import debates, tables
+from doxasim.records import chance, debates, tables
 from doxasim.records.debates import NO_NEIGHBOURHOOD, UNKNOWN
 from doxasim.records.importers import meeting_table
 from doxasim.records.importers.options import OTHER_SCALES, Options
@@ -73,7 +73,7 @@ def _neighbourhoods(path: Path, table: pd.DataFrame) -> NDArray:
 def _run(part: meeting_table.Part, scale: Scale) -> DebateRun:
     log = part.log
     seen = debates.classify(scale, log.before, log.after)
-    tally = debates.count(debates.rows(log.sweep, log.before, seen, log.neighbourhood))
+    tally = debates.count(debates.rows(log.sweep, log.before, seen, log.neighbourhood, chance.repeated(log)))
     if not part.sweeps:
         return DebateRun(part.name, part.conditions, scale=scale, log=log, tally=tally)
     shares = debates.shares_of_discussants(scale, tally)[: part.sweeps]

@@ -1,9 +1,9 @@
 """`*.jsonl` logs: a start state, then one debate a line. Streamed, so memory does not grow with the text."""
 
-from collections import Counter
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,10 +12,11 @@ from pydantic import BaseModel, Field, ValidationError
 from doxasim import progress
 from doxasim.errors import InputError
 from doxasim.notices import Notice
-from doxasim.records import debates, steps
+from doxasim.records import chance, debates, steps
 from doxasim.records.importers.cau_names import conditions_in_name
 from doxasim.records.importers.options import Options
 from doxasim.records.importers.problems import first_problem
+from doxasim.records.meetings import Log
 from doxasim.records.runs import DebateRun, Graph, NamedGraph
 from doxasim.records.scale import DEBATE_SCALE
 
@@ -41,6 +42,12 @@ class _Debate(BaseModel):
     opinion_variation_discussant: Literal[-1, 0, 1]
     opinion_variation_opponent: Literal[-1, 0, 1]
     iteration: int
+    opponent_statement: Any = None
+    discussant_answer: Any = None
+    opponent_answer: Any = None
+
+    def text_hash(self) -> int:
+        return zlib.crc32(ascii((self.opponent_statement, self.discussant_answer, self.opponent_answer)).encode())
 
     def opinions(self) -> tuple[int, int, int, int]:
         """Both agents' opinions before the debate, and then after it."""
@@ -52,7 +59,8 @@ class _Debate(BaseModel):
 
 
 def read(path: Path, options: Options) -> list[DebateRun]:
-    tally: Counter[tuple[int, ...]] = Counter()
+    rows: list[tuple[int, ...]] = []
+    numbers = {"": debates.UNKNOWN}
     shares: list[NDArray] = []
     agents, iteration, last, graph = 0, None, "", None
     around = options.graph and _neighbours(options.graph)
@@ -70,25 +78,28 @@ def read(path: Path, options: Options) -> list[DebateRun]:
                     shares.append(_State.model_validate_json(last).shares())
                     iteration = debate.iteration
                 place = _neighbourhood(around, debate.interacting_agents, last) if around else debates.NO_NEIGHBOURHOOD
-                tally[len(shares) - 1, place, *debate.opinions()] += 1
+                names = debate.interacting_agents.discussant, debate.interacting_agents.opponent
+                who = [numbers.setdefault(str(name), len(numbers)) for name in names]
+                rows.append((len(shares) - 1, place, *who, *debate.opinions(), debate.text_hash()))
             last = line
         except ValueError as error:
             cut_off = isinstance(error, ValidationError) and error.errors()[0]["type"] == "json_invalid"
-            if not (cut_off and tally and not line.endswith("\n")):
+            if not (cut_off and rows and not line.endswith("\n")):
                 raise InputError(f"{path}, line {number}: {first_problem(error)}.") from error
             text = f"{path.name}: the last line is cut off; the lines before it were read."
             options.notices.append(Notice("cut-off", text))
-    if not tally:
+    if not rows:
         raise InputError(f"{path} holds no debates.")
-    keys, counts = np.array(list(tally)), np.array(list(tally.values()))
-    sweep, neighbourhood, before, after = keys[:, 0], keys[:, 1], keys[:, 2:4], keys[:, 4:]
-    if counts[sweep == len(shares) - 1].sum() >= agents:
+    table = np.array(rows)
+    log, texts = Log(table[:, 0], table[:, 1], table[:, 2:4], table[:, 4:6], table[:, 6:8]), table[:, 8]
+    if (log.sweep == len(shares) - 1).sum() >= agents:
         shares.append(_State.model_validate_json(last).shares())
-    seen = debates.classify(DEBATE_SCALE, before, after)
-    options.notices.extend(seen.notices(path.name, counts))
-    rows = debates.rows(sweep, before, seen, neighbourhood).assign(count=counts)
+    seen = debates.classify(DEBATE_SCALE, log.before, log.after)
     conditions = conditions_in_name(path.name) | {"agents": agents}
-    return [DebateRun(path.stem, conditions, "exact", np.array(shares), graph, tally=debates.count(rows))]
+    options.notices.extend(seen.notices(path.name))
+    options.notices.extend(chance.notices(path.name, [chance.Repeats.of(log, texts)], [conditions | options.stated]))
+    tally = debates.count(debates.rows(log.sweep, log.before, seen, log.neighbourhood, chance.repeated(log)))
+    return [DebateRun(path.stem, conditions, "exact", np.array(shares), graph, tally=tally)]
 
 
 def _graph(named: NamedGraph, start: dict[str, int]) -> Graph:

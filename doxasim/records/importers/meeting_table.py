@@ -1,6 +1,6 @@
 """A tidy table with one row for each meeting, in the columns that its protocol declares."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from doxasim.errors import InputError
 from doxasim.notices import Notice
-from doxasim.records import meetings, tables
+from doxasim.records import chance, meetings, tables
 from doxasim.records.debates import NO_NEIGHBOURHOOD, NO_SWEEP, UNKNOWN
 from doxasim.records.importers.columns import Layout
 from doxasim.records.importers.options import OTHER_SCALES, Options
@@ -47,9 +47,9 @@ class Part(NamedTuple):
 def layout(protocol: Protocol, more: Sequence[str] = ()) -> Layout:
     """The columns of a protocol's table, with `more` that describe its meetings."""
     # The size and the start are seen in the rows. A law that needs debaters' names refuses data without them.
-    dispensable = ("agents", "start", *(protocol.roles if protocol.is_debate else ()))
-    of_rows = ("sweep", *protocol.columns, *protocol.roles, *more)
-    return Layout("run", of_rows, (*_KNOWN_CONDITIONS, "prompt"), dispensable)
+    dispensable = ("agents", "start", "chance", "text", *(protocol.roles if protocol.is_debate else ()))
+    of_rows = ("sweep", *protocol.columns, *protocol.roles, "text", *more)
+    return Layout("run", of_rows, (*_KNOWN_CONDITIONS, "prompt", "chance"), dispensable)
 
 
 def read(path: Path, table: pd.DataFrame, options: Options, protocol: Protocol) -> list[Run]:
@@ -87,13 +87,15 @@ def log_of(path: Path, table: pd.DataFrame, protocol: Protocol, before: NDArray,
     return Log(sweep, np.full(len(table), NO_NEIGHBOURHOOD), agent, before, after)
 
 
-def parts(path: Path, table: pd.DataFrame, log: Log, used: Collection[str], options: Options) -> Iterator[Part]:
+def parts(path: Path, table: pd.DataFrame, log: Log, used: Collection[str], options: Options) -> list[Part]:
     """Each run. Columns that are not `used` for the meetings are its conditions, if they are constant within runs."""
     if "run" in table:
         tables.refuse_rows(path, table["run"], table["run"] == "", "the name of a run")
     names = table.get("run", pd.Series(path.stem, index=table.index, name="run"))
     others = table.drop(columns=[*used, "run", "sweep"], errors="ignore")
-    shared = tables.constant_within(path, others, names, _KNOWN_CONDITIONS)
+    states_chance = "chance" in others and others["chance"].str.lower().isin(chance.CHANCES).any()
+    required = (*_KNOWN_CONDITIONS, "chance") if states_chance else _KNOWN_CONDITIONS
+    shared = tables.constant_within(path, others, names, required)
     # Not refused, as a table may keep each meeting's whole prompt under this name.
     if "prompt" in others and not any("prompt" in stated for stated in shared.values()) and others["prompt"].any():
         text = (
@@ -102,10 +104,17 @@ def parts(path: Path, table: pd.DataFrame, log: Log, used: Collection[str], opti
         )
         options.notices.append(Notice("pooled-prompts", text))
     rows_of = names.groupby(names).indices
+    found, repeats = [], []
     for name in names.unique():
         rows = rows_of[name]
         in_order = rows[np.argsort(log.sweep[rows], kind="stable")]
-        yield _part(path, str(name), shared[name], log.take(in_order), options)
+        found.append(_part(path, str(name), shared[name], log.take(in_order), options))
+        if log.names_agents:
+            texts = table["text"].to_numpy()[in_order] if "text" in table else None
+            repeats.append(chance.Repeats.of(found[-1].log, texts))
+    if repeats:
+        options.notices.extend(chance.notices(path.name, repeats, [part.conditions | options.stated for part in found]))
+    return found
 
 
 def _part(path: Path, name: str, conditions: dict[str, Any], log: Log, options: Options) -> Part:

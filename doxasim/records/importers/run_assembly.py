@@ -9,7 +9,7 @@ import xarray as xr
 
 from doxasim.errors import InputError, require_choice, require_count
 from doxasim.notices import Notice
-from doxasim.records import conditions, files, protocols, runs
+from doxasim.records import chance, conditions, files, protocols, runs
 from doxasim.records.importers.options import Options
 from doxasim.records.runs import DebateRun, Run
 
@@ -50,6 +50,11 @@ def assemble(found: Sequence[Run], options: Options) -> xr.Dataset:
             "--set homophily=H --set minority=F --set links=M."
         )
         options.notices.append(Notice("no-network", text))
+
+    words = {conditions.show(run.conditions.get("chance")).lower() for run in kept.values()}
+    if unknown := sorted(words - {"", *chance.CHANCES}):
+        text = f"chance={unknown[0]} is neither fresh nor frozen, so those runs count as fresh."
+        options.notices.append(Notice("unknown-chance", text))
 
     data = runs.to_dataset(list(kept.values()))
     if all(isinstance(run, DebateRun) for run in found):

@@ -11,6 +11,7 @@ from pydantic import Field, TypeAdapter
 
 from doxasim.errors import InputError, require_count
 from doxasim.notices import Notice
+from doxasim.records.chance import FROZEN
 from doxasim.records.debates import Seen, count, shares_of_discussants
 from doxasim.records.importers.cau_names import conditions_in_name
 from doxasim.records.importers.options import Options
@@ -49,7 +50,7 @@ def read(path: Path, content: object, options: Options) -> list[DebateRun]:
                 "or lacks rows, so its sweeps are approximate."
             )
             options.notices.append(Notice("uneven-sweeps", text))
-        conditions = conditions_in_name(path.name) | {"repeat": repeat, "agents": agents}
+        conditions = conditions_in_name(path.name) | {"repeat": repeat, "agents": agents, "chance": FROZEN}
         shares = shares_of_discussants(DEBATE_SCALE, tally)[: length // agents]
         runs.append(DebateRun(name, conditions, "discussants", shares, tally=tally))
     return runs

@@ -8,7 +8,8 @@ from pydantic import BaseModel, Field, StringConstraints, TypeAdapter
 
 from doxasim.errors import InputError, require_count
 from doxasim.notices import Notice
-from doxasim.records.debates import NO_NEIGHBOURHOOD, NO_SWEEP, TALLY_KEYS, Seen, count
+from doxasim.records.chance import FROZEN
+from doxasim.records.debates import CELL, NO_SWEEP, Seen, count
 from doxasim.records.importers.cau_names import camp_shares, network_conditions
 from doxasim.records.importers.options import Options
 from doxasim.records.runs import DebateRun
@@ -44,9 +45,9 @@ def read(path: Path, content: object, options: Options) -> list[DebateRun]:
                 raise InputError(f"{path}: in {name}, {pair} has more steps toward than debates.")
             for step, number in (Seen.TOWARD, cell.toward), (Seen.NOT_TOWARD, cell.total - cell.toward):
                 if number:
-                    rows.append((NO_SWEEP, int(pair[1]), int(pair[4]), step, Seen.UNLISTED, NO_NEIGHBOURHOOD, number))
+                    rows.append((NO_SWEEP, int(pair[1]), int(pair[4]), step, Seen.UNLISTED, number))
         if rows:
-            tally = count(pd.DataFrame(rows, columns=[*TALLY_KEYS, "count"]))
+            tally = count(pd.DataFrame(rows, columns=["sweep", *CELL, "discussant_step", "opponent_step", "count"]))
             runs.append(_run(name.removesuffix(".jsonl"), entry.params, tally, options))
         else:
             options.notices.append(Notice("empty-run", f"{name} holds no debates and was left out."))
@@ -62,6 +63,7 @@ def _run(name: str, params: _Conditions, tally: pd.DataFrame, options: Options) 
         "aware": "opinion_distr" in params.prefix,
         "repeat": params.run_id,
         "agents": agents,
+        "chance": FROZEN,
         **network_conditions(params.min, params.h, reverse),
     }
     return DebateRun(name, conditions, "average", camp_shares(agents, params.min, reverse)[None], tally=tally)

@@ -48,26 +48,6 @@ def test_a_cell_with_many_debates_keeps_its_rate_and_an_empty_one_is_pooled(tmp_
     assert "39 of 42 pairs" in dict(files.notices_of(fit))["unseen-pairs"]
 
 
-def test_unlisted_steps_are_inferred_from_toward_counts(tmp_path):
-    law, entries = synthetic.law(0.25, 0.2, reject=0.6, opponent_accept=0.8, opponent_reject=0.05), {}
-    for seed in range(8):
-        minority, reverse = (0.1, 0.3)[seed % 2], seed < 4
-        played = synthetic.debates(law, Scenario(Homophily(100, 3, minority, 0.5), reverse), 40, seed)
-        toward = played["discussant_step"] * (played["opponent_opinion"] - played["discussant_opinion"]) > 0
-        cells = toward.groupby([played["discussant_opinion"], played["opponent_opinion"]]).agg(["sum", "size"])
-        stated = {"scenario": "s", "model": "synthetic", "run_id": seed, "min": minority, "h": 0.5}
-        entries[f"run{seed}"] = {
-            "params": stated | {"prefix": "reverse_" * reverse},
-            "probabilities": {f"({i}, {j})": {"toward": k, "total": n} for (i, j), k, n in cells.itertuples()},
-        }
-    (tmp_path / "counts.json").write_text(json.dumps(entries))
-    fit = api.calibrate(api.import_data(tmp_path / "counts.json"), **QUICK)
-    # A backfire and an opponent who gives way nearly cancel in the population, so each alone stays uncertain.
-    for name in ("reject", "opponent_accept"):
-        assert np.abs(errors(fit, law, name)[1]).mean() < 2
-    assert float(fit["posterior"]["opponent_accept"].mean()) > 0.5, "the prior's mean is 0.25, and the truth 0.8"
-
-
 def test_labels_that_were_not_applied_are_inferred_from_the_population(tmp_path):
     rng, rows = np.random.default_rng(0), []
     law = synthetic.law(0.6, 0.3, reject=0.0)

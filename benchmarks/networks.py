@@ -1,0 +1,103 @@
+"""Held-out scores on the published network runs, what each part of the method adds, and how much runs differ.
+
+python benchmarks/networks.py PUBLISHED [inside] [outside] [ablation] [variance]
+"""
+
+import logging
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+from fidelity import HEADER, row, show, sources
+
+from doxasim import api
+from doxasim.api import ready_fits
+from doxasim.calibrate import run_summaries
+from doxasim.calibrate.law import Draws
+from doxasim.calibrate.run_summaries import Counts
+from doxasim.forecast.rules import Setting
+from doxasim.laws.table import open_fit
+from doxasim.records import runs
+from doxasim.records.conditions import describe
+from doxasim.society.scenario import Scenario
+from doxasim.surrogate.replays import Replays
+
+INSIDE, OUTSIDE = [0.25, 0.75], [0, 0.5]
+QUICK = {"chains": 2, "warmup": 100, "draws": 250}
+
+
+def each_setting(published):
+    return {name: ready_fits.read(source, published) for name, source in sources("transition").items()}
+
+
+def scored(data, held_out, **options):
+    return api.validate(api.calibrate(data, holdout_where={"homophily": held_out}, **QUICK, **options), data)
+
+
+def held_out(published, homophilies):
+    validations = {name: scored(data, homophilies) for name, data in each_setting(published).items()}
+    figures = np.array([show(name, validation) for name, validation in validations.items()])
+    row("mean", [*figures.mean(axis=0)[:4], np.linalg.norm(figures[:, 4]) / 3, *figures.mean(axis=0)[5:]])
+    for name, validation in validations.items():
+        for run in map(validation.isel, ({"run": worst} for worst in np.argsort(-validation["crps"].values)[:3])):
+            stated = describe({key: run[key].item() for key in ("minority", "homophily", "reverse")})
+            real, forecast = (float(run[key] @ run["opinion"]) for key in ("real_average", "forecast_average"))
+            print(f"{name}, {stated}: CRPS {float(run['crps']):.2f}, mean {real:.2f}, forecast {forecast:.2f}")
+
+
+def pooled_rates_alone(counts, with_away):
+    toward, debates = counts.toward.sum(axis=-2), counts.debates.sum(axis=-2)
+    return np.log((toward + 0.5) / (debates - toward + 0.5))
+
+
+def ablation(published):
+    def stating(data, **conditions):
+        return data.assign_coords({key: ("run", [value] * data.sizes["run"]) for key, value in conditions.items()})
+
+    fewer_summaries = mock.patch.object(run_summaries, "of_debates", pooled_rates_alone)
+    variants = {
+        "fresh chance": ({"chance": "fresh"}, nullcontext()),
+        "no neighbourhoods": ({"aware": False}, nullcontext()),
+        "time averages and pooled rates alone": ({}, fewer_summaries),
+    }
+    for label, (conditions, patch) in variants.items():
+        for name, data in each_setting(published).items():
+            if "aware" not in conditions or data["aware"].all():
+                with patch:
+                    show(f"{name}, {label}", scored(stating(data, **conditions), INSIDE))
+
+
+def variance(published):
+    """The mean over pairs of `run_summaries.excess_variance`, under the ready fits, with its 90% band."""
+    print("| setting | real | fresh | frozen | frozen, and runs differ | spread |")
+    for name, data in each_setting(published).items():
+        fit, real, rng = open_fit(name), runs.debates_in(data), np.random.default_rng(0)
+        alike = fit.tree.copy()
+        alike["posterior"] = fit.posterior.drop_vars("spread")
+        cells = [f"{run_summaries.excess_variance(Counts.of_runs(real)).mean():.1f}"]
+        for law, chance in (open_fit(alike), "fresh"), (open_fit(alike), "frozen"), (fit, "frozen"):
+            setting, by_run = Setting([law], fit.protocol, chance=chance), []
+            for number, run in enumerate(real):
+                replays = Replays(Scenario.of(run), run.sweeps, number)
+                by_run.append(replays.averaged(setting.rule(Draws(200, 0, number)), rng))
+            counts = Counts.of_tallies(*(np.stack(parts, axis=1) for parts in zip(*by_run, strict=True)))
+            excess = run_summaries.excess_variance(counts).mean(axis=-1)
+            cells.append("{:.1f} ({:.1f} to {:.1f})".format(*np.quantile(excess, [0.5, 0.05, 0.95])))
+        spread = "{:.2f} ({:.2f} to {:.2f})".format(*fit.parameters.loc["spread_median"][:3])
+        print(f"| {name} | {' | '.join(cells)} | {spread} |", flush=True)
+
+
+PARTS = {
+    "inside": lambda published: held_out(published, INSIDE),
+    "outside": lambda published: held_out(published, OUTSIDE),
+    "ablation": ablation,
+    "variance": variance,
+}
+
+if __name__ == "__main__":
+    logging.getLogger("doxasim").setLevel(logging.ERROR)
+    print(HEADER)
+    for part in sys.argv[2:] or PARTS:
+        PARTS[part](Path(sys.argv[1]))

@@ -1,0 +1,113 @@
+"""Whether a meeting that is held again has new luck, and the test of that in data that name their agents.
+
+Under *fresh* chance it has. Under *frozen* chance the same agents at the same opinions give the same meeting every
+time, as they do when an LLM's seed is fixed or its replies are cached.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+from scipy import stats
+
+from doxasim.notices import Notice
+from doxasim.records import conditions
+from doxasim.records.debates import UNKNOWN
+from doxasim.records.meetings import Log
+
+FRESH, FROZEN = CHANCES = ("fresh", "frozen")
+_FALSE_ALARMS = 0.01
+
+
+def of(stated: Mapping[Any, Any]) -> str:
+    """From a run's conditions or a result's attributes. It is fresh unless they say otherwise."""
+    return FROZEN if str(stated.get("chance")).lower() == FROZEN else FRESH
+
+
+def of_units(data: xr.Dataset) -> list[str]:
+    """The kinds of chance that occur in some data."""
+    stated = np.ravel(data["chance"].values) if "chance" in data.coords else [FRESH]
+    return sorted({of({"chance": value}) for value in stated})
+
+
+def of_data(data: xr.Dataset) -> str:
+    return FROZEN if of_units(data) == [FROZEN] else FRESH
+
+
+def earlier(log: Log) -> NDArray:
+    """The index of the last meeting that each one repeats, or -1. Without names, none is known to repeat."""
+    if not log.names_agents:
+        return np.full(len(log.sweep), -1)
+    situation = pd.DataFrame(np.column_stack([log.agent, log.before, log.neighbourhood]))
+    last = situation.index.to_series().groupby([situation[column] for column in situation]).shift()
+    return last.fillna(-1).to_numpy(int)
+
+
+def repeated(log: Log) -> NDArray | int:
+    """As a tally marks it."""
+    return (earlier(log) >= 0).astype(int) if log.names_agents else UNKNOWN
+
+
+class Repeats(NamedTuple):
+    """Of the meetings that repeat an earlier one and could have gone otherwise."""
+
+    number: int = 0
+    alike: int = 0
+    """Those that went as the earlier one did."""
+    expected: float = 0.0
+    """How many would under fresh chance."""
+
+    @classmethod
+    def of(cls, log: Log, texts: NDArray | None = None) -> "Repeats":
+        """Of one run. `texts` has what was said in each meeting, or any number that stands for it."""
+        last = earlier(log)
+        again, before = np.flatnonzero(last >= 0), last[last >= 0]
+        cell = _numbered(log.before, log.neighbourhood)
+        result = _numbered(cell, log.after)
+        if texts is not None:
+            said = _numbered(cell, pd.factorize(texts)[0])
+            # A text that recurs with another outcome is a template, and shows nothing.
+            if not ((said[again] == said[before]) & (result[again] != result[before])).any():
+                result = _numbered(result, said)
+        # Under fresh chance, a repeat is like any other meeting of its cell.
+        by_luck = (np.bincount(result)[result[before]] - 1) / (np.bincount(cell)[cell[before]] - 1)
+        alike, telling = result[again] == result[before], by_luck < 1
+        return cls(int(telling.sum()), int(alike[telling].sum()), float(by_luck[telling].sum()))
+
+    @property
+    def p_value(self) -> float:
+        """Of so many alike under fresh chance. Unequal chances only make the tail thinner (Hoeffding 1956)."""
+        return float(stats.binom.sf(self.alike - 1, self.number, self.expected / self.number)) if self.number else 1.0
+
+
+def _numbered(*columns: NDArray) -> NDArray:
+    """One number for each distinct row."""
+    return np.unique(np.column_stack(columns), axis=0, return_inverse=True)[1].ravel()
+
+
+def notices(source: str, by_run: list[Repeats], stated: list[Mapping[str, Any]]) -> list[Notice]:
+    """What a file's repeated meetings show, beside what its runs state."""
+    found = Repeats(*map(sum, zip(*by_run, strict=True)))
+    counted = f"{source}: {found.alike:,} of {found.number:,} repeated meetings went just as the last one did"
+    frozen = all(of(run) == FROZEN for run in stated)
+    # Agents who see their neighbours are in a new situation whenever one of those has moved.
+    aware = any(conditions.show(run.get("aware")) == "true" for run in stated)
+    if frozen and found.alike < found.number and not aware:
+        text = f"{counted}, but under frozen chance all would. If the seed was not fixed, use --set chance=fresh."
+        return [Notice("chance-not-frozen", text)]
+    if found.p_value >= _FALSE_ALARMS:
+        return []
+    text = f"{counted}, where fresh chance gives about {found.expected:,.1f}. "
+    if frozen:
+        text += "So chance was frozen, as these data record."
+    elif found.alike == found.number:
+        text += "So chance was frozen, as by a fixed seed or cached replies. Record that with --set chance=frozen."
+    else:
+        text += (
+            "Either agents differ in lasting ways, or chance was frozen while their prompts stayed the same. "
+            "Record the latter with --set chance=frozen."
+        )
+    return [Notice("frozen-chance", text)]

@@ -1,0 +1,82 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import synthetic
+
+from doxasim import InputError, api
+from doxasim.laws.table import open_fit
+from doxasim.netgen import Homophily
+from doxasim.records import chance, files
+from doxasim.records.meetings import Log
+from doxasim.society.scenario import Scenario
+
+SCENARIO = Scenario(Homophily(30, 2, 0.4, 0.5), shares=(1,) * 7)
+
+
+def played(seed, frozen):
+    return synthetic.debates(synthetic.law(0.2, 0.1), SCENARIO, 10, seed, frozen=frozen, named=True)
+
+
+def imported(table, folder, **options):
+    table.to_csv(folder / "debates.csv", index=False)
+    return api.import_data(folder / "debates.csv", **options)
+
+
+def codes(data):
+    return [notice.code for notice in files.notices_of(data)]
+
+
+def repeats(table):
+    before = table[["discussant_opinion", "opponent_opinion"]].to_numpy()
+    after = before + table[["discussant_step", "opponent_step"]].to_numpy()
+    sweep = table["sweep"].to_numpy()
+    return chance.Repeats.of(Log(sweep, 0 * sweep, table[["discussant", "opponent"]].to_numpy(), before, after))
+
+
+def test_fresh_logs_seldom_raise_an_alarm_and_frozen_ones_do():
+    fresh = np.array([repeats(played(seed, frozen=False)).p_value for seed in range(200)])
+    frozen = np.array([repeats(played(seed, frozen=True)).p_value for seed in range(20)])
+    assert (fresh < 0.01).mean() <= 0.02
+    assert (frozen < 0.01).mean() >= 0.9
+
+
+def test_a_table_is_told_how_to_record_its_frozen_chance(tmp_path):
+    data = imported(played(0, frozen=True), tmp_path)
+    assert "--set chance=frozen" in dict(files.notices_of(data))["frozen-chance"]
+    assert chance.of_data(data) == "fresh"
+    assert chance.of_data(imported(played(0, frozen=True).assign(chance="Frozen"), tmp_path)) == "frozen"
+
+
+def test_a_claim_of_frozen_chance_that_the_repeats_contradict_is_named(tmp_path):
+    assert "chance-not-frozen" in codes(imported(played(0, frozen=False), tmp_path, stated={"chance": "frozen"}))
+
+
+def test_a_chance_that_is_mistyped_or_changes_within_a_run_is_not_passed_over(tmp_path):
+    table = played(0, frozen=False)
+    assert "unknown-chance" in codes(imported(table.assign(chance="frosen"), tmp_path))
+    with pytest.raises(InputError, match="chance"):
+        imported(table.assign(chance=np.where(table["sweep"] < 5, "fresh", "frozen")), tmp_path)
+
+
+def test_repeated_text_shows_frozen_chance_where_nobody_moves(tmp_path):
+    table = played(0, frozen=False).assign(discussant_opinion=1, opponent_opinion=5, discussant_step=0, opponent_step=0)
+    cached = table["discussant"].astype(str) + " to " + table["opponent"].astype(str)
+    assert "frozen-chance" in codes(imported(table.assign(text=cached), tmp_path))
+    assert "frozen-chance" not in codes(imported(table.assign(text=table.index), tmp_path))
+    assert "frozen-chance" not in codes(imported(table.assign(text="END"), tmp_path))
+
+
+def test_the_published_log_was_frozen_under_any_name(published, tmp_path):
+    (log,) = published.glob("cau2025/*.jsonl")
+    (tmp_path / "renamed.jsonl").write_bytes(log.read_bytes())
+    assert "6 of 6 repeated" in dict(files.notices_of(api.import_data(tmp_path / "renamed.jsonl")))["frozen-chance"]
+    for source in "cau2025", "cau2026":
+        assert chance.of_data(api.import_data(published / source)) == "frozen"
+
+
+def test_stored_fits_stay_fresh_and_the_ready_debate_fits_are_frozen():
+    assert open_fit(Path(__file__).parents[1] / "stored" / "v1" / "fit-transition.nc").chance == "fresh"
+    assert {open_fit(name).chance for name in ("llama3.1", "llama3.1-aware", "gemma3-aware")} == {"frozen"}
+    assert json.loads(api.simulate("llama3.1", agents=9, sweeps=1, draws=1).attrs["settings"])["chance"] == "frozen"
