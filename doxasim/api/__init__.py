@@ -8,6 +8,7 @@ These words recur:
 - An *agent* is one LLM persona. It holds an *opinion* on a *scale*, such as 0..6.
 - A *debate* is a meeting in which a *discussant* hears an *opponent*, and accepts, rejects or ignores the argument.
 - A *dyad* is a discussion of several rounds between two agents, whose opinions are measured after each round.
+- In a *game*, two agents speak at once, each from its memory of its last meetings.
 - A *protocol* says who meets and who may move. In a debate the opponent may move under "mutual", and never moves
   under "stubborn". The protocol of dyads is "dyad".
 - In a *sweep*, every agent calls one meeting. A *run* follows one society of agents through its sweeps.
@@ -30,6 +31,7 @@ from doxasim.api.data import import_data, transitions
 from doxasim.api.finetuning import finetune
 from doxasim.api.fitting import calibrate, compare, crossval, validate
 from doxasim.api.forecasting import Society, network, simulate, to_networkx
+from doxasim.api.interventions import tipping
 from doxasim.api.ready_fits import load, models
 from doxasim.api.reporting import demo, report
 from doxasim.api.studies import loop, run, sweep
@@ -65,6 +67,7 @@ __all__ = [
     "show_progress",
     "simulate",
     "sweep",
+    "tipping",
     "to_networkx",
     "transitions",
     "validate",

@@ -3,8 +3,9 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
+import pandas as pd
 import xarray as xr
 
 from doxasim.api import inputs
@@ -20,9 +21,11 @@ from doxasim.records.protocols import Protocol
 from doxasim.records.runs import NamedGraph
 from doxasim.records.scale import Scale
 
+Tables: TypeAlias = PathLike | pd.DataFrame | Mapping[str, PathLike | pd.DataFrame]
+
 
 def import_data(
-    sources: PathLike | Sequence[PathLike],
+    sources: Tables | Sequence[Tables],
     *,
     topic: str | None = None,
     where: Mapping[str, Any] | None = None,
@@ -39,15 +42,17 @@ def import_data(
 
     A table of debates has one row for each debate, with the columns `discussant_opinion`, `opponent_opinion`, and
     `discussant_step` or `discussant_after`. A table of dyads has one row for each measured opinion, with `discussion`,
-    `round`, `role` and `opinion`. `docs/data.md` lists the optional columns and the published formats.
+    `round`, `role` and `opinion`. *Society tables* are `meetings` or `opinions`, with perhaps `agents`, `edges` and
+    `runs`. `docs/data.md` lists their columns, the optional ones, and the published formats.
 
     Any other column is a condition if it is constant within each unit, and is otherwise named in the notice
     "unused-columns". One that seems to stand for a column that doxasim knows, such as `run_id`, is refused until it is
     listed in `columns` or `ignore_columns`.
 
     Args:
-        sources: One or more files (.csv, .tsv, .txt, .json, .jsonl, .npy or .nc), or folders of published files or of
-            collections. All must hold the same kind of meeting, on the same scale.
+        sources: One or more files (.csv, .tsv, .txt, .json, .jsonl, .npy or .nc), DataFrames, or folders of
+            published files, collections or society tables. Society tables may also be a mapping from their names to
+            files or DataFrames. All must hold the same kind of meeting, on the same scale.
         topic: The topic of discussions that name none.
         where: Keep only the units with these conditions, such as {"model": "llama", "homophily": [0, 0.5]}.
         stated: Conditions to give every unit, such as {"model": "llama"}. They replace what a source says.
@@ -64,18 +69,19 @@ def import_data(
         output: A netCDF file (.nc) to write the data to. It cannot be one of the files that are read.
 
     Returns:
-        The data. The attribute `kind` is "debates", "dyads" or, under your own protocol, "meetings", and `observations`
-        counts what was read. Debates and meetings lie along the dimension `run`, and `shares` (run, sweep, opinion) is
-        the share of agents at each opinion. Dyads lie along `discussion`, with `opinion` (discussion, round, role).
-        Conditions are coordinates. Tables that never reach an end of the default scale get the notice "part-of-scale".
+        The data. The attribute `kind` is "debates", "dyads", "games", "views" or, under your own protocol,
+        "meetings", and `observations` counts what was read. All but dyads lie along the dimension `run`, and `shares`
+        (run, sweep, opinion) is the share of agents at each opinion. Dyads lie along `discussion`, with `opinion`
+        (discussion, round, role). Conditions are coordinates. Tables that never reach an end of the
+        default scale get the notice "part-of-scale".
 
     Example:
         >>> data = api.import_data("debates.csv", scale="1..5", stated={"model": "llama"}, output="data.nc")
         >>> votes = api.import_data("votes.csv", choices=["tea", "coffee", "water"])
     """
-    if isinstance(sources, str | os.PathLike):
-        sources = [sources]
-    paths = [Path(source) for source in sources]
+    listed = [sources] if isinstance(sources, str | os.PathLike | pd.DataFrame | Mapping) else sources
+    given = list(map(_source, listed))
+    paths = [path for source in given for path in importers.files_of(source)]
     files.require_writable(output, network, *inputs.of_sources(paths))
     mapped, ignored = _column_names(columns or {}, ignore_columns)
     graph, notices = _graph_of_logs(network, paths)
@@ -86,13 +92,19 @@ def import_data(
     options = Options(
         where or {}, parsed, _scale(scale, choices), chosen, topic, graph, notices, columns=mapped, ignored=ignored
     )
-    data = importers.read(paths, options)
+    data = importers.read(given, options)
     require_seen(options)
     if mapped or ignored:
         files.put(data, "settings", files.get(data, "settings") | {"columns": mapped, "ignore_columns": ignored})
     if chosen is not None and chosen.kind != data.attrs["kind"]:
         raise InputError(f"The {chosen.name} protocol makes {chosen.kind}, but the sources hold {data.attrs['kind']}.")
     return deliver(data, output)
+
+
+def _source(given: Any) -> Any:
+    if isinstance(given, Mapping):
+        return {name: _source(table) for name, table in given.items()}
+    return given if isinstance(given, pd.DataFrame) else Path(given)
 
 
 def _column_names(columns: Mapping[str, str], ignore: str | Sequence[str]) -> tuple[dict[str, str], tuple[str, ...]]:

@@ -47,15 +47,16 @@ def calibrate(
 ) -> xr.DataTree:
     """Fit a law to data: infer how an agent's opinion moves when it meets others.
 
-    There are three built-in laws. "transition" is for debates: it gives each pair of opinions its chances of accepting,
+    There are four built-in laws. "transition" is for debates: it gives each pair of opinions its chances of accepting,
     rejecting and ignoring. "influence" is for dyads: it explains each shift by the partner's pull and by biases.
-    "kernel" is for dyads too: it is a small neural network, which has no named effects. Posteriors are sampled with
-    NUTS, a Markov chain method, except that the kernel law trains an ensemble of networks.
+    "kernel" is for dyads too: it is a small neural network, which has no named effects. "memory" is for games: it
+    gives the chance of each word, by what an agent said and heard lately. Posteriors are sampled with NUTS, a Markov
+    chain method, except that the kernel law trains an ensemble of networks and the memory law's is approximated.
 
     Args:
         data: A result of `import_data` or of a `collect_` function. It must come from one LLM.
-        law: A built-in law's name, or your own `Law` or `AgentLaw`. By default, "transition" for debates and
-            "influence" for dyads. Data under a protocol of your own need an `AgentLaw`.
+        law: A built-in law's name, or your own `Law` or `AgentLaw`. By default, "transition" for debates,
+            "influence" for dyads and "memory" for games. Data under a protocol of your own need an `AgentLaw`.
         where: Keep only the units with these conditions, such as {"model": "llama", "homophily": [0, 0.5]}.
         holdout: The share of units to leave out of the fit, for `validate`. It takes the last repeats of each
             condition, or random units where no condition is repeated.

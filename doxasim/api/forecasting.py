@@ -29,7 +29,8 @@ class Society(TypedDict, total=False):
     for a fully mixed population, in which anyone may meet anyone. A generated network is made anew for each run.
 
     By default the largest group starts at the top of the scale and the smallest at the bottom, with any others spread
-    evenly between. To start otherwise, give `reverse`, or one of `start`, `group_start` and `opinions`.
+    evenly between. To start otherwise, give `reverse`, or one of `start`, `group_start` and `opinions`. The
+    players of a game start without a past by default, and any start fills their memories with agreement on it.
 
     Args:
         network: Your own network: an edge list, a GraphML or .nc file, a result of `network`, or a networkx graph,
@@ -167,6 +168,7 @@ def simulate(
     committed_on: str = "random",
     mix: Mapping[str, float] | None = None,
     chance: str | None = None,
+    events: Sequence[str | Mapping[str, Any]] = (),
     validation: PathLike | xr.Dataset | Sequence[PathLike | xr.Dataset] | None = None,
     blocks: int = 4096,
     history: bool = False,
@@ -180,8 +182,8 @@ def simulate(
     """Forecast how opinions spread in a society whose agents follow a fitted law. No LLM is called.
 
     Each draw is one run with its own parameters from the posterior, so the spread between draws holds both chance and
-    the fit's uncertainty. `symmetric`, `without`, `committed`, `mix` and `chance` ask *what-ifs*: the forecast is then
-    run with and without the change, on the same random numbers.
+    the fit's uncertainty. `symmetric`, `without`, `committed`, `mix`, `chance` and `events` ask *what-ifs*: the
+    forecast is then run with and without the change, on the same random numbers.
 
     Args:
         fit: A result of `calibrate`, or the name of a ready fit that `models` lists.
@@ -202,6 +204,9 @@ def simulate(
         mix: What if some agents followed other fits? It maps each fit's file or name to its share of the agents.
         chance: What if chance were "fresh", so that every meeting has new luck, or "frozen", so that the same agents at
             the same opinions always end alike? By default it is as in the fit's data.
+        events: What if these things were done on the way? Each has a `sweep`, after which it happens, and one of the
+            actions `commit`, `release`, `switch`, `broadcast`, `cut` and `add` with its share, as in
+            {"sweep": 10, "commit": 0.05, "opinion": 0, "on": "hubs"}. `docs/interventions.md` lists the keys.
         validation: A result of `validate` or `crossval` for this fit, or a list of them, whose worst verdict stands. A
             forecast outside the conditions that were validated gets the notice "extrapolation". A ready fit brings
             its own validation.
@@ -220,6 +225,7 @@ def simulate(
 
         - `shares` (draw, sweep, opinion) is the share of agents at each opinion, and `group_shares` that in each
           `group`.
+        - In a game, the shares of each sweep after the start are those of all that was said in it.
         - `mean_opinion` (draw, sweep) counts words from 0. Unordered choices have no mean, so their forecasts lack it.
         - `outcome` (draw) is 0 for consensus, 1 for polarisation and 2 for fragmentation, as `docs/networks.md`
           defines.
@@ -228,7 +234,8 @@ def simulate(
         - With a what-if, `baseline_shares` is the forecast without it, and `difference` is the change in `mean_opinion`
           or, among unordered choices, in `shares`.
         - With committed agents, the outcomes are those of the others, whose shares are `free_shares`. On an ordered
-          scale, `free_difference` is how far their mean lies from the plain forecast's.
+          scale, `free_difference` is how far their mean lies from the plain forecast's. `flipped` (draw) says whether
+          most of them end on the committed agents' side.
         - The attribute `trust` has, as JSON, the fit's model, statement, prompt and verdict, and the held-out bands.
         - `opinions` (draw, sweep, agent) comes with `history`, and `tally` with `tally`.
 
@@ -241,12 +248,14 @@ def simulate(
     from doxasim.laws import table
 
     validations = listed(validation)
-    files.require_writable(output, *validations, *inputs.of_fits([fit, *(mix or {})]), *inputs.of_society(society))
+    what_if = WhatIf(symmetric, without, committed, committed_opinion, committed_on, mix or {}, chance, events)
+    files.require_writable(
+        output, *validations, *inputs.of_fits([fit, *what_if.other_fits]), *inputs.of_society(society)
+    )
     if checkpoint is not None:
         files.require_writable(Path(checkpoint) / "batch.npz")
     opened = table.open_fit(fit)
     request = Request(sweeps, draws, seed, protocol, order, topic, framing, blocks, history, tally, shard, checkpoint)
-    what_if = WhatIf(symmetric, without, committed, committed_opinion, committed_on, mix or {}, chance)
     forecast = Forecast.of_options(opened, Options(SocietyOptions.of(society), request, what_if, validations))
     if history:
         opinions_kept = forecast.scenario.agents * (sweeps + 1) * draws

@@ -14,8 +14,9 @@ from doxasim.records import files, importers
 from doxasim.records.files import PathLike
 from doxasim.records.importers.options import Options
 from doxasim.records.ready import FOLDER, SOURCES, Source, locate
+from doxasim.records.scale import Scale
 
-_KEPT_PER_CHAIN = 100
+_KEPT_DRAWS = 400
 
 
 def load(source: PathLike) -> Any:
@@ -79,14 +80,16 @@ def read(source: Source, published: Path) -> xr.Dataset:
     found = sorted(published.rglob(source.path))
     if not found:
         raise InputError(f"There is no {source.path} under {published}. docs/data.md says where to get it.")
-    return importers.read(found[:1], Options(source.where))
+    choices = source.publication.choices
+    return importers.read(found[:1], Options(source.where, scale=Scale.of_choices(choices) if choices else None))
 
 
 def held_out_validation(source: Source, data: xr.Dataset, seed: int) -> xr.Dataset:
     """Fit a ready fit's law to a part of its data, and score it on the rest."""
     chosen = source.publication
-    trial = calibrate(data, chosen.law, holdout=chosen.holdout, holdout_where=chosen.holdout_where, seed=seed)
-    return validate(trial, data, seed=seed).assign_attrs(method=chosen.held_out)
+    split: dict[str, Any] = {"where": chosen.fitted_where, "holdout": chosen.holdout, "holdout_where": chosen.holdout_where}
+    trial = calibrate(data, chosen.law, seed=seed, **split)
+    return validate(trial, data, sweeps=source.sweeps, seed=seed).assign_attrs(method=chosen.held_out)
 
 
 def _catalogue(folder: Path) -> xr.Dataset:
@@ -104,10 +107,11 @@ def _catalogue(folder: Path) -> xr.Dataset:
 
 
 def _rebuilt(source: Source, data: xr.Dataset, seed: int) -> xr.DataTree:
-    """Fit all of the data, and attach the validation of the same law with some data held out."""
+    """Fit the data, and attach the validation of the same law with some data held out."""
     from doxasim.calibrate import fit_files
 
-    fit = fit_files.thinned(calibrate(data, source.publication.law, seed=seed), _KEPT_PER_CHAIN)
+    fit = calibrate(data, source.publication.law, where=source.publication.fitted_where, seed=seed)
+    fit = fit_files.thinned(fit, _KEPT_DRAWS // fit["posterior"].sizes["chain"])
     # The published discussions are their authors' to hand out; fingerprints are enough to know them again.
     fit["training"] = fit["training"].to_dataset().drop_vars(["opinion", "entropy"], errors="ignore")
     validation = held_out_validation(source, data, seed).assign_attrs(fit_identity=fit.attrs["identity"])

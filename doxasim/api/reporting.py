@@ -13,6 +13,10 @@ from doxasim.records.files import PathLike, Stored
 
 SAMPLE = Path(__file__).parents[1] / "sample"
 _SAMPLE_NAME = "SmolLM2-360M sample"
+_EVIDENCE = {
+    "Llama 3 70B, fitted on 24 agents, forecasts 200": "llama3-70b",
+    "Llama 3.1 70B, fitted with nobody committed, forecasts tipping": "llama3.1-70b",
+}
 
 
 def report(
@@ -60,8 +64,9 @@ def report(
 def demo(output: PathLike, *, agents: int = 1_000_000, sweeps: int = 60, draws: int = 40, seed: int = 0) -> xr.Dataset:
     """Show what doxasim does, with no data or model of your own.
 
-    It forecasts a large network with the ready fit "llama3.1". It then calibrates and validates a law on a small sample
-    of real LLM runs that comes with the package, and reports on both.
+    Its report begins with real games beside their forecasts, at a larger size and under a committed minority. It then
+    forecasts a large network with the ready fit "llama3.1", and calibrates and validates a law on a small sample of
+    real LLM runs that comes with the package.
 
     Args:
         output: The folder for `report.html`, `run.nc`, `sample-fit.nc` and `sample-validation.nc`.
@@ -76,10 +81,12 @@ def demo(output: PathLike, *, agents: int = 1_000_000, sweeps: int = 60, draws: 
     Example:
         >>> run = api.demo("demo", agents=10_000)
     """
+    from doxasim.report import page
+
     folder = Path(output)
     data = SAMPLE / "network.nc"
     for name in ("report.html", "run.nc", "sample-fit.nc", "sample-validation.nc"):
-        files.require_writable(folder / name, data, ready.locate("llama3.1"))
+        files.require_writable(folder / name, data, *map(ready.locate, ["llama3.1", *_EVIDENCE.values()]))
     run = forecasting.simulate(
         "llama3.1",
         agents=agents,
@@ -94,13 +101,14 @@ def demo(output: PathLike, *, agents: int = 1_000_000, sweeps: int = 60, draws: 
         data, holdout=0.4, chains=2, draws=1000, target_accept=0.9, seed=seed, output=folder / "sample-fit.nc"
     )
     validation = fitting.validate(fit, data, seed=seed, output=folder / "sample-validation.nc")
-    results: dict[str, PathLike | Stored] = {
+    evidence = {title: files.load(ready.locate(name))["validation"].to_dataset() for title, name in _EVIDENCE.items()}
+    results = evidence | {
         "Llama 3.1 agents": run,
-        "llama3.1": "llama3.1",
+        "llama3.1": files.load(ready.locate("llama3.1")),
         _SAMPLE_NAME: fit,
         f"{_SAMPLE_NAME}, held out": validation,
     }
-    report(results, output=folder / "report.html")
+    page.write(list(results.items()), folder / "report.html", None, leading=list(evidence))
     return run
 
 

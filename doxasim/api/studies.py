@@ -25,7 +25,15 @@ _COLLECTORS: dict[str, Callable[..., xr.Dataset]] = {
     "debates": collecting.collect_debates,
     "network": collecting.collect_network,
 }
-AXES = {"fit": str, "protocol": str, "agents": int, "reverse": bool, "minority": float, "homophily": float}
+AXES: dict[str, type] = {
+    "fit": str,
+    "protocol": str,
+    "agents": int,
+    "reverse": bool,
+    "minority": float,
+    "homophily": float,
+}
+AXES |= {"committed_on": str, "committed": float}
 
 
 def run(study: PathLike, *, seed: int | None = None, output: PathLike | None = None) -> xr.DataTree:
@@ -92,8 +100,8 @@ def sweep(
 
     Args:
         study: A TOML file whose table [sweep] lists the values of any of the axes `fit`, `protocol`, `agents`,
-            `reverse`, `minority` and `homophily`. [simulate] holds the options that all cells share. `docs/studies.md`
-            describes it.
+            `reverse`, `minority`, `homophily`, `committed_on` and `committed`. [simulate] holds the options that all
+            cells share. `docs/studies.md` describes it.
         scheduler: The address of a Dask scheduler to run the cells on. By default, the one that [sweep] names, or else
             they run on this machine.
         where: Run only the cells with these values, such as {"agents": [100, 1000]}.
@@ -210,7 +218,7 @@ def _read(path: PathLike, output: PathLike | None, seed: int | None) -> Study:
         "collect": of_collect,
         "calibrate": keys_of(fitting.calibrate, "data") | {"law": str},
         "validate": keys_of(fitting.validate, "fit", "data"),
-        "simulate": keys_of(forecasting.simulate, "validation") | {"fit": str},
+        "simulate": keys_of(forecasting.simulate, "validation") | {"fit": str, "events": list[str | dict[str, Any]]},
         "sweep": {name: list[kind] for name, kind in (AXES | {"draws": int}).items()} | {"scheduler": str},  # type: ignore[valid-type]
         "question": typing.get_type_hints(Society) | words | {"sweeps": int, "rounds": int, "aware": bool},
         "loop": {"tolerance": float, "calls": int, "tokens": int, "seconds": float, "first": int, "start_from": str},

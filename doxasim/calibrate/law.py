@@ -46,7 +46,7 @@ class Law(ABC):
     """How an agent responds to what it sees, and how that is fitted to data.
 
     To be simulated, a law offers a `behaviour` or, under the dyad protocol, a `discussion`. One that also offers
-    `outcome_tables` runs on the engine's tuned paths. The first axis of all parameters is the draw.
+    `outcome_tables` or `memory_tables` runs on the engine's tuned paths. The first axis of all parameters is the draw.
     """
 
     name: str
@@ -89,6 +89,14 @@ class Law(ABC):
         raise NotImplementedError
 
     def discussion(self, fit: "Fit", draws: Draws, rounds: int, without: Sequence[str]) -> tuple[Discuss, Tree]:
+        raise NotImplementedError
+
+    def listed_memory(self, fit: "Fit") -> int:
+        """How many meetings an agent remembers, if the law offers `memory_tables`, and otherwise 0."""
+        return 0
+
+    def memory_tables(self, fit: "Fit", draws: Draws) -> NDArray:
+        """The chance of saying each opinion, by (draw, memory, opinion). `surrogate.memories` numbers them."""
         raise NotImplementedError
 
     def offers_tables(self, fit: "Fit") -> bool:

@@ -17,6 +17,7 @@ from doxasim.cli import (
     run,
     simulate,
     sweep,
+    tipping,
     transitions,
     validate,
 )
@@ -43,6 +44,7 @@ for _module in (
     run,
     simulate,
     sweep,
+    tipping,
     transitions,
     validate,
 ):

@@ -31,9 +31,13 @@ def forecast(run: "xr.Dataset") -> Answer:
     among = ""
     if "free_shares" in run:
         fields["final_free_shares"] = final["free_shares"].mean("draw").values
-        fields["committed"] = committed = json.loads(run.attrs["scenario"])["committed"]
-        lines.append(f"These figures include {committed['agents']:,} agents committed to {committed['opinion']}")
         among = " among the free agents"
+    if committed := json.loads(run.attrs["scenario"]).get("committed"):
+        fields |= {"committed": committed, "flip_chance": float(run["flipped"].mean())}
+        lines.append(
+            f"These figures include {committed['agents']:,} agents committed to {committed['opinion']}. Most of the "
+            f"others end on their side in {fields['flip_chance']:.0%} of draws"
+        )
     lines.append(f"Outcomes{among}: " + ", ".join(f"{name} {share:.0%}" for name, share in chances.items()))
 
     if "difference" in run:
@@ -106,6 +110,11 @@ def data(result: "xr.Dataset") -> Answer:
         complete = int(result["complete"].sum())
         fields |= {"discussions": complete, "dropped_discussions": result.sizes["discussion"] - complete}
         return Answer(f"{fields['observations']:,} opinion shifts in {complete:,} discussions", fields, result)
+    if "debates" not in result:
+        what = "meetings" if "log" in result.dims else "opinions"
+        fields |= {"runs": result.sizes["run"], "protocol": result.attrs["protocol"]}
+        text = f"{fields['observations']:,} {what} in {fields['runs']:,} runs of the {fields['protocol']} protocol"
+        return Answer(text, fields, result)
     steps = {name: sorted(set(result[name].values.tolist())) for name in ("discussant_steps", "opponent_steps")}
     listed = "; ".join(f"{name.replace('_', ' ')}: {', '.join(kinds)}" for name, kinds in steps.items())
     fields |= {"runs": result.sizes["run"], **steps}

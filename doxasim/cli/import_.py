@@ -23,7 +23,7 @@ from doxasim.cli.running import Answer, job
 @click.option("--ignore-column", "ignore_columns", multiple=True, metavar="YOURS", help="Leave this column out.")
 @job
 def command(**given: Any) -> Answer:
-    """Read published files, tidy CSVs or collections into one data file."""
+    """Read published files, tidy CSVs, society tables or collections into one data file."""
     from doxasim import api
 
     return answers.data(api.import_data(**given))

@@ -123,6 +123,21 @@ society = together(
     click.option("--opinions", type=click.Path(), help="Start from each agent's opinion, in a CSV or agents_*.json."),
     click.option("--scale", help="The scale that --opinions is written on, such as 1..7 for a fit on 0..6."),
 )
+forecasting = together(
+    click.option("--protocol", help="Whether opponents may move (mutual) or not (stubborn).  [default: the fit's]"),
+    click.option(
+        "--order",
+        help="How a sweep's meetings are timed: synchronous, sequential or blocked.  [default: by protocol and size]",
+    ),
+    click.option("--topic", help="The topic to discuss, for a fit of dyads.  [default: the fit's first]"),
+    click.option("--framing", help="Whether the statement is plain or negated, for a fit of dyads.  [default: plain]"),
+    click.option(
+        "--chance", help="What if a repeated meeting had new luck (fresh), or the same (frozen)?  [default: the fit's]"
+    ),
+    click.option(
+        "--validation", type=click.Path(), multiple=True, help="A validation of the fit. Of several, the worst stands."
+    ),
+)
 study = together(
     click.argument("study"),
     output("The folder for results.  [default: the study's `output`, or NAME-results beside it]"),
@@ -152,7 +167,7 @@ def sampling(draws: int | None) -> Decorator:
 
 fitting = together(
     click.option(
-        "--law", help="The law: transition for debates, influence or kernel for dyads.  [default: by the data]"
+        "--law", help="transition for debates, influence or kernel for dyads, memory for games.  [default: by the data]"
     ),
     click.option(
         "--variant",

@@ -18,13 +18,7 @@ from doxasim.cli.running import Answer, job
     default=100,
     help="The number of runs, each with its own parameters from the posterior.",
 )
-@click.option("--protocol", help="Whether opponents may move (mutual) or not (stubborn).  [default: the fit's]")
-@click.option(
-    "--order",
-    help="How a sweep's meetings are timed: synchronous, sequential or blocked.  [default: by protocol and size]",
-)
-@click.option("--topic", help="The topic to discuss, for a fit of dyads.  [default: the fit's first]")
-@click.option("--framing", help="Whether the statement is plain or negated, for a fit of dyads.  [default: plain]")
+@options.forecasting
 @click.option("--symmetric", is_flag=True, help="What if the law had no drift toward either end?")
 @click.option(
     "--without", multiple=True, help="What if the influence law lacked: topic, agreement, anchoring, interaction?"
@@ -36,10 +30,11 @@ from doxasim.cli.running import Answer, job
     "--mix", metavar="FIT=SHARE", help="What if this share of agents followed another fit?", kind=click.FLOAT
 )
 @click.option(
-    "--chance", help="What if a repeated meeting had new luck (fresh), or the same (frozen)?  [default: the fit's]"
-)
-@click.option(
-    "--validation", type=click.Path(), multiple=True, help="A validation of the fit. Of several, the worst stands."
+    "--event",
+    "events",
+    multiple=True,
+    metavar="'sweep=N ACTION=SHARE ...'",
+    help="What if, after a sweep, you commit, release, switch, broadcast, cut or add? As in 'sweep=9 cut=1 on=across'.",
 )
 @click.option("--blocks", default=4096, help="Blocks of a sweep in the blocked order.")
 @click.option("--history", is_flag=True, help="Keep every agent's opinion at every sweep.")

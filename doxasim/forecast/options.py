@@ -14,6 +14,7 @@ from doxasim.records import protocols
 from doxasim.records.chance import CHANCES
 from doxasim.records.dyads import FRAMINGS
 from doxasim.records.files import PathLike
+from doxasim.society.events import Event
 from doxasim.society.options import SocietyOptions
 from doxasim.society.scenario import Committed, Scenario
 
@@ -58,11 +59,15 @@ class WhatIf:
     committed_on: str = "random"
     mix: Mapping[str, float] = field(default_factory=dict)
     chance: str | None = None
+    events: Sequence[Any] = ()
+    """As they are written, which making this object turns into `Event`s."""
 
     def __post_init__(self) -> None:
         terms = [self.without] if isinstance(self.without, str) else self.without or ()
         object.__setattr__(self, "without", tuple(terms))
         object.__setattr__(self, "mix", self.mix or {})
+        written = [self.events] if isinstance(self.events, str | Mapping) else self.events or ()
+        object.__setattr__(self, "events", tuple(map(Event.of, written)))
         if self.chance is not None:
             require_choice("chance", self.chance, CHANCES)
         for share in (*self.mix.values(), sum(self.mix.values())):
@@ -74,13 +79,18 @@ class WhatIf:
         if self.committed is not None:
             Committed(self.committed, 0, self.committed_on)
 
+    @property
+    def other_fits(self) -> list[Any]:
+        """Those that are mixed in, and then those that events switch to."""
+        return [*self.mix, *(event.fit for event in self.events if event.fit is not None)]
+
     def applied_to(self, scenario: Scenario) -> Scenario:
         if self.mix:
             scenario = replace(scenario, mix=(max(0, 1 - sum(self.mix.values())), *self.mix.values()))
         if self.committed is not None:
             opinion = scenario.scale.index_of(self.committed_opinion, "The committed opinion")
             scenario = replace(scenario, committed=Committed(self.committed, opinion, self.committed_on))
-        return scenario
+        return scenario.with_events(self.events, [None, *self.other_fits]) if self.events else scenario
 
 
 class Options(NamedTuple):

@@ -58,6 +58,11 @@ def survival(scale: Scale, minority: NDArray) -> NDArray:
     return (end * (scale.sides == began[..., None])).sum(axis=-1)
 
 
+def flipped(scale: Scale, free: NDArray, challenger: int) -> NDArray:
+    """From the free agents' counts or shares: whether more than half are on the side of this opinion."""
+    return 2 * (free @ (scale.sides == scale.sides[challenger])) > free.sum(axis=-1) + _ROUNDING
+
+
 def of_draws(scale: Scale, free: NDArray) -> xr.Dataset:
     """From the agents who are free to move, counted by (draw, sweep, group, opinion)."""
     shares, minority = as_shares(np.einsum("dsgo->dso", free)), as_shares(free[:, [0, -1], -1])
@@ -80,5 +85,6 @@ def summary(run: xr.Dataset) -> xr.Dataset:
             "probability": xr.DataArray(chances, {"outcome": list(OUTCOMES)}),
             "consensus_time": time if np.isfinite(time) else np.nan,
             "minority_survival": run["minority_survival"].mean().item(),
+            **({"flip_chance": run["flipped"].mean().item()} if "flipped" in run else {}),
         }
     )

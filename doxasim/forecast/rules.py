@@ -14,8 +14,9 @@ from doxasim.laws.discussions.starts import Subject
 from doxasim.records.chance import FROZEN
 from doxasim.records.protocols import Protocol
 from doxasim.records.steps import Outcome
+from doxasim.surrogate import memories
 from doxasim.surrogate.behaviour import Symmetric
-from doxasim.surrogate.rules import Discussed, General, Rule, Tabulated
+from doxasim.surrogate.rules import Discussed, General, Remembering, Rule, Tabulated
 
 _TINY = 1e-14
 
@@ -53,20 +54,29 @@ class Setting:
                 raise InputError(f"--without needs a law with separate terms, and the {fit.law.name} law has none.")
             for term in self.without:
                 require_choice("term", term, fit.law.terms)
+        if self.chance == FROZEN and self.protocol.is_game:
+            raise InputError("Frozen chance belongs to two agents at two opinions, which a game's players do not see.")
         if self.symmetric and not main.scale.ordered and main.scale.size > 2:
             raise InputError(f"--symmetric mirrors the scale, and the choices {main.scale} have no mirror image.")
 
     @property
     def tabulated(self) -> bool:
-        return all(fit.law.offers_tables(fit) for fit in self.fits)
+        return bool(self._listed_memory) or all(fit.law.offers_tables(fit) for fit in self.fits)
+
+    @property
+    def _listed_memory(self) -> int:
+        first, *others = (fit.law.listed_memory(fit) for fit in self.fits)
+        return first if set(others) <= {first} else 0
 
     @property
     def frozen(self) -> bool:
-        return (self.chance or self.fits[0].chance) == FROZEN
+        return (self.chance or self.fits[0].chance) == FROZEN and not self.protocol.is_game
 
     def rule(self, draws: Draws) -> Rule:
         if self.subject:
             return self._discussed(self.subject, draws)
+        if self._listed_memory:
+            return self._remembering(draws)
         return self._tabulated(draws) if self.tabulated else self.general(draws)
 
     def general(self, draws: Draws) -> General:
@@ -81,6 +91,15 @@ class Setting:
         if self.symmetric:
             tables = (tables + tables[..., ::-1, ::-1, :]) / 2
         return Tabulated.of(tables, self.protocol, self.fits[0].scale, self.frozen)
+
+    def _remembering(self, draws: Draws) -> Remembering:
+        scale, length = self.fits[0].scale, self._listed_memory
+        tables = np.stack([fit.law.memory_tables(fit, draws) for fit in self.fits], axis=1)
+        if self.symmetric:
+            every = memories.every(scale.size, length)
+            mirrored = memories.number(np.where(every == memories.EMPTY, every, scale.top - every), scale.size)
+            tables = (tables + tables[:, :, mirrored, ::-1]) / 2
+        return Remembering.of(tables, scale, length)
 
     def _discussed(self, subject: Subject, draws: Draws) -> Discussed:
         grid = self.fits[0].grid

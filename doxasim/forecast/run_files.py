@@ -19,10 +19,12 @@ def of(kept: Trajectories, rule: Rule, scenario: Scenario) -> xr.Dataset:
     by_group = grid.coarse(kept.counts)
     everyone = np.einsum("dsgp->dsp", kept.counts)
     sizes = by_group[0, 0].sum(axis=1)
-    divisors = np.where(sizes, sizes, np.nan).astype("float32")[:, None]
+    # A game counts the words that were said, whose number varies.
+    in_group, in_all = by_group.sum(axis=-1, keepdims=True), np.maximum(everyone.sum(axis=-1), 1)
+    divisors = np.where(in_group, in_group, np.nan).astype("float32")
     run = xr.Dataset(
         {
-            "shares": (("draw", "sweep", "opinion"), grid.coarse(everyone) / scenario.agents),
+            "shares": (("draw", "sweep", "opinion"), grid.coarse(everyone) / in_all[..., None]),
             "group_shares": (("draw", "sweep", "group", "opinion"), (by_group / divisors).astype("float32")),
             "group_agents": ("group", sizes),
         },
@@ -36,7 +38,7 @@ def of(kept: Trajectories, rule: Rule, scenario: Scenario) -> xr.Dataset:
     if labels != groups.names(labels):
         run = run.assign_coords(group_label=("group", list(labels)))
     if scale.ordered:
-        run["mean_opinion"] = ("draw", "sweep"), everyone @ grid.values / scenario.agents
+        run["mean_opinion"] = ("draw", "sweep"), everyone @ grid.values / in_all
     if kept.opinions is not None:
         run["opinions"] = _history(kept.opinions, grid)
         if scenario.agent_names is not None:
@@ -45,10 +47,11 @@ def of(kept: Trajectories, rule: Rule, scenario: Scenario) -> xr.Dataset:
         cells = {"neighbourhood": NEIGHBOURHOODS, "discussant": scale.coordinate, "opponent": scale.coordinate}
         tally = xr.DataArray(kept.tally, {"draw": run["draw"].values, **cells, "step": list(STEPS)})
         run["tally"] = tally if rule.aware else tally.isel(neighbourhood=0, drop=True)
-    if scenario.committed is None:
+    if kept.free is None:
         return run.merge(outcomes.of_draws(scale, by_group))
-    free = by_group.copy()
-    free[..., scenario.committed.opinion] -= kept.committed[:, None]
+    free = grid.coarse(kept.free)
+    if scenario.committed is not None:
+        run["flipped"] = "draw", outcomes.flipped(scale, free[:, -1].sum(axis=1), scenario.committed.opinion)
     run["committed_agents"] = ("draw", "group"), kept.committed
     run["free_shares"] = ("draw", "sweep", "opinion"), outcomes.as_shares(free.sum(axis=2))
     # Where every agent is committed, the outcome can only be theirs.

@@ -26,6 +26,7 @@ _NO_SOCIETY_VALIDATION = Notice(
     "This forecast is an extrapolation: the law was fitted to single discussions, and no validation on "
     "`collect network --protocol dyad` runs is at hand.",
 )
+_PLACED = {"random": "at random", "hubs": "on hubs"}
 CODES = (_NO_VALIDATION.code, _NO_SOCIETY_VALIDATION.code, "extrapolation")
 
 
@@ -49,13 +50,27 @@ def unlikeness(one: Described, other: Described, scale: Scale) -> float:
     starts = scale.distance(_start(one, scale), _start(other, scale)) / scale.length
     homophilies = abs(one.get("homophily", 0.5) - other.get("homophily", 0.5))
     sizes = abs(np.log10(one["agents"] / other["agents"])) / 4
-    return float(starts + homophilies / 2 + sizes + (one["network"] != other["network"]))
+    challenges = abs(_committed_share(one) - _committed_share(other)) + (_challenge(one)[0] != _challenge(other)[0])
+    return float(starts + homophilies / 2 + sizes + challenges + (one["network"] != other["network"]))
 
 
 def notices(run: xr.Dataset, scale: Scale, validated: Sequence[Described]) -> list[Notice]:
     if not validated:
         return [_NO_SOCIETY_VALIDATION if protocols.of(run).has_rounds else _NO_VALIDATION]
     scenario, outside = files.get(run, "scenario"), []
+    if "committed" in scenario:
+        # A size or a start counts only as far as it was validated together with the intervention.
+        challenged = [other for other in validated if _challenge(other) == _challenge(scenario)]
+        validated = challenged or validated
+        shares = [_committed_share(other) for other in challenged]
+        if not challenged:
+            opinion, placement = _challenge(scenario)
+            outside.append(f"agents committed to {opinion} {_PLACED[placement]} (validated: none)")
+        elif not min(shares) <= _committed_share(scenario) <= max(shares):
+            span = f"{min(shares):.1%} to {max(shares):.1%}"
+            outside.append(f"{100 * _committed_share(scenario):.3g}% committed (validated: {span})")
+    if "events" in run.attrs:
+        outside.append("events (validated: none)")
     for key in ("agents", "links", "minority", "homophily"):
         known = [other[key] for other in validated if key in other]
         if key in scenario and known and not min(known) <= scenario[key] <= max(known):
@@ -69,9 +84,8 @@ def notices(run: xr.Dataset, scale: Scale, validated: Sequence[Described]) -> li
         outside.append(f"a {scenario['network']} network (validated: {', '.join(sorted(networks))})")
     if "groups" in scenario and not any("groups" in other for other in validated):
         outside.append(f"{len(scenario['groups'])} groups (validated: at most 2)")
-    if "committed" in scenario:
-        outside.append("committed agents (validated: none)")
-    if min(scale.distance(_start(scenario, scale), _start(other, scale)) for other in validated) > _near(scale):
+    starts = [_start(other, scale) for other in validated if other.get("blank") == scenario.get("blank")]
+    if min((scale.distance(_start(scenario, scale), start) for start in starts), default=np.inf) > _near(scale):
         outside.append("a start state unlike any that was validated")
     return [Notice("extrapolation", f"This forecast is an extrapolation: {'; '.join(outside)}.")] if outside else []
 
@@ -81,6 +95,15 @@ def renewed(run: xr.Dataset, validations: Sequence[xr.Dataset]) -> list[Notice]:
     validated = files.get(run, "validated") + [one for validation in validations for one in scenarios(validation)]
     kept = [notice for notice in files.notices_of(run) if notice.code not in CODES]
     return kept + notices(run, files.scale_of(run), validated)
+
+
+def _challenge(scenario: Described) -> tuple[str, str]:
+    committed = scenario.get("committed", {})
+    return committed.get("opinion", ""), committed.get("placement", "")
+
+
+def _committed_share(scenario: Described) -> float:
+    return scenario.get("committed", {"agents": 0})["agents"] / scenario["agents"]
 
 
 def _near(scale: Scale) -> float:

@@ -19,6 +19,7 @@ from doxasim.laws.discussions.starts import Subject
 from doxasim.notices import Notice
 from doxasim.records import files, protocols
 from doxasim.records.protocols import Protocol
+from doxasim.society.events import Event
 from doxasim.society.scenario import Scenario
 from doxasim.surrogate import engine
 
@@ -36,10 +37,12 @@ class Forecast:
     validations: Sequence[xr.Dataset]
     notices: Sequence[Notice]
     """From reading its inputs."""
+    events: Sequence[Event] = ()
+    """As the user wrote them."""
 
     @classmethod
     def of_options(cls, fit: Fit, options: Options) -> Self:
-        scenario, notices = options.society.scenario(fit.scale)
+        scenario, notices = options.society.scenario(fit.scale, may_be_blank=fit.protocol.is_game)
         validations = [files.load(one, "validation") for one in options.validations]
         return cls.of(fit, scenario, options.request, options.what_if, validations, notices)
 
@@ -54,14 +57,16 @@ class Forecast:
         notices: Sequence[Notice] = (),
     ) -> Self:
         what_if, protocol = what_if or WhatIf(), _protocol(fit, request.protocol)
-        fits = [fit, *map(table.open_fit, what_if.mix)]
+        fits = [fit, *map(table.open_fit, what_if.other_fits)]
+        if late := [event.sweep for event in what_if.events if event.sweep >= request.sweeps]:
+            raise InputError(f"An event after sweep {late[0]:,} changes nothing in {request.sweeps:,} sweeps.")
         other_chance = None if what_if.chance == fit.chance else what_if.chance
         setting = Setting(
             fits, protocol, _subject(fit, request), None, what_if.symmetric, what_if.without, other_chance
         )
         schedule = _schedule(setting, scenario.agents, request)
         scope.require_of(fit, validations)
-        return cls(setting, what_if.applied_to(scenario), request, schedule, validations, notices)
+        return cls(setting, what_if.applied_to(scenario), request, schedule, validations, notices, what_if.events)
 
     @property
     def fit(self) -> Fit:
@@ -98,7 +103,9 @@ class Forecast:
         run.attrs.update(scale=fit.scale.to_json(), distinct_laws=min(self.request.draws, fit.size))
         validations = self.all_validations
         validated = [one for validation in validations for one in scope.scenarios(validation)]
-        files.put(run, "scenario", self.scenario.describe() | self._committed())
+        files.put(run, "scenario", self.scenario.describe() | self.scenario.commitment())
+        if self.events:
+            files.put(run, "events", [{"sweep": one.sweep, "what": one.in_words()} for one in self.events])
         files.put(run, "trust", self.subject)
         files.put(run, "trust", trust.of_run(run, validations))
         files.put(run, "what_if", changes)
@@ -124,7 +131,7 @@ class Forecast:
         return replace(
             self,
             setting=replace(self.setting, fits=[self.fit], symmetric=False, without=(), chance=None),
-            scenario=replace(self.scenario, committed=None, mix=()),
+            scenario=replace(self.scenario, committed=None, mix=(), events=()),
             schedule=replace(self.schedule, history=False, tally=False),
         )
 
@@ -139,14 +146,7 @@ class Forecast:
             changes.append(f"{100 * committed.share:.3g}% committed to {opinion}, {where}")
         if self.scenario.mix:
             changes.append(f"{1 - self.scenario.mix[0]:.0%} following other fits")
-        return changes
-
-    def _committed(self) -> dict[str, object]:
-        committed, scenario = self.scenario.committed, self.scenario
-        if committed is None:
-            return {}
-        agents, opinion = round(committed.share * scenario.agents), scenario.scale.labels[committed.opinion]
-        return {"committed": {"agents": agents, "opinion": opinion, "placement": committed.placement}}
+        return changes + [event.in_words() for event in self.events]
 
     def _inputs(self) -> dict[str, str]:
         """A validation is known by the data that it scored."""
@@ -169,12 +169,15 @@ class Forecast:
             notices.append(Notice("other-protocol", text))
         notices += of_scope + trust.verdict_notices(files.get(run, "trust"))
         notices += trust.of_validations(self.validations)
-        if len(self.setting.fits) > 1:
+        if self.scenario.mix:
             text = "A population that mixes fits is an extrapolation: each was fitted among its own kind."
             notices.append(Notice("mixed-fits", text))
         if subject and not self.request.topic and self.fit.constants.sizes["topic"] > 1:
             text = f"The topic is {subject.topic}. --topic takes {', '.join(self.fit.constants['topic'].values)}."
             notices.append(Notice("default-topic", text))
+        if self.scenario.blank is True and self.scenario.commits:
+            text = "The agents start without a past. To challenge a convention, set one up with --start, as in 1,0."
+            notices.append(Notice("blank-start", text))
         notices += trust.draw_notices(self.request.draws, run.attrs["distinct_laws"]) + trust.inherited(self.fit)
         for other in self.setting.fits[1:]:
             notices += trust.inherited(other, "a mixed-in")

@@ -40,3 +40,11 @@ def _new_in(run: Run) -> NDArray:
     if isinstance(run, DebateRun) and run.log is None:
         return np.repeat(run.tally["repeated"].to_numpy() != 1, run.tally["count"])
     return chance.earlier(run.listed()) < 0
+
+
+def free(data: xr.Dataset, protocol: Protocol, log: Log) -> NDArray:
+    """Whose moves in the log of these data were their own, by (meeting, mover). Only games list committed agents."""
+    if not protocol.is_game:
+        return np.ones((len(log.sweep), len(protocol.movers)), dtype=bool)
+    games = runs.societies_in(data)
+    return np.concatenate([run.tables.person["committed"][run.listed().agent] == UNKNOWN for run in games])

@@ -7,6 +7,7 @@ from doxasim.calibrate.law import Law
 from doxasim.errors import InputError, require_choice
 from doxasim.laws.influence.law import Influence
 from doxasim.laws.kernel.law import Kernel
+from doxasim.laws.memory.law import Memory
 from doxasim.laws.own.definition import AgentLaw
 from doxasim.laws.own.law import Own
 from doxasim.laws.transition import own_rates
@@ -14,7 +15,7 @@ from doxasim.laws.transition.law import OwnRates, Transition
 from doxasim.records import files, ready
 
 # The first law that takes a kind of data is the default for it.
-LAWS: dict[str, Law] = {law.name: law for law in (Transition(), Influence(), Kernel())}
+LAWS: dict[str, Law] = {law.name: law for law in (Transition(), Influence(), Kernel(), Memory())}
 _STORED_AS = LAWS | {Own.name: Own(None)}
 
 Choice = str | own_rates.Law | AgentLaw
@@ -34,6 +35,8 @@ def for_data(choice: Choice | None, data: xr.Dataset) -> Law:
     kind = data.attrs["kind"]
     suited = [name for name, law in LAWS.items() if kind in law.kinds]
     needed = f"the {' or '.join(suited)} law" if suited else "a law of your own, an `api.AgentLaw`"
+    if kind not in Own.kinds:
+        raise InputError(f"No law takes runs of the {data.attrs['protocol']} protocol. They can only be reported.")
     if not choice and not suited:
         raise InputError(f"No built-in law suits the {data.attrs['protocol']} protocol. These data need {needed}.")
     law = named(choice or suited[0])

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from doxasim.errors import InputError
+from doxasim.errors import InputError, require_choice
 
 TWO_GROUPS = ("majority", "minority")
 MOST_GROUPS = 1000
@@ -40,6 +40,14 @@ class Groups:
         """Rounded from the smallest group up, so that the minority is as near to its share as can be."""
         from_the_end = np.round(np.cumsum(self.shares[:0:-1]) * agents).astype(int)
         return np.diff([0, *from_the_end, agents])[::-1]
+
+    def index_of(self, label: object) -> int:
+        """In any letter case. Two groups also answer to majority and minority."""
+        for known in self.labels, names(self.labels):
+            if str(label).lower() in (lowered := [name.lower() for name in known]):
+                return lowered.index(str(label).lower())
+        require_choice("group", str(label), self.labels)
+        raise AssertionError
 
     def members(self, agents: int) -> NDArray:
         """Each agent's group, with the groups one after another."""

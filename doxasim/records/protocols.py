@@ -45,6 +45,8 @@ class Protocol:
     """Whether a meeting is one of a discussant and an opponent, whose steps can be tallied."""
     has_rounds: ClassVar[bool] = False
     """Whether a meeting is a discussion of several rounds, on a topic in a framing."""
+    is_game: ClassVar[bool] = False
+    """Whether both agents speak at once from their memories, so that a sweep is known by all that is said in it."""
 
     def __post_init__(self) -> None:
         roles = tuple(self.roles)
@@ -124,10 +126,33 @@ class Dyad(Protocol):
         return Grid.fine(scale)
 
 
+class Game(Protocol):
+    """A random agent meets a neighbour. Neither sees the other's opinion before it has given its own."""
+
+    kind = "games"
+    is_game = True
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return "run", "step", "agent", "partner", "opinion", "partner_opinion"
+
+
+class View(Protocol):
+    """Every agent reads its neighbours, and answers. Such runs are imported and reported, but no law takes them."""
+
+    kind = "views"
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return "run", "sweep", "agent", "opinion"
+
+
 STUBBORN = Debate("stubborn", ("discussant", "opponent"))
 MUTUAL = Debate("mutual", ("discussant", "opponent"), movers=("discussant", "opponent"))
 DYAD = Dyad("dyad", ("initiator", "responder"), movers=("initiator", "responder"))
-BUILT_IN = {protocol.name: protocol for protocol in (STUBBORN, MUTUAL, DYAD)}
+GAME = Game("game", ("agent", "partner"), movers=("agent", "partner"))
+VIEW = View("view", ("listener", "speaker"))
+BUILT_IN = {protocol.name: protocol for protocol in (STUBBORN, MUTUAL, DYAD, GAME, VIEW)}
 DEBATES = {protocol.name: protocol for protocol in (STUBBORN, MUTUAL)}
 
 

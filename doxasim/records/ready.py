@@ -20,6 +20,9 @@ class Publication:
     held_out: str
     holdout: float | None = None
     holdout_where: dict[str, Any] = field(default_factory=dict)
+    fitted_where: dict[str, Any] = field(default_factory=dict)
+    """If given, the ready fit itself sees only these runs, and is validated on all the others."""
+    choices: str | None = None
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,8 @@ class Source:
     publication: Publication
     path: str
     where: dict[str, Any] = field(default_factory=dict)
+    sweeps: int | None = None
+    """How many its validation scores, if not all."""
 
 
 _CAU = Publication(
@@ -41,6 +46,14 @@ _BROCKERS = Publication(
     "in the last fifth of the repeats",
     holdout=0.2,
 )
+_ASHERY = Publication(
+    "Ashery, Aiello and Baronchelli 2025, github.com/Ariel-Flint-Ashery/AI-norms, MIT",
+    "memory",
+    "where there are more agents, or committed ones",
+    fitted_where={"experiment": "baseline", "agents": 24},
+    choices="M,Q",
+)
+_GAMES, _M_OR_Q = "ashery2025", {"choices": "M_Q", "memory": 5}
 _COUNTS = "opinion_proba_results.json"
 SOURCES = {
     "llama3.1": Source(_CAU, _COUNTS, {"model": "llama3.1", "aware": False}),
@@ -49,6 +62,9 @@ SOURCES = {
     "gpt-4o-mini": Source(_BROCKERS, "raw/gpt_4o_mini"),
     "mixtral-8x7b": Source(_BROCKERS, "raw/mixtral_8x7b"),
     "dolphin-mixtral": Source(_BROCKERS, "raw/dolphin_mixtral"),
+    "llama2-70b": Source(_ASHERY, _GAMES, _M_OR_Q | {"model": "llama2-70b"}, sweeps=20),
+    "llama3-70b": Source(_ASHERY, _GAMES, _M_OR_Q | {"model": "llama3-70b", "agents": [24, 200]}, sweeps=10),
+    "llama3.1-70b": Source(_ASHERY, _GAMES, _M_OR_Q | {"model": "llama3.1-70b"}, sweeps=20),
 }
 
 

@@ -11,7 +11,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from doxasim.errors import InputError
-from doxasim.records import conditions, files, meetings, origins, protocols, selections
+from doxasim.records import conditions, files, meetings, origins, protocols, selections, societies
 from doxasim.records.debates import NO_NEIGHBOURHOOD, NO_SWEEP, TALLY_KEYS, UNKNOWN, Seen
 from doxasim.records.meetings import Log
 from doxasim.records.origins import Origin
@@ -19,8 +19,9 @@ from doxasim.records.protocols import Protocol
 from doxasim.records.scale import DEBATE_SCALE, Scale
 from doxasim.records.steps import NEIGHBOURHOODS, Neighbourhood
 
-# How a run's population is known: from logged states, from each sweep's discussants, or on average only.
-States = Literal["exact", "discussants", "average", "none"]
+# How a run's population is known: from logged states, from each sweep's discussants, on average only, or by what
+# was said in each sweep.
+States = Literal["exact", "discussants", "average", "said", "none"]
 # The variables by which a run is known again. `source_position` is the number by which the long tables point at it.
 IDENTITY = ("fingerprint", "pattern", "moves_hash", "source_position", *origins.VARIABLES)
 # Chance does not repeat a run that holds so many different things.
@@ -195,6 +196,46 @@ class DebateRun(Run):
         return meetings.of_tally(self.scale, self.tally)
 
 
+@dataclass(frozen=True, kw_only=True)
+class SocietyRun(Run):
+    """A game, which has a log, or a run in which every agent answers in every sweep."""
+
+    tables: societies.Tables
+
+    @property
+    def protocol(self) -> Protocol:
+        return protocols.VIEW if self.log is None else protocols.GAME
+
+    @property
+    def meetings(self) -> int:
+        return len(self._happened()[0])
+
+    def _happened(self) -> list[NDArray]:
+        held = self.tables.held
+        return (
+            [held[key] for key in ("sweep", "agent", "opinion")] if held else [self.listed().agent, self.listed().after]
+        )
+
+    def _content(self) -> list[NDArray]:
+        return [*self._happened(), *self.tables.setting()]
+
+    @property
+    def pattern(self) -> str:
+        return _hash(*self._happened())
+
+    @property
+    def distinctive(self) -> bool:
+        """Who meets whom is drawn by chance. Where all agents answer, only their changes can be."""
+        if self.tables.held is None:
+            return self.meetings >= _DISTINCTIVE
+        _, agent, opinion = self._happened()
+        return bool((pd.Series(opinion).groupby(agent).diff().abs() > 0).sum() >= _DISTINCTIVE)
+
+    @property
+    def average_shares(self) -> NDArray:
+        return self.shares.mean(axis=0)
+
+
 def _hash(*whole_numbers: NDArray) -> str:
     return files.fingerprint(*(part.astype("<i8").ravel() for part in whole_numbers))
 
@@ -243,7 +284,8 @@ def to_dataset(runs: Sequence[Run]) -> xr.Dataset:
     }
     conditions.require_names(coords, IDENTITY, ())
     attrs = {"scale": scale.to_json(), "observations": sum(run.meetings for run in runs)}
-    return xr.Dataset(variables | counted | _graph_variables(runs) | _log_variables(runs), coords, attrs)
+    of_societies = societies.to_variables([run.tables for run in runs if isinstance(run, SocietyRun)])
+    return xr.Dataset(variables | counted | _graph_variables(runs) | _log_variables(runs) | of_societies, coords, attrs)
 
 
 def identity_variables(runs: Sequence[Run]) -> dict[str, Any]:
@@ -299,6 +341,7 @@ def _log_variables(runs: Sequence[Run]) -> dict[str, Any]:
 def from_dataset(data: xr.Dataset) -> list[Run]:
     scale, runs = files.scale_of(data), list[Run]()
     tallies, logs, edges, members = (_rows_by_run(data, table) for table in ("tally", "log", "edge", "member"))
+    people, ties, held = (_rows_by_run(data, table) for table in societies.TABLES)
     shares, states, sources = data["shares"].values, data["states"].values, origins.of_units(data, "run")
     positions = data["source_position"].values.tolist() if "source_position" in data else range(len(shares))
     stated = conditions.table(data, "run")
@@ -318,6 +361,9 @@ def from_dataset(data: xr.Dataset) -> list[Run]:
             fields["log"] = Log(**logs[position])
         if position in tallies:
             runs.append(DebateRun(**fields, tally=_tally(tallies[position])))
+        elif position in people:
+            known = societies.Tables(people[position], ties.get(position), held.get(position))
+            runs.append(SocietyRun(**fields, tables=known))
         else:
             runs.append(Run(**fields))
     return runs
@@ -340,7 +386,7 @@ def settled(data: xr.Dataset) -> xr.Dataset:
     if len(set(map(str, data["run"].values))) < len(positions):
         raise InputError("Two runs of these data have one name. Give each its own.")
     runs = from_dataset(data)
-    pointers = data["tally_run" if "tally_run" in data else "log_run"].values
+    pointers = data[next(name for name in ("tally_run", "log_run", "person_run") if name in data)].values
     if np.array_equal(positions, np.arange(pointers.max() + 1)):
         return data.assign(identity_variables(runs)).assign_coords(run=[run.name for run in runs])
     rebuilt = to_dataset(runs)
@@ -380,6 +426,10 @@ def debates_in(data: xr.Dataset) -> list[DebateRun]:
     return [run for run in from_dataset(data) if isinstance(run, DebateRun)]
 
 
+def societies_in(data: xr.Dataset) -> list[SocietyRun]:
+    return [run for run in from_dataset(data) if isinstance(run, SocietyRun)]
+
+
 def _rows_by_run(data: xr.Dataset, table: str) -> dict[int, dict[str, NDArray]]:
     """The columns of one of the long tables in `data`, for each run that has rows in it."""
     if table not in data.dims:
@@ -395,5 +445,5 @@ def _rows_by_run(data: xr.Dataset, table: str) -> dict[int, dict[str, NDArray]]:
 def essentials(data: xr.Dataset) -> xr.Dataset:
     """What a fit keeps of its runs: enough to know them again, and to replay them."""
     averages = [run.average_shares for run in from_dataset(data)]
-    kept = data.drop_dims(["tally", "log", "edge", "member", "debate", "society"], errors="ignore")
+    kept = data.drop_dims(["tally", "log", "edge", "member", "debate", "society", *societies.TABLES], errors="ignore")
     return kept.assign(average_shares=xr.Variable(("run", "opinion"), averages))

@@ -11,15 +11,39 @@ import numpy as np
 import xarray as xr
 
 from doxasim.errors import InputError
-from doxasim.records import files
+from doxasim.records import files, societies
 from doxasim.records.protocols import DYAD
 
 # Variables along these dimensions serve all units together.
-_TABLES = ("tally", "log", "edge", "member", "debate", "society", "prior")
-_KEPT_WHOLE = ("sweep", "tally", "log", "seat", "edge", "member", "debate", "society", "state", "agent", "link")
+_TABLES = ("tally", "log", "edge", "member", "debate", "society", "prior", *societies.TABLES)
+_KEPT_WHOLE: tuple[str, ...] = (
+    "sweep",
+    "tally",
+    "log",
+    "seat",
+    "edge",
+    "member",
+    "debate",
+    "society",
+    "state",
+    "agent",
+    "link",
+)
+_KEPT_WHOLE += societies.TABLES
 _AXES = ("sweep", "opinion", "round", "role", "answer", "society", "decider", "decision")
 _ORDER = (*_TABLES, "sweep", "round", "role", "state", "end", "decider")
-_WHOLE_NUMBERS = ("tally_", "log_", "edge_", "member_", "meeting", "society_edges", "society_groups")
+_WHOLE_NUMBERS = (
+    "tally_",
+    "log_",
+    "edge_",
+    "member_",
+    "meeting",
+    "society_edges",
+    "society_groups",
+    "person_",
+    "tie_",
+    "held_",
+)
 _COUNTS = ("rounds", "debates", "source_position")
 
 
@@ -91,7 +115,7 @@ def _as_stored(name: str, values: xr.Variable, unit: str) -> xr.Variable:
         values = first
     if name == "complete":
         return values.astype(bool)
-    if values.dtype.kind == "f" and (name in _COUNTS or name.startswith(_WHOLE_NUMBERS)):
+    if values.dtype.kind == "f" and name != "held_chances" and (name in _COUNTS or name.startswith(_WHOLE_NUMBERS)):
         return values.astype(np.int64)
     return values
 

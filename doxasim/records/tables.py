@@ -47,6 +47,14 @@ def read(path: Path) -> pd.DataFrame:
     return headed(path, read_text(path))
 
 
+def of_frame(name: Path, frame: pd.DataFrame) -> pd.DataFrame:
+    """A DataFrame as `read` gives a file, with its rows numbered from 0. A named index is a column too."""
+    frame = frame.reset_index(drop=not any(frame.index.names))
+    cells = frame.convert_dtypes().astype("string").fillna("").astype(str)
+    header = pd.DataFrame([frame.columns.map(str)], index=[-1], columns=frame.columns)
+    return headed(name, pd.concat([header, cells]).apply(lambda column: column.str.strip()))
+
+
 def column_name(written: str) -> str:
     return re.sub(r"[\s-]+", "_", written.strip().lower())
 

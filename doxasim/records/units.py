@@ -52,7 +52,10 @@ KINDS = {
     "dyads": Kind(
         "discussion", _take_discussions, dyads.from_dataset, lambda _: protocols.DYAD, dyads.settled, dyads.distinctive
     ),
-    "meetings": Kind("run", _take_runs, runs.from_dataset, protocols.of, runs.settled, _distinctive_runs),
+    **dict.fromkeys(
+        ("meetings", "games", "views"),
+        Kind("run", _take_runs, runs.from_dataset, protocols.of, runs.settled, _distinctive_runs),
+    ),
 }
 
 

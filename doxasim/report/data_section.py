@@ -25,6 +25,11 @@ def meetings_section(name: str, data: xr.Dataset) -> Section:
     return _section(name, data, lead, facts, ["meetings"])
 
 
+def views_section(name: str, data: xr.Dataset) -> Section:
+    lead = f"{data.attrs['observations']:,} opinions in {data.sizes['run']:,} runs."
+    return _section(name, data.rename(meetings="answers"), lead, {"Protocol": protocols.of(data).name}, ["answers"])
+
+
 def _section(name: str, data: xr.Dataset, lead: str, facts: dict[str, str], columns: list[str]) -> Section:
     return Section(
         f"Data: {name}",

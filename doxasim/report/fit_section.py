@@ -31,7 +31,8 @@ def lead(fit: Fit) -> str:
     # A user's law is stored as a variant, under the user's name for it.
     variant = fit.tree.attrs.get("variant")
     law = fit.law.name if variant is None or variant in fit.law.variants else variant
-    training, kind = fit.training, fit.protocol.kind
+    training = fit.training
+    kind = "debates" if fit.protocol.is_debate else "meetings"
     if fit.protocol.has_rounds:
         return f"The {law} law, fitted to {int(training['complete'].sum()):,} discussions."
     return f"The {law} law, fitted to {int(training[kind].sum()):,} {kind} in {training.sizes['run']:,} runs."

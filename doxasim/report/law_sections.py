@@ -7,8 +7,9 @@ from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Law
 from doxasim.laws.influence.law import Influence
 from doxasim.laws.kernel.law import Kernel
+from doxasim.laws.memory.law import Memory
 from doxasim.laws.transition.law import Transition
-from doxasim.report import fit_section, influence_section, kernel_section, transition_law_section
+from doxasim.report import fit_section, influence_section, kernel_section, memory_section, transition_law_section
 from doxasim.report.parts import Section
 from doxasim.report.posterior_plots import Fits
 
@@ -17,6 +18,7 @@ _SECTIONS: dict[type[Law], Callable[[Fits], list[Section]]] = {
     Transition: transition_law_section.sections,
     Influence: influence_section.sections,
     Kernel: kernel_section.sections,
+    Memory: memory_section.sections,
 }
 
 

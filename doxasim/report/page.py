@@ -23,6 +23,7 @@ from doxasim.report import (
     parts,
     run_section,
     sweep_section,
+    tipping_section,
     transitions_section,
     validation_section,
 )
@@ -31,6 +32,7 @@ Named = tuple[str, Any]
 # Each kind with what makes its section, in the page's order. `_sections` says what runs and fits are given.
 _KINDS: dict[str, Callable[..., Any]] = {
     "loop": loop_section.section,
+    "tipping": tipping_section.section,
     "run": run_section.section,
     "sweep": sweep_section.section,
     "validation": validation_section.section,
@@ -41,12 +43,14 @@ _KINDS: dict[str, Callable[..., Any]] = {
     "dyads": dyad_section.section,
     "debates": data_section.debates_section,
     "meetings": data_section.meetings_section,
+    "games": data_section.meetings_section,
+    "views": data_section.views_section,
     "network": network_section.section,
 }
 
 
-def write(results: Sequence[Named], path: Path, export: files.PathLike | None) -> None:
-    """`results` pairs each result with the name to show for it."""
+def write(results: Sequence[Named], path: Path, export: files.PathLike | None, leading: Sequence[str] = ()) -> None:
+    """`results` pairs each result with the name to show for it. The sections on the `leading` names come first."""
     for name, result in results:
         if result.attrs["kind"] not in _KINDS:
             raise InputError(f"{name} is of kind '{result.attrs['kind']}', which has nothing to report.")
@@ -60,6 +64,7 @@ def write(results: Sequence[Named], path: Path, export: files.PathLike | None) -
         for kind in by_kind:
             sections += _sections(kind, by_kind)
             advance(1)
+        sections.sort(key=lambda section: not section.title.endswith(tuple(leading)))
         html = environment.get_template("report.html").render(sections=sections, version=version("doxasim"))
         with files.atomic(path) as scratch:
             scratch.write_text(html, encoding="utf-8")
@@ -112,7 +117,7 @@ def _sections(kind: str, by_kind: dict[str, dict[str, Any]]) -> list[parts.Secti
     make, results = _KINDS[kind], by_kind[kind]
     if kind == "fit":
         return make({name: open_fit(tree) for name, tree in results.items()})
-    if kind == "run":
+    if kind in ("run", "tipping"):
         return [make(name, run, _validations_of(run, by_kind)) for name, run in results.items()]
     return [make(name, result) for name, result in results.items()]
 

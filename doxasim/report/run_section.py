@@ -32,8 +32,8 @@ def section(name: str, run: xr.Dataset, validations: Sequence[xr.Dataset]) -> Se
     facts = trust.in_words(trusted) | _outcomes(run)
     facts |= scenario_facts.of(files.get(run, "scenario"), scale, _group_labels(run))
     settings = files.get(run, "settings")
-    for key in ("topic", "framing", "protocol", "order", "draws"):
-        if settings[key]:
+    for key in ("topic", "framing", "protocol", "order", "chance", "draws"):
+        if settings.get(key):
             facts[key.capitalize()] = str(settings[key])
 
     plots = [_everyone(run, scale)]
@@ -101,6 +101,8 @@ def _outcomes(run: xr.Dataset) -> dict[str, str]:
     among = " of the free agents" if "free_shares" in run else ""
     chances = summary["probability"].to_series()
     facts = {name.capitalize() + among: f"{chance:.0%} of draws" for name, chance in chances.items()}
+    if "flip_chance" in summary:
+        facts["Most free agents on the challenger's side"] = f"{summary['flip_chance'].item():.0%} of draws"
     if summary["consensus_time"].notnull():
         facts["Median time to consensus"] = f"{summary['consensus_time'].item():.0f} sweeps"
     if summary["minority_survival"].notnull() and len(labels) > 1:
@@ -135,7 +137,22 @@ def _everyone(run: xr.Dataset, scale: Scale) -> Plot:
         caption = "Means over draws, stacked from the lowest opinion up."
     else:
         caption = "Lines are means over draws. The 90% bands hold both parameter uncertainty and chance."
-    return Plot("Opinion shares over time", caption, figure)
+    if "events" in run.attrs and not scale_styles.is_long(scale):
+        for opinion in scale_styles.named(scale, _commonness(run)):
+            colour = scale_styles.lines(scale, _commonness(run))[opinion]["color"]
+            axes.plot(run["baseline_shares"][..., opinion].mean("draw"), "--", color=colour, linewidth=0.9)
+        caption += " Dashed lines are the plain forecast."
+    return Plot("Opinion shares over time", caption + _mark_events(axes, run), figure)
+
+
+def _mark_events(axes: Axes, run: xr.Dataset) -> str:
+    """Draw a numbered line for each sweep with events, and return their key for the caption."""
+    events, key = files.get(run, "events", []), ""
+    for number, sweep in enumerate(sorted({event["sweep"] for event in events}), start=1):
+        axes.axvline(sweep, color=GREY, linestyle=":")
+        axes.text(sweep, 1.01, str(number), ha="center", transform=axes.get_xaxis_transform())
+        key += f" {number}: {'; '.join(event['what'] for event in events if event['sweep'] == sweep)}."
+    return key
 
 
 def _mean_opinion(run: xr.Dataset, scale: Scale) -> Plot:
@@ -176,6 +193,7 @@ def _difference(run: xr.Dataset, scale: Scale) -> Plot:
         axes.yaxis.set_major_formatter(PercentFormatter(1))
         scale_styles.add_legend(figure, scale, commonness)
     axes.axhline(0, color=GREY, linewidth=0.6)
+    _mark_events(axes, run)
     return Plot("What the what-if changes", "Each draw against itself without the change, with the 90% band.", figure)
 
 

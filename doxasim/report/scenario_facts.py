@@ -13,13 +13,15 @@ _MOST_GROUPS = 8
 _MOST_OPINIONS = 4
 
 
-def of(scenario: Mapping[str, Any], scale: Scale, group_labels: tuple[str, ...]) -> dict[str, str]:
+def of(scenario: Mapping[str, Any], scale: Scale, group_labels: tuple[str, ...] = groups.TWO_GROUPS) -> dict[str, str]:
     """`scenario` is as `Scenario.describe` gives it."""
     facts = {key.capitalize(): str(scenario[key]) for key in ("network", "links", "homophily") if key in scenario}
     if "groups" in scenario:
         sizes = [f"{label} {share:.0%}" for label, share in scenario["groups"].items()]
         facts["Groups"] = _listed(sizes, _MOST_GROUPS)
-    if "group_start" in scenario:
+    if "blank" in scenario:
+        facts["Start"] = "no agent has a past"
+    elif "group_start" in scenario:
         starts = [f"{label}: {_held(scale, shares)}" for label, shares in scenario["group_start"].items()]
         facts["Start"] = _listed(starts, _MOST_GROUPS, separator="; ")
     elif "start_shares" not in scenario:

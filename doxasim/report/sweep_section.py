@@ -125,9 +125,10 @@ def _phases(part: _Slice) -> Plot:
     of_time.imshow(times, "Purples", aspect="auto", vmin=0, vmax=2 * part.cells.sizes["sweep"])
     _annotate(of_time, "Median sweeps to consensus", times, ".0f", INK)
 
-    survival = part.by_row("minority_survival")
+    challenged = "committed" in part.cells.coords
+    survival = part.by_row("flip_chance" if challenged else "minority_survival")
     of_survival.imshow(survival, "Oranges", aspect="auto", vmin=0, vmax=2)
-    _annotate(of_survival, "Minority still on its side", survival, ".0%", INK)
+    _annotate(of_survival, "Chance of a flip" if challenged else "Minority still on its side", survival, ".0%", INK)
 
     values = part.cells[part.across].values
     ticks = _thinned(range(len(values)), _MOST_COLUMNS)

@@ -1,12 +1,14 @@
 """How the forecast did on LLM runs or discussions that its fit never saw."""
 
+import textwrap
+
 import numpy as np
 import xarray as xr
 from matplotlib.ticker import MaxNLocator
 
 from doxasim.records import conditions, files
 from doxasim.records.scale import Scale
-from doxasim.report import opinion_plots, scale_styles
+from doxasim.report import game_plots, opinion_plots, scale_styles
 from doxasim.report.parts import GREY, INK, SERIES, Plot, Section, Table, canvas, number
 from doxasim.validate import checks
 
@@ -19,7 +21,9 @@ def section(name: str, validation: xr.Dataset) -> Section:
     attrs, scale = validation.attrs, files.scale_of(validation)
     unit = str(validation["score"].dims[0])
     plots = [_errors(validation, scale, unit), _checks(validation)]
-    if unit == "run":
+    if "win_chance" in validation:
+        plots = game_plots.of(validation) + plots
+    elif unit == "run":
         plots += _runs(validation, scale)
     else:
         plots.append(_pit(validation))
@@ -87,7 +91,7 @@ def _checks(validation: xr.Dataset) -> Plot:
         one = validation.sel(check=name)
         axes.hist(one["check_forecast"].astype(float).round(5), 20, color=SERIES[0], alpha=0.4)
         axes.axvline(one["check_real"].item(), color=SERIES[1] if one["check_p"] < checks.FLAGGED else INK)
-        axes.set_title(name.capitalize(), size=9)
+        axes.set_title(textwrap.fill(name.capitalize(), 85 // len(seen)), size=9)
         axes.set(xlabel=f"p = {one['check_p']:.3f}", yticks=[])
         axes.xaxis.set_major_locator(MaxNLocator(3))
         axes.spines["left"].set_visible(False)

@@ -1,14 +1,13 @@
 """The options that describe a society, and the scenario that they make on a scale."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
 
 from doxasim.errors import InputError, require_choice, require_count
 from doxasim.netgen import Network, network_files, recipes
-from doxasim.netgen import groups as group_names
 from doxasim.netgen.groups import Groups
 from doxasim.notices import Notice
 from doxasim.records.files import PathLike
@@ -59,8 +58,13 @@ class SocietyOptions:
         elif self.opinions is None:
             raise InputError("Say who debates: --network FILE, or --agents N with --homophily H for a network.")
 
-    def scenario(self, scale: Scale) -> tuple[Scenario, list[Notice]]:
-        """The scenario, and the notices from reading its files."""
+    def scenario(self, scale: Scale, may_be_blank: bool = False) -> tuple[Scenario, list[Notice]]:
+        """The scenario, and the notices from reading its files. Agents who `may_be_blank` are so without a start."""
+        if may_be_blank and not (
+            self.start is not None or self.opinions is not None or self.group_start or self.reverse
+        ):
+            scenario, notices = replace(self, start=[1] * scale.size).scenario(scale)
+            return replace(scenario, blank=True), notices
         named = None if self.opinions is None else start_opinions.read(self.opinions, self.scale, scale)
         population: Population
         if self.network is not None:
@@ -111,16 +115,12 @@ class SocietyOptions:
 
 def _by_group(given: Mapping[str, Any], groups: Groups, scale: Scale) -> tuple[Shares, ...]:
     """The start shares of each group, from one opinion or a list of shares under its label."""
-    index_of: dict[str, int] = {}
-    for names in group_names.names(groups.labels), groups.labels:
-        index_of |= {name.lower(): index for index, name in enumerate(names)}
     shares = {}
     for label, start in given.items():
-        if str(label).lower() not in index_of:
-            require_choice("group", str(label), groups.labels)
+        index = groups.index_of(label)
         if np.ndim(start) == 0:
             start = np.eye(scale.size)[scale.index_of(start, f"The start of the group {label}")].tolist()
-        shares[index_of[str(label).lower()]] = tuple(start)
+        shares[index] = tuple(start)
     if missing := [label for index, label in enumerate(groups.labels) if index not in shares]:
         raise InputError(f"--group-start needs a start for every group, and lacks {', '.join(missing[:5])}.")
     return tuple(shares[index] for index in range(len(groups.labels)))

@@ -1,6 +1,7 @@
 """A scenario says who can meet whom and what they believe at the start. Each draw realises it as a society."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,10 +12,12 @@ from doxasim.errors import InputError, require_choice, require_count, require_me
 from doxasim.netgen import Homophily, Network, RandomGraph
 from doxasim.netgen.groups import Groups
 from doxasim.records import files
-from doxasim.records.runs import Run
+from doxasim.records.debates import UNKNOWN
+from doxasim.records.runs import Run, SocietyRun
 from doxasim.records.scale import DEBATE_SCALE, Scale
+from doxasim.society import events
+from doxasim.society.events import COMMITTED, Event
 
-COMMITTED = 128
 _BYTES_PER_MIXED_AGENT = 24
 Shares = tuple[float, ...]
 
@@ -84,6 +87,12 @@ class Scenario:
     """The agents' names, where the population has none of its own."""
     group_shares: tuple[Shares, ...] | None = None
     """`shares` for each group."""
+    blank: NDArray | bool = False
+    """Which agents of a game have no past, or whether all have none. Their start opinions only hold a place."""
+    fixed: NDArray | None = None
+    """The opinion that each agent of a real run was committed to, or `UNKNOWN`."""
+    events: tuple[Event, ...] = ()
+    """In order, with indices in place of labels, as `with_events` leaves them."""
 
     def __post_init__(self) -> None:
         for shares in self.group_shares or ([] if self.shares is None else [self.shares]):
@@ -102,6 +111,8 @@ class Scenario:
     @classmethod
     def of(cls, run: Run) -> "Scenario":
         """The scenario of a real run."""
+        if isinstance(run, SocietyRun):
+            return cls._of_tables(run)
         stated, start, scale = run.conditions, run.shares[0], run.scale
         if run.graph is not None:
             (sources, targets), group, opinions = run.graph
@@ -116,6 +127,50 @@ class Scenario:
         if bottom + top > 0.9 and abs(min(bottom, top) - stated["minority"]) < 0.1:
             return cls(network, reverse=bool(bottom > top), scale=scale)
         return cls(network, shares=tuple(start), scale=scale)
+
+    @classmethod
+    def _of_tables(cls, run: SocietyRun) -> "Scenario":
+        person, tie, agents = run.tables.person, run.tables.tie, run.tables.agents
+        population: Population = Mixed(agents)
+        if tie is not None:
+            sources, targets = np.unique(np.sort([tie["source"], tie["target"]], axis=0), axis=1)
+            population = Network.from_edges(sources, targets, np.zeros(agents, int))
+        blank, free = person["start"] == UNKNOWN, person["committed"] == UNKNOWN
+        opinions = np.where(blank, np.arange(agents) % run.scale.size, person["start"])
+        if not blank[free].all():
+            # A committed agent's own start makes no difference, so it counts with the commonest of the others.
+            opinions[blank & ~free] = np.bincount(opinions[free & ~blank]).argmax()
+        fixed = None if free.all() else person["committed"]
+        return cls(population, opinions=opinions, scale=run.scale, blank=blank[free].all() or blank, fixed=fixed)
+
+    def with_events(self, written: Sequence[Event], fits: Sequence[Any]) -> "Scenario":
+        """`fits` lists those of the population, as the events name them. Events of one sweep keep their order."""
+        indexed = []
+        for event in sorted(written, key=lambda event: event.sweep):
+            if event.needs_network and isinstance(self.population, Mixed):
+                raise InputError("A fully mixed population has no ties or hubs. Give --homophily or --network.")
+            group = None if event.group is None else self.groups.index_of(event.group)
+            fit = next((number for number, one in enumerate(fits) if number and one is event.fit), None)
+            opinion = events.index_of_opinion(event, self.scale)
+            indexed.append(replace(event, opinion=opinion, group=group, names=self._numbers(event.names), fit=fit))
+        return replace(self, events=tuple(indexed))
+
+    def _numbers(self, names: Sequence[Any]) -> tuple[int, ...]:
+        """Agents without names go by their numbers, from 0."""
+        known = self.agent_names
+        number_of = {} if known is None or not names else {str(name): number for number, name in enumerate(known)}
+        for name in map(str, names):
+            if known is None and name.isdecimal() and int(name) < self.agents:
+                number_of[name] = int(name)
+            if name not in number_of:
+                hint = f" Its agents are numbered from 0 to {self.agents - 1}." if known is None else ""
+                raise InputError(f"An event names the agent {name}, which this society lacks.{hint}")
+        return tuple(number_of[str(name)] for name in names)
+
+    @property
+    def commits(self) -> bool:
+        """Whether any agent may ever be committed."""
+        return bool(self.committed or self.fixed is not None or any(one.action == "commit" for one in self.events))
 
     @property
     def agents(self) -> int:
@@ -148,19 +203,21 @@ class Scenario:
             network = population if isinstance(population, Network) else population.generate(rng)
             group = network.group
         opinions = self._start(group, rng)
-        if not (self.mix or self.committed):
+        if not (self.mix or self.commits or self.events):
             return Agents(network, group, opinions)
 
         # Each what-if has a stream of its own, so it leaves the others' chance as it was.
         mixing, placing = rng.spawn(2)
         kind = _deal(self.mix or (1,), self.agents, mixing)
         if self.committed:
-            ranked = placing.permutation(self.agents)
-            if network is not None and self.committed.placement == "hubs":
-                ranked = ranked[np.argsort(-network.degree[ranked], kind="stable")]
+            ranked = events.ranked(self.agents, network if self.committed.placement == "hubs" else None, placing)
             chosen = ranked[: round(self.committed.share * self.agents)]
             kind[chosen] += COMMITTED
             opinions[chosen] = self.committed.opinion
+        if self.fixed is not None:
+            chosen = self.fixed != UNKNOWN
+            kind[chosen] |= COMMITTED
+            opinions[chosen] = self.fixed[chosen]
         return Agents(network, group, opinions, kind)
 
     def _start(self, group: NDArray, rng: np.random.Generator) -> NDArray[np.uint8]:
@@ -180,6 +237,8 @@ class Scenario:
         """The scenario in plain values. Collections and checkpoints are recognised by this, so its form is fixed."""
         described = self._describe_population() | {"levels": self.scale.size}
         groups = self.groups
+        if np.all(self.blank):
+            return described | {"blank": True, "start_shares": [round(1 / self.scale.size, 4)] * self.scale.size}
         if self.starts_in_camps and len(groups.labels) == 2:
             return described | {"reverse": self.reverse}
         if self.opinions is not None:
@@ -192,6 +251,18 @@ class Scenario:
             described["group_start"] = dict(zip(groups.labels, by_group.round(4).tolist(), strict=True))
             shares = (groups.shares @ by_group).tolist()
         return described | {"start_shares": [round(share / sum(shares), 4) for share in shares]}
+
+    def commitment(self) -> dict[str, Any]:
+        """The agents who are committed from the start, in plain values. Of a real run's, the commonest opinion."""
+        if self.committed is not None:
+            agents, opinion = round(self.committed.share * self.agents), self.committed.opinion
+        elif self.fixed is not None:
+            held = self.fixed[self.fixed != UNKNOWN]
+            agents, opinion = len(held), int(np.bincount(held).argmax())
+        else:
+            return {}
+        placement = self.committed.placement if self.committed else "random"
+        return {"committed": {"agents": agents, "opinion": self.scale.labels[opinion], "placement": placement}}
 
     def _describe_population(self) -> dict[str, Any]:
         population, groups = self.population, self.groups
@@ -211,7 +282,8 @@ class Scenario:
         arrays = [] if self.opinions is None else [self.opinions]
         if isinstance(given := self.population, Network):
             arrays += [given.offsets, given.neighbours, given.group]
-        return files.fingerprint(repr((self.describe(), self.scale.size, self.committed, self.mix)), *arrays)
+        later = [repr(self.events)] if self.events else []
+        return files.fingerprint(repr((self.describe(), self.scale.size, self.committed, self.mix)), *arrays, *later)
 
 
 def groups_of(population: Population) -> Groups:

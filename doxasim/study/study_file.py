@@ -116,6 +116,8 @@ def _located(key: str, value: Any, folder: Path) -> Any:
             return str(folder / Path(value).expanduser())
     elif isinstance(value, Sequence):
         return [_located(key, item, folder) for item in value]
+    elif key == "events" and "fit" in value:
+        return {**value, "fit": _located("fit", value["fit"], folder)}
     elif key == "mix":
         return {_located("fit", name, folder): share for name, share in value.items()}
     return value

@@ -1,7 +1,9 @@
 """A batch of draws of one scenario, and the two ways to run it: in JAX, or in the compiled sequential loop."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
@@ -10,18 +12,23 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
+from doxasim.netgen import Network
 from doxasim.records.grid import Grid
 from doxasim.records.steps import tally_shape
-from doxasim.society.scenario import COMMITTED, Scenario
-from doxasim.surrogate import bits, orders, sharding, stepwise
+from doxasim.society.events import COMMITTED, Broadcast, Event, Standing
+from doxasim.society.scenario import Scenario
+from doxasim.surrogate import bits, game_loop, games, orders, sharding, stepwise
 from doxasim.surrogate.orders import State, World
-from doxasim.surrogate.rules import Rule, Tabulated
+from doxasim.surrogate.rules import Looped, Rule, Tabulated
 from doxasim.surrogate.sharding import Adjacency
 
 _DEBATES_PER_CALL = 10**7
 _PARTS = 32
+_NO_BROADCAST = Broadcast(0, 0.0)
 # With more pairs of a group and an opinion than this, comparing with each is slower than a scatter.
 _MOST_CELLS_COMPARED = 24
+
+Seed = int | Sequence[int]
 
 
 class Batch(NamedTuple):
@@ -32,6 +39,7 @@ class Batch(NamedTuple):
     group: NDArray
     kind: NDArray | None
     state: State
+    broadcast: Broadcast | None = None
 
 
 Progress = Iterator[tuple[State, Array | NDArray]]
@@ -41,13 +49,13 @@ A single draw's state may lack the first axis.
 """
 
 
-def start(scenario: Scenario, grid: Grid, seed: int | Sequence[int], draws: NDArray, tally: bool = False) -> Batch:
+def start(scenario_of: Callable[[int], Scenario], grid: Grid, seed: Seed, draws: NDArray, tally: bool = False) -> Batch:
     """The societies of these draws, with their opinions as points of the grid."""
 
     def one(draw: int) -> Batch:
         rng = np.random.default_rng([*np.ravel(seed), draw])
         key = rng.integers(2**32, size=2, dtype=np.uint32)
-        network, group, opinions, kind = scenario.realise(rng)
+        network, group, opinions, kind = scenario_of(draw).realise(rng)
         opinions *= np.uint8(grid.per_step)
         links = None if network is None else Adjacency(network.offsets, network.neighbours)
         counted = np.zeros(tally_shape(grid.scale), np.int32) if tally else None
@@ -56,10 +64,43 @@ def start(scenario: Scenario, grid: Grid, seed: int | Sequence[int], draws: NDAr
     return jax.tree.map(_stack, *map(one, draws))
 
 
+def after(events: Sequence[Event], batch: Batch, grid: Grid, seed: Seed, draws: NDArray) -> Batch:
+    """The batch once the events of one sweep have happened. Each has random numbers of its own."""
+
+    def one(draw: int, own: Batch) -> Batch:
+        network = None
+        if own.links is not None:
+            offsets, neighbours = map(np.asarray, own.links)
+            network = Network(offsets, neighbours[: offsets[-1]], own.group)
+        assert own.kind is not None
+        now = Standing(network, own.group, np.asarray(own.state.opinions), own.kind, own.broadcast or _NO_BROADCAST)
+        for number, event in enumerate(events):
+            on_grid = replace(event, opinion=event.opinion and event.opinion * grid.per_step)
+            now = on_grid.applied_to(now, np.random.default_rng([*np.ravel(seed), draw, 1 + event.sweep, 1 + number]))
+        links = None if now.network is None else Adjacency(now.network.offsets, now.network.neighbours)
+        if links and not len(links.neighbours):
+            # An array without entries cannot be indexed, even by no agent.
+            links = links._replace(neighbours=np.zeros(1, np.int32))
+        broadcast = Broadcast(*map(np.asarray, now.broadcast)) if now.broadcast.share else None
+        return Batch(own.keys, links, own.group, now.kind, own.state._replace(opinions=now.opinions), broadcast)
+
+    each = [one(draw, jax.tree.map(itemgetter(index), batch)) for index, draw in enumerate(draws)]
+    return jax.tree.map(_stack, *each)
+
+
+def split_by_commitment(batch: Batch, groups: int) -> Batch:
+    """With the committed agents of each group as a further group, after all the free ones."""
+    assert batch.kind is not None
+    group = batch.group.astype(np.min_scalar_type(2 * groups))
+    return batch._replace(group=np.where(batch.kind >= COMMITTED, group + groups, group))
+
+
 def _stack(*leaves: NDArray) -> NDArray:
     """Networks of some families differ in their number of edges."""
     if len(leaves) == 1:
         return leaves[0][None]
+    if not leaves[0].ndim:
+        return np.stack(leaves)
     stacked = np.zeros((len(leaves), max(map(len, leaves)), *leaves[0].shape[1:]), leaves[0].dtype)
     for row, leaf in zip(stacked, leaves, strict=True):
         row[: len(leaf)] = leaf
@@ -103,26 +144,38 @@ def in_jax(rules: Rule, batch: Batch, groups: int, sweeps: range, order: str, bl
         batch = batch._replace(links=sharding.split(batch.links))  # type: ignore[arg-type]
     else:
         rules, batch = jax.device_put((rules, batch), device, may_alias=True)
-    keys, links, group, kind, state = batch
+    keys, links, group, kind, state, broadcast = batch
+    world = World(rules, links, kind, broadcast)
     del batch
     for sweep in sweeps:
-        state = _sweep(order, blocks, World(rules, links, kind), keys, sweep, state)
-        yield state._replace(met=None), _count(group, state.opinions, groups, rules.grid.size)
+        if rules.protocol.is_game:
+            state, said = _game(
+                group.shape[-1] if order == "sequential" else blocks, groups, world, group, keys, sweep, state
+            )
+            yield state, said
+        else:
+            state = _sweep(order, blocks, world, keys, sweep, state)
+            yield state._replace(met=None), _count(group, state.opinions, groups, rules.grid.size)
 
 
-def in_loop(rules: Tabulated, batch: Batch, groups: int, sweeps: range, singly: bool = False) -> Progress:
+def in_loop(rules: Looped, batch: Batch, groups: int, sweeps: range, singly: bool = False) -> Progress:
     """It changes the batch's state in place. The loop takes an empty array for whatever a batch lacks."""
     opinions, scale = batch.state.opinions, rules.grid.scale
     nothing = len(batch.group), 0
     offsets, neighbours = batch.links or (np.empty(nothing, np.int32),) * 2
     kinds = np.empty(nothing, np.uint8) if batch.kind is None else batch.kind
     tally = np.empty((0, *tally_shape(scale)), np.int32) if batch.state.tally is None else batch.state.tally
-    law = *stepwise.step_tables(scale), rules.thresholds, rules.aware, rules.laws, rules.frozen
-    societies = offsets, neighbours, batch.group, kinds, batch.keys.view(np.uint64).ravel()
+    broadcast = (0, 0.0) if batch.broadcast is None else (int(batch.broadcast[0][0]), float(batch.broadcast[1][0]))
+    societies: Any = offsets, neighbours, batch.group, kinds, batch.keys.view(np.uint64).ravel(), broadcast
     stride = 1 if singly else max(1, _DEBATES_PER_CALL // opinions.size)
     for first in sweeps[::stride]:
         counts = np.empty((len(opinions), min(stride, sweeps.stop - first), groups, scale.size), np.int32)
-        stepwise.advance(*law, *societies, first, opinions, counts, tally)  # type: ignore[arg-type]
+        if isinstance(rules, Tabulated):
+            law: Any = *stepwise.step_tables(scale), rules.thresholds, rules.aware, rules.laws, rules.frozen
+            stepwise.advance(*law, *societies, first, opinions, counts, tally)  # type: ignore[arg-type, call-arg]
+        else:
+            law = rules.thresholds, rules.aged
+            game_loop.advance(*law, *societies, first, opinions, batch.state.memory, counts)  # type: ignore[arg-type, call-arg]
         yield batch.state, counts
 
 
@@ -136,6 +189,23 @@ def _sweep(order: str, blocks: int, world: World, keys: Array, sweep: Array, sta
         return orders.sweep(order, blocks, world, streams, state)
 
     return (one if keys.ndim == 1 else jax.vmap(one))(world, keys, state)
+
+
+@partial(jax.jit, static_argnames=("blocks", "groups"), donate_argnames="state")
+def _game(
+    blocks: int, groups: int, world: World, group: Array, keys: Array, sweep: Array, state: State
+) -> tuple[State, Array]:
+    """With the words that were said, by (draw, 1, group, opinion)."""
+    points = world.rule.grid.size
+
+    def one(world: World, group: Array, key: Array, state: State) -> tuple[State, Array]:
+        streams = bits.sweep_streams(jax.random.wrap_key_data(key, impl="threefry2x32"), sweep)
+        state, speaker, said = games.sweep(world, streams, state, blocks)
+        cells = group.astype(jnp.int32)[speaker] * points + said
+        return state, jnp.bincount(cells, (speaker < len(group)).astype(jnp.int32), length=groups * points)
+
+    state, counts = (one if keys.ndim == 1 else jax.vmap(one))(world, group, keys, state)
+    return state, counts.reshape(-1, 1, groups, points)
 
 
 @partial(jax.jit, static_argnames=("groups", "points"))

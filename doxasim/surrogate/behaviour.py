@@ -48,7 +48,7 @@ class Behaviour:
         return SILENT
 
     def start(self, opinion: Array, options: Array) -> Tree:
-        """The state of an agent that starts at this opinion."""
+        """The state of an agent that starts at this opinion. In a game, one off the scale means no past."""
         return ()
 
     def remember(self, view: View, after: Array) -> Tree:
@@ -113,7 +113,7 @@ def play(
     `before` has each role's opinion as an index into `options`, and `states` each mover's state. `decide` gets the
     mover's turn and its view, and gives the index of its next opinion. The result is each mover's view and decision.
     """
-    came_with = now = options[before]
+    came_with = now = jnp.full(len(before), blank(options)) if protocol.is_game else options[before]
     views, decisions = [], []
     for turn, seat in enumerate(protocol.mover_seats):
         others = jnp.array([other for other in range(len(protocol.roles)) if other != seat])
@@ -122,8 +122,22 @@ def play(
         )
         views.append(view)
         decisions.append(decide(turn, view))
-        now = now.at[seat].set(options[decisions[-1]])
+        if not protocol.is_game:
+            now = now.at[seat].set(options[decisions[-1]])
     return views, decisions
+
+
+def blank(options: Array) -> Array:
+    """What stands for an opinion that a player of a game does not have, or cannot see."""
+    return options[0] - 1
+
+
+def afterwards(protocol: Protocol, views: Sequence[View], decisions: Sequence[Array]) -> Sequence[View]:
+    """The views to remember a meeting by. The players of a game now know what the other one said."""
+    if not protocol.is_game:
+        return views
+    heard = [view.options[decision][None] for view, decision in zip(views, decisions[::-1], strict=True)]
+    return [view._replace(others=word, others_now=word) for view, word in zip(views, heard, strict=True)]
 
 
 def choose(logits: Array, chance: Array) -> Array:

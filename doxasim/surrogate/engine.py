@@ -1,8 +1,9 @@
 """Runs many draws of one scenario, in batches whose size does not depend on sweeps or draws."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import jax
@@ -20,7 +21,7 @@ from doxasim.society.scenario import Mixed, Scenario
 from doxasim.surrogate import batches, orders, sharding
 from doxasim.surrogate.checkpoints import Checkpoint
 from doxasim.surrogate.orders import State
-from doxasim.surrogate.rules import Rule, Tabulated
+from doxasim.surrogate.rules import Looped, Rule
 
 _AGENTS_PER_BATCH = 2**15
 _MOST_DRAWS_PER_BATCH = 200
@@ -53,23 +54,27 @@ class Schedule:
             )
         if self.tally and not protocol.is_debate:
             raise InputError(f"The {protocol.name} protocol has no debates to tally.")
+        if self.shard and protocol.is_game:
+            raise InputError(f"The {protocol.name} protocol cannot be split over devices. Drop --shard.")
         if self.shard and self.order == "sequential":
             raise InputError("The sequential order runs on one core. With --shard, use --order blocked.")
 
 
 class Trajectories(NamedTuple):
     counts: NDArray
-    """Agents by (draw, sweep, group, opinion). Sweep 0 is the start."""
+    """Agents by (draw, sweep, group, opinion). Sweep 0 is the start. A game's later sweeps count the words said."""
     opinions: NDArray | None
     """Each agent's opinion by (draw, sweep, agent), if the schedule asked for history."""
     tally: NDArray | None
     """Each draw's debates in `steps.tally_shape`, if the schedule asked for them."""
     committed: NDArray
-    """The agents among `counts` who never move, by (draw, group)."""
+    """The agents who are committed at the end, by (draw, group)."""
+    free: NDArray | None = None
+    """`counts` of the others alone, if any are ever committed."""
 
 
 def default_order(protocol: Protocol, agents: int, tabulated: bool, shard: bool = False) -> str:
-    """`tabulated` says whether the rule will be a `Tabulated`, whose sequential order is a compiled loop."""
+    """`tabulated` says whether the rule will be `Looped`."""
     if not protocol.moves_others:
         return "synchronous"
     if tabulated:
@@ -81,7 +86,7 @@ def default_order(protocol: Protocol, agents: int, tabulated: bool, shard: bool 
 
 
 def default_schedule(rules: Rule, agents: int, sweeps: int) -> Schedule:
-    return Schedule(sweeps, default_order(rules.protocol, agents, isinstance(rules, Tabulated)))
+    return Schedule(sweeps, default_order(rules.protocol, agents, isinstance(rules, Looped)))
 
 
 def run(
@@ -91,10 +96,12 @@ def run(
     seed: int | Sequence[int],
     advance: Advance = lambda _: None,
     checkpoints: files.PathLike | None = None,
+    by_draw: Callable[[int], Scenario] | None = None,
 ) -> Trajectories:
     """One trajectory for each rule on the leading axis of `rules`; `advance` is told of each draw's sweeps.
 
-    Draw `k` depends on the seed and on `k` alone, and two scenarios with one seed share their chance.
+    Draw `k` depends on the seed and on `k` alone, and two scenarios with one seed share their chance. `by_draw`
+    may give each draw a variant of the scenario, with as many agents and the same events.
     """
     schedule.require_able(rules.protocol)
     if isinstance(scenario.population, Mixed) and scenario.agents < len(rules.protocol.roles):
@@ -103,38 +110,55 @@ def run(
         raise InputError("--checkpoint keeps no history. Drop --history or --checkpoint.")
     draws = len(jax.tree.leaves(rules)[0])
     groups = len(scenario.groups.labels)
-    kept = _room(draws, scenario.agents, groups, rules.grid, schedule)
+    classes = 2 * groups if scenario.commits else groups
+    kept = _room(draws, scenario.agents, groups, classes, rules.grid, schedule)
     size = 1 if schedule.shard else min(draws, _MOST_DRAWS_PER_BATCH, max(1, _AGENTS_PER_BATCH // scenario.agents))
     asked = (schedule, seed, "frozen") if rules.frozen else (schedule, seed)
     name = checkpoints and files.fingerprint(repr(asked), scenario.fingerprint, *jax.tree.leaves(rules))
+    spans = list(pairwise(sorted({0, schedule.sweeps, *(event.sweep for event in scenario.events)})))
     devices = jax.local_devices()
     stopped = False
+
+    def classed(batch: batches.Batch) -> batches.Batch:
+        return batches.split_by_commitment(batch, groups) if scenario.commits else batch
 
     def run_batch(first: int) -> None:
         # The last batch repeats its last draw, so that every batch has the shape that was compiled.
         chosen = np.minimum(np.arange(first, first + size), draws - 1)
         real = min(size, draws - first)
-        batch = batches.start(scenario, rules.grid, seed, chosen, schedule.tally)
-        kept.committed[chosen] = batches.committed(batch, groups)
-        state = batch.state._replace(memory=rules.first_memory(np.asarray(batch.state.opinions)))
+        batch = batches.start(by_draw or (lambda _: scenario), rules.grid, seed, chosen, schedule.tally)
+        past = np.where(scenario.blank, rules.grid.size, batch.state.opinions) if np.any(scenario.blank) else None
+        state = batch.state._replace(
+            memory=rules.first_memory(np.asarray(batch.state.opinions if past is None else past))
+        )
+        shapes = jax.eval_shape(lambda same: same, state)
+        counts: Array | NDArray = batches.census(classed(batch), classes, rules.grid.size)[:, None]
         checkpoint = Checkpoint(checkpoints, f"{name}-{first}") if checkpoints else None
-        saved = checkpoint.load(state) if checkpoint else None
-        counts: Array | NDArray
-        state, counts = saved or (state, batches.census(batch, groups, rules.grid.size)[:, None])
+        if checkpoint and (saved := checkpoint.load(state)):
+            state, counts = saved[0], _by_class(saved[1], np.asarray(counts))
         done = _keep(kept, chosen, 0, state, counts)
         advance(real * (done - 1))
         own_rules = jax.tree.map(lambda leaf: leaf[chosen], rules)
         device = devices[first // size % len(devices)]
-        sweeps = range(done - 1, schedule.sweeps)
-        steps = _steps(own_rules, batch._replace(state=state), groups, schedule, sweeps, device)
-        del batch
-        for state, counts in steps:
-            done = _keep(kept, chosen, done, state, counts)
-            if checkpoint and (checkpoint.due or stopped or done > schedule.sweeps):
-                checkpoint.save(state, kept.counts[chosen, :done])
-            if stopped:
-                return
-            advance(real * counts.shape[1])
+        for begin, end in spans:
+            if events := [event for event in scenario.events if event.sweep == begin]:
+                state = jax.tree.map(lambda leaf, like: np.array(leaf).reshape(like.shape), state, shapes)
+                batch = batches.after(events, batch._replace(state=state), rules.grid, seed, chosen)
+                # A state from a checkpoint already shows the events that lie before it.
+                state = batch.state if begin == done - 1 else state
+            kept.committed[chosen] = batches.committed(batch, groups)
+            steps = _steps(
+                own_rules, classed(batch)._replace(state=state), classes, schedule, range(done - 1, end), device
+            )
+            if end == schedule.sweeps:
+                del batch
+            for state, counts in steps:
+                done = _keep(kept, chosen, done, state, counts)
+                if checkpoint and (checkpoint.due or stopped or done > schedule.sweeps):
+                    checkpoint.save(state, kept.counts[chosen, :done])
+                if stopped:
+                    return
+                advance(real * counts.shape[1])
 
     alone = schedule.shard or (scenario.agents > _LARGEST_SHARED and len(devices) == 1)
     pool = ThreadPoolExecutor(1 if alone else max(_WORKERS, len(devices)))
@@ -143,20 +167,31 @@ def run(
     finally:
         stopped = True
         pool.shutdown(cancel_futures=True)
-    return kept
+    if not scenario.commits:
+        return kept
+    free, committed = np.split(kept.counts, 2, axis=2)
+    return kept._replace(counts=free + committed, free=free)
 
 
-def _room(draws: int, agents: int, groups: int, grid: Grid, schedule: Schedule) -> Trajectories:
+def _by_class(saved: NDArray, start: NDArray) -> NDArray:
+    """A checkpoint of format 1 counts committed agents with their group. They were the same ones throughout."""
+    if saved.shape[2] == start.shape[2]:
+        return saved
+    committed = np.broadcast_to(start[:, :, saved.shape[2] :], saved.shape)
+    return np.concatenate([saved - committed, committed], axis=2)
+
+
+def _room(draws: int, agents: int, groups: int, classes: int, grid: Grid, schedule: Schedule) -> Trajectories:
     shape = draws, schedule.sweeps + 1
     # Shares and their copies follow the counts, at about ten times their size.
-    bytes_per_sweep = 40 * groups * grid.size + (agents if schedule.history else 0)
+    bytes_per_sweep = 40 * classes * grid.size + (agents if schedule.history else 0)
     require_memory(
         f"Keeping {draws:,} draws of {schedule.sweeps:,} sweeps", np.prod(shape, dtype=float) * bytes_per_sweep
     )
     if schedule.tally and agents * schedule.sweeps >= 2**31:
         raise InputError("--tally counts at most 2^31 debates in a draw. Ask for fewer agents or sweeps.")
     return Trajectories(
-        np.empty((*shape, groups, grid.size), dtype=np.int32),
+        np.empty((*shape, classes, grid.size), dtype=np.int32),
         np.empty((*shape, agents), dtype=np.uint8) if schedule.history else None,
         np.empty((draws, *tally_shape(grid.scale)), dtype=np.int32) if schedule.tally else None,
         np.zeros((draws, groups), dtype=np.int32),
@@ -166,11 +201,12 @@ def _room(draws: int, agents: int, groups: int, grid: Grid, schedule: Schedule) 
 def _steps(
     rules: Rule, batch: batches.Batch, groups: int, schedule: Schedule, sweeps: range, device: Any
 ) -> batches.Progress:
-    if schedule.order == "sequential" and isinstance(rules, Tabulated):
+    if schedule.order == "sequential" and isinstance(rules, Looped):
         return batches.in_loop(rules, batch, groups, sweeps, singly=schedule.history)
     if schedule.shard and batch.links is None:
         raise InputError("--shard splits a network's edges, and a fully mixed population has none.")
     crowded = batch.links is not None and len(batch.keys) == 1 and sharding.needed(batch.links)
+    crowded &= not rules.protocol.is_game
     device = None if schedule.shard or crowded else device
     return batches.in_jax(rules, batch, groups, sweeps, schedule.order, schedule.blocks, device)
 

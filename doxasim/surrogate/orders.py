@@ -1,6 +1,7 @@
 """One sweep of one society, in which every agent calls one meeting."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -10,7 +11,7 @@ from jax import Array
 from numpy.typing import NDArray
 
 from doxasim.records.steps import seen_step
-from doxasim.society.scenario import COMMITTED
+from doxasim.society.events import COMMITTED, Broadcast
 from doxasim.surrogate import bits, neighbourhoods, partners
 from doxasim.surrogate.behaviour import Tree
 from doxasim.surrogate.rules import Meetings, Moves, Rule, lookup
@@ -20,13 +21,14 @@ BLOCKS = 4096
 
 
 class World(NamedTuple):
-    """What stays the same through a run."""
+    """What stays the same from one event to the next."""
 
     rule: Rule
     links: Adjacency | Sharded | None
     """None means a fully mixed population."""
     kind: Array | NDArray | None
     """Each agent's fit and whether it is committed, as in `scenario.Agents`."""
+    broadcast: Broadcast | None = None
 
 
 class State(NamedTuple):
@@ -54,7 +56,7 @@ def synchronous(world: World, streams: Array, state: State) -> State:
     opinions = jnp.asarray(state.opinions)
     caller = jnp.arange(len(opinions), dtype=jnp.int32)
     others = partners.draw(world.links, streams, len(caller), len(world.rule.protocol.roles) - 1)
-    moves, tally = _meet(world, streams, state, _census(world, opinions), (caller, *others), opinions)
+    moves, tally = meet(world, streams, state, _census(world, opinions), (caller, *others), opinions)
 
     def if_met(new: Array, old: Array) -> Array:
         return jax.vmap(jnp.where)(others[0] == caller, old, new)
@@ -76,7 +78,7 @@ def blocked(world: World, streams: Array, state: State, blocks: int) -> State:
     position = jnp.arange(-(-positions // size) * size, dtype=jnp.int32)
     # The turns that fill the last block are taken by a spare agent past the last one, which meets only itself.
     turns = jnp.where(position < positions, jnp.minimum(bits.shuffled(streams, position, agents), agents), agents)
-    world = world._replace(kind=_with_spare(world.kind))
+    world = world._replace(kind=with_spare(world.kind))
     # Choosing partners in agent order reads the network front to back, which the cache rewards.
     chosen = [
         jnp.pad(partner, (0, 1), constant_values=agents)
@@ -86,7 +88,7 @@ def blocked(world: World, streams: Array, state: State, blocks: int) -> State:
     def block(carry: tuple[State, Array | None], caller: Array) -> tuple[tuple[State, Array | None], None]:
         state, census = carry
         seats = caller, *(lookup(partner, caller) for partner in chosen)
-        moves, tally = _meet(world, streams, state, census, seats, lookup(state.opinions, caller))
+        moves, tally = meet(world, streams, state, census, seats, lookup(state.opinions, caller))
         # Of several writes to one agent the last stays, so an agent's own meeting is written after those it joined.
         movers = jnp.where(seats[1] == caller, agents, _rows([seats[seat] for seat in rule.mover_seats[::-1]]))
         after = _rows(moves.opinions[::-1])
@@ -100,7 +102,7 @@ def blocked(world: World, streams: Array, state: State, blocks: int) -> State:
             census = recount(census, jnp.asarray(state.opinions), opinions, movers)
         return (State(opinions, tally, memory), census), None
 
-    start = State(_with_spare(state.opinions), state.tally, _with_spare(state.memory))
+    start = State(with_spare(state.opinions), state.tally, with_spare(state.memory))
     (end, _), _ = jax.lax.scan(block, (start, _census(world, jnp.asarray(state.opinions))), turns.reshape(-1, size))
     return State(end.opinions[:-1], end.tally, jax.tree.map(lambda leaf: leaf[:-1], end.memory))
 
@@ -113,7 +115,7 @@ def recount(census: Array, before: Array, after: Array, movers: Array) -> Array:
     return census.at[after[agents]].add(counted).at[before[agents]].subtract(counted)
 
 
-def _with_spare(by_agent: Tree) -> Tree:
+def with_spare(by_agent: Tree) -> Tree:
     return jax.tree.map(lambda leaf: jnp.pad(leaf, [(0, 1)] + [(0, 0)] * (leaf.ndim - 1)), by_agent)
 
 
@@ -130,15 +132,29 @@ def _census(world: World, opinions: Array) -> Array | None:
     return jnp.bincount(opinions, length=world.rule.grid.size) if world.rule.aware and world.links is None else None
 
 
-def _meet(
-    world: World, streams: Array, state: State, census: Array | None, seats: Sequence[Array], own: Array
+def meet(
+    world: World,
+    streams: Array,
+    state: State,
+    census: Array | None,
+    seats: Sequence[Array],
+    own: Array,
+    meeting: Array | None = None,
 ) -> tuple[Moves, Array | None]:
-    """The moves in meetings that all read `state`, and the tally with them. `seats` has the agents in each role."""
+    """The moves in meetings that all read `state`, and the tally with them. `seats` has the agents in each role.
+
+    A meeting's chance goes by its caller, unless it has a number of its own.
+    """
     rule, caller, scale = world.rule, seats[0], world.rule.grid.scale
     held = own, *(lookup(state.opinions, agent) for agent in seats[1:])
     opinions = tuple(opinion.astype(jnp.int32) for opinion in held)
-    now = Meetings(caller, opinions, laws=(0,) * len(seats), committed=(False,) * len(seats))
-    situation = [*seats, *map(rule.grid.stance_of, opinions)]
+    ticket, situation = caller if meeting is None else meeting, list(seats)
+    heard = hears_broadcast(world, streams, ticket)
+    if world.broadcast is not None:
+        opinions = opinions[0], jnp.where(heard, world.broadcast.opinion, opinions[1]), *opinions[2:]
+        situation[1] = jnp.where(heard, -1, seats[1])
+    now = Meetings(ticket, opinions, laws=(0,) * len(seats), committed=(False,) * len(seats))
+    situation += map(rule.grid.stance_of, opinions)
     if rule.aware:
         neighbourhood, mark = neighbourhoods.of(scale, world.links, state.opinions, census, caller, opinions)
         now = now._replace(neighbourhood=neighbourhood)
@@ -147,6 +163,7 @@ def _meet(
         now = now._replace(ticket=bits.joined(streams[bits.OUTCOME], situation))
     if world.kind is not None:
         kinds = [lookup(world.kind, agent).astype(jnp.int32) for agent in seats]
+        kinds[1] |= heard * COMMITTED
         now = now._replace(laws=tuple(x % COMMITTED for x in kinds), committed=tuple(x >= COMMITTED for x in kinds))
     if state.memory is not None:
         now = now._replace(memory=tuple(_of_agents(state.memory, seats[seat]) for seat in rule.mover_seats))
@@ -157,12 +174,25 @@ def _meet(
         after = [
             jnp.where(now.committed[seat], opinions[seat], after[turn]) for turn, seat in enumerate(rule.mover_seats)
         ]
+    if world.broadcast is not None and 1 in rule.mover_seats:
+        # The partner whose place the broadcaster took stays as it was.
+        turn, memory = rule.mover_seats.index(1), list(moves.memory)
+        after[turn] = jnp.where(heard, held[1], after[turn])
+        if memory:
+            memory[turn] = jax.tree.map(partial(jax.vmap(jnp.where), heard), now.memory[turn], memory[turn])
+        moves = moves._replace(memory=tuple(memory))
     tally = None
     if state.tally is not None:
         discussant, opponent = opinions
         cell = now.neighbourhood, discussant, opponent, seen_step(scale, discussant, opponent, after[0])
         tally = jnp.asarray(state.tally).at[cell].add((discussant != opponent).astype(state.tally.dtype))
     return moves._replace(opinions=tuple(opinion.astype(own.dtype) for opinion in after)), tally
+
+
+def hears_broadcast(world: World, streams: Array, meeting: Array) -> Array | bool:
+    if world.broadcast is None:
+        return False
+    return bits.uniform(bits.substream(streams[bits.NEIGHBOUR], 0), meeting) < world.broadcast.share
 
 
 def _of_agents(memory: Tree, agents: Array) -> Tree:

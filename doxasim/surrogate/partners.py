@@ -20,6 +20,17 @@ def draw(links: Adjacency | Sharded | None, streams: Array, agents: int, number:
     return _of_network(links, streams, agent, number)
 
 
+def of_callers(links: Adjacency | None, streams: Array, meeting: Array, caller: Array, agents: int) -> Array:
+    """A partner in each meeting, where an agent may call several."""
+    if links is None:
+        other = bits.below(streams[bits.NEIGHBOUR], meeting, agents - 1)
+        return other + (other >= caller)
+    first = lookup(links.offsets, caller)
+    degree = lookup(links.offsets, caller + 1) - first
+    slot = jnp.minimum(first + bits.below(streams[bits.NEIGHBOUR], meeting, degree), len(links.neighbours) - 1)
+    return jnp.where(degree > 0, lookup(links.neighbours, slot), caller)
+
+
 def _of_network(links: Adjacency, streams: Array, agent: Array, number: int) -> tuple[Array, ...]:
     first, degree, last_slot = links.offsets[:-1], jnp.diff(links.offsets), len(links.neighbours) - 1
     slots = [jnp.minimum(first + place, last_slot) for place in _different(streams, agent, degree, number)]

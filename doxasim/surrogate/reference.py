@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from doxasim.records.scale import DEBATE_SCALE, Scale
 from doxasim.records.steps import Neighbourhood, leanings, neighbourhood_of, settled
-from doxasim.society.scenario import COMMITTED, Agents
+from doxasim.society.events import COMMITTED
+from doxasim.society.scenario import Agents
 
 
 class Debate(NamedTuple):

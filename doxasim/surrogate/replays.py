@@ -21,7 +21,7 @@ class Replays:
 
     def __init__(self, scenario: Scenario, sweeps: int, seed: int | Sequence[int]) -> None:
         self._sweeps, self._groups = sweeps, len(scenario.groups.labels)
-        self._pool = batches.start(scenario, Grid(scenario.scale), seed, np.arange(_SOCIETIES))
+        self._pool = batches.start(lambda _: scenario, Grid(scenario.scale), seed, np.arange(_SOCIETIES))
         self._start = batches.census(self._pool, self._groups, scenario.scale.size)
 
     def run(self, rules: Rule, rng: np.random.Generator) -> NDArray:

@@ -1,8 +1,8 @@
 """What the engine runs: a rule, which settles many meetings at once.
 
 `General` runs any law through its `Behaviour`. `Tabulated` is the tuned path for a law that offers a table of
-outcomes, and `Discussed` for one that offers whole discussions. The first axis of a rule's arrays is the draw, until
-the engine runs one.
+outcomes, `Remembering` for one that lists every memory, and `Discussed` for one that offers whole discussions. The
+first axis of a rule's arrays is the draw, until the engine runs one.
 
 Under `frozen` chance, the same agents at the same opinions have the same luck throughout a run. If they see their
 neighbours, that holds while the count of each opinion among those stays the same.
@@ -19,10 +19,10 @@ from jax.typing import ArrayLike
 from numpy.typing import NDArray
 
 from doxasim.records.grid import Grid
-from doxasim.records.protocols import DYAD, Protocol
+from doxasim.records.protocols import DYAD, GAME, Protocol
 from doxasim.records.scale import Scale
 from doxasim.records.steps import Neighbourhood, Outcome, settle
-from doxasim.surrogate import behaviour, bits
+from doxasim.surrogate import behaviour, bits, memories
 from doxasim.surrogate.behaviour import Behaviour, Tree, View
 
 _STATIC = {"static": True}
@@ -71,9 +71,10 @@ class General:
         return self.protocol.mover_seats
 
     def first_memory(self, opinions: NDArray) -> Tree:
-        """The state of agents who start at these opinions."""
+        """The state of agents who start at these opinions. The point past the last means no past."""
         options = jnp.asarray(self.grid.values)
-        by_opinion = jax.vmap(lambda opinion: tuple(one.start(opinion, options) for one in self.behaviours))(options)
+        starts = jnp.append(options, behaviour.blank(options))
+        by_opinion = jax.vmap(lambda opinion: tuple(one.start(opinion, options) for one in self.behaviours))(starts)
         return jax.tree.map(lambda leaf: np.asarray(leaf)[opinions], by_opinion)
 
     def meet(self, stream: Array, now: Meetings) -> Moves:
@@ -106,6 +107,7 @@ class General:
 
         before, neighbourhood = jnp.array(now.opinions), jnp.asarray(now.neighbourhood)
         views, decisions = behaviour.play(self.protocol, options, before, now.memory, decide, neighbourhood)
+        views = list(behaviour.afterwards(self.protocol, views, decisions))
         return Moves(tuple(decisions), tuple(map(remember, views, decisions)))
 
 
@@ -172,7 +174,49 @@ class Discussed:
         return Moves((lookup(self.ends.ravel(), chosen),))
 
 
-Rule = General | Tabulated | Discussed
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Remembering:
+    """An agent's state is the number of its memory, as in `memories`."""
+
+    thresholds: Array | NDArray
+    """Cumulative chances in units of 2^-31, (law, memory, opinion - 1)."""
+    grid: Grid = field(metadata=_STATIC)
+    length: int = field(metadata=_STATIC)
+    protocol: ClassVar[Protocol] = GAME
+    mover_seats: ClassVar[tuple[int, ...]] = (0, 1)
+    aware: ClassVar[bool] = False
+    frozen: ClassVar[bool] = False
+
+    @classmethod
+    def of(cls, tables: NDArray, scale: Scale, length: int) -> Self:
+        """From chances (draw, law, memory, opinion)."""
+        cumulative = np.cumsum(tables, axis=-1, dtype=float)
+        thresholds = np.round(cumulative[..., :-1] / cumulative[..., -1:] * 2.0**31).astype(np.uint32)
+        return cls(thresholds, Grid(scale), length)
+
+    @property
+    def aged(self) -> NDArray:
+        return memories.aged(self.grid.size, self.length)
+
+    def first_memory(self, opinions: NDArray) -> NDArray:
+        starts = memories.filled(np.append(np.arange(self.grid.size), memories.EMPTY), self.length)
+        return memories.number(starts, self.grid.size).astype(np.uint16)[opinions]
+
+    def meet(self, stream: Array, now: Meetings) -> Moves:
+        said = []
+        for seat, memory in enumerate(now.memory):
+            chance = bits.bits(bits.substream(stream, seat), now.ticket) >> 1
+            choice = (chance[:, None] >= jnp.asarray(self.thresholds)[now.laws[seat], memory]).sum(axis=-1)
+            said.append(jnp.where(now.committed[seat], now.opinions[seat], choice))
+        latest = (own * self.grid.size + other + 1 for own, other in (said, said[::-1]))
+        later = [lookup(self.aged, old) + new.astype(old.dtype) for old, new in zip(now.memory, latest, strict=True)]
+        return Moves(tuple(said), tuple(later))
+
+
+Rule = General | Tabulated | Discussed | Remembering
+Looped = Tabulated | Remembering
+"""The rules whose sequential order is a compiled loop."""
 
 
 def lookup(values: Array | NDArray, index: ArrayLike) -> Array:

@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from doxasim.records import steps
 from doxasim.records.scale import Scale
 from doxasim.records.steps import Neighbourhood, neighbourhood_of
-from doxasim.society.scenario import COMMITTED
+from doxasim.society.events import COMMITTED
 
 _CLASSES = len(Neighbourhood)
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-_HALF = np.uint64(32)
-_LOW_HALF = np.uint64(2**32 - 1)
+HALF = np.uint64(32)
+LOW_HALF = np.uint64(2**32 - 1)
 # No sweep's stream has this index.
 _WHOLE_RUN = np.uint64(2**63)
 _neighbourhood_of = numba.njit(inline="always")(neighbourhood_of)
@@ -39,7 +39,7 @@ def step_tables(scale: Scale) -> tuple[NDArray, NDArray, NDArray, NDArray]:
 
 
 @numba.njit(cache=True, inline="always")
-def _bits(stream: np.uint64, index: int | np.integer) -> np.uint64:
+def bits(stream: np.uint64, index: int | np.integer) -> np.uint64:
     """64 bits for each index, by SplitMix64 (Steele, Lea and Flood 2014).
 
     A debate's chance depends on who holds it and not on what happened before, so what-ifs share it.
@@ -51,21 +51,27 @@ def _bits(stream: np.uint64, index: int | np.integer) -> np.uint64:
 
 
 @numba.njit(cache=True, inline="always")
+def hears(stream: np.uint64, meeting: int | np.integer, share: float) -> bool:
+    """Whether a broadcaster takes the partner's place."""
+    return share > 0 and bool(bits(~stream, meeting) >> HALF < share * 2**32)
+
+
+@numba.njit(cache=True, inline="always")
 def _pair_up(stream: np.uint64, starts: NDArray, ends: NDArray, turns: NDArray) -> None:
     """A shuffle of the agents. Each shares a word with its opponent, so a sweep reads both front to back."""
     agents = len(turns)
     for agent in range(agents):
-        word = _bits(stream, agent)
+        word = bits(stream, agent)
         if len(starts):
             degree = np.uint64(starts[agent + 1] - starts[agent])
-            slot = np.uint64(starts[agent]) + (((word & _LOW_HALF) * degree) >> _HALF)
+            slot = np.uint64(starts[agent]) + (((word & LOW_HALF) * degree) >> HALF)
             other = np.uint64(ends[slot] if degree else agent)
         else:
-            other = ((word & _LOW_HALF) * np.uint64(agents - 1)) >> _HALF
+            other = ((word & LOW_HALF) * np.uint64(agents - 1)) >> HALF
             other += np.uint64(other >= agent)
-        turns[agent] = np.uint64(agent) << _HALF | other
+        turns[agent] = np.uint64(agent) << HALF | other
     for agent in range(agents):
-        place = ((_bits(stream, agent) >> _HALF) * np.uint64(agent + 1)) >> _HALF
+        place = ((bits(stream, agent) >> HALF) * np.uint64(agent + 1)) >> HALF
         turns[agent], turns[place] = turns[place], turns[agent]
 
 
@@ -84,6 +90,7 @@ def advance(
     group: NDArray,
     kinds: NDArray,
     keys: NDArray,
+    broadcast: tuple[int, float],
     first: int,
     opinions: NDArray,
     counts: NDArray,
@@ -94,14 +101,15 @@ def advance(
     The first four arrays are `step_tables`. The first axis of every other one is the draw;
     societies repeat if there are fewer of them than draws.
     Empty `offsets` mean a fully mixed population, and empty `kinds` or `tally` that there are none.
+    `broadcast` is an opinion, and the share of debates in which it is the opponent's.
     """
     agents, size = opinions.shape[1], counts.shape[3]
     turns = np.empty(agents, dtype=np.uint64)
     census = np.zeros(size, dtype=np.int64)
     # Their sum over a neighbourhood changes with the count of any opinion in it.
-    marks = np.array([_bits(_GOLDEN, opinion) for opinion in range(size)])
+    marks = np.array([bits(_GOLDEN, opinion) for opinion in range(size)])
     for draw in range(len(opinions)):
-        whole_run = _bits(keys[draw], _WHOLE_RUN)
+        whole_run = bits(keys[draw], _WHOLE_RUN)
         society = draw % len(group)
         now, table = opinions[draw], thresholds[draw]
         starts, ends, kind = offsets[society], neighbours[society], kinds[society]
@@ -109,15 +117,18 @@ def advance(
         if counted:
             census[:] = np.bincount(now, minlength=size)
         for sweep in range(counts.shape[1]):
-            if sweep and counts[draw, sweep - 1, :, now[0]].sum() == agents:
+            if sweep and not broadcast[1] and counts[draw, sweep - 1, :, now[0]].sum() == agents:
                 # All hold one opinion, and equals never move.
                 counts[draw, sweep] = counts[draw, sweep - 1]
                 continue
-            _pair_up(_bits(keys[draw], 2 * (first + sweep)), starts, ends, turns)
-            stream = _bits(keys[draw], 2 * (first + sweep) + 1)
+            _pair_up(bits(keys[draw], 2 * (first + sweep)), starts, ends, turns)
+            stream = bits(keys[draw], 2 * (first + sweep) + 1)
             for turn in turns:
-                discussant, opponent = np.uint32(turn >> _HALF), np.uint32(turn & _LOW_HALF)
+                discussant, opponent = np.uint32(turn >> HALF), np.uint32(turn & LOW_HALF)
                 own, other = now[discussant], now[opponent]
+                heard = hears(stream, discussant, broadcast[1]) and opponent != discussant
+                if heard:
+                    other, turn = np.uint8(broadcast[0]), turn | LOW_HALF
                 if own == other:
                     continue
                 pair = np.uint32(own * size + other)
@@ -140,7 +151,7 @@ def advance(
                     neighbourhood = _neighbourhood_of(lean)
                     context = context * _CLASSES + neighbourhood
                 cell = np.uint32(context * size * size + pair)
-                word = _bits(_bits(whole_run + mark, turn), pair) if frozen else _bits(stream, discussant)
+                word = bits(bits(whole_run + mark, turn), pair) if frozen else bits(stream, discussant)
                 chance = word >> np.uint64(33)
                 outcome = np.uint32(0)
                 for bound in range(len(table)):
@@ -149,13 +160,15 @@ def advance(
                 if len(kind):
                     mine = own if kind[discussant] >= COMMITTED else mine
                     theirs = other if kind[opponent] >= COMMITTED else theirs
+                if len(tally):
+                    tally[draw, neighbourhood, own, other, seen[pair, mine]] += 1
+                if heard:
+                    other = theirs = now[opponent]
                 now[discussant], now[opponent] = mine, theirs
                 if counted:
                     for before, after in (own, mine), (other, theirs):
                         census[before] -= 1
                         census[after] += 1
-                if len(tally):
-                    tally[draw, neighbourhood, own, other, seen[pair, mine]] += 1
             counts[draw, sweep] = 0
             for agent in range(agents):
                 counts[draw, sweep, group[society, agent], now[agent]] += 1

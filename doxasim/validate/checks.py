@@ -1,4 +1,4 @@
-"""Posterior-predictive checks: five statistics of each held-out unit, pooled, and placed on their forecast."""
+"""Posterior-predictive checks: some statistics of each held-out unit, pooled, and placed on their forecast."""
 
 import numpy as np
 import xarray as xr
@@ -9,6 +9,9 @@ from doxasim.records.scale import Scale
 
 # With five checks, one of a right forecast's is flagged about one time in twenty.
 FLAGGED = 0.01
+
+
+OF_GAMES = ["wins of the favourite", "time to lead for good"]
 
 
 def names(scale: Scale) -> list[str]:
@@ -43,6 +46,14 @@ def of_population(scale: Scale, shares: NDArray, start: NDArray, averaged: bool)
     return np.stack(statistics, axis=-1)
 
 
+def of_game(shares: NDArray, favourite: int) -> NDArray:
+    """From (..., sweep, opinion) to (..., check): whether this opinion wins, and since when the winner has led."""
+    leader = shares[..., 1:, :].argmax(axis=-1)
+    behind = leader != leader[..., -1:]
+    since = 1 + (behind * np.arange(1, leader.shape[-1] + 1)).max(axis=-1)
+    return np.stack([leader[..., -1] == favourite, since], axis=-1)
+
+
 def of_discussions(scale: Scale, opinion: NDArray) -> NDArray:
     """From (..., round, role) to (..., check). Opinions are near within an eighth of the scale's length."""
     near, middle, end = scale.length / 8, scale.values.mean(), opinion[..., -1, :]
@@ -63,7 +74,7 @@ def pooled(scores: xr.Dataset, unit: str, scale: Scale) -> xr.Dataset:
     tail = np.minimum((forecast <= real + 1e-6).sum("draw"), (forecast >= real - 1e-6).sum("draw"))
     p = np.minimum(2 * (tail + 1) / (forecast.sizes["draw"] + 1), 1)
     means = {"check_real": real, "check_forecast": forecast, "check_p": xr.where(real.notnull(), p, np.nan)}
-    return scores.assign(means).assign_coords(check=names(scale))
+    return scores.assign(means).assign_coords(check=[*names(scale), *OF_GAMES][: scores.sizes["check"]])
 
 
 def faults(validation: xr.Dataset) -> list[str]:

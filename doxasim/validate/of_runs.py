@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
@@ -10,8 +11,9 @@ from doxasim import progress
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws
 from doxasim.errors import InputError, require_count
+from doxasim.forecast.outcomes import as_shares
 from doxasim.forecast.rules import Setting
-from doxasim.records import conditions
+from doxasim.records import conditions, societies
 from doxasim.records.runs import Run, essentials, from_dataset
 from doxasim.society.scenario import Scenario
 from doxasim.surrogate import engine
@@ -47,22 +49,21 @@ def score(fit: Fit, data: xr.Dataset, sweeps: int | None, draws: Draws) -> xr.Da
     with progress.task("Simulating held-out runs", len(runs)) as advance:
         for index, run in enumerate(runs):
             length = min(sweeps or run.sweeps, run.sweeps)
-            replay = _replay(run, length, fit.training)
+            replay = replay_of(run, length, fit.training)
             if not len(replay.shares) and len(runs) > 1:
-                replay = _replay(run, length, held_out.drop_isel(run=index))
-            forecast = _forecast(fit, run, length, draws)
+                replay = replay_of(run, length, held_out.drop_isel(run=index))
+            forecast = as_shares(simulated(fit, run, length, draws).counts.sum(axis=2))[:, :length]
             scored.append(population_scores.compare(_real(run, length), forecast, replay, fit.grid))
             advance(1)
     return xr.concat(scored, "run", join="outer")
 
 
-def _forecast(fit: Fit, run: Run, length: int, draws: Draws) -> NDArray:
-    """Shares by (draw, sweep, opinion). Each run has chance of its own, whichever others are scored with it."""
+def simulated(fit: Fit, run: Run, length: int, draws: Draws) -> engine.Trajectories:
+    """Each run has chance of its own, whichever others are scored with it."""
     scenario, own = Scenario.of(run), int(run.pattern, 16)
     rule = Setting([fit], fit.protocol).rule(draws._replace(run=own))
     schedule = engine.default_schedule(rule, scenario.agents, max(1, length - 1))
-    counts = engine.run(rule, scenario, schedule, [draws.seed, own % 2**32]).counts
-    return counts.sum(axis=2)[:, :length] / scenario.agents
+    return engine.run(rule, scenario, schedule, [draws.seed, own % 2**32])
 
 
 def _real(run: Run, length: int) -> population_scores.Real:
@@ -73,10 +74,13 @@ def _real(run: Run, length: int) -> population_scores.Real:
     return population_scores.Real(run.name, run.shares[0], seen, averaged, scenario.describe())
 
 
-def _replay(run: Run, length: int, training: xr.Dataset) -> Replay:
+def replay_of(run: Run, length: int, training: xr.Dataset) -> Replay:
     """The training runs of the nearest condition, in the form that `run` is scored in."""
     if run.states == "average":
         candidates = training["average_shares"].values[:, None]
+    elif run.states == "said":
+        longer = [societies.continued(shares, length) for shares in training["shares"].values]
+        candidates = np.array([np.pad(x, ((0, length - len(x)), (0, 0)), constant_values=np.nan) for x in longer])
     else:
         candidates = training["shares"].reindex(sweep=np.arange(length)).values
     starts = training["shares"].values[:, 0]
@@ -87,8 +91,8 @@ def _replay(run: Run, length: int, training: xr.Dataset) -> Replay:
     like = apart <= apart.min() + _SAME_START * run.scale.length
 
     stated = conditions.table(training, "run")
-    homophily = np.array(stated.get("homophily", [None] * len(stated)), dtype=float)
-    own = run.conditions.get("homophily", np.nan)
+    homophily = pd.to_numeric(stated.reindex(columns=["homophily"])["homophily"], errors="coerce").to_numpy(float)
+    own = pd.to_numeric(run.conditions.get("homophily", np.nan), errors="coerce")
     # At homophily 1 the groups are cut off from each other, which makes it no neighbour of any other value.
     gap = np.nan_to_num(np.abs(homophily - own)) + ((homophily == 1) != (own == 1))
     gap += 2 * (np.isnan(homophily) != np.isnan(own))

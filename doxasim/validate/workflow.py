@@ -15,7 +15,7 @@ from doxasim.calibrate.workflow import calibrate
 from doxasim.errors import InputError, require_count
 from doxasim.notices import Notice
 from doxasim.records import chance, conditions, files, protocols, units
-from doxasim.validate import checks, of_discussions, of_dyad_societies, of_runs, verdict
+from doxasim.validate import checks, of_discussions, of_dyad_societies, of_games, of_runs, verdict
 
 
 class Scorer(NamedTuple):
@@ -92,6 +92,8 @@ def _require_alike(fit: Fit, data: xr.Dataset) -> None:
 
 
 def _scorer(data: xr.Dataset) -> Scorer:
+    if "run" in data.dims and units.protocol_of(data).is_game:
+        return Scorer("run", 3, of_games.scorable, of_games.score)
     if "run" in data.dims:
         return Scorer("run", 3, of_runs.scorable, of_runs.score)
     if "society" in data.dims:
@@ -116,7 +118,7 @@ def _foreign(fit: Fit, data: xr.Dataset) -> list[Notice]:
     if chance.of_units(data) != [fit.chance]:
         text = f"The forecast has {fit.chance} chance, as its fit does, but not all of these data had."
         notices.append(Notice("other-chance", text))
-    for key in ("model", "aware", "prompt"):
+    for key in ("model", "aware", "prompt", "memory"):
         if key in training and key in held_out:
             others = ", ".join(sorted(set(held_out[key]) - set(training[key]) - {""}))
             if others:

@@ -26,6 +26,9 @@ class AgentLaw:
     - `options`: every opinion that the agent could take.
     - `state`: what the agent remembers.
 
+    In a game both speak at once, so `own` and `others` are one below the scale in `logits`, and `remember` finds the
+    partner's word in `others`. `start` gets that value too for an agent without a past.
+
     A fit stores the law's name and not its code. Define the law again before you simulate or validate a stored fit.
 
     Args:

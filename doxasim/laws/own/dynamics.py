@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +18,7 @@ from doxasim.records import meetings
 from doxasim.records.grid import Grid
 from doxasim.records.meetings import Log
 from doxasim.records.protocols import Protocol
-from doxasim.surrogate.behaviour import Behaviour, Tree, View, choose, play
+from doxasim.surrogate.behaviour import Behaviour, Tree, View, afterwards, blank, choose, play
 
 
 @dataclass(frozen=True)
@@ -64,10 +65,13 @@ class OwnBehaviour(Behaviour):
         seats = self.protocol.mover_seats
         return play(self.protocol, self.options, before, states, lambda turn, _: jnp.asarray(after)[seats[turn]])[0]
 
-    def log_prob(self, params: Tree, before: Array | NDArray, after: Array | NDArray, states: Sequence[Tree]) -> Array:
-        """Of all the moves in one meeting."""
+    def log_prob(
+        self, params: Tree, before: Array | NDArray, after: Array | NDArray, states: Sequence[Tree], free: Any = True
+    ) -> Array:
+        """Of the moves in one meeting, by the movers who are `free`."""
         seen = zip(self.protocol.mover_seats, self.views(before, after, states), strict=True)
-        return jnp.array([jax.nn.log_softmax(self.logits(params, view))[after[seat]] for seat, view in seen]).sum()
+        each = jnp.array([jax.nn.log_softmax(self.logits(params, view))[after[seat]] for seat, view in seen])
+        return jnp.where(free, each, 0).sum()
 
     def states_along(self, log: Log) -> list[Tree]:
         """Each mover's state before each meeting. States do not depend on the parameters, so this is done once."""
@@ -77,11 +81,14 @@ class OwnBehaviour(Behaviour):
 
         def one_meeting(memory: Tree, meeting: Log) -> tuple[Tree, list[Tree]]:
             states = [_of_agent(memory, meeting.agent[seat]) for seat in seats]
-            for seat, view in zip(seats, self.views(meeting.before, meeting.after, states), strict=True):
+            views = afterwards(self.protocol, self.views(meeting.before, meeting.after, states), list(meeting.after))
+            for seat, view in zip(seats, views, strict=True):
                 memory = _with_agent(memory, meeting.agent[seat], self.remember(view, options[meeting.after[seat]]))
             return memory, states
 
-        first = jax.vmap(self.start, (0, None))(options[meetings.first_opinions(log)], options)
+        first = jax.vmap(self.start, (0, None))(
+            jnp.append(options, blank(options))[meetings.first_opinions(log)], options
+        )
         return jax.device_get(jax.lax.scan(one_meeting, first, log)[1])
 
     def signature(self, params: Tree) -> NDArray:

@@ -33,6 +33,7 @@ class _Distinct(NamedTuple):
     before: NDArray
     after: NDArray
     states: list[Tree]
+    free: NDArray
     times: NDArray
 
 
@@ -60,7 +61,9 @@ def fit(law: AgentLaw, data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
     else:
         _require_histories(law, protocol, log)
         with jax.enable_x64():
-            values, chains = _sample(behaviour, _distinct(behaviour, log, new), parsed, recipe)
+            values, chains = _sample(
+                behaviour, _distinct(behaviour, log, new, listed_moves.free(data, protocol, log)), parsed, recipe
+            )
     posterior = xr.Dataset({name: (("chain", "draw"), values[name]) for name in texts})
     tree = fit_files.build(posterior, chains.stats, training, variant=law.name)
     if constants is not None:
@@ -78,7 +81,7 @@ def _require_histories(law: AgentLaw, protocol: Protocol, log: Log) -> None:
             f"The law {law.name} keeps a state for each agent, so the table must name the agents of every meeting, "
             f"in the columns {', '.join(protocol.roles)}."
         )
-    if law.remember is not None and protocol.moves_others:
+    if law.remember is not None and protocol.moves_others and not protocol.is_game:
         contradictions = meetings.contradictions(log)
         if contradictions > _MOST_SLIPS * log.agent.size:
             raise InputError(
@@ -87,13 +90,13 @@ def _require_histories(law: AgentLaw, protocol: Protocol, log: Log) -> None:
             )
 
 
-def _distinct(behaviour: OwnBehaviour, log: Log, new: NDArray | slice) -> _Distinct:
+def _distinct(behaviour: OwnBehaviour, log: Log, new: NDArray | slice, free: NDArray) -> _Distinct:
     """Of the meetings that are `new` evidence. States follow all of them."""
-    each = jax.tree.map(lambda leaf: leaf[new], (log.before, log.after, behaviour.states_along(log)))
+    each = jax.tree.map(lambda leaf: leaf[new], (log.before, log.after, behaviour.states_along(log), free))
     columns = np.hstack([leaf.reshape(len(leaf), -1).astype(float) for leaf in jax.tree.leaves(each)])
     _, first, times = np.unique(columns, axis=0, return_index=True, return_counts=True)
-    before, after, states = jax.tree.map(lambda leaf: leaf[first], each)
-    return _Distinct(before, after, states, times)
+    before, after, states, free = jax.tree.map(lambda leaf: leaf[first], each)
+    return _Distinct(before, after, states, free, times)
 
 
 def _sample(
@@ -101,7 +104,7 @@ def _sample(
 ) -> tuple[dict[str, NDArray], nuts.Chains]:
     def model() -> None:
         params = {name: numpyro.sample(name, prior) for name, prior in given.items()}
-        each = jax.vmap(behaviour.log_prob, (None, 0, 0, 0))(params, met.before, met.after, met.states)
+        each = jax.vmap(behaviour.log_prob, (None, 0, 0, 0, 0))(params, met.before, met.after, met.states, met.free)
         numpyro.factor("all moves", each @ met.times)
 
     posterior, size = density.Density(model), len(given)

@@ -14,7 +14,7 @@ from doxasim.laws.own import dynamics, fitting
 from doxasim.laws.own.definition import DEFINED, AgentLaw
 from doxasim.laws.own.dynamics import OwnBehaviour
 from doxasim.records import files, units
-from doxasim.records.protocols import Protocol
+from doxasim.records.protocols import VIEW, Protocol
 from doxasim.surrogate.behaviour import Tree
 
 
@@ -22,7 +22,7 @@ class Own(Law):
     """All of users' laws are stored under one name, with their own as the variant, so none can clash with ours."""
 
     name = "own"
-    kinds = tuple(units.KINDS)
+    kinds = tuple(kind for kind in units.KINDS if kind != VIEW.kind)
 
     def __init__(self, definition: AgentLaw | None) -> None:
         """Without its `definition`, a fit can be reported but not run."""

@@ -1,10 +1,10 @@
 """Published formats and tidy CSVs, read into one Dataset."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,13 +14,14 @@ from pydantic import ValidationError
 
 from doxasim.errors import InputError, require_memory
 from doxasim.notices import Notice
-from doxasim.records import conditions, dyads, files, selections, units
+from doxasim.records import conditions, dyads, files, selections, tables, units
 from doxasim.records.importers import (
     discussion_assembly,
     dyad_arrays,
     logs,
     run_assembly,
     shifts,
+    society_tables,
     table_forms,
     toward_counts,
 )
@@ -30,15 +31,20 @@ from doxasim.records.runs import DebateRun, Run
 
 _IN_FOLDERS = ("*_shifts.json", "*.jsonl", "opinion_proba_results.json", "priors_*.npy", *dyad_arrays.FILES)
 _JSON_BYTES_IN_MEMORY_PER_BYTE = 30
+_FRAME = Path("DataFrame")
 _UNHASHED = "source "
 
 
-def read(sources: Sequence[Path], options: Options) -> xr.Dataset:
-    found = (path for source in sources for path in expand(source))
-    paths = list({path.resolve(): path for path in found}.values())
+Source: TypeAlias = Path | pd.DataFrame | Mapping[str, Path | pd.DataFrame]
+"""A mapping holds society tables by their names."""
+
+
+def read(sources: Sequence[Source], options: Options) -> xr.Dataset:
+    parts = _parts(sources)
     items = [
-        _marked(item, f"{_UNHASHED}{number}") for number, path in enumerate(paths) for item in _read(path, options)
+        _marked(item, f"{_UNHASHED}{number}") for number, part in enumerate(parts) for item in _read(part, options)
     ]
+    paths = [path for part in parts for path in files_of(part)]
     if not items and options.passed_over:
         # This refuses the filter, and says which values the tables have.
         conditions.matching(pd.concat(options.passed_over).fillna(""), options.where)
@@ -53,6 +59,33 @@ def read(sources: Sequence[Path], options: Options) -> xr.Dataset:
     settings = {"where": options.where, "set": options.stated, "scale": scale, "topic": options.topic}
     inputs = {_shown(path): files.file_fingerprint(path) for path in paths}
     return files.stamp(data, data.attrs["kind"], settings=settings, inputs=inputs, notices=notices)
+
+
+def _parts(sources: Sequence[Source]) -> list[Source]:
+    """What is read at once, each only once: a file, a DataFrame, or one society's tables."""
+    parts: dict[object, Source] = {}
+    for source in sources:
+        if not isinstance(source, Path):
+            parts[id(source)] = source
+        elif named := _society_in(source):
+            parts[source.resolve()] = named
+        else:
+            parts |= {path.resolve(): path for path in expand(source)}
+    return list(parts.values())
+
+
+def _society_in(source: Path) -> dict[str, Path]:
+    """A folder that also holds published files or a collection is read for those."""
+    return society_tables.files_in(source) if source.is_dir() and not _published_in(source) else {}
+
+
+def _published_in(folder: Path) -> list[Path]:
+    return sorted(path for pattern in _IN_FOLDERS for path in folder.rglob(pattern))
+
+
+def files_of(source: Source) -> list[Path]:
+    parts = source.values() if isinstance(source, Mapping) else [source]
+    return [part for part in parts if isinstance(part, Path)]
 
 
 def _marked(item: Any, batch: str) -> Any:
@@ -82,7 +115,7 @@ def _repeated(data: xr.Dataset, options: Options) -> NDArray:
     return again
 
 
-def _assembled(items: Sequence[Any], sources: Sequence[Path], options: Options) -> xr.Dataset:
+def _assembled(items: Sequence[Any], sources: Sequence[Source], options: Options) -> xr.Dataset:
     runs = [item for item in items if isinstance(item, Run)]
     talks = [item for item in items if isinstance(item, dyads.Discussion)]
     priors = [item for item in items if isinstance(item, dyads.TopicPrior)]
@@ -90,7 +123,8 @@ def _assembled(items: Sequence[Any], sources: Sequence[Path], options: Options) 
         raise InputError("The sources hold both debates and dyads, which different laws take. Import them apart.")
     if not runs and not talks:
         hint = " Topic priors are imported together with their model's discussions." if priors else ""
-        raise InputError(f"No debates or discussions were found in: {', '.join(map(str, sources))}.{hint}")
+        names = ", ".join(str(path) for source in sources for path in files_of(source))
+        raise InputError(f"No debates, discussions or society tables were found in: {names}.{hint}")
     first, *others = {item.scale: None for item in runs or talks}
     for other in others:
         first.require_same(other, "One source", "another")
@@ -108,13 +142,17 @@ def expand(source: Path) -> list[Path]:
     """The files to read. A topic's folder is named by its first array, whether or not that is there."""
     if not source.exists():
         raise InputError(f"There is no file or folder {source}.")
-    paths = sorted(path for pattern in _IN_FOLDERS for path in source.rglob(pattern)) if source.is_dir() else [source]
+    paths = [*_published_in(source), *_society_in(source).values()] if source.is_dir() else [source]
     collections = [path.parent for path in paths if path.name == "journal.jsonl"]
     paths = [path for path in paths if path.parent not in collections] + [folder / "data.nc" for folder in collections]
     return [path.with_name(dyad_arrays.FILES[0]) if path.name in dyad_arrays.FILES else path for path in paths]
 
 
-def _read(path: Path, options: Options) -> Sequence[Any]:
+def _read(path: Source, options: Options) -> Sequence[Any]:
+    if isinstance(path, pd.DataFrame):
+        return table_forms.read(_FRAME, tables.of_frame(_FRAME, path), options)
+    if not isinstance(path, Path):
+        return table_forms.read_society(path, options)
     if path.name in dyad_arrays.FILES:
         return dyad_arrays.read_folder(path.parent)
     if path.exists() and not path.stat().st_size:
@@ -132,7 +170,7 @@ def _read(path: Path, options: Options) -> Sequence[Any]:
         case ".npy":
             return dyad_arrays.read_priors(path)
         case ".csv" | ".tsv" | ".txt":
-            return table_forms.read(path, options)
+            return table_forms.read(path, tables.read(path), options)
     raise InputError(f"{path} is not a format that doxasim imports: give .csv, .json, .jsonl, .npy, .nc or a folder.")
 
 

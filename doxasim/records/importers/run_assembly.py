@@ -9,9 +9,9 @@ import xarray as xr
 
 from doxasim.errors import InputError, require_choice, require_count
 from doxasim.notices import Notice
-from doxasim.records import chance, conditions, files, protocols, runs
+from doxasim.records import chance, conditions, files, protocols, runs, societies
 from doxasim.records.importers.options import Options
-from doxasim.records.runs import DebateRun, Run
+from doxasim.records.runs import DebateRun, Run, SocietyRun
 
 _RESERVED = (
     "run",
@@ -42,8 +42,8 @@ def assemble(found: Sequence[Run], options: Options) -> xr.Dataset:
         name = run.name if names[run.name] == 1 else f"{run.name} ({names[run.name]})"
         kept[identity] = replace(run, name=name, conditions=stated)
 
-    societies = [run for run in kept.values() if run.states != "none"]
-    unplaced = [run for run in societies if "homophily" not in run.conditions and "start" not in run.conditions]
+    whole = [run for run in kept.values() if run.states != "none" and not isinstance(run, SocietyRun)]
+    unplaced = [run for run in whole if "homophily" not in run.conditions and "start" not in run.conditions]
     if unplaced:
         text = (
             f"{len(unplaced)} runs state no network and count as fully mixed. To state one, use "
@@ -56,7 +56,12 @@ def assemble(found: Sequence[Run], options: Options) -> xr.Dataset:
         text = f"chance={unknown[0]} is neither fresh nor frozen, so those runs count as fresh."
         options.notices.append(Notice("unknown-chance", text))
 
+    met_as = {run.protocol for run in found if isinstance(run, SocietyRun)}
+    if met_as and (len(met_as) > 1 or not all(isinstance(run, SocietyRun) for run in found)):
+        raise InputError("The sources hold runs of different protocols, which different laws take. Import them apart.")
     data = runs.to_dataset(list(kept.values()))
+    for protocol in met_as:
+        return data.assign_attrs(protocols.attributes(protocol), kind=protocol.kind)
     if all(isinstance(run, DebateRun) for run in found):
         return data.assign_attrs(kind=protocols.Debate.kind)
     if options.protocol is None or any(isinstance(run, DebateRun) for run in found):
@@ -67,6 +72,12 @@ def assemble(found: Sequence[Run], options: Options) -> xr.Dataset:
 def _checked(run: Run, stated: dict[str, Any]) -> dict[str, Any]:
     stated = {key: value for key, value in stated.items() if value is not None}
     conditions.require_names(stated, _RESERVED, ("tally", "log_"))
+    if isinstance(run, SocietyRun):
+        conditions.require_names(stated, societies.TABLES, tuple(f"{table}_" for table in societies.TABLES))
+        if run.conditions["agents"] != stated["agents"]:
+            raise InputError(f"Run {run.name} has {run.conditions['agents']:,g} agents, and not {stated['agents']}.")
+        # Its tables say who is linked to whom, so any word on its network is only a label.
+        return stated
     for key, value in stated.items():
         if key in ("minority", "homophily") and (isinstance(value, str) or not 0 <= value <= 1):
             raise InputError(f"Run {run.name}: {key} must be a number from 0 to 1, not {value}.")

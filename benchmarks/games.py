@@ -1,0 +1,119 @@
+"""Forecasts of the published naming games, at another size and under committed minorities, for docs/games.md.
+
+python benchmarks/games.py TABLES [sizes] [committed] [choices] [tipping] [cost] [figures]
+
+TABLES is the folder that `examples/published_games.py` writes.
+"""
+
+import functools
+import logging
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import processes
+from fidelity import HEADER, show
+
+from doxasim import api
+from doxasim.report import game_plots, parts
+
+BASELINE = {"experiment": "baseline", "agents": 24}
+CHALLENGED = {"llama2-70b": (5, 24), "llama3-70b": (3, 48), "llama3.1-70b": (5, 24)}
+"""Each model's memory, and the size at which its real thresholds are known."""
+TEN = "C,D,F,J,M,P,Q,R,X,Y"
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+@functools.cache
+def runs(tables, choices):
+    return api.import_data(tables, choices=choices, where={"choices": choices.replace(",", "_")})
+
+
+@functools.cache
+def fitted(tables, model, memory, choices="M,Q"):
+    return api.calibrate(runs(tables, choices), where=BASELINE | {"model": model, "memory": memory})
+
+
+@functools.cache
+def challenged(tables, model):
+    memory, _ = CHALLENGED[model]
+    where = {"model": model, "memory": memory, "experiment": "committed"}
+    return api.validate(fitted(tables, model, memory), runs(tables, "M,Q"), where=where, sweeps=20)
+
+
+def sizes(tables):
+    for choices in "M,Q", "F,J":
+        fit, where = fitted(tables, "llama3-70b", 5, choices), {"model": "llama3-70b", "agents": 200}
+        show(f"{choices}, 200 agents", api.validate(fit, runs(tables, choices), where=where, sweeps=10))
+
+
+def committed(tables):
+    for model in CHALLENGED:
+        validation = challenged(tables, model)
+        show(f"{model}, {validation.attrs['units']} committed runs", validation)
+
+
+def choices(tables):
+    data, where = runs(tables, TEN), {"model": "llama3-70b"}
+    show("ten choices", api.validate(api.calibrate(data, where=where, holdout=0.2), data, where=where))
+
+
+def real_threshold(tables, model, convention):
+    """The fewest committed agents that flipped at least half of their runs, and the next fewer that were tried."""
+    validation = challenged(tables, model)
+    rows = validation["real_flip"].to_dataframe().query(f"convention == '{convention}'")
+    flips = rows[rows["agents"] == CHALLENGED[model][1]].groupby("committed_agents")["real_flip"].mean()
+    enough = min(flips.index[flips >= 0.5], default=np.inf)
+    return max(flips.index[flips.index < enough], default=0) + 1, enough
+
+
+def tipping(tables):
+    print("| model | convention | agents | real | median | 90% interval | holds |")
+    widths = []
+    for model, (memory, agents) in CHALLENGED.items():
+        for convention, challenger, start in ("M", "Q", [1, 0]), ("Q", "M", [0, 1]):
+            fit = fitted(tables, model, memory)
+            found = api.tipping(fit, committed_opinion=challenger, agents=agents, start=start, sweeps=20)
+            low, median, high = (round(agents * found.attrs[name], 6) for name in ("low", "median", "high"))
+            least, most = real_threshold(tables, model, convention)
+            holds = low <= most and least <= high
+            print(f"| {model} | {convention} | {agents} | {least:g} to {most:g} | {median:g} | {low:g} to {high:g} | {holds} |")
+            widths.append((high - low) / agents)
+    print(f"The median width is {np.median(widths):.1%} of the population.")
+
+
+def cost(tables):
+    """Whole commands, beside a plain read of the same tables by pandas."""
+    with tempfile.TemporaryDirectory() as folder:
+        letters = ",".join(map(chr, range(ord("A"), ord("Z") + 1)))
+        jobs = {"pandas reads the tables": ["-c", f"import pandas; pandas.read_csv(r'{tables / 'meetings.csv'}')"]}
+        lines = {}
+        for name, words in {"two": "M,Q", "ten": TEN, "26": letters}.items():
+            where = "--where model=llama3-70b --where memory=5 --where agents=24"
+            api.import_data(tables, choices=words, where={"choices": words.replace(",", "_")}, output=f"{folder}/{name}.nc")
+            lines[f"a fit of {name} choices"] = f"calibrate {folder}/{name}.nc {where} -o {folder}/fit.nc"
+        lines["a million agents"] = "simulate llama3-70b --agents 1e6 --homophily 0.5 --sweeps 20 --draws 10"
+        lines["tipping by hubs"] = (
+            "tipping llama3.1-70b --agents 1e5 --homophily 0.5 --start 1,0 --committed-opinion Q --committed-on hubs "
+            f"--figure {folder}/tipping.png"
+        )
+        jobs |= {name: ["-m", "doxasim", *line.split()] for name, line in lines.items()}
+        for name, arguments in jobs.items():
+            print(name, processes.measure([sys.executable, *arguments]), flush=True)
+
+
+def figures(_):
+    with parts.styled():
+        for name, file in {"llama3-70b": "size.svg", "llama3.1-70b": "tipping.svg"}.items():
+            (plot,) = game_plots.of(api.load(name)["validation"].to_dataset())
+            plot.figure.savefig(DOCS / file, metadata={"Date": None, "Creator": None})
+
+
+PARTS = {part.__name__: part for part in (sizes, committed, choices, tipping, cost, figures)}
+
+if __name__ == "__main__":
+    logging.getLogger("doxasim").setLevel(logging.ERROR)
+    print(HEADER)
+    for part in sys.argv[2:] or PARTS:
+        PARTS[part](Path(sys.argv[1]))

@@ -1,0 +1,94 @@
+"""`tipping`, which `doxasim.api` exports."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Unpack
+
+import xarray as xr
+
+from doxasim.api import inputs
+from doxasim.api.forecasting import Society
+from doxasim.api.results import deliver
+from doxasim.errors import InputError
+from doxasim.forecast.options import Options, Request, WhatIf, listed
+from doxasim.records import files
+from doxasim.records.files import PathLike
+from doxasim.society.options import SocietyOptions
+
+_FIGURES = (".png", ".svg")
+_LARGEST_SMALL = 2000
+
+
+def tipping(
+    fit: PathLike | xr.DataTree,
+    *,
+    committed_opinion: int | str,
+    committed_on: str = "random",
+    sweeps: int = 100,
+    draws: int | None = None,
+    protocol: str | None = None,
+    order: str | None = None,
+    topic: str | None = None,
+    framing: str | None = None,
+    chance: str | None = None,
+    validation: PathLike | xr.Dataset | Sequence[PathLike | xr.Dataset] | None = None,
+    seed: int = 0,
+    figure: PathLike | None = None,
+    output: PathLike | None = None,
+    **society: Unpack[Society],
+) -> xr.Dataset:
+    """Find the least share of committed agents that *flips* a society: most of the others end on their side.
+
+    Each draw has its own law, network and luck, and is run again with more or fewer committed agents until its own
+    threshold is found. So the interval is for one society, and holds both chance and the fit's uncertainty.
+
+    Args:
+        fit: A result of `calibrate`, or the name of a ready fit that `models` lists.
+        committed_opinion: The challenger: the opinion that the committed agents hold, as a value or a word.
+        committed_on: Which agents are committed: "random" ones, or "hubs", those with the most neighbours.
+        sweeps: The time that the challenger has.
+        draws: The number of societies. By default 200, or 40 if each has over 2,000 agents.
+        protocol: As for `simulate`.
+        order: As for `simulate`.
+        topic: As for `simulate`.
+        framing: As for `simulate`.
+        chance: As for `simulate`.
+        validation: As for `simulate`.
+        seed: The same seed gives the same result.
+        figure: A .png or .svg file to draw the chance of a flip in.
+        output: A netCDF file (.nc) to write the result to.
+        **society: The agents, their network and their first opinions. `Society` lists the keys.
+
+    Returns:
+        The attribute `median` is the threshold as a share of all agents, and `low` and `high` are its 90% interval.
+        Each is NaN where even 90% do not flip. `threshold` (draw) has each society's own, and `flip_chance` (share) is
+        the chance of a flip. `shares`, `free_shares` and `baseline_shares` are the forecast at the median.
+
+    Example:
+        >>> found = api.tipping("llama3.1-70b", committed_opinion="Q", agents=24, start=[1, 0], sweeps=20)
+        >>> found.attrs["median"]
+    """
+    from doxasim.forecast import tipping as search
+    from doxasim.forecast.simulation import Forecast
+    from doxasim.laws import table
+
+    validations = listed(validation)
+    read = [*validations, *inputs.of_fits([fit]), *inputs.of_society(society)]
+    for path in output, figure:
+        files.require_writable(path, *read)
+    if figure is not None and (Path(figure).suffix.lower() not in _FIGURES or figure == output):
+        raise InputError(f"The figure {figure} must be a {' or '.join(_FIGURES)} file of its own.")
+    opened, options = table.open_fit(fit), SocietyOptions.of(society)
+    request = Request(sweeps, 200 if draws is None else draws, seed, protocol, order, topic, framing, tally=False)
+    what_if = WhatIf(committed=0, committed_opinion=committed_opinion, committed_on=committed_on, chance=chance)
+    forecast = Forecast.of_options(opened, Options(options, request, what_if, validations))
+    if draws is None and forecast.scenario.agents > _LARGEST_SMALL:
+        forecast = replace(forecast, request=replace(request, draws=40))
+    result = deliver(search.of(forecast), output)
+    if figure is not None:
+        from doxasim.report import parts, tipping_section
+
+        with parts.styled(), files.atomic(figure) as scratch:
+            scratch.write_bytes(tipping_section.curve(result).files()[Path(figure).suffix.lower()])
+    return result

@@ -1,0 +1,98 @@
+"""The least committed share that flips a society, found for each draw by bisection on its own random numbers."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from doxasim import progress
+from doxasim.calibrate.law import Draws
+from doxasim.forecast import outcomes
+from doxasim.forecast.simulation import Forecast
+from doxasim.notices import Notice
+from doxasim.records import files
+from doxasim.society.scenario import Scenario
+from doxasim.surrogate import engine
+
+MOST = 0.9
+# A threshold is found to within one agent, or this part of itself.
+_PRECISION = 0.03
+_QUANTILES = {"low": 0.05, "median": 0.5, "high": 0.95}
+
+
+def of(forecast: Forecast) -> xr.Dataset:
+    """`forecast` says what is committed to and where, at any share. The result also holds the median's forecast."""
+    threshold = thresholds(forecast)
+    endless = np.nan_to_num(threshold, nan=np.inf)
+    bounds = {name: float(np.quantile(endless, q, method="inverted_cdf")) for name, q in _QUANTILES.items()}
+    shown = replace(forecast, scenario=_committing(forecast.scenario, min(bounds["median"], MOST))).run()
+
+    shares = np.unique([0, *threshold[np.isfinite(threshold)], MOST])
+    found = xr.Dataset(
+        {"threshold": ("draw", threshold), "flip_chance": ("share", (endless <= shares[:, None]).mean(axis=1))},
+        {"share": shares},
+    )
+    result = found.merge(shown[["shares", "free_shares", "baseline_shares"]]).assign_attrs(shown.attrs, kind="tipping")
+    result.attrs.update({name: bound if math.isfinite(bound) else math.nan for name, bound in bounds.items()})
+    files.put_notices(result, _notices(threshold) + files.notices_of(shown))
+    return result
+
+
+def thresholds(forecast: Forecast) -> NDArray:
+    """By draw, as a share of all agents, or NaN if `MOST` does not flip it. Halving is of the logarithm."""
+    request, scenario = forecast.request, forecast.scenario
+    assert scenario.committed is not None
+    rule, most = forecast.setting.rule(Draws(request.draws, request.seed)), int(MOST * scenario.agents)
+    # So many committed agents are known to fail, and so many to succeed. Both begin just outside what is tried.
+    fails, flips = np.full(request.draws, -1), np.full(request.draws, most + 1)
+    passes = math.ceil(math.log2(math.log(most + 3) / max(_PRECISION, 1 / (most + 3))))
+    with progress.task("Searching for the tipping point", passes * request.draws * request.sweeps) as advance:
+        while (undecided := flips - fails > np.maximum(1, _PRECISION * fails * (flips <= most))).any():
+            middle = np.clip(np.sqrt((fails + 2.0) * (flips + 2)).round().astype(int) - 2, fails + 1, flips - 1)
+            # Only the most can show that nothing flips, so it is tried once the search comes near.
+            middle = np.where((flips > most) & (fails > most / 2), most, middle).clip(0, most)
+            variants = [_committing(scenario, number / scenario.agents) for number in middle.tolist()]
+            kept = engine.run(rule, scenario, forecast.schedule, request.seed, advance, by_draw=variants.__getitem__)
+            assert kept.free is not None
+            ends = rule.grid.coarse(kept.free[:, -1].sum(axis=1))
+            flipped = outcomes.flipped(scenario.scale, ends, scenario.committed.opinion)
+            flips, fails = np.where(undecided & flipped, middle, flips), np.where(undecided & ~flipped, middle, fails)
+    return np.where(flips > most, np.nan, flips / scenario.agents)
+
+
+def _committing(scenario: Scenario, share: float) -> Scenario:
+    assert scenario.committed is not None
+    return replace(scenario, committed=replace(scenario.committed, share=share))
+
+
+def _notices(threshold: NDArray) -> list[Notice]:
+    notices = []
+    if never := np.isnan(threshold).mean():
+        text = f"In {never:.0%} of draws nothing flips, even with {MOST:.0%} of the agents committed."
+        notices.append(Notice("no-flip", text))
+    if unaided := (threshold == 0).mean():
+        text = f"In {unaided:.0%} of draws most agents end on the challenger's side with nobody committed."
+        notices.append(Notice("flips-unaided", text))
+    return notices
+
+
+def in_words(result: xr.Dataset) -> str:
+    scenario = files.get(result, "scenario")
+    committed, agents, sweeps = scenario["committed"], scenario["agents"], result.sizes["sweep"] - 1
+    who = f"{'hubs' if committed['placement'] == 'hubs' else 'random agents'} committed to {committed['opinion']}"
+    low, median, high = (result.attrs[name] for name in _QUANTILES)
+    if math.isnan(median):
+        return (
+            f"In most draws, no share of {who}, up to {MOST:.0%}, flips these {agents:,} agents in {sweeps:,} sweeps."
+        )
+    upper = f"over {MOST:.0%}" if math.isnan(high) else _percent(high)
+    return (
+        f"It takes {_percent(median)} of the {agents:,} agents (90% interval: {_percent(low)} to {upper}), that is "
+        f"{round(median * agents):,} {who}, to have most of the others on their side after {sweeps:,} sweeps."
+    )
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.3g}%"

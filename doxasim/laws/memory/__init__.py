@@ -1,0 +1,1 @@
+"""The memory law of games: what an agent says, given what it said and heard in its last meetings."""

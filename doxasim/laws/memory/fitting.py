@@ -1,0 +1,110 @@
+"""Fits the memory law to games. `docs/games.md` gives the mathematics."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import xarray as xr
+from jax import Array
+from jax.scipy.special import gammaln
+from numpy.typing import NDArray
+
+from doxasim import progress
+from doxasim.calibrate import fit_files, modes, priors
+from doxasim.calibrate.fit import Fit
+from doxasim.calibrate.recipe import Recipe
+from doxasim.errors import InputError, require_count
+from doxasim.laws.memory import features, habits
+from doxasim.notices import Notice
+from doxasim.records import conditions, files, protocols, runs
+from doxasim.records.debates import UNKNOWN
+from doxasim.records.runs import SocietyRun
+from doxasim.records.scale import Scale
+from doxasim.surrogate import memories
+
+DEFAULT_PRIORS = {"memory_main": "Normal(0, 2)", "memory_detail": "Normal(0, 0.7)", "likeness": "LogNormal(2, 1.5)"}
+LONGEST = 10
+_TINY = 1e-12
+
+
+def fit(data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
+    games, scale, texts = runs.societies_in(data), files.scale_of(data), recipe.prior_texts()
+    remembered, said = decisions(games, _length(games))
+    with jax.enable_x64(), progress.task("Fitting the memory law", 1) as advance:
+        mode = _mode(remembered, said, scale, texts)
+        advance(1)
+    rng = np.random.default_rng(recipe.seed)
+    points = rng.multivariate_normal(mode.point, mode.covariance, recipe.effort.draws, method="eigh")
+    effects, likeness = points[:, :-1].astype(np.float32), np.exp(points[:, -1])
+    draws = xr.Dataset({"effects": (("draw", "feature"), effects), "likeness": ("draw", likeness)})
+    counted = {"memories": (("memory", "lag", "seat"), remembered), "said": (("memory", "opinion"), said)}
+
+    so_far = xr.DataTree.from_dict({"constant_data": xr.Dataset(counted)})
+    so_far.attrs["scale"] = scale.to_json()
+    shown = habits.of(Fit(so_far, recipe.law), {"effects": effects, "likeness": likeness}, rng)
+    method = "a normal approximation at the posterior's mode"
+    tree = fit_files.build_independent(
+        draws.merge(shown), [*map(str, shown), "likeness"], runs.essentials(data), method
+    )
+    tree["constant_data"] = xr.Dataset(counted)
+    return fit_files.finish(tree, recipe, protocols.GAME, texts, _notices(remembered))
+
+
+def _length(games: Sequence[SocietyRun]) -> int:
+    lengths: set[Any] = {run.conditions.get("memory") for run in games}
+    if None in lengths:
+        raise InputError(
+            "The memory law must know how many meetings an agent is shown. Give the runs a column `memory`, or "
+            "import with --set memory=5."
+        )
+    if len(lengths) > 1:
+        shown = sorted(map(conditions.show, lengths))
+        raise InputError(f"The data mix memory {' and '.join(shown)}. Choose one with --where memory={shown[0]}.")
+    return require_count("memory", lengths.pop(), most=LONGEST)
+
+
+def decisions(games: Sequence[SocietyRun], length: int) -> tuple[NDArray, NDArray]:
+    """Each memory that a free agent spoke from, and how often it then said each opinion."""
+    remembered, words = [], []
+    for run in games:
+        log, person = run.listed(), run.tables.person
+        speaker = log.agent.ravel()
+        spoken = pd.DataFrame({"said": log.after.ravel(), "heard": log.after[:, ::-1].ravel()}).groupby(speaker)
+        by_lag = np.stack([spoken.shift(lag + 1).to_numpy() for lag in range(length)], axis=1)
+        memory = np.where(np.isnan(by_lag), memories.filled(person["start"][speaker], length), by_lag)
+        free = person["committed"][speaker] == UNKNOWN
+        remembered.append(memory[free].astype(np.int8))
+        words.append(log.after.ravel()[free])
+    if not sum(map(len, words)):
+        raise InputError("Every agent in these runs is committed, so there is nothing to fit.")
+    distinct, which = np.unique(np.concatenate(remembered), axis=0, return_inverse=True)
+    said = np.zeros((len(distinct), games[0].scale.size), np.int32)
+    np.add.at(said, (which.ravel(), np.concatenate(words)), 1)
+    return distinct, said
+
+
+def _mode(remembered: NDArray, said: NDArray, scale: Scale, texts: dict[str, str]) -> modes.Mode:
+    """Over the effects and the log of `likeness`. Each memory's own chances are integrated out."""
+    numbers, main = features.of(remembered, scale), features.are_main(scale, remembered.shape[1])
+    of_main, of_detail, of_likeness = (priors.parse(texts[name]) for name in DEFAULT_PRIORS)
+    voiced, totals = np.nonzero(said), said.sum(axis=1)
+
+    def log_density(point: Array) -> Array:
+        effects, likeness = point[:-1], jnp.exp(point[-1])
+        weight = likeness * jax.nn.softmax(effects[numbers].sum(axis=-1))[voiced] + _TINY
+        of_data = (gammaln(weight + said[voiced]) - gammaln(weight)).sum()
+        of_data += (gammaln(likeness) - gammaln(likeness + totals)).sum()
+        of_effects = jnp.where(main, of_main.log_prob(effects), of_detail.log_prob(effects)).sum()
+        return of_data + of_effects + of_likeness.log_prob(likeness) + point[-1]
+
+    return modes.Climber(log_density).climb(np.append(np.zeros(len(main)), 2.0))
+
+
+def _notices(remembered: NDArray) -> list[Notice]:
+    if (remembered == memories.EMPTY).any():
+        return []
+    text = "Every agent in these runs began with a full memory, so the law only guesses at one without. Give --start."
+    return [Notice("no-blank-memories", text)]

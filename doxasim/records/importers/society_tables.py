@@ -1,0 +1,253 @@
+"""Society tables: `meetings` or `opinions`, and with them perhaps `agents`, `edges` and `runs`. See `docs/data.md`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from doxasim.errors import InputError, require_choice
+from doxasim.notices import Notice
+from doxasim.records import conditions, protocols, societies, tables
+from doxasim.records.debates import NO_NEIGHBOURHOOD, UNKNOWN
+from doxasim.records.importers import columns
+from doxasim.records.importers.columns import Layout
+from doxasim.records.importers.options import OTHER_SCALES, Options
+from doxasim.records.meetings import Log
+from doxasim.records.runs import SocietyRun
+from doxasim.records.scale import Scale
+
+MAIN = {"meetings": protocols.GAME, "opinions": protocols.VIEW}
+NAMES = (*MAIN, "agents", "edges", "runs")
+_ENDS = ("source", "target"), ("speaker", "listener")
+_LARGEST = 10**9
+
+
+class Sheet(NamedTuple):
+    """One table, or some of its rows, with what to call it in a message."""
+
+    path: Path
+    rows: pd.DataFrame
+
+    def refuse(self, column: str, bad: Any, expected: str) -> None:
+        tables.refuse_rows(self.path, self.rows[column], pd.Series(np.asarray(bad), self.rows.index), expected)
+
+    def by_run(self) -> dict[str, "Sheet"]:
+        return {str(name): Sheet(self.path, rows) for name, rows in self.rows.groupby("run", sort=False)}
+
+
+def files_in(folder: Path) -> dict[str, Path]:
+    """The society tables that lie in a folder, if they include a main one."""
+    found = {path.stem.lower(): path for path in sorted(folder.iterdir()) if path.suffix.lower() in (".csv", ".tsv")}
+    return {name: found[name] for name in NAMES if name in found} if found.keys() & MAIN else {}
+
+
+def main_table(table: pd.DataFrame) -> str | None:
+    """Which main table a single one is, if either."""
+    if "partner_opinion" in table or {"agent", "partner", "opinion"} <= set(table):
+        return "meetings"
+    return "opinions" if {"sweep", "agent", "opinion"} <= set(table) and "discussion" not in table else None
+
+
+def read(sheets: Mapping[str, Sheet], options: Options) -> list[SocietyRun]:
+    for name in sheets:
+        require_choice("society table", name, NAMES)
+    if len(sheets.keys() & MAIN) != 1:
+        raise InputError("Society tables need either `meetings`, for a game, or `opinions`, and not both.")
+    (kind,) = sheets.keys() & MAIN
+    main = sheets[kind]
+    needed = [name for name in MAIN[kind].columns if name not in ("run", "step")]
+    tables.require_columns(main.path, main.rows, needed)
+    chances = [name for name in main.rows if name.startswith("p_")]
+    layout = Layout("run", (*MAIN[kind].columns[1:], *chances), ("memory", "model", "prompt"))
+    columns.account_for(main.path, main.rows, layout, options)
+    if "run" not in main.rows:
+        main = Sheet(main.path, main.rows.assign(run=main.path.stem))
+    main.refuse("run", main.rows["run"] == "", "the name of a run")
+
+    by_run = main.by_run()
+    others = {name: _of_each_run(sheets[name], by_run) for name in NAMES[2:] if name in sheets}
+    stated = tables.constant_within(
+        main.path,
+        main.rows.drop(columns=["run", *layout.of_rows], errors="ignore"),
+        main.rows["run"],
+        layout.conditions,
+    )
+    if "runs" in sheets:
+        _add_conditions(stated, sheets["runs"], others["runs"])
+
+    scale, runs = options.scale or MAIN[kind].default_scale, []
+    for name in _chosen(stated, options):
+        agents, edges = (others.get(table, {}).get(name) for table in ("agents", "edges"))
+        if "agents" in others and agents is None:
+            raise InputError(f"{sheets['agents'].path} lists no agent of the run {name}.")
+        make = _game if kind == "meetings" else _views
+        person = _people(by_run[name], agents, edges, scale, (stated[name] | options.stated).get("agents"))
+        tie = edges and _ties(edges, person)
+        runs.append(make(name, stated[name] | {"agents": len(person["name"])}, by_run[name], person, tie, scale))
+    if "edges" in others and (lacking := [run.name for run in runs if run.tables.tie is None]):
+        text = f"{len(lacking):,} runs, such as {lacking[0]}, have no edges, and count as fully mixed."
+        options.notices.append(Notice("no-network", text))
+    return runs
+
+
+def _of_each_run(sheet: Sheet, runs: Mapping[str, Sheet]) -> dict[str, Sheet]:
+    """A table without a column `run` holds for every run."""
+    if "run" not in sheet.rows:
+        return dict.fromkeys(runs, sheet)
+    sheet.refuse("run", ~sheet.rows["run"].isin(list(runs)), f"a run of {next(iter(runs.values())).path.name}")
+    return sheet.by_run()
+
+
+def _add_conditions(stated: dict[str, dict[str, Any]], whole: Sheet, by_run: Mapping[str, Sheet]) -> None:
+    rows = whole.rows
+    repeated = rows["run"].duplicated() if "run" in rows else np.arange(len(rows)) > 0
+    whole.refuse(rows.columns[0], repeated, "listed once")
+    typed = rows.drop(columns="run", errors="ignore").apply(tables.as_conditions)
+    for name, own in stated.items():
+        if name not in by_run:
+            raise InputError(f"{whole.path} has no row for the run {name}.")
+        for key, cell in typed.loc[by_run[name].rows.index[0]].items():
+            value = conditions.parse(cell, key)
+            if own.setdefault(key, value) != value:
+                by_run[name].refuse(key, [True], f"{conditions.show(own[key])}, as in that run's own rows")
+
+
+def _chosen(stated: Mapping[str, Mapping[str, Any]], options: Options) -> list[str]:
+    """The runs that the filters keep. One folder may hold experiments on several scales, so this comes first."""
+    units = pd.DataFrame([{**own, **options.stated} for own in stated.values()], index=list(stated), dtype=object)
+    kept = np.ones(len(units), dtype=bool)
+    for key in options.where.keys() & set(units):
+        kept &= conditions.is_among(units[key].map(conditions.show), options.where[key], key)
+    if not kept.any():
+        options.passed_over.append(units)
+    return list(units.index[kept])
+
+
+def _people(main: Sheet, agents: Sheet | None, edges: Sheet | None, scale: Scale, size: Any) -> dict[str, NDArray]:
+    """Agents are numbered as they first appear, so that neither names nor the order of `agents` identify a run."""
+    seats = [column for column in ("agent", "partner") if column in main.rows]
+    for column in seats:
+        main.refuse(column, main.rows[column] == "", "an agent's name")
+    names = pd.Index(pd.unique(main.rows[seats].to_numpy().ravel()))
+    if agents is None:
+        # A game may end before every agent has played.
+        if edges is not None and "partner" in seats:
+            names = names.union(pd.unique(edges.rows[list(_ends(edges))].to_numpy().ravel()), sort=False)
+        silent = max(0, int(size) - len(names)) if isinstance(size, int | float) else 0
+        names = names.append(pd.Index([f"unnamed {number + 1}" for number in range(silent)], dtype=names.dtype))
+        listed = pd.DataFrame(index=names)
+    else:
+        tables.require_columns(agents.path, agents.rows, ["agent"])
+        agents.refuse(
+            "agent", agents.rows["agent"].duplicated() | (agents.rows["agent"] == ""), "listed once in its run"
+        )
+        for column in seats:
+            main.refuse(column, ~main.rows[column].isin(agents.rows["agent"]), f"an agent of {agents.path.name}")
+        names = names.union(agents.rows["agent"], sort=False)
+        listed = agents.rows.drop(columns="run", errors="ignore").set_index("agent")
+        for column in listed.columns.intersection(["start", "committed"]):
+            given = agents.rows[column][agents.rows[column] != ""]
+            indices = tables.opinions(agents.path, given, scale, OTHER_SCALES)
+            listed[column] = indices.reindex(agents.rows.index, fill_value=UNKNOWN).to_numpy()
+    if size not in (None, len(names)):
+        where = f"{main.path}: the run {main.rows['run'].iloc[0]}"
+        raise InputError(f"{where} has {len(names):,} agents, but states agents={conditions.show(size)}.")
+
+    person = {"name": names.to_numpy(str)} | dict.fromkeys(("start", "committed"), np.full(len(names), UNKNOWN))
+    for column, values in listed.loc[names].items():
+        if column in ("start", "committed"):
+            person[column] = values.to_numpy(int)
+        else:
+            person[societies.TRAIT + column.replace("/", "_")] = values.to_numpy(str)
+    return person
+
+
+def _ends(edges: Sheet) -> tuple[str, str]:
+    ends = _ENDS[1] if set(_ENDS[1]) & set(edges.rows) else _ENDS[0]
+    tables.require_columns(edges.path, edges.rows, ends)
+    return ends
+
+
+def _numbers(sheet: Sheet, column: str, person: societies.Table) -> NDArray:
+    numbers = pd.Index(person["name"]).get_indexer(sheet.rows[column])
+    sheet.refuse(column, numbers < 0, "an agent of its run")
+    return numbers
+
+
+def _counted(sheet: Sheet, column: str) -> NDArray:
+    return tables.whole_numbers(sheet.path, sheet.rows[column], (0, _LARGEST), "a whole number from 0").to_numpy()
+
+
+def _ties(edges: Sheet, person: societies.Table) -> dict[str, NDArray]:
+    """Each once and in order, without loops."""
+    ends = np.column_stack([_numbers(edges, column, person) for column in _ends(edges)])
+    directed = _ends(edges) == _ENDS[1]
+    changing = "sweep" in edges.rows and (edges.rows["sweep"] != "").any()
+    sweep = _counted(edges, "sweep") if changing else np.full(len(ends), UNKNOWN)
+    rows = np.column_stack([sweep, ends if directed else np.sort(ends, axis=1)])[ends[:, 0] != ends[:, 1]]
+    sweep, source, target = np.unique(rows, axis=0).T
+    return {"source": source, "target": target, "directed": np.full(len(sweep), int(directed)), "sweep": sweep}
+
+
+def _said(sheet: Sheet, column: str, speaker: NDArray, person: societies.Table, scale: Scale) -> NDArray:
+    said = tables.opinions(sheet.path, sheet.rows[column], scale, OTHER_SCALES).to_numpy()
+    committed = person["committed"][speaker]
+    sheet.refuse(column, (committed != UNKNOWN) & (committed != said), "the opinion that this agent is committed to")
+    return said
+
+
+def _game(
+    name: str, stated: dict[str, Any], main: Sheet, person: societies.Table, tie: societies.Table | None, scale: Scale
+) -> SocietyRun:
+    who = np.column_stack([_numbers(main, column, person) for column in ("agent", "partner")])
+    main.refuse("partner", who[:, 0] == who[:, 1], "another agent than the one it meets")
+    said = [_said(main, key, who[:, seat], person, scale) for seat, key in enumerate(("opinion", "partner_opinion"))]
+    if tie is not None:
+        linked = {frozenset(ends) for ends in zip(tie["source"].tolist(), tie["target"].tolist(), strict=True)}
+        main.refuse("partner", [frozenset(pair) not in linked for pair in who.tolist()], "the agent's neighbour")
+    order = np.arange(len(who))
+    if "step" in main.rows:
+        step = _counted(main, "step")
+        # Meetings of one step happen at once.
+        twice = pd.DataFrame({"step": step.repeat(2), "agent": who.ravel()}).duplicated().to_numpy()
+        main.refuse("step", twice.reshape(-1, 2).any(axis=1), "one in which neither agent has another meeting")
+        order = np.argsort(step, kind="stable")
+    who, known = who[order], societies.Tables(person, tie)
+    sweep, nowhere = np.arange(len(who)) // known.agents, np.full(len(who), NO_NEIGHBOURHOOD)
+    log = Log(sweep, nowhere, who, person["start"][who], np.column_stack(said)[order])
+    shares = societies.shares_said(scale, log, known)
+    return SocietyRun(name, stated, "said", shares, scale=scale, log=log, tables=known)
+
+
+def _views(
+    name: str, stated: dict[str, Any], main: Sheet, person: societies.Table, tie: societies.Table | None, scale: Scale
+) -> SocietyRun:
+    """An empty opinion is a sweep that the agent missed."""
+    main = Sheet(main.path, main.rows[main.rows["opinion"] != ""])
+    sweep, agent = _counted(main, "sweep"), _numbers(main, "agent", person)
+    if not len(sweep) or len(np.unique(sweep)) != np.ptp(sweep) + 1:
+        raise InputError(f"{main.path}: the run {name} needs opinions in sweeps that are numbered without gaps.")
+    held = {"sweep": sweep - sweep.min(), "agent": agent, "opinion": _said(main, "opinion", agent, person, scale)}
+    copy = pd.DataFrame(held).duplicated().to_numpy()
+    clash = pd.DataFrame(held).duplicated(["sweep", "agent"]).to_numpy() & ~copy
+    main.refuse("opinion", clash, "the one that an earlier row gives this agent in this sweep")
+    chances = [tables.column_name(f"p_{label}") for label in scale.labels]
+    if any(column.startswith("p_") for column in main.rows):
+        tables.require_columns(main.path, main.rows, chances)
+        held["chances"] = np.column_stack([_chances(main, column) for column in chances])
+    order = np.lexsort((agent, sweep))
+    held = {key: values[order[~copy[order]]] for key, values in held.items()}
+    if tie is not None and (tie["sweep"] != UNKNOWN).all():
+        if tie["sweep"].min() < sweep.min():
+            raise InputError(f"The run {name} has edges of sweep {tie['sweep'].min()}, before its first opinions.")
+        tie = {**tie, "sweep": tie["sweep"] - sweep.min()}
+    shares = societies.shares_held(scale, held)
+    return SocietyRun(name, stated, "exact", shares, scale=scale, tables=societies.Tables(person, tie, held))
+
+
+def _chances(main: Sheet, column: str) -> NDArray:
+    given = main.rows[column][main.rows[column] != ""]
+    return tables.numbers(main.path, given, 0, 1, "a probability").reindex(main.rows.index).to_numpy(np.float32)

@@ -1,0 +1,58 @@
+"""The tipping point: how the chance of a flip grows with the committed share."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import xarray as xr
+from matplotlib.ticker import PercentFormatter
+
+from doxasim.forecast import tipping, trust
+from doxasim.forecast.outcomes import BAND
+from doxasim.records import files
+from doxasim.report import opinion_plots, scale_styles, scenario_facts
+from doxasim.report.parts import GREY, SERIES, Plot, Section, Table, canvas
+
+
+def section(name: str, result: xr.Dataset, validations: Sequence[xr.Dataset]) -> Section:
+    scale = files.scale_of(result)
+    trusted, notices = trust.renewed(result, validations)
+    figure, axes = canvas(8.4, 2.8)
+    shares = result["free_shares"]
+    mean = shares.mean("draw").values
+    opinion_plots.shares_over_time(axes, scale, mean, shares.quantile(BAND, "draw").values)
+    scale_styles.add_legend(figure, scale, mean.mean(axis=0))
+    return Section(
+        f"Tipping point: {name}",
+        tipping.in_words(result),
+        verdict=trusted["verdict"] or "",
+        answers=True,
+        facts=trust.in_words(trusted) | scenario_facts.of(files.get(result, "scenario"), scale),
+        notices=notices,
+        plots=[curve(result), Plot("The free agents at the median threshold", "Means with 90% bands.", figure)],
+        tables=[Table("The chance of a flip", result["flip_chance"].to_dataframe().reset_index(), folded=True)],
+    )
+
+
+def curve(result: xr.Dataset) -> Plot:
+    scenario, thresholds = files.get(result, "scenario"), result["threshold"].values
+    committed = scenario["committed"]
+    figure, axes = canvas(6.4, 3.2)
+    axes.step(result["share"], result["flip_chance"], where="post", color=SERIES[0])
+    low, median, high = (result.attrs[name] for name in ("low", "median", "high"))
+    if np.isfinite(median):
+        axes.axvspan(low, np.nan_to_num(high, nan=tipping.MOST), color=SERIES[0], alpha=0.12, linewidth=0)
+        axes.axvline(median, color=GREY, linestyle=":")
+        axes.annotate(f" median {100 * median:.3g}%", (median, 0.04))
+    widest = tipping.MOST if np.isnan(thresholds).any() else 1.3 * max(thresholds.max(), 2 / scenario["agents"])
+    where = "on hubs" if committed["placement"] == "hubs" else "at random"
+    axes.set(
+        title=f"{scenario['agents']:,} agents, {result.sizes['sweep'] - 1:,} sweeps, {len(thresholds):,} draws",
+        xlabel=f"Share of agents committed to {committed['opinion']}, {where}",
+        ylabel="Chance of a flip",
+        xlim=(0, min(widest, tipping.MOST)),
+        ylim=(0, 1.02),
+    )
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    caption = "A flip is when most free agents end on the challenger's side. The threshold's 90% interval is shaded."
+    return Plot("The chance of a flip", caption, figure)

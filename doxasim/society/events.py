@@ -1,0 +1,177 @@
+"""Events: what is done to a society between two sweeps."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from doxasim.errors import InputError, require_choice, require_count, require_share
+from doxasim.netgen import Network
+from doxasim.records.scale import Scale
+
+COMMITTED = 128
+_OF_AGENTS, _OF_TIES = ("on", "group", "names"), ("on",)
+# Each action with the keys that it may have, beside `sweep`.
+_KEYS = {
+    "commit": ("opinion", *_OF_AGENTS),
+    "release": _OF_AGENTS,
+    "switch": ("fit", *_OF_AGENTS),
+    "broadcast": ("opinion",),
+    "cut": _OF_TIES,
+    "add": _OF_TIES,
+}
+_PLACES = {"random": "at random", "hubs": "on hubs", "across": "across groups"}
+_MOST_TRIES = 20
+
+Written = str | Mapping[str, Any]
+
+
+class Broadcast(NamedTuple):
+    opinion: Any
+    share: Any
+    """Of the meetings, in which the broadcaster takes the partner's place."""
+
+
+class Standing(NamedTuple):
+    """What events can change of one draw's society."""
+
+    network: Network | None
+    group: NDArray
+    opinions: NDArray[np.uint8]
+    kind: NDArray[np.uint8]
+    broadcast: Broadcast
+
+
+@dataclass(frozen=True)
+class Event:
+    sweep: int
+    """It happens once so many sweeps are over."""
+    action: str
+    share: float
+    opinion: Any = None
+    """As the user wrote it, until a scenario puts its index here."""
+    on: str = "random"
+    group: Any = None
+    names: tuple[Any, ...] = ()
+    fit: Any = None
+
+    @classmethod
+    def of(cls, written: Written) -> Self:
+        """From a mapping, or from text such as "sweep=10 commit=0.1 opinion=Q"."""
+        given = _pairs(written) if isinstance(written, str) else dict(written)
+        actions = [key for key in given if key in _KEYS]
+        if len(actions) != 1 or "sweep" not in given:
+            raise InputError(
+                f"The event “{written}” needs a sweep and one of {', '.join(_KEYS)}, as in "
+                "“sweep=10 commit=0.1 opinion=2”."
+            )
+        (action,) = actions
+        sweep, share = _number(given.pop("sweep"), "sweep"), _number(given.pop(action), action)
+        for key in given:
+            require_choice(f"key of a {action} event", key, _KEYS[action])
+        require_share(f"The share of a {action} event", share)
+        for key in {"opinion", "fit"} & set(_KEYS[action]) - set(given) if share else ():
+            raise InputError(f"The event “{written}” needs {key}=.")
+        places = ("random", "across", "hubs") if action in ("cut", "add") else ("random", "hubs")
+        require_choice(f"place of a {action} event", given.get("on", "random"), places)
+        names = given.pop("names", ())
+        names = [name.strip() for name in names.split(",")] if isinstance(names, str) else names
+        return cls(require_count("An event's sweep", sweep, least=0), action, share, names=tuple(names), **given)
+
+    @property
+    def needs_network(self) -> bool:
+        return self.action in ("cut", "add") or self.on == "hubs"
+
+    def in_words(self) -> str:
+        """Of the event as it was written."""
+        share, place = f"{100 * self.share:.3g}%", _PLACES[self.on]
+        who = f"{len(self.names):,} named agents" if self.names else "agents"
+        who += "" if self.group is None else f" of the group {self.group}"
+        chosen = f"{share} of the {who}" + (f", {place}," if self.share < 1 else "")
+        said = {
+            "commit": f"{chosen} committed to {self.opinion}",
+            "release": f"{chosen.replace(' agents', ' committed agents')} released",
+            "switch": f"{chosen} switched to another fit",
+            "broadcast": f"a broadcaster of {self.opinion} in {share} of meetings" if self.share else "no broadcaster",
+            "cut": f"{share} of the ties cut, {place},",
+            "add": f"{share} more ties, {place},",
+        }
+        return f"{said[self.action]} after sweep {self.sweep}"
+
+    def applied_to(self, now: Standing, rng: np.random.Generator) -> Standing:
+        """The event's opinion, group, names and fit must be indices by now. Whom it picks depends on no opinion."""
+        if self.action == "broadcast":
+            return now._replace(broadcast=Broadcast(self.opinion or 0, self.share))
+        if self.action in ("cut", "add"):
+            assert now.network is not None
+            ends = np.column_stack(now.network.edges())
+            ends = (self._cut if self.action == "cut" else self._added)(ends, now.network, rng)
+            return now._replace(network=Network.from_edges(ends[:, 0], ends[:, 1], now.group))
+        chosen, kind, opinions = self._chosen(now, rng), now.kind.copy(), now.opinions.copy()
+        if self.action == "commit" and len(chosen):
+            kind[chosen] |= COMMITTED
+            opinions[chosen] = self.opinion
+        elif self.action == "release":
+            kind[chosen] %= COMMITTED
+        elif len(chosen):
+            kind[chosen] = kind[chosen] // COMMITTED * COMMITTED + self.fit
+        return now._replace(kind=kind, opinions=opinions)
+
+    def _chosen(self, now: Standing, rng: np.random.Generator) -> NDArray:
+        eligible = np.isin(np.arange(len(now.kind)), self.names) if self.names else np.ones(len(now.kind), dtype=bool)
+        if self.group is not None:
+            eligible &= now.group == self.group
+        if self.action == "release":
+            eligible &= now.kind >= COMMITTED
+        order = ranked(len(now.kind), now.network if self.on == "hubs" else None, rng)
+        return order[eligible[order]][: round(self.share * eligible.sum())]
+
+    def _cut(self, ends: NDArray, network: Network, rng: np.random.Generator) -> NDArray:
+        order = rng.permutation(len(ends))
+        if self.on == "across":
+            order = order[np.not_equal(*network.group[ends[order]].T)]
+        if self.on == "hubs":
+            order = order[np.argsort(-network.degree[ends[order]].max(axis=1), kind="stable")]
+        return np.delete(ends, order[: round(self.share * len(order))], axis=0)
+
+    def _added(self, ends: NDArray, network: Network, rng: np.random.Generator) -> NDArray:
+        """Fewer are added where the network has no room. On hubs, one end is drawn in proportion to its degree."""
+        wanted = len(ends) + round(self.share * len(ends))
+        codes = ends.astype(np.int64) @ [network.agents, 1]
+        for _ in range(_MOST_TRIES):
+            if len(codes) >= wanted:
+                break
+            new = rng.integers(network.agents, size=(wanted, 2))
+            if self.on == "hubs":
+                new[:, 0] = rng.choice(network.neighbours, len(new))
+            new = new[np.not_equal(*(network.group[new] if self.on == "across" else new).T)]
+            fresh = np.setdiff1d(np.sort(new, axis=1) @ [network.agents, 1], codes)
+            codes = np.append(codes, rng.permutation(fresh)[: wanted - len(codes)])
+        return np.column_stack(np.divmod(codes, network.agents))
+
+
+def ranked(agents: int, network: Network | None, rng: np.random.Generator) -> NDArray:
+    """All agents in a random order or, given their network, from the most neighbours to the fewest."""
+    order = rng.permutation(agents)
+    return order if network is None else order[np.argsort(-network.degree[order], kind="stable")]
+
+
+def index_of_opinion(event: Event, scale: Scale) -> int | None:
+    return None if event.opinion is None else scale.index_of(event.opinion, f"The opinion of a {event.action} event")
+
+
+def _pairs(text: str) -> dict[str, Any]:
+    try:
+        return dict(word.split("=", 1) for word in shlex.split(text))
+    except ValueError as error:
+        raise InputError(f"Write the event “{text}” as KEY=VALUE pairs with spaces between them.") from error
+
+
+def _number(value: Any, key: str) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"In an event, {key} must be a number, and is {value!r}.") from error
