@@ -11,7 +11,7 @@ from doxasim.records.runs import DebateRun
 
 # The standard deviation by which a real share may differ from any that the simulation can give.
 # `benchmarks/mismatch.py` compares values.
-MISMATCH = 0.04
+MISMATCH = 0.02
 # The same for logits and logarithms, as a multiple of that.
 _OF_LOGS = 4
 # With more runs than this, neighbouring ones are averaged.

@@ -45,7 +45,7 @@ def concluded(runs=6, noise=0.01, check_p=0.5, **figures):
         ({"share_coverage_90": 0.6}, "rough", "shares' 90% bands hold only 60%"),
         ({"draws_from_mean": 1.5, "coverage_90": 1.0, **WEAK_REPLAY}, "rough", "as wide as its errors need"),
         ({"check_p": 0.005}, "rough", "spread too high"),
-        ({"noise": 0.3}, "too little data", "may be well behind"),
+        ({"noise": 0.3}, "too little data", "rule out that it is well behind"),
         (NO_REPLAY, "too little data", "no real run"),
         ({"held_out_agents": 10}, "too little data", "60 agents in all"),
         ({"runs": 3}, "too little data", "a pass needs 4 runs"),
