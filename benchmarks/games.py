@@ -1,12 +1,13 @@
 """Forecasts of the published naming games, at another size and under committed minorities, for docs/games.md.
 
-python benchmarks/games.py TABLES [sizes] [committed] [choices] [tipping] [cost] [figures]
+python benchmarks/games.py TABLES [cost] [sizes] [committed] [choices] [tipping] [figures]
 
 TABLES is the folder that `examples/published_games.py` writes.
 """
 
 import functools
 import logging
+import string
 import sys
 import tempfile
 from pathlib import Path
@@ -78,29 +79,32 @@ def tipping(tables):
             low, median, high = (round(agents * found.attrs[name], 6) for name in ("low", "median", "high"))
             least, most = real_threshold(tables, model, convention)
             holds = low <= most and least <= high
-            print(f"| {model} | {convention} | {agents} | {least:g} to {most:g} | {median:g} | {low:g} to {high:g} | {holds} |")
+            real, forecast = f"{least:g} to {most:g}", f"{median:g} | {low:g} to {high:g}"
+            print(f"| {model} | {convention} | {agents} | {real} | {forecast} | {holds} |")
             widths.append((high - low) / agents)
     print(f"The median width is {np.median(widths):.1%} of the population.")
 
 
 def cost(tables):
     """Whole commands, beside a plain read of the same tables by pandas."""
+
+    def show_cost(name, measured):
+        print(f"| {name} | {measured.seconds:.0f} s | {measured.gigabytes:.2f} GB |", flush=True)
+
+    read = f"import pandas; pandas.read_csv(r'{tables / 'meetings.csv'}')"
+    show_cost("pandas reads the tables", processes.measure(sys.executable, "-c", read))
     with tempfile.TemporaryDirectory() as folder:
-        letters = ",".join(map(chr, range(ord("A"), ord("Z") + 1)))
-        jobs = {"pandas reads the tables": ["-c", f"import pandas; pandas.read_csv(r'{tables / 'meetings.csv'}')"]}
-        lines = {}
-        for name, words in {"two": "M,Q", "ten": TEN, "26": letters}.items():
-            where = "--where model=llama3-70b --where memory=5 --where agents=24"
-            api.import_data(tables, choices=words, where={"choices": words.replace(",", "_")}, output=f"{folder}/{name}.nc")
-            lines[f"a fit of {name} choices"] = f"calibrate {folder}/{name}.nc {where} -o {folder}/fit.nc"
-        lines["a million agents"] = "simulate llama3-70b --agents 1e6 --homophily 0.5 --sweeps 20 --draws 10"
-        lines["tipping by hubs"] = (
-            "tipping llama3.1-70b --agents 1e5 --homophily 0.5 --start 1,0 --committed-opinion Q --committed-on hubs "
-            f"--figure {folder}/tipping.png"
-        )
-        jobs |= {name: ["-m", "doxasim", *line.split()] for name, line in lines.items()}
-        for name, arguments in jobs.items():
-            print(name, processes.measure([sys.executable, *arguments]), flush=True)
+        data, fit = Path(folder) / "data.nc", Path(folder) / "fit.nc"
+        for words in "M,Q", TEN, ",".join(string.ascii_uppercase):
+            where = f"--where choices={words.replace(',', '_')} --where model=llama3-70b --where agents=24".split()
+            processes.doxasim("import", tables, "--choices", words, *where, "--where", "memory=5", "-o", data)
+            show_cost(f"a fit of {words.count(',') + 1} choices", processes.doxasim("calibrate", data, "-o", fit))
+        million = "simulate llama3-70b --agents 1e6 --homophily 0.5 --sweeps 20 --draws 10"
+        show_cost("a million agents", processes.doxasim(*million.split()))
+        hubs = "tipping llama3.1-70b --agents 1e5 --homophily 0.5 --start 1,0 --committed-opinion Q --committed-on hubs"
+        measured = processes.doxasim(*hubs.split(), "--figure", Path(folder) / "tipping.png")
+        show_cost("tipping by hubs", measured)
+        print(measured.output)
 
 
 def figures(_):
@@ -110,7 +114,7 @@ def figures(_):
             plot.figure.savefig(DOCS / file, metadata={"Date": None, "Creator": None})
 
 
-PARTS = {part.__name__: part for part in (sizes, committed, choices, tipping, cost, figures)}
+PARTS = {part.__name__: part for part in (cost, sizes, committed, choices, tipping, figures)}
 
 if __name__ == "__main__":
     logging.getLogger("doxasim").setLevel(logging.ERROR)

@@ -1,7 +1,7 @@
 """Makes society tables of the naming games of Ashery, Aiello and Baronchelli (2025), whose data are under MIT licence.
 
-    git clone https://github.com/Ariel-Flint-Ashery/AI-norms
-    python examples/published_games.py AI-norms published/ashery2025
+git clone https://github.com/Ariel-Flint-Ashery/AI-norms
+python examples/published_games.py AI-norms published/ashery2025
 """
 
 import pickle
@@ -46,7 +46,9 @@ def published_runs(clone):
 def tables(clone):
     runs, agents, meetings, seen = [], [], [], set()
     for stated, run in published_runs(clone):
-        played = [(*pair, *words) for pair, words in zip(run["tracker"]["players"], run["tracker"]["answers"], strict=True)]
+        played = [
+            (*pair, *words) for pair, words in zip(run["tracker"]["players"], run["tracker"]["answers"], strict=True)
+        ]
         # Some files repeat the runs of others.
         if not played or tuple(played) in seen:
             continue

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 import synthetic
+import synthetic_games
 from hypothesis import settings
 from llm.faulty_server import Server
 
@@ -65,3 +66,14 @@ def jumpy_data(tmp_path_factory):
 @pytest.fixture(scope="session")
 def kernel_fit(jumpy_data):
     return api.calibrate(jumpy_data, "kernel", holdout=0.25, members=4)
+
+
+@pytest.fixture(scope="session")
+def game_data():
+    """Forty synthetic games of 20 agents, who begin without a past and remember two meetings."""
+    return api.import_data(synthetic_games.tables(range(40)), choices="a,b")
+
+
+@pytest.fixture(scope="session")
+def game_fit(game_data):
+    return api.calibrate(game_data)

@@ -44,3 +44,13 @@ def test_the_network_papers_study_answers_for_each_fit(tmp_path):
     chances = api.sweep(EXAMPLES / "network_paper.toml", where=where, output=tmp_path)["probability"]
     assert chances.sizes["fit"] == 3
     assert chances.sel(fit="llama3.1", homophily=1, outcome="polarisation") > 0.5
+
+
+def test_the_authors_games_become_tables_that_import(published, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["published_games.py", str(published / "originals" / "AI-norms"), str(tmp_path)])
+    runpy.run_path(str(EXAMPLES / "published_games.py"), run_name="__main__")
+    made, known = (
+        api.import_data(folder, choices="M,Q", where={"model": "llama2-70b", "choices": "M_Q"})["fingerprint"].values
+        for folder in (tmp_path, published / "ashery2025")
+    )
+    assert sorted(made) == sorted(known)

@@ -87,7 +87,11 @@ def read(source: Source, published: Path) -> xr.Dataset:
 def held_out_validation(source: Source, data: xr.Dataset, seed: int) -> xr.Dataset:
     """Fit a ready fit's law to a part of its data, and score it on the rest."""
     chosen = source.publication
-    split: dict[str, Any] = {"where": chosen.fitted_where, "holdout": chosen.holdout, "holdout_where": chosen.holdout_where}
+    split: dict[str, Any] = {
+        "where": chosen.fitted_where,
+        "holdout": chosen.holdout,
+        "holdout_where": chosen.holdout_where,
+    }
     trial = calibrate(data, chosen.law, seed=seed, **split)
     return validate(trial, data, sweeps=source.sweeps, seed=seed).assign_attrs(method=chosen.held_out)
 

@@ -1,5 +1,6 @@
 """No command replaces a file that it reads, under whatever name the output reaches it."""
 
+import shlex
 import shutil
 import tempfile
 from contextlib import chdir
@@ -46,6 +47,10 @@ CASES = [
         Case(f"simulate llama3.1 --{key} {{read}} -o {{file}}")
         for key in ("network", "groups", "opinions", "validation")
     ],
+    Case("import in -o {file}", source="in/meetings.csv"),
+    Case("simulate llama3.1 --agents 10 --event 'sweep=1 switch=1 fit={read}' -o {file}"),
+    Case("tipping {read} --agents 10 --committed-opinion 0 -o {file}"),
+    Case("tipping llama3.1 --network {read} --committed-opinion 0 --figure {file}", "out.png"),
     Case("report llama3.1 {read} -o {file}", "out.html"),
     Case("report {read} -o page.html --export {folder}", "1-1-shares.csv"),
     *[Case(f"collect {kind} {MODEL} --prompts {{read}} -o {{folder}}", "data.nc") for kind in ("dyads", "debates")],
@@ -62,6 +67,7 @@ CASES = [
     ],
     *[Case("run study.toml -o {folder}", "run.nc", FORECAST + f"{key} = '{{read}}'") for key in ("network", "groups")],
     Case("run study.toml -o {folder}", "run.nc", FORECAST + "mix = {{'{read}' = 0.5}}"),
+    Case("run study.toml -o {folder}", "run.nc", FORECAST + "events = [{{sweep = 1, switch = 1, fit = '{read}'}}]"),
     Case("run study.toml -o {folder}", "report.html", FORECAST, source="study.toml"),
     Case("sweep study.toml -o {folder}", "fit.nc", DATA + SWEPT),
     Case("sweep study.toml -o {folder}", "sweep.nc", "[sweep]\nfit = ['llama3.1', '{read}']"),
@@ -118,7 +124,7 @@ def test_an_output_that_is_an_input_is_refused_before_any_work(case, how, folder
 
         folder = folder.format(here=here)
         line = case.line.format(read=read, folder=folder, file=f"{folder}/{case.written}")
-        result = CliRunner().invoke(main, line.split())
+        result = CliRunner().invoke(main, shlex.split(line))
         assert result.exit_code == 1
         assert "would replace the input" in result.stderr
         assert contents() == before

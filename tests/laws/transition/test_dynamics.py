@@ -19,13 +19,18 @@ def played(scale, law, pair):
     landing, logits = synthetic.behaviour(synthetic.table(law), scale)
 
     def debate(chances):
+        announced = [behaviour.SILENT]
+
         def decide(turn, view):
-            return behaviour.choose(landing.logits(logits, view), chances[turn])
+            view = view._replace(announced=announced[-1])
+            choice = behaviour.choose(landing.logits(logits, view), chances[turn])
+            announced.append(landing.announce(logits, view, choice, chances[2]))
+            return choice
 
         _, after = behaviour.play(MUTUAL, jnp.asarray(scale.values), jnp.array(pair), [(), ()], decide)
         return jnp.array(after)
 
-    return np.asarray(jax.jit(jax.vmap(debate))(jax.random.uniform(jax.random.key(0), (DEBATES, 2))))
+    return np.asarray(jax.jit(jax.vmap(debate))(jax.random.uniform(jax.random.key(0), (DEBATES, 3))))
 
 
 def p_value(scale, law, pair, after):

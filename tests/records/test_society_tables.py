@@ -1,0 +1,102 @@
+import numpy as np
+import pandas as pd
+import pytest
+import synthetic_games
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from doxasim import InputError, api
+from doxasim.records import runs, units
+
+
+def game():
+    return synthetic_games.tables(range(3), agents=6, sweeps=3, start=0, committed=[5])
+
+
+def views():
+    held = [(0, "ann", 1), (0, "bob", 3), (0, "cy", 3), (1, "ann", 2), (1, "cy", 3), (2, "ann", 3), (2, "bob", 3)]
+    return {
+        "opinions": pd.DataFrame(held, columns=["sweep", "agent", "opinion"]),
+        "edges": pd.DataFrame({"speaker": ["bob", "cy"], "listener": "ann", "sweep": [0, 1]}),
+        "agents": pd.DataFrame({"agent": ["cy", "bob", "ann"], "role": ["nurse", "007", "judge"]}),
+    }
+
+
+def saved(tables, folder, **options):
+    for name, rows in tables.items():
+        rows.to_csv(folder / f"{name}.csv", index=False, **options)
+    return folder
+
+
+def fingerprints(source):
+    return sorted(api.import_data(source, choices="a,b")["fingerprint"].values)
+
+
+@pytest.mark.parametrize("options", [{}, {"sep": ";", "encoding": "utf-8-sig", "lineterminator": "\r\n"}])
+def test_a_folder_and_dataframes_give_the_same_runs(options, tmp_path):
+    assert fingerprints(saved(game(), tmp_path, **options)) == fingerprints(game())
+
+
+def test_one_file_is_enough_and_keeps_who_met_whom(tmp_path):
+    meetings = game()["meetings"].query("run == 'run1'").drop(columns="run")
+    meetings.to_csv(tmp_path / "mine.csv", index=False)
+    api.import_data(tmp_path / "mine.csv", choices="a,b", output=tmp_path / "data.nc")
+    (run,) = runs.societies_in(api.load(tmp_path / "data.nc"))
+    assert run.tables.person["name"][run.log.agent].tolist() == meetings[["agent", "partner"]].values.tolist()
+    said = meetings[["opinion", "partner_opinion"]].to_numpy().reshape(3, 12)
+    np.testing.assert_allclose(run.shares[1:, 0], (said == "a").mean(axis=1))
+
+
+@settings(max_examples=8)
+@given(st.integers(0, 99))
+def test_the_order_of_rows_makes_no_difference(seed):
+    shuffled = {name: rows.sample(frac=1, random_state=seed) for name, rows in game().items()}
+    assert fingerprints(shuffled) == fingerprints(game())
+
+
+@settings(max_examples=8)
+@given(st.lists(st.integers(0, 2), min_size=1, unique=True))
+def test_chosen_runs_keep_their_own_agents_and_meetings(chosen):
+    data = api.import_data(game(), choices="a,b")
+    every = runs.societies_in(data)
+    for index, run in zip(chosen, runs.societies_in(units.load(data.isel(run=chosen))), strict=True):
+        np.testing.assert_array_equal(run.log.after, every[index].log.after)
+        np.testing.assert_array_equal(run.tables.person["committed"], every[index].tables.person["committed"])
+
+
+def test_opinions_may_miss_sweeps_and_keep_traits_and_changing_directed_edges(tmp_path):
+    api.import_data(views(), scale="1..3", output=tmp_path / "data.nc")
+    (run,) = runs.societies_in(api.load(tmp_path / "data.nc"))
+    np.testing.assert_allclose(run.shares, [[1 / 3, 0, 2 / 3], [0, 0.5, 0.5], [0, 0, 1]])
+    person, tie = run.tables.person, run.tables.tie
+    assert dict(zip(person["name"], person["trait_role"], strict=True)) == {"ann": "judge", "bob": "007", "cy": "nurse"}
+    assert (person["name"][tie["source"]].tolist(), tie["sweep"].tolist()) == (["bob", "cy"], [0, 1])
+    assert "3 agents" in api.report([tmp_path / "data.nc"], output=tmp_path / "page.html").read_text().lower()
+
+
+@pytest.mark.parametrize(
+    ("make", "table", "row", "change", "message"),
+    [
+        (game, "meetings", 4, {"partner": "nobody"}, "an agent of agents.csv"),
+        (game, "meetings", 4, {"agent": "p1", "partner": "p1"}, "another agent"),
+        (game, "meetings", 4, {"agent": "p5", "partner": "p1", "opinion": "a"}, "committed to"),
+        (game, "meetings", 4, {"opinion": "c"}, "a, b"),
+        (game, "agents", 2, {"agent": "p0"}, "listed once"),
+        (game, "agents", 2, {"run": "other"}, "a run of meetings.csv"),
+        (game, "runs", 2, {"run": "run0"}, "listed once"),
+        (views, "opinions", 4, {"agent": "ann"}, "an earlier row"),
+        (views, "edges", 1, {"speaker": "dee"}, "an agent of its run"),
+    ],
+)
+def test_a_contradiction_is_refused_with_its_row(make, table, row, change, message, tmp_path):
+    tables = make()
+    tables[table].loc[row, list(change)] = list(change.values())
+    scale = {"choices": "a,b"} if make is game else {"scale": "1..3"}
+    with pytest.raises(InputError, match=rf"{table}\.csv.* {row + 2}\b.*{message}"):
+        api.import_data(saved(tables, tmp_path), **scale)
+
+
+def test_a_meeting_without_an_edge_is_refused():
+    tables = game() | {"edges": pd.DataFrame({"source": ["p0"], "target": ["p1"]})}
+    with pytest.raises(InputError, match="neighbour"):
+        api.import_data(tables, choices="a,b")
