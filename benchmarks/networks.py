@@ -71,22 +71,19 @@ def ablation(published):
 
 def variance(published):
     """The mean over pairs of `run_summaries.excess_variance`, under the ready fits, with its 90% band."""
-    print("| setting | real | fresh | frozen | frozen, and runs differ | spread |")
+    print("| setting | real | fresh | frozen |")
     for name, data in each_setting(published).items():
         fit, real, rng = open_fit(name), runs.debates_in(data), np.random.default_rng(0)
-        alike = fit.tree.copy()
-        alike["posterior"] = fit.posterior.drop_vars("spread")
         cells = [f"{run_summaries.excess_variance(Counts.of_runs(real)).mean():.1f}"]
-        for law, chance in (open_fit(alike), "fresh"), (open_fit(alike), "frozen"), (fit, "frozen"):
-            setting, by_run = Setting([law], fit.protocol, chance=chance), []
+        for chance in "fresh", "frozen":
+            setting, by_run = Setting([fit], fit.protocol, chance=chance), []
             for number, run in enumerate(real):
                 replays = Replays(Scenario.of(run), run.sweeps, number)
                 by_run.append(replays.averaged(setting.rule(Draws(200, 0, number)), rng))
             counts = Counts.of_tallies(*(np.stack(parts, axis=1) for parts in zip(*by_run, strict=True)))
             excess = run_summaries.excess_variance(counts).mean(axis=-1)
             cells.append("{:.1f} ({:.1f} to {:.1f})".format(*np.quantile(excess, [0.5, 0.05, 0.95])))
-        spread = "{:.2f} ({:.2f} to {:.2f})".format(*fit.parameters.loc["spread_median"][:3])
-        print(f"| {name} | {' | '.join(cells)} | {spread} |", flush=True)
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 PARTS = {

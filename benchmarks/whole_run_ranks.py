@@ -37,7 +37,7 @@ def planned(minority, homophily, reverse):
 
 
 def scalars(values):
-    sites = {name: draws[None] for name, draws in values.items() if name != "spread"}
+    sites = {name: draws[None] for name, draws in values.items()}
     return {name: draws[0] for name, draws in fit_files.scalars(fitting.labelled(sites, MUTUAL, DEBATE_SCALE)).items()}
 
 

@@ -6,7 +6,7 @@ import xarray as xr
 
 from doxasim.records import files, protocols, runs
 from doxasim.report import opinion_plots, scale_styles
-from doxasim.report.parts import Plot, Section, Table, canvas, first_drawn
+from doxasim.report.parts import Plot, Section, Table, canvas, counted, first_drawn
 
 _MOST_PLOTS = 12
 
@@ -14,19 +14,21 @@ _MOST_PLOTS = 12
 def debates_section(name: str, data: xr.Dataset) -> Section:
     debates, between_equals = data.attrs["observations"], data["tally_discussant"] == data["tally_opponent"]
     equal = float(data["tally_count"].where(between_equals).sum()) / debates
-    lead = f"{debates:,} debates in {data.sizes['run']:,} runs; {equal:.0%} of them are between equal opinions."
+    lead = (
+        f"{debates:,} debates in {counted(data.sizes['run'], 'run')}; {equal:.0%} of them are between equal opinions."
+    )
     return _section(name, data, lead, {}, ["debates", "discussant_steps", "opponent_steps"])
 
 
 def meetings_section(name: str, data: xr.Dataset) -> Section:
     protocol = protocols.of(data)
-    lead = f"{data.attrs['observations']:,} meetings in {data.sizes['run']:,} runs."
+    lead = f"{data.attrs['observations']:,} meetings in {counted(data.sizes['run'], 'run')}."
     facts = {"Protocol": protocol.name, "Roles": ", ".join(protocol.roles), "May move": ", ".join(protocol.movers)}
     return _section(name, data, lead, facts, ["meetings"])
 
 
 def views_section(name: str, data: xr.Dataset) -> Section:
-    lead = f"{data.attrs['observations']:,} opinions in {data.sizes['run']:,} runs."
+    lead = f"{data.attrs['observations']:,} opinions in {counted(data.sizes['run'], 'run')}."
     return _section(name, data.rename(meetings="answers"), lead, {"Protocol": protocols.of(data).name}, ["answers"])
 
 

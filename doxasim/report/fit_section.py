@@ -2,7 +2,7 @@
 
 from doxasim.calibrate.fit import Fit
 from doxasim.report import posterior_plots, scale_styles
-from doxasim.report.parts import Section, Table
+from doxasim.report.parts import Section, Table, counted
 from doxasim.report.posterior_plots import Fits
 
 
@@ -35,7 +35,7 @@ def lead(fit: Fit) -> str:
     kind = "debates" if fit.protocol.is_debate else "meetings"
     if fit.protocol.has_rounds:
         return f"The {law} law, fitted to {int(training['complete'].sum()):,} discussions."
-    return f"The {law} law, fitted to {int(training[kind].sum()):,} {kind} in {training.sizes['run']:,} runs."
+    return f"The {law} law, fitted to {int(training[kind].sum()):,} {kind} in {counted(training.sizes['run'], 'run')}."
 
 
 def facts(fit: Fit) -> dict[str, str]:

@@ -7,7 +7,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from doxasim.forecast import scope
 from doxasim.records import files
-from doxasim.report.parts import INK, SERIES, Plot, panels
+from doxasim.report.parts import INK, SERIES, Plot, counted, panels
 
 _MOST_PANELS = 6
 
@@ -32,7 +32,7 @@ def _by_size(validation: xr.Dataset, runs: pd.DataFrame) -> Plot:
         axes.plot(own["sweep"], own["real_shares"].T, color=INK, linewidth=0.6, alpha=0.7)
         axes.plot(own["sweep"], own["forecast_shares"].mean("run"), color=SERIES[0], linewidth=2.2)
         word = files.scale_of(validation).labels[favourite]
-        title = f"{len(alike):,} real runs of {agents:,} agents"
+        title = f"{counted(len(alike), 'real run')} of {agents:,} agents"
         axes.set(title=title, xlabel="Sweep", ylabel=f"Share of “{word}”", ylim=(0, 1.02), xmargin=0)
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
         axes.yaxis.set_major_formatter(PercentFormatter(1))

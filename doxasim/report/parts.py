@@ -119,6 +119,10 @@ def panels(count: int, columns: int, width: float, row_height: float, margin: fl
     return figure, list(grid.flat[:count])
 
 
+def counted(count: int, thing: str) -> str:
+    return f"1 {thing}" if count == 1 else f"{count:,} {thing}s"
+
+
 def first_drawn(most: int, count: int, what: str) -> str:
     """A sentence to append where only the first `most` of `count` things are drawn, or else nothing."""
     return f" The first {most} {what} are drawn." if count > most else ""

@@ -50,8 +50,11 @@ def test_one_file_is_enough_and_keeps_who_met_whom(tmp_path):
 @settings(max_examples=8)
 @given(st.integers(0, 99))
 def test_the_order_of_rows_makes_no_difference(seed):
-    shuffled = {name: rows.sample(frac=1, random_state=seed) for name, rows in game().items()}
-    assert fingerprints(shuffled) == fingerprints(game())
+    for tables, scale in (game(), {"choices": "a,b"}), (views(), {"scale": "1..3"}):
+        shuffled = {name: rows.sample(frac=1, random_state=seed) for name, rows in tables.items()}
+        assert {*api.import_data(shuffled, **scale)["fingerprint"].values} == {
+            *api.import_data(tables, **scale)["fingerprint"].values
+        }
 
 
 @settings(max_examples=8)
@@ -71,7 +74,7 @@ def test_opinions_may_miss_sweeps_and_keep_traits_and_changing_directed_edges(tm
     person, tie = run.tables.person, run.tables.tie
     assert dict(zip(person["name"], person["trait_role"], strict=True)) == {"ann": "judge", "bob": "007", "cy": "nurse"}
     assert (person["name"][tie["source"]].tolist(), tie["sweep"].tolist()) == (["bob", "cy"], [0, 1])
-    assert "3 agents" in api.report([tmp_path / "data.nc"], output=tmp_path / "page.html").read_text().lower()
+    assert "7 opinions in 1 run." in api.report([tmp_path / "data.nc"], output=tmp_path / "page.html").read_text()
 
 
 @pytest.mark.parametrize(
@@ -80,7 +83,7 @@ def test_opinions_may_miss_sweeps_and_keep_traits_and_changing_directed_edges(tm
         (game, "meetings", 4, {"partner": "nobody"}, "an agent of agents.csv"),
         (game, "meetings", 4, {"agent": "p1", "partner": "p1"}, "another agent"),
         (game, "meetings", 4, {"agent": "p5", "partner": "p1", "opinion": "a"}, "committed to"),
-        (game, "meetings", 4, {"opinion": "c"}, "a, b"),
+        (game, "meetings", 4, {"opinion": "c"}, "a,b"),
         (game, "agents", 2, {"agent": "p0"}, "listed once"),
         (game, "agents", 2, {"run": "other"}, "a run of meetings.csv"),
         (game, "runs", 2, {"run": "run0"}, "listed once"),

@@ -47,8 +47,8 @@ def test_a_forecast_is_its_baseline_until_agents_are_committed_and_they_move_onc
 def test_a_broadcaster_draws_agents_and_one_whom_nobody_meets_changes_nothing(path):
     run = at_the_bottom(path, "sweep=0 broadcast=1e-12 opinion={top}", "sweep=2 broadcast=0.9 opinion={top}")
     np.testing.assert_array_equal(run["shares"][:, :3], run["baseline_shares"][:, :3])
-    assert run["shares"][:, -1, 0].mean() < run["baseline_shares"][:, -1, 0].mean() - 0.03 or path == "dyads"
-    assert run["difference"][:, -1].any()
+    raised = (run["shares"] - run["baseline_shares"]).values[:, -1] @ np.arange(run.sizes["opinion"])
+    assert raised.mean() > 0.03
 
 
 @pytest.mark.parametrize("options", [{}, {"order": "blocked"}, {"protocol": "stubborn"}])

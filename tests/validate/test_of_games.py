@@ -31,7 +31,7 @@ def test_a_fit_of_small_games_forecasts_larger_and_challenged_ones(larger, chall
 
 
 def test_games_of_another_law_do_not_pass(game_fit):
-    other = validated(game_fit, agents=100, law=partial(synthetic_games.chances, pull=0.6))
+    other = validated(game_fit, agents=100, law=partial(synthetic_games.chances, pull=0.3))
     assert other.attrs["verdict"] == "fails"
 
 

@@ -131,7 +131,7 @@ def _notices(
     if not replayed and any(run.states == "average" for run in debate_runs):
         text = "Other runs show more than toward counts do, so they alone decide the unlisted steps."
         notices.append(Notice("mixed-sources", text))
-    if evidence.runs == 1:
+    if evidence.runs == 1 and not replayed:
         notices.append(Notice("one-run", "One run cannot show how runs differ, so the bands leave that out."))
     if not evidence.aware and any(run.conditions.get("aware") for run in debate_runs):
         text = "The data do not list each debate's neighbourhood, so the law averages over them."

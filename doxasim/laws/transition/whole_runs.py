@@ -79,8 +79,4 @@ def _features(evidence: Evidence, priors: Priors, rates: Rates) -> Array:
     if evidence.aware:
         apart = by_class[:2, :2] - by_class[:2, 2:]
         features += [apart.mean(axis=-1).ravel(), (apart * pairs.upward).mean(axis=-1).ravel()]
-    if evidence.runs > 1:
-        spread = numpyro.sample("spread_median", priors["spread_median"])
-        numpyro.deterministic("spread", jnp.full(pairs.size, spread))
-        features.append(features_of(spread[None] ** 2 / (1 + spread[None] ** 2)))
     return jnp.concatenate(features)

@@ -83,10 +83,10 @@ def read(sheets: Mapping[str, Sheet], options: Options) -> list[SocietyRun]:
         agents, edges = (others.get(table, {}).get(name) for table in ("agents", "edges"))
         if "agents" in others and agents is None:
             raise InputError(f"{sheets['agents'].path} lists no agent of the run {name}.")
-        make = _game if kind == "meetings" else _views
-        person = _people(by_run[name], agents, edges, scale, (stated[name] | options.stated).get("agents"))
+        make, rows = _game if kind == "meetings" else _views, _in_time_order(by_run[name], kind)
+        person = _people(rows, agents, edges, scale, (stated[name] | options.stated).get("agents"))
         tie = edges and _ties(edges, person)
-        runs.append(make(name, stated[name] | {"agents": len(person["name"])}, by_run[name], person, tie, scale))
+        runs.append(make(name, stated[name] | {"agents": len(person["name"])}, rows, person, tie, scale))
     if "edges" in others and (lacking := [run.name for run in runs if run.tables.tie is None]):
         text = f"{len(lacking):,} runs, such as {lacking[0]}, have no edges, and count as fully mixed."
         options.notices.append(Notice("no-network", text))
@@ -126,8 +126,16 @@ def _chosen(stated: Mapping[str, Mapping[str, Any]], options: Options) -> list[s
     return list(units.index[kept])
 
 
+def _in_time_order(main: Sheet, kind: str) -> Sheet:
+    """Rows of one time are sorted by name. Meetings without a `step` happened in the order of their rows."""
+    time = "step" if kind == "meetings" else "sweep"
+    if time not in main.rows:
+        return main
+    return Sheet(main.path, main.rows.iloc[np.lexsort((main.rows["agent"].to_numpy(str), _counted(main, time)))])
+
+
 def _people(main: Sheet, agents: Sheet | None, edges: Sheet | None, scale: Scale, size: Any) -> dict[str, NDArray]:
-    """Agents are numbered as they first appear, so that neither names nor the order of `agents` identify a run."""
+    """Agents are numbered as they first appear, so that the order of `agents` does not identify a run."""
     seats = [column for column in ("agent", "partner") if column in main.rows]
     for column in seats:
         main.refuse(column, main.rows[column] == "", "an agent's name")
@@ -146,7 +154,7 @@ def _people(main: Sheet, agents: Sheet | None, edges: Sheet | None, scale: Scale
         )
         for column in seats:
             main.refuse(column, ~main.rows[column].isin(agents.rows["agent"]), f"an agent of {agents.path.name}")
-        names = names.union(agents.rows["agent"], sort=False)
+        names = names.union(agents.rows["agent"].sort_values(), sort=False)
         listed = agents.rows.drop(columns="run", errors="ignore").set_index("agent")
         for column in listed.columns.intersection(["start", "committed"]):
             given = agents.rows[column][agents.rows[column] != ""]
@@ -208,16 +216,13 @@ def _game(
     if tie is not None:
         linked = {frozenset(ends) for ends in zip(tie["source"].tolist(), tie["target"].tolist(), strict=True)}
         main.refuse("partner", [frozenset(pair) not in linked for pair in who.tolist()], "the agent's neighbour")
-    order = np.arange(len(who))
     if "step" in main.rows:
-        step = _counted(main, "step")
         # Meetings of one step happen at once.
-        twice = pd.DataFrame({"step": step.repeat(2), "agent": who.ravel()}).duplicated().to_numpy()
+        twice = pd.DataFrame({"step": _counted(main, "step").repeat(2), "agent": who.ravel()}).duplicated().to_numpy()
         main.refuse("step", twice.reshape(-1, 2).any(axis=1), "one in which neither agent has another meeting")
-        order = np.argsort(step, kind="stable")
-    who, known = who[order], societies.Tables(person, tie)
+    known = societies.Tables(person, tie)
     sweep, nowhere = np.arange(len(who)) // known.agents, np.full(len(who), NO_NEIGHBOURHOOD)
-    log = Log(sweep, nowhere, who, person["start"][who], np.column_stack(said)[order])
+    log = Log(sweep, nowhere, who, person["start"][who], np.column_stack(said))
     shares = societies.shares_said(scale, log, known)
     return SocietyRun(name, stated, "said", shares, scale=scale, log=log, tables=known)
 

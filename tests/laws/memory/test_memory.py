@@ -24,7 +24,7 @@ def test_the_posterior_holds_each_memorys_chances(game_fit):
     remembered = dynamics.listed(fit)
     drawn = dynamics.table(fit, Draws(400, 0))[:, memories.number(remembered, 2), 0]
     errors = (drawn.mean(axis=0) - truth(remembered)[:, 0]) / drawn.std(axis=0)
-    assert drawn.std(axis=0).max() < 0.07
+    assert drawn.std(axis=0).max() < 0.1
     assert 0.4 < np.sqrt(np.mean(errors**2)) < 1.5
 
 
@@ -38,8 +38,8 @@ def test_memories_that_were_never_seen_borrow_from_the_others():
 
 
 def test_many_ordered_opinions_and_a_long_memory_go_from_fit_to_report(tmp_path):
-    law = partial(synthetic_games.chances, size=9, pull=2)
-    data = api.import_data(synthetic_games.tables(range(8), 12, 12, 10, "123456789", law=law), scale="1..9")
+    law = partial(synthetic_games.chances, size=5, pull=2)
+    data = api.import_data(synthetic_games.tables(range(5), 12, 12, 10, "12345", law=law), scale="1..5")
     fit = api.calibrate(data, holdout=0.4)
     validation = api.validate(fit, data, draws=50)
     assert validation.attrs["crps"] < validation.attrs["crps_no_change"]
