@@ -122,7 +122,10 @@ def _graph_of_logs(network: object, paths: Sequence[Path]) -> tuple[NamedGraph |
     if network is None:
         return None, []
     if any(path.suffix.lower() != ".jsonl" for path in paths):
-        raise InputError("--network gives the graph of .jsonl logs. Name those files, and no others.")
+        raise InputError(
+            "--network gives the graph of .jsonl logs. Name those files, and no others. "
+            "Society tables take theirs from edges.csv."
+        )
     loaded, notices = network_files.load(network)
     names = [str(node) for node in loaded.to_networkx()]
     return NamedGraph(names, loaded.edges(), loaded.group), notices

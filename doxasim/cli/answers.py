@@ -114,6 +114,13 @@ def data(result: "xr.Dataset") -> Answer:
         what = "meetings" if "log" in result.dims else "opinions"
         fields |= {"runs": result.sizes["run"], "protocol": result.attrs["protocol"]}
         text = f"{fields['observations']:,} {what} in {fields['runs']:,} runs of the {fields['protocol']} protocol"
+        if "person" in result.dims:
+            starting, committed = (int((result[name] >= 0).sum()) for name in ("person_start", "person_committed"))
+            networks = len(set(result["tie_run"].values)) if "tie" in result.dims else 0
+            text += (
+                f"; {result.sizes['person']:,} agents in all, {starting:,} with a start and {committed:,} committed; "
+                f"{networks:,} of the runs on a network"
+            )
         return Answer(text, fields, result)
     steps = {name: sorted(set(result[name].values.tolist())) for name in ("discussant_steps", "opponent_steps")}
     listed = "; ".join(f"{name.replace('_', ' ')}: {', '.join(kinds)}" for name, kinds in steps.items())

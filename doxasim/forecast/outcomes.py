@@ -47,7 +47,10 @@ def classify(scale: Scale, shares: NDArray) -> NDArray:
 
 def consensus_time(scale: Scale, shares: NDArray) -> NDArray:
     """From (..., sweep, opinion): the first sweep with a consensus, or NaN."""
-    reached = agreed(scale, shares)
+    return first_sweep(agreed(scale, shares))
+
+
+def first_sweep(reached: NDArray) -> NDArray:
     return np.where(reached.any(axis=-1), reached.argmax(axis=-1), np.nan)
 
 
@@ -77,14 +80,21 @@ def of_draws(scale: Scale, free: NDArray) -> xr.Dataset:
 
 
 def summary(run: xr.Dataset) -> xr.Dataset:
-    """Over draws. The time is the median, in which a draw that never agrees counts as the longest."""
-    time = np.quantile(run["consensus_time"].fillna(np.inf), 0.5, method="lower")
+    """Over draws."""
     chances = np.bincount(run["outcome"], minlength=len(OUTCOMES)) / run.sizes["draw"]
-    return xr.Dataset(
+    summed = xr.Dataset(
         {
             "probability": xr.DataArray(chances, {"outcome": list(OUTCOMES)}),
-            "consensus_time": time if np.isfinite(time) else np.nan,
+            "consensus_time": _median_time(run["consensus_time"]),
             "minority_survival": run["minority_survival"].mean().item(),
-            **({"flip_chance": run["flipped"].mean().item()} if "flipped" in run else {}),
         }
     )
+    if "flipped" in run:
+        summed = summed.assign(flip_chance=run["flipped"].mean().item(), flip_time=_median_time(run["flip_time"]))
+    return summed
+
+
+def _median_time(times: xr.DataArray) -> float:
+    """A draw that never gets there counts as the longest."""
+    time = np.quantile(times.fillna(np.inf), 0.5, method="lower")
+    return time if np.isfinite(time) else np.nan

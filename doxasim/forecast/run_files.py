@@ -51,7 +51,9 @@ def of(kept: Trajectories, rule: Rule, scenario: Scenario) -> xr.Dataset:
         return run.merge(outcomes.of_draws(scale, by_group))
     free = grid.coarse(kept.free)
     if scenario.committed is not None:
-        run["flipped"] = "draw", outcomes.flipped(scale, free[:, -1].sum(axis=1), scenario.committed.opinion)
+        flipped = outcomes.flipped(scale, free.sum(axis=2), scenario.committed.opinion)
+        run["flipped"] = "draw", flipped[:, -1]
+        run["flip_time"] = "draw", outcomes.first_sweep(flipped)
     run["committed_agents"] = ("draw", "group"), kept.committed
     run["free_shares"] = ("draw", "sweep", "opinion"), outcomes.as_shares(free.sum(axis=2))
     # Where every agent is committed, the outcome can only be theirs.

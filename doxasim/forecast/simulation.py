@@ -175,6 +175,9 @@ class Forecast:
         if subject and not self.request.topic and self.fit.constants.sizes["topic"] > 1:
             text = f"The topic is {subject.topic}. --topic takes {', '.join(self.fit.constants['topic'].values)}."
             notices.append(Notice("default-topic", text))
+        if self.events and not run["difference"].any():
+            text = "The events change nothing in any draw. Check that their shares come to at least one agent or tie."
+            notices.append(Notice("idle-events", text))
         if self.scenario.blank is True and self.scenario.commits:
             text = "The agents start without a past. To challenge a convention, set one up with --start, as in 1,0."
             notices.append(Notice("blank-start", text))

@@ -164,8 +164,9 @@ class Scale:
 
     def require_same(self, other: "Scale", ours: str, theirs: str) -> None:
         if self != other:
-            reordered = self.words != other.words and sorted(self.words) == sorted(other.words)
-            hint = " Import both with their opinions listed in one order." if reordered else ""
+            one, another = (sorted(map(str.casefold, scale.words)) for scale in (self, other))
+            alike = self.words != other.words and one == another
+            hint = " Import both with their opinions listed in one order and letter case." if alike else ""
             raise InputError(f"{ours} and {theirs} have different scales: {self} and {other}.{hint}")
 
 

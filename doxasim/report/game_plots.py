@@ -23,19 +23,20 @@ def of(validation: xr.Dataset) -> list[Plot]:
 
 def _by_size(validation: xr.Dataset, runs: pd.DataFrame) -> Plot:
     groups = list(runs.groupby(["agents", "start"]))[-_MOST_PANELS:]
-    figure, axes_of = panels(len(groups), min(len(groups), 3), 8.4, 2.6, 0.3)
+    figure, axes_of = panels(len(groups), min(len(groups), 3), 8.4, 2.6, 0.6)
     for axes, ((agents, _), alike) in zip(axes_of, groups, strict=True):
         own = validation.isel(run=alike.index).dropna("sweep", how="all", subset=["forecast_shares"])
         favourite = int(np.argmax(own["win_chance"].mean("run").values))
         own = own.isel(opinion=favourite, sweep=slice(1, None))
         axes.fill_between(own["sweep"], *own["forecast_band"].mean("run"), color=SERIES[0], alpha=0.25, linewidth=0)
-        axes.plot(own["sweep"], own["real_shares"].T, color=INK, linewidth=0.6, alpha=0.7)
-        axes.plot(own["sweep"], own["forecast_shares"].mean("run"), color=SERIES[0], linewidth=2.2)
+        real, *_ = axes.plot(own["sweep"], own["real_shares"].T, color=INK, linewidth=0.6, alpha=0.7)
+        (forecast,) = axes.plot(own["sweep"], own["forecast_shares"].mean("run"), color=SERIES[0], linewidth=2.2)
         word = files.scale_of(validation).labels[favourite]
         title = f"{counted(len(alike), 'real run')} of {agents:,} agents"
         axes.set(title=title, xlabel="Sweep", ylabel=f"Share of “{word}”", ylim=(0, 1.02), xmargin=0)
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
+    figure.legend([forecast, real], ["forecast, with its 90% band", "real runs"], loc="outside lower left", ncols=2)
     caption = (
         "Blue: the forecast of the likeliest winner, with its 90% band. Black: the LLMs, in runs that it never saw."
     )
@@ -45,16 +46,18 @@ def _by_size(validation: xr.Dataset, runs: pd.DataFrame) -> Plot:
 def _tipping(validation: xr.Dataset, runs: pd.DataFrame) -> Plot:
     runs = runs.assign(**{name: validation[name].values[runs.index] for name in ("real_flip", "flip_chance")})
     groups = list(runs.groupby(["agents", "challenger"]))[:_MOST_PANELS]
-    figure, axes_of = panels(len(groups), min(len(groups), 2), 8.4, 2.3, 0.3)
+    figure, axes_of = panels(len(groups), min(len(groups), 2), 8.4, 2.3, 0.6)
     for axes, ((agents, challenger), alike) in zip(axes_of, groups, strict=True):
         by_number = alike.groupby("committed")
-        axes.plot(by_number["flip_chance"].mean(), ".-", color=SERIES[0])
+        (forecast,) = axes.plot(by_number["flip_chance"].mean(), ".-", color=SERIES[0])
         real = by_number["real_flip"].mean()
-        axes.scatter(real.index, real, 12 + 8 * by_number.size(), "none", edgecolors=INK, zorder=3, clip_on=False)
+        sizes = 12 + 8 * by_number.size()
+        rings = axes.scatter(real.index, real, sizes, "none", edgecolors=INK, zorder=3, clip_on=False)
         axes.set(title=f"“{challenger}” challenges, among {agents:,}", xlabel="Committed agents", ylim=(-0.04, 1.04))
         axes.set(ylabel="Chance of a flip", xlim=(0, None))
         axes.xaxis.set_major_locator(MaxNLocator(8, integer=True))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
+    figure.legend([forecast, rings], ["forecast", "real runs"], loc="outside lower left", ncols=2)
     caption = (
         "Blue: the forecast chance that most free agents end on the challenger's side. Rings: the share of real runs "
         "in which they did. A larger ring has more runs."

@@ -12,7 +12,7 @@ from doxasim.forecast import outcomes, trust
 from doxasim.forecast.outcomes import BAND
 from doxasim.netgen import groups
 from doxasim.notices import Notice
-from doxasim.records import files
+from doxasim.records import files, protocols
 from doxasim.records.scale import Scale
 from doxasim.report import opinion_plots, scale_styles, scenario_facts
 from doxasim.report.parts import GREY, SERIES, Plot, Section, Table, canvas
@@ -59,9 +59,10 @@ def _lead(run: xr.Dataset, scale: Scale) -> str:
     first, final = run.isel(sweep=0), run.isel(sweep=-1)
     agents = files.get(run, "scenario")["agents"]
     leading = int(final["shares"].mean("draw").values.argmax())
+    held = "with {} of the words said" if protocols.of(run).is_game else "held by {}"
     lead = (
         f"After {run.sizes['sweep'] - 1:,} sweeps the most common {'opinion' if scale.ordered else 'choice'} among "
-        f"{agents:,} agents is “{scale.names[leading]}”, held by {_interval(final['shares'][:, leading], '.0%')}."
+        f"{agents:,} agents is “{scale.names[leading]}”, {held.format(_interval(final['shares'][:, leading], '.0%'))}."
     )
     if scale.ordered:
         lead += (
@@ -103,6 +104,8 @@ def _outcomes(run: xr.Dataset) -> dict[str, str]:
     facts = {name.capitalize() + among: f"{chance:.0%} of draws" for name, chance in chances.items()}
     if "flip_chance" in summary:
         facts["Most free agents on the challenger's side"] = f"{summary['flip_chance'].item():.0%} of draws"
+        if summary["flip_time"].notnull():
+            facts["Median time to a flip"] = f"{summary['flip_time'].item():.0f} sweeps"
     if summary["consensus_time"].notnull():
         facts["Median time to consensus"] = f"{summary['consensus_time'].item():.0f} sweeps"
     if summary["minority_survival"].notnull() and len(labels) > 1:
@@ -118,6 +121,8 @@ def _commonness(run: xr.Dataset) -> np.ndarray:
 def _draw_shares(axes: Axes, run: xr.Dataset, scale: Scale, shares: xr.DataArray) -> None:
     mean, band = shares.mean("draw").values, shares.quantile(BAND, "draw").values
     opinion_plots.shares_over_time(axes, scale, mean, band, commonness=_commonness(run))
+    if protocols.of(run).is_game:
+        axes.set(ylabel="Share of words said")
 
 
 def _draw_with_band(axes: Axes, values: xr.DataArray, **style: object) -> None:
@@ -141,6 +146,7 @@ def _everyone(run: xr.Dataset, scale: Scale) -> Plot:
         for opinion in scale_styles.named(scale, _commonness(run)):
             colour = scale_styles.lines(scale, _commonness(run))[opinion]["color"]
             axes.plot(run["baseline_shares"][..., opinion].mean("draw"), "--", color=colour, linewidth=0.9)
+        axes.legend(axes.plot([], "--", color=GREY, linewidth=0.9), ["without the events"], loc="center right")
         caption += " Dashed lines are the plain forecast."
     return Plot("Opinion shares over time", caption + _mark_events(axes, run), figure)
 

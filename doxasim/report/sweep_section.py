@@ -121,11 +121,11 @@ def _phases(part: _Slice) -> Plot:
     _annotate(of_outcome, "Likeliest outcome, and its chance", chances.max(axis=-1), ".0%", "white")
 
     # Only the pale half of these colour maps is used, so that dark text can be read on all of it.
-    times = part.by_row("consensus_time")
-    of_time.imshow(times, "Purples", aspect="auto", vmin=0, vmax=2 * part.cells.sizes["sweep"])
-    _annotate(of_time, "Median sweeps to consensus", times, ".0f", INK)
-
     challenged = "committed" in part.cells.coords
+    times = part.by_row("flip_time" if challenged else "consensus_time")
+    of_time.imshow(times, "Purples", aspect="auto", vmin=0, vmax=2 * part.cells.sizes["sweep"])
+    _annotate(of_time, f"Median sweeps to {'a flip' if challenged else 'consensus'}", times, ".0f", INK)
+
     survival = part.by_row("flip_chance" if challenged else "minority_survival")
     of_survival.imshow(survival, "Oranges", aspect="auto", vmin=0, vmax=2)
     _annotate(of_survival, "Chance of a flip" if challenged else "Minority still on its side", survival, ".0%", INK)

@@ -21,6 +21,7 @@ def section(name: str, result: xr.Dataset, validations: Sequence[xr.Dataset]) ->
     mean = shares.mean("draw").values
     opinion_plots.shares_over_time(axes, scale, mean, shares.quantile(BAND, "draw").values)
     scale_styles.add_legend(figure, scale, mean.mean(axis=0))
+    at = "the median threshold" if np.isfinite(result.attrs["median"]) else f"{tipping.MOST:.0%} committed"
     return Section(
         f"Tipping point: {name}",
         tipping.in_words(result),
@@ -28,7 +29,7 @@ def section(name: str, result: xr.Dataset, validations: Sequence[xr.Dataset]) ->
         answers=True,
         facts=trust.in_words(trusted) | scenario_facts.of(files.get(result, "scenario"), scale),
         notices=notices,
-        plots=[curve(result), Plot("The free agents at the median threshold", "Means with 90% bands.", figure)],
+        plots=[curve(result), Plot(f"The free agents at {at}", "Means with 90% bands.", figure)],
         tables=[Table("The chance of a flip", result["flip_chance"].to_dataframe().reset_index(), folded=True)],
     )
 
@@ -43,6 +44,8 @@ def curve(result: xr.Dataset) -> Plot:
         axes.axvspan(low, np.nan_to_num(high, nan=tipping.MOST), color=SERIES[0], alpha=0.12, linewidth=0)
         axes.axvline(median, color=GREY, linestyle=":")
         axes.annotate(f" median {100 * median:.3g}%", (median, 0.04))
+    else:
+        axes.annotate(f"Most draws do not flip, even at {tipping.MOST:.0%}", (0.03, 0.9), xycoords="axes fraction")
     widest = tipping.MOST if np.isnan(thresholds).any() else 1.3 * max(thresholds.max(), 2 / scenario["agents"])
     where = "on hubs" if committed["placement"] == "hubs" else "at random"
     axes.set(
@@ -50,7 +53,7 @@ def curve(result: xr.Dataset) -> Plot:
         xlabel=f"Share of agents committed to {committed['opinion']}, {where}",
         ylabel="Chance of a flip",
         xlim=(0, min(widest, tipping.MOST)),
-        ylim=(0, 1.02),
+        ylim=(-0.02, 1.02),
     )
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.yaxis.set_major_formatter(PercentFormatter(1))

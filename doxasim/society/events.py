@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -62,6 +63,8 @@ class Event:
     def of(cls, written: Written) -> Self:
         """From a mapping, or from text such as "sweep=10 commit=0.1 opinion=Q"."""
         given = _pairs(written) if isinstance(written, str) else dict(written)
+        for key in given:
+            require_choice("key of an event", key, dict.fromkeys(["sweep", *_KEYS, *chain(*_KEYS.values())]))
         actions = [key for key in given if key in _KEYS]
         if len(actions) != 1 or "sweep" not in given:
             raise InputError(

@@ -167,10 +167,19 @@ def run(
     finally:
         stopped = True
         pool.shutdown(cancel_futures=True)
+    if rules.protocol.is_game:
+        _fill_silence(kept.counts)
     if not scenario.commits:
         return kept
     free, committed = np.split(kept.counts, 2, axis=2)
     return kept._replace(counts=free + committed, free=free)
+
+
+def _fill_silence(counts: NDArray) -> None:
+    """A sweep in which nobody has anyone to meet keeps the counts of the one before."""
+    for sweep in range(1, counts.shape[1]):
+        silent = ~counts[:, sweep].any(axis=(1, 2))
+        counts[silent, sweep] = counts[silent, sweep - 1]
 
 
 def _by_class(saved: NDArray, start: NDArray) -> NDArray:

@@ -45,7 +45,10 @@ def test_the_committed_share_and_its_placement_are_axes_of_a_sweep(tmp_path):
         "[simulate]\nfit = 'llama3.1-70b'\nagents = 100\nhomophily = 0.5\nstart = [1, 0]\ncommitted_opinion = 'Q'\n"
         "sweeps = 15\ndraws = 10\n[sweep]\ncommitted = [0, 0.08, 0.5]\ncommitted_on = ['random', 'hubs']"
     )
-    flips = api.sweep(tmp_path / "study.toml")["flip_chance"].squeeze()
+    swept = api.sweep(tmp_path / "study.toml").squeeze()
+    flips, times = swept["flip_chance"], swept["flip_time"]
+    assert times.sel(committed=0).isnull().all()
+    assert (times.sel(committed=0.5) > 0).all()
     assert (flips.sel(committed=0) == 0).all()
     assert (flips.sel(committed=0.5) == 1).all()
     assert flips.sel(committed=0.08, committed_on="hubs") > flips.sel(committed=0.08, committed_on="random")

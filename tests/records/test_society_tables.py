@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from doxasim import InputError, api
-from doxasim.records import runs, units
+from doxasim.records import files, runs, units
 
 
 def game():
@@ -80,7 +80,7 @@ def test_opinions_may_miss_sweeps_and_keep_traits_and_changing_directed_edges(tm
 @pytest.mark.parametrize(
     ("make", "table", "row", "change", "message"),
     [
-        (game, "meetings", 4, {"partner": "nobody"}, "an agent of agents.csv"),
+        (game, "meetings", 4, {"partner": "nobody"}, "listed in agents.csv"),
         (game, "meetings", 4, {"agent": "p1", "partner": "p1"}, "another agent"),
         (game, "meetings", 4, {"agent": "p5", "partner": "p1", "opinion": "a"}, "committed to"),
         (game, "meetings", 4, {"opinion": "c"}, "a,b"),
@@ -103,3 +103,46 @@ def test_a_meeting_without_an_edge_is_refused():
     tables = game() | {"edges": pd.DataFrame({"source": ["p0"], "target": ["p1"]})}
     with pytest.raises(InputError, match="neighbour"):
         api.import_data(tables, choices="a,b")
+
+
+def test_tables_that_r_wrote_or_that_are_listed_one_by_one_give_the_same_runs(tmp_path):
+    assert fingerprints(sorted(saved(game(), tmp_path, na_rep="NA").iterdir())) == fingerprints(game())
+
+
+@pytest.mark.parametrize(
+    ("table", "ours", "theirs"),
+    [
+        ("agents", "committed", "commited"),
+        ("agents", "committed", "zealot"),
+        ("agents", "start", "initial_opinion"),
+        ("meetings", "step", "round"),
+    ],
+)
+def test_a_misnamed_column_is_refused_until_it_is_mapped(table, ours, theirs):
+    tables = game()
+    tables[table] = tables[table].rename(columns={ours: theirs})
+    with pytest.raises(InputError, match=f"--column {ours}={theirs}"):
+        api.import_data(tables, choices="a,b")
+    mapped = api.import_data(tables, choices="a,b", columns={ours: theirs})
+    assert sorted(mapped["fingerprint"].values) == fingerprints(game())
+
+
+def test_a_misnamed_file_is_refused_and_any_other_is_named(tmp_path):
+    saved(game() | {"notes": game()["runs"]}, tmp_path)
+    assert "notes.csv" in dict(files.notices_of(api.import_data(tmp_path, choices="a,b")))["unused-files"]
+    (tmp_path / "agents.csv").rename(tmp_path / "agent.csv")
+    with pytest.raises(InputError, match=r"has agent\.csv and no agents\.csv"):
+        api.import_data(tmp_path, choices="a,b")
+
+
+def test_meetings_that_are_listed_from_both_sides_are_refused():
+    meetings = game()["meetings"].drop(columns="step")
+    mirrored = meetings.set_axis(["run", "partner", "agent", "partner_opinion", "opinion"], axis=1)
+    with pytest.raises(InputError, match="from both sides"):
+        api.import_data(pd.concat([meetings, mirrored]).sort_index(), choices="a,b")
+
+
+def test_names_that_differ_only_in_case_are_pointed_out():
+    meetings = game()["meetings"]
+    meetings.loc[0, "agent"] = meetings.loc[0, "agent"].upper()
+    assert "similar-names" in dict(files.notices_of(api.import_data(meetings, choices="a,b")))

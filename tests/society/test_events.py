@@ -21,7 +21,7 @@ PATHS = {
     "blocked": ("llama3.1", {"order": "blocked"}),
     "synchronous": ("llama3.1-aware", {"protocol": "stubborn"}),
     "general": (STORED / "fit-jumps.nc", {}),
-    "dyads": ("gpt-4o-mini", {}),
+    "dyads": ("dolphin-mixtral", {}),
     "game": ("llama3.1-70b", {}),
     "blocked game": ("llama3.1-70b", {"order": "blocked"}),
 }
@@ -51,11 +51,17 @@ def test_a_broadcaster_draws_agents_and_one_whom_nobody_meets_changes_nothing(pa
     assert raised.mean() > 0.03
 
 
-@pytest.mark.parametrize("options", [{}, {"order": "blocked"}, {"protocol": "stubborn"}])
-def test_nobody_moves_while_all_ties_are_cut(options):
-    moved = api.simulate("llama3.1", events="sweep=2 cut=1", **SMALL, **options)["shares"].diff("sweep").values
+@pytest.mark.parametrize("path", PATHS)
+def test_nobody_moves_while_all_ties_are_cut(path):
+    fit, options = PATHS[path]
+    moved = api.simulate(fit, events="sweep=2 cut=1", **SMALL, **options)["shares"].diff("sweep").values
     assert moved[:, :2].any()
     assert not moved[:, 2:].any()
+
+
+@pytest.mark.parametrize("event", ["sweep=2 release=1", "sweep=2 commit=0.001 opinion=0"])
+def test_an_event_that_reaches_nobody_is_pointed_out(event):
+    assert "idle-events" in dict(files.notices_of(api.simulate("llama3.1", events=event, **SMALL)))
 
 
 def test_a_switch_of_all_agents_gives_the_other_fit():
@@ -123,6 +129,7 @@ def test_a_run_with_events_resumes_from_its_checkpoint(fit, opinion, stop, tmp_p
     ("event", "message"),
     [
         ("commit=0.1 opinion=2", "needs a sweep"),
+        ("sweep=1 comit=0.1", "Did you mean 'commit'"),
         ("sweep=1 commit=0.1", "needs opinion="),
         ("sweep=1 commit=10 opinion=2", "share"),
         ("sweep=1 commit=0.1 opinion=9", "0..6"),

@@ -41,6 +41,9 @@ Source: TypeAlias = Path | pd.DataFrame | Mapping[str, Path | pd.DataFrame]
 
 def read(sources: Sequence[Source], options: Options) -> xr.Dataset:
     parts = _parts(sources)
+    for source in sources:
+        if isinstance(source, Path) and _society_in(source):
+            options.notices.extend(society_tables.others_in(source))
     items = [
         _marked(item, f"{_UNHASHED}{number}") for number, part in enumerate(parts) for item in _read(part, options)
     ]
@@ -69,6 +72,8 @@ def _parts(sources: Sequence[Source]) -> list[Source]:
             parts[id(source)] = source
         elif named := _society_in(source):
             parts[source.resolve()] = named
+        elif named := _society_with(source, sources):
+            parts[source.parent.resolve()] = named
         else:
             parts |= {path.resolve(): path for path in expand(source)}
     return list(parts.values())
@@ -77,6 +82,13 @@ def _parts(sources: Sequence[Source]) -> list[Source]:
 def _society_in(source: Path) -> dict[str, Path]:
     """A folder that also holds published files or a collection is read for those."""
     return society_tables.files_in(source) if source.is_dir() and not _published_in(source) else {}
+
+
+def _society_with(file: Path, sources: Sequence[Source]) -> dict[str, Path]:
+    """The society tables of one folder that were given one by one, if this file is one of several."""
+    beside = [one for one in sources if isinstance(one, Path) and one.parent == file.parent and one.is_file()]
+    named = society_tables.among(beside)
+    return named if len(named) > 1 and file in named.values() else {}
 
 
 def _published_in(folder: Path) -> list[Path]:

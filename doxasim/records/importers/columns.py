@@ -38,6 +38,9 @@ _SYNONYMS = {
     "homophily": "h",
     "minority": "minority_share minority_fraction minority_size",
     "links": "m",
+    "step": "round turn time t tick iteration interaction meeting",
+    "start": "initial initial_opinion start_opinion first_opinion convention",
+    "committed": "is_committed committed_to committed_opinion zealot stubborn",
 }
 # These follow a role, as in opponent_delta.
 _SYNONYMS_OF_ENDINGS = {
@@ -111,6 +114,14 @@ def account_for(path: Path, table: pd.DataFrame, layout: Layout, options: Option
             "To use one, give --column KNOWN=YOURS; to pass over it, --ignore-column YOURS."
         )
         options.notices.append(Notice("unused-columns", text))
+
+
+def refuse_near_misses(path: Path, table: pd.DataFrame, known: Sequence[str], options: Options) -> None:
+    """For a table that keeps any other column as it is."""
+    absent = [name for name in known if name not in table]
+    for name in table.columns.difference([*known, *options.columns], sort=False):
+        for meant in _near_misses(name, absent):
+            raise _refusal(f"{path} lacks the column {meant}, but has {name}", name, [meant], varies=False)
 
 
 def _is_given(name: str, table: pd.DataFrame, options: Options) -> bool:
@@ -191,7 +202,7 @@ def _refuse_hidden_ids(path: Path, table: pd.DataFrame, column: pd.Series, runs:
 
 def _refusal(cause: str, name: str, meant: Sequence[str], varies: bool) -> InputError:
     mapping = " or ".join(f"--column {ours}={name}" for ours in meant)
-    keep = "" if varies else f", or --column {name}={name} to keep it as a condition"
+    keep = "" if varies else f", or --column {name}={name} to keep it as it is"
     return InputError(
         f"{cause}. If it holds the {' or '.join(meant)}, give {mapping}. If not, give --ignore-column {name}{keep}."
     )

@@ -1,6 +1,7 @@
 """Society tables: `meetings` or `opinions`, and with them perhaps `agents`, `edges` and `runs`. See `docs/data.md`."""
 
-from collections.abc import Mapping
+import difflib
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,6 +24,8 @@ MAIN = {"meetings": protocols.GAME, "opinions": protocols.VIEW}
 NAMES = (*MAIN, "agents", "edges", "runs")
 _ENDS = ("source", "target"), ("speaker", "listener")
 _LARGEST = 10**9
+_SUFFIXES = (".csv", ".tsv")
+_ROLES = ["start", "committed"]
 
 
 class Sheet(NamedTuple):
@@ -34,14 +37,39 @@ class Sheet(NamedTuple):
     def refuse(self, column: str, bad: Any, expected: str) -> None:
         tables.refuse_rows(self.path, self.rows[column], pd.Series(np.asarray(bad), self.rows.index), expected)
 
+    def given(self, column: str, scale: Scale) -> pd.Series:
+        """Whether each cell is filled. R writes an empty one as NA."""
+        return ~self.rows[column].isin([""] if "na" in map(str.casefold, scale.words) else ["", "NA"])
+
     def by_run(self) -> dict[str, "Sheet"]:
         return {str(name): Sheet(self.path, rows) for name, rows in self.rows.groupby("run", sort=False)}
 
 
 def files_in(folder: Path) -> dict[str, Path]:
     """The society tables that lie in a folder, if they include a main one."""
-    found = {path.stem.lower(): path for path in sorted(folder.iterdir()) if path.suffix.lower() in (".csv", ".tsv")}
+    return among(_tables_in(folder))
+
+
+def among(paths: Iterable[Path]) -> dict[str, Path]:
+    found = {path.stem.lower(): path for path in paths if path.suffix.lower() in _SUFFIXES}
     return {name: found[name] for name in NAMES if name in found} if found.keys() & MAIN else {}
+
+
+def others_in(folder: Path) -> list[Notice]:
+    """Of the tables in a society's folder that are not read. One that seems to be misnamed is refused."""
+    read = files_in(folder)
+    others = [path for path in _tables_in(folder) if path not in read.values()]
+    for path in others:
+        for meant in difflib.get_close_matches(
+            path.stem.lower(), [name for name in NAMES[2:] if name not in read], 1, 0.8
+        ):
+            raise InputError(f"{folder} has {path.name} and no {meant}{path.suffix}. Rename it, or move it away.")
+    text = f"{folder.name}: these files are no society tables, and were not read: {', '.join(x.name for x in others)}."
+    return [Notice("unused-files", text)] if others else []
+
+
+def _tables_in(folder: Path) -> list[Path]:
+    return [path for path in sorted(folder.iterdir()) if path.suffix.lower() in _SUFFIXES]
 
 
 def main_table(table: pd.DataFrame) -> str | None:
@@ -67,6 +95,13 @@ def read(sheets: Mapping[str, Sheet], options: Options) -> list[SocietyRun]:
         main = Sheet(main.path, main.rows.assign(run=main.path.stem))
     main.refuse("run", main.rows["run"] == "", "the name of a run")
 
+    if "agents" in sheets:
+        columns.refuse_near_misses(*sheets["agents"], ["run", "agent", *_ROLES], options)
+        if traits := [name for name in sheets["agents"].rows if name not in ("run", "agent", *_ROLES)]:
+            text = f"These columns of the agents are kept as traits, which no law uses: {', '.join(traits)}."
+            options.notices.append(Notice("unused-traits", text))
+    options.notices.extend(_of_letter_case(main))
+
     by_run = main.by_run()
     others = {name: _of_each_run(sheets[name], by_run) for name in NAMES[2:] if name in sheets}
     stated = tables.constant_within(
@@ -88,9 +123,18 @@ def read(sheets: Mapping[str, Sheet], options: Options) -> list[SocietyRun]:
         tie = edges and _ties(edges, person)
         runs.append(make(name, stated[name] | {"agents": len(person["name"])}, rows, person, tie, scale))
     if "edges" in others and (lacking := [run.name for run in runs if run.tables.tie is None]):
-        text = f"{len(lacking):,} runs, such as {lacking[0]}, have no edges, and count as fully mixed."
+        text = f"Runs without edges count as fully mixed: {len(lacking):,} of {len(runs):,}, such as {lacking[0]}."
         options.notices.append(Notice("no-network", text))
     return runs
+
+
+def _of_letter_case(main: Sheet) -> list[Notice]:
+    names = pd.Series(pd.unique(main.rows.filter(["agent", "partner"]).to_numpy().ravel()))
+    alike = names[names.str.casefold().duplicated(keep=False)].sort_values(key=lambda own: own.str.casefold())
+    text = (
+        f"{main.path.name}: names that differ only in letter case are different agents, as {' and '.join(alike[:2])}."
+    )
+    return [Notice("similar-names", text)] if len(alike) else []
 
 
 def _of_each_run(sheet: Sheet, runs: Mapping[str, Sheet]) -> dict[str, Sheet]:
@@ -153,20 +197,21 @@ def _people(main: Sheet, agents: Sheet | None, edges: Sheet | None, scale: Scale
             "agent", agents.rows["agent"].duplicated() | (agents.rows["agent"] == ""), "listed once in its run"
         )
         for column in seats:
-            main.refuse(column, ~main.rows[column].isin(agents.rows["agent"]), f"an agent of {agents.path.name}")
+            main.refuse(column, ~main.rows[column].isin(agents.rows["agent"]), f"listed in {agents.path.name}")
         names = names.union(agents.rows["agent"].sort_values(), sort=False)
         listed = agents.rows.drop(columns="run", errors="ignore").set_index("agent")
-        for column in listed.columns.intersection(["start", "committed"]):
-            given = agents.rows[column][agents.rows[column] != ""]
-            indices = tables.opinions(agents.path, given, scale, OTHER_SCALES)
+        for column in listed.columns.intersection(_ROLES):
+            indices = tables.opinions(
+                agents.path, agents.rows[column][agents.given(column, scale)], scale, ", or empty"
+            )
             listed[column] = indices.reindex(agents.rows.index, fill_value=UNKNOWN).to_numpy()
     if size not in (None, len(names)):
         where = f"{main.path}: the run {main.rows['run'].iloc[0]}"
         raise InputError(f"{where} has {len(names):,} agents, but states agents={conditions.show(size)}.")
 
-    person = {"name": names.to_numpy(str)} | dict.fromkeys(("start", "committed"), np.full(len(names), UNKNOWN))
+    person = {"name": names.to_numpy(str)} | dict.fromkeys(_ROLES, np.full(len(names), UNKNOWN))
     for column, values in listed.loc[names].items():
-        if column in ("start", "committed"):
+        if column in _ROLES:
             person[column] = values.to_numpy(int)
         else:
             person[societies.TRAIT + column.replace("/", "_")] = values.to_numpy(str)
@@ -220,6 +265,11 @@ def _game(
         # Meetings of one step happen at once.
         twice = pd.DataFrame({"step": _counted(main, "step").repeat(2), "agent": who.ravel()}).duplicated().to_numpy()
         main.refuse("step", twice.reshape(-1, 2).any(axis=1), "one in which neither agent has another meeting")
+    elif _lists_both_sides(who, np.column_stack(said)):
+        raise InputError(
+            f"{main.path}: the run {name} lists each meeting from both sides. Keep one row for each meeting or, if "
+            "all are meant, number them in a column `step`."
+        )
     known = societies.Tables(person, tie)
     sweep, nowhere = np.arange(len(who)) // known.agents, np.full(len(who), NO_NEIGHBOURHOOD)
     log = Log(sweep, nowhere, who, person["start"][who], np.column_stack(said))
@@ -227,11 +277,17 @@ def _game(
     return SocietyRun(name, stated, "said", shares, scale=scale, log=log, tables=known)
 
 
+def _lists_both_sides(who: NDArray, said: NDArray) -> bool:
+    """Whether the rows, with their two seats swapped, are the same rows. Among two agents, luck can do that."""
+    rows, swapped = (sorted(np.hstack([who[:, ::way], said[:, ::way]]).tolist()) for way in (1, -1))
+    return who.max() > 1 and rows == swapped
+
+
 def _views(
     name: str, stated: dict[str, Any], main: Sheet, person: societies.Table, tie: societies.Table | None, scale: Scale
 ) -> SocietyRun:
     """An empty opinion is a sweep that the agent missed."""
-    main = Sheet(main.path, main.rows[main.rows["opinion"] != ""])
+    main = Sheet(main.path, main.rows[main.given("opinion", scale)])
     sweep, agent = _counted(main, "sweep"), _numbers(main, "agent", person)
     if not len(sweep) or len(np.unique(sweep)) != np.ptp(sweep) + 1:
         raise InputError(f"{main.path}: the run {name} needs opinions in sweeps that are numbered without gaps.")
@@ -242,7 +298,7 @@ def _views(
     chances = [tables.column_name(f"p_{label}") for label in scale.labels]
     if any(column.startswith("p_") for column in main.rows):
         tables.require_columns(main.path, main.rows, chances)
-        held["chances"] = np.column_stack([_chances(main, column) for column in chances])
+        held["chances"] = np.column_stack([_chances(main, column, scale) for column in chances])
     order = np.lexsort((agent, sweep))
     held = {key: values[order[~copy[order]]] for key, values in held.items()}
     if tie is not None and (tie["sweep"] != UNKNOWN).all():
@@ -253,6 +309,6 @@ def _views(
     return SocietyRun(name, stated, "exact", shares, scale=scale, tables=societies.Tables(person, tie, held))
 
 
-def _chances(main: Sheet, column: str) -> NDArray:
-    given = main.rows[column][main.rows[column] != ""]
+def _chances(main: Sheet, column: str, scale: Scale) -> NDArray:
+    given = main.rows[column][main.given(column, scale)]
     return tables.numbers(main.path, given, 0, 1, "a probability").reindex(main.rows.index).to_numpy(np.float32)
