@@ -77,8 +77,8 @@ def notices(runs: Sequence[DebateRun]) -> list[Notice]:
         found.append(Notice("labels-as-steps", text))
     if any(run.discussant_steps == "observed" and _hides_repeats(run) for run in runs):
         text = (
-            "Chance was frozen, and repeated debates cannot be told from new ones, so whole runs are replayed. "
-            "With the columns discussant and opponent, the fit would be exact."
+            "Chance was frozen, and repeated debates cannot be told from new ones, so whole runs are replayed, and "
+            "the opponents' steps go unused. With the columns discussant and opponent, the fit would be exact."
         )
         found.append(Notice("unnamed-repeats", text))
     return found

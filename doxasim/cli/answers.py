@@ -105,6 +105,8 @@ def validation(result: "xr.Dataset") -> Answer:
 
 
 def data(result: "xr.Dataset") -> Answer:
+    from doxasim.records import chance
+
     fields = {key: result.attrs[key] for key in ("kind", "observations")}
     if "discussion" in result.dims:
         complete = int(result["complete"].sum())
@@ -124,5 +126,6 @@ def data(result: "xr.Dataset") -> Answer:
         return Answer(text, fields, result)
     steps = {name: sorted(set(result[name].values.tolist())) for name in ("discussant_steps", "opponent_steps")}
     listed = "; ".join(f"{name.replace('_', ' ')}: {', '.join(kinds)}" for name, kinds in steps.items())
-    fields |= {"runs": result.sizes["run"], **steps}
+    fields |= {"runs": result.sizes["run"], **steps, "chance": chance.of_units(result)}
+    listed += f"; chance: {', '.join(fields['chance'])}"
     return Answer(f"{fields['observations']:,} debates in {fields['runs']:,} runs ({listed})", fields, result)

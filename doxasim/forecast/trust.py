@@ -18,7 +18,7 @@ Trust = dict[str, Any]
 _VERDICT_CODES = {"fails": "verdict-fails", "rough": "verdict-rough", "too little data": "verdict-too-little-data"}
 _ORDER = [*_VERDICT_CODES, "passes"]
 CODES = (*_VERDICT_CODES.values(), "verdict-by-earlier-rule")
-_GOOD_NEWS = ("stances-taken",)
+_NO_WARNINGS = ("stances-taken", "frozen-as-stated", "empty-run")
 _ROUTINE = ("partly-scored",)
 _LIKE_RUNS = 3
 _STEADY_DRAWS = 40
@@ -103,7 +103,7 @@ def verdict_notices(trust: Mapping[str, Any]) -> list[Notice]:
 
 def inherited(fit: Fit, whose: str = "the") -> list[Notice]:
     """The warnings from collecting and importing a fit's data, and from fitting them."""
-    of_data = [notice for notice in files.notices_of(fit.training) if notice.code not in _GOOD_NEWS]
+    of_data = [notice for notice in files.notices_of(fit.training) if notice.code not in _NO_WARNINGS]
     notices = [Notice(code, f"From {whose} fit's data: {text}") for code, text in of_data]
     notices += [Notice(code, f"From {whose} fit: {text}") for code, text in fit.notices if (code, text) not in of_data]
     if inferred := fit.law.inferred(fit):

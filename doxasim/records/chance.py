@@ -69,8 +69,9 @@ class Repeats(NamedTuple):
         result = _numbered(cell, log.after)
         if texts is not None:
             said = _numbered(cell, pd.factorize(texts)[0])
-            # A text that recurs with another outcome is a template, and shows nothing.
-            if not ((said[again] == said[before]) & (result[again] != result[before])).any():
+            recurs = said[again] == said[before]
+            # Texts that never recur may hold a time or a number. One that recurs with another outcome is a template.
+            if recurs.any() and (result[again] == result[before])[recurs].all():
                 result = _numbered(result, said)
         # Under fresh chance, a repeat is like any other meeting of its cell.
         by_luck = (np.bincount(result)[result[before]] - 1) / (np.bincount(cell)[cell[before]] - 1)
@@ -90,11 +91,26 @@ def _numbered(*columns: NDArray) -> NDArray:
 
 def notices(source: str, by_run: list[Repeats], stated: list[Mapping[str, Any]]) -> list[Notice]:
     """What a file's repeated meetings show, beside what its runs state."""
+    found = []
+    for kind in CHANCES:
+        runs = [(repeats, own) for repeats, own in zip(by_run, stated, strict=True) if of(own) == kind]
+        if runs:
+            # Agents who see their neighbours are in a new situation whenever one of those has moved.
+            aware = any(conditions.show(own.get("aware")) == "true" for _, own in runs)
+            found += _notices(source, [repeats for repeats, _ in runs], kind == FROZEN, aware)
+    return found
+
+
+def _notices(source: str, by_run: list[Repeats], frozen: bool, aware: bool) -> list[Notice]:
     found = Repeats(*map(sum, zip(*by_run, strict=True)))
     counted = f"{source}: {found.alike:,} of {found.number:,} repeated meetings went just as the last one did"
-    frozen = all(of(run) == FROZEN for run in stated)
-    # Agents who see their neighbours are in a new situation whenever one of those has moved.
-    aware = any(conditions.show(run.get("aware")) == "true" for run in stated)
+    wholly = sum(run.alike == run.number and run.p_value < _FALSE_ALARMS / len(by_run) for run in by_run)
+    if wholly and found.alike < found.number and not aware:
+        text = (
+            f"{counted}, but in {wholly:,} of {len(by_run):,} runs all did. So chance was frozen in only some runs. "
+            "Give the table a column `chance` that says fresh or frozen for each."
+        )
+        return [Notice("partly-frozen", text)]
     if frozen and found.alike < found.number and not aware:
         text = f"{counted}, but under frozen chance all would. If the seed was not fixed, use --set chance=fresh."
         return [Notice("chance-not-frozen", text)]
@@ -102,8 +118,8 @@ def notices(source: str, by_run: list[Repeats], stated: list[Mapping[str, Any]])
         return []
     text = f"{counted}, where fresh chance gives about {found.expected:,.1f}. "
     if frozen:
-        text += "So chance was frozen, as these data record."
-    elif found.alike == found.number:
+        return [Notice("frozen-as-stated", f"{text}So chance was frozen, as these data record.")]
+    if found.alike == found.number:
         text += "So chance was frozen, as by a fixed seed or cached replies. Record that with --set chance=frozen."
     else:
         text += (

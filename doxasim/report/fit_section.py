@@ -42,6 +42,10 @@ def facts(fit: Fit) -> dict[str, str]:
     attrs = fit.tree.attrs
     listed = {"Protocol": fit.protocol.name, "Scale": scale_styles.in_brief(fit.scale)}
     listed["Sampling" if _has_chains(fit) else "Uncertainty"] = attrs["diagnosis"]
+    if fit.protocol.is_debate:
+        listed["Chance"] = fit.chance
+    if "inference" in attrs:
+        listed["Fitted by"] = attrs["inference"]
     if "source" in attrs:
         listed["Data"] = attrs["source"]
     return listed

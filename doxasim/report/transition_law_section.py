@@ -57,7 +57,7 @@ def _section(name: str, fit: Fit) -> Section:
         f"{pair_plots.marks(scale)} mark pairs with under {_FEW_DEBATES} debates."
     )
     if fit.law.inferred(fit):
-        lead += " Blue rates are measured. Orange ones are not listed, and are inferred from how populations changed."
+        lead += " Blue rates are measured. Orange ones are inferred from how populations changed."
     if fit.law.offers_tables(fit):
         plots = _rates(fit, _STEPS if scale.ordered else _STEPS_AMONG_CHOICES)
     else:

@@ -78,6 +78,10 @@ def conclude(validation: xr.Dataset, unit: str, least_units: int) -> xr.Dataset:
 
     if units < least_units:
         verdict, reason = "too little data", f"A verdict needs {least_units} held-out {unit}s, and there are {units}."
+        reason += (
+            f" On so few, the CRPS is {figures['crps']:.3f} against no change's {figures['crps_no_change']:.3f}, and "
+            f"the 90% band holds {figures['coverage_90']:.0%} of the time."
+        )
     elif found.failures:
         verdict, reason = "fails", f"Do not trust this forecast: {'; '.join(found.failures + found.faults)}."
     elif found.faults:

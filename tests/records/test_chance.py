@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import synthetic
 
@@ -66,6 +67,18 @@ def test_repeated_text_shows_frozen_chance_where_nobody_moves(tmp_path):
     assert "frozen-chance" in codes(imported(table.assign(text=cached), tmp_path))
     assert "frozen-chance" not in codes(imported(table.assign(text=table.index), tmp_path))
     assert "frozen-chance" not in codes(imported(table.assign(text="END"), tmp_path))
+
+
+def test_a_time_in_the_text_does_not_hide_repeated_outcomes(tmp_path):
+    table = played(0, frozen=True)
+    assert "frozen-chance" in codes(imported(table.assign(text=table.index), tmp_path))
+
+
+def test_a_table_with_both_kinds_of_run_is_told_to_say_which_is_which(tmp_path):
+    table = pd.concat([played(0, frozen=kind == "frozen").assign(run=kind) for kind in chance.CHANCES])
+    assert "partly-frozen" in codes(imported(table, tmp_path))
+    stated = codes(imported(table.assign(chance=table["run"]), tmp_path))
+    assert [code for code in stated if "frozen" in code] == ["frozen-as-stated"]
 
 
 def test_the_published_log_was_frozen_under_any_name(published, tmp_path):
