@@ -119,7 +119,7 @@ def opinions(path: Path, column: pd.Series, scale: Scale, hint: str = "") -> pd.
             indices[text] = scale.index_of(written, "The opinion")
         except InputError:
             kind = "an opinion" if scale.words else "a whole number"
-            refuse_rows(path, column, column == text, f"{kind} on the scale {scale}{hint}")
+            refuse_rows(path, column, column.isin([text]), f"{kind} on the scale {scale}{hint}")
     return pd.Series([indices[text] for text in column], column.index, dtype=int, name=column.name)
 
 

@@ -84,6 +84,7 @@ def test_opinions_may_miss_sweeps_and_keep_traits_and_changing_directed_edges(tm
         (game, "meetings", 4, {"agent": "p1", "partner": "p1"}, "another agent"),
         (game, "meetings", 4, {"agent": "p5", "partner": "p1", "opinion": "a"}, "committed to"),
         (game, "meetings", 4, {"opinion": "c"}, "a,b"),
+        (game, "agents", 2, {"start": "a\0"}, "or empty"),
         (game, "agents", 2, {"agent": "p0"}, "listed once"),
         (game, "agents", 2, {"run": "other"}, "a run of meetings.csv"),
         (game, "runs", 2, {"run": "run0"}, "listed once"),
