@@ -25,6 +25,8 @@ WEIGHTS = (0.05, 0.15, 0.4, 0.7, 1.0, 1.0, 1.0, 1.0, 1.0, 1.0)
 _ROUNDS_POOLED = 4
 _MOVES, _LEAPS, _FIRST_STEP_SIZE, _ACCEPTANCE = 5, 8, 0.15, 0.7
 _LEAST_VARIANCE = 1e-4
+# The log density of posterior draws varies by about the root of their dimension. This many times that is no luck.
+_STRANDED = 10
 
 
 class Likelihood(NamedTuple):
@@ -87,6 +89,7 @@ class Emulation:
     def __init__(self, log_density: Callable[[Array, Likelihood], Array]) -> None:
         self._log_density = log_density
         self._move = jax.jit(self._move_all)
+        self._heights = jax.jit(jax.vmap(log_density, (0, None)))
 
     def condition(
         self, positions: NDArray, simulate: Simulate, real: NDArray, mismatch: NDArray, rng: np.random.Generator
@@ -103,6 +106,9 @@ class Emulation:
                 features, summaries = map(np.concatenate, zip(*pool, strict=True))
                 likelihood = learn(features.astype(float), summaries, real, mismatch, weight)
                 positions, step_size = self._moved(positions, step_size, likelihood, rng)
+                # An early likelihood is rough, and may be wrong about a member that it puts far out.
+                if weight == 1:
+                    positions = self._rescued(positions, likelihood)
                 advance(1)
         return positions, likelihood
 
@@ -119,6 +125,14 @@ class Emulation:
             positions = np.concatenate([positions[half:], walkers])
         return positions, step_size
 
+    def _rescued(self, walkers: NDArray, likelihood: Likelihood) -> NDArray:
+        """A walker on too steep a slope can take no step, and would stay for good. It joins one of the others."""
+        heights = np.asarray(self._heights(walkers, likelihood))
+        stranded = heights < np.median(heights) - _STRANDED * np.sqrt(walkers.shape[1])
+        rescued = walkers.copy()
+        rescued[stranded] = walkers[~stranded][: stranded.sum()]
+        return rescued
+
     def _move_all(
         self, key: Array, positions: Array, shape: Array, step_size: float, likelihood: Likelihood
     ) -> tuple[Array, Array]:
@@ -130,7 +144,7 @@ class Emulation:
                 return self._log_density(position + shape @ offset, likelihood)
 
             sizing, moving = jax.random.split(key)
-            # Small steps free a member that lies where the density is steep.
+            # Steps of several sizes suit slopes of several kinds.
             size = step_size * jax.random.uniform(sizing, minval=0.2, maxval=1.5)
             start = blackjax.hmc.init(jnp.zeros_like(position), log_density)
             state, info = kernel(moving, start, log_density, size, jnp.ones_like(position), _LEAPS)

@@ -14,7 +14,7 @@ def test_a_symmetric_law_has_no_drift():
 
 def test_a_what_if_shares_its_chance_with_its_baseline():
     assert not api.simulate("llama3.1", committed=0, committed_opinion=0, **SOCIETY)["difference"].any()
-    final = api.simulate("llama3.1", committed=0.01, committed_opinion=0, **SOCIETY).isel(sweep=-1)
+    final = api.simulate("llama3.1", committed=0.01, committed_opinion=0, **SOCIETY | {"agents": 2000}).isel(sweep=-1)
     assert final["difference"].std() < 0.7 * final["mean_opinion"].std()
 
 
