@@ -44,6 +44,9 @@ def fingerprints(ready):
             for options in FOR_ALL + more:
                 mix = {path(other): share for other, share in options.get("mix", {}).items()}
                 run = api.simulate(path(fit), sweeps=6, draws=5, seed=3, **options | {"mix": mix})
+                if "committed" in options:
+                    # Format 1 wrongly counted committed agents in these.
+                    run = run.drop_vars(["outcome", "consensus_time", "minority_survival"])
                 for name, values in run.variables.items():
                     content = repr((values.dims, values.values.tolist()))
                     found[f"{Path(fit).name} {options} {name}"] = files.fingerprint(content)

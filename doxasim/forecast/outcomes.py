@@ -74,7 +74,7 @@ def of_draws(scale: Scale, free: NDArray) -> xr.Dataset:
         {
             "outcome": ("draw", classify(scale, shares[:, -1]).astype(np.int8), meanings),
             "consensus_time": ("draw", consensus_time(scale, shares)),
-            "minority_survival": ("draw", survival(scale, minority)),
+            "minority_survival": ("draw", survival(scale, minority.astype(np.float32))),
         }
     )
 

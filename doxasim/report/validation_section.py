@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from doxasim.records import conditions, files
 from doxasim.records.scale import Scale
 from doxasim.report import game_plots, opinion_plots, scale_styles
-from doxasim.report.parts import GREY, INK, SERIES, Plot, Section, Table, canvas, number
+from doxasim.report.parts import GREY, INK, SERIES, Plot, Section, Table, canvas, counted, number
 from doxasim.validate import checks
 
 _MOST_PLOTS = 18
@@ -42,7 +42,7 @@ def section(name: str, validation: xr.Dataset) -> Section:
             **{words: number(attrs[name]) or "none" for name, words in _compared(validation).items()},
             "90% band holds": f"{attrs['coverage_90']:.0%}",
             "Band's width": number(attrs["width_90"]),
-            "Tested on": f"{attrs['units']:,}, {attrs['method']}",
+            "Tested on": f"{counted(attrs['units'], validation['score'].dims[0])}, {attrs['method']}",
         },
         notices=files.notices_of(validation),
         plots=plots,
@@ -93,7 +93,7 @@ def _checks(validation: xr.Dataset) -> Plot:
         axes.axvline(one["check_real"].item(), color=SERIES[1] if one["check_p"] < checks.FLAGGED else INK)
         axes.set_title(textwrap.fill(name.capitalize(), 85 // len(seen)), size=9)
         axes.set(xlabel=f"p = {one['check_p']:.3f}", yticks=[])
-        axes.xaxis.set_major_locator(MaxNLocator(3))
+        axes.xaxis.set_major_locator(MaxNLocator(3 if len(seen) <= 5 else 2))
         axes.spines["left"].set_visible(False)
     caption = "Each is a mean over the held-out units: the forecast's distribution, and the real value as a line."
     return Plot("Posterior-predictive checks", f"{caption} An orange line is one that the forecast gets wrong.", figure)
