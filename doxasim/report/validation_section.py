@@ -42,7 +42,7 @@ def section(name: str, validation: xr.Dataset) -> Section:
             **{words: number(attrs[name]) or "none" for name, words in _compared(validation).items()},
             "90% band holds": f"{attrs['coverage_90']:.0%}",
             "Band's width": number(attrs["width_90"]),
-            "Tested on": f"{counted(attrs['units'], validation['score'].dims[0])}, {attrs['method']}",
+            "Tested on": f"{counted(attrs['units'], str(validation['score'].dims[0]))}, {attrs['method']}",
         },
         notices=files.notices_of(validation),
         plots=plots,
