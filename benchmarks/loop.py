@@ -66,9 +66,10 @@ class Synthetic:
 
 
 def table_of(name):
-    """One posterior draw, since a posterior's mean is smoother than any real law."""
+    """One posterior draw, since a posterior's mean is smoother than any real law, averaged over neighbourhoods."""
     drawn = open_fit(name).draws(1, seed=0)
     table = run_tables.draw({rate: drawn[rate] for rate in dynamics.Params._fields}, DEBATE_SCALE, None)
+    table = table.mean(axis=1, keepdims=True)
     return table / table.sum(axis=-1, keepdims=True)
 
 

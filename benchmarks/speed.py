@@ -62,6 +62,6 @@ if __name__ == "__main__":
     largest = int(float(sys.argv[1])) if sys.argv[1:] else SIZES[-1]
     whole_commands(largest)
     debates, networks = table("debates", ENGINES, largest), table("edges", GENERATORS, largest)
-    for name in "aware", "general", "dyads", "small":
+    for name in "frozen", "aware", "general", "dyads", "small":
         print(f"{name}: {measured('debates', name, 10**6)['rate'] / 1e6:.0f}M meetings a second", flush=True)
     plot({"debates per second": debates, "edges generated per second": networks})

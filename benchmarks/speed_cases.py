@@ -40,11 +40,10 @@ def ndlib(agents):
     return agents / seconds(lambda: model.iteration(node_status=False)), start_up
 
 
-def aware_fit():
-    """A fit that tells neighbourhoods apart, which no ready one does."""
-    fit = api.load("llama3.1")
-    posterior = fit["posterior"].to_dataset()
-    fit["posterior"] = posterior.assign(accept=posterior["accept"].expand_dims(neighbourhood=3, axis=2))
+def fresh_fit(name):
+    """The peers have fresh chance."""
+    fit = api.load(name)
+    fit.attrs["chance"] = "fresh"
     return fit
 
 
@@ -63,13 +62,18 @@ def general_fit():
         return api.calibrate(api.import_data(table), law, chains=2)
 
 
-FITS = {"aware": aware_fit, "general": general_fit, "dyads": lambda: api.load("mixtral-8x7b")}
+FITS = {
+    "frozen": lambda: api.load("llama3.1"),
+    "aware": lambda: fresh_fit("llama3.1-aware"),
+    "general": general_fit,
+    "dyads": lambda: api.load("mixtral-8x7b"),
+}
 
 
 def debates(name, agents):
     if name == "NDlib":
         return ndlib(agents)
-    fit = FITS[name]() if name in FITS else api.load("llama3.1")
+    fit = FITS[name]() if name in FITS else fresh_fit("llama3.1")
     network = api.network(agents=100 if name == "small" else agents, **RECIPE)
     # Few enough sweeps that no large society reaches consensus, after which the sequential order has nothing to do.
     sweeps = 10 if agents > 10**7 else 20 if name == "small" else 50

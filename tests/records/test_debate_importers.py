@@ -29,7 +29,7 @@ def test_a_tidy_csv_becomes_runs_with_steps_and_conditions(tmp_path):
     (run,) = runs.from_dataset(data)
     assert run.conditions == {"agents": 2, "temperature": 0.5}
     assert (run.discussant_steps, run.opponent_steps) == ("observed", "observed")
-    assert run.tally.drop(columns="neighbourhood").to_numpy().tolist() == [
+    assert run.tally.drop(columns=["neighbourhood", "repeated"]).to_numpy().tolist() == [
         [0, 0, 6, 0, 2, 1],
         [0, 6, 1, 2, 0, 1],
         [1, 1, 6, 1, 0, 1],

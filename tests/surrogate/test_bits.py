@@ -37,8 +37,8 @@ def test_bits_are_independent_across_agents_streams_sweeps_and_draws():
 
 def test_the_sequential_loops_bits_are_independent_across_agents_sweeps_and_draws():
     def top_bits(key, stream):
-        start = np.uint64(stepwise._bits(np.uint64(key), stream))
-        return np.array([stepwise._bits(start, agent) >> 60 for agent in range(30_000)])
+        start = np.uint64(stepwise.bits(np.uint64(key), stream))
+        return np.array([stepwise.bits(start, agent) >> 60 for agent in range(30_000)])
 
     own = top_bits(5, 1)
     for other in np.roll(own, 1), top_bits(5, 0), top_bits(5, 3), top_bits(6, 1):

@@ -60,4 +60,4 @@ def test_each_path_matches_a_plain_game(case, path, order):
 
 @pytest.mark.parametrize("case", CASES)
 def test_the_comparison_notices_a_wrong_law(case):
-    assert least_p_value(in_engine(case, "tuned", "sequential", pull=1.0), plain(case)) < 1e-6
+    assert least_p_value(in_engine(case, "tuned", "sequential", pull=0.8), plain(case)) < 1e-6

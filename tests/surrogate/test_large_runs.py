@@ -16,8 +16,8 @@ pytestmark = pytest.mark.xdist_group("scale")
 
 @pytest.fixture(scope="module")
 def on_one_device():
-    options = {"protocol": "stubborn"}, {"order": "blocked"}
-    runs = (api.simulate("llama3.1", agents=40_001, homophily=0.3, sweeps=3, draws=2, **one) for one in options)
+    options = {"protocol": "stubborn"}, {"order": "blocked", "blocks": 64}
+    runs = (api.simulate("llama3.1-aware", agents=40_001, homophily=0.3, sweeps=3, draws=2, **one) for one in options)
     return [np.round(run["mean_opinion"].values, 9).tolist() for run in runs]
 
 
