@@ -19,7 +19,7 @@ from doxasim.calibrate.law import Draws
 from doxasim.calibrate.run_summaries import Counts
 from doxasim.forecast.rules import Setting
 from doxasim.laws.table import open_fit
-from doxasim.records import runs
+from doxasim.records import run_datasets
 from doxasim.records.conditions import describe
 from doxasim.society.scenario import Scenario
 from doxasim.surrogate.replays import Replays
@@ -73,7 +73,7 @@ def variance(published):
     """The mean over pairs of `run_summaries.excess_variance`, under the ready fits, with its 90% band."""
     print("| setting | real | fresh | frozen |")
     for name, data in each_setting(published).items():
-        fit, real, rng = open_fit(name), runs.debates_in(data), np.random.default_rng(0)
+        fit, real, rng = open_fit(name), run_datasets.debates_in(data), np.random.default_rng(0)
         cells = [f"{run_summaries.excess_variance(Counts.of_runs(real)).mean():.1f}"]
         for chance in "fresh", "frozen":
             setting, by_run = Setting([fit], fit.protocol, chance=chance), []

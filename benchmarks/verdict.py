@@ -24,7 +24,7 @@ from doxasim.calibrate.law import Draws
 from doxasim.laws import table
 from doxasim.laws.transition import pairs, run_tables
 from doxasim.netgen import Homophily
-from doxasim.records import runs
+from doxasim.records import run_datasets
 from doxasim.records.scale import DEBATE_SCALE
 from doxasim.society.scenario import Mixed, Scenario
 from doxasim.surrogate import reference
@@ -66,7 +66,7 @@ def as_fit(law, training):
     """A fit whose posterior is these draws of the rates, and whose replay is these runs."""
     ready = table.open_fit(MODELS[0])
     posterior = xr.Dataset({name: (("chain", "draw", "pair"), rates[None]) for name, rates in law.items()})
-    tree = xr.DataTree.from_dict({"posterior": posterior, "training": runs.essentials(training)})
+    tree = xr.DataTree.from_dict({"posterior": posterior, "training": run_datasets.essentials(training)})
     tree.attrs = ready.tree.attrs | {"chance": "fresh"}
     return Fit(tree, ready.law)
 

@@ -86,9 +86,11 @@ class Law(ABC):
         return []
 
     def behaviour(self, fit: "Fit", draws: Draws) -> tuple[Behaviour, Tree]:
+        """One agent's response, with its parameters by draw. Every law but those of dyads offers it."""
         raise NotImplementedError
 
     def discussion(self, fit: "Fit", draws: Draws, rounds: int, without: Sequence[str]) -> tuple[Discuss, Tree]:
+        """A whole discussion, with its parameters by draw. Only laws of dyads offer it."""
         raise NotImplementedError
 
     def listed_memory(self, fit: "Fit") -> int:

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from doxasim.errors import InputError
 from doxasim.notices import Notice
-from doxasim.records import chance, meetings, protocols, runs, units
+from doxasim.records import chance, meetings, protocols, run_datasets, units
 from doxasim.records.debates import UNKNOWN
 from doxasim.records.meetings import Log
 from doxasim.records.protocols import Protocol
@@ -16,7 +16,7 @@ from doxasim.records.runs import DebateRun, Run
 def of_runs(data: xr.Dataset) -> tuple[Protocol, Log, list[Notice]]:
     """The protocol as far as the data list its moves, and all meetings."""
     protocol = units.protocol_of(data)
-    log = meetings.joined([run.listed() for run in runs.from_dataset(data)])
+    log = meetings.joined([run.listed() for run in run_datasets.from_dataset(data)])
     unlisted = log.after[:, protocol.mover_seats] == UNKNOWN
     if not unlisted.any():
         return protocol, log, []
@@ -31,7 +31,7 @@ def of_runs(data: xr.Dataset) -> tuple[Protocol, Log, list[Notice]]:
 
 def new(data: xr.Dataset) -> NDArray:
     """Which of those meetings are evidence. Under frozen chance, a repeat is none."""
-    return np.concatenate([_new_in(run) for run in runs.from_dataset(data)])
+    return np.concatenate([_new_in(run) for run in run_datasets.from_dataset(data)])
 
 
 def _new_in(run: Run) -> NDArray:
@@ -46,5 +46,5 @@ def free(data: xr.Dataset, protocol: Protocol, log: Log) -> NDArray:
     """Whose moves in the log of these data were their own, by (meeting, mover). Only games list committed agents."""
     if not protocol.is_game:
         return np.ones((len(log.sweep), len(protocol.movers)), dtype=bool)
-    games = runs.societies_in(data)
+    games = run_datasets.societies_in(data)
     return np.concatenate([run.tables.person["committed"][run.listed().agent] == UNKNOWN for run in games])

@@ -14,7 +14,8 @@ from doxasim.llm.societies import Played
 from doxasim.netgen import Network
 from doxasim.records import debates, dyads
 from doxasim.records.meetings import Log
-from doxasim.records.runs import DebateRun, to_dataset
+from doxasim.records.run_datasets import to_dataset
+from doxasim.records.runs import DebateRun
 from doxasim.records.scale import DEBATE_SCALE
 
 Place = dict[str, Any]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from doxasim.errors import InputError
 from doxasim.notices import Notice
-from doxasim.records import chance, conditions, dyads, files, origins, protocols, runs, selections
+from doxasim.records import chance, conditions, dyads, files, origins, protocols, run_datasets, runs, selections
 from doxasim.records.protocols import Protocol
 
 
@@ -30,7 +30,7 @@ class Kind(NamedTuple):
 
 
 def _take_runs(data: xr.Dataset, mask: NDArray) -> xr.Dataset:
-    taken = runs.to_dataset(list(compress(runs.from_dataset(data), mask)))
+    taken = run_datasets.to_dataset(list(compress(run_datasets.from_dataset(data), mask)))
     return taken.assign_attrs(data.attrs | taken.attrs)
 
 
@@ -40,21 +40,23 @@ def _take_discussions(data: xr.Dataset, mask: NDArray) -> xr.Dataset:
 
 
 def _distinctive_runs(data: xr.Dataset) -> NDArray:
-    return np.array([run.distinctive for run in runs.from_dataset(data)])
+    return np.array([run.distinctive for run in run_datasets.from_dataset(data)])
 
 
 def _protocol_of_debates(data: xr.Dataset) -> Protocol:
-    return runs.protocol_of_debates(runs.debates_in(data))
+    return runs.protocol_of_debates(run_datasets.debates_in(data))
 
 
 KINDS = {
-    "debates": Kind("run", _take_runs, runs.from_dataset, _protocol_of_debates, runs.settled, _distinctive_runs),
+    "debates": Kind(
+        "run", _take_runs, run_datasets.from_dataset, _protocol_of_debates, run_datasets.settled, _distinctive_runs
+    ),
     "dyads": Kind(
         "discussion", _take_discussions, dyads.from_dataset, lambda _: protocols.DYAD, dyads.settled, dyads.distinctive
     ),
     **dict.fromkeys(
         ("meetings", "games", "views"),
-        Kind("run", _take_runs, runs.from_dataset, protocols.of, runs.settled, _distinctive_runs),
+        Kind("run", _take_runs, run_datasets.from_dataset, protocols.of, run_datasets.settled, _distinctive_runs),
     ),
 }
 

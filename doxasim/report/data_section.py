@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import xarray as xr
 
-from doxasim.records import files, protocols, runs
+from doxasim.records import files, protocols, run_datasets, runs
 from doxasim.report import opinion_plots, scale_styles
 from doxasim.report.parts import Plot, Section, Table, canvas, counted, first_drawn
 
@@ -38,7 +38,7 @@ def _section(name: str, data: xr.Dataset, lead: str, facts: dict[str, str], colu
         lead + first_drawn(_MOST_PLOTS, data.sizes["run"], "runs"),
         facts=facts | {"Scale": scale_styles.in_brief(files.scale_of(data))},
         notices=files.notices_of(data),
-        plots=_plots(runs.from_dataset(data)[:_MOST_PLOTS]),
+        plots=_plots(run_datasets.from_dataset(data)[:_MOST_PLOTS]),
         tables=[Table("Runs", data[columns].to_dataframe().reset_index(), folded=True)],
     )
 

@@ -59,10 +59,11 @@ def _lead(run: xr.Dataset, scale: Scale) -> str:
     first, final = run.isel(sweep=0), run.isel(sweep=-1)
     agents = files.get(run, "scenario")["agents"]
     leading = int(final["shares"].mean("draw").values.argmax())
-    held = "with {} of the words said" if protocols.of(run).is_game else "held by {}"
+    share = _interval(final["shares"][:, leading], ".0%")
+    held = f"with {share} of the words said" if protocols.of(run).is_game else f"held by {share}"
     lead = (
         f"After {run.sizes['sweep'] - 1:,} sweeps the most common {'opinion' if scale.ordered else 'choice'} among "
-        f"{agents:,} agents is “{scale.names[leading]}”, {held.format(_interval(final['shares'][:, leading], '.0%'))}."
+        f"{agents:,} agents is “{scale.names[leading]}”, {held}."
     )
     if scale.ordered:
         lead += (
@@ -106,7 +107,8 @@ def _outcomes(run: xr.Dataset) -> dict[str, str]:
         facts["Most free agents on the challenger's side"] = f"{summary['flip_chance'].item():.0%} of draws"
         if summary["flip_time"].notnull():
             facts["Median time to a flip"] = f"{summary['flip_time'].item():.0f} sweeps"
-    if summary["consensus_time"].notnull():
+    # A consensus at sweep 0 is the start, and no outcome.
+    if summary["consensus_time"] > 0:
         facts["Median time to consensus"] = f"{summary['consensus_time'].item():.0f} sweeps"
     if summary["minority_survival"].notnull() and len(labels) > 1:
         smallest = "Minority" if labels == groups.TWO_GROUPS else f"Smallest group ({labels[-1]})"

@@ -8,9 +8,9 @@ from matplotlib.ticker import PercentFormatter
 
 from doxasim.forecast import tipping, trust
 from doxasim.forecast.outcomes import BAND
-from doxasim.records import files
+from doxasim.records import files, protocols
 from doxasim.report import opinion_plots, scale_styles, scenario_facts
-from doxasim.report.parts import GREY, SERIES, Plot, Section, Table, canvas
+from doxasim.report.parts import GREY, SERIES, Plot, Section, Table, canvas, counted
 
 
 def section(name: str, result: xr.Dataset, validations: Sequence[xr.Dataset]) -> Section:
@@ -20,6 +20,8 @@ def section(name: str, result: xr.Dataset, validations: Sequence[xr.Dataset]) ->
     shares = result["free_shares"]
     mean = shares.mean("draw").values
     opinion_plots.shares_over_time(axes, scale, mean, shares.quantile(BAND, "draw").values)
+    if protocols.of(result).is_game:
+        axes.set(ylabel="Share of words said")
     scale_styles.add_legend(figure, scale, mean.mean(axis=0))
     at = "the median threshold" if np.isfinite(result.attrs["median"]) else f"{tipping.MOST:.0%} committed"
     return Section(
@@ -36,7 +38,7 @@ def section(name: str, result: xr.Dataset, validations: Sequence[xr.Dataset]) ->
 
 def curve(result: xr.Dataset) -> Plot:
     scenario, thresholds = files.get(result, "scenario"), result["threshold"].values
-    committed = scenario["committed"]
+    committed, sweeps = scenario["committed"], result.sizes["sweep"] - 1
     figure, axes = canvas(6.4, 3.2)
     axes.step(result["share"], result["flip_chance"], where="post", color=SERIES[0])
     low, median, high = (result.attrs[name] for name in ("low", "median", "high"))
@@ -49,7 +51,7 @@ def curve(result: xr.Dataset) -> Plot:
     widest = tipping.MOST if np.isnan(thresholds).any() else 1.3 * max(thresholds.max(), 2 / scenario["agents"])
     where = "on hubs" if committed["placement"] == "hubs" else "at random"
     axes.set(
-        title=f"{scenario['agents']:,} agents, {result.sizes['sweep'] - 1:,} sweeps, {len(thresholds):,} draws",
+        title=f"{scenario['agents']:,} agents, {counted(sweeps, 'sweep')}, {len(thresholds):,} draws",
         xlabel=f"Share of agents committed to {committed['opinion']}, {where}",
         ylabel="Chance of a flip",
         xlim=(0, min(widest, tipping.MOST)),

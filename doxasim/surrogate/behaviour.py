@@ -1,5 +1,6 @@
 """How one agent decides: all that the engine's general path asks of a law."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -34,14 +35,14 @@ class View(NamedTuple):
     """What the agent who decided just before this one said of its decision."""
 
 
-class Behaviour:
+class Behaviour(ABC):
     """Its methods are for one agent, and are traced by JAX. Equal behaviours share their compiled code."""
 
     aware = False
 
+    @abstractmethod
     def logits(self, params: Tree, view: View) -> Array:
         """The log-probability of each of `view.options`, up to a constant."""
-        raise NotImplementedError
 
     def announce(self, params: Tree, view: View, choice: Array, chance: Array) -> Array | int:
         """What the next mover learns of this choice. It can matter although the agent does not move, or may not."""

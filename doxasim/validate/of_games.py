@@ -9,7 +9,7 @@ from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws
 from doxasim.errors import require_count
 from doxasim.forecast import outcomes
-from doxasim.records import runs, societies
+from doxasim.records import run_datasets, societies
 from doxasim.records.debates import UNKNOWN
 from doxasim.records.runs import SocietyRun
 from doxasim.society.scenario import Scenario
@@ -24,7 +24,7 @@ def scorable(data: xr.Dataset, sweeps: int | None) -> NDArray:
 
 def score(fit: Fit, data: xr.Dataset, sweeps: int | None, draws: Draws) -> xr.Dataset:
     """By default on as many sweeps as the longest run has, since a run's own length gives its outcome away."""
-    games, held_out, scored = runs.societies_in(data), runs.essentials(data), []
+    games, held_out, scored = run_datasets.societies_in(data), run_datasets.essentials(data), []
     rows = 1 + sweeps if sweeps else max(len(run.shares) for run in games)
     with progress.task("Simulating held-out games", len(games)) as advance:
         for index, run in enumerate(games):

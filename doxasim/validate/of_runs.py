@@ -14,7 +14,8 @@ from doxasim.errors import InputError, require_count
 from doxasim.forecast.outcomes import as_shares
 from doxasim.forecast.rules import Setting
 from doxasim.records import conditions, societies
-from doxasim.records.runs import Run, essentials, from_dataset
+from doxasim.records.run_datasets import essentials, from_dataset
+from doxasim.records.runs import Run
 from doxasim.society.scenario import Scenario
 from doxasim.surrogate import engine
 from doxasim.validate import population_scores

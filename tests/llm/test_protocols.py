@@ -9,7 +9,7 @@ from doxasim import InputError, api
 from doxasim.llm import societies
 from doxasim.llm.calls import read_answer
 from doxasim.netgen import Homophily
-from doxasim.records import runs
+from doxasim.records import run_datasets
 from doxasim.society.scenario import Scenario
 
 HOSTILE = "=Cats {rule} $the <script>world"
@@ -104,7 +104,9 @@ def test_waves_share_no_agent_and_are_far_fewer_than_debates(seed, aware):
 
 def test_a_run_on_a_given_network_is_replayed_on_that_network(server, tmp_path):
     network = api.network(agents=10, links=2)
-    (run,) = runs.from_dataset(api.collect_network(llm(server), tmp_path, network=network, sweeps=1, reverse=True))
+    (run,) = run_datasets.from_dataset(
+        api.collect_network(llm(server), tmp_path, network=network, sweeps=1, reverse=True)
+    )
     scenario = Scenario.of(run)
     assert scenario.opinions.tolist() == (6 * network["group"]).values.tolist()
     assert scenario.population.degree.tolist() == np.diff(network["offsets"]).tolist()

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from doxasim import InputError, api
-from doxasim.records import files, runs
+from doxasim.records import files, run_datasets
 from doxasim.records.importers import shifts
 from doxasim.society.scenario import Mixed, Scenario
 
@@ -26,7 +26,7 @@ def imported(tmp_path, name, content, **options):
 
 def test_a_tidy_csv_becomes_runs_with_steps_and_conditions(tmp_path):
     data = imported(tmp_path, "debates.csv", CSV)
-    (run,) = runs.from_dataset(data)
+    (run,) = run_datasets.from_dataset(data)
     assert run.conditions == {"agents": 2, "temperature": 0.5}
     assert (run.discussant_steps, run.opponent_steps) == ("observed", "observed")
     assert run.tally.drop(columns=["neighbourhood", "repeated"]).to_numpy().tolist() == [

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import doxasim
 from doxasim import api
 from doxasim.errors import InputError
-from doxasim.records import dyads, files, runs, units
+from doxasim.records import dyads, files, run_datasets, units
 
 STORED = Path(__file__).parents[1] / "stored"
 SOURCES = {
@@ -30,7 +30,7 @@ def loaded(name):
 def contents(data):
     """What each unit holds, read from the tables and not from the stored hashes."""
     if "run" in data.dims:
-        return [(run.fingerprint, run.conditions) for run in runs.from_dataset(data)]
+        return [(run.fingerprint, run.conditions) for run in run_datasets.from_dataset(data)]
     talks = [item for item in dyads.from_dataset(data) if isinstance(item, dyads.Discussion)]
     return [(talk.opinion.tobytes(), talk.entropy.tobytes(), talk.conditions) for talk in talks]
 

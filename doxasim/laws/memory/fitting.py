@@ -19,7 +19,7 @@ from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import InputError, require_count
 from doxasim.laws.memory import features, habits
 from doxasim.notices import Notice
-from doxasim.records import conditions, files, protocols, runs
+from doxasim.records import conditions, files, protocols, run_datasets
 from doxasim.records.debates import UNKNOWN
 from doxasim.records.runs import SocietyRun
 from doxasim.records.scale import Scale
@@ -31,7 +31,7 @@ _TINY = 1e-12
 
 
 def fit(data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
-    games, scale, texts = runs.societies_in(data), files.scale_of(data), recipe.prior_texts()
+    games, scale, texts = run_datasets.societies_in(data), files.scale_of(data), recipe.prior_texts()
     remembered, said = decisions(games, _length(games))
     with jax.enable_x64(), progress.task("Fitting the memory law", 1) as advance:
         mode = _mode(remembered, said, scale, texts)
@@ -47,7 +47,7 @@ def fit(data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
     shown = habits.of(Fit(so_far, recipe.law), {"effects": effects, "likeness": likeness}, rng)
     method = "a normal approximation at the posterior's mode"
     tree = fit_files.build_independent(
-        draws.merge(shown), [*map(str, shown), "likeness"], runs.essentials(data), method
+        draws.merge(shown), [*map(str, shown), "likeness"], run_datasets.essentials(data), method
     )
     tree["constant_data"] = xr.Dataset(counted)
     return fit_files.finish(tree, recipe, protocols.GAME, texts, _notices(remembered))

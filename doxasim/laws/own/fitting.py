@@ -18,7 +18,7 @@ from doxasim.laws.discussions import starts
 from doxasim.laws.own import whole_runs as as_whole_runs
 from doxasim.laws.own.definition import AgentLaw
 from doxasim.laws.own.dynamics import OwnBehaviour
-from doxasim.records import dyads, files, meetings, runs, units
+from doxasim.records import dyads, files, meetings, run_datasets, units
 from doxasim.records.meetings import Log
 from doxasim.records.protocols import Protocol
 from doxasim.surrogate.behaviour import Tree
@@ -40,7 +40,7 @@ class _Distinct(NamedTuple):
 def fit(law: AgentLaw, data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
     protocol, texts = units.protocol_of(data), recipe.prior_texts()
     parsed = {name: priors.parse(text) for name, text in texts.items()}
-    debates = runs.debates_in(data) if protocol.is_debate else []
+    debates = run_datasets.debates_in(data) if protocol.is_debate else []
     replayed = bool(debates) and (whole_runs.needed(debates) or not whole_runs.lists_steps(debates))
     constants = None
     new: NDArray | slice = slice(None)
@@ -49,10 +49,10 @@ def fit(law: AgentLaw, data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
         log, notices = starts.rounds_as_meetings(usable), dyads.failure_notices(data)
         training, constants = dyads.essentials(data), starts.constants(usable)
     elif replayed:
-        training, notices = runs.essentials(data), whole_runs.notices(debates)
+        training, notices = run_datasets.essentials(data), whole_runs.notices(debates)
     else:
         protocol, log, notices = listed_moves.of_runs(data)
-        training, new = runs.essentials(data), listed_moves.new(data)
+        training, new = run_datasets.essentials(data), listed_moves.new(data)
     law.require_suits(protocol)
 
     behaviour = OwnBehaviour(law, protocol, protocol.grid(files.scale_of(data)))

@@ -20,7 +20,7 @@ from doxasim.laws.transition.evidence import Evidence
 from doxasim.laws.transition.model import Priors
 from doxasim.laws.transition.own_rates import Law
 from doxasim.notices import Notice
-from doxasim.records import debates, files, meetings, runs
+from doxasim.records import debates, files, meetings, run_datasets, runs
 from doxasim.records.protocols import Protocol
 from doxasim.records.runs import DebateRun
 from doxasim.records.scale import Scale
@@ -32,7 +32,7 @@ _MOST_PAIRS_NAMED = 42
 
 def fit(data: xr.Dataset, recipe: Recipe, own: Law | None = None) -> xr.DataTree:
     """With `own`, the rates follow a user's formula in place of the free table."""
-    debate_runs = runs.debates_in(data)
+    debate_runs = run_datasets.debates_in(data)
     texts = recipe.prior_texts()
     distributions = {name: priors.parse(text) for name, text in texts.items()}
     protocol = runs.protocol_of_debates(debate_runs)
@@ -113,7 +113,7 @@ def training(data: xr.Dataset) -> xr.Dataset:
     counts = np.zeros_like(unequal.number)
     np.add.at(counts, (data["tally_discussant"].values, data["tally_opponent"].values), data["tally_count"].values)
     by_pair = xr.DataArray(counts[unequal.discussant, unequal.opponent], {"pair": unequal.names})
-    return runs.essentials(data).assign(pair_debates=by_pair)
+    return run_datasets.essentials(data).assign(pair_debates=by_pair)
 
 
 def _notices(

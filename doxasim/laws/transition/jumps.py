@@ -30,7 +30,7 @@ from doxasim.laws.transition import evidence, fitting, move_features, pairs
 from doxasim.laws.transition.dynamics import Landings
 from doxasim.laws.transition.move_features import Features
 from doxasim.notices import Notice
-from doxasim.records import debates, files, runs, steps
+from doxasim.records import debates, files, run_datasets, steps
 from doxasim.records.debates import UNKNOWN
 from doxasim.records.meetings import Log
 from doxasim.records.runs import DebateRun
@@ -84,7 +84,7 @@ def reason(debate_runs: Sequence[DebateRun]) -> str:
 
 
 def fit(data: xr.Dataset, recipe: Recipe, why: str) -> xr.DataTree:
-    scale, aware = files.scale_of(data), evidence.lists_neighbourhoods(runs.debates_in(data))
+    scale, aware = files.scale_of(data), evidence.lists_neighbourhoods(run_datasets.debates_in(data))
     protocol, log, notices = listed_moves.of_runs(data)
     log = log.take(listed_moves.new(data))
     texts = {name: text for name, text in recipe.prior_texts().items() if name in DEFAULT_PRIORS}

@@ -16,7 +16,7 @@ from doxasim.calibrate.law import Draws, Law
 from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import InputError
 from doxasim.laws.transition import dynamics, fitting, jumps, model, own_rates, run_tables
-from doxasim.records import runs
+from doxasim.records import run_datasets
 from doxasim.surrogate.behaviour import Behaviour, Tree
 
 
@@ -28,7 +28,9 @@ class Transition(Law):
     variants: tuple[str, ...] = ("full", "jumps")
 
     def fit(self, data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
-        reason = "--variant jumps asks for it" if recipe.variant == "jumps" else jumps.reason(runs.debates_in(data))
+        reason = (
+            "--variant jumps asks for it" if recipe.variant == "jumps" else jumps.reason(run_datasets.debates_in(data))
+        )
         return jumps.fit(data, recipe, reason) if reason else fitting.fit(data, recipe)
 
     def inferred(self, fit: Fit) -> list[str]:
@@ -76,7 +78,7 @@ class OwnRates(Transition):
         return self._rates.name
 
     def fit(self, data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
-        debates = runs.debates_in(data)
+        debates = run_datasets.debates_in(data)
         if jumps.has_jumps(debates):
             raise InputError(
                 f"The law {self._rates.name} moves an agent by one step, but agents in these data jump. "

@@ -9,7 +9,7 @@ import xarray as xr
 
 from doxasim.errors import InputError, require_choice, require_count
 from doxasim.notices import Notice
-from doxasim.records import chance, conditions, files, protocols, runs, societies
+from doxasim.records import chance, conditions, files, protocols, run_datasets, societies
 from doxasim.records.importers.options import Options
 from doxasim.records.runs import DebateRun, Run, SocietyRun
 
@@ -59,7 +59,7 @@ def assemble(found: Sequence[Run], options: Options) -> xr.Dataset:
     met_as = {run.protocol for run in found if isinstance(run, SocietyRun)}
     if met_as and (len(met_as) > 1 or not all(isinstance(run, SocietyRun) for run in found)):
         raise InputError("The sources hold runs of different protocols, which different laws take. Import them apart.")
-    data = runs.to_dataset(list(kept.values()))
+    data = run_datasets.to_dataset(list(kept.values()))
     for protocol in met_as:
         return data.assign_attrs(protocols.attributes(protocol), kind=protocol.kind)
     if all(isinstance(run, DebateRun) for run in found):

@@ -59,11 +59,10 @@ def others_in(folder: Path) -> list[Notice]:
     """Of the tables in a society's folder that are not read. One that seems to be misnamed is refused."""
     read = files_in(folder)
     others = [path for path in _tables_in(folder) if path not in read.values()]
+    absent = [name for name in NAMES[2:] if name not in read]
     for path in others:
-        for meant in difflib.get_close_matches(
-            path.stem.lower(), [name for name in NAMES[2:] if name not in read], 1, 0.8
-        ):
-            raise InputError(f"{folder} has {path.name} and no {meant}{path.suffix}. Rename it, or move it away.")
+        if meant := difflib.get_close_matches(path.stem.lower(), absent, cutoff=0.8):
+            raise InputError(f"{folder} has {path.name} and no {meant[0]}{path.suffix}. Rename it, or move it away.")
     text = f"{folder.name}: these files are no society tables, and were not read: {', '.join(x.name for x in others)}."
     return [Notice("unused-files", text)] if others else []
 

@@ -6,7 +6,7 @@ from doxasim import InputError, api
 from doxasim.calibrate.law import Draws
 from doxasim.laws import table
 from doxasim.laws.transition import jumps
-from doxasim.records import files, runs
+from doxasim.records import files, run_datasets
 
 pytestmark = pytest.mark.xdist_group("jumps")
 QUICK = {"chains": 2, "warmup": 100, "draws": 100}
@@ -81,7 +81,7 @@ def test_on_a_long_scale_cells_that_never_met_follow_those_like_them(tmp_path):
 )
 def test_the_data_decide_on_the_form(tmp_path, rule, options, why):
     reason = jumps.reason(
-        runs.debates_in(imported(tmp_path, plain_runs.table(rule, [0, 1, 2, 3] * 3, 2, 1), **options))
+        run_datasets.debates_in(imported(tmp_path, plain_runs.table(rule, [0, 1, 2, 3] * 3, 2, 1), **options))
     )
     assert why in reason
     assert bool(reason) == bool(why)

@@ -1,0 +1,205 @@
+"""Runs in the form of an xarray Dataset, and back."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from doxasim.errors import InputError
+from doxasim.records import conditions, files, origins, selections, societies
+from doxasim.records.debates import TALLY_KEYS, UNKNOWN, Seen
+from doxasim.records.meetings import Log
+from doxasim.records.runs import DebateRun, Graph, Run, SocietyRun
+from doxasim.records.steps import NEIGHBOURHOODS, Neighbourhood
+
+# The variables by which a run is known again. `source_position` is the number by which the long tables point at it.
+IDENTITY = ("fingerprint", "pattern", "moves_hash", "source_position", *origins.VARIABLES)
+
+
+def to_dataset(runs: Sequence[Run]) -> xr.Dataset:
+    scale = runs[0].scale
+    shares = np.full((len(runs), max(1, *(len(run.shares) for run in runs)), scale.size), np.nan)
+    for index, run in enumerate(runs):
+        if len(run.shares):
+            shares[index, : len(run.shares)] = run.shares
+    variables = {
+        "shares": (("run", "sweep", "opinion"), shares),
+        "states": ("run", np.array([run.states for run in runs])),
+        **identity_variables(runs),
+    }
+    debates = [run for run in runs if isinstance(run, DebateRun)]
+    counted = _tally_variables(debates) if debates else {"meetings": ("run", [run.meetings for run in runs])}
+    coords = {
+        "run": [run.name for run in runs],
+        "sweep": np.arange(shares.shape[1]),
+        "opinion": scale.coordinate,
+        **conditions.to_coords((run.conditions for run in runs), "run"),
+    }
+    conditions.require_names(coords, IDENTITY, ())
+    attrs = {"scale": scale.to_json(), "observations": sum(run.meetings for run in runs)}
+    of_societies = societies.to_variables([run.tables for run in runs if isinstance(run, SocietyRun)])
+    return xr.Dataset(variables | counted | _graph_variables(runs) | _log_variables(runs) | of_societies, coords, attrs)
+
+
+def identity_variables(runs: Sequence[Run]) -> dict[str, Any]:
+    return {
+        "fingerprint": ("run", np.array([run.fingerprint for run in runs])),
+        "pattern": ("run", np.array([run.pattern for run in runs])),
+        "moves_hash": ("run", np.array([run.moves_hash for run in runs])),
+        "source_position": ("run", np.arange(len(runs))),
+        **origins.to_variables([run.origin for run in runs], "run"),
+    }
+
+
+def _tally_variables(runs: Sequence[DebateRun]) -> dict[str, Any]:
+    steps = {"flag_values": list(Seen), "flag_meanings": " ".join(seen.name.lower() for seen in Seen)}
+    classes = {"flag_values": list(Neighbourhood), "flag_meanings": " ".join(NEIGHBOURHOODS)}
+    meanings = {"discussant_step": steps, "opponent_step": steps, "neighbourhood": classes}
+    tally = {name: np.concatenate([run._columns[name] for run in runs]) for name in (*TALLY_KEYS, "count")}
+    tally["run"] = np.repeat(np.arange(len(runs)), [len(run._columns["count"]) for run in runs])
+    return {
+        "discussant_steps": ("run", np.array([run.discussant_steps for run in runs])),
+        "opponent_steps": ("run", np.array([run.opponent_steps for run in runs])),
+        "debates": ("run", [run.meetings for run in runs]),
+        **{f"tally_{name}": ("tally", rows.astype(np.int32), meanings.get(name)) for name, rows in tally.items()},
+    }
+
+
+def _graph_variables(runs: Sequence[Run]) -> dict[str, Any]:
+    graphs = {index: run.graph for index, run in enumerate(runs) if run.graph}
+    if not graphs:
+        return {}
+    sources, targets = np.hstack([graph.edges for graph in graphs.values()]).astype(np.int64)
+    return {
+        "edge_run": ("edge", np.repeat(list(graphs), [graph.edges.shape[1] for graph in graphs.values()])),
+        "edge_source": ("edge", sources),
+        "edge_target": ("edge", targets),
+        "member_run": ("member", np.repeat(list(graphs), [len(graph.group) for graph in graphs.values()])),
+        "member_group": ("member", np.concatenate([graph.group for graph in graphs.values()], dtype=np.int64)),
+        "member_start": ("member", np.concatenate([graph.opinions for graph in graphs.values()], dtype=np.int64)),
+    }
+
+
+def _log_variables(runs: Sequence[Run]) -> dict[str, Any]:
+    logs = {index: run.log for index, run in enumerate(runs) if run.log is not None}
+    if not logs:
+        return {}
+    variables: dict[str, Any] = {"log_run": ("log", np.repeat(list(logs), [len(log.sweep) for log in logs.values()]))}
+    for name, parts in zip(Log._fields, zip(*logs.values(), strict=True), strict=True):
+        values = np.concatenate(parts).astype(np.int32)
+        variables[f"log_{name}"] = ("log", "seat")[: values.ndim], values
+    return variables
+
+
+def from_dataset(data: xr.Dataset) -> list[Run]:
+    scale, runs = files.scale_of(data), list[Run]()
+    tallies, logs, edges, members = (_rows_by_run(data, table) for table in ("tally", "log", "edge", "member"))
+    people, ties, held = (_rows_by_run(data, table) for table in societies.TABLES)
+    shares, states, sources = data["shares"].values, data["states"].values, origins.of_units(data, "run")
+    positions = data["source_position"].values.tolist() if "source_position" in data else range(len(shares))
+    stated = conditions.table(data, "run")
+    for index, (position, name, row) in enumerate(zip(positions, stated.index, stated.to_numpy(), strict=True)):
+        fields: dict[str, Any] = {
+            "name": str(name),
+            "conditions": {key: value for key, value in zip(stated.columns, row, strict=True) if value is not None},
+            "states": states[index],
+            "shares": shares[index][np.isfinite(shares[index]).all(axis=1)],
+            "scale": scale,
+            "origin": sources[index],
+        }
+        if position in edges:
+            ends = np.stack([edges[position]["source"], edges[position]["target"]])
+            fields["graph"] = Graph(ends, members[position]["group"], members[position]["start"])
+        if position in logs:
+            fields["log"] = Log(**logs[position])
+        if position in tallies:
+            runs.append(DebateRun(**fields, tally=_tally(tallies[position])))
+        elif position in people:
+            known = societies.Tables(people[position], ties.get(position), held.get(position))
+            runs.append(SocietyRun(**fields, tables=known))
+        else:
+            runs.append(Run(**fields))
+    return runs
+
+
+def _tally(columns: dict[str, NDArray]) -> pd.DataFrame:
+    names = [*TALLY_KEYS, "count"]
+    # Format 1 marked no repeats.
+    columns = {"repeated": np.full_like(columns["count"], UNKNOWN)} | columns
+    return pd.DataFrame(np.array([columns[name] for name in names], dtype=np.int64).T, columns=names)
+
+
+def settled(data: xr.Dataset) -> xr.Dataset:
+    """The data with long tables that hold just their runs, in their order, and with what identifies each."""
+    if "source_position" not in data:
+        data = data.assign(source_position=("run", _traced(data)))
+    positions = data["source_position"].values
+    if len(np.unique(positions)) < len(positions):
+        raise InputError("This selection holds a run twice, which would count its meetings twice. Select each once.")
+    if len(set(map(str, data["run"].values))) < len(positions):
+        raise InputError("Two runs of these data have one name. Give each its own.")
+    runs = from_dataset(data)
+    pointers = data[next(name for name in ("tally_run", "log_run", "person_run") if name in data)].values
+    if np.array_equal(positions, np.arange(pointers.max() + 1)):
+        return data.assign(identity_variables(runs)).assign_coords(run=[run.name for run in runs])
+    rebuilt = to_dataset(runs)
+    return rebuilt.assign_attrs(data.attrs | rebuilt.attrs)
+
+
+def _traced(data: xr.Dataset) -> list[int]:
+    """Format 1 kept no positions, so each run is looked for in the long tables by its pattern."""
+    scale, logs = files.scale_of(data), _rows_by_run(data, "log")
+    held: dict[int, Run] = {index: Run("", {}, scale=scale, log=Log(**rows)) for index, rows in logs.items()}
+    for index, rows in _rows_by_run(data, "tally").items():
+        held[index] = DebateRun("", {}, scale=scale, tally=_tally(rows))
+    by_pattern: dict[str, list[int]] = {}
+    for index, run in held.items():
+        by_pattern.setdefault(run.pattern, []).append(index)
+
+    wanted = data["fingerprint"].values.tolist()
+    if wanted == [held[index].pattern for index in sorted(held)]:
+        positions = sorted(held)
+    elif all(len(by_pattern.get(pattern, ())) == 1 for pattern in wanted):
+        positions = [by_pattern[pattern][0] for pattern in wanted]
+    else:
+        raise InputError(
+            "This selection cannot be traced to its runs, as an earlier doxasim stored the data. "
+            "Pass the file to `import_data`, and select from its result."
+        )
+    known = np.isfinite(data["shares"].values).all(axis=2).sum(axis=1)
+    for position, sweeps, states in zip(positions, known, data["states"].values, strict=True):
+        run = held[position]
+        # The last sweep may be unfinished, and then has no shares.
+        if isinstance(run, DebateRun) and states in ("exact", "discussants") and sweeps < run.tally["sweep"].max():
+            raise selections.cut("sweep", "run")
+    return positions
+
+
+def debates_in(data: xr.Dataset) -> list[DebateRun]:
+    return [run for run in from_dataset(data) if isinstance(run, DebateRun)]
+
+
+def societies_in(data: xr.Dataset) -> list[SocietyRun]:
+    return [run for run in from_dataset(data) if isinstance(run, SocietyRun)]
+
+
+def _rows_by_run(data: xr.Dataset, table: str) -> dict[int, dict[str, NDArray]]:
+    """The columns of one of the long tables in `data`, for each run that has rows in it."""
+    if table not in data.dims:
+        return {}
+    columns = {str(name).removeprefix(f"{table}_"): x.values for name, x in data.items() if table in x.dims}
+    run = pd.Series(columns.pop("run"))
+    return {
+        int(index): {name: values[rows] for name, values in columns.items()}
+        for index, rows in run.groupby(run).indices.items()
+    }
+
+
+def essentials(data: xr.Dataset) -> xr.Dataset:
+    """What a fit keeps of its runs: enough to know them again, and to replay them."""
+    averages = [run.average_shares for run in from_dataset(data)]
+    kept = data.drop_dims(["tally", "log", "edge", "member", "debate", "society", *societies.TABLES], errors="ignore")
+    return kept.assign(average_shares=xr.Variable(("run", "opinion"), averages))
