@@ -42,6 +42,8 @@ def calibrate(
     where: Mapping[str, Any] | None = None,
     holdout: float | None = None,
     holdout_where: Mapping[str, Any] | None = None,
+    holdout_after: int | None = None,
+    holdout_agents: float | None = None,
     output: PathLike | None = None,
     **fitting: Unpack[Fitting],
 ) -> xr.DataTree:
@@ -86,13 +88,15 @@ def calibrate(
         >>> fit["summary"].to_dataset().to_dataframe()
     """
     from doxasim.calibrate import workflow
+    from doxasim.calibrate.part_runs import Part
     from doxasim.calibrate.recipe import Recipe
     from doxasim.laws import table
 
     files.require_writable(output, data)
     loaded = units.load(data, where)
     recipe = Recipe.of(table.for_data(law, loaded), fitting)
-    return deliver(workflow.calibrate(loaded, recipe, holdout, holdout_where).tree, output)
+    part = Part(holdout_after, holdout_agents, recipe.seed)
+    return deliver(workflow.calibrate(loaded, recipe, holdout, holdout_where, part).tree, output)
 
 
 def compare(

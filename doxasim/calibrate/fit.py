@@ -47,6 +47,11 @@ class Fit:
         return self.tree.attrs["identity"]
 
     @property
+    def rewires(self) -> bool:
+        """Whether ties changed in its data, so that it holds who drops whom."""
+        return "keeper" in self.tree.attrs
+
+    @property
     def settings(self) -> dict[str, Any]:
         return files.get(self.tree, "settings")
 

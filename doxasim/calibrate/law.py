@@ -14,6 +14,7 @@ from doxasim.surrogate.behaviour import Behaviour, Tree
 
 if TYPE_CHECKING:
     from doxasim.calibrate.fit import Fit
+    from doxasim.calibrate.personas import Cast
     from doxasim.calibrate.recipe import Recipe
 
 
@@ -88,6 +89,14 @@ class Law(ABC):
     def behaviour(self, fit: "Fit", draws: Draws) -> tuple[Behaviour, Tree]:
         """One agent's response, with its parameters by draw. Every law but those of dyads offers it."""
         raise NotImplementedError
+
+    def behaviour_of(self, fit: "Fit", draws: Draws, cast: "Cast") -> tuple[Behaviour, Tree]:
+        """The same under the view protocol, for a law that depends on the agents' personas or on the topic."""
+        return self.behaviour(fit, draws)
+
+    def topics(self, fit: "Fit") -> list[str]:
+        """Those that have effects of their own under the view protocol."""
+        return []
 
     def discussion(self, fit: "Fit", draws: Draws, rounds: int, without: Sequence[str]) -> tuple[Discuss, Tree]:
         """A whole discussion, with its parameters by draw. Only laws of dyads offer it."""

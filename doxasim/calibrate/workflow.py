@@ -1,27 +1,50 @@
 """Fits any law to the units that are not held out."""
 
+from collections.abc import Sequence
 from itertools import compress
 
 import xarray as xr
 
-from doxasim.calibrate import splits
+from doxasim.calibrate import splits, tie_changes
 from doxasim.calibrate.fit import Fit
+from doxasim.calibrate.part_runs import Part
 from doxasim.calibrate.recipe import Recipe
-from doxasim.records import conditions, files, identity, units
+from doxasim.errors import InputError
+from doxasim.records import conditions, files, identity, panels, run_datasets, units
+from doxasim.records.runs import SocietyRun
+
+_WHOLE = Part()
 
 
 def calibrate(
-    data: xr.Dataset, recipe: Recipe, holdout: float | None = None, holdout_where: conditions.Filters | None = None
+    data: xr.Dataset, recipe: Recipe, holdout: float | None = None, holdout_where: conditions.Filters | None = None, part: Part = _WHOLE
 ) -> Fit:
+    if sum([holdout is not None or bool(holdout_where), part.after is not None, part.agents is not None]) > 1:
+        raise InputError("Give only one of --holdout, --holdout-where, --holdout-after and --holdout-agents.")
     held_out = splits.held_out(units.table(data), holdout, holdout_where or {}, recipe.seed)
     training = units.take(data, ~held_out)
     units.require_one_llm(training)
+    if part:
+        part.require_possible(training)
+        training = part.fitted(training)
     tree = recipe.law.fit(training, recipe)
+    if Fit(tree, recipe.law).protocol.reads:
+        _add_network(tree, run_datasets.societies_in(training), recipe.seed)
     tree.attrs.update(units=int((~held_out).sum()), held_out=int(held_out.sum()))
     if held_out.any():
         tree["other_units"] = identity.to_dataset(list(compress(identity.traces(data, fitted=False), held_out)))
     files.put_notices(tree, files.notices_of(tree) + units.pooling_notices(training))
-    split = {"holdout": holdout, "holdout_where": holdout_where or {}}
+    split = {"holdout": holdout, "holdout_where": holdout_where or {}} | part.settings()
     files.put(tree, "settings", files.get(tree, "settings") | split)
     files.put(tree, "inputs", {"data": units.fingerprint(data)})
     return Fit(tree, recipe.law)
+
+
+def _add_network(fit: xr.DataTree, runs: Sequence[SocietyRun], seed: int) -> None:
+    """What any law of the view protocol needs to know: how many neighbours the agents read, and how ties change."""
+    read = [panel.heard[panel.evidence].sum(axis=-1).max(initial=0) for panel in map(panels.of, runs)]
+    fit.attrs["most_neighbours"] = round(float(max(read)))
+    caps = {panels.reads(run) for run in runs}
+    if len(caps) == 1 and None not in caps:
+        fit.attrs["reads"] = caps.pop()
+    tie_changes.add_to(fit, runs, seed)

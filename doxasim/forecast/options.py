@@ -61,6 +61,8 @@ class WhatIf:
     chance: str | None = None
     events: Sequence[Any] = ()
     """As they are written, which making this object turns into `Event`s."""
+    fixed_ties: bool = False
+    recommender: float | None = None
 
     def __post_init__(self) -> None:
         terms = [self.without] if isinstance(self.without, str) else self.without or ()
@@ -70,6 +72,10 @@ class WhatIf:
         object.__setattr__(self, "events", tuple(map(Event.of, written)))
         if self.chance is not None:
             require_choice("chance", self.chance, CHANCES)
+        if self.recommender is not None:
+            require_share("--recommender", self.recommender)
+            if self.fixed_ties:
+                raise InputError("With --fixed-ties no tie is new, so --recommender would change nothing.")
         for share in (*self.mix.values(), sum(self.mix.values())):
             require_share("Each share of a mix, and their sum,", round(share, 9))
         if (self.committed is None) != (self.committed_opinion is None):

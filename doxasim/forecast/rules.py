@@ -1,13 +1,15 @@
 """From fits to the rule that the engine runs. The path is chosen by what their laws offer."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
+from doxasim.calibrate import tie_changes
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws
+from doxasim.calibrate.personas import Cast
 from doxasim.errors import InputError, require_choice
 from doxasim.laws.discussions import free_runs, starts
 from doxasim.laws.discussions.starts import Subject
@@ -16,7 +18,7 @@ from doxasim.records.protocols import Protocol
 from doxasim.records.steps import Outcome
 from doxasim.surrogate import memories
 from doxasim.surrogate.behaviour import Symmetric
-from doxasim.surrogate.rules import Discussed, General, Remembering, Rule, Tabulated
+from doxasim.surrogate.rules import Discussed, General, Reading, Remembering, Rule, Tabulated
 
 _TINY = 1e-14
 
@@ -36,6 +38,11 @@ class Setting:
     without: Sequence[str] = ()
     chance: str | None = None
     """If not the main fit's."""
+    cast: Cast | None = None
+    """Under the view protocol, as are the next three."""
+    reads: int | None = None
+    fixed_ties: bool = False
+    recommender: float | None = None
 
     def __post_init__(self) -> None:
         main, *others = self.fits
@@ -56,6 +63,8 @@ class Setting:
                 require_choice("term", term, fit.law.terms)
         if self.chance == FROZEN and self.protocol.is_game:
             raise InputError("Frozen chance belongs to two agents at two opinions, which a game's players do not see.")
+        if (self.fixed_ties or self.recommender is not None) and not main.rewires:
+            raise InputError("--fixed-ties and --recommender need a fit of runs in which the ties changed.")
         if self.symmetric and not main.scale.ordered and main.scale.size > 2:
             raise InputError(f"--symmetric mirrors the scale, and the choices {main.scale} have no mirror image.")
 
@@ -80,10 +89,18 @@ class Setting:
         return self._tabulated(draws) if self.tabulated else self.general(draws)
 
     def general(self, draws: Draws) -> General:
-        behaviours, params = zip(*(fit.law.behaviour(fit, draws) for fit in self.fits), strict=True)
+        cast, main = self.cast, self.fits[0]
+        each = [fit.law.behaviour_of(fit, draws, cast) if cast else fit.law.behaviour(fit, draws) for fit in self.fits]
+        behaviours, params = zip(*each, strict=True)
         if self.symmetric:
             behaviours = tuple(map(Symmetric, behaviours))
-        return General(params, behaviours, self.protocol, self.fits[0].grid, self.frozen)
+        if not self.protocol.reads:
+            return General(params, behaviours, self.protocol, main.grid, self.frozen)
+        rewiring = tie_changes.of_fit(main, draws, self.recommender)
+        if rewiring and self.fixed_ties:
+            rewiring = replace(rewiring, drop=0 * rewiring.drop)
+        most = min(int(fit.tree.attrs["most_neighbours"]) for fit in self.fits)
+        return Reading(params, behaviours, self.protocol, main.grid, self.frozen, rewiring, self.reads, most)
 
     def _tabulated(self, draws: Draws) -> Tabulated:
         each = [fit.law.outcome_tables(fit, draws) for fit in self.fits]

@@ -12,6 +12,7 @@ from doxasim.records.steps import NEIGHBOURHOODS, STEPS
 from doxasim.society.scenario import Scenario
 from doxasim.surrogate.engine import Trajectories
 from doxasim.surrogate.rules import Rule
+from doxasim.surrogate.views import Survey
 
 
 def of(kept: Trajectories, rule: Rule, scenario: Scenario) -> xr.Dataset:
@@ -47,6 +48,9 @@ def of(kept: Trajectories, rule: Rule, scenario: Scenario) -> xr.Dataset:
         cells = {"neighbourhood": NEIGHBOURHOODS, "discussant": scale.coordinate, "opponent": scale.coordinate}
         tally = xr.DataArray(kept.tally, {"draw": run["draw"].values, **cells, "step": list(STEPS)})
         run["tally"] = tally if rule.aware else tally.isel(neighbourhood=0, drop=True)
+    if kept.survey is not None:
+        for name, values in zip(Survey._fields, np.moveaxis(kept.survey, -1, 0), strict=True):
+            run[name] = ("draw", "sweep"), values
     if kept.free is None:
         return run.merge(outcomes.of_draws(scale, by_group))
     free = grid.coarse(kept.free)
@@ -79,6 +83,8 @@ def with_baseline(run: xr.Dataset, plain: xr.Dataset, scale: Scale) -> xr.Datase
     """`difference` is in the mean opinion or, among choices, in each one's share."""
     changed = "mean_opinion" if scale.ordered else "shares"
     run = run.assign(baseline_shares=plain["shares"], difference=run[changed] - plain[changed])
+    if "same_side" in run:
+        run["baseline_same_side"] = plain["same_side"]
     if "free_shares" in run and scale.ordered:
         moved = (run["free_shares"] - plain["shares"]).values @ scale.values
         run["free_difference"] = ("draw", "sweep"), moved

@@ -51,7 +51,8 @@ def unlikeness(one: Described, other: Described, scale: Scale) -> float:
     homophilies = abs(one.get("homophily", 0.5) - other.get("homophily", 0.5))
     sizes = abs(np.log10(one["agents"] / other["agents"])) / 4
     challenges = abs(_committed_share(one) - _committed_share(other)) + (_challenge(one)[0] != _challenge(other)[0])
-    return float(starts + homophilies / 2 + sizes + challenges + (one["network"] != other["network"]))
+    others = sum(one.get(key) != other.get(key) for key in ("network", "topic"))
+    return float(starts + homophilies / 2 + sizes + challenges + others)
 
 
 def notices(run: xr.Dataset, scale: Scale, validated: Sequence[Described]) -> list[Notice]:
@@ -69,6 +70,8 @@ def notices(run: xr.Dataset, scale: Scale, validated: Sequence[Described]) -> li
         elif not min(shares) <= _committed_share(scenario) <= max(shares):
             span = f"{min(shares):.1%} to {max(shares):.1%}"
             outside.append(f"{100 * _committed_share(scenario):.3g}% committed (validated: {span})")
+    if "topic" in scenario and not any(other.get("topic") == scenario["topic"] for other in validated):
+        outside.append(f"the topic {scenario['topic']} (validated: others)")
     if "events" in run.attrs:
         outside.append("events (validated: none)")
     for key in ("agents", "links", "minority", "homophily"):
@@ -88,6 +91,19 @@ def notices(run: xr.Dataset, scale: Scale, validated: Sequence[Described]) -> li
     if min((scale.distance(_start(scenario, scale), start) for start in starts), default=np.inf) > _near(scale):
         outside.append("a start state unlike any that was validated")
     return [Notice("extrapolation", f"This forecast is an extrapolation: {'; '.join(outside)}.")] if outside else []
+
+
+def of_neighbours(run: xr.Dataset, fit: Fit) -> list[Notice]:
+    """A law that was fitted on few neighbours need not hold for many."""
+    if "share_beyond_fit" not in run or not run["share_beyond_fit"].any():
+        return []
+    share, most = float(run["share_beyond_fit"].mean("draw").max()), fit.tree.attrs["most_neighbours"]
+    read = min(int(run["most_neighbours"].max()), files.get(run, "scenario").get("reads", np.inf))
+    text = (
+        f"{100 * share:.3g}% of the agents read more neighbours than any that was fitted: up to {read:,}, against "
+        f"{most:,}. Their answers are an extrapolation. --reads {max(most, 1)} caps what they read."
+    )
+    return [Notice("more-neighbours", text)]
 
 
 def renewed(run: xr.Dataset, validations: Sequence[xr.Dataset]) -> list[Notice]:

@@ -10,7 +10,7 @@ from doxasim import progress
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws
 from doxasim.errors import InputError
-from doxasim.forecast import run_files, scope, trust
+from doxasim.forecast import casting, run_files, scope, trust
 from doxasim.forecast.options import Options, Request, WhatIf
 from doxasim.forecast.rules import Setting
 from doxasim.laws import table
@@ -20,7 +20,7 @@ from doxasim.notices import Notice
 from doxasim.records import files, protocols
 from doxasim.records.protocols import Protocol
 from doxasim.society.events import Event
-from doxasim.society.scenario import Scenario
+from doxasim.society.scenario import Mixed, Scenario
 from doxasim.surrogate import engine
 
 _LARGEST_TALLIED = 10_000
@@ -42,7 +42,7 @@ class Forecast:
 
     @classmethod
     def of_options(cls, fit: Fit, options: Options) -> Self:
-        scenario, notices = options.society.scenario(fit.scale, may_be_blank=fit.protocol.is_game)
+        scenario, notices = options.society.scenario(fit.scale, fit.protocol)
         validations = [files.load(one, "validation") for one in options.validations]
         return cls.of(fit, scenario, options.request, options.what_if, validations, notices)
 
@@ -64,6 +64,12 @@ class Forecast:
         setting = Setting(
             fits, protocol, _subject(fit, request), None, what_if.symmetric, what_if.without, other_chance
         )
+        setting = replace(setting, fixed_ties=what_if.fixed_ties, recommender=what_if.recommender)
+        if protocol.reads:
+            scenario, cast, of_cast = casting.of(fit, scenario, request.topic)
+            setting, notices = replace(setting, cast=cast, reads=scenario.reads), [*notices, *of_cast]
+        if (what_if.fixed_ties or what_if.recommender is not None) and isinstance(scenario.population, Mixed):
+            raise InputError("A fully mixed population has no ties to change. Give --homophily, --family or --network.")
         schedule = _schedule(setting, scenario.agents, request)
         scope.require_of(fit, validations)
         return cls(setting, what_if.applied_to(scenario), request, schedule, validations, notices, what_if.events)
@@ -83,6 +89,8 @@ class Forecast:
     @property
     def subject(self) -> trust.Trust:
         """Whose law the forecast follows."""
+        if self.setting.cast and self.setting.cast.topic:
+            return trust.subject(self.fit, self.setting.cast.topic)
         return trust.subject(self.fit, self.setting.subject.topic if self.setting.subject else None)
 
     @property
@@ -91,6 +99,7 @@ class Forecast:
         options = self.request, self.setting.symmetric, self.setting.without, len(self.validations)
         validated = [repr(scope.scenarios(validation)) for validation in self.validations]
         changes = [self.chance] if self.setting.frozen or self.setting.chance else []
+        changes += self._tie_changes()
         return files.fingerprint(repr(options), self.scenario.fingerprint, *laws, *validated, *changes)
 
     def run(self) -> xr.Dataset:
@@ -103,7 +112,7 @@ class Forecast:
         run.attrs.update(scale=fit.scale.to_json(), distinct_laws=min(self.request.draws, fit.size))
         validations = self.all_validations
         validated = [one for validation in validations for one in scope.scenarios(validation)]
-        files.put(run, "scenario", self.scenario.describe() | self.scenario.commitment())
+        files.put(run, "scenario", self.scenario.describe() | self.scenario.commitment() | casting.described(self.setting))
         if self.events:
             files.put(run, "events", [{"sweep": one.sweep, "what": one.in_words()} for one in self.events])
         files.put(run, "trust", self.subject)
@@ -130,7 +139,7 @@ class Forecast:
     def _plain(self) -> "Forecast":
         return replace(
             self,
-            setting=replace(self.setting, fits=[self.fit], symmetric=False, without=(), chance=None),
+            setting=replace(self.setting, fits=[self.fit], symmetric=False, without=(), chance=None, fixed_ties=False, recommender=None),
             scenario=replace(self.scenario, committed=None, mix=(), events=()),
             schedule=replace(self.schedule, history=False, tally=False),
         )
@@ -146,7 +155,12 @@ class Forecast:
             changes.append(f"{100 * committed.share:.3g}% committed to {opinion}, {where}")
         if self.scenario.mix:
             changes.append(f"{1 - self.scenario.mix[0]:.0%} following other fits")
-        return changes + [event.in_words() for event in self.events]
+        return changes + self._tie_changes() + [event.in_words() for event in self.events]
+
+    def _tie_changes(self) -> list[str]:
+        if self.setting.recommender is not None:
+            return [f"a recommender that gives {self.setting.recommender:.0%} of new ties to the like-minded"]
+        return ["no rewiring"] if self.setting.fixed_ties else []
 
     def _inputs(self) -> dict[str, str]:
         """A validation is known by the data that it scored."""
@@ -160,6 +174,8 @@ class Forecast:
         del settings["checkpoint"]
         settings.update(protocol=self.setting.protocol.name, order=self.schedule.order, tally=self.schedule.tally)
         settings["chance"] = self.chance
+        if self.setting.cast:
+            settings["topic"] = self.setting.cast.topic or None
         return settings | (self.setting.subject._asdict() if self.setting.subject else {})
 
     def _notices(self, run: xr.Dataset, of_scope: list[Notice]) -> list[Notice]:
@@ -167,6 +183,7 @@ class Forecast:
         if self.setting.protocol != self.fit.protocol:
             text = "This is a what-if: the fit's opponents move, and this forecast drops their moves."
             notices.append(Notice("other-protocol", text))
+        notices += scope.of_neighbours(run, self.fit)
         notices += of_scope + trust.verdict_notices(files.get(run, "trust"))
         notices += trust.of_validations(self.validations)
         if self.scenario.mix:
@@ -199,8 +216,8 @@ def _protocol(fit: Fit, asked: str | None) -> Protocol:
 
 def _subject(fit: Fit, request: Request) -> Subject | None:
     if not fit.protocol.has_rounds:
-        if request.topic or request.framing:
-            raise InputError(f"--topic and --framing are for dyads. A fit of {fit.protocol.kind} has one statement.")
+        if request.framing or (request.topic and not fit.protocol.reads):
+            raise InputError(f"--topic is for dyads and views, and --framing for dyads. This is a fit of {fit.protocol.kind}.")
         return None
     seen = starts.subjects(fit.constants)
     topic = request.topic or seen[0].topic

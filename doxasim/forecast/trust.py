@@ -33,7 +33,7 @@ def subject(fit: Fit, topic: str | None) -> Trust:
         named[key] = ", ".join(values) or None
     wordings = fit.training["source_wording"].values
     if topic is not None:
-        named["statement"], wordings = topic, wordings[stated["topic"] == topic]
+        named["statement"], wordings = topic, wordings[stated.get("topic") == topic]
     return named | {"chance": fit.chance, "wording": " / ".join(dict.fromkeys(filter(None, wordings))) or None}
 
 

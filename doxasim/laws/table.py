@@ -10,12 +10,13 @@ from doxasim.laws.kernel.law import Kernel
 from doxasim.laws.memory.law import Memory
 from doxasim.laws.own.definition import AgentLaw
 from doxasim.laws.own.law import Own
+from doxasim.laws.response.law import Response
 from doxasim.laws.transition import own_rates
 from doxasim.laws.transition.law import OwnRates, Transition
 from doxasim.records import files, ready
 
 # The first law that takes a kind of data is the default for it.
-LAWS: dict[str, Law] = {law.name: law for law in (Transition(), Influence(), Kernel(), Memory())}
+LAWS: dict[str, Law] = {law.name: law for law in (Transition(), Influence(), Kernel(), Memory(), Response())}
 _STORED_AS = LAWS | {Own.name: Own(None)}
 
 Choice = str | own_rates.Law | AgentLaw
@@ -35,8 +36,6 @@ def for_data(choice: Choice | None, data: xr.Dataset) -> Law:
     kind = data.attrs["kind"]
     suited = [name for name, law in LAWS.items() if kind in law.kinds]
     needed = f"the {' or '.join(suited)} law" if suited else "a law of your own, an `api.AgentLaw`"
-    if kind not in Own.kinds:
-        raise InputError(f"No law takes runs of the {data.attrs['protocol']} protocol. They can only be reported.")
     if not choice and not suited:
         raise InputError(f"No built-in law suits the {data.attrs['protocol']} protocol. These data need {needed}.")
     law = named(choice or suited[0])

@@ -1,9 +1,8 @@
-"""Users' own graphs, whose nodes have names. Debates run both ways and pick neighbours evenly, so a graph's
-directions and weights are dropped.
-"""
+"""Users' own graphs, whose nodes have names."""
 
 import math
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,30 +12,56 @@ from doxasim.netgen import groups
 from doxasim.netgen.groups import TWO_GROUPS
 from doxasim.netgen.network import Network
 from doxasim.notices import Notice
+from doxasim.records.ties import Ties
 
 if TYPE_CHECKING:
     import networkx as nx
 
 
-def build(edges: pd.DataFrame, labels: pd.Series) -> tuple[Network, list[Notice]]:
-    """`edges` has `source`, `target` and perhaps `weight`. `labels` has each node's group, and may be empty."""
+class Honoured(NamedTuple):
+    """What is kept of a graph's edges, beside their ends."""
+
+    directions: bool | None = False
+    """None keeps them if the graph says that it is directed."""
+    weights: bool = False
+
+
+NOTHING = Honoured()
+
+
+def build(
+    edges: pd.DataFrame, labels: pd.Series, directed: bool = False, honoured: Honoured = NOTHING
+) -> tuple[Network, list[Notice]]:
+    """`edges` has `source`, `target` and perhaps `weight`. `labels` has each node's group, and may be empty.
+
+    Along a directed edge, the source speaks and the target listens.
+    """
     numbers, names = pd.factorize(np.concatenate([labels.index, edges[["source", "target"]].to_numpy(object).ravel()]))
-    ends = np.sort(numbers[len(labels) :].reshape(-1, 2), axis=1)
+    ends, weight = numbers[len(labels) :].reshape(-1, 2), np.ones(len(edges))
+    one_way = directed if honoured.directions is None else honoured.directions
     notices = []
+    if directed and not one_way:
+        notices.append(Notice("directed", "The graph is directed; each edge is used both ways. See --directed."))
     if "weight" in edges:
         if (bad := ~edges["weight"].between(0, math.inf)).any():
             source, target, weight = edges[bad].iloc[0][["source", "target", "weight"]]
             raise InputError(f"The edge {source},{target} has the weight {weight:g}, and a weight cannot be negative.")
-        if (edges["weight"] != 1).any():
-            notices.append(Notice("weights", "Weights are ignored, except that an edge of weight 0 is no edge."))
-        ends = ends[edges["weight"].to_numpy() > 0]
-    between_two = ends[ends[:, 0] != ends[:, 1]]
+        weight = edges["weight"].to_numpy(float)
+        if (weight != 1).any() and not honoured.weights:
+            text = "Weights are ignored, except that an edge of weight 0 is no edge. See --weighted."
+            notices.append(Notice("weights", text))
+        ends, weight = ends[weight > 0], weight[weight > 0]
+    between_two, weight = ends[ends[:, 0] != ends[:, 1]], weight[ends[:, 0] != ends[:, 1]]
     if not len(between_two):
         raise InputError("The network has no edge between two different nodes.")
-    sources, targets = np.divmod(np.unique(between_two @ [len(names), 1]), len(names))
+    sources, targets = np.divmod(np.unique(np.sort(between_two, axis=1) @ [len(names), 1]), len(names))
 
     group, ordered = _numbered(labels.reindex(names)) if len(labels) else (np.zeros(len(names)), TWO_GROUPS)
     network = Network.from_edges(sources, targets, group, names, ordered)
+    distinct = len(sources)
+    if one_way or (honoured.weights and np.ptp(weight)):
+        network = replace(network, given=_given(between_two, weight if honoured.weights else None, one_way, names))
+        distinct = len(network.ties().speaker)
     if len(ordered) == 2 and ordered[1] != TWO_GROUPS[1]:
         text = f"The group {ordered[1]} ({network.group_sizes[1]:,} of {network.agents:,} nodes) is the minority."
         notices.append(Notice("minority", text))
@@ -46,10 +71,20 @@ def build(edges: pd.DataFrame, labels: pd.Series) -> tuple[Network, list[Notice]
         notices.append(Notice("one-node-groups", text))
     counts = {
         ("self-edges", "edges from a node to itself were dropped"): len(ends) - len(between_two),
-        ("repeated-edges", "repeated edges were dropped"): len(between_two) - len(sources),
-        ("lone-nodes", "nodes have no neighbour and keep their opinion"): int((network.degree == 0).sum()),
+        ("repeated-edges", "repeated edges were dropped"): len(between_two) - distinct,
+        ("lone-nodes", "nodes have no neighbour"): int((network.degree == 0).sum()),
     }
     return network, notices + [Notice(code, f"{count:,} {what}.") for (code, what), count in counts.items() if count]
+
+
+def _given(ends: np.ndarray, weight: np.ndarray | None, one_way: bool, names: np.ndarray) -> Ties:
+    rows = pd.DataFrame(ends if one_way else np.sort(ends, axis=1)).assign(weight=1 if weight is None else weight)
+    rows = rows.drop_duplicates().sort_values([0, 1])
+    if (clash := rows.duplicated([0, 1])).any():
+        source, target = names[rows.loc[clash, [0, 1]].to_numpy()[0]]
+        hint = "" if one_way else " If it runs both ways with two weights, give --directed."
+        raise InputError(f"The edge {source},{target} is listed with two different weights.{hint}")
+    return Ties.of(rows[0].to_numpy(), rows[1].to_numpy(), not one_way, rows["weight"].to_numpy())
 
 
 def _numbered(labels: pd.Series) -> tuple[np.ndarray, tuple[str, ...]]:
@@ -67,7 +102,7 @@ def _numbered(labels: pd.Series) -> tuple[np.ndarray, tuple[str, ...]]:
     return by_size.get_indexer(keys), ordered if len(ordered) > 1 else (*ordered, TWO_GROUPS[1])
 
 
-def from_networkx(graph: "nx.Graph", labels: pd.Series | None = None) -> tuple[Network, list[Notice]]:
+def from_networkx(graph: "nx.Graph", labels: pd.Series | None = None, honoured: Honoured = NOTHING) -> tuple[Network, list[Notice]]:
     """Groups are in the node attribute `group` unless `labels` gives them.
 
     Where only one group is named, the nodes without a group are the majority.
@@ -81,7 +116,5 @@ def from_networkx(graph: "nx.Graph", labels: pd.Series | None = None) -> tuple[N
         own = own.where(own.notna(), TWO_GROUPS[0])
     rows = [(str(a), str(b), weight) for a, b, weight in graph.edges(data="weight", default=1)]
     edges = pd.DataFrame(rows, columns=["source", "target", "weight"])
-    network, notices = build(edges.assign(weight=pd.to_numeric(edges["weight"], errors="coerce")), own)
-    if graph.is_directed():
-        notices.insert(0, Notice("directed", "The graph is directed; each edge is used both ways."))
-    return network, notices
+    edges["weight"] = pd.to_numeric(edges["weight"], errors="coerce")
+    return build(edges, own, graph.is_directed(), honoured)

@@ -11,6 +11,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from doxasim.netgen import groups
+from doxasim.records.ties import Ties
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -25,6 +26,8 @@ class Network:
     group: NDArray
     names: NDArray | None = None
     labels: tuple[str, ...] = groups.TWO_GROUPS
+    given: Ties | None = None
+    """The edges with their directions and weights, where a user's graph has any and they are honoured."""
 
     @classmethod
     def from_edges(
@@ -59,6 +62,9 @@ class Network:
         sources = np.repeat(np.arange(self.agents, dtype=np.int32), self.degree)
         forward = sources < self.neighbours
         return sources[forward], self.neighbours[forward]
+
+    def ties(self) -> Ties:
+        return Ties.of(*self.edges(), both_ways=True) if self.given is None else self.given
 
     def summary(self) -> dict[str, float]:
         ends = len(self.neighbours)

@@ -16,7 +16,8 @@ from doxasim.records import files, tables
 NODE_COLUMNS = ("node", "name", "agent", "id")
 _WRITTEN = (".nc", ".csv", ".graphml")
 _ENDS = ("source", "target")
-_HEADERS = (_ENDS, ("from", "to"), ("node1", "node2"), ("src", "dst"))
+_DIRECTED = ("speaker", "listener")
+_HEADERS = (_DIRECTED, _ENDS, ("from", "to"), ("node1", "node2"), ("src", "dst"))
 _GRAPHML_BYTES_IN_MEMORY_PER_BYTE = 30
 _NETWORKX_BYTES_PER_EDGE = 2000
 
@@ -40,18 +41,20 @@ def save(network: Network, stored: xr.Dataset, path: files.PathLike) -> None:
             nx.write_graphml(network.to_networkx(), scratch)
 
 
-def load(source: Any, groups: files.PathLike | None = None) -> tuple[Network, list[Notice]]:
+def load(source: Any, groups: files.PathLike | None = None, honoured: named.Honoured = named.NOTHING) -> tuple[Network, list[Notice]]:
     """The network in a file, a stored network or a networkx graph. A table of `groups` replaces its own."""
     labels = None if groups is None else by_node(Path(groups), ("group", "class", "community"))[1]
     if hasattr(source, "is_directed"):
-        return named.from_networkx(source, labels)
+        return named.from_networkx(source, labels, honoured)
     if isinstance(source, xr.Dataset) or Path(source).suffix.lower() == ".nc" or not Path(source).is_file():
+        if honoured.directions:
+            raise InputError("A generated network has no directions. Drop --directed.")
         network = Network.from_dataset(files.load(source, "network"))
         return (network, []) if labels is None else named.from_networkx(network.to_networkx(), labels)
     if (path := Path(source)).suffix.lower() == ".graphml":
-        return named.from_networkx(_graphml(path), labels)
-    edges, notices = _edges(path)
-    network, more = named.build(edges, _groups_in(edges) if labels is None else labels)
+        return named.from_networkx(_graphml(path), labels, honoured)
+    edges, directed, notices = _edges(path)
+    network, more = named.build(edges, _groups_in(edges) if labels is None else labels, directed, honoured)
     return network, notices + more
 
 
@@ -76,7 +79,8 @@ def _graphml(path: Path) -> Any:
         raise InputError(f"{path} is not whole GraphML: {error}.") from error
 
 
-def _edges(path: Path) -> tuple[pd.DataFrame, list[Notice]]:
+def _edges(path: Path) -> tuple[pd.DataFrame, bool, list[Notice]]:
+    """With whether the header says that they are directed."""
     cells = tables.read_text(path, spaced=path.suffix.lower() in (".txt", ".edges", ".edgelist"))
     notices = []
     if cells.shape[1] < 2 or cells.empty:
@@ -99,7 +103,7 @@ def _edges(path: Path) -> tuple[pd.DataFrame, list[Notice]]:
         weight = tables.as_numbers(edges["weight"].replace(["", "{}"], "1"))
         tables.refuse_rows(path, edges["weight"], ~(weight >= 0), "a number that is not negative")
         edges = edges.assign(weight=weight)
-    return edges, notices
+    return edges, header == _DIRECTED, notices
 
 
 def _groups_in(edges: pd.DataFrame) -> pd.Series:

@@ -47,6 +47,8 @@ class Protocol:
     """Whether a meeting is a discussion of several rounds, on a topic in a framing."""
     is_game: ClassVar[bool] = False
     """Whether both agents speak at once from their memories, so that a sweep is known by all that is said in it."""
+    reads: ClassVar[bool] = False
+    """Whether an agent reads all of its neighbours at once, and meets none."""
 
     def __post_init__(self) -> None:
         roles = tuple(self.roles)
@@ -138,9 +140,14 @@ class Game(Protocol):
 
 
 class View(Protocol):
-    """Every agent reads its neighbours, and answers. Such runs are imported and reported, but no law takes them."""
+    """All agents at once read the opinions of those that they listen to, and answer."""
 
     kind = "views"
+    reads = True
+
+    @property
+    def orders(self) -> tuple[str, ...]:
+        return ORDERS[:1]
 
     @property
     def columns(self) -> tuple[str, ...]:

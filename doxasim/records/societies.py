@@ -14,6 +14,8 @@ from doxasim.records.scale import Scale
 Table = Mapping[str, NDArray]
 TABLES = ("person", "tie", "held")
 TRAIT = "trait_"
+# A column of `person` in the part of a run that a fit sees: 0 for the agents that are held out.
+FITTED = "fitted"
 # A run whose last words agree this far has stopped because they do, and would have stayed so.
 _SETTLED = 0.8
 
@@ -25,7 +27,7 @@ class Tables:
     person: Table
     """`name`, `start` and `committed`, each of the last two perhaps `UNKNOWN`, and any traits as text."""
     tie: Table | None = None
-    """`source`, `target`, `directed` and `sweep`, which is `UNKNOWN` if the graph never changes."""
+    """`source`, `target`, `directed`, perhaps `weight`, and `sweep`, which is `UNKNOWN` if the graph never changes."""
     held: Table | None = None
     """`sweep`, `agent`, `opinion` and perhaps `chances` (row, opinion). A game has a log in its place."""
 
@@ -36,7 +38,10 @@ class Tables:
     def setting(self) -> list[NDArray]:
         """What identifies the run, beside what happened in it. Names and traits are labels, and do not."""
         ties = [self.tie[key] for key in ("sweep", "source", "target", "directed")] if self.tie else []
-        return [self.person["start"], self.person["committed"], *ties]
+        if self.tie and (weight := np.nan_to_num(self.tie.get("weight", 1), nan=1)).std():
+            ties.append((1e6 * weight / weight.max()).round())
+        held_out = [self.person[FITTED]] if FITTED in self.person else []
+        return [self.person["start"], self.person["committed"], *ties, *held_out]
 
 
 def to_variables(by_run: Sequence[Tables]) -> dict[str, Any]:

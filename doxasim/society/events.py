@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, NamedTuple, Self
 
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from doxasim.errors import InputError, require_choice, require_count, require_share
 from doxasim.netgen import Network
 from doxasim.records.scale import Scale
+from doxasim.records.ties import Age, Ties
 
 COMMITTED = 128
 _OF_AGENTS, _OF_TIES = ("on", "group", "names"), ("on",)
@@ -110,9 +111,9 @@ class Event:
             return now._replace(broadcast=Broadcast(self.opinion or 0, self.share))
         if self.action in ("cut", "add"):
             assert now.network is not None
-            ends = np.column_stack(now.network.edges())
-            ends = (self._cut if self.action == "cut" else self._added)(ends, now.network, rng)
-            return now._replace(network=Network.from_edges(ends[:, 0], ends[:, 1], now.group))
+            ties = (self._cut if self.action == "cut" else self._added)(now.network.ties(), now.network, rng)
+            network = Network.from_edges(ties.speaker, ties.listener, now.group)
+            return now._replace(network=network if now.network.given is None else replace(network, given=ties))
         chosen, kind, opinions = self._chosen(now, rng), now.kind.copy(), now.opinions.copy()
         if self.action == "commit" and len(chosen):
             kind[chosen] |= COMMITTED
@@ -132,16 +133,18 @@ class Event:
         order = ranked(len(now.kind), now.network if self.on == "hubs" else None, rng)
         return order[eligible[order]][: round(self.share * eligible.sum())]
 
-    def _cut(self, ends: NDArray, network: Network, rng: np.random.Generator) -> NDArray:
+    def _cut(self, ties: Ties, network: Network, rng: np.random.Generator) -> Ties:
+        ends = np.column_stack(ties[:2])
         order = rng.permutation(len(ends))
         if self.on == "across":
             order = order[np.not_equal(*network.group[ends[order]].T)]
         if self.on == "hubs":
             order = order[np.argsort(-network.degree[ends[order]].max(axis=1), kind="stable")]
-        return np.delete(ends, order[: round(self.share * len(order))], axis=0)
+        return ties.take(np.delete(np.arange(len(ends)), order[: round(self.share * len(order))]))
 
-    def _added(self, ends: NDArray, network: Network, rng: np.random.Generator) -> NDArray:
+    def _added(self, ties: Ties, network: Network, rng: np.random.Generator) -> Ties:
         """Fewer are added where the network has no room. On hubs, one end is drawn in proportion to its degree."""
+        ends = np.sort(np.column_stack(ties[:2]), axis=1) if ties.both_ways else np.column_stack(ties[:2])
         wanted = len(ends) + round(self.share * len(ends))
         codes = ends.astype(np.int64) @ [network.agents, 1]
         for _ in range(_MOST_TRIES):
@@ -151,9 +154,11 @@ class Event:
             if self.on == "hubs":
                 new[:, 0] = rng.choice(network.neighbours, len(new))
             new = new[np.not_equal(*(network.group[new] if self.on == "across" else new).T)]
-            fresh = np.setdiff1d(np.sort(new, axis=1) @ [network.agents, 1], codes)
+            fresh = np.setdiff1d((np.sort(new, axis=1) if ties.both_ways else new) @ [network.agents, 1], codes)
             codes = np.append(codes, rng.permutation(fresh)[: wanted - len(codes)])
-        return np.column_stack(np.divmod(codes, network.agents))
+        speaker, listener = np.divmod(codes[len(ends) :], network.agents)
+        made = Ties.of(speaker, listener, ties.both_ways, np.full(len(speaker), ties.weight.sum() / max(len(ends), 1)))
+        return ties.joined(made._replace(age=made.age + np.uint8(Age.NEW)))
 
 
 def ranked(agents: int, network: Network | None, rng: np.random.Generator) -> NDArray:

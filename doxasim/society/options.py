@@ -9,13 +9,16 @@ import numpy as np
 from doxasim.errors import InputError, require_choice, require_count
 from doxasim.netgen import Network, network_files, recipes
 from doxasim.netgen.groups import Groups
+from doxasim.netgen.named import Honoured
 from doxasim.notices import Notice
 from doxasim.records.files import PathLike
+from doxasim.records.protocols import Protocol
 from doxasim.records.scale import Scale
-from doxasim.society import start_opinions
+from doxasim.society import start_opinions, traits
 from doxasim.society.scenario import Mixed, Population, Scenario, Shares, groups_of
 
 _OF_A_RECIPE = ("agents", "links", "minority", "homophily", "family", "rewiring", "group_shares")
+_MOST_READ = 1000
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,10 @@ class SocietyOptions:
     group_start: Mapping[str, Any] | None = None
     opinions: PathLike | Mapping[Any, Any] | None = None
     scale: str | None = None
+    directed: bool | None = None
+    weighted: bool | None = None
+    traits: Any = None
+    reads: int | None = None
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> Self:
@@ -46,6 +53,10 @@ class SocietyOptions:
     def __post_init__(self) -> None:
         if self.groups is not None and self.network is None:
             raise InputError("--groups goes with --network. For a generated society, give --group-share.")
+        if (self.directed or self.weighted) and self.network is None:
+            raise InputError("--directed and --weighted go with --network. A generated network is neither.")
+        if self.reads is not None:
+            object.__setattr__(self, "reads", require_count("reads", self.reads, most=_MOST_READ))
         if self.scale is not None and self.opinions is None:
             raise InputError("--scale goes with --opinions.")
         if sum([self.start is not None, self.opinions is not None, bool(self.group_start)]) > 1:
@@ -58,17 +69,20 @@ class SocietyOptions:
         elif self.opinions is None:
             raise InputError("Say who debates: --network FILE, or --agents N with --homophily H for a network.")
 
-    def scenario(self, scale: Scale, may_be_blank: bool = False) -> tuple[Scenario, list[Notice]]:
-        """The scenario, and the notices from reading its files. Agents who `may_be_blank` are so without a start."""
-        if may_be_blank and not (
-            self.start is not None or self.opinions is not None or self.group_start or self.reverse
-        ):
-            scenario, notices = replace(self, start=[1] * scale.size).scenario(scale)
+    def scenario(self, scale: Scale, protocol: Protocol | None = None) -> tuple[Scenario, list[Notice]]:
+        """The scenario of a forecast under this protocol, and the notices from reading its files.
+
+        Without a protocol it is for real LLM agents.
+        """
+        self._require_suits(protocol)
+        has_start = self.start is not None or self.opinions is not None or self.group_start or self.reverse
+        if protocol and protocol.is_game and not has_start:
+            scenario, notices = replace(self, start=[1] * scale.size).scenario(scale, protocol)
             return replace(scenario, blank=True), notices
         named = None if self.opinions is None else start_opinions.read(self.opinions, self.scale, scale)
         population: Population
         if self.network is not None:
-            population, notices = network_files.load(self.network, self.groups)
+            population, notices = network_files.load(self.network, self.groups, self._honoured(protocol))
         elif named is None:
             population, notices = self._generated(self.agents), []
         elif self.agents in (None, len(named)):
@@ -96,8 +110,23 @@ class SocietyOptions:
             scale,
             names=names,
             group_shares=_by_group(self.group_start, groups_of(population), scale) if self.group_start else None,
+            reads=self.reads,
         )
+        if self.traits is not None:
+            scenario = replace(scenario, traits=traits.read(self.traits, scenario.agents, scenario.agent_names))
         return scenario, notices + _camp_notices(scenario)
+
+    def _require_suits(self, protocol: Protocol | None) -> None:
+        if (self.traits is not None or self.reads) and not (protocol and protocol.reads):
+            raise InputError("--traits and --reads are for forecasts under the view protocol.")
+        if (self.directed or self.weighted) and not (protocol and len(protocol.roles) == 2):
+            raise InputError("--directed and --weighted are for forecasts in which agents read or meet in pairs.")
+
+    def _honoured(self, protocol: Protocol | None) -> Honoured:
+        """Under the view protocol, directions and weights count unless the user says otherwise."""
+        if protocol and protocol.reads:
+            return Honoured(self.directed, self.weighted is not False)
+        return Honoured(bool(self.directed), bool(self.weighted))
 
     def _generated(self, agents: Any) -> Population:
         agents = require_count("agents", agents, least=2, most=10**18)

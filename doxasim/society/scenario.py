@@ -1,5 +1,6 @@
 """A scenario says who can meet whom and what they believe at the start. Each draw realises it as a society."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -11,12 +12,13 @@ from numpy.typing import NDArray
 from doxasim.errors import InputError, require_choice, require_count, require_memory, require_share
 from doxasim.netgen import Homophily, Network, RandomGraph
 from doxasim.netgen.groups import Groups
-from doxasim.records import files
+from doxasim.records import files, panels
 from doxasim.records.debates import UNKNOWN
 from doxasim.records.runs import Run, SocietyRun
 from doxasim.records.scale import DEBATE_SCALE, Scale
-from doxasim.society import events
+from doxasim.society import events, traits
 from doxasim.society.events import COMMITTED, Event
+from doxasim.society.traits import Traits
 
 _BYTES_PER_MIXED_AGENT = 24
 Shares = tuple[float, ...]
@@ -93,6 +95,11 @@ class Scenario:
     """The opinion that each agent of a real run was committed to, or `UNKNOWN`."""
     events: tuple[Event, ...] = ()
     """In order, with indices in place of labels, as `with_events` leaves them."""
+    traits: Traits | None = None
+    reads: int | None = None
+    """The most neighbours that an agent reads in a sweep."""
+    memory: Any = None
+    """Each agent's state, where a real run is continued."""
 
     def __post_init__(self) -> None:
         for shares in self.group_shares or ([] if self.shares is None else [self.shares]):
@@ -112,7 +119,7 @@ class Scenario:
     def of(cls, run: Run) -> "Scenario":
         """The scenario of a real run."""
         if isinstance(run, SocietyRun):
-            return cls._of_tables(run)
+            return cls.of_views(run) if run.protocol.reads else cls._of_game(run)
         stated, start, scale = run.conditions, run.shares[0], run.scale
         if run.graph is not None:
             (sources, targets), group, opinions = run.graph
@@ -129,7 +136,26 @@ class Scenario:
         return cls(network, shares=tuple(start), scale=scale)
 
     @classmethod
-    def _of_tables(cls, run: SocietyRun) -> "Scenario":
+    def of_views(cls, run: SocietyRun, sweep: int = 0) -> "Scenario":
+        """As the run stood after this sweep. Agents who have not answered yet take the others' opinions in turn."""
+        opinions, along, agents = panels.opinions(run)[sweep], panels.ties_of(run), run.tables.agents
+        unknown, committed = opinions == UNKNOWN, run.tables.person["committed"]
+        opinions = opinions.copy()
+        opinions[unknown] = np.resize(opinions[~unknown], unknown.sum())
+        population: Population = Mixed(agents)
+        if along is not None:
+            population = replace(Network.from_edges(*along[sweep][:2], np.zeros(agents, int)), given=along[sweep])
+        return cls(
+            population,
+            opinions=opinions,
+            scale=run.scale,
+            fixed=None if (committed == UNKNOWN).all() else committed,
+            traits=Traits.of(traits.of_run(run)),
+            reads=panels.reads(run),
+        )
+
+    @classmethod
+    def _of_game(cls, run: SocietyRun) -> "Scenario":
         person, tie, agents = run.tables.person, run.tables.tie, run.tables.agents
         population: Population = Mixed(agents)
         if tie is not None:
@@ -173,12 +199,31 @@ class Scenario:
         return bool(self.committed or self.fixed is not None or any(one.action == "commit" for one in self.events))
 
     @property
+    def growth(self) -> float:
+        """By what factor the events may multiply the ties, at most."""
+        return math.prod(1 + event.share for event in self.events if event.action == "add")
+
+    @property
     def agents(self) -> int:
         return self.population.agents
 
     @property
     def agent_names(self) -> NDArray | None:
         return self.population.names if isinstance(self.population, Network) else self.names
+
+    def start_shares(self) -> NDArray:
+        """Before any agent is committed."""
+        if self.opinions is not None:
+            shares = np.bincount(self.opinions, minlength=self.scale.size)
+        elif self.shares is not None:
+            shares = np.array(self.shares)
+        else:
+            shares = self.groups.shares @ self._shares_by_group()
+        return shares / shares.sum()
+
+    def _shares_by_group(self) -> NDArray:
+        by_group = np.array(self.group_shares or np.eye(self.scale.size)[self.camps], dtype=float)
+        return by_group / by_group.sum(axis=1, keepdims=True)
 
     @cached_property
     def groups(self) -> Groups:
@@ -236,21 +281,16 @@ class Scenario:
     def describe(self) -> dict[str, Any]:
         """The scenario in plain values. Collections and checkpoints are recognised by this, so its form is fixed."""
         described = self._describe_population() | {"levels": self.scale.size}
+        if self.reads:
+            described["reads"] = self.reads
         groups = self.groups
         if np.all(self.blank):
             return described | {"blank": True, "start_shares": [round(1 / self.scale.size, 4)] * self.scale.size}
         if self.starts_in_camps and len(groups.labels) == 2:
             return described | {"reverse": self.reverse}
-        if self.opinions is not None:
-            shares = np.bincount(self.opinions, minlength=self.scale.size).tolist()
-        elif self.shares is not None:
-            shares = self.shares
-        else:
-            by_group = np.array(self.group_shares or np.eye(self.scale.size)[self.camps], dtype=float)
-            by_group /= by_group.sum(axis=1, keepdims=True)
-            described["group_start"] = dict(zip(groups.labels, by_group.round(4).tolist(), strict=True))
-            shares = (groups.shares @ by_group).tolist()
-        return described | {"start_shares": [round(share / sum(shares), 4) for share in shares]}
+        if self.opinions is None and self.shares is None:
+            described["group_start"] = dict(zip(groups.labels, self._shares_by_group().round(4).tolist(), strict=True))
+        return described | {"start_shares": [round(share, 4) for share in self.start_shares().tolist()]}
 
     def commitment(self) -> dict[str, Any]:
         """The agents who are committed from the start, in plain values. Of a real run's, the commonest opinion."""
@@ -282,7 +322,9 @@ class Scenario:
         arrays = [] if self.opinions is None else [self.opinions]
         if isinstance(given := self.population, Network):
             arrays += [given.offsets, given.neighbours, given.group]
+            arrays += given.given or ()
         later = [repr(self.events)] if self.events else []
+        later += [self.traits.fingerprint] if self.traits else []
         return files.fingerprint(repr((self.describe(), self.scale.size, self.committed, self.mix)), *arrays, *later)
 
 

@@ -68,5 +68,5 @@ def on_network(opinions: pd.Series, network: Network) -> tuple[Network, np.ndarr
         group=np.pad(network.group, (0, len(lone))),
         names=names.to_numpy(object),
     )
-    text = f"{len(lone):,} agents, such as {lone[0]}, are not in the network. They take part, and keep their opinion."
+    text = f"{len(lone):,} agents, such as {lone[0]}, are not in the network. They take part without neighbours."
     return larger, opinions[names].to_numpy(), [Notice("lone-nodes", text)]

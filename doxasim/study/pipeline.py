@@ -18,7 +18,7 @@ from doxasim.forecast.options import Options
 from doxasim.laws import table
 from doxasim.llm.options import LLM
 from doxasim.notices import Notice
-from doxasim.records import files
+from doxasim.records import files, units
 from doxasim.records.files import StoredT
 from doxasim.study import study_file
 from doxasim.study.study_file import Study, blamed
@@ -73,7 +73,7 @@ class Pipeline:
             with blamed("[simulate]"):
                 # The data give the scale, so the rest of this table can be checked before the fit is made.
                 forecast = Options.of(self._tables["simulate"])
-                scenario, _ = forecast.society.scenario(files.scale_of(loaded))
+                scenario, _ = forecast.society.scenario(files.scale_of(loaded), units.protocol_of(loaded))
                 forecast.what_if.applied_to(scenario)
 
         options = self._tables.get("calibrate", {})

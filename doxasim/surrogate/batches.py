@@ -17,9 +17,9 @@ from doxasim.records.grid import Grid
 from doxasim.records.steps import tally_shape
 from doxasim.society.events import COMMITTED, Broadcast, Event, Standing
 from doxasim.society.scenario import Scenario
-from doxasim.surrogate import bits, game_loop, games, orders, sharding, stepwise
+from doxasim.surrogate import bits, game_loop, games, links, orders, sharding, stepwise, views
 from doxasim.surrogate.orders import State, World
-from doxasim.surrogate.rules import Looped, Rule, Tabulated
+from doxasim.surrogate.rules import Looped, Reading, Rule, Tabulated
 from doxasim.surrogate.sharding import Adjacency
 
 _DEBATES_PER_CALL = 10**7
@@ -49,17 +49,21 @@ A single draw's state may lack the first axis.
 """
 
 
-def start(scenario_of: Callable[[int], Scenario], grid: Grid, seed: Seed, draws: NDArray, tally: bool = False) -> Batch:
+def start(scenario_of: Callable[[int], Scenario], grid: Grid, seed: Seed, draws: NDArray, tally: bool = False, reading: Reading | None = None) -> Batch:
     """The societies of these draws, with their opinions as points of the grid."""
 
     def one(draw: int) -> Batch:
         rng = np.random.default_rng([*np.ravel(seed), draw])
         key = rng.integers(2**32, size=2, dtype=np.uint32)
-        network, group, opinions, kind = scenario_of(draw).realise(rng)
+        scenario = scenario_of(draw)
+        network, group, opinions, kind = scenario.realise(rng)
         opinions *= np.uint8(grid.per_step)
-        links = None if network is None else Adjacency(network.offsets, network.neighbours)
-        counted = np.zeros(tally_shape(grid.scale), np.int32) if tally else None
-        return Batch(key, links, group, kind, State(opinions, counted))
+        state = State(opinions, np.zeros(tally_shape(grid.scale), np.int32) if tally else None)
+        if reading is None:
+            return Batch(key, network and links.adjacency(network), group, kind, state)
+        persona = scenario.traits and scenario.traits.deal(len(group), np.random.default_rng(key))
+        ties = network and links.ties(network, reading.rewiring, room=scenario.growth)
+        return Batch(key, None, group, kind, state._replace(ties=ties, persona=persona))
 
     return jax.tree.map(_stack, *map(one, draws))
 
@@ -68,8 +72,10 @@ def after(events: Sequence[Event], batch: Batch, grid: Grid, seed: Seed, draws: 
     """The batch once the events of one sweep have happened. Each has random numbers of its own."""
 
     def one(draw: int, own: Batch) -> Batch:
-        network = None
-        if own.links is not None:
+        network, ties = None, own.state.ties
+        if ties is not None:
+            network = links.network(ties, own.group)
+        elif own.links is not None:
             offsets, neighbours = map(np.asarray, own.links)
             network = Network(offsets, neighbours[: offsets[-1]], own.group)
         assert own.kind is not None
@@ -77,12 +83,14 @@ def after(events: Sequence[Event], batch: Batch, grid: Grid, seed: Seed, draws: 
         for number, event in enumerate(events):
             on_grid = replace(event, opinion=event.opinion and event.opinion * grid.per_step)
             now = on_grid.applied_to(now, np.random.default_rng([*np.ravel(seed), draw, 1 + event.sweep, 1 + number]))
-        links = None if now.network is None else Adjacency(now.network.offsets, now.network.neighbours)
-        if links and not len(links.neighbours):
-            # An array without entries cannot be indexed, even by no agent.
-            links = links._replace(neighbours=np.zeros(1, np.int32))
+        lists = own.links
+        if now.network is not network and now.network is not None:
+            if ties is None:
+                lists = links.adjacency(now.network)
+            else:
+                ties = links.padded(now.network.ties(), len(ties.weight))
         broadcast = Broadcast(*map(np.asarray, now.broadcast)) if now.broadcast.share else None
-        return Batch(own.keys, links, own.group, now.kind, own.state._replace(opinions=now.opinions), broadcast)
+        return Batch(own.keys, lists, own.group, now.kind, own.state._replace(opinions=now.opinions, ties=ties), broadcast)
 
     each = [one(draw, jax.tree.map(itemgetter(index), batch)) for index, draw in enumerate(draws)]
     return jax.tree.map(_stack, *each)
@@ -136,7 +144,7 @@ def in_jax(rules: Rule, batch: Batch, groups: int, sweeps: range, order: str, bl
     if single:
         # Gathers without a batch axis compile to much faster code.
         rules, batch = jax.tree.map(lambda leaf: leaf[0], (rules, batch))
-    if order == "synchronous":
+    if order == "synchronous" and not rules.protocol.reads:
         # Each sweep writes over these, which saves it asking the system for fresh memory.
         met = np.zeros(batch.group.shape, np.int32), np.zeros(batch.group.shape, np.uint8)
         batch = batch._replace(state=batch.state._replace(met=met))
@@ -144,8 +152,8 @@ def in_jax(rules: Rule, batch: Batch, groups: int, sweeps: range, order: str, bl
         batch = batch._replace(links=sharding.split(batch.links))  # type: ignore[arg-type]
     else:
         rules, batch = jax.device_put((rules, batch), device, may_alias=True)
-    keys, links, group, kind, state, broadcast = batch
-    world = World(rules, links, kind, broadcast)
+    keys, lists, group, kind, state, broadcast = batch
+    world = World(rules, lists, kind, broadcast)
     del batch
     for sweep in sweeps:
         if rules.protocol.is_game:
@@ -186,6 +194,8 @@ def _sweep(order: str, blocks: int, world: World, keys: Array, sweep: Array, sta
         streams = bits.sweep_streams(key, sweep)
         if world.rule.frozen:
             streams = streams.at[bits.OUTCOME].set(bits.sweep_streams(key, 0)[bits.OUTCOME])
+        if world.rule.protocol.reads:
+            return views.sweep(world, streams, state, sweep)
         return orders.sweep(order, blocks, world, streams, state)
 
     return (one if keys.ndim == 1 else jax.vmap(one))(world, keys, state)

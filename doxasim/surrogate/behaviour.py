@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 from numpy.typing import NDArray
 
-from doxasim.records.protocols import Protocol
+from doxasim.records.protocols import VIEW, Protocol
 
 Tree = Any
 """Any nest of tuples and dicts of arrays."""
@@ -33,6 +33,10 @@ class View(NamedTuple):
     """The caller's `steps.Neighbourhood`, for a behaviour that is `aware`."""
     announced: Array | int = SILENT
     """What the agent who decided just before this one said of its decision."""
+    heard: Any = None
+    """How many of the others hold each of `options`. Under the view protocol this stands in place of `others`."""
+    persona: Array | int = 0
+    """Which of the society's combinations of traits the agent has."""
 
 
 class Behaviour(ABC):
@@ -94,6 +98,7 @@ class Symmetric(Behaviour):
         own, others, others_now = (_mirror(x, view.options) for x in (view.own, view.others, view.others_now))
         straight_state, mirrored_state = view.state
         mirrored = view._replace(own=own, others=others, others_now=others_now, state=mirrored_state)
+        mirrored = mirrored._replace(heard=view.heard[::-1])
         return view._replace(state=straight_state), mirrored
 
 
@@ -121,11 +126,22 @@ def play(
         view = View(
             protocol.roles[seat], came_with[seat], came_with[others], now[others], options, states[turn], neighbourhood
         )
+        view = _with_heard(view)
         views.append(view)
         decisions.append(decide(turn, view))
         if not protocol.is_game:
             now = now.at[seat].set(options[decisions[-1]])
     return views, decisions
+
+
+def _with_heard(view: View) -> View:
+    return view._replace(heard=(view.others[:, None] == view.options).sum(axis=0, dtype=jnp.float32))
+
+
+def reading(options: Array, own: Array, heard: Array, state: Tree, persona: Array | int = 0) -> View:
+    """What an agent sees under the view protocol. `own` is an index into `options`."""
+    nobody = jnp.zeros(0, options.dtype)
+    return View(VIEW.movers[0], options[own], nobody, nobody, options, state, heard=heard, persona=persona)
 
 
 def blank(options: Array) -> Array:
@@ -138,7 +154,7 @@ def afterwards(protocol: Protocol, views: Sequence[View], decisions: Sequence[Ar
     if not protocol.is_game:
         return views
     heard = [view.options[decision][None] for view, decision in zip(views, decisions[::-1], strict=True)]
-    return [view._replace(others=word, others_now=word) for view, word in zip(views, heard, strict=True)]
+    return [_with_heard(view._replace(others=word, others_now=word)) for view, word in zip(views, heard, strict=True)]
 
 
 def choose(logits: Array, chance: Array) -> Array:

@@ -12,16 +12,17 @@ from jax import Array
 from numpy.typing import NDArray
 
 from doxasim.errors import InputError, require_choice, require_count, require_memory
+from doxasim.netgen import Network
 from doxasim.progress import Advance
 from doxasim.records import files
 from doxasim.records.grid import Grid
 from doxasim.records.protocols import ORDERS, Protocol
 from doxasim.records.steps import tally_shape
 from doxasim.society.scenario import Mixed, Scenario
-from doxasim.surrogate import batches, orders, sharding
+from doxasim.surrogate import batches, orders, sharding, views
 from doxasim.surrogate.checkpoints import Checkpoint
 from doxasim.surrogate.orders import State
-from doxasim.surrogate.rules import Looped, Rule
+from doxasim.surrogate.rules import Looped, Reading, Rule
 
 _AGENTS_PER_BATCH = 2**15
 _MOST_DRAWS_PER_BATCH = 200
@@ -54,7 +55,7 @@ class Schedule:
             )
         if self.tally and not protocol.is_debate:
             raise InputError(f"The {protocol.name} protocol has no debates to tally.")
-        if self.shard and protocol.is_game:
+        if self.shard and (protocol.is_game or protocol.reads):
             raise InputError(f"The {protocol.name} protocol cannot be split over devices. Drop --shard.")
         if self.shard and self.order == "sequential":
             raise InputError("The sequential order runs on one core. With --shard, use --order blocked.")
@@ -71,6 +72,8 @@ class Trajectories(NamedTuple):
     """The agents who are committed at the end, by (draw, group)."""
     free: NDArray | None = None
     """`counts` of the others alone, if any are ever committed."""
+    survey: NDArray | None = None
+    """Under the view protocol, by (draw, sweep, field of `views.Survey`)."""
 
 
 def default_order(protocol: Protocol, agents: int, tabulated: bool, shard: bool = False) -> str:
@@ -106,12 +109,17 @@ def run(
     schedule.require_able(rules.protocol)
     if isinstance(scenario.population, Mixed) and scenario.agents < len(rules.protocol.roles):
         raise InputError(f"A meeting of the {rules.protocol.name} protocol needs {len(rules.protocol.roles)} agents.")
+    reading = rules if isinstance(rules, Reading) else None
+    if not reading and any(event.needs_network for event in scenario.events) and _has_given_ties(scenario):
+        raise InputError("With --directed or --weighted, only the view protocol takes events on ties or hubs.")
     if checkpoints and schedule.history:
         raise InputError("--checkpoint keeps no history. Drop --history or --checkpoint.")
     draws = len(jax.tree.leaves(rules)[0])
     groups = len(scenario.groups.labels)
     classes = 2 * groups if scenario.commits else groups
     kept = _room(draws, scenario.agents, groups, classes, rules.grid, schedule)
+    if reading:
+        kept = kept._replace(survey=np.zeros((draws, schedule.sweeps + 1, len(views.Survey._fields)), np.float32))
     size = 1 if schedule.shard else min(draws, _MOST_DRAWS_PER_BATCH, max(1, _AGENTS_PER_BATCH // scenario.agents))
     asked = (schedule, seed, "frozen") if rules.frozen else (schedule, seed)
     name = checkpoints and files.fingerprint(repr(asked), scenario.fingerprint, *jax.tree.leaves(rules))
@@ -126,10 +134,10 @@ def run(
         # The last batch repeats its last draw, so that every batch has the shape that was compiled.
         chosen = np.minimum(np.arange(first, first + size), draws - 1)
         real = min(size, draws - first)
-        batch = batches.start(by_draw or (lambda _: scenario), rules.grid, seed, chosen, schedule.tally)
-        past = np.where(scenario.blank, rules.grid.size, batch.state.opinions) if np.any(scenario.blank) else None
+        batch = batches.start(by_draw or (lambda _: scenario), rules.grid, seed, chosen, schedule.tally, reading)
         state = batch.state._replace(
-            memory=rules.first_memory(np.asarray(batch.state.opinions if past is None else past))
+            memory=_first_memory(rules, scenario, np.asarray(batch.state.opinions)),
+            survey=None if kept.survey is None else np.zeros_like(kept.survey[chosen]),
         )
         shapes = jax.eval_shape(lambda same: same, state)
         counts: Array | NDArray = batches.census(classed(batch), classes, rules.grid.size)[:, None]
@@ -173,6 +181,16 @@ def run(
         return kept
     free, committed = np.split(kept.counts, 2, axis=2)
     return kept._replace(counts=free + committed, free=free)
+
+
+def _has_given_ties(scenario: Scenario) -> bool:
+    return isinstance(scenario.population, Network) and scenario.population.given is not None
+
+
+def _first_memory(rules: Rule, scenario: Scenario, opinions: NDArray) -> Any:
+    if scenario.memory is not None:
+        return jax.tree.map(lambda leaf: np.repeat(leaf[None], len(opinions), axis=0), scenario.memory)
+    return rules.first_memory(np.where(scenario.blank, rules.grid.size, opinions) if np.any(scenario.blank) else opinions)
 
 
 def _fill_silence(counts: NDArray) -> None:
@@ -226,4 +244,6 @@ def _keep(kept: Trajectories, draws: NDArray, done: int, state: State, counts: A
         kept.opinions[draws, done] = state.opinions
     if kept.tally is not None:
         kept.tally[draws] = state.tally
+    if kept.survey is not None:
+        kept.survey[draws] = state.survey
     return done + counts.shape[1]

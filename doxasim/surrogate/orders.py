@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,7 @@ from jax import Array
 from numpy.typing import NDArray
 
 from doxasim.records.steps import seen_step
+from doxasim.records.ties import Ties
 from doxasim.society.events import COMMITTED, Broadcast
 from doxasim.surrogate import bits, neighbourhoods, partners
 from doxasim.surrogate.behaviour import Tree
@@ -39,6 +40,11 @@ class State(NamedTuple):
     """Each agent's own state, if its law has one."""
     met: tuple[Array | NDArray, Array | NDArray] | None = None
     """After a synchronous sweep, each agent's first partner and the opinion that it held."""
+    ties: Ties | None = None
+    """Under the view protocol these take the place of a world's links, as they may change."""
+    persona: Array | NDArray | None = None
+    survey: Any = None
+    """Under the view protocol, a `views.Survey` for each sweep so far."""
 
 
 def sweep(order: str, blocks: int, world: World, streams: Array, state: State) -> State:

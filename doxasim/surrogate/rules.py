@@ -1,8 +1,8 @@
 """What the engine runs: a rule, which settles many meetings at once.
 
-`General` runs any law through its `Behaviour`. `Tabulated` is the tuned path for a law that offers a table of
-outcomes, `Remembering` for one that lists every memory, and `Discussed` for one that offers whole discussions. The
-first axis of a rule's arrays is the draw, until the engine runs one.
+`General` runs any law through its `Behaviour`, and `Reading` is its form for the view protocol. `Tabulated` is the
+tuned path for a law that offers a table of outcomes, `Remembering` for one that lists every memory, and `Discussed`
+for one that offers whole discussions. The first axis of a rule's arrays is the draw, until the engine runs one.
 
 Under `frozen` chance, the same agents at the same opinions have the same luck throughout a run. If they see their
 neighbours, that holds while the count of each opinion among those stays the same.
@@ -24,6 +24,7 @@ from doxasim.records.scale import Scale
 from doxasim.records.steps import Neighbourhood, Outcome, settle
 from doxasim.surrogate import behaviour, bits, memories
 from doxasim.surrogate.behaviour import Behaviour, Tree, View
+from doxasim.surrogate.rewiring import Rewiring
 
 _STATIC = {"static": True}
 
@@ -109,6 +110,18 @@ class General:
         views, decisions = behaviour.play(self.protocol, options, before, now.memory, decide, neighbourhood)
         views = list(behaviour.afterwards(self.protocol, views, decisions))
         return Moves(tuple(decisions), tuple(map(remember, views, decisions)))
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Reading(General):
+    """`views.sweep` runs it."""
+
+    rewiring: Rewiring | None = None
+    reads: int | None = field(default=None, metadata=_STATIC)
+    """The most neighbours that an agent reads."""
+    most_fitted: int = field(default=0, metadata=_STATIC)
+    """The most that any fitted agent read."""
 
 
 @jax.tree_util.register_dataclass

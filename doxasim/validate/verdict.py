@@ -17,6 +17,7 @@ from doxasim.validate import checks
 VERDICTS = ("fails", "rough", "too little data", "passes")
 """From the worst to the best."""
 REPLAYS = ("crps_plain_replay", "crps_matched_replay")
+OF_VIEWS = ("agent_crps", "agent_crps_no_change", "same_side_crps", "same_side_crps_no_change")
 
 _CONFIDENCE = 0.95
 # For a pass. Three runs can show a fault, but too often miss that of a like model.
@@ -99,6 +100,13 @@ def conclude(validation: xr.Dataset, unit: str, least_units: int) -> xr.Dataset:
     return validation.assign_attrs(figures, verdict=verdict, reason=reason)
 
 
+def without_pass(validation: xr.Dataset, cause: str) -> xr.Dataset:
+    """For scores that can show a fault, but cannot rule one out."""
+    if validation.attrs["verdict"] != "passes":
+        return validation
+    return validation.assign_attrs(verdict="too little data", reason=f"These runs show no fault, but {cause}.")
+
+
 def _better_replay(validation: xr.Dataset) -> xr.DataArray:
     """The replay that the forecast is furthest behind, or least ahead of."""
     gaps = [np.nan_to_num(Estimate.of(validation["crps"] - validation[name]).mean, nan=-np.inf) for name in REPLAYS]
@@ -108,6 +116,7 @@ def _better_replay(validation: xr.Dataset) -> xr.DataArray:
 def _figures(validation: xr.Dataset) -> dict[str, float]:
     means = ["no_change", "replay", "crps_no_change", "crps_replay", *REPLAYS]
     means += ["coverage_90", "share_coverage_90", "width_90"]
+    means += [name for name in OF_VIEWS if name in validation]
     figures = {name: Estimate.of(validation[name]).mean for name in means}
     with_errors = {
         "score": validation["score"],

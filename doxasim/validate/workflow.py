@@ -10,12 +10,19 @@ from doxasim import progress
 from doxasim.calibrate import fit_files, splits
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws
+from doxasim.calibrate.part_runs import Part
 from doxasim.calibrate.recipe import Recipe
 from doxasim.calibrate.workflow import calibrate
 from doxasim.errors import InputError, require_count
 from doxasim.notices import Notice
 from doxasim.records import chance, conditions, files, protocols, units
-from doxasim.validate import checks, of_discussions, of_dyad_societies, of_games, of_runs, verdict
+from doxasim.validate import checks, of_discussions, of_dyad_societies, of_games, of_runs, of_views, verdict
+
+_NOT_CLEAN = Notice(
+    "no-clean-holdout",
+    "This is no clean hold-out: the fitted agents took part in the scored runs, and heard the others throughout. It "
+    "shows what a share of the LLM calls can do, and not how the forecast does on a new run.",
+)
 
 
 class Scorer(NamedTuple):
@@ -33,6 +40,9 @@ def validate(fit: Fit, data: xr.Dataset, sweeps: int | None, draws: int, seed: i
     draws = require_count("draws", draws, least=20)
     distinct, of_copies = units.without_copies(data)
     fitted, notices = fit.has_seen(distinct)
+    part = Part.of_settings(fit.settings, fit.tree.attrs["seed"])
+    if part:
+        fitted &= ~of_views.partly_fitted(fit, distinct)
     if fitted.all():
         raise InputError(
             f"The fit was trained on all {len(fitted):,} of these {unit}s, and a score on training data means "
@@ -49,6 +59,11 @@ def validate(fit: Fit, data: xr.Dataset, sweeps: int | None, draws: int, seed: i
         notices.append(Notice("partly-scored", text))
     validation = _conclude([scorer.score(fit, targets, sweeps, Draws(draws, seed))], data)
     validation.attrs.update(law=fit.law.name, fit_identity=fit.identity, method=f"held-out {scorer.unit}s")
+    if part and of_views.partly_fitted(fit, targets).any():
+        validation.attrs["method"] = part.in_words()
+        if part.agents is not None:
+            notices.append(_NOT_CLEAN)
+            validation = verdict.without_pass(validation, "the fitted agents took part in the scored runs")
     settings = {"sweeps": sweeps, "draws": draws}
     inputs = {"fit": fit.identity, "data": units.fingerprint(data)}
     return files.stamp(validation, "validation", seed=seed, settings=settings, inputs=inputs, notices=notices)
@@ -94,6 +109,8 @@ def _require_alike(fit: Fit, data: xr.Dataset) -> None:
 def _scorer(data: xr.Dataset) -> Scorer:
     if "run" in data.dims and units.protocol_of(data).is_game:
         return Scorer("run", 3, of_games.scorable, of_games.score)
+    if "run" in data.dims and units.protocol_of(data).reads:
+        return Scorer("run", 3, of_views.scorable, of_views.score)
     if "run" in data.dims:
         return Scorer("run", 3, of_runs.scorable, of_runs.score)
     if "society" in data.dims:

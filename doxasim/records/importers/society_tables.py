@@ -24,6 +24,8 @@ MAIN = {"meetings": protocols.GAME, "opinions": protocols.VIEW}
 NAMES = (*MAIN, "agents", "edges", "runs")
 _ENDS = ("source", "target"), ("speaker", "listener")
 _LARGEST = 10**9
+# A probability that was computed as the rest of rounded ones may lie so far outside 0 to 1.
+_ROUNDING = 0.011
 _SUFFIXES = (".csv", ".tsv")
 _ROLES = ["start", "committed"]
 
@@ -88,7 +90,7 @@ def read(sheets: Mapping[str, Sheet], options: Options) -> list[SocietyRun]:
     needed = [name for name in MAIN[kind].columns if name not in ("run", "step")]
     tables.require_columns(main.path, main.rows, needed)
     chances = [name for name in main.rows if name.startswith("p_")]
-    layout = Layout("run", (*MAIN[kind].columns[1:], *chances), ("memory", "model", "prompt"))
+    layout = Layout("run", (*MAIN[kind].columns[1:], *chances), ("memory", "model", "prompt", "topic", "reads"))
     columns.account_for(main.path, main.rows, layout, options)
     if "run" not in main.rows:
         main = Sheet(main.path, main.rows.assign(run=main.path.stem))
@@ -96,8 +98,9 @@ def read(sheets: Mapping[str, Sheet], options: Options) -> list[SocietyRun]:
 
     if "agents" in sheets:
         columns.refuse_near_misses(*sheets["agents"], ["run", "agent", *_ROLES], options)
-        if traits := [name for name in sheets["agents"].rows if name not in ("run", "agent", *_ROLES)]:
-            text = f"These columns of the agents are kept as traits, which no law uses: {', '.join(traits)}."
+        traits = [name for name in sheets["agents"].rows if name not in ("run", "agent", *_ROLES)]
+        if traits and not MAIN[kind].reads:
+            text = f"These columns of the agents are kept as traits, which no law of games uses: {', '.join(traits)}."
             options.notices.append(Notice("unused-traits", text))
     options.notices.extend(_of_letter_case(main))
 
@@ -234,14 +237,26 @@ def _counted(sheet: Sheet, column: str) -> NDArray:
 
 
 def _ties(edges: Sheet, person: societies.Table) -> dict[str, NDArray]:
-    """Each once and in order, without loops."""
+    """Each once and in order, without loops. An edge of weight 0 is none."""
     ends = np.column_stack([_numbers(edges, column, person) for column in _ends(edges)])
     directed = _ends(edges) == _ENDS[1]
     changing = "sweep" in edges.rows and (edges.rows["sweep"] != "").any()
     sweep = _counted(edges, "sweep") if changing else np.full(len(ends), UNKNOWN)
-    rows = np.column_stack([sweep, ends if directed else np.sort(ends, axis=1)])[ends[:, 0] != ends[:, 1]]
-    sweep, source, target = np.unique(rows, axis=0).T
-    return {"source": source, "target": target, "directed": np.full(len(sweep), int(directed)), "sweep": sweep}
+    weight = np.ones(len(ends))
+    if "weight" in edges.rows:
+        weight = tables.numbers(edges.path, edges.rows["weight"], 0, _LARGEST, "a number from 0").to_numpy()
+    kept = (ends[:, 0] != ends[:, 1]) & (weight > 0)
+    if not kept.any():
+        raise InputError(f"{edges.path} has no edge between two different agents in one of its runs.")
+    rows = np.column_stack([sweep, ends if directed else np.sort(ends, axis=1)])[kept]
+    distinct, first, which = np.unique(rows, axis=0, return_index=True, return_inverse=True)
+    weight = weight[kept]
+    if "weight" in edges.rows:
+        clash = weight != weight[first][which.ravel()]
+        Sheet(edges.path, edges.rows[kept]).refuse("weight", clash, "the one that an earlier row gives this edge")
+    sweep, source, target = distinct.T
+    tie = {"source": source, "target": target, "directed": np.full(len(sweep), int(directed)), "sweep": sweep}
+    return tie | ({"weight": weight[first]} if np.ptp(weight) else {})
 
 
 def _said(sheet: Sheet, column: str, speaker: NDArray, person: societies.Table, scale: Scale) -> NDArray:
@@ -310,4 +325,5 @@ def _views(
 
 def _chances(main: Sheet, column: str, scale: Scale) -> NDArray:
     given = main.rows[column][main.given(column, scale)]
-    return tables.numbers(main.path, given, 0, 1, "a probability").reindex(main.rows.index).to_numpy(np.float32)
+    chances = tables.numbers(main.path, given, -_ROUNDING, 1 + _ROUNDING, "a probability").clip(0, 1)
+    return chances.reindex(main.rows.index).to_numpy(np.float32)

@@ -1,0 +1,110 @@
+"""The traits that a fit knows, and how a society's own are read in their terms."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from doxasim.errors import InputError
+from doxasim.notices import Notice
+from doxasim.records import files, tables
+from doxasim.society.traits import Traits
+
+# A trait with more different numbers than this is cut into `_RANGES`.
+_MOST_NUMBERS, _RANGES = 8, 5
+_MOST_VALUES = 300
+_NO_VALUE = ("", "NA")
+
+
+class Cast(NamedTuple):
+    """Who answers under the view protocol, and on what."""
+
+    personas: pd.DataFrame
+    topic: str
+    opening: NDArray
+    """The share of agents at each opinion at the start."""
+
+
+class Vocabulary(NamedTuple):
+    fitted: Traits
+    """Of all the agents that were fitted."""
+    cuts: dict[str, list[float]]
+    """Where each numeric trait is cut into ranges."""
+
+    @classmethod
+    def learn(cls, table: pd.DataFrame) -> tuple[Self, list[Notice]]:
+        cuts, unused = {}, []
+        for trait, texts in table.items():
+            given = texts[~texts.isin(_NO_VALUE)]
+            numbers = tables.as_numbers(given)
+            if np.isfinite(numbers).all() and numbers.nunique() > _MOST_NUMBERS:
+                inner = np.quantile(numbers, np.linspace(0, 1, _RANGES + 1)[1:-1], method="lower")
+                cuts[str(trait)] = np.unique(inner).tolist()
+            elif not 0 < given.nunique() <= _MOST_VALUES:
+                unused.append(str(trait))
+        text = f"These traits are empty or have over {_MOST_VALUES} values, and are not used: {', '.join(unused)}."
+        fitted = Traits.of(_in_ranges(table.drop(columns=unused), cuts), resampled=True)
+        return cls(fitted, cuts), [Notice("unused-traits", text)] if unused else []
+
+    def store(self, fit: xr.DataTree) -> None:
+        personas, agents = self.fitted.personas, np.bincount(self.fitted.rows)
+        variables = {"label": (("persona", "trait"), personas.to_numpy(str)), "agents": ("persona", agents)}
+        if self.traits:
+            fit["personas"] = xr.Dataset(variables, {"trait": self.traits})
+            files.put(fit, "trait_cuts", self.cuts)
+
+    @classmethod
+    def of(cls, fit: xr.DataTree) -> Self | None:
+        """None for a fit without traits."""
+        if "personas" not in fit.children:
+            return None
+        stored = fit["personas"]
+        personas = pd.DataFrame(stored["label"].values, columns=stored["trait"].values.tolist(), dtype=object)
+        rows = np.repeat(np.arange(len(personas), dtype=np.int32), stored["agents"].values)
+        return cls(Traits(personas, rows, resampled=True), files.get(fit, "trait_cuts"))
+
+    @property
+    def traits(self) -> list[str]:
+        return list(self.fitted.personas.columns)
+
+    def read(self, given: Traits) -> Traits:
+        """With the fit's traits alone, and numbers as their ranges."""
+        return given.relabelled(_in_ranges(given.personas.reindex(columns=self.traits, fill_value=""), self.cuts))
+
+    def notices(self, given: Traits) -> list[Notice]:
+        """Refuse a table without any of the fit's traits, and say where it differs from them."""
+        lacking = [trait for trait in self.traits if trait not in given.personas]
+        if lacking == self.traits:
+            raise InputError(f"The table of traits needs a column for one of the fit's: {', '.join(self.traits)}.")
+        notices, read = [], self.read(given).personas
+        if lacking:
+            text = f"The table of traits lacks {', '.join(lacking)}, so all agents are average in that."
+            notices.append(Notice("missing-traits", text))
+        new = [
+            f"{trait}={value}"
+            for trait in self.traits
+            for value in sorted(set(read[trait]) - set(self.fitted.personas[trait]) - {""})
+        ]
+        if new:
+            text = f"The fit has never seen {_some(new)}. Each gets the pooled prior, which widens the band."
+            notices.append(Notice("new-traits", text))
+        return notices
+
+
+def _in_ranges(table: pd.DataFrame, cuts: dict[str, list[float]]) -> pd.DataFrame:
+    table = table.mask(table.isin(_NO_VALUE), "")
+    for trait, edges in cuts.items():
+        numbers, empty = tables.as_numbers(table[trait]), table[trait] == ""
+        if (bad := numbers.isna() & ~empty).any():
+            raise InputError(f"The trait {trait} was fitted as a number, and cannot be {table[trait][bad].iloc[0]!r}.")
+        names = [f"up to {edges[0]:g}", *(f"over {low:g}, up to {high:g}" for low, high in zip(edges, edges[1:], strict=False))]
+        names = np.array([*names, f"over {edges[-1]:g}"], dtype=object)[np.searchsorted(edges, numbers)]
+        table = table.assign(**{trait: np.where(empty, "", names)})
+    return table
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")

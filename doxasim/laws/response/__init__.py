@@ -1,0 +1,1 @@
+"""The response law, for agents who read their neighbours."""

@@ -1,0 +1,51 @@
+"""How habits are pooled. A *factor* is the topic, a trait, a trait within a topic, or the run.
+
+An agent's habits are the usual ones, plus an effect for its *level* of each factor. The effects of a factor share
+one spread for each habit, which is also the prior of a level that was never fitted.
+"""
+
+import json
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+# A column's name cannot hold a slash, so no trait is called so.
+TOPIC, RUN = "/topic", "/run"
+Factor = tuple[str, ...]
+
+
+def candidates(agents: pd.DataFrame) -> list[Factor]:
+    """From the coarsest to the finest. `agents` has the columns `TOPIC`, `RUN` and the traits."""
+    traits = [str(name) for name in agents if name not in (TOPIC, RUN)]
+    factors: list[Factor] = [(TOPIC,), *((trait,) for trait in traits)]
+    if agents[RUN].nunique() > agents[TOPIC].nunique():
+        factors.append((RUN,))
+    if agents[TOPIC].nunique() > 1:
+        factors += [(trait, TOPIC) for trait in traits]
+    return factors
+
+
+def name(factor: Factor) -> str:
+    return json.dumps(factor)
+
+
+def levels(agents: pd.DataFrame, factor: Factor) -> NDArray:
+    """Each row's level as text. It is empty where the row lacks one of the factor's traits."""
+    rows = agents.reindex(columns=list(factor), fill_value="")
+    lacking = (rows.drop(columns=[TOPIC, RUN], errors="ignore") == "").any(axis=1)
+    return np.where(lacking, "", [json.dumps([factor, row]) for row in rows.to_numpy().tolist()])
+
+
+def labels(level: str) -> Sequence[str]:
+    return json.loads(level)[1]
+
+
+def factor_of(level: str) -> Factor:
+    return tuple(json.loads(level)[0])
+
+
+def opening_lean(shares: NDArray) -> NDArray:
+    """What a society's start says of its topic's pull, by opinion."""
+    return shares - shares.mean(axis=-1, keepdims=True)

@@ -1,0 +1,25 @@
+"""The response law, as the rest of the package uses it."""
+
+import xarray as xr
+
+from doxasim.calibrate.fit import Fit
+from doxasim.calibrate.law import Draws, Law
+from doxasim.calibrate.personas import Cast
+from doxasim.calibrate.recipe import Recipe
+from doxasim.laws.response import dynamics, fitting, terms
+from doxasim.records.protocols import VIEW
+from doxasim.surrogate.behaviour import Behaviour, Tree
+
+
+class Response(Law):
+    name = "response"
+    kinds = (VIEW.kind,)
+
+    def fit(self, data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
+        return fitting.fit(data, recipe)
+
+    def behaviour_of(self, fit: Fit, draws: Draws, cast: Cast) -> tuple[Behaviour, Tree]:
+        return terms.Responds(fit.scale), dynamics.params(fit, draws, cast)
+
+    def topics(self, fit: Fit) -> list[str]:
+        return fit.constants["topic"].values.tolist()

@@ -1,0 +1,119 @@
+"""What an agent's answer depends on. The logit of each opinion is a sum of terms: a value times a coefficient.
+
+The first coefficients are the agent's *habits*, which differ by topic and trait. All agents share the others.
+`docs/views.md` lists them.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import NDArray
+
+from doxasim.records.scale import Scale
+from doxasim.surrogate.behaviour import Behaviour, View
+
+# On a longer scale, pairs and triples of opinions have no coefficients of their own.
+_MOST_DETAILED = 7
+# How long an agent has held its opinion is told apart up to this many sweeps. One more class is for the start.
+_LONGEST_TENURE = 4
+_AT_START = _LONGEST_TENURE + 1
+HABITS = ("pull", "holds_out", "conforms")
+
+
+class Past(NamedTuple):
+    """An agent's state. Opinions are indices."""
+
+    first: Array
+    previous: Array
+    tenure: Array
+
+
+class Block(NamedTuple):
+    """Coefficients of one kind."""
+
+    size: int
+    number: Any
+    """Which of them each term takes, by (option, term) or anything that broadcasts to that."""
+    value: Any
+    pooled: bool = False
+    """Whether they are details, whose spread is learnt."""
+
+
+class Params(NamedTuple):
+    habits: Array | NDArray
+    """(persona, coefficient)"""
+    shared: Array | NDArray
+
+
+def blocks(scale: Scale, own: Any, heard: Any, past: Past) -> dict[str, Block]:
+    """For one agent, beginning with `HABITS`."""
+    size, option = scale.size, jnp.arange(scale.size)[:, None]
+    first, previous, tenure = (jnp.asarray(field, jnp.int32) for field in past)
+    stays, neighbours = option == own, heard.sum()
+    shares = heard / jnp.maximum(neighbours, 1e-6)
+    made = {
+        "pull": Block(size, option, 1),
+        "holds_out": Block(1, 0, stays),
+        "conforms": Block(1, 0, shares[option]),
+        "voices": Block(1, 0, jnp.log1p(heard[option])),
+        "returns": Block(1, 0, (option == previous) & ~stays),
+        "anchors": Block(1, 0, option == first),
+        "tenure": Block(_AT_START + 1, tenure, stays, pooled=True),
+        "alone": Block(1, 0, stays & (neighbours == 0)),
+    }
+    if scale.ordered and size > 2:
+        made["far_from_own"] = Block(1, 0, jnp.abs(option - own) / scale.top)
+        made["far_from_heard"] = Block(1, 0, (scale.gap(option, jnp.arange(size)) @ shares)[:, None] / scale.top)
+        made["step"] = Block(2 * size - 1, option - own + scale.top, 1, pooled=True)
+    if size <= _MOST_DETAILED:
+        move, voice = own * size + option, jnp.arange(size)
+        made["move"] = Block(size**2, move, 1, pooled=True)
+        made["heard"] = Block(size**2, option * size + voice, shares, pooled=True)
+        made["move_heard"] = Block(size**3, move * size + voice, shares, pooled=True)
+        made["move_previous"] = Block(size**3, move * size + previous, 1, pooled=True)
+        made["move_first"] = Block(size**3, move * size + first, 1, pooled=True)
+        made["move_tenure"] = Block(size**2 * (_AT_START + 1), move + size**2 * tenure, 1, pooled=True)
+    return made
+
+
+def layout(scale: Scale) -> dict[str, Block]:
+    """The blocks, for their sizes and kinds."""
+    return blocks(scale, 0, jnp.zeros(scale.size), Past(*jnp.zeros(3, int)))
+
+
+def habit_of(scale: Scale) -> NDArray:
+    """For each of a persona's own coefficients, its index in `HABITS`."""
+    return np.repeat(np.arange(len(HABITS)), [scale.size] + [1] * (len(HABITS) - 1))
+
+
+def of(scale: Scale, view: View) -> tuple[Array, Array]:
+    """Each term's coefficient and its value, by (option, term)."""
+    numbers, values, first = [], [], 0
+    for block in blocks(scale, view.own - scale.low, view.heard, view.state).values():
+        number, value, _ = jnp.broadcast_arrays(first + block.number, block.value, jnp.zeros((scale.size, 1)))
+        numbers.append(number.astype(jnp.int32))
+        values.append(value.astype(jnp.float32))
+        first += block.size
+    return jnp.hstack(numbers), jnp.hstack(values)
+
+
+@dataclass(frozen=True)
+class Responds(Behaviour):
+    scale: Scale
+
+    def logits(self, params: Params, view: View) -> Array:
+        numbers, values = of(self.scale, view)
+        habits, own = params.habits[view.persona], len(HABITS)
+        of_habits = (values[:, :own] * habits[numbers[:, :own]]).sum(axis=1)
+        return of_habits + (values[:, own:] * params.shared[numbers[:, own:] - len(habits)]).sum(axis=1)
+
+    def start(self, opinion: Array, options: Array) -> Past:
+        index = (opinion - options[0]).astype(jnp.int8)
+        return Past(index, index, jnp.int8(_AT_START))
+
+    def remember(self, view: View, after: Array) -> Past:
+        tenure = jnp.where(after == view.own, jnp.minimum(view.state.tenure + 1, _LONGEST_TENURE), 0)
+        return Past(view.state.first, (view.own - view.options[0]).astype(jnp.int8), tenure.astype(jnp.int8))

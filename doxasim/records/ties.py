@@ -1,0 +1,85 @@
+"""Who listens to whom, as a list of ties that can have a direction, a weight and an age."""
+
+from enum import IntEnum
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from doxasim.records.debates import UNKNOWN
+from doxasim.records.societies import Table
+
+
+class Age(IntEnum):
+    """The ties that a run starts with are `FIRST` and then `SECOND`. One that is made later is `NEW`."""
+
+    FIRST = 0
+    SECOND = 1
+    NEW = 2
+    SETTLED = 3
+
+
+NEXT_AGE = np.array([Age.SECOND, Age.SETTLED, Age.SETTLED, Age.SETTLED], np.uint8)
+
+
+class Ties(NamedTuple):
+    """Each field but the last has one entry for each tie, in NumPy or in JAX."""
+
+    speaker: Any
+    listener: Any
+    weight: Any
+    """0 marks a place that holds no tie."""
+    age: Any
+    both_ways: Any
+    """Whether each listener also speaks to its speaker."""
+
+    @classmethod
+    def of(cls, speaker: NDArray, listener: NDArray, both_ways: bool, weight: NDArray | None = None) -> Self:
+        weight = np.ones(len(speaker), np.float32) if weight is None else weight.astype(np.float32)
+        ends = (np.asarray(end, np.int32) for end in (speaker, listener))
+        return cls(*ends, weight, np.zeros(len(speaker), np.uint8), np.bool_(both_ways))
+
+    def take(self, chosen: NDArray) -> "Ties":
+        return Ties(*(field[chosen] for field in self[:-1]), self.both_ways)
+
+    def joined(self, other: "Ties") -> "Ties":
+        return Ties(*map(np.concatenate, zip(self[:-1], other[:-1], strict=True)), self.both_ways)
+
+    def one_way(self) -> "Ties":
+        """With a tie in each direction, in place of each that goes both ways."""
+        if not self.both_ways:
+            return self
+        back = self._replace(speaker=self.listener, listener=self.speaker)
+        return self.joined(back)._replace(both_ways=np.False_)
+
+    def codes(self) -> NDArray:
+        """One number for each pair of ends."""
+        return self.speaker.astype(np.int64) << 32 | self.listener
+
+
+def by_sweep(tie: Table, sweeps: int) -> list[Ties]:
+    """A run's ties in each sweep. A sweep that lists none keeps the last that were listed, or else takes the first."""
+    listed: dict[int, Ties] = {}
+    for sweep in np.unique(tie["sweep"]).tolist():
+        rows = tie["sweep"] == sweep
+        # Among stored runs, those without weights have NaN in their place.
+        weight = np.nan_to_num(tie["weight"][rows], nan=1) if "weight" in tie else None
+        listed[sweep] = Ties.of(tie["source"][rows], tie["target"][rows], not tie["directed"].any(), weight)
+    each = [listed[min(listed)]]
+    for sweep in range(1, sweeps):
+        before = each[-1]
+        now = listed.get(sweep, before)
+        age = np.full(len(now.age), Age.NEW, np.uint8)
+        _, earlier, later = np.intersect1d(before.codes(), now.codes(), assume_unique=True, return_indices=True)
+        age[later] = NEXT_AGE[before.age[earlier]]
+        each.append(now._replace(age=age))
+    return each
+
+
+def are_by_sweep(tie: Table | None) -> bool:
+    return tie is not None and bool((tie["sweep"] != UNKNOWN).any())
+
+
+def same_side(ties: Ties, sides: NDArray) -> float:
+    """The share of the ties whose ends are on one side. `sides` has each agent's."""
+    return float(np.mean(sides[ties.speaker] == sides[ties.listener]))

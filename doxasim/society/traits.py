@@ -1,0 +1,71 @@
+"""The agents' traits. A *persona* is one combination of them, such as a model together with a role."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from doxasim.errors import InputError
+from doxasim.netgen.network_files import NODE_COLUMNS
+from doxasim.records import files, societies, tables
+from doxasim.records.runs import SocietyRun
+
+
+@dataclass(frozen=True)
+class Traits:
+    personas: pd.DataFrame
+    """One row for each persona, and one column of text for each trait."""
+    rows: NDArray
+    """The persona of each agent or, if they are `resampled`, of each row that agents are drawn from."""
+    resampled: bool = False
+
+    @classmethod
+    def of(cls, table: pd.DataFrame, resampled: bool = False) -> Self:
+        if table.columns.empty:
+            return cls(pd.DataFrame(index=[0]), np.zeros(len(table), np.int32), resampled)
+        rows = table.groupby(list(table.columns), sort=False).ngroup().to_numpy(np.int32)
+        return cls(table.drop_duplicates().reset_index(drop=True), rows, resampled)
+
+    def relabelled(self, personas: pd.DataFrame) -> "Traits":
+        """With other labels for its personas. Those that are then alike become one."""
+        merged = Traits.of(personas)
+        return Traits(merged.personas, merged.rows[self.rows], self.resampled)
+
+    def deal(self, agents: int, rng: np.random.Generator) -> NDArray:
+        return rng.choice(self.rows, agents) if self.resampled else self.rows
+
+    @property
+    def fingerprint(self) -> str:
+        return files.fingerprint(self.personas.to_json(), str(self.resampled), self.rows)
+
+
+def of_run(run: SocietyRun) -> pd.DataFrame:
+    """One row for each agent."""
+    person = run.tables.person
+    columns = {key.removeprefix(societies.TRAIT): person[key] for key in person if key.startswith(societies.TRAIT)}
+    return pd.DataFrame(columns, index=range(run.tables.agents), dtype=object)
+
+
+def read(source: Any, agents: int, names: NDArray | None) -> Traits:
+    """From a table or its file. Its rows go to the agents by name or, if there are as many, in order."""
+    path = Path("the traits") if isinstance(source, pd.DataFrame) else Path(source)
+    table = tables.of_frame(path, source) if isinstance(source, pd.DataFrame) else tables.read(path)
+    table = table.rename(columns=lambda name: name.replace("/", "_"))
+    key = next((name for name in NODE_COLUMNS if name in table), None)
+    if key is None or (names is None and len(table) != agents):
+        return Traits.of(table.drop(columns=[key] if key else []), resampled=len(table) != agents)
+    tables.refuse_rows(path, table[key], table[key].duplicated(), "an agent's name, listed once")
+    table = table.set_index(key)
+    wanted = pd.Index((np.arange(agents) if names is None else names).astype(str))
+    missing = wanted.difference(table.index, sort=False)
+    if not len(missing):
+        return Traits.of(table.loc[wanted])
+    if names is None:
+        return Traits.of(table)
+    raise InputError(
+        f"{path} lacks the agent {missing[0]}, and {len(missing):,} in all. To draw the agents from its rows at "
+        f"random, leave out its column {key}."
+    )
