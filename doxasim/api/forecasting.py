@@ -56,6 +56,14 @@ class Society(TypedDict, total=False):
             or a published `agents_*.json` file.
         scale: The scale that `opinions` is written on, if it differs from the society's, such as "1..7" for 0..6. Both
             must have the same number of points.
+        directed: Whether an agent hears only the sources of the edges that lead to it in `network`. By default that
+            holds under the view protocol if the graph says that it is directed, and never under the others.
+        weighted: Whether an agent heeds its neighbours by the `weight` of their edges in `network`. By default that
+            holds under the view protocol alone.
+        traits: Under the view protocol, a CSV file or DataFrame of the agents' traits. Its rows go to the agents by the
+            column `agent`, or in order if there are as many, or else agents are drawn from its rows. By default they
+            are drawn from the fitted agents.
+        reads: Under the view protocol, the most neighbours that an agent reads. They are drawn anew in each sweep.
 
     Example:
         >>> society = api.Society(
@@ -82,6 +90,10 @@ class Society(TypedDict, total=False):
     group_start: Mapping[str, float | str | Sequence[float]] | None
     opinions: PathLike | Mapping[Any, float | str] | None
     scale: str | None
+    directed: bool | None
+    weighted: bool | None
+    traits: Any
+    reads: int | None
 
 
 def network(
@@ -169,6 +181,8 @@ def simulate(
     mix: Mapping[str, float] | None = None,
     chance: str | None = None,
     events: Sequence[str | Mapping[str, Any]] = (),
+    fixed_ties: bool = False,
+    recommender: float | None = None,
     validation: PathLike | xr.Dataset | Sequence[PathLike | xr.Dataset] | None = None,
     blocks: int = 4096,
     history: bool = False,
@@ -182,7 +196,7 @@ def simulate(
     """Forecast how opinions spread in a society whose agents follow a fitted law. No LLM is called.
 
     Each draw is one run with its own parameters from the posterior, so the spread between draws holds both chance and
-    the fit's uncertainty. `symmetric`, `without`, `committed`, `mix`, `chance` and `events` ask *what-ifs*: the
+    the fit's uncertainty. The arguments from `symmetric` to `recommender` ask *what-ifs*: the
     forecast is then run with and without the change, on the same random numbers.
 
     Args:
@@ -193,7 +207,7 @@ def simulate(
         order: How a sweep's meetings are timed. "sequential" holds them one at a time, in a random order. "synchronous"
             holds all at once, and suits only protocols in which a meeting moves nobody but its caller. "blocked"
             approximates the sequential order in parallel blocks. By default, it is chosen by protocol, size and device.
-        topic: For a fit of dyads, the topic of the discussions. By default, the fit's first.
+        topic: For a fit of dyads or views, the topic. By default, the fit's first. The response law takes new ones.
         framing: For a fit of dyads, whether the statement is "plain" or "negated". By default, the topic's first
             framing.
         symmetric: What if the law favoured neither end of the scale?
@@ -207,6 +221,8 @@ def simulate(
         events: What if these things were done on the way? Each has a `sweep`, after which it happens, and one of the
             actions `commit`, `release`, `switch`, `broadcast`, `cut` and `add` with its share, as in
             {"sweep": 10, "commit": 0.05, "opinion": 0, "on": "hubs"}. `docs/interventions.md` lists the keys.
+        fixed_ties: What if nobody dropped a tie? It needs a fit of runs in which ties changed, as does the next.
+        recommender: What if this share of the new ties went to an agent of one's own opinion?
         validation: A result of `validate` or `crossval` for this fit, or a list of them, whose worst verdict stands. A
             forecast outside the conditions that were validated gets the notice "extrapolation". A ready fit brings
             its own validation.
@@ -236,6 +252,9 @@ def simulate(
         - With committed agents, the outcomes are those of the others, whose shares are `free_shares`. On an ordered
           scale, `free_difference` is how far their mean lies from the plain forecast's. `flipped` (draw) says whether
           most of them end on the committed agents' side.
+        - Under the view protocol, `same_side` (draw, sweep) is the share of ties within one side of the scale.
+          `mean_neighbours`, `sd_neighbours` and `most_neighbours` describe how many an agent listens to, `share_alone`
+          is the share with none, and `share_beyond_fit` the share who read more than any fitted agent.
         - The attribute `trust` has, as JSON, the fit's model, statement, prompt and verdict, and the held-out bands.
         - `opinions` (draw, sweep, agent) comes with `history`, and `tally` with `tally`.
 
@@ -248,7 +267,18 @@ def simulate(
     from doxasim.laws import table
 
     validations = listed(validation)
-    what_if = WhatIf(symmetric, without, committed, committed_opinion, committed_on, mix or {}, chance, events)
+    what_if = WhatIf(
+        symmetric,
+        without,
+        committed,
+        committed_opinion,
+        committed_on,
+        mix or {},
+        chance,
+        events,
+        fixed_ties,
+        recommender,
+    )
     files.require_writable(
         output, *validations, *inputs.of_fits([fit, *what_if.other_fits]), *inputs.of_society(society)
     )

@@ -37,7 +37,7 @@ def _names_ready_fit(fit: object) -> bool:
 
 
 def of_society(society: Mapping[str, Any]) -> list[object]:
-    return [society.get(key) for key in ("network", "groups", "opinions")]
+    return [society.get(key) for key in ("network", "groups", "opinions", "traits")]
 
 
 def of_llm(llm: LLM) -> list[object]:

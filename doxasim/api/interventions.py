@@ -2,21 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Unpack
 
 import xarray as xr
 
 from doxasim.api import inputs
 from doxasim.api.forecasting import Society
-from doxasim.api.results import deliver
-from doxasim.errors import InputError
+from doxasim.api.results import deliver, draw, require_figure
 from doxasim.forecast.options import Options, Request, WhatIf, listed
 from doxasim.records import files
 from doxasim.records.files import PathLike
 from doxasim.society.options import SocietyOptions
 
-_FIGURES = (".png", ".svg")
 _LARGEST_SMALL = 2000
 
 
@@ -75,10 +72,8 @@ def tipping(
 
     validations = listed(validation)
     read = [*validations, *inputs.of_fits([fit]), *inputs.of_society(society)]
-    for path in output, figure:
-        files.require_writable(path, *read)
-    if figure is not None and (Path(figure).suffix.lower() not in _FIGURES or figure == output):
-        raise InputError(f"The figure {figure} must be a {' or '.join(_FIGURES)} file of its own.")
+    files.require_writable(output, *read)
+    require_figure(figure, output, *read)
     opened, options = table.open_fit(fit), SocietyOptions.of(society)
     request = Request(sweeps, 200 if draws is None else draws, seed, protocol, order, topic, framing, tally=False)
     what_if = WhatIf(committed=0, committed_opinion=committed_opinion, committed_on=committed_on, chance=chance)
@@ -87,8 +82,7 @@ def tipping(
         forecast = replace(forecast, request=replace(request, draws=40))
     result = deliver(search.of(forecast), output)
     if figure is not None:
-        from doxasim.report import parts, tipping_section
+        from doxasim.report import tipping_section
 
-        with parts.styled(), files.atomic(figure) as scratch:
-            scratch.write_bytes(tipping_section.curve(result).files()[Path(figure).suffix.lower()])
+        draw(tipping_section.curve, result, figure)
     return result

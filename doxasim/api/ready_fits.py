@@ -16,8 +16,6 @@ from doxasim.records.importers.options import Options
 from doxasim.records.ready import FOLDER, SOURCES, Source, locate
 from doxasim.records.scale import Scale
 
-_KEPT_DRAWS = 400
-
 
 def load(source: PathLike) -> Any:
     """Open a result that doxasim has written, or a ready fit.
@@ -80,8 +78,9 @@ def read(source: Source, published: Path) -> xr.Dataset:
     found = sorted(published.rglob(source.path))
     if not found:
         raise InputError(f"There is no {source.path} under {published}. docs/data.md says where to get it.")
-    choices = source.publication.choices
-    return importers.read(found[:1], Options(source.where, scale=Scale.of_choices(choices) if choices else None))
+    choices, ordered = source.publication.choices, source.publication.scale
+    scale = Scale.of_choices(choices) if choices else Scale.parse(ordered) if ordered else None
+    return importers.read(found[:1], Options(source.where, scale=scale))
 
 
 def held_out_validation(source: Source, data: xr.Dataset, seed: int) -> xr.Dataset:
@@ -91,6 +90,7 @@ def held_out_validation(source: Source, data: xr.Dataset, seed: int) -> xr.Datas
         "where": chosen.fitted_where,
         "holdout": chosen.holdout,
         "holdout_where": chosen.holdout_where,
+        "holdout_after": chosen.holdout_after,
     }
     trial = calibrate(data, chosen.law, seed=seed, **split)
     return validate(trial, data, sweeps=source.sweeps, seed=seed).assign_attrs(method=chosen.held_out)
@@ -115,7 +115,7 @@ def _rebuilt(source: Source, data: xr.Dataset, seed: int) -> xr.DataTree:
     from doxasim.calibrate import fit_files
 
     fit = calibrate(data, source.publication.law, where=source.publication.fitted_where, seed=seed)
-    fit = fit_files.thinned(fit, _KEPT_DRAWS // fit["posterior"].sizes["chain"])
+    fit = fit_files.thinned(fit, source.publication.kept_draws // fit["posterior"].sizes["chain"])
     # The published discussions are their authors' to hand out; fingerprints are enough to know them again.
     fit["training"] = fit["training"].to_dataset().drop_vars(["opinion", "entropy"], errors="ignore")
     validation = held_out_validation(source, data, seed).assign_attrs(fit_identity=fit.attrs["identity"])

@@ -106,9 +106,13 @@ class Fit:
         """The number of posterior draws."""
         return self.posterior.sizes["chain"] * self.posterior.sizes["draw"]
 
+    def order(self, seed: int) -> NDArray:
+        """The order in which `draws` takes the posterior's, with its chains end to end."""
+        return np.random.default_rng(seed).permutation(self.size)
+
     def draws(self, number: int, seed: int) -> dict[str, NDArray]:
         """Posterior draws along the first axis, without repeats while they last. Asking for more only adds to them."""
         posterior = self.posterior
-        picked = np.resize(np.random.default_rng(seed).permutation(self.size), number)
+        picked = np.resize(self.order(seed), number)
         chain, draw = np.divmod(picked, posterior.sizes["draw"])
         return {str(name): values.values[chain, draw] for name, values in posterior.data_vars.items()}

@@ -1,6 +1,7 @@
 """Builds a fit as it is stored: an ArviZ tree with its diagnostics and the units that it was fitted on."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterable, Mapping
 from itertools import product
 from typing import Any
 
@@ -8,9 +9,11 @@ import arviz_stats  # noqa: F401  (registers the `azstats` accessor)
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import NDArray
 
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.recipe import Recipe
+from doxasim.errors import require_memory
 from doxasim.notices import Notice
 from doxasim.records import chance, files, protocols
 from doxasim.records.protocols import Protocol
@@ -63,6 +66,22 @@ def finish(
     of_stances = [notice for notice in files.notices_of(training) if notice.code == "stances-not-taken"]
     notices = notices + sampling_notices(fit) + of_stances
     return files.stamp(fit, "fit", seed=recipe.seed, settings=settings, notices=notices)
+
+
+def add_pointwise(fit: xr.DataTree, log_chances: Iterable[NDArray], observed: NDArray) -> None:
+    """Add what `arviz.loo` needs.
+
+    `log_chances` has those of some events for each draw, with the chains end to end, and `observed` the event of
+    each observation.
+    """
+    posterior = fit["posterior"]
+    shape = posterior.sizes["chain"], posterior.sizes["draw"], len(observed)
+    require_memory(f"--pointwise for {len(observed):,} observations", 8 * math.prod(shape))
+    values = np.empty(shape, np.float32)
+    for row, of_draw in zip(values.reshape(-1, len(observed)), log_chances, strict=True):
+        row[:] = np.asarray(of_draw)[observed]
+    coords = {name: posterior[name].values for name in ("chain", "draw")}
+    fit["log_likelihood"] = xr.Dataset({"opinion": (("chain", "draw", "observation"), values)}, coords)
 
 
 def scalars(posterior: xr.Dataset) -> dict[str, np.ndarray]:

@@ -10,6 +10,7 @@ from jax import Array
 from numpy.typing import NDArray
 
 from doxasim.records.protocols import Protocol
+from doxasim.records.scale import Scale
 from doxasim.surrogate.behaviour import Behaviour, Tree
 
 if TYPE_CHECKING:
@@ -56,10 +57,14 @@ class Law(ABC):
     default_priors: Mapping[str, str] = MappingProxyType({})
     positive: Collection[str] = ()
     """The parameters whose priors may not go below zero."""
+    shares: Collection[str] = ()
+    """The parameters whose priors must lie between 0 and 1."""
     default_draws = 500
     variants: Collection[str] = ("full",)
     has_levels = False
     """Whether it takes the option `by_level`."""
+    has_pointwise = True
+    """Whether its `fit` adds each observation's log-likelihood, if the recipe asks for that."""
     terms: Collection[str] = ()
     """The parts that a what-if can switch off."""
 
@@ -78,6 +83,9 @@ class Law(ABC):
     def of_fit(self, tree: xr.DataTree) -> "Law":
         """The law that runs this stored fit."""
         return self
+
+    def require_fittable(self, scale: Scale) -> None:  # noqa: B027  (most laws take any scale)
+        """Refuse a scale that the law is not meant for."""
 
     def require_suits(self, protocol: Protocol) -> None:  # noqa: B027  (most laws suit every protocol of their kind)
         """Refuse a protocol that the law is not meant for."""

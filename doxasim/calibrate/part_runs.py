@@ -49,7 +49,9 @@ class Part:
                 f"{protocol.name} protocol. Hold out whole runs, with --holdout or --holdout-where."
             )
         if self.after is not None and self.after >= data.sizes["sweep"] - 1:
-            raise InputError(f"--holdout-after {self.after} holds out nothing: the last sweep is {data.sizes['sweep'] - 1}.")
+            raise InputError(
+                f"--holdout-after {self.after} holds out nothing: the last sweep is {data.sizes['sweep'] - 1}."
+            )
 
     def fitted(self, data: xr.Dataset) -> xr.Dataset:
         """The data as the fit may see them."""

@@ -1,6 +1,7 @@
 """The traits that a fit knows, and how a society's own are read in their terms."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -61,7 +62,7 @@ class Vocabulary(NamedTuple):
         """None for a fit without traits."""
         if "personas" not in fit.children:
             return None
-        stored = fit["personas"]
+        stored = fit["personas"].to_dataset()
         personas = pd.DataFrame(stored["label"].values, columns=stored["trait"].values.tolist(), dtype=object)
         rows = np.repeat(np.arange(len(personas), dtype=np.int32), stored["agents"].values)
         return cls(Traits(personas, rows, resampled=True), files.get(fit, "trait_cuts"))
@@ -100,7 +101,10 @@ def _in_ranges(table: pd.DataFrame, cuts: dict[str, list[float]]) -> pd.DataFram
         numbers, empty = tables.as_numbers(table[trait]), table[trait] == ""
         if (bad := numbers.isna() & ~empty).any():
             raise InputError(f"The trait {trait} was fitted as a number, and cannot be {table[trait][bad].iloc[0]!r}.")
-        names = [f"up to {edges[0]:g}", *(f"over {low:g}, up to {high:g}" for low, high in zip(edges, edges[1:], strict=False))]
+        names = [
+            f"up to {edges[0]:g}",
+            *(f"over {low:g}, up to {high:g}" for low, high in pairwise(edges)),
+        ]
         names = np.array([*names, f"over {edges[-1]:g}"], dtype=object)[np.searchsorted(edges, numbers)]
         table = table.assign(**{trait: np.where(empty, "", names)})
     return table

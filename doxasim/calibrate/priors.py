@@ -53,12 +53,17 @@ def bounds(prior: dist.Distribution) -> tuple[float, float]:
     return float(getattr(support, "lower_bound", -math.inf)), float(getattr(support, "upper_bound", math.inf))
 
 
-def resolve(defaults: Mapping[str, str], given: Mapping[str, str], positive: Collection[str]) -> dict[str, str]:
+def resolve(
+    defaults: Mapping[str, str], given: Mapping[str, str], positive: Collection[str], shares: Collection[str] = ()
+) -> dict[str, str]:
     """The defaults with the user's replacements, checked. Parameters in `positive` cannot go below zero."""
     for name, text in given.items():
         require_choice("parameter", name, defaults)
         if bounds(parse(text))[0] < 0 and name in positive:
             raise InputError(f"{name} cannot be negative, but {text} can. Use a prior such as HalfNormal(1).")
+        low, high = bounds(parse(text))
+        if name in shares and (low < 0 or high > 1):
+            raise InputError(f"{name} lies between 0 and 1, but {text} does not. Use a prior such as Beta(2, 5).")
     return {**defaults, **given}
 
 

@@ -13,7 +13,7 @@ from doxasim.errors import InputError, require_choice, require_count, require_se
 from doxasim.records import chance, files
 
 _OF_EFFORT = ("chains", "warmup", "draws", "target_accept")
-_OF_MODEL = ("priors", "seed", "variant", "by_level", "members")
+_OF_MODEL = ("priors", "seed", "variant", "by_level", "members", "pointwise")
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Recipe:
     variant: str = "full"
     by_level: bool = False
     members: int = 16
+    pointwise: bool = False
 
     @classmethod
     def of(cls, law: Law, options: Mapping[str, Any]) -> Self:
@@ -42,12 +43,14 @@ class Recipe:
         require_count("members", self.members, least=2, most=1000)
         if self.by_level and not self.law.has_levels:
             raise InputError(f"The {self.law.name} law has no attractors by level. Drop --by-level.")
+        if self.pointwise and not self.law.has_pointwise:
+            raise InputError(f"The {self.law.name} law has no posterior sample that LOO could weigh. Drop --pointwise.")
         if self.priors and not self.law.default_priors:
             raise InputError(f"The {self.law.name} law has no named priors. Drop --prior.")
         self.prior_texts()
 
     def prior_texts(self) -> dict[str, str]:
-        return priors.resolve(self.law.default_priors, self.priors, self.law.positive)
+        return priors.resolve(self.law.default_priors, self.priors, self.law.positive, self.law.shares)
 
     def identity(self, data: xr.Dataset) -> str:
         """The same for any fit of this recipe to these units, which ties a validation to its fit."""

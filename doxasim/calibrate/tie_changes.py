@@ -80,8 +80,8 @@ def of_fit(fit: Fit, draws: Draws, likeness: float | None = None) -> Rewiring | 
         return None
     drawn = fit.draws(draws.number, draws.seed)
     seeks = drawn["seeks_likeness"] if likeness is None else np.full(draws.number, likeness)
-    by_draw = (values.astype(np.float32) for values in (drawn["drops"], drawn["replaces"], seeks))
-    return Rewiring(*by_draw, keeper=fit.tree.attrs["keeper"])  # type: ignore[misc]
+    drop, replace, seeks = (values.astype(np.float32) for values in (drawn["drops"], drawn["replaces"], seeks))
+    return Rewiring(drop, replace, seeks, fit.tree.attrs["keeper"])
 
 
 def _changes(run: SocietyRun) -> list[_Change]:
@@ -92,9 +92,11 @@ def _changes(run: SocietyRun) -> list[_Change]:
     for sweep, (before, after) in enumerate(pairwise(along)):
         if {sweep, sweep + 1} <= listed:
             known = held[sweep] != UNKNOWN
-            before, after = (own.take(known[own.speaker] & known[own.listener]) for own in (before, after))  # noqa: PLW2901
+            before, after = (own.take(known[own.speaker] & known[own.listener]) for own in (before, after))
             dropped = ~np.isin(before.codes(), after.codes())
-            changes.append(_Change(before, dropped, after.take(after.age == Age.NEW), held[sweep], panels.fitted_agents(run)))
+            changes.append(
+                _Change(before, dropped, after.take(after.age == Age.NEW), held[sweep], panels.fitted_agents(run))
+            )
     return changes
 
 
@@ -109,7 +111,9 @@ def _keeper(changes: Sequence[_Change]) -> str:
     def unevenness(end: str) -> int:
         total = 0
         for before, dropped, made, opinions, _ in changes:
-            lost, gained = (np.bincount(getattr(own, end), minlength=len(opinions)) for own in (before.take(dropped), made))
+            lost, gained = (
+                np.bincount(getattr(own, end), minlength=len(opinions)) for own in (before.take(dropped), made)
+            )
             total += np.abs(lost - gained).sum()
         return total
 
@@ -121,7 +125,9 @@ def _of_fitted_keepers(change: _Change, keeper: str) -> _Change:
         return change.fitted[own.listener if keeper == "listener" else own.speaker]
 
     old = kept(change.before)
-    return change._replace(before=change.before.take(old), dropped=change.dropped[old], made=change.made.take(kept(change.made)))
+    return change._replace(
+        before=change.before.take(old), dropped=change.dropped[old], made=change.made.take(kept(change.made))
+    )
 
 
 def _counted(changes: Sequence[_Change], scale: Scale) -> NDArray:
@@ -132,7 +138,9 @@ def _counted(changes: Sequence[_Change], scale: Scale) -> NDArray:
     return counts
 
 
-def _drop_chances(changes: Sequence[_Change], scale: Scale, keeper: str, number: int, rng: np.random.Generator) -> NDArray:
+def _drop_chances(
+    changes: Sequence[_Change], scale: Scale, keeper: str, number: int, rng: np.random.Generator
+) -> NDArray:
     """By (draw, age, speaker's opinion, listener's opinion). Rare pairs borrow from those as far apart."""
     age, one, other = np.indices((len(Age), scale.size, scale.size)).reshape(3, -1)
     if keeper == "either":

@@ -131,6 +131,8 @@ class Inference:
 def sample(model: Model, runs: Sequence[DebateRun], recipe: Recipe) -> tuple[dict[str, NDArray], nuts.Chains]:
     """The model's sites by (chain, draw, ...). NUTS samples them under the likelihood that the last round learnt."""
     require_societies(runs)
+    if recipe.pointwise:
+        raise InputError("These runs are fitted whole, so no single debate has a likelihood. Drop --pointwise.")
     runs = sorted(runs, key=lambda run: repr(Scenario.of(run).describe()))
     inference, rng = Inference(model, runs, recipe.seed), np.random.default_rng([recipe.seed, 2])
     population, likelihood = inference.condition(*inference.summarise(Counts.of_runs(runs)), rng)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import compress
 
+import numpy as np
 import xarray as xr
 
 from doxasim.calibrate import splits, tie_changes
@@ -17,7 +18,11 @@ _WHOLE = Part()
 
 
 def calibrate(
-    data: xr.Dataset, recipe: Recipe, holdout: float | None = None, holdout_where: conditions.Filters | None = None, part: Part = _WHOLE
+    data: xr.Dataset,
+    recipe: Recipe,
+    holdout: float | None = None,
+    holdout_where: conditions.Filters | None = None,
+    part: Part = _WHOLE,
 ) -> Fit:
     if sum([holdout is not None or bool(holdout_where), part.after is not None, part.agents is not None]) > 1:
         raise InputError("Give only one of --holdout, --holdout-where, --holdout-after and --holdout-agents.")
@@ -42,8 +47,8 @@ def calibrate(
 
 def _add_network(fit: xr.DataTree, runs: Sequence[SocietyRun], seed: int) -> None:
     """What any law of the view protocol needs to know: how many neighbours the agents read, and how ties change."""
-    read = [panel.heard[panel.evidence].sum(axis=-1).max(initial=0) for panel in map(panels.of, runs)]
-    fit.attrs["most_neighbours"] = round(float(max(read)))
+    read = np.concatenate([panel.heard[panel.evidence].sum(axis=-1) for panel in map(panels.of, runs)])
+    fit.attrs.update(answers=len(read), most_neighbours=round(float(read.max())))
     caps = {panels.reads(run) for run in runs}
     if len(caps) == 1 and None not in caps:
         fit.attrs["reads"] = caps.pop()

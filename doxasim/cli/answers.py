@@ -1,6 +1,7 @@
 """The answers to forecasts, validations and data, which several commands print."""
 
 import json
+import math
 from typing import TYPE_CHECKING, Any
 
 from doxasim.cli.running import Answer
@@ -40,6 +41,16 @@ def forecast(run: "xr.Dataset") -> Answer:
         )
     lines.append(f"Outcomes{among}: " + ", ".join(f"{name} {share:.0%}" for name, share in chances.items()))
 
+    if "same_side" in run and final["same_side"].notnull().all():
+        fields |= {
+            f"final_{key}": float(final[key].mean()) for key in ("same_side", "mean_neighbours", "most_neighbours")
+        }
+        start = float(run["same_side"].isel(sweep=0).mean())
+        lines.append(f"Ties within one side go from {start:.0%} to {_interval(final['same_side'], '.0%')}")
+        if "baseline_same_side" in run:
+            lines[-1] += f", and to {float(final['baseline_same_side'].mean()):.0%} without the what-if"
+    if "share_beyond_fit" in run:
+        fields["share_beyond_fit"] = float(run["share_beyond_fit"].mean("draw").max())
     if "difference" in run:
         change = final["difference"]
         fields |= {"difference": change.mean("draw").values, "difference_90": _band(change)}
@@ -98,10 +109,32 @@ def validation(result: "xr.Dataset") -> Answer:
     text = (
         f"Verdict: {attrs['verdict']}. {attrs['reason']}\n"
         f"CRPS {attrs['crps']:.3f} on {attrs['units']:,} held-out units, lower is better "
-        f"(the better replay {attrs['crps_replay']:.3f}, no change {attrs['crps_no_change']:.3f})\n"
+        f"(the better replay {_or_none(attrs['crps_replay'])}, no change {attrs['crps_no_change']:.3f})\n"
         f"The 90% band holds {attrs['coverage_90']:.0%} of the time and is {attrs['width_90']:.2f} wide"
     )
-    return Answer(text, fields, result)
+    for key, what in {"agent_crps": "each agent's own opinion", "same_side_crps": "the ties within one side"}.items():
+        if key in attrs:
+            fields |= {key: attrs[key], f"{key}_no_change": attrs[f"{key}_no_change"]}
+            text += f"\nCRPS of {what} {attrs[key]:.3f} (no change {attrs[f'{key}_no_change']:.3f})"
+    return Answer(text, fields | {"method": attrs["method"]}, result)
+
+
+def ranking(result: "xr.Dataset") -> Answer:
+    from doxasim.validate.ranking import in_words
+
+    attrs, table = result.attrs, result.drop_dims(result["unit_crps"].dims[1:]).to_dataframe()
+    text = (
+        f"{table.dropna(axis=1, how='all').rename_axis(None).to_string(float_format='{:.3f}'.format)}\n"
+        f"Tested on {attrs['units']:,} units ({attrs['method']}); the better replay {_or_none(attrs['crps_replay'])}, "
+        f"no change {attrs['crps_no_change']:.3f}\n{in_words(result)}"
+    )
+    baselines = {key: attrs[f"crps_{key}"] for key in ("no_change", "replay")}
+    fields = {"ranking": result["law"].values, "laws": table.to_dict("index"), "crps_baselines": baselines}
+    return Answer(text, fields | {"units": attrs["units"], "method": attrs["method"]}, result)
+
+
+def _or_none(score: float) -> str:
+    return "none" if math.isnan(score) else f"{score:.3f}"
 
 
 def data(result: "xr.Dataset") -> Answer:

@@ -10,10 +10,8 @@ from doxasim.cli.running import Answer, job
 @click.command("calibrate")
 @click.argument("data")
 @options.output("The fit to write (.nc).", required=True)
-@click.option("--holdout", type=float, help="Hold out this share of each condition's repeats.")
-@options.pairs(
-    "--holdout-where", metavar="KEY=V1,V2", help="Hold out the runs or discussions with this condition.", lists=True
-)
+@options.holding_out
+@click.option("--pointwise", is_flag=True, help="Keep each observation's log-likelihood, for arviz.loo.")
 @options.fitting
 @job
 def command(**given: Any) -> Answer:
@@ -26,9 +24,14 @@ def command(**given: Any) -> Answer:
     # The rates of each pair of opinions are for the report; a terminal gets the parameters that pool them.
     by_pair = tuple(f"{name}[" for name, values in fit["posterior"].data_vars.items() if "pair" in values.dims)
     pooled = table[~table.index.str.startswith(by_pair)].dropna(axis=1, how="all").round({"ess": 0})
+    held_out = f"{fields['held_out']:,}"
+    if given["holdout_after"]:
+        held_out = f"their sweeps after {given['holdout_after']:,}"
+    if given["holdout_agents"]:
+        held_out = f"{given['holdout_agents']:.0%} of their agents, which is no clean hold-out"
     text = (
         f"{pooled.rename_axis(None).to_string(float_format='{:.4g}'.format)}\n"
-        f"Fitted {fields['units']:,} units and held out {fields['held_out']:,}. {fit.attrs['diagnosis']}"
+        f"Fitted {fields['units']:,} units and held out {held_out}. {fit.attrs['diagnosis']}"
     )
     fields["inferred"] = json.loads(fit.attrs["inferred"])
     if fields["inferred"]:

@@ -2,21 +2,27 @@ from typing import Any
 
 import click
 
-from doxasim.cli import options
+from doxasim.cli import answers, options
 from doxasim.cli.running import Answer, job
 
 
 @click.command("compare")
 @click.argument("data")
+@click.option("--laws", metavar="A,B,...", help="Rank these laws by their forecasts of the same held-out runs.")
+@options.holding_out
+@options.scored_sweeps
+@click.option("--figure", type=click.Path(), help="Draw the ranking of --laws in this .png or .svg file.")
 @click.option("--variant", "variants", multiple=True, help="Compare only this variant with the full law.")
 @options.output("The comparison to write (.nc), for the report.")
 @options.sampling(draws=250)
 @job
 def command(**given: Any) -> Answer:
-    """Rank the influence law's variants by how well they predict left-out data."""
+    """Rank --laws on held-out runs (by default 30%), or else the influence law's variants."""
     from doxasim import api
 
     comparison = api.compare(**given)
+    if given["laws"]:
+        return answers.ranking(comparison)
     tables = {}
     for unit in ("discussions", "rows"):
         scores = comparison.sel(left_out=unit, drop=True).to_dataframe()

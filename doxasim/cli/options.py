@@ -123,13 +123,36 @@ society = together(
     click.option("--opinions", type=click.Path(), help="Start from each agent's opinion, in a CSV or agents_*.json."),
     click.option("--scale", help="The scale that --opinions is written on, such as 1..7 for a fit on 0..6."),
 )
+holding_out = together(
+    click.option("--holdout", type=float, help="Hold out this share of each condition's repeats."),
+    pairs(
+        "--holdout-where", metavar="KEY=V1,V2", help="Hold out the runs or discussions with this condition.", lists=True
+    ),
+    click.option("--holdout-after", type=int, metavar="SWEEP", help="For views, hold out the sweeps after this one."),
+    click.option(
+        "--holdout-agents",
+        type=float,
+        metavar="SHARE",
+        help="For views, hold out this share of each run's agents. That is no clean hold-out.",
+    ),
+)
 forecasting = together(
+    click.option(
+        "--directed/--undirected",
+        default=None,
+        help="Whether targets hear sources in --network, and not the reverse.  [default: for views, as it says]",
+    ),
+    click.option(
+        "--weighted/--unweighted", default=None, help="Whether the weights in --network count.  [default: for views]"
+    ),
+    click.option("--traits", type=click.Path(), help="For views, a CSV of the agents' traits.  [default: the fit's]"),
+    click.option("--reads", type=int, help="For views, the most neighbours that an agent reads.  [default: the fit's]"),
     click.option("--protocol", help="Whether opponents may move (mutual) or not (stubborn).  [default: the fit's]"),
     click.option(
         "--order",
         help="How a sweep's meetings are timed: synchronous, sequential or blocked.  [default: by protocol and size]",
     ),
-    click.option("--topic", help="The topic to discuss, for a fit of dyads.  [default: the fit's first]"),
+    click.option("--topic", help="The topic, for a fit of dyads or views.  [default: the fit's first]"),
     click.option("--framing", help="Whether the statement is plain or negated, for a fit of dyads.  [default: plain]"),
     click.option(
         "--chance", help="What if a repeated meeting had new luck (fresh), or the same (frozen)?  [default: the fit's]"
@@ -167,7 +190,9 @@ def sampling(draws: int | None) -> Decorator:
 
 fitting = together(
     click.option(
-        "--law", help="transition for debates, influence or kernel for dyads, memory for games.  [default: by the data]"
+        "--law",
+        help="transition for debates, influence or kernel for dyads, memory for games, response for views; or voter, "
+        "majority, bounded-confidence, degroot or friedkin-johnsen.  [default: by the data]",
     ),
     click.option(
         "--variant",

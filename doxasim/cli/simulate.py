@@ -36,6 +36,10 @@ from doxasim.cli.running import Answer, job
     metavar="'sweep=N ACTION=SHARE ...'",
     help="What if, after a sweep, you commit, release, switch, broadcast, cut or add? As in 'sweep=9 cut=1 on=across'.",
 )
+@click.option("--fixed-ties", is_flag=True, help="What if nobody dropped a tie?")
+@click.option(
+    "--recommender", type=float, metavar="SHARE", help="What if this share of new ties went to the like-minded?"
+)
 @click.option("--blocks", default=4096, help="Blocks of a sweep in the blocked order.")
 @click.option("--history", is_flag=True, help="Keep every agent's opinion at every sweep.")
 @click.option(

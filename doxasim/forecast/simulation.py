@@ -112,7 +112,9 @@ class Forecast:
         run.attrs.update(scale=fit.scale.to_json(), distinct_laws=min(self.request.draws, fit.size))
         validations = self.all_validations
         validated = [one for validation in validations for one in scope.scenarios(validation)]
-        files.put(run, "scenario", self.scenario.describe() | self.scenario.commitment() | casting.described(self.setting))
+        files.put(
+            run, "scenario", self.scenario.describe() | self.scenario.commitment() | casting.described(self.setting)
+        )
         if self.events:
             files.put(run, "events", [{"sweep": one.sweep, "what": one.in_words()} for one in self.events])
         files.put(run, "trust", self.subject)
@@ -139,7 +141,15 @@ class Forecast:
     def _plain(self) -> "Forecast":
         return replace(
             self,
-            setting=replace(self.setting, fits=[self.fit], symmetric=False, without=(), chance=None, fixed_ties=False, recommender=None),
+            setting=replace(
+                self.setting,
+                fits=[self.fit],
+                symmetric=False,
+                without=(),
+                chance=None,
+                fixed_ties=False,
+                recommender=None,
+            ),
             scenario=replace(self.scenario, committed=None, mix=(), events=()),
             schedule=replace(self.schedule, history=False, tally=False),
         )
@@ -217,7 +227,9 @@ def _protocol(fit: Fit, asked: str | None) -> Protocol:
 def _subject(fit: Fit, request: Request) -> Subject | None:
     if not fit.protocol.has_rounds:
         if request.framing or (request.topic and not fit.protocol.reads):
-            raise InputError(f"--topic is for dyads and views, and --framing for dyads. This is a fit of {fit.protocol.kind}.")
+            raise InputError(
+                f"--topic is for dyads and views, and --framing for dyads. This is a fit of {fit.protocol.kind}."
+            )
         return None
     seen = starts.subjects(fit.constants)
     topic = request.topic or seen[0].topic

@@ -42,7 +42,9 @@ def of(behaviour: Behaviour, runs: Sequence[SocietyRun]) -> tuple[Answers, list[
         logs = np.log(np.maximum(chances[stated], _LEAST_CHANCE))
         chosen[stated] = special.softmax(sharpness(logs, after[stated]) * logs, axis=1)
     if any(panels.reads(run) for run in runs):
-        text = "The data do not say which neighbours an agent was shown, so the fit understates how far it follows them."
+        text = (
+            "The data do not say which neighbours an agent was shown, so the fit understates how far it follows them."
+        )
         notices.append(Notice("unknown-feed", text))
     return Answers(np.nonzero(kept)[1], panel.own[kept], panel.heard[kept], state, after, chosen), notices
 

@@ -5,6 +5,7 @@ import xarray as xr
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Law
 from doxasim.errors import InputError, require_choice
+from doxasim.laws.classical.law import LAWS as CLASSICAL
 from doxasim.laws.influence.law import Influence
 from doxasim.laws.kernel.law import Kernel
 from doxasim.laws.memory.law import Memory
@@ -16,7 +17,9 @@ from doxasim.laws.transition.law import OwnRates, Transition
 from doxasim.records import files, ready
 
 # The first law that takes a kind of data is the default for it.
-LAWS: dict[str, Law] = {law.name: law for law in (Transition(), Influence(), Kernel(), Memory(), Response())}
+LAWS: dict[str, Law] = {
+    law.name: law for law in (Transition(), Influence(), Kernel(), Memory(), Response(), *CLASSICAL)
+}
 _STORED_AS = LAWS | {Own.name: Own(None)}
 
 Choice = str | own_rates.Law | AgentLaw
@@ -35,15 +38,17 @@ def for_data(choice: Choice | None, data: xr.Dataset) -> Law:
     """The chosen law, if it suits the data, or else the default for them."""
     kind = data.attrs["kind"]
     suited = [name for name, law in LAWS.items() if kind in law.kinds]
-    needed = f"the {' or '.join(suited)} law" if suited else "a law of your own, an `api.AgentLaw`"
-    if not choice and not suited:
-        raise InputError(f"No built-in law suits the {data.attrs['protocol']} protocol. These data need {needed}.")
+    needed = f"one of {', '.join(suited)}, or a law of your own, an `api.AgentLaw`"
+    # A classical law is a rival, and never the default.
+    if not choice and LAWS[suited[0]] in CLASSICAL:
+        raise InputError(f"No law is the default for the {data.attrs['protocol']} protocol. These data need {needed}.")
     law = named(choice or suited[0])
     if kind not in law.kinds:
         held = f"{kind} under the {data.attrs['protocol']} protocol" if "protocol" in data.attrs else kind
         raise InputError(
             f"The {law.name} law is for {' or '.join(law.kinds)}, but these data are {held}. They need {needed}."
         )
+    law.require_fittable(files.scale_of(data))
     return law
 
 

@@ -102,7 +102,9 @@ def _numbered(labels: pd.Series) -> tuple[np.ndarray, tuple[str, ...]]:
     return by_size.get_indexer(keys), ordered if len(ordered) > 1 else (*ordered, TWO_GROUPS[1])
 
 
-def from_networkx(graph: "nx.Graph", labels: pd.Series | None = None, honoured: Honoured = NOTHING) -> tuple[Network, list[Notice]]:
+def from_networkx(
+    graph: "nx.Graph", labels: pd.Series | None = None, honoured: Honoured = NOTHING
+) -> tuple[Network, list[Notice]]:
     """Groups are in the node attribute `group` unless `labels` gives them.
 
     Where only one group is named, the nodes without a group are the majority.

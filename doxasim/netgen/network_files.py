@@ -41,7 +41,9 @@ def save(network: Network, stored: xr.Dataset, path: files.PathLike) -> None:
             nx.write_graphml(network.to_networkx(), scratch)
 
 
-def load(source: Any, groups: files.PathLike | None = None, honoured: named.Honoured = named.NOTHING) -> tuple[Network, list[Notice]]:
+def load(
+    source: Any, groups: files.PathLike | None = None, honoured: named.Honoured = named.NOTHING
+) -> tuple[Network, list[Notice]]:
     """The network in a file, a stored network or a networkx graph. A table of `groups` replaces its own."""
     labels = None if groups is None else by_node(Path(groups), ("group", "class", "community"))[1]
     if hasattr(source, "is_directed"):

@@ -23,6 +23,9 @@ class Publication:
     fitted_where: dict[str, Any] = field(default_factory=dict)
     """If given, the ready fit itself sees only these runs, and is validated on all the others."""
     choices: str | None = None
+    scale: str | None = None
+    holdout_after: int | None = None
+    kept_draws: int = 400
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,22 @@ _ASHERY = Publication(
     fitted_where={"experiment": "baseline", "agents": 24},
     choices="M,Q",
 )
+_SAVCISENS = Publication(
+    "Savcisens, Dies, Maynard and Eliassi-Rad 2026, github.com/carlomarxdk/coevolve-sim, MIT",
+    "response",
+    "on graphs 4 and 5",
+    holdout_where={"graph": [4, 5]},
+    scale="incorrect,neither,correct",
+    kept_draws=100,
+)
+_PIAO = Publication(
+    "Piao et al. 2025, github.com/tsinghua-fib-lab/LLM_for_Polarization, MIT",
+    "response",
+    "after sweep 10",
+    scale="-2..2",
+    holdout_after=10,
+    kept_draws=250,
+)
 _GAMES, _M_OR_Q = "ashery2025", {"choices": "M_Q", "memory": 5}
 _COUNTS = "opinion_proba_results.json"
 SOURCES = {
@@ -65,6 +84,8 @@ SOURCES = {
     "llama2-70b": Source(_ASHERY, _GAMES, _M_OR_Q | {"model": "llama2-70b"}, sweeps=20),
     "llama3-70b": Source(_ASHERY, _GAMES, _M_OR_Q | {"model": "llama3-70b", "agents": [24, 200]}, sweeps=10),
     "llama3.1-70b": Source(_ASHERY, _GAMES, _M_OR_Q | {"model": "llama3.1-70b"}, sweeps=20),
+    "specialists": Source(_SAVCISENS, "savcisens2026", {"graph": [0, 1, 2, 3, 4, 5]}),
+    "gun-control": Source(_PIAO, "piao2026", {"topic": "gun_control"}),
 }
 
 

@@ -36,14 +36,17 @@ class Ties(NamedTuple):
     @classmethod
     def of(cls, speaker: NDArray, listener: NDArray, both_ways: bool, weight: NDArray | None = None) -> Self:
         weight = np.ones(len(speaker), np.float32) if weight is None else weight.astype(np.float32)
-        ends = (np.asarray(end, np.int32) for end in (speaker, listener))
-        return cls(*ends, weight, np.zeros(len(speaker), np.uint8), np.bool_(both_ways))
+        speaker, listener = (np.asarray(end, np.int32) for end in (speaker, listener))
+        return cls(speaker, listener, weight, np.zeros(len(speaker), np.uint8), np.bool_(both_ways))
 
     def take(self, chosen: NDArray) -> "Ties":
-        return Ties(*(field[chosen] for field in self[:-1]), self.both_ways)
+        return Ties._make([*(field[chosen] for field in self[:-1]), self.both_ways])
+
+    def padded(self, places: int) -> "Ties":
+        return Ties._make([*(np.pad(field, (0, places - len(field))) for field in self[:-1]), self.both_ways])
 
     def joined(self, other: "Ties") -> "Ties":
-        return Ties(*map(np.concatenate, zip(self[:-1], other[:-1], strict=True)), self.both_ways)
+        return Ties._make([*map(np.concatenate, zip(self[:-1], other[:-1], strict=True)), self.both_ways])
 
     def one_way(self) -> "Ties":
         """With a tie in each direction, in place of each that goes both ways."""

@@ -1,7 +1,7 @@
 """The general section on a fit, which suits any law. Laws with a section of their own borrow its parts."""
 
 from doxasim.calibrate.fit import Fit
-from doxasim.report import posterior_plots, scale_styles
+from doxasim.report import posterior_plots, scale_styles, tie_plots
 from doxasim.report.parts import Section, Table, counted
 from doxasim.report.posterior_plots import Fits
 
@@ -18,10 +18,10 @@ def _section(name: str, fit: Fit) -> Section:
             plots.append(posterior_plots.traces(name, fit))
     return Section(
         f"Fit: {name}",
-        lead(fit),
+        lead(fit) + tie_plots.in_words(fit),
         facts=facts(fit),
         notices=fit.notices,
-        plots=plots,
+        plots=plots + tie_plots.of_fit(fit),
         tables=[Table("Parameters, with 94% HDIs", fit.parameters.reset_index())],
     )
 
@@ -35,7 +35,8 @@ def lead(fit: Fit) -> str:
     kind = "debates" if fit.protocol.is_debate else "meetings"
     if fit.protocol.has_rounds:
         return f"The {law} law, fitted to {int(training['complete'].sum()):,} discussions."
-    return f"The {law} law, fitted to {int(training[kind].sum()):,} {kind} in {counted(training.sizes['run'], 'run')}."
+    fitted = f"{fit.tree.attrs['answers']:,} answers" if fit.protocol.reads else f"{int(training[kind].sum()):,} {kind}"
+    return f"The {law} law, fitted to {fitted} in {counted(training.sizes['run'], 'run')}."
 
 
 def facts(fit: Fit) -> dict[str, str]:
@@ -44,6 +45,8 @@ def facts(fit: Fit) -> dict[str, str]:
     listed["Sampling" if _has_chains(fit) else "Uncertainty"] = attrs["diagnosis"]
     if fit.protocol.is_debate:
         listed["Chance"] = fit.chance
+    if fit.protocol.reads:
+        listed["Most neighbours read"] = f"{attrs['most_neighbours']:,}"
     if "inference" in attrs:
         listed["Fitted by"] = attrs["inference"]
     if "source" in attrs:

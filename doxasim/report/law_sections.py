@@ -8,8 +8,16 @@ from doxasim.calibrate.law import Law
 from doxasim.laws.influence.law import Influence
 from doxasim.laws.kernel.law import Kernel
 from doxasim.laws.memory.law import Memory
+from doxasim.laws.response.law import Response
 from doxasim.laws.transition.law import Transition
-from doxasim.report import fit_section, influence_section, kernel_section, memory_section, transition_law_section
+from doxasim.report import (
+    fit_section,
+    influence_section,
+    kernel_section,
+    memory_section,
+    response_section,
+    transition_law_section,
+)
 from doxasim.report.parts import Section
 from doxasim.report.posterior_plots import Fits
 
@@ -19,6 +27,7 @@ _SECTIONS: dict[type[Law], Callable[[Fits], list[Section]]] = {
     Influence: influence_section.sections,
     Kernel: kernel_section.sections,
     Memory: memory_section.sections,
+    Response: response_section.sections,
 }
 
 

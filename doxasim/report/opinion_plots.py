@@ -1,10 +1,12 @@
 """Plots of how many agents hold each opinion: over time, or on average."""
 
 import numpy as np
+import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import NDArray
 
+from doxasim.forecast.outcomes import BAND
 from doxasim.records.scale import Scale
 from doxasim.report import scale_styles
 from doxasim.report.parts import INK
@@ -32,6 +34,15 @@ def shares_over_time(
     axes.set(xlabel="Sweep", ylabel="Share of agents", xlim=(0, max(1, len(mean) - 1)))
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
+
+
+def with_band(axes: Axes, values: xr.DataArray, **style: object) -> None:
+    """`values` is by (draw, sweep)."""
+    low, high = values.quantile(BAND, "draw").values
+    (line,) = axes.plot(values["sweep"], values.mean("draw"), **style)  # type: ignore[arg-type]
+    axes.fill_between(values["sweep"], low, high, color=line.get_color(), alpha=0.2, linewidth=0)
+    axes.set(xlabel="Sweep", xmargin=0)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
 
 
 def _top(scale: Scale) -> float | None:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import PercentFormatter
 
 from doxasim.forecast import outcomes, trust
 from doxasim.forecast.outcomes import BAND
@@ -14,7 +14,7 @@ from doxasim.netgen import groups
 from doxasim.notices import Notice
 from doxasim.records import files, protocols
 from doxasim.records.scale import Scale
-from doxasim.report import opinion_plots, scale_styles, scenario_facts
+from doxasim.report import opinion_plots, scale_styles, scenario_facts, tie_plots
 from doxasim.report.parts import GREY, SERIES, Plot, Section, Table, canvas
 
 _STEADY_DRAWS = 40
@@ -39,7 +39,7 @@ def section(name: str, run: xr.Dataset, validations: Sequence[xr.Dataset]) -> Se
     plots = [_everyone(run, scale)]
     if scale_styles.is_long(scale):
         plots.append(_mean_opinion(run, scale))
-    plots += _by_group(run, scale)
+    plots += _by_group(run, scale) + tie_plots.of_run(run)
     if files.get(run, "what_if"):
         plots.append(_difference(run, scale))
     table = Table("Final shares", _final_shares(run, scale), folded=True)
@@ -127,15 +127,6 @@ def _draw_shares(axes: Axes, run: xr.Dataset, scale: Scale, shares: xr.DataArray
         axes.set(ylabel="Share of words said")
 
 
-def _draw_with_band(axes: Axes, values: xr.DataArray, **style: object) -> None:
-    """`values` is by (draw, sweep)."""
-    low, high = values.quantile(BAND, "draw").values
-    (line,) = axes.plot(values["sweep"], values.mean("draw"), **style)  # type: ignore[arg-type]
-    axes.fill_between(values["sweep"], low, high, color=line.get_color(), alpha=0.2, linewidth=0)
-    axes.set(xlabel="Sweep", xmargin=0)
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-
-
 def _everyone(run: xr.Dataset, scale: Scale) -> Plot:
     figure, axes = canvas(8.4, 3.6)
     _draw_shares(axes, run, scale, run["shares"])
@@ -165,7 +156,7 @@ def _mark_events(axes: Axes, run: xr.Dataset) -> str:
 
 def _mean_opinion(run: xr.Dataset, scale: Scale) -> Plot:
     figure, axes = canvas(8.4, 2.4)
-    _draw_with_band(axes, run["mean_opinion"], color=SERIES[0])
+    opinion_plots.with_band(axes, run["mean_opinion"], color=SERIES[0])
     scale_styles.tick_opinions(axes.yaxis, scale)
     axes.set(ylabel="Mean opinion", ylim=scale_styles.limits(scale))
     return Plot("Mean opinion over time", "The 90% band holds both parameter uncertainty and chance.", figure)
@@ -191,12 +182,12 @@ def _by_group(run: xr.Dataset, scale: Scale) -> list[Plot]:
 def _difference(run: xr.Dataset, scale: Scale) -> Plot:
     figure, axes = canvas(8.4, 2.8)
     if scale.ordered:
-        _draw_with_band(axes, run["difference"], color=SERIES[0])
+        opinion_plots.with_band(axes, run["difference"], color=SERIES[0])
         axes.set(ylabel="Change in the mean opinion")
     else:
         commonness = _commonness(run)
         for choice, style in enumerate(scale_styles.lines(scale, commonness)):
-            _draw_with_band(axes, run["difference"].isel(opinion=choice), **style)
+            opinion_plots.with_band(axes, run["difference"].isel(opinion=choice), **style)
         axes.set(ylabel="Change in each choice's share")
         axes.yaxis.set_major_formatter(PercentFormatter(1))
         scale_styles.add_legend(figure, scale, commonness)

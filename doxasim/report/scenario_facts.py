@@ -15,7 +15,9 @@ _MOST_OPINIONS = 4
 
 def of(scenario: Mapping[str, Any], scale: Scale, group_labels: tuple[str, ...] = groups.TWO_GROUPS) -> dict[str, str]:
     """`scenario` is as `Scenario.describe` gives it."""
-    facts = {key.capitalize(): str(scenario[key]) for key in ("network", "links", "homophily") if key in scenario}
+    facts = {
+        key.capitalize(): str(scenario[key]) for key in ("network", "links", "homophily", "reads") if key in scenario
+    }
     if "groups" in scenario:
         sizes = [f"{label} {share:.0%}" for label, share in scenario["groups"].items()]
         facts["Groups"] = _listed(sizes, _MOST_GROUPS)

@@ -8,13 +8,14 @@ from matplotlib.ticker import MaxNLocator
 
 from doxasim.records import conditions, files
 from doxasim.records.scale import Scale
-from doxasim.report import game_plots, opinion_plots, scale_styles
+from doxasim.report import game_plots, opinion_plots, scale_styles, tie_plots
 from doxasim.report.parts import GREY, INK, SERIES, Plot, Section, Table, canvas, counted, number
 from doxasim.validate import checks
 
 _MOST_PLOTS = 18
 _COLUMNS = ["crps", "crps_replay", "crps_no_change", "coverage_90", "share_coverage_90", "width_90"]
-_COLUMNS += ["score", "replay", "no_change"]
+_COLUMNS += ["score", "replay", "no_change", "agent_crps", "same_side_crps"]
+_OF_VIEWS = {"agent_crps": "Each agent's own opinion", "same_side_crps": "Ties within one side"}
 
 
 def section(name: str, validation: xr.Dataset) -> Section:
@@ -24,7 +25,7 @@ def section(name: str, validation: xr.Dataset) -> Section:
     if "win_chance" in validation:
         plots = game_plots.of(validation) + plots
     elif unit == "run":
-        plots += _runs(validation, scale)
+        plots += tie_plots.of_validation(validation) + _runs(validation, scale)
     else:
         plots.append(_pit(validation))
     scores = (
@@ -40,6 +41,11 @@ def section(name: str, validation: xr.Dataset) -> Section:
         answers=True,
         facts={
             **{words: number(attrs[name]) or "none" for name, words in _compared(validation).items()},
+            **{
+                words: f"{attrs[name]:.3f} (no change: {attrs[f'{name}_no_change']:.3f})"
+                for name, words in _OF_VIEWS.items()
+                if name in attrs
+            },
             "90% band holds": f"{attrs['coverage_90']:.0%}",
             "Band's width": number(attrs["width_90"]),
             "Tested on": f"{counted(attrs['units'], str(validation['score'].dims[0]))}, {attrs['method']}",
@@ -127,6 +133,8 @@ def _runs(validation: xr.Dataset, scale: Scale) -> list[Plot]:
             opinion_plots.shares_over_time(axes, scale, mean, band, real)
             if not scale.ordered:
                 scale_styles.add_legend(figure, scale, mean.mean(axis=0), below=True)
+            if first := int(run.get("first_sweep", 0)):
+                axes.set(xlabel=f"Sweeps after {first:,}")
             key = _key_over_time(scale)
         caption = f"Error {float(run[error]):.2f}."
         if not plots:

@@ -23,7 +23,7 @@ from doxasim.records.files import StoredT
 from doxasim.study import study_file
 from doxasim.study.study_file import Study, blamed
 
-_HOLDOUT = ("holdout", "holdout_where")
+_HOLDOUT = ("holdout", "holdout_where", "holdout_after", "holdout_agents")
 
 
 class Commands(NamedTuple):

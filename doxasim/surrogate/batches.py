@@ -49,7 +49,14 @@ A single draw's state may lack the first axis.
 """
 
 
-def start(scenario_of: Callable[[int], Scenario], grid: Grid, seed: Seed, draws: NDArray, tally: bool = False, reading: Reading | None = None) -> Batch:
+def start(
+    scenario_of: Callable[[int], Scenario],
+    grid: Grid,
+    seed: Seed,
+    draws: NDArray,
+    tally: bool = False,
+    reading: Reading | None = None,
+) -> Batch:
     """The societies of these draws, with their opinions as points of the grid."""
 
     def one(draw: int) -> Batch:
@@ -60,9 +67,9 @@ def start(scenario_of: Callable[[int], Scenario], grid: Grid, seed: Seed, draws:
         opinions *= np.uint8(grid.per_step)
         state = State(opinions, np.zeros(tally_shape(grid.scale), np.int32) if tally else None)
         if reading is None:
-            return Batch(key, network and links.adjacency(network), group, kind, state)
-        persona = scenario.traits and scenario.traits.deal(len(group), np.random.default_rng(key))
-        ties = network and links.ties(network, reading.rewiring, room=scenario.growth)
+            return Batch(key, links.adjacency(network) if network else None, group, kind, state)
+        persona = scenario.traits.deal(len(group), np.random.default_rng(key)) if scenario.traits else None
+        ties = links.ties(network, reading.rewiring, room=scenario.growth) if network else None
         return Batch(key, None, group, kind, state._replace(ties=ties, persona=persona))
 
     return jax.tree.map(_stack, *map(one, draws))
@@ -88,9 +95,11 @@ def after(events: Sequence[Event], batch: Batch, grid: Grid, seed: Seed, draws: 
             if ties is None:
                 lists = links.adjacency(now.network)
             else:
-                ties = links.padded(now.network.ties(), len(ties.weight))
+                ties = now.network.ties().padded(len(ties.weight))
         broadcast = Broadcast(*map(np.asarray, now.broadcast)) if now.broadcast.share else None
-        return Batch(own.keys, lists, own.group, now.kind, own.state._replace(opinions=now.opinions, ties=ties), broadcast)
+        return Batch(
+            own.keys, lists, own.group, now.kind, own.state._replace(opinions=now.opinions, ties=ties), broadcast
+        )
 
     each = [one(draw, jax.tree.map(itemgetter(index), batch)) for index, draw in enumerate(draws)]
     return jax.tree.map(_stack, *each)

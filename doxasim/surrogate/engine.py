@@ -190,7 +190,9 @@ def _has_given_ties(scenario: Scenario) -> bool:
 def _first_memory(rules: Rule, scenario: Scenario, opinions: NDArray) -> Any:
     if scenario.memory is not None:
         return jax.tree.map(lambda leaf: np.repeat(leaf[None], len(opinions), axis=0), scenario.memory)
-    return rules.first_memory(np.where(scenario.blank, rules.grid.size, opinions) if np.any(scenario.blank) else opinions)
+    return rules.first_memory(
+        np.where(scenario.blank, rules.grid.size, opinions) if np.any(scenario.blank) else opinions
+    )
 
 
 def _fill_silence(counts: NDArray) -> None:

@@ -43,11 +43,7 @@ def ties(network: Network, rewiring: Rewiring | None, room: float) -> Ties:
     """With `room` times as many places. Where speakers or listeners drop ties, each direction is one of its own."""
     own = network.ties().one_way() if rewiring and rewiring.keeper != "either" else network.ties()
     places = math.ceil(len(own.weight) * room) + 16 * (room > 1)
-    return padded(own, places if places > _MOST_PADDED else 2 ** math.ceil(math.log2(max(places, 1))))
-
-
-def padded(ties: Ties, places: int) -> Ties:
-    return Ties(*(np.pad(field, (0, places - len(field))) for field in ties[:-1]), ties.both_ways)
+    return own.padded(places if places > _MOST_PADDED else 2 ** math.ceil(math.log2(max(places, 1))))
 
 
 def network(ties: Ties, group: NDArray) -> Network:

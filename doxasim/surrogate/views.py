@@ -1,7 +1,7 @@
 """A sweep of the view protocol: the ties may change, and then all agents at once read their neighbours and answer."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -116,7 +116,7 @@ def states_along(one: Behaviour, scale: Scale, panel: Panel) -> tuple[Tree, Tree
     """Each agent's state at the end of a real run, and before each of its sweeps. No parameter enters them."""
     options = jnp.asarray(scale.values)
 
-    def remember(own: Array, heard: Array, after: Array, answered: Array, state: Tree) -> Tree:
+    def remember(own: Any, heard: Any, after: Any, answered: Any, state: Tree) -> Tree:
         later = one.remember(behaviour.reading(options, own, heard, state), options[after])
         return jax.tree.map(partial(jnp.where, answered), later, state)
 

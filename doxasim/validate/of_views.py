@@ -68,10 +68,13 @@ def _scored(fit: Fit, run: SocietyRun, span: range, replay: Replay, draws: Draws
     rule = setting.general(draws._replace(run=own))
     if span.start:
         past = jax.tree.map(lambda field: field[: span.start], panels.of(run))
-        scenario = replace(scenario, memory=(jax.device_get(views.states_along(rule.behaviours[0], run.scale, past)[0]),))
+        scenario = replace(
+            scenario, memory=(jax.device_get(views.states_along(rule.behaviours[0], run.scale, past)[0]),)
+        )
     schedule = engine.Schedule(len(span) - 1, "synchronous", history=True)
     played = engine.run(rule, scenario, schedule, [draws.seed, own % 2**32])
-    assert played.opinions is not None and played.survey is not None
+    assert played.opinions is not None
+    assert played.survey is not None
 
     # The real shares are those of the agents who answered, so the forecast's are too.
     answered, held = panels.answered(run)[span], panels.opinions(run)[span]

@@ -1,6 +1,7 @@
 """Fits the influence law to dyads, with the quantities that explain it: attractors and effect sizes."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -51,6 +52,10 @@ def fit(data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
         posterior, chains.stats, training, variant=recipe.variant, mode_log_density=mode_log_density
     )
     result["constant_data"] = starts.constants(dyads.complete(data))
+    if recipe.pointwise:
+        of_rows = jax.jit(partial(model.pointwise, data=rows))
+        each = ({name: value[at] for name, value in values.items()} for at in np.ndindex(chains.positions.shape[:2]))
+        fit_files.add_pointwise(result, map(of_rows, each), np.arange(len(rows.after)))
     notices = dyads.failure_notices(data) + _notices(posterior, rows, layout)
     return fit_files.finish(result, recipe, DYAD, {name: texts[name] for name in values}, notices)
 

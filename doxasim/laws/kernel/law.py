@@ -19,6 +19,7 @@ _discuss = jax.jit(dynamics.discuss, static_argnames=("rounds", "grid"))
 
 class Kernel(Law):
     name = "kernel"
+    has_pointwise = False
     kinds = ("dyads",)
 
     def fit(self, data: xr.Dataset, recipe: Recipe) -> xr.DataTree:

@@ -17,7 +17,7 @@ from doxasim.calibrate import fit_files, modes, priors
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import InputError, require_count
-from doxasim.laws.memory import features, habits
+from doxasim.laws.memory import dynamics, features, habits
 from doxasim.notices import Notice
 from doxasim.records import conditions, files, protocols, run_datasets
 from doxasim.records.debates import UNKNOWN
@@ -50,6 +50,8 @@ def fit(data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
         draws.merge(shown), [*map(str, shown), "likeness"], run_datasets.essentials(data), method
     )
     tree["constant_data"] = xr.Dataset(counted)
+    if recipe.pointwise:
+        _add_pointwise(Fit(tree, recipe.law), games, rng)
     return fit_files.finish(tree, recipe, protocols.GAME, texts, _notices(remembered))
 
 
@@ -66,24 +68,46 @@ def _length(games: Sequence[SocietyRun]) -> int:
     return require_count("memory", lengths.pop(), most=LONGEST)
 
 
-def decisions(games: Sequence[SocietyRun], length: int) -> tuple[NDArray, NDArray]:
-    """Each memory that a free agent spoke from, and how often it then said each opinion."""
-    remembered, words = [], []
+def _spoken(games: Sequence[SocietyRun], length: int) -> tuple[NDArray, NDArray, NDArray]:
+    """For each word, meeting by meeting: the memory that it came from, the word, and whether its agent was free."""
+    remembered, words, free = [], [], []
     for run in games:
         log, person = run.listed(), run.tables.person
         speaker = log.agent.ravel()
         spoken = pd.DataFrame({"said": log.after.ravel(), "heard": log.after[:, ::-1].ravel()}).groupby(speaker)
         by_lag = np.stack([spoken.shift(lag + 1).to_numpy() for lag in range(length)], axis=1)
         memory = np.where(np.isnan(by_lag), memories.filled(person["start"][speaker], length), by_lag)
-        free = person["committed"][speaker] == UNKNOWN
-        remembered.append(memory[free].astype(np.int8))
-        words.append(log.after.ravel()[free])
-    if not sum(map(len, words)):
+        remembered.append(memory.astype(np.int8))
+        words.append(log.after.ravel())
+        free.append(person["committed"][speaker] == UNKNOWN)
+    return np.concatenate(remembered), np.concatenate(words), np.concatenate(free)
+
+
+def decisions(games: Sequence[SocietyRun], length: int) -> tuple[NDArray, NDArray]:
+    """Each memory that a free agent spoke from, and how often it then said each opinion."""
+    remembered, words, free = _spoken(games, length)
+    if not free.any():
         raise InputError("Every agent in these runs is committed, so there is nothing to fit.")
-    distinct, which = np.unique(np.concatenate(remembered), axis=0, return_inverse=True)
+    distinct, which = np.unique(remembered[free], axis=0, return_inverse=True)
     said = np.zeros((len(distinct), games[0].scale.size), np.int32)
-    np.add.at(said, (which.ravel(), np.concatenate(words)), 1)
+    np.add.at(said, (which.ravel(), words[free]), 1)
     return distinct, said
+
+
+def _add_pointwise(fit: Fit, games: Sequence[SocietyRun], rng: np.random.Generator) -> None:
+    """An observation is a meeting. Each draw gets its memories' chances, which the fit had integrated out."""
+    remembered, words, free = _spoken(games, dynamics.length_of(fit))
+    distinct, which = np.unique(remembered, axis=0, return_inverse=True)
+    drawn = {name: fit.posterior[name].values[0] for name in ("effects", "likeness")}
+
+    def of_meetings(weights: NDArray) -> NDArray:
+        gammas = rng.gamma(weights) + _TINY
+        chances = (gammas / gammas.sum(axis=1, keepdims=True))[which.ravel(), words]
+        return (np.log(chances) * free).reshape(-1, 2).sum(axis=1)
+
+    fit_files.add_pointwise(
+        fit.tree, map(of_meetings, dynamics.weights(fit, distinct, drawn)), np.arange(len(words) // 2)
+    )
 
 
 def _mode(remembered: NDArray, said: NDArray, scale: Scale, texts: dict[str, str]) -> modes.Mode:

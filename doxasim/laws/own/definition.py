@@ -23,6 +23,8 @@ class AgentLaw:
     - `own`: its opinion. Opinions are the scale's values; words and choices count from 0.
     - `others`: the opinions that the other agents came with, in the order of their roles.
     - `others_now`: the same, after the moves of those who have already decided.
+    - `heard`: how many of the others hold each of `options`. Under the view protocol these are all the neighbours
+      that the agent reads, and `others` is empty.
     - `options`: every opinion that the agent could take.
     - `state`: what the agent remembers.
 

@@ -47,9 +47,9 @@ class OwnBehaviour(Behaviour):
         state = jax.tree.map(jnp.asarray, self.law.start(opinion))
         if self.law.remember is None:
             return state
-        others = jnp.full(len(self.protocol.roles) - 1, opinion)
+        others, heard = jnp.full(len(self.protocol.roles) - 1, opinion), (options == opinion) * 1.0
         for role in self.protocol.movers:
-            later = self.law.remember(View(role, opinion, others, others, options, state), opinion)
+            later = self.law.remember(View(role, opinion, others, others, options, state, heard=heard), opinion)
             if jax.tree.map(jnp.shape, later) != jax.tree.map(jnp.shape, state):
                 raise InputError(f"`start` and `remember` of the law {self.law.name} must give states of one shape.")
             state = jax.tree.map(lambda first, then: first.astype(jnp.result_type(first, then)), state, later)

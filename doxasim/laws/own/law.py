@@ -14,7 +14,7 @@ from doxasim.laws.own import dynamics, fitting
 from doxasim.laws.own.definition import DEFINED, AgentLaw
 from doxasim.laws.own.dynamics import OwnBehaviour
 from doxasim.records import files, units
-from doxasim.records.protocols import VIEW, Protocol
+from doxasim.records.protocols import Protocol
 from doxasim.surrogate.behaviour import Tree
 
 
@@ -22,7 +22,7 @@ class Own(Law):
     """All of users' laws are stored under one name, with their own as the variant, so none can clash with ours."""
 
     name = "own"
-    kinds = tuple(kind for kind in units.KINDS if kind != VIEW.kind)
+    kinds = tuple(units.KINDS)
 
     def __init__(self, definition: AgentLaw | None) -> None:
         """Without its `definition`, a fit can be reported but not run."""
@@ -63,7 +63,8 @@ class Own(Law):
                 f"This fit is of your own law {name}. {cause}: define the `api.AgentLaw` that was fitted, in the "
                 "program that uses the fit, and give other versions of it other names."
             )
-        params = {name: values.astype(np.float32) for name, values in fit.draws(draws.number, draws.seed).items()}
+        drawn = fit.draws(draws.number, draws.seed)
+        params = {name: drawn[name].astype(np.float32) for name in self._definition.priors}
         return OwnBehaviour(self._definition, fit.protocol, fit.grid), params
 
     def discussion(self, fit: Fit, draws: Draws, rounds: int, without: Sequence[str]) -> tuple[Discuss, Tree]:

@@ -5,7 +5,6 @@ one spread for each habit, which is also the prior of a level that was never fit
 """
 
 import json
-from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -36,10 +35,6 @@ def levels(agents: pd.DataFrame, factor: Factor) -> NDArray:
     rows = agents.reindex(columns=list(factor), fill_value="")
     lacking = (rows.drop(columns=[TOPIC, RUN], errors="ignore") == "").any(axis=1)
     return np.where(lacking, "", [json.dumps([factor, row]) for row in rows.to_numpy().tolist()])
-
-
-def labels(level: str) -> Sequence[str]:
-    return json.loads(level)[1]
 
 
 def factor_of(level: str) -> Factor:

@@ -17,10 +17,10 @@ from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import InputError, require_memory
 from doxasim.laws import listed_answers
 from doxasim.laws.listed_answers import Answers
-from doxasim.laws.response import factors, terms
+from doxasim.laws.response import factors, habits, terms
 from doxasim.laws.response.factors import RUN, TOPIC, Factor
 from doxasim.notices import Notice
-from doxasim.records import conditions, files, protocols, run_datasets
+from doxasim.records import conditions, files, protocols, run_datasets, units
 from doxasim.records.runs import SocietyRun
 from doxasim.records.scale import Scale
 from doxasim.society import traits
@@ -50,33 +50,50 @@ def fit(data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
     pooling, of_pooling = _pooling(cells.personas, scale)
     openings = _openings(runs)
 
-    habits, coefficients = len(terms.habit_of(scale)), sum(block.size for block in terms.layout(scale).values())
-    lean = factors.opening_lean(openings.loc[cells.personas[TOPIC]].to_numpy()) * (len(openings) > 2)
+    # A slope on the topics' openings needs at least three of them.
+    has_slope = len(openings) > 2
+    lean = factors.opening_lean(openings.loc[cells.personas[TOPIC]].to_numpy()) * has_slope
     design = _design(scale, answers, cells.rows, len(cells.personas))
-    made = choices.Choices(design, _loadings(pooling, lean, habits, coefficients), answers.chosen)
+    made = choices.Choices(design, _loadings(scale, pooling, lean), answers.chosen)
     posterior = choices.fit(made, _groups(scale, pooling), "Fitting the response law")
 
-    drawn = posterior.draws(recipe.effort.draws, np.random.default_rng(recipe.seed)).astype(np.float32)
-    effects = drawn[:, coefficients + 1 :].reshape(len(drawn), -1, habits)
-    lasting = np.array([RUN not in factors.factor_of(level) for level in pooling.levels])
-    draws = xr.Dataset(
-        {
-            "usual": (("draw", "coefficient"), drawn[:, :coefficients]),
-            "follows_opening": ("draw", drawn[:, coefficients] * (len(openings) > 2)),
-            "effects": (("draw", "level", "habit"), effects[:, lasting]),
-        },
-        {"level": pooling.levels[lasting].to_numpy(str)},
-    )
+    drawn = posterior.draws(recipe.effort.draws, np.random.default_rng(recipe.seed))
+    drawn[:, terms.coefficients(scale)] *= has_slope
+    shown = habits.of(scale, answers, cells.personas, cells.rows, (made.loadings @ drawn.T).T.astype(np.float32))
+    draws = _labelled(drawn.astype(np.float32), scale, pooling).merge(shown)
+    tree = fit_files.build_independent(draws, list(map(str, shown)), run_datasets.essentials(data), choices.METHOD)
     spread = posterior.spread[-len(pooling.factors) * len(terms.HABITS) :].reshape(len(pooling.factors), -1)
-    constants = xr.Dataset(
+    tree["constant_data"] = xr.Dataset(
         {"spread": (("factor", "kind"), spread), "opening": (("topic", "opinion"), openings.to_numpy())},
         {"factor": list(map(factors.name, pooling.factors)), "kind": list(terms.HABITS), "topic": list(openings.index)},
     )
-    shown = xr.Dataset()
-    tree = fit_files.build_independent(draws.merge(shown), ["follows_opening"], run_datasets.essentials(data), choices.METHOD)
-    tree["constant_data"] = constants
     vocabulary.store(tree)
-    return fit_files.finish(tree, recipe, protocols.VIEW, {}, notices + of_traits + of_pooling)
+    if recipe.pointwise:
+        observed = np.arange(len(answers.after)) * scale.size + answers.after
+        fit_files.add_pointwise(tree, (made.log_chances(effects).ravel() for effects in drawn), observed)
+    return fit_files.finish(tree, recipe, protocols.VIEW, {}, notices + of_traits + of_pooling + _unused(data))
+
+
+def _labelled(drawn: NDArray, scale: Scale, pooling: _Pooling) -> xr.Dataset:
+    """Without the runs' own effects, which no forecast takes."""
+    usual, slope, effects = np.split(drawn, [terms.coefficients(scale), terms.coefficients(scale) + 1], axis=1)
+    lasting = np.array([RUN not in factors.factor_of(level) for level in pooling.levels])
+    variables = {
+        "usual": (("draw", "coefficient"), usual),
+        "follows_opening": ("draw", slope[:, 0]),
+        "effects": (("draw", "level", "habit"), effects.reshape(len(drawn), len(lasting), -1)[:, lasting]),
+    }
+    return xr.Dataset(variables, {"level": pooling.levels[lasting].to_numpy(str)})
+
+
+def _unused(data: xr.Dataset) -> list[Notice]:
+    stated = units.table(data).drop(columns=["topic", "repeat", "agents", "reads", "chance"], errors="ignore")
+    varying = ", ".join(stated.columns[stated.nunique() > 1])
+    text = (
+        f"These conditions differ between the runs, and have no effects of their own: {varying}. If one changes the "
+        "prompt or the model, fit its values apart with --where, or make it a trait of the agents."
+    )
+    return [Notice("pooled-conditions", text)] if varying else []
 
 
 def _topic(run: SocietyRun) -> str:
@@ -98,7 +115,7 @@ def _openings(runs: Sequence[SocietyRun]) -> pd.DataFrame:
 
 def _pooling(cells: pd.DataFrame, scale: Scale) -> tuple[_Pooling, list[Notice]]:
     """The factors for which there is room."""
-    room = (_MOST_EFFECTS - sum(block.size for block in terms.layout(scale).values())) // len(terms.habit_of(scale))
+    room = (_MOST_EFFECTS - terms.coefficients(scale)) // len(terms.habit_of(scale))
     kept, left_out, members = [], [], []
     for factor in factors.candidates(cells):
         own = pd.Series(factors.levels(cells, factor))
@@ -121,8 +138,8 @@ def _pooling(cells: pd.DataFrame, scale: Scale) -> tuple[_Pooling, list[Notice]]
 
 def _design(scale: Scale, answers: Answers, cell: NDArray, cells: int) -> sparse.csr_array:
     """Its coefficients are the shared ones, and then each cell's habits."""
-    options, habits = jnp.asarray(scale.values), len(terms.habit_of(scale))
-    shared = sum(block.size for block in terms.layout(scale).values()) - habits
+    options, own = jnp.asarray(scale.values), len(terms.habit_of(scale))
+    shared = terms.coefficients(scale) - own
     require_memory(f"Fitting {len(cell):,} answers", 600 * len(cell) * scale.size)
     of_rows = jax.jit(jax.vmap(lambda *seen: terms.of(scale, behaviour.reading(options, *seen))))
     parts = []
@@ -130,19 +147,20 @@ def _design(scale: Scale, answers: Answers, cell: NDArray, cells: int) -> sparse
         rows = slice(first, first + _ROWS_AT_A_TIME)
         seen = jax.tree.map(lambda field, rows=rows: field[rows], (answers.own, answers.heard, answers.state))
         numbers, values = jax.device_get(of_rows(*seen))
-        numbers = np.where(numbers < habits, shared + habits * cell[rows, None, None] + numbers, numbers - habits)
-        parts.append(choices.design_of(numbers, values.astype(float), shared + habits * cells))
+        numbers = np.where(numbers < own, shared + own * cell[rows, None, None] + numbers, numbers - own)
+        parts.append(choices.design_of(numbers, values.astype(float), shared + own * cells))
     return sparse.vstack(parts, format="csr")
 
 
-def _loadings(pooling: _Pooling, lean: NDArray, habits: int, coefficients: int) -> sparse.csr_array:
+def _loadings(scale: Scale, pooling: _Pooling, lean: NDArray) -> sparse.csr_array:
     """The effects are the usual coefficients, the weight of a topic's opening, and then each level's habits."""
+    own, coefficients = len(terms.habit_of(scale)), terms.coefficients(scale)
     of_cells = [
-        sparse.kron(np.ones((len(lean), 1)), sparse.eye_array(habits, coefficients)),
-        np.pad(lean, ((0, 0), (0, habits - lean.shape[1]))).reshape(-1, 1),
-        sparse.kron(pooling.membership, sparse.eye_array(habits)),
+        sparse.kron(np.ones((len(lean), 1)), sparse.eye_array(own, coefficients)),
+        np.pad(lean, ((0, 0), (0, own - lean.shape[1]))).reshape(-1, 1),
+        sparse.kron(pooling.membership, sparse.eye_array(own)),
     ]
-    shared = sparse.eye_array(coefficients - habits, coefficients, k=habits)
+    shared = sparse.eye_array(coefficients - own, coefficients, k=own)
     return sparse.block_array([[shared, None, None], of_cells], format="csr")
 
 
@@ -152,7 +170,7 @@ def _groups(scale: Scale, pooling: _Pooling) -> choices.Groups:
     first_of_factors, of_factors = len(blocks) + 1, len(pooling.factors) * len(terms.HABITS)
     of_effect = [
         np.repeat(np.arange(len(blocks)), [block.size for block in blocks]),
-        [len(blocks)],
+        np.array([len(blocks)]),
         (first_of_factors + len(terms.HABITS) * pooling.factor_of_level[:, None] + terms.habit_of(scale)).ravel(),
     ]
     pooled = np.array([*(block.pooled for block in blocks), False])

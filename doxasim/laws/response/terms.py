@@ -5,6 +5,7 @@ The first coefficients are the agent's *habits*, which differ by topic and trait
 """
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -79,9 +80,14 @@ def blocks(scale: Scale, own: Any, heard: Any, past: Past) -> dict[str, Block]:
     return made
 
 
+@cache
 def layout(scale: Scale) -> dict[str, Block]:
     """The blocks, for their sizes and kinds."""
     return blocks(scale, 0, jnp.zeros(scale.size), Past(*jnp.zeros(3, int)))
+
+
+def coefficients(scale: Scale) -> int:
+    return sum(block.size for block in layout(scale).values())
 
 
 def habit_of(scale: Scale) -> NDArray:

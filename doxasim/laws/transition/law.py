@@ -10,12 +10,12 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from doxasim.calibrate import whole_runs
+from doxasim.calibrate import fit_files, whole_runs
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws, Law
 from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import InputError
-from doxasim.laws.transition import dynamics, fitting, jumps, model, own_rates, run_tables
+from doxasim.laws.transition import dynamics, fitting, jumps, model, own_rates, pointwise, run_tables
 from doxasim.records import run_datasets
 from doxasim.surrogate.behaviour import Behaviour, Tree
 
@@ -31,7 +31,18 @@ class Transition(Law):
         reason = (
             "--variant jumps asks for it" if recipe.variant == "jumps" else jumps.reason(run_datasets.debates_in(data))
         )
-        return jumps.fit(data, recipe, reason) if reason else fitting.fit(data, recipe)
+        tree = jumps.fit(data, recipe, reason) if reason else fitting.fit(data, recipe)
+        return self._with_pointwise(tree, data, recipe)
+
+    def _with_pointwise(self, tree: xr.DataTree, data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
+        if recipe.pointwise:
+            # The fit has integrated out how each run differs, so the debates are scored at the law's own rates.
+            pooled = tree.copy()
+            pooled["posterior"] = tree["posterior"].to_dataset().drop_vars("spread", errors="ignore")
+            fit = Fit(pooled, self)
+            log_chances, observed = pointwise.of(self._landings(fit, Draws(fit.size, 0)), fit.scale, data)
+            fit_files.add_pointwise(tree, log_chances[np.argsort(fit.order(0))], observed)
+        return tree
 
     def inferred(self, fit: Fit) -> list[str]:
         discussant_steps, opponent_steps = (
@@ -55,11 +66,13 @@ class Transition(Law):
     def outcome_tables(self, fit: Fit, draws: Draws) -> NDArray:
         return run_tables.of_fit(fit, draws)
 
-    def behaviour(self, fit: Fit, draws: Draws) -> tuple[Behaviour, Tree]:
+    def _landings(self, fit: Fit, draws: Draws) -> dynamics.Landings:
         if self.offers_tables(fit):
-            chances = dynamics.landings(fit.scale, self.outcome_tables(fit, draws))
-        else:
-            chances = jumps.landings(fit, draws)
+            return dynamics.landings(fit.scale, self.outcome_tables(fit, draws))
+        return jumps.landings(fit, draws)
+
+    def behaviour(self, fit: Fit, draws: Draws) -> tuple[Behaviour, Tree]:
+        chances = self._landings(fit, draws)
         with np.errstate(divide="ignore"):
             logits = dynamics.Landings(*(np.log(table, dtype=np.float32) for table in chances))
         return dynamics.Landing(fit.scale, aware=logits.discussant.shape[1] > 1), logits
@@ -84,4 +97,4 @@ class OwnRates(Transition):
                 f"The law {self._rates.name} moves an agent by one step, but agents in these data jump. "
                 "Write it as an `api.AgentLaw`, or use the transition law."
             )
-        return fitting.fit(data, recipe, self._rates)
+        return self._with_pointwise(fitting.fit(data, recipe, self._rates), data, recipe)

@@ -1,0 +1,15 @@
+"""DeGroot (1974): average your own opinion with the mean of those that you hear, which has the share `weight`."""
+
+from collections.abc import Mapping
+
+from jax import Array
+
+from doxasim.laws.classical.textbook import Seen, Textbook
+
+
+def update(params: Mapping[str, Array], seen: Seen) -> Array:
+    heard = seen.shares @ seen.options
+    return seen.rounded(seen.own + params["weight"] * (heard - seen.own))
+
+
+LAW = Textbook("degroot", update, ("weight",), averages=True)
