@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 import synthetic
 import synthetic_games
+import synthetic_views
 from hypothesis import settings
 from llm.faulty_server import Server
 
@@ -77,3 +78,26 @@ def game_data():
 @pytest.fixture(scope="session")
 def game_fit(game_data):
     return api.calibrate(game_data)
+
+
+@pytest.fixture(scope="session")
+def view_data():
+    """Thirty synthetic societies of 40 agents with three tempers, on three topics."""
+    return api.import_data(synthetic_views.tables(range(30)), scale=synthetic_views.WORDS)
+
+
+@pytest.fixture(scope="session")
+def view_fit(view_data):
+    return api.calibrate(view_data, holdout=0.4)
+
+
+@pytest.fixture(scope="session")
+def rewiring_data():
+    """One synthetic society of 400, in which listeners drop speakers."""
+    tables = synthetic_views.tables([0], agents=400, sweeps=16, rewires=True)
+    return api.import_data(tables, scale=synthetic_views.WORDS)
+
+
+@pytest.fixture(scope="session")
+def rewiring_fit(rewiring_data):
+    return api.calibrate(rewiring_data, holdout_after=8)

@@ -65,6 +65,8 @@ class Law(ABC):
     """Whether it takes the option `by_level`."""
     has_pointwise = True
     """Whether its `fit` adds each observation's log-likelihood, if the recipe asks for that."""
+    lands_alone = False
+    """Whether its behaviour in debates is of the kind that `rules.Landed` describes."""
     terms: Collection[str] = ()
     """The parts that a what-if can switch off."""
 

@@ -16,7 +16,7 @@ from doxasim.laws.discussions.starts import Subject
 from doxasim.records.chance import FROZEN
 from doxasim.records.protocols import Protocol
 from doxasim.records.steps import Outcome
-from doxasim.surrogate import memories
+from doxasim.surrogate import landings, memories
 from doxasim.surrogate.behaviour import Symmetric
 from doxasim.surrogate.rules import Discussed, General, Reading, Remembering, Rule, Tabulated
 
@@ -70,7 +70,18 @@ class Setting:
 
     @property
     def tabulated(self) -> bool:
-        return bool(self._listed_memory) or all(fit.law.offers_tables(fit) for fit in self.fits)
+        return bool(self._listed_memory) or self._lands_alone or self._offer_tables
+
+    @property
+    def _offer_tables(self) -> bool:
+        return all(fit.law.offers_tables(fit) for fit in self.fits)
+
+    @property
+    def _lands_alone(self) -> bool:
+        fit, *others = self.fits
+        if others or self.symmetric or not (fit.law.lands_alone and self.protocol.is_debate):
+            return False
+        return landings.can_be_listed(fit.law.behaviour(fit, Draws(1, 0))[0], fit.grid)
 
     @property
     def _listed_memory(self) -> int:
@@ -86,7 +97,9 @@ class Setting:
             return self._discussed(self.subject, draws)
         if self._listed_memory:
             return self._remembering(draws)
-        return self._tabulated(draws) if self.tabulated else self.general(draws)
+        if self._lands_alone:
+            return landings.of(self.general(draws))
+        return self._tabulated(draws) if self._offer_tables else self.general(draws)
 
     def general(self, draws: Draws) -> General:
         cast, main = self.cast, self.fits[0]

@@ -17,9 +17,9 @@ from doxasim.records.grid import Grid
 from doxasim.records.steps import tally_shape
 from doxasim.society.events import COMMITTED, Broadcast, Event, Standing
 from doxasim.society.scenario import Scenario
-from doxasim.surrogate import bits, game_loop, games, links, orders, sharding, stepwise, views
+from doxasim.surrogate import bits, game_loop, games, landing_loop, links, orders, sharding, stepwise, views
 from doxasim.surrogate.orders import State, World
-from doxasim.surrogate.rules import Looped, Reading, Rule, Tabulated
+from doxasim.surrogate.rules import Landed, Looped, Reading, Rule, Tabulated
 from doxasim.surrogate.sharding import Adjacency
 
 _DEBATES_PER_CALL = 10**7
@@ -190,6 +190,10 @@ def in_loop(rules: Looped, batch: Batch, groups: int, sweeps: range, singly: boo
         if isinstance(rules, Tabulated):
             law: Any = *stepwise.step_tables(scale), rules.thresholds, rules.aware, rules.laws, rules.frozen
             stepwise.advance(*law, *societies, first, opinions, counts, tally)  # type: ignore[arg-type, call-arg]
+        elif isinstance(rules, Landed):
+            law = rules.thresholds, stepwise.step_tables(scale)[-1], rules.frozen
+            anchors = rules.anchors(batch.state.memory, np.asarray(opinions))
+            landing_loop.advance(*law, *societies, first, opinions, anchors, counts, tally)  # type: ignore[arg-type, call-arg]
         else:
             law = rules.thresholds, rules.aged
             game_loop.advance(*law, *societies, first, opinions, batch.state.memory, counts)  # type: ignore[arg-type, call-arg]

@@ -11,7 +11,7 @@ from doxasim.records.steps import tally_shape
 from doxasim.society.scenario import Scenario
 from doxasim.surrogate import batches, orders
 from doxasim.surrogate.orders import State
-from doxasim.surrogate.rules import Rule, Tabulated
+from doxasim.surrogate.rules import Looped, Rule
 
 _SOCIETIES = 200
 
@@ -41,7 +41,7 @@ class Replays:
         opinions = self._pool.state.opinions[society]
         tally = np.zeros((draws, *tally_shape(rules.grid.scale)), np.int32) if tallied else None
         state = State(opinions, tally, rules.first_memory(np.asarray(opinions)))
-        if isinstance(rules, Tabulated):
+        if isinstance(rules, Looped):
             steps = batches.in_loop(rules, self._pool._replace(keys=keys, state=state), self._groups, sweeps)
         else:
             batch = jax.tree.map(lambda leaf: leaf[society], self._pool)._replace(keys=keys, state=state)

@@ -1,15 +1,16 @@
 """What the engine runs: a rule, which settles many meetings at once.
 
-`General` runs any law through its `Behaviour`, and `Reading` is its form for the view protocol. `Tabulated` is the
-tuned path for a law that offers a table of outcomes, `Remembering` for one that lists every memory, and `Discussed`
-for one that offers whole discussions. The first axis of a rule's arrays is the draw, until the engine runs one.
+`General` runs any law through its `Behaviour`, and `Reading` is its form for the view protocol. The tuned paths are
+`Tabulated` for a law that offers a table of outcomes, `Landed` for one whose debaters decide apart, `Remembering` for
+one that lists every memory, and `Discussed` for one that offers whole discussions. The first axis of a rule's arrays
+is the draw, until the engine runs one.
 
 Under `frozen` chance, the same agents at the same opinions have the same luck throughout a run. If they see their
 neighbours, that holds while the count of each opinion among those stays the same.
 """
 
 from dataclasses import dataclass, field
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -126,6 +127,23 @@ class Reading(General):
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
+class Landed(General):
+    """One behaviour in debates, with a table for the compiled loop.
+
+    That holds for a behaviour that goes by the opinions that both agents came with, and whose state is either nothing
+    or the agent's first opinion, its *anchor*.
+    """
+
+    thresholds: Any = None
+    """Cumulative chances in units of 2^-31, by (mover, anchor, own opinion, other's opinion, opinion - 1)."""
+
+    def anchors(self, memory: Tree, like: NDArray) -> NDArray:
+        held = jax.tree.leaves(memory)
+        return (held[0] - self.grid.scale.low).astype(np.uint8) if held else np.zeros_like(like)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
 class Tabulated:
     thresholds: Array | NDArray
     """Cumulative outcome probabilities in units of 2^-31, (outcome - 1, cell)."""
@@ -228,7 +246,7 @@ class Remembering:
 
 
 Rule = General | Tabulated | Discussed | Remembering
-Looped = Tabulated | Remembering
+Looped = Tabulated | Remembering | Landed
 """The rules whose sequential order is a compiled loop."""
 
 

@@ -20,7 +20,7 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 HALF = np.uint64(32)
 LOW_HALF = np.uint64(2**32 - 1)
 # No sweep's stream has this index.
-_WHOLE_RUN = np.uint64(2**63)
+WHOLE_RUN = np.uint64(2**63)
 _neighbourhood_of = numba.njit(inline="always")(neighbourhood_of)
 
 
@@ -57,7 +57,7 @@ def hears(stream: np.uint64, meeting: int | np.integer, share: float) -> bool:
 
 
 @numba.njit(cache=True, inline="always")
-def _pair_up(stream: np.uint64, starts: NDArray, ends: NDArray, turns: NDArray) -> None:
+def pair_up(stream: np.uint64, starts: NDArray, ends: NDArray, turns: NDArray) -> None:
     """A shuffle of the agents. Each shares a word with its opponent, so a sweep reads both front to back."""
     agents = len(turns)
     for agent in range(agents):
@@ -109,7 +109,7 @@ def advance(
     # Their sum over a neighbourhood changes with the count of any opinion in it.
     marks = np.array([bits(_GOLDEN, opinion) for opinion in range(size)])
     for draw in range(len(opinions)):
-        whole_run = bits(keys[draw], _WHOLE_RUN)
+        whole_run = bits(keys[draw], WHOLE_RUN)
         society = draw % len(group)
         now, table = opinions[draw], thresholds[draw]
         starts, ends, kind = offsets[society], neighbours[society], kinds[society]
@@ -121,7 +121,7 @@ def advance(
                 # All hold one opinion, and equals never move.
                 counts[draw, sweep] = counts[draw, sweep - 1]
                 continue
-            _pair_up(bits(keys[draw], 2 * (first + sweep)), starts, ends, turns)
+            pair_up(bits(keys[draw], 2 * (first + sweep)), starts, ends, turns)
             stream = bits(keys[draw], 2 * (first + sweep) + 1)
             for turn in turns:
                 discussant, opponent = np.uint32(turn >> HALF), np.uint32(turn & LOW_HALF)

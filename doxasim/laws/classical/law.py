@@ -29,6 +29,7 @@ _TINY = 1e-30
 
 class Classical(Law):
     kinds = tuple(kind for kind in units.KINDS if kind != DYAD.kind)
+    lands_alone = True
 
     def __init__(self, textbook: Textbook) -> None:
         self.name, self._textbook = textbook.name, textbook
@@ -40,7 +41,9 @@ class Classical(Law):
             raise InputError(f"The {self.name} law averages opinions, and the choices {scale} have no order.")
 
     def fit(self, data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
-        return fitting.fit(definition(self._textbook, units.protocol_of(data), files.scale_of(data)), data, recipe)
+        law = definition(self._textbook, units.protocol_of(data), files.scale_of(data))
+        # A law that suits the data badly has several modes, and a rival must be judged by its best.
+        return fitting.fit(law, data, recipe, seek_mode=True)
 
     def behaviour(self, fit: Fit, draws: Draws) -> tuple[OwnBehaviour, Tree]:
         drawn = fit.draws(draws.number, draws.seed)

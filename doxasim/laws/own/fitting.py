@@ -9,7 +9,7 @@ import numpyro.distributions as dist
 import xarray as xr
 from numpy.typing import NDArray
 
-from doxasim.calibrate import density, fit_files, nuts, priors, whole_runs
+from doxasim.calibrate import density, fit_files, modes, nuts, priors, whole_runs
 from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import InputError
 from doxasim.laws import listed_moves
@@ -27,9 +27,11 @@ from doxasim.surrogate.behaviour import Tree
 
 # The share of opinions that may contradict the row before, as after a lost row.
 _MOST_SLIPS = 0.01
+_CLIMBS = 16
 
 
-def fit(law: AgentLaw, data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
+def fit(law: AgentLaw, data: xr.Dataset, recipe: Recipe, seek_mode: bool = False) -> xr.DataTree:
+    """With `seek_mode`, the chains start at the highest of several modes, and not near the priors' means."""
     protocol, texts = units.protocol_of(data), {name: recipe.prior_texts()[name] for name in law.priors}
     parsed = {name: priors.parse(text) for name, text in texts.items()}
     debates = run_datasets.debates_in(data) if protocol.is_debate else []
@@ -41,12 +43,12 @@ def fit(law: AgentLaw, data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
 
     behaviour = OwnBehaviour(law, protocol, protocol.grid(files.scale_of(data)))
     if replayed:
-        values, chains = whole_runs.sample(as_whole_runs.of(behaviour, parsed), debates, recipe)
+        values, chains = whole_runs.sample(as_whole_runs.of(behaviour, parsed, recipe.law.lands_alone), debates, recipe)
         notices = whole_runs.notices(debates)
     else:
         with jax.enable_x64():
             evidence, notices = _evidence(behaviour, data)
-            values, chains = _sample(law, evidence, parsed, recipe)
+            values, chains = _sample(law, evidence, parsed, recipe, seek_mode)
     posterior = xr.Dataset({name: (("chain", "draw"), values[name]) for name in texts})
     tree = fit_files.build(posterior, chains.stats, training, variant=law.name)
     if protocol.has_rounds:
@@ -98,7 +100,7 @@ def _require_histories(law: AgentLaw, protocol: Protocol, log: Log) -> None:
 
 
 def _sample(
-    law: AgentLaw, evidence: Evidence, given: Mapping[str, dist.Distribution], recipe: Recipe
+    law: AgentLaw, evidence: Evidence, given: Mapping[str, dist.Distribution], recipe: Recipe, seek_mode: bool
 ) -> tuple[dict[str, NDArray], nuts.Chains]:
     def model() -> None:
         params = {name: numpyro.sample(name, prior) for name, prior in given.items()}
@@ -112,5 +114,12 @@ def _sample(
             f"Near its priors' means, the law {law.name} gives NaN, or rules out a move that the data hold. "
             "Give every move some chance, and keep each parameter within its range by its prior."
         )
-    chains = nuts.sample(posterior, positions, 0.1 * np.eye(size), recipe.effort, recipe.seed)
+    metric = 0.1 * np.eye(size)
+    if seek_mode:
+        rng = np.random.default_rng([recipe.seed, 1])
+        mode = max(
+            map(modes.Climber(posterior).climb, posterior.prior_draws(_CLIMBS, rng)), key=lambda x: x.log_density
+        )
+        positions, metric = rng.multivariate_normal(mode.point, mode.covariance / 4, len(positions)), mode.covariance
+    chains = nuts.sample(posterior, positions, metric, recipe.effort, recipe.seed)
     return posterior.values(chains.positions), chains

@@ -12,11 +12,12 @@ from jax import Array
 from doxasim.calibrate.whole_runs import Model, Values, features_of
 from doxasim.laws.own.dynamics import OwnBehaviour
 from doxasim.records import steps
+from doxasim.surrogate import landings
 from doxasim.surrogate.behaviour import Tree
 from doxasim.surrogate.rules import General
 
 
-def of(behaviour: OwnBehaviour, priors: Mapping[str, dist.Distribution]) -> Model:
+def of(behaviour: OwnBehaviour, priors: Mapping[str, dist.Distribution], lands_alone: bool) -> Model:
     def features() -> Array:
         """The parameters themselves join the chances, as some may act only once an agent has a past."""
         params = {name: numpyro.sample(name, prior) for name, prior in priors.items()}
@@ -25,7 +26,8 @@ def of(behaviour: OwnBehaviour, priors: Mapping[str, dist.Distribution]) -> Mode
 
     def rule(values: Values, frozen: bool, rng: np.random.Generator) -> General:
         params = {name: values[name] for name in priors}
-        return General((params,), (behaviour,), behaviour.protocol, behaviour.grid, frozen)
+        general = General((params,), (behaviour,), behaviour.protocol, behaviour.grid, frozen)
+        return landings.of(general) if lands_alone else general
 
     return Model(features, rule)
 

@@ -32,9 +32,10 @@ def name(factor: Factor) -> str:
 
 def levels(agents: pd.DataFrame, factor: Factor) -> NDArray:
     """Each row's level as text. It is empty where the row lacks one of the factor's traits."""
-    rows = agents.reindex(columns=list(factor), fill_value="")
-    lacking = (rows.drop(columns=[TOPIC, RUN], errors="ignore") == "").any(axis=1)
-    return np.where(lacking, "", [json.dumps([factor, row]) for row in rows.to_numpy().tolist()])
+    columns = [agents[name].to_numpy() if name in agents else np.full(len(agents), "") for name in factor]
+    of_traits = [column for name, column in zip(factor, columns, strict=True) if name not in (TOPIC, RUN)]
+    lacking = np.any([column == "" for column in of_traits], axis=0)
+    return np.where(lacking, "", [json.dumps([factor, row]) for row in zip(*columns, strict=True)])
 
 
 def factor_of(level: str) -> Factor:

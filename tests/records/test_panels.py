@@ -1,0 +1,52 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from doxasim import InputError, api
+from doxasim.records import panels, run_datasets
+from doxasim.records.ties import Age
+
+
+def imported(opinions, edges=None, **tables):
+    tables["opinions"] = pd.DataFrame(opinions, columns=["sweep", "agent", "opinion"])
+    if edges is not None:
+        tables["edges"] = pd.DataFrame(edges)
+    return run_datasets.societies_in(api.import_data(tables, scale="0..1"))[0]
+
+
+def test_an_agent_who_misses_a_sweep_is_still_heard_and_one_who_joins_late_is_not():
+    panel = panels.of(
+        imported([(0, "a", 0), (0, "b", 1), (1, "a", 1), (1, "c", 0), (2, "a", 1), (2, "b", 0), (2, "c", 0)])
+    )
+    assert panel.evidence.tolist() == [[True, False, False], [True, True, True]]
+    assert panel.heard[:, 0].tolist() == [[0, 1], [1, 1]]
+    assert panel.own[1].tolist() == [1, 1, 0]
+
+
+def test_the_answers_of_a_sweep_come_along_that_sweeps_edges():
+    opinions = [(sweep, agent, opinion) for sweep in range(4) for agent, opinion in zip("abc", (0, 0, 1), strict=True)]
+    run = imported(opinions, {"sweep": [0, 1, 2], "speaker": ["b", "b", "c"], "listener": "a"})
+    assert panels.of(run).heard[:, 0].tolist() == [[1, 0], [0, 1], [0, 1]]
+    assert not panels.of(run).heard[:, 1:].any()
+    assert [ties.age.item() for ties in panels.ties_of(run)] == [Age.FIRST, Age.SECOND, Age.NEW, Age.SETTLED]
+
+
+def test_weights_share_out_attention_and_tell_runs_apart():
+    opinions = [(sweep, agent, opinion) for sweep in range(2) for agent, opinion in zip("abc", (0, 0, 1), strict=True)]
+    edges = {"source": "a", "target": ["b", "c"]}
+    weighted = imported(opinions, edges | {"weight": [3, 1]})
+    np.testing.assert_allclose(panels.of(weighted).heard[0], [[1.5, 0.5], [1, 0], [1, 0]])
+    assert (
+        weighted.fingerprint
+        != imported(opinions, edges).fingerprint
+        == imported(opinions, edges | {"weight": 2}).fingerprint
+    )
+    with pytest.raises(InputError, match="row 1: weight is '1', but must be the one that an earlier row"):
+        imported(opinions, {"source": ["a", "b"], "target": ["b", "a"], "weight": [3, 1]})
+
+
+def test_a_probability_that_rounding_left_below_zero_is_zero():
+    rows = pd.DataFrame({"sweep": [0, 1], "agent": "a", "opinion": 1, "p_0": -0.001, "p_1": 1.001})
+    assert api.import_data(rows, scale="0..1")["held_chances"].values.tolist() == [[0, 1], [0, 1]]
+    with pytest.raises(InputError, match="must be a probability"):
+        api.import_data(rows.assign(p_0=-0.2), scale="0..1")
