@@ -16,6 +16,7 @@ import processes
 from doxasim import api
 from doxasim.api import ready_fits
 from doxasim.records.ready import SOURCES
+from doxasim.validate.verdict import Estimate
 
 CLASSICAL = ["voter", "majority", "bounded-confidence", "degroot", "friedkin-johnsen"]
 QUICK = {"chains": 2, "warmup": 150, "draws": 250}
@@ -29,19 +30,19 @@ HEADER = "| held out | CRPS | band holds | agents | same side | replay | no chan
 
 
 def ranked(name, data, law, **split):
-    """One row of the table, and below it every law's score."""
-    ranking = api.compare(data, laws=[law, *CLASSICAL], **QUICK, **split)
-    ours, rivals = ranking.sel(law=law), ranking.drop_sel(law=law)
-    gaps = rivals["unit_crps"][0] - ours["unit_crps"]
-    behind = f"{float(gaps.mean()):.3f}" + (
-        f" ± {float(gaps.std(ddof=1)) / gaps.size**0.5:.3f}" if gaps.size > 1 else ""
-    )
-    cells = [name, f"{float(ours['crps']):.3f}", f"{float(ours['coverage_90']):.0%}"]
-    cells += [f"{float(ours[key]):.3f}" if key in ours else "" for key in ("agent_crps", "same_side_crps")]
-    cells += [f"{ranking.attrs[key]:.3f}" for key in ("crps_replay", "crps_no_change")]
-    cells += [f"{rivals['law'].values[0]}, {float(rivals['crps'][0]):.3f}", behind]
-    print(f"| {' | '.join(cells)} |")
-    print(f"  {ours['verdict'].item()};", ranking["crps"].round(3).to_series().to_dict(), flush=True)
+    """One row of the table, and below it every law's score. The CRPS is unbiased at any number of draws."""
+    ours = api.validate(api.calibrate(data, law, **QUICK, **split), data)
+    cells = [name, f"{ours.attrs['crps']:.3f}", f"{ours.attrs['coverage_90']:.0%}"]
+    cells += [f"{ours.attrs[key]:.3f}" if key in ours.attrs else "" for key in ("agent_crps", "same_side_crps")]
+    cells += [f"{ours.attrs[key]:.3f}" for key in ("crps_plain_replay", "crps_no_change")]
+    print(f"| {' | '.join(cells)} | ", end="", flush=True)
+
+    rivals = {one: api.validate(api.calibrate(data, one, **QUICK, **split), data, draws=100) for one in CLASSICAL}
+    best = min(rivals, key=lambda one: rivals[one].attrs["crps"])
+    gap = Estimate.of(rivals[best]["crps"] - ours["crps"])
+    print(f"{best}, {rivals[best].attrs['crps']:.3f} | {gap.mean:.3f} ± {gap.error:.3f} |")
+    scores = {one: round(validation.attrs["crps"], 3) for one, validation in rivals.items()}
+    print(f"  {ours.attrs['reason']} Width {ours.attrs['width_90']:.2f}. {scores}", flush=True)
 
 
 def specialists(published):

@@ -22,6 +22,7 @@ _SHARPNESSES = 0.1, 50.0
 class Answers(NamedTuple):
     """The first axis of each field is the answer."""
 
+    sweep: NDArray
     agent: NDArray
     """Numbered through all runs."""
     own: NDArray
@@ -46,7 +47,8 @@ def of(behaviour: Behaviour, runs: Sequence[SocietyRun]) -> tuple[Answers, list[
             "The data do not say which neighbours an agent was shown, so the fit understates how far it follows them."
         )
         notices.append(Notice("unknown-feed", text))
-    return Answers(np.nonzero(kept)[1], panel.own[kept], panel.heard[kept], state, after, chosen), notices
+    sweep, agent = np.nonzero(kept)
+    return Answers(sweep, agent, panel.own[kept], panel.heard[kept], state, after, chosen), notices
 
 
 def sharpness(logs: NDArray, after: NDArray) -> float:

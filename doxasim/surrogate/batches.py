@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from doxasim.netgen import Network
 from doxasim.records.grid import Grid
 from doxasim.records.steps import tally_shape
+from doxasim.records.ties import Ties
 from doxasim.society.events import COMMITTED, Broadcast, Event, Standing
 from doxasim.society.scenario import Scenario
 from doxasim.surrogate import bits, game_loop, games, landing_loop, links, orders, sharding, stepwise, views
@@ -58,6 +59,14 @@ def start(
     reading: Reading | None = None,
 ) -> Batch:
     """The societies of these draws, with their opinions as points of the grid."""
+    made: dict[int, Adjacency | Ties] = {}
+
+    def links_of(network: Network, scenario: Scenario) -> Any:
+        """A user's network is the same in every draw, and is converted once."""
+        if network is scenario.population and id(network) in made:
+            return made[id(network)]
+        own = links.ties(network, reading.rewiring, scenario.growth) if reading else links.adjacency(network)
+        return made.setdefault(id(network), own) if network is scenario.population else own
 
     def one(draw: int) -> Batch:
         rng = np.random.default_rng([*np.ravel(seed), draw])
@@ -67,9 +76,9 @@ def start(
         opinions *= np.uint8(grid.per_step)
         state = State(opinions, np.zeros(tally_shape(grid.scale), np.int32) if tally else None)
         if reading is None:
-            return Batch(key, links.adjacency(network) if network else None, group, kind, state)
+            return Batch(key, links_of(network, scenario) if network else None, group, kind, state)
         persona = scenario.traits.deal(len(group), np.random.default_rng(key)) if scenario.traits else None
-        ties = links.ties(network, reading.rewiring, room=scenario.growth) if network else None
+        ties = links_of(network, scenario) if network else None
         return Batch(key, None, group, kind, state._replace(ties=ties, persona=persona))
 
     return jax.tree.map(_stack, *map(one, draws))

@@ -11,7 +11,8 @@ from doxasim.records import files
 
 def test_laws_are_ranked_on_the_runs_that_validate_scores(view_data, view_fit, tmp_path):
     files.save(view_data, tmp_path / "data.nc")
-    words = f"compare {tmp_path}/data.nc --laws voter,response --holdout 0.4 --chains 2 --draws 500 -o {tmp_path}/r.nc --json"
+    options = "--laws voter,response --holdout 0.4 --chains 2 --draws 500 --json"
+    words = f"compare {tmp_path}/data.nc {options} -o {tmp_path}/r.nc"
     answer = json.loads(CliRunner().invoke(main, words.split(), catch_exceptions=False).stdout)
     assert answer["ranking"] == ["response", "voter"]
     assert answer["laws"]["response"]["crps"] == pytest.approx(api.validate(view_fit, view_data).attrs["crps"])

@@ -26,10 +26,11 @@ from doxasim.records.scale import Scale
 from doxasim.society import traits
 from doxasim.surrogate import behaviour
 
-_MAIN_SPREAD, _DETAIL_GUESS, _FACTOR_GUESS = 4.0, 0.5, 0.7
+_MAIN_SPREAD, _DETAIL_GUESS, _FACTOR_GUESS, _RUN_GUESS = 4.0, 0.5, 0.7, 0.2
 # The posterior's covariance is a dense matrix over all effects.
-_MOST_EFFECTS = 6000
+_MOST_EFFECTS = 7500
 _ROWS_AT_A_TIME = 2**14
+_STRETCHES = 5
 
 
 class _Pooling(NamedTuple):
@@ -46,7 +47,7 @@ def fit(data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
     runs, scale = run_datasets.societies_in(data), files.scale_of(data)
     answers, notices = listed_answers.of(terms.Responds(scale), runs)
     vocabulary, agents, of_traits = _agents(runs)
-    cells = traits.Traits.of(agents.iloc[answers.agent])
+    cells = traits.Traits.of(_in_stretches(agents.iloc[answers.agent], answers.sweep))
     pooling, of_pooling = _pooling(cells.personas, scale)
     openings = _openings(runs)
 
@@ -106,6 +107,14 @@ def _agents(runs: Sequence[SocietyRun]) -> tuple[Vocabulary, pd.DataFrame, list[
     sizes = [run.tables.agents for run in runs]
     of_runs = {TOPIC: np.repeat(list(map(_topic, runs)), sizes), RUN: np.repeat([run.name for run in runs], sizes)}
     return vocabulary, vocabulary.fitted.personas.iloc[vocabulary.fitted.rows].assign(**of_runs), notices
+
+
+def _in_stretches(by_answer: pd.DataFrame, sweep: NDArray) -> pd.DataFrame:
+    """Where no topic has a second run, how stretches of a run differ must stand in for how runs would."""
+    if by_answer[RUN].nunique() > by_answer[TOPIC].nunique():
+        return by_answer
+    stretch = sweep * _STRETCHES // (sweep.max() + 1)
+    return by_answer.assign(**{RUN: by_answer[RUN] + "/" + stretch.astype(str)})
 
 
 def _openings(runs: Sequence[SocietyRun]) -> pd.DataFrame:
@@ -174,5 +183,6 @@ def _groups(scale: Scale, pooling: _Pooling) -> choices.Groups:
         (first_of_factors + len(terms.HABITS) * pooling.factor_of_level[:, None] + terms.habit_of(scale)).ravel(),
     ]
     pooled = np.array([*(block.pooled for block in blocks), False])
-    spread = np.append(np.where(pooled, _DETAIL_GUESS, _MAIN_SPREAD), [_FACTOR_GUESS] * of_factors)
+    guesses = [_RUN_GUESS if RUN in factor else _FACTOR_GUESS for factor in pooling.factors]
+    spread = np.append(np.where(pooled, _DETAIL_GUESS, _MAIN_SPREAD), np.repeat(guesses, len(terms.HABITS)))
     return choices.Groups(np.concatenate(of_effect), spread, np.append(pooled, [True] * of_factors))

@@ -21,7 +21,8 @@ _MOST_DETAILED = 7
 # How long an agent has held its opinion is told apart up to this many sweeps. One more class is for the start.
 _LONGEST_TENURE = 4
 _AT_START = _LONGEST_TENURE + 1
-HABITS = ("pull", "holds_out", "conforms")
+_MOST_SWEEPS = 30_000
+HABITS = ("pull", "holds_out", "conforms", "heeds_one_voice")
 
 
 class Past(NamedTuple):
@@ -30,6 +31,8 @@ class Past(NamedTuple):
     first: Array
     previous: Array
     tenure: Array
+    """The sweeps for which it has kept its opinion."""
+    moved: Array
 
 
 class Block(NamedTuple):
@@ -52,17 +55,23 @@ class Params(NamedTuple):
 def blocks(scale: Scale, own: Any, heard: Any, past: Past) -> dict[str, Block]:
     """For one agent, beginning with `HABITS`."""
     size, option = scale.size, jnp.arange(scale.size)[:, None]
-    first, previous, tenure = (jnp.asarray(field, jnp.int32) for field in past)
-    stays, neighbours = option == own, heard.sum()
-    shares = heard / jnp.maximum(neighbours, 1e-6)
+    first, previous, tenure, moved = (jnp.asarray(field, jnp.int32) for field in past)
+    stays, neighbours, unmoved = option == own, heard.sum(), moved == 0
+    shares, voiced = heard / jnp.maximum(neighbours, 1e-6), jnp.minimum(heard, 1)
+    stage = jnp.where(unmoved & (tenure == 0), _AT_START, jnp.minimum(tenure, _LONGEST_TENURE))
     made = {
         "pull": Block(size, option, 1),
         "holds_out": Block(1, 0, stays),
         "conforms": Block(1, 0, shares[option]),
+        "heeds_one_voice": Block(1, 0, voiced[option]),
         "voices": Block(1, 0, jnp.log1p(heard[option])),
         "returns": Block(1, 0, (option == previous) & ~stays),
         "anchors": Block(1, 0, option == first),
-        "tenure": Block(_AT_START + 1, tenure, stays, pooled=True),
+        "tenure": Block(_AT_START + 1, stage, stays, pooled=True),
+        "settles": Block(1, 0, stays * jnp.log1p(tenure)),
+        "settles_at": Block(size, own, stays * jnp.log1p(tenure), pooled=True),
+        "unmoved": Block(1, 0, stays * unmoved),
+        "unmoved_at": Block(size, own, stays * unmoved, pooled=True),
         "alone": Block(1, 0, stays & (neighbours == 0)),
     }
     if scale.ordered and size > 2:
@@ -73,17 +82,18 @@ def blocks(scale: Scale, own: Any, heard: Any, past: Past) -> dict[str, Block]:
         move, voice = own * size + option, jnp.arange(size)
         made["move"] = Block(size**2, move, 1, pooled=True)
         made["heard"] = Block(size**2, option * size + voice, shares, pooled=True)
+        made["voiced"] = Block(size**2, option * size + voice, voiced, pooled=True)
         made["move_heard"] = Block(size**3, move * size + voice, shares, pooled=True)
         made["move_previous"] = Block(size**3, move * size + previous, 1, pooled=True)
         made["move_first"] = Block(size**3, move * size + first, 1, pooled=True)
-        made["move_tenure"] = Block(size**2 * (_AT_START + 1), move + size**2 * tenure, 1, pooled=True)
+        made["move_tenure"] = Block(size**2 * (_AT_START + 1), move + size**2 * stage, 1, pooled=True)
     return made
 
 
 @cache
 def layout(scale: Scale) -> dict[str, Block]:
     """The blocks, for their sizes and kinds."""
-    return blocks(scale, 0, jnp.zeros(scale.size), Past(*jnp.zeros(3, int)))
+    return blocks(scale, 0, jnp.zeros(scale.size), Past(*jnp.zeros(len(Past._fields), int)))
 
 
 def coefficients(scale: Scale) -> int:
@@ -118,8 +128,9 @@ class Responds(Behaviour):
 
     def start(self, opinion: Array, options: Array) -> Past:
         index = (opinion - options[0]).astype(jnp.int8)
-        return Past(index, index, jnp.int8(_AT_START))
+        return Past(index, index, jnp.int16(0), jnp.array(False))
 
     def remember(self, view: View, after: Array) -> Past:
-        tenure = jnp.where(after == view.own, jnp.minimum(view.state.tenure + 1, _LONGEST_TENURE), 0)
-        return Past(view.state.first, (view.own - view.options[0]).astype(jnp.int8), tenure.astype(jnp.int8))
+        past, stays = view.state, after == view.own
+        tenure = jnp.where(stays, jnp.minimum(past.tenure, _MOST_SWEEPS) + 1, 0).astype(jnp.int16)
+        return Past(past.first, (view.own - view.options[0]).astype(jnp.int8), tenure, past.moved | ~stays)
