@@ -94,8 +94,7 @@ def view_fit(view_data):
 @pytest.fixture(scope="session")
 def rewiring_data():
     """One synthetic society of 400, in which listeners drop speakers."""
-    tables = synthetic_views.tables([0], agents=400, sweeps=16, rewires=True)
-    return api.import_data(tables, scale=synthetic_views.WORDS)
+    return api.import_data(synthetic_views.one_long_run(), scale=synthetic_views.WORDS)
 
 
 @pytest.fixture(scope="session")

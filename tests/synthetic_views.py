@@ -16,6 +16,15 @@ def chances(own, shares, temper, topic):
     return np.exp(logits) / np.exp(logits).sum()
 
 
+def firm(own, shares, temper, topic):
+    """Agents who seldom move, so that their ties matter."""
+    return 0.9 * np.eye(3)[own] + 0.1 * chances(own, shares, temper, topic)
+
+
+def one_long_run(sweeps=16):
+    return tables([0], agents=400, sweeps=sweeps, rewires=True, law=firm)
+
+
 def play(rng, tempers, topic, sweeps, rewires=False, law=chances):
     """Each sweep's opinions, their chances and its (speaker, listener) pairs. Listeners drop speakers."""
     agents = len(tempers)

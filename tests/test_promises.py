@@ -21,7 +21,7 @@ from doxasim.records import files
 
 HERE = Path(__file__).parent
 RESULTS = sorted(HERE.glob("stored/*/*.nc"))
-FIRST_VERSION = dict.fromkeys(["meetings", "games", "views", "tipping"], 2)
+FIRST_VERSION = dict.fromkeys(["meetings", "games", "views", "tipping", "ranking"], 2)
 
 
 def stored_law():

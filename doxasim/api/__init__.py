@@ -9,6 +9,7 @@ These words recur:
 - A *debate* is a meeting in which a *discussant* hears an *opponent*, and accepts, rejects or ignores the argument.
 - A *dyad* is a discussion of several rounds between two agents, whose opinions are measured after each round.
 - In a *game*, two agents speak at once, each from its memory of its last meetings.
+- In a *view*, an agent reads the opinions of its neighbours and answers. It may have *traits*, and drop ties.
 - A *protocol* says who meets and who may move. In a debate the opponent may move under "mutual", and never moves
   under "stubborn". The protocol of dyads is "dyad".
 - In a *sweep*, every agent calls one meeting. A *run* follows one society of agents through its sweeps.

@@ -7,7 +7,7 @@ from doxasim import InputError, api
 
 
 def test_nothing_after_the_held_out_sweep_reaches_the_fit(rewiring_fit):
-    tables = synthetic_views.tables([0], agents=400, sweeps=16, rewires=True)
+    tables = synthetic_views.one_long_run()
     tables["opinions"].loc[tables["opinions"]["sweep"] > 8, "opinion"] = "no"
     tables["edges"] = tables["edges"].query("sweep <= 8")
     other = api.calibrate(api.import_data(tables, scale=WORDS), holdout_after=8)
@@ -28,7 +28,7 @@ def test_held_out_agents_are_not_fitted_and_their_score_is_labelled(rewiring_dat
 
 
 def test_the_fitted_sweeps_alone_cannot_be_scored(rewiring_fit):
-    early = api.import_data(synthetic_views.tables([0], agents=400, sweeps=8, rewires=True), scale=WORDS)
+    early = api.import_data(synthetic_views.one_long_run(sweeps=8), scale=WORDS)
     with pytest.raises(InputError, match="trained on all"):
         api.validate(rewiring_fit, early)
 

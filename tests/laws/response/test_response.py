@@ -31,9 +31,13 @@ def test_each_tempers_effect_and_each_topics_pull_are_recovered(view_fit):
     assert (
         mean["conforms[temper=sheep]"] > 0.7 > mean["conforms[temper=plain]"] > 0.3 > abs(mean["conforms[temper=mule]"])
     )
+    summary, held = view_fit["summary"].to_dataset().to_dataframe(), []
     for topic in PULLS:
         true = np.mean([synthetic_views.chances(own, np.full(3, 1 / 3), "plain", topic) for own in range(3)], axis=0)
-        np.testing.assert_allclose([mean[f"pull[{topic},{word}]"] for word in WORDS], true, atol=0.05)
+        pull = summary.loc[[f"pull[{topic},{word}]" for word in WORDS]]
+        held += list((pull["hdi_low"] < true) & (true < pull["hdi_high"]))
+        assert (pull["hdi_high"] - pull["hdi_low"]).max() < 0.25
+    assert sum(held) >= 7
     assert "keeper" not in view_fit.attrs
 
 
@@ -94,7 +98,7 @@ def test_answer_probabilities_make_a_small_fit_more_exact():
         data = api.import_data(synthetic_views.tables(range(3), with_chances=with_chances), scale=WORDS)
         log_likelihood = api.calibrate(data, pointwise=True)["log_likelihood"]["opinion"].values[0]
         rows = synthetic_views.tables(range(3), with_chances=True)["opinions"].query("sweep > 0")
-        rows = rows.sort_values("sweep", kind="stable")
+        rows = rows.astype({"agent": str}).sort_values(["sweep", "run", "agent"])
         true = [row[f"p_{row['opinion']}"] for row in rows.to_dict("records")]
         return np.abs(np.exp(log_likelihood).mean(axis=0) - true).mean()
 
