@@ -9,16 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import linalg, sparse, special
+from scipy import linalg, optimize, sparse, special
 
 from doxasim import progress
 
 METHOD = "a normal approximation at the posterior's mode"
-_MOST_ROUNDS = 25
+_CLIMBS_BY_ROUND, _MOST_STEPS = (2, 10), 25
 _CELLS_AT_A_TIME = 100_000
 # A learnt spread starts at its guess, which then weighs as much as so many well-measured effects.
 _WEIGHT_OF_GUESS = 2
-_SETTLED_SPREAD, _SETTLED_HEIGHT = 0.05, 0.5
 
 
 class Choices(NamedTuple):
@@ -54,45 +53,57 @@ class Posterior(NamedTuple):
 
 
 def fit(choices: Choices, groups: Groups, work: str) -> Posterior:
-    """Each round takes one of Newton's steps, and then learns the spreads anew."""
+    """The curvature is dear, so each round computes it once, and then climbs and learns the spreads several times."""
     effects, spread = np.zeros(len(groups.of_effect)), groups.spread.astype(float)
-    with progress.task(work, _MOST_ROUNDS) as advance:
-        for _ in range(_MOST_ROUNDS):
-            precision = spread[groups.of_effect] ** -2
-            slope, curvature = _derivatives(choices, effects)
-            curvature[np.diag_indices_from(curvature)] += precision
-            root, _ = linalg.lapack.dtrtri(linalg.cholesky(curvature.T, lower=True, overwrite_a=True), 1, overwrite_c=1)
-            effects, gain = _climbed(choices, effects, root.T @ (root @ (slope - precision * effects)), precision)
-
-            measured = np.bincount(groups.of_effect, 1 - precision * np.einsum("ij,ij->j", root, root), len(spread))
-            squares = np.bincount(groups.of_effect, effects**2, len(spread)) + _WEIGHT_OF_GUESS * groups.spread**2
-            learnt = np.where(groups.learnt, np.sqrt(squares / (measured + _WEIGHT_OF_GUESS)), spread)
-            if gain < _SETTLED_HEIGHT and np.abs(np.log(learnt / spread)).max() < _SETTLED_SPREAD:
-                break
-            spread = learnt
+    with progress.task(work, len(_CLIMBS_BY_ROUND) + 1) as advance:
+        for climbs in _CLIMBS_BY_ROUND:
+            effects, spread = _round(choices, groups, effects, spread, climbs)
             advance(1)
-    return Posterior(effects, root, spread)
+        precision = spread[groups.of_effect] ** -2
+        root = _root(choices, effects, precision)
+        return Posterior(_climbed(choices, effects, root, precision), root, spread)
 
 
-def _climbed(choices: Choices, effects: NDArray, step: NDArray, precision: NDArray) -> tuple[NDArray, float]:
-    """The step is halved until it leads uphill. The result has the height gained."""
+def _round(choices: Choices, groups: Groups, effects: NDArray, spread: NDArray, climbs: int) -> tuple[NDArray, NDArray]:
+    precision = spread[groups.of_effect] ** -2
+    root = _root(choices, effects, precision)
+    # What the data say of each effect, as a precision. It hardly depends on the spreads.
+    known = np.maximum(1 / np.einsum("ij,ij->j", root, root) - precision, 0)
+    for _ in range(climbs):
+        effects = _climbed(choices, effects, root, precision)
+        spread = _learnt(groups, effects, known / (known + precision))
+        precision = spread[groups.of_effect] ** -2
+    return effects, spread
 
-    def height(point: NDArray) -> float:
-        return float((choices.counts * choices.log_chances(point)).sum() - precision @ point**2 / 2)
 
-    before = height(effects)
-    for halvings in range(20):
-        if (gain := height(point := effects + step / 2**halvings) - before) >= 0:
-            return point, gain
-    return effects, 0.0
+def _learnt(groups: Groups, effects: NDArray, measured: NDArray) -> NDArray:
+    """`measured` says how well each effect is, from 0 to 1."""
+    squares, count = (np.bincount(groups.of_effect, each, len(groups.spread)) for each in (effects**2, measured))
+    variance = (squares + _WEIGHT_OF_GUESS * groups.spread**2) / (count + _WEIGHT_OF_GUESS)
+    return np.where(groups.learnt, np.sqrt(variance), groups.spread)
 
 
-def _derivatives(choices: Choices, effects: NDArray) -> tuple[NDArray, NDArray]:
-    """The log likelihood's gradient, and its negative second derivatives."""
-    chances, totals = np.exp(choices.log_chances(effects)), choices.counts.sum(axis=1)
-    slope = choices.design.T @ (choices.counts - totals[:, None] * chances).ravel()
-    curvature = sum(_curvatures(choices.design, chances, totals))
-    return choices.loadings.T @ slope, (choices.loadings.T @ curvature @ choices.loadings).toarray()
+def _climbed(choices: Choices, effects: NDArray, root: NDArray, precision: NDArray) -> NDArray:
+    """By L-BFGS, in coordinates in which the posterior is about round."""
+    totals = choices.counts.sum(axis=1, keepdims=True)
+
+    def loss(offset: NDArray) -> tuple[float, NDArray]:
+        point = effects + offset @ root
+        logs = choices.log_chances(point)
+        slope = choices.loadings.T @ (choices.design.T @ (choices.counts - totals * np.exp(logs)).ravel())
+        return precision @ point**2 / 2 - (choices.counts * logs).sum(), root @ (precision * point - slope)
+
+    options = {"maxiter": _MOST_STEPS, "gtol": 0.02, "ftol": 0}
+    return (
+        effects + optimize.minimize(loss, np.zeros_like(effects), jac=True, method="L-BFGS-B", options=options).x @ root
+    )
+
+
+def _root(choices: Choices, effects: NDArray, precision: NDArray) -> NDArray:
+    of_coefficients = sum(_curvatures(choices.design, np.exp(choices.log_chances(effects)), choices.counts.sum(axis=1)))
+    curvature = (choices.loadings.T @ of_coefficients @ choices.loadings).toarray(order="F")
+    curvature[np.diag_indices_from(curvature)] += precision
+    return linalg.lapack.dtrtri(linalg.cholesky(curvature, lower=True, overwrite_a=True), lower=1, overwrite_c=1)[0]
 
 
 def _curvatures(design: sparse.csr_array, chances: NDArray, totals: NDArray) -> Iterator[sparse.csr_array]:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize, special
 
+from doxasim.laws import listed_moves
 from doxasim.notices import Notice
 from doxasim.records import panels
 from doxasim.records.runs import SocietyRun
@@ -31,6 +32,13 @@ class Answers(NamedTuple):
     after: NDArray
     chosen: NDArray
     """(answer, opinion): the chance that it had of being each opinion where that is known, and else 1 at `after`."""
+
+    def tallied(self, *more: NDArray) -> tuple[tuple, NDArray, NDArray]:
+        """The distinct situations (own, heard, state, *more), each answer's, and the sum of `chosen` in each."""
+        seen, which = listed_moves.distinct((self.own, self.heard, self.state, *more))
+        chosen = np.zeros((which.max() + 1, self.chosen.shape[1]))
+        np.add.at(chosen, which, self.chosen)
+        return seen, which, chosen
 
 
 def of(behaviour: Behaviour, runs: Sequence[SocietyRun]) -> tuple[Answers, list[Notice]]:

@@ -1,5 +1,6 @@
 """The single moves in runs, for laws that are fitted to those and infer none."""
 
+import jax
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
@@ -11,6 +12,7 @@ from doxasim.records.debates import UNKNOWN
 from doxasim.records.meetings import Log
 from doxasim.records.protocols import Protocol
 from doxasim.records.runs import DebateRun, Run
+from doxasim.surrogate.behaviour import Tree
 
 
 def of_runs(data: xr.Dataset) -> tuple[Protocol, Log, list[Notice]]:
@@ -48,3 +50,10 @@ def free(data: xr.Dataset, protocol: Protocol, log: Log) -> NDArray:
         return np.ones((len(log.sweep), len(protocol.movers)), dtype=bool)
     games = run_datasets.societies_in(data)
     return np.concatenate([run.tables.person["committed"][run.listed().agent] == UNKNOWN for run in games])
+
+
+def distinct(rows: Tree) -> tuple[Tree, NDArray]:
+    """The distinct ones of some rows, which lie along the first axis of every leaf, and which of those each row is."""
+    columns = np.hstack([leaf.reshape(len(leaf), -1).astype(float) for leaf in jax.tree.leaves(rows)])
+    _, first, which = np.unique(columns, axis=0, return_index=True, return_inverse=True)
+    return jax.tree.map(lambda leaf: leaf[first], rows), which.ravel()

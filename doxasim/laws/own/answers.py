@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 
 import jax
-import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
 from doxasim.errors import InputError
 from doxasim.laws import listed_answers
 from doxasim.laws.own.dynamics import OwnBehaviour
-from doxasim.laws.own.evidence import Evidence, distinct
+from doxasim.laws.own.evidence import Evidence
 from doxasim.notices import Notice
 from doxasim.records.runs import SocietyRun
 from doxasim.surrogate.behaviour import Tree, reading
@@ -18,9 +17,7 @@ from doxasim.surrogate.behaviour import Tree, reading
 
 def of(behaviour: OwnBehaviour, runs: Sequence[SocietyRun]) -> tuple[Evidence, list[Notice]]:
     answers, notices = listed_answers.of(behaviour, runs)
-    seen, which = distinct((answers.own, answers.heard, answers.state))
-    chosen = np.zeros((which.max() + 1, behaviour.grid.size))
-    np.add.at(chosen, which, answers.chosen)
+    seen, which, chosen = answers.tallied()
 
     def log_chances(params: Tree) -> Array:
         def of_one(own: Array, heard: Array, state: Tree) -> Array:

@@ -18,7 +18,7 @@ from doxasim.laws.own import answers
 from doxasim.laws.own import whole_runs as as_whole_runs
 from doxasim.laws.own.definition import AgentLaw
 from doxasim.laws.own.dynamics import OwnBehaviour
-from doxasim.laws.own.evidence import Evidence, distinct
+from doxasim.laws.own.evidence import Evidence
 from doxasim.notices import Notice
 from doxasim.records import dyads, files, meetings, run_datasets, units
 from doxasim.records.meetings import Log
@@ -76,7 +76,7 @@ def _evidence(behaviour: OwnBehaviour, data: xr.Dataset) -> tuple[Evidence, list
         (_, log, notices), new = listed_moves.of_runs(data), listed_moves.new(data)
     _require_histories(behaviour.law, protocol, log)
     each = log.before, log.after, behaviour.states_along(log), listed_moves.free(data, protocol, log)
-    met, which = distinct(jax.tree.map(lambda leaf: leaf[new], each))
+    met, which = listed_moves.distinct(jax.tree.map(lambda leaf: leaf[new], each))
 
     def log_chances(params: Tree) -> jax.Array:
         return jax.vmap(behaviour.log_prob, (None, 0, 0, 0, 0))(params, *met)

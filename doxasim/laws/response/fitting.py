@@ -1,6 +1,7 @@
 """Fits the response law to the answers in runs of the view protocol. `docs/views.md` gives the mathematics."""
 
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import NamedTuple
 
 import jax
@@ -16,7 +17,6 @@ from doxasim.calibrate.personas import Vocabulary
 from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import InputError, require_memory
 from doxasim.laws import listed_answers
-from doxasim.laws.listed_answers import Answers
 from doxasim.laws.response import factors, habits, terms
 from doxasim.laws.response.factors import RUN, TOPIC, Factor
 from doxasim.notices import Notice
@@ -54,8 +54,8 @@ def fit(data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
     # A slope on the topics' openings needs at least three of them.
     has_slope = len(openings) > 2
     lean = factors.opening_lean(openings.loc[cells.personas[TOPIC]].to_numpy()) * has_slope
-    design = _design(scale, answers, cells.rows, len(cells.personas))
-    made = choices.Choices(design, _loadings(scale, pooling, lean), answers.chosen)
+    seen, which, chosen = answers.tallied(cells.rows)
+    made = choices.Choices(_design(scale, seen, len(cells.personas)), _loadings(scale, pooling, lean), chosen)
     posterior = choices.fit(made, _groups(scale, pooling), "Fitting the response law")
 
     drawn = posterior.draws(recipe.effort.draws, np.random.default_rng(recipe.seed))
@@ -70,7 +70,7 @@ def fit(data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
     )
     vocabulary.store(tree)
     if recipe.pointwise:
-        observed = np.arange(len(answers.after)) * scale.size + answers.after
+        observed = which * scale.size + answers.after
         fit_files.add_pointwise(tree, (made.log_chances(effects).ravel() for effects in drawn), observed)
     return fit_files.finish(tree, recipe, protocols.VIEW, {}, notices + of_traits + of_pooling + _unused(data))
 
@@ -145,8 +145,9 @@ def _pooling(cells: pd.DataFrame, scale: Scale) -> tuple[_Pooling, list[Notice]]
     return _Pooling(kept, levels, of_level, membership), [Notice("too-many-effects", text)] if left_out else []
 
 
-def _design(scale: Scale, answers: Answers, cell: NDArray, cells: int) -> sparse.csr_array:
+def _design(scale: Scale, situations: tuple, cells: int) -> sparse.csr_array:
     """Its coefficients are the shared ones, and then each cell's habits."""
+    *seen, cell = situations
     options, own = jnp.asarray(scale.values), len(terms.habit_of(scale))
     shared = terms.coefficients(scale) - own
     require_memory(f"Fitting {len(cell):,} answers", 600 * len(cell) * scale.size)
@@ -154,8 +155,7 @@ def _design(scale: Scale, answers: Answers, cell: NDArray, cells: int) -> sparse
     parts = []
     for first in range(0, len(cell), _ROWS_AT_A_TIME):
         rows = slice(first, first + _ROWS_AT_A_TIME)
-        seen = jax.tree.map(lambda field, rows=rows: field[rows], (answers.own, answers.heard, answers.state))
-        numbers, values = jax.device_get(of_rows(*seen))
+        numbers, values = jax.device_get(of_rows(*jax.tree.map(itemgetter(rows), seen)))
         numbers = np.where(numbers < own, shared + own * cell[rows, None, None] + numbers, numbers - own)
         parts.append(choices.design_of(numbers, values.astype(float), shared + own * cells))
     return sparse.vstack(parts, format="csr")

@@ -64,7 +64,7 @@ def _means(members: NDArray, cell: NDArray) -> NDArray:
 class _Situations:
     def __init__(self, scale: Scale, own: NDArray, heard: NDArray) -> None:
         def terms_of(own: jax.Array, heard: jax.Array) -> tuple[jax.Array, jax.Array]:
-            past = terms.Past(own, own, jnp.array(_TENURE), jnp.array(False))
+            past = terms.Past(own, own, jnp.array(_TENURE))
             return terms.of(scale, behaviour.reading(jnp.asarray(scale.values), own, heard, past))
 
         numbers, values = jax.device_get(jax.jit(jax.vmap(terms_of))(own, heard))  # type: ignore[arg-type]

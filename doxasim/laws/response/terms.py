@@ -21,7 +21,6 @@ _MOST_DETAILED = 7
 # How long an agent has held its opinion is told apart up to this many sweeps. One more class is for the start.
 _LONGEST_TENURE = 4
 _AT_START = _LONGEST_TENURE + 1
-_MOST_SWEEPS = 30_000
 HABITS = ("pull", "holds_out", "conforms", "heeds_one_voice")
 
 
@@ -31,8 +30,7 @@ class Past(NamedTuple):
     first: Array
     previous: Array
     tenure: Array
-    """The sweeps for which it has kept its opinion."""
-    moved: Array
+    """The sweeps for which it has kept its opinion, up to `_LONGEST_TENURE`, or `_AT_START`."""
 
 
 class Block(NamedTuple):
@@ -55,10 +53,9 @@ class Params(NamedTuple):
 def blocks(scale: Scale, own: Any, heard: Any, past: Past) -> dict[str, Block]:
     """For one agent, beginning with `HABITS`."""
     size, option = scale.size, jnp.arange(scale.size)[:, None]
-    first, previous, tenure, moved = (jnp.asarray(field, jnp.int32) for field in past)
-    stays, neighbours, unmoved = option == own, heard.sum(), moved == 0
+    first, previous, tenure = (jnp.asarray(field, jnp.int32) for field in past)
+    stays, neighbours = option == own, heard.sum()
     shares, voiced = heard / jnp.maximum(neighbours, 1e-6), jnp.minimum(heard, 1)
-    stage = jnp.where(unmoved & (tenure == 0), _AT_START, jnp.minimum(tenure, _LONGEST_TENURE))
     made = {
         "pull": Block(size, option, 1),
         "holds_out": Block(1, 0, stays),
@@ -67,11 +64,7 @@ def blocks(scale: Scale, own: Any, heard: Any, past: Past) -> dict[str, Block]:
         "voices": Block(1, 0, jnp.log1p(heard[option])),
         "returns": Block(1, 0, (option == previous) & ~stays),
         "anchors": Block(1, 0, option == first),
-        "tenure": Block(_AT_START + 1, stage, stays, pooled=True),
-        "settles": Block(1, 0, stays * jnp.log1p(tenure)),
-        "settles_at": Block(size, own, stays * jnp.log1p(tenure), pooled=True),
-        "unmoved": Block(1, 0, stays * unmoved),
-        "unmoved_at": Block(size, own, stays * unmoved, pooled=True),
+        "tenure": Block(_AT_START + 1, tenure, stays, pooled=True),
         "alone": Block(1, 0, stays & (neighbours == 0)),
     }
     if scale.ordered and size > 2:
@@ -86,7 +79,7 @@ def blocks(scale: Scale, own: Any, heard: Any, past: Past) -> dict[str, Block]:
         made["move_heard"] = Block(size**3, move * size + voice, shares, pooled=True)
         made["move_previous"] = Block(size**3, move * size + previous, 1, pooled=True)
         made["move_first"] = Block(size**3, move * size + first, 1, pooled=True)
-        made["move_tenure"] = Block(size**2 * (_AT_START + 1), move + size**2 * stage, 1, pooled=True)
+        made["move_tenure"] = Block(size**2 * (_AT_START + 1), move + size**2 * tenure, 1, pooled=True)
     return made
 
 
@@ -128,9 +121,9 @@ class Responds(Behaviour):
 
     def start(self, opinion: Array, options: Array) -> Past:
         index = (opinion - options[0]).astype(jnp.int8)
-        return Past(index, index, jnp.int16(0), jnp.array(False))
+        return Past(index, index, jnp.int8(_AT_START))
 
     def remember(self, view: View, after: Array) -> Past:
-        past, stays = view.state, after == view.own
-        tenure = jnp.where(stays, jnp.minimum(past.tenure, _MOST_SWEEPS) + 1, 0).astype(jnp.int16)
-        return Past(past.first, (view.own - view.options[0]).astype(jnp.int8), tenure, past.moved | ~stays)
+        longer = jnp.minimum(view.state.tenure % _AT_START + 1, _LONGEST_TENURE)
+        tenure = jnp.where(after == view.own, longer, 0).astype(jnp.int8)
+        return Past(view.state.first, (view.own - view.options[0]).astype(jnp.int8), tenure)
