@@ -10,7 +10,6 @@ from jax import Array
 from numpy.typing import NDArray
 
 from doxasim.records.protocols import Protocol
-from doxasim.records.scale import Scale
 from doxasim.surrogate.behaviour import Behaviour, Tree
 
 if TYPE_CHECKING:
@@ -85,9 +84,6 @@ class Law(ABC):
     def of_fit(self, tree: xr.DataTree) -> "Law":
         """The law that runs this stored fit."""
         return self
-
-    def require_fittable(self, scale: Scale) -> None:  # noqa: B027  (most laws take any scale)
-        """Refuse a scale that the law is not meant for."""
 
     def require_suits(self, protocol: Protocol) -> None:  # noqa: B027  (most laws suit every protocol of their kind)
         """Refuse a protocol that the law is not meant for."""

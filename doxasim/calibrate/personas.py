@@ -1,5 +1,7 @@
 """The traits that a fit knows, and how a society's own are read in their terms."""
 
+import math
+import re
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple, Self
@@ -108,6 +110,12 @@ def _in_ranges(table: pd.DataFrame, cuts: dict[str, list[float]]) -> pd.DataFram
         names = np.array([*names, f"over {edges[-1]:g}"], dtype=object)[np.searchsorted(edges, numbers)]
         table = table.assign(**{trait: np.where(empty, "", names)})
     return table
+
+
+def order(value: str) -> tuple[float, str]:
+    """A key that sorts ranges from the lowest, and other values by their text."""
+    lowest = re.fullmatch(r"over (-?[\d.]+(?:e[+-]\d+)?)(?:, up to .*)?", value)
+    return float(lowest[1]) if lowest else -math.inf, value
 
 
 def _some(names: Sequence[str]) -> str:

@@ -19,7 +19,8 @@ def held_out(units: pd.DataFrame, fraction: float | None, where: conditions.Filt
         return np.zeros(len(units), dtype=bool)
     mask = conditions.matching(units, where) if fraction is None else _last_repeats(units, fraction, seed)
     if mask.all():
-        raise InputError(f"The holdout takes all {len(units)} units and leaves nothing to fit.")
+        hint = " For one long run of views, give --holdout-after SWEEP." if len(units) == 1 else ""
+        raise InputError(f"The holdout takes all {len(units)} units and leaves nothing to fit.{hint}")
     return mask
 
 

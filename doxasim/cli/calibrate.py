@@ -33,6 +33,9 @@ def command(**given: Any) -> Answer:
         f"{pooled.rename_axis(None).to_string(float_format='{:.4g}'.format)}\n"
         f"Fitted {fields['units']:,} units and held out {held_out}. {fit.attrs['diagnosis']}"
     )
+    if "keeper" in fit.attrs:
+        fields["keeper"] = fit.attrs["keeper"]
+        text += f"\nTies change. The end that keeps a replaced tie: {fields['keeper']}"
     fields["inferred"] = json.loads(fit.attrs["inferred"])
     if fields["inferred"]:
         text += f"\nInferred from how the populations changed, and not measured: {', '.join(fields['inferred'])}"

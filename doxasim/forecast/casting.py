@@ -8,7 +8,7 @@ from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.personas import Cast, Vocabulary
 from doxasim.forecast.rules import Setting
 from doxasim.notices import Notice
-from doxasim.society.scenario import Scenario
+from doxasim.society.scenario import Mixed, Scenario
 
 
 def of(fit: Fit, scenario: Scenario, topic: str | None) -> tuple[Scenario, Cast, list[Notice]]:
@@ -18,6 +18,11 @@ def of(fit: Fit, scenario: Scenario, topic: str | None) -> tuple[Scenario, Cast,
     if scenario.traits and len(scenario.traits.personas.columns):
         if vocabulary:
             traits, notices = vocabulary.read(scenario.traits), vocabulary.notices(scenario.traits)
+            if traits.resampled:
+                text = (
+                    f"The {scenario.agents:,} agents are drawn at random from the {len(traits.rows):,} rows of traits."
+                )
+                notices.append(Notice("resampled-traits", text))
         else:
             notices.append(Notice("unused-traits", "This fit has no effects of traits, so they make no difference."))
 
@@ -33,6 +38,9 @@ def of(fit: Fit, scenario: Scenario, topic: str | None) -> tuple[Scenario, Cast,
             f"The fit has seen {', '.join(filter(None, topics)) or 'no named topic'}."
         )
         notices.append(Notice("new-topic", text))
+    if fit.rewires and isinstance(scenario.population, Mixed):
+        text = "Ties changed in the fit's runs, but a fully mixed population has none. Give --family or --network."
+        notices.append(Notice("no-ties", text))
     chosen = (topics[0] if topic is None else topic) if topics else ""
     cast = Cast(traits.personas if traits else pd.DataFrame(index=[0]), chosen, scenario.start_shares())
     reads = scenario.reads or int(fit.tree.attrs.get("reads", 0)) or None

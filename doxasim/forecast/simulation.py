@@ -24,6 +24,7 @@ from doxasim.society.scenario import Mixed, Scenario
 from doxasim.surrogate import engine
 
 _LARGEST_TALLIED = 10_000
+_FEW_REPLACED = 0.05
 
 
 @dataclass(frozen=True)
@@ -205,6 +206,9 @@ class Forecast:
         if self.events and not run["difference"].any():
             text = "The events change nothing in any draw. Check that their shares come to at least one agent or tie."
             notices.append(Notice("idle-events", text))
+        if self.setting.recommender is not None and self.fit.posterior["replaces"].mean() < _FEW_REPLACED:
+            text = "The fitted agents hardly ever replace a dropped tie, so a recommender has almost none to draw."
+            notices.append(Notice("idle-recommender", text))
         if self.scenario.blank is True and self.scenario.commits:
             text = "The agents start without a past. To challenge a convention, set one up with --start, as in 1,0."
             notices.append(Notice("blank-start", text))

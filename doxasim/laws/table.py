@@ -48,7 +48,6 @@ def for_data(choice: Choice | None, data: xr.Dataset) -> Law:
         raise InputError(
             f"The {law.name} law is for {' or '.join(law.kinds)}, but these data are {held}. They need {needed}."
         )
-    law.require_fittable(files.scale_of(data))
     return law
 
 

@@ -83,8 +83,11 @@ def over_priors(fits: Fits) -> Plot:
         low, high = axes.get_xlim()
         span = np.linspace(low - (high - low) / 2, high + (high - low) / 2, 200)
         for text in sorted(prior_texts):
-            log_density = np.asarray(priors.log_prob(priors.parse(text), span))
-            axes.fill_between(span, np.exp(log_density - log_density.max()), color=GREY, alpha=0.22, linewidth=0)
+            prior = priors.parse(text)
+            bottom, top = priors.bounds(prior)
+            inside = span[(bottom < span) & (span < top)]
+            log_density = np.asarray(prior.log_prob(inside))
+            axes.fill_between(inside, np.exp(log_density - log_density.max()), color=GREY, alpha=0.22, linewidth=0)
         axes.set(yticks=[], xlim=span[[0, -1]])
         axes.spines["left"].set_visible(False)
     add_legend(figure, fits)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import PercentFormatter
 
+from doxasim.calibrate import personas
 from doxasim.calibrate.fit import Fit
 from doxasim.laws.response.habits import EVERYONE
 from doxasim.report import fit_section, scale_styles, tie_plots
@@ -66,8 +67,11 @@ def _ends(ranked: list) -> tuple[list, str]:
 
 def _who(fit: Fit) -> Plot:
     ranked, of_cut = _ends(list(_habit(fit, "conforms")["mean"].drop(EVERYONE).sort_values(ascending=False).index))
-    # Each trait's values stand together.
-    rows = [EVERYONE, *sorted(ranked, key=lambda who: who.partition("=")[0])]
+    # Each trait's values stand together: ranges in their order, and others from the most conforming.
+    rows = [
+        EVERYONE,
+        *sorted(ranked, key=lambda who: (who.partition("=")[0], personas.order(who.partition("=")[2])[0])),
+    ]
     figure, panels = canvas(8.4, 1.1 + 0.18 * len(rows), 1, 2, sharey=True)
     for axes, (habit, label) in zip(panels, _HABITS.items(), strict=True):
         table = _habit(fit, habit).loc[rows]
@@ -89,10 +93,20 @@ def _topics(fit: Fit) -> Plot:
     shares, rows = pull.values[order], np.arange(len(order))
     figure, axes = canvas(8.4, 1.3 + 0.2 * len(rows))
     for opinion, colour in enumerate(scale.colours):
-        axes.barh(rows, shares[:, opinion], 0.8, shares[:, :opinion].sum(axis=1), color=colour)
+        axes.barh(
+            rows,
+            shares[:, opinion],
+            0.8,
+            shares[:, :opinion].sum(axis=1),
+            color=colour,
+            label=shortened(scale.names[opinion], 24),
+        )
     labels = [shortened(topic, 34) or "all runs" for topic in pull["topic"].values[order]]
     axes.set(yticks=rows, yticklabels=labels, ylim=(len(rows) - 0.5, -0.5), xlim=(0, 1), xlabel="Share of answers")
     axes.xaxis.set_major_formatter(PercentFormatter(1))
-    scale_styles.add_legend(figure, scale, shares.mean(axis=0))
+    if scale.size <= scale_styles.MOST_NAMED:
+        figure.legend(loc="outside upper center", ncols=min(scale.size, 5))
+    else:
+        scale_styles.add_legend(figure, scale, shares.mean(axis=0))
     caption = "What agents answer when they and their neighbours are spread evenly over the opinions."
     return Plot("Where each topic pulls", f"{caption} Without a pull, the parts would be equal.{of_cut}", figure)

@@ -49,11 +49,12 @@ def of_run(run: xr.Dataset) -> list[Plot]:
     opinion_plots.with_band(axes, run["same_side"], color=SERIES[0])
     caption = "Ties whose two ends are on the same side of the scale, with the 90% band."
     if "baseline_same_side" in run:
-        axes.plot(run["baseline_same_side"].mean("draw"), "--", color=GREY)
-        caption += " The dashed line is the plain forecast."
+        axes.plot(run["baseline_same_side"].mean("draw"), "--", color=GREY, label="without the what-if")
+        axes.legend(loc="lower right")
     axes.set(ylabel="Share of ties", ylim=(0, 1.02))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-    return [Plot("Ties within one side", caption, figure), _degrees(run)]
+    changes = run["sd_neighbours"].diff("sweep").any() or run["mean_neighbours"].diff("sweep").any()
+    return [Plot("Ties within one side", caption, figure), *([_degrees(run)] if changes else [])]
 
 
 def _degrees(run: xr.Dataset) -> Plot:
@@ -62,7 +63,7 @@ def _degrees(run: xr.Dataset) -> Plot:
     for colour, (key, label) in zip(SERIES, names.items(), strict=False):
         opinion_plots.with_band(axes, run[key], color=colour, label=label)
     # Hubs would flatten the other two lines.
-    if run["most_neighbours"].max() > 10 * run["mean_neighbours"].max():
+    if run["most_neighbours"].max() > 25 * run["mean_neighbours"].max():
         axes.set_yscale("symlog", linthresh=10)
         axes.yaxis.set_major_formatter("{x:,.0f}")
     axes.set(ylabel="Neighbours", ylim=(0, None))
@@ -73,10 +74,11 @@ def _degrees(run: xr.Dataset) -> Plot:
 
 
 def of_validation(validation: xr.Dataset) -> list[Plot]:
-    """The mean over the held-out runs that have a network."""
+    """The mean over the held-out runs that have a network, in the sweeps that all of those reach."""
     if "real_same_side" not in validation:
         return []
-    mean = validation[["real_same_side", "forecast_same_side", "same_side_band"]].mean("run")
+    mean = validation[["real_same_side", "forecast_same_side", "same_side_band"]]
+    mean = mean.dropna("run", how="all").dropna("sweep").mean("run")
     sweeps = mean["sweep"] + int(validation["first_sweep"].min())
     figure, axes = canvas(4.2, 2.4)
     axes.plot(sweeps, mean["forecast_same_side"], color=SERIES[0])

@@ -73,12 +73,12 @@ def _labels(validation: xr.Dataset) -> list[str]:
     units = conditions.table(validation, "run")
     varying = units.loc[:, units.nunique(dropna=False) > 1]
     labels = [conditions.describe(row) for row in varying.to_dict("records")]
-    return labels if len(set(labels)) == len(units) else list(units.index)
+    return labels if len(set(labels) - {""}) == len(units) else list(units.index)
 
 
 def _errors(validation: xr.Dataset, scale: Scale, unit: str) -> Plot:
     figure, axes = canvas(8.4, 2.1)
-    names = _compared(validation)
+    names = {name: words for name, words in _compared(validation).items() if np.isfinite(validation.attrs[name])}
     for row, name in enumerate(names):
         axes.barh(row, validation.attrs[name], color=GREY if row else SERIES[0], alpha=0.4, height=0.6)
         if unit == "run":

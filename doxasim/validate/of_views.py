@@ -89,7 +89,9 @@ def _scored(fit: Fit, run: SocietyRun, span: range, replay: Replay, draws: Draws
     for name, members in {"agent_crps": played.opinions, "agent_crps_no_change": played.opinions[:1, :1]}.items():
         more[name] = _of_agents(run.scale, members, held)[free].mean() if free.any() else np.nan
     if along := panels.ties_of(run):
-        more |= _of_ties(run.scale, played.survey[..., 0], [along[sweep] for sweep in span], held)
+        # Until it first answers, an agent counts with the opinion that it has at the forecast's start.
+        filled = np.where(held == UNKNOWN, scenario.opinions, held)  # type: ignore[arg-type]
+        more |= _of_ties(run.scale, played.survey[..., 0], [along[sweep] for sweep in span], filled)
     return scored.assign(more).expand_dims("run")
 
 
@@ -104,14 +106,10 @@ def _of_agents(scale: Scale, opinions: NDArray, real: NDArray) -> NDArray:
 
 
 def _of_ties(scale: Scale, forecast: NDArray, along: list[ties.Ties], held: NDArray) -> dict:
-    real = np.full(len(held), np.nan)
-    for sweep, (own, opinions) in enumerate(zip(along, held, strict=True)):
-        known = own.take((opinions[own.speaker] != UNKNOWN) & (opinions[own.listener] != UNKNOWN))
-        if len(known.weight):
-            real[sweep] = ties.same_side(known, scale.sides[opinions])
+    real = np.array([ties.same_side(own, scale.sides[now]) for own, now in zip(along, held, strict=True)])
     return {
-        "same_side_crps": pd.Series(scores.crps(forecast, real)[1:]).mean(),
-        "same_side_crps_no_change": pd.Series(np.abs(real - real[0])[1:]).mean(),
+        "same_side_crps": scores.crps(forecast, real)[1:].mean(),
+        "same_side_crps_no_change": np.abs(real - real[0])[1:].mean(),
         "real_same_side": ("sweep", real),
         "forecast_same_side": ("sweep", forecast.mean(axis=0)),
         "same_side_band": (("bound", "sweep"), np.quantile(forecast, BAND, axis=0)),

@@ -138,7 +138,9 @@ def _against_no_change(validation: xr.Dataset, found: Findings) -> None:
     elif shortfall.mean >= 0:
         found.faults.append(f"it hardly beats forecasting no change ({scores})")
     elif shortfall.high >= 0:
-        found.doubts.append(f"it may hardly beat forecasting no change ({scores})")
+        found.doubts.append(
+            f"it may hardly beat forecasting no change ({scores}, with a paired error of {shortfall.error:.3f})"
+        )
 
 
 def _against_replay(validation: xr.Dataset, unit: str, found: Findings) -> None:

@@ -50,3 +50,17 @@ def test_a_probability_that_rounding_left_below_zero_is_zero():
     assert api.import_data(rows, scale="0..1")["held_chances"].values.tolist() == [[0, 1], [0, 1]]
     with pytest.raises(InputError, match="must be a probability"):
         api.import_data(rows.assign(p_0=-0.2), scale="0..1")
+
+
+@pytest.mark.parametrize(
+    ("more", "message"),
+    [
+        ({"time": [0, 1]}, "--column sweep=time"),
+        ({"strength": [1, 2]}, "--column weight=strength"),
+        ({"sweep": [5, 6]}, "after its last"),
+    ],
+)
+def test_edges_that_would_be_read_as_another_graph_are_refused(more, message):
+    opinions = [(sweep, agent, 0) for sweep in range(2) for agent in "abc"]
+    with pytest.raises(InputError, match=message):
+        imported(opinions, {"source": "a", "target": ["b", "c"]} | more)

@@ -36,12 +36,11 @@ class Classical(Law):
         self.default_priors = _RATES | dict.fromkeys(textbook.shares, _FLAT)
         self.shares = tuple(self.default_priors)
 
-    def require_fittable(self, scale: Scale) -> None:
+    def fit(self, data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
+        scale = files.scale_of(data)
         if self._textbook.averages and not scale.ordered:
             raise InputError(f"The {self.name} law averages opinions, and the choices {scale} have no order.")
-
-    def fit(self, data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
-        law = definition(self._textbook, units.protocol_of(data), files.scale_of(data))
+        law = definition(self._textbook, units.protocol_of(data), scale)
         # A law that suits the data badly has several modes, and a rival must be judged by its best.
         return fitting.fit(law, data, recipe, seek_mode=True)
 

@@ -26,7 +26,9 @@ from doxasim.records.scale import Scale
 from doxasim.society import traits
 from doxasim.surrogate import behaviour
 
-_MAIN_SPREAD, _DETAIL_GUESS, _FACTOR_GUESS, _RUN_GUESS = 4.0, 0.5, 0.7, 0.2
+_MAIN_SPREAD, _DETAIL_GUESS, _RUN_GUESS = 4.0, 0.5, 0.2
+# By the number of things that a factor crosses.
+_FACTOR_GUESSES = {1: 0.7, 2: 0.2}
 # The posterior's covariance is a dense matrix over all effects.
 _MOST_EFFECTS = 7500
 _ROWS_AT_A_TIME = 2**14
@@ -183,6 +185,6 @@ def _groups(scale: Scale, pooling: _Pooling) -> choices.Groups:
         (first_of_factors + len(terms.HABITS) * pooling.factor_of_level[:, None] + terms.habit_of(scale)).ravel(),
     ]
     pooled = np.array([*(block.pooled for block in blocks), False])
-    guesses = [_RUN_GUESS if RUN in factor else _FACTOR_GUESS for factor in pooling.factors]
+    guesses = [_RUN_GUESS if RUN in factor else _FACTOR_GUESSES[len(factor)] for factor in pooling.factors]
     spread = np.append(np.where(pooled, _DETAIL_GUESS, _MAIN_SPREAD), np.repeat(guesses, len(terms.HABITS)))
     return choices.Groups(np.concatenate(of_effect), spread, np.append(pooled, [True] * of_factors))

@@ -8,6 +8,7 @@ import xarray as xr
 from numpy.typing import NDArray
 from scipy import special
 
+from doxasim.calibrate import personas
 from doxasim.laws.listed_answers import Answers
 from doxasim.laws.response import terms
 from doxasim.laws.response.factors import RUN, TOPIC
@@ -35,7 +36,9 @@ def of(scale: Scale, answers: Answers, cells: pd.DataFrame, cell: NDArray, coeff
 
     who = {EVERYONE: np.ones(len(cells), dtype=bool)}
     for trait in cells.columns.drop([TOPIC, RUN]):
-        who |= {f"{trait}={value}": cells[trait] == value for value in sorted(set(cells[trait]) - {""})}
+        who |= {
+            f"{trait}={value}": cells[trait] == value for value in sorted(set(cells[trait]) - {""}, key=personas.order)
+        }
     topics = sorted(set(cells[TOPIC]))
     by_who, by_topic = (
         _means(np.array(sets), cell) for sets in (list(who.values()), [cells[TOPIC] == x for x in topics])

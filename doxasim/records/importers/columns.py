@@ -39,6 +39,7 @@ _SYNONYMS = {
     "minority": "minority_share minority_fraction minority_size",
     "links": "m",
     "step": "round turn time t tick iteration interaction meeting",
+    "weight": "strength w intensity",
     "start": "initial initial_opinion start_opinion first_opinion convention",
     "committed": "is_committed committed_to committed_opinion zealot stubborn",
 }

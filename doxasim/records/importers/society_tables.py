@@ -88,6 +88,8 @@ def read(sheets: Mapping[str, Sheet], options: Options) -> list[SocietyRun]:
     (kind,) = sheets.keys() & MAIN
     main = sheets[kind]
     needed = [name for name in MAIN[kind].columns if name not in ("run", "step")]
+    if not set(needed) <= set(main.rows):
+        columns.refuse_near_misses(*main, [name for name in needed if name not in main.rows], options)
     tables.require_columns(main.path, main.rows, needed)
     chances = [name for name in main.rows if name.startswith("p_")]
     layout = Layout("run", (*MAIN[kind].columns[1:], *chances), ("memory", "model", "prompt", "topic", "reads"))
@@ -102,6 +104,8 @@ def read(sheets: Mapping[str, Sheet], options: Options) -> list[SocietyRun]:
         if traits and not MAIN[kind].reads:
             text = f"These columns of the agents are kept as traits, which no law of games uses: {', '.join(traits)}."
             options.notices.append(Notice("unused-traits", text))
+    if "edges" in sheets:
+        _account_for_edges(sheets["edges"], options)
     options.notices.extend(_of_letter_case(main))
 
     by_run = main.by_run()
@@ -128,6 +132,15 @@ def read(sheets: Mapping[str, Sheet], options: Options) -> list[SocietyRun]:
         text = f"Runs without edges count as fully mixed: {len(lacking):,} of {len(runs):,}, such as {lacking[0]}."
         options.notices.append(Notice("no-network", text))
     return runs
+
+
+def _account_for_edges(edges: Sheet, options: Options) -> None:
+    """An unknown column may hold the sweep, and without that the edges of all sweeps would be read as one graph."""
+    known = ["run", *_ends(edges), "sweep", "weight"]
+    columns.refuse_near_misses(*edges, known, options)
+    if unused := [name for name in edges.rows if name not in known]:
+        text = f"{edges.path.name}: these columns were not used: {', '.join(unused)}. Edges may have sweep and weight."
+        options.notices.append(Notice("unused-columns", text))
 
 
 def _of_letter_case(main: Sheet) -> list[Notice]:
@@ -222,7 +235,11 @@ def _people(main: Sheet, agents: Sheet | None, edges: Sheet | None, scale: Scale
 
 def _ends(edges: Sheet) -> tuple[str, str]:
     ends = _ENDS[1] if set(_ENDS[1]) & set(edges.rows) else _ENDS[0]
-    tables.require_columns(edges.path, edges.rows, ends)
+    if not set(ends) <= set(edges.rows):
+        raise InputError(
+            f"{edges.path} needs the columns source and target or, if it is directed, speaker and listener. "
+            f"It has {', '.join(edges.rows.columns)[:120]}. To map one, give --column, as in speaker=followed."
+        )
     return ends
 
 
@@ -318,6 +335,10 @@ def _views(
     if tie is not None and (tie["sweep"] != UNKNOWN).all():
         if tie["sweep"].min() < sweep.min():
             raise InputError(f"The run {name} has edges of sweep {tie['sweep'].min()}, before its first opinions.")
+        if tie["sweep"].min() > sweep.max():
+            raise InputError(
+                f"The edges of the run {name} begin in sweep {tie['sweep'].min()}, after its last opinions."
+            )
         tie = {**tie, "sweep": tie["sweep"] - sweep.min()}
     shares = societies.shares_held(scale, held)
     return SocietyRun(name, stated, "exact", shares, scale=scale, tables=societies.Tables(person, tie, held))

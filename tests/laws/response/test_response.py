@@ -121,3 +121,10 @@ def test_a_forecast_says_what_share_read_more_than_was_fitted(view_fit):
     assert beyond > 0
     assert f"{100 * beyond:.3g}% of the agents read more neighbours" in run.attrs["notices"]
     assert "more-neighbours" not in codes(api.simulate(view_fit, network=network, reads=most, sweeps=2, draws=2))
+
+
+def test_with_late_joiners_a_validation_starts_from_the_real_ties(view_fit):
+    tables = synthetic_views.tables([50])
+    tables["opinions"] = tables["opinions"].query("sweep > 2 or agent > 9")
+    validation = api.validate(view_fit, api.import_data(tables, scale=WORDS), draws=200).isel(sweep=0)
+    assert validation["forecast_same_side"].item() == pytest.approx(validation["real_same_side"].item())
