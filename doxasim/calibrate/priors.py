@@ -3,9 +3,7 @@
 import math
 import re
 from collections.abc import Collection, Mapping
-from typing import Any
 
-import jax.numpy as jnp
 import numpyro.distributions as dist
 
 from doxasim.errors import InputError, require_choice
@@ -65,8 +63,3 @@ def resolve(
         if name in shares and (low < 0 or high > 1):
             raise InputError(f"{name} lies between 0 and 1, but {text} does not. Use a prior such as Beta(2, 5).")
     return {**defaults, **given}
-
-
-def log_prob(prior: dist.Distribution, value: Any) -> Any:
-    """Minus infinity outside the prior's support, where NumPyro's own gives a finite number."""
-    return jnp.where(prior.support(value), prior.log_prob(value), -jnp.inf)

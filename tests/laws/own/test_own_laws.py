@@ -146,7 +146,7 @@ def test_a_law_of_your_own_runs_in_discussions(dyad_data):
 def test_a_law_under_a_protocol_that_it_does_not_suit_is_refused_with_both(data, fit, debate_data):
     with pytest.raises(InputError, match="transition law is for debates, but these data are meetings under the panel"):
         api.calibrate(data, "transition")
-    with pytest.raises(InputError, match="No built-in law suits the panel protocol"):
+    with pytest.raises(InputError, match="No law is the default for the panel protocol"):
         api.calibrate(data)
     with pytest.raises(InputError, match="for the panel protocol, not the mutual protocol"):
         api.calibrate(debate_data, api.AgentLaw("other", {"a": "Normal(0, 1)"}, logits, protocol=PANEL))
