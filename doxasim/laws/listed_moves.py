@@ -2,6 +2,7 @@
 
 import jax
 import numpy as np
+import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
@@ -42,6 +43,14 @@ def _new_in(run: Run) -> NDArray:
     if isinstance(run, DebateRun) and run.log is None:
         return np.repeat(run.tally["repeated"].to_numpy() != 1, run.tally["count"])
     return chance.earlier(run.listed()) < 0
+
+
+def left_out_singly(protocol: Protocol, log: Log, free: NDArray) -> NDArray:
+    """Which meetings get a pointwise likelihood. One whose chance is fixed under some law would break its LOO."""
+    if not protocol.is_game:
+        return (log.before[:, 0] != log.before[:, 1]) | (not protocol.is_debate)
+    has_past = pd.Series(log.agent.ravel()).duplicated().to_numpy().reshape(-1, 2) | (log.before != UNKNOWN)
+    return (free & has_past).any(axis=1)
 
 
 def free(data: xr.Dataset, protocol: Protocol, log: Log) -> NDArray:

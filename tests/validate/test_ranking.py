@@ -11,12 +11,13 @@ from doxasim.records import files
 
 def test_laws_are_ranked_on_the_runs_that_validate_scores(view_data, view_fit, tmp_path):
     files.save(view_data, tmp_path / "data.nc")
-    options = "--laws voter,response --holdout 0.4 --chains 2 --draws 500 --json"
-    words = f"compare {tmp_path}/data.nc {options} -o {tmp_path}/r.nc"
+    options = "--laws voter,response --holdout 0.4 --chains 2 --warmup 100 --draws 500 --json"
+    words = f"compare {tmp_path}/data.nc {options} -o {tmp_path}/r.nc --figure {tmp_path}/r.png"
     answer = json.loads(CliRunner().invoke(main, words.split(), catch_exceptions=False).stdout)
     assert answer["ranking"] == ["response", "voter"]
     assert answer["laws"]["response"]["crps"] == pytest.approx(api.validate(view_fit, view_data).attrs["crps"])
 
+    assert (tmp_path / "r.png").stat().st_size > 1000
     ranking = api.load(tmp_path / "r.nc")
     gaps = (ranking["unit_crps"][1] - ranking["unit_crps"][0]).values
     assert answer["laws"]["voter"]["behind"] == pytest.approx(gaps.mean())

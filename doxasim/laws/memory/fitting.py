@@ -17,9 +17,10 @@ from doxasim.calibrate import fit_files, modes, priors
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import InputError, require_count
+from doxasim.laws import listed_moves
 from doxasim.laws.memory import dynamics, features, habits
 from doxasim.notices import Notice
-from doxasim.records import conditions, files, protocols, run_datasets
+from doxasim.records import conditions, files, meetings, protocols, run_datasets
 from doxasim.records.debates import UNKNOWN
 from doxasim.records.runs import SocietyRun
 from doxasim.records.scale import Scale
@@ -51,6 +52,7 @@ def fit(data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
     )
     tree["constant_data"] = xr.Dataset(counted)
     if recipe.pointwise:
+        tree.attrs["scale"] = scale.to_json()
         _add_pointwise(Fit(tree, recipe.law), games, rng)
     return fit_files.finish(tree, recipe, protocols.GAME, texts, _notices(remembered))
 
@@ -98,6 +100,8 @@ def _add_pointwise(fit: Fit, games: Sequence[SocietyRun], rng: np.random.Generat
     """An observation is a meeting. Each draw gets its memories' chances, which the fit had integrated out."""
     remembered, words, free = _spoken(games, dynamics.length_of(fit))
     distinct, which = np.unique(remembered, axis=0, return_inverse=True)
+    log = meetings.joined([run.listed() for run in games])
+    scored = listed_moves.left_out_singly(protocols.GAME, log, free.reshape(-1, 2))
     drawn = {name: fit.posterior[name].values[0] for name in ("effects", "likeness")}
 
     def of_meetings(weights: NDArray) -> NDArray:
@@ -106,7 +110,9 @@ def _add_pointwise(fit: Fit, games: Sequence[SocietyRun], rng: np.random.Generat
         return (np.log(chances) * free).reshape(-1, 2).sum(axis=1)
 
     fit_files.add_pointwise(
-        fit.tree, map(of_meetings, dynamics.weights(fit, distinct, drawn)), np.arange(len(words) // 2)
+        fit.tree,
+        map(of_meetings, dynamics.weights(fit, distinct, drawn)),
+        np.flatnonzero(scored),
     )
 
 

@@ -77,11 +77,12 @@ def _evidence(behaviour: OwnBehaviour, data: xr.Dataset) -> tuple[Evidence, list
     _require_histories(behaviour.law, protocol, log)
     each = log.before, log.after, behaviour.states_along(log), listed_moves.free(data, protocol, log)
     met, which = listed_moves.distinct(jax.tree.map(lambda leaf: leaf[new], each))
+    scored = listed_moves.left_out_singly(protocol, log, each[-1])[new]
 
     def log_chances(params: Tree) -> jax.Array:
         return jax.vmap(behaviour.log_prob, (None, 0, 0, 0, 0))(params, *met)
 
-    return Evidence(log_chances, np.bincount(which), which), notices
+    return Evidence(log_chances, np.bincount(which), which[scored]), notices
 
 
 def _require_histories(law: AgentLaw, protocol: Protocol, log: Log) -> None:

@@ -16,7 +16,8 @@ _TINY = 1e-30
 def of(chances: Landings, scale: Scale, data: xr.Dataset) -> tuple[NDArray, NDArray]:
     """By (draw, distinct debate), and which of those each debate is."""
     protocol, log, _ = listed_moves.of_runs(data)
-    log = log.take(listed_moves.new(data))
+    scored = listed_moves.left_out_singly(protocol, log, listed_moves.free(data, protocol, log))
+    log = log.take(listed_moves.new(data) & scored)
     rows, which = np.unique(np.column_stack([log.neighbourhood, log.before, log.after]), axis=0, return_inverse=True)
     neighbourhood, own, other, after, answer = rows.T
 

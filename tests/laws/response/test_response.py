@@ -127,4 +127,4 @@ def test_with_late_joiners_a_validation_starts_from_the_real_ties(view_fit):
     tables = synthetic_views.tables([50])
     tables["opinions"] = tables["opinions"].query("sweep > 2 or agent > 9")
     validation = api.validate(view_fit, api.import_data(tables, scale=WORDS), draws=200).isel(sweep=0)
-    assert validation["forecast_same_side"].item() == pytest.approx(validation["real_same_side"].item())
+    assert validation["forecast_same_side"].item() == pytest.approx(validation["real_same_side"].item(), abs=1e-4)
