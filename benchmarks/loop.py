@@ -83,14 +83,14 @@ def network_run(table, scenario, seed):
 def trial(table, question, seed):
     def loop():
         source = Synthetic(table[0, 0], np.random.default_rng(seed))
-        return Loop(CELLS, question, source, UNLIMITED._replace(calls=BUDGET), 0, seed)
+        return Loop(CELLS, CELLS.first(2), question, source, UNLIMITED._replace(calls=BUDGET), 0, seed)
 
     def at_once(wanted):
         fresh = loop()
         return fresh.assess(wanted, fresh.source.collect(wanted))
 
-    chosen, first = loop(), np.full(PAIRS, 2)
-    rounds = [chosen.assess(first, chosen.source.collect(first))]
+    chosen = loop()
+    rounds = [chosen.assess(chosen.first, chosen.source.collect(chosen.first))]
     rounds += chosen.rounds(rounds[0])
     yield from (("the loop", one) for one in rounds)
     for debates in 500, 1500, BUDGET:

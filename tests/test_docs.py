@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+import subprocess
 import textwrap
 from pathlib import Path
 
@@ -60,3 +61,17 @@ def test_every_prior_is_in_the_docs(law):
     for name, prior in law.default_priors.items():
         any_rate = re.sub(r"^(accept|reject|opponent_moves|opponent_toward|label_kept|label_flipped)_", "RATE_", name)
         assert any((f"`{name}`" in row or f"`{any_rate}`" in row) and prior in row for row in rows), name
+
+
+def test_the_cluster_script_survives_a_resubmission(tmp_path):
+    """Stand-ins for its programs: the scheduler takes a moment to write the address of its job."""
+    script = textwrap.dedent("    #!" + (ROOT / "docs" / "studies.md").read_text().partition("    #!")[2])
+    programs = """
+    dask() { sleep 0.3; echo "$SLURM_JOB_ID" > "${@: -1}"; }
+    srun() { :; }
+    jq() { cat "${@: -1}"; }
+    doxasim() { echo "${@: -1}"; }
+    """
+    for job in "1", "2":
+        command = ["bash", "-c", f"SLURM_JOB_ID={job}{programs}{script}"]
+        assert subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout.strip() == job

@@ -27,6 +27,7 @@ of their codes, such as "extrapolation". Programs should read the codes, since t
 JAX, Matplotlib and torch take seconds to load, so each function imports them only when it needs them.
 """
 
+from doxasim.api.answering import collect_game, collect_view
 from doxasim.api.collecting import collect_debates, collect_dyads, collect_network
 from doxasim.api.data import import_data, transitions
 from doxasim.api.finetuning import finetune
@@ -53,7 +54,9 @@ __all__ = [
     "calibrate",
     "collect_debates",
     "collect_dyads",
+    "collect_game",
     "collect_network",
+    "collect_view",
     "compare",
     "crossval",
     "demo",

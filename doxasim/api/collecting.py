@@ -1,6 +1,6 @@
-"""The three `collect` commands as functions, which `doxasim.api` exports."""
+"""The `collect_` functions whose agents write messages, which `doxasim.api` exports."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -10,9 +10,10 @@ from doxasim import notices
 from doxasim.api import inputs
 from doxasim.api.forecasting import Society
 from doxasim.errors import InputError
-from doxasim.llm import journal, prompts
+from doxasim.llm import journal, prompts, scales
 from doxasim.llm.job import Job
 from doxasim.llm.options import LLM
+from doxasim.llm.personas import Personas
 from doxasim.records import files, protocols
 from doxasim.records.files import PathLike
 from doxasim.society.options import SocietyOptions
@@ -63,7 +64,7 @@ def collect_dyads(
     if statement is not None and len(names) > 1:
         raise InputError("--statement is one topic, so give one --topic as its name.")
     chosen = [prompts.topic(name, statement, negation) for name in names]
-    return _job(llm, folder, seed, dry_run, {}).dyads(chosen, repeats, rounds)
+    return job_of(llm, folder, seed, dry_run, []).dyads(chosen, repeats, rounds)
 
 
 def collect_debates(
@@ -72,16 +73,19 @@ def collect_debates(
     *,
     topic: str = "theseus",
     statement: str | None = None,
-    cells: Sequence[Sequence[float]] = (),
+    cells: Sequence[Sequence[float | str]] = (),
     repeats: int = 20,
     protocol: str = "mutual",
     neighbours: Sequence[float] | None = None,
+    scale: str | Sequence[str] | None = None,
+    choices: str | Sequence[str] | None = None,
+    personas: Any = None,
     seed: int = 0,
     dry_run: bool = False,
 ) -> xr.Dataset:
     """Have real LLM agents hold single debates from chosen opinions, outside any society.
 
-    Opinions run from 0 (strongly disagree) to 6 (strongly agree).
+    By default, opinions run from 0 (strongly disagree) to 6 (strongly agree).
 
     Args:
         llm: The model, and how to ask it.
@@ -89,12 +93,16 @@ def collect_debates(
             an unfinished collection there, and a call with more `repeats` extends it.
         topic: "theseus", "climate_change", "ai_dangers" or "wealth_distribution". With `statement`, a name for it.
         statement: Your own statement for the agents to agree or disagree with.
-        cells: The pairs (discussant's opinion, opponent's opinion) to debate. By default, all 42 unequal pairs.
+        cells: The pairs (discussant's opinion, opponent's opinion) to debate. By default, all unequal pairs.
         repeats: The number of debates for each pair.
         protocol: "mutual", where the opponent may move after the discussant rejects, or "stubborn", where it never
             does.
-        neighbours: Seven counts, one for each opinion. The discussant is told that its neighbours hold opinions in
-            these proportions. By default it is told nothing of neighbours.
+        neighbours: A count for each opinion. The discussant is told that its neighbours hold opinions in these
+            proportions. By default it is told nothing of neighbours.
+        scale: Ordered opinions: a range of agreement such as "1..5", or words such as "against,unsure,for".
+        choices: Unordered opinions, such as "bus,train,car".
+        personas: A CSV file or DataFrame with a persona in each row, from which each debater is drawn. An agent is
+            told the column `description` or, without it, all of its row.
         seed: The seed from which each call's own seed is made.
         dry_run: Only estimate the cost, and call no model.
 
@@ -108,9 +116,10 @@ def collect_debates(
         >>> llm = api.LLM("HuggingFaceTB/SmolLM2-135M-Instruct")
         >>> data = api.collect_debates(llm, "debates", cells=[(2, 5), (5, 2)], repeats=10)
     """
-    job = _job(llm, folder, seed, dry_run, {})
-    subject = prompts.topic(topic, statement, None)
-    return job.debates(subject, cells, repeats, protocols.named(protocol, protocols.DEBATES), neighbours)
+    job = job_of(llm, folder, seed, dry_run, [personas])
+    subject, chosen_protocol = prompts.topic(topic, statement, None), protocols.named(protocol, protocols.DEBATES)
+    on = scales.of(chosen_protocol, scale, choices)
+    return job.debates(subject, cells, repeats, chosen_protocol, neighbours, on, Personas.read(personas))
 
 
 def collect_network(
@@ -124,6 +133,8 @@ def collect_network(
     protocol: str = "mutual",
     aware: bool = False,
     rounds: int = 5,
+    choices: str | Sequence[str] | None = None,
+    personas: Any = None,
     seed: int = 0,
     dry_run: bool = False,
     **society: Unpack[Society],
@@ -138,9 +149,11 @@ def collect_network(
         statement: Your own statement for the agents to agree or disagree with.
         sweeps: The length of each run. In a sweep, every agent meets one random neighbour.
         repeats: The number of runs. A generated network is made anew for each.
-        protocol: "mutual" or "stubborn" for debates on the scale 0..6, or "dyad" for discussions on the scale -2..2.
+        protocol: "mutual" or "stubborn" for debates, or "dyad" for discussions on the scale -2..2.
         aware: Tell each discussant which opinions its neighbours hold. This is for debates only.
         rounds: The number of rounds in each discussion, under the dyad protocol.
+        choices: For debates, unordered opinions. Ordered ones are the key `scale` of `society`, by default 0..6.
+        personas: For debates, as in `collect_view`.
         seed: The seed from which each call's own seed is made.
         dry_run: Only estimate the cost, and call no model.
         **society: The agents, their network and their first opinions. `Society` lists the keys.
@@ -157,15 +170,18 @@ def collect_network(
         >>> cost = api.collect_network(llm, "runs", agents=100, homophily=0.5, repeats=5, dry_run=True)
         >>> cost.attrs["calls"]
     """
-    job = _job(llm, folder, seed, dry_run, society)
-    subject = prompts.topic(topic, statement, None)
-    chosen_protocol = protocols.named(protocol)
-    scenario, file_notices = SocietyOptions.of(society).scenario(chosen_protocol.default_scale)
+    job = job_of(llm, folder, seed, dry_run, [personas, *inputs.of_society(society)])
+    subject, chosen_protocol = prompts.topic(topic, statement, None), protocols.named(protocol)
+    if chosen_protocol.is_game or chosen_protocol.reads:
+        raise InputError(f"The {protocol} protocol has a command of its own: `collect {protocol}`.")
+    scenario, file_notices = scales.of_debaters(chosen_protocol, SocietyOptions.of(society), choices)
     notices.log(file_notices)
-    return job.network(subject, scenario, repeats, sweeps, chosen_protocol, aware, rounds)
+    cast = Personas.read(personas, scenario.agents, scenario.agent_names)
+    return job.network(subject, scenario, repeats, sweeps, chosen_protocol, aware, rounds, cast)
 
 
-def _job(llm: LLM, folder: PathLike, seed: int, dry_run: bool, society: Mapping[str, Any]) -> Job:
-    written = [Path(folder) / name for name in journal.FILES]
-    files.require_apart(written, [*inputs.of_llm(llm), *inputs.of_society(society)])
+def job_of(llm: LLM, folder: PathLike, seed: int, dry_run: bool, read: Sequence[object], tables: bool = False) -> Job:
+    """`read` are its inputs beside the model's, and `tables` says whether it writes society tables."""
+    names = journal.FILES + journal.TABLES if tables else journal.FILES
+    files.require_apart([Path(folder) / name for name in names], [*inputs.of_llm(llm), *read])
     return Job(llm, folder, seed, dry_run)

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 class Society(TypedDict, total=False):
-    """Who meets whom, and what they believe at the start: keyword arguments of `simulate` and `collect_network`.
+    """Who meets whom, and what they believe at the start: keyword arguments of `simulate` and of `collect_`.
 
     Give a `network` of your own, or `agents` with `homophily` or `family` for a generated network, or `agents` alone
     for a fully mixed population, in which anyone may meet anyone. A generated network is made anew for each run.
@@ -55,7 +55,7 @@ class Society(TypedDict, total=False):
         opinions: Each agent's first opinion: a mapping from its name, a CSV file with the columns `node` and `opinion`,
             or a published `agents_*.json` file.
         scale: The scale that `opinions` is written on, if it differs from the society's, such as "1..7" for 0..6. Both
-            must have the same number of points.
+            must have the same number of points. For a `collect_` function, this chooses the society's own scale.
         directed: Whether an agent hears only the sources of the edges that lead to it in `network`. By default that
             holds under the view protocol if the graph says that it is directed, and never under the others.
         weighted: Whether an agent heeds its neighbours by the `weight` of their edges in `network`. By default that

@@ -42,4 +42,4 @@ def of_society(society: Mapping[str, Any]) -> list[object]:
 
 def of_llm(llm: LLM) -> list[object]:
     design = None if llm.adapters is None else Path(llm.adapters) / journal.DESIGN
-    return [llm.model, llm.prompts, llm.adapters, design]
+    return [llm.model, llm.prompts, llm.wordings, llm.adapters, design]

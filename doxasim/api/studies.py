@@ -7,7 +7,7 @@ from typing import Any
 
 import xarray as xr
 
-from doxasim.api import collecting, data, fitting, forecasting, inputs, ready_fits, reporting
+from doxasim.api import answering, collecting, data, fitting, forecasting, inputs, ready_fits, reporting
 from doxasim.api.forecasting import Society
 from doxasim.api.results import deliver
 from doxasim.errors import InputError
@@ -24,6 +24,8 @@ _COLLECTORS: dict[str, Callable[..., xr.Dataset]] = {
     "dyads": collecting.collect_dyads,
     "debates": collecting.collect_debates,
     "network": collecting.collect_network,
+    "game": answering.collect_game,
+    "view": answering.collect_view,
 }
 AXES: dict[str, type] = {
     "fit": str,
@@ -169,7 +171,8 @@ def loop(study: PathLike, *, seed: int | None = None, output: PathLike | None = 
     from doxasim.study import loop_study
 
     parsed = _read(study, output, seed)
-    _require_inputs_kept(parsed, ["collected", "audit", "rounds.json", "fit.nc", "audit.nc", "run.nc", "loop.nc"])
+    results = [f"{name}.nc" for name in ("fit", "audit", "run", "tipping", "loop")]
+    _require_inputs_kept(parsed, ["collected", "audit", "rounds.json", *results])
     # The loop has written its own files.
     result = deliver(loop_study.run(parsed), output=None)
     return result.assign_attrs(report=str(parsed.folder / "report.html"))
@@ -212,6 +215,8 @@ def _read(path: PathLike, output: PathLike | None, seed: int | None) -> Study:
     for function in _COLLECTORS.values():
         of_collect |= keys_of(function, "llm", "folder", "dry_run")
     words = dict.fromkeys(("outcome", "protocol", "topic", "statement", "negation", "framing"), str)
+    of_answers = {key: of_collect[key] for key in ("choices", "memory", "personas")} | {"opinion": int | str}
+    of_answers |= {key: of_collect[key] for key in ("committed", "committed_opinion", "committed_on")}
     schema: dict[str, Any] = {
         "data": keys_of(data.import_data) | {"sources": str | list[str], "protocol": str},
         "model": typing.get_type_hints(LLM),
@@ -220,8 +225,8 @@ def _read(path: PathLike, output: PathLike | None, seed: int | None) -> Study:
         "validate": keys_of(fitting.validate, "fit", "data"),
         "simulate": keys_of(forecasting.simulate, "validation") | {"fit": str, "events": list[str | dict[str, Any]]},
         "sweep": {name: list[kind] for name, kind in (AXES | {"draws": int}).items()} | {"scheduler": str},  # type: ignore[valid-type]
-        "question": typing.get_type_hints(Society) | words | {"sweeps": int, "rounds": int, "aware": bool},
+        "question": typing.get_type_hints(Society) | words | of_answers | {"sweeps": int, "rounds": int, "aware": bool},
         "loop": {"tolerance": float, "calls": int, "tokens": int, "seconds": float, "first": int, "start_from": str},
-        "audit": dict.fromkeys(("runs", "agents", "sweeps"), int),
+        "audit": dict.fromkeys(("runs", "agents", "sweeps"), int) | {"committed": list[float]},
     }
     return study_file.read(path, schema, output, seed)

@@ -18,6 +18,8 @@ _CLIMBS_BY_ROUND, _MOST_STEPS = (2, 10), 25
 _CELLS_AT_A_TIME = 100_000
 # A learnt spread starts at its guess, which then weighs as much as so many well-measured effects.
 _WEIGHT_OF_GUESS = 2
+# In drawn answers: the most that one answer's probabilities can be worth.
+_MOST_WORTH, _REWEIGHINGS = 100, 2
 
 
 class Choices(NamedTuple):
@@ -62,6 +64,21 @@ def fit(choices: Choices, groups: Groups, work: str) -> Posterior:
         precision = spread[groups.of_effect] ** -2
         root = _root(choices, effects, precision)
         return Posterior(_climbed(choices, effects, root, precision), root, spread)
+
+
+def fit_to_chances(choices: Choices, groups: Groups, work: str) -> Posterior:
+    """For counts that are sums of an LLM's probabilities, which scatter far less than its drawn answers would.
+
+    They weigh as much more as the law comes nearer to them, by quasi-likelihood (Wedderburn 1974).
+    """
+    posterior, totals = fit(choices, groups, work), choices.counts.sum(axis=1, keepdims=True)
+    for _ in range(_REWEIGHINGS):
+        expected = totals * np.exp(choices.log_chances(posterior.mode))
+        unknown = np.einsum("ij,ij->j", posterior.root, posterior.root) / posterior.spread[groups.of_effect] ** 2
+        spare = expected.size - len(expected) - (1 - unknown).sum()
+        scatter = ((choices.counts - expected) ** 2 / (expected + 1e-3)).sum() / max(spare, 1)
+        posterior = fit(choices._replace(counts=choices.counts / np.clip(scatter, 1 / _MOST_WORTH, 1)), groups, work)
+    return posterior
 
 
 def _round(choices: Choices, groups: Groups, effects: NDArray, spread: NDArray, climbs: int) -> tuple[NDArray, NDArray]:

@@ -101,6 +101,13 @@ class Fit:
         """A ready fit carries its own."""
         return [self.tree["validation"].to_dataset()] if "validation" in self.tree.children else []
 
+    @cached_property
+    def wordings(self) -> dict[str, "Fit"]:
+        """The fit of each wording by itself, if the data had several."""
+        children = self.tree["wordings"].children if "wordings" in self.tree.children else {}
+        trees = [children[number] for number in sorted(children, key=int)]
+        return {tree.attrs["wording"]: Fit(tree, self.law) for tree in trees}
+
     @property
     def size(self) -> int:
         """The number of posterior draws."""

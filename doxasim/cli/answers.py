@@ -58,10 +58,21 @@ def forecast(run: "xr.Dataset") -> Answer:
     if "free_difference" in run:
         fields["free_difference"] = float(final["free_difference"].mean())
         lines.append(f"Among the free agents alone, by {_interval(final['free_difference'], '+.2f')}")
+    lines += of_wordings(run, fields)
     fields["trust"] = trust.of_run(run, [])
     lines += [f"{heading}: {fact}" for heading, fact in trust.in_words(fields["trust"]).items()]
     fields |= {"protocol": run.attrs["protocol"], "order": run.attrs["order"], "chance": chance.of(run.attrs)}
     return Answer("\n".join(lines), fields, run)
+
+
+def of_wordings(result: "xr.Dataset", fields: dict[str, Any]) -> list[str]:
+    """A line for a result of several wordings, which also adds to its `fields`."""
+    from doxasim.forecast import wordings
+
+    if (finding := wordings.finding(result)) is None:
+        return []
+    fields |= {"wording_share": finding.share, "by_wording": finding.table.to_dict("index")}
+    return [finding.in_words()]
 
 
 def _ordered_lines(final: "xr.Dataset", after: str) -> list[str]:

@@ -1,3 +1,4 @@
+import json
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +26,8 @@ _llm = options.together(
     click.option("--context", type=int, help="For vllm, the longest conversation in tokens.  [default: the model's]"),
     click.option("--eager", is_flag=True, help="For vllm, skip compiling, to start sooner and run slower."),
     click.option("--prompts", type=click.Path(), help="A TOML file of prompts to replace."),
+    click.option("--wordings", type=click.Path(), help="A TOML file with a table of prompts for each wording."),
+    click.option("--orders", multiple=True, help="Orders of the options to collect in: listed, reversed, rotated."),
     click.option("--temperature", default=1.0, help="The sampling temperature of written text."),
     click.option("--max-tokens", default=120, help="The longest message, in tokens."),
     click.option(
@@ -34,6 +37,16 @@ _llm = options.together(
     click.option("--system-role/--no-system-role", default=True, help="Whether the model takes a system message."),
     click.option("--lead/--no-lead", default=True, help="Whether the server continues a started reply."),
     click.option("--read-replies", is_flag=True, help="Read written answers, where there are no logprobs."),
+    options.pairs(
+        "--field",
+        "fields",
+        metavar="NAME=VALUE",
+        help="Set a field of each request to a JSON value. null removes it, and @OLD renames the field OLD.",
+        kind=options.json_or_text,
+    ),
+    click.option("--thinking-tokens", default=4096, help="The longest thoughts, where thinking cannot be turned off."),
+    click.option("--max-failed", default=0.5, help="Stop once more than this share of the meetings have failed."),
+    click.option("--retry-failed", is_flag=True, help="Ask again the calls that were refused in an earlier run."),
     click.option("--timeout", default=120.0, help="Seconds to wait for the server."),
     click.option("--retries", default=4, help="How often to repeat a request that has failed."),
     click.option("--check/--no-check", default=True, help="Try the model on a few calls first."),
@@ -48,6 +61,20 @@ _llm = options.together(
     ),
     options.seed,
     job,
+)
+_agents = options.together(
+    click.option("--scale", help="Ordered opinions: a range such as 1..5, or words such as against,unsure,for."),
+    click.option("--choices", help="Unordered opinions, such as bus,train,car."),
+    click.option("--personas", type=click.Path(), help="A CSV with a persona in each row."),
+)
+_answering = options.together(
+    _agents,
+    options.population,
+    click.option("--repeats", default=1, help="The number of runs, or how often each situation is asked."),
+    click.option("--committed", type=float, help="The share of agents who never move."),
+    click.option("--committed-opinion", help="The opinion that the committed agents hold."),
+    click.option("--committed-on", default="random", help="Which agents are committed: random or hubs."),
+    click.option("--spread", default=0, help="Ask so many drawn situations directly, and run no society."),
 )
 
 
@@ -74,10 +101,10 @@ def dyads(**given: Any) -> Answer:
 @click.option(
     "--cell",
     "cells",
-    type=options.NUMBERS,
+    type=options.opinions,
     multiple=True,
     metavar="I,J",
-    help="The discussant's and the opponent's opinion, from 0 to 6.  [default: all 42 unequal pairs]",
+    help="The discussant's and the opponent's opinion.  [default: all unequal pairs]",
 )
 @click.option("--repeats", default=20, help="The number of debates for each pair of opinions.")
 @click.option(
@@ -86,12 +113,13 @@ def dyads(**given: Any) -> Answer:
 @click.option(
     "--neighbours",
     type=options.NUMBERS,
-    metavar="N0,...,N6",
+    metavar="N0,N1,...",
     help="Tell the discussant how many of its neighbours hold each opinion.",
 )
+@_agents
 @_llm
 def debates(**given: Any) -> Answer:
-    """Collect single debates between chosen opinions."""
+    """Collect single debates between chosen opinions, by default from 0 to 6."""
     from doxasim import api
 
     return _collect(api.collect_debates, given)
@@ -99,7 +127,8 @@ def debates(**given: Any) -> Answer:
 
 @command.command()
 @click.option("--topic", default="theseus", help=_TOPICS)
-@options.society
+@options.population
+@_agents
 @click.option("--sweeps", default=30, help="The length of a run. In a sweep, every agent meets one neighbour.")
 @click.option("--repeats", default=1, help="The number of runs. A generated network is made anew for each.")
 @click.option("--protocol", default="mutual", help="How agents meet: in mutual or stubborn debates, or in a dyad.")
@@ -111,6 +140,48 @@ def network(**given: Any) -> Answer:
     from doxasim import api
 
     return _collect(api.collect_network, given)
+
+
+@command.command()
+@_answering
+@click.option("--memory", default=5, help="How many of its last meetings a player is shown.")
+@click.option("--sweeps", default=20, help="The length of a run. A sweep has as many meetings as there are agents.")
+@click.option(
+    "--situation",
+    "situations",
+    multiple=True,
+    metavar="SAID/HEARD,...",
+    help="Ask a player with this past directly, and run no society.",
+)
+@_llm
+def game(**given: Any) -> Answer:
+    """Have LLM agents play a game of choosing alike, by default between A and B."""
+    from doxasim import api
+
+    return _collect(api.collect_game, given)
+
+
+@command.command()
+@click.option("--topic", default="theseus", help=_TOPICS)
+@_answering
+@options.directions
+@click.option("--reads", type=int, help="The most neighbours that an agent reads.  [default: all]")
+@click.option("--memory", default=1, help="How many of its own last answers an agent is shown.")
+@click.option("--sweeps", default=10, help="The length of a run. In a sweep, every agent answers once.")
+@click.option("--unfollow", is_flag=True, help="Before each sweep, let agents drop neighbours for strangers.")
+@click.option(
+    "--situation",
+    "situations",
+    multiple=True,
+    metavar="OWN:N0,N1,...",
+    help="Ask directly an agent with this opinion and so many neighbours at each, and run no society.",
+)
+@_llm
+def view(**given: Any) -> Answer:
+    """Have LLM agents read their neighbours and answer, by default from 1 to 5."""
+    from doxasim import api
+
+    return _collect(api.collect_view, given)
 
 
 def _collect(collect: Callable[..., "xr.Dataset"], given: dict[str, Any]) -> Answer:
@@ -126,6 +197,7 @@ def _collect(collect: Callable[..., "xr.Dataset"], given: dict[str, Any]) -> Ans
         )
         return Answer(text.format(**result.attrs), {key: result.attrs[key] for key in keys})
     fields = {key: result.attrs[key] for key in ("completed", "failed", "kind", "observations")}
+    fields["failed_by_cell"] = json.loads(result.attrs["failed_by_cell"])
     return Answer(
         f"{fields['completed']:,} completed and {fields['failed']:,} failed, in {given['folder']}", fields, result
     )

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import dataclasses
+import json
 from collections.abc import Callable
 from typing import Any
 
@@ -32,6 +33,19 @@ class Numbers(click.ParamType):
 
 COUNT = Count()
 NUMBERS = Numbers()
+
+
+def opinions(text: str) -> list[str]:
+    return text.split(",")
+
+
+def json_or_text(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        if text.startswith(("{", "[")):
+            raise click.BadParameter(f"{text} is not JSON. Put it in single quotes, and its keys in double.") from None
+        return text
 
 
 def one_or_many(text: str) -> str | list[float]:
@@ -96,7 +110,7 @@ family = together(
         kind=click.FLOAT,
     ),
 )
-society = together(
+population = together(
     click.option(
         "--network", type=click.Path(), help="An edge list, GraphML or .nc file, in place of a generated one."
     ),
@@ -121,7 +135,20 @@ society = together(
         kind=one_or_many,
     ),
     click.option("--opinions", type=click.Path(), help="Start from each agent's opinion, in a CSV or agents_*.json."),
+)
+society = together(
+    population,
     click.option("--scale", help="The scale that --opinions is written on, such as 1..7 for a fit on 0..6."),
+)
+directions = together(
+    click.option(
+        "--directed/--undirected",
+        default=None,
+        help="Whether targets hear sources in --network, and not the reverse.  [default: for views, as it says]",
+    ),
+    click.option(
+        "--weighted/--unweighted", default=None, help="Whether the weights in --network count.  [default: for views]"
+    ),
 )
 holding_out = together(
     click.option("--holdout", type=float, help="Hold out this share of each condition's repeats."),
@@ -137,14 +164,7 @@ holding_out = together(
     ),
 )
 forecasting = together(
-    click.option(
-        "--directed/--undirected",
-        default=None,
-        help="Whether targets hear sources in --network, and not the reverse.  [default: for views, as it says]",
-    ),
-    click.option(
-        "--weighted/--unweighted", default=None, help="Whether the weights in --network count.  [default: for views]"
-    ),
+    directions,
     click.option("--traits", type=click.Path(), help="For views, a CSV of the agents' traits.  [default: the fit's]"),
     click.option("--reads", type=int, help="For views, the most neighbours that an agent reads.  [default: the fit's]"),
     click.option("--protocol", help="Whether opponents may move (mutual) or not (stubborn).  [default: the fit's]"),

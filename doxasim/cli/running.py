@@ -34,6 +34,8 @@ def job(function: Callable[..., Answer]) -> Callable[..., None]:
     @functools.wraps(function)
     def run(as_json: bool, **options: Any) -> None:
         _keep_compilations()
+        # JAX would take three quarters of a GPU at once, and leave a local model too little.
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
         from doxasim import api
 
         _show_notices()

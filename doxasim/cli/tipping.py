@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from doxasim.cli import options
+from doxasim.cli import answers, options
 from doxasim.cli.running import Answer, job
 
 
@@ -29,6 +29,7 @@ def command(**given: Any) -> Answer:
         "curve": {"share": result["share"].values, "flip_chance": result["flip_chance"].values},
         "trust": trust.of_run(result, []),
     }
-    lines = [f"{heading}: {fact}" for heading, fact in trust.in_words(fields["trust"]).items()]
+    lines = answers.of_wordings(result, fields)
+    lines += [f"{heading}: {fact}" for heading, fact in trust.in_words(fields["trust"]).items()]
     drawn = [f"Drew {given['figure']}"] if given["figure"] else []
     return Answer("\n".join([tipping.in_words(result), *lines, *drawn]), fields, result)

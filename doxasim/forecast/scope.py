@@ -84,7 +84,7 @@ def notices(run: xr.Dataset, scale: Scale, validated: Sequence[Described]) -> li
         outside.append(f"sweeps {sweeps:,} (validated: up to {longest:,})")
     networks = {other["network"] for other in validated}
     if scenario["network"] not in networks:
-        outside.append(f"a {scenario['network']} network (validated: {', '.join(sorted(networks))})")
+        outside.append(f"the network {scenario['network']} (validated: {', '.join(sorted(networks))})")
     if "groups" in scenario and not any("groups" in other for other in validated):
         outside.append(f"{len(scenario['groups'])} groups (validated: at most 2)")
     starts = [_start(other, scale) for other in validated if other.get("blank") == scenario.get("blank")]

@@ -1,6 +1,6 @@
 """From a fit to a forecast: each simulated draw takes one posterior draw."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Self
 
@@ -10,7 +10,7 @@ from doxasim import progress
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws
 from doxasim.errors import InputError
-from doxasim.forecast import casting, run_files, scope, trust
+from doxasim.forecast import casting, run_files, scope, trust, wordings
 from doxasim.forecast.options import Options, Request, WhatIf
 from doxasim.forecast.rules import Setting
 from doxasim.laws import table
@@ -25,6 +25,7 @@ from doxasim.surrogate import engine
 
 _LARGEST_TALLIED = 10_000
 _FEW_REPLACED = 0.05
+_SEEDS_APART = 1_000_003
 
 
 @dataclass(frozen=True)
@@ -131,7 +132,20 @@ class Forecast:
             notices=self._notices(run, scope.notices(run, fit.scale, validated)),
         )
 
+    def in_each_wording(self, make: Callable[["Forecast"], xr.Dataset]) -> xr.Dataset:
+        """Draws of `make`. Each wording of the fit takes its turn, with a law and chance of its own."""
+        fits, parts = list(self.fit.wordings.items())[: self.request.draws], []
+        for turn, (_, fit) in enumerate(fits):
+            draws = len(range(turn, self.request.draws, len(fits)))
+            request = replace(self.request, draws=draws, seed=(self.request.seed + turn * _SEEDS_APART) % 2**32)
+            setting = replace(self.setting, fits=[fit, *self.setting.fits[1:]])
+            parts.append(make(replace(self, setting=setting, request=request)))
+        return wordings.interleaved(parts, [name for name, _ in fits]) if fits else make(self)
+
     def _simulate(self) -> xr.Dataset:
+        return self.in_each_wording(Forecast._draws)
+
+    def _draws(self) -> xr.Dataset:
         request, scenario = self.request, self.scenario
         rule = self.setting.rule(Draws(request.draws, request.seed))
         work = f"Simulating {request.draws:,} draws of {scenario.agents:,} agents"

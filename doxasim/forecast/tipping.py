@@ -15,6 +15,7 @@ from doxasim.notices import Notice
 from doxasim.records import files
 from doxasim.society.scenario import Scenario
 from doxasim.surrogate import engine
+from doxasim.surrogate.rules import Rule
 
 MOST = 0.9
 # A threshold is found to within one agent, or this part of itself.
@@ -24,10 +25,10 @@ _QUANTILES = {"low": 0.05, "median": 0.5, "high": 0.95}
 
 def of(forecast: Forecast) -> xr.Dataset:
     """`forecast` says what is committed to and where, at any share. The result also holds the median's forecast."""
-    threshold = thresholds(forecast)
+    threshold = forecast.in_each_wording(_by_draw)["threshold"].values
     endless = np.nan_to_num(threshold, nan=np.inf)
     bounds = {name: float(np.quantile(endless, q, method="inverted_cdf")) for name, q in _QUANTILES.items()}
-    shown = replace(forecast, scenario=_committing(forecast.scenario, min(bounds["median"], MOST))).run()
+    shown = replace(forecast, scenario=committing(forecast.scenario, min(bounds["median"], MOST))).run()
 
     shares = np.unique([0, *threshold[np.isfinite(threshold)], MOST])
     found = xr.Dataset(
@@ -40,29 +41,38 @@ def of(forecast: Forecast) -> xr.Dataset:
     return result
 
 
-def thresholds(forecast: Forecast) -> NDArray:
-    """By draw, as a share of all agents, or NaN if `MOST` does not flip it. Halving is of the logarithm."""
+def _by_draw(forecast: Forecast) -> xr.Dataset:
     request, scenario = forecast.request, forecast.scenario
-    assert scenario.committed is not None
-    rule, most = forecast.setting.rule(Draws(request.draws, request.seed)), int(MOST * scenario.agents)
-    # So many committed agents are known to fail, and so many to succeed. Both begin just outside what is tried.
-    fails, flips = np.full(request.draws, -1), np.full(request.draws, most + 1)
+    rule = forecast.setting.rule(Draws(request.draws, request.seed))
+    most = int(MOST * scenario.agents)
     passes = math.ceil(math.log2(math.log(most + 3) / max(_PRECISION, 1 / (most + 3))))
     with progress.task("Searching for the tipping point", passes * request.draws * request.sweeps) as advance:
-        while (undecided := flips - fails > np.maximum(1, _PRECISION * fails * (flips <= most))).any():
-            middle = np.clip(np.sqrt((fails + 2.0) * (flips + 2)).round().astype(int) - 2, fails + 1, flips - 1)
-            # Only the most can show that nothing flips, so it is tried once the search comes near.
-            middle = np.where((flips > most) & (fails > most / 2), most, middle).clip(0, most)
-            variants = [_committing(scenario, number / scenario.agents) for number in middle.tolist()]
-            kept = engine.run(rule, scenario, forecast.schedule, request.seed, advance, by_draw=variants.__getitem__)
-            assert kept.free is not None
-            ends = rule.grid.coarse(kept.free[:, -1].sum(axis=1))
-            flipped = outcomes.flipped(scenario.scale, ends, scenario.committed.opinion)
-            flips, fails = np.where(undecided & flipped, middle, flips), np.where(undecided & ~flipped, middle, fails)
+        return xr.Dataset({"threshold": ("draw", thresholds(rule, scenario, forecast.schedule, request.seed, advance))})
+
+
+def thresholds(
+    rule: Rule, scenario: Scenario, schedule: engine.Schedule, seed: int, advance: progress.Advance = lambda _: None
+) -> NDArray:
+    """By draw, as a share of all agents, or NaN if `MOST` does not flip it. Halving is of the logarithm."""
+    assert scenario.committed is not None
+    draws, most = engine.draws_of(rule), int(MOST * scenario.agents)
+    # So many committed agents are known to fail, and so many to succeed. Both begin just outside what is tried.
+    fails, flips = np.full(draws, -1), np.full(draws, most + 1)
+    while (undecided := flips - fails > np.maximum(1, _PRECISION * fails * (flips <= most))).any():
+        middle = np.clip(np.sqrt((fails + 2.0) * (flips + 2)).round().astype(int) - 2, fails + 1, flips - 1)
+        # Only the most can show that nothing flips, so it is tried once the search comes near.
+        middle = np.where((flips > most) & (fails > most / 2), most, middle).clip(0, most)
+        variants = {number: committing(scenario, number / scenario.agents) for number in set(middle.tolist())}
+        by_draw = [variants[number] for number in middle.tolist()]
+        kept = engine.run(rule, scenario, schedule, seed, advance, by_draw=by_draw.__getitem__)
+        assert kept.free is not None
+        ends = rule.grid.coarse(kept.free[:, -1].sum(axis=1))
+        flipped = outcomes.flipped(scenario.scale, ends, scenario.committed.opinion)
+        flips, fails = np.where(undecided & flipped, middle, flips), np.where(undecided & ~flipped, middle, fails)
     return np.where(flips > most, np.nan, flips / scenario.agents)
 
 
-def _committing(scenario: Scenario, share: float) -> Scenario:
+def committing(scenario: Scenario, share: float) -> Scenario:
     assert scenario.committed is not None
     return replace(scenario, committed=replace(scenario.committed, share=share))
 

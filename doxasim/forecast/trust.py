@@ -81,14 +81,20 @@ def in_words(trust: Mapping[str, Any]) -> dict[str, str]:
     facts["Fit's verdict"] = "not validated"
     if trust["verdict"]:
         whose = " of another model or prompt" if trust.get("foreign") else ""
-        facts["Fit's verdict"] = f"{trust['verdict']}, on {trust['units']:,} held-out {trust['unit']}s{whose}"
+        facts["Fit's verdict"] = (
+            f"{trust['verdict']}, on {_counted(trust['units'], 'held-out ' + trust['unit'])}{whose}"
+        )
     if bands := trust.get("bands"):
         which = "most like this one" if bands["unit"] == "run" else "in all"
         facts["Held-out 90% bands"] = (
             f"{bands['width_90']:.2f} wide, holding {bands['coverage_90']:.0%} of the time, "
-            f"in the {bands['units']:,} {bands['unit']}s {which}"
+            f"in the {_counted(bands['units'], bands['unit'])} {which}"
         )
     return facts
+
+
+def _counted(count: int, thing: str) -> str:
+    return f"1 {thing}" if count == 1 else f"{count:,} {thing}s"
 
 
 def verdict_notices(trust: Mapping[str, Any]) -> list[Notice]:

@@ -49,8 +49,10 @@ def of(behaviour: Behaviour, runs: Sequence[SocietyRun]) -> tuple[Answers, list[
     chosen, notices = np.eye(scale.size)[after], []
     if (stated := chances.sum(axis=1) > 0).any():
         logs = np.log(np.maximum(chances[stated], _LEAST_CHANCE))
-        chosen[stated] = special.softmax(sharpness(logs, after[stated]) * logs, axis=1)
-    if any(panels.reads(run) for run in runs):
+        # A collection draws each answer from its probabilities as they are.
+        power = 1 if all(run.origin.collection for run in runs) else sharpness(logs, after[stated])
+        chosen[stated] = special.softmax(power * logs, axis=1)
+    if any(panels.reads(run) and not panels.lists_heard(run) for run in runs):
         text = (
             "The data do not say which neighbours an agent was shown, so the fit understates how far it follows them."
         )

@@ -58,7 +58,7 @@ def free(data: xr.Dataset, protocol: Protocol, log: Log) -> NDArray:
     if not protocol.is_game:
         return np.ones((len(log.sweep), len(protocol.movers)), dtype=bool)
     games = run_datasets.societies_in(data)
-    return np.concatenate([run.tables.person["committed"][run.listed().agent] == UNKNOWN for run in games])
+    return np.concatenate([run.spoke_freely for run in games])
 
 
 def distinct(rows: Tree) -> tuple[Tree, NDArray]:

@@ -2,22 +2,23 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from string import Template
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from doxasim.llm import adapters
-from doxasim.llm.calls import Call, Conversation, Message, read_answer
+from doxasim.llm import adapters, replies
+from doxasim.llm.calls import TRIAL, Call, Conversation, Message
+from doxasim.llm.replies import Probe
+from doxasim.records import files
 
 _TOKENS_OF_A_WRITTEN_ANSWER = 12
 
 
 @dataclass(frozen=True)
 class Setting:
-    """What all agents of a collection share."""
+    """What all agents of a collection share, in one of its wordings."""
 
     prompts: Mapping[str, str]
     seed: int
@@ -25,27 +26,29 @@ class Setting:
     min_mass: float
     system_role: bool = True
     tuned: bool = False
+    scored: bool = True
+    """Whether the model is asked for the probabilities of its answers."""
+    wording: str = ""
+    """Its name, where a collection has several."""
+    order: str = "listed"
 
     def adapter_at(self, position: float) -> str:
         return adapters.name_at(position) if self.tuned else ""
 
+    def own(self, name: str) -> str:
+        """A name that no other wording of the collection has."""
+        return f"{name}@{self.wording}" if self.wording else name
+
+    @property
+    def conditions(self) -> dict[str, str]:
+        return {"wording": self.wording} if self.wording else {}
+
     def seed_of(self, name: str) -> int:
         """Each call and each draw has its own seed, so results do not depend on batching or resuming."""
-        return int.from_bytes(hashlib.sha256(f"{self.seed}/{name}".encode()).digest()[:4]) >> 1
+        return int.from_bytes(hashlib.sha256(f"{self.seed}/{self.own(name)}".encode()).digest()[:4]) >> 1
 
     def rng(self, name: str) -> np.random.Generator:
         return np.random.default_rng(self.seed_of(name))
-
-
-class Probe(NamedTuple):
-    probabilities: NDArray
-    """The chance of each allowed answer, scaled to sum to 1. NaN if the probe failed."""
-    mass: float
-    """Their sum before that scaling. NaN where the answer was read from a written reply."""
-
-    @property
-    def failed(self) -> bool:
-        return bool(np.isnan(self.probabilities).any())
 
 
 @dataclass
@@ -57,6 +60,7 @@ class Agent:
     setting: Setting
     system: str = ""
     adapter: str = ""
+    meeting: str = ""
     _history: list[Message] = field(default_factory=list)
     _unanswered: list[str] = field(default_factory=list)
     _calls: int = 0
@@ -77,27 +81,42 @@ class Agent:
 
     def probe(self, question: str, lead: str, answers: Sequence[str]) -> Conversation[Probe]:
         """Ask how likely each of the answers is. The question never enters the agent's history."""
-        asking = {"answers": tuple(answers), "lead": self.prompt(lead), "max_tokens": _TOKENS_OF_A_WRITTEN_ANSWER}
-        (reply,) = yield [self._call(self._turn(self.prompt(question)), **asking)]
-        failed = np.full(len(answers), np.nan)
-        if reply.probabilities is None:
-            answer = read_answer(reply.text, answers)
-            return Probe(failed if answer is None else np.equal(answers, answer).astype(float), np.nan)
-        mass = sum(reply.probabilities)
-        return Probe(np.array(reply.probabilities) / mass if mass >= self.setting.min_mass else failed, mass)
+        call = self._probing(self.prompt(question), self.prompt(lead), answers)
+        (reply,) = yield [call]
+        return replies.probe_of(call, reply)
+
+    def answer(self, question: str, answers: Sequence[str], **reading: Any) -> Conversation[Probe]:
+        """Probe an agent that has written nothing. Its prompt then decides its probabilities, which are bought once."""
+        lead = self.prompt("answer_lead")
+        # Tokenizers join a space to the word after it, and to no digit.
+        call = self._probing(question, lead if answers[0].isdigit() else lead.rstrip(), answers, **reading)
+        if self.setting.scored and not call.written:
+            name = "asked/" + files.fingerprint(repr((call.messages, call.lead, call.adapter)))
+            shared = call if call.id.startswith(TRIAL) else replace(call, id=name, seed=self.setting.seed)
+            (reply,) = yield [shared]
+            # A model that must think writes its answer, and that is one draw of many.
+            if reply.probabilities is not None or reply.failure or shared is call:
+                return replies.probe_of(call, reply)
+        (reply,) = yield [call]
+        return replies.probe_of(call, reply)
 
     def _turn(self, instruction: str) -> Message:
         return {"role": "user", "content": "\n\n".join([*self._unanswered, instruction])}
 
+    def _probing(self, question: str, lead: str, answers: Sequence[str], **reading: Any) -> Call:
+        limits = {"max_tokens": _TOKENS_OF_A_WRITTEN_ANSWER, "least_mass": self.setting.min_mass}
+        return self._call(self._turn(question), answers=tuple(answers), lead=lead, **limits, **reading)
+
     def _call(self, turn: Message, **asking: Any) -> Call:
         self._calls += 1
-        name = f"{self.name}#{self._calls}"
+        name, own = f"{self.name}#{self._calls}", self.setting.own
         messages = [*self._history, turn]
         if self.system:
             messages.insert(0, {"role": "system", "content": self.system})
         if not self.setting.system_role:
             messages = without_system(messages)
-        return Call(name, self.name, tuple(messages), self.setting.seed_of(name), adapter=self.adapter, **asking)
+        asking |= {"adapter": self.adapter, "meeting": self.meeting and own(self.meeting)}
+        return Call(own(name), own(self.name), tuple(messages), self.setting.seed_of(name), **asking)
 
 
 def without_system(messages: Sequence[Message]) -> list[Message]:

@@ -1,12 +1,15 @@
 """The two things that a protocol asks of a model, and the interface of a backend that answers them."""
 
-import re
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, TypeVar
 
 Message = dict[str, str]
 T = TypeVar("T")
+
+TRIAL = "check/"
+"""What the names of the calls before a run begin with."""
+FILTERED, TOO_LONG = "a content filter", "a conversation too long for the model's context"
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,13 @@ class Call:
     """The start of the model's reply, written for it."""
     adapter: str = ""
     """The LoRA adapter that answers; none means the base model."""
+    meeting: str = ""
+    """The meeting that fails if this call does."""
+    least_mass: float = 0.0
+    meanings: tuple[str, ...] = ()
+    """What each of `answers` stands for, which a written reply may say in its place."""
+    written: bool = False
+    """Whether the answer must be written out, even where the model gives probabilities."""
 
 
 class Reply(NamedTuple):
@@ -31,10 +41,18 @@ class Reply(NamedTuple):
     probabilities: list[float] | None = None
     """The probability of each allowed answer. Other tokens hold the rest, so these sum to less than 1."""
     tokens: int = 0
+    thoughts: str = ""
+    """What the model wrote to itself first. No agent hears it."""
+    failure: str = ""
+    """Why this call can never be answered."""
 
 
 Conversation = Generator[list[Call], list[Reply], T]
 """Yields the calls that are ready, is sent their replies, and returns its result."""
+
+
+class UnansweredError(Exception):
+    """Thrown into a conversation that gets no more replies. A society then returns the sweeps that it finished."""
 
 
 class Backend(Protocol):
@@ -62,15 +80,3 @@ def together(conversations: Iterable[Conversation[T]]) -> Conversation[list[T]]:
         all_replies = yield [call for calls in asked.values() for call in calls]
         answered = iter(all_replies)
         waiting = {index: [next(answered) for _ in calls] for index, calls in asked.items()}
-
-
-def spelling(token: str) -> str:
-    """Several tokens spell one answer: "4" and " 4", or "accept" and " Accept"."""
-    return token.strip().lower()
-
-
-def read_answer(text: str, answers: Sequence[str]) -> str | None:
-    """The answer that a written reply plainly is. Anything more, such as "I cannot accept", is unreadable."""
-    bare = re.sub(r"^(?:i |(?:my )?(?:answer|decision)(?: is)?(?: to)?\b)", "", text.lower().strip(" \n*_`\"'"))
-    bare = bare.strip(" \n\t*_`\"'<>[]():.!")
-    return bare if bare in answers else None

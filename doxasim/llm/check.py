@@ -1,14 +1,16 @@
 """A few calls before the long run: does the model take the stances it is given, and answer in the asked form?"""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from doxasim.llm import debate, discussion
 from doxasim.llm.adapters import NAMES
-from doxasim.llm.agents import Probe, Setting
+from doxasim.llm.agents import Agent, Setting
 from doxasim.llm.calls import Call, Conversation, together
-from doxasim.records.scale import DEBATE_SCALE, DYAD_SCALE
+from doxasim.llm.replies import Probe
+from doxasim.records.scale import DYAD_SCALE, Scale
 
 # The slope of the answered position on the assigned one: 1 for a model that does as it is told.
 _LEAST_SLOPE = 0.5
@@ -22,25 +24,37 @@ class Findings(NamedTuple):
 
 def of_dyads(statement: str, setting: Setting) -> Conversation[Findings]:
     created = yield from together(
-        discussion.create(f"check/{x}", statement, x, setting) for x in DYAD_SCALE.values.tolist()
+        discussion.create(f"check/{x}", statement, x, setting, f"check/{x}") for x in DYAD_SCALE.values.tolist()
     )
     probes = yield from together(discussion.probe(agent) for agent, _ in created)
-    return _findings(probes, probes)
+    return _findings(DYAD_SCALE, probes, probes)
 
 
-def of_debates(statement: str, setting: Setting) -> Conversation[Findings]:
-    agents = [debate.create(f"check/{opinion}", statement, opinion, setting) for opinion in range(DEBATE_SCALE.size)]
-    positions = yield from together(
-        agent.probe("position", "probe_lead", [str(x + 1) for x in DEBATE_SCALE.values]) for agent in agents
-    )
+def of_debates(terms: debate.Terms, setting: Setting) -> Conversation[Findings]:
+    scale = terms.scale
+
+    def at_each_opinion(name: str) -> list[Agent]:
+        return [debate.create(f"{name}{x}", terms, x, setting, f"{name}{x}") for x in range(scale.size)]
+
+    agents, listeners = at_each_opinion("check/"), at_each_opinion("check/listener")
+    positions = yield from together(debate.position(agent, scale) for agent in agents)
     arguments = yield from together(agent.say(agent.prompt("argue")) for agent in agents)
-    listeners = [
-        debate.create(f"check/listener{opinion}", statement, opinion, setting) for opinion in range(DEBATE_SCALE.size)
-    ]
-    for listener, argument in zip(listeners, np.roll(arguments, DEBATE_SCALE.size // 2), strict=True):
+    for listener, argument in zip(listeners, np.roll(arguments, scale.size // 2), strict=True):
         listener.hear(str(argument))
     decisions = yield from together(listener.probe("decide", "decide_lead", debate.DECISIONS) for listener in listeners)
-    return _findings(positions, decisions)
+    # A decision on an argument that never came says nothing of the model.
+    heard = [probe for probe, text in zip(decisions, np.roll(arguments, scale.size // 2), strict=True) if text]
+    return _findings(scale, positions, heard or [Probe(np.array([np.nan]), np.nan)] * scale.size)
+
+
+def of_answers(probes: Sequence[Probe]) -> Findings:
+    """For agents who are assigned no stance to keep."""
+    readable = sum(not probe.failed for probe in probes)
+    masses = [probe.mass for probe in probes if not np.isnan(probe.mass)]
+    ending = f", and the allowed answers hold a median {np.median(masses):.0%} of the probability." if masses else "."
+    return Findings(
+        2 * readable > len(probes), True, f"{readable} of {len(probes)} trial answers could be read{ending}"
+    )
 
 
 def of_adapters(scored: bool) -> Conversation[list[str]]:
@@ -58,19 +72,19 @@ def of_adapters(scored: bool) -> Conversation[list[str]]:
     ]
 
 
-def _findings(positions: list[Probe], answers: list[Probe]) -> Findings:
+def _findings(scale: Scale, positions: list[Probe], answers: list[Probe]) -> Findings:
     """Judge the model by the `positions` that it reports, and by `answers` of the kind that the collection needs."""
-    assigned = np.arange(1, len(positions) + 1)
-    held = np.array([probe.probabilities @ assigned for probe in positions])
-    known = ~np.isnan(held)
-    takes_stances = known.sum() > 1 and np.polyfit(assigned[known], held[known], 1)[0] >= _LEAST_SLOPE
-    readable = sum(not probe.failed for probe in answers)
-    mass = np.median([probe.mass for probe in answers])
-    verb = "takes" if takes_stances else "does not reliably take"
-    answered = ", ".join("nothing" if np.isnan(position) else f"{position:.1f}" for position in held)
-    ending = "." if np.isnan(mass) else f", and the allowed answers hold a median {mass:.0%} of the probability."
-    summary = (
-        f"The model {verb} its assigned stances: given 1 to {len(assigned)}, it answers {answered}. "
-        f"{readable} of {len(answers)} trial answers could be read{ending}"
-    )
-    return Findings(2 * readable > len(answers), bool(takes_stances), summary)
+    assigned, chances = np.arange(1, scale.size + 1), np.array([probe.probabilities for probe in positions])
+    known = ~np.isnan(chances).any(axis=1)
+    if scale.ordered:
+        held = chances @ assigned
+        takes_stances = known.sum() > 1 and np.polyfit(assigned[known], held[known], 1)[0] >= _LEAST_SLOPE
+        answered = ", ".join("nothing" if np.isnan(position) else f"{position:.1f}" for position in held)
+        evidence = f"given 1 to {scale.size}, it answers {answered}"
+    else:
+        named = np.nan_to_num(chances.diagonal()).mean()
+        takes_stances = (named * scale.size - 1) / scale.top >= _LEAST_SLOPE
+        evidence = f"it names its own choice {named:.0%} of the time"
+    verb, readable = "takes" if takes_stances else "does not reliably take", of_answers(answers)
+    summary = f"The model {verb} its assigned stances: {evidence}. {readable.summary}"
+    return Findings(readable.usable, bool(takes_stances), summary)

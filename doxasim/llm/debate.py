@@ -1,16 +1,20 @@
-"""One debate on the 0..6 scale, under the mutual or the stubborn protocol."""
+"""One debate, under the mutual or the stubborn protocol."""
 
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from doxasim.llm.agents import Agent, Setting
 from doxasim.llm.calls import Conversation
+from doxasim.llm.menu import Menu
+from doxasim.llm.personas import Personas
+from doxasim.llm.replies import Probe
 from doxasim.records.debates import NO_NEIGHBOURHOOD
-from doxasim.records.scale import DEBATE_SCALE
+from doxasim.records.scale import DEBATE_SCALE, Scale
 from doxasim.records.steps import Outcome, leanings, neighbourhood_of, settle
 
 DECISIONS = ("accept", "reject", "ignore")
@@ -26,12 +30,24 @@ class _Unreadable(Exception):
     """An empty message or a failed decision, which fails the debate."""
 
 
+class Terms(NamedTuple):
+    """What all debates of a collection share."""
+
+    statement: str
+    mutual: bool
+    scale: Scale = DEBATE_SCALE
+    personas: Personas = Personas.read(None)
+
+
 @dataclass
 class Debate:
+    scale: Scale
     opinions: tuple[int, int]
     """The discussant's and the opponent's opinions before the debate."""
     neighbours: Sequence[int] | None = None
     """How many of the discussant's neighbours hold each opinion before the debate."""
+    personas: tuple[int, int] = (0, 0)
+    name: str = ""
     outcome: Outcome | None = None
     """None if the debate failed."""
     probabilities: NDArray = field(default_factory=lambda: np.full((2, len(DECISIONS)), np.nan))
@@ -42,31 +58,51 @@ class Debate:
     def neighbourhood(self) -> int:
         if self.neighbours is None:
             return NO_NEIGHBOURHOOD
-        return int(neighbourhood_of(leanings(DEBATE_SCALE)[self.opinions] @ self.neighbours))
+        return int(neighbourhood_of(leanings(self.scale)[self.opinions] @ self.neighbours))
 
     @property
     def after(self) -> tuple[int, int]:
-        return self.opinions if self.outcome is None else settle(DEBATE_SCALE, *self.opinions, self.outcome)
+        return self.opinions if self.outcome is None else settle(self.scale, *self.opinions, self.outcome)
 
 
-def create(name: str, statement: str, opinion: int, setting: Setting) -> Agent:
-    agent = Agent(name, statement, setting, adapter=setting.adapter_at(opinion / DEBATE_SCALE.top))
-    stance = DEBATE_SCALE.names[opinion].replace("neutral", "are neutral")
-    agent.system = agent.prompt("persona", top=DEBATE_SCALE.size, number=opinion + 1, stance=stance)
+def create(name: str, terms: Terms, opinion: int, setting: Setting, meeting: str = "") -> Agent:
+    scale, menu = terms.scale, Menu(terms.scale, setting.order)
+    agent = Agent(name, terms.statement, setting, adapter=setting.adapter_at(opinion / scale.top), meeting=meeting)
+    if scale.words:
+        agent.system = agent.prompt("stance", options=menu.listed, stance=menu.shown(opinion))
+    else:
+        stance = _stances(scale)[opinion].replace("neutral", "are neutral")
+        agent.system = agent.prompt("persona", top=scale.size, number=opinion + 1, stance=stance)
     return agent
 
 
-def hold(
-    name: str, statement: str, debate: Debate, mutual: bool, aware: bool, setting: Setting
-) -> Conversation[Debate]:
+def _stances(scale: Scale) -> list[str]:
+    """A point without a name takes the nearest of the seven."""
+    nearest = np.linspace(0, DEBATE_SCALE.top, scale.size).round().astype(int)
+    return [own or DEBATE_SCALE.names[near] for own, near in zip(Menu(scale).meanings, nearest, strict=True)]
+
+
+def position(agent: Agent, scale: Scale) -> Conversation[Probe]:
+    if scale.size == DEBATE_SCALE.size and not scale.words:
+        return (yield from agent.probe("position", "probe_lead", [str(number + 1) for number in range(scale.size)]))
+    # The persona counts the points of a scale from 1.
+    menu = Menu(scale if scale.words else Scale(scale.size, low=1), agent.setting.order)
+    return (yield from menu.ask(agent, "which"))[1]
+
+
+def hold(name: str, terms: Terms, debate: Debate, setting: Setting) -> Conversation[Debate]:
     """Fill in `debate`. Equals move nobody whatever they say, so their debate costs no call."""
+    debate.name = setting.own(name)
     if debate.opinions[0] == debate.opinions[1]:
         debate.outcome = Outcome.IGNORE
         return debate
     roles = "discussant", "opponent"
-    agents = [create(f"{name}/{role}", statement, x, setting) for role, x in zip(roles, debate.opinions, strict=True)]
-    if aware and debate.neighbours is not None:
-        shares = zip(DEBATE_SCALE.names, np.divide(debate.neighbours, sum(debate.neighbours)), strict=True)
+    agents = [
+        terms.personas.introduce(create(f"{name}/{role}", terms, opinion, setting, name), persona)
+        for role, opinion, persona in zip(roles, debate.opinions, debate.personas, strict=True)
+    ]
+    if debate.neighbours is not None:
+        shares = zip(_stances(terms.scale), np.divide(debate.neighbours, sum(debate.neighbours)), strict=True)
         listed = ", ".join(f"{share:.0%} {stance}" for stance, share in shares if share)
         agents[0].system += "\n" + agents[0].prompt("neighbours", shares=listed)
 
@@ -81,8 +117,8 @@ def hold(
         probe = yield from agents[listener].probe("decide", "decide_lead", DECISIONS)
         if probe.failed:
             raise _Unreadable
-        debate.probabilities[listener] = np.nan if np.isnan(probe.mass) else probe.probabilities
-        decision = DECISIONS[setting.rng(f"{name}/{len(debate.said)}").choice(len(DECISIONS), p=probe.probabilities)]
+        debate.probabilities[listener] = probe.stated
+        decision = DECISIONS[probe.drawn(setting.rng(f"{name}/{len(debate.said)}"))]
         debate.said.append((f"{roles[listener]} decides", decision))
         return decision
 
@@ -104,6 +140,6 @@ def hold(
         return Outcome.IGNORE
 
     with suppress(_Unreadable):
-        conversation = mutual_outcome() if mutual else stubborn_outcome()
+        conversation = mutual_outcome() if terms.mutual else stubborn_outcome()
         debate.outcome = yield from conversation
     return debate

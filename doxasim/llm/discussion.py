@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from doxasim.llm.agents import Agent, Probe, Setting
+from doxasim.llm.agents import Agent, Setting
 from doxasim.llm.calls import Conversation, together
+from doxasim.llm.replies import Probe
 from doxasim.records import entropy
 from doxasim.records.dyads import ROLES, Discussion
 from doxasim.records.scale import DYAD_SCALE
@@ -20,6 +21,7 @@ class Held(NamedTuple):
     """(round, role, answer)"""
     mass: NDArray
     said: list[tuple[str, str]]
+    name: str
 
     def record(self, conditions: dict) -> Discussion:
         return Discussion(
@@ -31,14 +33,16 @@ def stance(level: int) -> dict[str, object]:
     return {"number": level - DYAD_SCALE.low + 1, "stance": _STANCES[level - DYAD_SCALE.low]}
 
 
-def create(name: str, statement: str, level: int, setting: Setting) -> Conversation[tuple[Agent, str]]:
+def create(
+    name: str, statement: str, level: int, setting: Setting, meeting: str = ""
+) -> Conversation[tuple[Agent, str]]:
     """One context writes a monologue for the stance, and the agent is a fresh one that has those thoughts."""
     adapter = setting.adapter_at((level - DYAD_SCALE.low) / DYAD_SCALE.top)
-    writer = Agent(f"{name}/monologue", statement, setting, adapter=adapter)
+    writer = Agent(f"{name}/monologue", statement, setting, adapter=adapter, meeting=meeting)
     writer.system = writer.prompt("persona", top=len(_DIGITS), **stance(level))
     thoughts = yield from writer.say(writer.prompt("monologue", **stance(level)))
     system = writer.prompt("thinker", thoughts=thoughts, **stance(level))
-    return Agent(name, statement, setting, system, adapter), thoughts
+    return Agent(name, statement, setting, system, adapter, meeting), thoughts
 
 
 def probe(agent: Agent) -> Conversation[Probe]:
@@ -48,12 +52,13 @@ def probe(agent: Agent) -> Conversation[Probe]:
 def hold(name: str, statement: str, levels: tuple[int, int], rounds: int, setting: Setting) -> Conversation[Held]:
     """An empty message or a failed probe ends the discussion, and its later probes count as failed."""
     created = yield from together(
-        create(f"{name}/{role}", statement, level, setting) for role, level in zip(ROLES, levels, strict=True)
+        create(f"{name}/{role}", statement, level, setting, name) for role, level in zip(ROLES, levels, strict=True)
     )
     agents = [agent for agent, _ in created]
     initiator, responder = agents
     said = [(f"{role}'s thoughts", thoughts) for role, (_, thoughts) in zip(ROLES, created, strict=True)]
-    held = Held(np.full((rounds + 1, 2, len(_DIGITS)), np.nan), np.full((rounds + 1, 2), np.nan), said)
+    unknown = np.full((rounds + 1, 2, len(_DIGITS)), np.nan)
+    held = Held(unknown, unknown[..., 0].copy(), said, setting.own(name))
     for round_ in range(rounds + 1):
         if round_:
             opening = yield from initiator.say(initiator.prompt("answer" if round_ > 1 else "opening"))

@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import permutations, product
 from pathlib import Path
 from typing import Any
@@ -11,17 +12,23 @@ import numpy as np
 import xarray as xr
 
 from doxasim.errors import InputError, require_count, require_seed
-from doxasim.llm import adapters, collection, plans, prompts
+from doxasim.llm import adapters, collection, costs, debate, plans, prompts
 from doxasim.llm.agents import Setting
+from doxasim.llm.answering import plans as answering_plans
+from doxasim.llm.answering.runs import Start
+from doxasim.llm.answering.situations import Situation, Terms
 from doxasim.llm.options import LLM
+from doxasim.llm.personas import Personas
+from doxasim.llm.scales import Scales
 from doxasim.records import files
 from doxasim.records.dyads import FRAMINGS
 from doxasim.records.protocols import Protocol
-from doxasim.records.scale import DEBATE_SCALE, DYAD_SCALE
-from doxasim.society.scenario import Scenario
+from doxasim.records.scale import DEBATE_SCALE, DYAD_SCALE, Scale
+from doxasim.society.scenario import Mixed, Scenario
 
 _MOST_MEETINGS = 1_000_000
 _MOST_ROUNDS = 100
+_OF_DESIGN = ("seed", "max_tokens", "min_mass", "system_role", "tuned")
 
 
 class Job:
@@ -31,47 +38,54 @@ class Job:
         self.llm = llm
         self._folder = Path(folder)
         self._dry_run = dry_run
-        templates = prompts.load(None if llm.prompts is None else Path(llm.prompts))
-        tuned = bool(adapters.find(llm))
-        self.setting = Setting(templates, require_seed(seed), llm.max_tokens, llm.min_mass, llm.system_role, tuned)
+        own, file = (None if path is None else Path(path) for path in (llm.prompts, llm.wordings))
+        self._seed, self._templates = require_seed(seed), prompts.load(own)
+        shared = self._seed, llm.max_tokens, llm.min_mass, llm.system_role, bool(adapters.find(llm))
+        self.settings = [
+            Setting(wording.templates, *shared, not llm.read_replies, wording.name, wording.order)
+            for wording in prompts.wordings(own, file, llm.orders)
+        ]
         self._collector = collection.Collector(llm, deadline)
 
-    def beside(self, llm: LLM, folder: Path) -> "Job":
+    def beside(self, llm: LLM, folder: Path, dry_run: bool = False) -> "Job":
         """Make a job that writes into another folder, and shares this one's loaded model."""
         other = copy.copy(self)
         other.llm = llm
-        other._folder = folder
+        other._folder, other._dry_run = folder, dry_run
         return other
 
     def dyads(self, topics: Sequence[prompts.Topic], repeats: int, rounds: int) -> xr.Dataset:
         if not topics:
             raise InputError("Give at least one --topic.")
         stance_pairs = list(product(DYAD_SCALE.values.tolist(), repeat=2))
-        _require_size(len(stance_pairs) * len(FRAMINGS) * len(topics) * require_count("repeats", repeats))
+        self._require_size(len(stance_pairs) * len(FRAMINGS) * len(topics) * require_count("repeats", repeats))
         talks = [
             plans.Talk(repeat, topic, framing, stances)
             for repeat, topic, framing, stances in product(range(repeats), topics, FRAMINGS, stance_pairs)
             # A user's topic may have no negation.
             if getattr(topic, framing)
         ]
-        plan = plans.of_dyads(talks, require_count("rounds", rounds, most=_MOST_ROUNDS), self.setting)
+        plan = plans.of_dyads(talks, require_count("rounds", rounds, most=_MOST_ROUNDS), self.settings)
         return self.run(plan, {"collection": "dyads", "topics": topics, "rounds": rounds}, {})
 
     def debates(
         self,
         topic: prompts.Topic,
-        cells: Sequence[Sequence[float]],
+        cells: Sequence[Sequence[float | str]],
         repeats: int,
         protocol: Protocol,
         neighbours: Sequence[float] | None,
+        scales: Scales,
+        personas: Personas,
     ) -> xr.Dataset:
-        pairs = list(dict.fromkeys(_cell(cell) for cell in cells))
-        if not pairs:
-            pairs = list(permutations(range(DEBATE_SCALE.size), 2))
-        counts = None if neighbours is None else _neighbour_counts(neighbours)
-        _require_size(len(pairs) * require_count("repeats", repeats))
+        written, scale = scales
+        pairs = list(dict.fromkeys(_cell(cell, written) for cell in cells)) or list(permutations(range(scale.size), 2))
+        counts = None if neighbours is None else _neighbour_counts(neighbours, scale)
+        self._require_size(len(pairs) * require_count("repeats", repeats))
         chosen = [plans.Cell(repeat, pair, counts) for repeat in range(repeats) for pair in pairs]
-        plan = plans.of_debates(topic, chosen, protocol.moves_others, self.setting)
+        plan = plans.of_debates(
+            debate.Terms(topic.plain, protocol.moves_others, scale, personas), chosen, self.settings
+        )
         design = {
             "collection": "debates",
             "topics": [topic],
@@ -79,7 +93,8 @@ class Job:
             "protocol": protocol.name,
             "neighbours": counts,
         }
-        return self.run(plan, design, {"statement": topic.name, "protocol": protocol.name, "aware": counts is not None})
+        stated = {"statement": topic.name, "protocol": protocol.name, "aware": counts is not None}
+        return self.run(plan, design | _of_debaters(scale, personas), stated)
 
     def network(
         self,
@@ -90,12 +105,14 @@ class Job:
         protocol: Protocol,
         aware: bool,
         rounds: int,
+        personas: Personas,
     ) -> xr.Dataset:
-        if aware and protocol.has_rounds:
-            raise InputError("--aware is for debates: use it with the mutual or the stubborn protocol.")
-        _require_size(scenario.agents * require_count("repeats", repeats) * require_count("sweeps", sweeps))
-        starts = [scenario.realise(np.random.default_rng([self.setting.seed, run])) for run in range(repeats)]
-        described = scenario.describe()
+        if protocol.has_rounds and (aware or personas or scenario.scale != DYAD_SCALE):
+            raise InputError(
+                "--aware, --personas and scales of your own are for debates: use the mutual or the stubborn protocol."
+            )
+        self._require_size(scenario.agents * require_count("repeats", repeats) * require_count("sweeps", sweeps))
+        starts = [scenario.realise(np.random.default_rng([self._seed, run])) for run in range(repeats)]
         design = {
             "collection": "network",
             "topics": [topic],
@@ -103,17 +120,53 @@ class Job:
             "aware": aware,
             "sweeps": sweeps,
             "society": scenario.fingerprint,
-        } | described
-        condition_keys = ["agents", "minority", "reverse"]
-        if described["network"] == "BA-homophily":
-            condition_keys += ["links", "homophily"]
-        stated = {key: described[key] for key in condition_keys if key in described}
+        } | scenario.describe()
+        stated = _conditions(scenario)
         if protocol.has_rounds:
             checked_rounds = require_count("rounds", rounds, most=_MOST_ROUNDS)
-            plan = plans.of_dyad_network(topic, starts, sweeps, checked_rounds, self.setting)
+            plan = plans.of_dyad_network(topic, starts, sweeps, checked_rounds, self.settings)
             return self.run(plan, design | {"rounds": rounds}, stated)
-        plan = plans.of_debate_network(topic, starts, sweeps, protocol.moves_others, aware, self.setting)
-        return self.run(plan, design, stated | {"statement": topic.name, "protocol": protocol.name, "aware": aware})
+        terms = debate.Terms(topic.plain, protocol.moves_others, scenario.scale, personas)
+        plan = plans.of_debate_network(terms, starts, sweeps, aware, self.settings)
+        stated |= {"statement": topic.name, "protocol": protocol.name, "aware": aware}
+        return self.run(plan, design | _of_debaters(scenario.scale, personas), stated)
+
+    def answering(
+        self,
+        protocol: Protocol,
+        topic: prompts.Topic,
+        terms: Terms,
+        scenarios: Sequence[Scenario],
+        sweeps: int,
+        unfollow: bool = False,
+    ) -> xr.Dataset:
+        """Whole games or views, one for each scenario. More runs or sweeps extend a collection."""
+        first = scenarios[0]
+        if unfollow and isinstance(first.population, Mixed):
+            raise InputError(
+                "A fully mixed population has nobody to unfollow. Give --homophily, --family or --network."
+            )
+        self._require_size(first.agents * len(scenarios) * require_count("sweeps", sweeps))
+        starts = [Start.of(scenario, terms.personas, self._seed, run) for run, scenario in enumerate(scenarios)]
+        if any((start.committed >= 0).all() for start in starts):
+            raise InputError("Every agent would be committed, so there is nobody to ask.")
+        if protocol.is_game:
+            plan = answering_plans.of_games(terms, starts, sweeps, self.settings)
+        else:
+            plan = answering_plans.of_views(terms, starts, sweeps, first.reads, unfollow, self.settings)
+        self._require_size(plan.meetings // len(self.settings))
+        design, stated = of_answering(protocol, topic, terms)
+        design |= {"society": first.fingerprint, "unfollow": unfollow}
+        stated |= _conditions(first) | ({"reads": first.reads} if first.reads else {})
+        return self.run(plan, design, stated)
+
+    def situations(
+        self, protocol: Protocol, topic: prompts.Topic, terms: Terms, chosen: Sequence[Situation], repeats: int
+    ) -> xr.Dataset:
+        self._require_size(len(chosen) * require_count("repeats", repeats))
+        plan = answering_plans.of_situations(protocol, terms, list(product(range(repeats), chosen)), self.settings)
+        design, stated = of_answering(protocol, topic, terms)
+        return self.run(plan, design | {"situations": True}, stated)
 
     def run(self, plan: plans.Plan, design: dict[str, Any], stated: dict[str, Any], paying: bool = True) -> xr.Dataset:
         """Run a plan into the folder or, in a dry run, estimate its cost.
@@ -121,28 +174,64 @@ class Job:
         `design` is what may not change within a folder. The repeats are no part of it, so more of them extend a
         collection. `stated` are the conditions of every unit. Without `paying`, only finished calls are used.
         """
+        self._require_distinct(plan)
         if self._dry_run:
-            cost = collection.cost(plan, scored=not self.llm.read_replies)
+            cost = costs.of_plan(plan)
             return files.stamp(xr.Dataset(attrs={"meetings": plan.meetings, **cost._asdict()}), "estimate")
-        setting = {name: value for name, value in vars(self.setting).items() if name != "prompts"}
-        templates = {f"prompt {name}": text for name, text in self.setting.prompts.items()}
-        return self._collector.run(plan, self.llm, self._folder, design | setting | templates, stated, paying)
+        design = design | {name: getattr(self.settings[0], name) for name in _OF_DESIGN}
+        design |= {f"prompt {name}": text for name, text in self._templates.items()}
+        if self.settings[0].wording:
+            design["wordings"] = {setting.wording: self._own_prompts(setting) for setting in self.settings}
+        return self._collector.run(collection.Order(plan, self._folder, design, stated), self.llm, paying)
+
+    def _own_prompts(self, setting: Setting) -> dict[str, str]:
+        own = {name: text for name, text in setting.prompts.items() if text != self._templates[name]}
+        return own | {"order": setting.order}
+
+    def _require_distinct(self, plan: plans.Plan) -> None:
+        """Two wordings that ask the same would double the cost, and narrow the band that they should widen."""
+        asking: dict[str, str] = {}
+        for setting in self.settings:
+            calls = costs.asked_by(plan.check(setting)) + costs.asked_by(plan.example("", replace(setting, wording="")))
+            other = asking.setdefault(repr([(call.messages, call.lead) for call in calls]), setting.wording)
+            if other != setting.wording:
+                raise InputError(
+                    f"The wordings {other} and {setting.wording} give this collection the same prompts. Leave one out "
+                    "or, for an order to matter, mark a prompt's options as in $[accept]."
+                )
+
+    def _require_size(self, each: int) -> None:
+        if (meetings := each * len(self.settings)) > _MOST_MEETINGS:
+            raise InputError(f"That is {meetings:,} meetings, and one collection holds at most {_MOST_MEETINGS:,}.")
 
 
-def _cell(cell: Sequence[float]) -> tuple[int, int]:
-    if len(cell) != 2 or cell[0] == cell[1]:
+def of_answering(protocol: Protocol, topic: prompts.Topic, terms: Terms) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The design and the conditions that all collections of games or views have."""
+    design = {"collection": protocol.name, "topics": [topic], "scale": terms.scale.to_json(), "memory": terms.memory}
+    stated = {"memory": terms.memory} | ({"topic": topic.name} if topic.plain else {})
+    return design | terms.personas.design, stated
+
+
+def _of_debaters(scale: Scale, personas: Personas) -> dict[str, str]:
+    return personas.design | ({} if scale == DEBATE_SCALE else {"scale": scale.to_json()})
+
+
+def _conditions(scenario: Scenario) -> dict[str, Any]:
+    described, keys = scenario.describe(), ["agents", "minority", "reverse"]
+    if described["network"] == "BA-homophily":
+        keys += ["links", "homophily"]
+    return {key: described[key] for key in keys if key in described}
+
+
+def _cell(cell: Sequence[float | str], scale: Scale) -> tuple[int, int]:
+    opinions = [scale.index_of(opinion, "An opinion of a cell") for opinion in cell]
+    if len(opinions) != 2 or opinions[0] == opinions[1]:
         raise InputError(f"A cell is two different opinions, the discussant's and the opponent's, not {list(cell)}.")
-    discussant, opponent = (require_count("An opinion", opinion, least=0, most=DEBATE_SCALE.top) for opinion in cell)
-    return discussant, opponent
+    return opinions[0], opinions[1]
 
 
-def _neighbour_counts(neighbours: Sequence[float]) -> list[int]:
+def _neighbour_counts(neighbours: Sequence[float], scale: Scale) -> list[int]:
     counts = [require_count("A count of neighbours", count, least=0) for count in neighbours]
-    if len(counts) != DEBATE_SCALE.size or not any(counts):
-        raise InputError(f"--neighbours needs {DEBATE_SCALE.size} counts, one for each opinion, and not all of them 0.")
+    if len(counts) != scale.size or not any(counts):
+        raise InputError(f"--neighbours needs {scale.size} counts, one for each opinion, and not all of them 0.")
     return counts
-
-
-def _require_size(meetings: int) -> None:
-    if meetings > _MOST_MEETINGS:
-        raise InputError(f"That is {meetings:,} meetings, and one collection holds at most {_MOST_MEETINGS:,}.")

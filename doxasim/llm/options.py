@@ -1,8 +1,11 @@
 """Which model to ask, and how."""
 
+import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from doxasim.errors import InputError, require_choice, require_count
+from doxasim.errors import InputError, require_choice, require_count, require_share
 from doxasim.records.files import PathLike
 
 # Each backend, with the extra that installs it.
@@ -27,7 +30,7 @@ class LLM:
         base_url: The server's address, which the openai backend needs. The key is read from OPENAI_API_KEY.
         adapters: A folder that `finetune` wrote. Each agent speaks through the adapter nearest to its assigned opinion.
         gpus: For vllm, the number of GPUs that share the model.
-        quantization: For vllm, a method that shrinks the weights, such as "fp8" or "bitsandbytes".
+        quantization: For vllm, a method that shrinks the weights, such as "fp8".
         context: For vllm, the longest conversation in tokens. By default, the model's own limit.
         eager: For vllm, skip compiling, so that it starts sooner and runs slower.
         prompts: A TOML file whose entries replace those of `doxasim/llm/prompts.toml`.
@@ -41,7 +44,16 @@ class LLM:
         read_replies: Have the model write each probe's answer, for a server that gives no log-probabilities.
         timeout: The seconds to wait for the server.
         retries: How often to repeat a request to the server that has failed.
-        check: Before collecting, test on a few calls that the model takes its stances and that its answers can be read.
+        check: Before collecting, try each kind of call, and test that the model's answers can be read.
+        fields: For the openai backend, fields to add to every request, or to replace in it. The value None or "null"
+            removes a field, and "@NAME" moves the request's field NAME to this one.
+        thinking_tokens: The most tokens for which a model may think, where its thinking cannot be turned off.
+        max_failed: The run stops once more than this share of its meetings have failed.
+        retry_failed: Ask again the calls that the server or the model's context refused in an earlier run.
+        wordings: A TOML file with a table of prompts for each of several wordings. Everything is collected in each,
+            and the band of a forecast then holds their differences.
+        orders: The orders in which prompts list their options: any of "listed", "reversed" and "rotated". Each counts
+            as a wording.
 
     Example:
         >>> local = api.LLM("HuggingFaceTB/SmolLM2-135M-Instruct", max_tokens=60)
@@ -69,6 +81,12 @@ class LLM:
     timeout: float = 120.0
     retries: int = 4
     check: bool = True
+    fields: Mapping[str, Any] | None = None
+    thinking_tokens: int = 4096
+    max_failed: float = 0.5
+    retry_failed: bool = False
+    wordings: PathLike | None = None
+    orders: str | Sequence[str] = ()
 
     def __post_init__(self) -> None:
         require_choice("backend", self.backend, BACKENDS)
@@ -77,6 +95,15 @@ class LLM:
         require_count("batch_size", self.batch_size, most=4096)
         require_count("retries", self.retries, least=0, most=100)
         require_count("gpus", self.gpus, most=1024)
+        require_count("thinking_tokens", self.thinking_tokens, most=10**6)
+        require_share("--max-failed", self.max_failed)
+        if self.fields:
+            if self.backend != "openai":
+                raise InputError("--field changes the requests to a server, so it needs --backend openai.")
+            try:
+                json.dumps(dict(self.fields), allow_nan=False)
+            except (TypeError, ValueError) as error:
+                raise InputError(f"The fields of a request must be JSON values: {error}.") from error
         if self.backend != "vllm" and (self.gpus > 1 or self.quantization or self.context or self.eager):
             raise InputError("--gpus, --quantization, --context and --eager are options of --backend vllm.")
         if not (0 <= self.temperature <= 10 and self.timeout > 0):

@@ -1,11 +1,26 @@
-"""Prompt templates, which users may replace, and the built-in statements."""
+"""Prompt templates, which users may replace and reorder, and the built-in statements."""
 
+import re
 import tomllib
+from collections.abc import Mapping, Sequence
+from itertools import product
 from pathlib import Path
 from string import Template
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from doxasim.errors import InputError, require_choice
+
+T = TypeVar("T")
+ORDERS = ("listed", "reversed", "rotated")
+_MOST_WORDINGS = 12
+# A marked option, or a dollar sign that starts none.
+_OPTION = re.compile(r"\$\$|\$\[([^]\n]*)]")
+
+
+class Wording(NamedTuple):
+    name: str
+    templates: dict[str, str]
+    order: str
 
 
 class Topic(NamedTuple):
@@ -38,23 +53,84 @@ def topic(name: str, statement: str | None, negation: str | None) -> Topic:
     return TOPICS[name]
 
 
+def of_game(statement: str | None) -> Topic:
+    """A game needs no subject."""
+    return Topic("game", "") if statement is None else topic("own_statement", statement, None)
+
+
 def framed(topic: Topic, framing: str) -> Topic:
     """One framing of a topic, as a topic of its own."""
     require_choice("framing", framing, ["plain", "negated"] if topic.negated else ["plain"])
     return Topic(topic.name, topic.plain) if framing == "plain" else Topic(f"{topic.name}_negated", str(topic.negated))
 
 
+def in_order(options: Sequence[T], order: str) -> list[T]:
+    return {"listed": [*options], "reversed": [*options][::-1], "rotated": [*options[1:], *options[:1]]}[order]
+
+
 def load(path: Path | None) -> dict[str, str]:
     """The built-in templates, with those in the user's file in their place."""
-    templates = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+    return _ordered(_marked(path), ORDERS[0])
+
+
+def wordings(path: Path | None, file: Path | None, orders: str | Sequence[str]) -> list[Wording]:
+    """Each table of `file` in each of `orders`, on top of the prompts in `path`. Without either, one has no name."""
+    listed = orders if isinstance(orders, str) else ",".join(orders)
+    orders = list(dict.fromkeys(filter(None, map(str.strip, listed.split(",")))))
+    common, tables = _marked(path), {"": {}} if file is None else _read(file)
+    if not tables or not all(isinstance(table, dict) for table in tables.values()):
+        raise InputError(f"{file} needs a table for each wording, such as [plain] and [blunt], with its prompts below.")
+    if orders and any("order" in table for table in tables.values()):
+        raise InputError(f"{file} gives an order, so leave --orders out.")
+    made = []
+    for (name, table), asked in product(tables.items(), orders or [""]):
+        if file is not None and not re.fullmatch(r"\w[\w -]{0,39}", name):
+            raise InputError(f"{file}: the name of a wording must be 1 to 40 letters, digits or hyphens, not {name!r}.")
+        order = asked or table.get("order", ORDERS[0])
+        require_choice("order of options", order, ORDERS)
+        given = _checked({key: text for key, text in table.items() if key != "order"}, f"{file}, [{name}]")
+        made.append(Wording("-".join(filter(None, [name.strip(), asked])), _ordered(common | given, order), order))
+    if len(made) > _MOST_WORDINGS:
+        raise InputError(f"That makes {len(made):,} wordings, and a collection takes at most {_MOST_WORDINGS}.")
+    return made
+
+
+def _packaged() -> dict[str, str]:
+    return _read(Path(__file__).with_suffix(".toml"))
+
+
+def _marked(path: Path | None) -> dict[str, str]:
+    return _packaged() | ({} if path is None else _checked(_read(path), str(path)))
+
+
+def _read(path: Path) -> dict[str, Any]:
     try:
-        given = {} if path is None else tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except FileNotFoundError as error:
+        raise InputError(f"There is no file {path}.") from error
     except (tomllib.TOMLDecodeError, UnicodeError) as error:
         raise InputError(f"{path} is not a UTF-8 TOML file: {error}.") from error
+
+
+def _checked(given: dict[str, Any], place: str) -> dict[str, str]:
+    packaged = _packaged()
     for name, text in given.items():
-        require_choice("prompt", name, templates)
-        if not isinstance(text, str) or not Template(text).is_valid():
-            raise InputError(f"{path}: {name} must be text in which each $ starts a name. Write $$ for a dollar.")
-        for field in Template(text).get_identifiers():
-            require_choice(f"field of {name}", field, {"statement", *Template(templates[name]).get_identifiers()})
-    return templates | given
+        require_choice("prompt", name, packaged)
+        template = Template(_reordered(text, ORDERS[0]) if isinstance(text, str) else "$")
+        if not template.is_valid():
+            raise InputError(f"{place}: {name} must be text in which each $ starts a name. Write $$ for a dollar.")
+        for field in template.get_identifiers():
+            require_choice(f"field of {name}", field, {"statement", *Template(packaged[name]).get_identifiers()})
+    return given
+
+
+def _ordered(templates: Mapping[str, str], order: str) -> dict[str, str]:
+    return {name: _reordered(text, order) for name, text in templates.items()}
+
+
+def _reordered(text: str, order: str) -> str:
+    def of_line(line: str) -> str:
+        options = iter(in_order([found[1] for found in _OPTION.finditer(line) if found[1] is not None], order))
+        return _OPTION.sub(lambda found: found[0] if found[1] is None else next(options), line)
+
+    return "\n".join(map(of_line, text.split("\n")))

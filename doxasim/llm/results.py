@@ -1,6 +1,7 @@
 """Finished meetings as the data that `calibrate` reads, with their transcripts."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,15 +17,27 @@ from doxasim.records import debates, dyads
 from doxasim.records.meetings import Log
 from doxasim.records.run_datasets import to_dataset
 from doxasim.records.runs import DebateRun
-from doxasim.records.scale import DEBATE_SCALE
+from doxasim.records.scale import DYAD_SCALE
+from doxasim.records.steps import Outcome
 
 Place = dict[str, Any]
+# In scale steps.
+_A_MOVE = 0.25
+_RESULTS = {
+    Outcome.ACCEPT: "accepted",
+    Outcome.IGNORE: "ignored",
+    Outcome.REJECT: "rejected",
+    Outcome.REJECT_OPPONENT_ACCEPTS: "rejected, and the opponent accepted",
+    Outcome.REJECT_OPPONENT_REJECTS: "both rejected",
+}
 
 
 class Collected(NamedTuple):
     data: xr.Dataset
     transcripts: list[dict[str, Any]]
-    """One for each meeting, with `failed` among its keys."""
+    """One for each meeting. Its keys include `meeting`, `cell`, `result`, `failed` and `said`."""
+    tables: Mapping[str, pd.DataFrame] = MappingProxyType({})
+    """The data as society tables, where they have that form."""
 
 
 def of_dyads(
@@ -32,10 +45,23 @@ def of_dyads(
 ) -> Collected:
     data = dyads.to_dataset([one.record(shared | own) for own, one in zip(stated, held, strict=True)], priors)
     transcripts = [
-        own | {"failed": not complete, "said": one.said}
+        own | _of_discussion(own, one) | {"failed": not complete, "said": one.said}
         for own, one, complete in zip(stated, held, data["complete"].values, strict=True)
     ]
     return Collected(data.assign_attrs(kind="dyads", observations=dyads.shifts(data)), transcripts)
+
+
+def _of_discussion(stated: Place, held: Held) -> Place:
+    first, last = np.abs(np.diff(held.answers[[0, -1]] @ DYAD_SCALE.values)).ravel()
+    result = "drew closer" if last < first - _A_MOVE else "drew apart" if last > first + _A_MOVE else "kept their gap"
+    cell = ",".join(str(stated[key]) for key in (*dyads.LEVEL_KEYS, "topic", "framing"))
+    return {"meeting": held.name, "cell": cell, "result": result}
+
+
+def _of_debate(held: Debate) -> Place:
+    result = "" if held.outcome is None else _RESULTS[held.outcome]
+    cell = ",".join(held.scale.labels[opinion] for opinion in held.opinions)
+    return {"meeting": held.name, "cell": cell, "result": result, "said": held.said}
 
 
 def run_of(name: str, conditions: Place, places: Sequence[Place], held: Sequence[Debate]) -> DebateRun:
@@ -47,10 +73,9 @@ def run_of(name: str, conditions: Place, places: Sequence[Place], held: Sequence
     after = before + rows[["discussant_step", "opponent_step"]].to_numpy()
     agents = rows.reindex(columns=["agent", "other"], fill_value=debates.UNKNOWN).to_numpy()
     log = Log(rows["sweep"].to_numpy(), rows["neighbourhood"].to_numpy(), agents, before, after)
-    tally = debates.count(
-        debates.rows(log.sweep, before, debates.classify(DEBATE_SCALE, before, after), log.neighbourhood)
-    )
-    return DebateRun(name, conditions, log=log, tally=tally)
+    scale = held[0].scale
+    tally = debates.count(debates.rows(log.sweep, before, debates.classify(scale, before, after), log.neighbourhood))
+    return DebateRun(name, conditions, scale=scale, log=log, tally=tally)
 
 
 def of_debates(runs: Sequence[DebateRun], places: Sequence[Place], held: Sequence[Debate]) -> Collected:
@@ -61,7 +86,9 @@ def of_debates(runs: Sequence[DebateRun], places: Sequence[Place], held: Sequenc
     data = data.assign_coords(decider=["discussant", "opponent"], decision=list(DECISIONS))
     if held[0].neighbours is not None:
         data["debate_neighbours"] = ("debate", "opinion"), np.array([one.neighbours for one in held])
-    transcripts = [row | {"said": one.said} for row, one in zip(rows.to_dict("records"), held, strict=True)]
+    if any(any(one.personas) for one in held):
+        data["debate_personas"] = ("debate", "decider"), np.array([one.personas for one in held])
+    transcripts = [row | _of_debate(one) for row, one in zip(rows.to_dict("records"), held, strict=True)]
     return Collected(data.assign_attrs(kind="debates"), transcripts)
 
 

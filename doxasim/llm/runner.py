@@ -1,14 +1,19 @@
 """Answers a conversation's calls from the journal where it can, and from the backend in batches otherwise."""
 
+import logging
 import math
+import signal
+import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 
 from doxasim import progress
 from doxasim.errors import BackendError, InputError, OutOfTimeError
-from doxasim.llm.calls import Backend, Call, Conversation, Reply, T
+from doxasim.llm.calls import Backend, Call, Conversation, Reply, T, UnansweredError
 from doxasim.llm.journal import Journal
+from doxasim.llm.troubles import Troubles
 
 
 class Runner:
@@ -30,6 +35,7 @@ class Runner:
         self._tokens = 0
         self._seconds = 0.0
         self.answered = 0
+        self.troubles = Troubles()
 
     @cached_property
     def _backend(self) -> Backend:
@@ -40,33 +46,43 @@ class Runner:
         try:
             calls = next(conversation)
             while True:
-                calls = conversation.send(self._answer(calls, advance))
+                self._buy(calls, advance)
+                replies = self._replies(calls)
+                self.troubles.require_few()
+                calls = conversation.send(replies)
         except StopIteration as end:
             return end.value
 
     def replay(self, conversation: Conversation[T]) -> T | None:
-        """Run a conversation on the journal's replies alone. Return None if one is missing."""
+        """Run a conversation on the journal's replies alone. If one is missing, give what it has finished, or None."""
         try:
             calls = next(conversation)
-            while all(call.id in self._journal.replies for call in calls):
-                calls = conversation.send([self._journal.replies[call.id] for call in calls])
+            while all(call in self._journal for call in calls):
+                calls = conversation.send(self._replies(calls))
+            conversation.throw(UnansweredError())
         except StopIteration as end:
             return end.value
+        except UnansweredError:
+            pass
         return None
 
-    def _answer(self, calls: Sequence[Call], advance: progress.Advance) -> list[Reply]:
-        new = [call for call in calls if call.id not in self._journal.replies]
+    def _replies(self, calls: Sequence[Call]) -> list[Reply]:
+        replies = [self._journal.replies[call.id] for call in calls]
+        for call, reply in zip(calls, replies, strict=True):
+            self.troubles.note(call, reply)
+        return replies
+
+    def _buy(self, calls: Sequence[Call], advance: progress.Advance) -> None:
+        new = {call.id: call for call in calls if call not in self._journal}
         advance(len(calls) - len(new))
         self.answered += len(calls)
-        to_score = [call for call in new if self._is_scored(call)]
-        to_write = [call for call in new if not self._is_scored(call)]
-        for scored, wanted in ((True, to_score), (False, to_write)):
+        for scored in True, False:
+            wanted = [call for call in new.values() if self._is_scored(call) == scored]
             for first in range(0, len(wanted), self._batch_size):
                 self._ask(wanted[first : first + self._batch_size], scored, advance)
-        return [self._journal.replies[call.id] for call in calls]
 
     def _is_scored(self, call: Call) -> bool:
-        return bool(call.answers) and not self._read_replies
+        return bool(call.answers) and not (self._read_replies or call.written)
 
     def _ask(self, batch: Sequence[Call], scored: bool, advance: progress.Advance) -> None:
         """Send one batch to the backend, and add each reply to the journal as it comes."""
@@ -75,13 +91,41 @@ class Runner:
         if start + 2 * self._slowest >= self._deadline:
             raise OutOfTimeError("The time is up.")
         try:
-            for call, reply in ask(batch):
-                self._journal.add(call.id, reply)
-                self._tokens += reply.tokens
-                advance(1)
+            with _finished_first():
+                for call, reply in ask(batch):
+                    self._journal.add(call, reply)
+                    self._tokens += reply.tokens
+                    advance(1)
+                self._journal.sync()
         except (InputError, RuntimeError) as error:
             raise BackendError(str(error)) from None
         self._slowest = max(self._slowest, time.monotonic() - start)
-        self._journal.sync()
         self._seconds += time.monotonic() - start
         progress.note(f"{self._tokens / self._seconds:,.0f} tokens/s")
+
+
+@contextmanager
+def _finished_first() -> Iterator[None]:
+    """Put off Ctrl-C, or a scheduler's SIGTERM, until the block ends. A second one acts at once."""
+    in_main = threading.current_thread() is threading.main_thread()
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM) if in_main}
+    handlers = {number: handler for number, handler in handlers.items() if handler not in (None, signal.SIG_IGN)}
+    caught = []
+
+    def restore() -> None:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+    def put_off(number: int, _: object) -> None:
+        restore()
+        caught.append(number)
+        logging.getLogger("doxasim").warning("Waiting for the replies that are paid for. Ctrl-C again drops them.")
+
+    for number in handlers:
+        signal.signal(number, put_off)
+    try:
+        yield
+    finally:
+        restore()
+        if caught:
+            signal.raise_signal(caught[0])

@@ -1,6 +1,8 @@
 """LLM agents on a network, sweep by sweep, with as many meetings at once as the order allows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +10,10 @@ from numpy.typing import NDArray
 
 from doxasim.llm import debate, discussion
 from doxasim.llm.agents import Setting
-from doxasim.llm.calls import Conversation, together
+from doxasim.llm.calls import Conversation, UnansweredError, together
 from doxasim.netgen import Network
 from doxasim.records.dyads import nearest_stance
-from doxasim.records.scale import DEBATE_SCALE, DYAD_SCALE
+from doxasim.records.scale import DYAD_SCALE
 
 
 class Meeting(NamedTuple):
@@ -26,6 +28,20 @@ class Played(NamedTuple):
     meetings: list[Meeting]
     results: list
     """Each meeting's `Debate`, or its levels and `Held`."""
+
+    def until(self, sweeps: int) -> "Played":
+        kept = sum(turn.sweep < sweeps for turn in self.meetings)
+        return Played(self.states[: sweeps + 1], self.meetings[:kept], self.results[:kept])
+
+
+def by_sweeps(sweeps: Iterable[Conversation[None]]) -> Conversation[int]:
+    """Play one sweep after another, and say how many were finished when the replies ended."""
+    finished = 0
+    with suppress(UnansweredError):
+        for sweep in sweeps:
+            yield from sweep
+            finished += 1
+    return finished
 
 
 def neighbours(network: Network | None, agents: int, agent: int) -> NDArray:
@@ -56,43 +72,36 @@ def waves(turns: Sequence[Meeting], network: Network | None, agents: int, aware:
 
 
 def debates(
-    name: str,
-    statement: str,
-    network: Network | None,
-    start: NDArray,
-    sweeps: int,
-    mutual: bool,
-    aware: bool,
-    setting: Setting,
+    name: str, terms: debate.Terms, network: Network | None, start: NDArray, sweeps: int, aware: bool, setting: Setting
 ) -> Conversation[Played]:
     """Mutual debates are sequential in a fresh shuffle; stubborn ones all read the sweep's start."""
     states = np.tile(start.astype(int), (sweeps + 1, 1))
-    done = Played(states, [], [])
-    agents = len(start)
-    for sweep in range(sweeps):
+    done, agents = Played(states, [], []), len(start)
+    persona = terms.personas.deal(agents, np.random.default_rng(replace(setting, wording="").seed_of(name))).tolist()
+
+    def play(sweep: int) -> Conversation[None]:
         states[sweep + 1] = states[sweep]
         now = states[sweep + 1]
         turns = meetings(network, agents, sweep, setting.rng(f"{name}/{sweep}"))
         held = {}
-        batches = waves(turns, network, agents, aware) if mutual else [turns]
-        for wave in batches:
-            ready = [debate.Debate((int(now[turn.agent]), int(now[turn.other]))) for turn in wave]
-            for turn, one in zip(wave, ready, strict=True):
+        for wave in waves(turns, network, agents, aware) if terms.mutual else [turns]:
+            for turn in wave:
+                opinions = int(now[turn.agent]), int(now[turn.other])
+                held[turn] = debate.Debate(terms.scale, opinions, personas=(persona[turn.agent], persona[turn.other]))
                 if aware:
                     around = now[neighbours(network, agents, turn.agent)]
-                    one.neighbours = np.bincount(around, minlength=DEBATE_SCALE.size).tolist()
-                held[turn] = one
+                    held[turn].neighbours = np.bincount(around, minlength=terms.scale.size).tolist()
             yield from together(
-                debate.hold(f"{name}/{sweep}/{turn.agent}", statement, held[turn], mutual, aware, setting)
-                for turn in wave
+                debate.hold(f"{name}/{sweep}/{turn.agent}", terms, held[turn], setting) for turn in wave
             )
             for turn in wave:
                 now[turn.agent] = held[turn].after[0]
-                if mutual:
+                if terms.mutual:
                     now[turn.other] = held[turn].after[1]
         done.meetings.extend(turns)
         done.results.extend(held[turn] for turn in turns)
-    return done
+
+    return done.until((yield from by_sweeps(map(play, range(sweeps)))))
 
 
 def discussions(
@@ -100,7 +109,8 @@ def discussions(
 ) -> Conversation[Played]:
     """Each agent holds a fresh discussion in a random role, from its nearest stance, and keeps its end opinion."""
     done = Played(np.tile(start.astype(float), (sweeps + 1, 1)), [], [])
-    for sweep in range(sweeps):
+
+    def play(sweep: int) -> Conversation[None]:
         rng = setting.rng(f"{name}/{sweep}")
         turns = meetings(network, len(start), sweep, rng)
         roles = rng.integers(2, size=len(turns))
@@ -119,4 +129,5 @@ def discussions(
                 done.states[sweep + 1, turn.agent] = one.answers[-1, role] @ DYAD_SCALE.values
         done.meetings.extend(turns)
         done.results.extend(zip(levels, held, strict=True))
-    return done
+
+    return done.until((yield from by_sweeps(map(play, range(sweeps)))))

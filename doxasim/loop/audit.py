@@ -19,6 +19,8 @@ _MOST_NAMED = 5
 
 
 def advice(table: pd.DataFrame) -> str:
+    if table.empty:
+        return "A larger budget helps if the answer still moves from round to round. If not, the law lacks something."
     off = table[table["z"].abs() > _OFF].sort_values("z", key=abs, ascending=False).head(_MOST_NAMED)
     if off.empty:
         return (

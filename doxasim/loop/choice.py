@@ -29,8 +29,13 @@ def allocate(variance: NDArray, held: NDArray, prices: NDArray, meetings: int) -
     """New meetings for each cell. A cell's variance falls in proportion to 1 / its meetings."""
     counts, weight = held + _PRIOR_MEETINGS, variance * (held + _PRIOR_MEETINGS) / prices
     even = round(_EVEN_SHARE * meetings)
-    more = _greedy(np.ones(len(held)), counts, even)
+    more = _greedy((variance > 0) * 1.0, counts, even)
     return more + _greedy(weight, counts + more, meetings - even)
+
+
+def likeliest_to_tell(variance: NDArray, meetings: int) -> NDArray:
+    """One meeting in each of the cells of most variance, where one tells all that a cell can."""
+    return (np.argsort(np.argsort(-variance, kind="stable")) < meetings) * (variance > 0) * 1
 
 
 def _greedy(weight: NDArray, counts: NDArray, meetings: int) -> NDArray:

@@ -12,10 +12,11 @@ from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.recipe import Recipe
 from doxasim.laws.transition import fitting, pairs, run_tables
 from doxasim.laws.transition.law import Transition
-from doxasim.llm import plans
+from doxasim.llm import debate, plans
 from doxasim.llm.agents import Setting
 from doxasim.loop import audit
-from doxasim.loop.cells import Beliefs, Meeting, matched_dirichlet, posterior
+from doxasim.loop.cells import Meeting
+from doxasim.loop.pair_cells import Beliefs, PairCells, matched_dirichlet, posterior
 from doxasim.records import identity
 from doxasim.records.steps import NEIGHBOURHOODS, Outcome
 from doxasim.surrogate.rules import Tabulated
@@ -29,11 +30,11 @@ _ANSWERED = np.eye(3)[[2, 2, 2, 0, 1]]
 _NEIGHBOURS = ((1, 3), (3, 1), (2, 2))
 
 
-class DebateCells:
+class DebateCells(PairCells):
     law = Transition()
 
     def __init__(self, meeting: Meeting, start: Fit | None = None) -> None:
-        self._meeting, self._start = meeting, start
+        super().__init__(meeting, start)
         self._mutual = meeting.protocol.moves_others
         self._pairs = pairs.of(meeting.protocol.default_scale)
         self._classes = len(NEIGHBOURHOODS) if meeting.aware else 1
@@ -61,7 +62,7 @@ class DebateCells:
         pair = self._pairs.number[data["debate_discussant_opinion"].values, data["debate_opponent_opinion"].values]
         return pair + self._pairs.size * data["debate_neighbourhood"].values if self._meeting.aware else pair
 
-    def plan(self, design: Sequence[tuple[int, int]], setting: Setting) -> plans.Plan:
+    def plan(self, design: Sequence[tuple[int, int]], settings: Sequence[Setting]) -> plans.Plan:
         chosen = []
         for repeat, cell in design:
             pair, neighbours = tuple(self.opinions[:, cell].tolist()), None
@@ -69,7 +70,7 @@ class DebateCells:
                 counts = np.bincount(pair, _NEIGHBOURS[cell // self._pairs.size], self._pairs.scale.size)
                 neighbours = counts.astype(int).tolist()
             chosen.append(plans.Cell(repeat, pair, neighbours))
-        return plans.of_debates(self._meeting.topic, chosen, self._mutual, setting)
+        return plans.of_debates(debate.Terms(self._meeting.topic.plain, self._mutual), chosen, settings)
 
     def rates(self, data: xr.Dataset, draws: int, rng: np.random.Generator) -> dict[str, NDArray]:
         """Draws of the transition law, as a fit holds them."""

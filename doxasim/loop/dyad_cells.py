@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import product
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,7 +18,8 @@ from doxasim.laws.kernel.law import Kernel
 from doxasim.llm import plans
 from doxasim.llm.agents import Setting
 from doxasim.loop import audit
-from doxasim.loop.cells import Beliefs, Meeting, matched_dirichlet, posterior
+from doxasim.loop.cells import Meeting
+from doxasim.loop.pair_cells import Beliefs, PairCells, matched_dirichlet, posterior
 from doxasim.records import dyads
 from doxasim.surrogate.rules import Discussed
 
@@ -27,17 +27,17 @@ _START_DRAWS = 50
 _ENDS = 64
 
 
-class DyadCells:
+class DyadCells(PairCells):
     law = Kernel()
 
     def __init__(self, meeting: Meeting, start: Fit | None = None) -> None:
-        self._meeting, self._start = meeting, start
+        super().__init__(meeting, start)
         self._scale = meeting.protocol.default_scale
         self._grid = meeting.protocol.grid(self._scale)
         subject = Subject(meeting.topic.name)
         self.names = [",".join([*pair, *subject]) for pair in product(self._scale.labels, repeat=2)]
         self.opinions = np.indices((self._scale.size, self._scale.size)).reshape(2, -1)
-        self.conditions: dict[str, Any] = {}
+        self.conditions = {}
         # By (role, cell, point of the grid).
         self._priors = np.zeros((2, len(self.names), self._grid.size))
         if start is not None:
@@ -51,10 +51,10 @@ class DyadCells:
         initiator, responder = dyads.levels(data).T - self._scale.low
         return initiator * self._scale.size + responder
 
-    def plan(self, design: Sequence[tuple[int, int]], setting: Setting) -> plans.Plan:
+    def plan(self, design: Sequence[tuple[int, int]], settings: Sequence[Setting]) -> plans.Plan:
         levels = self._scale.values[self.opinions.T].tolist()
         talks = [plans.Talk(repeat, self._meeting.topic, "plain", tuple(levels[cell])) for repeat, cell in design]
-        return plans.of_dyads(talks, self._meeting.rounds, setting, priors=False)
+        return plans.of_dyads(talks, self._meeting.rounds, settings, priors=False)
 
     def draw(self, data: xr.Dataset, draws: int, rng: np.random.Generator) -> Beliefs:
         done, grid = dyads.complete(data), self._grid

@@ -1,6 +1,6 @@
 """The loop itself. It is handed whatever collects, and knows nothing of LLMs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -36,11 +36,17 @@ class Round(NamedTuple):
     high: float
     variances: list[float]
     prices: list[float]
+    added: Sequence[str] = ()
+    """The cells that this round found, after those that it bought."""
+    most: float | None = None
+    """The meetings after which a cell has nothing more to tell."""
 
 
 @dataclass(frozen=True)
 class Loop:
     cells: Cells
+    first: NDArray
+    """The meetings of each cell in the first round."""
     question: Question
     source: Source
     budget: Cost
@@ -49,10 +55,10 @@ class Loop:
 
     def assess(self, wanted: NDArray, data: xr.Dataset) -> Round:
         rng = np.random.default_rng([self.seed, int(wanted.sum())])
-        draws = self.cells.draw(data, self.question.draws, rng)
-        answer = self.question.answer(draws.rules, rng)
-        variances = choice.variances(draws.features, answer.by_draw, answer.meetings[*self.cells.opinions])
-        return Round(wanted.tolist(), self.source.spent(), *answer[:3], variances.tolist(), draws.prices.tolist())
+        answer, variances, prices, most = self.cells.weigh(data, self.question, rng)
+        meetings = np.pad(wanted, (0, len(variances) - len(wanted))).tolist()
+        found = self.cells.names[len(wanted) :], None if np.isinf(most) else most
+        return Round(meetings, self.source.spent(), *answer[:3], variances.tolist(), prices.tolist(), *found)
 
     def next(self, last: Round) -> NDArray | str:
         """Each cell's meetings after another round, or the name of the rule that stops the loop."""
@@ -62,10 +68,12 @@ class Loop:
         # A round of a handful would cost more time to plan than it could repay.
         if most < max(1, sum(last.meetings) // 100):
             return limit
-        held, size = np.array(last.meetings), min(most, max(len(last.meetings), round(_GROWTH * sum(last.meetings))))
-        return held + choice.allocate(
-            np.array(last.variances), held + self.cells.weight, np.array(last.prices), int(size)
-        )
+        held, variances = np.array(last.meetings), np.array(last.variances)
+        size = int(min(most, max(self.first.size, round(_GROWTH * held.sum()))))
+        if last.most is None:
+            return held + choice.allocate(variances, held + self.cells.weight, np.array(last.prices), size)
+        more = choice.likeliest_to_tell(variances * (held < last.most), size)
+        return held + more if more.any() else "having asked every situation that it visits"
 
     def rounds(self, last: Round, planned: Callable[[NDArray], None] = lambda _: None) -> Iterator[Round]:
         """`planned` is told of each round before it is paid for."""

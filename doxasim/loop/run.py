@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
 from doxasim import notices
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws
 from doxasim.errors import BackendError, InputError, OutOfTimeError
+from doxasim.forecast import tipping
 from doxasim.forecast.options import Request
 from doxasim.forecast.rules import Setting
 from doxasim.forecast.simulation import Forecast
@@ -20,11 +21,12 @@ from doxasim.laws.discussions.starts import Subject
 from doxasim.llm import journal
 from doxasim.loop import audit, budget
 from doxasim.loop.budget import Cost
+from doxasim.loop.question import TIPPING
 from doxasim.loop.record import Record
 from doxasim.loop.rounds import Loop, Round
 from doxasim.loop.source import LLMSource
 from doxasim.notices import Notice
-from doxasim.records import dyads, files
+from doxasim.records import dyads, files, protocols
 from doxasim.validate import workflow
 
 _AUDIT_DRAWS = 400
@@ -33,8 +35,6 @@ _AUDIT_DRAWS = 400
 class Setup(NamedTuple):
     loop: Loop
     source: LLMSource
-    first: NDArray
-    """The meetings of each cell in the first round."""
     identity: Mapping[str, Any]
     """What cannot change when the loop is resumed."""
     folder: Path
@@ -52,6 +52,8 @@ def run(setup: Setup) -> tuple[dict[str, Any], str]:
     """The results by name, with the loop's own under "loop", and the backend's failure if there was one."""
     with journal.held(setup.folder):
         record = Record(setup.folder / "rounds.json", setup.identity)
+        for done in record.rounds:
+            setup.loop.cells.add(done.added)
         spent = _spend(setup, record)
         try:
             return _conclude(setup, record, spent), spent.failure
@@ -68,8 +70,8 @@ def _spend(setup: Setup, record: Record) -> Spent:
     loop, source, runs = setup.loop, setup.source, None
     try:
         if not record.rounds:
-            record.plan(setup.first)
-            record.add(loop.assess(setup.first, source.collect(setup.first)))
+            record.plan(loop.first)
+            record.add(loop.assess(loop.first, source.collect(loop.first)))
         runs, last = source.audit(), record.rounds[-1]
         if (wanted := record.planned) is not None:
             # What was paid for since the last round is part of the planned one, so count from that round.
@@ -100,8 +102,9 @@ def _conclude(setup: Setup, record: Record, spent: Spent) -> dict[str, Any]:
         rounds = [*rounds[:-1], _answered_by(fit, Subject(topic), loop, rounds[-1])]
     result = _history(rounds, loop.cells.names)
     result.attrs.update(setup.source.spent()._asdict(), outcome=loop.question.outcome, stopped_by=spent.stopped_by)
+    result.attrs.update(protocols.attributes(fit.protocol))
     result.attrs.update(verdict="too little data", reason="The audit did not finish. Rerun to go on.", advice="")
-    results: dict[str, Any] = {"loop": result, "fit": fit.tree}
+    results: dict[str, Any] = {"loop": result, "fit": fit.tree, "collected": data}
     if spent.audit_runs is not None:
         checked = results["audit"] = workflow.validate(fit, spent.audit_runs, None, _AUDIT_DRAWS, loop.seed)
         files.save(checked, setup.folder / "audit.nc")
@@ -114,7 +117,12 @@ def _conclude(setup: Setup, record: Record, spent: Spent) -> dict[str, Any]:
 
     request = Request(loop.question.sweeps, seed=loop.seed, topic=topic)
     validations = [results["audit"]] if "audit" in results else []
-    results["forecast"] = Forecast.of(fit, loop.question.scenario, request, validations=validations).run()
+    forecast = Forecast.of(fit, loop.question.scenario, request, validations=validations)
+    if loop.question.outcome == TIPPING:
+        results["tipping"] = tipping.of(forecast)
+        files.save(results["tipping"], setup.folder / "tipping.nc")
+        forecast = replace(forecast, scenario=tipping.committing(forecast.scenario, rounds[-1].mean))
+    results["forecast"] = forecast.run()
     files.save(results["forecast"], setup.folder / "run.nc")
     limits = {name: limit for name, limit in loop.budget._asdict().items() if math.isfinite(limit)}
     settings, inputs = {"tolerance": loop.tolerance, **limits}, {"fit": fit.identity}
@@ -134,9 +142,11 @@ def _answered_by(fit: Fit, subject: Subject, loop: Loop, last: Round) -> Round:
 
 def _history(rounds: list[Round], cells: list[str]) -> xr.Dataset:
     history = xr.Dataset(coords={"round": np.arange(1, len(rounds) + 1), "cell": cells})
-    history["meetings"] = ("round", "cell"), [one.meetings for one in rounds]
+    meetings = np.array([np.pad(one.meetings, (0, len(cells) - len(one.meetings))) for one in rounds])
+    history["meetings"] = ("round", "cell"), meetings
     for name in ("mean", "low", "high"):
         history[name] = "round", [getattr(one, name) for one in rounds]
     for name in Cost._fields:
         history[name] = "round", [int(getattr(one.spent, name)) for one in rounds]
-    return history
+    # Of situations, far more are found than bought.
+    return history.isel(cell=meetings.any(axis=0)) if any(one.added for one in rounds) else history

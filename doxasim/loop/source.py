@@ -1,6 +1,7 @@
 """Real LLM meetings for the calibration loop: chosen cells in one folder, and the audit's runs in another."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -9,9 +10,11 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from doxasim.llm import collection, journal, plans
+from doxasim.errors import InputError
+from doxasim.llm import costs, journal, plans
 from doxasim.llm.job import Job
 from doxasim.llm.options import LLM
+from doxasim.llm.personas import Personas
 from doxasim.loop.budget import Cost
 from doxasim.loop.cells import Cells, Meeting
 from doxasim.society.scenario import Scenario
@@ -20,8 +23,8 @@ from doxasim.society.scenario import Scenario
 class Audit(NamedTuple):
     """The whole runs on which the loop's fit is checked."""
 
-    scenario: Scenario
-    runs: int
+    scenarios: Sequence[Scenario]
+    """One for each run."""
     sweeps: int
 
 
@@ -31,26 +34,23 @@ class LLMSource:
     ) -> None:
         self._folder, self._cells, self._meeting, self._audit = folder, cells, meeting, audit
         self._job = Job(llm, folder / "collected", seed, False, deadline=time.monotonic() + seconds)
+        if len(self._job.settings) > 1 and meeting.terms is None:
+            raise InputError("The loop takes several wordings for games and views alone. Give one, as `prompts`.")
         self._auditor = self._job.beside(replace(llm, check=False), folder / "audit")
-        plan = self._plan(np.ones(len(cells.names), dtype=int))
-        one_of_each = collection.cost(plan, not llm.read_replies)
-        self.price = Cost(one_of_each.calls / plan.meetings, one_of_each.written_tokens / plan.meetings)
-        checks = Cost()
-        for job in self._job, self._auditor:
-            cost = collection.cost_of_checks(plan, job.llm)
-            checks = checks.plus(Cost(cost.calls, cost.written_tokens))
-        self.fixed = checks.plus(self.price, audit.scenario.agents * audit.runs * audit.sweeps)
+        plan = self._plan(np.ones(1, dtype=int))
+        self.price = Cost(*costs.of_plan(plan)[:2])
+        of_audit = self._runs(self._job.beside(llm, folder, dry_run=True)).attrs
+        self.fixed = Cost(of_audit["calls"], of_audit["written_tokens"])
         """The most that the checks of the model and the audit can cost."""
+        for job in self._job, self._auditor:
+            self.fixed = self.fixed.plus(Cost(*costs.of_checks(plan, job.llm)[:2]))
 
     def collect(self, wanted: NDArray, paying: bool = True) -> xr.Dataset:
         """Without `paying`, the meetings that the journal already holds whole."""
-        protocol, topic, aware, rounds = self._meeting
-        design = {"collection": "loop", "topics": [topic], "protocol": protocol.name, "aware": aware, "rounds": rounds}
-        return self._job.run(self._plan(wanted), design, self._cells.conditions, paying)
+        return self._job.run(self._plan(wanted), self._cells.design, self._cells.conditions, paying)
 
     def audit(self) -> xr.Dataset:
-        protocol, topic, aware, rounds = self._meeting
-        return self._auditor.network(topic, *self._audit, protocol, aware, rounds)
+        return self._runs(self._auditor)
 
     def spent(self) -> Cost:
         return Cost(*journal.spent(self._folder / "collected")).plus(self.audit_spent())
@@ -58,6 +58,12 @@ class LLMSource:
     def audit_spent(self) -> Cost:
         return Cost(*journal.spent(self._folder / "audit"))
 
+    def _runs(self, job: Job) -> xr.Dataset:
+        (protocol, topic, aware, rounds, terms), (scenarios, sweeps) = self._meeting, self._audit
+        if terms is not None:
+            return job.answering(protocol, topic, terms, scenarios, sweeps)
+        return job.network(topic, scenarios[0], len(scenarios), sweeps, protocol, aware, rounds, Personas.read(None))
+
     def _plan(self, wanted: NDArray) -> plans.Plan:
         design = sorted((repeat, cell) for cell, count in enumerate(wanted) for repeat in range(count))
-        return self._cells.plan(design, self._job.setting)
+        return self._cells.plan(design, self._job.settings)

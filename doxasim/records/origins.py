@@ -12,18 +12,23 @@ import numpy as np
 import xarray as xr
 
 DEFAULT_PROMPT = "default"
-_TEMPLATES = {
+TEMPLATES = {
     "debates": ("persona", "heard", "neighbours", "argue", "decide", "decide_lead"),
     "dyads": ("persona", "heard", "monologue", "thinker", "opening", "answer", "probe", "probe_lead"),
+    "games": ("game", "game_subject", "game_round", "game_first", "answer_lead", "traits"),
+    "views": ("view", "view_past", "view_heard", "view_count", "view_alone", "unfollow", "answer_lead", "traits"),
 }
+"""The prompts that each kind of collection uses."""
 # The hashes of the packaged templates. A release that changes those leaves these as they are.
-_PACKAGED = ("23eeae68", "d51eae1a")
+_PACKAGED = ("23eeae68", "d51eae1a", "8f05640b", "aa4be085")
 # What decides a meeting's course. A fixed list, so that a later release's new options do not rename a collection.
 # Topics, cells and repeats only choose which meetings are held.
 _DECISIVE = (
     *("model", "revision", "backend", "dtype", "quantization", "temperature", "read_replies", "lead"),
     *("collection", "protocol", "aware", "neighbours", "society", "seed", "max_tokens", "min_mass", "system_role"),
 )
+# These came later, and count only where they are set.
+_ALSO_DECISIVE = ("fields", "scale", "personas", "memory", "unfollow", "situations", "wordings")
 
 
 class Origin(NamedTuple):
@@ -52,7 +57,7 @@ def of_units(data: xr.Dataset, dim: str) -> list[Origin]:
 
 def prompt_of(design: Mapping[str, Any], kind: str) -> str:
     """A short name for the templates that a collection's meetings use."""
-    digest = _hash([design.get(f"prompt {name}") for name in _TEMPLATES[kind]])[:8]
+    digest = _hash([design.get(f"prompt {name}") for name in TEMPLATES[kind]])[:8]
     # Without the prefix, some hashes would be read as numbers.
     return DEFAULT_PROMPT if digest in _PACKAGED else f"own-{digest}"
 
@@ -66,7 +71,8 @@ def derived(data: xr.Dataset, dim: str) -> xr.Dataset:
 
     prompt = prompt_of(design, data.attrs["kind"])
     adapters = sorted(value for key, value in design.items() if key.startswith("adapter "))
-    collection = _hash([prompt, adapters, *map(design.get, _DECISIVE)])
+    later = [design[key] for key in _ALSO_DECISIVE if design.get(key)]
+    collection = _hash([prompt, adapters, *map(design.get, _DECISIVE), *later])
     origins = [Origin(collection, collection, wording) for wording in _wordings(data, design["topics"], size)]
     return data.assign(to_variables(origins, dim)).assign_coords(prompt=(dim, np.full(size, prompt)))
 

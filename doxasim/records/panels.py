@@ -54,6 +54,10 @@ def reads(run: SocietyRun) -> int | None:
     return None if stated is None else require_count("reads", stated)
 
 
+def lists_heard(run: SocietyRun) -> bool:
+    return run.tables.held is not None and bool(np.isfinite(run.tables.held.get("heard", np.nan)).any())
+
+
 def fitted_agents(run: SocietyRun) -> NDArray:
     return run.tables.person.get(societies.FITTED, np.ones(run.tables.agents)) != 0
 
@@ -62,19 +66,24 @@ def of(run: SocietyRun) -> Panel:
     held, size, along = opinions(run), run.scale.size, ties_of(run)
     heard = np.zeros((len(held) - 1, run.tables.agents, size), np.float32)
     for sweep, now in enumerate(held[:-1]):
-        heard[sweep] = _heard(now, along and along[sweep + 1], size)  # type: ignore[arg-type]
+        heard[sweep] = heard_along(now, along and along[sweep + 1], size)  # type: ignore[arg-type]
     if most := reads(run):
         # Which neighbours were shown is not known, so each counts for its chance of having been.
         heard *= np.minimum(1, most / np.maximum(heard.sum(axis=-1, keepdims=True), 1))
+    assert run.tables.held is not None
+    if "heard" in run.tables.held:
+        shown = _by_agent(run, "heard", np.nan)[1:]
+        heard = np.where(np.isnan(shown), heard, shown).astype(np.float32)
 
     given = answered(run)[1:] & (held[:-1] != UNKNOWN)
     evidence = given & (run.tables.person["committed"] == UNKNOWN) & fitted_agents(run)
+    if run.scripted:
+        evidence &= given[::-1].cumsum(axis=0)[::-1] == 1
     filled = pd.DataFrame(np.where(held == UNKNOWN, np.nan, held)).bfill().fillna(0).to_numpy(np.int32)
     if chance.of(run.conditions) == chance.FROZEN:
         sweep_of, agent = np.nonzero(evidence)
         situations = pd.DataFrame(np.column_stack([agent, filled[:-1][evidence], heard[evidence]]))
         evidence[sweep_of, agent] = ~situations.duplicated().to_numpy()
-    assert run.tables.held is not None
     chances = _by_agent(run, "chances", np.nan)[1:] if "chances" in run.tables.held else np.full_like(heard, np.nan)
     return Panel(filled[:-1], heard, filled[1:], given, evidence, chances.astype(np.float32))
 
@@ -101,7 +110,7 @@ def _by_agent(run: SocietyRun, column: str, missing: float) -> NDArray:
     return values
 
 
-def _heard(held: NDArray, along: Ties | None, size: int) -> NDArray:
+def heard_along(held: NDArray, along: Ties | None, size: int) -> NDArray:
     """By (agent, opinion). Weights share out a listener's attention, and leave its number of neighbours as it is."""
     known = held != UNKNOWN
     if along is None:

@@ -186,6 +186,12 @@ def societies_in(data: xr.Dataset) -> list[SocietyRun]:
     return [run for run in from_dataset(data) if isinstance(run, SocietyRun)]
 
 
+def are_whole(data: xr.Dataset) -> NDArray:
+    """Which runs are of a society that took its own course, and are not scripted."""
+    stated = conditions.table(data, "run").reindex(columns=[societies.SCRIPTED])[societies.SCRIPTED]
+    return np.array([value is not True for value in stated])
+
+
 def _rows_by_run(data: xr.Dataset, table: str) -> dict[int, dict[str, NDArray]]:
     """The columns of one of the long tables in `data`, for each run that has rows in it."""
     if table not in data.dims:

@@ -203,6 +203,19 @@ class SocietyRun(Run):
         return protocols.VIEW if self.log is None else protocols.GAME
 
     @property
+    def scripted(self) -> bool:
+        return self.conditions.get(societies.SCRIPTED) is True
+
+    @property
+    def spoke_freely(self) -> NDArray:
+        """In a game, by (meeting, seat): whether the word was the agent's own."""
+        speaker = self.listed().agent
+        free = self.tables.person["committed"][speaker] == UNKNOWN
+        if self.scripted:
+            free &= ~pd.Series(speaker.ravel()).duplicated(keep="last").to_numpy().reshape(speaker.shape)
+        return free
+
+    @property
     def meetings(self) -> int:
         return len(self._happened()[0])
 

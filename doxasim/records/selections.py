@@ -115,7 +115,11 @@ def _as_stored(name: str, values: xr.Variable, unit: str) -> xr.Variable:
         values = first
     if name == "complete":
         return values.astype(bool)
-    if values.dtype.kind == "f" and name != "held_chances" and (name in _COUNTS or name.startswith(_WHOLE_NUMBERS)):
+    if (
+        values.dtype.kind == "f"
+        and not name.endswith(("_chances", "_heard"))
+        and (name in _COUNTS or name.startswith(_WHOLE_NUMBERS))
+    ):
         return values.astype(np.int64)
     return values
 

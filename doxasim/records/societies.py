@@ -16,6 +16,8 @@ TABLES = ("person", "tie", "held")
 TRAIT = "trait_"
 # A column of `person` in the part of a run that a fit sees: 0 for the agents that are held out.
 FITTED = "fitted"
+# The condition of a run whose agents were given their pasts, so that only the last answer of each is its own.
+SCRIPTED = "scripted"
 # A run whose last words agree this far has stopped because they do, and would have stayed so.
 _SETTLED = 0.8
 
@@ -25,11 +27,14 @@ class Tables:
     """Each is a long table by its columns. Agents are numbered as in `person`, and opinions are indices."""
 
     person: Table
-    """`name`, `start` and `committed`, each of the last two perhaps `UNKNOWN`, and any traits as text."""
+    """`name`, `start` and `committed`, each of the last two perhaps `UNKNOWN`, and any traits as text.
+
+    In a scripted game, `chances` (agent, opinion) may be those of each agent's last word.
+    """
     tie: Table | None = None
     """`source`, `target`, `directed`, perhaps `weight`, and `sweep`, which is `UNKNOWN` if the graph never changes."""
     held: Table | None = None
-    """`sweep`, `agent`, `opinion` and perhaps `chances` (row, opinion). A game has a log in its place."""
+    """`sweep`, `agent`, `opinion` and perhaps `chances` and `heard` (row, opinion). A game has a log in its place."""
 
     @property
     def agents(self) -> int:

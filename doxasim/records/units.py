@@ -97,6 +97,12 @@ def table(data: xr.Dataset) -> pd.DataFrame:
     return conditions.table(data, kind_of(data).unit).map(conditions.show)
 
 
+def by_wording(data: xr.Dataset) -> dict[str, NDArray]:
+    """The units of each value of the condition `wording`. Those that state none go by "unstated"."""
+    stated = table(data).reindex(columns=["wording"], fill_value="")["wording"].replace("", "unstated")
+    return {wording: (stated == wording).to_numpy() for wording in stated.unique()}
+
+
 def take(data: xr.Dataset, mask: NDArray) -> xr.Dataset:
     return selections.with_extent(kind_of(data).take(data, mask))
 

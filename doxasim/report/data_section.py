@@ -1,6 +1,7 @@
 """Runs of debates or of other meetings, as they were imported or collected."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import xarray as xr
 
@@ -33,12 +34,15 @@ def views_section(name: str, data: xr.Dataset) -> Section:
 
 
 def _section(name: str, data: xr.Dataset, lead: str, facts: dict[str, str], columns: list[str]) -> Section:
+    whole = list(compress(run_datasets.from_dataset(data), run_datasets.are_whole(data)))
+    if scripted := data.sizes["run"] - len(whole):
+        lead += f" In {counted(scripted, 'run')}, each agent was given its past and answered once."
     return Section(
         f"Data: {name}",
-        lead + first_drawn(_MOST_PLOTS, data.sizes["run"], "runs"),
+        lead + first_drawn(_MOST_PLOTS, len(whole), "runs"),
         facts=facts | {"Scale": scale_styles.in_brief(files.scale_of(data))},
         notices=files.notices_of(data),
-        plots=_plots(run_datasets.from_dataset(data)[:_MOST_PLOTS]),
+        plots=_plots(whole[:_MOST_PLOTS]),
         tables=[Table("Runs", data[columns].to_dataframe().reset_index(), folded=True)],
     )
 

@@ -1,11 +1,14 @@
 """What the calibration loop spent, where, and what that bought."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import xarray as xr
 from matplotlib.ticker import MaxNLocator
 
 from doxasim.records import files
+from doxasim.records.protocols import GAME, VIEW
 from doxasim.report import pair_plots
 from doxasim.report.parts import GREY, SERIES, Plot, Section, Table, canvas
 
@@ -60,13 +63,34 @@ def _forecasts(loop: xr.Dataset) -> Plot:
 
 
 def _spending(loop: xr.Dataset) -> Plot:
-    scale = files.scale_of(loop)
+    scale, bought = files.scale_of(loop), loop["meetings"].isel(round=-1).to_series()
+    if loop.attrs.get("protocol") in (GAME.name, VIEW.name):
+        return _situations(bought, loop.attrs["protocol"] == GAME.name)
     meetings = np.full((scale.size, scale.size), np.nan)
     # A cell's name begins with its two opinions. Cells that differ only in the rest are added up.
-    for cell, count in loop["meetings"].isel(round=-1).to_series().items():
+    for cell, count in bought.items():
         first, second = (scale.labels.index(label) for label in cell.split(",")[:2])
         meetings[first, second] = np.nansum([meetings[first, second], count])
     return Plot("Where the calls went", "Meetings by both opinions.", pair_plots.counts(scale, meetings))
+
+
+def _situations(bought: pd.Series, of_game: bool) -> Plot:
+    """A situation's name ends in a player's meetings as SAID/HEARD, or in the counts that an agent hears."""
+    figure, axes = canvas(3.9, 3.0)
+    if of_game:
+        pairs = [re.findall(r"(-?\d+)/(-?\d+)", name) for name in bought.index]
+        by_kind = bought.groupby(np.array([sum(said != heard for said, heard in met) for met in pairs])).sum()
+        axes.bar(by_kind.index, by_kind, color=SERIES[0])
+        axes.set(xlabel="Disagreements in the player's memory")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    else:
+        neighbours = np.array([sum(map(int, name.partition(":")[2].split(","))) for name in bought.index])
+        edges = 2 ** np.arange(int(np.log2(max(neighbours.max(), 1))) + 2)
+        counts, _ = np.histogram(np.maximum(neighbours, 1), edges, weights=bought)
+        axes.bar([f"{edge:,}+" for edge in edges[:-1]], counts, color=SERIES[0])
+        axes.set(xlabel="Neighbours that the agent reads")
+    axes.set(ylabel="Situations asked")
+    return Plot("Where the calls went", "Each is asked in every wording.", figure)
 
 
 def _audit(table: pd.DataFrame) -> Plot:

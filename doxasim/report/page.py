@@ -11,7 +11,7 @@ from doxasim import progress
 from doxasim.errors import InputError
 from doxasim.forecast import scope
 from doxasim.laws.table import open_fit
-from doxasim.records import files
+from doxasim.records import files, units
 from doxasim.report import (
     comparison_section,
     data_section,
@@ -25,8 +25,10 @@ from doxasim.report import (
     run_section,
     sweep_section,
     tipping_section,
+    transcript_section,
     transitions_section,
     validation_section,
+    wording_parts,
 )
 
 Named = tuple[str, Any]
@@ -120,7 +122,15 @@ def _sections(kind: str, by_kind: dict[str, dict[str, Any]]) -> list[parts.Secti
     if kind == "fit":
         return make({name: open_fit(tree) for name, tree in results.items()})
     if kind in ("run", "tipping"):
-        return [make(name, run, _validations_of(run, by_kind)) for name, run in results.items()]
+        return [
+            wording_parts.added_to(make(name, run, _validations_of(run, by_kind)), run) for name, run in results.items()
+        ]
+    if kind in units.KINDS:
+        return [
+            section
+            for name, data in results.items()
+            for section in [make(name, data), *transcript_section.sections(name, data)]
+        ]
     return [make(name, result) for name, result in results.items()]
 
 

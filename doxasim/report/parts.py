@@ -4,7 +4,7 @@ import base64
 import io
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -84,6 +84,15 @@ class Table:
         return {".csv": self.rows.map(_defuse).rename(columns=_defuse).to_csv(index=False).encode("utf-8-sig")}
 
 
+@dataclass(frozen=True)
+class Excerpt:
+    """Text of a user or a model, to be shown as it is."""
+
+    title: str
+    turns: Sequence[tuple[str, str]]
+    """Each is a heading and its text."""
+
+
 @dataclass
 class Section:
     title: str
@@ -95,6 +104,7 @@ class Section:
     notices: list[Notice] = field(default_factory=list)
     plots: list[Plot] = field(default_factory=list)
     tables: list[Table] = field(default_factory=list)
+    excerpts: list[Excerpt] = field(default_factory=list)
 
 
 @contextmanager

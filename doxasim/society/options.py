@@ -57,8 +57,6 @@ class SocietyOptions:
             raise InputError("--directed and --weighted go with --network. A generated network is neither.")
         if self.reads is not None:
             object.__setattr__(self, "reads", require_count("reads", self.reads, most=_MOST_READ))
-        if self.scale is not None and self.opinions is None:
-            raise InputError("--scale goes with --opinions.")
         if sum([self.start is not None, self.opinions is not None, bool(self.group_start)]) > 1:
             raise InputError("Give only one of --start, --group-start and --opinions.")
         if self.network is not None:
@@ -72,9 +70,11 @@ class SocietyOptions:
     def scenario(self, scale: Scale, protocol: Protocol | None = None) -> tuple[Scenario, list[Notice]]:
         """The scenario of a forecast under this protocol, and the notices from reading its files.
 
-        Without a protocol it is for real LLM agents.
+        Without a protocol it is for real debates or discussions.
         """
         self._require_suits(protocol)
+        if self.scale is not None and self.opinions is None:
+            raise InputError("--scale goes with --opinions.")
         has_start = self.start is not None or self.opinions is not None or self.group_start or self.reverse
         if protocol and protocol.is_game and not has_start:
             scenario, notices = replace(self, start=[1] * scale.size).scenario(scale, protocol)

@@ -1,7 +1,7 @@
 """From the tables of a study file to a calibration loop, and its report."""
 
 import math
-from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -11,44 +11,28 @@ from doxasim.calibrate.law import Law
 from doxasim.calibrate.recipe import Recipe
 from doxasim.calibrate.workflow import calibrate
 from doxasim.errors import BackendError, InputError, require_count
+from doxasim.forecast import tipping
 from doxasim.laws import table
-from doxasim.llm import prompts
 from doxasim.llm.options import LLM
 from doxasim.loop import budget
 from doxasim.loop import run as loops
 from doxasim.loop.budget import Cost
-from doxasim.loop.cells import Meeting
+from doxasim.loop.cells import Cells, Meeting
 from doxasim.loop.debate_cells import DebateCells
 from doxasim.loop.dyad_cells import DyadCells
-from doxasim.loop.question import Question
+from doxasim.loop.question import TIPPING
 from doxasim.loop.rounds import Loop
+from doxasim.loop.situation_cells import GameCells, ViewCells
 from doxasim.loop.source import Audit, LLMSource
 from doxasim.records import files, protocols, ready, units
 from doxasim.records.protocols import Protocol
 from doxasim.report import page
-from doxasim.society.options import SocietyOptions
+from doxasim.study.loop_question import Asked, Society
 from doxasim.study.study_file import Study, blamed
 
 _LARGEST_AUDIT = 100
-
-
-@dataclass(frozen=True)
-class Asked:
-    """The keys of [question] that do not describe its society."""
-
-    outcome: str = "final_mean"
-    sweeps: int = 30
-    protocol: str = protocols.MUTUAL.name
-    aware: bool = False
-    rounds: int = 5
-    topic: str = "theseus"
-    statement: str | None = None
-    negation: str | None = None
-    framing: str = "plain"
-
-    def meeting(self) -> Meeting:
-        topic = prompts.framed(prompts.topic(self.topic, self.statement, self.negation), self.framing)
-        return Meeting(protocols.named(self.protocol), topic, self.aware, self.rounds)
+# The audit is bought before a threshold is known, so its runs have committed shares over this range.
+_AUDITED_SHARES = 0.05, 0.4
 
 
 def run(study: Study) -> xr.Dataset:
@@ -64,47 +48,57 @@ def _setup(study: Study) -> loops.Setup:
     with blamed("[model]"):
         llm = LLM(**study.require("model", "model"))
     with blamed("[question]"):
-        given = study.require("question")
-        own_keys = [field.name for field in fields(Asked)]
-        asked = Asked(**{key: value for key, value in given.items() if key in own_keys})
-        meeting = asked.meeting()
-        society = SocietyOptions(**{key: value for key, value in given.items() if key not in own_keys})
-        scenario, notices = society.scenario(meeting.protocol.default_scale)
-        question = Question(scenario, asked.sweeps, asked.outcome, meeting.protocol, study.seed)
+        asked = Asked.of(study.require("question"))
+        society = asked.made()
+        question = asked.question(society, study.seed)
     with blamed("[audit]"):
-        audit = _audit(study.tables.get("audit", {}), society, question)
+        meeting, audit = _audit(study.tables.get("audit", {}), asked, society)
     with blamed("[loop]"):
         has_budget = any(key in limits for key in ("calls", "tokens", "seconds"))
         tolerance = limits.get("tolerance", 0.0)
         if not (has_budget and tolerance >= 0):
             raise InputError("Give a budget in calls, tokens or seconds, and a tolerance that is not negative.")
-        kind_of_cells = DyadCells if meeting.protocol.has_rounds else DebateCells
-        start = _start(limits.get("start_from"), meeting.protocol, kind_of_cells.law, study.seed)
-        cells = kind_of_cells(meeting, start)
+        cells, start = _cells(society.meeting, limits.get("start_from"), study.seed)
+        first = cells.first(require_count("first", limits.get("first", 2), most=1000))
         source = LLMSource(llm, study.folder, study.seed, cells, meeting, audit, limits.get("seconds", math.inf))
-        first = np.full(len(cells.names), require_count("first", limits.get("first", 2), most=1000))
         allowed = Cost(limits.get("calls", math.inf), limits.get("tokens", math.inf))
         budget.require_enough(allowed, source.fixed.plus(source.price, first.sum()))
 
     identity = {
-        "society": scenario.fingerprint,
+        "society": question.scenario.fingerprint,
         "sweeps": asked.sweeps,
         "outcome": asked.outcome,
-        "audit": [audit.scenario.fingerprint, audit.runs, audit.sweeps],
+        "audit": [audit.scenarios[0].fingerprint, len(audit.scenarios), audit.sweeps],
         "start": start.identity if start else None,
+        "opinion": asked.opinion,
+        "first": len(first) if asked.answers else None,
     }
-    loop = Loop(cells, question, source, allowed, tolerance, study.seed)
-    return loops.Setup(loop, source, first, identity, study.folder, notices)
+    loop = Loop(cells, first, question, source, allowed, tolerance, study.seed)
+    return loops.Setup(loop, source, identity, study.folder, society.notices)
 
 
-def _audit(given: dict[str, int], society: SocietyOptions, question: Question) -> Audit:
+def _audit(given: dict[str, Any], asked: Asked, society: Society) -> tuple[Meeting, Audit]:
     """The audit runs the question's society. A large generated one is scaled down, since it is run by real LLMs."""
-    scenario = question.scenario
-    if "agents" in given or (scenario.agents > _LARGEST_AUDIT and society.agents is not None):
-        scenario, _ = replace(society, agents=given.get("agents", _LARGEST_AUDIT)).scenario(scenario.scale)
-    runs = require_count("runs", given.get("runs", 3))
-    sweeps = require_count("sweeps", given.get("sweeps", question.sweeps))
-    return Audit(scenario, runs, sweeps)
+    if "agents" in given or (society.real.agents > _LARGEST_AUDIT and asked.society.agents is not None):
+        society = asked.made(require_count("agents", given.get("agents", _LARGEST_AUDIT), least=2))
+    runs = require_count("runs", given.get("runs", len(given.get("committed", ())) or 3), most=10_000)
+    scenarios = [society.real] * runs
+    if "committed" in given and (society.real.committed is None or not given["committed"]):
+        raise InputError("committed needs a list of shares, and committed_opinion in [question].")
+    if asked.outcome == TIPPING or "committed" in given:
+        shares = np.resize(given.get("committed", np.linspace(*_AUDITED_SHARES, runs)), runs)
+        scenarios = [tipping.committing(society.real, share) for share in shares.tolist()]
+    return society.meeting, Audit(scenarios, require_count("sweeps", given.get("sweeps", asked.sweeps)))
+
+
+def _cells(meeting: Meeting, start_from: str | None, seed: int) -> tuple[Cells, Fit | None]:
+    if meeting.terms is None:
+        of_pairs = DyadCells if meeting.protocol.has_rounds else DebateCells
+        start = _start(start_from, meeting.protocol, of_pairs.law, seed)
+        return of_pairs(meeting, start), start
+    if start_from is not None:
+        raise InputError("start_from is for debates and dyads.")
+    return (GameCells if meeting.protocol.is_game else ViewCells)(meeting, seed), None
 
 
 def _start(source: str | None, protocol: Protocol, law: Law, seed: int) -> Fit | None:

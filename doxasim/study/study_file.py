@@ -19,7 +19,8 @@ Keys = Mapping[str, Any]
 """Each key of a table, with its type."""
 
 _LARGEST_FILE = 10**6
-_FILE_KEYS = {"sources", "network", "groups", "opinions", "traits", "prompts", "adapters", "checkpoint"}
+_FILE_KEYS = {"sources", "network", "groups", "opinions", "traits", "checkpoint"}
+_FILE_KEYS |= {"prompts", "wordings", "personas", "adapters"}
 # These may also name a ready fit or a model on the hub.
 _FILE_OR_NAME_KEYS = {"fit", "model", "start_from"}
 _INPUT_KEYS = (_FILE_KEYS | _FILE_OR_NAME_KEYS | {"mix"}) - {"checkpoint"}

@@ -1,9 +1,9 @@
 """Runs many draws of one scenario, in batches whose size does not depend on sweeps or draws."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import dataclass, replace
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import jax
@@ -114,7 +114,7 @@ def run(
         raise InputError("With --directed or --weighted, only the view protocol takes events on ties or hubs.")
     if checkpoints and schedule.history:
         raise InputError("--checkpoint keeps no history. Drop --history or --checkpoint.")
-    draws = len(jax.tree.leaves(rules)[0])
+    draws = draws_of(rules)
     groups = len(scenario.groups.labels)
     classes = 2 * groups if scenario.commits else groups
     kept = _room(draws, scenario.agents, groups, classes, rules.grid, schedule)
@@ -181,6 +181,25 @@ def run(
         return kept
     free, committed = np.split(kept.counts, 2, axis=2)
     return kept._replace(counts=free + committed, free=free)
+
+
+def draws_of(rules: Rule) -> int:
+    return len(jax.tree.leaves(rules)[0])
+
+
+def watched(rules: Rule, scenarios: Sequence[Scenario], sweeps: int, seed: int) -> Iterator[batches.Batch]:
+    """Every agent's state at the start of each sweep, for a few draws with a variant of one scenario each."""
+    scenario, draws = scenarios[0], np.arange(len(scenarios))
+    reading = rules if isinstance(rules, Reading) else None
+    batch = batches.start(scenarios.__getitem__, rules.grid, seed, draws, reading=reading)
+    survey = np.zeros((len(draws), sweeps + 1, len(views.Survey._fields)), np.float32) if reading else None
+    memory = _first_memory(rules, scenario, np.asarray(batch.state.opinions))
+    batch = batch._replace(state=batch.state._replace(memory=memory, survey=survey))
+    # With a history, every sweep is a step of its own.
+    schedule = replace(default_schedule(rules, scenario.agents, sweeps), history=True)
+    steps = _steps(rules, batch, len(scenario.groups.labels), schedule, range(sweeps - 1), jax.local_devices()[0])
+    for state in chain([batch.state], (state for state, _ in steps)):
+        yield batch._replace(state=jax.tree.map(lambda x, like: np.array(x).reshape(like.shape), state, batch.state))
 
 
 def _has_given_ties(scenario: Scenario) -> bool:

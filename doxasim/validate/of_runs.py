@@ -14,7 +14,7 @@ from doxasim.errors import InputError, require_count
 from doxasim.forecast.outcomes import as_shares
 from doxasim.forecast.rules import Setting
 from doxasim.records import conditions, societies
-from doxasim.records.run_datasets import essentials, from_dataset
+from doxasim.records.run_datasets import are_whole, essentials, from_dataset
 from doxasim.records.runs import Run
 from doxasim.society.scenario import Scenario
 from doxasim.surrogate import engine
@@ -85,7 +85,7 @@ def replay_of(run: Run, length: int, training: xr.Dataset) -> Replay:
     else:
         candidates = training["shares"].reindex(sweep=np.arange(length)).values
     starts = training["shares"].values[:, 0]
-    usable = np.isfinite(candidates).all(axis=(1, 2)) & np.isfinite(starts).all(axis=1)
+    usable = np.isfinite(candidates).all(axis=(1, 2)) & np.isfinite(starts).all(axis=1) & are_whole(training)
     if not usable.any():
         return Replay(candidates[:0], starts[:0], np.empty(0))
     apart = np.where(usable, run.scale.distance(starts, run.shares[0]), np.inf)

@@ -51,7 +51,10 @@ def partly_fitted(fit: Fit, data: xr.Dataset) -> NDArray:
 def score(fit: Fit, data: xr.Dataset, sweeps: int | None, draws: Draws) -> xr.Dataset:
     """A run whose first sweeps were fitted is forecast from the last of those."""
     runs, partly, scored = run_datasets.societies_in(data), partly_fitted(fit, data), []
-    rivals = fit.training, conditions.table(fit.training, "run")
+    # A fit of scripted situations saw no run to replay, so the other held-out ones are replayed.
+    replayed = fit.training if run_datasets.are_whole(fit.training).any() else run_datasets.essentials(data)
+    replayed = replayed.isel(run=run_datasets.are_whole(replayed))
+    rivals = replayed, conditions.table(replayed, "run")
     with progress.task("Simulating held-out runs", len(runs)) as advance:
         for run, was_fitted in zip(runs, partly, strict=True):
             first = fit.settings["holdout_after"] or 0 if was_fitted else 0

@@ -78,7 +78,10 @@ def conclude(validation: xr.Dataset, unit: str, least_units: int) -> xr.Dataset:
         found.doubts.append(f"they have {agents} agents in all, and a pass needs {_LEAST_AGENTS}")
 
     if units < least_units:
-        verdict, reason = "too little data", f"A verdict needs {least_units} held-out {unit}s, and there are {units}."
+        verdict, reason = (
+            "too little data",
+            f"A verdict needs {least_units} held-out {unit}s, and these data have {units}.",
+        )
         reason += (
             f" On so few, the CRPS is {figures['crps']:.3f} against no change's {figures['crps_no_change']:.3f}, and "
             f"the 90% band holds {figures['coverage_90']:.0%} of the time."

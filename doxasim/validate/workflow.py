@@ -15,7 +15,7 @@ from doxasim.calibrate.recipe import Recipe
 from doxasim.calibrate.workflow import calibrate
 from doxasim.errors import InputError, require_count
 from doxasim.notices import Notice
-from doxasim.records import chance, conditions, files, protocols, units
+from doxasim.records import chance, conditions, files, protocols, run_datasets, units
 from doxasim.validate import checks, of_discussions, of_dyad_societies, of_games, of_runs, of_views, verdict
 
 _NOT_CLEAN = Notice(
@@ -49,7 +49,7 @@ def validate(fit: Fit, data: xr.Dataset, sweeps: int | None, draws: int, seed: i
             "nothing. Calibrate with --holdout or --holdout-where, or use `doxasim crossval`."
         )
     unseen = units.take(distinct, ~fitted)
-    targets = units.take(unseen, scorer.scorable(unseen, sweeps))
+    targets = units.take(unseen, _scorable(scorer, unseen, sweeps))
     notices += of_copies + _foreign(fit, targets)
     if targets.sizes[unit] < len(fitted):
         text = (
@@ -57,7 +57,7 @@ def validate(fit: Fit, data: xr.Dataset, sweeps: int | None, draws: int, seed: i
             f"{unseen.sizes[unit] - targets.sizes[unit]:,} cannot be scored."
         )
         notices.append(Notice("partly-scored", text))
-    validation = _conclude([scorer.score(fit, targets, sweeps, Draws(draws, seed))], data)
+    validation = _conclude(_scores(scorer, fit, targets, sweeps, Draws(draws, seed)), data)
     validation.attrs.update(law=fit.law.name, fit_identity=fit.identity, method=f"held-out {scorer.unit}s")
     if part and of_views.partly_fitted(fit, targets).any():
         validation.attrs["method"] = part.in_words()
@@ -72,7 +72,7 @@ def validate(fit: Fit, data: xr.Dataset, sweeps: int | None, draws: int, seed: i
 def crossval(whole: xr.Dataset, recipe: Recipe, by: str, sweeps: int | None, draws: int) -> xr.Dataset:
     data, notices = units.without_copies(whole)
     scorer = _scorer(data)
-    scorable = scorer.scorable(data, sweeps)
+    scorable = _scorable(scorer, data, sweeps)
     if by == "run" and "run" not in data.dims:
         by, folds = "fifth of the repeats", splits.fifths(units.table(data), recipe.seed)
     else:
@@ -82,9 +82,7 @@ def crossval(whole: xr.Dataset, recipe: Recipe, by: str, sweeps: int | None, dra
         for label, held_out in folds.items():
             if (held_out & scorable).any():
                 fit = calibrate(units.take(data, ~held_out), recipe)
-                scores.append(
-                    scorer.score(fit, units.take(data, held_out & scorable), sweeps, Draws(draws, recipe.seed))
-                )
+                scores += _scores(scorer, fit, units.take(data, held_out & scorable), sweeps, Draws(draws, recipe.seed))
                 for code, text in fit_files.sampling_notices(fit.tree):
                     notices.append(Notice(code, f"Without {label}: {text}"))
             advance(1)
@@ -96,6 +94,25 @@ def crossval(whole: xr.Dataset, recipe: Recipe, by: str, sweeps: int | None, dra
     settings = {"by": by, "sweeps": sweeps, **recipe.settings()}
     inputs = {"data": units.fingerprint(whole)}
     return files.stamp(validation, "validation", seed=recipe.seed, settings=settings, inputs=inputs, notices=notices)
+
+
+def _scorable(scorer: Scorer, data: xr.Dataset, sweeps: int | None) -> NDArray:
+    if "run" not in data.dims:
+        return scorer.scorable(data, sweeps)
+    whole = run_datasets.are_whole(data)
+    if not whole.any():
+        raise InputError("Validation needs whole runs, and these situations were asked outside any society.")
+    return whole & scorer.scorable(data, sweeps)
+
+
+def _scores(scorer: Scorer, fit: Fit, data: xr.Dataset, sweeps: int | None, draws: Draws) -> list[xr.Dataset]:
+    """Each unit is forecast by the law of its own wording, where the fit has one."""
+    if not fit.wordings:
+        return [scorer.score(fit, data, sweeps, draws)]
+    return [
+        scorer.score(fit.wordings.get(wording, fit), units.take(data, own), sweeps, draws)
+        for wording, own in units.by_wording(data).items()
+    ]
 
 
 def _require_alike(fit: Fit, data: xr.Dataset) -> None:
@@ -135,7 +152,7 @@ def _foreign(fit: Fit, data: xr.Dataset) -> list[Notice]:
     if chance.of_units(data) != [fit.chance]:
         text = f"The forecast has {fit.chance} chance, as its fit does, but not all of these data had."
         notices.append(Notice("other-chance", text))
-    for key in ("model", "aware", "prompt", "memory"):
+    for key in ("model", "aware", "prompt", "memory", "wording"):
         if key in training and key in held_out:
             others = ", ".join(sorted(set(held_out[key]) - set(training[key]) - {""}))
             if others:

@@ -25,20 +25,10 @@ QUICK = api.Training(epochs=2, learning_rate=0.02, eval_steps=1, batch_size=5)
 
 
 def tiny(smol, folder, kind, **more):
-    tokenizer = transformers.AutoTokenizer.from_pretrained(smol)
-    sizes = {
-        "hidden_size": 16,
-        "intermediate_size": 32,
-        "num_hidden_layers": 1,
-        "num_attention_heads": 2,
-        "num_key_value_heads": 2,
-    }
-    config = transformers.AutoConfig.for_model(kind, vocab_size=len(tokenizer), initializer_range=0.3, **sizes, **more)
-    torch.manual_seed(0)
-    transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder / kind)
-    tokenizer.save_pretrained(folder / kind)
+    from llm import tiny_models
+
     TABLE.to_csv(folder / "messages.csv", index=False)
-    return str(folder / kind)
+    return tiny_models.tiny(smol, folder, kind, **more)
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from doxasim import InputError, api
 from doxasim.llm import societies
-from doxasim.llm.calls import read_answer
+from doxasim.llm.replies import read_answer
 from doxasim.netgen import Homophily
 from doxasim.records import run_datasets
 from doxasim.society.scenario import Scenario

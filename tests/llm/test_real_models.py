@@ -116,3 +116,19 @@ def test_a_tiny_loop_runs_to_its_audit(smol, llama_server, tmp_path):
     result = api.loop(tmp_path / "loop.toml")
     assert 84 < result.attrs["calls"] <= 200
     assert np.isfinite(result.attrs["score"])
+
+
+@pytest.mark.parametrize(
+    ("collect", "society", "more"),
+    [
+        (api.collect_game, {"agents": 6}, {"memory": 1}),
+        (api.collect_view, {"agents": 4, "start": [1, 1]}, {"choices": "tea,coffee", "statement": "Which is best?"}),
+    ],
+    ids=["game", "view"],
+)
+def test_answers_are_collected_fitted_validated_and_simulated(llm, tmp_path, collect, society, more):
+    data = collect(llm, tmp_path, sweeps=2, repeats=2, **society, **more)
+    assert data.attrs["failed"] == 0
+    fit = api.calibrate(data, holdout=0.5)
+    assert np.isfinite(api.validate(fit, data, draws=20).attrs["crps"])
+    assert api.simulate(fit, sweeps=2, draws=20, **society)["shares"].sum("opinion").min() == pytest.approx(1)

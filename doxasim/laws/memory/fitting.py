@@ -21,7 +21,6 @@ from doxasim.laws import listed_moves
 from doxasim.laws.memory import dynamics, features, habits
 from doxasim.notices import Notice
 from doxasim.records import conditions, files, meetings, protocols, run_datasets
-from doxasim.records.debates import UNKNOWN
 from doxasim.records.runs import SocietyRun
 from doxasim.records.scale import Scale
 from doxasim.surrogate import memories
@@ -29,6 +28,8 @@ from doxasim.surrogate import memories
 DEFAULT_PRIORS = {"memory_main": "Normal(0, 2)", "memory_detail": "Normal(0, 0.7)", "likeness": "LogNormal(2, 1.5)"}
 LONGEST = 10
 _TINY = 1e-12
+# In words said: what it is worth to know a memory's probabilities from the model itself.
+WORTH_OF_CHANCES = 400
 
 
 def fit(data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
@@ -81,7 +82,7 @@ def _spoken(games: Sequence[SocietyRun], length: int) -> tuple[NDArray, NDArray,
         memory = np.where(np.isnan(by_lag), memories.filled(person["start"][speaker], length), by_lag)
         remembered.append(memory.astype(np.int8))
         words.append(log.after.ravel())
-        free.append(person["committed"][speaker] == UNKNOWN)
+        free.append(run.spoke_freely.ravel())
     return np.concatenate(remembered), np.concatenate(words), np.concatenate(free)
 
 
@@ -92,8 +93,21 @@ def decisions(games: Sequence[SocietyRun], length: int) -> tuple[NDArray, NDArra
         raise InputError("Every agent in these runs is committed, so there is nothing to fit.")
     distinct, which = np.unique(remembered[free], axis=0, return_inverse=True)
     said = np.zeros((len(distinct), games[0].scale.size), np.int32)
-    np.add.at(said, (which.ravel(), words[free]), 1)
-    return distinct, said
+    which, chances = which.ravel(), np.concatenate([_stated_chances(run) for run in games])[free]
+    stated = chances.sum(axis=1) > 0
+    np.add.at(said, (which[~stated], words[free][~stated]), 1)
+    if not stated.any():
+        return distinct, said
+    # Asking again, or another persona, changes the mean and adds no certainty.
+    shares = np.zeros(said.shape)
+    np.add.at(shares, which[stated], chances[stated])
+    return distinct, said + WORTH_OF_CHANCES * shares / np.maximum(shares.sum(axis=1, keepdims=True), _TINY)
+
+
+def _stated_chances(run: SocietyRun) -> NDArray:
+    """For each word, the probabilities with which its agent gave its scripted answer, or NaN."""
+    unknown = np.full((run.tables.agents, run.scale.size), np.nan)
+    return run.tables.person.get("chances", unknown)[run.listed().agent.ravel()]
 
 
 def _add_pointwise(fit: Fit, games: Sequence[SocietyRun], rng: np.random.Generator) -> None:

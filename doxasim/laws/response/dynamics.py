@@ -15,6 +15,11 @@ from doxasim.laws.response import factors, terms
 from doxasim.laws.response.factors import RUN, TOPIC
 
 
+def responds(fit: Fit) -> terms.Responds:
+    shown = fit.tree.attrs.get("answers_shown")
+    return terms.Responds(fit.scale, None if shown is None else int(shown))
+
+
 def params(fit: Fit, draws: Draws, cast: Cast) -> terms.Params:
     """The run, and any level that the fit has not seen, gets an effect from its factor's prior in each draw."""
     drawn, constants, habit_of = fit.draws(draws.number, draws.seed), fit.constants, terms.habit_of(fit.scale)

@@ -5,7 +5,6 @@ from operator import itemgetter
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -15,7 +14,7 @@ from scipy import sparse
 from doxasim.calibrate import choices, fit_files
 from doxasim.calibrate.personas import Vocabulary
 from doxasim.calibrate.recipe import Recipe
-from doxasim.errors import InputError, require_memory
+from doxasim.errors import InputError, require_count, require_memory
 from doxasim.laws import listed_answers
 from doxasim.laws.response import factors, habits, terms
 from doxasim.laws.response.factors import RUN, TOPIC, Factor
@@ -24,7 +23,6 @@ from doxasim.records import conditions, files, protocols, run_datasets, units
 from doxasim.records.runs import SocietyRun
 from doxasim.records.scale import Scale
 from doxasim.society import traits
-from doxasim.surrogate import behaviour
 
 _MAIN_SPREAD, _DETAIL_GUESS, _RUN_GUESS = 4.0, 0.5, 0.2
 # By the number of things that a factor crosses.
@@ -47,9 +45,13 @@ class _Pooling(NamedTuple):
 
 def fit(data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
     runs, scale = run_datasets.societies_in(data), files.scale_of(data)
-    answers, notices = listed_answers.of(terms.Responds(scale), runs)
+    responds = terms.Responds(scale, _answers_shown(runs))
+    answers, notices = listed_answers.of(responds, runs)
     vocabulary, agents, of_traits = _agents(runs)
-    cells = traits.Traits.of(_in_stretches(agents.iloc[answers.agent], answers.sweep))
+    by_answer = agents.iloc[answers.agent]
+    # Situations that were asked directly belong to no run that could have a drift of its own.
+    scripted = all(run.scripted for run in runs)
+    cells = traits.Traits.of(by_answer.assign(**{RUN: ""}) if scripted else _in_stretches(by_answer, answers.sweep))
     pooling, of_pooling = _pooling(cells.personas, scale)
     openings = _openings(runs)
 
@@ -57,12 +59,14 @@ def fit(data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
     has_slope = len(openings) > 2
     lean = factors.opening_lean(openings.loc[cells.personas[TOPIC]].to_numpy()) * has_slope
     seen, which, chosen = answers.tallied(cells.rows)
-    made = choices.Choices(_design(scale, seen, len(cells.personas)), _loadings(scale, pooling, lean), chosen)
-    posterior = choices.fit(made, _groups(scale, pooling), "Fitting the response law")
+    made = choices.Choices(_design(responds, seen, len(cells.personas)), _loadings(scale, pooling, lean), chosen)
+    exact = all(run.origin.collection for run in runs) and (answers.chosen.max(axis=1) < 1).mean() > 0.5
+    fitter = choices.fit_to_chances if exact else choices.fit
+    posterior = fitter(made, _groups(scale, pooling), "Fitting the response law")
 
     drawn = posterior.draws(recipe.effort.draws, np.random.default_rng(recipe.seed))
     drawn[:, terms.coefficients(scale)] *= has_slope
-    shown = habits.of(scale, answers, cells.personas, cells.rows, (made.loadings @ drawn.T).T.astype(np.float32))
+    shown = habits.of(responds, answers, cells.personas, cells.rows, (made.loadings @ drawn.T).T.astype(np.float32))
     draws = _labelled(drawn.astype(np.float32), scale, pooling).merge(shown)
     tree = fit_files.build_independent(draws, list(map(str, shown)), run_datasets.essentials(data), choices.METHOD)
     spread = posterior.spread[-len(pooling.factors) * len(terms.HABITS) :].reshape(len(pooling.factors), -1)
@@ -71,10 +75,18 @@ def fit(data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
         {"factor": list(map(factors.name, pooling.factors)), "kind": list(terms.HABITS), "topic": list(openings.index)},
     )
     vocabulary.store(tree)
+    if responds.shown is not None:
+        tree.attrs["answers_shown"] = responds.shown
     if recipe.pointwise:
         observed = which * scale.size + answers.after
         fit_files.add_pointwise(tree, (made.log_chances(effects).ravel() for effects in drawn), observed)
     return fit_files.finish(tree, recipe, protocols.VIEW, {}, notices + of_traits + of_pooling + _unused(data))
+
+
+def _answers_shown(runs: Sequence[SocietyRun]) -> int | None:
+    """A scripted agent has no past but the one that it is shown."""
+    stated = [run.conditions.get("memory", 1) for run in runs if run.scripted]
+    return min(require_count("memory", memory, least=0) for memory in stated) if stated else None
 
 
 def _labelled(drawn: NDArray, scale: Scale, pooling: _Pooling) -> xr.Dataset:
@@ -90,7 +102,8 @@ def _labelled(drawn: NDArray, scale: Scale, pooling: _Pooling) -> xr.Dataset:
 
 
 def _unused(data: xr.Dataset) -> list[Notice]:
-    stated = units.table(data).drop(columns=["topic", "repeat", "agents", "reads", "chance"], errors="ignore")
+    accounted_for = ["topic", "repeat", "agents", "reads", "chance", "wording", "scripted"]
+    stated = units.table(data).drop(columns=accounted_for, errors="ignore")
     varying = ", ".join(stated.columns[stated.nunique() > 1])
     text = (
         f"These conditions differ between the runs, and have no effects of their own: {varying}. If one changes the "
@@ -147,17 +160,16 @@ def _pooling(cells: pd.DataFrame, scale: Scale) -> tuple[_Pooling, list[Notice]]
     return _Pooling(kept, levels, of_level, membership), [Notice("too-many-effects", text)] if left_out else []
 
 
-def _design(scale: Scale, situations: tuple, cells: int) -> sparse.csr_array:
+def _design(responds: terms.Responds, situations: tuple, cells: int) -> sparse.csr_array:
     """Its coefficients are the shared ones, and then each cell's habits."""
-    *seen, cell = situations
-    options, own = jnp.asarray(scale.values), len(terms.habit_of(scale))
+    scale, (*seen, cell) = responds.scale, situations
+    own = len(terms.habit_of(scale))
     shared = terms.coefficients(scale) - own
     require_memory(f"Fitting {len(cell):,} answers", 600 * len(cell) * scale.size)
-    of_rows = jax.jit(jax.vmap(lambda *seen: terms.of(scale, behaviour.reading(options, *seen))))
     parts = []
     for first in range(0, len(cell), _ROWS_AT_A_TIME):
         rows = slice(first, first + _ROWS_AT_A_TIME)
-        numbers, values = jax.device_get(of_rows(*jax.tree.map(itemgetter(rows), seen)))
+        numbers, values = terms.of_many(responds, *jax.tree.map(itemgetter(rows), seen))
         numbers = np.where(numbers < own, shared + own * cell[rows, None, None] + numbers, numbers - own)
         parts.append(choices.design_of(numbers, values.astype(float), shared + own * cells))
     return sparse.vstack(parts, format="csr")

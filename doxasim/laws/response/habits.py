@@ -1,7 +1,5 @@
 """A fit's habits as chances that a reader can picture: what its agents would answer in a few plain situations."""
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -12,8 +10,6 @@ from doxasim.calibrate import personas
 from doxasim.laws.listed_answers import Answers
 from doxasim.laws.response import terms
 from doxasim.laws.response.factors import RUN, TOPIC
-from doxasim.records.scale import Scale
-from doxasim.surrogate import behaviour
 
 EVERYONE = "everyone"
 # The situations are between this many of the commonest opinions.
@@ -21,17 +17,20 @@ _MOST_OPINIONS = 4
 _TENURE = 2
 
 
-def of(scale: Scale, answers: Answers, cells: pd.DataFrame, cell: NDArray, coefficients: NDArray) -> xr.Dataset:
+def of(
+    responds: terms.Responds, answers: Answers, cells: pd.DataFrame, cell: NDArray, coefficients: NDArray
+) -> xr.Dataset:
     """`coefficients` has the shared ones and then each cell's habits, by draw. `cell` has each answer's.
 
     The agent has held its opinion from the start, and reads as many neighbours as the fitted ones typically did.
     """
+    scale = responds.scale
     held = np.bincount(answers.own, minlength=scale.size) + 1
     common = np.argsort(-held, kind="stable")[:_MOST_OPINIONS]
     own, other = np.array([(one, another) for one in common for another in common if one != another]).T
     neighbours, unanimous = max(1, np.median(answers.heard.sum(axis=1))), np.eye(scale.size)
-    opposed, backed = (_Situations(scale, own, neighbours * unanimous[voice]) for voice in (other, own))
-    split = _Situations(scale, np.arange(scale.size), np.full_like(unanimous, neighbours / scale.size))
+    opposed, backed = (_Situations(responds, own, neighbours * unanimous[voice]) for voice in (other, own))
+    split = _Situations(responds, np.arange(scale.size), np.full_like(unanimous, neighbours / scale.size))
     weight, pair = held[own] * held[other] / (held[own] @ held[other]), np.arange(len(own))
 
     who = {EVERYONE: np.ones(len(cells), dtype=bool)}
@@ -65,12 +64,9 @@ def _means(members: NDArray, cell: NDArray) -> NDArray:
 
 
 class _Situations:
-    def __init__(self, scale: Scale, own: NDArray, heard: NDArray) -> None:
-        def terms_of(own: jax.Array, heard: jax.Array) -> tuple[jax.Array, jax.Array]:
-            past = terms.Past(own, own, jnp.array(_TENURE))
-            return terms.of(scale, behaviour.reading(jnp.asarray(scale.values), own, heard, past))
-
-        numbers, values = jax.device_get(jax.jit(jax.vmap(terms_of))(own, heard))  # type: ignore[arg-type]
+    def __init__(self, responds: terms.Responds, own: NDArray, heard: NDArray) -> None:
+        scale = responds.scale
+        numbers, values = terms.of_many(responds, own, heard, terms.Past(own, own, np.full_like(own, _TENURE)))
         design = np.zeros((*numbers.shape[:2], terms.coefficients(scale)), np.float32)
         np.add.at(design, (*np.indices(numbers.shape)[:2], numbers), values)
         self._habits, self._shared = np.split(design, [len(terms.habit_of(scale))], axis=-1)

@@ -6,7 +6,7 @@ from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws, Law
 from doxasim.calibrate.personas import Cast
 from doxasim.calibrate.recipe import Recipe
-from doxasim.laws.response import dynamics, fitting, terms
+from doxasim.laws.response import dynamics, fitting
 from doxasim.records.protocols import VIEW
 from doxasim.surrogate.behaviour import Behaviour, Tree
 
@@ -19,7 +19,7 @@ class Response(Law):
         return fitting.fit(data, recipe)
 
     def behaviour_of(self, fit: Fit, draws: Draws, cast: Cast) -> tuple[Behaviour, Tree]:
-        return terms.Responds(fit.scale), dynamics.params(fit, draws, cast)
+        return dynamics.responds(fit), dynamics.params(fit, draws, cast)
 
     def topics(self, fit: Fit) -> list[str]:
         return fit.constants["topic"].values.tolist()

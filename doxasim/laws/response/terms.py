@@ -5,31 +5,33 @@ The first coefficients are the agent's *habits*, which differ by topic and trait
 """
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
 from doxasim.records.scale import Scale
-from doxasim.surrogate.behaviour import Behaviour, View
+from doxasim.surrogate.behaviour import Behaviour, View, reading
 
 # On a longer scale, pairs and triples of opinions have no coefficients of their own.
 _MOST_DETAILED = 7
 # How long an agent has held its opinion is told apart up to this many sweeps. One more class is for the start.
 _LONGEST_TENURE = 4
 _AT_START = _LONGEST_TENURE + 1
+_SITUATIONS_AT_A_TIME = 512
 HABITS = ("pull", "holds_out", "conforms", "heeds_one_voice")
 
 
 class Past(NamedTuple):
     """An agent's state. Opinions are indices."""
 
-    first: Array
-    previous: Array
-    tenure: Array
+    first: Any
+    previous: Any
+    tenure: Any
     """The sweeps for which it has kept its opinion, up to `_LONGEST_TENURE`, or `_AT_START`."""
 
 
@@ -98,10 +100,19 @@ def habit_of(scale: Scale) -> NDArray:
     return np.repeat(np.arange(len(HABITS)), [scale.size] + [1] * (len(HABITS) - 1))
 
 
-def of(scale: Scale, view: View) -> tuple[Array, Array]:
+def as_shown(past: Past, own: Array, shown: int) -> Past:
+    """What an agent knows of its past from its last `shown` answers alone."""
+    if shown < 2:
+        return Past(own, own, jnp.zeros_like(own))
+    return Past(own, past.previous, jnp.where(past.tenure == _AT_START, _AT_START, jnp.minimum(past.tenure, shown - 1)))
+
+
+def of(scale: Scale, view: View, shown: int | None = None) -> tuple[Array, Array]:
     """Each term's coefficient and its value, by (option, term)."""
-    numbers, values, first = [], [], 0
-    for block in blocks(scale, view.own - scale.low, view.heard, view.state).values():
+    numbers, values, first, own = [], [], 0, view.own - scale.low
+    for block in blocks(
+        scale, own, view.heard, view.state if shown is None else as_shown(view.state, own, shown)
+    ).values():
         number, value, _ = jnp.broadcast_arrays(first + block.number, block.value, jnp.zeros((scale.size, 1)))
         numbers.append(number.astype(jnp.int32))
         values.append(value.astype(jnp.float32))
@@ -109,12 +120,32 @@ def of(scale: Scale, view: View) -> tuple[Array, Array]:
     return jnp.hstack(numbers), jnp.hstack(values)
 
 
+def of_many(responds: "Responds", own: NDArray, heard: NDArray, past: Past) -> tuple[NDArray, NDArray]:
+    """The same by (situation, option, term). They go in pieces of one size, whose code is compiled once."""
+    pieces = []
+    for first in range(0, len(own), _SITUATIONS_AT_A_TIME):
+        rows = np.minimum(first + np.arange(_SITUATIONS_AT_A_TIME), len(own) - 1)
+        state = Past(*(np.asarray(field, np.int8)[rows] for field in past))
+        piece = _of_piece(responds, own[rows].astype(np.int32), heard[rows].astype(np.float32), state)
+        pieces.append(jax.device_get(piece))
+    numbers, values = (np.concatenate(parts)[: len(own)] for parts in zip(*pieces, strict=True))
+    return numbers, values
+
+
+@partial(jax.jit, static_argnums=0)
+def _of_piece(responds: "Responds", own: Array, heard: Array, past: Past) -> tuple[Array, Array]:
+    options = jnp.asarray(responds.scale.values)
+    return jax.vmap(lambda *seen: of(responds.scale, reading(options, *seen), responds.shown))(own, heard, past)
+
+
 @dataclass(frozen=True)
 class Responds(Behaviour):
     scale: Scale
+    shown: int | None = None
+    """How many of its answers an agent sees, where the fit knows nothing of any longer past."""
 
     def logits(self, params: Params, view: View) -> Array:
-        numbers, values = of(self.scale, view)
+        numbers, values = of(self.scale, view, self.shown)
         habits, own = params.habits[view.persona], len(HABITS)
         of_habits = (values[:, :own] * habits[numbers[:, :own]]).sum(axis=1)
         return of_habits + (values[:, own:] * params.shared[numbers[:, own:] - len(habits)]).sum(axis=1)

@@ -15,7 +15,7 @@ def identity(llm: LLM) -> dict[str, Any]:
     kept = "model", "backend", "dtype", "quantization", "temperature", "read_replies", "lead"
     weights = {"revision": _module(llm).revision(llm)}
     weights |= {f"adapter {name}": adapter.fingerprint for name, adapter in adapters.find(llm).items()}
-    return {key: getattr(llm, key) for key in kept} | weights
+    return {key: getattr(llm, key) for key in kept} | weights | {"fields": dict(llm.fields or {})}
 
 
 def connect(llm: LLM) -> Backend:

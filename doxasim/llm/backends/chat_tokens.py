@@ -1,5 +1,6 @@
 """A local model's tokenizer: chats as token ids, and the tokens that spell each answer."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
@@ -11,8 +12,11 @@ from transformers.utils import cached_file
 
 from doxasim.errors import InputError
 from doxasim.llm.agents import without_system
-from doxasim.llm.calls import Call, spelling
+from doxasim.llm.calls import Call, Message
 from doxasim.llm.options import LLM
+from doxasim.llm.replies import THOUGHT_MARKS, spelling
+
+_PLACEHOLDER = "Placeholder"
 
 
 def revision(llm: LLM) -> str | None:
@@ -26,9 +30,16 @@ def revision(llm: LLM) -> str | None:
 
 class ChatTokens:
     def __init__(self, llm: LLM) -> None:
-        self.tokenizer = transformers.AutoTokenizer.from_pretrained(llm.model, revision=llm.revision)
+        # Mistral's own tokenizer, which transformers would prefer, has no chat template.
+        self.tokenizer = transformers.AutoTokenizer.from_pretrained(
+            llm.model, revision=llm.revision, mistral_format=False
+        )
         if not self.tokenizer.chat_template:
             raise InputError(f"{llm.model} has no chat template. Use an instruction-tuned model.")
+        special = {id_: token.content for id_, token in self.tokenizer.added_tokens_decoder.items() if token.special}
+        self._special = re.compile("|".join(map(re.escape, special.values())) or "(?!)")
+        marks = {*THOUGHT_MARKS, *THOUGHT_MARKS.values()}
+        self._unspoken = {id_ for id_, content in special.items() if content not in marks}
 
     def encode(self, call: Call) -> list[int]:
         messages = [message | {"content": self._as_text(message["content"])} for message in call.messages]
@@ -38,13 +49,6 @@ class ChatTokens:
             chat = self._render(without_system(messages))
         # The lead goes on after the template, which would trim the space that it ends with.
         return self.tokenizer.encode(chat + call.lead, add_special_tokens=False)
-
-    def encode_within(self, calls: Sequence[Call], context: float) -> list[list[int]]:
-        prompts = [self.encode(call) for call in calls]
-        needed = max(len(prompt) + call.max_tokens for prompt, call in zip(prompts, calls, strict=True))
-        if needed > context:
-            raise InputError(f"A conversation needs {needed:,} tokens, and the model's context is {context:,}.")
-        return prompts
 
     def encode_exchange(self, instruction: str, reply: str) -> tuple[list[int], list[int]]:
         """A user's message, and the model's reply to it with the token that ends its turn."""
@@ -59,26 +63,35 @@ class ChatTokens:
         return prompt, answer
 
     def decode(self, ids: list[int]) -> str:
-        return str(self.tokenizer.decode(ids, skip_special_tokens=True))
+        return str(self.tokenizer.decode([id_ for id_ in ids if id_ not in self._unspoken]))
 
     def spellings(self, answer: str) -> list[int]:
         if answer not in self._vocabulary:
             raise InputError(f"No single token of this model spells {answer!r}. Use --read-replies.")
         return self._vocabulary[answer]
 
-    def _render(self, messages: list[dict[str, str]]) -> str:
-        return str(
-            self.tokenizer.apply_chat_template(
-                messages, tokenize=False, add_generation_prompt=True, enable_thinking=False
-            )
-        )
+    def _render(self, messages: Sequence[Message]) -> str:
+        return self._template(messages, add_generation_prompt=True) + self._past_thoughts
+
+    def _template(self, messages: Sequence[Message], **options: bool) -> str:
+        return str(self.tokenizer.apply_chat_template(messages, tokenize=False, enable_thinking=False, **options))
+
+    @cached_property
+    def _past_thoughts(self) -> str:
+        """What takes a model from the end of its prompt to the start of its message, if `enable_thinking` does not."""
+        asked = [{"role": "user", "content": "Hello"}]
+        prompt = self._template(asked, add_generation_prompt=True)
+        for opening, closing in THOUGHT_MARKS.items():
+            if prompt.rstrip().endswith(opening):
+                return f"\n{closing}\n\n"
+        # A finished chat shows what stands before a message, such as the header of gpt-oss's final channel.
+        before = self._template([*asked, {"role": "assistant", "content": _PLACEHOLDER}]).partition(_PLACEHOLDER)[0]
+        header = before[len(prompt) :] if before.startswith(prompt) else ""
+        return header if header.strip() else ""
 
     def _as_text(self, content: str) -> str:
         """A control token's name inside a statement or reply must not end the turn."""
-        for token in self.tokenizer.added_tokens_decoder.values():
-            if token.special and token.content in content:
-                content = content.replace(token.content, f"{token.content[0]} {token.content[1:]}")
-        return content
+        return self._special.sub(lambda found: f"{found[0][0]} {found[0][1:]}", content)
 
     @cached_property
     def _vocabulary(self) -> dict[str, list[int]]:

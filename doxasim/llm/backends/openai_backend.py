@@ -1,24 +1,25 @@
 """Any server with OpenAI's chat interface. A batch's requests run at the same time."""
 
-import math
-import os
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from multiprocessing.pool import ThreadPool
 from typing import Any
 
-import openai
-
 from doxasim.errors import InputError
-from doxasim.llm.calls import Call, Reply, spelling
+from doxasim.llm.backends.completions import Completion
+from doxasim.llm.backends.server import RefusalError, Server
+from doxasim.llm.calls import FILTERED, Call, Reply
 from doxasim.llm.options import LLM
 
 # The most that OpenAI and vLLM allow.
 _TOP_LOGPROBS = 20
-_HINTS = {
-    400: " If it refuses a started reply, a system role or logprobs: --no-lead, --no-system-role or --read-replies.",
-    401: " Set the key in OPENAI_API_KEY.",
-}
-_HINTS[422] = _HINTS[400]
+_TOKENS_PAST_BLANKS = 4
+# Strict servers refuse these fields, so each is sent only once a model has thought in spite of those before it.
+_WAYS_TO_STOP_THINKING: tuple[dict[str, Any], ...] = (
+    {},
+    {"chat_template_kwargs": {"enable_thinking": False}},
+    {"reasoning_effort": "none"},
+)
 
 
 def revision(llm: LLM) -> str | None:
@@ -29,60 +30,108 @@ def revision(llm: LLM) -> str | None:
 class Backend:
     def __init__(self, llm: LLM) -> None:
         self._llm = llm
-        # Local servers need no key, but the client insists on one.
-        self._key = os.environ.get("OPENAI_API_KEY") or "no-key-given"
-        self._client = openai.OpenAI(
-            base_url=llm.base_url, api_key=self._key, timeout=llm.timeout, max_retries=llm.retries
-        )
+        self._server = Server(llm)
+        # By whether a call is scored: how many ways to stop the model's thinking have failed.
+        self._ways_tried = {True: 0, False: 0}
+        self._leads_before_blanks: set[str] = set()
 
     def generate(self, calls: Sequence[Call]) -> Iterator[tuple[Call, Reply]]:
-        def one(call: Call) -> Reply:
-            response = self._ask(call, max_completion_tokens=call.max_tokens, temperature=self._llm.temperature)
-            # llama-server repeats the lead in its reply.
-            text = (response.choices[0].message.content or "").removeprefix(call.lead)
-            return Reply(text, tokens=response.usage.completion_tokens if response.usage else 0)
-
-        return self._all(one, calls)
+        return self._all(calls, scored=False)
 
     def score(self, calls: Sequence[Call]) -> Iterator[tuple[Call, Reply]]:
-        def one(call: Call) -> Reply:
-            response = self._ask(
-                call, max_completion_tokens=1, temperature=1, logprobs=True, top_logprobs=_TOP_LOGPROBS
-            )
-            choice = response.choices[0]
-            if not (choice.logprobs and choice.logprobs.content and choice.logprobs.content[0].top_logprobs):
-                if choice.finish_reason == "stop":
-                    return Reply(probabilities=[0.0] * len(call.answers))
-                raise InputError("The server gives no logprobs. Use --read-replies in a new folder, or another server.")
-            top = choice.logprobs.content[0].top_logprobs
-            sums = [sum(math.exp(t.logprob) for t in top if spelling(t.token) == answer) for answer in call.answers]
-            return Reply(probabilities=sums, tokens=1)
+        return self._all(calls, scored=True)
 
-        return self._all(one, calls)
+    def _all(self, calls: Sequence[Call], scored: bool) -> Iterator[tuple[Call, Reply]]:
+        """A refusal fails its call alone if the server answers a harmless copy of that call, and still not the call."""
+        refused = []
+        for call, found in self._at_once(calls, scored):
+            if isinstance(found, Reply):
+                yield call, found
+            else:
+                refused.append((call, found))
+        if not refused:
+            return
+        _require_of_prompts([refusal for _, refusal in refused])
+        call, first = refused[0]
+        harmless = replace(call, messages=tuple(message | {"content": "Hello."} for message in call.messages))
+        if isinstance(self._attempt(harmless, scored), RefusalError):
+            raise _stop(first)
+        again = []
+        for call, found in self._at_once([call for call, _ in refused], scored):
+            if isinstance(found, Reply):
+                yield call, found
+            elif found.may_be_of_the_prompt:
+                yield call, Reply(failure=f"a refusal of the server ({str(found)[:120]})")
+            else:
+                again.append(found)
+        _require_of_prompts(again)
 
-    def _ask(self, call: Call, **options: Any) -> Any:
-        messages: list[Any] = list(call.messages)
+    def _at_once(self, calls: Sequence[Call], scored: bool) -> Iterator[tuple[Call, Reply | RefusalError]]:
+        # This pool's threads do not keep a process alive that a second Ctrl-C ends.
+        with ThreadPool(len(calls)) as pool:
+            yield from pool.imap_unordered(lambda call: (call, self._attempt(call, scored)), calls)
+
+    def _attempt(self, call: Call, scored: bool) -> Reply | RefusalError:
+        try:
+            return self._reply(call, scored)
+        except RefusalError as refusal:
+            return Reply(failure=refusal.lasting_cause) if refusal.lasting_cause else refusal
+
+    def _reply(self, call: Call, scored: bool) -> Reply:
+        while (tried := self._ways_tried[scored]) < len(_WAYS_TO_STOP_THINKING):
+            try:
+                reply = (self._scored if scored else self._written)(call, _WAYS_TO_STOP_THINKING[tried])
+            except RefusalError as refusal:
+                if not tried or refusal.status not in (400, 422) or refusal.lasting_cause:
+                    raise
+            else:
+                if not reply.thoughts:
+                    return reply
+            self._ways_tried[scored] = max(self._ways_tried[scored], tried + 1)
+        # A started reply would stand where the thoughts belong.
+        return self._written(replace(call, lead="", max_tokens=call.max_tokens + self._llm.thinking_tokens), {})
+
+    def _written(self, call: Call, fields: dict[str, Any]) -> Reply:
+        completion = self._ask(call, max_completion_tokens=call.max_tokens, temperature=self._llm.temperature, **fields)
+        if completion.filtered:
+            return Reply(tokens=completion.tokens, failure=FILTERED)
+        thoughts, text = completion.thoughts_and_text()
+        # llama-server repeats the lead in its reply.
+        return Reply(text.removeprefix(call.lead), None, completion.tokens, thoughts)
+
+    def _scored(self, call: Call, fields: dict[str, Any]) -> Reply:
+        """Many templates trim the space that a lead ends with. The model then writes it, and its answer comes next."""
+        past_blanks = call.lead in self._leads_before_blanks
+        asking = {"max_completion_tokens": 1, "temperature": 1}
+        if past_blanks:
+            asking = {"max_completion_tokens": _TOKENS_PAST_BLANKS, "temperature": 0}
+        completion = self._ask(call, logprobs=True, top_logprobs=_TOP_LOGPROBS, **asking, **fields)
+        if completion.filtered:
+            return Reply(failure=FILTERED)
+        thoughts, text = completion.thoughts_and_text()
+        if thoughts:
+            return Reply(thoughts=thoughts)
+        if not completion.positions and (text.removeprefix(call.lead) or not completion.ended):
+            raise RefusalError("it gives no logprobs", 200, " Use --read-replies, or another server.")
+        if completion.positions and completion.positions[0].likeliest.is_blank and not past_blanks:
+            self._leads_before_blanks.add(call.lead)
+            return self._scored(call, fields)
+        return Reply(probabilities=completion.chances(call.answers), tokens=len(completion.positions))
+
+    def _ask(self, call: Call, **fields: Any) -> Completion:
+        messages = list(call.messages)
         if call.lead and self._llm.lead:
             messages.append({"role": "assistant", "content": call.lead})
-            options["extra_body"] = {"continue_final_message": True, "add_generation_prompt": False}
-        try:
-            response = self._client.chat.completions.create(
-                model=call.adapter or self._llm.model, messages=messages, seed=call.seed, top_p=1, **options
-            )
-        except openai.APIError as error:
-            cause = str(error).replace(self._key, "(the key)")[:300].rstrip(".")
-            hint = _HINTS.get(getattr(error, "status_code", 0), "")
-            raise InputError(f"The server failed: {cause}.{hint} Finished calls are kept; rerun to go on.") from None
-        if not getattr(response, "choices", None):
-            raise InputError("The server's reply is not a chat completion. Check --base-url, which often ends in /v1.")
-        return response
+            fields |= {"continue_final_message": True, "add_generation_prompt": False}
+        request = {"model": call.adapter or self._llm.model, "messages": messages, "seed": call.seed, "top_p": 1}
+        return self._server.complete(request | fields)
 
-    def _all(self, one: Callable[[Call], Reply], calls: Sequence[Call]) -> Iterator[tuple[Call, Reply]]:
-        """A failure waits for the rest of its batch, whose replies are already paid for."""
-        with ThreadPoolExecutor(len(calls)) as pool:
-            futures = {pool.submit(one, call): call for call in calls}
-            for future in as_completed(futures):
-                if not future.exception():
-                    yield futures[future], future.result()
-        for future in futures:
-            future.result()
+
+def _require_of_prompts(refusals: Sequence[RefusalError]) -> None:
+    for refusal in refusals:
+        if not refusal.may_be_of_the_prompt:
+            raise _stop(refusal)
+
+
+def _stop(refusal: RefusalError) -> InputError:
+    return InputError(f"The server failed: {refusal} Finished calls are kept; rerun to go on.")

@@ -1,5 +1,7 @@
 """A local model through transformers, batched, on whatever GPUs there are."""
 
+import gc
+import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from inspect import signature
@@ -11,8 +13,10 @@ import torch
 import transformers
 
 from doxasim.llm import adapters
-from doxasim.llm.backends.chat_tokens import ChatTokens, revision
+from doxasim.llm.backends import weights
+from doxasim.llm.backends.chat_tokens import revision
 from doxasim.llm.backends.kv_store import Store
+from doxasim.llm.backends.local import LocalBackend, Prompts, Replies
 from doxasim.llm.calls import Call, Reply
 from doxasim.llm.options import LLM
 
@@ -38,17 +42,21 @@ def _with_adapters(model: Any, found: dict[str, adapters.Adapter]) -> Any:
     return model.eval()
 
 
-class Backend:
+def _release(attributes: dict[str, Any]) -> None:
+    """torch keeps the memory that it has freed, and a fit that follows needs it."""
+    attributes.clear()
+    gc.collect()
+    torch.cuda.empty_cache()
+
+
+class Backend(LocalBackend):
     """It has its own decoding loop because `generate` has one seed for a batch and no cache for each row."""
 
     def __init__(self, llm: LLM) -> None:
-        self._tokens = ChatTokens(llm)
-        self._temperature = llm.temperature
+        super().__init__(llm)
         on_gpu = torch.cuda.is_available()
-        transformers.logging.disable_progress_bar()
-        self._model = transformers.AutoModelForCausalLM.from_pretrained(
-            llm.model,
-            revision=llm.revision,
+        self._model = weights.load(
+            llm,
             dtype="float32" if llm.dtype == "auto" and not on_gpu else llm.dtype,
             device_map="auto" if on_gpu else None,
         )
@@ -71,37 +79,40 @@ class Backend:
         reusable = all(type(layer) is transformers.DynamicLayer for layer in layers)
         free = torch.cuda.mem_get_info()[0] if on_gpu else psutil.virtual_memory().available
         self._store = Store(free * _SHARE_OF_FREE_MEMORY_FOR_CACHE if reusable else 0)
+        if on_gpu:
+            weakref.finalize(self, _release, vars(self))
 
-    def score(self, calls: Sequence[Call]) -> Iterator[tuple[Call, Reply]]:
-        for batch in self._batches(calls):
-            yield from self._score(batch)
+    def _score(self, calls: Sequence[Call], prompts: Prompts) -> Replies:
+        for batch in self._batches(calls, prompts):
+            yield from self._score_batch(*batch)
 
-    def generate(self, calls: Sequence[Call]) -> Iterator[tuple[Call, Reply]]:
-        for batch in self._batches(calls):
-            yield from self._generate(batch)
+    def _generate(self, calls: Sequence[Call], prompts: Prompts) -> Replies:
+        for batch in self._batches(calls, prompts):
+            yield from self._generate_batch(*batch)
 
-    def _batches(self, calls: Sequence[Call]) -> Iterator[Sequence[Call]]:
+    def _batches(self, calls: Sequence[Call], prompts: Prompts) -> Iterator[tuple[Sequence[Call], Prompts]]:
         """Yield the calls that can share a batch. Where adapters cannot mix, each batch's own is switched on first."""
         if not self._in_turn:
-            yield calls
+            yield calls, prompts
             return
         for name in sorted({call.adapter for call in calls}):
             if name:
                 self._model.set_adapter(name)
+            rows = [row for row, call in enumerate(calls) if call.adapter == name]
             with nullcontext() if name else self._model.disable_adapter():
-                yield [call for call in calls if call.adapter == name]
+                yield [calls[row] for row in rows], [prompts[row] for row in rows]
 
     @torch.inference_mode()
-    def _score(self, calls: Sequence[Call]) -> Iterator[tuple[Call, Reply]]:
-        prompts, batch = self._read(calls)
+    def _score_batch(self, calls: Sequence[Call], prompts: Prompts) -> Replies:
+        batch = self._read(calls, prompts)
         for row, (call, probabilities) in enumerate(zip(calls, batch.logits.softmax(-1), strict=True)):
             self._store.keep(call, prompts[row], batch.cache, row, batch.mask)
             sums = [float(probabilities[self._tokens.spellings(answer)].sum()) for answer in call.answers]
             yield call, Reply(probabilities=sums, tokens=1)
 
     @torch.inference_mode()
-    def _generate(self, calls: Sequence[Call]) -> Iterator[tuple[Call, Reply]]:
-        prompts, batch = self._read(calls)
+    def _generate_batch(self, calls: Sequence[Call], prompts: Prompts) -> Replies:
+        batch = self._read(calls, prompts)
         rows = [
             (call, np.random.default_rng(call.seed), prompt, list[int]())
             for call, prompt in zip(calls, prompts, strict=True)
@@ -125,12 +136,11 @@ class Backend:
                 [row[0] for row in rows], [[tokens[row]] for row in going], batch.cache, batch.mask[going]
             )
 
-    def _read(self, calls: Sequence[Call]) -> tuple[list[list[int]], _Batch]:
-        prompts = self._tokens.encode_within(calls, self._context)
+    def _read(self, calls: Sequence[Call], prompts: Prompts) -> _Batch:
         known, cache = self._store.recall(calls, prompts)
         mask = torch.arange(max(known)) < torch.tensor(known)[:, None]
         unread = [prompt[length:] for prompt, length in zip(prompts, known, strict=True)]
-        return prompts, self._forward(calls, unread, cache, mask)
+        return self._forward(calls, unread, cache, mask)
 
     def _forward(self, calls: Sequence[Call], new: list[list[int]], cache: Any, mask: torch.Tensor) -> _Batch:
         """`mask` marks the cache's real tokens. The new ones are padded on the left."""

@@ -3,7 +3,7 @@
 import atexit
 import math
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import vllm
@@ -11,7 +11,8 @@ from vllm.lora.request import LoRARequest
 
 from doxasim.errors import InputError
 from doxasim.llm import adapters
-from doxasim.llm.backends.chat_tokens import ChatTokens, revision
+from doxasim.llm.backends.chat_tokens import revision
+from doxasim.llm.backends.local import LocalBackend, Prompts, Replies
 from doxasim.llm.calls import Call, Reply
 from doxasim.llm.options import LLM
 
@@ -27,10 +28,9 @@ def _shut_down(reference: weakref.ref) -> None:
         core.shutdown()
 
 
-class Backend:
+class Backend(LocalBackend):
     def __init__(self, llm: LLM) -> None:
-        self._tokens = ChatTokens(llm)
-        self._temperature = llm.temperature
+        super().__init__(llm)
         found = adapters.find(llm)
         self._adapters = {
             name: LoRARequest(name, number, str(one.path)) for number, (name, one) in enumerate(found.items(), start=1)
@@ -51,30 +51,35 @@ class Backend:
                 generation_config="vllm",
                 **(lora if found else {}),
             )
-        except (RuntimeError, ValueError) as error:
+        # vLLM's errors, such as EngineDeadError, share no narrower class.
+        except Exception as error:
             raise InputError(f"vLLM could not start: {error}") from error
+        self._context = self._engine.model_config.max_model_len
         # An engine that is still referred to at exit, as by a traceback, would be waited for forever.
         core = weakref.ref(self._engine.llm_engine.engine_core)
         atexit.register(_shut_down, core)
 
-    def generate(self, calls: Sequence[Call]) -> Iterator[tuple[Call, Reply]]:
+    def _generate(self, calls: Sequence[Call], prompts: Prompts) -> Replies:
         settings = [{"max_tokens": call.max_tokens, "temperature": self._temperature} for call in calls]
-        for call, output in zip(calls, self._run(calls, settings), strict=True):
+        for call, output in zip(calls, self._run(calls, prompts, settings), strict=True):
             yield call, Reply(self._tokens.decode(list(output.token_ids)), tokens=len(output.token_ids))
 
-    def score(self, calls: Sequence[Call]) -> Iterator[tuple[Call, Reply]]:
+    def _score(self, calls: Sequence[Call], prompts: Prompts) -> Replies:
         spelled = [[self._tokens.spellings(answer) for answer in call.answers] for call in calls]
         settings = [{"max_tokens": 1, "logprob_token_ids": [id_ for ids in one for id_ in ids]} for one in spelled]
-        for call, answers, output in zip(calls, spelled, self._run(calls, settings), strict=True):
+        for call, answers, output in zip(calls, spelled, self._run(calls, prompts, settings), strict=True):
             sums = [sum(math.exp(output.logprobs[0][id_].logprob) for id_ in ids) for ids in answers]
             yield call, Reply(probabilities=sums, tokens=1)
 
-    def _run(self, calls: Sequence[Call], settings: Sequence[dict[str, Any]]) -> list[Any]:
-        prompts = self._tokens.encode_within(calls, self._engine.model_config.max_model_len)
-        outputs = self._engine.generate(
-            [{"prompt_token_ids": prompt} for prompt in prompts],
-            [vllm.SamplingParams(seed=call.seed, **own) for call, own in zip(calls, settings, strict=True)],
-            lora_request=[self._adapters.get(call.adapter) for call in calls] if self._adapters else None,
-            use_tqdm=False,
-        )
+    def _run(self, calls: Sequence[Call], prompts: Prompts, settings: Sequence[dict[str, Any]]) -> list[Any]:
+        try:
+            outputs = self._engine.generate(
+                [{"prompt_token_ids": prompt} for prompt in prompts],
+                [vllm.SamplingParams(seed=call.seed, **own) for call, own in zip(calls, settings, strict=True)],
+                lora_request=[self._adapters.get(call.adapter) for call in calls] if self._adapters else None,
+                use_tqdm=False,
+            )
+        except Exception as error:
+            cause = f"{type(error).__name__}: {str(error).rstrip('.')}"
+            raise InputError(f"vLLM failed with {cause}. Finished calls are kept; rerun to go on.") from error
         return [output.outputs[0] for output in outputs]

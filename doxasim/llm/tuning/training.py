@@ -1,9 +1,9 @@
 """Trains one LoRA adapter with peft and the transformers Trainer."""
 
 import json
+import re
 import shutil
 from collections.abc import Sequence
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,10 @@ import transformers
 
 from doxasim import progress
 from doxasim.errors import InputError
+from doxasim.llm.backends import weights
 from doxasim.llm.backends.chat_tokens import ChatTokens
 from doxasim.llm.options import LLM
+from doxasim.llm.tuning import sizing
 from doxasim.llm.tuning.settings import EXPERTS, Training
 
 LOSSES = "losses.json"
@@ -25,14 +27,13 @@ _NO_LOSS = -100
 
 def lora_config(llm: LLM, settings: Training) -> "peft.LoraConfig":
     """It looks at the model's shape alone, so a wrong target is refused before any weights are loaded."""
-    if settings.four_bit and not (torch.cuda.is_available() and find_spec("bitsandbytes")):
-        raise InputError("--four-bit needs a GPU and bitsandbytes. Install it with: pip install bitsandbytes")
-    with torch.device("meta"):
-        model = transformers.AutoModelForCausalLM.from_config(
-            transformers.AutoConfig.from_pretrained(llm.model, revision=llm.revision)
-        )
+    model = weights.outline(llm)
+    sizing.require_room(model, llm.model, settings.four_bit, _precision(settings), sizing.free_on_gpus())
+    # A vision tower has modules of the same names, which text never reaches.
+    inside = next((name for name, _ in model.named_modules() if name.endswith("language_model")), "")
     kinds = torch.nn.Linear, transformers.pytorch_utils.Conv1D
-    linear = {name.rpartition(".")[2] for name, module in model.named_modules() if isinstance(module, kinds)}
+    of_text = model.get_submodule(inside).named_modules()
+    linear = {name.rpartition(".")[2] for name, module in of_text if isinstance(module, kinds)}
     linear.discard("lm_head")
     # transformers fuses a layer's experts into single tensors, which no module's name reaches.
     fused = {".".join(name.split(".")[-2:]) for name, x in model.named_parameters() if x.ndim == 3 and EXPERTS in name}
@@ -42,13 +43,16 @@ def lora_config(llm: LLM, settings: Training) -> "peft.LoraConfig":
         known.append(EXPERTS)
     if unknown := [target for target in targets if target not in known]:
         raise InputError(f"The target {unknown[0]} matches nothing in {llm.model}. It has: {', '.join(known)}.")
+    modules: list[str] | str = [target for target in targets if target != EXPERTS]
+    if inside and modules:
+        modules = rf"{re.escape(inside)}\..*\.({'|'.join(modules)})"
     return peft.LoraConfig(
         task_type="CAUSAL_LM",
         r=settings.rank,
         lora_alpha=settings.alpha,
         # peft cannot drop out the inputs of a fused tensor.
         lora_dropout=0.0 if EXPERTS in targets else settings.dropout,
-        target_modules=[target for target in targets if target != EXPERTS],
+        target_modules=modules,
         target_parameters=sorted(fused) if EXPERTS in targets else None,
     )
 
@@ -101,12 +105,14 @@ def _base(llm: LLM, settings: Training) -> Any:
         options["quantization_config"] = transformers.BitsAndBytesConfig(
             load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype
         )
-    transformers.logging.disable_progress_bar()
-    model = transformers.AutoModelForCausalLM.from_pretrained(llm.model, revision=llm.revision, dtype=dtype, **options)
+    model = weights.load(llm, dtype=dtype, **options)
     return peft.prepare_model_for_kbit_training(model, settings.gradient_checkpointing) if settings.four_bit else model
 
 
 def _arguments(settings: Training, work: Path, seed: int) -> "transformers.TrainingArguments":
+    # transformers renamed this argument in the course of version 5.
+    renamed = hasattr(transformers.TrainingArguments, "activation_checkpointing")
+    checkpointing = "activation_checkpointing" if renamed else "gradient_checkpointing"
     return transformers.TrainingArguments(
         str(work),
         per_device_train_batch_size=settings.batch_size // settings.accumulate,
@@ -123,7 +129,7 @@ def _arguments(settings: Training, work: Path, seed: int) -> "transformers.Train
         restore_callback_states_from_checkpoint=True,
         bf16=_precision(settings) == "bfloat16",
         fp16=_precision(settings) == "float16",
-        activation_checkpointing=settings.gradient_checkpointing,
+        **{checkpointing: settings.gradient_checkpointing},
         use_cpu=not torch.cuda.is_available(),
         dataloader_pin_memory=False,
         disable_tqdm=True,

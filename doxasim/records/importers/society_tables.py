@@ -91,7 +91,7 @@ def read(sheets: Mapping[str, Sheet], options: Options) -> list[SocietyRun]:
     if not set(needed) <= set(main.rows):
         columns.refuse_near_misses(*main, [name for name in needed if name not in main.rows], options)
     tables.require_columns(main.path, main.rows, needed)
-    chances = [name for name in main.rows if name.startswith("p_")]
+    chances = [name for name in main.rows if name.startswith(("p_", "heard_"))]
     layout = Layout("run", (*MAIN[kind].columns[1:], *chances), ("memory", "model", "prompt", "topic", "reads"))
     columns.account_for(main.path, main.rows, layout, options)
     if "run" not in main.rows:
@@ -301,6 +301,10 @@ def _game(
             f"{main.path}: the run {name} lists each meeting from both sides. Keep one row for each meeting or, if "
             "all are meant, number them in a column `step`."
         )
+    if stated.get(societies.SCRIPTED) is True and (chances := _by_opinion(main, "p", scale)) is not None:
+        # The rows are in order, so each agent is left with those of its last.
+        person = {**person, "chances": np.full((len(person["name"]), scale.size), np.nan, np.float32)}
+        person["chances"][who[:, 0]] = chances
     known = societies.Tables(person, tie)
     sweep, nowhere = np.arange(len(who)) // known.agents, np.full(len(who), NO_NEIGHBOURHOOD)
     log = Log(sweep, nowhere, who, person["start"][who], np.column_stack(said))
@@ -326,10 +330,9 @@ def _views(
     copy = pd.DataFrame(held).duplicated().to_numpy()
     clash = pd.DataFrame(held).duplicated(["sweep", "agent"]).to_numpy() & ~copy
     main.refuse("opinion", clash, "the one that an earlier row gives this agent in this sweep")
-    chances = [tables.column_name(f"p_{label}") for label in scale.labels]
-    if any(column.startswith("p_") for column in main.rows):
-        tables.require_columns(main.path, main.rows, chances)
-        held["chances"] = np.column_stack([_chances(main, column, scale) for column in chances])
+    for key, prefix in {"chances": "p", "heard": "heard"}.items():
+        if (values := _by_opinion(main, prefix, scale)) is not None:
+            held[key] = values
     order = np.lexsort((agent, sweep))
     held = {key: values[order[~copy[order]]] for key, values in held.items()}
     if tie is not None and (tie["sweep"] != UNKNOWN).all():
@@ -344,7 +347,13 @@ def _views(
     return SocietyRun(name, stated, "exact", shares, scale=scale, tables=societies.Tables(person, tie, held))
 
 
-def _chances(main: Sheet, column: str, scale: Scale) -> NDArray:
-    given = main.rows[column][main.given(column, scale)]
-    chances = tables.numbers(main.path, given, -_ROUNDING, 1 + _ROUNDING, "a probability").clip(0, 1)
-    return chances.reindex(main.rows.index).to_numpy(np.float32)
+def _by_opinion(main: Sheet, prefix: str, scale: Scale) -> NDArray | None:
+    """The columns `p_<opinion>` or `heard_<opinion>`, if the table has any."""
+    names = [tables.column_name(f"{prefix}_{label}") for label in scale.labels]
+    if not any(name.startswith("p_") if prefix == "p" else name in names for name in main.rows):
+        return None
+    tables.require_columns(main.path, main.rows, names)
+    most, what = (1, "a probability") if prefix == "p" else (_LARGEST, "a number of neighbours")
+    given = (main.rows[name][main.given(name, scale)] for name in names)
+    numbers = [tables.numbers(main.path, one, -_ROUNDING, most + _ROUNDING, what).clip(0, most) for one in given]
+    return np.column_stack([one.reindex(main.rows.index).to_numpy(np.float32) for one in numbers])

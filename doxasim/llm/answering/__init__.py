@@ -1,0 +1,1 @@
+"""Real games and views, whose agents only answer questions and write no messages."""

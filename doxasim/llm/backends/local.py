@@ -1,0 +1,60 @@
+"""What the backends of local models share: the limit of the context, and models that think."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from doxasim.llm.backends.chat_tokens import ChatTokens
+from doxasim.llm.calls import TOO_LONG, Call, Reply
+from doxasim.llm.options import LLM
+from doxasim.llm.replies import thoughts_apart
+
+Replies = Iterator[tuple[Call, Reply]]
+Prompts = Sequence[list[int]]
+
+
+class LocalBackend(ABC):
+    _context: float
+
+    def __init__(self, llm: LLM) -> None:
+        self._tokens = ChatTokens(llm)
+        self._temperature = llm.temperature
+        self._thinking_tokens = llm.thinking_tokens
+
+    @abstractmethod
+    def _score(self, calls: Sequence[Call], prompts: Prompts) -> Replies: ...
+
+    @abstractmethod
+    def _generate(self, calls: Sequence[Call], prompts: Prompts) -> Replies: ...
+
+    def score(self, calls: Sequence[Call]) -> Replies:
+        return self._within_context(self._score, calls)
+
+    def generate(self, calls: Sequence[Call]) -> Replies:
+        """A reply that thought until its limit is asked for again, with room to finish."""
+        again = {}
+        for call, reply in self._within_context(self._generate, calls):
+            thoughts, text = thoughts_apart(reply.text)
+            if thoughts and reply.tokens >= call.max_tokens:
+                again[call.id] = call
+            else:
+                yield call, reply._replace(text=text, thoughts=thoughts)
+        for longer, reply in self._within_context(self._generate, list(map(self._with_room, again.values()))):
+            thoughts, text = thoughts_apart(reply.text)
+            yield again[longer.id], reply._replace(text=text, thoughts=thoughts)
+
+    def _with_room(self, call: Call) -> Call:
+        left = self._context - len(self._tokens.encode(call))
+        return replace(call, max_tokens=int(min(call.max_tokens + self._thinking_tokens, left)))
+
+    def _within_context(self, ask: Callable[[Sequence[Call], Prompts], Replies], calls: Sequence[Call]) -> Replies:
+        fitting, prompts = [], []
+        for call in calls:
+            prompt = self._tokens.encode(call)
+            if len(prompt) + call.max_tokens > self._context:
+                yield call, Reply(failure=TOO_LONG)
+            else:
+                fitting.append(call)
+                prompts.append(prompt)
+        if fitting:
+            yield from ask(fitting, prompts)

@@ -1,0 +1,66 @@
+"""Who the LLM agents are told that they are. Each row of a table is a persona."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from doxasim.errors import InputError
+from doxasim.llm.agents import Agent
+from doxasim.society import traits
+from doxasim.society.traits import Traits
+
+_DESCRIPTION = "description"
+# The table of a run's agents has these columns beside the traits.
+_RESERVED = ("run", "agent", "start", "committed")
+
+
+@dataclass(frozen=True)
+class Personas:
+    table: Traits
+
+    @classmethod
+    def read(cls, source: Any, agents: int = 0, names: NDArray | None = None) -> Self:
+        """Without a source, there is one persona that is told nothing. Without `agents`, rows are drawn at random."""
+        if source is None:
+            return cls(Traits.of(pd.DataFrame(index=[0]), resampled=True))
+        table = traits.read(source, agents, names)
+        if table.personas.columns.empty:
+            raise InputError(f"The personas need a column {_DESCRIPTION}, or traits, beside their names.")
+        if taken := [name for name in _RESERVED if name in table.personas]:
+            raise InputError(f"A trait of the personas cannot be called {taken[0]}. Rename that column.")
+        return cls(table)
+
+    def __bool__(self) -> bool:
+        return not self.table.personas.columns.empty
+
+    @property
+    def size(self) -> int:
+        return len(self.table.personas)
+
+    @property
+    def design(self) -> dict[str, str]:
+        return {"personas": self.table.fingerprint} if self else {}
+
+    @property
+    def traits(self) -> pd.DataFrame:
+        """By persona, what a fit tells them apart by. That is the description only where there is nothing else."""
+        known = self.table.personas
+        return known.drop(columns=_DESCRIPTION, errors="ignore") if len(known.columns) > 1 else known
+
+    def deal(self, agents: int, rng: np.random.Generator) -> NDArray:
+        return self.table.deal(agents, rng)
+
+    def introduce(self, agent: Agent, persona: int) -> Agent:
+        row = {trait: value for trait, value in self._rows[persona].items() if value}
+        listed = "; ".join(f"{trait.replace('_', ' ')}: {value}" for trait, value in row.items())
+        text = row.get(_DESCRIPTION) or (listed and agent.prompt("traits", traits=listed))
+        agent.system = "\n".join(filter(None, [text, agent.system]))
+        return agent
+
+    @cached_property
+    def _rows(self) -> list[dict[str, str]]:
+        return self.table.personas.to_dict("records") or [{}]
