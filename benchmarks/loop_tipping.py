@@ -125,6 +125,8 @@ def measure(seeds):
 
 if __name__ == "__main__":
     logging.getLogger("doxasim").setLevel(logging.ERROR)
-    rows = pd.DataFrame(measure(int(sys.argv[1]) if sys.argv[1:] else 6), columns=["truth", "method", "squared", "held"])
+    rows = pd.DataFrame(
+        measure(int(sys.argv[1]) if sys.argv[1:] else 6), columns=["truth", "method", "squared", "held"]
+    )
     print(rows.pivot_table("squared", "method", "truth", margins=True) ** 0.5)
     print("90% intervals hold:", rows.groupby("method")["held"].mean(), sep="\n")

@@ -1,7 +1,9 @@
 import pytest
 
 from doxasim import InputError, api
+from doxasim.forecast import scope
 from doxasim.records import files
+from doxasim.records.ready import SOURCES
 
 
 def final_shares(**scenario):
@@ -44,3 +46,8 @@ def test_a_ready_fit_cannot_be_scored_on_the_published_runs_that_made_it(publish
     data = api.import_data(published / "cau2026", where={"model": "llama3.1", "aware": False})
     with pytest.raises(InputError, match="trained on all 29"):
         api.validate("llama3.1", data)
+
+
+@pytest.mark.parametrize("name", [name for name, source in SOURCES.items() if source.publication.law != "kernel"])
+def test_a_ready_fit_of_societies_knows_where_it_was_validated(name):
+    assert scope.scenarios(api.load(name)["validation"].to_dataset())[0]["agents"] > 0

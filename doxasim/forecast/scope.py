@@ -32,7 +32,7 @@ CODES = (_NO_VALIDATION.code, _NO_SOCIETY_VALIDATION.code, "extrapolation")
 
 def scenarios(validation: xr.Dataset) -> list[dict[str, Any]]:
     """The scenario of each held-out run. Single discussions have none."""
-    return [json.loads(text) for text in validation["scenario"].values] if "scenario" in validation else []
+    return [json.loads(text) for text in validation["scenario"].values] if "scenario" in validation.data_vars else []
 
 
 def require_of(fit: Fit, validations: Sequence[xr.Dataset]) -> None:

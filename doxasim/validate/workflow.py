@@ -141,6 +141,10 @@ def _conclude(scores: list[xr.Dataset], data: xr.Dataset) -> xr.Dataset:
     validation = checks.pooled(xr.concat(scores, unit, join="outer", data_vars="minimal"), unit, scale)
     if unit in data.dims:
         stated = conditions.table(data, unit).loc[validation[unit].values]
+        # A user's condition may be called as a score is.
+        stated = stated.rename(
+            columns={name: f"condition_{name}" for name in [*validation.variables, *validation.dims]}
+        )
         validation = validation.assign_coords(conditions.to_coords(stated.to_dict("records"), unit))
     validation.attrs.update(data_kind=data.attrs["kind"], scale=scale.to_json())
     return verdict.conclude(validation, unit, least_units)

@@ -57,3 +57,11 @@ def test_the_report_draws_sizes_and_tipping(game_data, larger, challenged, tmp_p
     page = api.report([game_data, larger, challenged], output=tmp_path / "page.html").read_text()
     assert "Real and forecast runs" in page
     assert "Real and forecast tipping" in page
+
+
+def test_a_condition_that_is_called_as_a_score_replaces_none(game_fit):
+    stated = {"scenario": "mine", "crps": 9}
+    validation = api.validate(game_fit, api.import_data(synthetic_games.tables([90]), choices="a,b", stated=stated))
+    assert validation.attrs["crps"] < 1
+    assert validation["condition_scenario"].item() == "mine"
+    assert "agents 30 (validated: 20)" in api.simulate(game_fit, agents=30, validation=validation).attrs["notices"]
