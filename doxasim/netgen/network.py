@@ -11,17 +11,22 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from doxasim.netgen import groups
+from doxasim.prefetching import prefetch
 from doxasim.records.ties import Ties
 
 if TYPE_CHECKING:
     import networkx as nx
+
+# With more edge ends than this, the offsets have 64 bits.
+MOST_NARROW_ENDS = 2**31 - 1
+_AHEAD = 24
 
 
 @dataclass(frozen=True)
 class Network:
     """Agent `i` has the neighbours `neighbours[offsets[i]:offsets[i + 1]]` and is in the group `labels[group[i]]`."""
 
-    offsets: NDArray[np.int32]
+    offsets: NDArray
     neighbours: NDArray[np.int32]
     group: NDArray
     names: NDArray | None = None
@@ -42,7 +47,7 @@ class Network:
         if labels is None:
             count = int(np.max(group)) + 1
             labels = groups.TWO_GROUPS if count <= 2 else tuple(str(number + 1) for number in range(count))
-        offsets, neighbours = _adjacency(sources, targets, len(group))
+        offsets, neighbours = _adjacency(sources, targets, len(group), np.empty(2 * len(sources), np.int32))
         return cls(offsets, neighbours, np.asarray(group, dtype=groups.index_type(labels)), names, labels)
 
     @property
@@ -110,21 +115,36 @@ class Network:
         return graph
 
 
+def lists_of_grown(targets: NDArray, links: int, room: NDArray) -> tuple[NDArray, NDArray]:
+    """For a network in which each agent from the `links`-th on made so many. `room` becomes the neighbours."""
+    return _adjacency(targets[:0], targets, len(targets) // links + links, room, links)
+
+
+def _adjacency(
+    sources: NDArray, targets: NDArray, agents: int, room: NDArray, links: int = 0
+) -> tuple[NDArray, NDArray]:
+    offsets = np.zeros(agents + 2, np.int32 if len(room) <= MOST_NARROW_ENDS else np.int64)
+    _sort_ends(sources, targets, links, offsets, room)
+    return offsets[:-1], room
+
+
 @numba.njit(cache=True, nogil=True)
-def _adjacency(sources: NDArray, targets: NDArray, agents: int) -> tuple[NDArray, NDArray]:
-    """A counting sort of the edge ends, whose cursors end up as the offsets."""
-    offsets = np.zeros(agents + 2, dtype=np.int32)
-    for edge in range(len(sources)):
-        offsets[sources[edge] + 2] += 1
+def _sort_ends(sources: NDArray, targets: NDArray, links: int, offsets: NDArray, neighbours: NDArray) -> None:
+    """A counting sort, whose cursors end up as the offsets. With `links`, the sources follow from that."""
+    edges, agents = len(targets), len(offsets) - 2
+    for edge in range(edges):
+        prefetch(offsets, targets[min(edge + _AHEAD, edges - 1)] + 2)
+        offsets[(links + edge // links if links else sources[edge]) + 2] += 1
         offsets[targets[edge] + 2] += 1
     for agent in range(2, agents + 2):
         offsets[agent] += offsets[agent - 1]
-    neighbours = np.empty(2 * len(sources), dtype=np.int32)
-    for edge in range(len(sources)):
-        for own, other in (sources[edge], targets[edge]), (targets[edge], sources[edge]):
+    for edge in range(edges):
+        prefetch(offsets, targets[min(edge + 2 * _AHEAD, edges - 1)] + 1)
+        prefetch(neighbours, offsets[targets[min(edge + _AHEAD, edges - 1)] + 1])
+        source, target = np.int64(links + edge // links if links else sources[edge]), np.int64(targets[edge])
+        for own, other in (source, target), (target, source):
             neighbours[offsets[own + 1]] = other
             offsets[own + 1] += 1
-    return offsets[:-1], neighbours
 
 
 @numba.njit(cache=True, nogil=True)
