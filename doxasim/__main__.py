@@ -1,3 +1,22 @@
+"""The command line as a process of its own, which may set up Python for a quick start and end."""
+
+import gc
+import sys
+
 from doxasim.cli import main
 
-main()
+
+def run() -> None:
+    # The libraries make a million lasting objects, which the collector would go through again and again.
+    gc.set_threshold(100_000, 50, 100)
+    if sys.argv[1:2] != ["sweep"]:
+        # Wherever Dask is installed, xarray spends up to a second importing it for each first file.
+        sys.modules.update(dict.fromkeys(["dask", "distributed"]))  # type: ignore[arg-type]
+    try:
+        main()
+    finally:
+        gc.freeze()
+
+
+if __name__ == "__main__":
+    run()

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
-from scipy import stats
 
 from doxasim.analysis import significance
 from doxasim.errors import InputError, require_choice
+from doxasim.libraries import stats
 from doxasim.notices import Notice
 from doxasim.records import conditions, files, units
 from doxasim.records.debates import NO_NEIGHBOURHOOD, Seen

@@ -7,7 +7,8 @@ each kind among all `total` debates.
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import stats
+
+from doxasim.libraries import stats
 
 PERMUTATIONS = 1000
 LEVEL = 0.01

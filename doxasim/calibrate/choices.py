@@ -4,14 +4,16 @@ Effects come in groups. Those of a group share a normal prior, whose spread is e
 the evidence (MacKay 1992). The posterior is the normal approximation at its mode.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import linalg, optimize, sparse, special
 
 from doxasim import progress
+from doxasim.libraries import linalg, optimize, sparse, special
 
 METHOD = "a normal approximation at the posterior's mode"
 _CLIMBS_BY_ROUND, _MOST_STEPS = (2, 10), 25

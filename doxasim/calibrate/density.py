@@ -7,10 +7,8 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 from numpy.typing import NDArray
-from numpyro import handlers
-from numpyro.distributions import biject_to
-from numpyro.infer import init_to_mean
-from numpyro.infer.util import constrain_fn, initialize_model, potential_energy
+
+from doxasim.libraries import dist, numpyro
 
 
 class Density:
@@ -36,7 +34,7 @@ class Density:
 
     def given(self, position: Array, *args: object) -> Array:
         """Return the log density with other arguments to the model, which must leave its parameters as they are."""
-        return -potential_energy(self._model, args, {}, self._unravel(position))
+        return -numpyro.infer.util.potential_energy(self._model, args, {}, self._unravel(position))
 
     def prior_draws(self, number: int, rng: np.random.Generator) -> NDArray:
         """Return positions (draw, dimension) from the prior."""
@@ -47,18 +45,20 @@ class Density:
         return jax.device_get(self._constrain_all(positions))
 
     def _constrain(self, position: Array) -> dict[str, Array]:
-        return constrain_fn(self._model, self._args, {}, self._unravel(position), return_deterministic=True)
+        return numpyro.infer.util.constrain_fn(
+            self._model, self._args, {}, self._unravel(position), return_deterministic=True
+        )
 
     def _draw(self, key: Array) -> Array:
-        sites = handlers.trace(handlers.seed(self._model, key)).get_trace(*self._args)
+        sites = numpyro.handlers.trace(numpyro.handlers.seed(self._model, key)).get_trace(*self._args)
         latent = {name: site for name, site in sites.items() if site["type"] == "sample" and not site["is_observed"]}
-        return ravel_pytree({name: biject_to(site["fn"].support).inv(site["value"]) for name, site in latent.items()})[
-            0
-        ]
+        return ravel_pytree(
+            {name: dist.biject_to(site["fn"].support).inv(site["value"]) for name, site in latent.items()}
+        )[0]
 
     def _prior_means(self, key: Array) -> dict[str, Array]:
         """Return each prior's mean, in unconstrained coordinates."""
-        initialized = initialize_model(
-            key, self._model, model_args=self._args, init_strategy=init_to_mean, validate_grad=False
+        initialized = numpyro.infer.util.initialize_model(
+            key, self._model, model_args=self._args, init_strategy=numpyro.infer.init_to_mean, validate_grad=False
         )
         return initialized.param_info.z

@@ -10,15 +10,14 @@ from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
-import blackjax
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpy.typing import NDArray
-from scipy import linalg
 
 from doxasim import progress
+from doxasim.libraries import blackjax, linalg
 
 # The weight of the likelihood in each round. It starts low, as the first regressions span the whole prior.
 WEIGHTS = (0.05, 0.15, 0.4, 0.7, 1.0, 1.0, 1.0, 1.0, 1.0, 1.0)

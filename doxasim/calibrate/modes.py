@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-import optax
 from jax import Array
 from numpy.typing import NDArray
-from scipy import optimize
+
+from doxasim.libraries import optax, optimize
 
 _ADAM_STEPS = 200
 _LEAST_CURVATURE = 0.1

@@ -5,25 +5,29 @@ it from each chain alone, and no one setting of it kept up with this warm-up on 
 `benchmarks/libraries.py` compares them.
 """
 
+from __future__ import annotations
+
 import math
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-import blackjax
 import jax
 import jax.numpy as jnp
 import numpy as np
-from blackjax.adaptation.step_size import DualAveragingAdaptationState, dual_averaging_adaptation
-from blackjax.mcmc.hmc import HMCState
 from jax import Array
 from numpy.typing import NDArray
 
 from doxasim import progress
 from doxasim.errors import InputError, require_count
+from doxasim.libraries import blackjax
+
+if TYPE_CHECKING:
+    from blackjax.adaptation.step_size import DualAveragingAdaptationState
+    from blackjax.mcmc.hmc import HMCState
 
 # Chains move this many steps at a time, so that one compiled function serves every window and progress can show.
 _CHUNK = 25
@@ -77,7 +81,7 @@ def sample(
     `metric` is a first guess at the posterior's variances (dimension) or covariance (dimension, dimension).
     Call this inside `jax.enable_x64()`.
     """
-    start_tuning, _, tuned_step_size = dual_averaging_adaptation(effort.target_accept)
+    start_tuning, _, tuned_step_size = blackjax.adaptation.step_size.dual_averaging_adaptation(effort.target_accept)
 
     def restart(position: NDArray, step_size: float) -> _ChainState:
         # NumPy arrays have fixed types, which the compiled function requires.
@@ -145,7 +149,7 @@ def _run_chunk(
     tunes_step_size: Array,
 ) -> tuple[_ChainState, Chains]:
     """Move one chain by one chunk, and return its new state and its draws, with a chain axis of length 1."""
-    _, update_tuning, tuned_step_size = dual_averaging_adaptation(target_accept)
+    _, update_tuning, tuned_step_size = blackjax.adaptation.step_size.dual_averaging_adaptation(target_accept)
     kernel = blackjax.nuts.build_kernel()
 
     def step(

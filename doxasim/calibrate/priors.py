@@ -1,12 +1,13 @@
 """Priors written as text, such as `HalfNormal(1)`. The text is parsed and never evaluated."""
 
+from __future__ import annotations
+
 import math
 import re
 from collections.abc import Collection, Mapping
 
-import numpyro.distributions as dist
-
 from doxasim.errors import InputError, require_choice
+from doxasim.libraries import dist
 
 # Each family's arguments. Those from `_POSITIVE` must be above zero.
 _FAMILIES = {

@@ -8,7 +8,8 @@ import math
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
+
+from doxasim.libraries import special
 
 # The Pareto shape is drawn toward this value, as strongly as by this many observations.
 _PRIOR_SHAPE = 0.5

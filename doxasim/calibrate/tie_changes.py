@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
-from scipy import sparse, special
 
 from doxasim.calibrate import choices, fit_files
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws
 from doxasim.errors import InputError
+from doxasim.libraries import sparse, special
 from doxasim.notices import Notice
 from doxasim.records import files, panels, ties
 from doxasim.records.debates import UNKNOWN

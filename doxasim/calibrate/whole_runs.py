@@ -8,7 +8,6 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-import numpyro
 from jax import Array
 from numpy.typing import NDArray
 
@@ -17,6 +16,7 @@ from doxasim.calibrate.emulation import Likelihood
 from doxasim.calibrate.recipe import Recipe
 from doxasim.calibrate.run_summaries import Counts
 from doxasim.errors import InputError
+from doxasim.libraries import numpyro
 from doxasim.notices import Notice
 from doxasim.records import chance
 from doxasim.records.runs import DebateRun

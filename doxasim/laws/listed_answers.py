@@ -6,9 +6,9 @@ from typing import NamedTuple
 import jax
 import numpy as np
 from numpy.typing import NDArray
-from scipy import optimize, special
 
 from doxasim.laws import listed_moves
+from doxasim.libraries import optimize, special
 from doxasim.notices import Notice
 from doxasim.records import panels
 from doxasim.records.runs import SocietyRun

@@ -3,13 +3,13 @@
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy import stats
 
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws
 from doxasim.laws.discussions import free_runs
 from doxasim.laws.discussions.starts import Subject
 from doxasim.laws.transition import pairs
+from doxasim.libraries import stats
 from doxasim.records import dyads
 from doxasim.records.debates import Seen
 

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
-from scipy import stats
 
+from doxasim.libraries import stats
 from doxasim.notices import Notice
 from doxasim.records import conditions
 from doxasim.records.debates import UNKNOWN

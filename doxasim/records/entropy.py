@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
-from scipy import special
 
+from doxasim.libraries import special
 from doxasim.records.scale import Scale
 
 _BINS = 20

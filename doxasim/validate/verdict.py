@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
-from scipy import stats
 
 from doxasim.errors import InputError
+from doxasim.libraries import stats
 from doxasim.validate import checks
 
 VERDICTS = ("fails", "rough", "too little data", "passes")

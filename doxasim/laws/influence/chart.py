@@ -5,19 +5,20 @@ either factor. And they fix the total pull `beta_topic + beta_agree` and the pro
 the pull is split, which only the bounds of `b` limit.
 """
 
+from __future__ import annotations
+
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
-import numpyro.distributions as dist
 from jax import Array
 from jax.nn import log_sigmoid, sigmoid
 from jax.scipy.special import logit
-from numpyro.distributions import biject_to
 
 from doxasim.calibrate.priors import bounds
+from doxasim.libraries import dist
 
 Point = dict[str, Array]
 _DECAY = ("alpha", "tau")
@@ -46,7 +47,7 @@ class Chart:
         """The parameters at a point, and the log of the map's Jacobian."""
         values, log_jacobian = {}, jnp.zeros(())
         for name in self._plain():
-            transform = biject_to(self.priors[name].support)
+            transform = dist.biject_to(self.priors[name].support)
             values[name] = transform(point[name])
             log_jacobian += transform.log_abs_det_jacobian(point[name], values[name]).sum()
         if self.straight_decay:
@@ -64,7 +65,7 @@ class Chart:
         return values, log_jacobian
 
     def point(self, values: Point) -> Point:
-        point = {name: biject_to(self.priors[name].support).inv(values[name]) for name in self._plain()}
+        point = {name: dist.biject_to(self.priors[name].support).inv(values[name]) for name in self._plain()}
         if self.straight_decay:
             point |= {"alpha": first_round(values), "tau": logit(jnp.exp(-1 / values["tau"]))}
         if self.straight_pull:

@@ -1,19 +1,20 @@
 """Priors of the influence law and its variants, and dyad data as the rows that it explains."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import numpyro
-import numpyro.distributions as dist
 import xarray as xr
 from jax import Array
 from numpy.typing import NDArray
 
 from doxasim.errors import InputError
 from doxasim.laws.influence import dynamics
+from doxasim.libraries import dist, numpyro
 from doxasim.records import dyads
 from doxasim.records.grid import Grid
 from doxasim.records.scale import DYAD_SCALE, Scale

@@ -1,24 +1,25 @@
 """Samples the influence law's posterior: several starts find the highest mode, and NUTS starts there."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 import jax
 import numpy as np
-import numpyro.distributions as dist
 from jax import Array
 from jax.flatten_util import ravel_pytree
 from numpy.typing import NDArray
-from numpyro.infer.util import log_density
 
 from doxasim import progress
 from doxasim.calibrate import modes, nuts
 from doxasim.laws.influence import model
 from doxasim.laws.influence.chart import Chart, Point, first_round
 from doxasim.laws.influence.model import Rows
+from doxasim.libraries import dist, numpyro
 
-Priors = Mapping[str, dist.Distribution]
+Priors = Mapping[str, "dist.Distribution"]
 
 _STARTS = 12
 _POLISHED = 3
@@ -65,7 +66,7 @@ def _density(rows: Rows, chart: Chart) -> Callable[[Array], Array]:
 
     def at(flat: Array) -> Array:
         values, log_jacobian = chart.values(unravel(flat))
-        return log_density(model.model, (rows, chart.priors), {}, values)[0] + log_jacobian
+        return numpyro.infer.util.log_density(model.model, (rows, chart.priors), {}, values)[0] + log_jacobian
 
     return at
 

@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jax import Array
 from numpy.typing import NDArray
 
 from doxasim import progress
 from doxasim.calibrate.law import Opening
 from doxasim.laws.kernel import disturbance, dynamics
+from doxasim.libraries import optax
 from doxasim.records.grid import Grid
 
 _UNITS = 64

@@ -1,5 +1,7 @@
 """The chances of the memory law, as a table of memories and as a behaviour."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -7,12 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpy.typing import NDArray
-from scipy import sparse, special
 
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws
 from doxasim.errors import require_memory
 from doxasim.laws.memory import features
+from doxasim.libraries import sparse, special
 from doxasim.records.scale import Scale
 from doxasim.surrogate import memories
 from doxasim.surrogate.behaviour import Behaviour, View

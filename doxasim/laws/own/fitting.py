@@ -1,11 +1,11 @@
 """Fits a user's law by NUTS: to single moves or, where the data list too little of those, to whole runs."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 
 import jax
 import numpy as np
-import numpyro
-import numpyro.distributions as dist
 import xarray as xr
 from numpy.typing import NDArray
 
@@ -19,6 +19,7 @@ from doxasim.laws.own import whole_runs as as_whole_runs
 from doxasim.laws.own.definition import AgentLaw
 from doxasim.laws.own.dynamics import OwnBehaviour
 from doxasim.laws.own.evidence import Evidence
+from doxasim.libraries import dist, numpyro
 from doxasim.notices import Notice
 from doxasim.records import dyads, files, meetings, run_datasets, units
 from doxasim.records.meetings import Log

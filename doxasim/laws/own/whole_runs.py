@@ -1,16 +1,17 @@
 """A user's law, as whole-run inference takes it."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import numpyro
-import numpyro.distributions as dist
 from jax import Array
 
 from doxasim.calibrate.whole_runs import Model, Values, features_of
 from doxasim.laws.own.dynamics import OwnBehaviour
+from doxasim.libraries import dist, numpyro
 from doxasim.records import steps
 from doxasim.surrogate import landings
 from doxasim.surrogate.behaviour import Tree

@@ -6,7 +6,6 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import numpy as np
-import numpyro
 import xarray as xr
 
 from doxasim.calibrate import density, fit_files, nuts, priors, whole_runs
@@ -19,6 +18,7 @@ from doxasim.laws.transition.dynamics import Params
 from doxasim.laws.transition.evidence import Evidence
 from doxasim.laws.transition.model import Priors
 from doxasim.laws.transition.own_rates import Law
+from doxasim.libraries import numpyro
 from doxasim.notices import Notice
 from doxasim.records import debates, files, meetings, run_datasets, runs
 from doxasim.records.protocols import Protocol

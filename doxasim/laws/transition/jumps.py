@@ -6,18 +6,17 @@ cells have in common, and each cell's own chances are Dirichlet around that. So 
 counts, and one with none follows the cells that are like it.
 """
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import numpyro
-import numpyro.distributions as dist
 import xarray as xr
 from jax.scipy.special import gammaln
 from numpy.typing import NDArray
-from scipy import special
 
 from doxasim import progress
 from doxasim.calibrate import density, fit_files, modes, nuts, priors
@@ -29,6 +28,7 @@ from doxasim.laws import listed_moves
 from doxasim.laws.transition import evidence, fitting, move_features, pairs
 from doxasim.laws.transition.dynamics import Landings
 from doxasim.laws.transition.move_features import Features
+from doxasim.libraries import dist, numpyro, special
 from doxasim.notices import Notice
 from doxasim.records import debates, files, run_datasets, steps
 from doxasim.records.debates import UNKNOWN

@@ -1,25 +1,25 @@
 """Priors and likelihood of the transition law's step form, in NumPyro. `docs/models.md` gives the mathematics."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import numpyro
-import numpyro.distributions as dist
 from jax import Array
 from jax.scipy.special import gammaln
 from numpy.typing import NDArray
-from scipy import linalg
 
 from doxasim.laws.transition import dynamics
 from doxasim.laws.transition.dynamics import Params
 from doxasim.laws.transition.evidence import Accepts, Evidence, Stretches, flows
 from doxasim.laws.transition.pairs import Pairs
+from doxasim.libraries import dist, numpyro
 from doxasim.records.steps import NEIGHBOURHOODS
 
-Priors = Mapping[str, dist.Distribution]
+Priors = Mapping[str, "dist.Distribution"]
 
 # Each rate is a probability for each pair of opinions. The value is the prior of its mean logit.
 _RATES = {
@@ -49,7 +49,7 @@ DEFAULT_PRIORS = {
 POSITIVE = {name for name in DEFAULT_PRIORS if not name.endswith(("_mean", "_drift", "aligned"))}
 
 # Deviations of the classes that sum to zero, so that they do not trade off against the pair's own logit.
-_CONTRASTS = linalg.helmert(len(NEIGHBOURHOODS))
+_CONTRASTS = np.array([[1, -1, 0], [1, 1, -2]]) / np.sqrt([[2], [6]])
 _LEAST_SPREAD = 1e-3
 _HALF_CENTRED_AT = 30.0
 _ROUNDING_VARIANCE = 0.25

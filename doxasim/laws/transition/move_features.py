@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
+from doxasim.libraries import sparse
 from doxasim.records import steps
 from doxasim.records.scale import Scale
 

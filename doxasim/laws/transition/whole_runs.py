@@ -5,8 +5,6 @@ from functools import partial
 
 import jax.numpy as jnp
 import numpy as np
-import numpyro
-import numpyro.distributions as dist
 from jax import Array
 
 from doxasim.calibrate.whole_runs import Model, Values, features_of
@@ -14,6 +12,7 @@ from doxasim.laws.transition import model, run_tables
 from doxasim.laws.transition.dynamics import Params
 from doxasim.laws.transition.evidence import Evidence
 from doxasim.laws.transition.model import Priors
+from doxasim.libraries import dist, numpyro
 from doxasim.records.protocols import Protocol
 from doxasim.surrogate.rules import Tabulated
 
