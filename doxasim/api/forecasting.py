@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
@@ -189,6 +189,7 @@ def simulate(
     tally: bool | None = None,
     shard: bool = False,
     checkpoint: PathLike | None = None,
+    independent: bool = False,
     seed: int = 0,
     output: PathLike | None = None,
     **society: Unpack[Society],
@@ -206,7 +207,7 @@ def simulate(
         protocol: By default, the fit's own. "stubborn" on a fit of mutual debates drops the opponents' moves.
         order: How a sweep's meetings are timed. "sequential" holds them one at a time, in a random order. "synchronous"
             holds all at once, and suits only protocols in which a meeting moves nobody but its caller. "blocked"
-            approximates the sequential order in parallel blocks. By default, it is chosen by protocol, size and device.
+            approximates the sequential order in parallel blocks. By default, it is chosen by protocol, law and size.
         topic: For a fit of dyads or views, the topic. By default, the fit's first. The response law takes new ones.
         framing: For a fit of dyads, whether the statement is "plain" or "negated". By default, the topic's first
             framing.
@@ -232,6 +233,8 @@ def simulate(
             to 10,000 agents.
         shard: Split the network over all of JAX's devices.
         checkpoint: A folder to keep progress in, so that the same call resumes.
+        independent: Give every draw a network and an order of meetings of its own. By default, from 100,000 agents
+            on, each 16 draws share those, which is several times faster.
         seed: The same seed gives the same forecast.
         output: A netCDF file (.nc) to write the forecast to.
         **society: The agents, their network and their first opinions. `Society` lists the keys.
@@ -285,7 +288,8 @@ def simulate(
     if checkpoint is not None:
         files.require_writable(Path(checkpoint) / "batch.npz")
     opened = table.open_fit(fit)
-    request = Request(sweeps, draws, seed, protocol, order, topic, framing, blocks, history, tally, shard, checkpoint)
+    request = Request(sweeps, draws, seed, protocol, order, topic, framing, blocks, history, tally, shard)
+    request = replace(request, checkpoint=checkpoint, independent=independent)
     forecast = Forecast.of_options(opened, Options(SocietyOptions.of(society), request, what_if, validations))
     if history:
         opinions_kept = forecast.scenario.agents * (sweeps + 1) * draws

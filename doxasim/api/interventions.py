@@ -30,6 +30,7 @@ def tipping(
     framing: str | None = None,
     chance: str | None = None,
     validation: PathLike | xr.Dataset | Sequence[PathLike | xr.Dataset] | None = None,
+    independent: bool = False,
     seed: int = 0,
     figure: PathLike | None = None,
     output: PathLike | None = None,
@@ -37,7 +38,7 @@ def tipping(
 ) -> xr.Dataset:
     """Find the least share of committed agents that *flips* a society: most of the others end on their side.
 
-    Each draw has its own law, network and luck, and is run again with more or fewer committed agents until its own
+    Each draw has its own law and luck, and is run again with more or fewer committed agents until its own
     threshold is found. So the interval is for one society, and holds both chance and the fit's uncertainty.
 
     Args:
@@ -52,6 +53,7 @@ def tipping(
         framing: As for `simulate`.
         chance: As for `simulate`.
         validation: As for `simulate`.
+        independent: As for `simulate`.
         seed: The same seed gives the same result.
         figure: A .png or .svg file to draw the chance of a flip in.
         output: A netCDF file (.nc) to write the result to.
@@ -76,6 +78,7 @@ def tipping(
     require_figure(figure, output, *read)
     opened, options = table.open_fit(fit), SocietyOptions.of(society)
     request = Request(sweeps, 200 if draws is None else draws, seed, protocol, order, topic, framing, tally=False)
+    request = replace(request, independent=independent)
     what_if = WhatIf(committed=0, committed_opinion=committed_opinion, committed_on=committed_on, chance=chance)
     forecast = Forecast.of_options(opened, Options(options, request, what_if, validations))
     if draws is None and forecast.scenario.agents > _LARGEST_SMALL:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from itertools import product
 from typing import Any
 
-import arviz_stats  # noqa: F401  (registers the `azstats` accessor)
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -97,6 +96,8 @@ def scalars(posterior: xr.Dataset) -> dict[str, np.ndarray]:
 
 def summarise(posterior: xr.Dataset) -> xr.Dataset:
     """Mean, 94% HDI, bulk ESS and R-hat of each scalar. Thinning a fit leaves these as they were."""
+    import arviz_stats  # noqa: F401  (registers the `azstats` accessor)
+
     columns = scalars(posterior)
     draws = xr.DataArray(
         np.array(list(columns.values()), dtype=float), {"parameter": list(columns)}, ("parameter", "chain", "draw")

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from doxasim.records.protocols import Protocol
 from doxasim.surrogate.behaviour import Behaviour, Tree
+from doxasim.surrogate.readings import Averaging, Responding
 
 if TYPE_CHECKING:
     from doxasim.calibrate.fit import Fit
@@ -47,7 +48,8 @@ class Law(ABC):
     """How an agent responds to what it sees, and how that is fitted to data.
 
     To be simulated, a law offers a `behaviour` or, under the dyad protocol, a `discussion`. One that also offers
-    `outcome_tables` or `memory_tables` runs on the engine's tuned paths. The first axis of all parameters is the draw.
+    `outcome_tables`, `memory_tables` or a `reading_table` runs on the engine's tuned paths. The first axis of all
+    parameters is the draw.
     """
 
     name: str
@@ -99,6 +101,13 @@ class Law(ABC):
     def behaviour_of(self, fit: "Fit", draws: Draws, cast: "Cast") -> tuple[Behaviour, Tree]:
         """The same under the view protocol, for a law that depends on the agents' personas or on the topic."""
         return self.behaviour(fit, draws)
+
+    def offers_reading(self, fit: "Fit") -> bool:
+        return False
+
+    def reading_table(self, fit: "Fit", draws: Draws, cast: "Cast") -> Averaging | Responding:
+        """The same as a table, if the law offers one."""
+        raise NotImplementedError
 
     def topics(self, fit: "Fit") -> list[str]:
         """Those that have effects of their own under the view protocol."""

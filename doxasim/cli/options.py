@@ -172,6 +172,7 @@ forecasting = together(
         "--order",
         help="How a sweep's meetings are timed: synchronous, sequential or blocked.  [default: by protocol and size]",
     ),
+    click.option("--independent", is_flag=True, help="Give every draw its own network, also in a large society."),
     click.option("--topic", help="The topic, for a fit of dyads or views.  [default: the fit's first]"),
     click.option("--framing", help="Whether the statement is plain or negated, for a fit of dyads.  [default: plain]"),
     click.option(

@@ -38,6 +38,7 @@ class Request:
     tally: bool | None = None
     shard: bool = False
     checkpoint: PathLike | None = None
+    independent: bool = field(default=False, repr=False)
 
     def __post_init__(self) -> None:
         for name in ("sweeps", "draws", "blocks"):

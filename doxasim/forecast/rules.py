@@ -16,8 +16,11 @@ from doxasim.laws.discussions.starts import Subject
 from doxasim.records.chance import FROZEN
 from doxasim.records.protocols import Protocol
 from doxasim.records.steps import Outcome
+from doxasim.society.scenario import Scenario
 from doxasim.surrogate import landings, memories
 from doxasim.surrogate.behaviour import Symmetric
+from doxasim.surrogate.lanes import plan
+from doxasim.surrogate.readings import Listed
 from doxasim.surrogate.rules import Discussed, General, Reading, Remembering, Rule, Tabulated
 
 _TINY = 1e-14
@@ -92,7 +95,20 @@ class Setting:
     def frozen(self) -> bool:
         return (self.chance or self.fits[0].chance) == FROZEN and not self.protocol.is_game
 
-    def rule(self, draws: Draws) -> Rule:
+    def has_lanes(self, scenario: Scenario, order: str) -> bool:
+        fit, *others = self.fits
+        if self.protocol.reads:
+            listed = fit.law.offers_reading(fit) and not (others or self.symmetric or fit.rewires)
+            return listed and plan.can_share(scenario, aware=False, reads=True)
+        if order == "blocked" or not (self.subject or self.tabulated):
+            return False
+        return plan.can_share(scenario, self._offer_tables and self._tabulated(Draws(1, 0)).aware, reads=False)
+
+    def rule(self, draws: Draws, in_lanes: bool = False) -> Rule:
+        fit = self.fits[0]
+        if in_lanes and self.cast:
+            most = int(fit.tree.attrs["most_neighbours"])
+            return Listed(fit.law.reading_table(fit, draws, self.cast), fit.grid, self.frozen, most)
         if self.subject:
             return self._discussed(self.subject, draws)
         if self._listed_memory:

@@ -22,6 +22,7 @@ from doxasim.records.protocols import Protocol
 from doxasim.society.events import Event
 from doxasim.society.scenario import Mixed, Scenario
 from doxasim.surrogate import engine
+from doxasim.surrogate.lanes import plan
 
 _LARGEST_TALLIED = 10_000
 _FEW_REPLACED = 0.05
@@ -72,9 +73,10 @@ class Forecast:
             setting, notices = replace(setting, cast=cast, reads=scenario.reads), [*notices, *of_cast]
         if (what_if.fixed_ties or what_if.recommender is not None) and isinstance(scenario.population, Mixed):
             raise InputError("A fully mixed population has no ties to change. Give --homophily, --family or --network.")
-        schedule = _schedule(setting, scenario.agents, request)
+        scenario = what_if.applied_to(scenario)
+        schedule = _schedule(setting, scenario, request)
         scope.require_of(fit, validations)
-        return cls(setting, what_if.applied_to(scenario), request, schedule, validations, notices, what_if.events)
+        return cls(setting, scenario, request, schedule, validations, notices, what_if.events)
 
     @property
     def fit(self) -> Fit:
@@ -101,7 +103,7 @@ class Forecast:
         options = self.request, self.setting.symmetric, self.setting.without, len(self.validations)
         validated = [repr(scope.scenarios(validation)) for validation in self.validations]
         changes = [self.chance] if self.setting.frozen or self.setting.chance else []
-        changes += self._tie_changes()
+        changes += self._tie_changes() + (["shared"] if self.schedule.shared else [])
         return files.fingerprint(repr(options), self.scenario.fingerprint, *laws, *validated, *changes)
 
     def run(self) -> xr.Dataset:
@@ -147,7 +149,7 @@ class Forecast:
 
     def _draws(self) -> xr.Dataset:
         request, scenario = self.request, self.scenario
-        rule = self.setting.rule(Draws(request.draws, request.seed))
+        rule = self.setting.rule(Draws(request.draws, request.seed), self.schedule.shared)
         work = f"Simulating {request.draws:,} draws of {scenario.agents:,} agents"
         with progress.task(work, request.draws * request.sweeps) as advance:
             kept = engine.run(rule, scenario, self.schedule, request.seed, advance, request.checkpoint)
@@ -198,7 +200,7 @@ class Forecast:
         settings = asdict(self.request)
         del settings["checkpoint"]
         settings.update(protocol=self.setting.protocol.name, order=self.schedule.order, tally=self.schedule.tally)
-        settings["chance"] = self.chance
+        settings.update(chance=self.chance, independent=not self.schedule.shared)
         if self.setting.cast:
             settings["topic"] = self.setting.cast.topic or None
         return settings | (self.setting.subject._asdict() if self.setting.subject else {})
@@ -255,11 +257,13 @@ def _subject(fit: Fit, request: Request) -> Subject | None:
     return Subject(topic, request.framing or framings[0])
 
 
-def _schedule(setting: Setting, agents: int, request: Request) -> engine.Schedule:
+def _schedule(setting: Setting, scenario: Scenario, request: Request) -> engine.Schedule:
+    agents = scenario.agents
     order = request.order or engine.default_order(setting.protocol, agents, setting.tabulated, request.shard)
     tally = request.tally
     if tally is None:
         tally = setting.protocol.is_debate and agents <= _LARGEST_TALLIED and agents * request.sweeps < 2**31
     schedule = engine.Schedule(request.sweeps, order, request.blocks, request.history, bool(tally), request.shard)
     schedule.require_able(setting.protocol)
-    return schedule
+    may_share = agents >= plan.LEAST_AGENTS and not (request.independent or request.shard)
+    return replace(schedule, shared=may_share and setting.has_lanes(scenario, order))

@@ -43,7 +43,7 @@ def of(forecast: Forecast) -> xr.Dataset:
 
 def _by_draw(forecast: Forecast) -> xr.Dataset:
     request, scenario = forecast.request, forecast.scenario
-    rule = forecast.setting.rule(Draws(request.draws, request.seed))
+    rule = forecast.setting.rule(Draws(request.draws, request.seed), forecast.schedule.shared)
     most = int(MOST * scenario.agents)
     passes = math.ceil(math.log2(math.log(most + 3) / max(_PRECISION, 1 / (most + 3))))
     with progress.task("Searching for the tipping point", passes * request.draws * request.sweeps) as advance:

@@ -239,10 +239,12 @@ class Scenario:
         upward = np.linspace(0, self.scale.top, len(self.groups.labels)).round().astype(np.uint8)
         return upward if self.reverse else upward[::-1]
 
-    def realise(self, rng: np.random.Generator) -> Agents:
-        """One draw's society. A recipe gives each draw a network of its own."""
+    def realise(self, rng: np.random.Generator, shared: Agents | None = None) -> Agents:
+        """One draw's society. A recipe gives it a network of its own, unless it shares another draw's."""
         population, network = self.population, None
-        if isinstance(population, Mixed):
+        if shared is not None:
+            network, group = shared.network, shared.group
+        elif isinstance(population, Mixed):
             group = self.groups.members(self.agents)[::-1].copy()
         else:
             network = population if isinstance(population, Network) else population.generate(rng)

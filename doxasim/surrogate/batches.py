@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numba
 import numpy as np
 from jax import Array
 from numpy.typing import NDArray
@@ -17,7 +17,7 @@ from doxasim.records.grid import Grid
 from doxasim.records.steps import tally_shape
 from doxasim.records.ties import Ties
 from doxasim.society.events import COMMITTED, Broadcast, Event, Standing
-from doxasim.society.scenario import Scenario
+from doxasim.society.scenario import Agents, Scenario
 from doxasim.surrogate import bits, game_loop, games, landing_loop, links, orders, sharding, stepwise, views
 from doxasim.surrogate.orders import State, World
 from doxasim.surrogate.rules import Landed, Looped, Reading, Rule, Tabulated
@@ -41,6 +41,8 @@ class Batch(NamedTuple):
     kind: NDArray | None
     state: State
     broadcast: Broadcast | None = None
+    order: NDArray | None = None
+    """In lanes, the key of the order of meetings. The draws then share it, their links, groups and personas."""
 
 
 Progress = Iterator[tuple[State, Array | NDArray]]
@@ -84,6 +86,26 @@ def start(
     return jax.tree.map(_stack, *map(one, draws))
 
 
+def start_shared(
+    scenario_of: Callable[[int], Scenario], grid: Grid, seed: Seed, draws: NDArray, leader: int, tally: bool
+) -> Batch:
+    """Each draw takes the network, the personas and the order of meetings that the draw `leader` has by itself."""
+
+    def realised(draw: int, shared: Agents | None) -> tuple[NDArray, Agents]:
+        rng = np.random.default_rng([*np.ravel(seed), draw])
+        return rng.integers(2**32, size=2, dtype=np.uint32), scenario_of(draw).realise(rng, shared)
+
+    (order, first), scenario = realised(leader, None), scenario_of(leader)
+    keys, societies = zip(*((order, first) if x == leader else realised(x, first) for x in draws), strict=True)
+    opinions = np.stack([society.opinions for society in societies]) * np.uint8(grid.per_step)
+    kinds = None if first.kind is None else np.stack([society.kind for society in societies])  # type: ignore[misc]
+    persona = scenario.traits.deal(scenario.agents, np.random.default_rng(order))[None] if scenario.traits else None
+    tallies = np.zeros((len(draws), *tally_shape(grid.scale)), np.int32) if tally else None
+    lists = first.network and Adjacency(*(array[None] for array in links.adjacency(first.network)))
+    state = State(opinions, tallies, persona=persona)
+    return Batch(np.stack(keys), lists, first.group[None], kinds, state, order=order)  # type: ignore[arg-type]
+
+
 def after(events: Sequence[Event], batch: Batch, grid: Grid, seed: Seed, draws: NDArray) -> Batch:
     """The batch once the events of one sweep have happened. Each has random numbers of its own."""
 
@@ -110,8 +132,18 @@ def after(events: Sequence[Event], batch: Batch, grid: Grid, seed: Seed, draws: 
             own.keys, lists, own.group, now.kind, own.state._replace(opinions=now.opinions, ties=ties), broadcast
         )
 
-    each = [one(draw, jax.tree.map(itemgetter(index), batch)) for index, draw in enumerate(draws)]
-    return jax.tree.map(_stack, *each)
+    # What the draws share has one entry, and no event that may run in lanes changes it.
+    apart = batch._replace(order=None)
+    each = [one(draw, jax.tree.map(partial(_of_draw, index), apart)) for index, draw in enumerate(draws)]
+    if batch.order is None:
+        return jax.tree.map(_stack, *each)
+    unshared = [(own.kind, own.state.opinions, own.broadcast) for own in each]
+    kind, opinions, broadcast = jax.tree.map(_stack, *unshared)
+    return batch._replace(kind=kind, state=batch.state._replace(opinions=opinions), broadcast=broadcast)
+
+
+def _of_draw(index: int, leaf: NDArray) -> NDArray:
+    return leaf[index % len(leaf)]
 
 
 def split_by_commitment(batch: Batch, groups: int) -> Batch:
@@ -135,19 +167,24 @@ def _stack(*leaves: NDArray) -> NDArray:
 
 def census(batch: Batch, groups: int, points: int) -> NDArray:
     """Agents by (draw, group, point of the grid)."""
-    counts = np.zeros((len(batch.group), groups * points), dtype=np.int64)
-    for count, cells in zip(counts, _cells(batch.group, batch.state.opinions, groups, points), strict=True):
-        # `bincount` copies its input as 64-bit numbers, so it gets a piece at a time.
-        for piece in np.array_split(cells, 1 + len(cells) // 2**20):
-            count += np.bincount(piece, minlength=groups * points)
-    return counts.reshape(-1, groups, points)
+    counts = np.zeros((len(batch.keys), groups, points), dtype=np.int64)
+    _add_agents(batch.group, np.asarray(batch.state.opinions), counts)
+    return counts
+
+
+@numba.njit(cache=True, nogil=True)
+def _add_agents(group: NDArray, opinions: NDArray, counts: NDArray) -> None:
+    for draw in range(len(opinions)):
+        groups = group[draw % len(group)]
+        for agent in range(len(groups)):
+            counts[draw, groups[agent], opinions[draw, agent]] += 1
 
 
 def committed(batch: Batch, groups: int) -> NDArray:
     """The agents who never move, by (draw, group)."""
     if batch.kind is None:
-        return np.zeros((len(batch.group), groups), dtype=int)
-    societies = zip(batch.group, batch.kind, strict=True)
+        return np.zeros((len(batch.keys), groups), dtype=int)
+    societies = zip(np.broadcast_to(batch.group, batch.kind.shape), batch.kind, strict=True)
     return np.array([np.bincount(group[kind >= COMMITTED], minlength=groups) for group, kind in societies])
 
 
@@ -170,7 +207,7 @@ def in_jax(rules: Rule, batch: Batch, groups: int, sweeps: range, order: str, bl
         batch = batch._replace(links=sharding.split(batch.links))  # type: ignore[arg-type]
     else:
         rules, batch = jax.device_put((rules, batch), device, may_alias=True)
-    keys, lists, group, kind, state, broadcast = batch
+    keys, lists, group, kind, state, broadcast, _ = batch
     world = World(rules, lists, kind, broadcast)
     del batch
     for sweep in sweeps:

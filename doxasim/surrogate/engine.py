@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from doxasim.errors import InputError, require_choice, require_count, require_memory
 from doxasim.netgen import Network
+from doxasim.netgen.network import MOST_NARROW_ENDS
 from doxasim.progress import Advance
 from doxasim.records import files
 from doxasim.records.grid import Grid
@@ -21,15 +22,12 @@ from doxasim.records.steps import tally_shape
 from doxasim.society.scenario import Mixed, Scenario
 from doxasim.surrogate import batches, orders, sharding, views
 from doxasim.surrogate.checkpoints import Checkpoint
+from doxasim.surrogate.lanes import plan, running
 from doxasim.surrogate.orders import State
 from doxasim.surrogate.rules import Looped, Reading, Rule
 
 _AGENTS_PER_BATCH = 2**15
 _MOST_DRAWS_PER_BATCH = 200
-_LARGEST_SEQUENTIAL_DEFAULT = 100_000
-# Two batches at a time keep a second core busy where XLA's loops use one. More would only add memory.
-_WORKERS = 2
-_LARGEST_SHARED = 10**7
 
 
 @dataclass(frozen=True)
@@ -40,6 +38,8 @@ class Schedule:
     history: bool = False
     tally: bool = False
     shard: bool = False
+    shared: bool = field(default=False, repr=False)
+    """Whether each `lanes.plan.SHARING` draws have one network and one order of meetings."""
 
     def __post_init__(self) -> None:
         require_choice("order", self.order, ORDERS)
@@ -77,14 +77,10 @@ class Trajectories(NamedTuple):
 
 
 def default_order(protocol: Protocol, agents: int, tabulated: bool, shard: bool = False) -> str:
-    """`tabulated` says whether the rule will be `Looped`."""
+    """`tabulated` says whether the rule will be `Looped`. It is the same on all hardware, and so for all workers."""
     if not protocol.moves_others:
         return "synchronous"
-    if tabulated:
-        # On a CPU the exact order is also the faster one.
-        exact = agents <= _LARGEST_SEQUENTIAL_DEFAULT or jax.default_backend() == "cpu"
-    else:
-        exact = agents <= orders.BLOCKS
+    exact = tabulated or agents <= orders.BLOCKS
     return "sequential" if exact and not shard else "blocked"
 
 
@@ -118,10 +114,14 @@ def run(
     groups = len(scenario.groups.labels)
     classes = 2 * groups if scenario.commits else groups
     kept = _room(draws, scenario.agents, groups, classes, rules.grid, schedule)
-    if reading:
+    if rules.protocol.reads:
         kept = kept._replace(survey=np.zeros((draws, schedule.sweeps + 1, len(views.Survey._fields)), np.float32))
     size = 1 if schedule.shard else min(draws, _MOST_DRAWS_PER_BATCH, max(1, _AGENTS_PER_BATCH // scenario.agents))
-    asked = (schedule, seed, "frozen") if rules.frozen else (schedule, seed)
+    asked: tuple = (schedule, seed, "frozen") if rules.frozen else (schedule, seed)
+    if schedule.shared:
+        size = plan.width(draws, scenario, steady=bool(checkpoints))
+        asked += "shared", size
+    in_lanes = schedule.shared or (size == 1 and plan.suits_one_lane(rules, scenario, schedule.order))
     name = checkpoints and files.fingerprint(repr(asked), scenario.fingerprint, *jax.tree.leaves(rules))
     spans = list(pairwise(sorted({0, schedule.sweeps, *(event.sweep for event in scenario.events)})))
     devices = jax.local_devices()
@@ -134,7 +134,12 @@ def run(
         # The last batch repeats its last draw, so that every batch has the shape that was compiled.
         chosen = np.minimum(np.arange(first, first + size), draws - 1)
         real = min(size, draws - first)
-        batch = batches.start(by_draw or (lambda _: scenario), rules.grid, seed, chosen, schedule.tally, reading)
+        scenario_of = by_draw or (lambda _: scenario)
+        if in_lanes:
+            leader = first - first % plan.SHARING if schedule.shared else first
+            batch = batches.start_shared(scenario_of, rules.grid, seed, chosen, leader, schedule.tally)
+        else:
+            batch = batches.start(scenario_of, rules.grid, seed, chosen, schedule.tally, reading)
         state = batch.state._replace(
             memory=_first_memory(rules, scenario, np.asarray(batch.state.opinions)),
             survey=None if kept.survey is None else np.zeros_like(kept.survey[chosen]),
@@ -155,9 +160,11 @@ def run(
                 # A state from a checkpoint already shows the events that lie before it.
                 state = batch.state if begin == done - 1 else state
             kept.committed[chosen] = batches.committed(batch, groups)
-            steps = _steps(
-                own_rules, classed(batch)._replace(state=state), classes, schedule, range(done - 1, end), device
-            )
+            batch, ahead = batch._replace(state=state), range(done - 1, end)
+            if in_lanes:
+                steps = running.of_batch(own_rules, batch, groups, classes, ahead, schedule.order)
+            else:
+                steps = _steps(own_rules, classed(batch), classes, schedule, ahead, device)
             if end == schedule.sweeps:
                 del batch
             for state, counts in steps:
@@ -168,8 +175,10 @@ def run(
                     return
                 advance(real * counts.shape[1])
 
-    alone = schedule.shard or (scenario.agents > _LARGEST_SHARED and len(devices) == 1)
-    pool = ThreadPoolExecutor(1 if alone else max(_WORKERS, len(devices)))
+    in_jax = not (in_lanes or (schedule.order == "sequential" and isinstance(rules, Looped)))
+    if in_jax and 2 * plan.edges(scenario) > MOST_NARROW_ENDS:
+        raise InputError(f"This order or law takes a network of up to {MOST_NARROW_ENDS:,} edge ends.")
+    pool = ThreadPoolExecutor(1 if schedule.shard else max(plan.workers(scenario, size, in_jax), len(devices) * in_jax))
     try:
         list(pool.map(run_batch, range(0, draws, size)))
     finally:

@@ -30,7 +30,7 @@ def sweep(world: World, streams: Array, state: State, blocks: int) -> tuple[Stat
         speakers = seats.at[1].set(jnp.where(orders.hears_broadcast(world, streams, turn), agents, seats[1]))
 
         def write(old: Array, *new: Array) -> Array:
-            return old.at[speakers].set(jnp.stack(new))
+            return old.at[orders.last_writes(speakers, agents)].set(jnp.stack(new))
 
         opinions, memory = jax.tree.map(write, (state.opinions, state.memory), *zip(*moves, strict=True))
         return State(opinions, None, memory), jnp.stack([speakers, jnp.stack(moves.opinions)])

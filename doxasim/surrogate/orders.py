@@ -97,7 +97,7 @@ def blocked(world: World, streams: Array, state: State, blocks: int) -> State:
         moves, tally = meet(world, streams, state, census, seats, lookup(state.opinions, caller))
         # Of several writes to one agent the last stays, so an agent's own meeting is written after those it joined.
         movers = jnp.where(seats[1] == caller, agents, _rows([seats[seat] for seat in rule.mover_seats[::-1]]))
-        after = _rows(moves.opinions[::-1])
+        after, movers = _rows(moves.opinions[::-1]), last_writes(movers, agents)
 
         def write(old: Array | NDArray, new: Array) -> Array:
             return jnp.asarray(old).at[movers].set(new, mode="promise_in_bounds", wrap_negative_indices=False)
@@ -111,6 +111,18 @@ def blocked(world: World, streams: Array, state: State, blocks: int) -> State:
     start = State(with_spare(state.opinions), state.tally, with_spare(state.memory))
     (end, _), _ = jax.lax.scan(block, (start, _census(world, jnp.asarray(state.opinions))), turns.reshape(-1, size))
     return State(end.opinions[:-1], end.tally, jax.tree.map(lambda leaf: leaf[:-1], end.memory))
+
+
+def last_writes(agents: Array, spare: int) -> Array:
+    """With the spare agent in all but the last place of each. A CPU writes in order, and so needs none of this."""
+    return jax.lax.platform_dependent(agents, cpu=lambda same: same, default=partial(only_last, spare=spare))
+
+
+def only_last(agents: Array, spare: int) -> Array:
+    order = jnp.argsort(agents.ravel(), stable=True)
+    is_last = jnp.diff(agents.ravel()[order], append=-1) != 0
+    kept = jnp.zeros_like(is_last).at[order].set(is_last, unique_indices=True)
+    return jnp.where(kept.reshape(agents.shape), agents, spare)
 
 
 def recount(census: Array, before: Array, after: Array, movers: Array) -> Array:

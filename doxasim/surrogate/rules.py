@@ -25,6 +25,7 @@ from doxasim.records.scale import Scale
 from doxasim.records.steps import Neighbourhood, Outcome, settle
 from doxasim.surrogate import behaviour, bits, memories
 from doxasim.surrogate.behaviour import Behaviour, Tree, View
+from doxasim.surrogate.readings import Listed
 from doxasim.surrogate.rewiring import Rewiring
 
 _STATIC = {"static": True}
@@ -245,7 +246,7 @@ class Remembering:
         return Moves(tuple(said), tuple(later))
 
 
-Rule = General | Tabulated | Discussed | Remembering
+Rule = General | Tabulated | Discussed | Remembering | Listed
 Looped = Tabulated | Remembering | Landed
 """The rules whose sequential order is a compiled loop."""
 

@@ -16,7 +16,7 @@ from doxasim.records.steps import Neighbourhood, neighbourhood_of
 from doxasim.society.events import COMMITTED
 
 _CLASSES = len(Neighbourhood)
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 HALF = np.uint64(32)
 LOW_HALF = np.uint64(2**32 - 1)
 # No sweep's stream has this index.
@@ -44,7 +44,7 @@ def bits(stream: np.uint64, index: int | np.integer) -> np.uint64:
 
     A debate's chance depends on who holds it and not on what happened before, so what-ifs share it.
     """
-    word = stream + np.uint64(index) * _GOLDEN
+    word = stream + np.uint64(index) * GOLDEN
     word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return word ^ (word >> np.uint64(31))
@@ -107,7 +107,7 @@ def advance(
     turns = np.empty(agents, dtype=np.uint64)
     census = np.zeros(size, dtype=np.int64)
     # Their sum over a neighbourhood changes with the count of any opinion in it.
-    marks = np.array([bits(_GOLDEN, opinion) for opinion in range(size)])
+    marks = np.array([bits(GOLDEN, opinion) for opinion in range(size)])
     for draw in range(len(opinions)):
         whole_run = bits(keys[draw], WHOLE_RUN)
         society = draw % len(group)

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from doxasim.laws.classical.textbook import Seen, Textbook
+from doxasim.surrogate.readings import AVERAGES
 
 
 def update(params: Mapping[str, Array], seen: Seen) -> Array:
@@ -20,4 +21,4 @@ def update(params: Mapping[str, Array], seen: Seen) -> Array:
     return listens * seen.rounded(seen.own + params["weight"] * pull) + (1 - listens) * seen.rounded(seen.own)
 
 
-LAW = Textbook("bounded-confidence", update, ("weight", "confidence"), averages=True)
+LAW = Textbook("bounded-confidence", update, AVERAGES, ("weight", "confidence"))

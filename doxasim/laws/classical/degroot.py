@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from jax import Array
 
 from doxasim.laws.classical.textbook import Seen, Textbook
+from doxasim.surrogate.readings import AVERAGES
 
 
 def update(params: Mapping[str, Array], seen: Seen) -> Array:
@@ -12,4 +13,4 @@ def update(params: Mapping[str, Array], seen: Seen) -> Array:
     return seen.rounded(seen.own + params["weight"] * (heard - seen.own))
 
 
-LAW = Textbook("degroot", update, ("weight",), averages=True)
+LAW = Textbook("degroot", update, AVERAGES, ("weight",))

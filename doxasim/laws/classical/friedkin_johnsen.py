@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from jax import Array
 
 from doxasim.laws.classical.textbook import Seen, Textbook
+from doxasim.surrogate.readings import AVERAGES_WITH_FIRST
 
 
 def update(params: Mapping[str, Array], seen: Seen) -> Array:
@@ -13,4 +14,4 @@ def update(params: Mapping[str, Array], seen: Seen) -> Array:
     return seen.rounded(average + params["anchor"] * (seen.first - average))
 
 
-LAW = Textbook("friedkin-johnsen", update, ("weight", "anchor"), averages=True, anchored=True)
+LAW = Textbook("friedkin-johnsen", update, AVERAGES_WITH_FIRST, ("weight", "anchor"))

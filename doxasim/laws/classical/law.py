@@ -10,6 +10,7 @@ from jax import Array
 
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws, Law
+from doxasim.calibrate.personas import Cast
 from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import InputError
 from doxasim.laws.classical import bounded_confidence, degroot, friedkin_johnsen, majority, voter
@@ -21,6 +22,7 @@ from doxasim.records import files, units
 from doxasim.records.protocols import DYAD, Protocol
 from doxasim.records.scale import Scale
 from doxasim.surrogate.behaviour import Tree, View
+from doxasim.surrogate.readings import Averaging
 
 _FLAT = "Beta(1, 1)"
 _RATES = {"rate": _FLAT, "partner_rate": _FLAT, "noise": "Beta(0.5, 5)"}
@@ -48,6 +50,15 @@ class Classical(Law):
         drawn = fit.draws(draws.number, draws.seed)
         params = {name: drawn[name].astype(np.float32) for name in self.default_priors if name in drawn}
         return OwnBehaviour(definition(self._textbook, fit.protocol, fit.scale), fit.protocol, fit.grid), params
+
+    def offers_reading(self, fit: Fit) -> bool:
+        return True
+
+    def reading_table(self, fit: Fit, draws: Draws, cast: Cast) -> Averaging:
+        drawn, lacking = fit.draws(draws.number, draws.seed), {"weight": 1, "confidence": 1, "anchor": 0}
+        shares = [drawn["rate"], drawn["noise"]]
+        shares += [drawn.get(name, np.full(draws.number, neutral)) for name, neutral in lacking.items()]
+        return Averaging(np.full(draws.number, self._textbook.form), np.column_stack(shares).astype(np.float32))
 
 
 class _BuiltIn(AgentLaw):

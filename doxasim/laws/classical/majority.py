@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from jax import Array
 
 from doxasim.laws.classical.textbook import Seen, Textbook
+from doxasim.surrogate.readings import FOLLOWS_MOST
 
 
 def update(params: Mapping[str, Array], seen: Seen) -> Array:
@@ -12,4 +13,4 @@ def update(params: Mapping[str, Array], seen: Seen) -> Array:
     return leads / leads.sum()
 
 
-LAW = Textbook("majority", update)
+LAW = Textbook("majority", update, FOLLOWS_MOST)

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+from doxasim.surrogate.readings import AVERAGES, AVERAGES_WITH_FIRST
+
 
 class Seen(NamedTuple):
     """Opinions are indices."""
@@ -29,9 +31,17 @@ class Textbook(NamedTuple):
     name: str
     update: Callable[[Mapping[str, Array], Seen], Array]
     """The chance of each opinion."""
+    form: int
+    """What `readings.Averaging` calls it."""
     shares: tuple[str, ...] = ()
     """Its own parameters, each between 0 and 1."""
-    averages: bool = False
-    """Whether it needs an ordered scale."""
-    anchored: bool = False
-    """Whether it needs `Seen.first`."""
+
+    @property
+    def averages(self) -> bool:
+        """Whether it needs an ordered scale."""
+        return self.form in (AVERAGES, AVERAGES_WITH_FIRST)
+
+    @property
+    def anchored(self) -> bool:
+        """Whether it needs `Seen.first`."""
+        return self.form == AVERAGES_WITH_FIRST

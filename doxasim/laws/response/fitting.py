@@ -1,5 +1,7 @@
 """Fits the response law to the answers in runs of the view protocol. `docs/views.md` gives the mathematics."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from operator import itemgetter
 from typing import NamedTuple
@@ -9,7 +11,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
-from scipy import sparse
 
 from doxasim.calibrate import choices, fit_files
 from doxasim.calibrate.personas import Vocabulary
@@ -18,6 +19,7 @@ from doxasim.errors import InputError, require_count, require_memory
 from doxasim.laws import listed_answers
 from doxasim.laws.response import factors, habits, terms
 from doxasim.laws.response.factors import RUN, TOPIC, Factor
+from doxasim.libraries import sparse
 from doxasim.notices import Notice
 from doxasim.records import conditions, files, protocols, run_datasets, units
 from doxasim.records.runs import SocietyRun

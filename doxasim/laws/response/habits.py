@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
-from scipy import special
 
 from doxasim.calibrate import personas
 from doxasim.laws.listed_answers import Answers
 from doxasim.laws.response import terms
 from doxasim.laws.response.factors import RUN, TOPIC
+from doxasim.libraries import special
 
 EVERYONE = "everyone"
 # The situations are between this many of the commonest opinions.

@@ -6,9 +6,10 @@ from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws, Law
 from doxasim.calibrate.personas import Cast
 from doxasim.calibrate.recipe import Recipe
-from doxasim.laws.response import dynamics, fitting
+from doxasim.laws.response import dynamics, fitting, tables, terms
 from doxasim.records.protocols import VIEW
 from doxasim.surrogate.behaviour import Behaviour, Tree
+from doxasim.surrogate.readings import Responding
 
 
 class Response(Law):
@@ -20,6 +21,12 @@ class Response(Law):
 
     def behaviour_of(self, fit: Fit, draws: Draws, cast: Cast) -> tuple[Behaviour, Tree]:
         return dynamics.responds(fit), dynamics.params(fit, draws, cast)
+
+    def offers_reading(self, fit: Fit) -> bool:
+        return fit.scale.size <= terms.MOST_DETAILED
+
+    def reading_table(self, fit: Fit, draws: Draws, cast: Cast) -> Responding:
+        return tables.of(dynamics.responds(fit), dynamics.params(fit, draws, cast))
 
     def topics(self, fit: Fit) -> list[str]:
         return fit.constants["topic"].values.tolist()

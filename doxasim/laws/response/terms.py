@@ -18,10 +18,10 @@ from doxasim.records.scale import Scale
 from doxasim.surrogate.behaviour import Behaviour, View, reading
 
 # On a longer scale, pairs and triples of opinions have no coefficients of their own.
-_MOST_DETAILED = 7
+MOST_DETAILED = 7
 # How long an agent has held its opinion is told apart up to this many sweeps. One more class is for the start.
 _LONGEST_TENURE = 4
-_AT_START = _LONGEST_TENURE + 1
+AT_START = _LONGEST_TENURE + 1
 _SITUATIONS_AT_A_TIME = 512
 HABITS = ("pull", "holds_out", "conforms", "heeds_one_voice")
 
@@ -32,7 +32,7 @@ class Past(NamedTuple):
     first: Any
     previous: Any
     tenure: Any
-    """The sweeps for which it has kept its opinion, up to `_LONGEST_TENURE`, or `_AT_START`."""
+    """The sweeps for which it has kept its opinion, up to `_LONGEST_TENURE`, or `AT_START`."""
 
 
 class Block(NamedTuple):
@@ -66,14 +66,14 @@ def blocks(scale: Scale, own: Any, heard: Any, past: Past) -> dict[str, Block]:
         "voices": Block(1, 0, jnp.log1p(heard[option])),
         "returns": Block(1, 0, (option == previous) & ~stays),
         "anchors": Block(1, 0, option == first),
-        "tenure": Block(_AT_START + 1, tenure, stays, pooled=True),
+        "tenure": Block(AT_START + 1, tenure, stays, pooled=True),
         "alone": Block(1, 0, stays & (neighbours == 0)),
     }
     if scale.ordered and size > 2:
         made["far_from_own"] = Block(1, 0, jnp.abs(option - own) / scale.top)
         made["far_from_heard"] = Block(1, 0, (scale.gap(option, jnp.arange(size)) @ shares)[:, None] / scale.top)
         made["step"] = Block(2 * size - 1, option - own + scale.top, 1, pooled=True)
-    if size <= _MOST_DETAILED:
+    if size <= MOST_DETAILED:
         move, voice = own * size + option, jnp.arange(size)
         made["move"] = Block(size**2, move, 1, pooled=True)
         made["heard"] = Block(size**2, option * size + voice, shares, pooled=True)
@@ -81,7 +81,7 @@ def blocks(scale: Scale, own: Any, heard: Any, past: Past) -> dict[str, Block]:
         made["move_heard"] = Block(size**3, move * size + voice, shares, pooled=True)
         made["move_previous"] = Block(size**3, move * size + previous, 1, pooled=True)
         made["move_first"] = Block(size**3, move * size + first, 1, pooled=True)
-        made["move_tenure"] = Block(size**2 * (_AT_START + 1), move + size**2 * tenure, 1, pooled=True)
+        made["move_tenure"] = Block(size**2 * (AT_START + 1), move + size**2 * tenure, 1, pooled=True)
     return made
 
 
@@ -104,7 +104,7 @@ def as_shown(past: Past, own: Array, shown: int) -> Past:
     """What an agent knows of its past from its last `shown` answers alone."""
     if shown < 2:
         return Past(own, own, jnp.zeros_like(own))
-    return Past(own, past.previous, jnp.where(past.tenure == _AT_START, _AT_START, jnp.minimum(past.tenure, shown - 1)))
+    return Past(own, past.previous, jnp.where(past.tenure == AT_START, AT_START, jnp.minimum(past.tenure, shown - 1)))
 
 
 def of(scale: Scale, view: View, shown: int | None = None) -> tuple[Array, Array]:
@@ -152,9 +152,9 @@ class Responds(Behaviour):
 
     def start(self, opinion: Array, options: Array) -> Past:
         index = (opinion - options[0]).astype(jnp.int8)
-        return Past(index, index, jnp.int8(_AT_START))
+        return Past(index, index, jnp.int8(AT_START))
 
     def remember(self, view: View, after: Array) -> Past:
-        longer = jnp.minimum(view.state.tenure % _AT_START + 1, _LONGEST_TENURE)
+        longer = jnp.minimum(view.state.tenure % AT_START + 1, _LONGEST_TENURE)
         tenure = jnp.where(after == view.own, longer, 0).astype(jnp.int8)
         return Past(view.state.first, (view.own - view.options[0]).astype(jnp.int8), tenure)

@@ -1,0 +1,186 @@
+"""A value for each lane, as a type in numba's compiled code.
+
+Operators work lane by lane, and a plain number stands for itself in every lane. LLVM turns them into the vector
+instructions of whichever CPU it runs on. numba would not do so by itself for loops this short.
+
+An array of lanes is two-dimensional, by (row, lane). `lanes` is a tuple with an entry for each lane, since a tuple's
+length is known when the code is compiled.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+_INDEX = ir.IntType(32)
+# Each operator's instruction, for whole numbers and for floats. Whole numbers count as unsigned.
+_ARITHMETIC = {
+    operator.add: ("add", "fadd"),
+    operator.sub: ("sub", "fsub"),
+    operator.mul: ("mul", "fmul"),
+    operator.truediv: ("udiv", "fdiv"),
+    operator.rshift: ("lshr", None),
+    operator.and_: ("and_", None),
+    operator.or_: ("or_", None),
+    operator.xor: ("xor", None),
+}
+_IN_PLACE = {operator.iadd: operator.add, operator.imul: operator.mul, operator.iand: operator.and_}
+_COMPARISONS = {operator.eq: "==", operator.ne: "!=", operator.lt: "<", operator.gt: ">", operator.ge: ">="}
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any, width: int) -> None:
+        self.dtype, self.width = dtype, width
+        super().__init__(f"Vector({dtype}, {width})")
+
+
+@register_model(Vector)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.dtype).get_value_type(), vector.width))
+
+
+def _common(*operands: Any) -> Vector | None:
+    """A mask counts as 0 or 1 beside numbers."""
+    vectors = {one for one in operands if isinstance(one, Vector)}
+    numeric = {one for one in vectors if one.dtype != types.boolean}
+    return next(iter(numeric or vectors)) if len(numeric or vectors) == 1 else None
+
+
+def _converted(context: Any, builder: Any, value: Any, given: Any, wanted: Vector) -> Any:
+    target = context.get_value_type(wanted)
+    if not isinstance(given, Vector):
+        return _repeated(builder, context.cast(builder, value, given, wanted.dtype), wanted.width)
+    if given == wanted:
+        return value
+    if isinstance(wanted.dtype, types.Float):
+        return builder.uitofp(value, target)
+    return (builder.zext if value.type.element.width < target.element.width else builder.trunc)(value, target)
+
+
+def _repeated(builder: Any, value: Any, width: int) -> Any:
+    one = builder.insert_element(ir.VectorType(value.type, width)(ir.Undefined), value, _INDEX(0))
+    return builder.shuffle_vector(one, one, ir.VectorType(_INDEX, width)(None))
+
+
+def _define(operation: Callable, emit: Callable[[Any, bool, Any, Any], Any], compares: bool) -> None:
+    @type_callable(operation)
+    def typed(_: Any) -> Callable:
+        def typer(left: Any, right: Any) -> Vector | None:
+            common = _common(left, right)
+            return Vector(types.boolean, common.width) if common and compares else common
+
+        return typer
+
+    def lowered(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        common = _common(*signature.args)
+        assert common is not None
+        left, right = (_converted(context, builder, *one, common) for one in zip(values, signature.args, strict=True))
+        return emit(builder, isinstance(common.dtype, types.Float), left, right)
+
+    for other in Vector, types.Number, types.Boolean:
+        for operands in {(Vector, other), (other, Vector)}:
+            lower_builtin(operation, *operands)(lowered)
+
+
+def _calculation(names: tuple[str, str | None]) -> Callable:
+    return lambda builder, floats, left, right: getattr(builder, str(names[floats]))(left, right)
+
+
+def _comparison(sign: str) -> Callable:
+    return lambda builder, floats, *both: (builder.fcmp_ordered if floats else builder.icmp_unsigned)(sign, *both)
+
+
+for _operation in (*_ARITHMETIC, *_IN_PLACE):
+    _define(_operation, _calculation(_ARITHMETIC[_IN_PLACE.get(_operation, _operation)]), compares=False)
+for _operation, _sign in _COMPARISONS.items():
+    _define(_operation, _comparison(_sign), compares=True)
+
+
+def _row(context: Any, builder: Any, kinds: Any, values: Any, vector: Vector) -> Any:
+    """The address of a row. The first two of `values` are the array and the row's number."""
+    data = context.make_array(kinds[0])(context, builder, values[0]).data
+    start = builder.bitcast(data, context.get_value_type(vector).as_pointer())
+    return builder.gep(start, [context.cast(builder, values[1], kinds[1], types.intp)])
+
+
+@intrinsic
+def load(_: Any, array: Any, row: Any, lanes: Any) -> Any:
+    vector = Vector(array.dtype, len(lanes))
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = _row(context, builder, signature.args, values, vector)
+        return builder.load(address, align=1, typ=context.get_value_type(vector))
+
+    return vector(array, row, lanes), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, row: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        stored = Vector(array.dtype, vector.width)
+        value = _converted(context, builder, values[2], vector, stored)
+        builder.store(value, _row(context, builder, signature.args, values, stored), align=1)
+
+    return types.void(array, row, vector), emit
+
+
+@intrinsic
+def filled(_: Any, value: Any, dtype: Any, lanes: Any) -> Any:
+    """A number in every lane, or a vector as another type. A whole number that is too large wraps around."""
+    wanted = Vector(dtype.dtype, len(lanes))
+    return wanted(value, dtype, lanes), lambda context, builder, _, values: _converted(
+        context, builder, values[0], value, wanted
+    )
+
+
+@intrinsic
+def where(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
+    common = _common(chosen, other)
+    assert common is not None
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        both = (_converted(context, builder, values[place], signature.args[place], common) for place in (1, 2))
+        return builder.select(values[0], *both)
+
+    return common(mask, chosen, other), emit
+
+
+@intrinsic
+def any_lane(_: Any, mask: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        packed = builder.bitcast(values[0], ir.IntType(mask.width))
+        return builder.icmp_unsigned("!=", packed, packed.type(0))
+
+    return types.boolean(mask), emit
+
+
+@intrinsic
+def first_of(_: Any, vector: Any, mask: Any) -> Any:
+    """The value in the first lane that the mask marks. There must be one."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        packed = builder.bitcast(values[1], ir.IntType(mask.width))
+        return builder.extract_element(values[0], builder.cttz(packed, cgutils.true_bit))
+
+    return vector.dtype(vector, mask), emit
+
+
+@intrinsic
+def take(_: Any, array: Any, index: Any) -> Any:
+    """`array[index]` for each lane, from one dimension. It costs as much as a load for each lane."""
+    vector = Vector(array.dtype, index.width)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(array)(context, builder, values[0]).data
+        taken = context.get_value_type(vector)(ir.Undefined)
+        for lane in map(_INDEX, range(index.width)):
+            place = context.cast(builder, builder.extract_element(values[1], lane), index.dtype, types.intp)
+            taken = builder.insert_element(taken, builder.load(builder.gep(data, [place])), lane)
+        return taken
+
+    return vector(array, index), emit

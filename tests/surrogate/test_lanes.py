@@ -1,0 +1,171 @@
+"""Lanes beside the paths that they stand in for: number for number where that is a loop, and else in distribution."""
+
+import numpy as np
+import pytest
+
+from doxasim import api
+from doxasim.calibrate.law import Draws
+from doxasim.forecast.options import Options
+from doxasim.forecast.simulation import Forecast
+from doxasim.laws import table
+from doxasim.netgen import Homophily, network
+from doxasim.surrogate import engine, orders
+from doxasim.surrogate.lanes import plan
+
+pytestmark = pytest.mark.xdist_group("lanes")
+NETWORK = {"agents": 300, "homophily": 0.4, "sweeps": 4}
+MEDDLING = {
+    "committed": 0.1,
+    "events": ["sweep=1 broadcast=0.2 opinion=0", "sweep=2 release=0.5", "sweep=3 commit=0.05 opinion=0 on=hubs"],
+    "committed_opinion": 0,
+}
+
+
+@pytest.fixture(autouse=True)
+def small_societies_share(monkeypatch):
+    monkeypatch.setattr(plan, "LEAST_AGENTS", 100)
+    monkeypatch.setattr(plan, "_cores", lambda: 1)
+
+
+def classical(like, name, **shares):
+    """A classical law with these parameters, on the protocol and scale of a fit."""
+    tree, ones = like.copy(), like["posterior"].to_dataset()[[]].assign_coords(chain=[0], draw=[0])
+    known = {"rate": 0.7, "partner_rate": 0.4, "noise": 0.05} | shares
+    tree["posterior"] = ones.assign({key: (("chain", "draw"), [[value]]) for key, value in known.items()})
+    for group in {"sample_stats", "summary", "constant_data"} & set(tree.children):
+        del tree[group]
+    tree.attrs["law"] = name
+    return tree
+
+
+def both(fit, **options):
+    shared, apart = (api.simulate(fit, independent=independent, **options) for independent in (False, True))
+    assert '"independent": false' in shared.attrs["settings"]
+    return shared, apart
+
+
+@pytest.mark.parametrize(
+    ("fit", "options"),
+    [
+        ("llama3.1", {"history": True}),
+        ("llama3.1", {"chance": "fresh", "mix": {"gemma3-aware": 0.3}, **MEDDLING}),
+        ("llama3.1-aware", {"start": [1] * 7, **MEDDLING}),
+        ("llama3.1", {"homophily": None}),
+        (
+            "llama3.1-70b",
+            {
+                "start": [1, 0],
+                "committed": 0.2,
+                "committed_opinion": "Q",
+                "events": ["sweep=2 broadcast=0.2 opinion=Q"],
+            },
+        ),
+        ("friedkin-johnsen", {"start": [1] * 7, **MEDDLING}),
+        ("voter", {"chance": "frozen"}),
+    ],
+)
+def test_a_draw_that_leads_its_lanes_is_that_of_the_plain_loop(fit, options):
+    if fit in table.LAWS:
+        fit = classical(api.load("llama3.1"), fit, **{"weight": 0.5, "anchor": 0.3} if fit != "voter" else {})
+    shared, apart = both(fit, draws=20, **NETWORK | options)
+    assert shared.isel(draw=[0, 16]).equals(apart.isel(draw=[0, 16]))
+    assert not shared.isel(draw=1).equals(apart.isel(draw=1))
+
+
+def test_a_draw_depends_on_neither_the_number_of_draws_nor_the_cores(monkeypatch):
+    options = NETWORK | {"start": [1] * 7, "history": True}
+    many = api.simulate("llama3.1", draws=19, **options)["opinions"]
+    monkeypatch.setattr(plan, "_cores", lambda: 64)
+    assert api.simulate("llama3.1", draws=3, **options)["opinions"].equals(many[:3])
+    assert len(np.unique(many[:, -1], axis=0)) == 19
+
+
+def gap(one, other):
+    """The greatest difference of two means over draws, in standard errors."""
+    error = np.sqrt((one.var("draw") + other.var("draw")) / one.sizes["draw"]) + 1e-3
+    return float((abs(one.mean("draw") - other.mean("draw")) / error).max())
+
+
+@pytest.fixture(scope="module")
+def graph():
+    return api.network(agents=2000, homophily=0.4)
+
+
+@pytest.mark.parametrize(
+    ("name", "shares"),
+    [
+        ("voter", {}),
+        ("majority", {}),
+        ("bounded-confidence", {"weight": 0.6, "confidence": 0.7}),
+        ("friedkin-johnsen", {"weight": 0.8, "anchor": 0.4}),
+    ],
+)
+def test_classical_readers_agree_with_the_general_path_and_another_rate_is_noticed(view_fit, graph, name, shares):
+    options = {"network": graph, "start": [5, 1, 3], "sweeps": 3, "draws": 16}
+    shared, apart = both(classical(view_fit, name, **shares), **options)
+    assert max(gap(shared[key], apart[key]) for key in ("shares", "same_side", "mean_neighbours")) < 3.5
+    slower = api.simulate(classical(view_fit, name, rate=0.5, **shares), **options)
+    assert gap(slower["same_side"], apart["same_side"]) > 5
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {},
+        {
+            "chance": "frozen",
+            "committed": 0.1,
+            "committed_opinion": "neither",
+            "events": ["sweep=1 broadcast=0.5 opinion=neither"],
+        },
+    ],
+)
+def test_the_response_law_agrees_with_the_general_path(graph, more):
+    """With the same law in the same draw, their difference is chance alone."""
+    rng, fitted = np.random.default_rng(0), api.load("specialists")["personas"].to_dataset()
+    traits = fitted["label"].to_pandas().sample(2000, replace=True, random_state=rng).reset_index(drop=True)
+    shared, apart = both("specialists", network=graph, traits=traits, start=[2, 1, 2], sweeps=5, draws=16, **more)
+    for key in "shares", "same_side":
+        difference = shared[key] - apart[key]
+        assert gap(difference, 0 * difference) < 3.5
+
+
+@pytest.mark.parametrize(("fit", "options"), [("llama3.1", {"protocol": "stubborn"}), ("mixtral-8x7b", {})])
+def test_the_synchronous_order_agrees_with_jax(graph, fit, options):
+    shared, apart = both(fit, network=graph, sweeps=3, draws=64, committed=0.05, committed_opinion=1, **options)
+    difference = shared["free_shares"] - apart["free_shares"]
+    assert abs(difference.mean("draw")).max() < 0.015
+
+
+def test_a_killed_run_in_lanes_resumes_to_the_same_result(tmp_path, monkeypatch):
+    forecast = Forecast.of_options(table.open_fit("llama3.1-70b"), Options.of(NETWORK | {"draws": 16}))
+    rule, stop = forecast.setting.rule(Draws(16, 0)), iter([0, 16, 16])
+    monkeypatch.setattr("doxasim.surrogate.checkpoints._SECONDS_BETWEEN_SAVES", 0)
+    with pytest.raises((StopIteration, RuntimeError)):
+        engine.run(rule, forecast.scenario, forecast.schedule, 0, lambda _: next(stop), tmp_path)
+    done = []
+    resumed = engine.run(rule, forecast.scenario, forecast.schedule, 0, done.append, tmp_path)
+    assert done == [48, 16]
+    np.testing.assert_array_equal(resumed.counts, engine.run(rule, forecast.scenario, forecast.schedule, 0).counts)
+
+
+def test_a_tipping_search_in_lanes_finds_the_leaders_own_threshold():
+    options = {"committed_opinion": "Q", "start": [1, 0], "draws": 16, "committed_on": "hubs"} | NETWORK
+    shared, apart = (api.tipping("llama3.1-70b", independent=x, **options)["threshold"] for x in (False, True))
+    assert shared[0] == apart[0]
+    assert shared.std() > 0
+
+
+def test_offsets_of_64_bits_give_the_same_forecast(monkeypatch):
+    narrow = api.simulate("llama3.1", draws=16, **NETWORK)
+    monkeypatch.setattr(network, "MOST_NARROW_ENDS", 10)
+    assert Homophily(300, 3, 0.3, 0.4).generate(np.random.default_rng(0)).offsets.dtype == np.int64
+    assert api.simulate("llama3.1", draws=16, **NETWORK).equals(narrow)
+
+
+def test_on_any_device_an_agent_keeps_the_write_that_a_cpu_makes_last():
+    agents = np.random.default_rng(0).integers(9, size=(2, 20))
+    in_order, backward = np.full(10, -1), np.full(10, -1)
+    in_order[agents.ravel()] = np.arange(40)
+    backward[np.asarray(orders.only_last(agents, 9)).ravel()[::-1]] = np.arange(40)[::-1]
+    np.testing.assert_array_equal(backward[:9], in_order[:9])
