@@ -13,11 +13,11 @@ class Measured(NamedTuple):
     output: str
 
 
-def measure(*command):
-    """A child's peak counts its parent's size at the fork, so call this while the parent is small."""
+def measure(*command, **where):
+    """`where` may have `cwd` and `env`. A child's peak counts its parent's size at the fork, so keep that small."""
     start = time.perf_counter()
     with subprocess.Popen(
-        list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+        list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True, **where
     ) as child:
         output = child.stdout.read()
         _, status, usage = os.wait4(child.pid, 0)

@@ -35,11 +35,7 @@ def table(kind, names, largest):
     return results
 
 
-def whole_commands(largest):
-    for agents, sweeps, draws in (10**6, 10, 4), (10**6, 100, 4), (10**6, 10, 40), (largest, 10, 1):
-        sizes = f"--agents={agents}", f"--sweeps={sweeps}", f"--draws={draws}"
-        run = processes.doxasim("simulate", "llama3.1", "--homophily=0.5", *sizes)
-        print(f"simulate {' '.join(sizes)}: {run.seconds:.0f} s, {run.gigabytes:.2f} GB", flush=True)
+def help_time():
     ours = min(processes.doxasim("--help").seconds for _ in range(9))
     theirs = min(processes.measure(sys.executable, "-c", "import click, rich").seconds for _ in range(9))
     print(f"--help: {ours * 1e3:.0f} ms, {ours / theirs:.1f} times importing click and rich")
@@ -60,7 +56,7 @@ def plot(panels):
 
 if __name__ == "__main__":
     largest = int(float(sys.argv[1])) if sys.argv[1:] else SIZES[-1]
-    whole_commands(largest)
+    help_time()
     debates, networks = table("debates", ENGINES, largest), table("edges", GENERATORS, largest)
     for name in "frozen", "aware", "general", "dyads", "small":
         print(f"{name}: {measured('debates', name, 10**6)['rate'] / 1e6:.0f}M meetings a second", flush=True)
