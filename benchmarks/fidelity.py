@@ -76,6 +76,7 @@ def cau2025(published):
 def sample(_):
     """The packaged runs of SmolLM2."""
     folder = ready.FOLDER.parent / "sample"
+    show("the response law", api.validate(api.calibrate(folder / "view-situations.nc"), folder / "view-audit.nc"))
     network = api.load(folder / "network.nc")
     show("the aware law", api.validate(api.calibrate(network, holdout=0.4), network))
     show("the kernel law", api.validate(api.calibrate(folder / "dyads.nc", "kernel"), folder / "dyad-network.nc"))

@@ -12,7 +12,8 @@ from doxasim.records import files, ready, units
 from doxasim.records.files import PathLike, Stored
 
 SAMPLE = Path(__file__).parents[1] / "sample"
-_SAMPLE_NAME = "SmolLM2-360M sample"
+_SAMPLE_NAME = "SmolLM2-1.7B"
+_SAMPLE_SOCIETY = forecasting.Society(agents=1000, links=2, minority=0.3, homophily=0.75)
 _EVIDENCE = {
     "Llama 3 70B, fitted on 24 agents, forecasts 200": "llama3-70b",
     "Llama 3.1 70B, fitted with nobody committed, forecasts tipping": "llama3.1-70b",
@@ -65,8 +66,8 @@ def demo(output: PathLike, *, agents: int = 1_000_000, sweeps: int = 60, draws: 
     """Show what doxasim does, with no data or model of your own.
 
     Its report begins with real games beside their forecasts, at a larger size and under a committed minority. It then
-    forecasts a large network with the ready fit "llama3.1", and calibrates and validates a law on a small sample of
-    real LLM runs that comes with the package.
+    forecasts a large network with the ready fit "llama3.1", and goes through a small real study that comes with
+    the package: it fits the situations that the loop bought, in two wordings, and scores the fit on whole networks.
 
     Args:
         output: The folder for `report.html`, `run.nc`, `sample-fit.nc` and `sample-validation.nc`.
@@ -84,9 +85,9 @@ def demo(output: PathLike, *, agents: int = 1_000_000, sweeps: int = 60, draws: 
     from doxasim.report import page
 
     folder = Path(output)
-    data = SAMPLE / "network.nc"
+    asked, audit, loop = (SAMPLE / f"view-{part}.nc" for part in ("situations", "audit", "loop"))
     for name in ("report.html", "run.nc", "sample-fit.nc", "sample-validation.nc"):
-        files.require_writable(folder / name, data, *map(ready.locate, ["llama3.1", *_EVIDENCE.values()]))
+        files.require_writable(folder / name, asked, audit, loop, *map(ready.locate, ["llama3.1", *_EVIDENCE.values()]))
     run = forecasting.simulate(
         "llama3.1",
         agents=agents,
@@ -97,16 +98,18 @@ def demo(output: PathLike, *, agents: int = 1_000_000, sweeps: int = 60, draws: 
         seed=seed,
         output=folder / "run.nc",
     )
-    fit = fitting.calibrate(
-        data, holdout=0.4, chains=2, draws=1000, target_accept=0.9, seed=seed, output=folder / "sample-fit.nc"
-    )
-    validation = fitting.validate(fit, data, seed=seed, output=folder / "sample-validation.nc")
+    fit = fitting.calibrate(asked, seed=seed, output=folder / "sample-fit.nc")
+    validation = fitting.validate(fit, audit, seed=seed, output=folder / "sample-validation.nc")
+    of_sample = forecasting.simulate(fit, **_SAMPLE_SOCIETY, sweeps=5, draws=40, validation=validation, seed=seed)
     evidence = {title: files.load(ready.locate(name))["validation"].to_dataset() for title, name in _EVIDENCE.items()}
     results = evidence | {
         "Llama 3.1 agents": run,
         "llama3.1": files.load(ready.locate("llama3.1")),
+        f"{_SAMPLE_NAME} study": files.load(loop),
+        f"{_SAMPLE_NAME} agents": of_sample,
         _SAMPLE_NAME: fit,
         f"{_SAMPLE_NAME}, held out": validation,
+        f"{_SAMPLE_NAME} situations": units.load(asked),
     }
     page.write(list(results.items()), folder / "report.html", None, leading=list(evidence))
     return run
