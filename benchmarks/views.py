@@ -40,7 +40,8 @@ def ranked(name, data, law, **split):
     rivals = {one: api.validate(api.calibrate(data, one, **QUICK, **split), data, draws=100) for one in CLASSICAL}
     best = min(rivals, key=lambda one: rivals[one].attrs["crps"])
     gap = Estimate.of(rivals[best]["crps"] - ours["crps"])
-    print(f"{best}, {rivals[best].attrs['crps']:.3f} | {gap.mean:.3f} ± {gap.error:.3f} |")
+    error = f" ± {gap.error:.3f}" if ours.attrs["units"] > 1 else ""
+    print(f"{best}, {rivals[best].attrs['crps']:.3f} | {gap.mean:.3f}{error} |")
     scores = {one: round(validation.attrs["crps"], 3) for one, validation in rivals.items()}
     print(f"  {ours.attrs['reason']} Width {ours.attrs['width_90']:.2f}. {scores}", flush=True)
 
