@@ -4,7 +4,7 @@ python benchmarks/bands.py [AGENTS...]
 
 Each case is run with shared and with independent draws, on the same laws. The figure is the spread between the draws
 that share, as a ratio to that between the same draws when they are independent. At 1, sharing costs nothing.
-So few draws measure that to about 13%. The second figure is surer: it is the spread that the network and the order cause
+So few draws measure that to about 13%. The second figure is surer: it is the spread that network and order cause
 by themselves, and a band of draws that all shared would be narrower by half of its square.
 """
 

@@ -17,7 +17,8 @@ import processes
 from fidelity import HEADER, show
 
 from doxasim import api
-from doxasim.report import game_plots, parts
+from doxasim.report import game_plots
+from doxasim.report.figures import styled
 
 BASELINE = {"experiment": "baseline", "agents": 24}
 CHALLENGED = {"llama2-70b": (5, 24), "llama3-70b": (3, 48), "llama3.1-70b": (5, 24)}
@@ -108,7 +109,7 @@ def cost(tables):
 
 
 def figures(_):
-    with parts.styled():
+    with styled():
         for name, file in {"llama3-70b": "size.svg", "llama3.1-70b": "tipping.svg"}.items():
             (plot,) = game_plots.of(api.load(name)["validation"].to_dataset())
             plot.figure.savefig(DOCS / file, metadata={"Date": None, "Creator": None})

@@ -2,4 +2,5 @@
 
 from doxasim.errors import InputError
 
-__all__ = ["InputError"]
+__version__ = "0.2.0"
+__all__ = ["InputError", "__version__"]

@@ -4,6 +4,9 @@ import logging
 from collections.abc import Iterable
 from typing import NamedTuple
 
+UNDERSTOOD = "understood"
+"""The code of an account of what was read. It travels with the notices, but warns of nothing and is stored apart."""
+
 
 class Notice(NamedTuple):
     code: str
@@ -14,4 +17,4 @@ class Notice(NamedTuple):
 
 def log(notices: Iterable[Notice]) -> None:
     for notice in notices:
-        logging.getLogger("doxasim").warning(notice.text)
+        logging.getLogger("doxasim").log(logging.INFO if notice.code == UNDERSTOOD else logging.WARNING, notice.text)

@@ -3,9 +3,11 @@
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic
+
+# numba's annotations take an intrinsic's arguments for those of the function that makes it.
+intrinsic: Any = extending.intrinsic
 
 
 @intrinsic

@@ -1,7 +1,8 @@
 """The public interface: one function for each command.
 
 The usual path is to get data (`import_data`, or a `collect_` function), fit a law to them (`calibrate`), check the
-fit on data that it has not seen (`validate`), forecast with it (`simulate`) and look at the results (`report`).
+fit on data that it has not seen (`validate`), forecast with it (`simulate`) and look at the results (`report`,
+`plot` and `table`).
 
 These words recur:
 
@@ -36,6 +37,8 @@ from doxasim.api.forecasting import Society, network, simulate, to_networkx
 from doxasim.api.interventions import tipping
 from doxasim.api.ready_fits import load, models
 from doxasim.api.reporting import demo, report
+from doxasim.api.rerunning import rerun
+from doxasim.api.showing import plot, table
 from doxasim.api.studies import loop, run, sweep
 from doxasim.laws.own.definition import AgentLaw
 from doxasim.laws.transition.own_rates import Law
@@ -66,11 +69,14 @@ __all__ = [
     "loop",
     "models",
     "network",
+    "plot",
     "report",
+    "rerun",
     "run",
     "show_progress",
     "simulate",
     "sweep",
+    "table",
     "tipping",
     "to_networkx",
     "transitions",

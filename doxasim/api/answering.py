@@ -8,6 +8,7 @@ import xarray as xr
 
 from doxasim import notices
 from doxasim.api import collecting, inputs
+from doxasim.api.arguments import named_when_wrong
 from doxasim.api.forecasting import Society
 from doxasim.errors import InputError, require_count
 from doxasim.forecast.options import WhatIf
@@ -24,6 +25,7 @@ from doxasim.society.options import SocietyOptions
 _MOST_SPREAD = 100_000
 
 
+@named_when_wrong
 def collect_game(
     llm: LLM,
     folder: PathLike,
@@ -82,6 +84,7 @@ def collect_game(
     return asked.directly(job, situations, spread, seed) if situations or spread else asked.in_runs(job, sweeps)
 
 
+@named_when_wrong
 def collect_view(
     llm: LLM,
     folder: PathLike,

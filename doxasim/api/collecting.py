@@ -8,6 +8,7 @@ import xarray as xr
 
 from doxasim import notices
 from doxasim.api import inputs
+from doxasim.api.arguments import named_when_wrong
 from doxasim.api.forecasting import Society
 from doxasim.errors import InputError
 from doxasim.llm import journal, prompts, scales
@@ -19,6 +20,7 @@ from doxasim.records.files import PathLike
 from doxasim.society.options import SocietyOptions
 
 
+@named_when_wrong
 def collect_dyads(
     llm: LLM,
     folder: PathLike,
@@ -67,6 +69,7 @@ def collect_dyads(
     return job_of(llm, folder, seed, dry_run, []).dyads(chosen, repeats, rounds)
 
 
+@named_when_wrong
 def collect_debates(
     llm: LLM,
     folder: PathLike,
@@ -122,6 +125,7 @@ def collect_debates(
     return job.debates(subject, cells, repeats, chosen_protocol, neighbours, on, Personas.read(personas))
 
 
+@named_when_wrong
 def collect_network(
     llm: LLM,
     folder: PathLike,

@@ -9,12 +9,14 @@ import pandas as pd
 import xarray as xr
 
 from doxasim.api import inputs
-from doxasim.api.results import deliver
+from doxasim.api.arguments import named_when_wrong
+from doxasim.api.results import deliver, require_output
 from doxasim.errors import InputError, require_seed
-from doxasim.netgen import network_files
+from doxasim.netgen import edge_list, named, network_files
 from doxasim.notices import Notice
-from doxasim.records import conditions, files, importers, protocols, tables, units
+from doxasim.records import conditions, files, importers, protocols, units
 from doxasim.records.files import PathLike
+from doxasim.records.headers import column_name
 from doxasim.records.importers.columns import require_seen
 from doxasim.records.importers.options import Options
 from doxasim.records.protocols import Protocol
@@ -24,6 +26,7 @@ from doxasim.records.scale import Scale
 Tables: TypeAlias = PathLike | pd.DataFrame | Mapping[str, PathLike | pd.DataFrame]
 
 
+@named_when_wrong
 def import_data(
     sources: Tables | Sequence[Tables],
     *,
@@ -36,6 +39,7 @@ def import_data(
     network: Any = None,
     columns: Mapping[str, str] | None = None,
     ignore_columns: str | Sequence[str] = (),
+    sheet: str | None = None,
     output: PathLike | None = None,
 ) -> xr.Dataset:
     """Read published files, your own tables or collections into one Dataset, for `calibrate` and `validate`.
@@ -50,9 +54,10 @@ def import_data(
     listed in `columns` or `ignore_columns`.
 
     Args:
-        sources: One or more files (.csv, .tsv, .txt, .json, .jsonl, .npy or .nc), DataFrames, or folders of
-            published files, collections or society tables. Society tables may also be a mapping from their names to
-            files or DataFrames. All must hold the same kind of meeting, on the same scale.
+        sources: One or more files (.csv, .tsv, .txt, any of those with .gz, .xlsx, .parquet, .json, .jsonl, .npy
+            or .nc), DataFrames, or folders of published files, collections or society tables. Society tables may also
+            be the sheets of a workbook, or a mapping from their names to files or DataFrames. All must
+            hold the same kind of meeting, on the same scale.
         topic: The topic of discussions that name none.
         where: Keep only the units with these conditions, such as {"model": "llama", "homophily": [0, 0.5]}.
         stated: Conditions to give every unit, such as {"model": "llama"}. They replace what a source says.
@@ -62,11 +67,12 @@ def import_data(
         choices: In place of `scale`, 2 to 64 opinions that have no order, such as ["tea", "coffee", "water"].
         protocol: How the agents met: "mutual", "stubborn", "dyad", or a `Protocol` of your own, whose `columns` the
             tables must have. By default, the sources show whether they hold debates or dyads.
-        network: The graph that .jsonl logs were run on: a file, a result of `network`, or a networkx graph.
+        network: The graph that society tables or .jsonl logs were run on, in any form that `Society` lists.
         columns: Your tables' names for doxasim's columns, such as {"run": "run_id"}. A name that is mapped to itself
             stays a condition of your own.
         ignore_columns: Columns of your tables to leave out.
-        output: A netCDF file (.nc) to write the data to. It cannot be one of the files that are read.
+        sheet: The sheet to read, where a workbook has several that could be meant.
+        output: A .nc file to write the data to, or a .csv file for a tidy table. It cannot be an input.
 
     Returns:
         The data. The attribute `kind` is "debates", "dyads", "games", "views" or, under your own protocol,
@@ -82,17 +88,29 @@ def import_data(
     listed = [sources] if isinstance(sources, str | os.PathLike | pd.DataFrame | Mapping) else sources
     given = list(map(_source, listed))
     paths = [path for source in given for path in importers.files_of(source)]
-    files.require_writable(output, network, *inputs.of_sources(paths))
+    require_output(output, network, *inputs.of_sources(paths))
     mapped, ignored = _column_names(columns or {}, ignore_columns)
-    graph, notices = _graph_of_logs(network, paths)
+    graph, edges, notices = _graph(network, paths)
     parsed = {key: conditions.stated(value, key) for key, value in (stated or {}).items()}
     chosen = None if protocol is None else protocols.named(protocol)
     if chosen is not None and chosen.is_debate:
         parsed["protocol"] = chosen.name
     options = Options(
-        where or {}, parsed, _scale(scale, choices), chosen, topic, graph, notices, columns=mapped, ignored=ignored
+        where or {},
+        parsed,
+        _scale(scale, choices),
+        chosen,
+        topic,
+        graph,
+        edges,
+        sheet,
+        notices,
+        columns=mapped,
+        ignored=ignored,
     )
     data = importers.read(given, options)
+    if edges is not None and "tie" not in data.dims:
+        raise InputError("--network gives the graph of society tables or of .jsonl logs, and these are neither.")
     require_seen(options)
     if mapped or ignored:
         files.put(data, "settings", files.get(data, "settings") | {"columns": mapped, "ignore_columns": ignored})
@@ -109,8 +127,8 @@ def _source(given: Any) -> Any:
 
 def _column_names(columns: Mapping[str, str], ignore: str | Sequence[str]) -> tuple[dict[str, str], tuple[str, ...]]:
     """The mapped and the ignored columns, spelled as a table's header is once it is read."""
-    mapped = {tables.column_name(ours): tables.column_name(theirs) for ours, theirs in columns.items()}
-    ignored = tuple(map(tables.column_name, [ignore] if isinstance(ignore, str) else ignore))
+    mapped = {column_name(ours): column_name(theirs) for ours, theirs in columns.items()}
+    ignored = tuple(map(column_name, [ignore] if isinstance(ignore, str) else ignore))
     named = [*mapped.values(), *set(ignored)]
     for name in named:
         if named.count(name) > 1:
@@ -118,17 +136,15 @@ def _column_names(columns: Mapping[str, str], ignore: str | Sequence[str]) -> tu
     return mapped, ignored
 
 
-def _graph_of_logs(network: object, paths: Sequence[Path]) -> tuple[NamedGraph | None, list[Notice]]:
+def _graph(network: object, paths: Sequence[Path]) -> tuple[NamedGraph | None, pd.DataFrame | None, list[Notice]]:
+    """In the form that logs take, or else in that of society tables."""
     if network is None:
-        return None, []
-    if any(path.suffix.lower() != ".jsonl" for path in paths):
-        raise InputError(
-            "--network gives the graph of .jsonl logs. Name those files, and no others. "
-            "Society tables take theirs from edges.csv."
-        )
-    loaded, notices = network_files.load(network)
-    names = [str(node) for node in loaded.to_networkx()]
-    return NamedGraph(names, loaded.edges(), loaded.group), notices
+        return None, None, []
+    if paths and all(path.suffix.lower() == ".jsonl" for path in paths):
+        loaded, notices = network_files.load(network)
+        return NamedGraph(loaded.node_names.astype(str).tolist(), loaded.edges(), loaded.group), None, notices
+    loaded, notices = network_files.load(network, honoured=named.Honoured(directions=None, weights=True))
+    return None, edge_list.as_society_table(loaded), notices
 
 
 def _scale(scale: str | Sequence[str] | None, choices: str | Sequence[str] | None) -> Scale | None:
@@ -139,6 +155,7 @@ def _scale(scale: str | Sequence[str] | None, choices: str | Sequence[str] | Non
     return Scale.parse(scale) if scale else None
 
 
+@named_when_wrong
 def transitions(
     data: PathLike | xr.Dataset,
     *,
@@ -156,7 +173,7 @@ def transitions(
         by: The conditions to split the runs by. By default, those of model, aware and homophily that vary.
         where: Keep only the units with these conditions, such as {"model": "llama", "homophily": [0, 0.5]}.
         seed: The seed of the permutation test.
-        output: A netCDF file (.nc) to write the tables to.
+        output: A .nc file to write the tables to, or a .csv file for a tidy table.
 
     Returns:
         Tables along `condition`, whose first entry, "all", pools every run. `debates`, `toward` and their ratio
@@ -172,7 +189,7 @@ def transitions(
     """
     from doxasim.analysis.persuasion import analyse
 
-    files.require_writable(output, data)
+    require_output(output, data)
     source = units.settled(files.load(data, "debates", "run"))
     if where and "draw" in source.dims:
         raise InputError("A simulated run has one condition, so --where has nothing to choose.")

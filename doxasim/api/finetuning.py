@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from doxasim.api import inputs
+from doxasim.api.arguments import named_when_wrong
 from doxasim.api.results import deliver
 from doxasim.errors import InputError, missing_extra, require_count, require_seed
 from doxasim.llm import adapters, backends, journal, prompts
@@ -26,6 +27,7 @@ from doxasim.records.files import PathLike
 _MODEL_LABELLED_PER_LEVEL = 725
 
 
+@named_when_wrong
 def finetune(
     messages: PathLike,
     model: str,

@@ -7,11 +7,12 @@ from typing import Any, TypedDict, Unpack
 import xarray as xr
 
 from doxasim.api import inputs
-from doxasim.api.results import deliver, draw, require_figure
+from doxasim.api.arguments import named_when_wrong
+from doxasim.api.results import deliver, draw, require_figure, require_output
 from doxasim.errors import InputError, require_seed
 from doxasim.laws.own.definition import AgentLaw
 from doxasim.laws.transition.own_rates import Law
-from doxasim.records import files, units
+from doxasim.records import units
 from doxasim.records.files import PathLike
 
 _VALIDATION_DRAWS = 400
@@ -38,6 +39,7 @@ class Fitting(Sampling, total=False):
     pointwise: bool
 
 
+@named_when_wrong
 def calibrate(
     data: PathLike | xr.Dataset,
     law: str | Law | AgentLaw | None = None,
@@ -72,7 +74,7 @@ def calibrate(
         holdout_after: For views with few runs: fit each run up to this sweep, so that `validate` forecasts the rest.
         holdout_agents: Or leave out the answers of this share of each run's agents. That is no clean hold-out, since
             `validate` then scores the runs that the fitted agents took part in.
-        output: A netCDF file (.nc) to write the fit to.
+        output: A .nc file to write the fit to, or a .csv file for a tidy table.
         **fitting: Any of the following keys.
             variant: The form of the law, by default "full". The transition law moves an agent one step at a time, and
                 its variant "jumps" lets it land on any opinion. That form is also taken, unasked, where steps
@@ -103,13 +105,14 @@ def calibrate(
     from doxasim.calibrate.recipe import Recipe
     from doxasim.laws import table
 
-    files.require_writable(output, data)
+    require_output(output, data)
     loaded = units.load(data, where)
     recipe = Recipe.of(table.for_data(law, loaded), fitting)
     part = Part(holdout_after, holdout_agents, recipe.seed)
     return deliver(workflow.calibrate(loaded, recipe, holdout, holdout_where, part).tree, output)
 
 
+@named_when_wrong
 def compare(
     data: PathLike | xr.Dataset,
     *,
@@ -146,7 +149,7 @@ def compare(
         holdout_agents: As for `calibrate`.
         sweeps: With `laws`, score only this many sweeps of each run.
         figure: With `laws`, a .png or .svg file to draw the ranking in.
-        output: A netCDF file (.nc) to write the comparison to.
+        output: A .nc file to write the comparison to, or a .csv file for a tidy table.
         **sampling: The keys of `calibrate`'s `**fitting`, other than `variant` and `members`. Here `draws` is 250 by
             default.
 
@@ -172,7 +175,7 @@ def compare(
     from doxasim.laws.influence.law import Influence
     from doxasim.validate import ranking
 
-    files.require_writable(output, data)
+    require_output(output, data)
     require_figure(figure, output, data)
     holds_out = holdout_where or any(given is not None for given in (holdout, holdout_after, holdout_agents))
     if variants if laws else holds_out or sweeps or figure:
@@ -199,6 +202,7 @@ def compare(
     return result
 
 
+@named_when_wrong
 def validate(
     fit: PathLike | xr.DataTree,
     data: PathLike | xr.Dataset,
@@ -222,7 +226,7 @@ def validate(
         sweeps: Score only this many sweeps from the start of each run. By default, all are scored.
         draws: The number of simulations of each unit, at least 20.
         seed: The seed of the simulations.
-        output: A netCDF file (.nc) to write the validation to.
+        output: A .nc file to write the validation to, or a .csv file for a tidy table.
 
     Returns:
         The validation. The attribute `verdict` is "passes", "rough", "fails" or "too little data", and `reason`
@@ -239,12 +243,13 @@ def validate(
     from doxasim.laws import table
     from doxasim.validate import workflow
 
-    files.require_writable(output, data, *inputs.of_fits([fit]))
+    require_output(output, data, *inputs.of_fits([fit]))
     opened = table.open_fit(fit)
     loaded = units.load(data, where)
     return deliver(workflow.validate(opened, loaded, sweeps, draws, require_seed(seed)), output)
 
 
+@named_when_wrong
 def crossval(
     data: PathLike | xr.Dataset,
     law: str | Law | AgentLaw | None = None,
@@ -266,7 +271,7 @@ def crossval(
             "homophily". For dyads, "run" leaves out a fifth of the repeats at a time.
         where: Keep only the units with these conditions, such as {"model": "llama", "homophily": [0, 0.5]}.
         sweeps: Score only this many sweeps from the start of each run. By default, all are scored.
-        output: A netCDF file (.nc) to write the validation to.
+        output: A .nc file to write the validation to, or a .csv file for a tidy table.
         **fitting: How each fit is made. `calibrate` lists the keys.
 
     Returns:
@@ -281,7 +286,7 @@ def crossval(
     from doxasim.laws import table
     from doxasim.validate import workflow
 
-    files.require_writable(output, data)
+    require_output(output, data)
     loaded = units.load(data, where)
     recipe = Recipe.of(table.for_data(law, loaded), fitting)
     return deliver(workflow.crossval(loaded, recipe, by, sweeps, _VALIDATION_DRAWS), output)

@@ -1,6 +1,7 @@
 """`Society`, `network`, `to_networkx` and `simulate`, which `doxasim.api` exports."""
 
 import logging
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -10,12 +11,15 @@ import numpy as np
 import xarray as xr
 
 from doxasim.api import inputs
-from doxasim.api.results import deliver
+from doxasim.api.arguments import named_when_wrong
+from doxasim.api.results import deliver, require_output
 from doxasim.errors import require_seed
 from doxasim.forecast.options import Options, Request, WhatIf, listed
 from doxasim.netgen import network_files, recipes
+from doxasim.netgen.graph_tables import Hints
 from doxasim.records import files
 from doxasim.records.files import PathLike
+from doxasim.records.kept_graph import KeptGraph
 from doxasim.society.options import SocietyOptions
 
 if TYPE_CHECKING:
@@ -33,9 +37,11 @@ class Society(TypedDict, total=False):
     players of a game start without a past by default, and any start fills their memories with agreement on it.
 
     Args:
-        network: Your own network: an edge list, a GraphML or .nc file, a result of `network`, or a networkx graph,
+        network: Your own network. It may be a file (an edge list, an adjacency matrix, GraphML, GML, GEXF, Pajek,
+            Matrix Market or .nc), a result of `network`, a DataFrame, a matrix, a list of edges, or a networkx graph,
             whose nodes may have the attribute `group`. It excludes the keys from `agents` to `group_shares`.
-        groups: A CSV file with the columns `node` and `group`, which replaces the groups of `network`.
+        header: Whether the first line of an edge list is a header. It is needed only where that is unclear.
+        groups: A table with the columns `node` and `group`, or a mapping, which replaces the groups of `network`.
         agents: The number of agents. It may be left out if `opinions` lists them.
         links: The edges for each agent of a generated network, by default 3. An agent has about twice as many
             neighbours.
@@ -52,15 +58,15 @@ class Society(TypedDict, total=False):
         start: The share of agents at each opinion, in the scale's order, whatever their group.
         group_start: The start of every group, by its label: one opinion, or a list with the share at each opinion.
             Groups without labels of your own are called "majority" and "minority".
-        opinions: Each agent's first opinion: a mapping from its name, a CSV file with the columns `node` and `opinion`,
-            or a published `agents_*.json` file.
+        opinions: Each agent's first opinion: a mapping from its name, a table with the columns `node` and `opinion`,
+            a published `agents_*.json` file, or a list for the agents that are named 0, 1, 2 and so on.
         scale: The scale that `opinions` is written on, if it differs from the society's, such as "1..7" for 0..6. Both
             must have the same number of points. For a `collect_` function, this chooses the society's own scale.
         directed: Whether an agent hears only the sources of the edges that lead to it in `network`. By default that
             holds under the view protocol if the graph says that it is directed, and never under the others.
         weighted: Whether an agent heeds its neighbours by the `weight` of their edges in `network`. By default that
             holds under the view protocol alone.
-        traits: Under the view protocol, a CSV file or DataFrame of the agents' traits. Its rows go to the agents by the
+        traits: Under the view protocol, a table of the agents' traits. Its rows go to the agents by the
             column `agent`, or in order if there are as many, or else agents are drawn from its rows. By default they
             are drawn from the fitted agents.
         reads: Under the view protocol, the most neighbours that an agent reads. They are drawn anew in each sweep.
@@ -77,7 +83,8 @@ class Society(TypedDict, total=False):
     """
 
     network: Any
-    groups: PathLike | None
+    header: bool | None
+    groups: Any
     agents: int | None
     links: int | None
     minority: float | None
@@ -88,7 +95,7 @@ class Society(TypedDict, total=False):
     reverse: bool
     start: Sequence[float] | None
     group_start: Mapping[str, float | str | Sequence[float]] | None
-    opinions: PathLike | Mapping[Any, float | str] | None
+    opinions: Any
     scale: str | None
     directed: bool | None
     weighted: bool | None
@@ -96,6 +103,7 @@ class Society(TypedDict, total=False):
     reads: int | None
 
 
+@named_when_wrong
 def network(
     *,
     agents: int,
@@ -146,24 +154,37 @@ def network(
     return stored
 
 
-def to_networkx(network: PathLike | xr.Dataset) -> "nx.Graph":
-    """Convert a network to a networkx graph, to draw or measure it. `simulate` takes such graphs too.
+@named_when_wrong
+def to_networkx(network: Any, *, sweep: int = -1, header: bool | None = None) -> "nx.Graph":
+    """Convert a network, or the one that a forecast kept, to a networkx graph. `simulate` takes such graphs too.
 
     Args:
-        network: A result of `network`, or a file: .nc, GraphML or an edge list.
+        network: A network in any form that `Society` lists, or a forecast that was made with `keep_graph`.
+        sweep: For a forecast, the sweep whose ties and opinions to give. By default, the last.
+        header: As in `Society`.
 
     Returns:
         An undirected graph whose nodes have the attribute `group`. Two groups are always "majority" and "minority", and
         any labels of your own for them are in the attribute `label`. More groups go by their own labels.
 
+        A forecast's graph is that of its first draw, and is directed if its ties were. Its nodes have `opinion`,
+        `first_opinion` and, by its own label, `group`.
+
     Example:
         >>> graph = api.to_networkx(api.network(agents=100))
         >>> graph.nodes[0]["group"]
     """
-    loaded, _ = network_files.load(network)
+    if isinstance(network, xr.Dataset) or (
+        isinstance(network, str | os.PathLike) and Path(network).suffix.lower() == ".nc"
+    ):
+        network = files.load(network, "network", "run")
+        if network.attrs["kind"] == "run":
+            return KeptGraph.of(network).to_networkx(sweep)
+    loaded, _ = network_files.load(network, hints=Hints(header))
     return loaded.to_networkx()
 
 
+@named_when_wrong
 def simulate(
     fit: PathLike | xr.DataTree,
     *,
@@ -190,6 +211,7 @@ def simulate(
     shard: bool = False,
     checkpoint: PathLike | None = None,
     independent: bool = False,
+    keep_graph: bool | None = None,
     seed: int = 0,
     output: PathLike | None = None,
     **society: Unpack[Society],
@@ -235,8 +257,10 @@ def simulate(
         checkpoint: A folder to keep progress in, so that the same call resumes.
         independent: Give every draw a network and an order of meetings of its own. By default, from 100,000 agents
             on, each 16 draws share those, which is several times faster.
+        keep_graph: Keep the first draw's network and its agents' opinions at each sweep, for the report, `plot`,
+            `table` and `to_networkx`. By default they are kept for up to 3,000 agents, with `network` or `history`.
         seed: The same seed gives the same forecast.
-        output: A netCDF file (.nc) to write the forecast to.
+        output: A .nc file to write the forecast to, or a .csv file for a tidy table.
         **society: The agents, their network and their first opinions. `Society` lists the keys.
 
     Returns:
@@ -259,13 +283,16 @@ def simulate(
           `mean_neighbours`, `sd_neighbours` and `most_neighbours` describe how many an agent listens to, `share_alone`
           is the share with none, and `share_beyond_fit` the share who read more than any fitted agent.
         - The attribute `trust` has, as JSON, the fit's model, statement, prompt and verdict, and the held-out bands.
+        - The attribute `call` has, as JSON, every option, from which `rerun` makes the forecast again.
         - `opinions` (draw, sweep, agent) comes with `history`, and `tally` with `tally`.
 
     Example:
         >>> run = api.simulate("llama3.1", agents=1000, homophily=0.75, committed=0.05, committed_opinion=0)
         >>> run["difference"].isel(sweep=-1).quantile([0.05, 0.5, 0.95])
     """
-    from doxasim.forecast import run_files
+    given = {name: value for name, value in locals().items() if name != "society"} | dict(society)
+
+    from doxasim.forecast import record, run_files
     from doxasim.forecast.simulation import Forecast
     from doxasim.laws import table
 
@@ -282,17 +309,18 @@ def simulate(
         fixed_ties,
         recommender,
     )
-    files.require_writable(
-        output, *validations, *inputs.of_fits([fit, *what_if.other_fits]), *inputs.of_society(society)
-    )
+    require_output(output, *validations, *inputs.of_fits([fit, *what_if.other_fits]), *inputs.of_society(society))
     if checkpoint is not None:
         files.require_writable(Path(checkpoint) / "batch.npz")
     opened = table.open_fit(fit)
     request = Request(sweeps, draws, seed, protocol, order, topic, framing, blocks, history, tally, shard)
-    request = replace(request, checkpoint=checkpoint, independent=independent)
+    request = replace(request, checkpoint=checkpoint, independent=independent, keep_graph=keep_graph)
     forecast = Forecast.of_options(opened, Options(SocietyOptions.of(society), request, what_if, validations))
     if history:
         opinions_kept = forecast.scenario.agents * (sweeps + 1) * draws
         size = opinions_kept * run_files.history_type(opened.grid).itemsize
         logging.getLogger("doxasim").warning(f"Each agent's history will take {size / 1e6:,.1f} MB.")
-    return deliver(forecast.run(), output)
+    checked = {"validation": validations, "mix": what_if.mix, "events": what_if.events}
+    call, run = record.of_call("simulate", given | checked, output), forecast.run()
+    files.put(run, "call", call)
+    return deliver(run, output)

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from doxasim.errors import InputError
 from doxasim.llm import journal
 from doxasim.llm.options import LLM
-from doxasim.records import importers, ready
-from doxasim.records.files import PathLike
+from doxasim.records import files, importers, ready, units
+from doxasim.records.files import PathLike, Stored
 from doxasim.records.importers import dyad_arrays
 
 
@@ -34,6 +35,26 @@ def of_fits(fits: Iterable[object]) -> list[object]:
 
 def _names_ready_fit(fit: object) -> bool:
     return isinstance(fit, str | os.PathLike) and str(fit) in ready.SOURCES
+
+
+def named_results(results: Any) -> list[tuple[str, Any]]:
+    """From one result, a list of them, or a mapping from their names."""
+    if isinstance(results, Mapping) and not isinstance(results, Stored):
+        named = [(str(name), result) for name, result in results.items()]
+    else:
+        listed = [results] if isinstance(results, str | os.PathLike | Stored) else results
+        named = [(_name(result, index), result) for index, result in enumerate(listed, start=1)]
+    if not named:
+        raise InputError("Give at least one result.")
+    return named
+
+
+def loaded(named: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:
+    return [(name, units.settled(files.load(ready.locate(result)))) for name, result in named]
+
+
+def _name(result: PathLike | Stored, index: int) -> str:
+    return f"result {index}" if isinstance(result, Stored) else Path(result).name.removesuffix(".nc")
 
 
 def of_society(society: Mapping[str, Any]) -> list[object]:

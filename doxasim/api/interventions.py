@@ -7,8 +7,9 @@ from typing import Unpack
 import xarray as xr
 
 from doxasim.api import inputs
+from doxasim.api.arguments import named_when_wrong
 from doxasim.api.forecasting import Society
-from doxasim.api.results import deliver, draw, require_figure
+from doxasim.api.results import deliver, draw, require_figure, require_output
 from doxasim.forecast.options import Options, Request, WhatIf, listed
 from doxasim.records import files
 from doxasim.records.files import PathLike
@@ -17,6 +18,7 @@ from doxasim.society.options import SocietyOptions
 _LARGEST_SMALL = 2000
 
 
+@named_when_wrong
 def tipping(
     fit: PathLike | xr.DataTree,
     *,
@@ -55,8 +57,8 @@ def tipping(
         validation: As for `simulate`.
         independent: As for `simulate`.
         seed: The same seed gives the same result.
-        figure: A .png or .svg file to draw the chance of a flip in.
-        output: A netCDF file (.nc) to write the result to.
+        figure: A .png, .svg or .pdf file to draw the chance of a flip in.
+        output: A .nc file to write the result to, or a .csv file for a tidy table.
         **society: The agents, their network and their first opinions. `Society` lists the keys.
 
     Returns:
@@ -68,22 +70,27 @@ def tipping(
         >>> found = api.tipping("llama3.1-70b", committed_opinion="Q", agents=24, start=[1, 0], sweeps=20)
         >>> found.attrs["median"]
     """
+    given = {name: value for name, value in locals().items() if name != "society"} | dict(society)
+
+    from doxasim.forecast import record
     from doxasim.forecast import tipping as search
     from doxasim.forecast.simulation import Forecast
     from doxasim.laws import table
 
     validations = listed(validation)
     read = [*validations, *inputs.of_fits([fit]), *inputs.of_society(society)]
-    files.require_writable(output, *read)
+    require_output(output, *read)
     require_figure(figure, output, *read)
     opened, options = table.open_fit(fit), SocietyOptions.of(society)
     request = Request(sweeps, 200 if draws is None else draws, seed, protocol, order, topic, framing, tally=False)
-    request = replace(request, independent=independent)
+    request = replace(request, independent=independent, keep_graph=False)
     what_if = WhatIf(committed=0, committed_opinion=committed_opinion, committed_on=committed_on, chance=chance)
     forecast = Forecast.of_options(opened, Options(options, request, what_if, validations))
     if draws is None and forecast.scenario.agents > _LARGEST_SMALL:
         forecast = replace(forecast, request=replace(request, draws=40))
-    result = deliver(search.of(forecast), output)
+    call, result = record.of_call("tipping", given | {"validation": validations}, output), search.of(forecast)
+    files.put(result, "call", call)
+    deliver(result, output)
     if figure is not None:
         from doxasim.report import tipping_section
 

@@ -7,7 +7,8 @@ from typing import Any
 
 import xarray as xr
 
-from doxasim.api import inputs
+from doxasim.api import inputs, notebooks
+from doxasim.api.arguments import named_when_wrong
 from doxasim.api.fitting import calibrate, validate
 from doxasim.errors import InputError, require_choice, require_seed
 from doxasim.records import files, importers
@@ -17,6 +18,7 @@ from doxasim.records.ready import FOLDER, SOURCES, Source, locate
 from doxasim.records.scale import Scale
 
 
+@named_when_wrong
 def load(source: PathLike) -> Any:
     """Open a result that doxasim has written, or a ready fit.
 
@@ -31,9 +33,10 @@ def load(source: PathLike) -> Any:
         >>> fit = api.load("llama3.1")
         >>> fit["summary"].to_dataset().to_dataframe()
     """
-    return files.load(locate(source))
+    return notebooks.summarised(files.load(locate(source)))
 
 
+@named_when_wrong
 def models(
     *, rebuild: PathLike | None = None, only: Sequence[str] = (), seed: int = 0, output: PathLike | None = None
 ) -> xr.Dataset:

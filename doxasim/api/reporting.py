@@ -1,30 +1,33 @@
 """`report` and `demo`, which `doxasim.api` exports."""
 
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import xarray as xr
 
 from doxasim.api import fitting, forecasting, inputs
+from doxasim.api.arguments import named_when_wrong
+from doxasim.api.results import PAGES, require_format
 from doxasim.errors import InputError
 from doxasim.records import files, ready, units
 from doxasim.records.files import PathLike, Stored
 
 SAMPLE = Path(__file__).parents[1] / "sample"
 _SAMPLE_NAME = "SmolLM2-1.7B"
-_SAMPLE_SOCIETY = forecasting.Society(agents=1000, links=2, minority=0.3, homophily=0.75)
+_SAMPLE_SOCIETY = forecasting.Society(agents=500, links=2, minority=0.3, homophily=0.75)
 _EVIDENCE = {
     "Llama 3 70B, fitted on 24 agents, forecasts 200": "llama3-70b",
     "Llama 3.1 70B, fitted with nobody committed, forecasts tipping": "llama3.1-70b",
 }
 
 
+@named_when_wrong
 def report(
     results: PathLike | Stored | Sequence[PathLike | Stored] | Mapping[str, PathLike | Stored],
     *,
     output: PathLike,
     export: PathLike | None = None,
+    style: str = "lines",
 ) -> Path:
     """Write one HTML page with the figures, tables and notices of any results. It opens without a network connection.
 
@@ -32,7 +35,9 @@ def report(
         results: One result or a list of them, each an object, a file or a ready fit's name. To choose the names that
             the page shows, give a mapping from each name to its result.
         output: The page to write (.html).
-        export: A folder that also gets every figure as SVG and PNG, and every table as CSV.
+        export: A folder that also gets every figure as SVG and PNG, every table as CSV, and the methods as
+            `methods.txt` and `references.bib`.
+        style: How forecasts' shares are drawn: as "lines" with bands, "stacked", or in "panels", one for each opinion.
 
     Returns:
         The path of the page.
@@ -43,25 +48,20 @@ def report(
     """
     from doxasim.report import page
 
-    if isinstance(results, Mapping) and not isinstance(results, Stored):
-        named = list(results.items())
-    else:
-        listed = [results] if isinstance(results, str | os.PathLike | Stored) else results
-        named = [(_name(result, index), result) for index, result in enumerate(listed, start=1)]
-    if not named:
-        raise InputError("A report needs at least one result.")
+    named = inputs.named_results(results)
     sources = inputs.of_fits(result for _, result in named)
     files.require_writable(output, *sources)
+    require_format(output, *PAGES)
     if export is not None:
         files.require_writable(Path(export) / "figure.svg")
         files.require_apart(_exported(Path(export)), sources)
         if Path(export).resolve().is_relative_to(Path(output).resolve()):
             raise InputError(f"{output} cannot be both the page and a folder for --export.")
-    loaded = [(name, units.settled(files.load(ready.locate(result)))) for name, result in named]
-    page.write(loaded, Path(output), export)
+    page.write(inputs.loaded(named), Path(output), export, style=style)
     return Path(output)
 
 
+@named_when_wrong
 def demo(output: PathLike, *, agents: int = 1_000_000, sweeps: int = 60, draws: int = 40, seed: int = 0) -> xr.Dataset:
     """Show what doxasim does, with no data or model of your own.
 
@@ -100,7 +100,9 @@ def demo(output: PathLike, *, agents: int = 1_000_000, sweeps: int = 60, draws: 
     )
     fit = fitting.calibrate(asked, seed=seed, output=folder / "sample-fit.nc")
     validation = fitting.validate(fit, audit, seed=seed, output=folder / "sample-validation.nc")
-    of_sample = forecasting.simulate(fit, **_SAMPLE_SOCIETY, sweeps=5, draws=40, validation=validation, seed=seed)
+    of_sample = forecasting.simulate(
+        fit, **_SAMPLE_SOCIETY, sweeps=5, draws=40, validation=validation, keep_graph=True, seed=seed
+    )
     evidence = {title: files.load(ready.locate(name))["validation"].to_dataset() for title, name in _EVIDENCE.items()}
     results = evidence | {
         "Llama 3.1 agents": run,
@@ -117,8 +119,5 @@ def demo(output: PathLike, *, agents: int = 1_000_000, sweeps: int = 60, draws: 
 
 def _exported(folder: Path) -> list[Path]:
     """The files in a folder that an export might replace."""
-    return [path for path in folder.glob("[0-9]*-[0-9]*-*") if path.suffix in (".svg", ".png", ".csv")]
-
-
-def _name(result: PathLike | Stored, index: int) -> str:
-    return f"result {index}" if isinstance(result, Stored) else Path(result).name.removesuffix(".nc")
+    numbered = [path for path in folder.glob("[0-9]*-[0-9]*-*") if path.suffix in (".svg", ".png", ".csv")]
+    return [*numbered, folder / "methods.txt", folder / "references.bib"]

@@ -7,29 +7,50 @@ from typing import Any
 import xarray as xr
 
 from doxasim import notices
+from doxasim.api import notebooks
 from doxasim.errors import InputError
-from doxasim.records import files
+from doxasim.records import files, tidy
 from doxasim.records.files import PathLike, StoredT
 
-_FIGURES = (".png", ".svg")
+FIGURES = (".png", ".svg", ".pdf")
+PAGES = (".html", ".htm")
+# A file of such a name would be taken for another format than the one that it has.
+_FOREIGN = ".jpg .jpeg .eps .xls .ods .json .jsonl .txt .md .tex .doc .docx .gz .zip .rds .npy .npz .pkl .feather"
+_FORMATS = (*FIGURES, *PAGES, *tidy.SUFFIXES, ".nc", ".graphml", ".gml", ".gexf", *_FOREIGN.split())
+
+
+def require_format(output: PathLike | None, *written: str) -> None:
+    """Refuse a name whose suffix stands for a format that is not among those `written`."""
+    if output is not None and (suffix := Path(output).suffix.lower()) in _FORMATS and suffix not in written:
+        hint = " For a figure, use `doxasim plot`." if suffix in FIGURES else ""
+        raise InputError(f"Cannot write {output} as {suffix}. Its name may end in {', '.join(written)}.{hint}")
+
+
+def require_output(output: PathLike | None, *inputs: object) -> None:
+    """For a result, which is written as netCDF or as a table."""
+    files.require_writable(output, *inputs)
+    require_format(output, ".nc", *tidy.SUFFIXES)
 
 
 def deliver(result: StoredT, output: PathLike | None) -> StoredT:
     """Log the result's notices, and write it to `output` if that is given."""
     notices.log(files.notices_of(result))
-    if output is not None:
+    if output is not None and Path(output).suffix.lower() in tidy.SUFFIXES:
+        tidy.write(tidy.table(result), output)
+    elif output is not None:
         files.save(result, output)
-    return result
+        result.encoding["saved"] = str(Path(output).resolve())
+    return notebooks.summarised(result)
 
 
 def require_figure(figure: PathLike | None, output: PathLike | None, *inputs: object) -> None:
     files.require_writable(figure, *inputs)
-    if figure is not None and (Path(figure).suffix.lower() not in _FIGURES or figure == output):
-        raise InputError(f"The figure {figure} must be a {' or '.join(_FIGURES)} file of its own.")
+    if figure is not None and (Path(figure).suffix.lower() not in FIGURES or figure == output):
+        raise InputError(f"The figure {figure} must be a .png or .svg or .pdf file of its own.")
 
 
 def draw(plot: Callable[[xr.Dataset], Any], result: xr.Dataset, figure: PathLike) -> None:
-    from doxasim.report import parts
+    from doxasim.report import figures
 
-    with parts.styled(), files.atomic(figure) as scratch:
-        scratch.write_bytes(plot(result).files()[Path(figure).suffix.lower()])
+    with figures.styled():
+        figures.save(plot(result).figure, figure)

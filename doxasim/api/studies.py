@@ -8,6 +8,7 @@ from typing import Any
 import xarray as xr
 
 from doxasim.api import answering, collecting, data, fitting, forecasting, inputs, ready_fits, reporting
+from doxasim.api.arguments import named_when_wrong
 from doxasim.api.forecasting import Society
 from doxasim.api.results import deliver
 from doxasim.errors import InputError
@@ -38,6 +39,7 @@ AXES: dict[str, type] = {
 AXES |= {"committed_on": str, "committed": float}
 
 
+@named_when_wrong
 def run(study: PathLike, *, seed: int | None = None, output: PathLike | None = None) -> xr.DataTree:
     """Run a study from its data to its report: import or collect, calibrate, validate and simulate.
 
@@ -86,6 +88,7 @@ def run(study: PathLike, *, seed: int | None = None, output: PathLike | None = N
     return tree
 
 
+@named_when_wrong
 def sweep(
     study: PathLike,
     *,
@@ -145,6 +148,7 @@ def sweep(
     return result.assign_attrs(report=str(page))
 
 
+@named_when_wrong
 def loop(study: PathLike, *, seed: int | None = None, output: PathLike | None = None) -> xr.Dataset:
     """Answer one question about a society of LLM agents, within a budget of LLM calls.
 

@@ -52,6 +52,20 @@ class Fit:
         return "keeper" in self.tree.attrs
 
     @property
+    def account(self) -> dict[str, Any]:
+        """How it was made, in plain values, for the methods of a paper."""
+        attrs, training = self.tree.attrs, self.training
+        variant = attrs.get("variant")
+        told = {key: attrs[key] for key in ("source", "inference", "approximation", "diagnosis") if key in attrs}
+        return told | {
+            "law": self.law.name if variant is None or variant in self.law.variants else variant,
+            "unit": "discussion" if self.protocol.has_rounds else "run",
+            "units": training["fingerprint"].size,
+            "has_chains": "sample_stats" in self.tree.children and "approximation" not in attrs,
+            "wordings": len(self.wordings),
+        }
+
+    @property
     def settings(self) -> dict[str, Any]:
         return files.get(self.tree, "settings")
 

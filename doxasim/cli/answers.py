@@ -65,6 +65,20 @@ def forecast(run: "xr.Dataset") -> Answer:
     return Answer("\n".join(lines), fields, run)
 
 
+def tipping(result: "xr.Dataset") -> Answer:
+    from doxasim.forecast import trust
+    from doxasim.forecast.tipping import in_words
+
+    fields = {
+        "threshold": {name: result.attrs[name] for name in ("median", "low", "high")},
+        "curve": {"share": result["share"].values, "flip_chance": result["flip_chance"].values},
+        "trust": trust.of_run(result, []),
+    }
+    lines = of_wordings(result, fields)
+    lines += [f"{heading}: {fact}" for heading, fact in trust.in_words(fields["trust"]).items()]
+    return Answer("\n".join([in_words(result), *lines]), fields, result)
+
+
 def of_wordings(result: "xr.Dataset", fields: dict[str, Any]) -> list[str]:
     """A line for a result of several wordings, which also adds to its `fields`."""
     from doxasim.forecast import wordings
@@ -149,6 +163,22 @@ def _or_none(score: float) -> str:
 
 
 def data(result: "xr.Dataset") -> Answer:
+    text, fields, _ = _counted(result)
+    unit = "run" if "run" in result.dims else "discussion"
+    if "agents" in result.coords and result["agents"].dtype.kind == "f":
+        fields["agents"] = int(result["agents"].sum())
+    fields |= {"edges": result.sizes.get("tie", 0) + result.sizes.get("edge", 0), "rows": result.attrs.get("rows")}
+    if "agents" in fields:
+        text += f"\nAll runs together have {fields['agents']:,} agents and {fields['edges']:,} listed edges"
+    stated = [str(name) for name, values in result.coords.items() if values.dims == (unit,) and name != unit]
+    fields |= {"conditions": stated, "unused_columns": json.loads(result.attrs.get("unused_columns", "[]"))}
+    text += f"\nConditions: {', '.join(stated) or 'none'}"
+    if fields["rows"]:
+        text += f"\nColumns that were not used: {', '.join(fields['unused_columns']) or 'none'}"
+    return Answer(text, fields, result)
+
+
+def _counted(result: "xr.Dataset") -> Answer:
     from doxasim.records import chance
 
     fields = {key: result.attrs[key] for key in ("kind", "observations")}
@@ -164,8 +194,7 @@ def data(result: "xr.Dataset") -> Answer:
             starting, committed = (int((result[name] >= 0).sum()) for name in ("person_start", "person_committed"))
             networks = len(set(result["tie_run"].values)) if "tie" in result.dims else 0
             text += (
-                f"; {result.sizes['person']:,} agents in all, {starting:,} with a start and {committed:,} committed; "
-                f"{networks:,} of the runs on a network"
+                f"; {starting:,} agents with a start and {committed:,} committed; {networks:,} of the runs on a network"
             )
         return Answer(text, fields, result)
     steps = {name: sorted(set(result[name].values.tolist())) for name in ("discussant_steps", "opponent_steps")}

@@ -18,12 +18,13 @@ from doxasim.cli.running import Answer, job
     help="A table's scale: a range, or words from low to high.  [default: 0..6 for debates, -2..2 for dyads]",
 )
 @click.option("--choices", metavar="C1,C2,...", help="A table's opinions, where they have no order.")
-@click.option("--network", type=click.Path(), help="The graph that .jsonl logs were run on.")
+@click.option("--network", type=click.Path(), help="The graph that society tables or .jsonl logs were run on.")
+@click.option("--sheet", help="The sheet to read, where a workbook has several.")
 @options.pairs("--column", "columns", metavar="KNOWN=YOURS", help="Name your table's column, as in run=run_id.")
 @click.option("--ignore-column", "ignore_columns", multiple=True, metavar="YOURS", help="Leave this column out.")
 @job
 def command(**given: Any) -> Answer:
-    """Read published files, tidy CSVs, society tables or collections into one data file."""
+    """Read published files, your own tables, society tables or collections into one data file."""
     from doxasim import api
 
     return answers.data(api.import_data(**given))

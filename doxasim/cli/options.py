@@ -3,6 +3,7 @@
 import dataclasses
 import json
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
@@ -94,6 +95,17 @@ def split(given: dict[str, Any], dataclass: type) -> tuple[dict[str, Any], dict[
     return fields, others
 
 
+def named_files(given: tuple[str, ...]) -> list[str] | dict[str, str]:
+    """Files that may each be written as NAME=FILE, to show them under that name."""
+    if all("=" not in one or Path(one).exists() for one in given):
+        return list(given)
+    pairs = [one.rsplit("=", 1) if "=" in one and not Path(one).exists() else [Path(one).stem, one] for one in given]
+    if len(named := dict(map(tuple, pairs))) < len(pairs):  # type: ignore[arg-type, var-annotated]
+        raise click.BadParameter("Two results have one name.")
+    return named
+
+
+style = click.option("--style", default="lines", help="How shares are drawn: lines, stacked or panels.")
 seed = click.option("--seed", default=0, help="The same seed gives the same result.")
 where = pairs("--where", metavar="KEY=V1,V2", help="Keep only the runs or discussions with this condition.", lists=True)
 family = together(
@@ -112,9 +124,10 @@ family = together(
 )
 population = together(
     click.option(
-        "--network", type=click.Path(), help="An edge list, GraphML or .nc file, in place of a generated one."
+        "--network", type=click.Path(), help="A graph file in any common format, in place of a generated one."
     ),
-    click.option("--groups", type=click.Path(), help="A CSV of each node's group, for --network."),
+    click.option("--header/--no-header", default=None, help="Whether its first line is a header, if that is unclear."),
+    click.option("--groups", type=click.Path(), help="A table of each node's group, for --network."),
     click.option("--agents", type=COUNT, help="The number of agents."),
     click.option("--links", type=int, help="Links that each new agent makes.  [default: 3]"),
     click.option("--minority", type=float, help="The minority's share of agents.  [default: 0.3]"),
@@ -134,7 +147,7 @@ population = together(
         help="Start a group at one opinion, or with a share at each, as in S0,S1,...",
         kind=one_or_many,
     ),
-    click.option("--opinions", type=click.Path(), help="Start from each agent's opinion, in a CSV or agents_*.json."),
+    click.option("--opinions", type=click.Path(), help="Start from each agent's opinion, in a table or agents_*.json."),
 )
 society = together(
     population,
@@ -165,7 +178,7 @@ holding_out = together(
 )
 forecasting = together(
     directions,
-    click.option("--traits", type=click.Path(), help="For views, a CSV of the agents' traits.  [default: the fit's]"),
+    click.option("--traits", type=click.Path(), help="For views, a table of the agents' traits.  [default: the fit's]"),
     click.option("--reads", type=int, help="For views, the most neighbours that an agent reads.  [default: the fit's]"),
     click.option("--protocol", help="Whether opponents may move (mutual) or not (stubborn).  [default: the fit's]"),
     click.option(

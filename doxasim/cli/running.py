@@ -50,7 +50,7 @@ def job(function: Callable[..., Answer]) -> Callable[..., None]:
         if as_json:
             _print(_as_json(answer))
         else:
-            _print(answer.text)
+            _print("\n".join([*(f"Read {text}" for text in _listed(answer, "understood")), answer.text]))
             if options.get("output"):
                 _print(f"Wrote {options['output']}")
 
@@ -70,9 +70,12 @@ def _print(text: str) -> None:
 
 
 def _as_json(answer: Answer) -> str:
-    attrs = {} if answer.result is None else answer.result.attrs
-    notices = {key: json.loads(attrs.get(key, "[]")) for key in ("notices", "notice_codes")}
+    notices = {key: _listed(answer, key) for key in ("notices", "notice_codes", "understood")}
     return json.dumps(_plain(answer.fields | notices), allow_nan=False)
+
+
+def _listed(answer: Answer, key: str) -> list[str]:
+    return [] if answer.result is None else json.loads(answer.result.attrs.get(key, "[]"))
 
 
 def _keep_compilations() -> None:

@@ -45,9 +45,14 @@ from doxasim.cli.running import Answer, job
 @click.option(
     "--tally/--no-tally", default=None, help="Count debates for `transitions`.  [default: up to 10,000 agents]"
 )
+@click.option(
+    "--keep-graph/--no-keep-graph",
+    default=None,
+    help="Keep one draw's network and opinions.  [default: up to 3,000 agents, with --network or --history]",
+)
 @click.option("--shard", is_flag=True, help="Split the network over all devices.")
 @click.option("--checkpoint", metavar="DIR", help="Keep progress here, so that the same command resumes.")
-@options.output("The run to write (.nc).")
+@options.output("The run to write (.nc), or a tidy table of its shares (.csv).")
 @options.seed
 @job
 def command(**given: Any) -> Answer:

@@ -14,22 +14,13 @@ from doxasim.cli.running import Answer, job
 @click.option("--sweeps", type=options.COUNT, default=100, help="The time that the challenger has.")
 @click.option("--draws", type=options.COUNT, help="The number of societies.  [default: 200, or 40 above 2,000 agents]")
 @options.forecasting
-@click.option("--figure", type=click.Path(), help="Draw the chance of a flip in this .png or .svg file.")
+@click.option("--figure", type=click.Path(), help="Draw the chance of a flip in this .png, .svg or .pdf file.")
 @options.output("The result to write (.nc), for the report.")
 @options.seed
 @job
 def command(**given: Any) -> Answer:
     """Find the least share of committed agents that brings most of the others to their side."""
     from doxasim import api
-    from doxasim.forecast import tipping, trust
 
-    result = api.tipping(**given)
-    fields = {
-        "threshold": {name: result.attrs[name] for name in ("median", "low", "high")},
-        "curve": {"share": result["share"].values, "flip_chance": result["flip_chance"].values},
-        "trust": trust.of_run(result, []),
-    }
-    lines = answers.of_wordings(result, fields)
-    lines += [f"{heading}: {fact}" for heading, fact in trust.in_words(fields["trust"]).items()]
-    drawn = [f"Drew {given['figure']}"] if given["figure"] else []
-    return Answer("\n".join([tipping.in_words(result), *lines, *drawn]), fields, result)
+    answer = answers.tipping(api.tipping(**given))
+    return answer._replace(text=f"{answer.text}\nDrew {given['figure']}") if given["figure"] else answer

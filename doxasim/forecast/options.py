@@ -39,11 +39,14 @@ class Request:
     shard: bool = False
     checkpoint: PathLike | None = None
     independent: bool = field(default=False, repr=False)
+    keep_graph: bool | None = field(default=False, repr=False)
 
     def __post_init__(self) -> None:
         for name in ("sweeps", "draws", "blocks"):
             object.__setattr__(self, name, require_count(name, getattr(self, name)))
         require_seed(self.seed)
+        if not isinstance(self.topic, str | None):
+            raise InputError(f"topic must be one text, not a {type(self.topic).__name__}. Make a forecast for each.")
         for name, choices in {"protocol": protocols.BUILT_IN, "order": protocols.ORDERS, "framing": FRAMINGS}.items():
             if getattr(self, name) is not None:
                 require_choice(name, getattr(self, name), choices)

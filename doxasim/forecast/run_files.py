@@ -41,7 +41,7 @@ def of(kept: Trajectories, rule: Rule, scenario: Scenario) -> xr.Dataset:
     if scale.ordered:
         run["mean_opinion"] = ("draw", "sweep"), everyone @ grid.values / in_all
     if kept.opinions is not None:
-        run["opinions"] = _history(kept.opinions, grid)
+        run["opinions"] = history(kept.opinions, grid)
         if scenario.agent_names is not None:
             run = run.assign_coords(agent=scenario.agent_names)
     if kept.tally is not None:
@@ -71,7 +71,7 @@ def history_type(grid: Grid) -> np.dtype:
     return np.dtype(np.uint8 if grid.scale.low == 0 else np.int16)
 
 
-def _history(points: NDArray, grid: Grid) -> xr.Variable:
+def history(points: NDArray, grid: Grid) -> xr.Variable:
     kind, scale = history_type(grid), grid.scale
     values = points if kind == points.dtype else grid.values.astype(kind)[points]
     meanings = " ".join(word.replace(" ", "_") for word in scale.words)

@@ -10,7 +10,7 @@ from doxasim import progress
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws
 from doxasim.errors import InputError
-from doxasim.forecast import casting, run_files, scope, trust, wordings
+from doxasim.forecast import casting, first_draw, run_files, scope, trust, wordings
 from doxasim.forecast.options import Options, Request, WhatIf
 from doxasim.forecast.rules import Setting
 from doxasim.laws import table
@@ -111,6 +111,8 @@ class Forecast:
         fit, run, changes = self.fit, self._simulate(), self._changes()
         if changes:
             run = run_files.with_baseline(run, self._plain()._simulate(), fit.scale)
+        if first_draw.is_kept(self.request.keep_graph, self.scenario, self.request.history):
+            run = run.merge(self._first_draw())
         run.attrs.update(protocols.attributes(self.setting.protocol))
         run.attrs.update(law=fit.law.name, fit_identity=fit.identity, order=self.schedule.order, chance=self.chance)
         run.attrs.update(scale=fit.scale.to_json(), distinct_laws=min(self.request.draws, fit.size))
@@ -124,6 +126,7 @@ class Forecast:
         files.put(run, "trust", self.subject)
         files.put(run, "trust", trust.of_run(run, validations))
         files.put(run, "what_if", changes)
+        files.put(run, "fitted", fit.account)
         files.put(run, "validated", validated)
         return files.stamp(
             run,
@@ -154,6 +157,13 @@ class Forecast:
         with progress.task(work, request.draws * request.sweeps) as advance:
             kept = engine.run(rule, scenario, self.schedule, request.seed, advance, request.checkpoint)
         return run_files.of(kept, rule, scenario)
+
+    def _first_draw(self) -> xr.Dataset:
+        fit = next(iter(self.fit.wordings.values()), self.fit)
+        setting = replace(self.setting, fits=[fit, *self.setting.fits[1:]])
+        rule = setting.rule(Draws(1, self.request.seed), self.schedule.shared)
+        with progress.task("Keeping the first draw's graph", 1):
+            return first_draw.watched(rule, self.scenario, self.schedule, self.request.seed)
 
     def _plain(self) -> "Forecast":
         return replace(
@@ -198,7 +208,7 @@ class Forecast:
     def _settings(self) -> dict[str, object]:
         """The request, with what it left open filled in."""
         settings = asdict(self.request)
-        del settings["checkpoint"]
+        del settings["checkpoint"], settings["keep_graph"]
         settings.update(protocol=self.setting.protocol.name, order=self.schedule.order, tally=self.schedule.tally)
         settings.update(chance=self.chance, independent=not self.schedule.shared)
         if self.setting.cast:

@@ -1,4 +1,4 @@
-"""Networks written as CSV edge lists."""
+"""Networks written as tables of edges."""
 
 from pathlib import Path
 
@@ -11,11 +11,23 @@ _ROWS_AT_A_TIME = 1_000_000
 
 
 def write(network: Network, path: Path) -> None:
-    """The groups are columns, so the one file holds all that a simulation needs."""
-    sources, targets = network.edges()
+    """The groups are columns, and an agent without neighbours is a row without a target, so the file holds it all."""
+    (sources, targets), names = network.edges(), network.node_names
     with path.open("w", newline="", encoding="utf-8") as file:
-        for first in range(0, len(sources), _ROWS_AT_A_TIME):
+        for first in range(0, max(1, len(sources)), _ROWS_AT_A_TIME):
             ends = {"source": sources[first:][:_ROWS_AT_A_TIME], "target": targets[first:][:_ROWS_AT_A_TIME]}
-            names = {end: ids if network.names is None else network.names[ids] for end, ids in ends.items()}
             groups = {f"{end}_group": np.take(network.labels, network.group[ids]) for end, ids in ends.items()}
-            pd.DataFrame(names | groups).to_csv(file, header=first == 0, index=False)
+            rows = pd.DataFrame({end: names[ids] for end, ids in ends.items()} | groups)
+            rows.to_csv(file, header=first == 0, index=False)
+        lone = np.flatnonzero(network.degree == 0)
+        rows = pd.DataFrame(
+            {"source": names[lone], "source_group": np.take(network.labels, network.group[lone])}
+        ).reindex(columns=rows.columns)
+        rows.to_csv(file, header=False, index=False)
+
+
+def as_society_table(network: Network) -> pd.DataFrame:
+    ties, names = network.ties(), network.node_names.astype(str)
+    ends = ("source", "target") if ties.both_ways else ("speaker", "listener")
+    table = pd.DataFrame(dict(zip(ends, (names[ties.speaker], names[ties.listener]), strict=True)))
+    return table.assign(weight=ties.weight.astype(str)) if np.ptp(ties.weight) else table

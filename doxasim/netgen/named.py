@@ -1,6 +1,7 @@
 """Users' own graphs, whose nodes have names."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,6 +13,7 @@ from doxasim.netgen import groups
 from doxasim.netgen.groups import TWO_GROUPS
 from doxasim.netgen.network import Network
 from doxasim.notices import Notice
+from doxasim.records import tables
 from doxasim.records.ties import Ties
 
 if TYPE_CHECKING:
@@ -29,15 +31,26 @@ class Honoured(NamedTuple):
 NOTHING = Honoured()
 
 
-def build(
-    edges: pd.DataFrame, labels: pd.Series, directed: bool = False, honoured: Honoured = NOTHING
-) -> tuple[Network, list[Notice]]:
-    """`edges` has `source`, `target` and perhaps `weight`. `labels` has each node's group, and may be empty.
+class Edges(NamedTuple):
+    """A graph as it was read. Along a directed edge, the source speaks and the target listens."""
 
-    Along a directed edge, the source speaks and the target listens.
-    """
-    numbers, names = pd.factorize(np.concatenate([labels.index, edges[["source", "target"]].to_numpy(object).ravel()]))
-    ends, weight = numbers[len(labels) :].reshape(-1, 2), np.ones(len(edges))
+    table: pd.DataFrame
+    """With `source`, `target` and perhaps `weight`."""
+    directed: bool
+    nodes: np.ndarray
+    """Any that may lack an edge."""
+    groups: pd.Series
+    """Each node's, or empty."""
+    form: str
+    unused: Sequence[str] = ()
+    """The columns that were not read."""
+
+
+def build(graph: Edges, honoured: Honoured = NOTHING) -> tuple[Network, list[Notice]]:
+    edges, directed, labels = graph.table, graph.directed, graph.groups
+    listed = [labels.index, edges[["source", "target"]].to_numpy(object).ravel(), graph.nodes]
+    numbers, names = pd.factorize(np.concatenate(listed))
+    ends, weight = numbers[len(labels) :][: 2 * len(edges)].reshape(-1, 2), np.ones(len(edges))
     one_way = directed if honoured.directions is None else honoured.directions
     notices = []
     if directed and not one_way:
@@ -102,21 +115,24 @@ def _numbered(labels: pd.Series) -> tuple[np.ndarray, tuple[str, ...]]:
     return by_size.get_indexer(keys), ordered if len(ordered) > 1 else (*ordered, TWO_GROUPS[1])
 
 
-def from_networkx(
-    graph: "nx.Graph", labels: pd.Series | None = None, honoured: Honoured = NOTHING
-) -> tuple[Network, list[Notice]]:
-    """Groups are in the node attribute `group` unless `labels` gives them.
-
-    Where only one group is named, the nodes without a group are the majority.
-    """
-    own = pd.Series({str(node): group for node, group in graph.nodes(data="group")}, dtype=object)
-    if len(own) < len(graph):
+def of_networkx(graph: "nx.Graph") -> Edges:
+    """Groups are in the node attribute `group`. Where only one is named, the nodes without one are the majority."""
+    usual = graph.graph.get("node_default", {}).get("group")
+    names = tables.names(pd.Series([str(node) for node in graph], dtype=str)).to_numpy(object)
+    own = pd.Series([_label(group) for _, group in graph.nodes(data="group", default=usual)], names, dtype=object)
+    if own.index.has_duplicates:
         raise InputError("Two nodes have the same name when written as text, such as 7 and '7'.")
-    if labels is not None:
-        own = labels.reindex(own.index.union(labels.index, sort=False))
-    elif len(set(own.dropna().astype(str).str.lower()) - {TWO_GROUPS[0]}) <= 1:
+    if len(set(own.dropna().str.lower()) - {TWO_GROUPS[0]}) <= 1:
         own = own.where(own.notna(), TWO_GROUPS[0])
-    rows = [(str(a), str(b), weight) for a, b, weight in graph.edges(data="weight", default=1)]
+    name_of, usual = dict(zip(graph, names, strict=True)), graph.graph.get("edge_default", {}).get("weight", 1)
+    rows = [(name_of[a], name_of[b], weight) for a, b, weight in graph.edges(data="weight", default=usual)]
     edges = pd.DataFrame(rows, columns=["source", "target", "weight"])
     edges["weight"] = pd.to_numeric(edges["weight"], errors="coerce")
-    return build(edges, own, graph.is_directed(), honoured)
+    return Edges(edges, graph.is_directed(), names, own, "a networkx graph")
+
+
+def _label(group: object) -> str | None:
+    """igraph stores every number as a float, and a missing one as NaN."""
+    if group is None or (isinstance(group, float) and math.isnan(group)):
+        return None
+    return str(int(group)) if isinstance(group, float) and group.is_integer() else str(group)

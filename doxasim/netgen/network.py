@@ -55,6 +55,11 @@ class Network:
         return len(self.group)
 
     @property
+    def node_names(self) -> NDArray:
+        """Agents without names go by their numbers."""
+        return np.arange(self.agents) if self.names is None else self.names
+
+    @property
     def degree(self) -> NDArray[np.int32]:
         return np.diff(self.offsets)
 
@@ -104,8 +109,7 @@ class Network:
         """Nodes carry their `group`. Of two groups with labels of their own, they also carry the `label`."""
         import networkx as nx
 
-        names = np.arange(self.agents) if self.names is None else self.names
-        graph = nx.Graph()
+        names, graph = self.node_names, nx.Graph()
         attributes = [
             {"group": name} if name == label else {"group": name, "label": label}
             for name, label in zip(groups.names(self.labels), self.labels, strict=True)

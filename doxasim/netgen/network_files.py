@@ -1,25 +1,24 @@
-"""Network files: doxasim's own, edge lists, GraphML, and tables of groups."""
+"""The one way in for a user's graph, in any form, and the ways out for a network."""
 
+import os
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import ParseError
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
 from doxasim.errors import InputError, require_memory
-from doxasim.netgen import edge_list, named
+from doxasim.netgen import edge_list, graph_formats, graph_tables, named
+from doxasim.netgen.graph_tables import Hints
 from doxasim.netgen.network import Network
-from doxasim.notices import Notice
-from doxasim.records import files, tables
+from doxasim.notices import UNDERSTOOD, Notice
+from doxasim.records import cells, files, tables, unpacking
 
 NODE_COLUMNS = ("node", "name", "agent", "id")
 _WRITTEN = (".nc", ".csv", ".graphml")
-_ENDS = ("source", "target")
-_DIRECTED = ("speaker", "listener")
-_HEADERS = (_DIRECTED, _ENDS, ("from", "to"), ("node1", "node2"), ("src", "dst"))
-_GRAPHML_BYTES_IN_MEMORY_PER_BYTE = 30
 _NETWORKX_BYTES_PER_EDGE = 2000
+_NO_HINTS = Hints()
 
 
 def require_format(path: files.PathLike | None) -> None:
@@ -42,81 +41,71 @@ def save(network: Network, stored: xr.Dataset, path: files.PathLike) -> None:
 
 
 def load(
-    source: Any, groups: files.PathLike | None = None, honoured: named.Honoured = named.NOTHING
+    source: Any, groups: Any = None, honoured: named.Honoured = named.NOTHING, hints: Hints = _NO_HINTS
 ) -> tuple[Network, list[Notice]]:
-    """The network in a file, a stored network or a networkx graph. A table of `groups` replaces its own."""
-    labels = None if groups is None else by_node(Path(groups), ("group", "class", "community"))[1]
-    if hasattr(source, "is_directed"):
-        return named.from_networkx(source, labels, honoured)
-    if isinstance(source, xr.Dataset) or Path(source).suffix.lower() == ".nc" or not Path(source).is_file():
+    """A table of `groups` replaces the graph's own."""
+    labels = None if groups is None else by_node(groups, "the groups", ("group", "class", "community"))[2]
+    if labels is not None and not len(hints.nodes):
+        hints = hints._replace(nodes=labels.index)
+    is_path = isinstance(source, str | os.PathLike)
+    if isinstance(source, xr.Dataset) or (is_path and Path(source).suffix.lower() == ".nc"):
         if honoured.directions:
             raise InputError("A generated network has no directions. Drop --directed.")
         network = Network.from_dataset(files.load(source, "network"))
-        return (network, []) if labels is None else named.from_networkx(network.to_networkx(), labels)
-    if (path := Path(source)).suffix.lower() == ".graphml":
-        return named.from_networkx(_graphml(path), labels, honoured)
-    edges, directed, notices = _edges(path)
-    network, more = named.build(edges, _groups_in(edges) if labels is None else labels, directed, honoured)
-    return network, notices + more
+        if labels is None:
+            return network, []
+        graph = named.of_networkx(network.to_networkx())
+    else:
+        graph = _of_file(Path(source), hints) if is_path else _of_object(source, hints)
+    if labels is not None:
+        in_order = (
+            pd.Index(graph.nodes).union(labels.index, sort=False)
+            if graph.groups.index.equals(pd.Index(graph.nodes))
+            else labels.index
+        )
+        graph = graph._replace(groups=labels.reindex(in_order))
+    network, notices = named.build(graph, honoured)
+    name = Path(source).name if is_path else "the network"
+    if graph.unused:
+        text = f"{name}: these columns were not used: {', '.join(graph.unused)}. Weights must be in a column `weight`."
+        notices.append(Notice("unused-columns", text))
+    edges = len(network.neighbours) // 2 if network.given is None else len(network.given.speaker)
+    kind = "undirected" if network.given is None or network.given.both_ways else "directed"
+    account = f"{name}: {graph.form} with {network.agents:,} agents and {edges:,} {kind} edges"
+    return network, [*notices, Notice(UNDERSTOOD, account)]
 
 
-def by_node(path: Path, columns: tuple[str, ...]) -> tuple[pd.Series, pd.Series]:
-    """A table with one row for each node: the first of `columns` that it has, by row and by the node's name."""
-    table = tables.read(path)
+def _of_file(path: Path, hints: Hints) -> named.Edges:
+    if unpacking.plain_name(path).suffix in graph_formats.FORMATS:
+        return graph_formats.read(path, hints.nodes)
+    return graph_tables.read(path, hints)
+
+
+def _of_object(source: Any, hints: Hints) -> named.Edges:
+    name = Path("the network")
+    if hasattr(source, "adj"):
+        return named.of_networkx(source)
+    if isinstance(source, pd.DataFrame):
+        in_order = source[source.index] if source.index.sort_values().equals(source.columns.sort_values()) else source
+        return graph_tables.of_cells(name, cells.of_frame(in_order), hints)
+    is_square = isinstance(source, np.ndarray) and source.ndim == 2 and source.shape[0] == source.shape[1] > 2
+    if hasattr(source, "tocsr") or is_square:
+        return graph_tables.of_sparse(name, source, np.arange(source.shape[0]).astype(str).astype(object))
+    if isinstance(source, list | tuple | np.ndarray):
+        return graph_tables.of_cells(name, cells.of_frame(pd.DataFrame(source)), hints)
+    raise InputError(
+        f"A network is a file, a networkx graph, a DataFrame, a matrix or edges, not a {type(source).__name__}."
+    )
+
+
+def by_node(source: Any, name: str, columns: tuple[str, ...]) -> tuple[Path, pd.Series, pd.Series]:
+    """Of a table with a row for each node: its name, and the first of `columns` that it has, by row and by node."""
+    if isinstance(source, dict | pd.Series):
+        source = pd.Series(source).rename(columns[0]).rename_axis("node").reset_index()
+    path, table = tables.of_any(source, name, (*NODE_COLUMNS, *columns))
     chosen = [next((name for name in names if name in table), names[0]) for names in (NODE_COLUMNS, columns)]
     tables.require_columns(path, table, chosen)
-    names, values = (table[name] for name in chosen)
+    names, values = tables.names(table[chosen[0]]), table[chosen[1]]
     tables.refuse_rows(path, names, (names == "") | names.duplicated(), "a node's name, listed once")
     tables.refuse_rows(path, values, values == "", "filled in")
-    return values, values.set_axis(names)
-
-
-def _graphml(path: Path) -> Any:
-    import networkx as nx
-
-    require_memory(f"Reading {path}", path.stat().st_size * _GRAPHML_BYTES_IN_MEMORY_PER_BYTE)
-    try:
-        return nx.read_graphml(path)
-    except (ParseError, nx.NetworkXError, ValueError, KeyError) as error:
-        raise InputError(f"{path} is not whole GraphML: {error}.") from error
-
-
-def _edges(path: Path) -> tuple[pd.DataFrame, bool, list[Notice]]:
-    """With whether the header says that they are directed."""
-    cells = tables.read_text(path, spaced=path.suffix.lower() in (".txt", ".edges", ".edgelist"))
-    notices = []
-    if cells.shape[1] < 2 or cells.empty:
-        raise InputError(f"{path} is no edge list: each line, the first too, needs two names.")
-    first = set(cells.iloc[0].str.lower())
-    if header := next((names for names in _HEADERS if first.issuperset(names)), None):
-        edges = tables.headed(path, cells).rename(columns=dict(zip(header, _ENDS, strict=True)))
-    elif cells.shape[1] > 3:
-        raise InputError(f"{path} has more than three columns, so its first line must name source and target.")
-    else:
-        edges = cells.set_axis([*_ENDS, "weight"][: cells.shape[1]], axis=1)
-        if not edges.iloc[1:, :2].isin(list(edges.iloc[0, :2])).any(axis=None):
-            line = ",".join(edges.iloc[0, :2])
-            text = f"The first line, {line}, is read as an edge. A header must read source,target."
-            notices.append(Notice("no-header", text))
-    for end in _ENDS:
-        tables.refuse_rows(path, edges[end], edges[end] == "", "the name of a node, in a header or an edge")
-    if "weight" in edges:
-        # networkx writes {} for an edge without attributes.
-        weight = tables.as_numbers(edges["weight"].replace(["", "{}"], "1"))
-        tables.refuse_rows(path, edges["weight"], ~(weight >= 0), "a number that is not negative")
-        edges = edges.assign(weight=weight)
-    return edges, header == _DIRECTED, notices
-
-
-def _groups_in(edges: pd.DataFrame) -> pd.Series:
-    stated = [
-        edges[[end, f"{end}_group"]].set_axis(["node", "group"], axis=1) for end in _ENDS if f"{end}_group" in edges
-    ]
-    if not stated:
-        return pd.Series(dtype=object)
-    rows = pd.concat(stated).query("group != ''")
-    groups = rows.assign(key=rows["group"].str.lower()).drop_duplicates(["node", "key"]).set_index("node")["group"]
-    if groups.index.has_duplicates:
-        node = groups.index[groups.index.duplicated()][0]
-        raise InputError(f"Node {node} is in two groups, {' and '.join(groups[node])}.")
-    return groups
+    return path, values, values.set_axis(names.to_numpy(object))

@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -15,7 +16,7 @@ import numpy as np
 import xarray as xr
 
 from doxasim.errors import InputError
-from doxasim.notices import Notice
+from doxasim.notices import UNDERSTOOD, Notice
 from doxasim.records import migrations, netcdf_target
 from doxasim.records.scale import Scale
 
@@ -62,7 +63,9 @@ def get(result: Stored, name: str, default: Any = None) -> Any:
 
 def put_notices(result: Stored, notices: Sequence[Notice]) -> None:
     """Store the texts under `notices` and their codes, in the same order, under `notice_codes`."""
-    distinct = list(dict.fromkeys(notices))
+    distinct = list(dict.fromkeys(notice for notice in notices if notice.code != UNDERSTOOD))
+    if accounts := [notice.text for notice in notices if notice.code == UNDERSTOOD]:
+        put(result, UNDERSTOOD, accounts)
     put(result, "notices", [notice.text for notice in distinct])
     put(result, "notice_codes", [notice.code for notice in distinct])
 
@@ -195,6 +198,17 @@ def load(source: PathLike | Stored, *kinds: str) -> Any:
     if not isinstance(source, Stored):
         result.encoding["source"] = str(Path(source).resolve())
     return result
+
+
+def attributes(source: PathLike | Stored) -> Mapping[Any, Any]:
+    """Those of a result or its file, without reading the rest."""
+    if isinstance(source, Stored):
+        return source.attrs
+    try:
+        with xr.open_dataset(source, engine="h5netcdf") as top:
+            return defaultdict(str, top.attrs)
+    except (OSError, ValueError, KeyError, RuntimeError):
+        return load(source).attrs
 
 
 def _read(path: Path) -> xr.DataTree:

@@ -1,87 +1,99 @@
-"""Users' CSV files: read as text, with errors that give the row."""
+"""Users' tables: columns of text under their names, and checks that give the row."""
 
-import io
-import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from doxasim.errors import InputError, require_memory
-from doxasim.records import conditions
+from doxasim.errors import InputError
+from doxasim.records import cells, conditions, headers
+from doxasim.records.headers import column_name
 from doxasim.records.scale import Scale
 
-_BYTES_IN_MEMORY_PER_BYTE = 40
+MISSING = ("", "NA", "NaN", "nan", "<NA>", "#N/A")
 
 
-def read_text(path: Path, spaced: bool = False) -> pd.DataFrame:
-    """Every cell as stripped text, without empty rows, indexed by row number as a spreadsheet shows it.
-
-    Commas, semicolons or tabs part the cells, whichever the first line has most of. In a `spaced` file any
-    white space does, and # starts a comment.
-    """
-    if not path.is_file():
-        raise InputError(f"There is no file {path}.")
-    require_memory(f"Reading {path}", path.stat().st_size * _BYTES_IN_MEMORY_PER_BYTE)
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-        body = text.lstrip("\n")
-        form = {"sep": r"\s+", "comment": "#"} if spaced else {"sep": max(",;\t", key=body.partition("\n")[0].count)}
-        cells = pd.read_csv(
-            io.StringIO(body), **form, header=None, dtype=str, keep_default_na=False, skip_blank_lines=spaced
-        )
-    except UnicodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
-    except ValueError as error:
-        raise InputError(
-            f"{path} is not a table whose rows all have the columns of its first line ({str(error).strip()})."
-        ) from error
-    cells = cells.fillna("").apply(lambda column: column.str.strip())
-    cells.index += 1 + len(text) - len(body)
-    filled = cells != ""
-    return cells.loc[filled.any(axis=1), filled.any(axis=0)]
-
-
-def read(path: Path) -> pd.DataFrame:
-    return headed(path, read_text(path))
+def read(path: Path, known: Collection[str] = ()) -> pd.DataFrame:
+    """`known` has the columns that are expected, by which the header is found."""
+    return headed(path, cells.read(path, known), known)
 
 
 def of_frame(name: Path, frame: pd.DataFrame) -> pd.DataFrame:
-    """A DataFrame as `read` gives a file, with its rows numbered from 0. A named index is a column too."""
-    frame = frame.reset_index(drop=not any(frame.index.names))
-    cells = frame.convert_dtypes().astype("string").fillna("").astype(str)
-    header = pd.DataFrame([frame.columns.map(str)], index=[-1], columns=frame.columns)
-    return headed(name, pd.concat([header, cells]).apply(lambda column: column.str.strip()))
+    """A DataFrame as `read` gives a file, with its rows numbered from 0."""
+    return under(name, cells.of_frame(frame))
 
 
-def column_name(written: str) -> str:
-    return re.sub(r"[\s-]+", "_", written.strip().lower())
+def of_any(source: Any, name: str, known: Collection[str] = ()) -> tuple[Path, pd.DataFrame]:
+    """A file's table or a DataFrame's, and what to call it in a message."""
+    if isinstance(source, pd.DataFrame):
+        return Path(name), of_frame(Path(name), source)
+    return Path(source), read(Path(source), known)
 
 
-def headed(path: Path, cells: pd.DataFrame) -> pd.DataFrame:
-    """A table whose first row names its columns, in any letter case."""
-    if len(cells) < 2:
+def headed(path: Path, rows: pd.DataFrame, known: Collection[str]) -> pd.DataFrame:
+    """The table in these cells, without any titles above it."""
+    return under(path, from_header(rows, known))
+
+
+def from_header(rows: pd.DataFrame, known: Collection[str]) -> pd.DataFrame:
+    if rows.empty or rows.index[0] < 0:
+        return rows
+    rows = rows.iloc[headers.find(rows[: headers.ROWS_SEARCHED].to_numpy().tolist(), known) :]
+    return rows.loc[:, (rows != "").any(axis=0)]
+
+
+def under(path: Path, rows: pd.DataFrame) -> pd.DataFrame:
+    """A table whose first row names its columns, in any letter case. The row names of R and pandas are dropped."""
+    if len(rows) < 2:
         raise InputError(f"{path} has no rows below its header.")
-    names = cells.iloc[0].map(column_name)
-    repeated = names[names.duplicated() & (names != "")]
+    named = rows.iloc[0].map(column_name).str.replace(r"^(unnamed:_\d+|\.\.\.\d+)$", "", regex=True)
+    repeated = named[named.duplicated() & (named != "")]
     if len(repeated):
-        raise InputError(f"{path} has two columns named {repeated.iloc[0]!r}. Its first line must be the header.")
-    return cells.iloc[1:].set_axis(list(names), axis=1).drop(columns="", errors="ignore")
+        raise InputError(f"{path} has two columns named {repeated.iloc[0]!r} in its header, row {rows.index[0]}.")
+    table = rows.iloc[1:].set_axis(list(named), axis=1).drop(columns="", errors="ignore")
+    return table.apply(_without_missing)
+
+
+def _without_missing(column: pd.Series) -> pd.Series:
+    """Among numbers, NA is an empty cell. Among words it may be one of them."""
+    missing = column.isin(MISSING[1:])
+    if missing.any() and as_numbers(column[~column.isin(MISSING)]).notna().all():
+        return column.mask(missing, "")
+    return column
+
+
+def names(column: pd.Series) -> pd.Series:
+    """Agents' names in one spelling. pandas writes the number 2 as 2.0, and macOS writes an accent apart."""
+    if column.str.fullmatch(r"(-?\d+([.,]0)?)?").all():
+        return column.str.replace(r"[.,]0$", "", regex=True)
+    return column if column.str.contains(r"^[ -~]*$").all() else column.str.normalize("NFC")
+
+
+def weights(path: Path, column: pd.Series) -> pd.Series:
+    """An empty cell is a weight of 1."""
+    column = column.mask(column.isin(MISSING), "1")
+    comma, point = (column.str.contains(mark, regex=False) for mark in ",.")
+    like_thousands = column.str.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}")
+    if comma.any() and (point.any() or like_thousands[comma].all()):
+        refuse_rows(path, column, like_thousands, "written so that its mark cannot be a separator of thousands")
+    return numbers(path, column, 0, float(np.finfo(np.float32).max), "a number that is not negative")
 
 
 def require_columns(path: Path, table: pd.DataFrame, names: Sequence[str]) -> None:
     if missing := [name for name in names if name not in table]:
         noun = "columns" if len(missing) > 1 else "column"
         raise InputError(
-            f"{path} lacks the {noun} {', '.join(missing)}. "
-            f"Its first line must be the header, and reads: {', '.join(table.columns)[:120]}."
+            f"{path} lacks the {noun} {', '.join(missing)}. Its header reads: {', '.join(table.columns)[:120]}."
         )
 
 
 def as_numbers(column: pd.Series) -> pd.Series:
     """Numbers with a decimal point or a decimal comma; NaN for anything else."""
-    return pd.to_numeric(column.str.replace(",", ".").str.replace("\N{MINUS SIGN}", "-"), errors="coerce").astype(float)
+    which, distinct = pd.factorize(column, use_na_sentinel=False)
+    plain = pd.Series(distinct, dtype=str).str.replace(",", ".").str.replace("\N{MINUS SIGN}", "-")
+    return pd.Series(pd.to_numeric(plain, errors="coerce").to_numpy(float)[which], column.index, name=column.name)
 
 
 def as_conditions(column: pd.Series) -> pd.Series:
@@ -112,15 +124,16 @@ def numbers(path: Path, column: pd.Series, low: float, high: float, expected: st
 
 def opinions(path: Path, column: pd.Series, scale: Scale, hint: str = "") -> pd.Series:
     """The index of each cell's opinion. `hint` says how to give another scale."""
-    indices = {}
-    for text in dict.fromkeys(column):
+    which, distinct = pd.factorize(column)
+    indices = []
+    for text in distinct:
         written = text if scale.words else as_numbers(pd.Series([text])).item()
         try:
-            indices[text] = scale.index_of(written, "The opinion")
+            indices.append(scale.index_of(written, "The opinion"))
         except InputError:
             kind = "an opinion" if scale.words else "a whole number"
             refuse_rows(path, column, column.isin([text]), f"{kind} on the scale {scale}{hint}")
-    return pd.Series([indices[text] for text in column], column.index, dtype=int, name=column.name)
+    return pd.Series(np.array(indices, int)[which], column.index, name=column.name)
 
 
 def choices(path: Path, column: pd.Series, allowed: Collection[str]) -> pd.Series:
@@ -132,13 +145,18 @@ def constant_within(
     path: Path, table: pd.DataFrame, units: pd.Series, required: Collection[str]
 ) -> dict[str, dict[str, Any]]:
     """Each unit's conditions: the columns that are constant within every unit, as those in `required` must be."""
-    shared: dict[str, dict[str, Any]] = {name: {} for name in units.unique()}
+    which, named = pd.factorize(units)
+    first_row = np.unique(which, return_index=True)[1]
+    shared: list[dict[str, Any]] = [{} for _ in named]
     for key, column in table.items():
-        by_unit = column.groupby(units)
-        varies = column != (first := by_unit.transform("first"))
+        codes, texts = pd.factorize(column)
+        usual = codes[first_row][which]
+        varies = pd.Series(codes != usual, column.index)
         if key in required:
-            refuse_rows(path, column, varies, f"{first[varies.idxmax()]!r}, as in the first row of its {units.name}")
+            first = texts[usual[varies.argmax()]]
+            refuse_rows(path, column, varies, f"{first!r}, as in the first row of its {units.name}")
         if not varies.any():
-            for name, value in as_conditions(by_unit.first()).items():
-                shared[name][key] = conditions.parse(value, key)
-    return shared
+            values = [conditions.parse(value, key) for value in as_conditions(pd.Series(texts, name=key))]
+            for own, code in zip(shared, codes[first_row].tolist(), strict=True):
+                own[key] = values[code]
+    return dict(zip(named.tolist(), shared, strict=True))

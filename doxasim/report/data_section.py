@@ -1,12 +1,14 @@
 """Runs of debates or of other meetings, as they were imported or collected."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import compress
 
 import xarray as xr
 
 from doxasim.records import files, protocols, run_datasets, runs
-from doxasim.report import opinion_plots, scale_styles
+from doxasim.records.kept_graph import KeptGraph
+from doxasim.report import opinion_plots, scale_styles, society_view
 from doxasim.report.parts import Plot, Section, Table, canvas, counted, first_drawn
 
 _MOST_PLOTS = 12
@@ -30,11 +32,21 @@ def meetings_section(name: str, data: xr.Dataset) -> Section:
 
 def views_section(name: str, data: xr.Dataset) -> Section:
     lead = f"{data.attrs['observations']:,} opinions in {counted(data.sizes['run'], 'run')}."
-    return _section(name, data.rename(meetings="answers"), lead, {"Protocol": protocols.of(data).name}, ["answers"])
+    section = _section(name, data.rename(meetings="answers"), lead, {"Protocol": protocols.of(data).name}, ["answers"])
+    networked = (run for run in _whole(data) if isinstance(run, runs.SocietyRun) and run.tables.tie)
+    if run := next(networked, None):
+        plot, table = society_view.of(KeptGraph.of_tables(run.tables, run.scale), f"The run {run.name}")
+        section.plots.append(plot)
+        section.tables.append(replace(table, rows=table.rows.drop(columns="group")))
+    return section
+
+
+def _whole(data: xr.Dataset) -> list[runs.Run]:
+    return list(compress(run_datasets.from_dataset(data), run_datasets.are_whole(data)))
 
 
 def _section(name: str, data: xr.Dataset, lead: str, facts: dict[str, str], columns: list[str]) -> Section:
-    whole = list(compress(run_datasets.from_dataset(data), run_datasets.are_whole(data)))
+    whole = _whole(data)
     if scripted := data.sizes["run"] - len(whole):
         lead += f" In {counted(scripted, 'run')}, each agent was given its past and answered once."
     return Section(

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from doxasim.forecast.outcomes import BAND
 from doxasim.records.scale import Scale
 from doxasim.report import scale_styles
-from doxasim.report.parts import INK
+from doxasim.report.parts import INK, drawn_sweeps
 
 
 def shares_over_time(
@@ -19,13 +19,14 @@ def shares_over_time(
     band: NDArray | None = None,
     real: NDArray | None = None,
     commonness: NDArray | None = None,
+    stacked: bool = False,
 ) -> None:
     """One line for each opinion. A long scale has too many for that, so its shares are stacked, with no band.
 
     `mean` and `real` are (sweep, opinion), and `band` is (low or high, sweep, opinion). Panels that share a legend
     need one `commonness`, which decides the choices that are named; by default it is the average of `mean`.
     """
-    if scale_styles.is_long(scale):
+    if stacked or scale_styles.is_long(scale):
         _stacked(axes, scale, mean, real)
         axes.set(ylim=(0, 1))
     else:
@@ -38,6 +39,7 @@ def shares_over_time(
 
 def with_band(axes: Axes, values: xr.DataArray, **style: object) -> None:
     """`values` is by (draw, sweep)."""
+    values = values.isel(sweep=drawn_sweeps(values.sizes["sweep"]))
     low, high = values.quantile(BAND, "draw").values
     (line,) = axes.plot(values["sweep"], values.mean("draw"), **style)  # type: ignore[arg-type]
     axes.fill_between(values["sweep"], low, high, color=line.get_color(), alpha=0.2, linewidth=0)
@@ -53,15 +55,15 @@ def _top(scale: Scale) -> float | None:
 def _lines(
     axes: Axes, scale: Scale, mean: NDArray, band: NDArray | None, real: NDArray | None, commonness: NDArray
 ) -> None:
-    sweeps, styles = np.arange(len(mean)), scale_styles.lines(scale, commonness)
+    sweeps, styles = drawn_sweeps(len(mean)), scale_styles.lines(scale, commonness)
     for opinion, style in enumerate(styles):
-        axes.plot(sweeps, mean[:, opinion], **style)
+        axes.plot(sweeps, mean[sweeps, opinion], **style)
     for opinion in scale_styles.named(scale, commonness):
         colour = styles[opinion]["color"]
         if band is not None:
-            axes.fill_between(sweeps, *band[..., opinion], color=colour, alpha=0.2, linewidth=0)
+            axes.fill_between(sweeps, *band[:, sweeps, opinion], color=colour, alpha=0.2, linewidth=0)
         if real is not None:
-            axes.plot(sweeps, real[:, opinion], "o", color=colour, markersize=2.2, zorder=3)
+            axes.plot(sweeps, real[sweeps, opinion], "o", color=colour, markersize=2.2, zorder=3)
 
 
 def cuts(scale: Scale) -> list[int]:
@@ -70,12 +72,14 @@ def cuts(scale: Scale) -> list[int]:
 
 
 def _stacked(axes: Axes, scale: Scale, mean: NDArray, real: NDArray | None) -> None:
-    sweeps = np.arange(len(mean))
-    axes.stackplot(sweeps, mean.T, colors=scale.colours, linewidth=0)
+    sweeps = drawn_sweeps(len(mean))
+    axes.stackplot(sweeps, mean[sweeps].T, colors=scale.colours, linewidth=0)
     if real is not None:
         for cut, marker in zip(cuts(scale), "vo^", strict=True):
-            axes.plot(sweeps, mean.cumsum(axis=1)[:, cut], color=INK, linewidth=0.8)
-            axes.plot(sweeps, real.cumsum(axis=1)[:, cut], marker, color=INK, markerfacecolor="white", markersize=3.5)
+            axes.plot(sweeps, mean.cumsum(axis=1)[sweeps, cut], color=INK, linewidth=0.8)
+            axes.plot(
+                sweeps, real.cumsum(axis=1)[sweeps, cut], marker, color=INK, markerfacecolor="white", markersize=3.5
+            )
 
 
 def time_average(

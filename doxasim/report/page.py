@@ -1,139 +1,69 @@
-"""One offline page for any set of results. Forecasts and verdicts come first."""
+"""One offline page for any set of results, and a short summary of one result for a notebook."""
 
-from collections.abc import Callable, Iterable, Sequence
-from importlib.metadata import version
+import base64
+import hashlib
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import jinja2
 
-from doxasim import progress
-from doxasim.errors import InputError
-from doxasim.forecast import scope
-from doxasim.laws.table import open_fit
-from doxasim.records import files, units
-from doxasim.report import (
-    comparison_section,
-    data_section,
-    dyad_section,
-    finetune_section,
-    law_sections,
-    loop_section,
-    network_section,
-    parts,
-    ranking_section,
-    run_section,
-    sweep_section,
-    tipping_section,
-    transcript_section,
-    transitions_section,
-    validation_section,
-    wording_parts,
+from doxasim import __version__, progress
+from doxasim.records import files
+from doxasim.report import figures, methods, parts, sections
+from doxasim.report.sections import Named
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("doxasim.report"), autoescape=True, trim_blocks=True, lstrip_blocks=True
 )
-
-Named = tuple[str, Any]
-# Each kind with what makes its section, in the page's order. `_sections` says what runs and fits are given.
-_KINDS: dict[str, Callable[..., Any]] = {
-    "loop": loop_section.section,
-    "tipping": tipping_section.section,
-    "run": run_section.section,
-    "sweep": sweep_section.section,
-    "ranking": ranking_section.section,
-    "validation": validation_section.section,
-    "transitions": transitions_section.section,
-    "fit": law_sections.sections,
-    "comparison": comparison_section.section,
-    "finetune": finetune_section.section,
-    "dyads": dyad_section.section,
-    "debates": data_section.debates_section,
-    "meetings": data_section.meetings_section,
-    "games": data_section.meetings_section,
-    "views": data_section.views_section,
-    "network": network_section.section,
-}
+_TEMPLATES.filters.update(number=parts.number, slug=parts.slug)
 
 
-def write(results: Sequence[Named], path: Path, export: files.PathLike | None, leading: Sequence[str] = ()) -> None:
+def write(
+    results: Sequence[Named],
+    path: Path,
+    export: files.PathLike | None,
+    leading: Sequence[str] = (),
+    style: str = "lines",
+) -> None:
     """`results` pairs each result with the name to show for it. The sections on the `leading` names come first."""
-    for name, result in results:
-        if result.attrs["kind"] not in _KINDS:
-            raise InputError(f"{name} is of kind '{result.attrs['kind']}', which has nothing to report.")
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("doxasim.report"), autoescape=True, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.filters.update(number=parts.number, slug=parts.slug)
-    by_kind = _by_kind(_unpacked(results))
-    with parts.styled(), progress.task("Drawing the report", len(by_kind) + 1) as advance:
-        sections = []
-        for kind in by_kind:
-            sections += _sections(kind, by_kind)
-            advance(1)
-        sections.sort(key=lambda section: not section.title.endswith(tuple(leading)))
-        html = environment.get_template("report.html").render(sections=sections, version=version("doxasim"))
-        with files.atomic(path) as scratch:
-            scratch.write_text(html, encoding="utf-8")
+    with figures.styled(), progress.task("Drawing the report", 2) as advance:
+        made = sections.of(results, style)
+        made.sort(key=lambda section: not section.title.endswith(tuple(leading)))
+        advance(1)
+        account = methods.of(sections.unpacked(results))
+        # The page's policy lets this one script run, by its hash, and no other.
+        script = (Path(__file__).parent / "templates" / "society.js").read_text(encoding="utf-8")
+        html = _TEMPLATES.get_template("report.html").render(
+            sections=made,
+            methods=account,
+            script=script if any(plot.live for section in made for plot in section.plots) else "",
+            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+            version=__version__,
+        )
+        _put(path, html.encode())
         if export is not None:
-            _export(sections, Path(export))
+            _export(made, account, Path(export))
 
 
-def _export(sections: Sequence[parts.Section], folder: Path) -> None:
-    for number, section in enumerate(sections, start=1):
+def summary(result: files.Stored) -> str:
+    """The result's first section, with its first plot."""
+    with figures.styled():
+        section = sections.of([("result", result)], "lines", given_first=True)[0]
+        names = result["posterior"] if result.attrs["kind"] == "fit" else result
+        return _TEMPLATES.get_template("summary.html").render(section=section, variables=list(names.data_vars))
+
+
+def _export(made: Sequence[parts.Section], account: methods.Methods, folder: Path) -> None:
+    for number, section in enumerate(made, start=1):
         exported: list[parts.Plot | parts.Table] = [*section.plots, *section.tables]
         for index, part in enumerate(exported, start=1):
             for suffix, content in part.files().items():
-                with files.atomic(folder / f"{number}-{index}-{parts.slug(part.title)}{suffix}") as scratch:
-                    scratch.write_bytes(content)
+                _put(folder / f"{number}-{index}-{parts.slug(part.title)}{suffix}", content)
+    if account.paragraphs:
+        _put(folder / "methods.txt", account.text.encode())
+        _put(folder / "references.bib", account.bibtex.encode())
 
 
-def _unpacked(results: Sequence[Named]) -> list[Named]:
-    """The results with what their fits carry: a ready fit's validation, and discussions that were not given too."""
-    shown = set()
-    for _, result in results:
-        if result.attrs["kind"] == "dyads":
-            shown.update(result["fingerprint"].values)
-    validations, discussions = [], []
-    for name, result in results:
-        if result.attrs["kind"] != "fit":
-            continue
-        fit = open_fit(result)
-        validations += [(name, validation) for validation in fit.validations]
-        fingerprints = fit.training["fingerprint"].values
-        if "opinion" in fit.training.data_vars and not shown.issuperset(fingerprints):
-            shown.update(fingerprints)
-            discussions.append((name, fit.training))
-    return [*validations, *results, *discussions]
-
-
-def _by_kind(results: Iterable[Named]) -> dict[str, dict[str, Any]]:
-    """Each kind's results by name, in the page's order. Files of one name from different folders are numbered."""
-    by_kind: dict[str, dict[str, Any]] = {kind: {} for kind in _KINDS}
-    for name, result in results:
-        of_kind = by_kind[result.attrs["kind"]]
-        distinct, number = name, 1
-        while distinct in of_kind:
-            number += 1
-            distinct = f"{name} ({number})"
-        of_kind[distinct] = result
-    return {kind: of_kind for kind, of_kind in by_kind.items() if of_kind}
-
-
-def _sections(kind: str, by_kind: dict[str, dict[str, Any]]) -> list[parts.Section]:
-    make, results = _KINDS[kind], by_kind[kind]
-    if kind == "fit":
-        return make({name: open_fit(tree) for name, tree in results.items()})
-    if kind in ("run", "tipping"):
-        return [
-            wording_parts.added_to(make(name, run, _validations_of(run, by_kind)), run) for name, run in results.items()
-        ]
-    if kind in units.KINDS:
-        return [
-            section
-            for name, data in results.items()
-            for section in [make(name, data), *transcript_section.sections(name, data)]
-        ]
-    return [make(name, result) for name, result in results.items()]
-
-
-def _validations_of(run: Any, by_kind: dict[str, dict[str, Any]]) -> list[Any]:
-    validations = by_kind.get("validation", {}).values()
-    return [one for one in validations if scope.is_of(one, run.attrs["fit_identity"])]
+def _put(path: Path, content: bytes) -> None:
+    with files.atomic(path) as scratch:
+        scratch.write_bytes(content)

@@ -4,39 +4,26 @@ import base64
 import io
 import math
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import matplotlib as mpl
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from numpy.typing import NDArray
 
 from doxasim.notices import Notice
+from doxasim.records import tidy
+from doxasim.report import figures
+from doxasim.report.figures import GREY as GREY
+from doxasim.report.figures import INK as INK
 
-INK = "#22282e"
-GREY = "#8a9199"
 # Distinct under the common kinds of colour blindness (Okabe and Ito).
 SERIES = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 
 _MOST_ROWS_SHOWN = 400
-_STYLE: dict[Any, Any] = {
-    "axes.edgecolor": GREY,
-    "axes.labelcolor": INK,
-    "axes.spines.right": False,
-    "axes.spines.top": False,
-    "axes.titlesize": 10,
-    "font.family": "sans-serif",
-    "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
-    "font.size": 9,
-    "legend.frameon": False,
-    "svg.fonttype": "none",
-    "svg.hashsalt": "doxasim",
-    "text.color": INK,
-    "text.parse_math": False,
-}
 
 
 @dataclass(frozen=True)
@@ -44,6 +31,8 @@ class Plot:
     title: str
     caption: str
     figure: Figure
+    live: dict[str, Any] | None = None
+    """What `society.js` draws in a page, in place of the figure."""
 
     @property
     def span(self) -> str:
@@ -81,7 +70,7 @@ class Table:
         return _data_uri("text/csv", self.files()[".csv"])
 
     def files(self) -> dict[str, bytes]:
-        return {".csv": self.rows.map(_defuse).rename(columns=_defuse).to_csv(index=False).encode("utf-8-sig")}
+        return {".csv": tidy.defused(self.rows).to_csv(index=False).encode("utf-8-sig")}
 
 
 @dataclass(frozen=True)
@@ -107,17 +96,10 @@ class Section:
     excerpts: list[Excerpt] = field(default_factory=list)
 
 
-@contextmanager
-def styled() -> Iterator[None]:
-    with mpl.rc_context(_STYLE):
-        yield
-
-
 def canvas(
     width: float = 3.4, height: float = 2.5, rows: int = 1, columns: int = 1, **shared: Any
 ) -> tuple[Figure, Any]:
-    figure = Figure((width, height), layout="constrained")
-    return figure, figure.subplots(rows, columns, **shared)
+    return figures.maker.get()((width, height), rows, columns, **shared)
 
 
 def panels(count: int, columns: int, width: float, row_height: float, margin: float) -> tuple[Figure, list[Axes]]:
@@ -127,6 +109,11 @@ def panels(count: int, columns: int, width: float, row_height: float, margin: fl
     for spare in grid.flat[count:]:
         spare.remove()
     return figure, list(grid.flat[:count])
+
+
+def drawn_sweeps(count: int, most: int = 400) -> NDArray:
+    """The indices of at most so many of `count` sweeps, evenly spread, with the first and the last."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
 
 
 def counted(count: int, thing: str) -> str:
@@ -154,11 +141,6 @@ def number(value: Any) -> str:
 
 def slug(title: str) -> str:
     return re.sub(r"\W+", "-", title.lower()).strip("-")[:80]
-
-
-def _defuse(cell: Any) -> Any:
-    """Spreadsheets run text that starts like a formula; an apostrophe keeps it text."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
 
 
 def _data_uri(kind: str, content: bytes) -> str:

@@ -13,15 +13,24 @@ from doxasim.forecast.outcomes import BAND
 from doxasim.netgen import groups
 from doxasim.notices import Notice
 from doxasim.records import files, protocols
+from doxasim.records.kept_graph import KeptGraph
 from doxasim.records.scale import Scale
-from doxasim.report import opinion_plots, scale_styles, scenario_facts, tie_plots
+from doxasim.report import (
+    opinion_plots,
+    overlay_section,
+    scale_styles,
+    scenario_facts,
+    share_plots,
+    society_view,
+    tie_plots,
+)
 from doxasim.report.parts import GREY, SERIES, Plot, Section, Table, canvas
 
 _STEADY_DRAWS = 40
 _MOST_GROUPS = 8
 
 
-def section(name: str, run: xr.Dataset, validations: Sequence[xr.Dataset]) -> Section:
+def section(name: str, run: xr.Dataset, validations: Sequence[xr.Dataset], style: str) -> Section:
     """`validations` are those of this run's fit."""
     scale, draws = files.scale_of(run), run.sizes["draw"]
     trusted, notices = trust.renewed(run, validations)
@@ -36,13 +45,17 @@ def section(name: str, run: xr.Dataset, validations: Sequence[xr.Dataset]) -> Se
         if settings.get(key):
             facts[key.capitalize()] = str(settings[key])
 
-    plots = [_everyone(run, scale)]
+    plots = [_everyone(run, scale, style)]
     if scale_styles.is_long(scale):
         plots.append(_mean_opinion(run, scale))
-    plots += _by_group(run, scale) + tie_plots.of_run(run)
+    plots += _by_group(run, style) + tie_plots.of_run(run)
     if files.get(run, "what_if"):
-        plots.append(_difference(run, scale))
-    table = Table("Final shares", _final_shares(run, scale), folded=True)
+        plots += [overlay_section.with_baseline(run), _difference(run, scale)]
+    tables = [Table("Final shares", _final_shares(run, scale), folded=True)]
+    if "graph_opinions" in run:
+        society, changes = society_view.of(KeptGraph.of(run), "The first draw")
+        plots.append(society)
+        tables.append(changes)
     return Section(
         f"Forecast: {name}",
         _lead(run, scale),
@@ -51,7 +64,7 @@ def section(name: str, run: xr.Dataset, validations: Sequence[xr.Dataset]) -> Se
         facts=facts,
         notices=notices,
         plots=plots,
-        tables=[table],
+        tables=tables,
     )
 
 
@@ -116,32 +129,18 @@ def _outcomes(run: xr.Dataset) -> dict[str, str]:
     return facts
 
 
-def _commonness(run: xr.Dataset) -> np.ndarray:
-    return run["shares"].mean(("draw", "sweep")).values
-
-
-def _draw_shares(axes: Axes, run: xr.Dataset, scale: Scale, shares: xr.DataArray) -> None:
-    mean, band = shares.mean("draw").values, shares.quantile(BAND, "draw").values
-    opinion_plots.shares_over_time(axes, scale, mean, band, commonness=_commonness(run))
-    if protocols.of(run).is_game:
-        axes.set(ylabel="Share of words said")
-
-
-def _everyone(run: xr.Dataset, scale: Scale) -> Plot:
-    figure, axes = canvas(8.4, 3.6)
-    _draw_shares(axes, run, scale, run["shares"])
-    scale_styles.add_legend(figure, scale, _commonness(run))
-    if scale_styles.is_long(scale):
-        caption = "Means over draws, stacked from the lowest opinion up."
-    else:
-        caption = "Lines are means over draws. The 90% bands hold both parameter uncertainty and chance."
-    if "events" in run.attrs and not scale_styles.is_long(scale):
-        for opinion in scale_styles.named(scale, _commonness(run)):
-            colour = scale_styles.lines(scale, _commonness(run))[opinion]["color"]
-            axes.plot(run["baseline_shares"][..., opinion].mean("draw"), "--", color=colour, linewidth=0.9)
-        axes.legend(axes.plot([], "--", color=GREY, linewidth=0.9), ["without the events"], loc="center right")
+def _everyone(run: xr.Dataset, scale: Scale, style: str) -> Plot:
+    figure, panels, caption, has_lines = share_plots.of(run, run["shares"], style, (8.4, 3.6))
+    if "events" in run.attrs and has_lines:
+        commonness = share_plots.commonness(run)
+        for opinion in scale_styles.named(scale, commonness):
+            colour = scale_styles.lines(scale, commonness)[opinion]["color"]
+            panels[0].plot(run["baseline_shares"][..., opinion].mean("draw"), "--", color=colour, linewidth=0.9)
+        key = panels[0].plot([], "--", color=GREY, linewidth=0.9)
+        panels[0].legend(key, ["without the events"], loc="center right")
         caption += " Dashed lines are the plain forecast."
-    return Plot("Opinion shares over time", caption + _mark_events(axes, run), figure)
+    keys = [_mark_events(axes, run) for axes in panels]
+    return Plot("Opinion shares over time", caption + keys[0], figure)
 
 
 def _mark_events(axes: Axes, run: xr.Dataset) -> str:
@@ -162,15 +161,14 @@ def _mean_opinion(run: xr.Dataset, scale: Scale) -> Plot:
     return Plot("Mean opinion over time", "The 90% band holds both parameter uncertainty and chance.", figure)
 
 
-def _by_group(run: xr.Dataset, scale: Scale) -> list[Plot]:
+def _by_group(run: xr.Dataset, style: str) -> list[Plot]:
     sizes, labels = run["group_agents"].values, _group_labels(run)
     present = np.flatnonzero(sizes)
     if len(present) < 2:
         return []
     plots: list[Plot] = []
     for group in present[:_MOST_GROUPS]:
-        figure, axes = canvas(4.2, 2.6)
-        _draw_shares(axes, run, scale, run["group_shares"].isel(group=group))
+        figure = share_plots.of(run, run["group_shares"].isel(group=group), style, (4.2, 2.6), keyed=False).figure
         title = f"The {labels[group]}" if labels == groups.TWO_GROUPS else f"Group {labels[group]}"
         caption = f"{sizes[group]:,} agents."
         if len(present) > _MOST_GROUPS and not plots:
@@ -185,7 +183,7 @@ def _difference(run: xr.Dataset, scale: Scale) -> Plot:
         opinion_plots.with_band(axes, run["difference"], color=SERIES[0])
         axes.set(ylabel="Change in the mean opinion")
     else:
-        commonness = _commonness(run)
+        commonness = share_plots.commonness(run)
         for choice, style in enumerate(scale_styles.lines(scale, commonness)):
             opinion_plots.with_band(axes, run["difference"].isel(opinion=choice), **style)
         axes.set(ylabel="Change in each choice's share")

@@ -4,11 +4,13 @@ import math
 from typing import Any
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axis import Axis
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
@@ -79,7 +81,7 @@ def limits(scale: Scale) -> tuple[float, float]:
     return scale.values[0] - room, scale.values[-1] + room
 
 
-def add_legend(figure: Figure, scale: Scale, commonness: NDArray, below: bool = False) -> None:
+def add_legend(figure: Figure, scale: Scale, commonness: NDArray, below: bool = False, filled: bool = False) -> None:
     """Name the opinions' colours at the right of the figure or below it. A long scale gets a colour bar."""
     if is_long(scale):
         ends = Normalize(scale.values[0] - 0.5, scale.values[-1] + 0.5)
@@ -90,10 +92,12 @@ def add_legend(figure: Figure, scale: Scale, commonness: NDArray, below: bool = 
     shown, styles = named(scale, commonness), lines(scale, commonness)
     if scale.ordered and not below:
         shown = shown[::-1]
-    handles = [Line2D([], [], **styles[index]) for index in shown]
-    labels = [shortened(_described(scale, index), 24) for index in shown]
+    handles: list[Artist] = [
+        Patch(color=scale.colours[index]) if filled else Line2D([], [], **styles[index]) for index in shown
+    ]
+    labels = [shortened(described(scale, index), 24) for index in shown]
     if len(shown) < scale.size:
-        handles.append(Line2D([], [], **_UNNAMED))
+        handles.append(Patch(visible=False) if filled else Line2D([], [], **_UNNAMED))
         labels.append(f"{scale.size - len(shown)} others")
     if not below:
         figure.legend(handles, labels, loc="outside right center")
@@ -105,7 +109,7 @@ def add_legend(figure: Figure, scale: Scale, commonness: NDArray, below: bool = 
     figure.set_figheight(figure.get_figheight() + 1.5 * size / 72 * math.ceil(len(labels) / columns))
 
 
-def _described(scale: Scale, index: int) -> str:
+def described(scale: Scale, index: int) -> str:
     label, name = scale.labels[index], scale.names[index]
     return label if name == label else f"{label} {name}"
 
@@ -121,4 +125,4 @@ def in_brief(scale: Scale) -> str:
 
 def colours_in_words(scale: Scale) -> str:
     """An ordered scale's colours, for the caption of a plot that has no legend."""
-    return f"From {_described(scale, 0)} (dark red) to {_described(scale, scale.top)} (dark green)."
+    return f"From {described(scale, 0)} (dark red) to {described(scale, scale.top)} (dark green)."

@@ -7,22 +7,15 @@ import xarray as xr
 from matplotlib.ticker import PercentFormatter
 
 from doxasim.forecast import tipping, trust
-from doxasim.forecast.outcomes import BAND
-from doxasim.records import files, protocols
-from doxasim.report import opinion_plots, scale_styles, scenario_facts
+from doxasim.records import files
+from doxasim.report import scenario_facts, share_plots
 from doxasim.report.parts import GREY, SERIES, Plot, Section, Table, canvas, counted
 
 
-def section(name: str, result: xr.Dataset, validations: Sequence[xr.Dataset]) -> Section:
+def section(name: str, result: xr.Dataset, validations: Sequence[xr.Dataset], style: str) -> Section:
     scale = files.scale_of(result)
     trusted, notices = trust.renewed(result, validations)
-    figure, axes = canvas(8.4, 2.8)
-    shares = result["free_shares"]
-    mean = shares.mean("draw").values
-    opinion_plots.shares_over_time(axes, scale, mean, shares.quantile(BAND, "draw").values)
-    if protocols.of(result).is_game:
-        axes.set(ylabel="Share of words said")
-    scale_styles.add_legend(figure, scale, mean.mean(axis=0))
+    free = share_plots.of(result, result["free_shares"], style, (8.4, 2.8))
     at = "the median threshold" if np.isfinite(result.attrs["median"]) else f"{tipping.MOST:.0%} committed"
     return Section(
         f"Tipping point: {name}",
@@ -31,7 +24,7 @@ def section(name: str, result: xr.Dataset, validations: Sequence[xr.Dataset]) ->
         answers=True,
         facts=trust.in_words(trusted) | scenario_facts.of(files.get(result, "scenario"), scale),
         notices=notices,
-        plots=[curve(result), Plot(f"The free agents at {at}", "Means with 90% bands.", figure)],
+        plots=[curve(result), Plot(f"The free agents at {at}", free.caption, free.figure)],
         tables=[Table("The chance of a flip", result["flip_chance"].to_dataframe().reset_index(), folded=True)],
     )
 

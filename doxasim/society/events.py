@@ -89,6 +89,11 @@ class Event:
     def needs_network(self) -> bool:
         return self.action in ("cut", "add") or self.on == "hubs"
 
+    def as_written(self) -> dict[str, Any]:
+        """What `of` takes, but for the fit."""
+        keys = {"opinion": self.opinion, "on": self.on, "group": self.group, "names": list(self.names) or None}
+        return {"sweep": self.sweep, self.action: self.share} | {x: keys[x] for x in _KEYS[self.action] if x in keys}
+
     def in_words(self) -> str:
         """Of the event as it was written."""
         share, place = f"{100 * self.share:.3g}%", _PLACES[self.on]

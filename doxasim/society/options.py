@@ -8,6 +8,7 @@ import numpy as np
 
 from doxasim.errors import InputError, require_choice, require_count
 from doxasim.netgen import Network, network_files, recipes
+from doxasim.netgen.graph_tables import Hints
 from doxasim.netgen.groups import Groups
 from doxasim.netgen.named import Honoured
 from doxasim.notices import Notice
@@ -43,6 +44,7 @@ class SocietyOptions:
     weighted: bool | None = None
     traits: Any = None
     reads: int | None = None
+    header: bool | None = None
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> Self:
@@ -55,6 +57,8 @@ class SocietyOptions:
             raise InputError("--groups goes with --network. For a generated society, give --group-share.")
         if (self.directed or self.weighted) and self.network is None:
             raise InputError("--directed and --weighted go with --network. A generated network is neither.")
+        if self.header is not None and self.network is None:
+            raise InputError("--header and --no-header go with --network.")
         if self.reads is not None:
             object.__setattr__(self, "reads", require_count("reads", self.reads, most=_MOST_READ))
         if sum([self.start is not None, self.opinions is not None, bool(self.group_start)]) > 1:
@@ -82,7 +86,8 @@ class SocietyOptions:
         named = None if self.opinions is None else start_opinions.read(self.opinions, self.scale, scale)
         population: Population
         if self.network is not None:
-            population, notices = network_files.load(self.network, self.groups, self._honoured(protocol))
+            hints = Hints(self.header, () if named is None else named.index)
+            population, notices = network_files.load(self.network, self.groups, self._honoured(protocol), hints)
         elif named is None:
             population, notices = self._generated(self.agents), []
         elif self.agents in (None, len(named)):

@@ -1,5 +1,6 @@
-"""Each agent's start opinion, by name: from a CSV, from Cau et al.'s `agents_*.json`, or from a mapping."""
+"""Each agent's start opinion, by name: from a table, from Cau et al.'s `agents_*.json`, or from a mapping or a list."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +13,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from doxasim.errors import InputError
 from doxasim.netgen import Network, network_files
 from doxasim.notices import Notice
-from doxasim.records import files, tables
+from doxasim.records import tables
 from doxasim.records.importers.problems import first_problem
 from doxasim.records.scale import Scale
 
@@ -22,19 +23,29 @@ class _Agent(BaseModel):
     status: float | str
 
 
-def read(source: files.PathLike | Mapping[Any, Any], written_as: str | None, scale: Scale) -> pd.Series:
+def read(source: Any, written_as: str | None, scale: Scale) -> pd.Series:
     """Each agent's opinion as an index on `scale`. `written_as` is the source's own scale, such as 1..7 for 0..6."""
     written = scale if written_as is None else Scale.parse(written_as)
     if written.size != scale.size:
         raise InputError(f"--scale gives the start opinions on {written}, but this society's scale is {scale}.")
-    if not isinstance(source, Mapping) and Path(source).suffix.lower() != ".json":
-        by_row, by_name = network_files.by_node(Path(source), ("opinion", "status", "choice"))
+    is_path = isinstance(source, str | os.PathLike)
+    if isinstance(source, pd.DataFrame) or (is_path and Path(source).suffix.lower() != ".json"):
+        path, by_row, by_name = network_files.by_node(source, "the opinions", ("opinion", "status", "choice"))
         hint = " (if the file counts from another number, give its range with --scale)" if not scale.words else ""
-        return tables.opinions(Path(source), by_row, written, hint).set_axis(by_name.index).astype(np.uint8)
+        return tables.opinions(path, by_row, written, hint).set_axis(by_name.index).astype(np.uint8)
 
-    given = list(source.items()) if isinstance(source, Mapping) else _agents(Path(source))
+    given: list[tuple[Any, Any]]
+    if is_path:
+        given = _agents(Path(source))
+    elif isinstance(source, Mapping | pd.Series):
+        given = list(source.items())
+    elif np.ndim(source) == 1:
+        given = list(enumerate(np.asarray(source).tolist()))
+    else:
+        raise InputError("The start opinions must be a table, a mapping from names, or a list with one for each agent.")
     indices = [written.index_of(opinion, f"The start opinion of {name}") for name, opinion in given]
-    opinions = pd.Series(indices, [str(name) for name, _ in given], dtype=np.uint8)
+    names = tables.names(pd.Series([str(name) for name, _ in given], dtype=str))
+    opinions = pd.Series(indices, names.to_numpy(object), dtype=np.uint8)
     if opinions.index.has_duplicates:
         raise InputError(f"The start opinions list {opinions.index[opinions.index.duplicated()][0]} twice.")
     return opinions
@@ -53,7 +64,7 @@ def on_network(opinions: pd.Series, network: Network) -> tuple[Network, np.ndarr
 
     An edge list cannot name a node without edges, so agents that only the opinions name are added to the network.
     """
-    names = pd.Index(np.arange(network.agents).astype(str) if network.names is None else network.names)
+    names = pd.Index(network.node_names.astype(str))
     missing = names.difference(opinions.index, sort=False)
     if len(missing):
         more = f" and {len(missing) - 1:,} more" if len(missing) > 1 else ""

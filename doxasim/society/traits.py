@@ -1,7 +1,6 @@
 """The agents' traits. A *persona* is one combination of them, such as a model together with a role."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -51,14 +50,13 @@ def of_run(run: SocietyRun) -> pd.DataFrame:
 
 def read(source: Any, agents: int, names: NDArray | None) -> Traits:
     """From a table or its file. Its rows go to the agents by name or, if there are as many, in order."""
-    path = Path("the traits") if isinstance(source, pd.DataFrame) else Path(source)
-    table = tables.of_frame(path, source) if isinstance(source, pd.DataFrame) else tables.read(path)
+    path, table = tables.of_any(source, "the traits", (*NODE_COLUMNS, "description"))
     table = table.rename(columns=lambda name: name.replace("/", "_"))
     key = next((name for name in NODE_COLUMNS if name in table), None)
     if key is None or (names is None and len(table) != agents):
         return Traits.of(table.drop(columns=[key] if key else []), resampled=len(table) != agents)
     tables.refuse_rows(path, table[key], table[key].duplicated(), "an agent's name, listed once")
-    table = table.set_index(key)
+    table = table.drop(columns=key).set_axis(tables.names(table[key]))
     wanted = pd.Index((np.arange(agents) if names is None else names).astype(str))
     missing = wanted.difference(table.index, sort=False)
     if not len(missing):

@@ -208,7 +208,7 @@ def in_jax(rules: Rule, batch: Batch, groups: int, sweeps: range, order: str, bl
     else:
         rules, batch = jax.device_put((rules, batch), device, may_alias=True)
     keys, lists, group, kind, state, broadcast, _ = batch
-    world = World(rules, lists, kind, broadcast)
+    world = World(rules, lists, kind, broadcast)  # type: ignore[arg-type]
     del batch
     for sweep in sweeps:
         if rules.protocol.is_game:

@@ -96,11 +96,13 @@ def run(
     advance: Advance = lambda _: None,
     checkpoints: files.PathLike | None = None,
     by_draw: Callable[[int], Scenario] | None = None,
+    watch: Callable[[batches.Batch], None] | None = None,
 ) -> Trajectories:
     """One trajectory for each rule on the leading axis of `rules`; `advance` is told of each draw's sweeps.
 
     Draw `k` depends on the seed and on `k` alone, and two scenarios with one seed share their chance. `by_draw`
-    may give each draw a variant of the scenario, with as many agents and the same events.
+    may give each draw a variant of the scenario, with as many agents and the same events. Under a schedule with a
+    history, `watch` is shown each batch at the start and after every sweep.
     """
     schedule.require_able(rules.protocol)
     if isinstance(scenario.population, Mixed) and scenario.agents < len(rules.protocol.roles):
@@ -151,6 +153,8 @@ def run(
             state, counts = saved[0], _by_class(saved[1], np.asarray(counts))
         done = _keep(kept, chosen, 0, state, counts)
         advance(real * (done - 1))
+        if watch:
+            watch(batch._replace(state=state))
         own_rules = jax.tree.map(lambda leaf: leaf[chosen], rules)
         device = devices[first // size % len(devices)]
         for begin, end in spans:
@@ -165,10 +169,12 @@ def run(
                 steps = running.of_batch(own_rules, batch, groups, classes, ahead, schedule.order)
             else:
                 steps = _steps(own_rules, classed(batch), classes, schedule, ahead, device)
-            if end == schedule.sweeps:
+            if end == schedule.sweeps and not watch:
                 del batch
             for state, counts in steps:
                 done = _keep(kept, chosen, done, state, counts)
+                if watch:
+                    watch(batch._replace(state=state))
                 if checkpoint and (checkpoint.due or stopped or done > schedule.sweeps):
                     checkpoint.save(state, kept.counts[chosen, :done])
                 if stopped:

@@ -15,7 +15,7 @@ from doxasim.records.ties import Ties
 from doxasim.society.events import COMMITTED, Broadcast
 from doxasim.surrogate import bits, neighbourhoods, partners
 from doxasim.surrogate.behaviour import Tree
-from doxasim.surrogate.rules import Meetings, Moves, Rule, lookup
+from doxasim.surrogate.rules import Discussed, General, Meetings, Moves, Remembering, Tabulated, lookup
 from doxasim.surrogate.sharding import Adjacency, Sharded
 
 BLOCKS = 4096
@@ -24,7 +24,7 @@ BLOCKS = 4096
 class World(NamedTuple):
     """What stays the same from one event to the next."""
 
-    rule: Rule
+    rule: General | Tabulated | Discussed | Remembering
     links: Adjacency | Sharded | None
     """None means a fully mixed population."""
     kind: Array | NDArray | None

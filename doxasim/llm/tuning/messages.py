@@ -36,7 +36,7 @@ def read(path: Path, scale: str | None) -> tuple[pd.DataFrame, list[Notice]]:
     """The messages, without empty or repeated ones."""
     scale = scale or "1..5"
     require_choice("scale", scale, _SCALES)
-    table = _json_lines(path) if path.suffix.lower() in (".jsonl", ".ndjson") else tables.read(path)
+    table = _json_lines(path) if path.suffix.lower() in (".jsonl", ".ndjson") else tables.read(path, ("text", "level"))
     if {"text_type", "text_a", "init_op_a", "text_b", "init_op_b"} <= set(table):
         monologues = table[table["text_type"] == "tot"]
         sides = (monologues[[f"text_{side}", f"init_op_{side}"]] for side in "ab")

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from doxasim.errors import InputError, require_memory
 from doxasim.notices import Notice
-from doxasim.records import conditions, dyads, files, selections, tables, units
+from doxasim.records import cells, conditions, dyads, files, selections, tables, units, unpacking
 from doxasim.records.importers import (
     discussion_assembly,
     dyad_arrays,
@@ -61,6 +61,9 @@ def read(sources: Sequence[Source], options: Options) -> xr.Dataset:
     scale = None if options.scale is None else str(options.scale)
     settings = {"where": options.where, "set": options.stated, "scale": scale, "topic": options.topic}
     inputs = {_shown(path): files.file_fingerprint(path) for path in paths}
+    if options.rows:
+        data.attrs["rows"] = sum(options.rows)
+        files.put(data, "unused_columns", list(dict.fromkeys(options.unused)))
     return files.stamp(data, data.attrs["kind"], settings=settings, inputs=inputs, notices=notices)
 
 
@@ -181,9 +184,12 @@ def _read(path: Source, options: Options) -> Sequence[Any]:
             return units.kind_of(stored).items(stored)
         case ".npy":
             return dyad_arrays.read_priors(path)
-        case ".csv" | ".tsv" | ".txt":
-            return table_forms.read(path, tables.read(path), options)
-    raise InputError(f"{path} is not a format that doxasim imports: give .csv, .json, .jsonl, .npy, .nc or a folder.")
+    if unpacking.plain_name(path).suffix in cells.SUFFIXES:
+        return table_forms.read_file(path, options)
+    raise InputError(
+        f"{path} is not a format that doxasim imports: give .csv, .xlsx, .parquet, .json, .jsonl, .npy, .nc or a "
+        "folder. A graph goes with --network."
+    )
 
 
 def _read_json(path: Path, options: Options) -> list[DebateRun]:

@@ -75,6 +75,8 @@ class Layout(NamedTuple):
 def renamed(path: Path, table: pd.DataFrame, options: Options) -> pd.DataFrame:
     """The table without the columns that the user ignores, and with doxasim's names for those that the user maps."""
     options.columns_seen.update(table.columns)
+    options.unused.extend(table.columns.intersection(options.ignored))
+    options.note_table(path, table)
     table = table.drop(columns=list(options.ignored), errors="ignore")
     new_names = {theirs: ours for ours, theirs in options.columns.items() if theirs in table}
     for theirs, ours in new_names.items():
@@ -108,6 +110,7 @@ def account_for(path: Path, table: pd.DataFrame, layout: Layout, options: Option
                 _refuse_hidden_ids(path, table, column, units)
         if varies:
             near = _near_misses(name, absent) or _near_misses(name, layout.known, synonyms=False)
+            options.unused.append(name)
             unused.append(f"{name} (did you mean {near[0]}?)" if near else name)
     if unused:
         text = (

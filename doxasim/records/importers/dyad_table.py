@@ -38,7 +38,7 @@ def read(path: Path, table: pd.DataFrame, options: Options) -> list[Discussion]:
         """A column by (discussion, round, role), with NaN for empty cells and absent rows."""
         values = np.full((len(names), round_.max() + 1, len(ROLES)), np.nan)
         if name in table:
-            given = table[name] != ""
+            given = ~table[name].isin([mark for mark in tables.MISSING if mark not in written.words])
             values[tuple(probes[given].to_numpy().T)] = parse(table[name][given])
         return values
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from doxasim.errors import InputError
 from doxasim.notices import Notice
-from doxasim.records import chance, meetings, tables
+from doxasim.records import chance, meetings, tables, unpacking
 from doxasim.records.debates import NO_NEIGHBOURHOOD, NO_SWEEP, UNKNOWN
 from doxasim.records.importers.columns import Layout
 from doxasim.records.importers.options import OTHER_SCALES, Options
@@ -81,8 +81,8 @@ def log_of(path: Path, table: pd.DataFrame, protocol: Protocol, before: NDArray,
     if "sweep" in table:
         sweep = tables.whole_numbers(path, table["sweep"], (0, 10**9), "a whole number from 0").to_numpy()
     agent = np.full(before.shape, UNKNOWN)
-    names = table.reindex(columns=list(protocol.roles), fill_value="").to_numpy()
-    if (names != "").all():
+    if all(role in table and (table[role] != "").all() for role in protocol.roles):
+        names = table[list(protocol.roles)].apply(tables.names).to_numpy()
         agent = pd.factorize(names.ravel())[0].reshape(names.shape)
     return Log(sweep, np.full(len(table), NO_NEIGHBOURHOOD), agent, before, after)
 
@@ -91,7 +91,7 @@ def parts(path: Path, table: pd.DataFrame, log: Log, used: Collection[str], opti
     """Each run. Columns that are not `used` for the meetings are its conditions, if they are constant within runs."""
     if "run" in table:
         tables.refuse_rows(path, table["run"], table["run"] == "", "the name of a run")
-    names = table.get("run", pd.Series(path.stem, index=table.index, name="run"))
+    names = table.get("run", pd.Series(unpacking.plain_name(path).stem, index=table.index, name="run"))
     others = table.drop(columns=[*used, "run", "sweep"], errors="ignore")
     states_chance = "chance" in others and others["chance"].str.lower().isin(chance.CHANCES).any()
     required = (*_KNOWN_CONDITIONS, "chance") if states_chance else _KNOWN_CONDITIONS

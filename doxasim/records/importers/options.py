@@ -1,12 +1,13 @@
 """What every importer is told, and where it leaves what it noticed."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from numpy.typing import NDArray
 
-from doxasim.notices import Notice
+from doxasim.notices import UNDERSTOOD, Notice
 from doxasim.records import conditions, protocols
 from doxasim.records.protocols import Protocol
 from doxasim.records.runs import NamedGraph
@@ -27,6 +28,9 @@ class Options:
     """The topic of discussions that name none."""
     graph: NamedGraph | None = None
     """The graph that logs were run on."""
+    edges: pd.DataFrame | None = None
+    """The same, as the edges of society tables."""
+    sheet: str | None = None
 
     notices: list[Notice] = field(default_factory=list)
     passed_over: list[pd.DataFrame] = field(default_factory=list)
@@ -37,7 +41,16 @@ class Options:
     """The columns that the user leaves out."""
     columns_seen: set[str] = field(default_factory=set)
     """Those of all tables so far, under the user's names."""
+    rows: list[int] = field(default_factory=list)
+    """Of each table."""
+    unused: list[str] = field(default_factory=list)
+    """The columns that were not used."""
     _used: dict[Scale, set[int]] = field(default_factory=dict)
+
+    def note_table(self, path: Path, table: pd.DataFrame) -> None:
+        below = f", from row {table.index[0]:,} on" if table.index[0] > 2 else ""
+        self.rows.append(len(table))
+        self.notices.append(Notice(UNDERSTOOD, f"{path.name}: {len(table):,} rows{below}"))
 
     def scales(self, protocol: Protocol) -> tuple[Scale, Scale]:
         """The scale that a table is written on, and the one that its data are kept on.

@@ -1,7 +1,7 @@
 """Society tables: `meetings` or `opinions`, and with them perhaps `agents`, `edges` and `runs`. See `docs/data.md`."""
 
 import difflib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from doxasim.errors import InputError, require_choice
 from doxasim.notices import Notice
-from doxasim.records import conditions, protocols, societies, tables
+from doxasim.records import cells, conditions, protocols, societies, tables, unpacking
 from doxasim.records.debates import NO_NEIGHBOURHOOD, UNKNOWN
+from doxasim.records.headers import column_name
 from doxasim.records.importers import columns
 from doxasim.records.importers.columns import Layout
 from doxasim.records.importers.options import OTHER_SCALES, Options
@@ -26,8 +27,10 @@ _ENDS = ("source", "target"), ("speaker", "listener")
 _LARGEST = 10**9
 # A probability that was computed as the rest of rounded ones may lie so far outside 0 to 1.
 _ROUNDING = 0.011
-_SUFFIXES = (".csv", ".tsv")
+_SUFFIXES = tuple(suffix for suffix in cells.SUFFIXES if suffix != ".txt")
 _ROLES = ["start", "committed"]
+_OF_AGENTS = ("agent", "partner", *_ENDS[0], *_ENDS[1])
+COLUMNS = (*protocols.GAME.columns, *protocols.VIEW.columns, *_OF_AGENTS, *_ROLES, "weight", "memory")
 
 
 class Sheet(NamedTuple):
@@ -53,24 +56,40 @@ def files_in(folder: Path) -> dict[str, Path]:
 
 
 def among(paths: Iterable[Path]) -> dict[str, Path]:
-    found = {path.stem.lower(): path for path in paths if path.suffix.lower() in _SUFFIXES}
-    return {name: found[name] for name in NAMES if name in found} if found.keys() & MAIN else {}
+    found: dict[str, list[Path]] = {}
+    for path in filter(_is_table, paths):
+        found.setdefault(unpacking.plain_name(path).stem.lower(), []).append(path)
+    if not found.keys() & MAIN:
+        return {}
+    for name in NAMES:
+        if len(found.get(name, ())) > 1:
+            raise InputError(f"Both {found[name][0]} and {found[name][1]} hold the {name}. Name the files to import.")
+    return {name: found[name][0] for name in NAMES if name in found}
 
 
 def others_in(folder: Path) -> list[Notice]:
     """Of the tables in a society's folder that are not read. One that seems to be misnamed is refused."""
     read = files_in(folder)
-    others = [path for path in _tables_in(folder) if path not in read.values()]
+    return not_read(folder, [path.name for path in _tables_in(folder) if path not in read.values()], read)
+
+
+def not_read(holder: Path, others: Sequence[str], read: Collection[str]) -> list[Notice]:
+    """`others` are the names of the files in a folder, or of the sheets in a workbook."""
     absent = [name for name in NAMES[2:] if name not in read]
-    for path in others:
-        if meant := difflib.get_close_matches(path.stem.lower(), absent, cutoff=0.8):
-            raise InputError(f"{folder} has {path.name} and no {meant[0]}{path.suffix}. Rename it, or move it away.")
-    text = f"{folder.name}: these files are no society tables, and were not read: {', '.join(x.name for x in others)}."
+    for other in others:
+        stem, dot, suffix = other.partition(".")
+        if meant := difflib.get_close_matches(stem.lower(), absent, cutoff=0.8):
+            raise InputError(f"{holder} has {other} and no {meant[0]}{dot}{suffix}. Rename it, or move it away.")
+    text = f"{holder.name}: these are no society tables, and were not read: {', '.join(others)}."
     return [Notice("unused-files", text)] if others else []
 
 
+def _is_table(path: Path) -> bool:
+    return unpacking.plain_name(path).suffix in _SUFFIXES
+
+
 def _tables_in(folder: Path) -> list[Path]:
-    return [path for path in sorted(folder.iterdir()) if path.suffix.lower() in _SUFFIXES]
+    return list(filter(_is_table, sorted(folder.iterdir())))
 
 
 def main_table(table: pd.DataFrame) -> str | None:
@@ -86,6 +105,11 @@ def read(sheets: Mapping[str, Sheet], options: Options) -> list[SocietyRun]:
     if len(sheets.keys() & MAIN) != 1:
         raise InputError("Society tables need either `meetings`, for a game, or `opinions`, and not both.")
     (kind,) = sheets.keys() & MAIN
+    if options.edges is not None:
+        if "edges" in sheets:
+            raise InputError(f"Both --network and {sheets['edges'].path} give the edges. Leave one out.")
+        sheets = {**sheets, "edges": Sheet(Path("--network"), options.edges)}
+    sheets = {name: _with_plain_names(sheet) for name, sheet in sheets.items()}
     main = sheets[kind]
     needed = [name for name in MAIN[kind].columns if name not in ("run", "step")]
     if not set(needed) <= set(main.rows):
@@ -95,7 +119,7 @@ def read(sheets: Mapping[str, Sheet], options: Options) -> list[SocietyRun]:
     layout = Layout("run", (*MAIN[kind].columns[1:], *chances), ("memory", "model", "prompt", "topic", "reads"))
     columns.account_for(main.path, main.rows, layout, options)
     if "run" not in main.rows:
-        main = Sheet(main.path, main.rows.assign(run=main.path.stem))
+        main = Sheet(main.path, main.rows.assign(run=unpacking.plain_name(main.path).stem))
     main.refuse("run", main.rows["run"] == "", "the name of a run")
 
     if "agents" in sheets:
@@ -134,11 +158,17 @@ def read(sheets: Mapping[str, Sheet], options: Options) -> list[SocietyRun]:
     return runs
 
 
+def _with_plain_names(sheet: Sheet) -> Sheet:
+    named = {column: tables.names(sheet.rows[column]) for column in _OF_AGENTS if column in sheet.rows}
+    return Sheet(sheet.path, sheet.rows.assign(**named))
+
+
 def _account_for_edges(edges: Sheet, options: Options) -> None:
     """An unknown column may hold the sweep, and without that the edges of all sweeps would be read as one graph."""
     known = ["run", *_ends(edges), "sweep", "weight"]
     columns.refuse_near_misses(*edges, known, options)
     if unused := [name for name in edges.rows if name not in known]:
+        options.unused.extend(unused)
         text = f"{edges.path.name}: these columns were not used: {', '.join(unused)}. Edges may have sweep and weight."
         options.notices.append(Notice("unused-columns", text))
 
@@ -202,7 +232,8 @@ def _people(main: Sheet, agents: Sheet | None, edges: Sheet | None, scale: Scale
     if agents is None:
         # A game may end before every agent has played.
         if edges is not None and "partner" in seats:
-            names = names.union(pd.unique(edges.rows[list(_ends(edges))].to_numpy().ravel()), sort=False)
+            ends = edges.rows[list(_ends(edges))].to_numpy().ravel()
+            names = names.union(pd.unique(ends[ends != ""]), sort=False)
         silent = max(0, int(size) - len(names)) if isinstance(size, int | float) else 0
         names = names.append(pd.Index([f"unnamed {number + 1}" for number in range(silent)], dtype=names.dtype))
         listed = pd.DataFrame(index=names)
@@ -254,14 +285,15 @@ def _counted(sheet: Sheet, column: str) -> NDArray:
 
 
 def _ties(edges: Sheet, person: societies.Table) -> dict[str, NDArray]:
-    """Each once and in order, without loops. An edge of weight 0 is none."""
+    """Each once and in order, without loops. An edge of weight 0 is none, nor is a row with only one end."""
+    edges = Sheet(edges.path, edges.rows[(edges.rows[list(_ends(edges))] != "").all(axis=1)])
     ends = np.column_stack([_numbers(edges, column, person) for column in _ends(edges)])
     directed = _ends(edges) == _ENDS[1]
     changing = "sweep" in edges.rows and (edges.rows["sweep"] != "").any()
     sweep = _counted(edges, "sweep") if changing else np.full(len(ends), UNKNOWN)
     weight = np.ones(len(ends))
     if "weight" in edges.rows:
-        weight = tables.numbers(edges.path, edges.rows["weight"], 0, _LARGEST, "a number from 0").to_numpy()
+        weight = tables.weights(edges.path, edges.rows["weight"]).to_numpy()
     kept = (ends[:, 0] != ends[:, 1]) & (weight > 0)
     if not kept.any():
         raise InputError(f"{edges.path} has no edge between two different agents in one of its runs.")
@@ -349,7 +381,7 @@ def _views(
 
 def _by_opinion(main: Sheet, prefix: str, scale: Scale) -> NDArray | None:
     """The columns `p_<opinion>` or `heard_<opinion>`, if the table has any."""
-    names = [tables.column_name(f"{prefix}_{label}") for label in scale.labels]
+    names = [column_name(f"{prefix}_{label}") for label in scale.labels]
     if not any(name.startswith("p_") if prefix == "p" else name in names for name in main.rows):
         return None
     tables.require_columns(main.path, main.rows, names)

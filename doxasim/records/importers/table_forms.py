@@ -6,7 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from doxasim.records import conditions, protocols, tables
+from doxasim.errors import InputError
+from doxasim.records import cells, conditions, protocols, tables, unpacking
 from doxasim.records.importers import columns, debate_table, dyad_shifts, dyad_table, meeting_table, society_tables
 from doxasim.records.importers.options import Options
 
@@ -15,14 +16,40 @@ from doxasim.records.importers.options import Options
 FORMS: list[Any] = [debate_table, dyad_table, dyad_shifts]
 
 
+def _known(options: Options) -> set[str]:
+    """The columns by which a header is told from a title."""
+    own = options.protocol.columns if options.protocol else ()
+    of_forms = (name for form in FORMS for name in form.LAYOUT.known)
+    return {*of_forms, *society_tables.COLUMNS, *own, *options.columns.values()}
+
+
+def read_file(path: Path, options: Options) -> Sequence[Any]:
+    """A workbook may hold society tables, each in a sheet of its name."""
+    known = _known(options)
+    if unpacking.plain_name(path).suffix not in cells.WORKBOOKS:
+        if options.sheet is not None:
+            raise InputError(f"--sheet is for .xlsx files, and {path} is none.")
+        return read(path, tables.read(path, known), options)
+    found = cells.sheets(path)
+    titles = {title.strip().lower(): title for title in found}
+    if options.sheet is not None or len(found) == 1 or not titles.keys() & society_tables.MAIN:
+        return read(path, tables.headed(path, cells.chosen(path, found, known, options.sheet), known), options)
+    options.notices.extend(society_tables.not_read(path, [x for x in titles if x not in society_tables.NAMES], titles))
+    sheets = {}
+    for name in filter(titles.__contains__, society_tables.NAMES):
+        shown = path.with_name(f"{path.name} [{titles[name]}]")
+        sheets[name] = _sheet(shown, tables.headed(shown, found[titles[name]], known), options)
+    return society_tables.read(sheets, options)
+
+
 def read_society(sources: Mapping[str, Path | pd.DataFrame], options: Options) -> Sequence[Any]:
     """Society tables by their names."""
-    sheets = {}
-    for name, source in sources.items():
-        path = source if isinstance(source, Path) else Path(name)
-        table = tables.read(path) if isinstance(source, Path) else tables.of_frame(path, source)
-        sheets[name] = society_tables.Sheet(path, columns.renamed(path, table, options))
+    sheets = {name: _sheet(*tables.of_any(source, name, _known(options)), options) for name, source in sources.items()}
     return society_tables.read(sheets, options)
+
+
+def _sheet(path: Path, table: pd.DataFrame, options: Options) -> society_tables.Sheet:
+    return society_tables.Sheet(path, columns.renamed(path, table, options))
 
 
 def read(path: Path, table: pd.DataFrame, options: Options) -> Sequence[Any]:

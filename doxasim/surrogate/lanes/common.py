@@ -10,7 +10,7 @@ from doxasim.surrogate.lanes.vectors import any_lane, filled, first_of, load, st
 from doxasim.surrogate.stepwise import GOLDEN, HALF
 
 # These loops allocate nothing, so they need not count references to their arrays in every meeting.
-kernel = numba.njit(cache=True, nogil=True, _nrt=False)
+kernel = numba.njit(cache=True, nogil=True, _nrt=False)  # type: ignore[call-overload]
 inlined = numba.njit(inline="always")
 # In meetings: how far ahead an agent's row is fetched.
 AHEAD = 24

@@ -1,5 +1,7 @@
 """One sweep of meetings in pairs, for each rule that is a table. `before` is `now` in the sequential order."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -20,7 +22,7 @@ def _seats(turn: np.uint64) -> tuple[np.uint32, np.uint32]:
 
 
 @inlined
-def _word(luck: Luck, turn: np.uint64, heard: object, mark: object, pair: object, lanes: tuple) -> object:
+def _word(luck: Luck, turn: np.uint64, heard: object, mark: object, pair: object, lanes: tuple) -> Any:
     if len(luck.whole_run):
         return frozen(luck, mark, where(heard, filled(turn | LOW_HALF, np.uint64, lanes), turn), pair, lanes)
     return fresh(luck, turn >> HALF, lanes)

@@ -87,7 +87,7 @@ def _society(batch: Batch) -> Society:
     width, nothing = len(batch.keys), np.empty((1, 0), np.int32)
     offsets, neighbours = batch.links or (nothing, nothing)
     opinion, share = (0, 0.0) if batch.broadcast is None else (field[0] for field in batch.broadcast)
-    shared = (np.asarray(array)[0] for array in (offsets, neighbours, batch.group))
+    shared = np.asarray(offsets)[0], np.asarray(neighbours)[0], np.asarray(batch.group)[0]
     return Society((0,) * width, *shared, _turned(batch.kind, width), int(opinion), np.uint64(np.ceil(share * 2**32)))
 
 

@@ -14,7 +14,9 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from doxasim.prefetching import intrinsic
 
 _INDEX = ir.IntType(32)
 # Each operator's instruction, for whole numbers and for floats. Whole numbers count as unsigned.

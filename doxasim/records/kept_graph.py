@@ -1,0 +1,115 @@
+"""One draw of a forecast, agent by agent: its ties, and everyone's opinion at each sweep."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from doxasim.errors import InputError, require_count
+from doxasim.records import files, ties
+from doxasim.records.scale import Scale
+from doxasim.records.societies import Tables
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+
+@dataclass(frozen=True)
+class KeptGraph:
+    names: NDArray
+    groups: NDArray
+    """Each agent's label."""
+    values: NDArray
+    """(sweep, agent): opinions as values of the scale. Words and choices count from 0."""
+    edges: pd.DataFrame
+    """`source` and `target` are agents' numbers. An edge is there from the sweep `first` to the sweep `last`."""
+    directed: bool
+    scale: Scale
+
+    @classmethod
+    def of(cls, run: xr.Dataset) -> Self:
+        if "graph_opinions" not in run:
+            raise InputError("This forecast kept no graph. Make it with --keep-graph, or keep_graph=True in Python.")
+        values, labels = run["graph_opinions"].values, run.coords.get("group_label", run["group"]).values
+        names = run["agent"].values if "agent" in run.coords else np.arange(values.shape[1])
+        edges = pd.DataFrame({key: run[f"graph_{key}"].values for key in ("source", "target", "first", "last")})
+        directed = bool(run["graph_source"].attrs["directed"])
+        return cls(names, labels[run["graph_group"].values], values, edges, directed, files.scale_of(run))
+
+    @classmethod
+    def of_tables(cls, tables: Tables, scale: Scale) -> Self:
+        """Of real agents who answered in each sweep. One who did not keeps its last opinion, or else its first."""
+        assert tables.held is not None
+        assert tables.tie is not None
+        held = np.full((tables.held["sweep"].max() + 1, tables.agents), np.nan)
+        held[tables.held["sweep"], tables.held["agent"]] = scale.values[tables.held["opinion"]]
+        values = pd.DataFrame(held).ffill().bfill().to_numpy()
+        each = [
+            pd.DataFrame({"source": now.speaker, "target": now.listener, "sweep": sweep})
+            for sweep, now in enumerate(ties.by_sweep(tables.tie, len(held)))
+        ]
+        listed = pd.concat(each, ignore_index=True)
+        # This stays the same for as long as a tie is listed without a gap.
+        listed["spell"] = listed["sweep"] - listed.groupby(["source", "target"]).cumcount()
+        edges = listed.groupby(["source", "target", "spell"])["sweep"].agg(["first", "last"]).reset_index()
+        directed, groups = bool(tables.tie["directed"].any()), np.full(tables.agents, "")
+        graph = cls(tables.person["name"], groups, values, edges.drop(columns="spell"), directed, scale)
+        graph = graph.among(np.flatnonzero(np.isfinite(values[0])))
+        return replace(graph, values=graph.values.astype(np.int16))
+
+    def among(self, agents: NDArray) -> Self:
+        """These agents, with the ties between them."""
+        numbers = np.full(len(self.names), -1)
+        numbers[agents] = np.arange(len(agents))
+        edges = self.edges.assign(source=numbers[self.edges["source"]], target=numbers[self.edges["target"]])
+        edges = edges[(edges["source"] >= 0) & (edges["target"] >= 0)]
+        own = self.names[agents], self.groups[agents], self.values[:, agents]
+        return type(self)(*own, edges, self.directed, self.scale)
+
+    @property
+    def sweeps(self) -> int:
+        return len(self.values) - 1
+
+    def indices(self, sweep: int | NDArray) -> NDArray:
+        """Each agent's nearest opinion, as its index on the scale."""
+        return np.rint(self.values[sweep] - self.scale.values[0].astype(np.int16)).astype(np.uint8)
+
+    def opinions(self, sweep: int) -> NDArray:
+        """As users write them."""
+        return np.array(self.scale.words)[self.indices(sweep)] if self.scale.words else self.values[sweep]
+
+    def edges_at(self, sweep: int) -> NDArray:
+        present = (self.edges["first"] <= sweep) & (sweep <= self.edges["last"])
+        return self.edges.loc[present, ["source", "target"]].to_numpy()
+
+    def changes(self) -> pd.DataFrame:
+        """One row for each agent."""
+        moves = self.values[1:] != self.values[:-1]
+        last_move = pd.array(self.sweeps - moves[::-1].argmax(axis=0), "Int64")
+        last_move[~moves.any(axis=0)] = pd.NA
+        return pd.DataFrame(
+            {
+                "agent": self.names,
+                "group": self.groups,
+                "neighbours": np.bincount(self.edges_at(0)[:, int(self.directed) :].ravel(), minlength=len(self.names)),
+                "first_opinion": self.opinions(0),
+                "last_opinion": self.opinions(-1),
+                "changed": self.values[0] != self.values[-1],
+                "moves": moves.sum(axis=0),
+                "last_move": last_move,
+            }
+        )
+
+    def to_networkx(self, sweep: int) -> "nx.Graph":
+        import networkx as nx
+
+        sweep = require_count("sweep", sweep, least=-self.sweeps - 1, most=self.sweeps) % (self.sweeps + 1)
+        graph = nx.DiGraph() if self.directed else nx.Graph()
+        columns = self.names, self.groups, self.opinions(sweep), self.opinions(0)
+        for name, group, now, first in zip(*(column.tolist() for column in columns), strict=True):
+            graph.add_node(name, group=group, opinion=now, first_opinion=first)
+        graph.add_edges_from(self.names[self.edges_at(sweep)].tolist())
+        return graph

@@ -1,0 +1,68 @@
+"""A society agent by agent: its network coloured by opinion, and who changed."""
+
+import base64
+from typing import Any
+
+import numpy as np
+from matplotlib.collections import LineCollection
+from numpy.typing import NDArray
+
+from doxasim.records.kept_graph import KeptGraph
+from doxasim.report import layout, scale_styles
+from doxasim.report.parts import GREY, INK, Plot, Table, canvas, drawn_sweeps
+
+_MOST_AGENTS = 3000
+_SAMPLED = 1500
+_MOST_EDGES = 12_000
+_MOST_FRAMES = 61
+# The side of the square in which places are whole numbers.
+_EXTENT = 1000
+
+
+def of(whole: KeptGraph, which: str) -> tuple[Plot, Table]:
+    """`which` begins the caption, and says what run this is."""
+    agents, shown = len(whole.names), np.arange(len(whole.names))
+    caption = f"{which}. Larger dots have more neighbours."
+    if agents > _MOST_AGENTS:
+        shown = layout.sample(agents, whole.edges_at(0), _SAMPLED)
+        caption += f" {len(shown):,} of the {agents:,} agents are drawn. Random walks chose them, which favours hubs."
+    graph = whole.among(shown)
+    edges = graph.edges
+    if len(edges) > _MOST_EDGES:
+        edges = edges.sample(_MOST_EDGES, random_state=0)
+        caption += f" {_MOST_EDGES:,} of {len(graph.edges):,} ties are drawn."
+    order = np.lexsort((graph.values[0], graph.groups))
+    places = _EXTENT * layout.places(len(shown), edges[["source", "target"]].to_numpy(), order)
+    degree = np.bincount(graph.edges_at(0).ravel(), minlength=len(shown)) + 1
+    radii = min(22, 230 / np.sqrt(len(shown))) * np.clip(degree / degree.mean(), 0.5, 12) ** 0.35
+
+    figure, axes = canvas(6.4, 5)
+    scale, last = graph.scale, graph.indices(-1)
+    present = edges.loc[edges["last"] >= graph.sweeps, ["source", "target"]].to_numpy()
+    opacity = float(np.clip(12 / np.sqrt(len(present) + 1), 0.12, 0.6))
+    axes.add_collection(LineCollection(list(places[present]), color=GREY, linewidth=0.5, alpha=opacity))
+    colours = np.array(scale.colours)[last]
+    axes.scatter(*places.T, s=0.4 * radii**2, c=colours, edgecolors=INK, linewidths=0.2, zorder=2)
+    axes.set(title=f"Sweep {graph.sweeps:,}", aspect="equal", xlim=(0, _EXTENT), ylim=(_EXTENT, 0))
+    axes.set_axis_off()
+    commonness = np.bincount(np.append(graph.indices(0), last), minlength=scale.size)
+    scale_styles.add_legend(figure, scale, commonness, filled=True)
+
+    live = _frames(graph, commonness) | {"extent": _EXTENT, "opacity": opacity, "edges": edges.to_numpy().tolist()}
+    live |= {"places": places.round().astype(int).tolist(), "radii": radii.round(1).tolist()}
+    changes = whole.changes().iloc[shown].sort_values(["changed", "moves"], ascending=False, kind="stable")
+    title = "Who changed" if len(shown) == agents else "Who changed, of the agents drawn"
+    return Plot("The society", caption, figure, live), Table(title, changes, folded=True)
+
+
+def _frames(graph: KeptGraph, commonness: NDArray) -> dict[str, Any]:
+    scale, sweeps = graph.scale, drawn_sweeps(graph.sweeps + 1, _MOST_FRAMES)
+    keyed = scale_styles.ticked(scale) if scale.ordered else scale_styles.named(scale, commonness)
+    return {
+        "names": list(map(str, graph.names.tolist())),
+        "opinions": [scale_styles.described(scale, index) for index in range(scale.size)],
+        "colours": list(scale.colours),
+        "keyed": keyed.tolist(),
+        "sweeps": sweeps.tolist(),
+        "frames": [base64.b64encode(frame.tobytes()).decode() for frame in graph.indices(sweeps)],
+    }
