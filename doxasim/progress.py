@@ -1,17 +1,20 @@
 """Progress of long work, on stderr. Silent unless the caller enters `shown()`."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 Advance = Callable[[float], None]
+T = TypeVar("T")
 
 _display: ContextVar[Progress | None] = ContextVar("display", default=None)
 _SECONDS_BETWEEN_LOG_LINES = 10
+_ITEMS_AT_ONCE = 1000
 
 
 @contextmanager
@@ -93,3 +96,14 @@ def task(description: str, total: float) -> Iterator[Advance]:
         yield advance
     finally:
         display.remove_task(bar)
+
+
+def each(description: str, items: Sequence[T]) -> Iterator[T]:
+    """Go through small items, with a task only where they are many."""
+    if len(items) <= _ITEMS_AT_ONCE:
+        yield from items
+        return
+    with task(description, len(items)) as advance:
+        for start in range(0, len(items), _ITEMS_AT_ONCE):
+            yield from (some := items[start : start + _ITEMS_AT_ONCE])
+            advance(len(some))

@@ -42,6 +42,7 @@ def test_the_demo_reports_a_forecast_with_its_validation(tmp_path):
     answer("demo -o demo --agents 20000 --sweeps 5 --draws 2")
     page = (tmp_path / "demo" / "report.html").read_text()
     assert page.index("Validation: llama3.1") < page.index("Validation: SmolLM2")
+    assert len(page.encode()) < 3e6
 
 
 @pytest.mark.parametrize(

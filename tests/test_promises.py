@@ -81,7 +81,7 @@ def test_a_stored_file_opens_whole(path):
 
 
 def test_there_is_a_stored_file_of_each_kind_and_version():
-    from doxasim.report.page import _KINDS
+    from doxasim.report.sections import _KINDS
 
     for version in range(1, files.FORMAT_VERSION + 1):
         expected = {kind for kind in _KINDS if FIRST_VERSION.get(kind, 1) <= version}

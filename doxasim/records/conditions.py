@@ -9,6 +9,7 @@ A name is text, so the model 3.10 is not the model 3.1. A quantity is a number, 
 import math
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -111,11 +112,16 @@ def describe(conditions: Mapping[str, Any]) -> str:
     return ", ".join(f"{key}={show(value)}" for key, value in conditions.items() if show(value))
 
 
+def _parsed(values: Iterable[Any], key: str) -> list[Value | None]:
+    once = lru_cache(maxsize=None, typed=True)(parse)
+    return [once(value, key) for value in values]
+
+
 def to_coords(conditions: Iterable[Mapping[str, Any]], dim: str) -> dict[str, tuple[str, NDArray]]:
     """One coordinate for each condition, of the narrowest type that netCDF can hold."""
     coords: dict[str, tuple[str, NDArray]] = {}
     for key, column in pd.DataFrame(list(conditions), dtype=object).items():
-        values = [parse(value, key) for value in column]
+        values = _parsed(column.tolist(), key)
         if all(isinstance(value, bool) for value in values):
             coords[key] = dim, np.array(values)
         elif all(isinstance(value, float | None) for value in values):
@@ -128,7 +134,7 @@ def to_coords(conditions: Iterable[Mapping[str, Any]], dim: str) -> dict[str, tu
 def table(data: xr.Dataset, dim: str) -> pd.DataFrame:
     """The table of units: every coordinate along `dim` is a condition."""
     columns = {
-        key: [parse(value, str(key)) for value in coord.values]
+        key: _parsed(coord.values.tolist(), str(key))
         for key, coord in data.coords.items()
         if coord.dims == (dim,) and key != dim
     }

@@ -29,6 +29,7 @@ CELL = ["discussant", "opponent"]
 TALLY_KEYS = ["sweep", *CELL, "discussant_step", "opponent_step", "neighbourhood", "repeated"]
 """`repeated` is 1 for a debate of the same agents and opinions as an earlier one, and `UNKNOWN` without names."""
 NO_SWEEP = NO_NEIGHBOURHOOD = UNKNOWN = -1
+_COLUMNS = pd.Index([*TALLY_KEYS, "count"])
 
 
 class Classified(NamedTuple):
@@ -72,13 +73,20 @@ def classify(scale: Scale, before: NDArray, after: NDArray) -> Classified:
 
 def count(debates: pd.DataFrame) -> pd.DataFrame:
     """A tally from one row for each debate, or from rows that already have a `count`."""
-    if "count" not in debates:
-        debates = debates.assign(count=1)
-    if "neighbourhood" not in debates:
-        debates = debates.assign(neighbourhood=NO_NEIGHBOURHOOD)
-    if "repeated" not in debates:
-        debates = debates.assign(repeated=UNKNOWN)
-    return debates.groupby(TALLY_KEYS)["count"].sum().reset_index().astype(np.int64)
+    usual = {"neighbourhood": NO_NEIGHBOURHOOD, "repeated": UNKNOWN, "count": 1}
+    given = dict(zip(debates.columns.tolist(), debates.to_numpy().T, strict=True))
+    *keys, counts = np.broadcast_arrays(*((usual | given)[name] for name in _COLUMNS))
+    return pd.DataFrame(summed(np.column_stack(keys).astype(np.int64), counts.astype(np.int64)), columns=_COLUMNS)
+
+
+def summed(rows: NDArray, counts: NDArray) -> NDArray:
+    """The distinct rows in order, each followed by the sum of its counts."""
+    if len(rows) > 1:
+        order = np.lexsort(rows.T[::-1])
+        rows = rows[order]
+        firsts = np.flatnonzero(np.append(True, (rows[1:] != rows[:-1]).any(axis=1)))
+        rows, counts = rows[firsts], np.add.reduceat(counts[order], firsts)
+    return np.concatenate([rows, counts[:, None]], axis=1)
 
 
 def rows(
@@ -86,7 +94,7 @@ def rows(
 ) -> pd.DataFrame:
     """One row for each debate, with the columns that `count` takes."""
     columns = sweep, *before.T, seen.discussant_step, seen.opponent_step, neighbourhood, repeated
-    return pd.DataFrame(dict(zip(TALLY_KEYS, columns, strict=True)))
+    return pd.DataFrame(np.column_stack(np.broadcast_arrays(*columns)), columns=_COLUMNS[:-1])
 
 
 def shares_of_discussants(scale: Scale, tally: pd.DataFrame) -> NDArray:

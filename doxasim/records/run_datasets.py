@@ -58,8 +58,8 @@ def _tally_variables(runs: Sequence[DebateRun]) -> dict[str, Any]:
     steps = {"flag_values": list(Seen), "flag_meanings": " ".join(seen.name.lower() for seen in Seen)}
     classes = {"flag_values": list(Neighbourhood), "flag_meanings": " ".join(NEIGHBOURHOODS)}
     meanings = {"discussant_step": steps, "opponent_step": steps, "neighbourhood": classes}
-    tally = {name: np.concatenate([run._columns[name] for run in runs]) for name in (*TALLY_KEYS, "count")}
-    tally["run"] = np.repeat(np.arange(len(runs)), [len(run._columns["count"]) for run in runs])
+    tally = {name: np.concatenate([run.counted.columns[name] for run in runs]) for name in (*TALLY_KEYS, "count")}
+    tally["run"] = np.repeat(np.arange(len(runs)), [len(run.counted.columns["count"]) for run in runs])
     return {
         "discussant_steps": ("run", np.array([run.discussant_steps for run in runs])),
         "opponent_steps": ("run", np.array([run.opponent_steps for run in runs])),

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from doxasim.errors import InputError
 from doxasim.records import conditions, files, meetings, protocols, societies
+from doxasim.records.counted import Counted, hash_of
 from doxasim.records.debates import NO_NEIGHBOURHOOD, NO_SWEEP, UNKNOWN, Seen
 from doxasim.records.meetings import Log
 from doxasim.records.origins import Origin
@@ -64,16 +65,16 @@ class Run:
             return max(1, round(self.meetings / self.conditions["agents"]))
         return len(self.shares)
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         """A hash of all that the run holds, of its prompt and of its collection. No name enters it."""
         stated = self.scale.to_json(), conditions.show(self.conditions.get("prompt"))
-        arrays = [*self._content(), *(self.graph or ())]
-        shares = self.shares.round(9).astype("<f8").ravel()
-        return files.fingerprint(repr((*stated, self.origin.collection, self.origin.wording)), _hash(*arrays), shares)
+        shares = self.shares.round(9).astype("<f8").ravel() if len(self.shares) else ""
+        described = repr((*stated, self.origin.collection, self.origin.wording))
+        return files.fingerprint(described, self._content_hash(), shares)
 
-    def _content(self) -> list[NDArray]:
-        return list(self.log or ())
+    def _content_hash(self) -> str:
+        return hash_of(*(self.log or ()), *(self.graph or ()))
 
     @property
     def pattern(self) -> str:
@@ -109,46 +110,31 @@ class DebateRun(Run):
     """A run of debates. Some sources only count theirs, so every such run has a tally, and some have no log."""
 
     tally: pd.DataFrame
+    counted: Counted = field(default=None, repr=False, compare=False)  # type: ignore[assignment]
+    """Made from the tally and the log, unless a copy of the run brings it along."""
 
-    @cached_property
-    def _columns(self) -> dict[str, NDArray]:
-        """The tally as plain arrays, which are far quicker than pandas where the runs are many and small."""
-        return dict(zip(self.tally.columns.tolist(), self.tally.to_numpy(np.int64).T, strict=True))
+    def __post_init__(self) -> None:
+        if self.counted is None or self.counted.tally is not self.tally or self.counted.log is not self.log:
+            object.__setattr__(self, "counted", Counted(self.tally, self.log))
 
-    def _counted(self, *keys: str) -> NDArray:
-        """Each distinct sweep, pair of opinions and `keys` in order, followed by its number of debates."""
-        columns = [self._columns[key] for key in ("sweep", "discussant", "opponent", *keys)]
-        return _summed(np.array(columns).T, self._columns["count"])
-
-    def _content(self) -> list[NDArray]:
-        return [self._counted("discussant_step", "opponent_step", "neighbourhood"), *(self.log or ())]
+    def _content_hash(self) -> str:
+        return hash_of(*self.counted.content, *self.graph) if self.graph else self.counted.content_hash
 
     @property
     def meetings(self) -> int:
-        return int(self._columns["count"].sum())
+        return self.counted.debates
 
     @property
     def pattern(self) -> str:
-        """Of which opinions met in each sweep, which is all that every source lists."""
-        return _hash(self._counted())
+        return self.counted.pattern
 
     @property
     def moves_hash(self) -> str:
-        """Each role's direction and, from a log, how far it went."""
-        hashes = []
-        for role, name in enumerate(("discussant_step", "opponent_step")):
-            listed = self._columns[name].max() <= Seen.STAYED
-            hashes.append(_hash(self._counted(name)) if listed else "")
-            if listed and self.log is not None:
-                moves = np.column_stack([self.log.sweep, self.log.before, self.log.after[:, role]])
-                hashes.append(_hash(_summed(moves, np.ones(len(moves), dtype=int))))
-            else:
-                hashes.append("")
-        return "/".join(hashes)
+        return self.counted.moves_hash
 
     @property
     def distinctive(self) -> bool:
-        rows = self._counted()
+        rows = self.counted.by()
         unequal = rows[rows[:, 1] != rows[:, 2]]
         # Which opinions meet is the design of a batch without sweeps, so there only uneven counts are telling.
         telling = unequal[:, 3:] if (rows[:, 0] == NO_SWEEP).all() else unequal[:, 1:]
@@ -160,14 +146,11 @@ class DebateRun(Run):
 
     @property
     def discussant_steps(self) -> str:
-        vaguest = self._columns["discussant_step"].max()
-        if vaguest <= Seen.STAYED:
-            return "observed"
-        return "toward only" if vaguest == Seen.NOT_TOWARD else "labels"
+        return self.counted.discussant_steps
 
     @property
     def opponent_steps(self) -> str:
-        return "unlisted" if (self._columns["opponent_step"] == Seen.UNLISTED).any() else "observed"
+        return self.counted.opponent_steps
 
     @property
     def opponents_moved(self) -> bool:
@@ -178,7 +161,7 @@ class DebateRun(Run):
 
     @property
     def marks_repeats(self) -> bool:
-        return bool((self._columns["repeated"] != UNKNOWN).all())
+        return bool((self.counted.columns["repeated"] != UNKNOWN).all())
 
     @property
     def has_neighbourhoods(self) -> bool:
@@ -225,12 +208,12 @@ class SocietyRun(Run):
             [held[key] for key in ("sweep", "agent", "opinion")] if held else [self.listed().agent, self.listed().after]
         )
 
-    def _content(self) -> list[NDArray]:
-        return [*self._happened(), *self.tables.setting()]
+    def _content_hash(self) -> str:
+        return hash_of(*self._happened(), *self.tables.setting(), *(self.graph or ()))
 
     @property
     def pattern(self) -> str:
-        return _hash(*self._happened())
+        return hash_of(*self._happened())
 
     @property
     def distinctive(self) -> bool:
@@ -243,20 +226,6 @@ class SocietyRun(Run):
     @property
     def average_shares(self) -> NDArray:
         return self.shares.mean(axis=0)
-
-
-def _hash(*whole_numbers: NDArray) -> str:
-    return files.fingerprint(*(part.astype("<i8").ravel() for part in whole_numbers))
-
-
-def _summed(rows: NDArray, counts: NDArray) -> NDArray:
-    """The distinct rows in order, each followed by the sum of its counts."""
-    if len(rows) > 1:
-        order = np.lexsort(rows.T[::-1])
-        rows = rows[order]
-        firsts = np.flatnonzero(np.append(True, (rows[1:] != rows[:-1]).any(axis=1)))
-        rows, counts = rows[firsts], np.add.reduceat(counts[order], firsts)
-    return np.concatenate([rows, counts[:, None]], axis=1)
 
 
 def protocol_of_debates(runs: Sequence[DebateRun]) -> Protocol:

@@ -7,6 +7,7 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -75,6 +76,10 @@ class Scale:
         return cls(fields["size"], fields["low"], tuple(fields["words"]), fields["ordered"])
 
     def to_json(self) -> str:
+        return self._json
+
+    @cached_property
+    def _json(self) -> str:
         return json.dumps(asdict(self))
 
     def __str__(self) -> str:

@@ -47,7 +47,7 @@ def _makers(result: files.Stored) -> dict[str, Callable[[], pd.DataFrame]]:
         return {"parameters": partial(_long, summary), "draws": partial(_long, posterior[scalars])}
     by_dims: dict[tuple, list[str]] = {}
     first = _FIRST.get(result.attrs["kind"], "shares")
-    for name in sorted(map(str, result.data_vars), key=lambda name: name != first):
+    for name in sorted(map(str, result.data_vars), key=lambda name: name not in (first, "outcome")):
         if result[name].ndim and not name.startswith(("graph_", "source_")):
             by_dims.setdefault(result[name].dims, []).append(name)
     makers: dict[str, Any] = {names[0]: partial(_long, result[names]) for names in by_dims.values()}

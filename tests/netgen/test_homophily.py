@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy import optimize, stats
 
 from doxasim import InputError, api
-from doxasim.netgen import Homophily, named, network_files
+from doxasim.netgen import Homophily, named
 
 
 def generate(agents, links, minority, homophily, seed=0):
@@ -85,9 +85,3 @@ def test_a_users_graph_keeps_names_and_reports_what_it_drops():
     network, notices = named.build(named.of_networkx(graph))
     assert sorted(map(sorted, network.to_networkx().edges)) == [["007", "7"], ["7", "bob"]]
     assert [notice.text[:9] for notice in notices] == ["1 edges f", "1 repeate", "1 nodes h"]
-
-
-def test_an_edge_list_with_a_blank_end_is_refused_by_row(tmp_path):
-    (tmp_path / "edges.csv").write_text("source,target\na,b\nc,\n")
-    with pytest.raises(InputError, match="row 3: target"):
-        network_files.load(tmp_path / "edges.csv")

@@ -16,6 +16,7 @@ START = {"7": 6, "bob": 2, "Zoë": 5, "alice": 0, "007": 3}
 SAVINGS = {
     "plain": lambda text: text,
     "a spreadsheet's": lambda text: "\ufeff" + text.replace(",", ";").replace("\n", ";\r\n") + ";;\r\n",
+    "titled": lambda text: "My friends\n" + text,
     "tabs": lambda text: text.replace(",", "\t"),
     "quoted": lambda text: '"' + text.replace(",", '","').replace("\n", '"\n"')[:-1],
     "loose": lambda text: "\n" + text.replace(",", ", ").replace("source", "Source").replace("node", "NODE") + "\n\n",
@@ -63,7 +64,6 @@ def test_lone_nodes_loops_and_repeats_are_counted(tmp_path):
         (EDGES, OPINIONS.replace("bob,2", "bob,2.5"), "row 3: opinion is '2.5'"),
         (EDGES, OPINIONS + "bob,2\n", "row 7.*listed once"),
         ("source,target,weight\nalice,bob,2\n7,bob,-1\n", OPINIONS, "row 3: weight is '-1'"),
-        ("My friends\n" + EDGES, OPINIONS, "first line"),
         ("", OPINIONS, "edges.csv"),
     ],
 )

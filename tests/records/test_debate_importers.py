@@ -59,7 +59,6 @@ def test_a_csv_as_people_save_it_gives_the_clean_result(tmp_path, saved):
         ("a.csv", CSV.replace("a,2,5", "a,2,2.5"), "row 5: discussant_opinion is '2.5'"),
         ("a.csv", CSV.replace("0,6,1", "0,6,-1"), "row 2: a step leaves the scale"),
         ("a.csv", CSV.replace("a,2,", "a,4,"), "without gaps"),
-        ("a.csv", "My debates\n" + CSV, "first line"),
         ("a.csv", CSV.encode("utf-16"), "not UTF-8"),
         ("a.csv", "x,y\n1,2\n", "lacks the columns"),
         ("a.json", '[[0, 7, "accept"]]', "entry 1 / entry 2"),

@@ -6,10 +6,12 @@ import re
 import shutil
 from pathlib import Path
 
+import networkx as nx
 import pandas as pd
 import pytest
 from prerequisites import absent
 from selenium import webdriver
+from selenium.webdriver import ActionChains, Keys
 
 from doxasim import api
 
@@ -22,11 +24,17 @@ _FLAGS = (
 )
 
 
+def named_run():
+    graph = nx.relabel_nodes(nx.karate_club_graph(), lambda number: f"{HOSTILE}'\"</script>{number}")
+    return api.simulate("llama3.1", network=graph, start=[1] * 7, sweeps=8, draws=2)
+
+
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder, stored = tmp_path_factory.mktemp("report"), Path(__file__).parents[1] / "stored" / "v1"
     results = {path.stem: api.load(path) for path in sorted(stored.glob("*.nc"))}
     results[HOSTILE] = results.pop("debates").assign_coords(run=lambda data: [HOSTILE + x for x in data["run"].values])
+    results["named"] = named_run()
     api.report(results, output=folder / "report.html", export=folder / "exported")
     return folder
 
@@ -63,7 +71,31 @@ def test_the_answer_and_the_verdict_come_first(page):
 
 def test_hostile_text_stays_text(page):
     assert HOSTILE in page.find_element("tag name", "main").text
-    assert not page.find_elements("css selector", "script, [onerror]")
+    assert not page.find_elements("css selector", "main script, [onerror]")
+
+
+@pytest.mark.parametrize("width", [1200, 360])
+def test_the_slider_shows_each_sweep_and_names_stay_text(page, width):
+    screen = {"width": width, "height": 700, "deviceScaleFactor": 1, "mobile": False}
+    page.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
+    page.refresh()
+    view = page.find_element("css selector", ".society")
+    canvas, slider, shown, picked = (
+        view.find_element("css selector", x) for x in ("canvas", "input", "output", ".picked")
+    )
+    before = page.execute_script("return arguments[0].toDataURL()", canvas)
+    slider.send_keys(Keys.ARROW_RIGHT * 5)
+    assert shown.text == "Sweep 5"
+    assert page.execute_script("return arguments[0].toDataURL()", canvas) != before
+
+    ActionChains(page).move_to_element(canvas).perform()
+    name, opinion = picked.text.rsplit(": ", 1)
+    assert name.startswith(HOSTILE)
+    assert opinion.startswith(str(api.to_networkx(named_run(), sweep=5).nodes[name]["opinion"]))
+    assert page.execute_script("return document.documentElement.scrollWidth") <= width
+    assert not page.find_elements("css selector", "[onerror]")
+    assert page.get_log("browser") == []
+    page.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
 
 
 def test_a_narrow_screen_needs_no_sideways_scrolling(page):

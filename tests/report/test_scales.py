@@ -62,14 +62,14 @@ def test_a_forecast_among_choices_has_no_mean_and_a_difference_for_each(run):
     among = run.drop_vars("mean_opinion").assign_coords(opinion=scale.coordinate).assign_attrs(scale=scale.to_json())
     among["difference"] = among["shares"] * 0 + 0.125
     files.put(among, "what_if", ["a symmetric law"])
-    section = run_section.section("run", among, [])
+    section = run_section.section("run", among, [], "lines")
     assert "mean opinion" not in section.lead
     assert "share of “a” by +12.5 (90% band: +12.5 to +12.5) percentage points" in section.lead
     assert legend_of(section.plots[-1].figure) == scale.labels
 
 
 def test_two_groups_show_under_their_own_labels(run):
-    section = run_section.section("run", run.assign_coords(group_label=("group", ["staff", "guests"])), [])
+    section = run_section.section("run", run.assign_coords(group_label=("group", ["staff", "guests"])), [], "lines")
     assert [plot.title for plot in section.plots[1:3]] == ["Group staff", "Group guests"]
     assert "Smallest group (guests) still on its side" in section.facts
 
@@ -79,7 +79,7 @@ def test_only_the_largest_of_many_groups_are_drawn_and_the_page_says_so(run):
     towns = run.isel(group=[0] * 12).assign_coords(group=labels)
     scenario = {"agents": 96, "network": "mixed", "groups": dict.fromkeys(labels, 1 / 12), "start_shares": [1 / 7] * 7}
     files.put(towns, "scenario", scenario)
-    section = run_section.section("run", towns, [])
+    section = run_section.section("run", towns, [], "lines")
     assert section.facts["Groups"].endswith("town 7 8%, and 4 more")
     of_groups = [plot for plot in section.plots if plot.title.startswith("Group")]
     assert len(of_groups) == 8

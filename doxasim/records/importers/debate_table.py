@@ -32,7 +32,7 @@ def read(path: Path, table: pd.DataFrame, options: Options) -> list[DebateRun]:
     log = log._replace(neighbourhood=_neighbourhoods(path, table))
     options.note_used(scale, np.append(log.before, log.after[log.after != UNKNOWN]), MUTUAL)
     parts = meeting_table.parts(path, table, log, LAYOUT.of_rows, options)
-    return [_run(part, scale) for part in parts]
+    return meeting_table.runs_of(parts, lambda part: _run(part, scale))
 
 
 def _after(path: Path, table: pd.DataFrame, role: str, before: pd.Series, scale: Scale) -> pd.Series:

@@ -1,13 +1,16 @@
 """A tidy table with one row for each meeting, in the columns that its protocol declares."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from doxasim import progress
 from doxasim.errors import InputError
 from doxasim.notices import Notice
 from doxasim.records import chance, meetings, tables, unpacking
@@ -17,6 +20,8 @@ from doxasim.records.importers.options import OTHER_SCALES, Options
 from doxasim.records.meetings import Log
 from doxasim.records.protocols import Protocol
 from doxasim.records.runs import Run
+
+RunT = TypeVar("RunT", bound=Run)
 
 # Conditions that mean something to doxasim, and so may not change within a run.
 _KNOWN_CONDITIONS = (
@@ -63,15 +68,26 @@ def read(path: Path, table: pd.DataFrame, options: Options, protocol: Protocol) 
         after[:, seat] = tables.opinions(path, table[f"{role}_after"], written, OTHER_SCALES)
     options.note_used(scale, np.hstack([before, after]), protocol)
 
-    runs = []
+    def run_of(part: Part) -> Run:
+        if not part.sweeps:
+            return Run(part.name, part.conditions, scale=scale, log=part.log)
+        shares = meetings.shares_by_sweep(scale, part.log)[: part.sweeps]
+        known: Any = "exact" if part.log.names_agents else "discussants"
+        return Run(part.name, part.conditions, known, shares, scale=scale, log=part.log)
+
     log = log_of(path, table, protocol, before, after)
-    for part in parts(path, table, log, [*protocol.columns, *protocol.roles], options):
-        if part.sweeps:
-            shares = meetings.shares_by_sweep(scale, part.log)[: part.sweeps]
-            known: Any = "exact" if part.log.names_agents else "discussants"
-            runs.append(Run(part.name, part.conditions, known, shares, scale=scale, log=part.log))
+    return runs_of(parts(path, table, log, [*protocol.columns, *protocol.roles], options), run_of)
+
+
+def runs_of(found: Sequence[Part], run_of: Callable[[Part], RunT]) -> list[RunT]:
+    """Very short runs are often alike. Those that share a log are worked out once."""
+    first: dict[tuple[int, int], RunT] = {}
+    runs = []
+    for part in progress.each("Counting the runs", found):
+        if (twin := first.get(key := (id(part.log), part.sweeps))) is None:
+            runs.append(first.setdefault(key, run_of(part)))
         else:
-            runs.append(Run(part.name, part.conditions, scale=scale, log=part.log))
+            runs.append(replace(twin, name=part.name, conditions=part.conditions))
     return runs
 
 
@@ -103,38 +119,62 @@ def parts(path: Path, table: pd.DataFrame, log: Log, used: Collection[str], opti
             "share a name, give each its own."
         )
         options.notices.append(Notice("pooled-prompts", text))
-    rows_of = names.groupby(names).indices
-    found, repeats = [], []
-    for name in names.unique():
-        rows = rows_of[name]
-        in_order = rows[np.argsort(log.sweep[rows], kind="stable")]
-        found.append(_part(path, str(name), shared[name], log.take(in_order), options))
-        if log.names_agents:
-            texts = table["text"].to_numpy()[in_order] if "text" in table else None
-            repeats.append(chance.Repeats.of(found[-1].log, texts))
-    if repeats:
-        options.notices.extend(chance.notices(path.name, repeats, [part.conditions | options.stated for part in found]))
+    which, distinct = pd.factorize(names)
+    order = np.lexsort((log.sweep, which))
+    found = _split(
+        path, log.take(order), which[order], [(str(name), shared[name]) for name in distinct.tolist()], options
+    )
+    if log.names_agents:
+        texts = table["text"].to_numpy()[order] if "text" in table else None
+        options.notices.extend(_repeats(path, found, texts, options))
     return found
 
 
-def _part(path: Path, name: str, conditions: dict[str, Any], log: Log, options: Options) -> Part:
+def _split(path: Path, log: Log, run: NDArray, named: Sequence[tuple[str, dict]], options: Options) -> list[Part]:
+    """`log` is in the order of its runs and sweeps. Each run gets its own numbers for sweeps and agents."""
+    starts = np.flatnonzero(np.diff(run, prepend=-1))
     if log.names_agents:
-        log = log._replace(agent=pd.factorize(log.agent.ravel())[0].reshape(log.agent.shape))
-    if log.sweep[0] == NO_SWEEP:
-        return Part(name, conditions, log, 0)
-    numbers, sizes = np.unique(log.sweep, return_counts=True)
-    if len(numbers) != numbers[-1] - numbers[0] + 1:
-        raise InputError(f"{path}: the sweeps of run {name} must be numbered without gaps.")
-    agents = options.stated.get("agents") or conditions.get("agents") or int(sizes.max())
-    if uneven := (sizes != agents).sum():
-        text = f"Run {name}: {uneven} sweeps do not have one row for each agent."
-        options.notices.append(Notice("uneven-sweeps", text))
-    if log.names_agents and log.agent.max() >= agents:
-        text = (
-            f"Run {name} names {log.agent.max() + 1:,} agents, but a sweep has {agents:,}. "
-            "Two spellings of one name count as two agents."
-        )
-        options.notices.append(Notice("more-names-than-agents", text))
-    cut_short = len(sizes) > 1 and sizes[-1] < agents
-    whole = len(sizes) - 1 if cut_short else len(sizes)
-    return Part(name, conditions | {"agents": agents}, log._replace(sweep=log.sweep - numbers[0]), whole)
+        numbers = pd.factorize((run[:, None] * (log.agent.max() + 1) + log.agent).ravel())[0].reshape(log.agent.shape)
+        log = log._replace(agent=numbers - numbers[starts, :1][run])
+    if has_sweeps := log.sweep[0] != NO_SWEEP:
+        log = log._replace(sweep=log.sweep - log.sweep[starts][run])
+        if (gaps := np.diff(log.sweep) > 1).any():
+            raise InputError(f"{path}: the sweeps of run {named[run[gaps.argmax()]][0]} must be numbered without gaps.")
+    rows = np.column_stack(log).astype(np.int32)
+    known: dict[bytes, tuple[Log, list[int], int]] = {}
+    found, uneven, crowded = [], [], []
+    for (name, stated), (start, end) in zip(named, pairwise([*starts.tolist(), len(run)]), strict=True):
+        if (content := rows[start:end].tobytes()) not in known:
+            own = Log(*(field[start:end] for field in log))
+            known[content] = own, np.bincount(own.sweep).tolist() if has_sweeps else [], int(own.agent.max()) + 1
+        own, sizes, with_names = known[content]
+        if not has_sweeps:
+            found.append(Part(name, stated, own, 0))
+            continue
+        agents = options.stated.get("agents") or stated.get("agents") or max(sizes)
+        if isinstance(agents, str):
+            raise InputError(f"Run {name}: agents must be a whole number, not {agents!r}.")
+        if count := len(sizes) - sizes.count(agents):
+            uneven.append(f"Run {name}: {count} sweeps do not have one row for each agent.")
+        if with_names > agents:
+            crowded.append(
+                f"Run {name} names {with_names:,} agents, but a sweep has {agents:,}. "
+                "Two spellings of one name count as two agents."
+            )
+        cut_short = len(sizes) > 1 and sizes[-1] < agents
+        found.append(Part(name, stated | {"agents": agents}, own, len(sizes) - cut_short))
+    for code, texts in ("uneven-sweeps", uneven), ("more-names-than-agents", crowded):
+        if texts:
+            others = f" The like holds for {len(texts) - 1:,} more runs." if len(texts) > 1 else ""
+            options.notices.append(Notice(code, texts[0] + others))
+    return found
+
+
+def _repeats(path: Path, found: Sequence[Part], texts: NDArray | None, options: Options) -> list[Notice]:
+    repeats, start = [], 0
+    for part in found:
+        end = start + len(part.log.sweep)
+        own = None if texts is None else texts[start:end]
+        repeats.append(chance.Repeats.of(part.log, own) if end - start > 1 else chance.Repeats())
+        start = end
+    return chance.notices(path.name, repeats, [part.conditions | options.stated for part in found])
