@@ -1,6 +1,6 @@
-"""Our own NUTS warm-up, PSIS and model density beside the libraries', each inside a whole job.
+"""Our own samplers, diagnostics, PSIS and model density beside the libraries', each inside a whole job.
 
-python benchmarks/libraries.py {nuts,psis,density} [DATA ...] [--seeds 2]
+python benchmarks/libraries.py {nuts,compiled,summary,psis,density} [DATA ...] [--seeds 2]
 
 DATA is anything that `doxasim import` reads; without it, the packaged samples are used. Every job runs in a new
 process, so that it pays for its own compiling, as a user's command does. Ratios are over what the package does now.
@@ -25,7 +25,6 @@ from unittest import mock
 import blackjax
 import jax
 import numpy as np
-from arviz_stats.base import array_stats
 from blackjax.adaptation.base import get_filter_adapt_info_fn
 from numpyro import handlers
 from numpyro.distributions import biject_to
@@ -33,7 +32,8 @@ from numpyro.infer import init_to_mean
 from scipy import special
 
 from doxasim import api
-from doxasim.calibrate import density, nuts, psis
+from doxasim.calibrate import density, diagnostics, nuts, psis
+from doxasim.laws.transition import listed_steps
 
 SAMPLES = resources.files("doxasim") / "sample"
 AS_RATIOS = {"CPU seconds", "wall seconds", "least ESS per CPU second", "gradients after warm-up"}
@@ -104,6 +104,8 @@ def window_adapted(log_density, starts, metric, effort, seed, shrinkage):
 
 def arviz_leave_one_out(log_likelihood):
     """Do what `psis.leave_one_out` does with ArviZ's smoothing."""
+    from arviz_stats.base import array_stats
+
     log_weights, k = array_stats.psislw(log_likelihood, axis=-1)
     return np.stack([special.logsumexp(log_weights + log_likelihood, axis=1), k])
 
@@ -146,10 +148,16 @@ class Contest(NamedTuple):
     rivals: dict[str, Callable]
 
 
+def arviz_diagnostics(draws):
+    from arviz_stats.base import array_stats
+
+    return array_stats.ess(draws), array_stats.rhat(draws)
+
+
 CONTESTS = {
     "nuts": Contest(
         calibrate,
-        ["debates.nc", "dyads.nc"],
+        ["dyads.nc"],
         nuts,
         "sample",
         {
@@ -157,8 +165,10 @@ CONTESTS = {
             "BlackJAX, trusting the first metric": partial(blackjax_sample, shrinkage=1000),
         },
     ),
+    "compiled": Contest(calibrate, ["debates.nc"], listed_steps, "suits", {"NumPyro and BlackJAX": lambda *_: False}),
+    "summary": Contest(calibrate, ["debates.nc"], diagnostics, "ess_and_r_hat", {"ArviZ": arviz_diagnostics}),
     "psis": Contest(compare, ["dyads.nc"], psis, "leave_one_out", {"ArviZ": arviz_leave_one_out}),
-    "density": Contest(calibrate, ["debates.nc"], density, "Density", {"traced by hand": HandTracedDensity}),
+    "density": Contest(calibrate, ["network.nc"], density, "Density", {"traced by hand": HandTracedDensity}),
 }
 
 

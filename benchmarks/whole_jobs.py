@@ -74,7 +74,7 @@ def laws():
 
 def small():
     beside_release("100 draws of 100 agents", "simulate llama3.1 --agents 100 --homophily 0.75 -o run.nc")
-    beside_release("`report` of those, and of their fit", "report run.nc llama3.1 -o report.html")
+    beside_release("`report` of those", "report run.nc -o report.html")
     for side in OURS, RELEASE:
         side.run(f"import {ROOT}/examples/tutorial/debates.csv -o data.nc")
     fits = beside_release("`calibrate` of the tutorial's debates", "calibrate data.nc --json -o fit.nc")

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -23,6 +24,13 @@ def answer(line):
 def test_help_loads_no_heavy_library():
     code = "import sys, doxasim.cli; print(*{'jax', 'torch', 'numpy', 'xarray'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"
+
+
+def test_the_report_of_a_forecast_loads_no_compiler():
+    run = Path(__file__).parent / "stored" / "v2" / "run.nc"
+    code = f"from doxasim import api; import sys; api.report({str(run)!r}, output='r.html'); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert {"jax", "numba", "matplotlib"} & set(loaded) == {"matplotlib"}
 
 
 def test_the_main_job_runs_command_by_command(debate_data, tmp_path):

@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from doxasim.calibrate.law import Law
 from doxasim.notices import Notice
 from doxasim.records import chance, files, identity, overlaps, protocols
 from doxasim.records.grid import Grid
@@ -17,13 +16,16 @@ from doxasim.records.identity import Trace
 from doxasim.records.protocols import Protocol
 from doxasim.records.scale import Scale
 
+if TYPE_CHECKING:
+    from doxasim.calibrate.law import Law
+
 
 @dataclass(frozen=True)
 class Fit:
     """`laws.table.open_fit` makes one from a file or a tree."""
 
     tree: xr.DataTree
-    law: Law
+    law: "Law"
 
     @cached_property
     def scale(self) -> Scale:

@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
+from doxasim.calibrate import diagnostics
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import require_memory
@@ -96,28 +97,14 @@ def scalars(posterior: xr.Dataset) -> dict[str, np.ndarray]:
 
 def summarise(posterior: xr.Dataset) -> xr.Dataset:
     """Mean, 94% HDI, bulk ESS and R-hat of each scalar. Thinning a fit leaves these as they were."""
-    import arviz_stats  # noqa: F401  (registers the `azstats` accessor)
-
     columns = scalars(posterior)
-    draws = xr.DataArray(
-        np.array(list(columns.values()), dtype=float), {"parameter": list(columns)}, ("parameter", "chain", "draw")
-    )
-    ess = draws.count(("chain", "draw")).astype(float)
-    r_hat = xr.full_like(ess, np.nan)
+    draws = np.array(list(columns.values()), dtype=float)
+    ess, r_hat = np.isfinite(draws).sum(axis=(1, 2), dtype=float), np.full(len(draws), np.nan)
     if posterior.sizes["chain"] > 1:
-        # A rate that is 0 in every draw, such as that of a step off the scale, has no R-hat.
-        with np.errstate(invalid="ignore"):
-            ess, r_hat = draws.azstats.ess(), draws.azstats.rhat()
-    low, high = draws.azstats.hdi(prob=HDI).transpose(..., "parameter").values
-    return xr.Dataset(
-        {
-            "mean": draws.mean(("chain", "draw")),
-            "hdi_low": ("parameter", low),
-            "hdi_high": ("parameter", high),
-            "ess": ess,
-            "r_hat": r_hat,
-        }
-    )
+        ess, r_hat = diagnostics.ess_and_r_hat(draws)
+    low, high = diagnostics.hdi(draws, HDI)
+    summary = {"mean": draws.mean(axis=(1, 2)), "hdi_low": low, "hdi_high": high, "ess": ess, "r_hat": r_hat}
+    return xr.Dataset({name: ("parameter", values) for name, values in summary.items()}, {"parameter": list(columns)})
 
 
 def _parameters(fit: xr.DataTree) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from blackjax.mcmc.hmc import HMCState
 
 # Chains move this many steps at a time, so that one compiled function serves every window and progress can show.
-_CHUNK = 25
+CHUNK = 25
 _FIRST_STEP_SIZE = 0.1
 
 
@@ -45,8 +45,8 @@ class Effort:
 
     def __post_init__(self) -> None:
         require_count("chains", self.chains, least=2, most=64)
-        require_count("warmup", self.warmup, least=4 * _CHUNK, most=100_000)
-        require_count("draws", self.draws, least=_CHUNK, most=100_000)
+        require_count("warmup", self.warmup, least=4 * CHUNK, most=100_000)
+        require_count("draws", self.draws, least=CHUNK, most=100_000)
         if not 0 < self.target_accept < 1:
             raise InputError(f"target_accept must lie between 0 and 1, not {self.target_accept}.")
 
@@ -73,6 +73,39 @@ class _ChainState(NamedTuple):
     tuning: DualAveragingAdaptationState
 
 
+class Sampler(Protocol):
+    """What moves one chain. A chain's state has its `position`."""
+
+    def restart(self, position: NDArray, step_size: float) -> Any:
+        """The state from which the search for a step size begins."""
+
+    def step_size(self, chain: Any) -> float:
+        """The best so far."""
+
+    def move(self, chain: Any, metric: NDArray, tunes: bool, seed: int) -> tuple[Any, Chains]:
+        """One chunk further. Threads call this at once."""
+
+
+class _InJax:
+    def __init__(self, log_density: Callable[[Array], Array], start: NDArray, metric: NDArray, target: float) -> None:
+        self._start, _, self._tuned = blackjax.adaptation.step_size.dual_averaging_adaptation(target)
+        # Compiling here keeps the threads from each compiling a copy.
+        jitted = jax.jit(partial(_run_chunk, log_density, target))
+        self._run = jitted.lower(jax.random.key(0), self.restart(start, _FIRST_STEP_SIZE), metric, np.True_).compile()
+
+    def restart(self, position: NDArray, step_size: float) -> _ChainState:
+        # NumPy arrays have fixed types, which the compiled function requires.
+        return _ChainState(position, jax.tree.map(np.asarray, self._start(step_size)))
+
+    def step_size(self, chain: _ChainState) -> float:
+        return float(self._tuned(chain.tuning))
+
+    def move(self, chain: _ChainState, metric: NDArray, tunes: bool, seed: int) -> tuple[_ChainState, Chains]:
+        # A thread does not inherit its caller's precision.
+        with jax.enable_x64():
+            return jax.device_get(self._run(jax.random.key(seed), chain, metric, np.bool_(tunes)))
+
+
 def sample(
     log_density: Callable[[Array], Array], starts: NDArray, metric: NDArray, effort: Effort, seed: int
 ) -> Chains:
@@ -81,34 +114,27 @@ def sample(
     `metric` is a first guess at the posterior's variances (dimension) or covariance (dimension, dimension).
     Call this inside `jax.enable_x64()`.
     """
-    start_tuning, _, tuned_step_size = blackjax.adaptation.step_size.dual_averaging_adaptation(effort.target_accept)
+    with progress.task("Compiling the sampler", 1):
+        sampler = _InJax(log_density, starts[0], metric, effort.target_accept)
+    return run(sampler, starts, metric, effort, seed)
 
-    def restart(position: NDArray, step_size: float) -> _ChainState:
-        # NumPy arrays have fixed types, which the compiled function requires.
-        return _ChainState(position, jax.tree.map(np.asarray, start_tuning(step_size)))
 
-    states = [restart(start, _FIRST_STEP_SIZE) for start in starts]
+def run(sampler: Sampler, starts: NDArray, metric: NDArray, effort: Effort, seed: int) -> Chains:
+    states = [sampler.restart(start, _FIRST_STEP_SIZE) for start in starts]
     windows = _windows(effort)
     total_chunks = effort.chains * sum(window.chunks for window in windows)
     threads = min(effort.chains, os.cpu_count() or 1)
 
     with progress.task("Sampling the posterior", total_chunks) as advance, ThreadPoolExecutor(threads) as pool:
-        # Compiling here keeps the threads from each compiling a copy.
-        jitted = jax.jit(partial(_run_chunk, log_density, effort.target_accept))
-        run_chunk = jitted.lower(jax.random.key(0), states[0], metric, np.True_).compile()
 
         def move_chain(window_index: int, chunk_index: int, chain: int) -> Chains:
-            entropy = np.random.SeedSequence([seed, window_index, chunk_index, chain])
-            tunes_step_size = np.bool_(windows[window_index].tunes_step_size)
-            # A thread does not inherit its caller's precision.
-            with jax.enable_x64():
-                key = jax.random.key(entropy.generate_state(1)[0])
-                result = run_chunk(key, states[chain], metric, tunes_step_size)
-                states[chain], chunk = jax.device_get(result)
+            own_seed = np.random.SeedSequence([seed, window_index, chunk_index, chain]).generate_state(1)[0]
+            states[chain], chunk = sampler.move(states[chain], metric, windows[window_index].tunes_step_size, own_seed)
             advance(1)
             return chunk
 
         for window_index, window in enumerate(windows):
+            # Chunk by chunk, so that Ctrl-C need not wait for a whole window.
             chunks = []
             for chunk_index in range(window.chunks):
                 by_chain = pool.map(partial(move_chain, window_index, chunk_index), range(effort.chains))
@@ -118,8 +144,7 @@ def sample(
             if window.learns_metric:
                 metric = _learn_metric(visited.positions, metric)
                 # A new metric calls for a new step size, so its search starts again from the best so far.
-                for chain, state in enumerate(states):
-                    states[chain] = restart(state.position, float(tuned_step_size(state.tuning)))
+                states[:] = [sampler.restart(state.position, sampler.step_size(state)) for state in states]
 
     # The last window holds the draws, rounded up to whole chunks.
     return jax.tree.map(lambda values: values[:, : effort.draws], visited)
@@ -127,7 +152,7 @@ def sample(
 
 def _windows(effort: Effort) -> list[_Window]:
     """Plan the run: reach the posterior's bulk, learn the metric twice, settle the step size, and then draw."""
-    warmup = effort.warmup // _CHUNK
+    warmup = effort.warmup // CHUNK
     edge = max(1, warmup // 6)
     middle = warmup - 2 * edge
     early = max(1, middle // 3)
@@ -136,7 +161,7 @@ def _windows(effort: Effort) -> list[_Window]:
         _Window(early, tunes_step_size=True, learns_metric=True),
         _Window(middle - early, tunes_step_size=True, learns_metric=True),
         _Window(edge, tunes_step_size=True, learns_metric=False),
-        _Window(math.ceil(effort.draws / _CHUNK), tunes_step_size=False, learns_metric=False),
+        _Window(math.ceil(effort.draws / CHUNK), tunes_step_size=False, learns_metric=False),
     ]
 
 
@@ -169,7 +194,7 @@ def _run_chunk(
         return (state, tuning), Chains(state.position, stats)
 
     state = blackjax.nuts.init(start.position, log_density)
-    (state, tuning), draws = jax.lax.scan(step, (state, start.tuning), jax.random.split(key, _CHUNK))
+    (state, tuning), draws = jax.lax.scan(step, (state, start.tuning), jax.random.split(key, CHUNK))
     one_chain = jax.tree.map(lambda values: values[None], draws)
     return _ChainState(state.position, tuning), one_chain
 

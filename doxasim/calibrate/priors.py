@@ -27,6 +27,12 @@ _POSITIVE = {"scale", "df", "rate", "shape", "alpha", "beta"}
 
 
 def parse(text: str) -> dist.Distribution:
+    family, values = written(text)
+    return getattr(dist, family)(*values, validate_args=False)
+
+
+def written(text: str) -> tuple[str, list[float]]:
+    """The family and its arguments."""
     found = re.fullmatch(r"\s*(\w+)\s*\((.*)\)\s*", text)
     if not found:
         raise InputError(f"The prior {text!r} is not a distribution with numbers, such as Normal(0, 1).")
@@ -44,7 +50,7 @@ def parse(text: str) -> dist.Distribution:
             raise InputError(f"{form}, where {name} is {needed}.")
     if family == "Uniform" and values["low"] >= values["high"]:
         raise InputError(f"{form}, where low is below high.")
-    return getattr(dist, family)(*values.values(), validate_args=False)
+    return family, list(values.values())
 
 
 def bounds(prior: dist.Distribution) -> tuple[float, float]:

@@ -67,7 +67,7 @@ def forecast(run: "xr.Dataset") -> Answer:
 
 def tipping(result: "xr.Dataset") -> Answer:
     from doxasim.forecast import trust
-    from doxasim.forecast.tipping import in_words
+    from doxasim.forecast.tipping_points import in_words
 
     fields = {
         "threshold": {name: result.attrs[name] for name in ("median", "low", "high")},

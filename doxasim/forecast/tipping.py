@@ -11,23 +11,22 @@ from doxasim import progress
 from doxasim.calibrate.law import Draws
 from doxasim.forecast import outcomes
 from doxasim.forecast.simulation import Forecast
+from doxasim.forecast.tipping_points import MOST, QUANTILES
 from doxasim.notices import Notice
 from doxasim.records import files
 from doxasim.society.scenario import Scenario
 from doxasim.surrogate import engine
 from doxasim.surrogate.rules import Rule
 
-MOST = 0.9
 # A threshold is found to within one agent, or this part of itself.
 _PRECISION = 0.03
-_QUANTILES = {"low": 0.05, "median": 0.5, "high": 0.95}
 
 
 def of(forecast: Forecast) -> xr.Dataset:
     """`forecast` says what is committed to and where, at any share. The result also holds the median's forecast."""
     threshold = forecast.in_each_wording(_by_draw)["threshold"].values
     endless = np.nan_to_num(threshold, nan=np.inf)
-    bounds = {name: float(np.quantile(endless, q, method="inverted_cdf")) for name, q in _QUANTILES.items()}
+    bounds = {name: float(np.quantile(endless, q, method="inverted_cdf")) for name, q in QUANTILES.items()}
     shown = replace(forecast, scenario=committing(forecast.scenario, min(bounds["median"], MOST))).run()
 
     shares = np.unique([0, *threshold[np.isfinite(threshold)], MOST])
@@ -86,23 +85,3 @@ def _notices(threshold: NDArray) -> list[Notice]:
         text = f"In {unaided:.0%} of draws most agents end on the challenger's side with nobody committed."
         notices.append(Notice("flips-unaided", text))
     return notices
-
-
-def in_words(result: xr.Dataset) -> str:
-    scenario = files.get(result, "scenario")
-    committed, agents, sweeps = scenario["committed"], scenario["agents"], result.sizes["sweep"] - 1
-    who = f"{'hubs' if committed['placement'] == 'hubs' else 'random agents'} committed to {committed['opinion']}"
-    low, median, high = (result.attrs[name] for name in _QUANTILES)
-    if math.isnan(median):
-        return (
-            f"In most draws, no share of {who}, up to {MOST:.0%}, flips these {agents:,} agents in {sweeps:,} sweeps."
-        )
-    upper = f"over {MOST:.0%}" if math.isnan(high) else _percent(high)
-    return (
-        f"It takes {_percent(median)} of the {agents:,} agents (90% interval: {_percent(low)} to {upper}), that is "
-        f"{round(median * agents):,} {who}, to have most of the others on their side after {sweeps:,} sweeps."
-    )
-
-
-def _percent(share: float) -> str:
-    return f"{100 * share:.3g}%"

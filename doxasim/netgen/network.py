@@ -5,13 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
-import numba
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
 from doxasim.netgen import groups
-from doxasim.prefetching import prefetch
 from doxasim.records.ties import Ties
 
 if TYPE_CHECKING:
@@ -19,7 +17,6 @@ if TYPE_CHECKING:
 
 # With more edge ends than this, the offsets have 64 bits.
 MOST_NARROW_ENDS = 2**31 - 1
-_AHEAD = 24
 
 
 @dataclass(frozen=True)
@@ -78,7 +75,9 @@ class Network:
 
     def summary(self) -> dict[str, float]:
         ends = len(self.neighbours)
-        of_minority, crossing = _count_ends(self.offsets, self.neighbours, self.group, len(self.labels) - 1)
+        from doxasim.netgen import loops
+
+        of_minority, crossing = loops.count_ends(self.offsets, self.neighbours, self.group, len(self.labels) - 1)
         return {
             "agents": self.agents,
             "edges": ends // 2,
@@ -127,39 +126,8 @@ def lists_of_grown(targets: NDArray, links: int, room: NDArray) -> tuple[NDArray
 def _adjacency(
     sources: NDArray, targets: NDArray, agents: int, room: NDArray, links: int = 0
 ) -> tuple[NDArray, NDArray]:
+    from doxasim.netgen import loops
+
     offsets = np.zeros(agents + 2, np.int32 if len(room) <= MOST_NARROW_ENDS else np.int64)
-    _sort_ends(sources, targets, links, offsets, room)
+    loops.sort_ends(sources, targets, links, offsets, room)
     return offsets[:-1], room
-
-
-@numba.njit(cache=True, nogil=True)
-def _sort_ends(sources: NDArray, targets: NDArray, links: int, offsets: NDArray, neighbours: NDArray) -> None:
-    """A counting sort, whose cursors end up as the offsets. With `links`, the sources follow from that."""
-    edges, agents = len(targets), len(offsets) - 2
-    for edge in range(edges):
-        prefetch(offsets, targets[min(edge + _AHEAD, edges - 1)] + 2)
-        offsets[(links + edge // links if links else sources[edge]) + 2] += 1
-        offsets[targets[edge] + 2] += 1
-    for agent in range(2, agents + 2):
-        offsets[agent] += offsets[agent - 1]
-    for edge in range(edges):
-        prefetch(offsets, targets[min(edge + 2 * _AHEAD, edges - 1)] + 1)
-        prefetch(neighbours, offsets[targets[min(edge + _AHEAD, edges - 1)] + 1])
-        source, target = np.int64(links + edge // links if links else sources[edge]), np.int64(targets[edge])
-        for own, other in (source, target), (target, source):
-            neighbours[offsets[own + 1]] = other
-            offsets[own + 1] += 1
-
-
-@numba.njit(cache=True, nogil=True)
-def _count_ends(offsets: NDArray, neighbours: NDArray, group: NDArray, minority: int) -> tuple[int, int]:
-    """The minority's edge ends, and the edges between groups. A loop needs no array as long as the edges."""
-    of_minority = crossing = 0
-    for agent in range(len(group)):
-        if group[agent] == minority:
-            of_minority += offsets[agent + 1] - offsets[agent]
-        # An edge between groups is counted at its end in the later group, so the first group can be skipped.
-        if group[agent] > 0:
-            for neighbour in neighbours[offsets[agent] : offsets[agent + 1]]:
-                crossing += group[neighbour] < group[agent]
-    return of_minority, crossing

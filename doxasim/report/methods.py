@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import xarray as xr
 
 from doxasim import __version__
-from doxasim.forecast import tipping, trust
-from doxasim.laws.table import open_fit
+from doxasim.forecast import tipping_points, trust
 from doxasim.records import files, protocols
 from doxasim.report import scale_styles, scenario_facts
 from doxasim.report.parts import counted
@@ -87,6 +86,8 @@ def _fitting(account: Mapping[str, Any], subject: Mapping[str, Any]) -> list[str
 
 
 def _of_fit(tree: xr.DataTree) -> list[str]:
+    from doxasim.laws.table import open_fit
+
     fit = open_fit(tree)
     scale = f"The protocol was {fit.protocol.name}, on the scale {scale_styles.in_brief(fit.scale)}."
     priors = "; ".join(f"{name} {prior}" for name, prior in fit.settings.get("priors", {}).items())
@@ -131,7 +132,7 @@ def _of_run(run: xr.Dataset) -> list[str]:
         sentences.append("Sets of 16 runs shared one network and one order of meetings.")
     if run.attrs["kind"] == "tipping":
         sentences.append("Each run's least committed share that flips it was found by bisection.")
-        sentences.append(tipping.in_words(run))
+        sentences.append(tipping_points.in_words(run))
     elif changes := files.get(run, "what_if"):
         sentences.append(f"Each run had {' and '.join(changes)}, and was repeated without, on the same random numbers.")
     sentences.append("Runs drew their parameters from the posterior. Bands span the 5% to 95% quantiles over runs.")

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from doxasim.errors import InputError
-from doxasim.forecast import tipping
+from doxasim.forecast import tipping_points
 from doxasim.forecast.outcomes import BAND
 from doxasim.records import files
 from doxasim.records.scale import Scale
@@ -109,9 +109,9 @@ def _tipping_points(results: Mapping[str, xr.Dataset]) -> Section:
     figure, axes = canvas(8.4, 3.2)
     for index, result in enumerate(results.values()):
         axes.step(result["share"], result["flip_chance"], where="post", **_line(index))
-    widest = max(float(result["threshold"].fillna(tipping.MOST).max()) for result in results.values())
+    widest = max(float(result["threshold"].fillna(tipping_points.MOST).max()) for result in results.values())
     axes.set(xlabel="Share of agents committed", ylabel="Chance of a flip", ylim=(-0.02, 1.02))
-    axes.set(xlim=(0, np.clip(1.3 * widest, 0.01, tipping.MOST)))
+    axes.set(xlim=(0, np.clip(1.3 * widest, 0.01, tipping_points.MOST)))
     for axis in axes.xaxis, axes.yaxis:
         axis.set_major_formatter(PercentFormatter(1))
     _name_lines(figure, axes, list(results))

@@ -1,23 +1,20 @@
 """The sections on any set of results. Forecasts and verdicts come first."""
 
 from collections.abc import Callable, Iterable, Sequence
+from importlib import import_module
 from typing import Any
 
 from doxasim.errors import InputError, require_choice
 from doxasim.forecast import scope
-from doxasim.laws.table import open_fit
 from doxasim.records import units
 from doxasim.report import (
-    comparison_section,
     data_section,
     dyad_section,
     finetune_section,
-    law_sections,
     loop_section,
     network_section,
     overlay_section,
     parts,
-    ranking_section,
     run_section,
     share_plots,
     sweep_section,
@@ -29,17 +26,30 @@ from doxasim.report import (
 )
 
 Named = tuple[str, Any]
+
+
+def _late(module: str, function: str) -> Callable[..., Any]:
+    """For sections that need the laws, and so JAX, which would take longer to load than a forecast takes to draw."""
+    return lambda *given: getattr(import_module(f"doxasim.report.{module}"), function)(*given)
+
+
+def _opened(tree: Any) -> Any:
+    from doxasim.laws.table import open_fit
+
+    return open_fit(tree)
+
+
 # Each kind with what makes its section, in the page's order. `_sections` says what runs and fits are given.
 _KINDS: dict[str, Callable[..., Any]] = {
     "loop": loop_section.section,
     "tipping": tipping_section.section,
     "run": run_section.section,
     "sweep": sweep_section.section,
-    "ranking": ranking_section.section,
+    "ranking": _late("ranking_section", "section"),
     "validation": validation_section.section,
     "transitions": transitions_section.section,
-    "fit": law_sections.sections,
-    "comparison": comparison_section.section,
+    "fit": _late("law_sections", "sections"),
+    "comparison": _late("comparison_section", "section"),
     "finetune": finetune_section.section,
     "dyads": dyad_section.section,
     "debates": data_section.debates_section,
@@ -71,7 +81,7 @@ def unpacked(results: Sequence[Named]) -> list[Named]:
     for name, result in results:
         if result.attrs["kind"] != "fit":
             continue
-        fit = open_fit(result)
+        fit = _opened(result)
         validations += [(name, validation) for validation in fit.validations]
         fingerprints = fit.training["fingerprint"].values
         if "opinion" in fit.training.data_vars and not shown.issuperset(fingerprints):
@@ -96,7 +106,7 @@ def _by_kind(results: Iterable[Named]) -> dict[str, dict[str, Any]]:
 def _sections(kind: str, by_kind: dict[str, dict[str, Any]], style: str) -> list[parts.Section]:
     make, results = _KINDS[kind], by_kind[kind]
     if kind == "fit":
-        return make({name: open_fit(tree) for name, tree in results.items()})
+        return make({name: _opened(tree) for name, tree in results.items()})
     if kind in ("run", "tipping"):
         return overlay_section.sections(results) + [
             wording_parts.added_to(make(name, run, _validations_of(run, by_kind), style), run)

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.ticker import PercentFormatter
 
-from doxasim.forecast import tipping, trust
+from doxasim.forecast import tipping_points, trust
 from doxasim.records import files
 from doxasim.report import scenario_facts, share_plots
 from doxasim.report.parts import GREY, SERIES, Plot, Section, Table, canvas, counted
@@ -16,10 +16,10 @@ def section(name: str, result: xr.Dataset, validations: Sequence[xr.Dataset], st
     scale = files.scale_of(result)
     trusted, notices = trust.renewed(result, validations)
     free = share_plots.of(result, result["free_shares"], style, (8.4, 2.8))
-    at = "the median threshold" if np.isfinite(result.attrs["median"]) else f"{tipping.MOST:.0%} committed"
+    at = "the median threshold" if np.isfinite(result.attrs["median"]) else f"{tipping_points.MOST:.0%} committed"
     return Section(
         f"Tipping point: {name}",
-        tipping.in_words(result),
+        tipping_points.in_words(result),
         verdict=trusted["verdict"] or "",
         answers=True,
         facts=trust.in_words(trusted) | scenario_facts.of(files.get(result, "scenario"), scale),
@@ -36,18 +36,20 @@ def curve(result: xr.Dataset) -> Plot:
     axes.step(result["share"], result["flip_chance"], where="post", color=SERIES[0])
     low, median, high = (result.attrs[name] for name in ("low", "median", "high"))
     if np.isfinite(median):
-        axes.axvspan(low, np.nan_to_num(high, nan=tipping.MOST), color=SERIES[0], alpha=0.12, linewidth=0)
+        axes.axvspan(low, np.nan_to_num(high, nan=tipping_points.MOST), color=SERIES[0], alpha=0.12, linewidth=0)
         axes.axvline(median, color=GREY, linestyle=":")
         axes.annotate(f" median {100 * median:.3g}%", (median, 0.04))
     else:
-        axes.annotate(f"Most draws do not flip, even at {tipping.MOST:.0%}", (0.03, 0.9), xycoords="axes fraction")
-    widest = tipping.MOST if np.isnan(thresholds).any() else 1.3 * max(thresholds.max(), 2 / scenario["agents"])
+        axes.annotate(
+            f"Most draws do not flip, even at {tipping_points.MOST:.0%}", (0.03, 0.9), xycoords="axes fraction"
+        )
+    widest = tipping_points.MOST if np.isnan(thresholds).any() else 1.3 * max(thresholds.max(), 2 / scenario["agents"])
     where = "on hubs" if committed["placement"] == "hubs" else "at random"
     axes.set(
         title=f"{scenario['agents']:,} agents, {counted(sweeps, 'sweep')}, {len(thresholds):,} draws",
         xlabel=f"Share of agents committed to {committed['opinion']}, {where}",
         ylabel="Chance of a flip",
-        xlim=(0, min(widest, tipping.MOST)),
+        xlim=(0, min(widest, tipping_points.MOST)),
         ylim=(-0.02, 1.02),
     )
     axes.xaxis.set_major_formatter(PercentFormatter(1))

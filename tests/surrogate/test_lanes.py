@@ -104,8 +104,8 @@ def test_classical_readers_agree_with_the_general_path_and_another_rate_is_notic
     options = {"network": graph, "start": [5, 1, 3], "sweeps": 3, "draws": 16}
     shared, apart = both(classical(view_fit, name, **shares), **options)
     assert max(gap(shared[key], apart[key]) for key in ("shares", "same_side", "mean_neighbours")) < 3.5
-    slower = api.simulate(classical(view_fit, name, rate=0.5, **shares), **options)
-    assert gap(slower["same_side"], apart["same_side"]) > 5
+    slower = api.simulate(classical(view_fit, name, rate=0.1, **shares), **options)
+    assert max(gap(slower[key], apart[key]) for key in ("shares", "same_side")) > 3.5
 
 
 @pytest.mark.parametrize(

@@ -40,7 +40,7 @@ def test_the_engine_and_the_fit_hear_what_a_plain_loop_hears(rows, both_ways):
     speaker, listener, weight = np.array(rows).T
     ties = Ties.of(speaker, listener, both_ways, weight)
     np.testing.assert_allclose(views._heard(ties.padded(16), opinions, 3), plain, rtol=1e-5)
-    np.testing.assert_allclose(panels.heard(opinions, ties, 3), plain, rtol=1e-5)
+    np.testing.assert_allclose(panels.heard_along(opinions, ties, 3), plain, rtol=1e-5)
 
 
 @pytest.mark.parametrize(

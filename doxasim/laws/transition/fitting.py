@@ -12,7 +12,7 @@ from doxasim.calibrate import density, fit_files, nuts, priors, whole_runs
 from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import InputError
 from doxasim.laws.transition import evidence as debate_evidence
-from doxasim.laws.transition import model, pairs
+from doxasim.laws.transition import listed_steps, model, pairs
 from doxasim.laws.transition import whole_runs as step_form
 from doxasim.laws.transition.dynamics import Params
 from doxasim.laws.transition.evidence import Evidence
@@ -34,7 +34,6 @@ def fit(data: xr.Dataset, recipe: Recipe, own: Law | None = None) -> xr.DataTree
     """With `own`, the rates follow a user's formula in place of the free table."""
     debate_runs = run_datasets.debates_in(data)
     texts = recipe.prior_texts()
-    distributions = {name: priors.parse(text) for name, text in texts.items()}
     protocol = runs.protocol_of_debates(debate_runs)
     evidence = debate_evidence.gather(debate_runs, protocol.moves_others)
     replayed = whole_runs.needed(debate_runs) or (own is not None and not whole_runs.lists_steps(debate_runs))
@@ -42,10 +41,12 @@ def fit(data: xr.Dataset, recipe: Recipe, own: Law | None = None) -> xr.DataTree
         saw_neighbours = all(run.conditions.get("aware") for run in debate_runs)
         evidence = evidence._replace(aware=own is None and (evidence.aware or saw_neighbours))
         rates = partial(_own_rates, own) if own else step_form.pooled_rates
-        values, chains = whole_runs.sample(step_form.of(evidence, distributions, protocol, rates), debate_runs, recipe)
+        values, chains = whole_runs.sample(step_form.of(evidence, _parsed(texts), protocol, rates), debate_runs, recipe)
+    elif own is None and listed_steps.suits(evidence, texts):
+        values, chains = listed_steps.sample(evidence, texts, recipe)
     else:
         rates = partial(_own_rates, own) if own else model.pooled_rates
-        values, chains = _sample_by_listings(partial(model.model, evidence, distributions, rates), recipe)
+        values, chains = _sample_by_listings(partial(model.model, evidence, _parsed(texts), rates), recipe)
 
     if own:
         _require_probabilities(own, values)
@@ -61,6 +62,10 @@ def fit(data: xr.Dataset, recipe: Recipe, own: Law | None = None) -> xr.DataTree
         notices += whole_runs.notices(debate_runs)
     used = {name: text for name, text in texts.items() if name in values}
     return fit_files.finish(result, recipe, protocol, used, notices)
+
+
+def _parsed(texts: Mapping[str, str]) -> Priors:
+    return {name: priors.parse(text) for name, text in texts.items()}
 
 
 def _sample_by_listings(numpyro_model: Callable[[], None], recipe: Recipe) -> tuple[dict[str, np.ndarray], nuts.Chains]:

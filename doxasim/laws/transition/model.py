@@ -50,14 +50,15 @@ POSITIVE = {name for name in DEFAULT_PRIORS if not name.endswith(("_mean", "_dri
 
 # Deviations of the classes that sum to zero, so that they do not trade off against the pair's own logit.
 _CONTRASTS = np.array([[1, -1, 0], [1, 1, -2]]) / np.sqrt([[2], [6]])
-_LEAST_SPREAD = 1e-3
+LEAST_SPREAD = 1e-3
+LARGEST_LOGIT = 15.0
 _HALF_CENTRED_AT = 30.0
 _ROUNDING_VARIANCE = 0.25
 
 
 def pooled_rates(evidence: Evidence, priors: Priors) -> Params:
     """The built-in law: a free table, whose sparse cells borrow from the others."""
-    accepts, rejects, answers = _direct_counts(evidence)
+    accepts, rejects, answers = direct_counts(evidence)
     accept = _seen_rate("accept", priors, accepts, evidence)
     none = jnp.zeros(evidence.pairs.size)
     rejects_move_nobody = not evidence.mutual and not evidence.pairs.can_step_away.any()
@@ -135,7 +136,7 @@ def _rising(weight: Array, cell: NDArray, count: NDArray) -> Array:
 
 def run_concentration(spread: Any) -> Any:
     """Each run has its own accept rates, drawn from a beta of this concentration around the law's."""
-    return 1 / (spread**2 + _LEAST_SPREAD**2)
+    return 1 / (spread**2 + LEAST_SPREAD**2)
 
 
 def _on_grid(by_pair: Params, pairs: Pairs) -> Params:
@@ -177,7 +178,7 @@ def _rate(name: str, priors: Priors, counts: NDArray, pairs: Pairs) -> Array:
 
 
 def probability(logit: Array) -> Array:
-    return jax.nn.sigmoid(jnp.clip(logit, -15, 15))
+    return jax.nn.sigmoid(jnp.clip(logit, -LARGEST_LOGIT, LARGEST_LOGIT))
 
 
 def logits(name: str, priors: Priors, counts: NDArray, pairs: Pairs) -> Array:
@@ -188,9 +189,13 @@ def logits(name: str, priors: Priors, counts: NDArray, pairs: Pairs) -> Array:
     shape = (*counts.shape[:-1], 1) if counts.ndim > 1 else ()
     centre = typical_logits(name, priors, pairs, shape)
     scale = numpyro.sample(f"{name}_scale", priors[f"{name}_scale"].expand(shape))
-    centred = counts**2 / (counts**2 + _HALF_CENTRED_AT**2)
+    centred = centredness(counts)
     raw = numpyro.sample(f"{name}_raw", dist.Normal(centred * centre, scale**centred))
     return centre + scale ** (1 - centred) * (raw - centred * centre)
+
+
+def centredness(counts: NDArray) -> NDArray:
+    return counts**2 / (counts**2 + _HALF_CENTRED_AT**2)
 
 
 def typical_logits(name: str, priors: Priors, pairs: Pairs, shape: tuple[int, ...] = ()) -> Array:
@@ -200,7 +205,7 @@ def typical_logits(name: str, priors: Priors, pairs: Pairs, shape: tuple[int, ..
     return mean + numpyro.sample(f"{name}_drift", priors[f"{name}_drift"].expand(shape)) * pairs.upward
 
 
-def _direct_counts(evidence: Evidence) -> tuple[NDArray, NDArray, NDArray]:
+def direct_counts(evidence: Evidence) -> tuple[NDArray, NDArray, NDArray]:
     """For each pair, the debates that list whether it accepted, whether it rejected, and the answer."""
     listings = evidence.listings
     counts = listings.debates
