@@ -22,6 +22,10 @@ from doxasim.records import files
 HERE = Path(__file__).parent
 RESULTS = sorted(HERE.glob("stored/*/*.nc"))
 FIRST_VERSION = dict.fromkeys(["meetings", "games", "views", "tipping", "ranking"], 2)
+COLLECTIONS = {
+    "game": (api.collect_game, {"agents": 4, "memory": 2, "sweeps": 2, "repeats": 1}),
+    "view": (api.collect_view, {"agents": 5, "start": [1] * 5, "sweeps": 2, "repeats": 1}),
+}
 
 
 def stored_law():
@@ -116,4 +120,13 @@ def test_a_stored_collection_resumes_without_a_call(server, tmp_path):
     llm = api.LLM("stand-in", "openai", base_url=server.url, min_mass=0.01, check=False)
     data = api.collect_debates(llm, folder, cells=[(1, 5), (4, 2)], repeats=2)
     assert data.sizes["debate"] == 4
+    assert not server.requests
+
+
+@pytest.mark.parametrize("kind", COLLECTIONS)
+def test_a_stored_game_or_view_resumes_without_a_call(kind, server, tmp_path):
+    folder = shutil.copytree(HERE / "stored" / "v2" / f"collection-{kind}", tmp_path / "collection")
+    collect, options = COLLECTIONS[kind]
+    llm = api.LLM("stand-in", "openai", base_url=server.url, check=False, orders=["listed", "reversed"])
+    assert collect(llm, folder, **options).sizes["run"] == 2
     assert not server.requests
