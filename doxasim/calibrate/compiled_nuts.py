@@ -133,7 +133,12 @@ def _run(
         positions[draw] = positions[draw - 1] if draw else start
         step = np.exp(tuning[0] if target_accept else tuning[1])
         accepted = _transition(density, constants, metric, step, room, positions[draw], stats[:, draw])
-        if target_accept:
+        if not target_accept:
+            # Steps are cheap here, so a kept draw is two of them from the last.
+            diverged = stats[2, draw]
+            _transition(density, constants, metric, step, room, positions[draw], stats[:, draw])
+            stats[2, draw] += diverged
+        else:
             tuning[3] += 1
             tuning[2] += (target_accept - accepted - tuning[2]) / (tuning[3] + 10)
             tuning[0] = tuning[4] - np.sqrt(tuning[3]) / 0.05 * tuning[2]
