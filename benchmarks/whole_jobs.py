@@ -21,6 +21,7 @@ PEER_DRAWS = 2
 class Side:
     def __init__(self, package, folder):
         folder.mkdir()
+        self.folder = folder
         self._where = {"cwd": folder, "env": os.environ | {"PYTHONPATH": str(package), "XDG_CACHE_HOME": str(folder)}}
 
     def run(self, command):
@@ -41,7 +42,10 @@ def show(job, ours, peer, seconds, gigabytes=None):
 
 
 def beside_release(job, command, first=""):
-    ours, theirs = (side.again(command, first) for side in (OURS, RELEASE))
+    """A job without a smaller `first` is short. The sides then take turns, and each one's best time counts."""
+    turns = [[side.again(command, first) for side in (OURS, RELEASE)]]
+    turns += [[side.run(command) for side in (OURS, RELEASE)] for _ in range(0 if first else 2)]
+    ours, theirs = map(min, zip(*turns, strict=True))
     show(job, ours, "the release", *theirs[:2])
     return ours, theirs
 
@@ -58,10 +62,12 @@ def huge():
 
 
 def laws():
-    peer = {}
+    peer, edges = {}, OURS.folder / "edges.csv"
+    OURS.run(f"network --agents 1e6 --homophily 0.5 -o {edges}")
     for law in "voter", "majority":
         script = ROOT / "benchmarks" / "graph_tool_peer.py"
-        peer[law] = 32 * min(float(processes.measure(GRAPH_TOOL, script, law, 30).output) for _ in range(PEER_DRAWS))
+        draws = [processes.measure(GRAPH_TOOL, script, edges, law, 30) for _ in range(PEER_DRAWS)]
+        peer[law] = 32 * min(float(draw.output) for draw in draws)
         OURS.run(
             f"calibrate {ROOT}/doxasim/sample/view-audit.nc --where wording=poll --law {law} --chains 2 -o {law}.nc"
         )

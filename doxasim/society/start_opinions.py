@@ -8,19 +8,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from doxasim.errors import InputError
 from doxasim.netgen import Network, network_files
 from doxasim.notices import Notice
 from doxasim.records import tables
-from doxasim.records.importers.problems import first_problem
 from doxasim.records.scale import Scale
-
-
-class _Agent(BaseModel):
-    name: str | int
-    status: float | str
 
 
 def read(source: Any, written_as: str | None, scale: Scale) -> pd.Series:
@@ -36,7 +29,9 @@ def read(source: Any, written_as: str | None, scale: Scale) -> pd.Series:
 
     given: list[tuple[Any, Any]]
     if is_path:
-        given = _agents(Path(source))
+        from doxasim.records.importers import agent_lists
+
+        given = agent_lists.read(Path(source))
     elif isinstance(source, Mapping | pd.Series):
         given = list(source.items())
     elif np.ndim(source) == 1:
@@ -49,14 +44,6 @@ def read(source: Any, written_as: str | None, scale: Scale) -> pd.Series:
     if opinions.index.has_duplicates:
         raise InputError(f"The start opinions list {opinions.index[opinions.index.duplicated()][0]} twice.")
     return opinions
-
-
-def _agents(path: Path) -> list[tuple[str | int, float | str]]:
-    try:
-        agents = TypeAdapter(list[_Agent]).validate_json(path.read_text(encoding="utf-8-sig", errors="replace"))
-    except ValidationError as error:
-        raise InputError(f"{path} cannot be read as a list of agents: {first_problem(error)}.") from error
-    return [(agent.name, agent.status) for agent in agents]
 
 
 def on_network(opinions: pd.Series, network: Network) -> tuple[Network, np.ndarray, list[Notice]]:

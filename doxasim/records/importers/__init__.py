@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
-from pydantic import ValidationError
 
 from doxasim.errors import InputError, require_memory
 from doxasim.notices import Notice
@@ -18,19 +17,14 @@ from doxasim.records import cells, conditions, dyads, files, selections, tables,
 from doxasim.records.importers import (
     discussion_assembly,
     dyad_arrays,
-    logs,
     run_assembly,
-    shifts,
     society_tables,
     table_forms,
-    toward_counts,
 )
 from doxasim.records.importers.options import Options
-from doxasim.records.importers.problems import first_problem
 from doxasim.records.runs import DebateRun, Run
 
 _IN_FOLDERS = ("*_shifts.json", "*.jsonl", "opinion_proba_results.json", "priors_*.npy", *dyad_arrays.FILES)
-_JSON_BYTES_IN_MEMORY_PER_BYTE = 30
 _FRAME = Path("DataFrame")
 _UNHASHED = "source "
 
@@ -173,10 +167,10 @@ def _read(path: Source, options: Options) -> Sequence[Any]:
     if path.exists() and not path.stat().st_size:
         raise InputError(f"{path} is empty.")
     match path.suffix.lower():
-        case ".jsonl":
-            return logs.read(path, options)
-        case ".json":
-            return _read_json(path, options)
+        case ".json" | ".jsonl":
+            from doxasim.records.importers import json_files
+
+            return json_files.read(path, options)
         case ".nc":
             stored = units.load(path)
             # Failed probes are counted anew, among the discussions that are kept.
@@ -190,16 +184,3 @@ def _read(path: Source, options: Options) -> Sequence[Any]:
         f"{path} is not a format that doxasim imports: give .csv, .xlsx, .parquet, .json, .jsonl, .npy, .nc or a "
         "folder. A graph goes with --network."
     )
-
-
-def _read_json(path: Path, options: Options) -> list[DebateRun]:
-    require_memory(f"Reading {path}", path.stat().st_size * _JSON_BYTES_IN_MEMORY_PER_BYTE)
-    try:
-        content = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not whole JSON: {error}.") from error
-    reader, form = (shifts, "a list of shifts") if isinstance(content, list) else (toward_counts, "toward counts")
-    try:
-        return reader.read(path, content, options)
-    except ValidationError as error:
-        raise InputError(f"{path} cannot be read as {form}: {first_problem(error)}.") from error
