@@ -1,4 +1,4 @@
-"""Time and peak memory of reading users' files, at a usual size and at ten times that. The files are synthetic.
+"""Time and peak memory of reading users' files, at three sizes. The files are synthetic.
 
 python benchmarks/inputs.py
 """
@@ -9,12 +9,23 @@ from pathlib import Path
 
 import processes
 
+MOST_RUNS = 10**6
+
 
 def debates(rows):
     yield "run,sweep,discussant_opinion,opponent_opinion,discussant_step"
     for row in range(rows):
         own, other = random.randrange(7), random.randrange(7)
         yield f"run{row // 10_000},{row // 100 % 100},{own},{other},{random.randrange(2) * (other > own)}"
+
+
+def runs(rows):
+    """Each debate is a run of its own."""
+    header, *_ = debates(0)
+    yield header
+    for row in range(rows):
+        own, other = random.randrange(7), random.randrange(7)
+        yield f"run{row},0,{own},{other},{random.randrange(2) * (other > own)}"
 
 
 def dyads(rows):
@@ -35,15 +46,18 @@ def opinions(rows):
 
 def report(folder, rows):
     random.seed(0)
-    for lines in debates, dyads, edges, opinions:
+    for lines in debates, runs, dyads, edges, opinions:
         with (folder / f"{lines.__name__}.csv").open("w") as file:
             file.writelines(line + "\n" for line in lines(rows))
     society = f"--network={folder / 'edges.csv'}", f"--opinions={folder / 'opinions.csv'}", "--sweeps=1", "--draws=1"
     commands = {
         "debates": ("import", folder / "debates.csv"),
+        "runs of one debate": ("import", folder / "runs.csv"),
         "dyads": ("import", folder / "dyads.csv"),
         "edges and start opinions": ("simulate", "llama3.1", *society),
     }
+    if rows > MOST_RUNS:
+        del commands["runs of one debate"]
     for name, command in commands.items():
         run = processes.doxasim(*command, "-o", folder / "result.nc")
         print(f"{name}, {rows:,} rows: {run.seconds:.1f} s, {run.gigabytes:.2f} GB", flush=True)
@@ -51,5 +65,5 @@ def report(folder, rows):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
-        for size in 100_000, 1_000_000:
+        for size in 10**5, 10**6, 10**7:
             report(Path(temporary), size)

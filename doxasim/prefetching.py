@@ -21,8 +21,8 @@ def prefetch(_: Any, array: Any, row: Any) -> Any:
         )
         address = builder.gep(builder.bitcast(fields.data, cgutils.voidptr_t), [offset])
         kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
-        # For reading, into every level of the cache, as data.
-        hints = number(0), number(3), number(1)
+        # For reading, as data, into the second level of the cache, which can await more rows than the first.
+        hints = number(0), number(2), number(1)
         builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), [address, *hints])
 
     return types.void(array, row), emit

@@ -168,11 +168,14 @@ def save(result: Stored, path: PathLike) -> None:
 
 
 def _packing(result: Stored) -> dict[Any, dict[str, Any]]:
-    """Small arrays gain nothing from compression, and large ones would spend more time on it than on their making."""
+    """Small arrays gain nothing from compression, and large ones would spend more time on it than on their making.
+
+    Text is packed at any size, since HDF5 is slower still with a great many strings of their own lengths.
+    """
     return {
         name: {"zlib": True, "shuffle": True} | ({"dtype": "S1"} if values.dtype.kind in "OUT" else {})
         for name, values in result.variables.items()
-        if 200 < values.size < 10**6
+        if values.size > 200 and (values.size < 10**6 or values.dtype.kind in "OUT")
     }
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -72,6 +72,14 @@ class Run:
         shares = self.shares.round(9).astype("<f8").ravel() if len(self.shares) else ""
         described = repr((*stated, self.origin.collection, self.origin.wording))
         return files.fingerprint(described, self._content_hash(), shares)
+
+    def relabelled(self, name: str, stated: dict[str, Any], batch: str) -> Self:
+        """Far quicker than `dataclasses.replace`, and it keeps the fingerprint unless the prompt changes."""
+        copy, origin = object.__new__(type(self)), Origin(batch, *self.origin[1:])
+        vars(copy).update(vars(self), name=name, conditions=stated, origin=origin, fingerprint=self.fingerprint)
+        if repr(stated.get("prompt")) != repr(self.conditions.get("prompt")):
+            del vars(copy)["fingerprint"]
+        return copy
 
     def _content_hash(self) -> str:
         return hash_of(*(self.log or ()), *(self.graph or ()))

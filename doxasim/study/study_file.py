@@ -9,11 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import ConfigDict, TypeAdapter, ValidationError
-
 from doxasim.errors import InputError, require_choice, require_seed
 from doxasim.records.files import PathLike
-from doxasim.records.importers.problems import first_problem
 
 Keys = Mapping[str, Any]
 """Each key of a table, with its type."""
@@ -91,6 +88,10 @@ def blamed(place: str) -> Iterator[None]:
 
 
 def _checked(table: Mapping[str, Any], keys: Keys) -> dict[str, Any]:
+    from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+    from doxasim.records.importers.problems import first_problem
+
     checked = {}
     for written, value in table.items():
         key = written.replace("-", "_")

@@ -1,8 +1,6 @@
 """Published formats and tidy CSVs, read into one Dataset."""
 
-import json
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -11,7 +9,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from doxasim.errors import InputError, require_memory
+from doxasim.errors import InputError
 from doxasim.notices import Notice
 from doxasim.records import cells, conditions, dyads, files, selections, tables, units, unpacking
 from doxasim.records.importers import (
@@ -22,7 +20,7 @@ from doxasim.records.importers import (
     table_forms,
 )
 from doxasim.records.importers.options import Options
-from doxasim.records.runs import DebateRun, Run
+from doxasim.records.runs import Run
 
 _IN_FOLDERS = ("*_shifts.json", "*.jsonl", "opinion_proba_results.json", "priors_*.npy", *dyad_arrays.FILES)
 _FRAME = Path("DataFrame")
@@ -101,15 +99,16 @@ def _marked(item: Any, batch: str) -> Any:
     """A unit stays in the batch that it was first read from."""
     if isinstance(item, dyads.TopicPrior) or item.origin.batch:
         return item
-    origin = item.origin._replace(batch=batch)
-    return replace(item, origin=origin) if isinstance(item, Run) else item._replace(origin=origin)
+    if isinstance(item, Run):
+        return item.relabelled(item.name, item.conditions, batch)
+    return item._replace(origin=item.origin._replace(batch=batch))
 
 
 def _with_batches(data: xr.Dataset) -> xr.Dataset:
     """Name each new batch by all that it holds, so that it does not matter how its file was saved."""
     marks = data["source_batch"].values.tolist()
     held = pd.Series(data["fingerprint"].values).groupby(np.array(marks))
-    hashes = {mark: files.fingerprint(*sorted(own)) for mark, own in held if mark.startswith(_UNHASHED)}
+    hashes = {mark: files.fingerprint(*sorted(own.tolist())) for mark, own in held if mark.startswith(_UNHASHED)}
     return data.assign(source_batch=(data["source_batch"].dims, [hashes.get(mark, mark) for mark in marks]))
 
 

@@ -1,7 +1,6 @@
 """A tidy table with one row for each meeting, in the columns that its protocol declares."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -87,7 +86,7 @@ def runs_of(found: Sequence[Part], run_of: Callable[[Part], RunT]) -> list[RunT]
         if (twin := first.get(key := (id(part.log), part.sweeps))) is None:
             runs.append(first.setdefault(key, run_of(part)))
         else:
-            runs.append(replace(twin, name=part.name, conditions=part.conditions))
+            runs.append(twin.relabelled(part.name, part.conditions, twin.origin.batch))
     return runs
 
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import xarray as xr
@@ -14,7 +13,6 @@ from doxasim.records import chance, conditions, protocols, run_datasets, societi
 from doxasim.records.importers.options import Options
 from doxasim.records.runs import DebateRun, Run, SocietyRun
 
-_SWITCHES = {"aware", "reverse"}
 _RESERVED = (
     "run",
     "sweep",
@@ -33,17 +31,19 @@ _RESERVED = (
 
 def assemble(found: Sequence[Run], options: Options) -> xr.Dataset:
     kept: dict[tuple[str, str], Run] = {}
-    names = Counter[str]()
+    names, last = Counter[str](), None
     for run in progress.each("Checking the runs", found):
-        stated = _checked(run, run.conditions | options.stated)
+        # Neighbouring runs mostly have the same conditions, which are then checked once.
+        if (type(run), run.graph is None, run.conditions) != last:
+            stated = _checked(run, run.conditions | options.stated)
+            last = type(run), run.graph is None, run.conditions
         identity = run.name, run.fingerprint
         if identity in kept:
             options.notices.append(Notice("repeated-run", f"{run.name} was given twice and is kept once."))
             continue
         names[run.name] += 1
         name = run.name if names[run.name] == 1 else f"{run.name} ({names[run.name]})"
-        is_as_found = name == run.name and stated == run.conditions and not stated.keys() & _SWITCHES
-        kept[identity] = run if is_as_found else replace(run, name=name, conditions=stated)
+        kept[identity] = run.relabelled(name, stated, run.origin.batch)
 
     whole = [run for run in kept.values() if run.states != "none" and not isinstance(run, SocietyRun)]
     unplaced = [run for run in whole if "homophily" not in run.conditions and "start" not in run.conditions]
@@ -84,7 +84,7 @@ def _checked(run: Run, stated: dict[str, Any]) -> dict[str, Any]:
     for key, value in stated.items():
         if key in ("minority", "homophily") and (isinstance(value, str) or not 0 <= value <= 1):
             raise InputError(f"Run {run.name}: {key} must be a number from 0 to 1, not {value}.")
-        if key in _SWITCHES:
+        if key in ("aware", "reverse"):
             if value not in (True, False):
                 raise InputError(f"Run {run.name}: {key} must be true or false, not {conditions.show(value)}.")
             stated[key] = bool(value)

@@ -173,11 +173,36 @@ def discussions(
 def _said(
     society: Society, now: NDArray, memory: NDArray, table: tuple, agent: np.uint32, chance: object, lanes: tuple
 ) -> tuple:
-    thresholds, results, listed = table
+    thresholds, places, bounds, listed = table
     kind, past = kind_of(society, agent, lanes), filled(load(memory, agent, lanes), np.uint32, lanes)
     cell, free = filled(kind & _LAW, np.uint32, lanes) * listed + past, kind < COMMITTED
-    choice = drawn(thresholds, results, cell, filled(chance, np.uint32, lanes) >> 1, free, lanes)
+    luck, one, choice = filled(chance, np.uint32, lanes) >> 1, first_of(cell, cell == cell), filled(0, np.uint32, lanes)
+    # Once a convention stands, all lanes have one memory. Until then they have too many to settle one by one.
+    differ = any_lane(cell != one)
+    for bound in range(bounds):
+        if differ:
+            choice += luck >= take(thresholds, (cell * bounds + bound) * len(lanes) + load(places, 0, lanes))
+        else:
+            choice += luck >= load(thresholds, one * bounds + bound, lanes)
     return where(free, choice, filled(load(now, agent, lanes), np.uint32, lanes)), past, free
+
+
+@inlined
+def _aged(memory: Any, ageing: tuple) -> Any:
+    """As `memories.aged`, without a gather. The oldest meeting is the first digit, and a product and a shift divide."""
+    base, place, reciprocal, shift = ageing
+    return (memory - ((memory * reciprocal) >> shift) * place) * base
+
+
+@inlined
+def _count_word(
+    words: NDArray, first: int, said: Any, free: Any, bound: Any, groups: int, size: int, lanes: tuple
+) -> None:
+    for opinion in range(size):
+        add_to(words, first + opinion, free & (said == opinion), lanes)
+    if len(words) > groups * size:
+        for opinion in range(size):
+            add_to(words, first + groups * size + opinion, bound & (said == opinion), lanes)
 
 
 @kernel
@@ -189,15 +214,21 @@ def game(
     memory: NDArray,
     words: NDArray,
     thresholds: NDArray,
-    results: NDArray,
-    aged: NDArray,
+    places: NDArray,
+    size: int,
+    listed: int,
     groups: int,
 ) -> None:
-    """As `game_loop.advance`. `words` counts what is said by (group and opinion, lane), the committed last."""
-    lanes, size, table = society.lanes, results.shape[1], (thresholds, results, len(aged))
+    """As `game_loop.advance`. `words` counts what is said by (group and opinion, lane), the committed last.
+
+    `places` has each lane's number, and `listed` is the number of memories.
+    """
+    lanes, table, base = society.lanes, (thresholds, places, size - 1, listed), size * size + 1
+    place, shift = listed // base, 31 - int(np.log2(base))
+    ageing = base, place, -(-(1 << shift) // place), shift
     for number in range(len(turns)):
-        for by_agent in now, society.kinds:
-            fetch_ahead(by_agent, turns, number)
+        fetch_ahead(now, turns, number)
+        fetch_ahead(society.kinds, turns, number)
         fetch_ahead(memory, turns, number)
         fetch_ahead(society.group, turns, number)
         caller, partner = _seats(turns[number])
@@ -207,15 +238,13 @@ def game(
         mine, own_past, own_free = _said(society, now, memory, table, caller, word, lanes)
         theirs, past, free = _said(society, now, memory, table, partner, word >> HALF, lanes)
         theirs = where(heard, society.broadcast, theirs)
-        seats = (
-            (caller, mine, theirs, own_past, own_free, filled(True, np.bool_, lanes)),
-            (partner, theirs, mine, past, free, heard ^ True),
+        own_next = _aged(own_past, ageing) + mine * size + theirs + 1
+        store(now, caller, mine)
+        store(memory, caller, own_next)
+        _count_word(words, society.group[caller] * size, mine, own_free, own_free ^ True, groups, size, lanes)
+        store(now, partner, where(heard, load(now, partner, lanes), filled(theirs, np.uint8, lanes)))
+        store(memory, partner, where(heard, past, _aged(past, ageing) + theirs * size + mine + 1))
+        present = heard ^ True
+        _count_word(
+            words, society.group[partner] * size, theirs, free & present, (free ^ True) & present, groups, size, lanes
         )
-        for agent, said, other, earlier, is_free, present in seats:
-            store(now, agent, where(present, filled(said, np.uint8, lanes), load(now, agent, lanes)))
-            store(memory, agent, where(present, take(aged, earlier) + said * size + other + 1, earlier))
-            for opinion in range(size):
-                row, spoke = society.group[agent] * size + opinion, present & (said == opinion)
-                add_to(words, row, spoke & is_free, lanes)
-                if len(words) > groups * size:
-                    add_to(words, row + groups * size, spoke & (is_free ^ True), lanes)

@@ -10,6 +10,7 @@ from doxasim.society.events import COMMITTED
 from doxasim.surrogate.lanes.common import AHEAD, Luck, Society, add_to, fresh, frozen, hears, inlined, kernel, kind_of
 from doxasim.surrogate.lanes.vectors import any_lane, filled, load, store, take, where
 from doxasim.surrogate.readings import COPIES, FOLLOWS_MOST
+from doxasim.surrogate.stepwise import HALF, LOW_HALF
 
 _ONE = np.float32(1)
 
@@ -85,6 +86,33 @@ def _exp(x: Any) -> Any:
     for _ in range(6):
         power *= power
     return power
+
+
+@kernel
+def copying(society: Society, luck: Luck, before: NDArray, now: NDArray, room: Room, shares: NDArray) -> None:
+    """`averaging` for voters under fresh chance, without a broadcaster. They need not count what they hear."""
+    lanes, size = society.lanes, len(room.heard)
+    noise = load(shares, 1, lanes)
+    copies = noise + (_ONE - noise) * load(shares, 0, lanes)
+    for agent in range(len(now)):
+        first, last, own = society.offsets[agent], society.offsets[agent + 1], load(before, agent, lanes)
+        lowest, highest = filled(0, np.uint8, lanes), filled(0, np.uint8, lanes)
+        for opinion in range(size):
+            lowest = where(own == opinion, room.sides[opinion, 0], lowest)
+            highest = where(own == opinion, room.sides[opinion, 1], highest)
+        word = fresh(luck, agent, lanes)
+        chosen = filled(((word & LOW_HALF) * (last - first)) >> HALF, np.uint32, lanes)
+        copied, alike = own, filled(0, np.uint32, lanes)
+        for slot in range(first, last):
+            prefetch(before, society.neighbours[min(slot + 2 * AHEAD, len(society.neighbours) - 1)])
+            held = load(before, society.neighbours[slot], lanes)
+            copied = where(chosen == slot - first, held, copied)
+            alike += (held >= lowest) & (highest >= held)
+        add_to(room.same_side, 0, filled(alike, np.uint64, lanes), lanes)
+        chance = filled(filled(word >> 40, np.uint32, lanes), np.float32, lanes) * np.float32(2**-24)
+        at_random = filled(((word & LOW_HALF) * size) >> HALF, np.uint8, lanes)
+        after = where(chance < noise, at_random, where(chance < copies, copied, own))
+        store(now, agent, where(kind_of(society, agent, lanes) < COMMITTED, after, own))
 
 
 @kernel

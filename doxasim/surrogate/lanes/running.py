@@ -12,10 +12,11 @@ from doxasim.surrogate import stepwise
 from doxasim.surrogate.batches import Batch, Progress
 from doxasim.surrogate.lanes import common, pairs, readers, turns
 from doxasim.surrogate.lanes.common import Luck, Society
-from doxasim.surrogate.readings import Averaging, Listed
+from doxasim.surrogate.readings import COPIES, Averaging, Listed
 from doxasim.surrogate.rules import Discussed, Landed, Remembering, Tabulated
 from doxasim.surrogate.views import Survey
 
+_CACHE_LINE = 64
 InLanes = Tabulated | Landed | Remembering | Discussed | Listed
 
 
@@ -96,7 +97,9 @@ def _turned(by_draw: Any, width: int, dtype: type = np.uint8) -> NDArray:
     if by_draw is None:
         return np.empty((0, width), dtype)
     rows = np.ascontiguousarray(by_draw).reshape(width, -1)
-    turned = np.empty(rows.shape[::-1], rows.dtype)
+    # A row that lay across two cache lines would be only half fetched ahead.
+    room = np.empty(rows.nbytes + _CACHE_LINE, np.uint8)
+    turned = room[-room.ctypes.data % _CACHE_LINE :][: rows.nbytes].view(rows.dtype).reshape(rows.shape[::-1])
     _transpose(rows, turned)
     return turned
 
@@ -133,7 +136,8 @@ def _meeting(rules: Tabulated | Landed | Remembering | Discussed, run: _Run) -> 
     society, now, memory, tally, words, groups = run
     grid, mutual = rules.grid, rules.protocol.moves_others
     if isinstance(rules, Remembering):
-        law: Any = *_table(rules.thresholds), rules.aged.astype(np.uint32), groups
+        places = np.arange(len(society.lanes), dtype=np.uint32)[None]
+        law: Any = _table(rules.thresholds)[0], places, grid.size, len(rules.aged), groups
         return lambda luck, order, _: pairs.game(society, luck, order, now, memory, words, *law)
     if isinstance(rules, Discussed):
         ends = np.ascontiguousarray(rules.ends, np.uint8)
@@ -163,6 +167,9 @@ def _room(rules: InLanes, width: int) -> readers.Room:
 def _reading(rules: Listed, run: _Run, room: readers.Room, persona: Any) -> Sweep:
     society, now, table, width = run.society, run.now, rules.table, len(run.society.lanes)
     if isinstance(table, Averaging):
+        if table.form[0] == COPIES and not (rules.frozen or society.heard_below):
+            shares = _turned(table.shares, width)
+            return lambda luck, _, before: readers.copying(society, luck, before, now, room, shares)
         law: Any = run.memory, int(table.form[0]), _turned(table.shares, width)
         return lambda luck, _, before: readers.averaging(society, luck, before, now, room, *law)
     persona = np.zeros(len(now), np.int32) if persona is None else persona[0]

@@ -174,7 +174,7 @@ def first_of(_: Any, vector: Any, mask: Any) -> Any:
 
 @intrinsic
 def take(_: Any, array: Any, index: Any) -> Any:
-    """`array[index]` for each lane, from one dimension. It costs as much as a load for each lane."""
+    """`array[index]` for each lane, as if the array were flat. It costs as much as a load for each lane."""
     vector = Vector(array.dtype, index.width)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
