@@ -1,4 +1,4 @@
-"""Held-out scores on the published data, for docs/fidelity.md.
+"""Held-out scores on the published data, for docs/evidence.md.
 
 python benchmarks/fidelity.py DATA [dyads] [batch] [cau2025] [sample]
 

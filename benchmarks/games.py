@@ -1,4 +1,4 @@
-"""Forecasts of the published naming games, at another size and under committed minorities, for docs/games.md.
+"""Forecasts of the published naming games, at another size and under committed minorities, for docs/evidence.md.
 
 python benchmarks/games.py TABLES [cost] [sizes] [committed] [choices] [tipping] [figures]
 

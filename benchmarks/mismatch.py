@@ -2,7 +2,7 @@
 
 python benchmarks/mismatch.py PUBLISHED [VALUE ...]
 
-The runs at homophily 0.25 and 0.75, which docs/fidelity.md scores, are never read. A seeded third of the others is.
+The runs at homophily 0.25 and 0.75, which docs/evidence.md scores, are never read. A seeded third of the others is.
 """
 
 import logging

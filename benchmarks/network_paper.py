@@ -1,4 +1,4 @@
-"""The findings of Cau et al. (2026) under frozen and under fresh chance, for docs/networks.md.
+"""The findings of Cau et al. (2026) under frozen and under fresh chance, for docs/evidence.md.
 
 python benchmarks/network_paper.py [AGENTS DRAWS]
 

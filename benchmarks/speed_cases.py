@@ -14,7 +14,8 @@ from doxasim import api
 
 LINKS = 3
 RECIPE = {"links": LINKS, "minority": 0.3, "homophily": 0.5}
-OPTIONS = {"stubborn": {"protocol": "stubborn"}, "sequential": {"order": "sequential"}, "blocked": {"order": "blocked"}}
+OPTIONS = {"stubborn": {"protocol": "stubborn"}, "independent": {"independent": True}, "blocked": {"order": "blocked"}}
+DRAWS = {"independent": 8, "blocked": 4, "general": 4, "small": 10_000}
 
 
 def seconds(work, repeats=1):
@@ -36,8 +37,8 @@ def ndlib(agents):
     configuration.add_model_parameter("epsilon", 0.3)
     configuration.add_model_parameter("gamma", 0)
     model.set_initial_status(configuration)
-    start_up = seconds(model.iteration)  # the first one only reports the start
-    return agents / seconds(lambda: model.iteration(node_status=False)), start_up
+    model.iteration()  # the first one only reports the start
+    return agents / seconds(lambda: model.iteration(node_status=False))
 
 
 def fresh_fit(name):
@@ -63,7 +64,6 @@ def general_fit():
 
 
 FITS = {
-    "frozen": lambda: api.load("llama3.1"),
     "aware": lambda: fresh_fit("llama3.1-aware"),
     "general": general_fit,
     "dyads": lambda: api.load("mixtral-8x7b"),
@@ -74,21 +74,15 @@ def debates(name, agents):
     if name == "NDlib":
         return ndlib(agents)
     fit = FITS[name]() if name in FITS else fresh_fit("llama3.1")
-    network = api.network(agents=100 if name == "small" else agents, **RECIPE)
+    society = {"agents": 100, **RECIPE} if name == "small" else {"network": api.network(agents=agents, **RECIPE)}
     # Few enough sweeps that no large society reaches consensus, after which the sequential order has nothing to do.
-    sweeps = 10 if agents > 10**7 else 20 if name == "small" else 50
-    draws = agents // 100 if name == "small" else max(2, 4 * 10**6 // agents)
+    sweeps, draws = 20, DRAWS.get(name, 32)
 
     def work(sweeps):
-        if name == "numba loop":
-            import numba_peer
+        return api.simulate(fit, **society, sweeps=sweeps, draws=draws, tally=False, **OPTIONS.get(name, {}))
 
-            return numba_peer.run(network, fit, sweeps * draws)
-        return api.simulate(fit, network=network, sweeps=sweeps, draws=draws, tally=False, **OPTIONS.get(name, {}))
-
-    start_up = seconds(lambda: work(1)) - seconds(lambda: work(1))
-    steady = seconds(lambda: work(sweeps), repeats=3 if agents <= 10**7 else 1)
-    return network.sizes["agent"] * sweeps * draws / steady, max(0, start_up)
+    work(1)
+    return society.get("agents", agents) * sweeps * draws / seconds(lambda: work(sweeps))
 
 
 def generate(name, agents):
@@ -108,12 +102,11 @@ def generate(name, agents):
 
 
 def edges(name, agents):
-    start_up = seconds(lambda: generate(name, 100))
-    quick = agents <= 10**6 and name != "networkx"
-    return LINKS * agents / seconds(lambda: generate(name, agents), repeats=5 if quick else 1), start_up
+    generate(name, 100)
+    return LINKS * agents / seconds(lambda: generate(name, agents), repeats=1 if name == "networkx" else 3)
 
 
 if __name__ == "__main__":
     logging.getLogger("doxasim").setLevel(logging.ERROR)
-    rate, start_up = {"debates": debates, "edges": edges}[sys.argv[1]](sys.argv[2], int(sys.argv[3]))
-    print(json.dumps({"rate": rate, "start_up": start_up}))
+    rate = {"debates": debates, "edges": edges}[sys.argv[1]](sys.argv[2], int(sys.argv[3]))
+    print(json.dumps({"rate": rate}))

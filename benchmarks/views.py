@@ -1,4 +1,4 @@
-"""Forecasts of agents who read their neighbours, beside the classical laws, for docs/views.md and docs/classical.md.
+"""Forecasts of agents who read their neighbours, beside the classical laws, for docs/evidence.md.
 
 python benchmarks/views.py PUBLISHED [cost] [specialists] [rewiring] [debates]
 

@@ -10,7 +10,9 @@ from pathlib import Path
 import click
 import pytest
 from click.testing import CliRunner
+from llm.faulty_server import conformist
 
+from doxasim import api
 from doxasim.api import studies
 from doxasim.cli import main
 from doxasim.laws import table
@@ -18,7 +20,7 @@ from doxasim.laws import table
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # An option that is given twice takes its last value, so these make the commands small.
-SMALL = {"simulate": "--sweeps 3 --draws 4", "calibrate": "--chains 2 --warmup 100 --draws 40"}
+SMALL = {"simulate": "--sweeps 3 --draws 4", "tipping": "--draws 8"}
 
 
 def commands(page):
@@ -26,14 +28,22 @@ def commands(page):
     return [shlex.split(line.replace("1e6", "1e3"), comments=True) for line in lines]
 
 
-def test_the_tutorial_and_the_readme_run(server, tmp_path, monkeypatch):
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    monkeypatch.chdir(tmp_path)
-    added = SMALL | {"collect": f"--backend openai --base-url {server.url} --dtype auto --min-mass 0.01"}
-    for words in commands(ROOT / "README.md") + commands(ROOT / "docs" / "tutorial.md"):
+def run(lines, added):
+    for words in lines:
         result = CliRunner().invoke(main, words + added.get(words[0], "").split(), catch_exceptions=False)
         assert result.exit_code == 0, (words, result.stderr)
-    assert {path.suffix for path in (tmp_path / "figures").iterdir()} == {".svg", ".png", ".csv"}
+
+
+def test_the_readme_and_the_tutorials_run(server, tmp_path, monkeypatch):
+    """`test_real_models.py` collects such games from the real model."""
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    server.respond = conformist
+    run(commands(ROOT / "README.md"), SMALL)
+    run(commands(ROOT / "docs" / "tutorial.md"), SMALL | {"collect": f"--backend openai --base-url {server.url}"})
+    assert {path.suffix for path in (tmp_path / "paper").iterdir()} == {".svg", ".png", ".csv", ".txt", ".bib"}
+    assert api.load("again.nc").equals(api.load("run.nc"))
+    assert (tmp_path / "both.png").stat().st_size > 10_000
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

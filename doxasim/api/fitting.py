@@ -140,7 +140,7 @@ def compare(
             notice.
         variants: The variants to compare with "full", by default all. These drop terms: "no-interaction", "no-decay",
             "no-topic-bias", "no-agreement-bias", "no-anchoring", "no-biases", "no-entropy" and "no-mu-squared".
-            These add terms: "interaction-by-topic", "bounded-confidence" and "fading-biases". `docs/dyads.md`
+            These add terms: "interaction-by-topic", "bounded-confidence" and "fading-biases". `docs/laws.md`
             explains the terms.
         where: Keep only the units with these conditions, such as {"model": "llama", "homophily": [0, 0.5]}.
         holdout: With `laws`, the share of units to hold out. It is 0.3 unless one of the next three is given.
@@ -216,7 +216,7 @@ def validate(
     """Say whether a fit can be trusted, by forecasting real runs or discussions that it has not seen.
 
     Each forecast is set beside two baselines: *no change*, in which every opinion stays as it began, and *replay*,
-    which takes other real units of a like condition as the forecast. `docs/fidelity.md` defines the scores and the
+    which takes other real units of a like condition as the forecast. `docs/validation.md` defines the scores and the
     verdict.
 
     Args:

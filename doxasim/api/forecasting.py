@@ -243,7 +243,7 @@ def simulate(
             the same opinions always end alike? By default it is as in the fit's data.
         events: What if these things were done on the way? Each has a `sweep`, after which it happens, and one of the
             actions `commit`, `release`, `switch`, `broadcast`, `cut` and `add` with its share, as in
-            {"sweep": 10, "commit": 0.05, "opinion": 0, "on": "hubs"}. `docs/interventions.md` lists the keys.
+            {"sweep": 10, "commit": 0.05, "opinion": 0, "on": "hubs"}. `docs/forecasts.md` lists the keys.
         fixed_ties: What if nobody dropped a tie? It needs a fit of runs in which ties changed, as does the next.
         recommender: What if this share of the new ties went to an agent of one's own opinion?
         validation: A result of `validate` or `crossval` for this fit, or a list of them, whose worst verdict stands. A
@@ -270,7 +270,7 @@ def simulate(
           `group`.
         - In a game, the shares of each sweep after the start are those of all that was said in it.
         - `mean_opinion` (draw, sweep) counts words from 0. Unordered choices have no mean, so their forecasts lack it.
-        - `outcome` (draw) is 0 for consensus, 1 for polarisation and 2 for fragmentation, as `docs/networks.md`
+        - `outcome` (draw) is 0 for consensus, 1 for polarisation and 2 for fragmentation, as `docs/forecasts.md`
           defines.
         - `consensus_time` (draw) is the first sweep with a consensus, or NaN.
         - `minority_survival` (draw) is the share of the smallest group that ends on the side where that group began.

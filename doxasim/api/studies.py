@@ -158,7 +158,7 @@ def loop(study: PathLike, *, seed: int | None = None, output: PathLike | None = 
 
     Args:
         study: A TOML file with the tables [model], [question] (a society and its outcome), [loop] (the budget and the
-            tolerance) and, if wanted, [audit]. `docs/loop.md` describes them.
+            tolerance) and, if wanted, [audit]. `docs/studies.md` describes them.
         seed: A seed to use in place of the study's.
         output: The folder for the results. By default, the study's `output`, or else `NAME-results` beside its file.
 

@@ -166,7 +166,7 @@ def run(
             kept.committed[chosen] = batches.committed(batch, groups)
             batch, ahead = batch._replace(state=state), range(done - 1, end)
             if in_lanes:
-                steps = running.of_batch(own_rules, batch, groups, classes, ahead, schedule.order)
+                steps = running.of_batch(own_rules, batch, groups, classes, ahead, schedule.order, draws <= size)
             else:
                 steps = _steps(own_rules, classed(batch), classes, schedule, ahead, device)
             if end == schedule.sweeps and not watch:

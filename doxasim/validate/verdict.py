@@ -1,4 +1,4 @@
-"""The rule that turns held-out scores into a verdict, as `docs/fidelity.md` states it.
+"""The rule that turns held-out scores into a verdict, as `docs/validation.md` states it.
 
 A *fault* is something that the held-out units show to be wrong. A *doubt* is something that they are too few to show
 to be right. A forecast passes only without either. `benchmarks/verdict.py` measures how often the rule is right.

@@ -20,7 +20,7 @@ from doxasim.llm.calls import Call
 DOCUMENTED = dict(
     re.findall(
         r"^\| (.+?) \| `--base-url [^ `]+ ?([^`]*)` \|",
-        (Path(__file__).parents[2] / "docs/servers.md").read_text(),
+        (Path(__file__).parents[2] / "docs/collecting.md").read_text(),
         re.M,
     )
 )

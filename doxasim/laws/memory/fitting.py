@@ -1,4 +1,4 @@
-"""Fits the memory law to games. `docs/games.md` gives the mathematics."""
+"""Fits the memory law to games. `docs/laws.md` gives the mathematics."""
 
 from collections.abc import Sequence
 from typing import Any

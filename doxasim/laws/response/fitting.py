@@ -1,4 +1,4 @@
-"""Fits the response law to the answers in runs of the view protocol. `docs/views.md` gives the mathematics."""
+"""Fits the response law to the answers in runs of the view protocol. `docs/laws.md` gives the mathematics."""
 
 from __future__ import annotations
 

@@ -1,7 +1,7 @@
 """What an agent's answer depends on. The logit of each opinion is a sum of terms: a value times a coefficient.
 
 The first coefficients are the agent's *habits*, which differ by topic and trait. All agents share the others.
-`docs/views.md` lists them.
+`docs/laws.md` lists them.
 """
 
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The jump form of the transition law: a chance for every opinion that an agent could take. See `docs/models.md`.
+"""The jump form of the transition law: a chance for every opinion that an agent could take. See `docs/laws.md`.
 
 A *cell* is all that an agent decides by: a context, its own opinion and the other's. The discussant's context is its
 class of neighbourhood, and the opponent's is the discussant's step. A softmax over the features of a move gives what

@@ -1,4 +1,4 @@
-"""Priors and likelihood of the transition law's step form, in NumPyro. `docs/models.md` gives the mathematics."""
+"""Priors and likelihood of the transition law's step form, in NumPyro. `docs/laws.md` gives the mathematics."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The step form of the transition law, as whole-run inference takes it. `docs/models.md` gives the mathematics."""
+"""The step form of the transition law, as whole-run inference takes it. `docs/laws.md` gives the mathematics."""
 
 from collections.abc import Callable
 from functools import partial

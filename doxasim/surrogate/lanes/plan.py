@@ -14,7 +14,7 @@ LEAST_AGENTS = 100_000
 _WIDTHS = 1, 4, SHARING
 # XLA's loops use one core or all. A second batch fills the gaps, and more would only add memory.
 _IN_JAX = 2
-_BYTES_PER_EDGE, _BYTES_PER_AGENT, _BYTES_PER_LANE, _BYTES_IN_JAX = 12, 24, 6, 100
+_BYTES_PER_EDGE, _BYTES_PER_AGENT, _BYTES_PER_LANE, _BYTES_IN_JAX = 12, 28, 6, 100
 
 
 def can_share(scenario: Scenario, aware: bool, reads: bool) -> bool:

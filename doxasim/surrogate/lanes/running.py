@@ -1,6 +1,7 @@
 """Runs a batch in lanes. Its arrays are turned, so that an agent's draws lie side by side."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numba
@@ -35,8 +36,10 @@ Sweep = Callable[[Luck, NDArray, NDArray], None]
 """From a sweep's luck, its turns and the opinions that it reads."""
 
 
-def of_batch(rules: InLanes, batch: Batch, groups: int, classes: int, sweeps: range, order: str) -> Progress:
-    """`classes` is twice `groups` where the committed agents are counted apart."""
+def of_batch(
+    rules: InLanes, batch: Batch, groups: int, classes: int, sweeps: range, order: str, alone: bool
+) -> Progress:
+    """`classes` is twice `groups` where the committed agents are counted apart. A batch `alone` has a spare core."""
     assert batch.order is not None
     state, width, points = batch.state, len(batch.keys), rules.grid.size
     memory = rules.anchors(state.memory, np.asarray(state.opinions)) if isinstance(rules, Landed) else state.memory
@@ -55,15 +58,10 @@ def of_batch(rules: InLanes, batch: Batch, groups: int, classes: int, sweeps: ra
 
     room = _room(rules, width)
     sweep = _reading(rules, run, room, persona) if isinstance(rules, Listed) else _meeting(rules, run)
-    order_of = np.empty(0 if isinstance(rules, Listed) else len(run.now), np.uint64)
     before = run.now if order == "sequential" else np.empty_like(run.now)
     whole_run = _streams(keys, stepwise.WHOLE_RUN)[: rules.frozen]
-    for number in sweeps:
-        stream, luck = np.uint64(stepwise.bits(pairing, 2 * number)), Luck(_streams(keys, 2 * number + 1), whole_run)
-        if isinstance(rules, Remembering):
-            turns.of_game(run.society, stream, order_of)
-        elif len(order_of):
-            turns.of_each(run.society, stream, order == "sequential", order_of)
+    for number, order_of in zip(sweeps, _turns(rules, run.society, pairing, sweeps, order, alone), strict=True):
+        luck = Luck(_streams(keys, 2 * number + 1), whole_run)
         if before is not run.now:
             before[:] = run.now
         counts[:], room.same_side[:] = 0, 0
@@ -82,6 +80,31 @@ def of_batch(rules: InLanes, batch: Batch, groups: int, classes: int, sweeps: ra
             common.count(run.society, run.now, points, counts)
             counts += fixed
         yield state, counts.T.reshape(width, 1, classes, points)
+
+
+def _turns(rules: InLanes, society: Society, pairing: Any, sweeps: range, order: str, ahead: bool) -> Iterator[NDArray]:
+    """Each sweep's meetings. With `ahead`, another thread draws the next sweep's while these are held."""
+    size = 0 if isinstance(rules, Listed) else len(society.group)
+    rooms = [np.empty(size, np.uint64) for _ in range(1 + ahead)]
+
+    def drawn(number: int) -> NDArray:
+        stream, room = np.uint64(stepwise.bits(pairing, 2 * number)), rooms[number % len(rooms)]
+        if isinstance(rules, Remembering):
+            turns.of_game(society, stream, room)
+        elif size:
+            turns.of_each(society, stream, order == "sequential", room)
+        return room
+
+    if not (ahead and sweeps):
+        yield from map(drawn, sweeps)
+        return
+    with ThreadPoolExecutor(1) as spare:
+        now = drawn(sweeps[0])
+        for number in sweeps[1:]:
+            coming = spare.submit(drawn, number)
+            yield now
+            now = coming.result()
+        yield now
 
 
 def _society(batch: Batch) -> Society:
