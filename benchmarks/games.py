@@ -100,8 +100,6 @@ def cost(tables):
             where = f"--where choices={words.replace(',', '_')} --where model=llama3-70b --where agents=24".split()
             processes.doxasim("import", tables, "--choices", words, *where, "--where", "memory=5", "-o", data)
             show_cost(f"a fit of {words.count(',') + 1} choices", processes.doxasim("calibrate", data, "-o", fit))
-        million = "simulate llama3-70b --agents 1e6 --homophily 0.5 --sweeps 20 --draws 10"
-        show_cost("a million agents", processes.doxasim(*million.split()))
         hubs = "tipping llama3.1-70b --agents 1e5 --homophily 0.5 --start 1,0 --committed-opinion Q --committed-on hubs"
         measured = processes.doxasim(*hubs.split(), "--figure", Path(folder) / "tipping.png")
         show_cost("tipping by hubs", measured)

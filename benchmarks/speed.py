@@ -2,7 +2,7 @@
 
 python benchmarks/speed.py   (needs the `bench` extra)
 
-Each measurement is a process of its own, with a million agents. These rates leave out start-up: `whole_jobs.py` has that.
+Each measurement is a process of its own, with a million agents. The rates leave out start-up.
 """
 
 import json
