@@ -7,6 +7,7 @@ counts of the network debates.
 """
 
 import logging
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -79,10 +80,12 @@ def cost(published):
             show(f"{law} on the specialists", processes.doxasim("calibrate", data, "--law", law, "-o", fit))
 
         # No published run has both traits and changing ties, so the agents of one get a trait that means nothing.
-        tables = {name: published / "piao2026" / f"{name}.csv" for name in ("opinions", "edges", "runs")}
-        tables["agents"] = Path(folder) / "agents.csv"
-        tables["agents"].write_text("agent,team\n" + "".join(f"{agent},t{agent % 16}\n" for agent in range(1000)))
-        processes.doxasim("import", *tables.values(), "--scale=-2..2", "--where", "topic=gun_control", "-o", data)
+        for name in "opinions", "edges", "runs":
+            shutil.copyfile(published / "piao2026" / f"{name}.csv", Path(folder) / f"{name}.csv")
+        (Path(folder) / "agents.csv").write_text(
+            "agent,team\n" + "".join(f"{agent},t{agent % 16}\n" for agent in range(1000))
+        )
+        processes.doxasim("import", folder, "--scale=-2..2", "--where", "topic=gun_control", "-o", data)
         show("response on gun control", processes.doxasim("calibrate", data, "-o", traits))
         million = "--agents 1e6 --homophily 0.5 --start 1,2,4,2,1 --sweeps 40 --draws 4"
         show("a million agents, 4 draws", processes.doxasim("simulate", traits, *million.split()))

@@ -119,3 +119,24 @@ def test_arguments_of_other_types_work_or_are_refused():
     for wrong in {"committed": ["ann"], "committed_opinion": 0}, {"topic": ["a", "b"]}:
         with pytest.raises(InputError, match=next(iter(wrong))):
             api.simulate("llama3.1", agents=10, **wrong)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("g.edgelist", "Ann Agent 3\nBo Agent 2\nAnn Bo\n", "a name with a space"),
+        ("g.dot", "graph {\n a -- b;\n}\n", "Save it as GraphML"),
+    ],
+)
+def test_a_graph_that_would_be_misread_is_refused(name, text, cause, tmp_path):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(InputError, match=cause):
+        api.to_networkx(tmp_path / name)
+
+
+def test_names_with_spaces_survive_tabs_and_a_word_that_heads_columns(tmp_path):
+    graph = nx.path_graph(["Ann Lee", "Team 5 to 6", "Bo Ek", "Cy"])
+    nx.write_adjlist(graph, tmp_path / "g.adjlist", delimiter="\t")
+    nx.to_pandas_adjacency(graph).to_csv(tmp_path / "g.csv")
+    for name in "g.adjlist", "g.csv":
+        assert nx.utils.edges_equal(api.to_networkx(tmp_path / name).edges, graph.edges)

@@ -75,7 +75,9 @@ def test_every_prior_is_in_the_docs(law):
 
 def test_the_cluster_script_survives_a_resubmission(tmp_path):
     """Stand-ins for its programs: the scheduler takes a moment to write the address of its job."""
-    script = textwrap.dedent("    #!" + (ROOT / "docs" / "studies.md").read_text().partition("    #!")[2].partition("\n\n")[0])
+    script = textwrap.dedent(
+        "    #!" + (ROOT / "docs" / "studies.md").read_text().partition("    #!")[2].partition("\n\n")[0]
+    )
     programs = """
     dask() { sleep 0.3; echo "$SLURM_JOB_ID" > "${@: -1}"; }
     srun() { :; }

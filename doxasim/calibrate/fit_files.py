@@ -91,7 +91,7 @@ def scalars(posterior: xr.Dataset) -> dict[str, np.ndarray]:
         labels = product(*(values[dim].values.astype(str) for dim in values.dims[2:]))
         draws = np.moveaxis(values.values.reshape(*values.shape[:2], -1), -1, 0)
         for label, one in zip(labels, draws, strict=True):
-            columns[f"{name}[{','.join(label)}]" if label else str(name)] = one
+            columns[f"{name}[{','.join(filter(None, label))}]" if label else str(name)] = one
     return columns
 
 

@@ -16,6 +16,7 @@ from doxasim.forecast.rules import Setting
 from doxasim.laws import table
 from doxasim.laws.discussions import starts
 from doxasim.laws.discussions.starts import Subject
+from doxasim.netgen import Network
 from doxasim.notices import Notice
 from doxasim.records import files, protocols
 from doxasim.records.protocols import Protocol
@@ -123,6 +124,9 @@ class Forecast:
         )
         if self.events:
             files.put(run, "events", [{"sweep": one.sweep, "what": one.in_words()} for one in self.events])
+        if isinstance(network := self.scenario.population, Network) and network.given is not None:
+            used = {"directions": not network.given.both_ways, "weights": (network.given.weight != 1).any()}
+            files.put(run, "heeded", [name for name, is_used in used.items() if is_used])
         files.put(run, "trust", self.subject)
         files.put(run, "trust", trust.of_run(run, validations))
         files.put(run, "what_if", changes)

@@ -80,7 +80,8 @@ def _pajek(nx: Any, path: Path) -> Any:
 
 
 def _adjacency_list(nx: Any, path: Path) -> Any:
-    return nx.parse_adjlist(filter(str.strip, unpacking.text(path).splitlines()))
+    lines = [line.strip() for line in unpacking.text(path).splitlines() if line.strip()]
+    return nx.parse_adjlist(lines, delimiter="\t" if any("\t" in line for line in lines) else None)
 
 
 def _matrix_market(_: Any, path: Path) -> Edges:

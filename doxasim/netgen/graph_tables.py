@@ -127,6 +127,12 @@ def of_cells(path: Path, rows: pd.DataFrame, hints: Hints) -> Edges:
     table = rows.iloc[int(has_header) :].set_axis(names, axis=1)
     if not has_header and "weight" in table:
         tables.refuse_rows(path, table["target"], table["target"] == "", "a name. Give an adjacency list as .adjlist")
+        is_split = tables.as_numbers(table["target"]).isna() & (table["weight"] != "")
+        if (table["weight"] == "").any() and is_split.any() and unpacking.plain_name(path).suffix != ".csv":
+            raise InputError(
+                f"{path}, row {is_split.idxmax()} may end in a weight, or hold a name with a space. Put commas between "
+                "the cells, and the line source,target or source,target,weight above them."
+            )
         if (tables.as_numbers(table["weight"]) > _LATEST_WEIGHT).all():
             raise InputError(f"The third column of {path} may hold times. Name it in a header: source,target,time.")
     line = ",".join(rows.iloc[0, :2])

@@ -17,6 +17,7 @@ from doxasim.records import cells, files, tables, unpacking
 
 NODE_COLUMNS = ("node", "name", "agent", "id")
 _WRITTEN = (".nc", ".csv", ".graphml")
+_NOT_READ = (".dl", ".dot", ".gdf", ".gephi", ".gv", ".json", ".tlp", ".vna", ".xml")
 _NETWORKX_BYTES_PER_EDGE = 2000
 _NO_HINTS = Hints()
 
@@ -78,6 +79,8 @@ def load(
 def _of_file(path: Path, hints: Hints) -> named.Edges:
     if unpacking.plain_name(path).suffix in graph_formats.FORMATS:
         return graph_formats.read(path, hints.nodes)
+    if (suffix := unpacking.plain_name(path).suffix) in _NOT_READ:
+        raise InputError(f"{path}: graphs in {suffix} files are not read. Save it as GraphML, or as an edge list.")
     return graph_tables.read(path, hints)
 
 

@@ -106,8 +106,10 @@ def _separator(text: str, known: Collection[str]) -> str:
         header, body = rows[place], rows[place + 1 :]
         if len(header) < 2:
             return headers.known_in(header, known), 0, separator == ","
+        # One known word, such as "to", may as well be a part of a name.
+        named = count if (count := headers.known_in(header, known)) > 1 else 0
         alike = sum(len(row) == len(header) for row in rows[place:])
-        return headers.known_in(header, known), alike, all(_NUMBER.fullmatch(cell) for row in body for cell in row)
+        return named, alike, all(_NUMBER.fullmatch(cell) for row in body for cell in row)
 
     has_decimal_commas = re.search(r"(?m)^[^,\s]+ [^,\s]+ \d+,\d+$", text)
     return max(["\t", ";", *([_SPACES, ","] if has_decimal_commas else [",", _SPACES]), "|"], key=merit)

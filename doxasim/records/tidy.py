@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from doxasim.errors import InputError, require_choice, require_memory
-from doxasim.records import files
+from doxasim.records import files, tidy_runs
 from doxasim.records.kept_graph import KeptGraph
 
 SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx")
@@ -27,6 +27,8 @@ _FIRST = {
     "transitions": "probability",
     "validation": "score",
 }
+# Long tables that number their runs, agents and opinions. `tidy_runs` gives them in the user's words.
+_CODED = ("graph_", "source_", "tally_", "log_", "edge_", "member_", "person_", "tie_", "held_")
 _ROWS_IN_A_SHEET = 2**20 - 1
 _BYTES_PER_ROW = 300
 
@@ -42,15 +44,17 @@ def table(result: files.Stored, name: str | None = None) -> pd.DataFrame:
 def _makers(result: files.Stored) -> dict[str, Callable[[], pd.DataFrame]]:
     if isinstance(result, xr.DataTree):
         posterior = result["posterior"].to_dataset()
-        scalars = [str(name) for name, values in posterior.items() if values.ndim == 2]
         summary = result["summary"].to_dataset()
-        return {"parameters": partial(_long, summary), "draws": partial(_long, posterior[scalars])}
+        return {"parameters": partial(_long, summary), "draws": partial(_draws, posterior, summary)}
     by_dims: dict[tuple, list[str]] = {}
     first = _FIRST.get(result.attrs["kind"], "shares")
     for name in sorted(map(str, result.data_vars), key=lambda name: name not in (first, "outcome")):
-        if result[name].ndim and not name.startswith(("graph_", "source_")):
+        if result[name].ndim and not name.startswith(_CODED):
             by_dims.setdefault(result[name].dims, []).append(name)
     makers: dict[str, Any] = {names[0]: partial(_long, result[names]) for names in by_dims.values()}
+    if "states" in result:
+        makers["runs"] = makers.pop("states")
+        return makers | tidy_runs.makers(result)
     if result.attrs["kind"] != "run":
         return makers
     of_run = {"shares": partial(_shares, result), "draws": makers.pop("outcome")}
@@ -71,6 +75,16 @@ def _long(part: xr.Dataset) -> pd.DataFrame:
             codes = np.ravel(values.attrs.get("flag_values", range(len(words)))).tolist()
             rows[name] = rows[name].map(dict(zip(codes, words, strict=True)))
     return rows
+
+
+def _draws(posterior: xr.Dataset, summary: xr.Dataset) -> pd.DataFrame:
+    """With a column for each parameter of the summary."""
+    names, shown = summary["parameter"].values.tolist(), {}
+    for variable in dict.fromkeys(name.partition("[")[0] for name in names):
+        draws = posterior[variable].values.reshape(posterior.sizes["chain"] * posterior.sizes["draw"], -1)
+        shown |= dict(zip([name for name in names if name.partition("[")[0] == variable], draws.T, strict=True))
+    index = pd.MultiIndex.from_product([posterior["chain"].values, posterior["draw"].values], names=["chain", "draw"])
+    return pd.DataFrame(shown, index).reset_index()
 
 
 def _shares(run: xr.Dataset) -> pd.DataFrame:

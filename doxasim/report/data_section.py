@@ -65,7 +65,7 @@ def _plots(shown: Sequence[runs.Run]) -> list[Plot]:
         figure, axes = canvas(3.0, 2.2)
         if len(run.shares) > 1:
             opinion_plots.shares_over_time(axes, run.scale, run.shares)
-            if not run.scale.ordered:
+            if not run.scale.ordered or run.scale.words:
                 scale_styles.add_legend(figure, run.scale, run.shares.mean(axis=0), below=True)
         else:
             opinion_plots.time_average(axes, run.scale, run.average_shares)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import xarray as xr
 
 from doxasim import __version__
-from doxasim.forecast import tipping_points, trust
+from doxasim.forecast import scope, tipping_points, trust
 from doxasim.records import files, protocols
 from doxasim.report import scale_styles, scenario_facts
 from doxasim.report.parts import counted
@@ -24,7 +24,7 @@ _LAW_SOURCES = {
 }
 _ORDERS = {
     "sequential": "Meetings took place one after another.",
-    "synchronous": "In each sweep, all agents met the opinions of the sweep before.",
+    "synchronous": "In each sweep, every agent responded to the opinions of the sweep before.",
     "blocked": "Meetings took place in successive blocks, and at once within a block.",
 }
 
@@ -116,12 +116,15 @@ def _society(run: xr.Dataset) -> list[str]:
 def _of_run(run: xr.Dataset) -> list[str]:
     settings, told = files.get(run, "settings"), files.get(run, "trust", {})
     sentences = _fitting(files.get(run, "fitted") or {"law": run.attrs["law"]}, told)
+    sentences += [notice.text for notice in files.notices_of(run) if notice.code == "inferred-rates"]
     if told.get("verdict"):
         units = counted(told["units"], f"held-out {told['unit']}")
         sentences.append(f"The fit's verdict on {units} was “{told['verdict']}”.")
     else:
         sentences.append("The forecast records no validation of the fit.")
     sentences += _society(run)
+    if heeded := files.get(run, "heeded"):
+        sentences.append(f"The agents heeded the {' and '.join(heeded)} of the network's edges.")
     if settings.get("topic"):
         sentences.append(f"The topic was {settings['topic']}.")
     if order := _ORDERS.get(run.attrs.get("order", "")):
@@ -136,7 +139,7 @@ def _of_run(run: xr.Dataset) -> list[str]:
     elif changes := files.get(run, "what_if"):
         sentences.append(f"Each run had {' and '.join(changes)}, and was repeated without, on the same random numbers.")
     sentences.append("Runs drew their parameters from the posterior. Bands span the 5% to 95% quantiles over runs.")
-    if any(notice.code == "extrapolation" for notice in files.notices_of(run)):
+    if told.get("verdict") and any(notice.code in scope.CODES for notice in files.notices_of(run)):
         sentences.append("The forecast goes beyond the conditions in which the fit was validated.")
     return sentences
 
@@ -144,7 +147,8 @@ def _of_run(run: xr.Dataset) -> list[str]:
 def _of_validation(validation: xr.Dataset) -> list[str]:
     attrs, unit = validation.attrs, str(validation["score"].dims[0])
     units = counted(int(attrs["units"]), f"held-out {unit}")
-    sentences = [f"Forecasts of the {attrs['law']} law were scored on {units} ({attrs['method']})."]
+    how = "" if attrs["method"] in units + "s" else f" ({attrs['method']})"
+    sentences = [f"Forecasts of the {attrs['law']} law were scored on {units}{how}."]
     if "crps" in attrs:
         rivals = {"replaying fitted data": attrs["crps_replay"], "no change": attrs["crps_no_change"]}
         against = " and ".join(f"{score:.3f} for {rival}" for rival, score in rivals.items() if math.isfinite(score))

@@ -108,3 +108,19 @@ def test_a_notebook_shows_a_summary_of_a_result_but_not_of_a_selection():
         InteractiveShell.clear_instance()
     assert "<img" in whole
     assert "<img" not in part
+
+
+def test_tables_of_data_and_fits_have_the_users_words(view_data, view_fit, game_data):
+    assert set(api.table(view_data, "opinions")["opinion"]) == set(view_data["opinion"].values)
+    assert set(api.table(game_data, "meetings")["partner_opinion"]) == {"a", "b"}
+    debates = pd.DataFrame({"discussant_opinion": [1, 5], "opponent_opinion": [4, 2], "discussant_after": [2, 5]})
+    again = api.table(api.import_data(debates, scale="1..5"), "meetings")
+    assert again[debates.columns].values.tolist() == debates.values.tolist()
+    means = api.table(view_fit, "parameters").set_index("parameter")["mean"]
+    np.testing.assert_allclose(api.table(view_fit, "draws")[means.index].mean(), means, atol=1e-5)
+
+
+def test_the_methods_say_what_a_networks_edges_counted_for(tmp_path):
+    graph = nx.DiGraph([("a", "b", {"weight": 3}), ("b", "c", {"weight": 1}), ("c", "b", {"weight": 1})])
+    run = api.simulate("llama3.1", network=graph, directed=True, weighted=True, start=[1] * 7, sweeps=2, draws=2)
+    assert "heeded the directions and weights" in api.report(run, output=tmp_path / "r.html").read_text()
