@@ -9,6 +9,7 @@ import xarray as xr
 from doxasim import notices
 from doxasim.api import collecting, inputs
 from doxasim.api.arguments import named_when_wrong
+from doxasim.api.collecting import told
 from doxasim.api.forecasting import Society
 from doxasim.errors import InputError, require_count
 from doxasim.forecast.options import WhatIf
@@ -81,7 +82,7 @@ def collect_game(
     job = collecting.job_of(llm, folder, seed, dry_run, [personas, *inputs.of_society(society)], tables=True)
     what_if = WhatIf(committed=committed, committed_opinion=committed_opinion, committed_on=committed_on)
     asked = _Asked(GAME, prompts.of_game(statement), choices, memory, personas, repeats, what_if, society)
-    return asked.directly(job, situations, spread, seed) if situations or spread else asked.in_runs(job, sweeps)
+    return told(asked.directly(job, situations, spread, seed) if situations or spread else asked.in_runs(job, sweeps))
 
 
 @named_when_wrong
@@ -148,7 +149,7 @@ def collect_view(
     what_if = WhatIf(committed=committed, committed_opinion=committed_opinion, committed_on=committed_on)
     subject = prompts.topic(topic, statement, None)
     asked = _Asked(VIEW, subject, choices, memory, personas, repeats, what_if, society, unfollow)
-    return asked.directly(job, situations, spread, seed) if situations or spread else asked.in_runs(job, sweeps)
+    return told(asked.directly(job, situations, spread, seed) if situations or spread else asked.in_runs(job, sweeps))
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from doxasim.api import inputs
 from doxasim.api.arguments import named_when_wrong
 from doxasim.api.forecasting import Society
 from doxasim.errors import InputError
-from doxasim.llm import journal, prompts, scales
+from doxasim.llm import journal, prompts, scales, transcripts
 from doxasim.llm.job import Job
 from doxasim.llm.options import LLM
 from doxasim.llm.personas import Personas
@@ -66,7 +66,7 @@ def collect_dyads(
     if statement is not None and len(names) > 1:
         raise InputError("--statement is one topic, so give one --topic as its name.")
     chosen = [prompts.topic(name, statement, negation) for name in names]
-    return job_of(llm, folder, seed, dry_run, []).dyads(chosen, repeats, rounds)
+    return told(job_of(llm, folder, seed, dry_run, []).dyads(chosen, repeats, rounds))
 
 
 @named_when_wrong
@@ -122,7 +122,7 @@ def collect_debates(
     job = job_of(llm, folder, seed, dry_run, [personas])
     subject, chosen_protocol = prompts.topic(topic, statement, None), protocols.named(protocol, protocols.DEBATES)
     on = scales.of(chosen_protocol, scale, choices)
-    return job.debates(subject, cells, repeats, chosen_protocol, neighbours, on, Personas.read(personas))
+    return told(job.debates(subject, cells, repeats, chosen_protocol, neighbours, on, Personas.read(personas)))
 
 
 @named_when_wrong
@@ -181,7 +181,7 @@ def collect_network(
     scenario, file_notices = scales.of_debaters(chosen_protocol, SocietyOptions.of(society), choices)
     notices.log(file_notices)
     cast = Personas.read(personas, scenario.agents, scenario.agent_names)
-    return job.network(subject, scenario, repeats, sweeps, chosen_protocol, aware, rounds, cast)
+    return told(job.network(subject, scenario, repeats, sweeps, chosen_protocol, aware, rounds, cast))
 
 
 def job_of(llm: LLM, folder: PathLike, seed: int, dry_run: bool, read: Sequence[object], tables: bool = False) -> Job:
@@ -189,3 +189,8 @@ def job_of(llm: LLM, folder: PathLike, seed: int, dry_run: bool, read: Sequence[
     names = journal.FILES + journal.TABLES if tables else journal.FILES
     files.require_apart([Path(folder) / name for name in names], [*inputs.of_llm(llm), *read])
     return Job(llm, folder, seed, dry_run)
+
+
+def told(data: xr.Dataset) -> xr.Dataset:
+    notices.log(transcripts.failures(data))
+    return data

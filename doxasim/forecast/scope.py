@@ -14,6 +14,7 @@ from doxasim.calibrate.fit import Fit
 from doxasim.errors import InputError
 from doxasim.notices import Notice
 from doxasim.records import files, protocols
+from doxasim.records.runs import Run
 from doxasim.records.scale import Scale
 
 Described = Mapping[str, Any]
@@ -33,6 +34,12 @@ CODES = (_NO_VALIDATION.code, _NO_SOCIETY_VALIDATION.code, "extrapolation")
 def scenarios(validation: xr.Dataset) -> list[dict[str, Any]]:
     """The scenario of each held-out run. Single discussions have none."""
     return [json.loads(text) for text in validation["scenario"].values] if "scenario" in validation.data_vars else []
+
+
+def of_collected(run: Run) -> dict[str, Any]:
+    """The recipe of a society that doxasim collected. Its tables show only the one network that came of it."""
+    stated = {key: run.conditions[key] for key in ("minority", "links", "homophily") if key in run.conditions}
+    return stated | ({"network": "BA-homophily"} if "homophily" in stated else {}) if run.origin.collection else {}
 
 
 def require_of(fit: Fit, validations: Sequence[xr.Dataset]) -> None:

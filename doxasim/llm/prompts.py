@@ -1,5 +1,6 @@
 """Prompt templates, which users may replace and reorder, and the built-in statements."""
 
+import logging
 import re
 import tomllib
 from collections.abc import Mapping, Sequence
@@ -12,6 +13,8 @@ from doxasim.errors import InputError, require_choice
 
 T = TypeVar("T")
 ORDERS = ("listed", "reversed", "rotated")
+# Without these, all agents would get the same question.
+_SHOWN = {"game": ("options", "past"), "view": ("options", "heard")}
 _MOST_WORDINGS = 12
 # A marked option, or a dollar sign that starts none.
 _OPTION = re.compile(r"\$\$|\$\[([^]\n]*)]")
@@ -121,6 +124,9 @@ def _checked(given: dict[str, Any], place: str) -> dict[str, str]:
             raise InputError(f"{place}: {name} must be text in which each $ starts a name. Write $$ for a dollar.")
         for field in template.get_identifiers():
             require_choice(f"field of {name}", field, {"statement", *Template(packaged[name]).get_identifiers()})
+        for field in _SHOWN.get(name, ()):
+            if field not in template.get_identifiers():
+                logging.getLogger("doxasim").warning(f"{place}: {name} lacks ${field}, so no agent is shown that.")
     return given
 
 

@@ -16,6 +16,7 @@ Transcript = dict[str, Any]
 _OF_EACH_RESULT, _MOST_RESULTS = 2, 10
 _LONGEST_TURN = 1500
 _CELLS_NAMED = 5
+_FAILED = "failed-meetings"
 
 
 def summarise(data: xr.Dataset, transcripts: Sequence[Transcript], seed: int) -> list[Notice]:
@@ -34,7 +35,12 @@ def summarise(data: xr.Dataset, transcripts: Sequence[Transcript], seed: int) ->
         f"{troubles.in_words(one['cause'] for one in failed)}. Failures that gather in some cells bias a fit. "
         f"They lie in {len(by_cell):,} of {len(held):,} cells, most of them in: {worst}."
     )
-    return [Notice("failed-meetings", text)]
+    return [Notice(_FAILED, text)]
+
+
+def failures(data: xr.Dataset) -> list[Notice]:
+    """The notice of failed meetings, if any. A collection's other notices are told as they arise."""
+    return [notice for notice in files.notices_of(data) if notice.code == _FAILED]
 
 
 def _examples(transcripts: Sequence[Transcript], rng: np.random.Generator) -> list[Transcript]:

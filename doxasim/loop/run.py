@@ -18,7 +18,7 @@ from doxasim.forecast.options import Request
 from doxasim.forecast.rules import Setting
 from doxasim.forecast.simulation import Forecast
 from doxasim.laws.discussions.starts import Subject
-from doxasim.llm import journal
+from doxasim.llm import journal, transcripts
 from doxasim.loop import audit, budget
 from doxasim.loop.budget import Cost
 from doxasim.loop.question import TIPPING
@@ -95,7 +95,10 @@ def _conclude(setup: Setup, record: Record, spent: Spent) -> dict[str, Any]:
         rounds = [*rounds, loop.assess(np.bincount(loop.cells.of(data), minlength=len(wanted)), data)]
     fit = loop.cells.fit(data, loop.seed)
     files.save(fit.tree, setup.folder / "fit.nc")
-    notices.log(fit.notices)
+    failures = transcripts.failures(data)
+    if spent.audit_runs is not None:
+        failures += [Notice(code, f"In the audit: {text}") for code, text in transcripts.failures(spent.audit_runs)]
+    notices.log(failures + fit.notices)
 
     topic = str(dyads.labels(data, "topic")[0]) if fit.protocol.has_rounds else None
     if topic is not None:
@@ -127,7 +130,13 @@ def _conclude(setup: Setup, record: Record, spent: Spent) -> dict[str, Any]:
     limits = {name: limit for name, limit in loop.budget._asdict().items() if math.isfinite(limit)}
     settings, inputs = {"tolerance": loop.tolerance, **limits}, {"fit": fit.identity}
     files.stamp(
-        result, "loop", seed=loop.seed, settings=settings, inputs=inputs, notices=setup.notices, scale=fit.scale
+        result,
+        "loop",
+        seed=loop.seed,
+        settings=settings,
+        inputs=inputs,
+        notices=setup.notices + failures,
+        scale=fit.scale,
     )
     files.save(result, setup.folder / "loop.nc")
     return results

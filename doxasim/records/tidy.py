@@ -79,7 +79,7 @@ def _long(part: xr.Dataset) -> pd.DataFrame:
 
 def _draws(posterior: xr.Dataset, summary: xr.Dataset) -> pd.DataFrame:
     """With a column for each parameter of the summary."""
-    names, shown = summary["parameter"].values.tolist(), {}
+    names, shown = summary["parameter"].values.tolist(), dict[str, np.ndarray]()
     for variable in dict.fromkeys(name.partition("[")[0] for name in names):
         draws = posterior[variable].values.reshape(posterior.sizes["chain"] * posterior.sizes["draw"], -1)
         shown |= dict(zip([name for name in names if name.partition("[")[0] == variable], draws.T, strict=True))

@@ -1,6 +1,6 @@
 """The single meetings and answers of real runs as tidy tables, with the user's names and opinions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -16,7 +16,10 @@ from doxasim.records.scale import Scale
 
 def makers(data: xr.Dataset) -> dict[str, Callable[[], pd.DataFrame]]:
     roles = protocols.MUTUAL.roles if "tally" in data.dims else protocols.of(data).roles
-    listed = {"meetings": ("log", partial(_meetings, roles)), "opinions": ("held", _opinions)}
+    listed: dict[str, tuple[str, Callable[[Run], dict]]] = {
+        "meetings": ("log", partial(_meetings, roles)),
+        "opinions": ("held", _opinions),
+    }
     return {name: partial(_joined, data, rows_of) for name, (dim, rows_of) in listed.items() if dim in data.dims}
 
 
@@ -32,7 +35,7 @@ def _written(scale: Scale, indices: NDArray) -> pd.Series:
     return pd.Series(opinions[indices]).convert_dtypes().mask(indices == UNKNOWN)
 
 
-def _meetings(roles: tuple[str, ...], run: Run) -> dict:
+def _meetings(roles: Sequence[str], run: Run) -> dict:
     """Only society tables keep their agents' names. Other agents are numbered within their run."""
     if run.log is None:
         return {}

@@ -8,7 +8,7 @@ from doxasim import progress
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws
 from doxasim.errors import require_count
-from doxasim.forecast import outcomes
+from doxasim.forecast import outcomes, scope
 from doxasim.records import run_datasets, societies
 from doxasim.records.debates import UNKNOWN
 from doxasim.records.runs import SocietyRun
@@ -42,7 +42,7 @@ def _scored(fit: Fit, run: SocietyRun, length: int, replay: population_scores.Re
     played = of_runs.simulated(fit, run, length, draws)
     shares = outcomes.as_shares(played.counts.sum(axis=2))
     shares[:, 0] = seen[0]
-    described = scenario.describe() | scenario.commitment()
+    described = scenario.describe() | scenario.commitment() | scope.of_collected(run)
     real = population_scores.Real(run.name, seen[0], seen, False, described)
     scores = population_scores.compare(real, shares, replay, fit.grid).isel(run=0)
 

@@ -13,7 +13,7 @@ from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws
 from doxasim.calibrate.part_runs import Part
 from doxasim.errors import InputError, require_count
-from doxasim.forecast import casting
+from doxasim.forecast import casting, scope
 from doxasim.forecast.outcomes import BAND, as_shares
 from doxasim.forecast.rules import Setting
 from doxasim.records import conditions, panels, run_datasets, ties
@@ -82,7 +82,7 @@ def _scored(fit: Fit, run: SocietyRun, span: range, replay: Replay, draws: Draws
     # The real shares are those of the agents who answered, so the forecast's are too.
     answered, held = panels.answered(run)[span], panels.opinions(run)[span]
     counts = [((played.opinions == opinion) & answered).sum(axis=-1) for opinion in range(run.scale.size)]
-    described = scenario.describe() | scenario.commitment() | casting.described(setting)
+    described = scenario.describe() | scenario.commitment() | casting.described(setting) | scope.of_collected(run)
     real = population_scores.Real(run.name, run.shares[span.start], run.shares[span], False, described)
     scored = population_scores.compare(real, as_shares(np.stack(counts, axis=-1)), replay, fit.grid).isel(run=0)
 

@@ -145,3 +145,21 @@ def test_a_scale_of_seven_points_beside_opinions_still_says_how_they_are_written
     llm = api.LLM("stand-in", "openai", base_url=server.url, min_mass=0.01, check=False)
     data = api.collect_network(llm, tmp_path, opinions={"a": 1, "b": 7}, scale="1..7", sweeps=1)
     assert data["society_opinions"].values[0, 0].tolist() == [0, 6]
+
+
+def test_failures_and_a_prompt_that_shows_no_neighbours_are_told(llm, server, tmp_path, caplog):
+    (tmp_path / "prompts.toml").write_text('view = "Choose from $options. $past"')
+    server.respond = lambda request: (
+        refusal(400, "content_filter") if "far: 1" in question(request) else conformist(request)
+    )
+    api.collect_view(llm(check=False, prompts=tmp_path / "prompts.toml"), tmp_path / "out", agents=10, sweeps=1, **EVEN)
+    assert "view lacks $heard" in caplog.text
+    assert "Failures that gather in some cells bias a fit" in caplog.text
+
+
+def test_a_collected_network_validates_its_own_recipe(llm, tmp_path):
+    society = {"agents": 12, "homophily": 0.7, "sweeps": 2}
+    data = api.collect_view(llm(check=False), tmp_path, repeats=3, **society)
+    fit = api.calibrate(data, holdout=0.4)
+    run = api.simulate(fit, validation=api.validate(fit, data, draws=20), draws=4, **society)
+    assert "extrapolation" not in json.loads(run.attrs["notice_codes"])
