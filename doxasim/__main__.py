@@ -9,8 +9,9 @@ from doxasim.cli import main
 def run() -> None:
     # The libraries make a million lasting objects, which the collector would go through again and again.
     gc.set_threshold(100_000, 50, 100)
-    if sys.argv[1:2] != ["sweep"]:
-        # Wherever Dask is installed, xarray spends up to a second importing it for each first file.
+    if sys.argv[1:2] != ["sweep"] and sys.version_info < (3, 12):
+        # Wherever Dask is installed, xarray spends up to a second importing it for its first file. The xarrays of later
+        # Pythons take any entry of this name for a Dask that is in use.
         sys.modules.update(dict.fromkeys(["dask", "distributed"]))  # type: ignore[arg-type]
     try:
         main()

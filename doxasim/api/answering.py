@@ -9,7 +9,6 @@ import xarray as xr
 from doxasim import notices
 from doxasim.api import collecting, inputs
 from doxasim.api.arguments import named_when_wrong
-from doxasim.api.collecting import told
 from doxasim.api.forecasting import Society
 from doxasim.errors import InputError, require_count
 from doxasim.forecast.options import WhatIf
@@ -82,7 +81,8 @@ def collect_game(
     job = collecting.job_of(llm, folder, seed, dry_run, [personas, *inputs.of_society(society)], tables=True)
     what_if = WhatIf(committed=committed, committed_opinion=committed_opinion, committed_on=committed_on)
     asked = _Asked(GAME, prompts.of_game(statement), choices, memory, personas, repeats, what_if, society)
-    return told(asked.directly(job, situations, spread, seed) if situations or spread else asked.in_runs(job, sweeps))
+    data = asked.directly(job, situations, spread, seed) if situations or spread else asked.in_runs(job, sweeps)
+    return collecting.told(data)
 
 
 @named_when_wrong
@@ -149,7 +149,8 @@ def collect_view(
     what_if = WhatIf(committed=committed, committed_opinion=committed_opinion, committed_on=committed_on)
     subject = prompts.topic(topic, statement, None)
     asked = _Asked(VIEW, subject, choices, memory, personas, repeats, what_if, society, unfollow)
-    return told(asked.directly(job, situations, spread, seed) if situations or spread else asked.in_runs(job, sweeps))
+    data = asked.directly(job, situations, spread, seed) if situations or spread else asked.in_runs(job, sweeps)
+    return collecting.told(data)
 
 
 @dataclass(frozen=True)

@@ -148,7 +148,7 @@ def test_a_scale_of_seven_points_beside_opinions_still_says_how_they_are_written
 
 
 def test_failures_and_a_prompt_that_shows_no_neighbours_are_told(llm, server, tmp_path, caplog):
-    (tmp_path / "prompts.toml").write_text('view = "Choose from $options. $past"')
+    (tmp_path / "prompts.toml").write_text('view = "The possible answers are: $options. $past"')
     server.respond = lambda request: (
         refusal(400, "content_filter") if "far: 1" in question(request) else conformist(request)
     )
