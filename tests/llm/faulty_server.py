@@ -34,7 +34,8 @@ def conformist(request):
         own, other = re.findall(r"(?:answer is|answers) (\w)", text)
         return completion("", {" yes": 0.95, " no": 0.05} if own == other else {" yes": 0.5, " no": 0.5})
     if "You play a game" in text:
-        weights = {word: 0.1 + text.count(f"partner chose {word}") ** 2 for word in "AB"}
+        options = re.findall(r"\b[A-Z]\b", re.search(r"at once, from: (.*)", text)[1])
+        weights = {word: 0.1 + text.count(f"partner chose {word}") ** 2 for word in sorted(options)}
     elif "possible answers" in text:
         heard = {word: int(count) for word, count in re.findall(r"(\w)(?: \([a-z ]+\))? from (\d+) of them", text)}
         own = re.findall(r"(?:so far:|then) (\w)", text)[-1:]
