@@ -41,7 +41,7 @@ def show(agents, draws):
     print("| fit | minority | homophily | reversed | chance | consensus | polarisation | its time | final mean |")
     for fit, minority, homophily, reverse in CELLS:
         society = {"agents": agents, "minority": minority, "homophily": homophily, "reverse": reverse}
-        run = api.simulate(fit, chance="fresh", draws=draws, tally=False, **society)
+        run = api.simulate(fit, chance="fresh", draws=draws, tally=False, independent=True, **society)
         for chance, shares in ("frozen", run["baseline_shares"]), ("fresh", run["shares"]):
             print(
                 f"| {fit} | {minority} | {homophily} | {reverse} | {chance} | {measures(shares.values)} |", flush=True

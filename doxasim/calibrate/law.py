@@ -95,7 +95,7 @@ class Law(ABC):
         return []
 
     def behaviour(self, fit: "Fit", draws: Draws) -> tuple[Behaviour, Tree]:
-        """One agent's response, with its parameters by draw. Every law but those of dyads offers it."""
+        """One agent's response, with its parameters by draw. Needless beside an own `behaviour_of`, or for dyads."""
         raise NotImplementedError
 
     def behaviour_of(self, fit: "Fit", draws: Draws, cast: "Cast") -> tuple[Behaviour, Tree]:

@@ -43,10 +43,10 @@ def _points(run: xr.Dataset) -> tuple[str, ...]:
 
 
 def with_baseline(run: xr.Dataset) -> Plot:
-    scale, shares = files.scale_of(run), {"what-if": run["shares"], "baseline": run["baseline_shares"]}
+    scale, shares = files.scale_of(run), {"baseline": run["baseline_shares"], "what-if": run["shares"]}
     if scale.ordered:
         plain = run["mean_opinion"] - run["difference"]
-        figure = _means(scale, {"what-if": run["mean_opinion"], "baseline": plain})
+        figure = _means(scale, {"baseline": plain, "what-if": run["mean_opinion"]})
     else:
         figure = _shares(scale, shares)
     return Plot("The what-if beside its baseline", "Means over draws, with their 90% bands.", figure)

@@ -31,7 +31,8 @@ def of(whole: KeptGraph, which: str) -> tuple[Plot, Table]:
     if len(edges) > _MOST_EDGES:
         edges = edges.sample(_MOST_EDGES, random_state=0)
         caption += f" {_MOST_EDGES:,} of {len(graph.edges):,} ties are drawn."
-    order = np.lexsort((graph.values[0], graph.groups))
+    # A network keeps its places whatever its start, so that two forecasts on it can be compared by eye.
+    order = np.lexsort((graph.groups,) if len(edges) else (graph.values[0], graph.groups))
     places = _EXTENT * layout.places(len(shown), edges[["source", "target"]].to_numpy(), order)
     degree = np.bincount(graph.edges_at(0).ravel(), minlength=len(shown)) + 1
     radii = min(22, 230 / np.sqrt(len(shown))) * np.clip(degree / degree.mean(), 0.5, 12) ** 0.35

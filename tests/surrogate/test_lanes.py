@@ -101,11 +101,16 @@ def graph():
     ],
 )
 def test_classical_readers_agree_with_the_general_path_and_another_rate_is_noticed(view_fit, graph, name, shares):
-    options = {"network": graph, "start": [5, 1, 3], "sweeps": 3, "draws": 16}
+    def moved(run):
+        """A voter's rate does not show in the mean shares."""
+        return (run["opinions"].diff("sweep") != 0).mean("agent")
+
+    options = {"network": graph, "start": [5, 1, 3], "sweeps": 3, "draws": 16, "history": True}
     shared, apart = both(classical(view_fit, name, **shares), **options)
     assert max(gap(shared[key], apart[key]) for key in ("shares", "same_side", "mean_neighbours")) < 3.5
-    slower = api.simulate(classical(view_fit, name, rate=0.1, **shares), **options)
-    assert max(gap(slower[key], apart[key]) for key in ("shares", "same_side")) > 3.5
+    assert gap(moved(shared), moved(apart)) < 3.5
+    slower = api.simulate(classical(view_fit, name, rate=0.5, **shares), **options)
+    assert gap(moved(slower), moved(apart)) > 5
 
 
 @pytest.mark.parametrize(
