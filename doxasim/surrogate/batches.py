@@ -71,8 +71,7 @@ def start(
         return made.setdefault(id(network), own) if network is scenario.population else own
 
     def one(draw: int) -> Batch:
-        rng = np.random.default_rng([*np.ravel(seed), draw])
-        key = rng.integers(2**32, size=2, dtype=np.uint32)
+        key, rng = _chance(seed, draw)
         scenario = scenario_of(draw)
         network, group, opinions, kind = scenario.realise(rng)
         opinions *= np.uint8(grid.per_step)
@@ -92,8 +91,8 @@ def start_shared(
     """Each draw takes the network, the personas and the order of meetings that the draw `leader` has by itself."""
 
     def realised(draw: int, shared: Agents | None) -> tuple[NDArray, Agents]:
-        rng = np.random.default_rng([*np.ravel(seed), draw])
-        return rng.integers(2**32, size=2, dtype=np.uint32), scenario_of(draw).realise(rng, shared)
+        key, rng = _chance(seed, draw)
+        return key, scenario_of(draw).realise(rng, shared)
 
     (order, first), scenario = realised(leader, None), scenario_of(leader)
     keys, societies = zip(*((order, first) if x == leader else realised(x, first) for x in draws), strict=True)
@@ -104,6 +103,12 @@ def start_shared(
     lists = first.network and Adjacency(*(array[None] for array in links.adjacency(first.network)))
     state = State(opinions, tallies, persona=persona)
     return Batch(np.stack(keys), lists, first.group[None], kinds, state, order=order)  # type: ignore[arg-type]
+
+
+def _chance(seed: Seed, draw: int) -> tuple[NDArray[np.uint32], np.random.Generator]:
+    """The key of a draw's sweeps, and the generator that makes its society."""
+    rng = np.random.default_rng([*np.ravel(seed).tolist(), int(draw)])
+    return rng.bit_generator.random_raw(1).view(np.uint32), rng
 
 
 def after(events: Sequence[Event], batch: Batch, grid: Grid, seed: Seed, draws: NDArray) -> Batch:

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from itertools import chain, pairwise
+from threading import Lock
 from typing import Any, NamedTuple
 
 import jax
@@ -128,6 +130,8 @@ def run(
     spans = list(pairwise(sorted({0, schedule.sweeps, *(event.sweep for event in scenario.events)})))
     devices = jax.local_devices()
     stopped = False
+    # Making tiny societies is mostly Python, at which threads only hinder each other.
+    making = Lock() if size == _MOST_DRAWS_PER_BATCH else nullcontext()
 
     def classed(batch: batches.Batch) -> batches.Batch:
         return batches.split_by_commitment(batch, groups) if scenario.commits else batch
@@ -141,7 +145,8 @@ def run(
             leader = first - first % plan.SHARING if schedule.shared else first
             batch = batches.start_shared(scenario_of, rules.grid, seed, chosen, leader, schedule.tally)
         else:
-            batch = batches.start(scenario_of, rules.grid, seed, chosen, schedule.tally, reading)
+            with making:
+                batch = batches.start(scenario_of, rules.grid, seed, chosen, schedule.tally, reading)
         state = batch.state._replace(
             memory=_first_memory(rules, scenario, np.asarray(batch.state.opinions)),
             survey=None if kept.survey is None else np.zeros_like(kept.survey[chosen]),
