@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 
 from doxasim.records import files
-from doxasim.report.parts import GREY, INK, SERIES, Plot, Section, Table, canvas, counted, shortened
+from doxasim.report.parts import GREY, INK, SERIES, Plot, Section, Table, canvas, shortened, tested_on
 from doxasim.validate import ranking
 
 _BASELINES = {"crps_replay": ("replay", "--"), "crps_no_change": ("no change", ":")}
@@ -16,7 +16,7 @@ def section(name: str, ranked: xr.Dataset) -> Section:
         f"Laws compared: {name}",
         ranking.in_words(ranked),
         answers=True,
-        facts={"Tested on": f"{counted(ranked.attrs['units'], unit)}, {ranked.attrs['method']}"},
+        facts={"Tested on": tested_on(ranked.attrs["units"], unit, ranked.attrs["method"])},
         notices=files.notices_of(ranked),
         plots=[plot(ranked)],
         tables=[Table("Scores", ranked.drop_dims(unit).to_dataframe().reset_index())],

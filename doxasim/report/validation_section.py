@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from doxasim.records import conditions, files
 from doxasim.records.scale import Scale
 from doxasim.report import game_plots, opinion_plots, scale_styles, tie_plots
-from doxasim.report.parts import GREY, INK, SERIES, Plot, Section, Table, canvas, counted, number
+from doxasim.report.parts import GREY, INK, SERIES, Plot, Section, Table, canvas, number, tested_on
 from doxasim.validate import checks
 
 _MOST_PLOTS = 18
@@ -48,7 +48,7 @@ def section(name: str, validation: xr.Dataset) -> Section:
             },
             "90% band holds": f"{attrs['coverage_90']:.0%}",
             "Band's width": number(attrs["width_90"]),
-            "Tested on": f"{counted(attrs['units'], str(validation['score'].dims[0]))}, {attrs['method']}",
+            "Tested on": tested_on(attrs["units"], str(validation["score"].dims[0]), attrs["method"]),
         },
         notices=files.notices_of(validation),
         plots=plots,

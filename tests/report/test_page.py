@@ -24,6 +24,7 @@ def test_a_page_of_every_kind_is_offline_and_keeps_text_as_text(debate_data, deb
     assert "&lt;script&gt;alert(1)&lt;/script&gt; {{ 7*7 }} $x^$" in html
     assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)', html))
     assert "agents 500 (validated: 140)" in html
+    assert ">4 held-out runs<" in html
 
 
 def test_a_forecast_without_its_validation_says_so(debate_fit, tmp_path):
