@@ -242,6 +242,15 @@ def test_content_in_parts_and_a_null_logprob_are_read(server, tmp_path):
     assert data["debate_probabilities"].values[0, 0] == pytest.approx([0.75, 0, 0.25])
 
 
+@pytest.fixture
+def in_foreground():
+    """A shell's background jobs start with Ctrl-C ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("in_foreground")
 def test_ctrl_c_keeps_every_reply_that_was_paid_for(server, tmp_path):
     once = threading.Lock()
 
