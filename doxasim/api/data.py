@@ -63,7 +63,7 @@ def import_data(
         stated: Conditions to give every unit, such as {"model": "llama"}. They replace what a source says.
         scale: The ordered scale that tables are written on, with 2 to 41 points: a range of whole numbers such as
             "1..5", or words from low to high such as ["no", "unsure", "yes"]. The default is 0..6, or -2..2 for dyads.
-            Debates on 1..7 and dyads on 1..5 are shifted onto those defaults.
+            Opinions keep their values. A scale is never guessed, so tables that seem to be on another are refused.
         choices: In place of `scale`, 2 to 64 opinions that have no order, such as ["tea", "coffee", "water"].
         protocol: How the agents met: "mutual", "stubborn", "dyad", or a `Protocol` of your own, whose `columns` the
             tables must have. By default, the sources show whether they hold debates or dyads.
@@ -78,8 +78,7 @@ def import_data(
         The data. The attribute `kind` is "debates", "dyads", "games", "views" or, under your own protocol,
         "meetings", and `observations` counts what was read. All but dyads lie along the dimension `run`, and `shares`
         (run, sweep, opinion) is the share of agents at each opinion. Dyads lie along `discussion`, with `opinion`
-        (discussion, round, role). Conditions are coordinates. Tables that never reach an end of the
-        default scale get the notice "part-of-scale".
+        (discussion, round, role). Conditions are coordinates.
 
     Example:
         >>> data = api.import_data("debates.csv", scale="1..5", stated={"model": "llama"}, output="data.nc")

@@ -26,5 +26,8 @@ from doxasim.cli.running import Answer, job
 def command(**given: Any) -> Answer:
     """Read published files, your own tables, society tables or collections into one data file."""
     from doxasim import api
+    from doxasim.records import files
 
-    return answers.data(api.import_data(**given))
+    data = api.import_data(**given)
+    answer, scale = answers.data(data), str(files.scale_of(data))
+    return Answer(f"{answer.text}\nScale: {scale}", answer.fields | {"scale": scale}, data)

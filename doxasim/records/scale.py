@@ -169,10 +169,19 @@ class Scale:
 
     def require_same(self, other: "Scale", ours: str, theirs: str) -> None:
         if self != other:
-            one, another = (sorted(map(str.casefold, scale.words)) for scale in (self, other))
-            alike = self.words != other.words and one == another
-            hint = " Import both with their opinions listed in one order and letter case." if alike else ""
-            raise InputError(f"{ours} and {theirs} have different scales: {self} and {other}.{hint}")
+            raise InputError(f"{ours} and {theirs} have different scales: {self} and {other}.{self._way_from(other)}")
+
+    def _way_from(self, other: "Scale") -> str:
+        """How a user can bring opinions from another scale onto this one, if both have as many."""
+        if self.size != other.size:
+            return ""
+        if self.words != other.words and {*map(str.casefold, self.words)} == {*map(str.casefold, other.words)}:
+            return " Import both with their opinions listed in one order and letter case."
+        change = f"write {other.labels[0]} as {self.labels[0]}, {other.labels[1]} as {self.labels[1]} and so on"
+        return (
+            f" Opinions are never renumbered. If both scales mean the same, {change} in your table, and read it on "
+            f"{self}. Otherwise use a fit to data on {other}."
+        )
 
 
 def _words(given: str | Sequence[str]) -> tuple[str, ...]:

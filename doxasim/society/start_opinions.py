@@ -17,15 +17,15 @@ from doxasim.records.scale import Scale
 
 
 def read(source: Any, written_as: str | None, scale: Scale) -> pd.Series:
-    """Each agent's opinion as an index on `scale`. `written_as` is the source's own scale, such as 1..7 for 0..6."""
-    written = scale if written_as is None else Scale.parse(written_as)
-    if written.size != scale.size:
-        raise InputError(f"--scale gives the start opinions on {written}, but this society's scale is {scale}.")
+    """Each agent's opinion as an index on `scale`. A scale that the user states in `written_as` must be that one."""
+    if written_as is not None:
+        scale.require_same(Scale.parse(written_as), "This society", "its start opinions")
     is_path = isinstance(source, str | os.PathLike)
     if isinstance(source, pd.DataFrame) or (is_path and Path(source).suffix.lower() != ".json"):
         path, by_row, by_name = network_files.by_node(source, "the opinions", ("opinion", "status", "choice"))
-        hint = " (if the file counts from another number, give its range with --scale)" if not scale.words else ""
-        return tables.opinions(path, by_row, written, hint).set_axis(by_name.index).astype(np.uint8)
+        return (
+            tables.opinions(path, by_row, scale, ", which is this society's").set_axis(by_name.index).astype(np.uint8)
+        )
 
     given: list[tuple[Any, Any]]
     if is_path:
@@ -38,7 +38,7 @@ def read(source: Any, written_as: str | None, scale: Scale) -> pd.Series:
         given = list(enumerate(np.asarray(source).tolist()))
     else:
         raise InputError("The start opinions must be a table, a mapping from names, or a list with one for each agent.")
-    indices = [written.index_of(opinion, f"The start opinion of {name}") for name, opinion in given]
+    indices = [scale.index_of(opinion, f"The start opinion of {name}") for name, opinion in given]
     names = tables.names(pd.Series([str(name) for name, _ in given], dtype=str))
     opinions = pd.Series(indices, names.to_numpy(object), dtype=np.uint8)
     if opinions.index.has_duplicates:

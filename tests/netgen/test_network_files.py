@@ -72,8 +72,10 @@ def test_bad_files_are_named(tmp_path, edges, opinions, cause):
         forecast(tmp_path, edges, opinions)
 
 
-def test_the_scale_from_one_is_an_option(tmp_path):
-    assert start_of(forecast(tmp_path, "a,b\n", "node,opinion\na,1\nb,7\n", scale="1..7")) == {"a": 0, "b": 6}
+def test_start_opinions_are_never_renumbered(tmp_path):
+    with pytest.raises(InputError, match=r"0\.\.6 and 1\.\.7.*write 1 as 0, 2 as 1"):
+        forecast(tmp_path, "a,b\n", "node,opinion\na,1\nb,7\n", scale="1..7")
+    assert start_of(forecast(tmp_path, "a,b\n", "node,opinion\na,1\nb,6\n", scale="0..6")) == {"a": 1, "b": 6}
 
 
 def test_graphml_and_directed_graphs_are_read_both_ways(tmp_path):

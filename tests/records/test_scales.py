@@ -107,10 +107,9 @@ def test_words_are_read_in_any_letter_case(tmp_path):
 
 
 def test_data_on_a_part_of_the_default_scale_get_a_notice_that_names_the_option(tmp_path):
-    for scale in None, "1..7":
-        (notice,) = files.notices_of(imported(tmp_path, HEADER, "1,5,2,5", scale=scale))
-        assert notice.code == "part-of-scale"
-        assert "--scale 1..5" in notice.text
+    (notice,) = files.notices_of(imported(tmp_path, HEADER, "1,5,2,5"))
+    assert notice.code == "part-of-scale"
+    assert "--scale 1..5" in notice.text
     assert (
         codes(imported(tmp_path, HEADER, "0,6,1,6")) == codes(imported(tmp_path, HEADER, "1,4,2,4", scale="1..5")) == []
     )

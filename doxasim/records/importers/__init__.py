@@ -136,8 +136,11 @@ def _assembled(items: Sequence[Any], sources: Sequence[Source], options: Options
     first, *others = {item.scale: None for item in runs or talks}
     for other in others:
         first.require_same(other, "One source", "another")
-    if options.scale and options.scale.size != first.size:
-        raise InputError(f"The scale {options.scale} was asked for, but these sources are on the scale {first}.")
+    if options.scale and options.scale != first:
+        raise InputError(
+            f"The scale {options.scale} was asked for, but these sources are on the scale {first}. Published formats "
+            "and stored files keep their own scales, so leave out --scale and --choices."
+        )
     return run_assembly.assemble(runs, options) if runs else discussion_assembly.assemble(talks, priors, options)
 
 

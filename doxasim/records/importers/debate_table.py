@@ -23,14 +23,14 @@ LAYOUT = meeting_table.layout(MUTUAL, ("discussant_step", "opponent_step", "neig
 def read(path: Path, table: pd.DataFrame, options: Options) -> list[DebateRun]:
     move = "discussant_after" if "discussant_after" in table else "discussant_step"
     tables.require_columns(path, table, ["discussant_opinion", "opponent_opinion", move])
-    written, scale = options.scales(MUTUAL)
-    before = [tables.opinions(path, table[f"{role}_opinion"], written, OTHER_SCALES) for role in MUTUAL.roles]
-    after = [_after(path, table, role, own, written) for role, own in zip(MUTUAL.roles, before, strict=True)]
+    scale = options.scale_for(MUTUAL)
+    before = [tables.opinions(path, table[f"{role}_opinion"], scale, OTHER_SCALES) for role in MUTUAL.roles]
+    after = [_after(path, table, role, own, scale) for role, own in zip(MUTUAL.roles, before, strict=True)]
     tables.refuse_rows(path, table[move], after[0] == UNKNOWN, "filled in")
 
     log = meeting_table.log_of(path, table, MUTUAL, np.column_stack(before), np.column_stack(after))
     log = log._replace(neighbourhood=_neighbourhoods(path, table))
-    options.note_used(scale, np.append(log.before, log.after[log.after != UNKNOWN]), MUTUAL)
+    options.note_used(scale, np.append(log.before, log.after[log.after != UNKNOWN]))
     parts = meeting_table.parts(path, table, log, LAYOUT.of_rows, options)
     return meeting_table.runs_of(parts, lambda part: _run(part, scale))
 

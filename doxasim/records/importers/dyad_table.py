@@ -22,7 +22,7 @@ _MOST_ROUNDS = 100
 
 def read(path: Path, table: pd.DataFrame, options: Options) -> list[Discussion]:
     tables.require_columns(path, table, COLUMNS)
-    written, scale = options.scales(DYAD)
+    scale = options.scale_for(DYAD)
     if not scale.ordered:
         raise InputError(f"The dyad protocol needs an ordered scale, and {scale} is none. Give --scale.")
     tables.refuse_rows(path, table["discussion"], table["discussion"] == "", "the name of a discussion")
@@ -38,14 +38,14 @@ def read(path: Path, table: pd.DataFrame, options: Options) -> list[Discussion]:
         """A column by (discussion, round, role), with NaN for empty cells and absent rows."""
         values = np.full((len(names), round_.max() + 1, len(ROLES)), np.nan)
         if name in table:
-            given = ~table[name].isin([mark for mark in tables.MISSING if mark not in written.words])
+            given = ~table[name].isin([mark for mark in tables.MISSING if mark not in scale.words])
             values[tuple(probes[given].to_numpy().T)] = parse(table[name][given])
         return values
 
-    opinions = spread("opinion", lambda column: _opinions(path, column, written, scale))
-    levels = spread("level", lambda column: tables.opinions(path, column, written, OTHER_SCALES) + scale.low)[:, 0]
+    opinions = spread("opinion", lambda column: _opinions(path, column, scale))
+    levels = spread("level", lambda column: tables.opinions(path, column, scale, OTHER_SCALES) + scale.low)[:, 0]
     entropies = spread("entropy", lambda column: _entropies(path, column, scale))
-    options.note_used(scale, np.rint(opinions[np.isfinite(opinions)]).astype(int) - scale.low, DYAD)
+    options.note_used(scale, np.rint(opinions[np.isfinite(opinions)]).astype(int) - scale.low)
     if "framing" in table:
         table = table.assign(framing=tables.choices(path, table["framing"], FRAMINGS))
     others = table.drop(columns=list(LAYOUT.of_rows), errors="ignore")
@@ -64,14 +64,11 @@ def read(path: Path, table: pd.DataFrame, options: Options) -> list[Discussion]:
     ]
 
 
-def _opinions(path: Path, column: pd.Series, written: Scale, scale: Scale) -> pd.Series:
-    """As values on `scale`. A number may lie between the scale's points."""
-    if written.words:
-        return tables.opinions(path, column, written, OTHER_SCALES)
-    numbers = tables.numbers(
-        path, column, written.low, written.low + written.top, f"on the scale {written}{OTHER_SCALES}"
-    )
-    return numbers - (written.low - scale.low)
+def _opinions(path: Path, column: pd.Series, scale: Scale) -> pd.Series:
+    """A number may lie between the scale's points."""
+    if scale.words:
+        return tables.opinions(path, column, scale, OTHER_SCALES)
+    return tables.numbers(path, column, scale.low, scale.low + scale.top, f"on the scale {scale}{OTHER_SCALES}")
 
 
 def _entropies(path: Path, column: pd.Series, scale: Scale) -> pd.Series:

@@ -58,14 +58,14 @@ def layout(protocol: Protocol, more: Sequence[str] = ()) -> Layout:
 
 def read(path: Path, table: pd.DataFrame, options: Options, protocol: Protocol) -> list[Run]:
     tables.require_columns(path, table, protocol.columns)
-    written, scale = options.scales(protocol)
+    scale = options.scale_for(protocol)
     before = np.column_stack(
-        [tables.opinions(path, table[f"{role}_opinion"], written, OTHER_SCALES) for role in protocol.roles]
+        [tables.opinions(path, table[f"{role}_opinion"], scale, OTHER_SCALES) for role in protocol.roles]
     )
     after = before.copy()
     for seat, role in zip(protocol.mover_seats, protocol.movers, strict=True):
-        after[:, seat] = tables.opinions(path, table[f"{role}_after"], written, OTHER_SCALES)
-    options.note_used(scale, np.hstack([before, after]), protocol)
+        after[:, seat] = tables.opinions(path, table[f"{role}_after"], scale, OTHER_SCALES)
+    options.note_used(scale, np.hstack([before, after]))
 
     def run_of(part: Part) -> Run:
         if not part.sweeps:

@@ -1,5 +1,6 @@
 """What every importer is told, and where it leaves what it noticed."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import pandas as pd
 from numpy.typing import NDArray
 
+from doxasim.errors import InputError
 from doxasim.notices import UNDERSTOOD, Notice
 from doxasim.records import conditions, protocols
 from doxasim.records.protocols import Protocol
@@ -14,6 +16,7 @@ from doxasim.records.runs import NamedGraph
 from doxasim.records.scale import Scale
 
 OTHER_SCALES = " (give another with --scale A..B, --scale low,middle,high or --choices X,Y)"
+_ENOUGH_TO_SHOW_A_SCALE = 100
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ class Options:
     """Of each table."""
     unused: list[str] = field(default_factory=list)
     """The columns that were not used."""
-    _used: dict[Scale, set[int]] = field(default_factory=dict)
+    _used: dict[Scale, Counter[int]] = field(default_factory=dict)
 
     def note_table(self, path: Path, table: pd.DataFrame) -> None:
         below = f", from row {table.index[0]:,} on" if table.index[0] > 2 else ""
@@ -62,22 +65,35 @@ class Options:
         counted_from_one = protocol.name in protocols.BUILT_IN and written == Scale(default.size, low=1)
         return written, default if counted_from_one else written
 
-    def note_used(self, scale: Scale, opinions: NDArray, protocol: Protocol) -> None:
-        """Keep track of the opinions that tables on a default scale hold."""
-        if scale == protocol.default_scale:
-            self._used.setdefault(scale, set()).update(opinions.ravel().tolist())
+    def scale_for(self, protocol: Protocol) -> Scale:
+        """The scale that the user gave, or else the protocol's default."""
+        return self.scale or protocol.default_scale
+
+    def note_used(self, scale: Scale, opinions: NDArray) -> None:
+        """Keep track of the opinions that tables hold, if the user gave no scale."""
+        if self.scale is None:
+            self._used.setdefault(scale, Counter()).update(opinions.ravel().tolist())
 
     def scale_notices(self) -> list[Notice]:
-        """Data that never reach an end of the default scale are most likely on another one."""
+        """Data that never reach an end of the default scale may be on another one.
+
+        Many opinions that fill a range with a higher start, such as 1..5, almost surely are, and are refused.
+        """
         notices = []
         for scale, used in self._used.items():
             if used and (min(used) > 0 or max(used) < scale.top):
-                written = self.scale or scale
-                low, high = written.values[[min(used), max(used)]]
-                example = f"--scale {low}..{high}" if low < high else "--scale"
+                low, high = scale.values[[min(used), max(used)]]
+                theirs = Scale(max(2, high - low + 1), low)
                 text = (
-                    f"The opinions run only from {low} to {high}, but the scale is {written}, so forecasts will use "
-                    f"opinions that the data never show. If your scale is another, import again with {example}."
+                    f"The opinions run only from {low} to {high}, but the default scale is {scale}. Say which scale "
+                    f"they are on, as in {_as_option(theirs)}, or confirm the default with {_as_option(scale)}."
                 )
+                if min(used) > 0 and len(used) == theirs.size and used.total() >= _ENOUGH_TO_SHOW_A_SCALE:
+                    raise InputError(text)
                 notices.append(Notice("part-of-scale", text))
         return notices
+
+
+def _as_option(scale: Scale) -> str:
+    """A value that begins with a minus needs the equals sign."""
+    return f"--scale{'=' if scale.low < 0 else ' '}{scale}"

@@ -143,7 +143,7 @@ def read(sheets: Mapping[str, Sheet], options: Options) -> list[SocietyRun]:
     if "runs" in sheets:
         _add_conditions(stated, sheets["runs"], others["runs"])
 
-    scale, runs = options.scale or MAIN[kind].default_scale, []
+    scale, runs = options.scale_for(MAIN[kind]), []
     for name in _chosen(stated, options):
         agents, edges = (others.get(table, {}).get(name) for table in ("agents", "edges"))
         if "agents" in others and agents is None:
@@ -152,6 +152,8 @@ def read(sheets: Mapping[str, Sheet], options: Options) -> list[SocietyRun]:
         person = _people(rows, agents, edges, scale, (stated[name] | options.stated).get("agents"))
         tie = edges and _ties(edges, person)
         runs.append(make(name, stated[name] | {"agents": len(person["name"])}, rows, person, tie, scale))
+    for run in runs:
+        options.note_used(scale, run.tables.held["opinion"] if run.tables.held else run.log.after)
     if "edges" in others and (lacking := [run.name for run in runs if run.tables.tie is None]):
         text = f"Runs without edges count as fully mixed: {len(lacking):,} of {len(runs):,}, such as {lacking[0]}."
         options.notices.append(Notice("no-network", text))
