@@ -5,11 +5,11 @@ A small model spends longer being traced by JAX than being sampled here. `benchm
 
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
+from doxasim import compiling
 from doxasim.calibrate.nuts import CHUNK, Chains
 
 _MOST_DOUBLINGS = 10
@@ -47,7 +47,7 @@ class Sampler(NamedTuple):
         return Chain(positions[-1], tuning), Chains(positions[None], named)
 
 
-@numba.njit(cache=True, fastmath={"reassoc"})
+@compiling.jit(fastmath={"reassoc"})
 def _turns(metric: NDArray, first: NDArray, last: NDArray, summed: NDArray, before: NDArray) -> bool:
     """Whether a stretch with these momenta at its ends, and `summed - before` in all, has begun to turn back."""
     at_first = at_last = 0.0
@@ -58,7 +58,7 @@ def _turns(metric: NDArray, first: NDArray, last: NDArray, summed: NDArray, befo
     return at_first <= 0 or at_last <= 0
 
 
-@numba.njit(cache=True, fastmath={"reassoc"})
+@compiling.jit(fastmath={"reassoc"})
 def _leap(density: Any, constants: NDArray, metric: NDArray, step: float, end: NDArray) -> tuple[float, float]:
     """Move an end of the path, which has a position, a momentum and a gradient. Return its log density and energy."""
     position, momentum, gradient = end[0], end[1], end[2]
@@ -72,7 +72,7 @@ def _leap(density: Any, constants: NDArray, metric: NDArray, step: float, end: N
     return log_density, kinetic - log_density
 
 
-@numba.njit(cache=True)
+@compiling.jit()
 def _transition(
     density: Any, constants: NDArray, metric: NDArray, step: float, room: NDArray, position: NDArray, stats: NDArray
 ) -> float:
@@ -113,7 +113,7 @@ def _transition(
     return accepted / stats[3]
 
 
-@numba.njit(cache=True, nogil=True)
+@compiling.jit(nogil=True)
 def _run(
     density: Any,
     constants: NDArray,

@@ -5,6 +5,7 @@ import json
 import math
 import os
 import sys
+import warnings
 from collections.abc import Callable
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
@@ -83,13 +84,33 @@ def _keep_compilations() -> None:
 
     JAX reads these variables when it is imported. Only commands set them, since the library does not own its process.
     """
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "doxasim"
-    with suppress(OSError):
+    if "jax" in sys.modules:
+        return
+    try:
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "doxasim"
         folder.mkdir(parents=True, exist_ok=True)
-    if os.access(folder, os.W_OK) and "jax" not in sys.modules:
-        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
+    except (OSError, RuntimeError):
+        return
+    if os.access(folder, os.W_OK):
         os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2 * 10**8))
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
+        if os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder)) == str(folder):
+            _empty_when_damaged(folder)
+
+
+def _empty_when_damaged(folder: Path) -> None:
+    """JAX warns of a damaged entry in every later command and never replaces it, so its warning empties the cache."""
+    show = warnings.showwarning
+
+    def show_or_empty(message: Warning | str, *where: Any, **more: Any) -> None:
+        if "persistent compilation cache entry" not in str(message):
+            return show(message, *where, **more)
+        for entry in [*folder.glob("*-cache"), *folder.glob("*-atime")]:
+            with suppress(OSError):
+                entry.unlink()
+        return None
+
+    warnings.showwarning = show_or_empty
 
 
 def _show_notices() -> None:

@@ -1,9 +1,9 @@
 """The compiled loops that make and count networks. Their callers import them late, since numba is slow to load."""
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from doxasim import compiling
 from doxasim.prefetching import prefetch
 
 _AHEAD = 64
@@ -12,7 +12,7 @@ _EDGES_AHEAD = 24
 _CACHED = 50_000
 
 
-@numba.njit(cache=True, nogil=True)
+@compiling.jit(nogil=True)
 def attach(
     group: NDArray, links: int, homophily: float, rng: np.random.Generator, targets: NDArray, ends: NDArray
 ) -> None:
@@ -65,7 +65,7 @@ def attach(
         linked[own] += 1
 
 
-@numba.njit(cache=True, nogil=True)
+@compiling.jit(nogil=True)
 def sort_ends(sources: NDArray, targets: NDArray, links: int, offsets: NDArray, neighbours: NDArray) -> None:
     """A counting sort, whose cursors end up as the offsets. With `links`, the sources follow from that."""
     edges, agents = len(targets), len(offsets) - 2
@@ -84,7 +84,7 @@ def sort_ends(sources: NDArray, targets: NDArray, links: int, offsets: NDArray, 
             offsets[own + 1] += 1
 
 
-@numba.njit(cache=True, nogil=True)
+@compiling.jit(nogil=True)
 def count_ends(offsets: NDArray, neighbours: NDArray, group: NDArray, minority: int) -> tuple[int, int]:
     """The minority's edge ends, and the edges between groups. A loop needs no array as long as the edges."""
     of_minority = crossing = 0

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numba
 import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
+from doxasim import compiling
 from doxasim.netgen import Network
 from doxasim.records.grid import Grid
 from doxasim.records.steps import tally_shape
@@ -177,7 +177,7 @@ def census(batch: Batch, groups: int, points: int) -> NDArray:
     return counts
 
 
-@numba.njit(cache=True, nogil=True)
+@compiling.jit(nogil=True)
 def _add_agents(group: NDArray, opinions: NDArray, counts: NDArray) -> None:
     for draw in range(len(opinions)):
         groups = group[draw % len(group)]

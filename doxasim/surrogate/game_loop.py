@@ -1,14 +1,14 @@
 """A game in the sequential order for a law that lists every memory, as a compiled loop on the CPU."""
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from doxasim import compiling
 from doxasim.society.events import COMMITTED
 from doxasim.surrogate.stepwise import HALF, LOW_HALF, bits, hears
 
 
-@numba.njit(cache=True, nogil=True)
+@compiling.jit(nogil=True)
 def advance(
     thresholds: NDArray,
     aged: NDArray,

@@ -1,14 +1,14 @@
 """The sequential order on the CPU for debates in which each agent may land on any opinion, whatever the other does."""
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from doxasim import compiling
 from doxasim.society.events import COMMITTED
 from doxasim.surrogate.stepwise import HALF, LOW_HALF, WHOLE_RUN, bits, hears, pair_up
 
 
-@numba.njit(cache=True, nogil=True)
+@compiling.jit(nogil=True)
 def advance(
     thresholds: NDArray,
     seen: NDArray,

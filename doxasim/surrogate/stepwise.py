@@ -10,6 +10,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from doxasim import compiling
 from doxasim.records import steps
 from doxasim.records.scale import Scale
 from doxasim.records.steps import Neighbourhood, neighbourhood_of
@@ -38,7 +39,7 @@ def step_tables(scale: Scale) -> tuple[NDArray, NDArray, NDArray, NDArray]:
     )
 
 
-@numba.njit(cache=True, inline="always")
+@compiling.jit(inline="always")
 def bits(stream: np.uint64, index: int | np.integer) -> np.uint64:
     """64 bits for each index, by SplitMix64 (Steele, Lea and Flood 2014).
 
@@ -50,13 +51,13 @@ def bits(stream: np.uint64, index: int | np.integer) -> np.uint64:
     return word ^ (word >> np.uint64(31))
 
 
-@numba.njit(cache=True, inline="always")
+@compiling.jit(inline="always")
 def hears(stream: np.uint64, meeting: int | np.integer, share: float) -> bool:
     """Whether a broadcaster takes the partner's place."""
     return share > 0 and bool(bits(~stream, meeting) >> HALF < share * 2**32)
 
 
-@numba.njit(cache=True, inline="always")
+@compiling.jit(inline="always")
 def pair_up(stream: np.uint64, starts: NDArray, ends: NDArray, turns: NDArray) -> None:
     """A shuffle of the agents. Each shares a word with its opponent, so a sweep reads both front to back."""
     agents = len(turns)
@@ -75,7 +76,7 @@ def pair_up(stream: np.uint64, starts: NDArray, ends: NDArray, turns: NDArray) -
         turns[agent], turns[place] = turns[place], turns[agent]
 
 
-@numba.njit(cache=True, nogil=True)
+@compiling.jit(nogil=True)
 def advance(
     own_after: NDArray,
     other_after: NDArray,

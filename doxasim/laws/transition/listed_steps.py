@@ -9,10 +9,10 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from doxasim import compiling
 from doxasim.calibrate import compiled_nuts, nuts, priors
 from doxasim.calibrate.recipe import Recipe
 from doxasim.laws.transition import model
@@ -93,7 +93,7 @@ def values(evidence: Evidence, positions: NDArray) -> dict[str, NDArray]:
     return {name: draws for name, draws in found.items() if not name.startswith(unused)}
 
 
-@numba.njit(cache=True, error_model="numpy")
+@compiling.jit(error_model="numpy")
 def _digamma(x: float) -> float:
     total = 0.0
     while x < 8:
@@ -101,7 +101,7 @@ def _digamma(x: float) -> float:
     return total + math.log(x) - 1 / (2 * x) - (1 / 12 - (1 / 120 - 1 / (252 * x * x)) / (x * x)) / (x * x)
 
 
-@numba.njit(cache=True, error_model="numpy")
+@compiling.jit(error_model="numpy")
 def _log_rising(weight: float, count: float) -> tuple[float, float]:
     """With its derivative by the weight."""
     if count > _LONGEST_PRODUCT or count != int(count):
@@ -112,7 +112,7 @@ def _log_rising(weight: float, count: float) -> tuple[float, float]:
     return math.log(product), slope / product
 
 
-@numba.njit(cache=True, error_model="numpy")
+@compiling.jit(error_model="numpy")
 def _likelihood(rates: NDArray, slopes: NDArray, rows: NDArray) -> float:
     """`rates` has the four rates and the concentration, by pair. This adds the derivatives by them to `slopes`."""
     total = 0.0
@@ -191,4 +191,4 @@ def _density(position: NDArray, gradient: NDArray, rows: NDArray) -> float:
 
 @cache
 def compiled() -> Any:
-    return numba.cfunc(compiled_nuts.SIGNATURE, cache=True, error_model="numpy")(_density)
+    return compiling.callback(_density, compiled_nuts.SIGNATURE, error_model="numpy")

@@ -6,11 +6,12 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from doxasim import compiling
 from doxasim.surrogate.lanes.vectors import any_lane, filled, first_of, load, store, where
 from doxasim.surrogate.stepwise import GOLDEN, HALF
 
 # These loops allocate nothing, so they need not count references to their arrays in every meeting.
-kernel = numba.njit(cache=True, nogil=True, _nrt=False)  # type: ignore[call-overload]
+kernel = compiling.jit(nogil=True, _nrt=False)
 inlined = numba.njit(inline="always")
 # In meetings: how far ahead an agent's row is fetched.
 AHEAD = 24

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from doxasim import compiling
 from doxasim.society.events import COMMITTED
 from doxasim.surrogate import stepwise
 from doxasim.surrogate.batches import Batch, Progress
@@ -127,7 +127,7 @@ def _turned(by_draw: Any, width: int, dtype: type = np.uint8) -> NDArray:
     return turned
 
 
-@numba.njit(cache=True, nogil=True)
+@compiling.jit(nogil=True)
 def _transpose(rows: NDArray, turned: NDArray) -> None:
     for row in range(len(turned)):
         for lane in range(len(rows)):
