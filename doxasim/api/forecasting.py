@@ -32,9 +32,10 @@ class Society(TypedDict, total=False):
     Give a `network` of your own, or `agents` with `homophily` or `family` for a generated network, or `agents` alone
     for a fully mixed population, in which anyone may meet anyone. A generated network is made anew for each run.
 
-    By default the largest group starts at the top of the scale and the smallest at the bottom, with any others spread
-    evenly between. To start otherwise, give `reverse`, or one of `start`, `group_start` and `opinions`. The
-    players of a game start without a past by default, and any start fills their memories with agreement on it.
+    On an ordered scale, a plain majority starts at the top by default, and the minority at the bottom. Groups that
+    are named after opinions start at those. Other groups, and unordered choices, need a start: one of `start`,
+    `group_start` and `opinions`, or `reverse`. The players of a game start without a past by default, and any start
+    fills their memories with agreement on it.
 
     Args:
         network: Your own network. It may be a file (an edge list, an adjacency matrix, GraphML, GML, GEXF, Pajek,
@@ -54,14 +55,15 @@ class Society(TypedDict, total=False):
         rewiring: The share of a small world's edges that go to a random agent, by default 0.1.
         group_shares: In place of `minority`, two or more groups under your own labels, each with its share or count of
             the agents, such as {"left": 0.4, "centre": 0.25, "right": 0.35}. "ba-homophily" takes only two.
-        reverse: Start the largest group at the bottom of the scale, and the smallest at the top.
+        reverse: If True, the largest group starts at the bottom of the scale, the smallest at the top, and any others
+            evenly between. If False, the largest starts at the top and the smallest at the bottom.
         start: The share of agents at each opinion, in the scale's order, whatever their group.
         group_start: The start of every group, by its label: one opinion, or a list with the share at each opinion.
             Groups without labels of your own are called "majority" and "minority".
         opinions: Each agent's first opinion: a mapping from its name, a table with the columns `node` and `opinion`,
             a published `agents_*.json` file, or a list for the agents that are named 0, 1, 2 and so on.
-        scale: The scale that `opinions` is written on, if it differs from the society's, such as "1..7" for 0..6. Both
-            must have the same number of points. For a `collect_` function, this chooses the society's own scale.
+        scale: The scale that `opinions` is written on. Opinions are never renumbered, so a fit on another scale is
+            refused. For a `collect_` function, this chooses the society's own scale.
         directed: Whether an agent hears only the sources of the edges that lead to it in `network`. By default that
             holds under the view protocol if the graph says that it is directed, and never under the others.
         weighted: Whether an agent heeds its neighbours by the `weight` of their edges in `network`. By default that
@@ -92,7 +94,7 @@ class Society(TypedDict, total=False):
     family: str | None
     rewiring: float | None
     group_shares: Mapping[str, float] | None
-    reverse: bool
+    reverse: bool | None
     start: Sequence[float] | None
     group_start: Mapping[str, float | str | Sequence[float]] | None
     opinions: Any
@@ -164,11 +166,10 @@ def to_networkx(network: Any, *, sweep: int = -1, header: bool | None = None) ->
         header: As in `Society`.
 
     Returns:
-        An undirected graph whose nodes have the attribute `group`. Two groups are always "majority" and "minority", and
-        any labels of your own for them are in the attribute `label`. More groups go by their own labels.
+        An undirected graph whose nodes have their group's label in the attribute `group`.
 
         A forecast's graph is that of its first draw, and is directed if its ties were. Its nodes have `opinion`,
-        `first_opinion` and, by its own label, `group`.
+        `first_opinion` and `group`.
 
     Example:
         >>> graph = api.to_networkx(api.network(agents=100))
@@ -229,7 +230,7 @@ def simulate(
         protocol: By default, the fit's own. "stubborn" on a fit of mutual debates drops the opponents' moves.
         order: How a sweep's meetings are timed. "sequential" holds them one at a time, in a random order. "synchronous"
             holds all at once, and suits only protocols in which a meeting moves nobody but its caller. "blocked"
-            approximates the sequential order in parallel blocks. By default, it is chosen by protocol, law and size.
+            approximates the sequential order in parallel blocks. By default, the protocol's exact order is used.
         topic: For a fit of dyads or views, the topic. By default, the fit's first. The response law takes new ones.
         framing: For a fit of dyads, whether the statement is "plain" or "negated". By default, the topic's first
             framing.
@@ -267,7 +268,7 @@ def simulate(
         The forecast, in which sweep 0 is the start.
 
         - `shares` (draw, sweep, opinion) is the share of agents at each opinion, and `group_shares` that in each
-          `group`.
+          `group`. The groups go by their labels, from the largest to the smallest.
         - In a game, the shares of each sweep after the start are those of all that was said in it.
         - `mean_opinion` (draw, sweep) counts words from 0. Unordered choices have no mean, so their forecasts lack it.
         - `outcome` (draw) is 0 for consensus, 1 for polarisation and 2 for fragmentation, as `docs/forecasts.md`

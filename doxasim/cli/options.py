@@ -137,7 +137,12 @@ population = together(
         help="At 0 agents link across groups, and at 1 within them. Without it or --family, all agents mix freely.",
     ),
     family,
-    click.option("--reverse", is_flag=True, help="Start the majority at the bottom of the scale, the minority on top."),
+    click.option(
+        "--reverse/--no-reverse",
+        default=None,
+        help="Start the largest group at the bottom of the scale and the smallest on top, or the other way round.  "
+        "[default: a plain majority starts on top]",
+    ),
     click.option(
         "--start", metavar="S0,S1,...", type=NUMBERS, help="Start with these shares of agents at each opinion."
     ),
@@ -151,7 +156,7 @@ population = together(
 )
 society = together(
     population,
-    click.option("--scale", help="The scale that --opinions is written on, such as 1..7 for a fit on 0..6."),
+    click.option("--scale", help="The scale that --opinions is written on. A fit on another scale is refused."),
 )
 directions = together(
     click.option(
@@ -183,7 +188,7 @@ forecasting = together(
     click.option("--protocol", help="Whether opponents may move (mutual) or not (stubborn).  [default: the fit's]"),
     click.option(
         "--order",
-        help="How a sweep's meetings are timed: synchronous, sequential or blocked.  [default: by protocol and size]",
+        help="How a sweep's meetings are timed: synchronous, sequential or blocked.  [default: by protocol]",
     ),
     click.option("--independent", is_flag=True, help="Give every draw its own network, also in a large society."),
     click.option("--topic", help="The topic, for a fit of dyads or views.  [default: the fit's first]"),

@@ -21,10 +21,7 @@ from doxasim.society.scenario import Committed, Scenario
 
 @dataclass(frozen=True)
 class Request:
-    """How to run a scenario. What is None follows from the fit and the size.
-
-    The finished cells of a sweep are recognised by this object's `repr`.
-    """
+    """How to run a scenario. What is None follows from the fit and the size."""
 
     sweeps: int = 100
     draws: int = 100
@@ -38,8 +35,8 @@ class Request:
     tally: bool | None = None
     shard: bool = False
     checkpoint: PathLike | None = None
-    independent: bool = field(default=False, repr=False)
-    keep_graph: bool | None = field(default=False, repr=False)
+    independent: bool = False
+    keep_graph: bool | None = False
 
     def __post_init__(self) -> None:
         for name in ("sweeps", "draws", "blocks"):

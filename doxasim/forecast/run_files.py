@@ -5,7 +5,6 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from doxasim.forecast import outcomes
-from doxasim.netgen import groups
 from doxasim.records.grid import Grid
 from doxasim.records.scale import Scale
 from doxasim.records.steps import NEIGHBOURHOODS, STEPS
@@ -32,12 +31,10 @@ def of(kept: Trajectories, rule: Rule, scenario: Scenario) -> xr.Dataset:
         {
             "draw": np.arange(len(everyone)),
             "sweep": np.arange(everyone.shape[1]),
-            "group": list(groups.names(labels)),
+            "group": list(labels),
             "opinion": scale.coordinate,
         },
     )
-    if labels != groups.names(labels):
-        run = run.assign_coords(group_label=("group", list(labels)))
     if scale.ordered:
         run["mean_opinion"] = ("draw", "sweep"), everyone @ grid.values / in_all
     if kept.opinions is not None:

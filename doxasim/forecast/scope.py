@@ -16,6 +16,7 @@ from doxasim.notices import Notice
 from doxasim.records import files, protocols
 from doxasim.records.runs import Run
 from doxasim.records.scale import Scale
+from doxasim.society.scenario import without_absent
 
 Described = Mapping[str, Any]
 
@@ -65,7 +66,8 @@ def unlikeness(one: Described, other: Described, scale: Scale) -> float:
 def notices(run: xr.Dataset, scale: Scale, validated: Sequence[Described]) -> list[Notice]:
     if not validated:
         return [_NO_SOCIETY_VALIDATION if protocols.of(run).has_rounds else _NO_VALIDATION]
-    scenario, outside = files.get(run, "scenario"), []
+    scenario, outside = without_absent(files.get(run, "scenario")), []
+    validated = [without_absent(other) for other in validated]
     if "committed" in scenario:
         # A size or a start counts only as far as it was validated together with the intervention.
         challenged = [other for other in validated if _challenge(other) == _challenge(scenario)]

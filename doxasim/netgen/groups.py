@@ -43,7 +43,7 @@ class Groups:
 
     def index_of(self, label: object) -> int:
         """In any letter case. Two groups also answer to majority and minority."""
-        for known in self.labels, names(self.labels):
+        for known in [self.labels, TWO_GROUPS] if len(self.labels) == 2 else [self.labels]:
             if str(label).lower() in (lowered := [name.lower() for name in known]):
                 return lowered.index(str(label).lower())
         require_choice("group", str(label), self.labels)
@@ -55,8 +55,8 @@ class Groups:
 
 
 def names(labels: Sequence[str]) -> tuple[str, ...]:
-    """What results index the groups by. Two groups are always the majority and the minority, whatever their labels."""
-    return TWO_GROUPS if len(labels) == len(TWO_GROUPS) else tuple(labels)
+    """Return the names under which a network stores its groups, which are their labels."""
+    return tuple(labels)
 
 
 def index_type(labels: Sequence[str]) -> np.dtype:

@@ -9,7 +9,7 @@ import numpy as np
 from doxasim.errors import InputError, require_choice, require_count
 from doxasim.netgen import Network, network_files, recipes
 from doxasim.netgen.graph_tables import Hints
-from doxasim.netgen.groups import Groups
+from doxasim.netgen.groups import TWO_GROUPS, Groups
 from doxasim.netgen.named import Honoured
 from doxasim.notices import Notice
 from doxasim.records.files import PathLike
@@ -20,6 +20,7 @@ from doxasim.society.scenario import Mixed, Population, Scenario, Shares, groups
 
 _OF_A_RECIPE = ("agents", "links", "minority", "homophily", "family", "rewiring", "group_shares")
 _MOST_READ = 1000
+_MOST_LISTED = 7
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class SocietyOptions:
     family: str | None = None
     rewiring: float | None = None
     group_shares: Mapping[str, float] | None = None
-    reverse: bool = False
+    reverse: bool | None = None
     start: Sequence[float] | None = None
     group_start: Mapping[str, Any] | None = None
     opinions: PathLike | Mapping[Any, Any] | None = None
@@ -101,7 +102,7 @@ class SocietyOptions:
             if self.scale is None and not scale.words and scale.low < 1 and scale.low + int(opinions.min()) == 1:
                 text = (
                     f"The start opinions begin at 1, and are read on this society's scale, {scale}. If they count "
-                    f"from 1, give --scale 1..{scale.size}."
+                    f"from 1, subtract {1 - scale.low} from each."
                 )
                 notices.append(Notice("part-of-scale", text))
             if isinstance(population, Network):
@@ -119,7 +120,38 @@ class SocietyOptions:
         )
         if self.traits is not None:
             scenario = replace(scenario, traits=traits.read(self.traits, scenario.agents, scenario.agent_names))
-        return scenario, notices + _camp_notices(scenario)
+        if scenario.starts_in_camps:
+            scenario, more = self._in_camps(scenario)
+            notices += more
+        return scenario, notices
+
+    def _in_camps(self, scenario: Scenario) -> tuple[Scenario, list[Notice]]:
+        """Start each group at one opinion, where the user gave no shares or opinions. No start is ever invented.
+
+        A plain majority and minority start at the two ends of an ordered scale, as in the published debates. Groups
+        that are named after opinions start at those. Any others start by their size only if `reverse` says which way.
+        """
+        scale, labels = scenario.scale, scenario.groups.labels
+        if isinstance(scenario.population, Network) and not scenario.population.group.any():
+            raise InputError(
+                "The network has no minority, so all would start alike. Give --opinions, --start or --groups."
+            )
+        if labels == TWO_GROUPS and scale.ordered:
+            return scenario, []
+        camps = scenario.camps.tolist() if self.reverse is not None else _named_opinions(labels, scale)
+        if camps is None:
+            listed = _listed([f"{label}=OPINION" for label in labels], " --group-start ")
+            cause = "The groups' labels do not say" if scale.ordered else "Among unordered choices, nothing says"
+            raise InputError(
+                f"{cause} where the agents start. Give --group-start {listed}, with opinions of the scale {scale}. Or "
+                "give --start with a share for each opinion, or --opinions FILE, or --no-reverse to start the largest "
+                "group at the last opinion and the smallest at the first."
+            )
+        if self.reverse is None:
+            scenario = replace(scenario, group_shares=tuple(map(tuple, np.eye(scale.size)[camps].tolist())))
+        starts = _listed([f"{label} at {scale.labels[camp]}" for label, camp in zip(labels, camps, strict=True)], ", ")
+        text = f"The groups start as camps: {starts}. To choose otherwise, give --group-start GROUP=OPINION."
+        return scenario, [Notice("default-start", text)]
 
     def _require_suits(self, protocol: Protocol | None) -> None:
         if (self.traits is not None or self.reads) and not (protocol and protocol.reads):
@@ -160,17 +192,12 @@ def _by_group(given: Mapping[str, Any], groups: Groups, scale: Scale) -> tuple[S
     return tuple(shares[index] for index in range(len(groups.labels)))
 
 
-def _camp_notices(scenario: Scenario) -> list[Notice]:
-    """Refuse camps that would all be one, and say where more than two start."""
-    if not scenario.starts_in_camps:
-        return []
-    if isinstance(scenario.population, Network) and not scenario.population.group.any():
-        raise InputError("The network has no minority, so all would start alike. Give --opinions, --start or --groups.")
-    labels = scenario.groups.labels
-    if len(labels) == 2:
-        return []
-    starts = [f"{label} at {scenario.scale.labels[camp]}" for label, camp in zip(labels, scenario.camps, strict=True)]
-    listed = ", ".join(starts if len(starts) <= 8 else [*starts[:7], "and so on"])
-    return [
-        Notice("default-start", f"The groups start as camps: {listed}. To choose, give --group-start GROUP=OPINION.")
-    ]
+def _named_opinions(labels: Sequence[str], scale: Scale) -> list[int] | None:
+    """Return the opinion that each label names, or None unless all do. A number names none, since it may just count."""
+    index_of = {name.casefold(): index for index, name in enumerate(scale.names) if any(map(str.isalpha, name))}
+    found = [index_of.get(label.casefold(), index_of.get(label.casefold().replace("_", " "))) for label in labels]
+    return None if None in found else [index for index in found if index is not None]
+
+
+def _listed(items: Sequence[str], separator: str) -> str:
+    return separator.join(items[:_MOST_LISTED]) + (" and so on" if len(items) > _MOST_LISTED else "")

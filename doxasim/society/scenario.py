@@ -1,7 +1,7 @@
 """A scenario says who can meet whom and what they believe at the start. Each draw realises it as a society."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -281,7 +281,11 @@ class Scenario:
         return opinions
 
     def describe(self) -> dict[str, Any]:
-        """The scenario in plain values. Collections and checkpoints are recognised by this, so its form is fixed."""
+        """Describe the scenario in plain values for scope, methods and reports. Only what it has is named."""
+        return without_absent(self.design())
+
+    def design(self) -> dict[str, Any]:
+        """List all settings, used or not. Stored collections are recognised by this, so its form is fixed."""
         described = self._describe_population() | {"levels": self.scale.size}
         if self.reads:
             described["reads"] = self.reads
@@ -327,7 +331,27 @@ class Scenario:
             arrays += given.given or ()
         later = [repr(self.events)] if self.events else []
         later += [self.traits.fingerprint] if self.traits else []
-        return files.fingerprint(repr((self.describe(), self.scale.size, self.committed, self.mix)), *arrays, *later)
+        return files.fingerprint(repr((self.design(), self.scale.size, self.committed, self.mix)), *arrays, *later)
+
+
+def without_absent(described: Mapping[str, Any]) -> dict[str, Any]:
+    """Drop the settings of a described scenario that hold a default but play no part in it.
+
+    Only two families of networks have a homophily. A generated society has a minority only if its start or its links
+    depend on the groups.
+    """
+    kept, network = dict(described), described.get("network")
+    if network not in ("BA-homophily", "block"):
+        kept.pop("homophily", None)
+    if network != "small-world":
+        kept.pop("rewiring", None)
+    if "reverse" in kept and kept.get("minority") == 0:
+        shares = [0.0] * (kept["levels"] - 1) + [1.0]
+        kept["start_shares"] = shares[::-1] if kept.pop("reverse") else shares
+    grouped = network == "given" or kept.get("homophily", 0.5) != 0.5 or {"reverse", "group_start", "groups"} & {*kept}
+    if not (grouped and kept.get("minority")):
+        kept.pop("minority", None)
+    return kept
 
 
 def groups_of(population: Population) -> Groups:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 from threading import Lock
 from typing import Any, NamedTuple
@@ -40,7 +40,7 @@ class Schedule:
     history: bool = False
     tally: bool = False
     shard: bool = False
-    shared: bool = field(default=False, repr=False)
+    shared: bool = False
     """Whether each `lanes.plan.SHARING` draws have one network and one order of meetings."""
 
     def __post_init__(self) -> None:
@@ -121,12 +121,11 @@ def run(
     if rules.protocol.reads:
         kept = kept._replace(survey=np.zeros((draws, schedule.sweeps + 1, len(views.Survey._fields)), np.float32))
     size = 1 if schedule.shard else min(draws, _MOST_DRAWS_PER_BATCH, max(1, _AGENTS_PER_BATCH // scenario.agents))
-    asked: tuple = (schedule, seed, "frozen") if rules.frozen else (schedule, seed)
     if schedule.shared:
         size = plan.width(draws, scenario, steady=bool(checkpoints))
-        asked += "shared", size
     in_lanes = schedule.shared or (size == 1 and plan.suits_one_lane(rules, scenario, schedule.order))
-    name = checkpoints and files.fingerprint(repr(asked), scenario.fingerprint, *jax.tree.leaves(rules))
+    asked = repr((schedule, seed, rules.frozen, size))
+    name = checkpoints and files.fingerprint(asked, scenario.fingerprint, *jax.tree.leaves(rules))
     spans = list(pairwise(sorted({0, schedule.sweeps, *(event.sweep for event in scenario.events)})))
     devices = jax.local_devices()
     stopped = False
@@ -155,7 +154,7 @@ def run(
         counts: Array | NDArray = batches.census(classed(batch), classes, rules.grid.size)[:, None]
         checkpoint = Checkpoint(checkpoints, f"{name}-{first}") if checkpoints else None
         if checkpoint and (saved := checkpoint.load(state)):
-            state, counts = saved[0], _by_class(saved[1], np.asarray(counts))
+            state, counts = saved
         done = _keep(kept, chosen, 0, state, counts)
         advance(real * (done - 1))
         if watch:
@@ -239,14 +238,6 @@ def _fill_silence(counts: NDArray) -> None:
     for sweep in range(1, counts.shape[1]):
         silent = ~counts[:, sweep].any(axis=(1, 2))
         counts[silent, sweep] = counts[silent, sweep - 1]
-
-
-def _by_class(saved: NDArray, start: NDArray) -> NDArray:
-    """A checkpoint of format 1 counts committed agents with their group. They were the same ones throughout."""
-    if saved.shape[2] == start.shape[2]:
-        return saved
-    committed = np.broadcast_to(start[:, :, saved.shape[2] :], saved.shape)
-    return np.concatenate([saved - committed, committed], axis=2)
 
 
 def _room(draws: int, agents: int, groups: int, classes: int, grid: Grid, schedule: Schedule) -> Trajectories:

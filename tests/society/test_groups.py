@@ -1,3 +1,5 @@
+from collections import Counter
+
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -8,8 +10,12 @@ from hypothesis import strategies as st
 from doxasim import InputError, api
 from doxasim.netgen.groups import Groups
 from doxasim.records import files
+from doxasim.records.protocols import GAME, VIEW
+from doxasim.records.scale import DEBATE_SCALE, Scale
+from doxasim.society.options import SocietyOptions
 
 SHARES = {"left": 0.3, "centre": 0.5, "right": 0.2}
+DRINKS = Scale.of_choices("tea,coffee,milk")
 QUICK = {"sweeps": 3, "draws": 4}
 
 
@@ -35,9 +41,39 @@ def test_les_miserables_runs_with_three_named_communities(tmp_path):
         np.testing.assert_allclose(run["group_shares"].sel(group=label, opinion=6), at_six, atol=1e-6)
     assert "The Barricade" in api.report(run, output=tmp_path / "report.html").read_text()
 
-    by_default = api.simulate("llama3.1", **society, **QUICK)
-    assert list(start_of(by_default).values()) == [6, 3, 0]
-    assert "default-start" in [notice.code for notice in files.notices_of(by_default)]
+    with pytest.raises(InputError, match=r"labels do not say where .* --group-start Valjean's=OPINION .* 0\.\.6"):
+        api.simulate("llama3.1", **society, **QUICK)
+    by_size = api.simulate("llama3.1", **society, reverse=False, **QUICK)
+    assert list(start_of(by_size).values()) == [6, 3, 0]
+    assert "default-start" in [notice.code for notice in files.notices_of(by_size)]
+
+
+def test_groups_that_are_named_after_opinions_start_at_those():
+    run = api.simulate("llama3.1", agents=50, group_shares={"disagree": 0.51, "Agree": 0.49}, **QUICK)
+    assert start_of(run) == {"disagree": 1, "Agree": 5}
+    scenario, _ = SocietyOptions(agents=10, group_shares={"tea": 7, "milk": 3}).scenario(DRINKS, VIEW)
+    assert scenario.start_shares().tolist() == pytest.approx([0.7, 0, 0.3])
+
+
+@pytest.mark.parametrize(
+    ("options", "scale"),
+    [
+        ({"agents": 20, "group_shares": {"left": 0.51, "right": 0.49}}, DEBATE_SCALE),
+        ({"agents": 20, "group_shares": {"agree": 0.6, "others": 0.4}}, DEBATE_SCALE),
+        ({"agents": 20, "group_shares": {"0": 0.6, "1": 0.4}}, DEBATE_SCALE),
+        ({"network": nx.path_graph(3), "groups": {0: "staff", 1: "staff", 2: "guests"}}, DEBATE_SCALE),
+        ({"agents": 20, "homophily": 0.5}, DRINKS),
+    ],
+)
+def test_no_start_is_invented(options, scale):
+    with pytest.raises(InputError, match=r"where the agents start\. Give --group-start .* --start .* --opinions"):
+        SocietyOptions(**options).scenario(scale, VIEW)
+    assert SocietyOptions(**options).scenario(scale, GAME)[0].blank
+
+
+def test_a_plain_majority_starts_at_the_top_also_in_a_saved_network():
+    run = api.simulate("llama3.1", network=api.network(agents=50), **QUICK)
+    assert start_of(run) == {"majority": 6, "minority": 0}
 
 
 @pytest.mark.parametrize("suffix", [".nc", ".csv", ".graphml"])
@@ -62,15 +98,15 @@ def test_hundreds_of_groups_are_counted_apart_in_every_order(options):
     np.testing.assert_allclose(run["group_shares"].mean("group"), run["shares"], atol=1e-5)
 
 
-def test_two_groups_stay_the_majority_and_the_minority_and_keep_their_labels():
-    run = api.simulate("llama3.1", network=nx.karate_club_graph(), start=[1] * 7, **QUICK)
-    assert "group_label" not in run.coords
+def test_two_groups_keep_their_labels_with_the_larger_first():
     starts = {"cats": [1, 0, 0, 0, 0, 0, 3], "majority": 2}
     run = api.simulate(
         "llama3.1", agents=50, homophily=0.5, group_shares={"cats": 1, "dogs": 4}, group_start=starts, **QUICK
     )
-    assert run["group_label"].sel(group="minority") == "cats"
-    assert start_of(run) == {"majority": 2, "minority": 6}
+    assert list(start_of(run).items()) == [("dogs", 2), ("cats", 6)]
+    assert "group_label" not in run.coords
+    graph = api.to_networkx(api.network(agents=50, group_shares={"cats": 1, "dogs": 4}))
+    assert Counter(group for _, group in graph.nodes(data="group")) == {"dogs": 40, "cats": 10}
 
 
 @given(st.lists(st.floats(0.01, 100), min_size=2, max_size=9), st.integers(2, 500))
