@@ -35,7 +35,7 @@ def test_data_go_from_import_to_report_on_their_own_scale(option, labels, rule, 
     assert fit["parameters"][f"accept[{labels[1]},{labels[0]}]"]["mean"] == pytest.approx(0.15, abs=0.1)
 
     checked = answer("validate fit.nc data.nc -o check.nc")
-    assert checked["score"] < checked["baselines"]["no_change"] / 2
+    assert checked["crps"] < checked["crps_baselines"]["no_change"] / 2
     assert checked["coverage_90"] > 0.75
 
     even = ",".join("1" for _ in labels)
@@ -67,7 +67,7 @@ def test_dyads_on_another_scale_keep_its_values(law, tmp_path):
     data = api.import_data(tmp_path / "dyads.csv", scale="0..10")
     fit = api.calibrate(data, law, holdout=0.4, chains=2, warmup=100, draws=50, members=2)
     checked = api.validate(fit, data, draws=40)
-    assert checked.attrs["score"] < 0.7 * checked.attrs["no_change"]
+    assert checked.attrs["crps"] < 0.7 * checked.attrs["crps_no_change"]
 
     run = api.simulate(fit, agents=200, sweeps=6, draws=4)
     assert run["opinion"].values.tolist() == list(range(11))

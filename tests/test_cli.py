@@ -38,7 +38,7 @@ def test_the_main_job_runs_command_by_command(debate_data, tmp_path):
     fit = answer("calibrate data.nc --law transition --holdout-where repeat=7,8,9 --warmup 100 --draws 50 -o fit.nc")
     assert set(fit["parameters"]["accept[0,1]"]) == {"mean", "hdi_low", "hdi_high", "ess", "r_hat"}
     checked = answer("validate fit.nc data.nc --sweeps 10 -o check.nc")
-    assert checked["score"] < checked["baselines"]["no_change"]
+    assert checked["crps"] < checked["crps_baselines"]["no_change"]
     assert answer("network --agents 1e3 --links 2 --minority 0.2 --homophily 0.7 -o net.csv")["edges"] == 1996
     forecast = answer("simulate fit.nc --network net.csv --sweeps 5 --draws 3 -o run.nc")
     assert sum(forecast["final_shares"]) == pytest.approx(1)

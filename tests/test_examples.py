@@ -34,7 +34,7 @@ def test_a_users_law_with_a_state_or_a_protocol_recovers_its_parameters_and_is_r
         draws = made["fit"]["posterior"][parameter]
         assert float(draws.mean()) == pytest.approx(truth, abs=3 * float(draws.std()))
         assert draws.std() < 0.2 * truth
-    assert made["validation"].attrs["score"] < made["validation"].attrs["no_change"]
+    assert made["validation"].attrs["crps"] < made["validation"].attrs["crps_no_change"]
     assert made["validation"].attrs["coverage_90"] > 0.75
     assert made["law"].name in made["page"].read_text()
 

@@ -30,7 +30,7 @@ def test_each_ready_fit_has_a_source_and_beats_no_change():
     models = api.models()
     assert {"llama3.1", "llama3.1-aware", "gemma3-aware"} <= set(models["model"].values)
     assert (models["crps"] < models["crps_no_change"] / 2).all()
-    assert (models["score"] < models["no_change"] / 2)[models["law"] != "memory"].all()
+    assert (models["crps"] < models["crps_no_change"] / 2)[models["law"] != "memory"].all()
     assert all(models["source"].values)
 
 

@@ -1,6 +1,5 @@
 """`load` and `models`: opening stored results, and listing or rebuilding the fits that ship with the package."""
 
-import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from doxasim.api import inputs, notebooks
 from doxasim.api.arguments import named_when_wrong
 from doxasim.api.fitting import calibrate, validate
 from doxasim.errors import InputError, require_choice, require_seed
+from doxasim.forecast import trust
 from doxasim.records import files, importers
 from doxasim.records.files import PathLike
 from doxasim.records.importers.options import Options
@@ -52,9 +52,9 @@ def models(
 
     Returns:
         A table along `model`, of the package's fits or, after a rebuild, of those in `output`. It has each fit's `law`,
-        the `source` of its data, and the `method` by which data were held out. `verdict`, `crps`,
-        `crps_replay`, `crps_no_change`, `score`, `replay`, `no_change` and `coverage_90` are what `validate` found on
-        those data.
+        its `scale`, the `source` of its data, and the `method` by which data were held out. `verdict`, `crps`,
+        `crps_replay`, `crps_no_change` and `coverage_90` are what `validate` found on those data. `caveat` says if
+        they are of another fit by the same recipe, and if those data were not untouched.
 
     Example:
         >>> api.models().to_dataframe()[["law", "verdict"]]
@@ -107,8 +107,10 @@ def _catalogue(folder: Path) -> xr.Dataset:
             fit = files.load(folder / f"{name}.nc", "fit")
             held_out = fit["validation"].attrs
             row = {key: fit.attrs[key] for key in ("law", "source")}
-            row |= {key: held_out.get(key, math.nan) for key in ("crps", "crps_replay", "crps_no_change")}
-            row |= {key: held_out[key] for key in ("score", "replay", "no_change", "coverage_90", "verdict", "method")}
+            row["scale"] = str(files.scale_of(fit))
+            row |= {key: held_out[key] for key in ("crps", "crps_replay", "crps_no_change")}
+            row |= {key: held_out[key] for key in ("coverage_90", "verdict", "method")}
+            row["caveat"] = " ".join(trust.caveats({"method": row["method"]}))
             rows.append(xr.Dataset(row).expand_dims(model=[name]))
     return xr.concat(rows, "model")
 

@@ -8,14 +8,16 @@ from doxasim.cli.running import Answer
 
 if TYPE_CHECKING:
     import xarray as xr
-    from numpy.typing import NDArray
+
+    from doxasim.forecast.bands import Band
 
 
 def forecast(run: "xr.Dataset") -> Answer:
     from doxasim.forecast import trust
+    from doxasim.forecast.bands import Band
     from doxasim.records import chance
 
-    final = run.isel(sweep=-1)
+    final, band = run.isel(sweep=-1), Band.from_run(run)
     outcomes = run["outcome"].attrs["flag_meanings"].split()
     chances = {name: float((run["outcome"] == index).mean()) for index, name in enumerate(outcomes)}
     has_mean = "mean_opinion" in run
@@ -23,12 +25,12 @@ def forecast(run: "xr.Dataset") -> Answer:
         "opinions": run["opinion"].values,
         "final_shares": final["shares"].mean("draw").values,
         "outcomes": chances,
-        "final_shares_90": _band(final["shares"]),
+        "final_shares_band": _bounds(final["shares"], band),
         "final_mean": float(final["mean_opinion"].mean()) if has_mean else None,
-        "final_mean_90": _band(final["mean_opinion"]) if has_mean else None,
+        "band": _bounds(final["mean_opinion" if has_mean else "shares"], band) | {"distinct_draws": band.distinct},
     }
     after = f"after {run.sizes['sweep'] - 1:,} sweeps"
-    lines = _ordered_lines(final, after) if has_mean else _choice_lines(final, after)
+    lines = _ordered_lines(final, after, band) if has_mean else _choice_lines(final, after, band)
     among = ""
     if "free_shares" in run:
         fields["final_free_shares"] = final["free_shares"].mean("draw").values
@@ -46,18 +48,18 @@ def forecast(run: "xr.Dataset") -> Answer:
             f"final_{key}": float(final[key].mean()) for key in ("same_side", "mean_neighbours", "most_neighbours")
         }
         start = float(run["same_side"].isel(sweep=0).mean())
-        lines.append(f"Ties within one side go from {start:.0%} to {_interval(final['same_side'], '.0%')}")
+        lines.append(f"Ties within one side go from {start:.0%} to {band.around(final['same_side'], '.0%')}")
         if "baseline_same_side" in run:
             lines[-1] += f", and to {float(final['baseline_same_side'].mean()):.0%} without the what-if"
     if "share_beyond_fit" in run:
         fields["share_beyond_fit"] = float(run["share_beyond_fit"].mean("draw").max())
     if "difference" in run:
         change = final["difference"]
-        fields |= {"difference": change.mean("draw").values, "difference_90": _band(change)}
-        lines += _what_if_lines(change)
+        fields |= {"difference": change.mean("draw").values, "difference_band": _bounds(change, band)}
+        lines += _what_if_lines(change, band)
     if "free_difference" in run:
         fields["free_difference"] = float(final["free_difference"].mean())
-        lines.append(f"Among the free agents alone, by {_interval(final['free_difference'], '+.2f')}")
+        lines.append(f"Among the free agents alone, by {band.around(final['free_difference'], '+.2f')}")
     lines += of_wordings(run, fields)
     fields["trust"] = trust.of_run(run, [])
     lines += [f"{heading}: {fact}" for heading, fact in trust.in_words(fields["trust"]).items()]
@@ -67,10 +69,12 @@ def forecast(run: "xr.Dataset") -> Answer:
 
 def tipping(result: "xr.Dataset") -> Answer:
     from doxasim.forecast import trust
+    from doxasim.forecast.bands import Band
     from doxasim.forecast.tipping_points import in_words
 
     fields = {
-        "threshold": {name: result.attrs[name] for name in ("median", "low", "high")},
+        "threshold": {name: result.attrs[name] for name in ("median", "low", "high")}
+        | {"level": Band.from_run(result).level},
         "curve": {"share": result["share"].values, "flip_chance": result["flip_chance"].values},
         "trust": trust.of_run(result, []),
     }
@@ -89,51 +93,49 @@ def of_wordings(result: "xr.Dataset", fields: dict[str, Any]) -> list[str]:
     return [finding.in_words()]
 
 
-def _ordered_lines(final: "xr.Dataset", after: str) -> list[str]:
+def _ordered_lines(final: "xr.Dataset", after: str, band: "Band") -> list[str]:
     opinions = final["opinion"].values.tolist()
     counted = f", counting {opinions[0]} as 0" if isinstance(opinions[0], str) else ""
     shares = " ".join(f"{share:.1%}" for share in final["shares"].mean("draw").values)
     return [
-        f"Mean opinion {after}{counted}: {_interval(final['mean_opinion'], '.2f')}",
+        f"Mean opinion {after}{counted}: {band.around(final['mean_opinion'], '.2f')}",
         f"Shares of opinions {opinions[0]} to {opinions[-1]}: {shares}",
     ]
 
 
-def _choice_lines(final: "xr.Dataset", after: str) -> list[str]:
+def _choice_lines(final: "xr.Dataset", after: str, band: "Band") -> list[str]:
     return [
-        f"Share of {choice} {after}: {_interval(final['shares'].sel(opinion=choice), '.1%')}"
+        f"Share of {choice} {after}: {band.around(final['shares'].sel(opinion=choice), '.1%')}"
         for choice in final["opinion"].values
     ]
 
 
-def _what_if_lines(change: "xr.DataArray") -> list[str]:
+def _what_if_lines(change: "xr.DataArray", band: "Band") -> list[str]:
     if "opinion" not in change.dims:
-        return [f"The what-if changes that mean by {_interval(change, '+.2f')}"]
+        return [f"The what-if changes that mean by {band.around(change, '+.2f')}"]
     return [
-        f"The what-if changes {choice} by {_interval(change.sel(opinion=choice), '+.1%')}"
+        f"The what-if changes {choice} by {band.around(change.sel(opinion=choice), '+.1%')}"
         for choice in change["opinion"].values
     ]
 
 
-def _band(values: "xr.DataArray") -> "NDArray":
-    return values.quantile([0.05, 0.95], "draw").values
-
-
-def _interval(values: "xr.DataArray", form: str) -> str:
-    low, high = _band(values)
-    return f"{float(values.mean()):{form}} (90% band: {low:{form}} to {high:{form}})"
+def _bounds(values: "xr.DataArray", band: "Band") -> dict[str, Any]:
+    low, high = band.bounds(values)
+    return {"low": low, "high": high, "level": band.level}
 
 
 def validation(result: "xr.Dataset") -> Answer:
+    from doxasim.forecast import trust
+
     attrs = result.attrs
-    keys = "score", "score_se", "crps", "crps_se", "coverage_90", "share_coverage_90", "width_90"
+    keys = "crps", "crps_se", "coverage_90", "share_coverage_90", "width_90"
     fields = {key: attrs[key] for key in (*keys, "verdict", "reason", "units")}
-    fields["baselines"] = {key: attrs[key] for key in ("no_change", "replay")}
     rivals = "no_change", "replay", "plain_replay", "matched_replay"
     fields["crps_baselines"] = {key: attrs[f"crps_{key}"] for key in rivals}
+    tested = trust.tested_on(attrs["units"], str(result["crps"].dims[0]), attrs["method"])
     text = (
         f"Verdict: {attrs['verdict']}. {attrs['reason']}\n"
-        f"CRPS {attrs['crps']:.3f} on {attrs['units']:,} held-out units, lower is better "
+        f"CRPS {attrs['crps']:.3f} on {tested}, lower is better "
         f"(the better replay {_or_none(attrs['crps_replay'])}, no change {attrs['crps_no_change']:.3f})\n"
         f"The 90% band holds {attrs['coverage_90']:.0%} of the time and is {attrs['width_90']:.2f} wide"
     )
@@ -179,7 +181,7 @@ def data(result: "xr.Dataset") -> Answer:
 
 
 def _counted(result: "xr.Dataset") -> Answer:
-    from doxasim.records import chance
+    from doxasim.records import chance, tidy_runs
 
     fields = {key: result.attrs[key] for key in ("kind", "observations")}
     if "discussion" in result.dims:
@@ -190,6 +192,8 @@ def _counted(result: "xr.Dataset") -> Answer:
         what = "meetings" if "log" in result.dims else "opinions"
         fields |= {"runs": result.sizes["run"], "protocol": result.attrs["protocol"]}
         text = f"{fields['observations']:,} {what} in {fields['runs']:,} runs of the {fields['protocol']} protocol"
+        if "held" in result.dims:
+            text += f", of which {sum(tidy_runs.answers_by_run(result)):,} are answers"
         if "person" in result.dims:
             starting, committed = (int((result[name] >= 0).sum()) for name in ("person_start", "person_committed"))
             networks = len(set(result["tie_run"].values)) if "tie" in result.dims else 0

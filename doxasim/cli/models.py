@@ -18,12 +18,10 @@ def command(**given: Any) -> Answer:
 
     table = api.models(**given).to_dataframe()
     scores = (
-        table.drop(columns=["source", "method", "score", "replay", "no_change"])
-        .rename_axis(None)
-        .to_string(float_format="{:.3f}".format)
+        table.drop(columns=["source", "method", "caveat"]).rename_axis(None).to_string(float_format="{:.3f}".format)
     )
     sources = [
-        f"{', '.join(rows.index)}: {source}; held out {method}"
-        for (source, method), rows in table.groupby(["source", "method"], sort=False)
+        f"{', '.join(rows.index)}: {source}; held out {method}. {caveat}".strip()
+        for (source, method, caveat), rows in table.groupby(["source", "method", "caveat"], sort=False)
     ]
     return Answer("\n".join([scores, "", *sources]), {"models": table.to_dict("index")})

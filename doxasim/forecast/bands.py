@@ -15,6 +15,8 @@ from numpy.typing import ArrayLike, NDArray
 LEVEL = 0.9
 LEAST_DRAWS = 19
 """The fewest distinct draws that give a 90% band."""
+BOUNDS = [0.05, 0.95]
+"""The labels of the dimension `bound` in stored results: the quantiles that the two bounds aim for."""
 
 
 class Band(NamedTuple):
@@ -30,15 +32,15 @@ class Band(NamedTuple):
         law are near copies in a large society and nearly independent in a small one, so they are counted by their
         effective sample size, which lies between the number of laws and the number of draws.
         """
-        draws = run.sizes["draw"]
-        laws = _law_of_each_draw(run)
-        if laws.max() + 1 == draws:
-            return cls(draws)
-        if "threshold" in run:
-            ends = run["threshold"].fillna(1)
-        else:
-            ends = run["shares"].isel(sweep=-1) if "sweep" in run.dims else run["shares"]
-        return cls(_effective_number(ends.values.reshape(draws, -1), laws))
+        ends = run["threshold"].fillna(1) if "threshold" in run else run["shares"]
+        return cls.from_ends(ends.isel(sweep=-1, missing_dims="ignore").values, _law_of_each_draw(run))
+
+    @classmethod
+    def from_ends(cls, ends: NDArray, laws: NDArray) -> Self:
+        """Return the band of draws that ended in `ends`, and followed the laws with these numbers, counted from 0."""
+        if laws.max() + 1 == len(laws):
+            return cls(len(laws))
+        return cls(_effective_number(ends.reshape(len(laws), -1), laws))
 
     @property
     def level(self) -> float:
@@ -64,6 +66,11 @@ class Band(NamedTuple):
         below, above = (np.take_along_axis(ranked, step(places).astype(int), axis=0) for step in (np.floor, np.ceil))
         with np.errstate(invalid="ignore"):
             return np.where(below == above, below, below + places % 1 * (above - below))
+
+    def labelled(self, values: xr.DataArray) -> xr.DataArray:
+        """Return the bounds with the dimension `bound` in place of `draw`."""
+        rest = values.isel(draw=0, drop=True)
+        return xr.DataArray(self.bounds(values), {"bound": BOUNDS, **rest.coords}, ("bound", *rest.dims))
 
     def around(self, values: ArrayLike, form: str) -> str:
         """Write the mean of one value for each draw with its band, as in "2.31 (90% band: 0.53 to 5.86)"."""

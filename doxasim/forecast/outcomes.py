@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from doxasim.records.scale import Scale
 
-OUTCOMES = ("consensus", "polarisation", "fragmentation")
+OUTCOMES = ("consensus", "polarisation", "fragmentation", "dominance")
 BAND = (0.05, 0.95)
 _NEARLY_ALL = 0.95
 _MOST = 0.8
-_LEAST_CAMP = 0.05
+_LEAST_CAMP = 0.2
 _ROUNDING = 1e-9
 
 
@@ -23,11 +23,16 @@ def as_shares(counts: NDArray) -> NDArray:
     return counts / np.where(agents, agents, np.nan)
 
 
-def agreed(scale: Scale, shares: NDArray) -> NDArray:
-    """Whether one camp holds nearly all agents."""
+def largest_camp(scale: Scale, shares: NDArray) -> NDArray:
+    """The share of the agents that the largest camp holds."""
     camps = scale.size - scale.camp_width + 1
     by_camp = sum((shares[..., first : first + camps] for first in range(1, scale.camp_width)), shares[..., :camps])
-    return by_camp.max(axis=-1) > _NEARLY_ALL + _ROUNDING
+    return by_camp.max(axis=-1)
+
+
+def agreed(scale: Scale, shares: NDArray) -> NDArray:
+    """Whether one camp holds nearly all agents."""
+    return largest_camp(scale, shares) > _NEARLY_ALL + _ROUNDING
 
 
 def poles(scale: Scale, shares: NDArray) -> tuple[NDArray, NDArray]:
@@ -41,8 +46,10 @@ def poles(scale: Scale, shares: NDArray) -> tuple[NDArray, NDArray]:
 def classify(scale: Scale, shares: NDArray) -> NDArray:
     """An index into `OUTCOMES`."""
     one, other = poles(scale, shares)
-    polarised = (one + other >= _MOST) & (np.minimum(one, other) >= _LEAST_CAMP - _ROUNDING)
-    return np.select([agreed(scale, shares), polarised], [0, 1], default=2)
+    polarised = (one + other >= _MOST - _ROUNDING) & (np.minimum(one, other) >= _LEAST_CAMP - _ROUNDING)
+    # Two camps that hold most agents are thus always polarised or dominated, and never fragmented.
+    dominated = largest_camp(scale, shares) > _MOST - _LEAST_CAMP + _ROUNDING
+    return np.select([agreed(scale, shares), polarised, dominated], [0, 1, 3], default=2)
 
 
 def consensus_time(scale: Scale, shares: NDArray) -> NDArray:
@@ -80,11 +87,12 @@ def of_draws(scale: Scale, free: NDArray) -> xr.Dataset:
 
 
 def summary(run: xr.Dataset) -> xr.Dataset:
-    """Over draws."""
-    chances = np.bincount(run["outcome"], minlength=len(OUTCOMES)) / run.sizes["draw"]
+    """Summarise a forecast over its draws. A median time is NaN if it is not reached."""
+    names = run["outcome"].attrs["flag_meanings"].split()
+    chances = np.bincount(run["outcome"], minlength=len(names)) / run.sizes["draw"]
     summed = xr.Dataset(
         {
-            "probability": xr.DataArray(chances, {"outcome": list(OUTCOMES)}),
+            "probability": xr.DataArray(chances, {"outcome": names}),
             "consensus_time": _median_time(run["consensus_time"]),
             "minority_survival": run["minority_survival"].mean().item(),
         }

@@ -28,6 +28,8 @@ from doxasim.surrogate.lanes import plan
 _LARGEST_TALLIED = 10_000
 _FEW_REPLACED = 0.05
 _SEEDS_APART = 1_000_003
+# Change this when the same options come to give another kind of answer, so that no sweep reuses a stale cell.
+_MEANING = "prediction bands, four outcomes"
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,9 @@ class Forecast:
             raise InputError("A fully mixed population has no ties to change. Give --homophily, --family or --network.")
         scenario = what_if.applied_to(scenario)
         schedule = _schedule(setting, scenario, request)
-        scope.require_of(fit, validations)
+        for validation in validations:
+            if not any(scope.is_of(validation, other.identity) for other in fits[1:]):
+                scope.require_of(fit, [validation])
         return cls(setting, scenario, request, schedule, validations, notices, what_if.events)
 
     @property
@@ -87,16 +91,14 @@ class Forecast:
     def chance(self) -> str:
         return self.setting.chance or self.fit.chance
 
-    @property
-    def all_validations(self) -> list[xr.Dataset]:
-        return [*self.fit.validations, *self.validations]
-
-    @property
-    def subject(self) -> trust.Trust:
-        """Whose law the forecast follows."""
-        if self.setting.cast and self.setting.cast.topic:
-            return trust.subject(self.fit, self.setting.cast.topic)
-        return trust.subject(self.fit, self.setting.subject.topic if self.setting.subject else None)
+    def judged(self, run: xr.Dataset | None = None) -> trust.Trust:
+        """Whose laws the forecast follows, and the worst of their verdicts. `run` adds the bands of like runs."""
+        cast, subject = self.setting.cast, self.setting.subject
+        topic = (cast.topic or None) if cast else subject.topic if subject else None
+        fits = {fit.identity: fit for fit in self.setting.fits}
+        subjects = [trust.subject(fit, topic) | {"identity": identity} for identity, fit in fits.items()]
+        carried = [validation for fit in fits.values() for validation in fit.validations]
+        return trust.of_fits(subjects, [*carried, *self.validations], run)
 
     @property
     def fingerprint(self) -> str:
@@ -105,7 +107,7 @@ class Forecast:
         validated = [repr(scope.scenarios(validation)) for validation in self.validations]
         changes = [self.chance] if self.setting.frozen or self.setting.chance else []
         changes += self._tie_changes() + (["shared"] if self.schedule.shared else [])
-        return files.fingerprint(repr(options), self.scenario.fingerprint, *laws, *validated, *changes)
+        return files.fingerprint(_MEANING, repr(options), self.scenario.fingerprint, *laws, *validated, *changes)
 
     def run(self) -> xr.Dataset:
         """A what-if is run a second time without its change, on the same random numbers."""
@@ -116,8 +118,9 @@ class Forecast:
             run = run.merge(self._first_draw())
         run.attrs.update(protocols.attributes(self.setting.protocol))
         run.attrs.update(law=fit.law.name, fit_identity=fit.identity, order=self.schedule.order, chance=self.chance)
-        run.attrs.update(scale=fit.scale.to_json(), distinct_laws=min(self.request.draws, fit.size))
-        validations = self.all_validations
+        laws = min(self.request.draws, *(one.size for one in self.setting.fits))
+        run.attrs.update(scale=fit.scale.to_json(), distinct_laws=laws)
+        validations = [*fit.validations, *(one for one in self.validations if scope.is_of(one, fit.identity))]
         validated = [one for validation in validations for one in scope.scenarios(validation)]
         files.put(
             run, "scenario", self.scenario.describe() | self.scenario.commitment() | casting.described(self.setting)
@@ -127,10 +130,11 @@ class Forecast:
         if isinstance(network := self.scenario.population, Network) and network.given is not None:
             used = {"directions": not network.given.both_ways, "weights": (network.given.weight != 1).any()}
             files.put(run, "heeded", [name for name, is_used in used.items() if is_used])
-        files.put(run, "trust", self.subject)
-        files.put(run, "trust", trust.of_run(run, validations))
+        files.put(run, "trust", self.judged(run))
         files.put(run, "what_if", changes)
-        files.put(run, "fitted", fit.account)
+        files.put(run, "fitted", trust.account(fit))
+        if others := self.setting.fits[1:]:
+            files.put(run, "others_fitted", {other.identity: trust.account(other) for other in others})
         files.put(run, "validated", validated)
         return files.stamp(
             run,
@@ -242,7 +246,7 @@ class Forecast:
         if self.scenario.blank is True and self.scenario.commits:
             text = "The agents start without a past. To challenge a convention, set one up with --start, as in 1,0."
             notices.append(Notice("blank-start", text))
-        notices += trust.draw_notices(self.request.draws, run.attrs["distinct_laws"]) + trust.inherited(self.fit)
+        notices += trust.draw_notices(run) + trust.inherited(self.fit)
         for other in self.setting.fits[1:]:
             notices += trust.inherited(other, "a mixed-in")
         return notices

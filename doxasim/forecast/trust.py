@@ -8,27 +8,41 @@ import xarray as xr
 
 from doxasim.calibrate.fit import Fit
 from doxasim.forecast import scope
+from doxasim.forecast.bands import Band
 from doxasim.notices import Notice
-from doxasim.records import files, units
+from doxasim.records import files, ready, run_datasets, units
 from doxasim.records.chance import FROZEN
 
 Trust = dict[str, Any]
 
 # The verdicts short of a pass, from the worst, each with the code of its notice.
 _VERDICT_CODES = {"fails": "verdict-fails", "rough": "verdict-rough", "too little data": "verdict-too-little-data"}
-_ORDER = [*_VERDICT_CODES, "passes"]
+# None stands for a fit that was not validated.
+_ORDER = ["fails", "rough", None, "too little data", "passes"]
 CODES = (*_VERDICT_CODES.values(), "verdict-by-earlier-rule")
 _NO_WARNINGS = ("stances-taken", "frozen-as-stated", "empty-run")
 _ROUTINE = ("partly-scored",)
 _LIKE_RUNS = 3
 _STEADY_DRAWS = 40
+_SUBJECT = ("model", "statement", "prompt")
+# A ready fit's validation has its publication's `held_out` as its method.
+_PUBLISHED = {source.publication.held_out: source.publication for source in ready.SOURCES.values()}
+_SCORED_BEFORE = "earlier forms of the law were scored on them too"
+_NOT_UNTOUCHED = {
+    ready.SOURCES[name].publication.held_out: cause
+    for name, cause in {
+        "llama3.1": "ideas for the law came from looking at all of the published runs",
+        "specialists": _SCORED_BEFORE,
+        "gun-control": _SCORED_BEFORE,
+    }.items()
+}
 
 
 def subject(fit: Fit, topic: str | None) -> Trust:
     """The model, statement and prompt of a fit's data. Each is None where the data do not state it."""
     stated = units.table(fit.training)
     named = {}
-    for key in ("model", "statement", "prompt"):
+    for key in _SUBJECT:
         values = sorted(set(stated[key]) - {""}) if key in stated else []
         named[key] = ", ".join(values) or None
     wordings = fit.training["source_wording"].values
@@ -40,23 +54,71 @@ def subject(fit: Fit, topic: str | None) -> Trust:
 def of_validation(validation: xr.Dataset) -> Trust:
     attrs = validation.attrs
     told = {key: attrs[key] for key in ("verdict", "reason", "method")}
-    told |= {"units": int(attrs["units"]), "unit": str(validation["score"].dims[0]), "by_crps": "crps" in attrs}
+    told |= {"units": int(attrs["units"]), "unit": str(validation["coverage_90"].dims[0]), "by_crps": "crps" in attrs}
     return told | {"foreign": any(notice.code == "other-model" for notice in files.notices_of(validation))}
 
 
-def worst(validations: Sequence[xr.Dataset]) -> xr.Dataset:
-    return min(validations, key=lambda validation: _ORDER.index(validation.attrs["verdict"]))
+def account(fit: Fit) -> dict[str, Any]:
+    """How a fit was made, for the methods of a paper. It counts only what the law was fitted to."""
+    told, training = fit.account, fit.training
+    if fit.protocol.has_rounds:
+        return told | {"units": int(training["complete"].sum())}
+    told |= {key: fit.settings.get(key) for key in ("holdout_after", "holdout_agents")}
+    return told | {"scripted": int((~run_datasets.are_whole(training)).sum())}
+
+
+def of_fits(subjects: Sequence[Trust], validations: Sequence[xr.Dataset], run: xr.Dataset | None = None) -> Trust:
+    """Judge a population by the worst verdict of its fits, whichever of them is named first.
+
+    Each subject has its fit's `identity`, by which it finds its own among `validations`. If there are several, the
+    result lists each under `fits`.
+    """
+    each = [_judged(own, [one for one in validations if scope.is_of(one, own["identity"])], run) for own in subjects]
+    if len(each) == 1:
+        return each[0]
+    worst = min(each, key=lambda own: (_ORDER.index(own["verdict"]), own["identity"]))
+    named = {key: " and ".join(sorted({own[key] or "not stated" for own in each})) for key in _SUBJECT}
+    named = {key: None if text == "not stated" else text for key, text in named.items()}
+    wordings = " / ".join(sorted({own["wording"] for own in each if own["wording"]}))
+    return worst | named | {"wording": wordings or None, "fits": each}
 
 
 def of_run(run: xr.Dataset, validations: Sequence[xr.Dataset]) -> Trust:
-    """What the run records, in the light of these validations of its fit. Of several verdicts, the worst stands."""
-    trust = {"model": None, "statement": None, "prompt": None, "verdict": None} | files.get(run, "trust", {})
+    """What the run records, in the light of those of these validations that are of its fits."""
+    trust = dict.fromkeys(_SUBJECT) | {"identity": run.attrs["fit_identity"]} | files.get(run, "trust", {})
+    return of_fits(trust.get("fits", [trust]), validations, run)
+
+
+def _judged(trust: Trust, validations: Sequence[xr.Dataset], run: xr.Dataset | None) -> Trust:
+    """Of one fit's several verdicts, the worst stands."""
+    trust = {"verdict": None} | trust
     if not validations:
         return trust
-    validation = worst(validations)
+    validation = min(validations, key=lambda one: _ORDER.index(one.attrs["verdict"]))
     if trust["verdict"] and _ORDER.index(trust["verdict"]) <= _ORDER.index(validation.attrs["verdict"]):
         return trust
-    return trust | of_validation(validation) | {"bands": _bands(run, validation)}
+    return trust | of_validation(validation) | ({} if run is None else {"bands": _bands(run, validation)})
+
+
+def tested_on(count: int, unit: str, method: str) -> str:
+    """Say which units a validation scored, as in "12 runs held out at homophily 0.25 and 0.75"."""
+    if method == f"held-out {unit}s":
+        return _counted(count, f"held-out {unit}")
+    return f"{_counted(count, unit)} {f'held out {method}' if method in _PUBLISHED else f'({method})'}"
+
+
+def caveats(trust: Mapping[str, Any]) -> list[str]:
+    """Sentences on what a verdict is not: a test of this very fit, on untouched data of its own experiment."""
+    method, said = trust.get("method", ""), []
+    if method.startswith("leaving out"):
+        said.append("The verdict is of other fits by the same recipe, each without a part of this fit's data.")
+    elif method in _PUBLISHED and not _PUBLISHED[method].fitted_where:
+        said.append("The verdict is of another fit by the same recipe, since this fit saw the held-out data too.")
+    if method in _NOT_UNTOUCHED:
+        said.append(f"The held-out data were not untouched: {_NOT_UNTOUCHED[method]}.")
+    if trust.get("foreign"):
+        said.append("The held-out data are of another model or prompt than the fit's.")
+    return said
 
 
 def _bands(run: xr.Dataset, validation: xr.Dataset) -> dict[str, Any]:
@@ -73,17 +135,19 @@ def _bands(run: xr.Dataset, validation: xr.Dataset) -> dict[str, Any]:
 
 def in_words(trust: Mapping[str, Any]) -> dict[str, str]:
     """Short facts under their headings, for the terminal and the report."""
-    facts = {key.capitalize(): trust[key] or "not stated" for key in ("model", "statement", "prompt")}
+    facts = {key.capitalize(): trust[key] or "not stated" for key in _SUBJECT}
     if trust.get("wording"):
         facts["Statement"] += f", “{trust['wording']}”"
     if trust.get("chance") == FROZEN:
         facts["Chance in its data"] = "frozen, so a repeated meeting ends as it did before"
     facts["Fit's verdict"] = "not validated"
     if trust["verdict"]:
-        whose = " of another model or prompt" if trust.get("foreign") else ""
-        facts["Fit's verdict"] = (
-            f"{trust['verdict']}, on {_counted(trust['units'], 'held-out ' + trust['unit'])}{whose}"
-        )
+        facts["Fit's verdict"] = f"{trust['verdict']}, on {tested_on(trust['units'], trust['unit'], trust['method'])}"
+    if "fits" in trust:
+        each = (f"{own['model'] or 'a fit'}: {own['verdict'] or 'not validated'}" for own in trust["fits"])
+        facts["It is the worst of"] = "; ".join(sorted(each))
+    if said := caveats(trust):
+        facts["About the verdict"] = " ".join(said)
     if bands := trust.get("bands"):
         which = "most like this one" if bands["unit"] == "run" else "in all"
         facts["Held-out 90% bands"] = (
@@ -97,12 +161,15 @@ def _counted(count: int, thing: str) -> str:
     return f"1 {thing}" if count == 1 else f"{count:,} {thing}s"
 
 
-def verdict_notices(trust: Mapping[str, Any]) -> list[Notice]:
+def verdict_notices(trust: Mapping[str, Any], fit: str = "this fit") -> list[Notice]:
+    if "fits" in trust:
+        named = [(own, f"the fit of {own['model']}" if own["model"] else "one of the fits") for own in trust["fits"]]
+        return [notice for own, name in named for notice in verdict_notices(own, name)]
     verdict = trust["verdict"]
     if verdict in _VERDICT_CODES:
-        return [Notice(_VERDICT_CODES[verdict], f"The verdict on this fit is “{verdict}”. {trust['reason']}")]
+        return [Notice(_VERDICT_CODES[verdict], f"The verdict on {fit} is “{verdict}”. {trust['reason']}")]
     if verdict and not trust["by_crps"]:
-        text = "This fit passed by an earlier rule, which was easier to pass. Validate it again."
+        text = f"The pass of {fit} is by an earlier rule, which was easier to pass. Validate it again."
         return [Notice("verdict-by-earlier-rule", text)]
     return []
 
@@ -124,18 +191,24 @@ def of_validations(validations: Sequence[xr.Dataset]) -> list[Notice]:
     return [Notice(code, f"From the validation: {text}") for code, text in notices if code not in _ROUTINE]
 
 
-def draw_notices(draws: int, distinct_laws: int) -> list[Notice]:
-    if distinct_laws >= min(draws, _STEADY_DRAWS):
+def draw_notices(run: xr.Dataset) -> list[Notice]:
+    draws, laws = run.sizes["draw"], run.attrs["distinct_laws"]
+    if laws >= min(draws, _STEADY_DRAWS):
         return []
+    band = Band.from_run(run)
     text = (
-        f"These {draws:,} draws share the fit's {distinct_laws} distinct draws of the law. In a large society they "
-        f"count as about {distinct_laws}, so the bands are rough and tend to be too narrow."
+        f"These {draws:,} draws share the fit's {laws} distinct draws of the law, and count as {band.distinct:,}. "
+        f"The {band.name}s allow for that."
     )
     return [Notice("few-laws", text)]
 
 
 def renewed(run: xr.Dataset, validations: Sequence[xr.Dataset]) -> tuple[Trust, list[Notice]]:
-    """A run's trust and notices, in the light of validations of its fit that it may not have known of."""
+    """A run's trust and notices, in the light of validations that it may not have known of. Other fits' are ignored."""
     trust = of_run(run, validations)
-    kept = [notice for notice in scope.renewed(run, validations) if notice.code not in CODES]
-    return trust, list(dict.fromkeys(verdict_notices(trust) + kept + of_validations(validations)))
+    of_main = [one for one in validations if scope.is_of(one, run.attrs["fit_identity"])]
+    of_any = [
+        one for one in validations if any(scope.is_of(one, own["identity"]) for own in trust.get("fits", [trust]))
+    ]
+    kept = [notice for notice in scope.renewed(run, of_main) if notice.code not in CODES]
+    return trust, list(dict.fromkeys(verdict_notices(trust) + kept + of_validations(of_any)))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from doxasim.errors import InputError, require_choice, require_count
 from doxasim.forecast import outcomes, tipping
-from doxasim.forecast.outcomes import BAND
+from doxasim.forecast.bands import Band
 from doxasim.records.grid import Grid
 from doxasim.records.protocols import Protocol
 from doxasim.society.scenario import Scenario
@@ -59,6 +59,7 @@ _OF_COUNTS: dict[str, Callable[[Grid, NDArray], NDArray]] = {
     "minority_survival": _minority_survival,
     **{name: partial(_ends_in, index) for index, name in enumerate(outcomes.OUTCOMES)},
 }
+_OF_FREE_AGENTS = ("minority_survival", *outcomes.OUTCOMES)
 FINAL_SHARE, TIPPING = "final_share", "tipping_threshold"
 OUTCOMES = (*_OF_COUNTS, FINAL_SHARE, TIPPING)
 
@@ -105,10 +106,13 @@ class Question:
         self._replicates = int(np.clip(runs // self.draws, 2, _MOST_REPLICATES))
         self._passes = int(np.clip(runs // (self.draws * self._replicates), 1, _MOST_PASSES))
 
-    def answer(self, rules: Rule, rng: np.random.Generator, scenario: Scenario | None = None) -> Answer:
+    def answer(
+        self, rules: Rule, rng: np.random.Generator, scenario: Scenario | None = None, band: Band | None = None
+    ) -> Answer:
         """Each draw is run again and again, until the draws differ by clearly more than their runs' chance.
 
-        `scenario` is the question's own, with its traits in the terms of the law.
+        `scenario` is the question's own, with its traits in the terms of the law. `band` is needed if the draws
+        repeat a few laws.
         """
         values = np.empty((self.draws, 0))
         for _ in range(self._passes):
@@ -120,7 +124,8 @@ class Question:
                 break
         # A difference below its own standard error is not known to be that small.
         lasting = max(total - chance, total * np.sqrt(2 / self.draws))
-        low, high = by_draw.mean() + np.sqrt(lasting / total) * (np.quantile(by_draw, BAND) - by_draw.mean())
+        bounds = (band or Band(self.draws)).bounds(by_draw)
+        low, high = by_draw.mean() + np.sqrt(lasting / total) * (bounds - by_draw.mean())
         answer = Answer(float(by_draw.mean()), float(low), float(high), by_draw)
         if counts is None:
             return answer
@@ -137,8 +142,12 @@ class Question:
             values = np.nan_to_num(found, nan=tipping.MOST)
         else:
             if self._pool:
-                counts = self._pool.run(repeated, rng)
+                counts = judged = self._pool.run(repeated, rng)
             else:
-                counts = engine.run(repeated, scenario, schedule, int(rng.integers(2**32))).counts
-            values = _OF_COUNTS.get(self.outcome, partial(_final_share, self._opinion))(self._grid, counts)
+                kept = engine.run(repeated, scenario, schedule, int(rng.integers(2**32)))
+                counts = judged = kept.counts
+                # As in a forecast, committed agents are no part of an outcome.
+                if self.outcome in _OF_FREE_AGENTS and kept.free is not None:
+                    judged = kept.free
+            values = _OF_COUNTS.get(self.outcome, partial(_final_share, self._opinion))(self._grid, judged)
         return values[order.argsort()].reshape(self.draws, -1), counts

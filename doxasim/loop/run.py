@@ -14,6 +14,7 @@ from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws
 from doxasim.errors import BackendError, InputError, OutOfTimeError
 from doxasim.forecast import tipping
+from doxasim.forecast.bands import Band
 from doxasim.forecast.options import Request
 from doxasim.forecast.rules import Setting
 from doxasim.forecast.simulation import Forecast
@@ -101,11 +102,12 @@ def _conclude(setup: Setup, record: Record, spent: Spent) -> dict[str, Any]:
     notices.log(failures + fit.notices)
 
     topic = str(dyads.labels(data, "topic")[0]) if fit.protocol.has_rounds else None
+    band = Band(loop.question.draws if topic is None else min(loop.question.draws, fit.size))
     if topic is not None:
-        rounds = [*rounds[:-1], _answered_by(fit, Subject(topic), loop, rounds[-1])]
+        rounds = [*rounds[:-1], _answered_by(fit, Subject(topic), loop, rounds[-1], band)]
     result = _history(rounds, loop.cells.names)
     result.attrs.update(setup.source.spent()._asdict(), outcome=loop.question.outcome, stopped_by=spent.stopped_by)
-    result.attrs.update(protocols.attributes(fit.protocol))
+    result.attrs.update(protocols.attributes(fit.protocol), level=band.level)
     result.attrs.update(verdict="too little data", reason="The audit did not finish. Rerun to go on.", advice="")
     results: dict[str, Any] = {"loop": result, "fit": fit.tree, "collected": data}
     if spent.audit_runs is not None:
@@ -114,7 +116,7 @@ def _conclude(setup: Setup, record: Record, spent: Spent) -> dict[str, Any]:
         notices.log(files.notices_of(checked))
         table = loop.cells.audit(fit, spent.audit_runs)
         result.update({f"audit_{name}": ("transition", column.to_numpy()) for name, column in table.items()})
-        result.attrs.update({key: checked.attrs[key] for key in ("verdict", "reason", "score", "coverage_90")})
+        result.attrs.update({key: checked.attrs[key] for key in ("verdict", "reason", "crps", "coverage_90")})
         if checked.attrs["verdict"] in ("fails", "rough"):
             result.attrs["advice"] = audit.advice(table)
 
@@ -142,10 +144,10 @@ def _conclude(setup: Setup, record: Record, spent: Spent) -> dict[str, Any]:
     return results
 
 
-def _answered_by(fit: Fit, subject: Subject, loop: Loop, last: Round) -> Round:
+def _answered_by(fit: Fit, subject: Subject, loop: Loop, last: Round, band: Band) -> Round:
     """Dyads are planned by their cells but fitted by a law. The answer must come from the law that is audited."""
-    setting = Setting([fit], fit.protocol, subject)
-    answer = loop.question.answer(setting.rule(Draws(loop.question.draws, loop.seed)), np.random.default_rng(loop.seed))
+    rule = Setting([fit], fit.protocol, subject).rule(Draws(loop.question.draws, loop.seed))
+    answer = loop.question.answer(rule, np.random.default_rng(loop.seed), band=band)
     return last._replace(mean=answer.mean, low=answer.low, high=answer.high)
 
 

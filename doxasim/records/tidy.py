@@ -25,7 +25,7 @@ _FIRST = {
     "sweep": "probability",
     "tipping": "flip_chance",
     "transitions": "probability",
-    "validation": "score",
+    "validation": "crps",
 }
 # Long tables that number their runs, agents and opinions. `tidy_runs` gives them in the user's words.
 _CODED = ("graph_", "source_", "tally_", "log_", "edge_", "member_", "person_", "tie_", "held_")
@@ -34,11 +34,15 @@ _BYTES_PER_ROW = 300
 
 
 def table(result: files.Stored, name: str | None = None) -> pd.DataFrame:
-    """By default the first of the result's tables."""
+    """By default the first of the result's tables. Its last column names the scale."""
     makers = _makers(result)
     if name is not None:
         require_choice("table", name, makers)
-    return makers[name or next(iter(makers))]()
+    rows = makers[name or next(iter(makers))]()
+    # A fit's draws stay a plain matrix of numbers.
+    if "scale" not in result.attrs or (isinstance(result, xr.DataTree) and name == "draws"):
+        return rows
+    return rows.assign(opinion_scale=str(files.scale_of(result)))
 
 
 def _makers(result: files.Stored) -> dict[str, Callable[[], pd.DataFrame]]:
@@ -87,9 +91,14 @@ def _draws(posterior: xr.Dataset, summary: xr.Dataset) -> pd.DataFrame:
     return pd.DataFrame(shown, index).reset_index()
 
 
+def group_labels(run: xr.Dataset) -> tuple[str, ...]:
+    """The user's labels of a forecast's groups, from the largest. Some stored runs keep them in `group_label`."""
+    return tuple(map(str, run.coords.get("group_label", run["group"]).values))
+
+
 def _shares(run: xr.Dataset) -> pd.DataFrame:
     """The group "everyone" comes first, and alone has the shares of a what-if's plain forecast."""
-    labels = run.coords.get("group_label", run["group"]).values.tolist()
+    labels = group_labels(run)
     present = np.flatnonzero(run["group_agents"].values)
     whole = run[[name for name in ("shares", "baseline_shares", "free_shares") if name in run]]
     parts = [_long(whole).assign(group=EVERYONE, agents=int(run["group_agents"].sum()))]

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from doxasim.records import protocols, run_datasets
+from doxasim.records import panels, protocols, run_datasets
 from doxasim.records.debates import UNKNOWN
 from doxasim.records.runs import Run, SocietyRun
 from doxasim.records.scale import Scale
@@ -21,6 +21,12 @@ def makers(data: xr.Dataset) -> dict[str, Callable[[], pd.DataFrame]]:
         "opinions": ("held", _opinions),
     }
     return {name: partial(_joined, data, rows_of) for name, (dim, rows_of) in listed.items() if dim in data.dims}
+
+
+def answers_by_run(data: xr.Dataset) -> list[int]:
+    """How often the agents of each run of the view protocol answered. A start or a scripted past is no answer."""
+    each = [(run.scripted, panels.of(run)) for run in run_datasets.societies_in(data)]
+    return [int((panel.evidence if scripted else panel.answered).sum()) for scripted, panel in each]
 
 
 def _joined(data: xr.Dataset, rows_of: Callable[[Run], dict]) -> pd.DataFrame:

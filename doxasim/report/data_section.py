@@ -6,7 +6,7 @@ from itertools import compress
 
 import xarray as xr
 
-from doxasim.records import files, protocols, run_datasets, runs
+from doxasim.records import files, protocols, run_datasets, runs, tidy_runs
 from doxasim.records.kept_graph import KeptGraph
 from doxasim.report import opinion_plots, scale_styles, society_view
 from doxasim.report.parts import Plot, Section, Table, canvas, counted, first_drawn
@@ -31,8 +31,10 @@ def meetings_section(name: str, data: xr.Dataset) -> Section:
 
 
 def views_section(name: str, data: xr.Dataset) -> Section:
-    lead = f"{data.attrs['observations']:,} opinions in {counted(data.sizes['run'], 'run')}."
-    section = _section(name, data.rename(meetings="answers"), lead, {"Protocol": protocols.of(data).name}, ["answers"])
+    answers = tidy_runs.answers_by_run(data)
+    lead = f"{sum(answers):,} answers in {counted(data.sizes['run'], 'run')}."
+    facts = {"Protocol": protocols.of(data).name}
+    section = _section(name, data.assign(answers=("run", answers)), lead, facts, ["answers"])
     networked = (run for run in _whole(data) if isinstance(run, runs.SocietyRun) and run.tables.tie)
     if run := next(networked, None):
         plot, table = society_view.of(KeptGraph.of_tables(run.tables, run.scale), f"The run {run.name}")
@@ -52,7 +54,7 @@ def _section(name: str, data: xr.Dataset, lead: str, facts: dict[str, str], colu
     return Section(
         f"Data: {name}",
         lead + first_drawn(_MOST_PLOTS, len(whole), "runs"),
-        facts=facts | {"Scale": scale_styles.in_brief(files.scale_of(data))},
+        facts=facts,
         notices=files.notices_of(data),
         plots=_plots(whole[:_MOST_PLOTS]),
         tables=[Table("Runs", data[columns].to_dataframe().reset_index(), folded=True)],

@@ -48,7 +48,7 @@ def _section(scale: Scale, fits: Fits) -> Section:
         f"Fit: {', '.join(fits)}",
         " ".join(_driver(name, fit) for name, fit in fits.items()),
         answers=True,
-        facts={name: fit.tree.attrs["diagnosis"] for name, fit in fits.items()},
+        facts={name: f"On the scale {fit.scale}. {fit.tree.attrs['diagnosis']}" for name, fit in fits.items()},
         notices=_notices(fits),
         plots=plots,
         tables=[

@@ -7,6 +7,7 @@ import pandas as pd
 import xarray as xr
 from matplotlib.ticker import MaxNLocator
 
+from doxasim.forecast import bands
 from doxasim.records import files
 from doxasim.records.protocols import GAME, VIEW
 from doxasim.report import pair_plots
@@ -26,8 +27,8 @@ def section(name: str, loop: xr.Dataset) -> Section:
         tables.append(Table("Transitions in the audit", audited, folded=True))
     return Section(
         f"Loop: {name}",
-        f"The expected {attrs['outcome'].replace('_', ' ')} is {last['mean']:.3f} (90% interval: {last['low']:.3f} to "
-        f"{last['high']:.3f}). The audit: {attrs['reason']} {attrs['advice']}",
+        f"The expected {attrs['outcome'].replace('_', ' ')} is {last['mean']:.3f} ({_level(loop)} interval: "
+        f"{last['low']:.3f} to {last['high']:.3f}). The audit: {attrs['reason']} {attrs['advice']}",
         verdict=attrs["verdict"],
         answers=True,
         facts={
@@ -42,6 +43,10 @@ def section(name: str, loop: xr.Dataset) -> Section:
     )
 
 
+def _level(loop: xr.Dataset) -> str:
+    return f"{loop.attrs.get('level', bands.LEVEL):.0%}"
+
+
 def _uncertainty(loop: xr.Dataset) -> Plot:
     figure, axes = canvas(4.2, 2.8)
     axes.plot(loop["calls"], (loop["high"] - loop["low"]) / 2, "o-", color=SERIES[0], clip_on=False)
@@ -49,7 +54,7 @@ def _uncertainty(loop: xr.Dataset) -> Plot:
     if tolerance := files.get(loop, "settings")["tolerance"]:
         axes.axhline(tolerance, color=GREY, linestyle=":")
         caption += " The dotted line is the tolerance."
-    axes.set(xlabel="Calls spent", ylabel="Half of the 90% interval", xlim=(0, None), ylim=(0, None))
+    axes.set(xlabel="Calls spent", ylabel="Half of the interval", xlim=(0, None), ylim=(0, None))
     return Plot("Uncertainty against calls", caption, figure)
 
 
@@ -59,7 +64,8 @@ def _forecasts(loop: xr.Dataset) -> Plot:
     axes.plot(loop["round"], loop["mean"], "o", color=SERIES[0])
     axes.set(xlabel="Round", ylabel=loop.attrs["outcome"].replace("_", " ").capitalize())
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    return Plot("The forecast by round", "90% intervals of the part of the uncertainty that data can remove.", figure)
+    caption = f"Intervals of the part of the uncertainty that data can remove. The last holds {_level(loop)} of it."
+    return Plot("The forecast by round", caption, figure)
 
 
 def _spending(loop: xr.Dataset) -> Plot:

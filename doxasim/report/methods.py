@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,7 +11,9 @@ import xarray as xr
 
 from doxasim import __version__
 from doxasim.forecast import scope, tipping_points, trust
-from doxasim.records import files, protocols
+from doxasim.forecast.bands import Band
+from doxasim.netgen import groups
+from doxasim.records import files, protocols, tidy
 from doxasim.report import scale_styles, scenario_facts
 from doxasim.report.parts import counted
 
@@ -40,8 +43,16 @@ class Methods(NamedTuple):
 
 
 def of(results: Sequence[tuple[str, Any]]) -> Methods:
+    validations = [result for _, result in results if result.attrs["kind"] == "validation"]
+    of_run = partial(_of_run, validations=validations)
+    kinds: dict[str, tuple[str, Callable[[Any], list[str]]]] = {
+        "tipping": ("Tipping point", of_run),
+        "run": ("Forecast", of_run),
+        "validation": ("Validation", _of_validation),
+        "fit": ("Fit", _of_fit),
+    }
     paragraphs = []
-    for kind, (heading, describe) in _KINDS.items():
+    for kind, (heading, describe) in kinds.items():
         for name, result in results:
             if result.attrs["kind"] == kind:
                 paragraphs.append((f"{heading}: {name}", " ".join([*describe(result), _software(result)])))
@@ -61,16 +72,18 @@ def _software(result: files.Stored) -> str:
 
 
 def _fitting(account: Mapping[str, Any], subject: Mapping[str, Any]) -> list[str]:
-    """`account` is as `Fit.account` gives it. Forecasts of format 1 know only the law."""
+    """`account` is as `trust.account` gives it. Forecasts of format 1 know only the law."""
     law = f"The {account['law']} law" + (f" [@{key}]" if (key := _LAW_SOURCES.get(account["law"])) else "")
     if "units" not in account:
         return [f"{law} gave the agents' moves."]
-    data = counted(account["units"], account["unit"]) + (
-        f" of {subject['model']} agents" if subject.get("model") else ""
-    )
+    data = _data(account) + (f" of {subject['model']} agents" if subject.get("model") else "")
     if source := re.match(r"((\w+)[^\d]*) (\d{4})", account.get("source", "")):
         data += f", published by {source[1]} [@{source[2].lower()}{source[3]}]"
     sentences = [f"{law} was fitted to {data}."]
+    if after := account.get("holdout_after"):
+        sentences.append(f"The fit saw each run only up to sweep {after:,}.")
+    if share := account.get("holdout_agents"):
+        sentences.append(f"The fit left out the answers of {share:.0%} of the agents.")
     if account["has_chains"]:
         diagnosis = account.get("diagnosis", "")
         sentences.append(f"Its posterior was sampled by NUTS [@hoffman2014] ({diagnosis[:1].lower()}{diagnosis[1:]}).")
@@ -79,10 +92,22 @@ def _fitting(account: Mapping[str, Any], subject: Mapping[str, Any]) -> list[str
     if account.get("inference") == "whole runs":
         sentences.append("The rates that the data do not list were inferred by simulating whole runs.")
     if account["wordings"]:
-        sentences.append(
-            f"The fit pools {account['wordings']} wordings of the prompt, and the draws take them in turn."
-        )
+        sentences.append(f"Each of {account['wordings']} wordings of the prompt was also fitted by itself.")
     return sentences
+
+
+def _data(account: Mapping[str, Any]) -> str:
+    """Answers to scripted situations are stored as runs, though no society was run."""
+    scripted = account.get("scripted", 0)
+    whole = [counted(account["units"] - scripted, account["unit"])] if account["units"] > scripted else []
+    return " and ".join(whole + ["the answers to scripted situations"] * bool(scripted))
+
+
+def _verdict(told: Mapping[str, Any]) -> list[str]:
+    if not told["verdict"]:
+        return ["No validation of this fit was at hand."]
+    tested = trust.tested_on(told["units"], told["unit"], told["method"])
+    return [f"The verdict was “{told['verdict']}”, on {tested}.", *trust.caveats(told)]
 
 
 def _of_fit(tree: xr.DataTree) -> list[str]:
@@ -92,7 +117,7 @@ def _of_fit(tree: xr.DataTree) -> list[str]:
     scale = f"The protocol was {fit.protocol.name}, on the scale {scale_styles.in_brief(fit.scale)}."
     priors = "; ".join(f"{name} {prior}" for name, prior in fit.settings.get("priors", {}).items())
     return [
-        *_fitting(fit.account, trust.subject(fit, None)),
+        *_fitting(trust.account(fit), trust.subject(fit, None)),
         scale,
         *([f"The priors were: {priors}."] if priors else []),
     ]
@@ -100,10 +125,12 @@ def _of_fit(tree: xr.DataTree) -> list[str]:
 
 def _society(run: xr.Dataset) -> list[str]:
     scenario, scale = files.get(run, "scenario"), files.scale_of(run)
-    facts, network = scenario_facts.of(scenario, scale), scenario["network"]
+    labels = tidy.group_labels(run) if "group" in run.dims else groups.TWO_GROUPS
+    facts, network = scenario_facts.of(scenario, scale, labels), scenario["network"]
     names = {"mixed": "in a fully mixed population", "given": "on a given network"}
     where = names.get(network, f"on {network} networks" + (" [@karimi2018]" if network == "BA-homophily" else ""))
-    details = [f"{key.lower()} {facts[key]}" for key in ("Links", "Homophily", "Groups", "Reads") if key in facts]
+    settings = "Links", "Minority", "Homophily", "Rewiring", "Groups", "Reads"
+    details = [f"{key.lower()} {facts[key]}" for key in settings if key in facts]
     return [
         f"We simulated {counted(run.sizes['draw'], 'run')} of {scenario['agents']:,} agents {where}"
         + (f" ({', '.join(details)})" if details else "")
@@ -113,55 +140,78 @@ def _society(run: xr.Dataset) -> list[str]:
     ]
 
 
-def _of_run(run: xr.Dataset) -> list[str]:
-    settings, told = files.get(run, "settings"), files.get(run, "trust", {})
-    sentences = _fitting(files.get(run, "fitted") or {"law": run.attrs["law"]}, told)
-    sentences += [notice.text for notice in files.notices_of(run) if notice.code == "inferred-rates"]
-    if told.get("verdict"):
-        units = counted(told["units"], f"held-out {told['unit']}")
-        sentences.append(f"The fit's verdict on {units} was “{told['verdict']}”.")
-    else:
-        sentences.append("The forecast records no validation of the fit.")
+def _fits(run: xr.Dataset, told: Mapping[str, Any]) -> list[str]:
+    """Describe each fit that the population followed, with its own verdict."""
+    main, *others = told.get("fits", [told])
+    sentences = _fitting(files.get(run, "fitted") or {"law": run.attrs["law"]}, main) + _verdict(main)
+    for other in others:
+        account = files.get(run, "others_fitted")[other["identity"]]
+        sentences += ["In the what-if, some agents followed another fit.", *_fitting(account, other), *_verdict(other)]
+    if others:
+        verdict = f"the worst of their verdicts, “{told['verdict']}”" if told["verdict"] else "no verdict"
+        sentences.append(f"The fits were not tested together, and the forecast has {verdict}.")
+    return sentences
+
+
+def _chance(run: xr.Dataset) -> list[str]:
+    """Say what the runs' random numbers decided, and which of them the runs shared."""
+    protocol, sentences = protocols.of(run), []
+    if order := _ORDERS.get(run.attrs.get("order", "")):
+        sentences.append(order)
+    if run.attrs.get("chance") == "frozen" and not protocol.is_game:
+        sentences.append("Chance was frozen, so a repeated meeting ended as it had before.")
+    shared = [] if files.get(run, "scenario")["network"] in ("mixed", "given") else ["one network"]
+    shared += [] if protocol.reads else ["one order of meetings"]
+    if files.get(run, "settings").get("independent") is False and shared and run.sizes["draw"] > 1:
+        sentences.append(f"Sets of up to 16 runs shared {' and '.join(shared)}.")
+    return sentences
+
+
+def _draws(run: xr.Dataset) -> list[str]:
+    draws, band = run.sizes["draw"], Band.from_run(run)
+    sentences = ["Each run took one draw of the fit's parameters."]
+    if "wording" in run.coords:
+        sentences.append(f"The runs took {counted(len(set(run['wording'].values)), 'wording')} in turn.")
+    if band.distinct < draws:
+        laws = run.attrs["distinct_laws"]
+        sentences.append(f"There were only {laws:,} such draws, so the runs count as {band.distinct:,} distinct ones.")
+    if draws > 1:
+        sentences.append(f"Bands are {band.level:.0%} prediction intervals for a further run, from order statistics.")
+    return sentences
+
+
+def _of_run(run: xr.Dataset, validations: Sequence[xr.Dataset]) -> list[str]:
+    settings, (told, notices) = files.get(run, "settings"), trust.renewed(run, validations)
+    sentences = _fits(run, told) + [notice.text for notice in notices if notice.code == "inferred-rates"]
     sentences += _society(run)
     if heeded := files.get(run, "heeded"):
         sentences.append(f"The agents heeded the {' and '.join(heeded)} of the network's edges.")
-    if settings.get("topic"):
-        sentences.append(f"The topic was {settings['topic']}.")
-    if order := _ORDERS.get(run.attrs.get("order", "")):
-        sentences.append(order)
-    if run.attrs.get("chance") == "frozen":
-        sentences.append("Chance was frozen, so a repeated meeting ended as it had before.")
-    if settings.get("independent") is False:
-        sentences.append("Sets of 16 runs shared one network and one order of meetings.")
+    if topic := settings.get("topic"):
+        sentences.append(f"The topic was {topic}{', negated' if settings.get('framing') == 'negated' else ''}.")
+    sentences += _chance(run)
     if run.attrs["kind"] == "tipping":
         sentences.append("Each run's least committed share that flips it was found by bisection.")
         sentences.append(tipping_points.in_words(run))
     elif changes := files.get(run, "what_if"):
-        sentences.append(f"Each run had {' and '.join(changes)}, and was repeated without, on the same random numbers.")
-    sentences.append("Runs drew their parameters from the posterior. Bands span the 5% to 95% quantiles over runs.")
-    if told.get("verdict") and any(notice.code in scope.CODES for notice in files.notices_of(run)):
+        # Another kind of chance replaces the random numbers themselves.
+        same = "" if f"{run.attrs.get('chance')} chance" in changes else ", on the same random numbers"
+        sentences.append(f"The what-if was this: {'; '.join(changes)}. Each run was repeated without it{same}.")
+    sentences += _draws(run)
+    if told["verdict"] and any(notice.code in scope.CODES for notice in notices):
         sentences.append("The forecast goes beyond the conditions in which the fit was validated.")
     return sentences
 
 
 def _of_validation(validation: xr.Dataset) -> list[str]:
-    attrs, unit = validation.attrs, str(validation["score"].dims[0])
-    units = counted(int(attrs["units"]), f"held-out {unit}")
-    how = "" if attrs["method"] in units + "s" else f" ({attrs['method']})"
-    sentences = [f"Forecasts of the {attrs['law']} law were scored on {units}{how}."]
+    attrs, told = validation.attrs, trust.of_validation(validation)
+    tested = trust.tested_on(told["units"], told["unit"], told["method"])
+    scale = scale_styles.in_brief(files.scale_of(validation))
+    sentences = [f"Forecasts of the {attrs['law']} law were scored on {tested}.", f"The scale was {scale}."]
     if "crps" in attrs:
-        rivals = {"replaying fitted data": attrs["crps_replay"], "no change": attrs["crps_no_change"]}
+        rivals = {f"replaying real {told['unit']}s": attrs["crps_replay"], "no change": attrs["crps_no_change"]}
         against = " and ".join(f"{score:.3f} for {rival}" for rival, score in rivals.items() if math.isfinite(score))
         sentences.append(
-            f"Their continuous ranked probability score [@gneiting2007] was {attrs['crps']:.3f}, against {against}."
+            f"The continuous ranked probability score [@gneiting2007] was {attrs['crps']:.3f}, against {against}."
         )
     sentences.append(f"The 90% bands held {attrs['coverage_90']:.0%} of the time.")
-    return [*sentences, f"The verdict was “{attrs['verdict']}”.", attrs["reason"]]
-
-
-_KINDS: dict[str, tuple[str, Any]] = {
-    "tipping": ("Tipping point", _of_run),
-    "run": ("Forecast", _of_run),
-    "validation": ("Validation", _of_validation),
-    "fit": ("Fit", _of_fit),
-}
+    return [*sentences, f"The verdict was “{attrs['verdict']}”.", attrs["reason"], *trust.caveats(told)]

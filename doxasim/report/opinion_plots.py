@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import NDArray
 
-from doxasim.forecast.outcomes import BAND
+from doxasim.forecast.bands import Band
 from doxasim.records.scale import Scale
 from doxasim.report import scale_styles
 from doxasim.report.parts import INK, drawn_sweeps
@@ -37,10 +37,10 @@ def shares_over_time(
     axes.yaxis.set_major_formatter(PercentFormatter(1))
 
 
-def with_band(axes: Axes, values: xr.DataArray, **style: object) -> None:
+def with_band(axes: Axes, values: xr.DataArray, band: Band, **style: object) -> None:
     """`values` is by (draw, sweep)."""
     values = values.isel(sweep=drawn_sweeps(values.sizes["sweep"]))
-    low, high = values.quantile(BAND, "draw").values
+    low, high = band.bounds(values)
     (line,) = axes.plot(values["sweep"], values.mean("draw"), **style)  # type: ignore[arg-type]
     axes.fill_between(values["sweep"], low, high, color=line.get_color(), alpha=0.2, linewidth=0)
     axes.set(xlabel="Sweep", xmargin=0)
@@ -99,6 +99,8 @@ def time_average(
     if real is not None:
         size = 2.5 if scale_styles.is_long(scale) else 5
         axes.plot(places, real[shown], "D", color=INK, mfc="white", markersize=size, clip_on=False, zorder=3)
-    label = "Opinion" if len(shown) == scale.size else f"The {len(shown)} most common choices"
+    label = (
+        scale_styles.titled("Opinion", scale) if len(shown) == scale.size else f"The {len(shown)} most common choices"
+    )
     axes.set(xlabel=label, ylabel="Average share", ylim=(0, _top(scale)))
     axes.yaxis.set_major_formatter(PercentFormatter(1))

@@ -13,7 +13,7 @@ from matplotlib.ticker import PercentFormatter
 
 from doxasim.errors import InputError
 from doxasim.forecast import tipping_points
-from doxasim.forecast.outcomes import BAND
+from doxasim.forecast.bands import Band
 from doxasim.records import files
 from doxasim.records.scale import Scale
 from doxasim.report import opinion_plots, scale_styles, share_plots
@@ -43,26 +43,36 @@ def _points(run: xr.Dataset) -> tuple[str, ...]:
 
 
 def with_baseline(run: xr.Dataset) -> Plot:
-    scale, shares = files.scale_of(run), {"baseline": run["baseline_shares"], "what-if": run["shares"]}
+    scale, band = files.scale_of(run), Band.from_run(run)
+    bands = {"baseline": band, "what-if": band}
     if scale.ordered:
         plain = run["mean_opinion"] - run["difference"]
-        figure = _means(scale, {"baseline": plain, "what-if": run["mean_opinion"]})
+        figure = _means(scale, {"baseline": plain, "what-if": run["mean_opinion"]}, bands)
     else:
-        figure = _shares(scale, shares)
-    return Plot("The what-if beside its baseline", "Means over draws, with their 90% bands.", figure)
+        figure = _shares(scale, {"baseline": run["baseline_shares"], "what-if": run["shares"]}, bands)
+    return Plot("The what-if beside its baseline", _caption(bands), figure)
+
+
+def _caption(bands: Mapping[str, Band]) -> str:
+    if len(names := {band.name for band in bands.values()}) == 1:
+        return f"Means over draws, with their {names.pop()}s."
+    levels = ", ".join(f"{band.level:.0%} for {name}" for name, band in bands.items())
+    return f"Means over draws, with their bands: {levels}."
 
 
 def _forecasts(runs: Mapping[str, xr.Dataset]) -> Section:
     drawn, scale = dict(list(runs.items())[:_MOST]), files.scale_of(next(iter(runs.values())))
-    caption, plots = "Means over draws, with their 90% bands." + first_drawn(_MOST, len(runs), "forecasts"), []
+    bands = {name: Band.from_run(run) for name, run in drawn.items()}
+    caption, plots = _caption(bands) + first_drawn(_MOST, len(runs), "forecasts"), []
     if scale.ordered:
-        figure = _means(scale, {name: run["mean_opinion"] for name, run in drawn.items()})
+        figure = _means(scale, {name: run["mean_opinion"] for name, run in drawn.items()}, bands)
         plots.append(Plot("Mean opinions compared", caption, figure))
     if not scale_styles.is_long(scale):
-        figure = _shares(scale, {name: run["shares"] for name, run in drawn.items()})
+        figure = _shares(scale, {name: run["shares"] for name, run in drawn.items()}, bands)
         plots.append(Plot("Shares compared", caption, figure))
     table = Table("At the end", pd.DataFrame([_ending(name, run, scale) for name, run in runs.items()]))
-    return Section("Forecasts compared", f"{len(runs)} forecasts on one scale.", plots=plots, tables=[table])
+    lead = f"{len(runs)} forecasts on the scale {scale_styles.in_brief(scale)}."
+    return Section("Forecasts compared", lead, plots=plots, tables=[table])
 
 
 def _ending(name: str, run: xr.Dataset, scale: Scale) -> dict[str, Any]:
@@ -71,8 +81,9 @@ def _ending(name: str, run: xr.Dataset, scale: Scale) -> dict[str, Any]:
     row = {"forecast": name, "agents": int(run["group_agents"].sum()), "sweeps": run.sizes["sweep"] - 1}
     row |= {"most common": scale.names[leading], "its share": float(final["shares"][:, leading].mean())}
     if scale.ordered:
-        low, high = final["mean_opinion"].quantile(BAND).values
-        row |= {"mean opinion": float(final["mean_opinion"].mean()), "5%": low, "95%": high}
+        band = Band.from_run(run)
+        low, high = band.bounds(final["mean_opinion"])
+        row |= {"mean opinion": float(final["mean_opinion"].mean()), "low": low, "high": high, "of": band.name}
     return row
 
 
@@ -84,22 +95,22 @@ def _name_lines(figure: Figure, axes: Axes, names: Sequence[str]) -> None:
     figure.legend(list(axes.lines), [shortened(name, 28) for name in names], loc="outside right center")
 
 
-def _means(scale: Scale, means: Mapping[str, xr.DataArray]) -> Figure:
+def _means(scale: Scale, means: Mapping[str, xr.DataArray], bands: Mapping[str, Band]) -> Figure:
     figure, axes = canvas(8.4, 3.2)
-    for index, values in enumerate(means.values()):
-        opinion_plots.with_band(axes, values, **_line(index))
+    for index, (name, values) in enumerate(means.items()):
+        opinion_plots.with_band(axes, values, bands[name], **_line(index))
     scale_styles.tick_opinions(axes.yaxis, scale)
-    axes.set(ylabel="Mean opinion", ylim=scale_styles.limits(scale))
+    axes.set(ylabel=scale_styles.titled("Mean opinion", scale), ylim=scale_styles.limits(scale))
     _name_lines(figure, axes, list(means))
     return figure
 
 
-def _shares(scale: Scale, shares: Mapping[str, xr.DataArray]) -> Figure:
+def _shares(scale: Scale, shares: Mapping[str, xr.DataArray], bands: Mapping[str, Band]) -> Figure:
     common = np.mean([values.mean(("draw", "sweep")) for values in shares.values()], axis=0)
     figure, grid = share_plots.by_opinion(scale, common, "Share")
     for opinion, axes in grid.items():
-        for index, values in enumerate(shares.values()):
-            opinion_plots.with_band(axes, values.isel(opinion=opinion), **_line(index))
+        for index, (name, values) in enumerate(shares.items()):
+            opinion_plots.with_band(axes, values.isel(opinion=opinion), bands[name], **_line(index))
     share_plots.label_panels(grid)
     _name_lines(figure, axes, list(shares))
     return figure
@@ -115,12 +126,17 @@ def _tipping_points(results: Mapping[str, xr.Dataset]) -> Section:
     for axis in axes.xaxis, axes.yaxis:
         axis.set_major_formatter(PercentFormatter(1))
     _name_lines(figure, axes, list(results))
-    rows = [[name, *(result.attrs[key] for key in ("median", "low", "high"))] for name, result in results.items()]
+    rows = [
+        {"name": name, "scale": scale_styles.in_brief(files.scale_of(result))}
+        | {key: result.attrs[key] for key in ("median", "low", "high")}
+        | {"of": Band.from_run(result).name}
+        for name, result in results.items()
+    ]
     return Section(
         "Tipping points compared",
         f"{len(results)} tipping points.",
         plots=[
             Plot("Chances of a flip compared", "A flip is when most free agents end on the challenger's side.", figure)
         ],
-        tables=[Table("Thresholds", pd.DataFrame(rows, columns=["name", "median", "5%", "95%"]))],
+        tables=[Table("Thresholds", pd.DataFrame(rows))],
     )

@@ -120,10 +120,6 @@ def counted(count: int, thing: str) -> str:
     return f"1 {thing}" if count == 1 else f"{count:,} {thing}s"
 
 
-def tested_on(count: int, unit: str, method: str) -> str:
-    return counted(count, f"held-out {unit}") if method == f"held-out {unit}s" else f"{counted(count, unit)}: {method}"
-
-
 def first_drawn(most: int, count: int, what: str) -> str:
     """A sentence to append where only the first `most` of `count` things are drawn, or else nothing."""
     return f" The first {most} {what} are drawn." if count > most else ""

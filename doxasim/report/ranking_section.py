@@ -3,8 +3,9 @@
 import numpy as np
 import xarray as xr
 
+from doxasim.forecast.trust import tested_on
 from doxasim.records import files
-from doxasim.report.parts import GREY, INK, SERIES, Plot, Section, Table, canvas, shortened, tested_on
+from doxasim.report.parts import GREY, INK, SERIES, Plot, Section, Table, canvas, shortened
 from doxasim.validate import ranking
 
 _BASELINES = {"crps_replay": ("replay", "--"), "crps_no_change": ("no change", ":")}

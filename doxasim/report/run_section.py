@@ -9,10 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from doxasim.forecast import outcomes, trust
-from doxasim.forecast.outcomes import BAND
+from doxasim.forecast.bands import LEAST_DRAWS, Band
 from doxasim.netgen import groups
 from doxasim.notices import Notice
-from doxasim.records import files, protocols
+from doxasim.records import files, protocols, tidy
 from doxasim.records.kept_graph import KeptGraph
 from doxasim.records.scale import Scale
 from doxasim.report import (
@@ -24,22 +24,23 @@ from doxasim.report import (
     society_view,
     tie_plots,
 )
-from doxasim.report.parts import GREY, SERIES, Plot, Section, Table, canvas
+from doxasim.report.parts import GREY, SERIES, Plot, Section, Table, canvas, counted
 
 _STEADY_DRAWS = 40
 _MOST_GROUPS = 8
 
 
 def section(name: str, run: xr.Dataset, validations: Sequence[xr.Dataset], style: str) -> Section:
-    """`validations` are those of this run's fit."""
+    """Of `validations`, those of this run's fits count toward its verdict."""
     scale, draws = files.scale_of(run), run.sizes["draw"]
     trusted, notices = trust.renewed(run, validations)
     if draws < _STEADY_DRAWS:
-        text = f"Bands from {draws} draws are rough and tend to be too narrow; {_STEADY_DRAWS} steady them."
+        text = f"The ends of a band from {counted(draws, 'draw')} are rough. About {_STEADY_DRAWS} steady them"
+        text += f", and a 90% band takes at least {LEAST_DRAWS}." if draws < LEAST_DRAWS else "."
         notices.append(Notice("few-draws", text))
 
     facts = trust.in_words(trusted) | _outcomes(run)
-    facts |= scenario_facts.of(files.get(run, "scenario"), scale, _group_labels(run))
+    facts |= scenario_facts.of(files.get(run, "scenario"), scale, tidy.group_labels(run))
     settings = files.get(run, "settings")
     for key in ("topic", "framing", "protocol", "order", "chance", "draws"):
         if settings.get(key):
@@ -70,9 +71,9 @@ def section(name: str, run: xr.Dataset, validations: Sequence[xr.Dataset], style
 
 def _lead(run: xr.Dataset, scale: Scale) -> str:
     first, final = run.isel(sweep=0), run.isel(sweep=-1)
-    agents = files.get(run, "scenario")["agents"]
+    agents, band = files.get(run, "scenario")["agents"], Band.from_run(run)
     leading = int(final["shares"].mean("draw").values.argmax())
-    share = _interval(final["shares"][:, leading], ".0%")
+    share = band.around(final["shares"][:, leading], ".0%")
     held = f"with {share} of the words said" if protocols.of(run).is_game else f"held by {share}"
     lead = (
         f"After {run.sizes['sweep'] - 1:,} sweeps the most common {'opinion' if scale.ordered else 'choice'} among "
@@ -81,18 +82,18 @@ def _lead(run: xr.Dataset, scale: Scale) -> str:
     if scale.ordered:
         lead += (
             f" The mean opinion goes from {float(first['mean_opinion'].mean()):.2f} to "
-            f"{_interval(final['mean_opinion'], '.2f')} on the scale from {_end(scale, 0)} to {_end(scale, -1)}."
+            f"{band.around(final['mean_opinion'], '.2f')} on the scale from {_end(scale, 0)} to {_end(scale, -1)}."
         )
     else:
         lead += f" It started with {float(first['shares'][:, leading].mean()):.0%}."
     changes = files.get(run, "what_if")
     if changes:
         if scale.ordered:
-            moved = f"that by {_interval(final['difference'], '+.2f')}"
+            moved = f"that by {band.around(final['difference'], '+.2f')}"
         else:
             gainer = int(final["difference"].mean("draw").values.argmax())
             points = 100 * final["difference"][:, gainer]
-            moved = f"the final share of “{scale.names[gainer]}” by {_interval(points, '+.1f')} percentage points"
+            moved = f"the final share of “{scale.names[gainer]}” by {band.around(points, '+.1f')} percentage points"
         lead += f" This is a what-if, with {' and '.join(changes)}, which moves {moved}."
     return lead
 
@@ -101,32 +102,25 @@ def _end(scale: Scale, index: int) -> str:
     return f"{scale.values[index]} ({scale.words[index]})" if scale.words else str(scale.values[index])
 
 
-def _interval(values: xr.DataArray, form: str) -> str:
-    low, high = values.quantile(BAND).values
-    return f"{float(values.mean()):{form}} (90% band: {low:{form}} to {high:{form}})"
-
-
-def _group_labels(run: xr.Dataset) -> tuple[str, ...]:
-    """The user's own, where there are any."""
-    return tuple(map(str, run.coords.get("group_label", run["group"]).values))
-
-
 def _outcomes(run: xr.Dataset) -> dict[str, str]:
-    summary, labels = outcomes.summary(run), _group_labels(run)
+    summary, labels = outcomes.summary(run), tidy.group_labels(run)
     among = " of the free agents" if "free_shares" in run else ""
     chances = summary["probability"].to_series()
     facts = {name.capitalize() + among: f"{chance:.0%} of draws" for name, chance in chances.items()}
     if "flip_chance" in summary:
         facts["Most free agents on the challenger's side"] = f"{summary['flip_chance'].item():.0%} of draws"
-        if summary["flip_time"].notnull():
-            facts["Median time to a flip"] = f"{summary['flip_time'].item():.0f} sweeps"
+        facts["Median time to a flip"] = _time(summary["flip_time"].item())
     # A consensus at sweep 0 is the start, and no outcome.
-    if summary["consensus_time"] > 0:
-        facts["Median time to consensus"] = f"{summary['consensus_time'].item():.0f} sweeps"
+    if summary["consensus_time"] != 0:
+        facts["Median time to consensus"] = _time(summary["consensus_time"].item())
     if summary["minority_survival"].notnull() and len(labels) > 1:
         smallest = "Minority" if labels == groups.TWO_GROUPS else f"Smallest group ({labels[-1]})"
         facts[f"{smallest} still on its side"] = f"{summary['minority_survival'].item():.0%}"
     return facts
+
+
+def _time(sweeps: float) -> str:
+    return "not reached" if np.isnan(sweeps) else counted(int(sweeps), "sweep")
 
 
 def _everyone(run: xr.Dataset, scale: Scale, style: str) -> Plot:
@@ -155,14 +149,15 @@ def _mark_events(axes: Axes, run: xr.Dataset) -> str:
 
 def _mean_opinion(run: xr.Dataset, scale: Scale) -> Plot:
     figure, axes = canvas(8.4, 2.4)
-    opinion_plots.with_band(axes, run["mean_opinion"], color=SERIES[0])
+    band = Band.from_run(run)
+    opinion_plots.with_band(axes, run["mean_opinion"], band, color=SERIES[0])
     scale_styles.tick_opinions(axes.yaxis, scale)
-    axes.set(ylabel="Mean opinion", ylim=scale_styles.limits(scale))
-    return Plot("Mean opinion over time", "The 90% band holds both parameter uncertainty and chance.", figure)
+    axes.set(ylabel=scale_styles.titled("Mean opinion", scale), ylim=scale_styles.limits(scale))
+    return Plot("Mean opinion over time", f"The {band.name} holds both parameter uncertainty and chance.", figure)
 
 
 def _by_group(run: xr.Dataset, style: str) -> list[Plot]:
-    sizes, labels = run["group_agents"].values, _group_labels(run)
+    sizes, labels = run["group_agents"].values, tidy.group_labels(run)
     present = np.flatnonzero(sizes)
     if len(present) < 2:
         return []
@@ -179,25 +174,27 @@ def _by_group(run: xr.Dataset, style: str) -> list[Plot]:
 
 def _difference(run: xr.Dataset, scale: Scale) -> Plot:
     figure, axes = canvas(8.4, 2.8)
+    band = Band.from_run(run)
     if scale.ordered:
-        opinion_plots.with_band(axes, run["difference"], color=SERIES[0])
-        axes.set(ylabel="Change in the mean opinion")
+        opinion_plots.with_band(axes, run["difference"], band, color=SERIES[0])
+        axes.set(ylabel=scale_styles.titled("Change in the mean", scale))
     else:
         commonness = share_plots.commonness(run)
         for choice, style in enumerate(scale_styles.lines(scale, commonness)):
-            opinion_plots.with_band(axes, run["difference"].isel(opinion=choice), **style)
+            opinion_plots.with_band(axes, run["difference"].isel(opinion=choice), band, **style)
         axes.set(ylabel="Change in each choice's share")
         axes.yaxis.set_major_formatter(PercentFormatter(1))
         scale_styles.add_legend(figure, scale, commonness)
     axes.axhline(0, color=GREY, linewidth=0.6)
     _mark_events(axes, run)
-    return Plot("What the what-if changes", "Each draw against itself without the change, with the 90% band.", figure)
+    caption = f"Each draw against itself without the change, with the {band.name}."
+    return Plot("What the what-if changes", caption, figure)
 
 
 def _final_shares(run: xr.Dataset, scale: Scale) -> pd.DataFrame:
-    shares = run["shares"].isel(sweep=-1)
-    low, high = shares.quantile(BAND, "draw").values
-    table = pd.DataFrame({"opinion": scale.coordinate, "mean share": shares.mean("draw"), "5%": low, "95%": high})
+    shares, band = run["shares"].isel(sweep=-1), Band.from_run(run)
+    table = pd.DataFrame({"opinion": scale.coordinate, "mean share": shares.mean("draw")})
+    table[f"{band.name}, low"], table[f"{band.name}, high"] = band.bounds(shares)
     if "free_shares" in run:
         table["among the free agents"] = run["free_shares"].isel(sweep=-1).mean("draw")
     if scale.names != scale.labels:

@@ -86,7 +86,7 @@ def add_legend(figure: Figure, scale: Scale, commonness: NDArray, below: bool = 
     if is_long(scale):
         ends = Normalize(scale.values[0] - 0.5, scale.values[-1] + 0.5)
         colours = ScalarMappable(ends, ListedColormap(scale.colours))
-        bar = figure.colorbar(colours, ax=figure.axes, label="Opinion", pad=0.02)
+        bar = figure.colorbar(colours, ax=figure.axes, label=titled("Opinion", scale), pad=0.02)
         tick_opinions(bar.ax.yaxis, scale)
         return
     shown, styles = named(scale, commonness), lines(scale, commonness)
@@ -100,7 +100,7 @@ def add_legend(figure: Figure, scale: Scale, commonness: NDArray, below: bool = 
         handles.append(Patch(visible=False) if filled else Line2D([], [], **_UNNAMED))
         labels.append(f"{scale.size - len(shown)} others")
     if not below:
-        figure.legend(handles, labels, loc="outside right center")
+        figure.legend(handles, labels, loc="outside right center", title=titled("Opinion", scale))
         return
     size = 7 if figure.get_figwidth() < 5 else 9
     column_inches = (0.6 * max(map(len, labels)) + 4) * size / 72
@@ -121,6 +121,11 @@ def in_brief(scale: Scale) -> str:
     if scale.ordered:
         return f"{scale.size} opinions, from {scale.labels[0]} to {scale.labels[-1]}"
     return f"{scale.size} unordered choices"
+
+
+def titled(what: str, scale: Scale) -> str:
+    """The title of an axis or a legend of opinions. Words and choices are on its ticks, so only numbers need a name."""
+    return what if scale.words else f"{what} (scale {scale})"
 
 
 def colours_in_words(scale: Scale) -> str:

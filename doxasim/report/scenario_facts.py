@@ -15,9 +15,7 @@ _MOST_OPINIONS = 4
 
 def of(scenario: Mapping[str, Any], scale: Scale, group_labels: tuple[str, ...] = groups.TWO_GROUPS) -> dict[str, str]:
     """`scenario` is as `Scenario.describe` gives it."""
-    facts = {
-        key.capitalize(): str(scenario[key]) for key in ("network", "links", "homophily", "reads") if key in scenario
-    }
+    facts = {key.capitalize(): str(scenario[key]) for key in _settings(scenario) if key in scenario}
     if "groups" in scenario:
         sizes = [f"{label} {share:.0%}" for label, share in scenario["groups"].items()]
         facts["Groups"] = _listed(sizes, _MOST_GROUPS)
@@ -38,6 +36,15 @@ def of(scenario: Mapping[str, Any], scale: Scale, group_labels: tuple[str, ...] 
     return facts
 
 
+def _settings(scenario: Mapping[str, Any]) -> list[str]:
+    """A scenario may list settings that its network ignores. Homophily needs a family that has it, and two groups."""
+    has_groups = "groups" in scenario or scenario.get("minority", 0) > 0
+    settings = ["network", "links"]
+    if scenario["network"] in ("BA-homophily", "block") and has_groups:
+        settings += ["homophily"] if "groups" in scenario else ["minority", "homophily"]
+    return [*settings, *(["rewiring"] if scenario["network"] == "small-world" else []), "reads"]
+
+
 def _two_camps(scenario: Mapping[str, Any], scale: Scale, group_labels: tuple[str, ...]) -> str:
     bottom, top = scale.labels[0], scale.labels[-1]
     opinions = (bottom, top) if scenario["reverse"] else (top, bottom)
@@ -45,7 +52,7 @@ def _two_camps(scenario: Mapping[str, Any], scale: Scale, group_labels: tuple[st
     camps = [f"{share:.0%} at {opinion}" for share, opinion in zip(shares, opinions, strict=True)]
     if group_labels != groups.TWO_GROUPS:
         camps = [f"{camp} ({label})" for camp, label in zip(camps, group_labels, strict=True)]
-    return ", ".join(camps)
+    return ", ".join(camp for camp, share in zip(camps, shares, strict=True) if share)
 
 
 def _held(scale: Scale, shares: Sequence[float]) -> str:

@@ -5,8 +5,7 @@ from importlib import import_module
 from typing import Any
 
 from doxasim.errors import InputError, require_choice
-from doxasim.forecast import scope
-from doxasim.records import units
+from doxasim.records import files, units
 from doxasim.report import (
     data_section,
     dyad_section,
@@ -16,6 +15,7 @@ from doxasim.report import (
     overlay_section,
     parts,
     run_section,
+    scale_styles,
     share_plots,
     sweep_section,
     tipping_section,
@@ -108,19 +108,21 @@ def _sections(kind: str, by_kind: dict[str, dict[str, Any]], style: str) -> list
     if kind == "fit":
         return make({name: _opened(tree) for name, tree in results.items()})
     if kind in ("run", "tipping"):
+        validations = list(by_kind.get("validation", {}).values())
         return overlay_section.sections(results) + [
-            wording_parts.added_to(make(name, run, _validations_of(run, by_kind), style), run)
+            _with_scale(wording_parts.added_to(make(name, run, validations, style), run), run)
             for name, run in results.items()
         ]
     if kind in units.KINDS:
         return [
             section
             for name, data in results.items()
-            for section in [make(name, data), *transcript_section.sections(name, data)]
+            for section in [_with_scale(make(name, data), data), *transcript_section.sections(name, data)]
         ]
-    return [make(name, result) for name, result in results.items()]
+    return [_with_scale(make(name, result), result) for name, result in results.items()]
 
 
-def _validations_of(run: Any, by_kind: dict[str, dict[str, Any]]) -> list[Any]:
-    validations = by_kind.get("validation", {}).values()
-    return [one for one in validations if scope.is_of(one, run.attrs["fit_identity"])]
+def _with_scale(section: parts.Section, result: Any) -> parts.Section:
+    if "scale" in result.attrs:
+        section.facts["Scale"] = scale_styles.in_brief(files.scale_of(result))
+    return section

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import NDArray
 
-from doxasim.forecast.outcomes import BAND
+from doxasim.forecast.bands import Band
 from doxasim.records import files, protocols
 from doxasim.records.scale import Scale
 from doxasim.report import opinion_plots, scale_styles
@@ -32,24 +32,24 @@ def commonness(run: xr.Dataset) -> NDArray:
 
 def of(run: xr.Dataset, shares: xr.DataArray, style: str, size: tuple[float, float], keyed: bool = True) -> Drawn:
     """`shares` are some of the run's, by (draw, sweep, opinion). `keyed` adds a legend."""
-    scale, common = files.scale_of(run), commonness(run)
+    scale, common, band = files.scale_of(run), commonness(run), Band.from_run(run)
     what = "Share of words said" if protocols.of(run).is_game else "Share of agents"
     if style == "panels" and not scale_styles.is_long(scale):
         figure, grid = by_opinion(scale, common, what)
         for opinion, axes in grid.items():
-            opinion_plots.with_band(axes, shares.isel(opinion=opinion), color=scale.colours[opinion])
+            opinion_plots.with_band(axes, shares.isel(opinion=opinion), band, color=scale.colours[opinion])
         label_panels(grid)
-        return Drawn(figure, list(grid.values()), "Means over draws, with their 90% bands.", False)
+        return Drawn(figure, list(grid.values()), f"Means over draws, with their {band.name}s.", False)
     figure, axes = canvas(*size)
     stacked = style == "stacked" or scale_styles.is_long(scale)
-    band = None if stacked else shares.quantile(BAND, "draw").values
-    opinion_plots.shares_over_time(axes, scale, shares.mean("draw").values, band, commonness=common, stacked=stacked)
+    bounds = None if stacked else band.bounds(shares)
+    opinion_plots.shares_over_time(axes, scale, shares.mean("draw").values, bounds, commonness=common, stacked=stacked)
     axes.set(ylabel=what)
     if keyed:
         scale_styles.add_legend(figure, scale, common, filled=stacked)
     if stacked:
         return Drawn(figure, [axes], "Means over draws, stacked from the first opinion up.", False)
-    caption = "Lines are means over draws. The 90% bands hold both parameter uncertainty and chance."
+    caption = f"Lines are means over draws. The {band.name}s hold both parameter uncertainty and chance."
     return Drawn(figure, [axes], caption, True)
 
 

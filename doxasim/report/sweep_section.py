@@ -14,7 +14,6 @@ from matplotlib.patches import Patch
 from numpy.typing import NDArray
 
 from doxasim.forecast import trust
-from doxasim.forecast.outcomes import OUTCOMES
 from doxasim.notices import Notice
 from doxasim.records import conditions, files
 from doxasim.records.scale import Scale
@@ -24,7 +23,7 @@ from doxasim.report.parts import INK, SERIES, Plot, Section, Table, canvas
 _MOST_SLICES = 12
 _MOST_ROWS = 8
 _MOST_COLUMNS = 6
-_COLOURS = np.array([to_rgb(SERIES[index]) for index in (0, 1, 3)])
+_COLOURS = np.array([to_rgb(SERIES[index]) for index in (0, 1, 3, 2)])
 
 
 class _Slice(NamedTuple):
@@ -62,7 +61,7 @@ def section(name: str, sweep: xr.Dataset) -> Section:
     if len(slices) > _MOST_SLICES:
         notices.append(Notice("partly-drawn", f"The first {_MOST_SLICES} slices are drawn."))
     likeliest = sweep["probability"].idxmax("outcome")
-    counts = [f"{outcome} in {int((likeliest == outcome).sum()):,}" for outcome in OUTCOMES]
+    counts = [f"{outcome} in {int((likeliest == outcome).sum()):,}" for outcome in sweep["outcome"].values]
     return Section(
         f"Sweep: {name}",
         f"Of {likeliest.size:,} scenarios, the likeliest outcome after {sweep.sizes['sweep'] - 1:,} sweeps is "
@@ -116,8 +115,9 @@ def _phases(part: _Slice) -> Plot:
     figure, panels = canvas(8.4, 1.3 + 0.36 * len(part.rows), 1, 3, sharey=True)
     of_outcome, of_time, of_survival = panels
 
-    chances = part.by_row("probability")
-    of_outcome.imshow((chances @ _COLOURS).clip(0, 1), aspect="auto")
+    chances, outcomes = part.by_row("probability"), part.cells["outcome"].values
+    colours = _COLOURS[: len(outcomes)]
+    of_outcome.imshow((chances @ colours).clip(0, 1), aspect="auto")
     _annotate(of_outcome, "Likeliest outcome, and its chance", chances.max(axis=-1), ".0%", "white")
 
     # Only the pale half of these colour maps is used, so that dark text can be read on all of it.
@@ -136,9 +136,9 @@ def _phases(part: _Slice) -> Plot:
         axes.set(xlabel=part.across, xticks=ticks, xticklabels=[conditions.show(values[tick])[:9] for tick in ticks])
         axes.tick_params(labelsize=7)
     of_outcome.set(yticks=range(len(part.rows)), yticklabels=list(map(_label, part.rows)))
-    handles = [Patch(color=tuple(colour), label=name) for name, colour in zip(OUTCOMES, _COLOURS, strict=True)]
-    figure.legend(handles=handles, loc="outside lower left", ncols=3)
-    return part.plot("Phase diagram", "Colours mix by each outcome's chance. A dash means never.", figure)
+    handles = [Patch(color=tuple(colour), label=name) for name, colour in zip(outcomes, colours, strict=True)]
+    figure.legend(handles=handles, loc="outside lower left", ncols=len(outcomes))
+    return part.plot("Phase diagram", "Colours mix by each outcome's chance. A dash means not reached.", figure)
 
 
 def _annotate(axes: Axes, title: str, values: NDArray, form: str, colour: str) -> None:
@@ -166,5 +166,8 @@ def _shares(part: _Slice, scale: Scale) -> Plot:
         axes.tick_params(labelsize=7)
         axes.label_outer()
     scale_styles.add_legend(figure, scale, commonness, below=True)
-    drawn = "Stacked means" if scale_styles.is_long(scale) else "Means and 90% bands"
-    return part.plot("Opinion shares", f"{drawn} from {int(cells['draws'].min()):,} draws.", figure)
+    # A sweep that records no level holds plain quantiles of its draws.
+    levels = np.unique(cells["band_level"]) if "band_level" in cells else []
+    bands = f"{' or '.join(f'{level:.0%}' for level in levels)} bands" if len(levels) else "5% to 95% quantiles"
+    drawn = "Stacked means" if scale_styles.is_long(scale) else f"Means and {bands}"
+    return part.plot("Opinion shares", f"{drawn}, from at least {int(cells['draws'].min()):,} draws.", figure)

@@ -5,6 +5,7 @@ import xarray as xr
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from doxasim.calibrate.fit import Fit
+from doxasim.forecast.bands import Band
 from doxasim.records.ties import Age
 from doxasim.report import opinion_plots, scale_styles
 from doxasim.report.parts import GREY, INK, SERIES, Plot, canvas
@@ -46,22 +47,23 @@ def of_run(run: xr.Dataset) -> list[Plot]:
     if "same_side" not in run or run["same_side"].isnull().all():
         return []
     figure, axes = canvas(4.2, 2.6)
-    opinion_plots.with_band(axes, run["same_side"], color=SERIES[0])
-    caption = "Ties whose two ends are on the same side of the scale, with the 90% band."
+    band = Band.from_run(run)
+    opinion_plots.with_band(axes, run["same_side"], band, color=SERIES[0])
+    caption = f"Ties whose two ends are on the same side of the scale, with the {band.name}."
     if "baseline_same_side" in run:
         axes.plot(run["baseline_same_side"].mean("draw"), "--", color=GREY, label="without the what-if")
         axes.legend(loc="lower right")
     axes.set(ylabel="Share of ties", ylim=(0, 1.02))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     changes = run["sd_neighbours"].diff("sweep").any() or run["mean_neighbours"].diff("sweep").any()
-    return [Plot("Ties within one side", caption, figure), *([_degrees(run)] if changes else [])]
+    return [Plot("Ties within one side", caption, figure), *([_degrees(run, band)] if changes else [])]
 
 
-def _degrees(run: xr.Dataset) -> Plot:
+def _degrees(run: xr.Dataset, band: Band) -> Plot:
     figure, axes = canvas(4.2, 2.6)
     names = {"most_neighbours": "most", "mean_neighbours": "mean", "sd_neighbours": "standard deviation"}
     for colour, (key, label) in zip(SERIES, names.items(), strict=False):
-        opinion_plots.with_band(axes, run[key], color=colour, label=label)
+        opinion_plots.with_band(axes, run[key], band, color=colour, label=label)
     # Hubs would flatten the other two lines.
     if run["most_neighbours"].max() > 25 * run["mean_neighbours"].max():
         axes.set_yscale("symlog", linthresh=10)

@@ -7,8 +7,9 @@ import xarray as xr
 from matplotlib.ticker import PercentFormatter
 
 from doxasim.forecast import tipping_points, trust
+from doxasim.forecast.bands import Band
 from doxasim.records import files
-from doxasim.report import scenario_facts, share_plots
+from doxasim.report import scale_styles, scenario_facts, share_plots
 from doxasim.report.parts import GREY, SERIES, Plot, Section, Table, canvas, counted
 
 
@@ -47,12 +48,17 @@ def curve(result: xr.Dataset) -> Plot:
     where = "on hubs" if committed["placement"] == "hubs" else "at random"
     axes.set(
         title=f"{scenario['agents']:,} agents, {counted(sweeps, 'sweep')}, {len(thresholds):,} draws",
-        xlabel=f"Share of agents committed to {committed['opinion']}, {where}",
+        xlabel=scale_styles.titled(
+            f"Share of agents committed to {committed['opinion']}, {where}", files.scale_of(result)
+        ),
         ylabel="Chance of a flip",
         xlim=(0, min(widest, tipping_points.MOST)),
         ylim=(-0.02, 1.02),
     )
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-    caption = "A flip is when most free agents end on the challenger's side. The threshold's 90% interval is shaded."
+    caption = (
+        "A flip is when most free agents end on the challenger's side. "
+        f"The threshold's {Band.from_run(result).level:.0%} interval is shaded."
+    )
     return Plot("The chance of a flip", caption, figure)

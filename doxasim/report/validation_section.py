@@ -6,21 +6,23 @@ import numpy as np
 import xarray as xr
 from matplotlib.ticker import MaxNLocator
 
+from doxasim.forecast import trust
 from doxasim.records import conditions, files
 from doxasim.records.scale import Scale
 from doxasim.report import game_plots, opinion_plots, scale_styles, tie_plots
-from doxasim.report.parts import GREY, INK, SERIES, Plot, Section, Table, canvas, number, tested_on
+from doxasim.report.parts import GREY, INK, SERIES, Plot, Section, Table, canvas, number
 from doxasim.validate import checks
 
 _MOST_PLOTS = 18
 _COLUMNS = ["crps", "crps_replay", "crps_no_change", "coverage_90", "share_coverage_90", "width_90"]
-_COLUMNS += ["score", "replay", "no_change", "agent_crps", "same_side_crps"]
+_COLUMNS += ["agent_crps", "same_side_crps"]
 _OF_VIEWS = {"agent_crps": "Each agent's own opinion", "same_side_crps": "Ties within one side"}
 
 
 def section(name: str, validation: xr.Dataset) -> Section:
     attrs, scale = validation.attrs, files.scale_of(validation)
-    unit = str(validation["score"].dims[0])
+    told = trust.of_validation(validation)
+    unit, columns = told["unit"], _COLUMNS if "crps" in validation else [*_compared(validation), *_COLUMNS]
     plots = [_errors(validation, scale, unit), _checks(validation)]
     if "win_chance" in validation:
         plots = game_plots.of(validation) + plots
@@ -29,14 +31,14 @@ def section(name: str, validation: xr.Dataset) -> Section:
     else:
         plots.append(_pit(validation))
     scores = (
-        validation[[column for column in _COLUMNS if column in validation]]
+        validation[[column for column in columns if column in validation]]
         .reset_coords(drop=True)
         .to_dataframe()
         .reset_index()
     )
     return Section(
         f"Validation: {name}",
-        attrs["reason"],
+        " ".join([attrs["reason"], *trust.caveats(told)]),
         verdict=attrs["verdict"],
         answers=True,
         facts={
@@ -48,7 +50,7 @@ def section(name: str, validation: xr.Dataset) -> Section:
             },
             "90% band holds": f"{attrs['coverage_90']:.0%}",
             "Band's width": number(attrs["width_90"]),
-            "Tested on": tested_on(attrs["units"], str(validation["score"].dims[0]), attrs["method"]),
+            "Tested on": trust.tested_on(attrs["units"], unit, attrs["method"]),
         },
         notices=files.notices_of(validation),
         plots=plots,
@@ -83,7 +85,7 @@ def _errors(validation: xr.Dataset, scale: Scale, unit: str) -> Plot:
         axes.barh(row, validation.attrs[name], color=GREY if row else SERIES[0], alpha=0.4, height=0.6)
         if unit == "run":
             axes.plot(validation[name], np.full(validation.sizes[unit], row), "|", color=INK, markersize=9)
-    label = "Error in scale steps" if scale.ordered else "Error as a share of the agents"
+    label = scale_styles.titled("Error in scale steps", scale) if scale.ordered else "Error as a share of the agents"
     axes.set(yticks=range(len(names)), yticklabels=names.values(), ylim=(len(names) - 0.5, -0.5), xlabel=label)
     measure = "Mean CRPS" if "crps" in validation or unit != "run" else "Distance of the forecast's mean from the runs"
     ticks = " Ticks are single runs." if unit == "run" else ""
@@ -91,18 +93,30 @@ def _errors(validation: xr.Dataset, scale: Scale, unit: str) -> Plot:
 
 
 def _checks(validation: xr.Dataset) -> Plot:
-    seen = validation["check"].values[validation["check_real"].notnull()]
-    figure, panels = canvas(8.4, 1.9, 1, len(seen))
-    for axes, name in zip(panels, seen, strict=True):
-        one = validation.sel(check=name)
-        axes.hist(one["check_forecast"].astype(float).round(5), 20, color=SERIES[0], alpha=0.4)
-        axes.axvline(one["check_real"].item(), color=SERIES[1] if one["check_p"] < checks.FLAGGED else INK)
-        axes.set_title(textwrap.fill(name.capitalize(), 85 // len(seen)), size=9)
-        axes.set(xlabel=f"p = {one['check_p']:.3f}", yticks=[])
-        axes.xaxis.set_major_locator(MaxNLocator(3 if len(seen) <= 5 else 2))
+    validation, never = checks.without_idle(validation), checks.never_agreed(validation)
+    shown = validation["check_real"].notnull().values
+    shown[checks.CONSENSUS] |= never
+    figure, panels = canvas(8.4, 1.9, 1, shown.sum())
+    for axes, index in zip(panels, np.flatnonzero(shown), strict=True):
+        one, of_consensus = validation.isel(check=index), index == checks.CONSENSUS
+        name = checks.WITHOUT_CONSENSUS if of_consensus else one["check"].item()
+        if one["check_real"].isnull():
+            axes.text(0.5, 0.5, "not reached", ha="center", transform=axes.transAxes)
+            axes.set(xticks=[])
+            name = "consensus"
+        else:
+            axes.hist(one["check_forecast"].astype(float).round(5), 20, color=SERIES[0], alpha=0.4)
+            axes.axvline(one["check_real"].item(), color=SERIES[1] if one["check_p"] < checks.FLAGGED else INK)
+            axes.set(xlabel=f"p = {one['check_p']:.3f}" if one["check_p"].notnull() else "as in every draw")
+            axes.xaxis.set_major_locator(MaxNLocator(3 if len(panels) <= 5 else 2))
+        axes.set_title(textwrap.fill(name.capitalize(), 85 // len(panels)), size=9)
+        axes.set(yticks=[])
         axes.spines["left"].set_visible(False)
     caption = "Each is a mean over the held-out units: the forecast's distribution, and the real value as a line."
-    return Plot("Posterior-predictive checks", f"{caption} An orange line is one that the forecast gets wrong.", figure)
+    caption += " An orange line is one that the forecast gets wrong."
+    if never:
+        caption += " In the held-out units, a consensus was not reached."
+    return Plot("Posterior-predictive checks", caption, figure)
 
 
 def _pit(validation: xr.Dataset) -> Plot:

@@ -15,8 +15,8 @@ from doxasim import progress
 from doxasim.calibrate.fit import Fit
 from doxasim.errors import InputError, missing_extra, require_choice
 from doxasim.forecast import outcomes, scope, trust
+from doxasim.forecast.bands import Band
 from doxasim.forecast.options import Options
-from doxasim.forecast.outcomes import BAND
 from doxasim.forecast.simulation import Forecast
 from doxasim.laws import table
 from doxasim.notices import Notice
@@ -139,13 +139,7 @@ def run(grid: Grid, folder: Path, scheduler: str | None, seed: int) -> xr.Datase
 def _trust_by_fit(grid: Grid, names: Sequence[str] | None) -> dict[str, trust.Trust]:
     """Each fit's subject and verdict. These are not read from the cells, which may be older than a validation."""
     cell_of_each = {id(cell.fit): cell for cell in grid.cells}.values()
-    by_fit = {}
-    for name, cell in zip(names or ["The fit"], cell_of_each, strict=True):
-        validations = cell.all_validations
-        by_fit[name] = cell.subject | (
-            trust.of_validation(trust.worst(validations)) if validations else {"verdict": None}
-        )
-    return by_fit
+    return {name: cell.judged() for name, cell in zip(names or ["The fit"], cell_of_each, strict=True)}
 
 
 def _read_cell(path: Path) -> xr.Dataset | None:
@@ -187,12 +181,13 @@ def summarised(cell: Forecast) -> xr.Dataset:
     with progress.hidden():
         run = cell.run()
     result = outcomes.summary(run).assign(shares=run["shares"].mean("draw"), draws=run.sizes["draw"])
-    result["shares_band"] = run["shares"].quantile(BAND, "draw").rename(quantile="bound")
+    band = Band.from_run(run)
+    result = result.assign(shares_band=band.labelled(run["shares"]), band_level=band.level)
     for name, variable in {"final_mean": "mean_opinion", "difference": "difference"}.items():
         if variable in run:
             final = run[variable].isel(sweep=-1, drop=True)
             result[name] = final.mean("draw")
-            result[f"{name}_band"] = final.quantile(BAND, "draw").rename(quantile="bound")
+            result[f"{name}_band"] = band.labelled(final)
     notices = files.notices_of(run)
     files.put_notices(result, [notice for notice in notices if notice.code not in scope.CODES])
     return result.assign(extrapolated=any(notice.code in scope.CODES for notice in notices))

@@ -5,22 +5,24 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from doxasim.forecast import outcomes
+from doxasim.records import files
 from doxasim.records.scale import Scale
 
 # With five checks, one of a right forecast's is flagged about one time in twenty.
 FLAGGED = 0.01
-
-
+CONSENSUS = 3
+"""The place of the check that counts the sweeps or rounds without a consensus, up to the first or to the end."""
+WITHOUT_CONSENSUS = "time without consensus"
 OF_GAMES = ["wins of the favourite", "time to lead for good"]
 
 
 def names(scale: Scale) -> list[str]:
     centre = "mean opinion" if scale.ordered else "share of the first leader"
-    return [centre, "spread", "polarisation", "time to consensus", "drift"]
+    return [centre, "spread", "polarisation", WITHOUT_CONSENSUS, "drift"]
 
 
 def of_population(scale: Scale, shares: NDArray, start: NDArray, averaged: bool) -> NDArray:
-    """From (..., sweep, opinion) to (..., check). A time average has one row, and shows no time to consensus.
+    """From (..., sweep, opinion) to (..., check). A time average has one row, and shows nothing of a consensus.
 
     Choices have no mean. Their centre is the share of the one that led at the start, and their spread is the chance
     that two agents differ.
@@ -74,7 +76,29 @@ def pooled(scores: xr.Dataset, unit: str, scale: Scale) -> xr.Dataset:
     tail = np.minimum((forecast <= real + 1e-6).sum("draw"), (forecast >= real - 1e-6).sum("draw"))
     p = np.minimum(2 * (tail + 1) / (forecast.sizes["draw"] + 1), 1)
     means = {"check_real": real, "check_forecast": forecast, "check_p": xr.where(real.notnull(), p, np.nan)}
-    return scores.assign(means).assign_coords(check=[*names(scale), *OF_GAMES][: scores.sizes["check"]])
+    checked = scores.assign(means).assign_coords(check=[*names(scale), *OF_GAMES][: scores.sizes["check"]])
+    return without_idle(checked.assign_attrs(scale=scale.to_json()))
+
+
+def without_idle(validation: xr.Dataset) -> xr.Dataset:
+    """Take the p-value from each check that tests nothing.
+
+    That is one in which every draw has the real value, and the check of a consensus that never came, unless the
+    forecast was sure of one.
+    """
+    real, p = validation["check_real"].copy(), validation["check_p"]
+    if never_agreed(validation) and not p[CONSENSUS] < FLAGGED:
+        real[CONSENSUS] = np.nan
+    differs = (abs(validation["check_forecast"] - real) > 1e-6).any("draw")
+    return validation.assign(check_real=real, check_p=p.where(differs))
+
+
+def never_agreed(validation: xr.Dataset) -> bool:
+    """Whether no held-out unit reached a consensus. Runs that give only a time average cannot tell."""
+    if "round" in validation.dims:
+        return not validation["check_real"][CONSENSUS] < validation.sizes["round"] + 1
+    agreed = outcomes.agreed(files.scale_of(validation), validation["real_shares"].values)
+    return not (validation["averaged"].all() or agreed.any())
 
 
 def faults(validation: xr.Dataset) -> list[str]:
@@ -83,6 +107,8 @@ def faults(validation: xr.Dataset) -> list[str]:
         return []
     wrong = validation[["check_real", "check_forecast"]].mean("draw").isel(check=validation["check_p"].values < FLAGGED)
     return [
-        f"{name} too {'high' if forecast > real else 'low'} ({forecast:.3g} against {real:.3g})"
+        "it forecasts a consensus, which was not reached"
+        if name == WITHOUT_CONSENSUS and never_agreed(validation)
+        else f"it puts {name} too {'high' if forecast > real else 'low'} ({forecast:.3g} against {real:.3g})"
         for name, (real, forecast) in wrong.to_dataframe().iterrows()
     ]

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws
 from doxasim.errors import InputError, require_count, require_memory
-from doxasim.forecast.outcomes import BAND
+from doxasim.forecast.bands import BOUNDS, Band
 from doxasim.laws.discussions import free_runs, starts
 from doxasim.records import dyads
 from doxasim.validate import checks, scores
@@ -45,17 +45,13 @@ def score(fit: Fit, data: xr.Dataset, rounds: int | None, draws: Draws) -> xr.Da
 
     simulated_points, real_points = (grid.point_of(grid.to_axis(opinions)) for opinions in (simulated, real))
     pit = scores.randomised_pit(simulated_points, real_points, np.random.default_rng(draws.seed))
-    low, high = np.quantile(simulated, BAND, axis=0)
+    low, high = Band(len(simulated)).bounds(simulated)
     crps, no_change = mean(scores.crps(simulated, real)), mean(np.abs(real - real[:, :1]))
     # A ready fit keeps no discussions, so each one is then set against the other held-out ones.
-    has_training = "opinion" in fit.training
-    plain, matched = _replays(dyads.complete(fit.training) if has_training else None, data, real)
+    plain, matched = _replays(dyads.complete(fit.training) if "opinion" in fit.training else None, data, real)
     centre = simulated.mean(axis=0)
     return xr.Dataset(
         {
-            "score": crps,
-            "no_change": no_change,
-            "replay": mean(plain if has_training else np.full_like(plain, np.nan)),
             "crps": crps,
             "crps_no_change": no_change,
             "crps_plain_replay": mean(plain),
@@ -63,7 +59,7 @@ def score(fit: Fit, data: xr.Dataset, rounds: int | None, draws: Draws) -> xr.Da
             "draws_from_mean": mean(np.abs(simulated - centre).mean(axis=0)),
             "real_from_mean": mean(np.abs(real - centre)),
             "share_coverage_90": (UNIT, np.full(len(real), np.nan)),
-            "coverage_90": mean((BAND[0] <= pit) & (pit <= BAND[1])),
+            "coverage_90": mean((BOUNDS[0] <= pit) & (pit <= BOUNDS[1])),
             "width_90": mean(high - low),
             "pit": ((UNIT, "round", "role"), np.where(scored, pit[:, 1:], np.nan).astype(np.float32)),
             "check_real": ((UNIT, "check"), checks.of_discussions(fit.scale, real)),

@@ -45,7 +45,7 @@ def score(fit: Fit, data: xr.Dataset, sweeps: int | None, draws: Draws) -> xr.Da
         )
         others = np.delete(shares, index, axis=0)
         replay = population_scores.Replay(others, others[:, 0], np.full(len(others), scenario.agents))
-        scored.append(population_scores.compare(real, counts.sum(axis=2) / scenario.agents, replay, grid))
+        scored.append(population_scores.compare(real, counts.sum(axis=2) / scenario.agents, replay, grid, fit.size))
     return xr.concat(scored, "run")
 
 

@@ -14,7 +14,8 @@ from doxasim.calibrate.law import Draws
 from doxasim.calibrate.part_runs import Part
 from doxasim.errors import InputError, require_count
 from doxasim.forecast import casting, scope
-from doxasim.forecast.outcomes import BAND, as_shares
+from doxasim.forecast.bands import Band
+from doxasim.forecast.outcomes import as_shares
 from doxasim.forecast.rules import Setting
 from doxasim.records import conditions, panels, run_datasets, ties
 from doxasim.records.debates import UNKNOWN
@@ -115,7 +116,7 @@ def _of_ties(scale: Scale, forecast: NDArray, along: list[ties.Ties], held: NDAr
         "same_side_crps_no_change": np.abs(real - real[0])[1:].mean(),
         "real_same_side": ("sweep", real),
         "forecast_same_side": ("sweep", forecast.mean(axis=0)),
-        "same_side_band": (("bound", "sweep"), np.quantile(forecast, BAND, axis=0)),
+        "same_side_band": (("bound", "sweep"), Band(len(forecast)).bounds(forecast)),
     }
 
 

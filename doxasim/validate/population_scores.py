@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from doxasim.forecast.outcomes import BAND
+from doxasim.forecast.bands import BOUNDS, Band
 from doxasim.records.grid import Grid
 from doxasim.validate import checks, scores
 
@@ -40,15 +40,12 @@ class Replay(NamedTuple):
         return moved / moved.sum(axis=-1, keepdims=True)
 
 
-def compare(real: Real, shares: NDArray, replay: Replay, grid: Grid) -> xr.Dataset:
-    """`shares` is the forecast, (draw, sweep, point)."""
-    scale = grid.scale
+def compare(real: Real, shares: NDArray, replay: Replay, grid: Grid, laws: int | None = None) -> xr.Dataset:
+    """`shares` is the forecast, (draw, sweep, point). Its draws take `laws` laws in turn, or each has its own."""
+    scale, band = grid.scale, Band.from_ends(shares[:, -1], np.arange(len(shares)) % (laws or len(shares)))
     simulated = shares.mean(axis=1, keepdims=True) if real.averaged else shares
-    mean_replay = replay.shares.mean(axis=0) if len(replay.shares) else np.full(grid.size, np.nan)
-    forecasts = {"score": simulated.mean(axis=0), "no_change": real.start, "replay": mean_replay}
-    figures = {name: scale.distance(one, real.shares).mean() / grid.per_step for name, one in forecasts.items()}
 
-    # The start is given, so it counts toward none of the other figures.
+    # The start is given, so it counts toward none of the figures.
     later = slice(0 if real.averaged else 1, None)
     rivals = replay.nearest_in_size(real.scenario["agents"])
     ensembles = {
@@ -57,9 +54,10 @@ def compare(real: Real, shares: NDArray, replay: Replay, grid: Grid) -> xr.Datas
         "crps_plain_replay": rivals.shares,
         "crps_matched_replay": rivals.matched(real.start),
     }
+    figures = {}
     for name, members in ensembles.items():
         figures[name] = scores.crps_of_shares(grid, members, real.shares)[later].mean() if len(members) else np.nan
-    figures |= _of_bands(simulated[:, later], real.shares[later], grid)
+    figures |= _of_bands(simulated[:, later], real.shares[later], grid, band)
     figures["held_out_agents"] = real.scenario["agents"]
 
     shares, simulated, seen, start = map(grid.coarse, (shares, simulated, real.shares, real.start))
@@ -72,21 +70,21 @@ def compare(real: Real, shares: NDArray, replay: Replay, grid: Grid) -> xr.Datas
             "scenario": json.dumps({**real.scenario, "sweeps": sweeps}),
             "real_shares": (by_sweep, np.full(shares.shape[1:], np.nan) if real.averaged else seen),
             "forecast_shares": (by_sweep, shares.mean(axis=0)),
-            "forecast_band": (("bound", *by_sweep), np.quantile(shares, BAND, axis=0)),
+            "forecast_band": (("bound", *by_sweep), band.bounds(shares)),
             "real_average": ("opinion", seen.mean(axis=0)),
             "forecast_average": ("opinion", shares.mean(axis=(0, 1))),
-            "average_band": (("bound", "opinion"), np.quantile(shares.mean(axis=1), BAND, axis=0)),
+            "average_band": (("bound", "opinion"), band.bounds(shares.mean(axis=1))),
             "check_real": ("check", checks.of_population(scale, seen, start, real.averaged)),
             "check_forecast": (("draw", "check"), checks.of_population(scale, simulated, start, real.averaged)),
         },
-        {"sweep": np.arange(shares.shape[1]), "opinion": scale.coordinate, "bound": list(BAND)},
+        {"sweep": np.arange(shares.shape[1]), "opinion": scale.coordinate, "bound": BOUNDS},
     ).expand_dims(run=[real.name])
 
 
-def _of_bands(simulated: NDArray, real: NDArray, grid: Grid) -> dict[str, float]:
+def _of_bands(simulated: NDArray, real: NDArray, grid: Grid, band: Band) -> dict[str, float]:
     def inside(draws: NDArray, truth: NDArray) -> tuple[NDArray, NDArray]:
         """Whether the band holds each real value, and the band's width."""
-        low, high = np.quantile(draws, BAND, axis=0)
+        low, high = band.bounds(draws)
         return (low - 1e-9 <= truth) & (truth <= high + 1e-9), high - low
 
     holds, width = inside(grid.summaries(simulated), grid.summaries(real))

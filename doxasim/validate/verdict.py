@@ -71,7 +71,7 @@ def conclude(validation: xr.Dataset, unit: str, least_units: int) -> xr.Dataset:
     _against_no_change(validation, found)
     _against_replay(validation, unit, found)
     _of_bands(validation, found)
-    found.faults.extend(f"it puts {wrong}" for wrong in checks.faults(validation))
+    found.faults.extend(checks.faults(validation))
     if units < _LEAST_UNITS:
         found.doubts.append(f"a pass needs {_LEAST_UNITS} {unit}s")
     if "held_out_agents" in validation and (agents := int(validation["held_out_agents"].sum())) < _LEAST_AGENTS:
@@ -117,13 +117,11 @@ def _better_replay(validation: xr.Dataset) -> xr.DataArray:
 
 
 def _figures(validation: xr.Dataset) -> dict[str, float]:
-    means = ["no_change", "replay", "crps_no_change", "crps_replay", *REPLAYS]
+    means = ["crps_no_change", "crps_replay", *REPLAYS]
     means += ["coverage_90", "share_coverage_90", "width_90"]
     means += [name for name in OF_VIEWS if name in validation]
     figures = {name: Estimate.of(validation[name]).mean for name in means}
     with_errors = {
-        "score": validation["score"],
-        "behind_replay": validation["score"] - validation["replay"],
         "crps": validation["crps"],
         "crps_behind_replay": validation["crps"] - validation["crps_replay"],
     }

@@ -4,6 +4,8 @@ import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from doxasim import api
+from doxasim.cli import answers
 from doxasim.forecast.bands import Band
 
 
@@ -59,3 +61,29 @@ def test_each_wording_has_laws_of_its_own():
 def test_one_draw_gives_no_band():
     assert Band(1).around([2.0], ".1f") == "2.0 (one draw gives no band)"
     assert Band(3).around([1.0, 2.0, 6.0], ".1f") == "3.0 (50% band: 1.0 to 6.0)"
+
+
+def test_over_200_seeds_the_printed_band_of_20_draws_holds_a_further_draw_nine_times_in_ten():
+    fit, holds = api.load("llama3.1"), []
+    scenario = {"agents": 200, "minority": 0.3, "reverse": True, "sweeps": 3, "chance": "frozen", "tally": False}
+    further = api.simulate(fit, **scenario, draws=400, seed=1000)["mean_opinion"].values[:, -1]
+    for seed in range(200):
+        band = answers.forecast(api.simulate(fit, **scenario, draws=20, seed=seed)).fields["band"]
+        holds.append(np.mean((band["low"] <= further) & (further <= band["high"])))
+    # Plain quantiles of 20 draws hold 81%.
+    assert np.mean(holds) == pytest.approx(0.9, abs=0.03)
+
+
+def test_every_output_calls_the_band_of_few_draws_what_it_is(tmp_path):
+    run = api.simulate("llama3.1", agents=30, minority=0.3, sweeps=2, draws=16, symmetric=True)
+    answer, ends = answers.forecast(run), run["mean_opinion"].values[:, -1]
+    assert answer.fields["band"] == {"low": ends.min(), "high": ends.max(), "level": 15 / 17, "distinct_draws": 16}
+    for text in answer.text, api.report(run, output=tmp_path / "page.html").read_text():
+        assert "88% band" in text
+        assert "90% band" not in text.replace("Held-out 90% bands", "").replace("a 90% band takes", "")
+
+
+def test_among_choices_the_band_is_of_each_share():
+    fields = answers.forecast(api.simulate("llama3-70b", agents=24, sweeps=2, draws=20)).fields
+    assert (fields["band"]["low"] < fields["final_shares"]).all()
+    assert (fields["final_shares"] < fields["band"]["high"]).all()

@@ -115,7 +115,7 @@ def test_a_tiny_loop_runs_to_its_audit(smol, llama_server, tmp_path):
     (tmp_path / "loop.toml").write_text(f"[model]\n{model}\nmax_tokens = 2\nmin_mass = 0.001\ncheck = false\n{tables}")
     result = api.loop(tmp_path / "loop.toml")
     assert 84 < result.attrs["calls"] <= 200
-    assert np.isfinite(result.attrs["score"])
+    assert np.isfinite(result.attrs["crps"])
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ pytestmark = pytest.mark.xdist_group("dyads")
 
 def test_the_influence_law_forecasts_its_own_data_with_honest_bands(influence_fit, dyad_data):
     result = api.validate(influence_fit, dyad_data, draws=100)
-    assert result.attrs["score"] < result.attrs["no_change"] / 3
+    assert result.attrs["crps"] < result.attrs["crps_no_change"] / 3
     assert 0.85 < result.attrs["coverage_90"] < 0.95
     assert (result["check_p"] > 0.01).all()
 
@@ -29,7 +29,7 @@ def test_the_no_change_baseline_matches_the_published_reference(published):
     data = api.import_data(published / "brockers2025/raw/dolphin_mixtral", where={"repeat": list(range(20, 25))})
     fit = api.load("dolphin-mixtral")
     fit["training"] = fit["training"].to_dataset().isel(discussion=slice(0))
-    assert api.validate(fit, data, draws=20).attrs["no_change"] == pytest.approx(0.694, abs=0.001)
+    assert api.validate(fit, data, draws=20).attrs["crps_no_change"] == pytest.approx(0.694, abs=0.001)
 
 
 def test_the_matched_replay_gives_the_published_reference_and_a_ready_fit_gets_a_replay_too(published):
@@ -37,7 +37,7 @@ def test_the_matched_replay_gives_the_published_reference_and_a_ready_fit_gets_a
     fit, late = api.load("dolphin-mixtral"), data["repeat"].values >= 20
     fit["training"] = data.isel(discussion=~late)
     attrs = api.validate(fit, data.isel(discussion=late), draws=20).attrs
-    assert attrs["crps_plain_replay"] == attrs["replay"] == pytest.approx(0.135, abs=0.001)
+    assert attrs["crps_plain_replay"] == pytest.approx(0.135, abs=0.001)
     assert attrs["crps_replay"] == attrs["crps_matched_replay"] == pytest.approx(0.100, abs=0.002)
 
     fit["training"] = fit["training"].to_dataset().drop_vars("opinion")

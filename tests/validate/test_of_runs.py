@@ -6,7 +6,7 @@ from doxasim import InputError, api
 def test_the_right_law_does_well_on_runs_that_it_never_saw(debate_fit, debate_data):
     result = api.validate(debate_fit, debate_data)
     assert list(result["run"].values) == ["run6", "run7", "run8", "run9"]
-    assert result.attrs["score"] < result.attrs["no_change"] / 2
+    assert result.attrs["crps"] < result.attrs["crps_no_change"] / 2
     assert result.attrs["verdict"] == "passes"
 
 
@@ -32,4 +32,4 @@ def test_crossval_scores_every_run_once(debate_data):
     result = api.crossval(halves, by="half", sweeps=8, chains=2, warmup=100, draws=50)
     assert sorted(result["run"].values) == sorted(debate_data["run"].values)
     assert result.sizes["sweep"] == 8
-    assert result.attrs["score"] < result.attrs["no_change"] / 2
+    assert result.attrs["crps"] < result.attrs["crps_no_change"] / 2

@@ -15,9 +15,6 @@ GOOD = {
     "real_from_mean": 0.3,
     "held_out_agents": 100,
     "width_90": 1.0,
-    "score": 0.3,
-    "replay": 0.3,
-    "no_change": 1.0,
 }
 NO_REPLAY = dict.fromkeys(verdict.REPLAYS, np.nan)
 WEAK_REPLAY = dict.fromkeys(verdict.REPLAYS, 1.5)

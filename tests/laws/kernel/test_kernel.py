@@ -18,7 +18,7 @@ GRID = Grid.fine(DYAD_SCALE)
 def test_the_kernel_law_learns_to_sit_jump_and_return(kernel_fit, jumpy_data, tmp_path):
     result = api.validate(kernel_fit, jumpy_data, draws=100)
     # Replay draws from the very law that made the data, so no forecast can expect to beat it.
-    assert result.attrs["score"] < 1.03 * result.attrs["replay"] < 0.9 * result.attrs["no_change"]
+    assert result.attrs["crps"] < 1.03 * result.attrs["crps_plain_replay"] < 0.9 * result.attrs["crps_no_change"]
     assert 0.85 < result.attrs["coverage_90"] < 0.95
     assert open_fit(kernel_fit).parameters["mean"]["stays[tea,plain]"] == pytest.approx(
         (jumpy_data["opinion"].diff("round") == 0).mean().item(), abs=0.03

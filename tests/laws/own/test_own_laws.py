@@ -138,7 +138,7 @@ def test_a_law_of_your_own_runs_in_discussions(dyad_data):
     data = dyad_data.isel(discussion=slice(0, None, 4))
     fit = api.calibrate(data, api.AgentLaw("pulled", priors, drawn_to_partner), holdout=0.3, **QUICK)
     checked = api.validate(fit, data, draws=40)
-    assert checked.attrs["score"] < checked.attrs["no_change"] / 2
+    assert checked.attrs["crps"] < checked.attrs["crps_no_change"] / 2
     run = api.simulate(fit, agents=100, sweeps=5, draws=4)
     assert run["mean_opinion"][:, -1].mean() == pytest.approx(0.88, abs=0.25)
 

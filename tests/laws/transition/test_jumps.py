@@ -39,7 +39,7 @@ def test_jumps_and_an_opponent_who_follows_are_learnt(fit):
 
 def test_the_jump_form_forecasts_runs_that_it_never_saw(fit, data):
     checked = api.validate(fit, data)
-    assert checked.attrs["score"] < min(1.2 * checked.attrs["replay"], checked.attrs["no_change"] / 3)
+    assert checked.attrs["crps"] < min(1.2 * checked.attrs["crps_plain_replay"], checked.attrs["crps_no_change"] / 3)
     assert checked.attrs["coverage_90"] > 0.75
 
 
