@@ -7,15 +7,20 @@ import numpy as np
 
 from doxasim.netgen import groups
 from doxasim.records.scale import Scale
-from doxasim.report.scale_styles import MOST_NAMED
+from doxasim.society.scenario import without_absent
 
+_SETTINGS = ("network", "links", "homophily", "rewiring", "reads")
 _MOST_GROUPS = 8
 _MOST_OPINIONS = 4
+_MOST_AT_THE_START = 7
 
 
 def of(scenario: Mapping[str, Any], scale: Scale, group_labels: tuple[str, ...] = groups.TWO_GROUPS) -> dict[str, str]:
     """`scenario` is as `Scenario.describe` gives it."""
-    facts = {key.capitalize(): str(scenario[key]) for key in _settings(scenario) if key in scenario}
+    scenario = without_absent(scenario)
+    facts = {key.capitalize(): str(scenario[key]) for key in _SETTINGS if key in scenario}
+    if "minority" in scenario and not scenario.keys() & {"groups", "reverse"}:
+        facts["Minority"] = f"{100 * scenario['minority']:.3g}%"
     if "groups" in scenario:
         sizes = [f"{label} {share:.0%}" for label, share in scenario["groups"].items()]
         facts["Groups"] = _listed(sizes, _MOST_GROUPS)
@@ -26,23 +31,12 @@ def of(scenario: Mapping[str, Any], scale: Scale, group_labels: tuple[str, ...] 
         facts["Start"] = _listed(starts, _MOST_GROUPS, separator="; ")
     elif "start_shares" not in scenario:
         facts["Start"] = _two_camps(scenario, scale, group_labels)
-    elif scale.words or scale.size > MOST_NAMED:
-        facts["Start shares"] = _held(scale, scenario["start_shares"])
     else:
-        facts["Start shares"] = ", ".join(f"{share:.0%}" for share in scenario["start_shares"])
+        facts["Start shares"] = _held(scale, scenario["start_shares"], _MOST_AT_THE_START)
     if committed := scenario.get("committed"):
         where = "hubs" if committed["placement"] == "hubs" else "agents at random"
         facts["Then committed"] = f"{committed['agents']:,} {where}, to {committed['opinion']}"
     return facts
-
-
-def _settings(scenario: Mapping[str, Any]) -> list[str]:
-    """A scenario may list settings that its network ignores. Homophily needs a family that has it, and two groups."""
-    has_groups = "groups" in scenario or scenario.get("minority", 0) > 0
-    settings = ["network", "links"]
-    if scenario["network"] in ("BA-homophily", "block") and has_groups:
-        settings += ["homophily"] if "groups" in scenario else ["minority", "homophily"]
-    return [*settings, *(["rewiring"] if scenario["network"] == "small-world" else []), "reads"]
 
 
 def _two_camps(scenario: Mapping[str, Any], scale: Scale, group_labels: tuple[str, ...]) -> str:
@@ -52,14 +46,14 @@ def _two_camps(scenario: Mapping[str, Any], scale: Scale, group_labels: tuple[st
     camps = [f"{share:.0%} at {opinion}" for share, opinion in zip(shares, opinions, strict=True)]
     if group_labels != groups.TWO_GROUPS:
         camps = [f"{camp} ({label})" for camp, label in zip(camps, group_labels, strict=True)]
-    return ", ".join(camp for camp, share in zip(camps, shares, strict=True) if share)
+    return ", ".join(camps)
 
 
-def _held(scale: Scale, shares: Sequence[float]) -> str:
+def _held(scale: Scale, shares: Sequence[float], most: int = _MOST_OPINIONS) -> str:
     """The opinions that anybody holds, the most common first."""
     ranked = np.argsort(np.negative(shares), kind="stable")
     held = [f"{shares[index]:.0%} at {scale.labels[index]}" for index in ranked if shares[index] > 0]
-    return _listed(held, _MOST_OPINIONS)
+    return _listed(held, most)
 
 
 def _listed(items: Sequence[str], most: int, separator: str = ", ") -> str:

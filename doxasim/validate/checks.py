@@ -81,16 +81,16 @@ def pooled(scores: xr.Dataset, unit: str, scale: Scale) -> xr.Dataset:
 
 
 def without_idle(validation: xr.Dataset) -> xr.Dataset:
-    """Take the p-value from each check that tests nothing.
+    """Take the p-value from a check of consensus that tests nothing.
 
-    That is one in which every draw has the real value, and the check of a consensus that never came, unless the
-    forecast was sure of one.
+    That is so if every draw has the real value, or if no consensus came and the forecast was not sure of one.
     """
-    real, p = validation["check_real"].copy(), validation["check_p"]
+    real, p = validation["check_real"].copy(), validation["check_p"].copy()
     if never_agreed(validation) and not p[CONSENSUS] < FLAGGED:
         real[CONSENSUS] = np.nan
-    differs = (abs(validation["check_forecast"] - real) > 1e-6).any("draw")
-    return validation.assign(check_real=real, check_p=p.where(differs))
+    if not (abs(validation["check_forecast"] - real).isel(check=CONSENSUS) > 1e-6).any():
+        p[CONSENSUS] = np.nan
+    return validation.assign(check_real=real, check_p=p)
 
 
 def never_agreed(validation: xr.Dataset) -> bool:
