@@ -193,6 +193,7 @@ def simulate(
     draws: int = 100,
     protocol: str | None = None,
     order: str | None = None,
+    given: Mapping[str, Any] | None = None,
     topic: str | None = None,
     framing: str | None = None,
     symmetric: bool = False,
@@ -231,9 +232,10 @@ def simulate(
         order: How a sweep's meetings are timed. "sequential" holds them one at a time, in a random order. "synchronous"
             holds all at once, and suits only protocols in which a meeting moves nobody but its caller. "blocked"
             approximates the sequential order in parallel blocks. By default, the protocol's exact order is used.
-        topic: For a fit of dyads or views, the topic. By default, the fit's first. The response law takes new ones.
-        framing: For a fit of dyads, whether the statement is "plain" or "negated". By default, the topic's first
-            framing.
+        given: The conditions to forecast under, such as {"temperature": 0.7}. By default the draws take in turn each
+            value of the conditions that matter in the fit's data, and the forecast has those as coordinates.
+        topic: Short for `given={"topic": ...}`. The response law also takes a topic that it never saw.
+        framing: For a fit of dyads, whether the statement is "plain", the default, or "negated".
         symmetric: What if the law favoured neither end of the scale?
         without: What if the influence law lacked these terms: "interaction", "topic", "agreement" or "anchoring"?
         committed: What if this share of the agents never moved?
@@ -291,7 +293,7 @@ def simulate(
         >>> run = api.simulate("llama3.1", agents=1000, homophily=0.75, committed=0.05, committed_opinion=0)
         >>> run["difference"].isel(sweep=-1).quantile([0.05, 0.5, 0.95])
     """
-    given = {name: value for name, value in locals().items() if name != "society"} | dict(society)
+    asked = {name: value for name, value in locals().items() if name != "society"} | dict(society)
 
     from doxasim.forecast import record, run_files
     from doxasim.forecast.simulation import Forecast
@@ -315,13 +317,13 @@ def simulate(
         files.require_writable(Path(checkpoint) / "batch.npz")
     opened = table.open_fit(fit)
     request = Request(sweeps, draws, seed, protocol, order, topic, framing, blocks, history, tally, shard)
-    request = replace(request, checkpoint=checkpoint, independent=independent, keep_graph=keep_graph)
+    request = replace(request, checkpoint=checkpoint, independent=independent, keep_graph=keep_graph, given=given or {})
     forecast = Forecast.of_options(opened, Options(SocietyOptions.of(society), request, what_if, validations))
     if history:
         opinions_kept = forecast.scenario.agents * (sweeps + 1) * draws
         size = opinions_kept * run_files.history_type(opened.grid).itemsize
         logging.getLogger("doxasim").warning(f"Each agent's history will take {size / 1e6:,.1f} MB.")
     checked = {"validation": validations, "mix": what_if.mix, "events": what_if.events}
-    call, run = record.of_call("simulate", given | checked, output), forecast.run()
+    call, run = record.of_call("simulate", asked | checked, output), forecast.run()
     files.put(run, "call", call)
     return deliver(run, output)

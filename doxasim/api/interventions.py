@@ -1,8 +1,8 @@
 """`tipping`, which `doxasim.api` exports."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Unpack
+from typing import Any, Unpack
 
 import xarray as xr
 
@@ -28,6 +28,7 @@ def tipping(
     draws: int | None = None,
     protocol: str | None = None,
     order: str | None = None,
+    given: Mapping[str, Any] | None = None,
     topic: str | None = None,
     framing: str | None = None,
     chance: str | None = None,
@@ -51,6 +52,7 @@ def tipping(
         draws: The number of societies. By default 200, or 40 if each has over 2,000 agents.
         protocol: As for `simulate`.
         order: As for `simulate`.
+        given: As for `simulate`.
         topic: As for `simulate`.
         framing: As for `simulate`.
         chance: As for `simulate`.
@@ -70,7 +72,7 @@ def tipping(
         >>> found = api.tipping("llama3.1-70b", committed_opinion="Q", agents=24, start=[1, 0], sweeps=20)
         >>> found.attrs["median"]
     """
-    given = {name: value for name, value in locals().items() if name != "society"} | dict(society)
+    asked = {name: value for name, value in locals().items() if name != "society"} | dict(society)
 
     from doxasim.forecast import record
     from doxasim.forecast import tipping as search
@@ -83,12 +85,12 @@ def tipping(
     require_figure(figure, output, *read)
     opened, options = table.open_fit(fit), SocietyOptions.of(society)
     request = Request(sweeps, 200 if draws is None else draws, seed, protocol, order, topic, framing, tally=False)
-    request = replace(request, independent=independent, keep_graph=False)
+    request = replace(request, independent=independent, keep_graph=False, given=given or {})
     what_if = WhatIf(committed=0, committed_opinion=committed_opinion, committed_on=committed_on, chance=chance)
     forecast = Forecast.of_options(opened, Options(options, request, what_if, validations))
     if draws is None and forecast.scenario.agents > _LARGEST_SMALL:
         forecast = replace(forecast, request=replace(request, draws=40))
-    call, result = record.of_call("tipping", given | {"validation": validations}, output), search.of(forecast)
+    call, result = record.of_call("tipping", asked | {"validation": validations}, output), search.of(forecast)
     files.put(result, "call", call)
     deliver(result, output)
     if figure is not None:

@@ -10,7 +10,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from doxasim.notices import Notice
-from doxasim.records import chance, files, identity, overlaps, protocols
+from doxasim.records import chance, files, identity, overlaps, protocols, units
 from doxasim.records.grid import Grid
 from doxasim.records.identity import Trace
 from doxasim.records.protocols import Protocol
@@ -64,7 +64,8 @@ class Fit:
             "unit": "discussion" if self.protocol.has_rounds else "run",
             "units": training["fingerprint"].size,
             "has_chains": "sample_stats" in self.tree.children and "approximation" not in attrs,
-            "wordings": len(self.wordings),
+            "split_by": self.split_by,
+            "laws": len(self.parts) or 1,
         }
 
     @property
@@ -118,11 +119,20 @@ class Fit:
         return [self.tree["validation"].to_dataset()] if "validation" in self.tree.children else []
 
     @cached_property
-    def wordings(self) -> dict[str, "Fit"]:
-        """The fit of each wording by itself, if the data had several."""
-        children = self.tree["wordings"].children if "wordings" in self.tree.children else {}
-        trees = [children[number] for number in sorted(children, key=int)]
-        return {tree.attrs["wording"]: Fit(tree, self.law) for tree in trees}
+    def conditions(self) -> pd.DataFrame:
+        """The conditions of each fitted unit that could change a law, as text."""
+        return units.law_conditions(self.training.assign_attrs(kind=self.protocol.kind))
+
+    @cached_property
+    def parts(self) -> list["Fit"]:
+        """The fits that it holds for the values of `split_by`. Its own posterior is then that of all data pooled."""
+        nested = [node for node in self.tree.descendants if node.attrs.get("kind") == "fit"]
+        return [Fit(node, self.law) for node in sorted(nested, key=lambda node: int(str(node.name)))]
+
+    @property
+    def split_by(self) -> list[str]:
+        """The conditions whose values have laws of their own. In format 2 that could only be the wording."""
+        return files.get(self.tree, "split_by", ["wording"] if self.parts else [])
 
     @property
     def size(self) -> int:

@@ -68,6 +68,8 @@ class Law(ABC):
     """Whether its `fit` adds each observation's log-likelihood, if the recipe asks for that."""
     lands_alone = False
     """Whether its behaviour in debates is of the kind that `rules.Landed` describes."""
+    modelled: tuple[str, ...] = ()
+    """The conditions that have effects in the law itself, so that their values need no fits of their own."""
     terms: Collection[str] = ()
     """The parts that a what-if can switch off."""
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from doxasim.calibrate import fit_files, splits, tie_changes
+from doxasim.calibrate import condition_effects, fit_files, splits, tie_changes
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.part_runs import Part
 from doxasim.calibrate.recipe import Recipe
@@ -18,7 +18,6 @@ from doxasim.records import conditions, files, identity, panels, run_datasets, u
 from doxasim.records.runs import SocietyRun
 
 _WHOLE = Part()
-_MOST_WORDINGS = 12
 
 
 def calibrate(
@@ -32,17 +31,17 @@ def calibrate(
         raise InputError("Give only one of --holdout, --holdout-where, --holdout-after and --holdout-agents.")
     held_out = splits.held_out(units.table(data), holdout, holdout_where or {}, recipe.seed)
     training = units.take(data, ~held_out)
-    units.require_one_llm(training)
+    units.require_same(training, "aware", "protocol")
     if part:
         part.require_possible(training)
         training = part.fitted(training)
     split = {"holdout": holdout, "holdout_where": holdout_where or {}} | part.settings()
     tree = _fitted(training, recipe, split)
-    of_wordings = _add_wordings(tree, training, recipe, split)
+    of_parts = _add_parts(tree, training, recipe, split)
     tree.attrs.update(units=int((~held_out).sum()), held_out=int(held_out.sum()))
     if held_out.any():
         tree["other_units"] = identity.to_dataset(list(compress(identity.traces(data, fitted=False), held_out)))
-    files.put_notices(tree, files.notices_of(tree) + units.pooling_notices(training) + of_wordings)
+    files.put_notices(tree, files.notices_of(tree) + of_parts)
     files.put(tree, "inputs", {"data": units.fingerprint(data)})
     return Fit(tree, recipe.law)
 
@@ -55,25 +54,31 @@ def _fitted(training: xr.Dataset, recipe: Recipe, split: dict[str, Any]) -> xr.D
     return tree
 
 
-def _add_wordings(fit: xr.DataTree, training: xr.Dataset, recipe: Recipe, split: dict[str, Any]) -> list[Notice]:
-    """A law of the average wording has the narrow band of an LLM that never existed, so each gets its own too."""
-    by_wording, notices = units.by_wording(training), []
-    if len(by_wording) > _MOST_WORDINGS:
-        text = f"These data have {len(by_wording):,} wordings. So many are fitted as one, which narrows the band."
-        return [Notice("pooled-wordings", text)]
-    for number, (wording, own) in enumerate(by_wording.items() if len(by_wording) > 1 else ()):
+def _add_parts(fit: xr.DataTree, training: xr.Dataset, recipe: Recipe, split: dict[str, Any]) -> list[Notice]:
+    """Fit a law for each value of the conditions that matter, since their average is an LLM that never existed."""
+    effects, notices = condition_effects.find(training, recipe.law.modelled), []
+    files.put(fit, "condition_p_values", effects.p_values)
+    if not effects.keys:
+        return []
+    stated = units.law_conditions(training)[effects.keys]
+    for number in range(effects.law_of_unit.max() + 1):
+        own = effects.law_of_unit == number
+        which = " or ".join(map(conditions.describe, stated[own].drop_duplicates().to_dict("records")))
         try:
             tree = _fitted(units.take(training, own), replace(recipe, pointwise=False), split)
         except InputError as error:
-            text = f"The wording {wording} cannot be fitted by itself, so forecasts leave it out. {error}"
-            notices.append(Notice("unfitted-wording", text))
-            continue
-        tree.attrs["wording"] = wording
-        fit[f"wordings/{number}"] = tree
-        notices += [
-            Notice(code, f"In the wording {wording}: {text}") for code, text in fit_files.sampling_notices(tree)
-        ]
-    return notices
+            raise InputError(
+                f"Agents answer differently by {' and '.join(effects.keys)}, but the data with {which} cannot be "
+                f"fitted by themselves. {error} To leave them out, choose the others with --where."
+            ) from error
+        fit[f"parts/{number}"] = tree
+        notices += [Notice(code, f"With {which}: {text}") for code, text in fit_files.sampling_notices(tree)]
+    files.put(fit, "split_by", effects.keys)
+    text = (
+        f"Agents answer differently by {' and '.join(effects.keys)}, so the fit has {number + 1} laws. A forecast "
+        f"spans them all, unless you choose with --given, as in --given {effects.keys[0]}={stated.iloc[0, 0][:40]}."
+    )
+    return [Notice("law-by-condition", text), *notices]
 
 
 def _add_network(fit: xr.DataTree, runs: Sequence[SocietyRun], seed: int) -> None:

@@ -60,7 +60,7 @@ def forecast(run: "xr.Dataset") -> Answer:
     if "free_difference" in run:
         fields["free_difference"] = float(final["free_difference"].mean())
         lines.append(f"Among the free agents alone, by {band.around(final['free_difference'], '+.2f')}")
-    lines += of_wordings(run, fields)
+    lines += by_conditions(run, fields)
     fields["trust"] = trust.of_run(run, [])
     lines += [f"{heading}: {fact}" for heading, fact in trust.in_words(fields["trust"]).items()]
     fields |= {"protocol": run.attrs["protocol"], "order": run.attrs["order"], "chance": chance.of(run.attrs)}
@@ -78,19 +78,23 @@ def tipping(result: "xr.Dataset") -> Answer:
         "curve": {"share": result["share"].values, "flip_chance": result["flip_chance"].values},
         "trust": trust.of_run(result, []),
     }
-    lines = of_wordings(result, fields)
+    lines = by_conditions(result, fields)
     lines += [f"{heading}: {fact}" for heading, fact in trust.in_words(fields["trust"]).items()]
     return Answer("\n".join([in_words(result), *lines]), fields, result)
 
 
-def of_wordings(result: "xr.Dataset", fields: dict[str, Any]) -> list[str]:
-    """A line for a result of several wordings, which also adds to its `fields`."""
-    from doxasim.forecast import wordings
+def by_conditions(result: "xr.Dataset", fields: dict[str, Any]) -> list[str]:
+    """Lines on each condition that differs between the draws. Its keys are added to `fields`."""
+    from doxasim.forecast import by_condition
 
-    if (finding := wordings.finding(result)) is None:
-        return []
-    fields |= {"wording_share": finding.share, "by_wording": finding.table.to_dict("index")}
-    return [finding.in_words()]
+    lines = []
+    for finding in by_condition.findings(result):
+        fields |= {f"{finding.key}_share": finding.share, f"by_{finding.key}": finding.table.to_dict("index")}
+        lines.append(finding.in_words())
+        for value, row in finding.table.iterrows():
+            band = f"{row['level']:.0%} band: {row['low']:.3g} to {row['high']:.3g}"
+            lines.append(f"  {finding.key}={str(value)[:60]}: {row['mean']:.3g} ({band})")
+    return lines
 
 
 def _ordered_lines(final: "xr.Dataset", after: str, band: "Band") -> list[str]:

@@ -191,7 +191,8 @@ forecasting = together(
         help="How a sweep's meetings are timed: synchronous, sequential or blocked.  [default: by protocol]",
     ),
     click.option("--independent", is_flag=True, help="Give every draw its own network, also in a large society."),
-    click.option("--topic", help="The topic, for a fit of dyads or views.  [default: the fit's first]"),
+    pairs("--given", metavar="KEY=VALUE", help="Forecast one value of a condition.  [default: all that were fitted]"),
+    click.option("--topic", help="Short for --given topic=TOPIC. The response law also takes a new one."),
     click.option("--framing", help="Whether the statement is plain or negated, for a fit of dyads.  [default: plain]"),
     click.option(
         "--chance", help="What if a repeated meeting had new luck (fresh), or the same (frozen)?  [default: the fit's]"

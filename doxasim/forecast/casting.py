@@ -26,13 +26,7 @@ def of(fit: Fit, scenario: Scenario, topic: str | None) -> tuple[Scenario, Cast,
         else:
             notices.append(Notice("unused-traits", "This fit has no effects of traits, so they make no difference."))
 
-    if topic is None and len(topics) > 1:
-        notices.append(
-            Notice("default-topic", f"The topic is {topics[0]}. --topic takes {', '.join(topics)}, or a new one.")
-        )
-    elif topic is not None and not topics:
-        notices.append(Notice("unused-topic", f"The {fit.law.name} law is the same for every topic."))
-    elif topic is not None and topic not in topics:
+    if topics and topic is not None and topic not in topics:
         text = (
             f"The topic {topic} is new, so its pull comes from the pooled prior and the start, and the band is wider. "
             f"The fit has seen {', '.join(filter(None, topics)) or 'no named topic'}."

@@ -37,11 +37,13 @@ class Request:
     checkpoint: PathLike | None = None
     independent: bool = False
     keep_graph: bool | None = False
+    given: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name in ("sweeps", "draws", "blocks"):
             object.__setattr__(self, name, require_count(name, getattr(self, name)))
         require_seed(self.seed)
+        object.__setattr__(self, "given", dict(self.given or {}))
         if not isinstance(self.topic, str | None):
             raise InputError(f"topic must be one text, not a {type(self.topic).__name__}. Make a forecast for each.")
         for name, choices in {"protocol": protocols.BUILT_IN, "order": protocols.ORDERS, "framing": FRAMINGS}.items():

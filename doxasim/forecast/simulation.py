@@ -10,12 +10,10 @@ from doxasim import progress
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws
 from doxasim.errors import InputError
-from doxasim.forecast import casting, first_draw, run_files, scope, trust, wordings
+from doxasim.forecast import cases, casting, first_draw, run_files, scope, trust, turns
 from doxasim.forecast.options import Options, Request, WhatIf
 from doxasim.forecast.rules import Setting
 from doxasim.laws import table
-from doxasim.laws.discussions import starts
-from doxasim.laws.discussions.starts import Subject
 from doxasim.netgen import Network
 from doxasim.notices import Notice
 from doxasim.records import files, protocols
@@ -43,8 +41,10 @@ class Forecast:
     validations: Sequence[xr.Dataset]
     notices: Sequence[Notice]
     """From reading its inputs."""
-    events: Sequence[Event] = ()
+    events: Sequence[Event]
     """As the user wrote them."""
+    turns: Sequence[turns.Turn]
+    """The draws take these in turn. `setting` names the fits that they come from."""
 
     @classmethod
     def of_options(cls, fit: Fit, options: Options) -> Self:
@@ -67,21 +67,21 @@ class Forecast:
         if late := [event.sweep for event in what_if.events if event.sweep >= request.sweeps]:
             raise InputError(f"An event after sweep {late[0]:,} changes nothing in {request.sweeps:,} sweeps.")
         other_chance = None if what_if.chance == fit.chance else what_if.chance
-        setting = Setting(
-            fits, protocol, _subject(fit, request), None, what_if.symmetric, what_if.without, other_chance
-        )
+        planned, of_turns = turns.plan(fits, scenario, request)
+        first, notices = planned[0], [*notices, *of_turns]
+        scenario = first.scenario
+        setting = Setting(fits, protocol, first.subject, None, what_if.symmetric, what_if.without, other_chance)
         setting = replace(setting, fixed_ties=what_if.fixed_ties, recommender=what_if.recommender)
-        if protocol.reads:
-            scenario, cast, of_cast = casting.of(fit, scenario, request.topic)
-            setting, notices = replace(setting, cast=cast, reads=scenario.reads), [*notices, *of_cast]
+        setting = replace(setting, cast=first.cast, reads=scenario.reads)
         if (what_if.fixed_ties or what_if.recommender is not None) and isinstance(scenario.population, Mixed):
             raise InputError("A fully mixed population has no ties to change. Give --homophily, --family or --network.")
         scenario = what_if.applied_to(scenario)
-        schedule = _schedule(setting, scenario, request)
+        schedules = [_schedule(_in_turn(setting, turn), scenario, request) for turn in planned]
+        schedule = min(schedules, key=lambda one: one.shared)
         for validation in validations:
             if not any(scope.is_of(validation, other.identity) for other in fits[1:]):
                 scope.require_of(fit, [validation])
-        return cls(setting, scenario, request, schedule, validations, notices, what_if.events)
+        return cls(setting, scenario, request, schedule, validations, notices, what_if.events, planned)
 
     @property
     def fit(self) -> Fit:
@@ -93,12 +93,20 @@ class Forecast:
 
     def judged(self, run: xr.Dataset | None = None) -> trust.Trust:
         """Whose laws the forecast follows, and the worst of their verdicts. `run` adds the bands of like runs."""
-        cast, subject = self.setting.cast, self.setting.subject
-        topic = (cast.topic or None) if cast else subject.topic if subject else None
         fits = {fit.identity: fit for fit in self.setting.fits}
-        subjects = [trust.subject(fit, topic) | {"identity": identity} for identity, fit in fits.items()]
+        subjects = [trust.subject(fit, self.given) | {"identity": identity} for identity, fit in fits.items()]
         carried = [validation for fit in fits.values() for validation in fit.validations]
         return trust.of_fits(subjects, [*carried, *self.validations], run)
+
+    @property
+    def given(self) -> dict[str, str]:
+        """The conditions that could differ under this fit, and are the same in all draws."""
+        first, *others = (turn.conditions for turn in self.turns)
+        return {key: value for key, value in first.items() if all(other[key] == value for other in others)}
+
+    @property
+    def _one_topic(self) -> bool:
+        return len({turn.conditions.get("topic") for turn in self.turns}) == 1
 
     @property
     def fingerprint(self) -> str:
@@ -121,10 +129,10 @@ class Forecast:
         laws = min(self.request.draws, *(one.size for one in self.setting.fits))
         run.attrs.update(scale=fit.scale.to_json(), distinct_laws=laws)
         validations = [*fit.validations, *(one for one in self.validations if scope.is_of(one, fit.identity))]
+        topic = casting.described(self.setting) if self._one_topic else {}
         validated = [one for validation in validations for one in scope.scenarios(validation)]
-        files.put(
-            run, "scenario", self.scenario.describe() | self.scenario.commitment() | casting.described(self.setting)
-        )
+        files.put(run, "scenario", self.scenario.describe() | self.scenario.commitment() | topic)
+        files.put(run, "given", self.given)
         if self.events:
             files.put(run, "events", [{"sweep": one.sweep, "what": one.in_words()} for one in self.events])
         if isinstance(network := self.scenario.population, Network) and network.given is not None:
@@ -145,18 +153,24 @@ class Forecast:
             notices=self._notices(run, scope.notices(run, fit.scale, validated)),
         )
 
-    def in_each_wording(self, make: Callable[["Forecast"], xr.Dataset]) -> xr.Dataset:
-        """Draws of `make`. Each wording of the fit takes its turn, with a law and chance of its own."""
-        fits, parts = list(self.fit.wordings.items())[: self.request.draws], []
-        for turn, (_, fit) in enumerate(fits):
-            draws = len(range(turn, self.request.draws, len(fits)))
-            request = replace(self.request, draws=draws, seed=(self.request.seed + turn * _SEEDS_APART) % 2**32)
-            setting = replace(self.setting, fits=[fit, *self.setting.fits[1:]])
-            parts.append(make(replace(self, setting=setting, request=request)))
-        return wordings.interleaved(parts, [name for name, _ in fits]) if fits else make(self)
+    def in_turns(self, make: Callable[["Forecast"], xr.Dataset]) -> xr.Dataset:
+        """Call `make` for the draws of each turn, which has a law and luck of its own, and join the results."""
+        taken = self.turns[: self.request.draws]
+        parts = [make(self._of_turn(number, len(taken))) for number in range(len(taken))]
+        return cases.interleaved(parts, [turn.conditions for turn in taken])
+
+    def _of_turn(self, number: int, among: int) -> "Forecast":
+        turn, request = self.turns[number], self.request
+        draws, seed = len(range(number, request.draws, among)), (request.seed + number * _SEEDS_APART) % 2**32
+        return replace(
+            self,
+            setting=_in_turn(self.setting, turn),
+            scenario=replace(self.scenario, traits=turn.scenario.traits),
+            request=replace(request, draws=draws, seed=seed),
+        )
 
     def _simulate(self) -> xr.Dataset:
-        return self.in_each_wording(Forecast._draws)
+        return self.in_turns(Forecast._draws)
 
     def _draws(self) -> xr.Dataset:
         request, scenario = self.request, self.scenario
@@ -167,11 +181,10 @@ class Forecast:
         return run_files.of(kept, rule, scenario)
 
     def _first_draw(self) -> xr.Dataset:
-        fit = next(iter(self.fit.wordings.values()), self.fit)
-        setting = replace(self.setting, fits=[fit, *self.setting.fits[1:]])
-        rule = setting.rule(Draws(1, self.request.seed), self.schedule.shared)
+        first = self._of_turn(0, 1)
+        rule = first.setting.rule(Draws(1, self.request.seed), self.schedule.shared)
         with progress.task("Keeping the first draw's graph", 1):
-            return first_draw.watched(rule, self.scenario, self.schedule, self.request.seed)
+            return first_draw.watched(rule, first.scenario, self.schedule, self.request.seed)
 
     def _plain(self) -> "Forecast":
         return replace(
@@ -219,12 +232,12 @@ class Forecast:
         del settings["checkpoint"], settings["keep_graph"]
         settings.update(protocol=self.setting.protocol.name, order=self.schedule.order, tally=self.schedule.tally)
         settings.update(chance=self.chance, independent=not self.schedule.shared)
-        if self.setting.cast:
+        if self.setting.cast and self._one_topic:
             settings["topic"] = self.setting.cast.topic or None
-        return settings | (self.setting.subject._asdict() if self.setting.subject else {})
+        return settings | (self.setting.subject._asdict() if self.setting.subject and self._one_topic else {})
 
     def _notices(self, run: xr.Dataset, of_scope: list[Notice]) -> list[Notice]:
-        notices, subject = list(self.notices), self.setting.subject
+        notices = list(self.notices)
         if self.setting.protocol != self.fit.protocol:
             text = "This is a what-if: the fit's opponents move, and this forecast drops their moves."
             notices.append(Notice("other-protocol", text))
@@ -234,9 +247,6 @@ class Forecast:
         if self.scenario.mix:
             text = "A population that mixes fits is an extrapolation: each was fitted among its own kind."
             notices.append(Notice("mixed-fits", text))
-        if subject and not self.request.topic and self.fit.constants.sizes["topic"] > 1:
-            text = f"The topic is {subject.topic}. --topic takes {', '.join(self.fit.constants['topic'].values)}."
-            notices.append(Notice("default-topic", text))
         if self.events and not run["difference"].any():
             text = "The events change nothing in any draw. Check that their shares come to at least one agent or tie."
             notices.append(Notice("idle-events", text))
@@ -262,17 +272,8 @@ def _protocol(fit: Fit, asked: str | None) -> Protocol:
     return protocol
 
 
-def _subject(fit: Fit, request: Request) -> Subject | None:
-    if not fit.protocol.has_rounds:
-        if request.framing or (request.topic and not fit.protocol.reads):
-            raise InputError(
-                f"--topic is for dyads and views, and --framing for dyads. This is a fit of {fit.protocol.kind}."
-            )
-        return None
-    seen = starts.subjects(fit.constants)
-    topic = request.topic or seen[0].topic
-    framings = [subject.framing for subject in seen if subject.topic == topic] or ["plain"]
-    return Subject(topic, request.framing or framings[0])
+def _in_turn(setting: Setting, turn: turns.Turn) -> Setting:
+    return replace(setting, fits=turn.fits[: len(setting.fits)], subject=turn.subject, cast=turn.cast)
 
 
 def _schedule(setting: Setting, scenario: Scenario, request: Request) -> engine.Schedule:

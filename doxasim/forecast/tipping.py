@@ -24,7 +24,8 @@ _PRECISION = 0.03
 
 def of(forecast: Forecast) -> xr.Dataset:
     """`forecast` says what is committed to and where, at any share. The result also holds the median's forecast."""
-    threshold = forecast.in_each_wording(_by_draw)["threshold"].values
+    by_draw = forecast.in_turns(_by_draw)["threshold"]
+    threshold = by_draw.values
     endless = np.nan_to_num(threshold, nan=np.inf)
     bounds = {name: float(np.quantile(endless, q, method="inverted_cdf")) for name, q in QUANTILES.items()}
     shown = replace(forecast, scenario=committing(forecast.scenario, min(bounds["median"], MOST))).run()

@@ -10,7 +10,7 @@ from doxasim.calibrate.fit import Fit
 from doxasim.forecast import scope
 from doxasim.forecast.bands import Band
 from doxasim.notices import Notice
-from doxasim.records import files, ready, run_datasets, units
+from doxasim.records import conditions, files, ready, run_datasets
 from doxasim.records.chance import FROZEN
 
 Trust = dict[str, Any]
@@ -21,6 +21,7 @@ _VERDICT_CODES = {"fails": "verdict-fails", "rough": "verdict-rough", "too littl
 _ORDER = ["fails", "rough", None, "too little data", "passes"]
 CODES = (*_VERDICT_CODES.values(), "verdict-by-earlier-rule")
 _NO_WARNINGS = ("stances-taken", "frozen-as-stated", "empty-run")
+_TOLD_BY_THE_FORECAST = ("law-by-condition",)
 _ROUTINE = ("partly-scored",)
 _LIKE_RUNS = 3
 _STEADY_DRAWS = 40
@@ -38,17 +39,19 @@ _NOT_UNTOUCHED = {
 }
 
 
-def subject(fit: Fit, topic: str | None) -> Trust:
-    """The model, statement and prompt of a fit's data. Each is None where the data do not state it."""
-    stated = units.table(fit.training)
+def subject(fit: Fit, given: Mapping[str, str]) -> Trust:
+    """The model, statement and prompt of a fit's units with the `given` conditions. Each is None if not stated."""
+    stated = fit.conditions.assign(text=fit.training["source_wording"].values)
+    for key, value in given.items():
+        # Only a topic can be new, and its text is then not known.
+        same = stated[key] == value if key in stated else np.zeros(len(stated), dtype=bool)
+        stated = stated[same] if same.any() else stated.assign(**{key: value, "text": ""})
     named = {}
-    for key in _SUBJECT:
-        values = sorted(set(stated[key]) - {""}) if key in stated else []
-        named[key] = ", ".join(values) or None
-    wordings = fit.training["source_wording"].values
-    if topic is not None:
-        named["statement"], wordings = topic, wordings[stated.get("topic") == topic]
-    return named | {"chance": fit.chance, "wording": " / ".join(dict.fromkeys(filter(None, wordings))) or None}
+    for name, keys in {"model": ["model"], "statement": ["statement", "topic"], "prompt": ["prompt"]}.items():
+        values = sorted({value for key in keys if key in stated for value in stated[key]} - {conditions.UNSTATED})
+        named[name] = ", ".join(values) or None
+    texts = " / ".join(dict.fromkeys(filter(None, stated["text"])))
+    return named | {"chance": fit.chance, "wording": texts or None}
 
 
 def of_validation(validation: xr.Dataset) -> Trust:
@@ -178,7 +181,8 @@ def inherited(fit: Fit, whose: str = "the") -> list[Notice]:
     """The warnings from collecting and importing a fit's data, and from fitting them."""
     of_data = [notice for notice in files.notices_of(fit.training) if notice.code not in _NO_WARNINGS]
     notices = [Notice(code, f"From {whose} fit's data: {text}") for code, text in of_data]
-    notices += [Notice(code, f"From {whose} fit: {text}") for code, text in fit.notices if (code, text) not in of_data]
+    of_fit = [notice for notice in fit.notices if notice not in of_data and notice.code not in _TOLD_BY_THE_FORECAST]
+    notices += [Notice(code, f"From {whose} fit: {text}") for code, text in of_fit]
     if inferred := fit.law.inferred(fit):
         text = f"In {whose} fit, {', '.join(inferred)} are inferred from how populations changed, and not measured."
         notices.append(Notice("inferred-rates", text))

@@ -81,7 +81,7 @@ class SituationCells(Cells):
     def weigh(self, data: xr.Dataset, question: Question, rng: np.random.Generator) -> Weighed:
         """An error in a situation's chances moves the answer about in proportion to its visits."""
         fit, answers, variances = self.fit(data, self._seed), [], Counter[Situation]()
-        for own in fit.wordings.values() or [fit]:
+        for own in fit.parts or [fit]:
             laws, scenario = self._laws(own, question.scenario)
             answers.append(question.answer(laws.rule(Draws(question.draws, self._seed)), rng, scenario))
             variances.update(self._variances(own, question, answers[-1], rng))

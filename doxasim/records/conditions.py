@@ -47,6 +47,15 @@ _QUANTITIES = (
     "initiator_level",
     "responder_level",
 )
+# These say who met whom and from which start, or only count the runs. A law does not depend on them.
+_OF_SOCIETY = {
+    *("agents", "links", "minority", "homophily", "family", "network", "graph", "rewiring", "reads", "chance"),
+    *("reverse", "start", "convention", "committed", "committed_agents", "initiator_level", "responder_level"),
+    *("sweeps", "repeat", "seed", "scripted"),
+}
+# The last word of a condition that is known to change what an LLM is, or what it is told.
+_OF_LLM = ("model", "llm", "revision", "temperature", "prompt", "wording", "persona", "topic", "statement")
+UNSTATED = "unstated"
 _SWITCHES = ("aware", "reverse")
 # Digits that a number would lose: leading zeros, or more than `show` writes.
 _CODE = re.compile(r"0\d+|\d{13,}")
@@ -55,6 +64,14 @@ _VERSION = re.compile(r"[1-9]\d*\.[1-9]\d*")
 
 def is_name(key: str) -> bool:
     return key.rpartition("_")[2] in _NAMES
+
+
+def sets_society(key: str) -> bool:
+    return key in _OF_SOCIETY
+
+
+def sets_llm(key: str) -> bool:
+    return key.rpartition("_")[2] in _OF_LLM
 
 
 def are_names(key: str, texts: Iterable[str]) -> bool:

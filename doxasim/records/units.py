@@ -97,10 +97,15 @@ def table(data: xr.Dataset) -> pd.DataFrame:
     return conditions.table(data, kind_of(data).unit).map(conditions.show)
 
 
-def by_wording(data: xr.Dataset) -> dict[str, NDArray]:
-    """The units of each value of the condition `wording`. Those that state none go by "unstated"."""
-    stated = table(data).reindex(columns=["wording"], fill_value="")["wording"].replace("", "unstated")
-    return {wording: (stated == wording).to_numpy() for wording in stated.unique()}
+def law_conditions(data: xr.Dataset) -> pd.DataFrame:
+    """Each unit's conditions that could change a law, as text. Statements that share a name differ by their text."""
+    stated = table(data)
+    stated = stated.drop(columns=[key for key in stated if conditions.sets_society(key)])
+    texts = pd.Series(data["source_wording"].values, stated.index)
+    named = [stated[key] for key in ("statement", "topic", "framing") if key in stated]
+    if (texts.groupby(named or np.zeros(len(texts))).nunique() > 1).any():
+        stated["full_statement"] = texts
+    return stated.replace("", conditions.UNSTATED)
 
 
 def take(data: xr.Dataset, mask: NDArray) -> xr.Dataset:
@@ -125,28 +130,12 @@ def fingerprint(data: xr.Dataset) -> str:
     return files.fingerprint(*data["fingerprint"].values)
 
 
-def require_one_llm(data: xr.Dataset) -> None:
+def require_same(data: xr.Dataset, *keys: str) -> None:
+    """Refuse data whose units differ in one of these conditions."""
     stated = table(data)
-    for key in stated.columns.intersection(["model", "prompt", "aware", "protocol"]):
+    for key in stated.columns.intersection(list(keys)):
         values = sorted(set(stated[key]) - {""})
         if len(values) > 1:
             raise InputError(
-                f"A law describes one LLM under one prompt, but the data mix {key} {' and '.join(values)}. "
-                f"Choose one with --where {key}={values[0]}."
+                f"One law cannot describe both {key} {' and '.join(values)}. Choose one with --where {key}={values[0]}."
             )
-
-
-def pooling_notices(data: xr.Dataset) -> list[Notice]:
-    """Say where a law would take meetings about different statements for one experiment."""
-    stated = table(data).reindex(columns=["statement", "topic", "framing"], fill_value="")
-    names = sorted(set(stated["statement"]) - {""})
-    if len(names) > 1 and "run" in data.dims:
-        text = f"These data pool the statements {' and '.join(names)}. To keep one, use --where statement={names[0]}."
-        return [Notice("pooled-statements", text)]
-    stated["wording"] = [origin.wording for origin in origins.of_units(data, kind_of(data).unit)]
-    for _, alike in stated[stated["wording"] != ""].groupby(["topic", "framing"]):
-        if alike["wording"].nunique() > 1:
-            wordings = " and ".join(map(repr, alike["wording"].unique()))
-            text = f"These data pool different statements under one name: {wordings}. Import them apart."
-            return [Notice("pooled-statements", text)]
-    return []

@@ -91,8 +91,8 @@ def _fitting(account: Mapping[str, Any], subject: Mapping[str, Any]) -> list[str
         sentences.append(f"Its uncertainty was given by {account['approximation']}.")
     if account.get("inference") == "whole runs":
         sentences.append("The rates that the data do not list were inferred by simulating whole runs.")
-    if account["wordings"]:
-        sentences.append(f"Each of {account['wordings']} wordings of the prompt was also fitted by itself.")
+    if split_by := account.get("split_by", ["wording"] if account.get("wordings") else []):
+        sentences.append(f"The law was fitted separately by {' and '.join(split_by)}.")
     return sentences
 
 
@@ -117,7 +117,7 @@ def _of_fit(tree: xr.DataTree) -> list[str]:
     scale = f"The protocol was {fit.protocol.name}, on the scale {scale_styles.in_brief(fit.scale)}."
     priors = "; ".join(f"{name} {prior}" for name, prior in fit.settings.get("priors", {}).items())
     return [
-        *_fitting(trust.account(fit), trust.subject(fit, None)),
+        *_fitting(trust.account(fit), trust.subject(fit, {})),
         scale,
         *([f"The priors were: {priors}."] if priors else []),
     ]

@@ -7,6 +7,7 @@ from typing import Any
 from doxasim.errors import InputError, require_choice
 from doxasim.records import files, units
 from doxasim.report import (
+    condition_parts,
     data_section,
     dyad_section,
     finetune_section,
@@ -22,7 +23,6 @@ from doxasim.report import (
     transcript_section,
     transitions_section,
     validation_section,
-    wording_parts,
 )
 
 Named = tuple[str, Any]
@@ -110,7 +110,7 @@ def _sections(kind: str, by_kind: dict[str, dict[str, Any]], style: str) -> list
     if kind in ("run", "tipping"):
         validations = list(by_kind.get("validation", {}).values())
         return overlay_section.sections(results) + [
-            _with_scale(wording_parts.added_to(make(name, run, validations, style), run), run)
+            _with_scale(condition_parts.added_to(make(name, run, validations, style), run), run)
             for name, run in results.items()
         ]
     if kind in units.KINDS:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
@@ -14,6 +15,7 @@ from doxasim.calibrate.part_runs import Part
 from doxasim.calibrate.recipe import Recipe
 from doxasim.calibrate.workflow import calibrate
 from doxasim.errors import InputError, require_count
+from doxasim.forecast import cases
 from doxasim.notices import Notice
 from doxasim.records import chance, conditions, files, protocols, run_datasets, units
 from doxasim.validate import checks, of_discussions, of_dyad_societies, of_games, of_runs, of_views, verdict
@@ -106,13 +108,16 @@ def _scorable(scorer: Scorer, data: xr.Dataset, sweeps: int | None) -> NDArray:
 
 
 def _scores(scorer: Scorer, fit: Fit, data: xr.Dataset, sweeps: int | None, draws: Draws) -> list[xr.Dataset]:
-    """Each unit is forecast by the law of its own wording, where the fit has one."""
-    if not fit.wordings:
+    """Each unit is forecast by the law of its own conditions, or by the pooled law if the fit never saw those."""
+    if not fit.parts:
         return [scorer.score(fit, data, sweeps, draws)]
-    return [
-        scorer.score(fit.wordings.get(wording, fit), units.take(data, own), sweeps, draws)
-        for wording, own in units.by_wording(data).items()
-    ]
+    stated = units.law_conditions(data).reindex(columns=fit.split_by, fill_value=conditions.UNSTATED)
+    scores = []
+    for values, rows in stated.reset_index(drop=True).groupby(fit.split_by, sort=False):
+        laws = cases.laws_for(fit, dict(zip(fit.split_by, values, strict=True)))
+        own = units.take(data, np.isin(np.arange(len(stated)), rows.index))
+        scores.append(scorer.score(laws[0] if len(laws) == 1 else fit, own, sweeps, draws))
+    return scores
 
 
 def _require_alike(fit: Fit, data: xr.Dataset) -> None:
@@ -156,7 +161,7 @@ def _foreign(fit: Fit, data: xr.Dataset) -> list[Notice]:
     if chance.of_units(data) != [fit.chance]:
         text = f"The forecast has {fit.chance} chance, as its fit does, but not all of these data had."
         notices.append(Notice("other-chance", text))
-    for key in ("model", "aware", "prompt", "memory", "wording"):
+    for key in dict.fromkeys(["model", "aware", "prompt", "memory", "wording", "temperature", *fit.split_by]):
         if key in training and key in held_out:
             others = ", ".join(sorted(set(held_out[key]) - set(training[key]) - {""}))
             if others:

@@ -8,7 +8,7 @@ import pytest
 from llm.faulty_server import conformist
 
 from doxasim import InputError, api
-from doxasim.forecast import wordings
+from doxasim.forecast import by_condition
 
 SOCIETY = {"agents": 20, "family": "small-world", "links": 2, "start": [1] * 5}
 
@@ -23,10 +23,10 @@ def test_each_wording_is_fitted_scored_and_forecast_and_the_report_shows_it(serv
     assert run["wording"].values[:4].tolist() == ["listed", "reversed"] * 2
 
     # By the stand-in's rule, a mean m becomes (0.75 + 3 m + half of the first option) / 3.75.
-    finding = wordings.finding(run)
+    (finding,) = by_condition.findings(run)
     np.testing.assert_allclose(finding.table["mean"], [2.21, 3.79], atol=0.2)
     assert 0.5 < finding.share < 0.98
-    assert "does not hold under" in finding.in_words()
+    assert "but not where wording is" in finding.in_words()
     # A band of the pooled law would miss both.
     assert api.validate(tmp_path / "fit.nc", data, draws=40).attrs["coverage_90"] > 0.7
 
@@ -40,7 +40,7 @@ def test_each_wording_is_fitted_scored_and_forecast_and_the_report_shows_it(serv
 
 def test_wordings_that_change_nothing_make_none_of_the_band():
     rng = np.random.default_rng(0)
-    shares = [wordings._share_between(pd.Series(rng.normal(size=40)), np.arange(40) % 8) for _ in range(200)]
+    shares = [by_condition._share_between(pd.Series(rng.normal(size=40)), np.arange(40) % 8) for _ in range(200)]
     assert np.mean(shares) < 0.06
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import plain_runs
 import pytest
 
-from doxasim import InputError, api
+from doxasim import api
 from doxasim.calibrate.recipe import Recipe
 from doxasim.laws.table import named, open_fit
 from doxasim.llm import prompts
@@ -113,23 +113,23 @@ def test_the_packaged_prompts_are_the_default():
     assert origins.prompt_of(design | {"prompt probe": "Well?"}, "dyads") != "default"
 
 
-def test_two_prompts_are_not_pooled(server, tmp_path):
+def test_two_prompts_are_two_values_of_a_condition(server, tmp_path):
     (tmp_path / "own.toml").write_text('argue = "Be rude."')
     collected(server, tmp_path / "a")
     own = collected(server, tmp_path / "b", file=tmp_path / "own.toml")["prompt"].item()
     both = api.import_data([tmp_path / "a", tmp_path / "b"])
-    with pytest.raises(InputError, match="--where prompt=default"):
-        api.calibrate(both)
+    assert units.law_conditions(both)["prompt"].tolist() == ["default", own]
     assert units.load(both, {"prompt": own}).sizes["run"] == 1
 
 
-@pytest.mark.parametrize("options", [{"topic": "ai_dangers"}, {"statement": "Dogs rule."}])
-def test_two_statements_are_pooled_with_a_notice(server, tmp_path, options):
-    first = collected(server, tmp_path / "a", statement="Cats rule.")
+@pytest.mark.parametrize(
+    ("options", "key"), [({"topic": "ai_dangers"}, "statement"), ({"statement": "Dogs rule."}, "full_statement")]
+)
+def test_two_statements_differ_in_a_condition_even_under_one_name(server, tmp_path, options, key):
+    collected(server, tmp_path / "a", statement="Cats rule.")
     collected(server, tmp_path / "b", repeats=3, **options)
-    (notice,) = units.pooling_notices(api.import_data([tmp_path / "a", tmp_path / "b"]))
-    assert notice.code == "pooled-statements"
-    assert not units.pooling_notices(first)
+    stated = units.law_conditions(api.import_data([tmp_path / "a", tmp_path / "b"]))
+    assert stated.columns[stated.nunique() > 1].tolist() == [key]
 
 
 def test_a_collection_is_its_design_and_not_its_folder(server, tmp_path):

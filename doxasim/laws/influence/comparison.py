@@ -23,7 +23,7 @@ _RELIABLE_K = 0.7
 
 
 def compare(data: xr.Dataset, recipe: Recipe, variants: Sequence[str]) -> xr.Dataset:
-    units.require_one_llm(data)
+    units.require_same(data, "model", "prompt")
     for name in variants:
         require_choice("variant", name, VARIANTS)
     names = list(dict.fromkeys(["full", *(variants or VARIANTS)]))

@@ -19,6 +19,7 @@ _discuss = jax.jit(dynamics.discuss, static_argnames=("rounds", "grid", "by_leve
 class Influence(Law):
     name = "influence"
     kinds = ("dyads",)
+    modelled = ("topic", "framing")
     default_priors = model.DEFAULT_PRIORS
     positive = model.POSITIVE
     # Its draws cost little beside compiling it.

@@ -21,6 +21,7 @@ class Kernel(Law):
     name = "kernel"
     has_pointwise = False
     kinds = ("dyads",)
+    modelled = ("topic", "framing")
 
     def fit(self, data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
         return fitting.fit(data, recipe)

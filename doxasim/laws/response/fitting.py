@@ -21,7 +21,7 @@ from doxasim.laws.response import factors, habits, terms
 from doxasim.laws.response.factors import RUN, TOPIC, Factor
 from doxasim.libraries import sparse
 from doxasim.notices import Notice
-from doxasim.records import conditions, files, protocols, run_datasets, units
+from doxasim.records import conditions, files, protocols, run_datasets
 from doxasim.records.runs import SocietyRun
 from doxasim.records.scale import Scale
 from doxasim.society import traits
@@ -82,7 +82,7 @@ def fit(data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
     if recipe.pointwise:
         observed = which * scale.size + answers.after
         fit_files.add_pointwise(tree, (made.log_chances(effects).ravel() for effects in drawn), observed)
-    return fit_files.finish(tree, recipe, protocols.VIEW, {}, notices + of_traits + of_pooling + _unused(data))
+    return fit_files.finish(tree, recipe, protocols.VIEW, {}, notices + of_traits + of_pooling)
 
 
 def _answers_shown(runs: Sequence[SocietyRun]) -> int | None:
@@ -101,17 +101,6 @@ def _labelled(drawn: NDArray, scale: Scale, pooling: _Pooling) -> xr.Dataset:
         "effects": (("draw", "level", "habit"), effects.reshape(len(drawn), len(lasting), -1)[:, lasting]),
     }
     return xr.Dataset(variables, {"level": pooling.levels[lasting].to_numpy(str)})
-
-
-def _unused(data: xr.Dataset) -> list[Notice]:
-    accounted_for = ["topic", "repeat", "agents", "reads", "chance", "wording", "scripted"]
-    stated = units.table(data).drop(columns=accounted_for, errors="ignore")
-    varying = ", ".join(stated.columns[stated.nunique() > 1])
-    text = (
-        f"These conditions differ between the runs, and have no effects of their own: {varying}. If one changes the "
-        "prompt or the model, fit its values apart with --where, or make it a trait of the agents."
-    )
-    return [Notice("pooled-conditions", text)] if varying else []
 
 
 def _topic(run: SocietyRun) -> str:

@@ -15,6 +15,7 @@ from doxasim.surrogate.readings import Responding
 class Response(Law):
     name = "response"
     kinds = (VIEW.kind,)
+    modelled = ("topic",)
 
     def fit(self, data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
         return fitting.fit(data, recipe)
