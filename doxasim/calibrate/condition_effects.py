@@ -107,21 +107,21 @@ def _strata(answers: Situations, parent: NDArray) -> NDArray:
     finest = stratum = _refined(_refined(parent[answers.unit], answers.own), answers.heard)
     for detail in answers.details.T:
         finest = _refined(finest, detail)
-        common = np.bincount(finest, answers.count)[finest] >= _LEAST_ALIKE
+        common = np.bincount(finest, answers.times)[finest] >= _LEAST_ALIKE
         stratum = pd.factorize(np.where(common, -1 - finest, stratum))[0]
     return stratum
 
 
 def _habits(answers: Situations, scale: Scale, parent: NDArray) -> Iterator[_Habit]:
     stratum, options = _strata(answers, parent), np.arange(scale.size)
-    total = np.bincount(stratum, answers.count)
+    total = np.bincount(stratum, answers.times)
 
     def habit(values: NDArray, measure: NDArray | int = 0) -> _Habit:
-        residual = values - (np.bincount(stratum, answers.count * values) / total)[stratum]
-        variance = (np.bincount(stratum, answers.count * residual**2) / total)[stratum]
+        residual = values - (np.bincount(stratum, answers.times * values) / total)[stratum]
+        variance = (np.bincount(stratum, answers.times * residual**2) / total)[stratum]
         measures = int(np.max(measure)) + 1
         cell = answers.unit * measures + measure
-        sums = (np.bincount(cell, answers.count * part, len(parent) * measures) for part in (residual, variance))
+        sums = (np.bincount(cell, answers.times * part, len(parent) * measures) for part in (residual, variance))
         return _Habit(*(part.reshape(len(parent), measures) for part in sums))
 
     own, heard = answers.own[:, None], answers.heard[:, None]

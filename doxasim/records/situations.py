@@ -26,7 +26,7 @@ class Situations(NamedTuple):
     """(answer, detail): whole numbers that say what else the agent saw, from the most telling to the least."""
     answer: NDArray
     """(answer, opinion): 1 at the opinion that was given, or the model's probabilities where they are known."""
-    count: NDArray
+    times: NDArray
     """How often this happened."""
 
 
@@ -71,7 +71,7 @@ def _in_tally(run: DebateRun) -> Situations:
     listing = np.full(len(own), ["observed", "toward only", "labels"].index(run.discussant_steps))
     details = [-listing, tally["neighbourhood"].to_numpy()]
     return _single(run, own, other, details, steps.move(run.scale, own, other, pull))._replace(
-        count=tally["count"].to_numpy(float)
+        times=tally["count"].to_numpy(float)
     )
 
 
