@@ -1,7 +1,7 @@
 """Finds the conditions that change how agents answer, and groups the units that may share a law.
 
 Each answer is compared with the mean answer in its situation. A condition matters if those residuals differ more
-between its values than between the units of one value. `docs/laws.md` gives the method.
+between its values than between the units of one value. `docs/conditions.md` gives the method.
 """
 
 from collections.abc import Collection, Iterator
