@@ -43,9 +43,10 @@ def subject(fit: Fit, given: Mapping[str, str]) -> Trust:
     """The model, statement and prompt of a fit's units with the `given` conditions. Each is None if not stated."""
     stated = fit.conditions.assign(text=fit.training["source_wording"].values)
     for key, value in given.items():
-        # Only a topic can be new, and its text is then not known.
-        same = stated[key] == value if key in stated else np.zeros(len(stated), dtype=bool)
-        stated = stated[same] if same.any() else stated.assign(**{key: value, "text": ""})
+        if key in stated and (stated[key] == value).any():
+            stated = stated[stated[key] == value]
+        elif key == "topic":
+            stated = stated.assign(topic=value, text="")
     named = {}
     for name, keys in {"model": ["model"], "statement": ["statement", "topic"], "prompt": ["prompt"]}.items():
         values = sorted({value for key in keys if key in stated for value in stated[key]} - {conditions.UNSTATED})
