@@ -72,7 +72,7 @@ def collect_game(
     Returns:
         Data for `calibrate` and `validate`, as `import_data` gives them for society tables. The attributes `completed`
         and `failed` count meetings. A dry run returns only its estimate, in the attributes `meetings`, `calls`,
-        `written_tokens` and `prompt_tokens`.
+        `written_tokens`, `written_tokens_without_thinking` and `prompt_tokens`.
 
     Example:
         >>> llm = api.LLM("HuggingFaceTB/SmolLM2-135M-Instruct")
@@ -139,7 +139,7 @@ def collect_view(
     Returns:
         Data for `calibrate` and `validate`, as `import_data` gives them for society tables. The attributes `completed`
         and `failed` count meetings. A dry run returns only its estimate, in the attributes `meetings`, `calls`,
-        `written_tokens` and `prompt_tokens`.
+        `written_tokens`, `written_tokens_without_thinking` and `prompt_tokens`.
 
     Example:
         >>> llm = api.LLM("HuggingFaceTB/SmolLM2-135M-Instruct", orders="listed,reversed")
@@ -166,7 +166,7 @@ class _Asked:
     unfollow: bool = False
 
     def in_runs(self, job: Job, sweeps: int) -> xr.Dataset:
-        scale = scales.of(self.protocol, self.society.get("scale"), self.choices).written
+        scale = scales.chosen(self.protocol, self.society.get("scale"), self.choices)
         scenario, file_notices = scales.of_answerers(self.protocol, SocietyOptions.of(self.society), scale)
         notices.log(file_notices)
         personas = Personas.read(self.personas, scenario.agents, scenario.agent_names)
@@ -178,7 +178,7 @@ class _Asked:
         of_runs = dict(self.society, scale=None, committed=self.what_if.committed, unfollow=self.unfollow)
         if given := [key for key, value in of_runs.items() if _is_given(value)]:
             raise InputError(f"Situations are asked outside any society, so drop --{given[0].replace('_', '-')}.")
-        scale = scales.of(self.protocol, self.society.get("scale"), self.choices).written
+        scale = scales.chosen(self.protocol, self.society.get("scale"), self.choices)
         terms = Terms.of(self.protocol, self.topic, scale, self.memory, Personas.read(self.personas))
         texts = [situations] if isinstance(situations, str) else situations
         chosen = choosing.for_each_persona([choosing.written(text, self.protocol, terms) for text in texts], terms)

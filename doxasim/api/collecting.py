@@ -56,7 +56,7 @@ def collect_dyads(
         Data for `calibrate`. `opinion` (discussion, round, role) is each agent's mean answer, where round 0 is before
         the discussion. `answers` holds the probabilities of the five answers, and `prior_answers` the topic priors.
         The attributes `completed` and `failed` count meetings. A dry run returns only its estimate, in the attributes
-        `meetings`, `calls`, `written_tokens` and `prompt_tokens`.
+        `meetings`, `calls`, `written_tokens`, `written_tokens_without_thinking` and `prompt_tokens`.
 
     Example:
         >>> llm = api.LLM("HuggingFaceTB/SmolLM2-135M-Instruct")
@@ -113,7 +113,7 @@ def collect_debates(
         Data for `calibrate`. Along the dimension `debate` lie `debate_discussant_opinion`, `debate_opponent_opinion`,
         `debate_discussant_step`, `debate_opponent_step` and the model's `debate_probabilities` of each decision.
         The attributes `completed` and `failed` count meetings. A dry run returns only its estimate, in the attributes
-        `meetings`, `calls`, `written_tokens` and `prompt_tokens`.
+        `meetings`, `calls`, `written_tokens`, `written_tokens_without_thinking` and `prompt_tokens`.
 
     Example:
         >>> llm = api.LLM("HuggingFaceTB/SmolLM2-135M-Instruct")
@@ -121,7 +121,7 @@ def collect_debates(
     """
     job = job_of(llm, folder, seed, dry_run, [personas])
     subject, chosen_protocol = prompts.topic(topic, statement, None), protocols.named(protocol, protocols.DEBATES)
-    on = scales.of(chosen_protocol, scale, choices)
+    on = scales.chosen(chosen_protocol, scale, choices)
     return told(job.debates(subject, cells, repeats, chosen_protocol, neighbours, on, Personas.read(personas)))
 
 
@@ -153,7 +153,7 @@ def collect_network(
         statement: Your own statement for the agents to agree or disagree with.
         sweeps: The length of each run. In a sweep, every agent meets one random neighbour.
         repeats: The number of runs. A generated network is made anew for each.
-        protocol: "mutual" or "stubborn" for debates, or "dyad" for discussions on the scale -2..2.
+        protocol: "mutual" or "stubborn" for debates, or "dyad" for discussions on five points, by default -2..2.
         aware: Tell each discussant which opinions its neighbours hold. This is for debates only.
         rounds: The number of rounds in each discussion, under the dyad protocol.
         choices: For debates, unordered opinions. Ordered ones are the key `scale` of `society`, by default 0..6.
@@ -167,7 +167,7 @@ def collect_network(
         `society_opinions` (society, state, agent) holds every opinion at the start and after each sweep. On a network,
         `society_edges` and `society_groups` hold each run's graph.
         The attributes `completed` and `failed` count meetings. A dry run returns only its estimate, in the attributes
-        `meetings`, `calls`, `written_tokens` and `prompt_tokens`.
+        `meetings`, `calls`, `written_tokens`, `written_tokens_without_thinking` and `prompt_tokens`.
 
     Example:
         >>> llm = api.LLM("HuggingFaceTB/SmolLM2-135M-Instruct")

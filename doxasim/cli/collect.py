@@ -29,7 +29,8 @@ _llm = options.together(
     click.option("--wordings", type=click.Path(), help="A TOML file with a table of prompts for each wording."),
     click.option("--orders", multiple=True, help="Orders of the options to collect in: listed, reversed, rotated."),
     click.option("--temperature", default=1.0, help="The sampling temperature of written text."),
-    click.option("--max-tokens", default=120, help="The longest message, in tokens."),
+    click.option("--max-tokens", default=300, help="The longest message, in tokens. A cut-off one fails."),
+    click.option("--keep-cut-off", is_flag=True, help="Let agents hear messages that --max-tokens cuts off."),
     click.option(
         "--min-mass", default=0.5, help="A meeting fails if a question's allowed answers hold less probability."
     ),
@@ -190,10 +191,11 @@ def _collect(collect: Callable[..., "xr.Dataset"], given: dict[str, Any]) -> Ans
     of_llm, others = options.split(given, api.LLM)
     result = collect(api.LLM(**of_llm), **others)
     if given["dry_run"]:
-        keys = "meetings", "calls", "written_tokens", "prompt_tokens"
+        keys = "meetings", "calls", "written_tokens", "written_tokens_without_thinking", "prompt_tokens"
         text = (
-            "{meetings:,} meetings: at most {calls:,} calls, "
-            "{written_tokens:,} tokens written and about {prompt_tokens:,} read"
+            "{meetings:,} meetings: up to {calls:,} calls, {written_tokens_without_thinking:,} tokens written and "
+            "about {prompt_tokens:,} read, if the model does not think and no reply is asked for again. "
+            "With thinking and retries, at most {written_tokens:,} tokens are written."
         )
         return Answer(text.format(**result.attrs), {key: result.attrs[key] for key in keys})
     fields = {key: result.attrs[key] for key in ("completed", "failed", "kind", "observations")}

@@ -13,6 +13,8 @@ from doxasim.llm.calls import TRIAL, Call, Conversation, Message
 from doxasim.llm.replies import Probe
 from doxasim.records import files
 
+SHARED = "asked/"
+"""What the name of a call begins with if all agents with its prompt share its reply."""
 _TOKENS_OF_A_WRITTEN_ANSWER = 12
 
 
@@ -31,6 +33,9 @@ class Setting:
     wording: str = ""
     """Its name, where a collection has several."""
     order: str = "listed"
+    keep_cut_off: bool = False
+    alphabet_labels: bool = False
+    """Whether options go by A, B, C and so on, words among them. A collection that began so must go on so."""
 
     def adapter_at(self, position: float) -> str:
         return adapters.name_at(position) if self.tuned else ""
@@ -73,11 +78,14 @@ class Agent:
         self._unanswered.append(self.prompt("heard", text=text))
 
     def say(self, instruction: str) -> Conversation[str]:
+        """A message that fails, as by being cut off, is empty."""
         turn = self._turn(instruction)
-        (reply,) = yield [self._call(turn, max_tokens=self.setting.max_tokens)]
-        self._history += [turn, {"role": "assistant", "content": reply.text.strip()}]
+        call = self._call(turn, max_tokens=self.setting.max_tokens, may_be_cut=self.setting.keep_cut_off)
+        (reply,) = yield [call]
+        text = "" if replies.failure_of(call, reply) else reply.text.strip()
+        self._history += [turn, {"role": "assistant", "content": text}]
         self._unanswered.clear()
-        return reply.text.strip()
+        return text
 
     def probe(self, question: str, lead: str, answers: Sequence[str]) -> Conversation[Probe]:
         """Ask how likely each of the answers is. The question never enters the agent's history."""
@@ -91,7 +99,7 @@ class Agent:
         # Tokenizers join a space to the word after it, and to no digit.
         call = self._probing(question, lead if answers[0].isdigit() else lead.rstrip(), answers, **reading)
         if self.setting.scored and not call.written:
-            name = "asked/" + files.fingerprint(repr((call.messages, call.lead, call.adapter)))
+            name = SHARED + files.fingerprint(repr((call.messages, call.lead, call.adapter)))
             shared = call if call.id.startswith(TRIAL) else replace(call, id=name, seed=self.setting.seed)
             (reply,) = yield [shared]
             # A model that must think writes its answer, and that is one draw of many.

@@ -4,12 +4,16 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, TypeVar
 
+from doxasim.llm.method import Method
+
 Message = dict[str, str]
 T = TypeVar("T")
 
 TRIAL = "check/"
 """What the names of the calls before a run begin with."""
 FILTERED, TOO_LONG = "a content filter", "a conversation too long for the model's context"
+DROPPED_TURNS = "a conversation too long for the server's context, of which it dropped turns"
+UNENDED_THOUGHTS, CUT_OFF = "thoughts that left no room for a whole reply", "a message cut off at the limit on tokens"
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,8 @@ class Call:
     """What each of `answers` stands for, which a written reply may say in its place."""
     written: bool = False
     """Whether the answer must be written out, even where the model gives probabilities."""
+    may_be_cut: bool = False
+    """Whether a message counts even if it is cut off at `max_tokens`."""
 
 
 class Reply(NamedTuple):
@@ -45,6 +51,12 @@ class Reply(NamedTuple):
     """What the model wrote to itself first. No agent hears it."""
     failure: str = ""
     """Why this call can never be answered."""
+    cut_at: int = 0
+    """The limit on tokens at which the message was cut off, if it was."""
+    discarded: int = 0
+    """The tokens of earlier tries, which were paid for and not used."""
+    fingerprint: str = ""
+    """The `system_fingerprint` that a server sent with the reply."""
 
 
 Conversation = Generator[list[Call], list[Reply], T]
@@ -57,6 +69,9 @@ class UnansweredError(Exception):
 
 class Backend(Protocol):
     """Both methods yield each reply as soon as it is finished, in any order."""
+
+    method: Method
+    """That of the collection which is asking. A server's backend settles what is still open in it."""
 
     def generate(self, calls: Sequence[Call]) -> Iterator[tuple[Call, Reply]]: ...
 

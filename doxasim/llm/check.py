@@ -27,7 +27,7 @@ def of_dyads(statement: str, setting: Setting) -> Conversation[Findings]:
         discussion.create(f"check/{x}", statement, x, setting, f"check/{x}") for x in DYAD_SCALE.values.tolist()
     )
     probes = yield from together(discussion.probe(agent) for agent, _ in created)
-    return _findings(DYAD_SCALE, probes, probes)
+    return _findings(DYAD_SCALE, probes, _after(probes, [thoughts for _, thoughts in created]))
 
 
 def of_debates(terms: debate.Terms, setting: Setting) -> Conversation[Findings]:
@@ -42,9 +42,13 @@ def of_debates(terms: debate.Terms, setting: Setting) -> Conversation[Findings]:
     for listener, argument in zip(listeners, np.roll(arguments, scale.size // 2), strict=True):
         listener.hear(str(argument))
     decisions = yield from together(listener.probe("decide", "decide_lead", debate.DECISIONS) for listener in listeners)
-    # A decision on an argument that never came says nothing of the model.
-    heard = [probe for probe, text in zip(decisions, np.roll(arguments, scale.size // 2), strict=True) if text]
-    return _findings(scale, positions, heard or [Probe(np.array([np.nan]), np.nan)] * scale.size)
+    return _findings(scale, positions, _after(decisions, np.roll(arguments, scale.size // 2).tolist()))
+
+
+def _after(probes: Sequence[Probe], messages: Sequence[str]) -> list[Probe]:
+    """An answer to a message that never came has failed, as its meeting would."""
+    failed = Probe(np.array([np.nan]), np.nan)
+    return [probe if message else failed for probe, message in zip(probes, messages, strict=True)]
 
 
 def of_answers(probes: Sequence[Probe]) -> Findings:

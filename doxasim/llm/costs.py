@@ -1,10 +1,13 @@
 """What a plan can cost, found by answering its conversations with filler."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import reduce
 from typing import Any, NamedTuple
 
-from doxasim.llm import check
+from doxasim.llm import check, method
+from doxasim.llm.agents import SHARED
 from doxasim.llm.calls import Call, Conversation, Reply
 from doxasim.llm.options import LLM
 from doxasim.llm.plans import Plan
@@ -14,24 +17,33 @@ _PATHS_TRIED = 300
 
 
 class Cost(NamedTuple):
+    """The most: as if every message ran to its limit and every meeting took its longest course."""
+
     calls: int
+    written_tokens_without_thinking: int
+    """This holds where the model does not think, and no reply is asked for again."""
     written_tokens: int
+    """This holds whatever the model does."""
     prompt_tokens: int
 
+    def plus(self, other: "Cost") -> "Cost":
+        return Cost(*map(sum, zip(self, other, strict=True)))
 
-def of_plan(plan: Plan) -> Cost:
-    """The most: as if every message ran to its limit and every meeting took its longest course."""
-    return Cost(*(plan.meetings * part for part in _of_a_meeting(plan)))
+
+def of_plan(plan: Plan, llm: LLM) -> Cost:
+    """A job beyond the meetings is a topic's prior. It is one call, and costs at most one call's share of a meeting."""
+    meeting, priors = _of_a_meeting(plan, llm), max(0, len(plan.jobs) - plan.meetings)
+    return Cost(*(plan.meetings * part + math.ceil(priors * part / meeting.calls) for part in meeting))
 
 
 def of_checks(plan: Plan, llm: LLM) -> Cost:
-    scored, parts = not llm.read_replies, [Cost(0, 0, 0)]
+    parts = []
     if llm.check:
-        parts += [_of_calls(asked_by(plan.check(setting)), scored) for setting in plan.settings]
-        parts += [_of_a_meeting(plan)]
+        parts += [_of_calls(asked_by(plan.check(setting)), llm) for setting in plan.settings]
+        parts += [_of_a_meeting(plan, llm)]
     if llm.adapters is not None:
-        parts.append(_of_calls(asked_by(check.of_adapters(scored)), scored))
-    return Cost(*map(sum, zip(*parts, strict=True)))
+        parts.append(_of_calls(asked_by(check.of_adapters(not llm.read_replies)), llm))
+    return reduce(Cost.plus, parts, Cost(0, 0, 0, 0))
 
 
 def asked_by(conversation: Conversation[Any]) -> list[Call]:
@@ -45,13 +57,25 @@ def asked_by(conversation: Conversation[Any]) -> list[Call]:
     return calls
 
 
-def _of_a_meeting(plan: Plan) -> Cost:
-    setting = plan.settings[0]
-    return max(_of_calls(asked_by(plan.example(str(path), setting)), setting.scored) for path in range(_PATHS_TRIED))
+def _of_a_meeting(plan: Plan, llm: LLM) -> Cost:
+    return max(_of_calls(asked_by(plan.example(str(path), plan.settings[0])), llm) for path in range(_PATHS_TRIED))
 
 
-def _of_calls(calls: Sequence[Call], scored: bool) -> Cost:
-    """A `scored` probe writes a single token."""
-    written = sum(1 if call.answers and scored and not call.written else call.max_tokens for call in calls)
+def _of_calls(calls: Sequence[Call], llm: LLM) -> Cost:
+    tokens = [_tokens_of(call, llm) for call in calls]
     characters = sum(len(message["content"]) for call in calls for message in call.messages)
-    return Cost(len(calls), written, characters // _CHARACTERS_PER_TOKEN)
+    plain, most = (sum(column) for column in zip(*tokens, strict=True))
+    return Cost(len(calls), plain, most, characters // _CHARACTERS_PER_TOKEN)
+
+
+def _tokens_of(call: Call, llm: LLM) -> tuple[int, int]:
+    """The most that one call writes without thinking or retries, and with them."""
+    scored = bool(call.answers) and not (llm.read_replies or call.written)
+    with_thoughts = call.max_tokens + llm.thinking_tokens
+    if llm.backend != "openai":
+        return (1, 1) if scored else (call.max_tokens, call.max_tokens + with_thoughts)
+    plain = method.TOKENS_OF_A_PROBE if scored else call.max_tokens
+    tries = method.TRIES_OF_A_PROBE if scored else method.TRIES_OF_A_TEXT
+    most = len(method.SWITCHES) * tries * plain + method.TRIES_OF_A_TEXT * with_thoughts
+    # An answer that is written after thoughts cannot be shared between agents, so each then asks for its own.
+    return plain, most * (2 if call.id.startswith(SHARED) else 1)

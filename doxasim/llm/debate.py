@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from doxasim.llm.agents import Agent, Setting
 from doxasim.llm.calls import Conversation
-from doxasim.llm.menu import Menu
+from doxasim.llm.menu import Menu, meanings
 from doxasim.llm.personas import Personas
 from doxasim.llm.replies import Probe
 from doxasim.records.debates import NO_NEIGHBOURHOOD
@@ -66,7 +66,7 @@ class Debate:
 
 
 def create(name: str, terms: Terms, opinion: int, setting: Setting, meeting: str = "") -> Agent:
-    scale, menu = terms.scale, Menu(terms.scale, setting.order)
+    scale, menu = terms.scale, Menu(terms.scale, setting)
     agent = Agent(name, terms.statement, setting, adapter=setting.adapter_at(opinion / scale.top), meeting=meeting)
     if scale.words:
         agent.system = agent.prompt("stance", options=menu.listed, stance=menu.shown(opinion))
@@ -79,14 +79,14 @@ def create(name: str, terms: Terms, opinion: int, setting: Setting, meeting: str
 def _stances(scale: Scale) -> list[str]:
     """A point without a name takes the nearest of the seven."""
     nearest = np.linspace(0, DEBATE_SCALE.top, scale.size).round().astype(int)
-    return [own or DEBATE_SCALE.names[near] for own, near in zip(Menu(scale).meanings, nearest, strict=True)]
+    return [own or DEBATE_SCALE.names[near] for own, near in zip(meanings(scale), nearest, strict=True)]
 
 
 def position(agent: Agent, scale: Scale) -> Conversation[Probe]:
     if scale.size == DEBATE_SCALE.size and not scale.words:
         return (yield from agent.probe("position", "probe_lead", [str(number + 1) for number in range(scale.size)]))
     # The persona counts the points of a scale from 1.
-    menu = Menu(scale if scale.words else Scale(scale.size, low=1), agent.setting.order)
+    menu = Menu(scale if scale.words else Scale(scale.size, low=1), agent.setting)
     return (yield from menu.ask(agent, "which"))[1]
 
 

@@ -10,7 +10,7 @@ from doxasim.llm.calls import Conversation, together
 from doxasim.llm.replies import Probe
 from doxasim.records import entropy
 from doxasim.records.dyads import ROLES, Discussion
-from doxasim.records.scale import DYAD_SCALE
+from doxasim.records.scale import DYAD_SCALE, Scale
 
 _STANCES = ("strongly disagree", "disagree", "are neutral", "agree", "strongly agree")
 _DIGITS = tuple("12345")
@@ -23,10 +23,9 @@ class Held(NamedTuple):
     said: list[tuple[str, str]]
     name: str
 
-    def record(self, conditions: dict) -> Discussion:
-        return Discussion(
-            conditions, self.answers @ DYAD_SCALE.values, entropy.of(self.answers), self.answers, self.mass
-        )
+    def record(self, conditions: dict, scale: Scale) -> Discussion:
+        opinions = self.answers @ scale.values
+        return Discussion(conditions, opinions, entropy.of(self.answers), self.answers, self.mass, scale)
 
 
 def stance(level: int) -> dict[str, object]:

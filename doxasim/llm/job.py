@@ -12,40 +12,43 @@ import numpy as np
 import xarray as xr
 
 from doxasim.errors import InputError, require_count, require_seed
-from doxasim.llm import adapters, collection, costs, debate, plans, prompts
+from doxasim.llm import adapters, collection, costs, debate, journal, plans, prompts
 from doxasim.llm.agents import Setting
 from doxasim.llm.answering import plans as answering_plans
 from doxasim.llm.answering.runs import Start
 from doxasim.llm.answering.situations import Situation, Terms
-from doxasim.llm.options import LLM
+from doxasim.llm.options import LLM, MAX_TOKENS
 from doxasim.llm.personas import Personas
-from doxasim.llm.scales import Scales
 from doxasim.records import files
 from doxasim.records.dyads import FRAMINGS
 from doxasim.records.protocols import Protocol
-from doxasim.records.scale import DEBATE_SCALE, DYAD_SCALE, Scale
+from doxasim.records.scale import DYAD_SCALE, Scale
 from doxasim.society.scenario import Mixed, Scenario
 
 _MOST_MEETINGS = 1_000_000
 _MOST_ROUNDS = 100
-_OF_DESIGN = ("seed", "max_tokens", "min_mass", "system_role", "tuned")
+_OF_DESIGN = ("seed", "max_tokens", "min_mass", "system_role", "tuned", "keep_cut_off", "alphabet_labels")
 
 
 class Job:
     """One `collect` command. Each method returns the data or, for a dry run, their cost."""
 
     def __init__(self, llm: LLM, folder: files.PathLike, seed: int, dry_run: bool, deadline: float = math.inf) -> None:
-        self.llm = llm
         self._folder = Path(folder)
+        self._begun = journal.begun_with(self._folder)
+        self.llm = llm = _as_begun(llm, self._begun)
+        self.most_tokens = math.inf
+        """The run stops once its folder holds more written tokens than this."""
         self._dry_run = dry_run
         own, file = (None if path is None else Path(path) for path in (llm.prompts, llm.wordings))
         self._seed, self._templates = require_seed(seed), prompts.load(own)
         shared = self._seed, llm.max_tokens, llm.min_mass, llm.system_role, bool(adapters.find(llm))
+        kept = llm.keep_cut_off, bool(self._begun) and self._begun.get("alphabet_labels", True)
         self.settings = [
-            Setting(wording.templates, *shared, not llm.read_replies, wording.name, wording.order)
+            Setting(wording.templates, *shared, not llm.read_replies, wording.name, wording.order, *kept)
             for wording in prompts.wordings(own, file, llm.orders)
         ]
-        self._collector = collection.Collector(llm, deadline)
+        self._collector = collection.Collector(llm, deadline, self._folder)
 
     def beside(self, llm: LLM, folder: Path, dry_run: bool = False) -> "Job":
         """Make a job that writes into another folder, and shares this one's loaded model."""
@@ -75,11 +78,11 @@ class Job:
         repeats: int,
         protocol: Protocol,
         neighbours: Sequence[float] | None,
-        scales: Scales,
+        scale: Scale,
         personas: Personas,
     ) -> xr.Dataset:
-        written, scale = scales
-        pairs = list(dict.fromkeys(_cell(cell, written) for cell in cells)) or list(permutations(range(scale.size), 2))
+        pairs = list(dict.fromkeys(_cell(cell, scale) for cell in cells)) or list(permutations(range(scale.size), 2))
+        scale = self._kept_on(scale, protocol)
         counts = None if neighbours is None else _neighbour_counts(neighbours, scale)
         self._require_size(len(pairs) * require_count("repeats", repeats))
         chosen = [plans.Cell(repeat, pair, counts) for repeat in range(repeats) for pair in pairs]
@@ -94,7 +97,7 @@ class Job:
             "neighbours": counts,
         }
         stated = {"statement": topic.name, "protocol": protocol.name, "aware": counts is not None}
-        return self.run(plan, design | _of_debaters(scale, personas), stated)
+        return self.run(plan, design | personas.design | of_scale(scale, protocol), stated)
 
     def network(
         self,
@@ -107,10 +110,9 @@ class Job:
         rounds: int,
         personas: Personas,
     ) -> xr.Dataset:
-        if protocol.has_rounds and (aware or personas or scenario.scale != DYAD_SCALE):
-            raise InputError(
-                "--aware, --personas and scales of your own are for debates: use the mutual or the stubborn protocol."
-            )
+        scenario = replace(scenario, scale=self._kept_on(scenario.scale, protocol, scenario.opinions is not None))
+        if protocol.has_rounds and (aware or personas):
+            raise InputError("--aware and --personas are for debates: use the mutual or the stubborn protocol.")
         self._require_size(scenario.agents * require_count("repeats", repeats) * require_count("sweeps", sweeps))
         starts = [scenario.realise(np.random.default_rng([self._seed, run])) for run in range(repeats)]
         design = {
@@ -124,12 +126,12 @@ class Job:
         stated = _conditions(scenario)
         if protocol.has_rounds:
             checked_rounds = require_count("rounds", rounds, most=_MOST_ROUNDS)
-            plan = plans.of_dyad_network(topic, starts, sweeps, checked_rounds, self.settings)
-            return self.run(plan, design | {"rounds": rounds}, stated)
+            plan = plans.of_dyad_network(topic, starts, sweeps, checked_rounds, self.settings, scenario.scale)
+            return self.run(plan, design | {"rounds": rounds} | of_scale(scenario.scale, protocol), stated)
         terms = debate.Terms(topic.plain, protocol.moves_others, scenario.scale, personas)
         plan = plans.of_debate_network(terms, starts, sweeps, aware, self.settings)
         stated |= {"statement": topic.name, "protocol": protocol.name, "aware": aware}
-        return self.run(plan, design | _of_debaters(scenario.scale, personas), stated)
+        return self.run(plan, design | personas.design | of_scale(scenario.scale, protocol), stated)
 
     def answering(
         self,
@@ -176,13 +178,22 @@ class Job:
         """
         self._require_distinct(plan)
         if self._dry_run:
-            cost = costs.of_plan(plan)
+            cost = costs.of_plan(plan, self.llm).plus(costs.of_checks(plan, self.llm))
             return files.stamp(xr.Dataset(attrs={"meetings": plan.meetings, **cost._asdict()}), "estimate")
         design = design | {name: getattr(self.settings[0], name) for name in _OF_DESIGN}
         design |= {f"prompt {name}": text for name, text in self._templates.items()}
         if self.settings[0].wording:
             design["wordings"] = {setting.wording: self._own_prompts(setting) for setting in self.settings}
-        return self._collector.run(collection.Order(plan, self._folder, design, stated), self.llm, paying)
+        return self._collector.run(
+            collection.Order(plan, self._folder, design, stated), self.llm, paying, self.most_tokens
+        )
+
+    def _kept_on(self, scale: Scale, protocol: Protocol, from_a_file: bool = False) -> Scale:
+        """Some stored collections hold 1..7 as 0..6, or their start opinions on the default scale. They stay so."""
+        default = protocol.default_scale
+        is_shifted = bool(self._begun) and not {"scale", "alphabet_labels"} & {*self._begun}
+        could_be = scale == Scale(default.size, low=1) or (from_a_file and scale.size == default.size)
+        return default if is_shifted and could_be else scale
 
     def _own_prompts(self, setting: Setting) -> dict[str, str]:
         own = {name: text for name, text in setting.prompts.items() if text != self._templates[name]}
@@ -212,8 +223,17 @@ def of_answering(protocol: Protocol, topic: prompts.Topic, terms: Terms) -> tupl
     return design | terms.personas.design, stated
 
 
-def _of_debaters(scale: Scale, personas: Personas) -> dict[str, str]:
-    return personas.design | ({} if scale == DEBATE_SCALE else {"scale": scale.to_json()})
+def of_scale(scale: Scale, protocol: Protocol) -> dict[str, str]:
+    """What the design of debates or discussions says of their scale."""
+    return {} if scale == protocol.default_scale else {"scale": scale.to_json()}
+
+
+def _as_begun(llm: LLM, begun: dict[str, Any]) -> LLM:
+    """A collection whose agents have heard cut-off messages goes on so, at its own limit unless another is given."""
+    if not begun or not begun.get("keep_cut_off", True):
+        return llm
+    limit = begun.get("max_tokens", MAX_TOKENS) if llm.max_tokens == MAX_TOKENS else llm.max_tokens
+    return replace(llm, keep_cut_off=True, max_tokens=limit)
 
 
 def _conditions(scenario: Scenario) -> dict[str, Any]:

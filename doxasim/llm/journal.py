@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,25 +11,30 @@ from typing import Any, BinaryIO
 import filelock
 
 from doxasim.errors import InputError
+from doxasim.llm import method
 from doxasim.llm.calls import TRIAL, Call, Reply
+from doxasim.llm.method import Method
 from doxasim.records import files
 
 NAME = "journal.jsonl"
 DESIGN = "design.json"
-FILES = (NAME, DESIGN, "data.nc", "transcripts.jsonl")
+FILES = (NAME, DESIGN, method.NAME, "data.nc", "transcripts.jsonl")
 """What every collection writes into its folder."""
 TABLES = tuple(f"{name}.csv" for name in ("meetings", "opinions", "agents", "edges", "runs"))
 """What a collection of games or views may write there too."""
 _ALWAYS_STORED = ("text", "probabilities", "tokens")
 # These options concern probes alone.
-_OF_PROBES = ("lead", "read_replies", "min_mass")
+_OF_PROBES = {"lead", "read_replies"}
 # A design has these keys only where they were asked for.
+# Stored work may lack this key, and that tells how it was begun.
+_OF_THE_START = ("alphabet_labels",)
 _OPTIONAL = ("scale", "personas", "wordings", "situations")
 
 
 class Journal:
-    def __init__(self, file: BinaryIO, retry_failed: bool = False) -> None:
-        self._file = file
+    def __init__(self, file: BinaryIO, retry_failed: bool = False, like: Method | None = None) -> None:
+        """`like` is the method to take up if the folder has none yet."""
+        self._file, self._folder, self._like = file, Path(file.name).parent, like or Method()
         self.replies: dict[str, Reply] = {}
         self.calls = self.tokens = 0
         self._prompts: dict[str, str | None] = {}
@@ -39,10 +45,8 @@ class Journal:
                 break
             try:
                 entry = json.loads(line)
-                later = entry.get("thoughts", ""), entry.get("failure", "")
-                self._keep(
-                    entry["id"], entry.get("prompt"), Reply._make([*map(entry.__getitem__, _ALWAYS_STORED), *later])
-                )
+                fields = {name: entry[name] for name in Reply._fields if name in entry or name in _ALWAYS_STORED}
+                self._keep(entry["id"], entry.get("prompt"), Reply(**fields))
             except (ValueError, KeyError, TypeError, AttributeError) as error:
                 raise InputError(f"{file.name}, line {number} is damaged. Delete that line to ask it again.") from error
             whole += len(line)
@@ -50,10 +54,21 @@ class Journal:
         file.truncate(whole)
         if retry_failed:
             self.replies = {name: reply for name, reply in self.replies.items() if not reply.failure}
+        self._saved = Method.from_folder(self._folder) if self.calls else None
+        # Work without a stored method was sampled by the server's own defaults, so the rest of it must be too.
+        self.method = (self._saved or (Method(sampling={}) if self.begun else self._like)).model_copy(deep=True)
 
     def __contains__(self, call: Call) -> bool:
         """A failed call that succeeds later changes a society's course, and with it what a call of some name asks."""
-        return call.id in self.replies and self._prompts[call.id] in (None, _prompt_hash(call))
+        if call.id not in self.replies or self._prompts[call.id] not in (None, _prompt_hash(call)):
+            return False
+        # A message that was cut off is asked for again once it has more room.
+        return not 0 < self.replies[call.id].cut_at < call.max_tokens
+
+    @property
+    def fingerprints(self) -> Counter[str]:
+        """How many replies came with each `system_fingerprint`."""
+        return Counter(reply.fingerprint for reply in self.replies.values() if reply.fingerprint)
 
     @property
     def begun(self) -> bool:
@@ -61,25 +76,66 @@ class Journal:
         return any(not name.startswith(TRIAL) for name in self._prompts)
 
     def add(self, call: Call, reply: Reply) -> None:
-        stored = {name: value for name, value in reply._asdict().items() if value or name in _ALWAYS_STORED}
-        self._file.write(json.dumps({"id": call.id, **stored, "prompt": _prompt_hash(call)}).encode() + b"\n")
-        self._file.flush()
+        if self.method != self._saved:
+            self._saved = self.method.model_copy(deep=True)
+            self._saved.save(self._folder)
+        self._write(call.id, _prompt_hash(call), reply)
         self._keep(call.id, _prompt_hash(call), reply)
+
+    def _write(self, call_id: str, prompt: str | None, reply: Reply) -> None:
+        stored = {name: value for name, value in reply._asdict().items() if value or name in _ALWAYS_STORED}
+        self._file.write(json.dumps({"id": call_id, **stored, "prompt": prompt}).encode() + b"\n")
+        self._file.flush()
 
     def _keep(self, name: str, prompt: str | None, reply: Reply) -> None:
         self.replies[name], self._prompts[name] = reply, prompt
         self.calls += 1
-        self.tokens += reply.tokens
+        self.tokens += reply.tokens + reply.discarded
 
-    def forget_trials(self) -> None:
-        """Unless work rests on them."""
-        if not self.begun:
-            self._file.truncate(0)
-            self.replies.clear()
-            self._prompts.clear()
+    def forget_trials(self, keep_messages: bool = False) -> None:
+        """Forget the trial calls and what they settled, unless work rests on them."""
+        if self.begun:
+            return
+        self._file.truncate(0)
+        self.replies = {name: reply for name, reply in self.replies.items() if keep_messages and reply.text}
+        self._prompts = {name: self._prompts[name] for name in self.replies}
+        if self.replies:
+            self.method.ways = {kind: way for kind, way in self.method.ways.items() if kind == method.MESSAGES}
+            self.method.save(self._folder)
+        else:
+            self.method = self._like.model_copy(deep=True)
+        self._saved = None
+        for name, reply in self.replies.items():
+            self._write(name, self._prompts[name], reply)
+
+    def open_to_change(self, kept: Mapping[str, Any], design: Mapping[str, Any]) -> set[str]:
+        """The keys of the design whose new value would have given every reply that the journal holds."""
+        asked = {kind for kind in self.method.ways if kind != method.MESSAGES}
+        probed = asked or any(reply.probabilities is not None for reply in self.replies.values())
+        could_be = {
+            # Without a stored method, a written answer cannot be told from a message.
+            **dict.fromkeys(_OF_PROBES, not probed and (kept.get("read_replies") is False or bool(self.method.ways))),
+            # These only say which replies count. A society then takes another course, which the prompts' hashes show.
+            "min_mass": not probed or None not in self._prompts.values(),
+            "keep_cut_off": True,
+            "max_tokens": kept.get("keep_cut_off") is False and design["max_tokens"] >= kept["max_tokens"],
+            "fields": deciding(kept.get("fields")) == deciding(design.get("fields")),
+            # An alias may be replaced by the name under which the model has answered.
+            "model": design["model"] == self.method.models.get(""),
+        }
+        return {key for key, could in could_be.items() if could}
 
     def sync(self) -> None:
         os.fsync(self._file.fileno())
+
+
+def deciding(fields: Mapping[str, Any] | None) -> dict[str, Any]:
+    """The fields of a request that can change how the model behaves. A provider is checked in each reply."""
+    return {
+        name: value
+        for name, value in (fields or {}).items()
+        if name != "provider" and (name, value) not in (("seed", None), ("seed", "null")) and str(value)[:1] != "@"
+    }
 
 
 def _prompt_hash(call: Call) -> str:
@@ -87,16 +143,31 @@ def _prompt_hash(call: Call) -> str:
 
 
 @contextmanager
-def opened(folder: Path, design: Mapping[str, Any], retry_failed: bool = False) -> Iterator[Journal]:
+def opened(
+    folder: Path, design: Mapping[str, Any], retry_failed: bool = False, like: Method | None = None
+) -> Iterator[Journal]:
     """Lock a folder and open its journal. `design` is everything that decides the calls and their replies."""
     with held(folder), (folder / NAME).open("a+b") as file:
-        journal = Journal(file, retry_failed)
-        if journal.calls and not journal.begun and _kept(folder) != _as_stored(design):
-            journal.forget_trials()
-        probed = any(reply.probabilities is not None for reply in journal.replies.values())
-        unprobed = journal.begun and not probed and _kept(folder).get("read_replies") is False
-        keep_design(folder, design, journal.begun, _OF_PROBES if unprobed else ())
+        journal, design, unused = Journal(file, retry_failed, like), _as_stored(design), set[str]()
+        if journal.calls:
+            kept = _kept(folder)
+            unused = journal.open_to_change(kept, design)
+            changed = {key for key in {*kept, *design} if kept.get(key) != design.get(key)}
+            # Before any work, another provider may be chosen as well.
+            providers = [(one.get("fields") or {}).get("provider") for one in (kept, design)]
+            if changed - unused or providers[0] != providers[1]:
+                journal.forget_trials(keep_messages=changed <= _OF_PROBES and kept.get("read_replies") is False)
+        keep_design(folder, design, journal.begun, unused)
         yield journal
+
+
+def begun_with(folder: Path) -> dict[str, Any]:
+    """The design of the work in a folder. It is empty where there is none beyond the trial calls."""
+    if not (folder / NAME).is_file():
+        return {}
+    with (folder / NAME).open("rb") as file:
+        begun = any(line.endswith(b"\n") and not line.startswith(f'{{"id": "{TRIAL}'.encode()) for line in file)
+    return _kept(folder) if begun else {}
 
 
 def spent(folder: Path) -> tuple[int, int]:
@@ -137,6 +208,7 @@ def keep_design(folder: Path, design: Mapping[str, Any], begun: bool, unused: Co
             raise InputError(f"{folder} holds other work: {'; '.join(changes)}. Use a new folder.")
         if not changed:
             return
+        design = {key: value for key, value in design.items() if key in kept or key not in _OF_THE_START}
     with files.atomic(folder / DESIGN) as scratch:
         scratch.write_text(json.dumps({"format_version": files.FORMAT_VERSION, **design}, indent=2))
 

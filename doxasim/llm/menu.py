@@ -5,39 +5,50 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from doxasim.llm.agents import Agent
+from doxasim.llm.agents import Agent, Setting
 from doxasim.llm.calls import Conversation
 from doxasim.llm.prompts import in_order
-from doxasim.llm.replies import Probe
+from doxasim.llm.replies import WORD_LETTERS, Probe, spelling
 from doxasim.records.scale import DEBATE_SCALE, DYAD_SCALE, Scale
 
 # Servers list the probabilities of so many tokens. On a longer scale the model writes its answer.
 _MOST_SCORED = 20
+# A vowel is a word in many languages, and a reply may begin with it without meaning any option.
+_CONSONANTS = "BCDFGHJKLMNPQRSTVWXZ"
+
+
+def meanings(scale: Scale) -> list[str]:
+    """Numbers measure agreement. Five or seven have a name each, and of others the two ends."""
+    if scale.words:
+        return list(scale.words)
+    for named in DEBATE_SCALE, DYAD_SCALE:
+        if scale.size == named.size:
+            return named.names
+    return [DEBATE_SCALE.names[0], *[""] * (scale.size - 2), DEBATE_SCALE.names[-1]]
 
 
 @dataclass(frozen=True)
 class Menu:
     scale: Scale
-    order: str = "listed"
+    setting: Setting
 
     @cached_property
     def labels(self) -> list[str]:
-        own = self.scale.labels
-        if self._written or all(len(label) == 1 and label.isascii() and label.isalnum() for label in own):
-            return own
-        digits = self.scale.ordered and self.scale.size < 10
-        return list((string.digits[1:] if digits else string.ascii_uppercase)[: self.scale.size])
+        """A user's own "A" is kept, as games are played with it. A reply that uses it as a word fails."""
+        own, size = self.scale.labels, self.scale.size
+        are_single = all(len(label) == 1 and label.isascii() and label.isalnum() for label in own)
+        if self.setting.alphabet_labels:
+            offered = string.digits[1:] if self.scale.ordered and size < 10 else string.ascii_uppercase
+        else:
+            are_single &= not {*own} & {*WORD_LETTERS} - {"A"}
+            # A digit would be ambiguous beside choices that are numbers themselves.
+            digits = size < 10 and not any(word.isdecimal() for word in self.scale.words)
+            offered = string.digits[1:] if digits else _CONSONANTS
+        return own if self._written or are_single else list(offered[:size])
 
     @cached_property
     def meanings(self) -> list[str]:
-        """Numbers measure agreement. Five or seven have a name each, and of others the two ends."""
-        if self.scale.words:
-            return list(self.scale.words)
-        for named in DEBATE_SCALE, DYAD_SCALE:
-            if self.scale.size == named.size:
-                return named.names
-        between = [""] * (self.scale.size - 2)
-        return [DEBATE_SCALE.names[0], *between, DEBATE_SCALE.names[-1]]
+        return meanings(self.scale)
 
     @property
     def _written(self) -> bool:
@@ -45,7 +56,7 @@ class Menu:
 
     @property
     def in_order(self) -> list[int]:
-        return in_order(range(self.scale.size), self.order)
+        return in_order(range(self.scale.size), self.setting.order)
 
     @property
     def listed(self) -> str:
@@ -61,6 +72,6 @@ class Menu:
         """The question as the agent saw it, and its answer."""
         question = agent.prompt(template, options=self.listed, **fields)
         question = "\n".join(filter(None, question.split("\n")))
-        answers, meanings = [label.lower() for label in self.labels], tuple(self.meanings)
-        probe = yield from agent.answer(question, answers, meanings=meanings, written=self._written)
+        answers = list(map(spelling, self.labels))
+        probe = yield from agent.answer(question, answers, meanings=tuple(self.meanings), written=self._written)
         return question, probe

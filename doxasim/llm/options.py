@@ -10,6 +10,8 @@ from doxasim.records.files import PathLike
 
 # Each backend, with the extra that installs it.
 BACKENDS = {"transformers": "llm", "vllm": "vllm", "openai": "api"}
+MAX_TOKENS = 300
+"""Room for three long sentences, so that a message is rarely cut off."""
 _DTYPES = ("auto", "float32", "bfloat16", "float16")
 
 
@@ -35,7 +37,7 @@ class LLM:
         eager: For vllm, skip compiling, so that it starts sooner and runs slower.
         prompts: A TOML file whose entries replace those of `doxasim/llm/prompts.toml`.
         temperature: The sampling temperature of written text. It does not affect the probabilities of a probe.
-        max_tokens: The longest message, in tokens.
+        max_tokens: The longest message, in tokens. One that is cut off there fails its meeting.
         min_mass: A probe fails if its allowed answers together hold less probability than this. Its meeting is then
             left out of fits.
         batch_size: The number of calls to make at a time.
@@ -49,14 +51,15 @@ class LLM:
             removes a field, and "@NAME" moves the request's field NAME to this one.
         thinking_tokens: The most tokens for which a model may think, where its thinking cannot be turned off.
         max_failed: The run stops once more than this share of its meetings have failed.
-        retry_failed: Ask again the calls that the server or the model's context refused in an earlier run.
+        retry_failed: Ask again the calls that were refused, or that stayed odd, in an earlier run.
         wordings: A TOML file with a table of prompts for each of several wordings. Everything is collected in each,
             and the band of a forecast then holds their differences.
         orders: The orders in which prompts list their options: any of "listed", "reversed" and "rotated". Each counts
             as a wording.
+        keep_cut_off: Let agents hear messages that were cut off at `max_tokens`, where short messages are the design.
 
     Example:
-        >>> local = api.LLM("HuggingFaceTB/SmolLM2-135M-Instruct", max_tokens=60)
+        >>> local = api.LLM("HuggingFaceTB/SmolLM2-135M-Instruct", temperature=0.7)
         >>> served = api.LLM("llama", backend="openai", base_url="http://127.0.0.1:8080/v1")
     """
 
@@ -72,7 +75,7 @@ class LLM:
     eager: bool = False
     prompts: PathLike | None = None
     temperature: float = 1.0
-    max_tokens: int = 120
+    max_tokens: int = MAX_TOKENS
     min_mass: float = 0.5
     batch_size: int = 32
     system_role: bool = True
@@ -87,6 +90,7 @@ class LLM:
     retry_failed: bool = False
     wordings: PathLike | None = None
     orders: str | Sequence[str] = ()
+    keep_cut_off: bool = False
 
     def __post_init__(self) -> None:
         require_choice("backend", self.backend, BACKENDS)

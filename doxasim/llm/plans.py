@@ -17,7 +17,7 @@ from doxasim.llm.prompts import Topic
 from doxasim.llm.results import Collected
 from doxasim.records import debates, dyads
 from doxasim.records.runs import DebateRun, Graph
-from doxasim.records.scale import DYAD_SCALE
+from doxasim.records.scale import DYAD_SCALE, Scale
 from doxasim.society.scenario import Agents
 
 Start = Callable[[], Conversation[Any]]
@@ -56,12 +56,16 @@ class _Society(NamedTuple):
     played: societies.Played
 
 
-def of_dyads(talks: Sequence[Talk], rounds: int, settings: Sequence[Setting], priors: bool = True) -> Plan:
+def of_dyads(
+    talks: Sequence[Talk], rounds: int, settings: Sequence[Setting], priors: bool = True, scale: Scale = DYAD_SCALE
+) -> Plan:
+    """The levels of `talks` run from -2 to 2, and the data are on `scale`."""
+
     def hold(talk: Talk, setting: Setting) -> Conversation[tuple[dict[str, Any], discussion.Held]]:
         repeat, topic, framing, (first, second) = talk
         name = f"{topic.name}/{framing}/{talk.levels}/{repeat}"
         held = yield from discussion.hold(name, getattr(topic, framing), (first, second), rounds, setting)
-        return _dyad_conditions(topic.name, framing, talk.levels) | {"repeat": repeat} | setting.conditions, held
+        return _dyad_conditions(topic.name, framing, talk.levels, scale) | {"repeat": repeat} | setting.conditions, held
 
     def prior(topic: Topic, framing: str) -> Conversation[dyads.TopicPrior]:
         agent = Agent(f"{topic.name}/{framing}/prior", getattr(topic, framing), settings[0])
@@ -70,7 +74,7 @@ def of_dyads(talks: Sequence[Talk], rounds: int, settings: Sequence[Setting], pr
     def assemble(done: list[Any], shared: dict[str, Any]) -> Collected:
         asked = [one._replace(model=shared["model"]) for one in done if isinstance(one, dyads.TopicPrior)]
         stated, held = zip(*require_some(done[len(asked) :]), strict=True)
-        return results.of_dyads(stated, held, shared, [one for one in asked if np.isfinite(one.answers).all()])
+        return results.of_dyads(stated, held, shared, scale, [one for one in asked if np.isfinite(one.answers).all()])
 
     jobs: list[Start] = []
     if priors:
@@ -124,14 +128,14 @@ def of_debate_network(
             runs.append(replace(run, states="exact", shares=shares, graph=_graph(starts[repeat])))
             places += own_places
         collected = results.of_debates(runs, places, [held for one in done for held in one.played.results])
-        return _with_societies(collected, starts, done)
+        return _with_societies(collected, starts, done, terms.scale.low)
 
     jobs: list[Start] = [partial(play, repeat, setting) for repeat, setting in product(range(len(starts)), settings)]
     return _debate_plan(jobs, assemble, sweeps * sum(len(start.opinions) for start in starts), terms, settings)
 
 
 def of_dyad_network(
-    topic: Topic, starts: Sequence[Agents], sweeps: int, rounds: int, settings: Sequence[Setting]
+    topic: Topic, starts: Sequence[Agents], sweeps: int, rounds: int, settings: Sequence[Setting], scale: Scale
 ) -> Plan:
     def play(repeat: int, setting: Setting) -> Conversation[_Society]:
         network, opinions = starts[repeat].network, DYAD_SCALE.values[starts[repeat].opinions]
@@ -143,14 +147,15 @@ def of_dyad_network(
     def assemble(done: list[_Society], shared: dict[str, Any]) -> Collected:
         done = _of_one_length(done)
         stated = [
-            _dyad_conditions(topic.name, "plain", levels) | {"repeat": index} | one.setting.conditions
+            _dyad_conditions(topic.name, "plain", levels, scale) | {"repeat": index} | one.setting.conditions
             for index, one in enumerate(done)
             for levels, _ in one.played.results
         ]
-        collected = results.of_dyads(stated, [held for one in done for _, held in one.played.results], shared)
+        collected = results.of_dyads(stated, [held for one in done for _, held in one.played.results], shared, scale)
         places = pd.DataFrame([turn for one in done for turn in one.played.meetings])
         of_meetings = {f"meeting_{name}": ("discussion", column.to_numpy()) for name, column in places.items()}
-        return _with_societies(collected._replace(data=collected.data.assign(of_meetings)), starts, done)
+        collected = collected._replace(data=collected.data.assign(of_meetings))
+        return _with_societies(collected, starts, done, scale.low - DYAD_SCALE.low)
 
     jobs: list[Start] = [partial(play, repeat, setting) for repeat, setting in product(range(len(starts)), settings)]
     return _dyad_plan(jobs, assemble, sweeps * sum(len(start.opinions) for start in starts), topic, rounds, settings)
@@ -169,8 +174,10 @@ def _of_one_length(done: Sequence[_Society]) -> list[_Society]:
     return [one._replace(played=one.played.until(sweeps)) for one in done if len(one.played.states) > sweeps]
 
 
-def _with_societies(collected: Collected, starts: Sequence[Agents], done: Sequence[_Society]) -> Collected:
-    of_societies = results.of_societies([starts[one.repeat].network for one in done], [one.played for one in done])
+def _with_societies(collected: Collected, starts: Sequence[Agents], done: Sequence[_Society], shift: int) -> Collected:
+    of_societies = results.of_societies(
+        [starts[one.repeat].network for one in done], [one.played for one in done], shift
+    )
     return collected._replace(data=collected.data.merge(of_societies))
 
 
@@ -197,5 +204,6 @@ def _graph(society: Agents) -> Graph | None:
     return None if network is None else Graph(np.array(network.edges()), network.group, society.opinions)
 
 
-def _dyad_conditions(topic: str, framing: str, levels: Sequence[int]) -> dict[str, Any]:
+def _dyad_conditions(topic: str, framing: str, levels: Sequence[int], scale: Scale) -> dict[str, Any]:
+    levels = [level - DYAD_SCALE.low + scale.low for level in levels]
     return {"topic": topic, "framing": framing, **dict(zip(dyads.LEVEL_KEYS, levels, strict=True))}

@@ -1,16 +1,23 @@
 """Reading a model's reply: its answer, its thoughts, or why it is of no use."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from doxasim.llm.calls import Call, Reply
+from doxasim.llm import thoughts
+from doxasim.llm.calls import CUT_OFF, UNENDED_THOUGHTS, Call, Reply
 
-THOUGHT_MARKS = {"<think>": "</think>", "<thinking>": "</thinking>", "<thought>": "</thought>", "[THINK]": "[/THINK]"}
-"""The marks that open a model's thoughts, with those that close them."""
+WORD_LETTERS = ("a", "A", "i", "I")
+"""The letters that are also words."""
+LOW_MASS, UNREADABLE = "too little probability on the allowed answers", "an answer that cannot be read"
+# The hyphens, figure dash, en dash and minus signs that stand before a negative number. An em dash is punctuation.
+_MINUS_SIGNS = "\u2010\u2011\u2012\u2013\u2212\u2796\u02d7\ufe63\uff0d"
+_EMPHASIS = " \n\t*_`\"'"
+_BRACKETS = ("<>", "[]", "()")
 
 
 class Probe(NamedTuple):
@@ -34,6 +41,8 @@ class Probe(NamedTuple):
 
 def probe_of(call: Call, reply: Reply) -> Probe:
     failed = np.full(len(call.answers), np.nan)
+    if reply.failure:
+        return Probe(failed, np.nan)
     if reply.probabilities is None:
         answer = read_answer(reply.text, call.answers, call.meanings)
         return Probe(failed if answer is None else np.equal(call.answers, answer).astype(float), np.nan)
@@ -46,39 +55,65 @@ def failure_of(call: Call, reply: Reply) -> str:
     if reply.failure:
         return reply.failure
     if reply.probabilities is not None:
-        return "too little probability on the allowed answers" if sum(reply.probabilities) < call.least_mass else ""
+        return LOW_MASS if sum(reply.probabilities) < call.least_mass else ""
     if not reply.text.strip():
-        return "thoughts that did not end" if reply.thoughts else "an empty message"
-    return "an answer that cannot be read" if call.answers and probe_of(call, reply).failed else ""
+        return UNENDED_THOUGHTS if reply.thoughts else "an empty message"
+    if reply.cut_at and not call.may_be_cut:
+        return CUT_OFF
+    return UNREADABLE if call.answers and probe_of(call, reply).failed else ""
+
+
+def from_text(reply: Reply, call: Call, cut_off: bool) -> Reply:
+    """A reply as the model wrote it, made into one whose text an agent may hear."""
+    inline, message, mark = thoughts.apart(reply.text)
+    reply = reply._replace(text=message, thoughts=inline or reply.thoughts)
+    if mark:
+        return reply._replace(failure=f"the mark {mark}, which may set off thoughts that no agent must hear")
+    if cut_off and reply.thoughts:
+        return reply._replace(failure=UNENDED_THOUGHTS)
+    return reply._replace(cut_at=call.max_tokens) if cut_off and not call.answers else reply
 
 
 def spelling(token: str) -> str:
-    """Several tokens spell one answer: "4" and " 4", or "accept" and " Accept"."""
-    return token.strip().lower()
+    """Several tokens spell one answer: "4" and " 4", or "accept" and " Accept". The word "a" is not the label "A"."""
+    bare = _plain(token).strip()
+    return bare if bare in WORD_LETTERS else bare.lower()
+
+
+def _plain(text: str) -> str:
+    """The text with the digits and signs of every script in ASCII, and without invisible characters."""
+
+    def plain(character: str) -> str:
+        category = unicodedata.category(character)
+        if category == "Nd":
+            return str(unicodedata.decimal(character))
+        if character in _MINUS_SIGNS:
+            return "-"
+        # NFKC would make a power or a fraction into more digits.
+        return {"Cf": "", "No": character}.get(category, unicodedata.normalize("NFKC", character))
+
+    return text if text.isascii() else "".join(map(plain, unicodedata.normalize("NFC", text)))
 
 
 def read_answer(text: str, answers: Sequence[str], meanings: Sequence[str] = ()) -> str | None:
     """The answer that a written reply plainly is. Anything more, such as "I cannot accept", is unreadable."""
-    bare = re.sub(r"^(?:i |(?:my )?(?:answer|decision)(?: is)?(?: to)?\b)", "", text.lower().strip(" \n*_`\"'"))
-    bare = bare.strip(" \n\t*_`\"'<>[]():.!")
-    if bare in answers:
-        return bare
+    text = _plain(text).lower().strip(_EMPHASIS)
+    bare = re.sub(r"^(?:i |(?:my )?(?:answer|decision)(?: is)?(?: to)?\b)", "", text)
+    said = [_words(text), _words(bare)]
+    forms = [(answer, answer) for answer in answers]
     for answer, meaning in zip(answers, meanings, strict=False):
-        if _words(text) in (_words(meaning), _words(f"{answer} {meaning}")) or _words(bare) == _words(meaning):
-            return answer
-    return None
+        forms += [(answer, meaning), (answer, f"{answer} {meaning}")]
+    return next((answer for answer, form in forms if form and _words(form) in said), None)
 
 
 def _words(text: str) -> list[str]:
-    return re.findall(r"-?\w+", text.lower()) or [text.strip()]
-
-
-def thoughts_apart(text: str) -> tuple[str, str]:
-    """A reply's thoughts, and its message. Some templates open the thoughts in the prompt, so only their end shows."""
-    for opening, closing in THOUGHT_MARKS.items():
-        if closing in text:
-            thoughts, _, message = text.rpartition(closing)
-            return thoughts.strip().removeprefix(opening).strip(), message.lstrip()
-    if text.lstrip().startswith(tuple(THOUGHT_MARKS)):
-        return text.strip(), ""
-    return "", text
+    """A number keeps its sign and its decimals. Any other mark next to one counts as a word, as in "~3" or "3%"."""
+    text = _plain(text).lower()
+    for opening, closing in _BRACKETS:
+        text = re.sub(rf"\{opening}([^\{closing}]*)\{closing}", r" \1 ", text)
+    # A dash between an answer and its meaning is no sign.
+    text = re.sub(r"(?<=\w)\s+[-\u2014]\s+(?=[^\W\d])", " ", re.sub(r"[*_`\"']", "", text))
+    found = re.findall(r"[-+]?[.,]?\d+(?:[.,]\d+)*(?!\w)|\w+|[^\w\s]", text)
+    has_number = any(character.isnumeric() for character in text)
+    kept = [word for word in found if any(map(str.isalnum, word)) or (has_number and word not in ".,:!)\u3002")]
+    return [word.removeprefix("+") or word for word in kept] or [text.strip()]

@@ -17,7 +17,7 @@ from doxasim.records import debates, dyads
 from doxasim.records.meetings import Log
 from doxasim.records.run_datasets import to_dataset
 from doxasim.records.runs import DebateRun
-from doxasim.records.scale import DYAD_SCALE
+from doxasim.records.scale import DYAD_SCALE, Scale
 from doxasim.records.steps import Outcome
 
 Place = dict[str, Any]
@@ -41,9 +41,9 @@ class Collected(NamedTuple):
 
 
 def of_dyads(
-    stated: Sequence[Place], held: Sequence[Held], shared: Place, priors: Sequence[dyads.TopicPrior] = ()
+    stated: Sequence[Place], held: Sequence[Held], shared: Place, scale: Scale, priors: Sequence[dyads.TopicPrior] = ()
 ) -> Collected:
-    data = dyads.to_dataset([one.record(shared | own) for own, one in zip(stated, held, strict=True)], priors)
+    data = dyads.to_dataset([one.record(shared | own, scale) for own, one in zip(stated, held, strict=True)], priors)
     transcripts = [
         own | _of_discussion(own, one) | {"failed": not complete, "said": one.said}
         for own, one, complete in zip(stated, held, data["complete"].values, strict=True)
@@ -80,6 +80,7 @@ def run_of(name: str, conditions: Place, places: Sequence[Place], held: Sequence
 
 def of_debates(runs: Sequence[DebateRun], places: Sequence[Place], held: Sequence[Debate]) -> Collected:
     rows = _rows(places, held)
+    rows[["discussant_opinion", "opponent_opinion"]] += held[0].scale.low
     data = to_dataset(runs)
     data = data.assign({f"debate_{name}": ("debate", column.to_numpy()) for name, column in rows.items()})
     data["debate_probabilities"] = ("debate", "decider", "decision"), [one.probabilities for one in held]
@@ -92,9 +93,9 @@ def of_debates(runs: Sequence[DebateRun], places: Sequence[Place], held: Sequenc
     return Collected(data.assign_attrs(kind="debates"), transcripts)
 
 
-def of_societies(networks: Sequence[Network | None], runs: Sequence[Played]) -> xr.Dataset:
-    """Every agent's opinion at every sweep, and each run's graph."""
-    data = xr.Dataset({"society_opinions": (("society", "state", "agent"), [run.states for run in runs])})
+def of_societies(networks: Sequence[Network | None], runs: Sequence[Played], shift: int) -> xr.Dataset:
+    """Every agent's opinion at every sweep, and each run's graph. `shift` turns states into the scale's values."""
+    data = xr.Dataset({"society_opinions": (("society", "state", "agent"), [run.states + shift for run in runs])})
     # Discussions point at their society by its number, which must outlast a reordering.
     data = data.assign_coords(society=np.arange(len(runs)))
     if graphs := [network for network in networks if network is not None]:

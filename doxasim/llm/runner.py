@@ -24,13 +24,18 @@ class Runner:
         batch_size: int,
         read_replies: bool,
         deadline: float = math.inf,
+        most_tokens: float = math.inf,
     ) -> None:
-        """No batch starts that might end after `deadline`, a value of `time.monotonic`."""
+        """No batch starts that might end after `deadline`, a value of `time.monotonic`.
+
+        Nor does one start once the journal holds more than `most_tokens` written tokens.
+        """
         self._connect = connect
         self._journal = journal
         self._batch_size = batch_size
         self._read_replies = read_replies
         self._deadline = deadline
+        self._most_tokens = most_tokens
         self._slowest = 0.0
         self._tokens = 0
         self._seconds = 0.0
@@ -86,10 +91,13 @@ class Runner:
 
     def _ask(self, batch: Sequence[Call], scored: bool, advance: progress.Advance) -> None:
         """Send one batch to the backend, and add each reply to the journal as it comes."""
+        self._backend.method = self._journal.method
         ask = self._backend.score if scored else self._backend.generate
         start = time.monotonic()
         if start + 2 * self._slowest >= self._deadline:
             raise OutOfTimeError("The time is up.")
+        if self._journal.tokens > self._most_tokens:
+            raise BackendError("The model's thoughts and retries have used up the budget of tokens. Raise it to go on.")
         try:
             with _finished_first():
                 for call, reply in ask(batch):

@@ -33,8 +33,9 @@ def summarise(data: xr.Dataset, transcripts: Sequence[Transcript], seed: int) ->
     text = (
         f"{len(failed):,} of {len(transcripts):,} meetings failed and are left out: "
         f"{troubles.in_words(one['cause'] for one in failed)}. Failures that gather in some cells bias a fit. "
-        f"They lie in {len(by_cell):,} of {len(held):,} cells, most of them in: {worst}."
-    )
+        f"They lie in {len(by_cell):,} of {len(held):,} cells, most of them in: {worst}. "
+        f"{troubles.remedies(one['cause'] for one in failed)}"
+    ).strip()
     return [Notice(_FAILED, text)]
 
 

@@ -7,19 +7,21 @@ from collections.abc import Iterable
 
 from doxasim.errors import BackendError
 from doxasim.llm import replies
-from doxasim.llm.calls import TRIAL, Call, Reply
+from doxasim.llm.calls import CUT_OFF, DROPPED_TURNS, TRIAL, UNENDED_THOUGHTS, Call, Reply
 from doxasim.notices import Notice
 
-_OVERLONG = Notice(
-    "ignored-limit",
-    "The server writes past the limit on tokens. If it knows that limit by another name, as Ollama does, start a new "
-    "folder with --field max_tokens=@max_completion_tokens.",
-)
 _THINKS = Notice(
     "thinking",
-    "The model's thinking cannot be turned off. Its thoughts are kept in journal.jsonl, and no agent hears them. An "
-    "answer that follows thoughts is read from its text, and has no probabilities.",
+    "The model thinks before some or all of its replies. Its thoughts are kept in journal.jsonl, and no agent hears "
+    "them. Where it always thinks before an answer, that is read from its text and has no probabilities.",
 )
+# Each works in the same folder, and asks again only what failed.
+_REMEDIES = {
+    CUT_OFF: "Raise --max-tokens, or let agents hear such messages with --keep-cut-off.",
+    UNENDED_THOUGHTS: "Raise --thinking-tokens, and add --retry-failed.",
+    DROPPED_TURNS: "Give the server a larger context, and add --retry-failed.",
+    replies.LOW_MASS: "Lower --min-mass, if such answers should count.",
+}
 
 
 class Troubles:
@@ -33,10 +35,8 @@ class Troubles:
     def note(self, call: Call, reply: Reply) -> None:
         if call.meeting and (cause := replies.failure_of(call, reply)):
             (self.failed_trials if call.id.startswith(TRIAL) else self.failed).setdefault(call.meeting, cause)
-        if reply.thoughts:
+        if reply.thoughts and not reply.failure:
             self._tell(_THINKS)
-        elif max(reply.tokens, len(reply.text.split())) > call.max_tokens + 1:
-            self._tell(_OVERLONG)
 
     def _tell(self, notice: Notice) -> None:
         """At once, since the user may want to stop a long run for it."""
@@ -48,8 +48,14 @@ class Troubles:
         if len(self.failed) > self.most_failed:
             raise BackendError(
                 f"The run stopped, since {len(self.failed):,} meetings have failed: {in_words(self.failed.values())}. "
-                "To go on all the same, raise --max-failed; to ask refused calls again, add --retry-failed."
+                f"{remedies(self.failed.values())}To go on all the same, raise --max-failed; to ask refused calls "
+                "again, add --retry-failed."
             )
+
+
+def remedies(causes: Iterable[str]) -> str:
+    """Sentences that each end with a space."""
+    return "".join(f"{_REMEDIES[cause]} " for cause in dict.fromkeys(causes) if cause in _REMEDIES)
 
 
 def in_words(causes: Iterable[str]) -> str:

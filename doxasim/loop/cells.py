@@ -16,6 +16,7 @@ from doxasim.llm.answering.situations import Terms
 from doxasim.llm.prompts import Topic
 from doxasim.loop.question import Answer, Question
 from doxasim.records.protocols import Protocol
+from doxasim.records.scale import Scale
 
 
 class Meeting(NamedTuple):
@@ -27,6 +28,12 @@ class Meeting(NamedTuple):
     rounds: int
     terms: Terms | None = None
     """Of a game or a view."""
+    own_scale: Scale | None = None
+    """The scale of debates or discussions, where it is not their protocol's default."""
+
+    @property
+    def scale(self) -> Scale:
+        return self.terms.scale if self.terms else self.own_scale or self.protocol.default_scale
 
 
 class Weighed(NamedTuple):

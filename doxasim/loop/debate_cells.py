@@ -18,6 +18,7 @@ from doxasim.loop import audit
 from doxasim.loop.cells import Meeting
 from doxasim.loop.pair_cells import Beliefs, PairCells, matched_dirichlet, posterior
 from doxasim.records import identity
+from doxasim.records.protocols import MUTUAL
 from doxasim.records.steps import NEIGHBOURHOODS, Outcome
 from doxasim.surrogate.rules import Tabulated
 
@@ -36,7 +37,7 @@ class DebateCells(PairCells):
     def __init__(self, meeting: Meeting, start: Fit | None = None) -> None:
         super().__init__(meeting, start)
         self._mutual = meeting.protocol.moves_others
-        self._pairs = pairs.of(meeting.protocol.default_scale)
+        self._pairs = pairs.of(meeting.scale)
         self._classes = len(NEIGHBOURHOODS) if meeting.aware else 1
         suffixes = [f",{name}" for name in NEIGHBOURHOODS] if meeting.aware else [""]
         self.names = [pair + suffix for suffix in suffixes for pair in self._pairs.names]
@@ -59,7 +60,8 @@ class DebateCells(PairCells):
         return np.tile(matched.reshape(-1, self._pairs.size, 3).mean(axis=0), (self._classes, 1))
 
     def of(self, data: xr.Dataset) -> NDArray:
-        pair = self._pairs.number[data["debate_discussant_opinion"].values, data["debate_opponent_opinion"].values]
+        own, other = (data[f"debate_{role}_opinion"].values - self._pairs.scale.low for role in MUTUAL.roles)
+        pair = self._pairs.number[own, other]
         return pair + self._pairs.size * data["debate_neighbourhood"].values if self._meeting.aware else pair
 
     def plan(self, design: Sequence[tuple[int, int]], settings: Sequence[Setting]) -> plans.Plan:
@@ -70,7 +72,8 @@ class DebateCells(PairCells):
                 counts = np.bincount(pair, _NEIGHBOURS[cell // self._pairs.size], self._pairs.scale.size)
                 neighbours = counts.astype(int).tolist()
             chosen.append(plans.Cell(repeat, pair, neighbours))
-        return plans.of_debates(debate.Terms(self._meeting.topic.plain, self._mutual), chosen, settings)
+        terms = debate.Terms(self._meeting.topic.plain, self._mutual, self._pairs.scale)
+        return plans.of_debates(terms, chosen, settings)
 
     def rates(self, data: xr.Dataset, draws: int, rng: np.random.Generator) -> dict[str, NDArray]:
         """Draws of the transition law, as a fit holds them."""

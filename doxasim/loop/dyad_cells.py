@@ -21,6 +21,7 @@ from doxasim.loop import audit
 from doxasim.loop.cells import Meeting
 from doxasim.loop.pair_cells import Beliefs, PairCells, matched_dirichlet, posterior
 from doxasim.records import dyads
+from doxasim.records.scale import DYAD_SCALE
 from doxasim.surrogate.rules import Discussed
 
 _START_DRAWS = 50
@@ -32,7 +33,7 @@ class DyadCells(PairCells):
 
     def __init__(self, meeting: Meeting, start: Fit | None = None) -> None:
         super().__init__(meeting, start)
-        self._scale = meeting.protocol.default_scale
+        self._scale = meeting.scale
         self._grid = meeting.protocol.grid(self._scale)
         subject = Subject(meeting.topic.name)
         self.names = [",".join([*pair, *subject]) for pair in product(self._scale.labels, repeat=2)]
@@ -52,9 +53,9 @@ class DyadCells(PairCells):
         return initiator * self._scale.size + responder
 
     def plan(self, design: Sequence[tuple[int, int]], settings: Sequence[Setting]) -> plans.Plan:
-        levels = self._scale.values[self.opinions.T].tolist()
+        levels = DYAD_SCALE.values[self.opinions.T].tolist()
         talks = [plans.Talk(repeat, self._meeting.topic, "plain", tuple(levels[cell])) for repeat, cell in design]
-        return plans.of_dyads(talks, self._meeting.rounds, settings, priors=False)
+        return plans.of_dyads(talks, self._meeting.rounds, settings, priors=False, scale=self._scale)
 
     def draw(self, data: xr.Dataset, draws: int, rng: np.random.Generator) -> Beliefs:
         done, grid = dyads.complete(data), self._grid

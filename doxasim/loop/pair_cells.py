@@ -13,6 +13,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from doxasim.calibrate.fit import Fit
+from doxasim.llm import job
 from doxasim.loop import choice
 from doxasim.loop.cells import Cells, Meeting, Weighed
 from doxasim.loop.question import Question
@@ -37,9 +38,9 @@ class PairCells(Cells):
 
     def __init__(self, meeting: Meeting, start: Fit | None) -> None:
         self._meeting, self._start = meeting, start
-        protocol, topic, aware, rounds, _ = meeting
+        protocol, topic, aware, rounds = meeting[:4]
         self.design = {"collection": "loop", "topics": [topic], "protocol": protocol.name}
-        self.design |= {"aware": aware, "rounds": rounds}
+        self.design |= {"aware": aware, "rounds": rounds} | job.of_scale(meeting.scale, protocol)
 
     @abstractmethod
     def draw(self, data: xr.Dataset, draws: int, rng: np.random.Generator) -> Beliefs: ...

@@ -87,7 +87,7 @@ class _Handler(BaseHTTPRequestHandler):
     def _choice(self, request, fault):
         mark = zlib.crc32(json.dumps([request["messages"], request.get("seed")]).encode())
         text = f"Reply {mark} {{braces}} $dollar" if self.server.text is None else self.server.text
-        choice = {"message": {"content": text}, "finish_reason": "length"}
+        choice = {"message": {"content": text}, "finish_reason": "stop"}
         if request.get("logprobs") and fault != "no logprobs":
             top = [{"token": word, "logprob": math.log((1 + (mark >> 2 * i) % 4) / 40)} for i, word in enumerate(WORDS)]
             choice["logprobs"] = {"content": [{"top_logprobs": top}]}

@@ -141,12 +141,6 @@ def test_debates_take_words_and_personas(server, tmp_path):
     assert run["shares"].shape == (1, 3, 3)
 
 
-def test_a_scale_of_seven_points_beside_opinions_still_says_how_they_are_written(server, tmp_path):
-    llm = api.LLM("stand-in", "openai", base_url=server.url, min_mass=0.01, check=False)
-    data = api.collect_network(llm, tmp_path, opinions={"a": 1, "b": 7}, scale="1..7", sweeps=1)
-    assert data["society_opinions"].values[0, 0].tolist() == [0, 6]
-
-
 def test_failures_and_a_prompt_that_shows_no_neighbours_are_told(llm, server, tmp_path, caplog):
     (tmp_path / "prompts.toml").write_text('view = "The possible answers are: $options. $past"')
     server.respond = lambda request: (

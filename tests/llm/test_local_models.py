@@ -152,7 +152,9 @@ class StandInEngine:
 
     def _output(self, asked):
         logprobs = {id_: types.SimpleNamespace(logprob=-1 - id_ / 100) for id_ in asked.get("logprob_token_ids", ())}
-        return types.SimpleNamespace(token_ids=[19556, 2][: asked["max_tokens"]], logprobs=[logprobs])
+        return types.SimpleNamespace(
+            token_ids=[19556, 2][: asked["max_tokens"]], logprobs=[logprobs], finish_reason="stop"
+        )
 
 
 @pytest.fixture

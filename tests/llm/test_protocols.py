@@ -64,7 +64,7 @@ def test_a_dry_run_calls_nothing_and_states_the_calls_of_the_run(server, tmp_pat
     assert not server.requests
     assert not (tmp_path / "new").exists()
     api.collect_dyads(llm(server), tmp_path / "new", repeats=1, rounds=1)
-    assert len(server.requests) == estimate.attrs["calls"] + 2  # and the two topic priors
+    assert len(server.requests) == estimate.attrs["calls"]
 
 
 def test_debates_draw_decisions_from_the_stored_probabilities(server, tmp_path):

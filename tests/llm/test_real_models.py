@@ -37,7 +37,7 @@ def local(smol):
 @pytest.fixture(params=["transformers", "openai"])
 def llm(request, smol):
     url = request.getfixturevalue("llama_server") if request.param == "openai" else None
-    return api.LLM(smol, request.param, base_url=url, max_tokens=4, min_mass=0.001, check=False)
+    return api.LLM(smol, request.param, base_url=url, max_tokens=4, keep_cut_off=True, min_mass=0.001, check=False)
 
 
 def test_batches_and_the_cache_change_no_reply(local):
@@ -99,7 +99,7 @@ def test_collect_debates(llm, tmp_path):
 
 
 def test_collect_calibrate_simulate_and_validate_in_a_row(smol, tmp_path):
-    llm = api.LLM(smol, max_tokens=4, min_mass=0.001, check=False)
+    llm = api.LLM(smol, max_tokens=4, keep_cut_off=True, min_mass=0.001, check=False)
     api.collect_network(llm, tmp_path, agents=5, links=2, minority=0.4, homophily=0.3, sweeps=2, repeats=2)
     fit = api.calibrate(tmp_path / "data.nc", holdout=0.5, chains=2, warmup=100, draws=50)
     assert api.simulate(fit, agents=1000, sweeps=3, draws=2)["shares"].sum("opinion").min() == pytest.approx(1)
@@ -112,7 +112,9 @@ def test_a_tiny_loop_runs_to_its_audit(smol, llama_server, tmp_path):
     )
     model = f"model = '{smol}'\nbackend = 'openai'\nbase_url = '{llama_server}'\nprompts = 'prompts.toml'"
     tables = "[question]\nagents = 4\nsweeps = 2\n[audit]\nruns = 1\n[loop]\nfirst = 1\ncalls = 200"
-    (tmp_path / "loop.toml").write_text(f"[model]\n{model}\nmax_tokens = 2\nmin_mass = 0.001\ncheck = false\n{tables}")
+    (tmp_path / "loop.toml").write_text(
+        f"[model]\n{model}\nmax_tokens = 2\nkeep_cut_off = true\nmin_mass = 0.001\ncheck = false\n{tables}"
+    )
     result = api.loop(tmp_path / "loop.toml")
     assert 84 < result.attrs["calls"] <= 200
     assert np.isfinite(result.attrs["crps"])

@@ -55,7 +55,9 @@ OF_A_LEAD = "continue_final_message", "add_generation_prompt"
 def ollama(request):
     """It ignores fields that it does not know."""
     limit = request.get("max_tokens", 500)
-    return None if request.get("logprobs") else completion("word " * limit, tokens=limit, finish="length")
+    if request.get("logprobs"):
+        return None
+    return completion("word " * limit, tokens=limit, finish="length" if limit == 500 else "stop")
 
 
 def mistral(request):
@@ -105,7 +107,6 @@ def test_the_documented_line_of_each_server_collects(server, tmp_path, name):
     assert result.exit_code == 0, result.stderr
     answer = json.loads(result.stdout)
     assert (answer["completed"], answer["failed"]) == (2, 0)
-    assert "ignored-limit" not in answer["notice_codes"]
 
 
 @pytest.mark.parametrize(
@@ -114,6 +115,7 @@ def test_the_documented_line_of_each_server_collects(server, tmp_path, name):
         (refusing(*OF_A_LEAD), "--no-lead", {"lead": False}),
         (refusing("seed"), "--field seed=null", {"fields": {"seed": None}}),
         (claude, "--field top_p=null", {"fields": {"top_p": None}, "read_replies": True}),
+        (ollama, "past the limit.*max_tokens=@max", {"fields": {"max_tokens": "@max_completion_tokens"}}),
         (refusing("max_completion_tokens"), "max_tokens=@max", {"fields": {"max_tokens": "@max_completion_tokens"}}),
     ],
 )
@@ -129,11 +131,6 @@ def test_no_lead_is_taken_after_a_run_without_the_check_has_written_messages(ser
     with pytest.raises(InputError, match="--no-lead"):
         collect(server, tmp_path, check=False)
     assert collect(server, tmp_path, check=False, lead=False).attrs["completed"] == 4
-
-
-def test_a_limit_that_the_server_ignores_is_noticed(server, tmp_path):
-    server.respond = ollama
-    assert "ignored-limit" in collect(server, tmp_path).attrs["notice_codes"]
 
 
 def test_a_template_that_trims_the_lead_gives_the_same_probabilities(server):
@@ -172,7 +169,7 @@ def test_thinking_is_turned_off_or_else_finished_and_kept_apart(server, tmp_path
 
 def test_thoughts_that_never_end_fail_and_are_no_argument(server, tmp_path):
     server.respond = lambda request: completion("<think>Hmm", finish="length")
-    with pytest.raises(InputError, match="thoughts that did not end"):
+    with pytest.raises(InputError, match="thoughts that left no room"):
         collect(server, tmp_path)
 
 

@@ -12,6 +12,7 @@ model = "stand-in"
 backend = "openai"
 base_url = "{url}"
 min_mass = 0.01
+max_tokens = 120
 retries = 0
 batch_size = 8
 check = false

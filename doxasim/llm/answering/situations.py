@@ -63,7 +63,7 @@ class Answer(NamedTuple):
 
 def ask(name: str, meeting: str, situation: Situation, terms: Terms, setting: Setting) -> Conversation[Answer]:
     agent = _agent(name, meeting, situation.persona, terms, setting)
-    menu = Menu(terms.scale, setting.order)
+    menu = Menu(terms.scale, setting)
     if isinstance(situation, Round):
         question, probe = yield from menu.ask(agent, "game", past=_rounds(agent, menu, situation.met))
     else:
@@ -75,7 +75,7 @@ def ask(name: str, meeting: str, situation: Situation, terms: Terms, setting: Se
 
 def ask_to_keep(name: str, persona: int, own: int, other: int, terms: Terms, setting: Setting) -> Conversation[Answer]:
     """Whether a listener goes on following a speaker: 0 for yes, and 1 for no."""
-    agent, menu, answers = _agent(name, name, persona, terms, setting), Menu(terms.scale), ["yes", "no"]
+    agent, menu, answers = _agent(name, name, persona, terms, setting), Menu(terms.scale, setting), ["yes", "no"]
     question = agent.prompt("unfollow", own=menu.shown(own), other=menu.shown(other))
     return _answer(agent, question, (yield from agent.answer(question, answers)), answers)
 

@@ -11,10 +11,11 @@ import transformers
 from transformers.utils import cached_file
 
 from doxasim.errors import InputError
+from doxasim.llm import thoughts
 from doxasim.llm.agents import without_system
 from doxasim.llm.calls import Call, Message
 from doxasim.llm.options import LLM
-from doxasim.llm.replies import THOUGHT_MARKS, spelling
+from doxasim.llm.replies import spelling
 
 _PLACEHOLDER = "Placeholder"
 
@@ -38,8 +39,7 @@ class ChatTokens:
             raise InputError(f"{llm.model} has no chat template. Use an instruction-tuned model.")
         special = {id_: token.content for id_, token in self.tokenizer.added_tokens_decoder.items() if token.special}
         self._special = re.compile("|".join(map(re.escape, special.values())) or "(?!)")
-        marks = {*THOUGHT_MARKS, *THOUGHT_MARKS.values()}
-        self._unspoken = {id_ for id_, content in special.items() if content not in marks}
+        self._unspoken = {id_ for id_, content in special.items() if not thoughts.is_mark(content)}
 
     def encode(self, call: Call) -> list[int]:
         messages = [message | {"content": self._as_text(message["content"])} for message in call.messages]
@@ -81,9 +81,8 @@ class ChatTokens:
         """What takes a model from the end of its prompt to the start of its message, if `enable_thinking` does not."""
         asked = [{"role": "user", "content": "Hello"}]
         prompt = self._template(asked, add_generation_prompt=True)
-        for opening, closing in THOUGHT_MARKS.items():
-            if prompt.rstrip().endswith(opening):
-                return f"\n{closing}\n\n"
+        if closing := thoughts.closing_of(prompt):
+            return f"\n{closing}\n\n"
         # A finished chat shows what stands before a message, such as the header of gpt-oss's final channel.
         before = self._template([*asked, {"role": "assistant", "content": _PLACEHOLDER}]).partition(_PLACEHOLDER)[0]
         header = before[len(prompt) :] if before.startswith(prompt) else ""

@@ -4,10 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+from doxasim.llm import replies
 from doxasim.llm.backends.chat_tokens import ChatTokens
-from doxasim.llm.calls import TOO_LONG, Call, Reply
+from doxasim.llm.calls import TOO_LONG, UNENDED_THOUGHTS, Call, Reply
+from doxasim.llm.method import Method
 from doxasim.llm.options import LLM
-from doxasim.llm.replies import thoughts_apart
 
 Replies = Iterator[tuple[Call, Reply]]
 Prompts = Sequence[list[int]]
@@ -17,6 +18,7 @@ class LocalBackend(ABC):
     _context: float
 
     def __init__(self, llm: LLM) -> None:
+        self.method = Method()
         self._tokens = ChatTokens(llm)
         self._temperature = llm.temperature
         self._thinking_tokens = llm.thinking_tokens
@@ -33,15 +35,18 @@ class LocalBackend(ABC):
     def generate(self, calls: Sequence[Call]) -> Replies:
         """A reply that thought until its limit is asked for again, with room to finish."""
         again = {}
-        for call, reply in self._within_context(self._generate, calls):
-            thoughts, text = thoughts_apart(reply.text)
-            if thoughts and reply.tokens >= call.max_tokens:
-                again[call.id] = call
+        for call, reply in self._parted(calls):
+            if reply.failure == UNENDED_THOUGHTS:
+                again[call.id] = call, reply.tokens
             else:
-                yield call, reply._replace(text=text, thoughts=thoughts)
-        for longer, reply in self._within_context(self._generate, list(map(self._with_room, again.values()))):
-            thoughts, text = thoughts_apart(reply.text)
-            yield again[longer.id], reply._replace(text=text, thoughts=thoughts)
+                yield call, reply
+        for longer, reply in self._parted([self._with_room(call) for call, _ in again.values()]):
+            call, discarded = again[longer.id]
+            yield call, reply._replace(discarded=discarded)
+
+    def _parted(self, calls: Sequence[Call]) -> Replies:
+        for call, reply in self._within_context(self._generate, calls):
+            yield call, replies.from_text(reply._replace(cut_at=0), call, cut_off=bool(reply.cut_at))
 
     def _with_room(self, call: Call) -> Call:
         left = self._context - len(self._tokens.encode(call))

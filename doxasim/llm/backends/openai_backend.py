@@ -1,25 +1,43 @@
-"""Any server with OpenAI's chat interface. A batch's requests run at the same time."""
+"""Any server with OpenAI's chat interface. A batch's requests run at the same time.
 
-from collections.abc import Iterator, Sequence
+The first batch of each kind of call settles the way in which all calls of that kind are asked. After that, an odd reply
+is asked for again in the same way, and changes nothing for any other call.
+"""
+
+import threading
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from multiprocessing.pool import ThreadPool
 from typing import Any
 
 from doxasim.errors import InputError
+from doxasim.llm import method, replies
 from doxasim.llm.backends.completions import Completion
+from doxasim.llm.backends.dropped_turns import DroppedTurns
 from doxasim.llm.backends.server import RefusalError, Server
-from doxasim.llm.calls import FILTERED, Call, Reply
+from doxasim.llm.calls import CUT_OFF, DROPPED_TURNS, FILTERED, TOO_LONG, TRIAL, UNENDED_THOUGHTS, Call, Reply
+from doxasim.llm.method import AFTER_THOUGHTS, SWITCHES, Method
 from doxasim.llm.options import LLM
+
+Found = tuple[Call, Reply | RefusalError]
 
 # The most that OpenAI and vLLM allow.
 _TOP_LOGPROBS = 20
-_TOKENS_PAST_BLANKS = 4
-# Strict servers refuse these fields, so each is sent only once a model has thought in spite of those before it.
-_WAYS_TO_STOP_THINKING: tuple[dict[str, Any], ...] = (
+# Servers cut off unlikely tokens and punish repeats, by their own defaults or the model's. These fields turn that off.
+# Some servers write no limit on top_k as -1, and strict ones know none of them.
+_SAMPLINGS: tuple[dict[str, float], ...] = (
+    {"top_k": 0, "min_p": 0, "repetition_penalty": 1, "repeat_penalty": 1},
+    {"top_k": -1, "min_p": 0, "repetition_penalty": 1},
     {},
-    {"chat_template_kwargs": {"enable_thinking": False}},
-    {"reasoning_effort": "none"},
 )
+_OF_THE_PROMPT = FILTERED, TOO_LONG, DROPPED_TURNS
+
+
+class _OtherModelError(RefusalError):
+    def __init__(self, now: str, before: str) -> None:
+        advice = " Have it serve that again, or use a new folder for the new one."
+        super().__init__(f"it answers as {now}, and this collection's replies come from {before}", 0, advice)
 
 
 def revision(llm: LLM) -> str | None:
@@ -27,111 +45,225 @@ def revision(llm: LLM) -> str | None:
     return llm.revision
 
 
+def _tokens_of(found: Iterable[Found]) -> dict[str, int]:
+    return {call.id: one.tokens + one.discarded for call, one in found if isinstance(one, Reply)}
+
+
 class Backend:
     def __init__(self, llm: LLM) -> None:
+        self.method = Method()
         self._llm = llm
         self._server = Server(llm)
-        # By whether a call is scored: how many ways to stop the model's thinking have failed.
-        self._ways_tried = {True: 0, False: 0}
-        self._leads_before_blanks: set[str] = set()
+        self._dropped_turns = DroppedTurns()
+        self._is_router = False
+        self._settling = threading.Lock()
 
     def generate(self, calls: Sequence[Call]) -> Iterator[tuple[Call, Reply]]:
-        return self._all(calls, scored=False)
+        yield from self._all([call for call in calls if not call.answers], method.MESSAGES)
+        yield from self._all([call for call in calls if call.answers], method.WRITTEN_ANSWERS)
 
     def score(self, calls: Sequence[Call]) -> Iterator[tuple[Call, Reply]]:
-        return self._all(calls, scored=True)
+        return self._all(calls, method.PROBABILITIES)
 
-    def _all(self, calls: Sequence[Call], scored: bool) -> Iterator[tuple[Call, Reply]]:
+    def _all(self, calls: Sequence[Call], kind: str) -> Iterator[tuple[Call, Reply]]:
         """A refusal fails its call alone if the server answers a harmless copy of that call, and still not the call."""
         refused = []
-        for call, found in self._at_once(calls, scored):
+        for call, found in self._batch(calls, kind):
             if isinstance(found, Reply):
                 yield call, found
             else:
                 refused.append((call, found))
         if not refused:
             return
-        _require_of_prompts([refusal for _, refusal in refused])
+        self._require_of_prompts([refusal for _, refusal in refused], kind)
         call, first = refused[0]
-        harmless = replace(call, messages=tuple(message | {"content": "Hello."} for message in call.messages))
-        if isinstance(self._attempt(harmless, scored), RefusalError):
-            raise _stop(first)
+        hello = tuple(message | {"content": "Hello."} for message in call.messages)
+        harmless = replace(call, thread="", messages=hello)
+        if isinstance(self._attempt(harmless, kind, self.method.ways.get(kind, "plainly")), RefusalError):
+            raise self._stop(first, kind)
         again = []
-        for call, found in self._at_once([call for call, _ in refused], scored):
+        for call, found in self._batch([call for call, _ in refused], kind):
             if isinstance(found, Reply):
                 yield call, found
             elif found.may_be_of_the_prompt:
                 yield call, Reply(failure=f"a refusal of the server ({str(found)[:120]})")
             else:
                 again.append(found)
-        _require_of_prompts(again)
+        self._require_of_prompts(again, kind)
 
-    def _at_once(self, calls: Sequence[Call], scored: bool) -> Iterator[tuple[Call, Reply | RefusalError]]:
+    def _require_of_prompts(self, refusals: Sequence[RefusalError], kind: str) -> None:
+        for refusal in refusals:
+            if not refusal.may_be_of_the_prompt:
+                raise self._stop(refusal, kind)
+
+    def _stop(self, refusal: RefusalError, kind: str) -> InputError:
+        """Once calls of a kind have been answered, other options would change how the rest of them are measured."""
+        changed = kind in self.method.ways and refusal.status in (200, 400, 422)
+        advice = " It answered such requests before, so check what has changed on it." if changed else refusal.advice
+        return InputError(f"The server failed: {refusal}{advice} Finished calls are kept; rerun to go on.")
+
+    def _batch(self, calls: Sequence[Call], kind: str) -> Iterable[Found]:
+        if not calls:
+            return []
+        way = self.method.ways.get(kind)
+        return self._at_once(calls, kind, way) if way else self._settled_by(calls, kind)
+
+    def _settled_by(self, calls: Sequence[Call], kind: str) -> list[Found]:
+        """Take the first way in which at most half of these calls think. Calls that all fail settle nothing."""
+        spent = Counter[str]()
+        for way in *SWITCHES, AFTER_THOUGHTS:
+            found = list(self._at_once(calls, kind, way))
+            told = [one for _, one in found if isinstance(one, Reply) and one.failure not in _OF_THE_PROMPT]
+            if told and (way == AFTER_THOUGHTS or 2 * sum(bool(one.thoughts) for one in told) <= len(told)):
+                if not all(one.failure for one in told):
+                    self.method.ways[kind] = way
+                break
+            refuses_switch = SWITCHES.get(way) and any(
+                isinstance(one, RefusalError) and one.is_of_a_field for _, one in found
+            )
+            if not (told or refuses_switch):
+                break
+            spent.update(_tokens_of(found))
+        if self.method.ways.get(kind) in SWITCHES:
+            # The few that thought may now have room for it, as such a reply has from here on.
+            stumps = [pair for pair in found if isinstance(pair[1], Reply) and pair[1].failure == UNENDED_THOUGHTS]
+            spent.update(_tokens_of(stumps))
+            found = [pair for pair in found if pair not in stumps]
+            found += self._batch([call for call, _ in stumps], kind)
+        return [
+            (call, one._replace(discarded=one.discarded + spent[call.id]) if isinstance(one, Reply) else one)
+            for call, one in found
+        ]
+
+    def _at_once(self, calls: Sequence[Call], kind: str, way: str) -> Iterator[Found]:
         # This pool's threads do not keep a process alive that a second Ctrl-C ends.
         with ThreadPool(len(calls)) as pool:
-            yield from pool.imap_unordered(lambda call: (call, self._attempt(call, scored)), calls)
+            yield from pool.imap_unordered(lambda call: (call, self._attempt(call, kind, way)), calls)
 
-    def _attempt(self, call: Call, scored: bool) -> Reply | RefusalError:
-        try:
-            return self._reply(call, scored)
-        except RefusalError as refusal:
-            return Reply(failure=refusal.lasting_cause) if refusal.lasting_cause else refusal
-
-    def _reply(self, call: Call, scored: bool) -> Reply:
-        while (tried := self._ways_tried[scored]) < len(_WAYS_TO_STOP_THINKING):
+    def _attempt(self, call: Call, kind: str, way: str) -> Reply | RefusalError:
+        """Ask for an odd reply again, under another seed. The last try counts, whatever it gives."""
+        scored = kind == method.PROBABILITIES and way != AFTER_THOUGHTS
+        found: Reply | RefusalError
+        spent, roomy = 0, way == AFTER_THOUGHTS
+        for number in range(method.TRIES_OF_A_PROBE if scored else method.TRIES_OF_A_TEXT):
+            tried = replace(call, seed=(call.seed + number) % 2**31)
             try:
-                reply = (self._scored if scored else self._written)(call, _WAYS_TO_STOP_THINKING[tried])
+                reply, odd = self._scored(tried, way) if scored else self._written(tried, way, roomy)
+            except _OtherModelError as refusal:
+                found = refusal
+                continue
             except RefusalError as refusal:
-                if not tried or refusal.status not in (400, 422) or refusal.lasting_cause:
-                    raise
-            else:
-                if not reply.thoughts:
-                    return reply
-            self._ways_tried[scored] = max(self._ways_tried[scored], tried + 1)
-        # A started reply would stand where the thoughts belong.
-        return self._written(replace(call, lead="", max_tokens=call.max_tokens + self._llm.thinking_tokens), {})
+                return Reply(failure=refusal.lasting_cause) if refusal.lasting_cause else refusal
+            found = reply._replace(discarded=spent)
+            spent += reply.tokens
+            roomy |= reply.failure == UNENDED_THOUGHTS and kind in self.method.ways
+            if not odd:
+                break
+        return found
 
-    def _written(self, call: Call, fields: dict[str, Any]) -> Reply:
-        completion = self._ask(call, max_completion_tokens=call.max_tokens, temperature=self._llm.temperature, **fields)
-        if completion.filtered:
-            return Reply(tokens=completion.tokens, failure=FILTERED)
-        thoughts, text = completion.thoughts_and_text()
+    def _written(self, call: Call, way: str, roomy: bool) -> tuple[Reply, bool]:
+        """The reply, and whether it is odd. A `roomy` one has room for thoughts."""
+        limit = call.max_tokens + roomy * self._llm.thinking_tokens
+        if way == AFTER_THOUGHTS:
+            # A started reply would stand where the thoughts belong.
+            call = replace(call, lead="")
+        completion = self._ask(call, way, max_completion_tokens=limit, temperature=self._llm.temperature)
+        self._require_same_model(call, completion)
+        known = Reply(tokens=completion.tokens, fingerprint=completion.fingerprint)
+        if failure := self._failure_of_the_prompt(call, completion):
+            return known._replace(failure=failure), False
         # llama-server repeats the lead in its reply.
-        return Reply(text.removeprefix(call.lead), None, completion.tokens, thoughts)
+        text = completion.text.removeprefix(call.lead)
+        self._require_within(limit, max(completion.tokens - completion.reasoning_tokens, len(text.split())))
+        thoughts = completion.separate_thoughts(limit, text)
+        reply = replies.from_text(known._replace(text=text, thoughts=thoughts), call, completion.cut_off)
+        if roomy and completion.cut_off:
+            return reply._replace(failure=reply.failure or UNENDED_THOUGHTS), False
+        if way != AFTER_THOUGHTS and not (reply.thoughts or call.answers) and reply.tokens > call.max_tokens + 1:
+            # The room for thoughts went into the message, which every other call would have cut off.
+            return reply._replace(failure=CUT_OFF, cut_at=call.max_tokens), False
+        return reply, bool(reply.failure) or not reply.text.strip()
 
-    def _scored(self, call: Call, fields: dict[str, Any]) -> Reply:
-        """Many templates trim the space that a lead ends with. The model then writes it, and its answer comes next."""
-        past_blanks = call.lead in self._leads_before_blanks
-        asking = {"max_completion_tokens": 1, "temperature": 1}
-        if past_blanks:
-            asking = {"max_completion_tokens": _TOKENS_PAST_BLANKS, "temperature": 0}
-        completion = self._ask(call, logprobs=True, top_logprobs=_TOP_LOGPROBS, **asking, **fields)
-        if completion.filtered:
-            return Reply(failure=FILTERED)
-        thoughts, text = completion.thoughts_and_text()
+    def _scored(self, call: Call, way: str) -> tuple[Reply, bool]:
+        """The temperature is always 1, since some servers scale their logprobs by it."""
+        limit = method.TOKENS_OF_A_PROBE
+        asking = {"logprobs": True, "top_logprobs": _TOP_LOGPROBS, "max_completion_tokens": limit, "temperature": 1}
+        completion = self._ask(call, way, **asking)
+        text = completion.text.removeprefix(call.lead)
+        known = Reply(tokens=len(completion.positions) or completion.tokens, fingerprint=completion.fingerprint)
+        if failure := self._failure_of_the_prompt(call, completion):
+            return known._replace(failure=failure), False
+        thoughts = completion.thoughts_before_an_answer(text)
+        if not (thoughts or completion.positions) and (text or not completion.ended):
+            if self.method.provider:
+                self._require_same_model(call, completion)
+            raise self._lack_of_logprobs(call, completion)
+        self._require_same_model(call, completion)
         if thoughts:
-            return Reply(thoughts=thoughts)
-        if not completion.positions and (text.removeprefix(call.lead) or not completion.ended):
-            raise RefusalError("it gives no logprobs", 200, " Use --read-replies, or another server.")
-        if completion.positions and completion.positions[0].likeliest.is_blank and not past_blanks:
-            self._leads_before_blanks.add(call.lead)
-            return self._scored(call, fields)
-        return Reply(probabilities=completion.chances(call.answers), tokens=len(completion.positions))
+            return known._replace(thoughts=thoughts, failure="thoughts in place of an answer"), True
+        self._require_within(limit, len(completion.positions))
+        # After a lead such as "My answer is:", an "A" is the label.
+        doubtful = [answer for answer in call.answers if answer != "A" or not (call.lead and self._llm.lead)]
+        if completion.begins_with_a_word(doubtful):
+            return known._replace(failure="a sentence whose first word is also an option's label"), False
+        reply = known._replace(probabilities=completion.chances(call.answers))
+        return reply, not completion.reaches_its_answer
 
-    def _ask(self, call: Call, **fields: Any) -> Completion:
+    def _lack_of_logprobs(self, call: Call, completion: Completion) -> RefusalError:
+        advice = " Use --read-replies."
+        if completion.provider and call.id.startswith(TRIAL):
+            advice = """ Use --read-replies, or name a provider that does: --field 'provider={"order":["NAME"]}'."""
+        return RefusalError(f"{completion.provider or 'it'} gives no logprobs", 200, advice)
+
+    def _failure_of_the_prompt(self, call: Call, completion: Completion) -> str:
+        if completion.filtered:
+            return FILTERED
+        return DROPPED_TURNS if self._dropped_turns.shown_by(call, completion) else ""
+
+    def _require_within(self, limit: int, tokens: int) -> None:
+        if tokens > limit + 1:
+            renamed = "max_tokens" in (self._llm.fields or {})
+            advice = "" if renamed else " Add --field max_tokens=@max_completion_tokens, as Ollama needs."
+            raise RefusalError(f"it wrote {tokens:,} tokens, past the limit of {limit:,}", 0, advice)
+
+    def _require_same_model(self, call: Call, completion: Completion) -> None:
+        """The system fingerprint is recorded and may change: OpenAI serves one model under several at a time."""
+        with self._settling:
+            known, model, provider = self.method, completion.model_name, str(completion.provider or "")
+            if provider and known.provider and provider != known.provider:
+                raise _OtherModelError(f"the provider {provider}", known.provider)
+            if model and model != (before := known.models.get(call.adapter, model)):
+                raise _OtherModelError(f"the model {model}", before)
+            known.provider = known.provider or provider
+            if model:
+                known.models = known.models | {call.adapter: model}
+
+    def _ask(self, call: Call, way: str, **fields: Any) -> Completion:
         messages = list(call.messages)
         if call.lead and self._llm.lead:
             messages.append({"role": "assistant", "content": call.lead})
             fields |= {"continue_final_message": True, "add_generation_prompt": False}
         request = {"model": call.adapter or self._llm.model, "messages": messages, "seed": call.seed, "top_p": 1}
-        return self._server.complete(request | fields)
+        request |= fields | SWITCHES.get(way, {})
+        routing = {"order": [self.method.provider], "allow_fallbacks": False} if self.method.provider else {}
+        if "logprobs" in request and (routing or self._is_router):
+            # This passes over the providers that lack any field of the request, so it goes without those of sampling.
+            return self._server.complete(request | {"provider": routing | {"require_parameters": True}})
+        completion = self._sampled(request | ({"provider": routing} if routing else {}))
+        self._is_router |= bool(completion.provider)
+        self.method.ignores_sampling |= completion.is_of_ollama
+        return completion
 
-
-def _require_of_prompts(refusals: Sequence[RefusalError]) -> None:
-    for refusal in refusals:
-        if not refusal.may_be_of_the_prompt:
-            raise _stop(refusal)
-
-
-def _stop(refusal: RefusalError) -> InputError:
-    return InputError(f"The server failed: {refusal} Finished calls are kept; rerun to go on.")
+    def _sampled(self, request: dict[str, Any]) -> Completion:
+        """Send the request with the first of `_SAMPLINGS` that the server takes, and keep to that one."""
+        *doubtful, sampling = _SAMPLINGS if self.method.sampling is None else [self.method.sampling]
+        for tried in *doubtful, sampling:
+            try:
+                completion = self._server.complete(request | tried)
+                break
+            except RefusalError as refusal:
+                if tried is sampling or not refusal.is_of_a_field:
+                    raise
+        if self.method.sampling is None:
+            self.method.sampling = tried
+        return completion

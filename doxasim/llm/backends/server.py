@@ -34,12 +34,13 @@ class RefusalError(Exception):
     """`status` is 0 where no reply came, and 200 where it was of no use."""
 
     def __init__(self, text: str, status: int, advice: str = "") -> None:
-        super().__init__(f"{' '.join(text.split())[:300].rstrip('.')}.{advice}")
-        self.status = status
+        super().__init__(f"{' '.join(text.split())[:300].rstrip('.')}.")
+        self.status, self.advice = status, advice
         self.may_be_of_the_prompt = status in (200, *_OF_THE_REQUEST) or status >= 500
         causes = (cause for cause, signs in _CAUSES.items() if re.search(signs, text, re.IGNORECASE))
         self.lasting_cause = next(causes, "") if self.may_be_of_the_prompt else ""
         """Why this prompt will never be answered, if the server says so."""
+        self.is_of_a_field = status in (400, 422) and not self.lasting_cause
 
 
 class Server:
@@ -107,6 +108,8 @@ def with_fields(request: Mapping[str, Any], fields: Mapping[str, Any]) -> dict[s
     for name, value in fields.items():
         if value is None or value == "null":
             body.pop(name, None)
+        elif isinstance(value, dict) and isinstance(body.get(name), dict):
+            body[name] = body[name] | value
         elif not (isinstance(value, str) and value.startswith("@")):
             body[name] = value
         elif value[1:] in request:

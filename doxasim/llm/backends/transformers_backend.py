@@ -124,7 +124,8 @@ class Backend(LocalBackend):
                 written.append(token)
                 if token in self._ends or len(written) == call.max_tokens:
                     self._store.keep(call, prompt + written, batch.cache, row, batch.mask)
-                    yield call, Reply(self._tokens.decode(written), tokens=len(written))
+                    cut_at = 0 if token in self._ends else call.max_tokens
+                    yield call, Reply(self._tokens.decode(written), tokens=len(written), cut_at=cut_at)
                 else:
                     going.append(row)
             if not going:

@@ -62,7 +62,8 @@ class Backend(LocalBackend):
     def _generate(self, calls: Sequence[Call], prompts: Prompts) -> Replies:
         settings = [{"max_tokens": call.max_tokens, "temperature": self._temperature} for call in calls]
         for call, output in zip(calls, self._run(calls, prompts, settings), strict=True):
-            yield call, Reply(self._tokens.decode(list(output.token_ids)), tokens=len(output.token_ids))
+            cut_at = call.max_tokens if output.finish_reason == "length" else 0
+            yield call, Reply(self._tokens.decode(list(output.token_ids)), tokens=len(output.token_ids), cut_at=cut_at)
 
     def _score(self, calls: Sequence[Call], prompts: Prompts) -> Replies:
         spelled = [[self._tokens.spellings(answer) for answer in call.answers] for call in calls]
