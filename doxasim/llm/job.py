@@ -122,7 +122,7 @@ class Job:
             "aware": aware,
             "sweeps": sweeps,
             "society": scenario.fingerprint,
-        } | scenario.describe()
+        } | scenario.design()
         stated = _conditions(scenario)
         if protocol.has_rounds:
             checked_rounds = require_count("rounds", rounds, most=_MOST_ROUNDS)
@@ -237,7 +237,7 @@ def _as_begun(llm: LLM, begun: dict[str, Any]) -> LLM:
 
 
 def _conditions(scenario: Scenario) -> dict[str, Any]:
-    described, keys = scenario.describe(), ["agents", "minority", "reverse"]
+    described, keys = scenario.design(), ["agents", "minority", "reverse"]
     if described["network"] == "BA-homophily":
         keys += ["links", "homophily"]
     return {key: described[key] for key in keys if key in described}

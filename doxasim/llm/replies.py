@@ -17,7 +17,7 @@ LOW_MASS, UNREADABLE = "too little probability on the allowed answers", "an answ
 # The hyphens, figure dash, en dash and minus signs that stand before a negative number. An em dash is punctuation.
 _MINUS_SIGNS = "\u2010\u2011\u2012\u2013\u2212\u2796\u02d7\ufe63\uff0d"
 _EMPHASIS = " \n\t*_`\"'"
-_BRACKETS = ("<>", "[]", "()")
+_BRACKETS = (("<", ">"), ("[", "]"), ("(", ")"))
 
 
 class Probe(NamedTuple):

@@ -18,8 +18,9 @@ _GROWTH = 0.6
 
 
 class Source(Protocol):
-    price: Cost
-    """Of one meeting, at most."""
+    @property
+    def price(self) -> Cost:
+        """The most that one meeting costs."""
 
     def collect(self, wanted: NDArray) -> xr.Dataset:
         """All data so far, once each cell has so many meetings. It pays for none twice."""

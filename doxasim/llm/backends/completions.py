@@ -142,7 +142,7 @@ class Completion(BaseModel):
 
     @property
     def _parts(self) -> list[_Part]:
-        content = self._choice.message and self._choice.message.content
+        content = (self._choice.message or _Message()).content
         return content if isinstance(content, list) else [_Part(text=content)]
 
     @property
