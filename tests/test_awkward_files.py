@@ -42,7 +42,7 @@ def test_a_name_may_begin_with_a_hash():
 
 
 def test_graphml_has_defaults_and_igraphs_names():
-    labels = dict(api.to_networkx(INPUTS / "default.graphml").nodes(data="label"))
+    labels = dict(api.to_networkx(INPUTS / "default.graphml").nodes(data="group"))
     assert labels == {"a": "left", "b": "right", "c": "right"}
     run = api.simulate("llama3.1", network=INPUTS / "ig.graphml", opinions=INPUTS / "ig_op.csv", sweeps=1, draws=1)
     first = api.table(run, "agents").set_index("agent")["first_opinion"]

@@ -11,7 +11,7 @@ import xarray as xr
 from doxasim.api import inputs
 from doxasim.api.arguments import named_when_wrong
 from doxasim.api.results import deliver, require_output
-from doxasim.errors import InputError, require_seed
+from doxasim.errors import InputError, require_count, require_seed
 from doxasim.netgen import edge_list, named, network_files
 from doxasim.notices import Notice
 from doxasim.records import conditions, files, importers, protocols, units
@@ -40,6 +40,7 @@ def import_data(
     columns: Mapping[str, str] | None = None,
     ignore_columns: str | Sequence[str] = (),
     sheet: str | None = None,
+    start_round: int = 0,
     output: PathLike | None = None,
 ) -> xr.Dataset:
     """Read published files, your own tables or collections into one Dataset, for `calibrate` and `validate`.
@@ -69,9 +70,10 @@ def import_data(
             tables must have. By default, the sources show whether they hold debates or dyads.
         network: The graph that society tables or .jsonl logs were run on, in any form that `Society` lists.
         columns: Your tables' names for doxasim's columns, such as {"run": "run_id"}. A name that is mapped to itself
-            stays a condition of your own.
+            stays a condition of your own, and {"run": "session+group"} joins two columns.
         ignore_columns: Columns of your tables to leave out.
         sheet: The sheet to read, where a workbook has several that could be meant.
+        start_round: The round in which a table of dyads has the opinions before the discussion.
         output: A .nc file to write the data to, or a .csv file for a tidy table. It cannot be an input.
 
     Returns:
@@ -106,11 +108,14 @@ def import_data(
         notices,
         columns=mapped,
         ignored=ignored,
+        start_round=require_count("start_round", start_round, least=0),
     )
     data = importers.read(given, options)
     if edges is not None and "tie" not in data.dims:
         raise InputError("--network gives the graph of society tables or of .jsonl logs, and these are neither.")
     require_seen(options)
+    if start_round and "discussion" not in data.dims:
+        raise InputError("--start-round is for tables of dyads. In society tables, the agents' `start` is sweep 0.")
     if mapped or ignored:
         files.put(data, "settings", files.get(data, "settings") | {"columns": mapped, "ignore_columns": ignored})
     if chosen is not None and chosen.kind != data.attrs["kind"]:

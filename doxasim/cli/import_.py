@@ -20,6 +20,7 @@ from doxasim.cli.running import Answer, job
 @click.option("--choices", metavar="C1,C2,...", help="A table's opinions, where they have no order.")
 @click.option("--network", type=click.Path(), help="The graph that society tables or .jsonl logs were run on.")
 @click.option("--sheet", help="The sheet to read, where a workbook has several.")
+@click.option("--start-round", default=0, help="The round of a dyad table that has the opinions before the discussion.")
 @options.pairs("--column", "columns", metavar="KNOWN=YOURS", help="Name your table's column, as in run=run_id.")
 @click.option("--ignore-column", "ignore_columns", multiple=True, metavar="YOURS", help="Leave this column out.")
 @job

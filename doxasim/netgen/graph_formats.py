@@ -10,7 +10,7 @@ from xml.etree.ElementTree import ParseError
 import numpy as np
 
 from doxasim.errors import InputError, require_memory
-from doxasim.netgen import graph_tables, named
+from doxasim.netgen import graph_tables, named, pajek
 from doxasim.netgen.named import Edges
 from doxasim.records import unpacking
 
@@ -56,29 +56,6 @@ def _gml(nx: Any, path: Path) -> Any:
     return nx.parse_gml(text.encode("ascii", "xmlcharrefreplace").decode(), label=None)
 
 
-def _pajek(nx: Any, path: Path) -> Any:
-    """networkx takes every section of edges as of the first one's kind, and needs a line for each vertex."""
-    text = re.sub(r"(?m)^\s*(%.*)?\n", "", unpacking.text(path) + "\n")
-    top, *parts = re.split(r"(?im)^\*(arcs|edges)\b.*\n", text)
-    stated = re.search(r"(?im)^\*vertices\s+(\d+).*\n", top)
-    if stated is None or re.search(r"(?im)^\*(arcs|edges)list", text):
-        raise ValueError("it needs *Vertices, and then *Edges, *Arcs or *Matrix")
-    require_memory(f"Reading {path}", int(stated[1]) * _BYTES_PER_NODE)
-    if not top[stated.end() :].strip():
-        top += "".join(f"{number} {number}\n" for number in range(1, int(stated[1]) + 1))
-    sections = [
-        nx.parse_pajek(f"{top}*{kind}\n{lines}".splitlines())
-        for kind, lines in zip(parts[::2], parts[1::2], strict=True)
-        if lines
-    ]
-    if len(sections) < 2:
-        return sections[0] if sections else nx.parse_pajek(top.splitlines())
-    joined = nx.MultiDiGraph(sections[0])
-    for section in sections[1:]:
-        joined.add_edges_from(section.to_directed().edges(data=True))
-    return joined
-
-
 def _adjacency_list(nx: Any, path: Path) -> Any:
     lines = [line.strip() for line in unpacking.text(path).splitlines() if line.strip()]
     return nx.parse_adjlist(lines, delimiter="\t" if any("\t" in line for line in lines) else None)
@@ -100,8 +77,8 @@ FORMATS: dict[str, tuple[str, Callable[[Any, Path], Any], tuple[str, ...]]] = {
     ".graphml": ("GraphML", _graphml, ("name",)),
     ".gexf": ("GEXF", _gexf, ("label",)),
     ".gml": ("GML", _gml, ("name", "label")),
-    ".net": ("Pajek", _pajek, ()),
-    ".paj": ("Pajek", _pajek, ()),
+    ".net": ("Pajek", pajek.read, ("label",)),
+    ".paj": ("Pajek", pajek.read, ("label",)),
     ".adjlist": ("an adjacency list", _adjacency_list, ()),
     ".mtx": ("Matrix Market", _matrix_market, ()),
 }

@@ -10,6 +10,7 @@ import pandas as pd
 
 from doxasim.errors import InputError
 from doxasim.netgen.named import Edges
+from doxasim.notices import log
 from doxasim.records import cells, headers, tables, unpacking
 
 _ENDS = ["source", "target"]
@@ -41,7 +42,8 @@ _KNOWN = {"weight", *(name for pair in _HEADERS for name in pair)}
 _UNNAMED = (["v1", "v2", "v3"], ["x1", "x2", "x3"], ["var1", "var2", "freq"], ["0", "1", "2"])
 _COMMENT = re.compile(r"(?m)^[ \t]*(%|#(?=[\s#]|$)).*")
 _ATTRIBUTES = re.compile(r"(?m)[ \t,;]\{(?:.*'weight': (?:np\.\w+\()?([^,)}]+))?.*\}[ \t]*$")
-_LATEST_WEIGHT = 10**8
+_LARGEST_WEIGHT = 10**7
+_DATE = r"\d{1,4}[-/.]\w{1,3}[-/.]\d{2,4}(\D|$)|\d{1,2}:\d\d"
 
 
 class Hints(NamedTuple):
@@ -61,13 +63,15 @@ def read(path: Path, hints: Hints) -> Edges:
     text = "\n" * top.count("\n") + text[len(top) :]
     if suffix != ".csv" and ("#" in text or "%" in text):
         text = _without_comments(path, text)
-    if "{" in text[:1000]:
-        text = _ATTRIBUTES.sub(lambda found: found[0][0] + (found[1] or "1"), text)
+    weighted = 0
+    if "{" in text[:1000] and "ImportId" not in text:
+        text, weighted = _ATTRIBUTES.subn(lambda found: found[0][0] + (found[1] or "1"), text)
     rows = cells.of_text(path, text, _KNOWN)
     if konect := re.match(r"\s*%\s*(sym|asym|bip)\b", top):
         return _konect(path, rows, konect[1])
     stated = re.findall(r"(?m)^#\s*(\S.*)$", top)[-1:]
     named = [headers.column_name(word) for line in stated for word in re.split(r"[\s,;]+", line.strip())]
+    named = [*_ENDS, "weight"] if weighted and not _ends_in(named) else named
     if len(named) == rows.shape[1] and _ends_in(named):
         rows = pd.concat([pd.DataFrame([named], [-1], rows.columns), rows])
     edges = of_cells(path, rows, hints._replace(header=False) if "Nodes:" in top else hints)
@@ -105,8 +109,9 @@ def of_cells(path: Path, rows: pd.DataFrame, hints: Hints) -> Edges:
         raise InputError(f"{path} is no edge list: each line needs two names.")
     first = [headers.column_name(cell) for cell in below_title.iloc[0]]
     if (ends := _ends_in(first)) and (hints.header is not False or below_title.index[0] < 0):
-        table = tables.under(path, below_title).rename(columns=dict(zip(ends, _ENDS, strict=True)))
-        return _edges(path, table, ends == _DIRECTED)
+        table = tables.under(path, below_title)
+        log(tables.header_notices(path, table))
+        return _edges(path, table.rename(columns=dict(zip(ends, _ENDS, strict=True))), ends == _DIRECTED)
     if (matrix := _matrix(below_title)) is not None:
         return of_matrix(path, matrix)
 
@@ -116,15 +121,23 @@ def of_cells(path: Path, rows: pd.DataFrame, hints: Hints) -> Edges:
             f"The first line of {path} may be a title or a node. Put the line source,target above the edges."
         )
     rows = below_title
-    has_header = _has_header(path, rows, hints)
+    is_time = np.array([_is_time(name, rows.iloc[1:, place]) for place, name in enumerate(first)])
+    has_header = (is_time.any() and hints.header is not False) or _has_header(path, rows, hints)
     if has_header and not first[0]:
-        rows, first = rows.iloc[:, 1:], first[1:]
-    if rows.shape[1] > 3:
-        raise InputError(f"{path} has more than three columns, so its first line must name source and target.")
+        rows, first, is_time = rows.iloc[:, 1:], first[1:], is_time[1:]
+    times = [name for name, chosen in zip(first, is_time, strict=True) if chosen and has_header]
+    if times:
+        rows, first = rows.loc[:, ~is_time], [name for name in first if name not in times]
+    if not 2 <= rows.shape[1] <= 3:
+        raise InputError(
+            f"{path} has {len(is_time)} columns, so its first line must name them, as in time,source,target,weight."
+        )
     names = [*_ENDS, "weight"][: rows.shape[1]]
     if has_header and len(names) == 3 and first not in _UNNAMED:
         names[2] = first[2]
-    table = rows.iloc[int(has_header) :].set_axis(names, axis=1)
+    table = (tables.below_header(rows) if has_header else rows).set_axis(names, axis=1)
+    if len(names) == 3:
+        _refuse_times_as_names(path, table)
     if not has_header and "weight" in table:
         tables.refuse_rows(path, table["target"], table["target"] == "", "a name. Give an adjacency list as .adjlist")
         is_split = tables.as_numbers(table["target"]).isna() & (table["weight"] != "")
@@ -133,12 +146,50 @@ def of_cells(path: Path, rows: pd.DataFrame, hints: Hints) -> Edges:
                 f"{path}, row {is_split.idxmax()} may end in a weight, or hold a name with a space. Put commas between "
                 "the cells, and the line source,target or source,target,weight above them."
             )
-        if (tables.as_numbers(table["weight"]) > _LATEST_WEIGHT).all():
-            raise InputError(f"The third column of {path} may hold times. Name it in a header: source,target,time.")
+    if "weight" in table and (not has_header or first in _UNNAMED) and _may_be_times(table["weight"]):
+        raise InputError(
+            f"The third column of {path} may hold times or weights. Name it in a header: source,target,time or "
+            "source,target,weight."
+        )
     line = ",".join(rows.iloc[0, :2])
-    return _edges(path, table)._replace(
+    return _edges(path, table.assign(**dict.fromkeys(times, "")))._replace(
         form=f"an edge list whose first line, {line}, is {'its header' if has_header else 'an edge'},"
     )
+
+
+def _is_time(name: str, below: pd.Series) -> bool:
+    """Whether the first line calls this column a time, and it holds numbers or dates."""
+    return headers.is_time(name) and not below.empty and below.str.match(r"\d").all()
+
+
+def _may_be_times(column: pd.Series) -> bool:
+    """Whether a column without a name holds dates, years, Unix times, or whole numbers that only ever rise."""
+    if column.str.match(_DATE).all():
+        return True
+    numbers = tables.as_numbers(column)
+    rises = len(column) > 4 and numbers.is_monotonic_increasing and numbers.nunique() > 2 and not (numbers % 1).any()
+    return rises or (numbers > _LARGEST_WEIGHT).all() or numbers.between(1900, 2100).all()
+
+
+def _refuse_times_as_names(path: Path, table: pd.DataFrame) -> None:
+    """Of three columns, the two ends of the edges share most names. Contact lists put a time before them."""
+
+    def shared(one: pd.Series, other: pd.Series) -> float:
+        names, other_names = set(one.unique()), set(other.unique())
+        return len(names & other_names) / len(names | other_names)
+
+    first, second, third = (tables.names(column) for _, column in table.items())
+    for place, time, end, header in (
+        ("first", first, second, "time,source,target"),
+        ("second", second, first, "source,time,target"),
+    ):
+        # A weight may equal a node's number, but hardly any edge leads from a node to itself.
+        are_ends = third.nunique() > 1 and (third != "").all() and (third == end).mean() < 0.05
+        if time.str.match(_DATE).all() or (are_ends and shared(end, third) > shared(first, second)):
+            raise InputError(
+                f"The {place} column of {path} may hold times, and not names. Name the columns in a header: {header} "
+                "or source,target,weight."
+            )
 
 
 def _ends_in(header: list[str]) -> tuple[str, ...] | None:
@@ -177,7 +228,7 @@ def _has_header(path: Path, rows: pd.DataFrame, hints: Hints) -> bool:
 
 def _edges(path: Path, table: pd.DataFrame, directed: bool = False) -> Edges:
     """A row with one name is a node without an edge."""
-    table = table.assign(**{end: tables.names(_without_missing(table, end)) for end in _ENDS})
+    table = table.assign(**{end: tables.ids(path, _without_missing(table, end)) for end in _ENDS})
     single = (table[_ENDS] == "").any(axis=1)
     if "weight" in table:
         is_total = single & ~table["weight"].isin([*tables.MISSING, "0"])

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -118,7 +119,9 @@ def _numbered(labels: pd.Series) -> tuple[np.ndarray, tuple[str, ...]]:
 def of_networkx(graph: "nx.Graph") -> Edges:
     """Groups are in the node attribute `group`. Where only one is named, the nodes without one are the majority."""
     usual = graph.graph.get("node_default", {}).get("group")
-    names = tables.names(pd.Series([str(node) for node in graph], dtype=str)).to_numpy(object)
+    names = tables.ids(Path("the network"), pd.Series([str(node) for node in graph], dtype=str, name="node")).to_numpy(
+        object
+    )
     own = pd.Series([_label(group) for _, group in graph.nodes(data="group", default=usual)], names, dtype=object)
     if own.index.has_duplicates:
         raise InputError("Two nodes have the same name when written as text, such as 7 and '7'.")

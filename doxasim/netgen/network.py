@@ -86,7 +86,7 @@ class Network:
         }
 
     def to_dataset(self) -> xr.Dataset:
-        meanings = " ".join(name.replace(" ", "_") for name in groups.names(self.labels))
+        meanings = " ".join(name.replace(" ", "_") for name in self.labels)
         flags = {"flag_values": list(range(len(self.labels))), "flag_meanings": meanings}
         return xr.Dataset(
             {
@@ -105,14 +105,11 @@ class Network:
         return cls(data["offsets"].values, data["neighbours"].values, data["group"].values, names, labels)
 
     def to_networkx(self) -> "nx.Graph":
-        """Nodes carry their `group`. Of two groups with labels of their own, they also carry the `label`."""
+        """Nodes carry the label of their `group`."""
         import networkx as nx
 
         names, graph = self.node_names, nx.Graph()
-        attributes = [
-            {"group": name} if name == label else {"group": name, "label": label}
-            for name, label in zip(groups.names(self.labels), self.labels, strict=True)
-        ]
+        attributes = [{"group": label} for label in self.labels]
         graph.add_nodes_from((name, attributes[group]) for name, group in zip(names.tolist(), self.group, strict=True))
         graph.add_edges_from(zip(*(names[ends].tolist() for ends in self.edges()), strict=True))
         return graph

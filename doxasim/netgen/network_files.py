@@ -1,6 +1,7 @@
 """The one way in for a user's graph, in any form, and the ways out for a network."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,8 @@ from doxasim.errors import InputError, require_memory
 from doxasim.netgen import edge_list, graph_formats, graph_tables, named
 from doxasim.netgen.graph_tables import Hints
 from doxasim.netgen.network import Network
-from doxasim.notices import UNDERSTOOD, Notice
-from doxasim.records import cells, files, tables, unpacking
+from doxasim.notices import UNDERSTOOD, Notice, log
+from doxasim.records import cells, copies, files, tables, unpacking
 
 NODE_COLUMNS = ("node", "name", "agent", "id")
 _WRITTEN = (".nc", ".csv", ".graphml")
@@ -95,7 +96,9 @@ def _of_object(source: Any, hints: Hints) -> named.Edges:
     if hasattr(source, "tocsr") or is_square:
         return graph_tables.of_sparse(name, source, np.arange(source.shape[0]).astype(str).astype(object))
     if isinstance(source, list | tuple | np.ndarray):
-        return graph_tables.of_cells(name, cells.of_frame(pd.DataFrame(source)), hints)
+        return graph_tables.of_cells(
+            name, cells.of_frame(pd.DataFrame(source, dtype=None if isinstance(source, np.ndarray) else object)), hints
+        )
     raise InputError(
         f"A network is a file, a networkx graph, a DataFrame, a matrix or edges, not a {type(source).__name__}."
     )
@@ -108,7 +111,15 @@ def by_node(source: Any, name: str, columns: tuple[str, ...]) -> tuple[Path, pd.
     path, table = tables.of_any(source, name, (*NODE_COLUMNS, *columns))
     chosen = [next((name for name in names if name in table), names[0]) for names in (NODE_COLUMNS, columns)]
     tables.require_columns(path, table, chosen)
-    names, values = tables.names(table[chosen[0]]), table[chosen[1]]
-    tables.refuse_rows(path, names, (names == "") | names.duplicated(), "a node's name, listed once")
+    table = named_once(path, table, chosen[0], chosen[1:])
+    names, values = table[chosen[0]], table[chosen[1]]
+    tables.refuse_rows(path, names, names == "", "a node's name")
     tables.refuse_rows(path, values, values == "", "filled in")
     return path, values, values.set_axis(names.to_numpy(object))
+
+
+def named_once(path: Path, table: pd.DataFrame, key: str, values: Sequence[str]) -> pd.DataFrame:
+    """The table with one row for each name in the column `key`. What was passed over is logged."""
+    once, dropped = copies.listed_once(path, table.assign(**{key: tables.ids(path, table[key])}), [key], values)
+    log(tables.header_notices(path, table) + dropped)
+    return once

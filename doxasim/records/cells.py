@@ -4,11 +4,13 @@ import csv
 import io
 import re
 import zipfile
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import Any
 from xml.etree.ElementTree import ParseError
 
+import numpy as np
 import pandas as pd
 
 from doxasim.errors import InputError, require_choice, require_memory
@@ -18,6 +20,8 @@ WORKBOOKS = (".xlsx", ".xlsm")
 PARQUET = (".parquet", ".pq")
 SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOKS, *PARQUET)
 _SPACES = r"\s+"
+# No workbook can hold this character, so it marks a formula without a value.
+_NO_VALUE = "\x01"
 _HEAD = 100_000
 _BYTES_PER_CELL = 100
 _NUMBER = re.compile(r"-?\d+([.,]\d+)?")
@@ -41,8 +45,23 @@ def of_frame(frame: pd.DataFrame) -> pd.DataFrame:
     """The header is row -1. A named index is a column too."""
     frame = frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True)
     header = pd.DataFrame([frame.columns.map(str)], index=[-1])
-    body = frame.set_axis(header.columns, axis=1).convert_dtypes().astype("string").fillna("").astype(str)
+    body = pd.DataFrame({place: _as_text(column) for place, (_, column) in enumerate(frame.items())})
     return _filled(pd.concat([header, body]))
+
+
+def _as_text(column: pd.Series) -> pd.Series:
+    """A float that is too large to be exact is written with an exponent, so that it is not taken for a whole id."""
+    if column.dtype == object and pd.api.types.infer_dtype(column) == "integer":
+        # Beside an empty cell, pandas would take these through floats.
+        return column.map(str).mask(column.isna(), "")
+    column = column.infer_objects()
+    text = column.convert_dtypes().astype("string").fillna("").astype(str)
+    if column.dtype.kind != "f":
+        return text
+    numbers = column.to_numpy(float, na_value=np.nan)
+    rounded = np.abs(numbers) >= 2 ** (24 if column.dtype.itemsize == 4 else 53)
+    text[rounded] = [f"{number:.16E}" for number in numbers[rounded]]
+    return text
 
 
 def of_text(path: Path, text: str, known: Collection[str]) -> pd.DataFrame:
@@ -129,14 +148,17 @@ def sheets(path: Path) -> dict[str, pd.DataFrame]:
         packed = io.BytesIO(unpacking.content(path))
         with zipfile.ZipFile(packed) as archive:
             unpacking.require_size(path, sum(part.file_size for part in archive.infolist()))
+            is_uncomputed = b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml")
+        formulas = openpyxl.load_workbook(packed, read_only=True)
         book, found = openpyxl.load_workbook(packed, read_only=True, data_only=True), {}
         for sheet in book.worksheets:
             # pandas would fill in every cell up to the last one that is formatted, which may be billions.
             sheet.reset_dimensions()
+            formulas[sheet.title].reset_dimensions()
             rows = {
-                number: {place: _shown(value) for place, value in enumerate(row) if value is not None}
-                for number, row in enumerate(sheet.iter_rows(values_only=True), start=1)
-                if any(value is not None for value in row)
+                number: shown
+                for number, both in enumerate(zip(sheet.rows, formulas[sheet.title].rows, strict=True), start=1)
+                if (shown := _shown_in(*both, is_uncomputed))
             }
             places = sorted({place for row in rows.values() for place in row})
             require_memory(f"Reading {path}", len(rows) * len(places) * _BYTES_PER_CELL)
@@ -149,7 +171,33 @@ def sheets(path: Path) -> dict[str, pd.DataFrame]:
     return found
 
 
+def _shown_in(stored: Sequence[Any], written: Sequence[Any], is_uncomputed: bool) -> dict[int, str]:
+    """A row's filled cells. A library that writes a formula stores no value for it, or 0 in an uncomputed workbook."""
+    shown = {}
+    for place, (cell, source) in enumerate(zip(stored, written, strict=True)):
+        is_absent = cell.value is None and cell.data_type != "str"
+        if source.data_type == "f" and (is_absent or (is_uncomputed and cell.value == 0)):
+            shown[place] = _NO_VALUE + source.coordinate
+        elif cell.value is not None:
+            shown[place] = _shown(cell.value)
+    return shown
+
+
+def computed(path: Path, sheet: pd.DataFrame) -> pd.DataFrame:
+    """The sheet, unless it has a formula whose value is not stored."""
+    for cell in sheet.to_numpy().ravel():
+        if cell.startswith(_NO_VALUE):
+            raise InputError(
+                f"{path}: the cell {cell.removeprefix(_NO_VALUE)} has a formula whose value is not stored. Open the "
+                "workbook in Excel or LibreOffice, recalculate it and save it, or write values in place of formulas."
+            )
+    return sheet
+
+
 def _shown(value: object) -> str:
+    """Excel keeps 15 digits of a number, so a longer one is written as the float that it is."""
+    if isinstance(value, int | float) and abs(value) >= 10**15:
+        return f"{value:.14E}"
     return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
 
 
@@ -157,7 +205,7 @@ def chosen(path: Path, found: dict[str, pd.DataFrame], known: Collection[str], n
     """The sheet of that name, or else the only one that has known columns."""
     if name is not None:
         require_choice("sheet", name, found)
-        return found[name]
+        return computed(path, found[name])
     suited = [
         title
         for title, cells in found.items()
@@ -168,7 +216,7 @@ def chosen(path: Path, found: dict[str, pd.DataFrame], known: Collection[str], n
             f"{path} has several sheets that could be meant: {', '.join(suited)}. "
             "For `import`, choose one with --sheet. For anything else, save it as a file of its own."
         )
-    return found[suited[0]]
+    return computed(path, found[suited[0]])
 
 
 def _parquet(path: Path) -> pd.DataFrame:
@@ -178,6 +226,6 @@ def _parquet(path: Path) -> pd.DataFrame:
     try:
         stated = pyarrow.parquet.read_metadata(packed)
         require_memory(f"Reading {path}", stated.num_rows * stated.num_columns * _BYTES_PER_CELL)
-        return pd.read_parquet(packed)
+        return pd.read_parquet(packed, dtype_backend="pyarrow")
     except (pyarrow.ArrowException, OSError) as error:
         raise InputError(f"{path} is not a whole Parquet file: {error}") from error

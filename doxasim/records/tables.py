@@ -1,6 +1,8 @@
 """Users' tables: columns of text under their names, and checks that give the row."""
 
+import re
 from collections.abc import Collection, Sequence
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +10,15 @@ import numpy as np
 import pandas as pd
 
 from doxasim.errors import InputError
+from doxasim.notices import Notice
 from doxasim.records import cells, conditions, headers
 from doxasim.records.headers import column_name
 from doxasim.records.scale import Scale
 
 MISSING = ("", "NA", "NaN", "nan", "<NA>", "#N/A")
+_MORE_HEADERS = "more_headers"
+_AS_FLOAT = r"-?\d([.,]\d+)?[eE]\+\d{2,3}|-?\d[.,]\d+E\d{1,3}|-?\d{16,}[.,]0"
+_EXCEL_ERRORS = ("#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!")
 
 
 def read(path: Path, known: Collection[str] = ()) -> pd.DataFrame:
@@ -52,8 +58,32 @@ def under(path: Path, rows: pd.DataFrame) -> pd.DataFrame:
     repeated = named[named.duplicated() & (named != "")]
     if len(repeated):
         raise InputError(f"{path} has two columns named {repeated.iloc[0]!r} in its header, row {rows.index[0]}.")
-    table = rows.iloc[1:].set_axis(list(named), axis=1).drop(columns="", errors="ignore")
-    return table.apply(_without_missing)
+    body = below_header(rows)
+    if body.empty:
+        raise InputError(f"{path} has no rows below its header.")
+    table = body.set_axis(list(named), axis=1).drop(columns="", errors="ignore").apply(_without_missing)
+    table.attrs[_MORE_HEADERS] = rows.index[1:].difference(body.index).tolist()
+    return table
+
+
+def below_header(rows: pd.DataFrame) -> pd.DataFrame:
+    """The rows of data: not a survey tool's further header rows, nor the header that a resumed job wrote again."""
+    header, *first = rows[: headers.ROWS_SEARCHED].to_numpy().tolist()
+    if all(re.fullmatch(r"\d*", cell) for cell in header):
+        return rows.iloc[1:]
+    body = rows.iloc[1 + headers.rows_of_labels(header, first) :]
+    begins_alike = body.iloc[:, 0].to_numpy() == header[0]
+    again = np.flatnonzero(begins_alike)[(body[begins_alike] == header).all(axis=1)]
+    return body.iloc[np.delete(np.arange(len(body)), again)] if len(again) else body
+
+
+def header_notices(path: Path, table: pd.DataFrame) -> list[Notice]:
+    """The notice of any rows that `under` took for a part of the header."""
+    rows = [str(row) for row in table.attrs.get(_MORE_HEADERS, [])]
+    listed = (
+        f"row {rows[0]} was" if len(rows) == 1 else f"rows {', '.join(rows[:-1][:9])} and {''.join(rows[-1:])} were"
+    )
+    return [Notice("header-rows", f"{path.name}: {listed} passed over, as a part of the header.")] if rows else []
 
 
 def _without_missing(column: pd.Series) -> pd.Series:
@@ -65,10 +95,30 @@ def _without_missing(column: pd.Series) -> pd.Series:
 
 
 def names(column: pd.Series) -> pd.Series:
-    """Agents' names in one spelling. pandas writes the number 2 as 2.0, and macOS writes an accent apart."""
-    if column.str.fullmatch(r"(-?\d+([.,]0)?)?").all():
+    """Names in one spelling. pandas writes 2 as 2.0, R writes 100000 as 1e+05, and macOS writes an accent apart."""
+    if (as_float := column.str.fullmatch(_AS_FLOAT)).any():
+        column = column.mask(as_float, column[as_float].map(_in_digits))
+    if column.str.fullmatch(r"(-?\d{1,15}([.,]0)?|-?\d+)?").all():
         return column.str.replace(r"[.,]0$", "", regex=True)
     return column if column.str.contains(r"^[ -~]*$").all() else column.str.normalize("NFC")
+
+
+def _in_digits(written: str) -> str:
+    """A whole number that was written as a float, in plain digits. If it may have been rounded, it stays as it is."""
+    number = Decimal(written.replace(",", "."))
+    # R shortens only round numbers. Excel writes E+, and rounds any large number to do so.
+    is_whole = len(number.as_tuple().digits) > min(number.adjusted(), 15) or len(number.as_tuple().digits) < 6
+    is_exact = is_whole and abs(number) < (2**24 if "E+" in written else 10**15) and number == int(number)
+    return str(int(number)) if is_exact else written
+
+
+def ids(path: Path, column: pd.Series) -> pd.Series:
+    """The `names` of agents, runs or discussions. Those that lost digits are refused, as two may have become one."""
+    named = names(column)
+    expected = "a name with all its digits. Save the names as text, since a float rounds long numbers"
+    refuse_rows(path, column, named.str.fullmatch(_AS_FLOAT), expected)
+    refuse_rows(path, column, named.isin(_EXCEL_ERRORS), "a name, and not the error of a formula")
+    return named
 
 
 def weights(path: Path, column: pd.Series) -> pd.Series:

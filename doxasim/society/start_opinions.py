@@ -39,7 +39,7 @@ def read(source: Any, written_as: str | None, scale: Scale) -> pd.Series:
     else:
         raise InputError("The start opinions must be a table, a mapping from names, or a list with one for each agent.")
     indices = [scale.index_of(opinion, f"The start opinion of {name}") for name, opinion in given]
-    names = tables.names(pd.Series([str(name) for name, _ in given], dtype=str))
+    names = tables.ids(Path("the opinions"), pd.Series([str(name) for name, _ in given], dtype=str, name="node"))
     opinions = pd.Series(indices, names.to_numpy(object), dtype=np.uint8)
     if opinions.index.has_duplicates:
         raise InputError(f"The start opinions list {opinions.index[opinions.index.duplicated()][0]} twice.")

@@ -8,7 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from doxasim.errors import InputError
-from doxasim.netgen.network_files import NODE_COLUMNS
+from doxasim.netgen.network_files import NODE_COLUMNS, named_once
+from doxasim.notices import log
 from doxasim.records import files, societies, tables
 from doxasim.records.runs import SocietyRun
 
@@ -53,10 +54,14 @@ def read(source: Any, agents: int, names: NDArray | None) -> Traits:
     path, table = tables.of_any(source, "the traits", (*NODE_COLUMNS, "description"))
     table = table.rename(columns=lambda name: name.replace("/", "_"))
     key = next((name for name in NODE_COLUMNS if name in table), None)
+    # People in a pool that agents are drawn from may share a name, but not an id.
+    if key is None or (key == "name" and names is None and len(table) != agents):
+        log(tables.header_notices(path, table))
+    else:
+        table = named_once(path, table, key, table.columns)
     if key is None or (names is None and len(table) != agents):
         return Traits.of(table.drop(columns=[key] if key else []), resampled=len(table) != agents)
-    tables.refuse_rows(path, table[key], table[key].duplicated(), "an agent's name, listed once")
-    table = table.drop(columns=key).set_axis(tables.names(table[key]))
+    table = table.drop(columns=key).set_axis(table[key])
     wanted = pd.Index((np.arange(agents) if names is None else names).astype(str))
     missing = wanted.difference(table.index, sort=False)
     if not len(missing):

@@ -62,7 +62,7 @@ def test_lone_nodes_loops_and_repeats_are_counted(tmp_path):
         (EDGES, OPINIONS.replace("bob,2\n", ""), "lack the node bob"),
         (EDGES, OPINIONS.replace("bob,2", "bob,7"), "row 3: opinion is '7'"),
         (EDGES, OPINIONS.replace("bob,2", "bob,2.5"), "row 3: opinion is '2.5'"),
-        (EDGES, OPINIONS + "bob,2\n", "row 7.*listed once"),
+        (EDGES, OPINIONS + "bob,3\n", "row 7.*listed once"),
         ("source,target,weight\nalice,bob,2\n7,bob,-1\n", OPINIONS, "row 3: weight is '-1'"),
         ("", OPINIONS, "edges.csv"),
     ],

@@ -63,7 +63,7 @@ def test_processed_shifts_become_opinions_by_round(tmp_path):
         (TIDY, {"topic": None}, "--topic NAME"),
         (TIDY.replace(",2\n", ",4\n"), {}, "row 3: opinion is '4'"),
         (TIDY, {"scale": "1..5"}, "row 2: opinion is '-1.5'"),
-        (TIDY.replace("d2,1,responder", "d2,0,responder"), {}, "row 9: round"),
+        (TIDY.replace("d2,1,responder", "d2,0,responder"), {}, "row 9: opinion.*an earlier row, 7"),
         (TIDY.replace("d1,0,initiator", "d1,0,first"), {}, "initiator or responder"),
         (SHIFTS.replace("0.25,-0.5", "0.25,-0.7"), {}, "row 4: x_i"),
         (SHIFTS.rsplit("0,1.75", 1)[0], {}, "middle of a discussion"),

@@ -178,4 +178,5 @@ def test_one_run_under_many_names_is_one_held_out_run(tmp_path):
 
 def test_prompts_that_share_a_run_are_not_pooled_in_silence(tmp_path):
     both = pd.concat([debates(1).assign(prompt="kind"), debates(0).assign(prompt="curt")])
-    assert "pooled-prompts" in [notice.code for notice in files.notices_of(imported(tmp_path, "both", both))]
+    with pytest.raises(InputError, match="the prompt changes within a run"):
+        imported(tmp_path, "both", both)

@@ -73,16 +73,25 @@ class Layout(NamedTuple):
 
 
 def renamed(path: Path, table: pd.DataFrame, options: Options) -> pd.DataFrame:
-    """The table without the columns that the user ignores, and with doxasim's names for those that the user maps."""
+    """The table without the columns that the user ignores, and with doxasim's names for those that the user maps.
+
+    A name such as run+group stands for those columns joined.
+    """
     options.columns_seen.update(table.columns)
     options.unused.extend(table.columns.intersection(options.ignored))
     options.note_table(path, table)
+    for ours, theirs in options.columns.items():
+        if theirs not in table and set(parts := theirs.split("+")) <= set(table):
+            options.columns_seen.add(theirs)
+            first, *rest = (tables.ids(path, table[part]) for part in parts)
+            table = table.drop(columns=[ours] if ours in parts else []).assign(**{theirs: first.str.cat(rest, sep="-")})
     table = table.drop(columns=list(options.ignored), errors="ignore")
     new_names = {theirs: ours for ours, theirs in options.columns.items() if theirs in table}
     for theirs, ours in new_names.items():
         if ours in table and ours not in new_names:
             raise InputError(f"{path} has both {ours} and {theirs}. To use {theirs}, add --ignore-column {ours}.")
-    return table.rename(columns=new_names)
+    table = table.rename(columns=new_names)
+    return table.assign(**{unit: tables.ids(path, table[unit]) for unit in ("run", "discussion") if unit in table})
 
 
 def require_seen(options: Options) -> None:
@@ -126,6 +135,11 @@ def refuse_near_misses(path: Path, table: pd.DataFrame, known: Sequence[str], op
     for name in table.columns.difference([*known, *options.columns], sort=False):
         for meant in _near_misses(name, absent):
             raise _refusal(f"{path} lacks the column {meant}, but has {name}", name, [meant], varies=False)
+
+
+def lookalikes(table: pd.DataFrame, ours: str) -> list[str]:
+    """The table's columns that have this name, another spelling of it, or a synonym."""
+    return [name for name in table if _near_misses(name, [ours])]
 
 
 def _is_given(name: str, table: pd.DataFrame, options: Options) -> bool:

@@ -31,7 +31,7 @@ def read(path: Path, table: pd.DataFrame, options: Options) -> list[DebateRun]:
     log = meeting_table.log_of(path, table, MUTUAL, np.column_stack(before), np.column_stack(after))
     log = log._replace(neighbourhood=_neighbourhoods(path, table))
     options.note_used(scale, np.append(log.before, log.after[log.after != UNKNOWN]))
-    parts = meeting_table.parts(path, table, log, LAYOUT.of_rows, options)
+    parts = meeting_table.parts(path, table, log, MUTUAL, LAYOUT.of_rows, options)
     return meeting_table.runs_of(parts, lambda part: _run(part, scale))
 
 

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from doxasim.errors import InputError
-from doxasim.records import tables
+from doxasim.records import copies, tables
 from doxasim.records.dyads import FRAMINGS, LEVEL_KEYS, ROLES, Discussion
+from doxasim.records.importers import hidden_runs
 from doxasim.records.importers.columns import Layout
 from doxasim.records.importers.options import OTHER_SCALES, Options
 from doxasim.records.protocols import DYAD
@@ -26,13 +27,22 @@ def read(path: Path, table: pd.DataFrame, options: Options) -> list[Discussion]:
     if not scale.ordered:
         raise InputError(f"The dyad protocol needs an ordered scale, and {scale} is none. Give --scale.")
     tables.refuse_rows(path, table["discussion"], table["discussion"] == "", "the name of a discussion")
+    key = "discussion", "round", "role"
+    table = table.assign(round=tables.names(table["round"]), role=tables.choices(path, table["role"], ROLES))
+    hidden_runs.refuse_by_key(path, table, key, LAYOUT.of_rows)
+    table, notices = copies.listed_once(path, table, key, ["opinion", *LAYOUT.conditions])
+    options.notices.extend(notices)
     index, names = pd.factorize(table["discussion"])
-    round_ = tables.whole_numbers(path, table["round"], (0, _MOST_ROUNDS), f"from 0 to {_MOST_ROUNDS}")
-    role = tables.choices(path, table["role"], ROLES).map(ROLES.index)
+    first, most = options.start_round, options.start_round + _MOST_ROUNDS
+    round_ = tables.whole_numbers(path, table["round"], (first, most), f"from {first} to {most}") - first
+    role = table["role"].map(ROLES.index)
     probes = pd.DataFrame({"index": index, "round": round_, "role": role})
     tables.refuse_rows(path, table["round"], probes.duplicated(), "listed once for each discussion and role")
     if round_.min() > 0:
-        raise InputError(f"{path} has no round 0, which is the opinion before the discussion.")
+        raise InputError(
+            f"{path} has no round {first}, which is the opinion before the discussion. If round {first + round_.min()} "
+            f"holds that, give --start-round {first + round_.min()}. If not, add those opinions as round {first}."
+        )
 
     def spread(name: str, parse: Callable[[pd.Series], pd.Series]) -> np.ndarray:
         """A column by (discussion, round, role), with NaN for empty cells and absent rows."""
@@ -52,7 +62,7 @@ def read(path: Path, table: pd.DataFrame, options: Options) -> list[Discussion]:
     shared = tables.constant_within(path, others, table["discussion"], _KNOWN_CONDITIONS)
     rounds = round_.groupby(index).max()
     if (rounds == 0).any():
-        raise InputError(f"{path}: discussion {names[rounds.idxmin()]} has no round after round 0.")
+        raise InputError(f"{path}: discussion {names[rounds.idxmin()]} has no round after round {first}.")
     return [
         Discussion(
             {"framing": "plain"} | shared[name] | dict(zip(LEVEL_KEYS, level, strict=True)),

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from itertools import pairwise
 from pathlib import Path
+from statistics import multimode
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -12,8 +13,9 @@ from numpy.typing import NDArray
 from doxasim import progress
 from doxasim.errors import InputError
 from doxasim.notices import Notice
-from doxasim.records import chance, meetings, tables, unpacking
+from doxasim.records import chance, copies, meetings, tables, unpacking
 from doxasim.records.debates import NO_NEIGHBOURHOOD, NO_SWEEP, UNKNOWN
+from doxasim.records.importers import hidden_runs
 from doxasim.records.importers.columns import Layout
 from doxasim.records.importers.options import OTHER_SCALES, Options
 from doxasim.records.meetings import Log
@@ -75,7 +77,7 @@ def read(path: Path, table: pd.DataFrame, options: Options, protocol: Protocol) 
         return Run(part.name, part.conditions, known, shares, scale=scale, log=part.log)
 
     log = log_of(path, table, protocol, before, after)
-    return runs_of(parts(path, table, log, [*protocol.columns, *protocol.roles], options), run_of)
+    return runs_of(parts(path, table, log, protocol, layout(protocol).of_rows, options), run_of)
 
 
 def runs_of(found: Sequence[Part], run_of: Callable[[Part], RunT]) -> list[RunT]:
@@ -97,12 +99,14 @@ def log_of(path: Path, table: pd.DataFrame, protocol: Protocol, before: NDArray,
         sweep = tables.whole_numbers(path, table["sweep"], (0, 10**9), "a whole number from 0").to_numpy()
     agent = np.full(before.shape, UNKNOWN)
     if all(role in table and (table[role] != "").all() for role in protocol.roles):
-        names = table[list(protocol.roles)].apply(tables.names).to_numpy()
+        names = np.column_stack([tables.ids(path, table[role]) for role in protocol.roles])
         agent = pd.factorize(names.ravel())[0].reshape(names.shape)
     return Log(sweep, np.full(len(table), NO_NEIGHBOURHOOD), agent, before, after)
 
 
-def parts(path: Path, table: pd.DataFrame, log: Log, used: Collection[str], options: Options) -> list[Part]:
+def parts(
+    path: Path, table: pd.DataFrame, log: Log, protocol: Protocol, used: Collection[str], options: Options
+) -> list[Part]:
     """Each run. Columns that are not `used` for the meetings are its conditions, if they are constant within runs."""
     if "run" in table:
         tables.refuse_rows(path, table["run"], table["run"] == "", "the name of a run")
@@ -111,15 +115,20 @@ def parts(path: Path, table: pd.DataFrame, log: Log, used: Collection[str], opti
     states_chance = "chance" in others and others["chance"].str.lower().isin(chance.CHANCES).any()
     required = (*_KNOWN_CONDITIONS, "chance") if states_chance else _KNOWN_CONDITIONS
     shared = tables.constant_within(path, others, names, required)
-    # Not refused, as a table may keep each meeting's whole prompt under this name.
-    if "prompt" in others and not any("prompt" in stated for stated in shared.values()) and others["prompt"].any():
-        text = (
-            f"{path.name}: the prompt changes within runs, so all prompts are pooled. If runs under different prompts "
-            "share a name, give each its own."
+    # A table may also keep each meeting's whole prompt under this name, and then most differ.
+    if "prompt" in others and "prompt" not in shared[names.iloc[0]] and 2 * others["prompt"].nunique() <= len(table):
+        joined = "run+prompt" if "run" in table else "prompt"
+        raise InputError(
+            f"In {path}, the prompt changes within a run. If it names the version of the prompt, give --column "
+            f"run={joined}. If it is each meeting's own text, give --ignore-column prompt."
         )
-        options.notices.append(Notice("pooled-prompts", text))
     which, distinct = pd.factorize(names)
+    seats = protocol.roles if log.names_agents else ()
+    _refuse_hidden_runs(path, table, log, which, seats, used)
+    copy = _copies(path, table, log, which, others)
+    options.notices.extend(copies.dropped(path, table.index[copy]))
     order = np.lexsort((log.sweep, which))
+    order = order[~copy[order]]
     found = _split(
         path, log.take(order), which[order], [(str(name), shared[name]) for name in distinct.tolist()], options
     )
@@ -129,12 +138,80 @@ def parts(path: Path, table: pd.DataFrame, log: Log, used: Collection[str], opti
     return found
 
 
+def _refuse_hidden_runs(
+    path: Path, table: pd.DataFrame, log: Log, run: NDArray, seats: Sequence[str], used: Collection[str]
+) -> None:
+    def mends(column: pd.Series) -> bool:
+        parted = pd.factorize(copies.hashed(run, pd.factorize(column)[0]))[0]
+        breaks, follow_ups = _breaks(log, parted)
+        return not breaks and follow_ups >= len(run) and _breaks(log, run)[0] > 0
+
+    if is_timed := bool(seats) and "sweep" in table:
+        # Where agents are drawn at random, one may have two turns in a sweep, but then another has none.
+        turns = pd.DataFrame({"run": run, "sweep": log.sweep, "agent": log.agent[:, 0]})
+        crowded = turns.groupby(["run", "sweep"])["agent"].transform("size") > _named(run, log)[run]
+        hidden_runs.refuse_by_key(path, table[crowded.to_numpy()], ("run", "sweep", seats[0]), used)
+    hidden_runs.refuse_by_agents(path, table, seats, used, is_timed, mends)
+
+
+def _named(run: NDArray, log: Log) -> NDArray:
+    """How many agents each run names."""
+    return pd.Series(log.agent.ravel()).groupby(run.repeat(log.agent.shape[1])).nunique().to_numpy()
+
+
+def _breaks(log: Log, run: NDArray) -> tuple[int, int]:
+    """How often an agent enters a meeting at another opinion than it left its last with, and how often it could."""
+    agent = (run[:, None] * (log.agent.max() + 1) + log.agent).ravel()
+    order = np.argsort(agent, kind="stable")
+    left_with, enters_with = log.after.ravel()[order[:-1]], log.before.ravel()[order[1:]]
+    follows = (np.diff(agent[order]) == 0) & (left_with != UNKNOWN)
+    return int((follows & (left_with != enters_with)).sum()), int(follows.sum())
+
+
+def _copies(path: Path, table: pd.DataFrame, log: Log, run: NDArray, others: pd.DataFrame) -> NDArray:
+    """Which rows were written twice. Opinions that do not follow on show that, and so do sweeps that are too long."""
+
+    def faults(rows: NDArray) -> int:
+        if log.names_agents:
+            return _breaks(log.take(rows), run[rows])[0]
+        sizes = np.unique(log.sweep[rows], return_counts=True)[1]
+        excess = sizes - min(multimode(sizes[:-1].tolist()) or sizes)
+        return int(np.abs(excess[:-1]).sum() + max(0, excess[-1]))
+
+    said = pd.factorize(table["text"])[0] if "text" in table else run
+    situation = copies.hashed(run, log.sweep, log.agent, log.before, log.neighbourhood)
+    whole = copies.hashed(situation, log.after, said)
+    rows = copies.Meetings(run, copies.hashed(log.agent if log.names_agents else log.before), situation, whole)
+    turn = copies.hashed(run, log.sweep, log.agent[:, 0]) if log.names_agents and "sweep" in table else None
+    # Without names, one or two rows are often like those before them by luck.
+    return copies.among_meetings(path, others, rows, turn, faults, shortest=1 if log.names_agents else 3)
+
+
+def _refuse_long_sweeps(path: Path, name: str, log: Log, sizes: list[int], first: int) -> None:
+    """The longest sweep gives a run's size, so rows that a resumed job held again would make the society grow."""
+    longest, usual = int(np.argmax(sizes)), min(multimode(sizes))
+    if log.names_agents:
+        agents = int(log.agent.max()) + 1
+        is_long = sizes[longest] > agents == len(np.unique(log.agent[log.sweep == longest, 0]))
+    else:
+        # Failed meetings shorten sweeps, and in a short run most sweeps may happen to lack as many.
+        agents, alike = usual, sizes.count(usual)
+        is_long = 2 * alike > len(sizes) and sizes[longest] > usual * (1 if alike > 3 else 1.2)
+    if is_long:
+        raise InputError(
+            f"{path}: sweep {first + longest} of the run {name} has {sizes[longest]:,} rows for {agents:,} agents. If "
+            "a resumed job wrote some again, keep those that counted. If all are meant, give the size with "
+            "--set agents=N."
+        )
+
+
 def _split(path: Path, log: Log, run: NDArray, named: Sequence[tuple[str, dict]], options: Options) -> list[Part]:
     """`log` is in the order of its runs and sweeps. Each run gets its own numbers for sweeps and agents."""
     starts = np.flatnonzero(np.diff(run, prepend=-1))
     if log.names_agents:
         numbers = pd.factorize((run[:, None] * (log.agent.max() + 1) + log.agent).ravel())[0].reshape(log.agent.shape)
         log = log._replace(agent=numbers - numbers[starts, :1][run])
+    first_sweeps = log.sweep[starts].tolist()
     if has_sweeps := log.sweep[0] != NO_SWEEP:
         log = log._replace(sweep=log.sweep - log.sweep[starts][run])
         if (gaps := np.diff(log.sweep) > 1).any():
@@ -142,7 +219,8 @@ def _split(path: Path, log: Log, run: NDArray, named: Sequence[tuple[str, dict]]
     rows = np.column_stack(log).astype(np.int32)
     known: dict[bytes, tuple[Log, list[int], int]] = {}
     found, uneven, crowded = [], [], []
-    for (name, stated), (start, end) in zip(named, pairwise([*starts.tolist(), len(run)]), strict=True):
+    spans = pairwise([*starts.tolist(), len(run)])
+    for (name, stated), (start, end), first in zip(named, spans, first_sweeps, strict=True):
         if (content := rows[start:end].tobytes()) not in known:
             own = Log(*(field[start:end] for field in log))
             known[content] = own, np.bincount(own.sweep).tolist() if has_sweeps else [], int(own.agent.max()) + 1
@@ -150,7 +228,9 @@ def _split(path: Path, log: Log, run: NDArray, named: Sequence[tuple[str, dict]]
         if not has_sweeps:
             found.append(Part(name, stated, own, 0))
             continue
-        agents = options.stated.get("agents") or stated.get("agents") or max(sizes)
+        if not (agents := options.stated.get("agents") or stated.get("agents")):
+            _refuse_long_sweeps(path, name, own, sizes, first)
+            agents = max(sizes)
         if isinstance(agents, str):
             raise InputError(f"Run {name}: agents must be a whole number, not {agents!r}.")
         if count := len(sizes) - sizes.count(agents):

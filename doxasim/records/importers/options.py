@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from doxasim.errors import InputError
 from doxasim.notices import UNDERSTOOD, Notice
-from doxasim.records import conditions, protocols
+from doxasim.records import conditions, protocols, tables
 from doxasim.records.protocols import Protocol
 from doxasim.records.runs import NamedGraph
 from doxasim.records.scale import Scale
@@ -42,6 +42,8 @@ class Options:
     """The user's name for a column, by doxasim's name for it."""
     ignored: tuple[str, ...] = ()
     """The columns that the user leaves out."""
+    start_round: int = 0
+    """The round in which a table of dyads has the opinions before the discussion."""
     columns_seen: set[str] = field(default_factory=set)
     """Those of all tables so far, under the user's names."""
     rows: list[int] = field(default_factory=list)
@@ -54,6 +56,7 @@ class Options:
         below = f", from row {table.index[0]:,} on" if table.index[0] > 2 else ""
         self.rows.append(len(table))
         self.notices.append(Notice(UNDERSTOOD, f"{path.name}: {len(table):,} rows{below}"))
+        self.notices.extend(tables.header_notices(path, table))
 
     def scales(self, protocol: Protocol) -> tuple[Scale, Scale]:
         """The scale that a table is written on, and the one that its data are kept on.

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from doxasim.errors import InputError, require_choice
 from doxasim.notices import Notice
-from doxasim.records import cells, conditions, protocols, societies, tables, unpacking
+from doxasim.records import cells, conditions, copies, headers, protocols, societies, tables, unpacking
 from doxasim.records.debates import NO_NEIGHBOURHOOD, UNKNOWN
 from doxasim.records.headers import column_name
-from doxasim.records.importers import columns
+from doxasim.records.importers import columns, hidden_runs
 from doxasim.records.importers.columns import Layout
 from doxasim.records.importers.options import OTHER_SCALES, Options
 from doxasim.records.meetings import Log
@@ -118,6 +118,13 @@ def read(sheets: Mapping[str, Sheet], options: Options) -> list[SocietyRun]:
     chances = [name for name in main.rows if name.startswith(("p_", "heard_"))]
     layout = Layout("run", (*MAIN[kind].columns[1:], *chances), ("memory", "model", "prompt", "topic", "reads"))
     columns.account_for(main.path, main.rows, layout, options)
+    _refuse_roles_in(main, kind, sheets.get("agents"), options)
+    main = _once_each(main, kind, layout, "edges" in sheets, options)
+    for name, key in ("agents", ["run", "agent"]), ("runs", ["run"]):
+        if name in sheets and key[-1] in sheets[name].rows:
+            rows, notices = copies.listed_once(*sheets[name], key, sheets[name].rows.columns)
+            sheets[name] = Sheet(sheets[name].path, rows)
+            options.notices.extend(notices)
     if "run" not in main.rows:
         main = Sheet(main.path, main.rows.assign(run=unpacking.plain_name(main.path).stem))
     main.refuse("run", main.rows["run"] == "", "the name of a run")
@@ -153,7 +160,7 @@ def read(sheets: Mapping[str, Sheet], options: Options) -> list[SocietyRun]:
         tie = edges and _ties(edges, person)
         runs.append(make(name, stated[name] | {"agents": len(person["name"])}, rows, person, tie, scale))
     for run in runs:
-        options.note_used(scale, run.tables.held["opinion"] if run.tables.held else run.log.after)
+        options.note_used(scale, run.log.after if run.log else (run.tables.held or {})["opinion"])
     if "edges" in others and (lacking := [run.name for run in runs if run.tables.tie is None]):
         text = f"Runs without edges count as fully mixed: {len(lacking):,} of {len(runs):,}, such as {lacking[0]}."
         options.notices.append(Notice("no-network", text))
@@ -161,8 +168,47 @@ def read(sheets: Mapping[str, Sheet], options: Options) -> list[SocietyRun]:
 
 
 def _with_plain_names(sheet: Sheet) -> Sheet:
-    named = {column: tables.names(sheet.rows[column]) for column in _OF_AGENTS if column in sheet.rows}
+    named = {column: tables.ids(sheet.path, sheet.rows[column]) for column in _OF_AGENTS if column in sheet.rows}
     return Sheet(sheet.path, sheet.rows.assign(**named))
+
+
+def _refuse_roles_in(main: Sheet, kind: str, agents: Sheet | None, options: Options) -> None:
+    """A start or a commitment in the main table would be passed over, and the first answers taken for the start."""
+    rows = main.rows
+    runs = rows.get("run", pd.Series("", rows.index))
+    has_sweep_0 = kind == "opinions" and (tables.as_numbers(rows["sweep"]) == 0).any()
+    for role in ["committed"] if has_sweep_0 else _ROLES:
+        for name in columns.lookalikes(rows, role) if agents is None or role not in agents.rows else ():
+            is_of_agents = (rows[name].groupby([runs, rows["agent"]]).nunique() == 1).all()
+            if is_of_agents and (rows[name].groupby(runs).nunique() > 1).any() and options.columns.get(name) != name:
+                raise InputError(
+                    f"{main.path} has the column {name}, but `{role}` is read only from the table `agents`. Move it "
+                    f"there, with a row for each agent, or give --ignore-column {name}."
+                )
+
+
+def _once_each(main: Sheet, kind: str, layout: Layout, has_edges: bool, options: Options) -> Sheet:
+    """The main table without the rows that were written twice. One that mixes several societies is refused."""
+    path, rows = main
+    time, seats = "step" if kind == "meetings" else "sweep", ["agent", "partner"]
+    if time in rows:
+        rows = rows.assign(**{time: tables.names(rows[time])})
+        hidden_runs.refuse_by_key(path, rows, ("run", time, "agent"), layout.of_rows)
+    if kind == "meetings" and not (has_edges and time in rows):
+        hidden_runs.refuse_by_agents(path, rows, seats, layout.of_rows, time in rows)
+    if time in rows:
+        said = ["partner", "opinion", "partner_opinion"]
+        rows, notices = copies.listed_once(path, rows, ["run", time, "agent"], [*said, *layout.conditions])
+    else:
+        run = pd.factorize(rows.get("run", pd.Series("", rows.index)))[0]
+        who = [pd.factorize(rows[name])[0] for name in seats]
+        words = [pd.factorize(rows[name])[0] for name in ("opinion", "partner_opinion")]
+        pair = copies.hashed(run, *who)
+        others = rows.drop(columns=layout.known, errors="ignore")
+        copy = copies.among_meetings(path, others, copies.Meetings(run, pair, pair, copies.hashed(pair, *words)))
+        rows, notices = rows[~copy], copies.dropped(path, rows.index[copy])
+    options.notices.extend(notices)
+    return Sheet(path, rows)
 
 
 def _account_for_edges(edges: Sheet, options: Options) -> None:
@@ -170,6 +216,12 @@ def _account_for_edges(edges: Sheet, options: Options) -> None:
     known = ["run", *_ends(edges), "sweep", "weight"]
     columns.refuse_near_misses(*edges, known, options)
     if unused := [name for name in edges.rows if name not in known]:
+        for name in filter(headers.is_time, unused if "sweep" not in edges.rows else ()):
+            if edges.rows[name].nunique() > 1:
+                raise InputError(
+                    f"{edges.path} has times in the column {name}. If they number the sweeps, give --column "
+                    f"sweep={name}. To join the edges of all times in one graph, give --ignore-column {name}."
+                )
         options.unused.extend(unused)
         text = f"{edges.path.name}: these columns were not used: {', '.join(unused)}. Edges may have sweep and weight."
         options.notices.append(Notice("unused-columns", text))
@@ -360,15 +412,14 @@ def _views(
     sweep, agent = _counted(main, "sweep"), _numbers(main, "agent", person)
     if not len(sweep) or len(np.unique(sweep)) != np.ptp(sweep) + 1:
         raise InputError(f"{main.path}: the run {name} needs opinions in sweeps that are numbered without gaps.")
-    held = {"sweep": sweep - sweep.min(), "agent": agent, "opinion": _said(main, "opinion", agent, person, scale)}
-    copy = pd.DataFrame(held).duplicated().to_numpy()
-    clash = pd.DataFrame(held).duplicated(["sweep", "agent"]).to_numpy() & ~copy
-    main.refuse("opinion", clash, "the one that an earlier row gives this agent in this sweep")
+    held = {"sweep": sweep, "agent": agent, "opinion": _said(main, "opinion", agent, person, scale)}
+    main.refuse("sweep", pd.DataFrame(held).duplicated(["sweep", "agent"]), "listed once for each agent")
     for key, prefix in {"chances": "p", "heard": "heard"}.items():
         if (values := _by_opinion(main, prefix, scale)) is not None:
             held[key] = values
-    order = np.lexsort((agent, sweep))
-    held = {key: values[order[~copy[order]]] for key, values in held.items()}
+    held = _with_starts(main, held, person)
+    sweep, order = held["sweep"], np.lexsort((held["agent"], held["sweep"]))
+    held = {key: values[order] for key, values in (held | {"sweep": sweep - sweep.min()}).items()}
     if tie is not None and (tie["sweep"] != UNKNOWN).all():
         if tie["sweep"].min() < sweep.min():
             raise InputError(f"The run {name} has edges of sweep {tie['sweep'].min()}, before its first opinions.")
@@ -379,6 +430,27 @@ def _views(
         tie = {**tie, "sweep": tie["sweep"] - sweep.min()}
     shares = societies.shares_held(scale, held)
     return SocietyRun(name, stated, "exact", shares, scale=scale, tables=societies.Tables(person, tie, held))
+
+
+def _with_starts(main: Sheet, held: dict[str, NDArray], person: societies.Table) -> dict[str, NDArray]:
+    """The agents' starts are their opinions in sweep 0, and are added to those that the table lists."""
+    if (person["start"] == UNKNOWN).all():
+        return held
+    start = np.where(person["committed"] != UNKNOWN, person["committed"], person["start"])
+    first, own = held["sweep"].min(), start[held["agent"]]
+    if first != 1:
+        differs = (held["sweep"] == first) & (own != UNKNOWN) & (own != held["opinion"])
+        main.refuse("opinion", differs, "the agent's `start`. That is sweep 0, so number the sweeps after it from 1")
+    if first > 1:
+        return held
+    agents = np.setdiff1d(np.flatnonzero(start != UNKNOWN), held["agent"][held["sweep"] == 0])
+    added = {"sweep": np.zeros(len(agents), int), "agent": agents, "opinion": start[agents]}
+    return {
+        key: np.concatenate(
+            [values, added[key] if key in added else np.full((len(agents), values.shape[1]), np.nan, values.dtype)]
+        )
+        for key, values in held.items()
+    }
 
 
 def _by_opinion(main: Sheet, prefix: str, scale: Scale) -> NDArray | None:

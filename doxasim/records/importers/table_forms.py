@@ -38,7 +38,7 @@ def read_file(path: Path, options: Options) -> Sequence[Any]:
     sheets = {}
     for name in filter(titles.__contains__, society_tables.NAMES):
         shown = path.with_name(f"{path.name} [{titles[name]}]")
-        sheets[name] = _sheet(shown, tables.headed(shown, found[titles[name]], known), options)
+        sheets[name] = _sheet(shown, tables.headed(shown, cells.computed(shown, found[titles[name]]), known), options)
     return society_tables.read(sheets, options)
 
 
