@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,7 @@ from doxasim.laws.discussions import free_runs, starts
 from doxasim.laws.discussions.starts import Subject
 from doxasim.records.chance import FROZEN
 from doxasim.records.protocols import Protocol
-from doxasim.records.steps import Outcome
+from doxasim.records.steps import Neighbourhood, Outcome
 from doxasim.society.scenario import Scenario
 from doxasim.surrogate import landings, memories
 from doxasim.surrogate.behaviour import Symmetric
@@ -24,6 +25,7 @@ from doxasim.surrogate.readings import Listed
 from doxasim.surrogate.rules import Discussed, General, Reading, Remembering, Rule, Tabulated
 
 _TINY = 1e-14
+Path = Literal["memories", "landings", "outcomes", "general"]
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,9 @@ class Setting:
     reads: int | None = None
     fixed_ties: bool = False
     recommender: float | None = None
+    path: Path | None = None
+    """The engine's path, by default the fastest that all fits allow. Each path spends its random numbers in its own
+    way, so a setting that `replace` makes of this one keeps it: a plain forecast then shares its what-if's luck."""
 
     def __post_init__(self) -> None:
         main, *others = self.fits
@@ -70,14 +75,18 @@ class Setting:
             raise InputError("--fixed-ties and --recommender need a fit of runs in which the ties changed.")
         if self.symmetric and not main.scale.ordered and main.scale.size > 2:
             raise InputError(f"--symmetric mirrors the scale, and the choices {main.scale} have no mirror image.")
+        object.__setattr__(self, "path", self.path or self._fastest_path())
+
+    def _fastest_path(self) -> Path:
+        if self._listed_memory:
+            return "memories"
+        if self._lands_alone:
+            return "landings"
+        return "outcomes" if all(fit.law.offers_tables(fit) for fit in self.fits) else "general"
 
     @property
     def tabulated(self) -> bool:
-        return bool(self._listed_memory) or self._lands_alone or self._offer_tables
-
-    @property
-    def _offer_tables(self) -> bool:
-        return all(fit.law.offers_tables(fit) for fit in self.fits)
+        return self.path != "general"
 
     @property
     def _lands_alone(self) -> bool:
@@ -102,7 +111,7 @@ class Setting:
             return listed and plan.can_share(scenario, aware=False, reads=True)
         if order == "blocked" or not (self.subject or self.tabulated):
             return False
-        return plan.can_share(scenario, self._offer_tables and self._tabulated(Draws(1, 0)).aware, reads=False)
+        return plan.can_share(scenario, self.path == "outcomes" and self._tabulated(Draws(1, 0)).aware, reads=False)
 
     def rule(self, draws: Draws, in_lanes: bool = False) -> Rule:
         fit = self.fits[0]
@@ -111,11 +120,11 @@ class Setting:
             return Listed(fit.law.reading_table(fit, draws, self.cast), fit.grid, self.frozen, most)
         if self.subject:
             return self._discussed(self.subject, draws)
-        if self._listed_memory:
+        if self.path == "memories":
             return self._remembering(draws)
-        if self._lands_alone:
+        if self.path == "landings":
             return landings.of(self.general(draws))
-        return self._tabulated(draws) if self._offer_tables else self.general(draws)
+        return self._tabulated(draws) if self.path == "outcomes" else self.general(draws)
 
     def general(self, draws: Draws) -> General:
         cast, main = self.cast, self.fits[0]
@@ -136,7 +145,8 @@ class Setting:
         tables = mixed_tables(each) if len(each) > 1 else each[0]
         if self.symmetric:
             tables = (tables + tables[..., ::-1, ::-1, :]) / 2
-        return Tabulated.of(tables, self.protocol, self.fits[0].scale, self.frozen)
+        rule = Tabulated.of(tables, self.protocol, self.fits[0].scale, self.frozen)
+        return replace(rule, aware_laws=tuple(one.shape[-4] == len(Neighbourhood) for one in each))
 
     def _remembering(self, draws: Draws) -> Remembering:
         scale, length = self.fits[0].scale, self._listed_memory

@@ -117,8 +117,7 @@ class Event:
         if self.action in ("cut", "add"):
             assert now.network is not None
             ties = (self._cut if self.action == "cut" else self._added)(now.network.ties(), now.network, rng)
-            network = Network.from_edges(ties.speaker, ties.listener, now.group)
-            return now._replace(network=network if now.network.given is None else replace(network, given=ties))
+            return now._replace(network=_with_ties(now.network, ties))
         chosen, kind, opinions = self._chosen(now, rng), now.kind.copy(), now.opinions.copy()
         if self.action == "commit" and len(chosen):
             kind[chosen] |= COMMITTED
@@ -139,17 +138,22 @@ class Event:
         return order[eligible[order]][: round(self.share * eligible.sum())]
 
     def _cut(self, ties: Ties, network: Network, rng: np.random.Generator) -> Ties:
+        """A cut tie leaves its place empty, because the random numbers of the other ties go by their places."""
         ends = np.column_stack(ties[:2])
         order = rng.permutation(len(ends))
+        order = order[ties.weight[order] > 0]
         if self.on == "across":
             order = order[np.not_equal(*network.group[ends[order]].T)]
         if self.on == "hubs":
             order = order[np.argsort(-network.degree[ends[order]].max(axis=1), kind="stable")]
-        return ties.take(np.delete(np.arange(len(ends)), order[: round(self.share * len(order))]))
+        weight = ties.weight.copy()
+        weight[order[: round(self.share * len(order))]] = 0
+        return ties._replace(weight=weight)
 
     def _added(self, ties: Ties, network: Network, rng: np.random.Generator) -> Ties:
         """Fewer are added where the network has no room. On hubs, one end is drawn in proportion to its degree."""
-        ends = np.sort(np.column_stack(ties[:2]), axis=1) if ties.both_ways else np.column_stack(ties[:2])
+        ends = np.column_stack(ties[:2])[ties.weight > 0]
+        ends = np.sort(ends, axis=1) if ties.both_ways else ends
         wanted = len(ends) + round(self.share * len(ends))
         codes = ends.astype(np.int64) @ [network.agents, 1]
         for _ in range(_MOST_TRIES):
@@ -163,7 +167,34 @@ class Event:
             codes = np.append(codes, rng.permutation(fresh)[: wanted - len(codes)])
         speaker, listener = np.divmod(codes[len(ends) :], network.agents)
         made = Ties.of(speaker, listener, ties.both_ways, np.full(len(speaker), ties.weight.sum() / max(len(ends), 1)))
-        return ties.joined(made._replace(age=made.age + np.uint8(Age.NEW)))
+        # New ties fill the empty places first.
+        empty, places = np.flatnonzero(ties.weight == 0)[: len(speaker)], len(ties.weight)
+        taken = np.append(np.arange(places), np.arange(places + len(empty), places + len(speaker)))
+        taken[empty] = places + np.arange(len(empty))
+        return ties.joined(made._replace(age=made.age + np.uint8(Age.NEW))).take(taken)
+
+
+def _with_ties(network: Network, ties: Ties) -> Network:
+    """Return the network with these ties. Each agent's list of neighbours keeps its order, and new ones go last.
+
+    An agent draws its partner by a place in that list, so those whose ties stay meet whom they would have met.
+    """
+    present = ties.take(ties.weight > 0)
+    changed = Network.from_edges(present.speaker, present.listener, network.group)
+    if network.given is not None:
+        return replace(changed, given=ties)
+    before, after = (
+        np.repeat(np.arange(one.agents, dtype=np.int64) << 32, one.degree) | one.neighbours
+        for one in (network, changed)
+    )
+    ends = np.append(before[_among(before, after)], after[~_among(after, before)])
+    return replace(changed, neighbours=ends[np.argsort(ends >> 32, kind="stable")].astype(np.int32))
+
+
+def _among(codes: NDArray, others: NDArray) -> NDArray:
+    """`np.isin` for codes that are nearly sorted, on which it is several times slower than this."""
+    ranked = np.append(np.sort(others), -1)
+    return ranked[np.searchsorted(ranked[:-1], codes)] == codes
 
 
 def ranked(agents: int, network: Network | None, rng: np.random.Generator) -> NDArray:

@@ -239,15 +239,15 @@ def in_loop(rules: Looped, batch: Batch, groups: int, sweeps: range, singly: boo
     for first in sweeps[::stride]:
         counts = np.empty((len(opinions), min(stride, sweeps.stop - first), groups, scale.size), np.int32)
         if isinstance(rules, Tabulated):
-            law: Any = *stepwise.step_tables(scale), rules.thresholds, rules.aware, rules.laws, rules.frozen
-            stepwise.advance(*law, *societies, first, opinions, counts, tally)  # type: ignore[arg-type, call-arg]
+            law: Any = *stepwise.step_tables(scale), rules.thresholds, rules.aware_pairs, rules.laws, rules.frozen
+            stepwise.advance(*law, *societies, first, opinions, counts, tally)
         elif isinstance(rules, Landed):
             law = rules.thresholds, stepwise.step_tables(scale)[-1], rules.frozen
             anchors = rules.anchors(batch.state.memory, np.asarray(opinions))
-            landing_loop.advance(*law, *societies, first, opinions, anchors, counts, tally)  # type: ignore[arg-type, call-arg]
+            landing_loop.advance(*law, *societies, first, opinions, anchors, counts, tally)
         else:
             law = rules.thresholds, rules.aged
-            game_loop.advance(*law, *societies, first, opinions, batch.state.memory, counts)  # type: ignore[arg-type, call-arg]
+            game_loop.advance(*law, *societies, first, opinions, batch.state.memory, counts)
         yield batch.state, counts
 
 

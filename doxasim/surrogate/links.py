@@ -47,5 +47,6 @@ def ties(network: Network, rewiring: Rewiring | None, room: float) -> Ties:
 
 
 def network(ties: Ties, group: NDArray) -> Network:
+    """Return the network that events act on. Its `given` ties keep their places, the empty ones too."""
     present = ties.take(ties.weight > 0)
-    return replace(Network.from_edges(present.speaker, present.listener, group), given=present)
+    return replace(Network.from_edges(present.speaker, present.listener, group), given=ties)

@@ -172,17 +172,19 @@ def meet(
         opinions = opinions[0], jnp.where(heard, world.broadcast.opinion, opinions[1]), *opinions[2:]
         situation[1] = jnp.where(heard, -1, seats[1])
     now = Meetings(ticket, opinions, laws=(0,) * len(seats), committed=(False,) * len(seats))
-    situation += map(rule.grid.stance_of, opinions)
-    if rule.aware:
-        neighbourhood, mark = neighbourhoods.of(scale, world.links, state.opinions, census, caller, opinions)
-        now = now._replace(neighbourhood=neighbourhood)
-        situation.append(mark)
-    if rule.frozen:
-        now = now._replace(ticket=bits.joined(streams[bits.OUTCOME], situation))
     if world.kind is not None:
         kinds = [lookup(world.kind, agent).astype(jnp.int32) for agent in seats]
         kinds[1] |= heard * COMMITTED
         now = now._replace(laws=tuple(x % COMMITTED for x in kinds), committed=tuple(x >= COMMITTED for x in kinds))
+    if rule.frozen:
+        situation += map(rule.grid.stance_of, opinions)
+        now = now._replace(ticket=bits.joined(streams[bits.OUTCOME], situation))
+    if isinstance(rule, General | Tabulated) and rule.aware:
+        neighbourhood, mark = neighbourhoods.of(scale, world.links, state.opinions, census, caller, opinions)
+        now = now._replace(neighbourhood=neighbourhood)
+        if rule.frozen:
+            sees = sum(lookup(np.array(rule.aware_laws), law) for law in now.laws) > 0
+            now = now._replace(ticket=now.ticket + jnp.where(sees, mark, 0).astype(jnp.uint32))
     if state.memory is not None:
         now = now._replace(memory=tuple(_of_agents(state.memory, seats[seat]) for seat in rule.mover_seats))
 

@@ -5,7 +5,7 @@
 one that lists every memory, and `Discussed` for one that offers whole discussions. The first axis of a rule's arrays
 is the draw, until the engine runs one.
 
-Under `frozen` chance, the same agents at the same opinions have the same luck throughout a run. If they see their
+Under `frozen` chance, the same agents at the same opinions have the same luck throughout a run. If either sees its
 neighbours, that holds while the count of each opinion among those stays the same.
 """
 
@@ -67,7 +67,11 @@ class General:
 
     @property
     def aware(self) -> bool:
-        return any(one.aware for one in self.behaviours)
+        return any(self.aware_laws)
+
+    @property
+    def aware_laws(self) -> tuple[bool, ...]:
+        return tuple(one.aware for one in self.behaviours)
 
     @property
     def mover_seats(self) -> tuple[int, ...]:
@@ -150,8 +154,8 @@ class Tabulated:
     """Cumulative outcome probabilities in units of 2^-31, (outcome - 1, cell)."""
     protocol: Protocol = field(metadata=_STATIC)
     grid: Grid = field(metadata=_STATIC)
-    aware: bool = field(metadata=_STATIC)
-    laws: int = field(metadata=_STATIC)
+    aware_laws: tuple[bool, ...] = field(metadata=_STATIC)
+    """For each fit in the population, whether its agents see their neighbours."""
     frozen: bool = field(default=False, metadata=_STATIC)
 
     @classmethod
@@ -163,7 +167,20 @@ class Tabulated:
         needed = cumulative[..., : len(Outcome) - 1 if protocol.moves_others else Outcome.REJECT]
         thresholds = np.round(needed.swapaxes(1, 2) * 2.0**31).astype(np.uint32, order="C")
         aware = tables.ndim > 4 and tables.shape[-4] == len(Neighbourhood)
-        return cls(thresholds, protocol, Grid(scale), aware, tables.shape[1] if tables.ndim > 5 else 1, frozen)
+        return cls(thresholds, protocol, Grid(scale), (aware,) * (tables.shape[1] if tables.ndim > 5 else 1), frozen)
+
+    @property
+    def aware(self) -> bool:
+        return any(self.aware_laws)
+
+    @property
+    def laws(self) -> int:
+        return len(self.aware_laws)
+
+    @property
+    def aware_pairs(self) -> NDArray:
+        """1 for each pair of a discussant's and an opponent's law in which either sees its neighbours, or else 0."""
+        return np.logical_or.outer(self.aware_laws, self.aware_laws).ravel().astype(np.uint64)
 
     @property
     def mover_seats(self) -> tuple[int, ...]:

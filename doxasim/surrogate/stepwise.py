@@ -83,7 +83,7 @@ def advance(
     leaning: NDArray,
     seen: NDArray,
     thresholds: NDArray,
-    aware: bool,
+    aware_pairs: NDArray,
     laws: int,
     frozen: bool,
     offsets: NDArray,
@@ -99,13 +99,13 @@ def advance(
 ) -> None:
     """Run a batch in place, from sweep `first`, for as many as `counts` (draw, sweep, group, opinion) has room for.
 
-    The first four arrays are `step_tables`. The first axis of every other one is the draw;
-    societies repeat if there are fewer of them than draws.
+    The first four arrays are `step_tables`, and `aware_pairs` is the rule's. The first axis of every other one is the
+    draw; societies repeat if there are fewer of them than draws.
     Empty `offsets` mean a fully mixed population, and empty `kinds` or `tally` that there are none.
     `broadcast` is an opinion, and the share of debates in which it is the opponent's.
     """
     agents, size = opinions.shape[1], counts.shape[3]
-    turns = np.empty(agents, dtype=np.uint64)
+    aware, turns = aware_pairs.any(), np.empty(agents, dtype=np.uint64)
     census = np.zeros(size, dtype=np.int64)
     # Their sum over a neighbourhood changes with the count of any opinion in it.
     marks = np.array([bits(GOLDEN, opinion) for opinion in range(size)])
@@ -150,6 +150,7 @@ def advance(
                             lean += leaning[pair, held]
                             mark += marks[held]
                     neighbourhood = _neighbourhood_of(lean)
+                    mark *= aware_pairs[context]
                     context = context * _CLASSES + neighbourhood
                 cell = np.uint32(context * size * size + pair)
                 word = bits(bits(whole_run + mark, turn), pair) if frozen else bits(stream, discussant)

@@ -48,6 +48,7 @@ def debates(
     results: NDArray,
     size: int,
     laws: int,
+    aware_pairs: NDArray,
     leaning: NDArray,
     marks: NDArray,
     seen: NDArray,
@@ -79,6 +80,7 @@ def debates(
                 lean += take(leaning, pair * size + filled(around, np.uint32, lanes))
                 mark += take(marks, around)
             neighbourhood = where(lean == last - first, 2, filled(lean < last - first, np.uint32, lanes))
+            mark = mark * take(aware_pairs, context)
             context = context * _CLASSES + neighbourhood
         chance = filled(_word(luck, turns[number], heard, mark, pair, lanes) >> 33, np.uint32, lanes)
         result = drawn(thresholds, results, context * (size * size) + pair, chance, unequal, lanes)

@@ -176,7 +176,7 @@ def _meeting(rules: Tabulated | Landed | Remembering | Discussed, run: _Run) -> 
     marks = np.array([stepwise.bits(stepwise.GOLDEN, opinion) for opinion in range(grid.size)], np.uint64)
     table = _table(np.swapaxes(rules.thresholds, 1, 2), own_after + 256 * other_after.astype(int))
     leaning = (leaning.ravel()[: None if rules.aware else 0] + 1).astype(np.uint32)
-    law = *table, grid.size, rules.laws, leaning, marks, seen, mutual
+    law = *table, grid.size, rules.laws, rules.aware_pairs, leaning, marks, seen, mutual
     return lambda luck, order, before: pairs.debates(society, luck, order, before, now, tally, *law)
 
 

@@ -1,0 +1,65 @@
+"""A what-if and its plain forecast share their random numbers, on every path of the engine."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from doxasim import api
+from doxasim.records import files
+from doxasim.surrogate.lanes import plan
+
+STORED = Path(__file__).parents[1] / "stored" / "v2"
+SMALL = {"agents": 60, "homophily": 0.5, "sweeps": 6, "draws": 4, "tally": False}
+# A fit, its options, and another fit that takes another path or sees more.
+PATHS = {
+    "debates": ("llama3.1", {}, "llama3.1-aware"),
+    "blocked": ("llama3.1", {"order": "blocked"}, "llama3.1-aware"),
+    "synchronous": ("llama3.1-aware", {"protocol": "stubborn"}, "llama3.1"),
+    "landings": (STORED / "fit-jumps.nc", {}, STORED / "fit-jumps.nc"),
+    "dyads": ("dolphin-mixtral", {}, "dolphin-mixtral"),
+    "game": ("llama3.1-70b", {}, "llama2-70b"),
+    "changing ties": ("gun-control", {}, "gun-control"),
+}
+
+
+def forecast(path, **what_if):
+    fit, options, _ = PATHS[path]
+    return api.simulate(fit, **SMALL | options | what_if)
+
+
+def nothing(path, ties=True):
+    """Return what-ifs that reach no agent and no tie, and a switch to the fit that all follow already."""
+    fit, _, other = PATHS[path]
+    opinion = files.scale_of(api.load(fit)).labels[0]
+    events = [f"commit=0 opinion={opinion}", "release=1", "broadcast=0", f"switch=0 fit={other}", f"switch=1 fit={fit}"]
+    events += ["cut=0", "add=0", "cut=0 on=hubs", "add=0 on=across"] * ties
+    events = [f"sweep={number % 4} {event}" for number, event in enumerate(events)]
+    return {"events": events, "committed": 0, "committed_opinion": opinion, "mix": {str(other): 0}}
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_what_ifs_that_change_nothing_make_no_difference(path):
+    run = forecast(path, **nothing(path))
+    assert run["shares"].diff("sweep").any()
+    assert not run["difference"].any()
+    np.testing.assert_array_equal(run["shares"], run["baseline_shares"])
+
+
+@pytest.mark.parametrize(("path", "ties"), [("debates", False), ("debates", True), ("game", False), ("dyads", False)])
+def test_nor_do_they_in_lanes(path, ties, monkeypatch):
+    monkeypatch.setattr(plan, "LEAST_AGENTS", 10)
+    monkeypatch.setattr("doxasim.surrogate.engine._AGENTS_PER_BATCH", 1)
+    run = forecast(path, **nothing(path, ties))
+    assert files.get(run, "settings")["independent"] == ties
+    assert not run["difference"].any()
+
+
+@pytest.mark.parametrize("event", ["cut=0.005", "add=0.005"])
+@pytest.mark.parametrize("path", ["debates", "game", "changing ties"])
+def test_one_tie_more_or_less_changes_few_agents_in_the_next_sweep(path, event):
+    """The same society with other luck differs in a fifth to a half of its agents."""
+    start = {"start": [1] * files.scale_of(api.load(PATHS[path][0])).size, "history": True, "keep_graph": False}
+    plain, changed = (forecast(path, **start, events=events)["opinions"] for events in ([], f"sweep=1 {event}"))
+    assert (plain == changed)[:, :2].all()
+    assert (plain != changed)[:, 2].mean() < 0.04
