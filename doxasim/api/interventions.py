@@ -41,8 +41,9 @@ def tipping(
 ) -> xr.Dataset:
     """Find the least share of committed agents that *flips* a society: most of the others end on their side.
 
-    Each draw has its own law and luck, and is run again with more or fewer committed agents until its own
-    threshold is found. So the interval is for one society, and holds both chance and the fit's uncertainty.
+    Each draw has its own law and luck, and is run again with more or fewer committed agents until it is known which
+    shares flip it. More need not be better, so the whole range up to 90% is searched. The interval is for one society,
+    and holds both chance and the fit's uncertainty.
 
     Args:
         fit: A result of `calibrate`, or the name of a ready fit that `models` lists.
@@ -64,9 +65,10 @@ def tipping(
         **society: The agents, their network and their first opinions. `Society` lists the keys.
 
     Returns:
-        The attribute `median` is the threshold as a share of all agents, and `low` and `high` are its 90% interval.
-        Each is NaN where even 90% do not flip. `threshold` (draw) has each society's own, and `flip_chance` (share) is
-        the chance of a flip. `shares`, `free_shares` and `baseline_shares` are the forecast at the median.
+        `flip_chance` (share) is the chance of a flip. The attribute `median` is the least share of all agents at which
+        that reaches a half. `low` and `high` are the 90% prediction interval of `threshold` (draw), or its range with
+        fewer than 19 draws. Each is NaN where no share up to 90% suffices. `shares`, `free_shares` and
+        `baseline_shares` are the forecast at the median.
 
     Example:
         >>> found = api.tipping("llama3.1-70b", committed_opinion="Q", agents=24, start=[1, 0], sweeps=20)

@@ -192,7 +192,7 @@ def _with_ties(network: Network, ties: Ties) -> Network:
 
 
 def _among(codes: NDArray, others: NDArray) -> NDArray:
-    """`np.isin` for codes that are nearly sorted, on which it is several times slower than this."""
+    """Do what `np.isin` does by binary search, which suits codes that are nearly sorted."""
     ranked = np.append(np.sort(others), -1)
     return ranked[np.searchsorted(ranked[:-1], codes)] == codes
 

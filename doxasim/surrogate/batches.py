@@ -217,9 +217,7 @@ def in_jax(rules: Rule, batch: Batch, groups: int, sweeps: range, order: str, bl
     del batch
     for sweep in sweeps:
         if rules.protocol.is_game:
-            state, said = _game(
-                group.shape[-1] if order == "sequential" else blocks, groups, world, group, keys, sweep, state
-            )
+            state, said = _game(None if order == "sequential" else blocks, groups, world, group, keys, sweep, state)
             yield state, said
         else:
             state = _sweep(order, blocks, world, keys, sweep, state)
@@ -267,7 +265,7 @@ def _sweep(order: str, blocks: int, world: World, keys: Array, sweep: Array, sta
 
 @partial(jax.jit, static_argnames=("blocks", "groups"), donate_argnames="state")
 def _game(
-    blocks: int, groups: int, world: World, group: Array, keys: Array, sweep: Array, state: State
+    blocks: int | None, groups: int, world: World, group: Array, keys: Array, sweep: Array, state: State
 ) -> tuple[State, Array]:
     """With the words that were said, by (draw, 1, group, opinion)."""
     points = world.rule.grid.size

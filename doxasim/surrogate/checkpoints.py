@@ -23,8 +23,9 @@ class Checkpoint:
         self._path, self._saved = Path(folder) / f"{name}.npz", time.monotonic()
         files.require_writable(self._path)
 
-    def load(self, like: State) -> tuple[State, NDArray] | None:
-        """The state, in the shapes of `like`, and the counts. None if the batch must begin at its start."""
+    def load(self, state: State, kind: NDArray | None) -> tuple[tuple[State, NDArray | None], NDArray] | None:
+        """Return the saved state and kinds of agents, in the shapes of these, and the counts, or else None."""
+        like = state, kind
         if not self._path.exists():
             return None
         fresh, structure = jax.tree.flatten(like)
@@ -41,12 +42,13 @@ class Checkpoint:
     def due(self) -> bool:
         return time.monotonic() - self._saved >= _SECONDS_BETWEEN_SAVES
 
-    def save(self, state: State, counts: NDArray) -> None:
+    def save(self, state: State, kind: NDArray | None, counts: NDArray) -> None:
+        kept = state, kind
         with files.atomic(self._path) as scratch:
-            np.savez(scratch, counts=counts, **dict(zip(_names(state), jax.tree.leaves(state), strict=True)))
+            np.savez(scratch, counts=counts, **dict(zip(_names(kept), jax.tree.leaves(kept), strict=True)))
         self._saved = time.monotonic()
 
 
-def _names(state: State) -> list[str]:
-    """A name for each array of the state, such as "opinions" or "memory/0"."""
+def _names(state: tuple) -> list[str]:
+    """A name for each array of the state, such as "0/opinions" or "0/memory/0"."""
     return [jax.tree_util.keystr(path, simple=True, separator="/") for path, _ in jax.tree.leaves_with_path(state)]

@@ -79,11 +79,10 @@ class Trajectories(NamedTuple):
 
 
 def default_order(protocol: Protocol, agents: int, tabulated: bool, shard: bool = False) -> str:
-    """`tabulated` says whether the rule will be `Looped`. It is the same on all hardware, and so for all workers."""
+    """Return the protocol's exact order, unless the network is split over devices, which only blocks allow."""
     if not protocol.moves_others:
         return "synchronous"
-    exact = tabulated or agents <= orders.BLOCKS
-    return "sequential" if exact and not shard else "blocked"
+    return "blocked" if shard else "sequential"
 
 
 def default_schedule(rules: Rule, agents: int, sweeps: int) -> Schedule:
@@ -153,8 +152,9 @@ def run(
         shapes = jax.eval_shape(lambda same: same, state)
         counts: Array | NDArray = batches.census(classed(batch), classes, rules.grid.size)[:, None]
         checkpoint = Checkpoint(checkpoints, f"{name}-{first}") if checkpoints else None
-        if checkpoint and (saved := checkpoint.load(state)):
-            state, counts = saved
+        kind = batch.kind
+        if checkpoint and (saved := checkpoint.load(state, batch.kind)):
+            (state, kind), counts = saved
         done = _keep(kept, chosen, 0, state, counts)
         advance(real * (done - 1))
         if watch:
@@ -162,11 +162,18 @@ def run(
         own_rules = jax.tree.map(lambda leaf: leaf[chosen], rules)
         device = devices[first // size % len(devices)]
         for begin, end in spans:
-            if events := [event for event in scenario.events if event.sweep == begin]:
+            events = [event for event in scenario.events if event.sweep == begin]
+            is_past = begin < done - 1
+            if is_past and state.ties is not None:
+                events = [event for event in events if event.action == "broadcast"]
+            if events:
                 state = jax.tree.map(lambda leaf, like: np.array(leaf).reshape(like.shape), state, shapes)
                 batch = batches.after(events, batch._replace(state=state), rules.grid, seed, chosen)
-                # A state from a checkpoint already shows the events that lie before it.
-                state = batch.state if begin == done - 1 else state
+            if is_past:
+                # A checkpoint already shows what earlier events did to the agents, and to the ties of a view.
+                batch = batch._replace(kind=kind)
+            elif events:
+                state, kind = batch.state, batch.kind
             kept.committed[chosen] = batches.committed(batch, groups)
             batch, ahead = batch._replace(state=state), range(done - 1, end)
             if in_lanes:
@@ -180,7 +187,7 @@ def run(
                 if watch:
                     watch(batch._replace(state=state))
                 if checkpoint and (checkpoint.due or stopped or done > schedule.sweeps):
-                    checkpoint.save(state, kept.counts[chosen, :done])
+                    checkpoint.save(state, kind, kept.counts[chosen, :done])
                 if stopped:
                     return
                 advance(real * counts.shape[1])

@@ -1,7 +1,7 @@
 """One sweep of one society, in which every agent calls one meeting."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -19,6 +19,8 @@ from doxasim.surrogate.rules import Discussed, General, Meetings, Moves, Remembe
 from doxasim.surrogate.sharding import Adjacency, Sharded
 
 BLOCKS = 4096
+# The sequential order holds up to so many meetings at once, in a society so large that they seldom share an agent.
+_AT_ONCE, _LARGE = 64, 4096
 
 
 class World(NamedTuple):
@@ -50,7 +52,7 @@ class State(NamedTuple):
 def sweep(order: str, blocks: int, world: World, streams: Array, state: State) -> State:
     if order == "synchronous":
         return synchronous(world, streams, state)
-    return blocked(world, streams, state, blocks if order == "blocked" else bits.shuffle_size(len(state.opinions)))
+    return blocked(world, streams, state, blocks if order == "blocked" else None)
 
 
 def synchronous(world: World, streams: Array, state: State) -> State:
@@ -71,19 +73,17 @@ def synchronous(world: World, streams: Array, state: State) -> State:
     return State(if_met(moves.opinions[0], opinions), tally, memory, (others[0], lookup(opinions, others[0])))
 
 
-def blocked(world: World, streams: Array, state: State, blocks: int) -> State:
-    """The shuffled sweep in `blocks` vectorised steps; exactly sequential when a block is one meeting.
+def blocked(world: World, streams: Array, state: State, blocks: int | None) -> State:
+    """The shuffled sweep in `blocks` vectorised steps or, without `blocks`, in the exact sequential order.
 
     An agent in several meetings of one block keeps the result of one of them, *even if that is no move*.
     A hub then takes fewer steps than it should, but each is a true step of its own chain, so it spends the
     right share of time at each opinion. Summing its moves, or keeping only a real move, would not.
     """
     agents, rule = len(state.opinions), world.rule
-    positions = bits.shuffle_size(agents)
-    size = -(-positions // blocks)
-    position = jnp.arange(-(-positions // size) * size, dtype=jnp.int32)
-    # The turns that fill the last block are taken by a spare agent past the last one, which meets only itself.
-    turns = jnp.where(position < positions, jnp.minimum(bits.shuffled(streams, position, agents), agents), agents)
+    position = jnp.arange(bits.shuffle_size(agents), dtype=jnp.int32)
+    # The turns that fill the shuffle are taken by a spare agent past the last one, which meets only itself.
+    turns = jnp.minimum(bits.shuffled(streams, position, agents), agents)
     world = world._replace(kind=with_spare(world.kind))
     # Choosing partners in agent order reads the network front to back, which the cache rewards.
     chosen = [
@@ -91,9 +91,11 @@ def blocked(world: World, streams: Array, state: State, blocks: int) -> State:
         for partner in partners.draw(world.links, streams, agents, len(rule.protocol.roles) - 1)
     ]
 
-    def block(carry: tuple[State, Array | None], caller: Array) -> tuple[tuple[State, Array | None], None]:
-        state, census = carry
-        seats = caller, *(lookup(partner, caller) for partner in chosen)
+    def seats_of(caller: Array) -> tuple[Array, ...]:
+        return caller, *(lookup(partner, caller) for partner in chosen)
+
+    def block(carry: tuple[State, Array | None], caller: Array) -> tuple[State, Array | None]:
+        (state, census), seats = carry, seats_of(caller)
         moves, tally = meet(world, streams, state, census, seats, lookup(state.opinions, caller))
         # Of several writes to one agent the last stays, so an agent's own meeting is written after those it joined.
         movers = jnp.where(seats[1] == caller, agents, _rows([seats[seat] for seat in rule.mover_seats[::-1]]))
@@ -106,11 +108,44 @@ def blocked(world: World, streams: Array, state: State, blocks: int) -> State:
         opinions = write(state.opinions, after)
         if census is not None:
             census = recount(census, jnp.asarray(state.opinions), opinions, movers)
-        return (State(opinions, tally, memory), census), None
+        return State(opinions, tally, memory), census
 
     start = State(with_spare(state.opinions), state.tally, with_spare(state.memory))
-    (end, _), _ = jax.lax.scan(block, (start, _census(world, jnp.asarray(state.opinions))), turns.reshape(-1, size))
+    census = _census(world, jnp.asarray(state.opinions))
+    end, _ = in_steps(block, (start, census), turns, seats_of, agents, blocks, rule.aware)
     return State(end.opinions[:-1], end.tally, jax.tree.map(lambda leaf: leaf[:-1], end.memory))
+
+
+def in_steps(
+    block: Callable[[Any, Array], Any],
+    start: Any,
+    turns: Array,
+    seats_of: Callable[[Array], Any],
+    spare: int,
+    blocks: int | None,
+    aware: bool = False,
+) -> Any:
+    """Hold the meetings of `turns` in order, by calling `block` on the state and a few turns at a time.
+
+    `spare` is the number of agents. As a turn and as an agent it stands for none. Without `blocks`, the result is that
+    of one meeting at a time: a step ends before the first meeting that has an agent of an earlier one in it. Agents
+    who are `aware` read their neighbours too, so each of their meetings is a step.
+    """
+    if blocks or aware or spare <= _LARGE:
+        size = -(-len(turns) // blocks) if blocks else 1
+        rows = jnp.pad(turns, (0, -len(turns) % size), constant_values=spare).reshape(-1, size)
+        return jax.lax.scan(lambda state, row: (block(state, row), None), start, rows)[0]
+    padded, place = jnp.pad(turns, (0, _AT_ONCE), constant_values=spare), jnp.arange(_AT_ONCE, dtype=jnp.int32)
+
+    def step(carry: tuple[Array, Any]) -> tuple[Array, Any]:
+        done, state = carry
+        coming = jax.lax.dynamic_slice_in_dim(padded, done, _AT_ONCE)
+        seats = list(seats_of(coming))
+        share = reduce(jnp.logical_or, ((one[:, None] == other) & (other != spare) for one in seats for other in seats))
+        held = jnp.where(share & (place < place[:, None]), place[:, None], _AT_ONCE).min()
+        return done + held, block(state, jnp.where(place < held, coming, spare))
+
+    return jax.lax.while_loop(lambda carry: carry[0] < len(turns), step, (jnp.int32(0), start))[1]
 
 
 def last_writes(agents: Array, spare: int) -> Array:
@@ -205,7 +240,8 @@ def meet(
     if state.tally is not None:
         discussant, opponent = opinions
         cell = now.neighbourhood, discussant, opponent, seen_step(scale, discussant, opponent, after[0])
-        tally = jnp.asarray(state.tally).at[cell].add((discussant != opponent).astype(state.tally.dtype))
+        counted = (discussant != opponent) & (seats[1] != caller)
+        tally = jnp.asarray(state.tally).at[cell].add(counted.astype(state.tally.dtype))
     return moves._replace(opinions=tuple(opinion.astype(own.dtype) for opinion in after)), tally
 
 

@@ -58,7 +58,6 @@ def test_nor_do_they_in_lanes(path, ties, monkeypatch):
 @pytest.mark.parametrize("event", ["cut=0.005", "add=0.005"])
 @pytest.mark.parametrize("path", ["debates", "game", "changing ties"])
 def test_one_tie_more_or_less_changes_few_agents_in_the_next_sweep(path, event):
-    """The same society with other luck differs in a fifth to a half of its agents."""
     start = {"start": [1] * files.scale_of(api.load(PATHS[path][0])).size, "history": True, "keep_graph": False}
     plain, changed = (forecast(path, **start, events=events)["opinions"] for events in ([], f"sweep=1 {event}"))
     assert (plain == changed)[:, :2].all()
