@@ -5,7 +5,7 @@ import pandas as pd
 import plain_runs
 import pytest
 
-from doxasim import api
+from doxasim import InputError, api
 from doxasim.calibrate.recipe import Recipe
 from doxasim.laws.table import named, open_fit
 from doxasim.llm import prompts
