@@ -105,7 +105,7 @@ def _data(account: Mapping[str, Any]) -> str:
 
 def _verdict(told: Mapping[str, Any]) -> list[str]:
     if not told["verdict"]:
-        return ["No validation of this fit was at hand."]
+        return ["No verdict on this fit is recorded."]
     tested = trust.tested_on(told["units"], told["unit"], told["method"])
     return [f"The verdict was “{told['verdict']}”, on {tested}.", *trust.caveats(told)]
 
@@ -174,7 +174,7 @@ def _draws(run: xr.Dataset) -> list[str]:
         sentences.append(f"The runs took {counted(len(set(run['wording'].values)), 'wording')} in turn.")
     if band.distinct < draws:
         laws = run.attrs["distinct_laws"]
-        sentences.append(f"There were only {laws:,} such draws, so the runs count as {band.distinct:,} distinct ones.")
+        sentences.append(f"The fit has {laws:,} such draws, and the effective number of runs was {band.distinct:,}.")
     if draws > 1:
         sentences.append(f"Bands are {band.level:.0%} prediction intervals for a further run, from order statistics.")
     return sentences

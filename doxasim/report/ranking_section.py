@@ -5,6 +5,7 @@ import xarray as xr
 
 from doxasim.forecast.trust import tested_on
 from doxasim.records import files
+from doxasim.report import scale_styles
 from doxasim.report.parts import GREY, INK, SERIES, Plot, Section, Table, canvas, shortened
 from doxasim.validate import ranking
 
@@ -33,7 +34,8 @@ def plot(ranked: xr.Dataset) -> Plot:
     for key, (label, style) in _BASELINES.items():
         if np.isfinite(ranked.attrs[key]):
             axes.axvline(ranked.attrs[key], color=INK, linestyle=style, linewidth=1, label=label)
-    measure = "scale steps" if files.scale_of(ranked).ordered else "shares of the agents"
+    scale = files.scale_of(ranked)
+    measure = scale_styles.titled("steps", scale) if scale.ordered else "shares of the agents"
     axes.set(yticks=rows, yticklabels=laws, ylim=(len(laws) - 0.5, -0.5), xlabel=f"Held-out CRPS, in {measure}")
     figure.legend(loc="outside upper center", ncols=2)
     caption = "Less is better. A whisker is one standard error of the paired difference from the best law."

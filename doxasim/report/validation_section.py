@@ -85,7 +85,7 @@ def _errors(validation: xr.Dataset, scale: Scale, unit: str) -> Plot:
         axes.barh(row, validation.attrs[name], color=GREY if row else SERIES[0], alpha=0.4, height=0.6)
         if unit == "run":
             axes.plot(validation[name], np.full(validation.sizes[unit], row), "|", color=INK, markersize=9)
-    label = scale_styles.titled("Error in scale steps", scale) if scale.ordered else "Error as a share of the agents"
+    label = scale_styles.titled("Error in steps", scale) if scale.ordered else "Error as a share of the agents"
     axes.set(yticks=range(len(names)), yticklabels=names.values(), ylim=(len(names) - 0.5, -0.5), xlabel=label)
     measure = "Mean CRPS" if "crps" in validation or unit != "run" else "Distance of the forecast's mean from the runs"
     ticks = " Ticks are single runs." if unit == "run" else ""

@@ -20,6 +20,8 @@ _FILE_KEYS = {"sources", "network", "groups", "opinions", "traits", "checkpoint"
 _FILE_KEYS |= {"prompts", "wordings", "personas", "adapters"}
 # These may also name a ready fit or a model on the hub.
 _FILE_OR_NAME_KEYS = {"fit", "model", "start_from"}
+# These hold conditions, which stay as they are written: the model 3.10 is not the model 3.1.
+_LABEL_KEYS = {"where", "holdout_where", "stated"}
 _INPUT_KEYS = (_FILE_KEYS | _FILE_OR_NAME_KEYS | {"mix"}) - {"checkpoint"}
 
 
@@ -61,7 +63,8 @@ def read(path: PathLike, schema: Mapping[str, Keys], output: PathLike | None, se
     if path.stat().st_size > _LARGEST_FILE:
         raise InputError(f"{path} is over 1 MB, so it is no study file.")
     try:
-        content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        content, as_written = tomllib.loads(text), tomllib.loads(text, parse_float=str)
     except (tomllib.TOMLDecodeError, UnicodeError) as error:
         raise InputError(f"{path} is not a UTF-8 TOML file: {error}.") from error
     with blamed(str(path)):
@@ -69,7 +72,8 @@ def read(path: PathLike, schema: Mapping[str, Keys], output: PathLike | None, se
     tables = {}
     for name in schema.keys() & top.keys():
         with blamed(f"[{name}]"):
-            checked = _checked(top[name], schema[name])
+            labels = {key: value for key, value in as_written[name].items() if key.replace("-", "_") in _LABEL_KEYS}
+            checked = _checked(top[name] | labels, schema[name])
             tables[name] = {key: _located(key, value, path.parent) for key, value in checked.items()}
     if output is None:
         output = path.parent / top.get("output", f"{path.stem}-results")

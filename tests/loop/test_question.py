@@ -6,7 +6,8 @@ from doxasim.loop.question import Question
 from doxasim.netgen import Homophily
 from doxasim.records.protocols import MUTUAL
 from doxasim.records.scale import DEBATE_SCALE
-from doxasim.society.scenario import Scenario
+from doxasim.records.steps import Outcome
+from doxasim.society.scenario import Committed, Mixed, Scenario
 from doxasim.surrogate.rules import Tabulated
 
 
@@ -23,3 +24,11 @@ def test_a_small_uncertainty_is_not_lost_in_the_chance_of_single_runs(seed):
     uncertain = answer(np.linspace(0.35, 0.55, 20))
     low, high = answer([0.36]).mean, answer([0.54]).mean
     assert uncertain.high - uncertain.low == pytest.approx(high - low, rel=0.35)
+
+
+def test_committed_agents_who_convert_nobody_do_not_spoil_a_consensus():
+    scenario = Scenario(Mixed(2500), committed=Committed(0.3, 0))
+    question = Question(scenario, 500, "consensus", MUTUAL, 0)
+    still = np.zeros((question.draws, *synthetic.table(synthetic.law()).shape))
+    still[..., Outcome.IGNORE] = 1
+    assert question.answer(Tabulated.of(still, MUTUAL, DEBATE_SCALE), np.random.default_rng(0)).mean == 1

@@ -50,7 +50,7 @@ def test_a_ready_fit_of_games_was_tested_itself():
 def test_a_cross_validation_is_of_other_fits_and_counts_in_the_methods_of_a_forecast_beside_it():
     run = api.simulate(STORED / "v1" / "fit-transition.nc", **SMALL)
     validation = api.load(STORED / "v1" / "validation.nc").assign_attrs(method="leaving out each run in turn")
-    assert "No validation" in methods_of(run)
+    assert "No verdict" in methods_of(run)
     assert "other fits by the same recipe" in methods_of(run, validation)
 
 

@@ -3,12 +3,14 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack
+from pathlib import Path
 
 import distributed
 import pytest
 import synthetic
 
 from doxasim import InputError, api
+from doxasim.api import studies
 from doxasim.society.scenario import Mixed, Scenario
 
 SWEEP = """
@@ -122,3 +124,10 @@ def test_a_cluster_that_loses_a_worker_gives_the_single_machine_result(tmp_path)
         workers[0].kill()
         assert sweep.wait(300) == 0
     assert api.load(tmp_path / "cluster" / "sweep.nc").equals(api.sweep(study))
+
+
+def test_a_condition_that_looks_like_a_number_stays_as_it_is_written(tmp_path):
+    table = Path(__file__).parents[1] / "inputs" / "model310.csv"
+    (tmp_path / "study.toml").write_text(f"[data]\nsources = ['{table}']\nwhere = {{model = 3.10}}")
+    options = studies._read(tmp_path / "study.toml", None, None).tables["data"]
+    assert set(api.import_data(**options)["model"].values) == {"3.10"}
