@@ -129,7 +129,7 @@ def _openings(runs: Sequence[SocietyRun]) -> pd.DataFrame:
 
 
 def _pooling(cells: pd.DataFrame, scale: Scale) -> tuple[_Pooling, list[Notice]]:
-    """The factors for which there is room."""
+    """Choose the factors that there is room for. A trait that was left out would seem to make no difference."""
     room = (_MOST_EFFECTS - terms.coefficients(scale)) // len(terms.habit_of(scale))
     kept, left_out, members = [], [], []
     for factor in factors.candidates(cells):
@@ -139,10 +139,15 @@ def _pooling(cells: pd.DataFrame, scale: Scale) -> tuple[_Pooling, list[Notice]]
             room -= own.nunique()
             kept.append(factor)
             members.append(own)
-        elif kept:
+        elif factor == (TOPIC,):
+            raise InputError(f"On this scale the response law has room for {room:,} topics. Choose some with --where.")
+        elif factor == (RUN,) or len(factor) > 1:
             left_out.append(" by ".join(part.lstrip("/") for part in factor))
         else:
-            raise InputError(f"On this scale the response law has room for {room:,} topics. Choose some with --where.")
+            raise InputError(
+                f"The trait {factor[0]} has {own.nunique():,} values, and the response law has room for only {room:,} "
+                "more. Merge some of its values, or leave a trait out of the table of agents."
+            )
     listed = pd.concat(members)
     numbers, levels = pd.factorize(listed, sort=True)
     membership = sparse.csr_array((np.ones(len(listed)), (listed.index, numbers)), (len(cells), len(levels)))

@@ -30,7 +30,7 @@ from doxasim.laws.transition.dynamics import Landings
 from doxasim.laws.transition.move_features import Features
 from doxasim.libraries import dist, numpyro, special
 from doxasim.notices import Notice
-from doxasim.records import debates, files, run_datasets, steps
+from doxasim.records import debates, files, meetings, run_datasets, steps
 from doxasim.records.debates import UNKNOWN
 from doxasim.records.meetings import Log
 from doxasim.records.runs import DebateRun
@@ -42,8 +42,9 @@ POSITIVE = {"jump_likeness"}
 
 # The step form has rates for every pair, and samples too slowly on a longer scale.
 _LONGEST_STEPPED_SCALE = 11
-# The share of moves that may break the step rule and be dropped as slips.
-_MOST_OFF_RULE = 0.02
+# Moves against the step rule are dropped as slips up to this rate, among the debates in which they could happen. If all
+# went one way, that would add up to about a tenth of a step in 100 sweeps.
+_MOST_OFF_RULE = 0.001
 _DRAWS_AT_A_TIME = 50
 
 
@@ -73,13 +74,13 @@ def reason(debate_runs: Sequence[DebateRun]) -> str:
     scale, logs = debate_runs[0].scale, [run.log for run in debate_runs if run.log is not None]
     if has_jumps(debate_runs):
         return "agents move by more than one step" if scale.ordered else "agents take choices that neither held"
-    off_rule = moves = 0
-    for log in logs:
-        seen = debates.classify(scale, log.before, log.after)
-        off_rule += (seen.equals_moved | seen.unprovoked).sum()
-        moves += ((log.after != log.before) & (log.after != UNKNOWN)).sum()
-    if off_rule > _MOST_OFF_RULE * moves and all(run.discussant_steps == "observed" for run in debate_runs):
-        return "agents move when they agree, or opponents move without a reject"
+    if logs and all(run.discussant_steps == "observed" for run in debate_runs):
+        log = meetings.joined(logs)
+        seen, equal = debates.classify(scale, log.before, log.after), log.before[:, 0] == log.before[:, 1]
+        if seen.equals_moved.sum() > _MOST_OFF_RULE * equal.sum():
+            return "agents move when they agree"
+        if seen.unprovoked.sum() > _MOST_OFF_RULE * (~equal).sum():
+            return "opponents move without a reject"
     return f"the scale has over {_LONGEST_STEPPED_SCALE} opinions" if scale.size > _LONGEST_STEPPED_SCALE else ""
 
 

@@ -93,6 +93,14 @@ def test_a_numeric_trait_is_cut_into_ranges():
     assert "new-traits" not in codes(api.simulate(fit, traits=pd.DataFrame({"temper": [1, 500]}), **SMALL))
 
 
+def test_a_trait_is_not_left_out_for_lack_of_room():
+    tables = synthetic_views.tables(range(8))
+    names = [f"n{number % 290}" for number in range(len(tables["agents"]))]
+    tables["agents"] = tables["agents"].assign(**{f"trait{number}": names for number in range(6)})
+    with pytest.raises(InputError, match=r"The trait trait\d has 290 values, and the response law has room for only"):
+        api.calibrate(api.import_data(tables, scale=WORDS))
+
+
 def test_answer_probabilities_make_a_small_fit_more_exact():
     def error(with_chances):
         data = api.import_data(synthetic_views.tables(range(3), with_chances=with_chances), scale=WORDS)

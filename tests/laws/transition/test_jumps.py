@@ -87,6 +87,22 @@ def test_the_data_decide_on_the_form(tmp_path, rule, options, why):
     assert bool(reason) == bool(why)
 
 
+def test_rare_moves_between_equals_are_forecast_and_a_single_slip_is_not(tmp_path):
+    def restless(own, other, rng):
+        if own == other:
+            return min(own + (rng.random() < 0.04), 3), other
+        return own + np.sign(other - own) * (rng.random() < 0.9), other
+
+    # These moves are under 2% of all moves, and yet they are all that ever ends a consensus.
+    data = imported(tmp_path, plain_runs.table(restless, [0, 1, 2, 3] * 25, 1, 100), scale="0..3")
+    run = api.simulate(api.calibrate(data, **QUICK), agents=500, start=[1, 0, 0, 0], sweeps=1, draws=50)
+    assert run["mean_opinion"][:, -1].mean() == pytest.approx(0.04, abs=0.025)
+
+    rows = plain_runs.table(plain_runs.step_toward, [0, 1] * 50, 1, 40)
+    rows.loc[rows.query("discussant_opinion == 0 and opponent_opinion == 0").index[0], "discussant_after"] = 1
+    assert not jumps.reason(run_datasets.debates_in(imported(tmp_path, rows)))
+
+
 def test_a_law_of_single_steps_refuses_jumps(data):
     law = api.Law("steps", {"openness": "Beta(2, 2)"}, lambda params, *_: {"accept": params["openness"]})
     with pytest.raises(InputError, match="law steps moves an agent by one step, but agents in these data jump"):
