@@ -14,7 +14,15 @@ import xarray as xr
 
 def calibrate(data):
     run = processes.doxasim(
-        "calibrate", data, "--prior", "gamma=HalfNormal(1)", "-o", data.with_name("fit.nc"), "--json"
+        "calibrate",
+        data,
+        "--law",
+        "influence",
+        "--prior",
+        "gamma=HalfNormal(1)",
+        "-o",
+        data.with_name("fit.nc"),
+        "--json",
     )
     return run, min(parameter["ess"] for parameter in json.loads(run.output)["parameters"].values())
 

@@ -122,8 +122,8 @@ class HandTracedDensity(density.Density):
         return means
 
 
-def calibrate(data, seed):
-    fit = api.calibrate(data, seed=seed)
+def calibrate(data, seed, law=None):
+    fit = api.calibrate(data, law, seed=seed)
     return {
         "least ESS": float(fit["summary"]["ess"].min()),
         "R-hat": float(fit["summary"]["r_hat"].max()),
@@ -156,7 +156,7 @@ def arviz_diagnostics(draws):
 
 CONTESTS = {
     "nuts": Contest(
-        calibrate,
+        partial(calibrate, law="influence"),
         ["dyads.nc"],
         nuts,
         "sample",

@@ -39,7 +39,7 @@ with api.show_progress():
         fits[name] = api.calibrate(data, "influence", priors=PRIORS, by_level="tuned" in name)
     api.report(fits, output=folder / "report.html")
     fits["GPT-4o-mini, relabelled"] = api.calibrate(
-        relabelled(api.import_data(published / SOURCES["GPT-4o-mini"])), priors=PRIORS
+        relabelled(api.import_data(published / SOURCES["GPT-4o-mini"])), "influence", priors=PRIORS
     )
 
 tables = {name: fit["summary"].to_dataset().to_dataframe() for name, fit in fits.items()}

@@ -55,18 +55,22 @@ def calibrate(
     """Fit a law to data: infer how an agent's opinion moves when it meets others.
 
     "transition" is for debates: it gives each pair of opinions its chances of accepting, rejecting and ignoring.
-    "influence" is for dyads: it explains each shift by the partner's pull and by biases. "kernel" is for dyads too: it
-    is a small neural network, which has no named effects. "memory" is for games: it gives the chance of each word, by
+    "kernel" forecasts dyads: it is a small neural network, which has no named effects. "influence" explains dyads: it
+    puts each shift down to the partner's pull and biases. "memory" is for games: it gives the chance of each word, by
     what an agent said and heard lately. "response" is for agents who read their neighbours, and knows their traits and
     topics. The classical laws "voter", "majority", "bounded-confidence", "degroot" and "friedkin-johnsen" take all data
     but dyads. Posteriors are sampled with NUTS, a Markov chain method, except that the kernel law trains an ensemble of
     networks, and those of the memory and response laws are approximated. Where the edges of agents who read their
     neighbours differ between sweeps, the fit also holds who drops whom.
 
+    If the sampler fails, so that over a tenth of its draws diverge or its chains plainly disagree, there is no fit:
+    an `InputError` says what to try.
+
     Args:
         data: A result of `import_data` or of a `collect_` function. It must come from one LLM.
         law: A built-in law's name, or your own `Law` or `AgentLaw`. By default, "transition" for debates,
-            "influence" for dyads, "memory" for games and "response" for views. A protocol of your own has no default.
+            "kernel" for dyads, "memory" for games and "response" for views. With a `variant`, `priors`, `by_level` or
+            `pointwise`, which the kernel law lacks, dyads get "influence". A protocol of your own has no default.
         where: Keep only the units with these conditions, such as {"model": "llama", "homophily": [0, 0.5]}.
         holdout: The share of units to leave out of the fit, for `validate`. It takes the last repeats of each
             condition, or random units where no condition is repeated.
@@ -107,7 +111,7 @@ def calibrate(
 
     require_output(output, data)
     loaded = units.load(data, where)
-    recipe = Recipe.of(table.for_data(law, loaded), fitting)
+    recipe = Recipe.of(table.for_data(law, loaded, fitting), fitting)
     part = Part(holdout_after, holdout_agents, recipe.seed)
     return deliver(workflow.calibrate(loaded, recipe, holdout, holdout_where, part).tree, output)
 
@@ -132,7 +136,8 @@ def compare(
 
     Each law is fitted as by `calibrate` and scored as by `validate`. Variants are scored by PSIS-LOO, an estimate of
     how well a fit predicts data that are left out of it. Each is scored twice: leaving out single shifts of opinion
-    ("rows"), and leaving out whole discussions ("discussions").
+    ("rows"), and leaving out whole discussions ("discussions"). A law or a variant whose sampler fails is left out,
+    with a notice.
 
     Args:
         data: Data from one LLM. Without `laws`, they must be dyads.
@@ -190,6 +195,8 @@ def compare(
     by_name = {law if isinstance(law, str) else law.name: table.for_data(law, loaded) for law in chosen}
     if len(by_name) < len(chosen):
         raise InputError("Two of these laws have one name. List each once.")
+    if options.get("by_level") and not any(law.has_levels for law in by_name.values()):
+        raise InputError("Only the influence law has attractors by level. Add it to --laws, or drop --by-level.")
     recipes = ranking.recipes(by_name, options)
     part = Part(holdout_after, holdout_agents, sampling.get("seed", 0))
     share = holdout if holds_out else _COMPARED_SHARE
@@ -288,5 +295,5 @@ def crossval(
 
     require_output(output, data)
     loaded = units.load(data, where)
-    recipe = Recipe.of(table.for_data(law, loaded), fitting)
+    recipe = Recipe.of(table.for_data(law, loaded, fitting), fitting)
     return deliver(workflow.crossval(loaded, recipe, by, sweeps, _VALIDATION_DRAWS), output)

@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from doxasim.calibrate import diagnostics
+from doxasim.calibrate import diagnostics, failures
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import require_memory
@@ -53,7 +53,8 @@ def build_independent(draws: xr.Dataset, shown: list[str], training: xr.Dataset,
 def finish(
     fit: xr.DataTree, recipe: Recipe, protocol: Protocol, priors: Mapping[str, str], notices: list[Notice]
 ) -> xr.DataTree:
-    """Record how the fit was made. `priors` are those that it used."""
+    """Record how the fit was made, or refuse it if its sampler failed. `priors` are those that it used."""
+    failures.require_none(fit, recipe.law)
     training = fit["training"].to_dataset()
     fit.attrs.update(protocols.attributes(protocol), law=recipe.law.name, identity=recipe.identity(training))
     fit.attrs["diagnosis"] = _diagnosis(fit)

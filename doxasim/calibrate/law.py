@@ -72,6 +72,8 @@ class Law(ABC):
     """The conditions that have effects in the law itself, so that their values need no fits of their own."""
     terms: Collection[str] = ()
     """The parts that a what-if can switch off."""
+    remedy = "Calibrate again with a larger --warmup, --target-accept 0.99 or a tighter --prior, or with another law."
+    """What a user should try if the sampler fails."""
 
     @abstractmethod
     def fit(self, data: xr.Dataset, recipe: "Recipe") -> xr.DataTree:

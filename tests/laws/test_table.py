@@ -17,3 +17,18 @@ def test_a_law_has_each_method_that_it_announces(law):
     assert ("dyads" in law.kinds) == has("discussion")
     if set(law.kinds) - {"dyads"}:
         assert has("behaviour") or (has("behaviour_of") and set(law.kinds) == {"views"})
+
+
+@pytest.mark.parametrize(
+    ("options", "law"),
+    [
+        ({}, "kernel"),
+        ({"variant": "full", "priors": {}, "by_level": False, "pointwise": False, "chains": 2}, "kernel"),
+        ({"by_level": True}, "influence"),
+        ({"variant": "no-decay"}, "influence"),
+        ({"priors": {"gamma": "HalfNormal(1)"}}, "influence"),
+        ({"pointwise": True}, "influence"),
+    ],
+)
+def test_dyads_get_the_law_that_forecasts_unless_an_option_belongs_to_the_other(dyad_data, options, law):
+    assert table.for_data(None, dyad_data, options).name == law

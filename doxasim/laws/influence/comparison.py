@@ -9,9 +9,9 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from doxasim import progress
-from doxasim.calibrate import fit_files, psis
+from doxasim.calibrate import failures, fit_files, psis
 from doxasim.calibrate.recipe import Recipe
-from doxasim.errors import require_choice
+from doxasim.errors import InputError, require_choice
 from doxasim.laws.influence import fitting, model
 from doxasim.laws.influence.model import VARIANTS, Rows
 from doxasim.notices import Notice
@@ -32,14 +32,21 @@ def compare(data: xr.Dataset, recipe: Recipe, variants: Sequence[str]) -> xr.Dat
     notices = dyads.failure_notices(data)
     with progress.task("Comparing variants", len(names)) as advance:
         for name in names:
-            values, _, _ = fitting.draw(rows, layout, texts, replace(recipe, variant=name))
-            scores[name] = _leave_one_out(values, rows)
-            r_hats[name] = float(fit_files.summarise(fitting.labelled(values, layout))["r_hat"].max())
+            values, chains, _ = fitting.draw(rows, layout, texts, replace(recipe, variant=name))
+            r_hat = fit_files.summarise(fitting.labelled(values, layout))["r_hat"]
+            failure = failures.in_chains(xr.DataArray(chains.stats["diverging"], dims=("chain", "draw")), r_hat)
+            if not failure:
+                scores[name], r_hats[name] = _leave_one_out(values, rows), float(r_hat.max())
+            elif name == "full":
+                raise InputError(failures.explain(failure, recipe.law))
+            else:
+                text = f"The variant {name} is left out, because its sampler failed: {failure}. Try a larger --warmup."
+                notices.append(Notice("variant-left-out", text))
             jax.clear_caches()
             advance(1)
 
-    table = xr.concat([_figures(scores[name], scores["full"]) for name in names], "variant")
-    table = table.assign_coords(variant=names).assign(r_hat=("variant", list(r_hats.values())))
+    table = xr.concat([_figures(own, scores["full"]) for own in scores.values()], "variant")
+    table = table.assign_coords(variant=list(scores)).assign(r_hat=("variant", list(r_hats.values())))
     table = table.sortby(-table["elpd"].sel(left_out="discussions"))
     if unsure := table["variant"].values[(table["max_k"] > _RELIABLE_K).any("left_out")].tolist():
         text = f"Some Pareto k are above {_RELIABLE_K}, so these scores may be too kind: {', '.join(unsure)}."

@@ -27,6 +27,10 @@ class Influence(Law):
     variants = tuple(model.VARIANTS)
     has_levels = True
     terms = tuple(dynamics.TERMS)
+    remedy = (
+        "If opinions mostly stay exactly where they are, as whole numbers do, this law's normal shifts cannot describe "
+        "them at any effort: calibrate with --law kernel. Otherwise try a larger --warmup and --target-accept 0.99."
+    )
 
     def fit(self, data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
         return fitting.fit(data, recipe)

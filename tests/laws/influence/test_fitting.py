@@ -96,7 +96,7 @@ def test_fits_are_reported_side_by_side_with_their_data(influence_fit, tmp_path)
 def test_the_wrong_kind_of_data_or_fit_is_refused_with_what_would_work(debate_data, dyad_data, influence_fit):
     with pytest.raises(InputError, match=r"these data are debates.*\. They need one of transition, voter"):
         api.calibrate(debate_data, "influence")
-    with pytest.raises(InputError, match="They need one of influence"):
+    with pytest.raises(InputError, match="They need one of kernel, influence"):
         api.calibrate(dyad_data, "transition")
     with pytest.raises(InputError, match="are debates"):
         api.validate(influence_fit, debate_data)
