@@ -18,13 +18,10 @@ lint: .venv/dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/bench .tools/release .tools/graph-tool
-	$(BIN)/python benchmarks/whole_jobs.py .tools/release .tools/graph-tool/bin/python
+bench: .venv/bench .tools/graph-tool
+	$(BIN)/python benchmarks/whole_jobs.py .tools/graph-tool/bin/python
 	$(BIN)/python benchmarks/bands.py
 	$(BIN)/python benchmarks/speed.py
-
-.tools/release: | $(BIN)/python
-	$(PIP) --no-deps --target $@ "git+file://$(CURDIR)@2f8b292"
 
 .tools/graph-tool:
 	micromamba create --yes --quiet --prefix "$(CURDIR)/$@" --channel conda-forge graph-tool-base

@@ -12,6 +12,7 @@ import numpy as np
 
 from doxasim import api
 from doxasim.forecast import outcomes
+from doxasim.forecast.bands import Band
 from doxasim.records.scale import DEBATE_SCALE
 
 # The fit, the minority's share, homophily, and whether the majority disagrees.
@@ -32,7 +33,7 @@ def measures(shares):
     chances = np.bincount(outcomes.classify(DEBATE_SCALE, shares[:, -1]), minlength=3) / len(shares)
     time = np.quantile(np.nan_to_num(outcomes.consensus_time(DEBATE_SCALE, shares), nan=np.inf), 0.5, method="lower")
     mean = shares[:, -1] @ DEBATE_SCALE.values
-    low, high = np.quantile(mean, outcomes.BAND)
+    low, high = Band(len(mean)).bounds(mean)
     return f"{chances[0]:.2f} | {chances[1]:.2f} | {time:.0f} | {mean.mean():.2f} ({low:.2f} to {high:.2f})"
 
 
