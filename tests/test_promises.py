@@ -16,6 +16,8 @@ from doxasim.records import files
 
 HERE = Path(__file__).parent
 RESULTS = sorted(HERE.glob("stored/*/*.nc"))
+FITS = sorted(HERE.glob("stored/*/fit-*.nc"))
+DRAWS_TIMES = 4
 FIRST_VERSION = dict.fromkeys(["meetings", "games", "views", "tipping", "ranking"], 2)
 COLLECTIONS = {
     "game": (api.collect_game, {"agents": 4, "memory": 2, "sweeps": 2, "repeats": 1}),
@@ -40,6 +42,21 @@ def digest(result):
     }
 
 
+def forecasts_as_stored(fit, path):
+    """Whether the final shares lie within five standard errors, or one agent, of those in `forecasts.json`.
+
+    A release made those: they are the mean over several seeds of the mean over a forecast's draws. The draws take each
+    posterior draw equally often, so that the posterior's own spread is no part of the noise. Under the view
+    protocol the last share is that of ties within one side, since a voter's copying leaves the others as they were.
+    """
+    stored = json.loads((path.parent / "forecasts.json").read_text())[path.name]
+    options = stored["options"] | {"draws": DRAWS_TIMES * stored["options"]["draws"]}
+    final = api.simulate(fit, **options).isel(sweep=-1)
+    shares = np.hstack([final[name].mean("draw") for name in ("shares", "same_side") if name in final])
+    noise = np.multiply(stored["standard_error"], np.sqrt(1 + stored["seeds"] / DRAWS_TIMES))
+    return (abs(shares - stored["mean"]) <= np.maximum(5 * noise, 1 / options["agents"])).all()
+
+
 @pytest.mark.parametrize("path", RESULTS, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_a_stored_file_opens_whole(path):
     promised = json.loads((path.parent / "digests.json").read_text())[path.name]
@@ -54,13 +71,21 @@ def test_there_is_a_stored_file_of_each_kind_and_version():
         assert {api.load(path).attrs["kind"] for path in HERE.glob(f"stored/v{version}/*.nc")} == expected
 
 
-@pytest.mark.parametrize(
-    "path", sorted(HERE.glob("stored/*/fit-*.nc")), ids=lambda path: f"{path.parent.name}-{path.stem}"
-)
-def test_a_stored_fit_still_forecasts(path):
+@pytest.mark.parametrize("path", FITS, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_a_stored_fit_gives_back_its_stored_forecast(path):
     stored_law()
-    run = api.simulate(path, network=path.parent / "network.nc", sweeps=2, draws=2)
-    np.testing.assert_allclose(run["shares"].sum("opinion"), 1, rtol=1e-5)
+    assert forecasts_as_stored(path, path)
+
+
+@pytest.mark.parametrize(
+    ("name", "parameter", "factor"),
+    [("v1/fit-transition.nc", "accept", 0.9), ("v2/fit-voter.nc", "rate", 0.8), ("v2/fit-own.nc", "pull", 1.2)],
+)
+def test_an_error_in_a_stored_fit_would_be_noticed(name, parameter, factor):
+    stored_law()
+    fit = api.load(HERE / "stored" / name).copy(deep=True)
+    fit["posterior"][parameter].values[:] *= factor
+    assert not forecasts_as_stored(fit, HERE / "stored" / name)
 
 
 def test_a_stored_collection_resumes_without_a_call(server, tmp_path):
