@@ -112,6 +112,15 @@ class TestRowsWrittenTwice:
             written(tmp_path, f"{name}.csv", rows.to_csv(index=False) + rows[1:].to_csv(index=False))
         assert held(tmp_path, **WORDS) == held(tables, **WORDS)
 
+    def test_the_published_forms_follow_the_same_rule(self, published, tmp_path):
+        (log,) = published.glob("cau2025/*.jsonl")
+        lines = log.read_text().splitlines(keepends=True)
+        assert held(written(tmp_path, log.name, "".join(lines[:20] + lines[10:]))) == held(log)
+        shifts = pd.read_csv(published / "brockers2025/processed/dolphin_mixtral_data.csv")
+        rows = 2 * int(shifts["t"].max() + 1)
+        with pytest.raises(InputError, match="repeat rows"):
+            api.import_data(resumed(shifts[: 200 * rows], 50 * rows, 100 * rows))
+
     def test_tables_of_agents_lose_their_copies(self):
         table = pd.DataFrame({"node": list("abab"), "opinion": [1, 2, 1, 2]})
         assert start_opinions.read(table, None, Scale(7)).to_dict() == {"a": 1, "b": 2}
@@ -184,6 +193,10 @@ class TestSeveralSocieties:
     def test_debates_without_names_are_refused_for_a_column_that_is_called_a_group(self):
         with pytest.raises(InputError, match="--column run=group_id"):
             api.import_data(debates(named=False).assign(group_id=lambda rows: rows.index % 2))
+
+    def test_so_are_opinions_of_rooms_that_no_edges_keep_apart(self):
+        with pytest.raises(InputError, match=r"--column run=run\+room"):
+            api.import_data(clean("qualtrics-headers").assign(room=lambda rows: rows["agent"] < "c"), **FIVE)
 
     def test_outcomes_and_traits_are_no_societies(self):
         table = game().drop(columns="step")
@@ -294,6 +307,11 @@ class TestSurveyHeaders:
         labels = pd.DataFrame([["Pair", "Wave", "Seat", "Agreement", "Issue"]], columns=table.columns)
         pd.concat([labels, table]).to_excel(tmp_path / "survey.xlsx", index=False)
         assert held(tmp_path / "survey.xlsx") == held(table)
+
+    def test_a_row_of_units_or_totals_is_no_persona_but_namesakes_are_two(self, tmp_path):
+        with pytest.raises(InputError, match="row 4: name is ''"):
+            traits.read(written(tmp_path, "people.csv", "name,age\nann,30\nbo,40\n,70\n"), 50, None)
+        assert len(traits.read(written(tmp_path, "people.csv", "name,age\nann,30\nann,40\n"), 50, None).rows) == 2
 
     def test_a_slip_in_the_first_row_is_not_taken_for_one(self, tmp_path):
         with pytest.raises(InputError, match="row 2: opinion is 'high'"):

@@ -112,14 +112,21 @@ def by_node(source: Any, name: str, columns: tuple[str, ...]) -> tuple[Path, pd.
     chosen = [next((name for name in names if name in table), names[0]) for names in (NODE_COLUMNS, columns)]
     tables.require_columns(path, table, chosen)
     table = named_once(path, table, chosen[0], chosen[1:])
-    names, values = table[chosen[0]], table[chosen[1]]
-    tables.refuse_rows(path, names, names == "", "a node's name")
+    names, values = (table[name] for name in chosen)
     tables.refuse_rows(path, values, values == "", "filled in")
     return path, values, values.set_axis(names.to_numpy(object))
 
 
-def named_once(path: Path, table: pd.DataFrame, key: str, values: Sequence[str]) -> pd.DataFrame:
-    """The table with one row for each name in the column `key`. What was passed over is logged."""
-    once, dropped = copies.listed_once(path, table.assign(**{key: tables.ids(path, table[key])}), [key], values)
+def named_once(
+    path: Path, table: pd.DataFrame, key: str, values: Sequence[str], also_by: Sequence[str] = ()
+) -> pd.DataFrame:
+    """The table with one row for each name in the column `key`, or for each name and value of `also_by`.
+
+    What was passed over is logged.
+    """
+    tables.refuse_rows(path, table[key], table[key] == "", "a name")
+    once, dropped = copies.listed_once(
+        path, table.assign(**{key: tables.ids(path, table[key])}), [key, *also_by], values
+    )
     log(tables.header_notices(path, table) + dropped)
     return once

@@ -54,9 +54,11 @@ def read(source: Any, agents: int, names: NDArray | None) -> Traits:
     path, table = tables.of_any(source, "the traits", (*NODE_COLUMNS, "description"))
     table = table.rename(columns=lambda name: name.replace("/", "_"))
     key = next((name for name in NODE_COLUMNS if name in table), None)
-    # People in a pool that agents are drawn from may share a name, but not an id.
-    if key is None or (key == "name" and names is None and len(table) != agents):
+    if key is None:
         log(tables.header_notices(path, table))
+    elif key == "name" and names is None and len(table) != agents:
+        # People in a pool that agents are drawn from may share a name, so only whole rows can be copies.
+        table = named_once(path, table, key, [], also_by=table.columns.drop(key))
     else:
         table = named_once(path, table, key, table.columns)
     if key is None or (names is None and len(table) != agents):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from doxasim.errors import InputError
-from doxasim.records import tables
+from doxasim.records import copies, tables
 from doxasim.records.dyads import LEVEL_KEYS, Discussion
 from doxasim.records.importers.columns import Layout
 from doxasim.records.importers.dyad_arrays import PRIOR_FILES, TOPICS
@@ -45,7 +45,14 @@ def read(path: Path, table: pd.DataFrame, options: Options) -> list[Discussion]:
     if "init_x_i" in table:
         levels = tables.whole_numbers(path, table["init_x_i"], (-_END, _END), "a level from -2 to 2")
         stated[list(LEVEL_KEYS)] = by_discussion(levels)[:, 0]
-    return list(map(Discussion, stated.to_dict("records"), opinions, entropies))
+    # Each discussion stands for one meeting, which goes by the number of its first row.
+    whole = pd.util.hash_pandas_object(pd.DataFrame(opinions.reshape(len(stated), -1)), index=False).to_numpy()
+    cell = pd.util.hash_pandas_object(stated, index=False).to_numpy()
+    others = table.drop(columns=LAYOUT.known, errors="ignore").iloc[:: 2 * rounds]
+    meetings = copies.Meetings(np.zeros(len(stated), int), cell, cell, copies.hashed(cell, whole))
+    kept = ~copies.among_meetings(path, others, meetings)
+    options.notices.extend(copies.dropped(path, table.index[~kept.repeat(2 * rounds)]))
+    return list(map(Discussion, stated[kept].to_dict("records"), opinions[kept], entropies[kept]))
 
 
 def _rounds(path: Path, table: pd.DataFrame) -> int:

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field, ValidationError
 
 from doxasim import progress
 from doxasim.errors import InputError
 from doxasim.notices import Notice
-from doxasim.records import chance, debates, steps
+from doxasim.records import chance, copies, debates, steps
 from doxasim.records.importers.cau_names import conditions_in_name
 from doxasim.records.importers.options import Options
 from doxasim.records.importers.problems import first_problem
@@ -80,7 +81,7 @@ def read(path: Path, options: Options) -> list[DebateRun]:
                 place = _neighbourhood(around, debate.interacting_agents, last) if around else debates.NO_NEIGHBOURHOOD
                 names = debate.interacting_agents.discussant, debate.interacting_agents.opponent
                 who = [numbers.setdefault(str(name), len(numbers)) for name in names]
-                rows.append((len(shares) - 1, place, *who, *debate.opinions(), debate.text_hash()))
+                rows.append((len(shares) - 1, place, *who, *debate.opinions(), debate.text_hash(), number))
             last = line
         except ValueError as error:
             cut_off = isinstance(error, ValidationError) and error.errors()[0]["type"] == "json_invalid"
@@ -90,7 +91,7 @@ def read(path: Path, options: Options) -> list[DebateRun]:
             options.notices.append(Notice("cut-off", text))
     if not rows:
         raise InputError(f"{path} holds no debates.")
-    table = np.array(rows)
+    table = _once_each(path, np.array(rows), options)
     log, texts = Log(table[:, 0], table[:, 1], table[:, 2:4], table[:, 4:6], table[:, 6:8]), table[:, 8]
     if (log.sweep == len(shares) - 1).sum() >= agents:
         shares.append(_State.model_validate_json(last).shares())
@@ -100,6 +101,17 @@ def read(path: Path, options: Options) -> list[DebateRun]:
     options.notices.extend(chance.notices(path.name, [chance.Repeats.of(log, texts)], [conditions | options.stated]))
     tally = debates.count(debates.rows(log.sweep, log.before, seen, log.neighbourhood, chance.repeated(log)))
     return [DebateRun(path.stem, conditions, "exact", np.array(shares), graph, tally=tally)]
+
+
+def _once_each(path: Path, table: NDArray, options: Options) -> NDArray:
+    """The debates without those that a resumed job logged twice. The last column has the numbers of their lines."""
+    lines, who = pd.DataFrame(index=table[:, -1]), table[:, 2:4]
+    turn = copies.hashed(table[:, 0], who[:, 0]) if (who != debates.UNKNOWN).all() else None
+    situation, whole = copies.hashed(table[:, 0], table[:, 2:6]), copies.hashed(table[:, 0], table[:, 2:9])
+    meetings = copies.Meetings(np.zeros(len(table), int), copies.hashed(table[:, 2:6]), situation, whole)
+    copy = copies.among_meetings(path, lines, meetings, turn)
+    options.notices.extend(copies.dropped(path, lines.index[copy]))
+    return table[~copy]
 
 
 def _graph(named: NamedGraph, start: dict[str, int]) -> Graph:

@@ -196,6 +196,8 @@ def _once_each(main: Sheet, kind: str, layout: Layout, has_edges: bool, options:
         hidden_runs.refuse_by_key(path, rows, ("run", time, "agent"), layout.of_rows)
     if kind == "meetings" and not (has_edges and time in rows):
         hidden_runs.refuse_by_agents(path, rows, seats, layout.of_rows, time in rows)
+    if kind == "opinions" and not has_edges:
+        hidden_runs.refuse_by_agents(path, rows, (), layout.of_rows, is_timed=True)
     if time in rows:
         said = ["partner", "opinion", "partner_opinion"]
         rows, notices = copies.listed_once(path, rows, ["run", time, "agent"], [*said, *layout.conditions])
