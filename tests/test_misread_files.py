@@ -82,7 +82,7 @@ def test_a_table_gives_what_its_clean_twin_gives(case, options, remedy, notice):
     data = api.import_data(awkward, **options, **remedy)
     assert sorted(data["fingerprint"].values) == held(twin, **options)
     assert notice in " ".join(notices(data).values())
-    assert "frozen-chance" not in notices(data)
+    assert not [code for code in notices(data) if "frozen" in code]
 
 
 class TestRowsWrittenTwice:

@@ -20,6 +20,7 @@ from doxasim.records.meetings import Log
 
 FRESH, FROZEN = CHANCES = ("fresh", "frozen")
 _FALSE_ALARMS = 0.01
+_BEYOND_DOUBT = 1e-6
 
 
 def of(stated: Mapping[Any, Any]) -> str:
@@ -87,6 +88,13 @@ class Repeats(NamedTuple):
 def _numbered(*columns: NDArray) -> NDArray:
     """One number for each distinct row."""
     return np.unique(np.column_stack(columns), axis=0, return_inverse=True)[1].ravel()
+
+
+def shown_by(by_run: list[Repeats], stated: list[Mapping[str, Any]]) -> dict[str, str]:
+    """The condition to give runs that state no chance, if their repeated meetings leave no doubt that it was frozen."""
+    found = Repeats(*map(sum, zip(*by_run, strict=True)))
+    is_unstated = all(own.get("chance") is None for own in stated)
+    return {"chance": FROZEN} if is_unstated and found.alike == found.number and found.p_value < _BEYOND_DOUBT else {}
 
 
 def notices(source: str, by_run: list[Repeats], stated: list[Mapping[str, Any]]) -> list[Notice]:

@@ -43,10 +43,14 @@ def test_fresh_logs_seldom_raise_an_alarm_and_frozen_ones_do():
     assert (frozen < 0.01).mean() >= 0.9
 
 
-def test_a_table_is_told_how_to_record_its_frozen_chance(tmp_path):
+def test_chance_that_was_frozen_beyond_doubt_is_recorded_unless_the_user_states_it(tmp_path):
     data = imported(played(0, frozen=True), tmp_path)
-    assert "--set chance=frozen" in dict(files.notices_of(data))["frozen-chance"]
-    assert chance.of_data(data) == "fresh"
+    assert chance.of_data(data) == "frozen"
+    assert "frozen-as-stated" in codes(data)
+    assert chance.of_data(imported(played(0, frozen=False), tmp_path)) == "fresh"
+    overruled = imported(played(0, frozen=True), tmp_path, stated={"chance": "fresh"})
+    assert chance.of_data(overruled) == "fresh"
+    assert "--set chance=frozen" in dict(files.notices_of(overruled))["frozen-chance"]
     assert chance.of_data(imported(played(0, frozen=True).assign(chance="Frozen"), tmp_path)) == "frozen"
 
 
@@ -56,7 +60,9 @@ def test_a_claim_of_frozen_chance_that_the_repeats_contradict_is_named(tmp_path)
 
 def test_a_chance_that_is_mistyped_or_changes_within_a_run_is_not_passed_over(tmp_path):
     table = played(0, frozen=False)
-    assert "unknown-chance" in codes(imported(table.assign(chance="frosen"), tmp_path))
+    assert "unknown-chance" in codes(imported(table.assign(chance="low"), tmp_path))
+    with pytest.raises(InputError, match="Did you mean frozen"):
+        imported(table.assign(chance="frosen"), tmp_path)
     with pytest.raises(InputError, match="chance"):
         imported(table.assign(chance=np.where(table["sweep"] < 5, "fresh", "frozen")), tmp_path)
 
@@ -64,14 +70,14 @@ def test_a_chance_that_is_mistyped_or_changes_within_a_run_is_not_passed_over(tm
 def test_repeated_text_shows_frozen_chance_where_nobody_moves(tmp_path):
     table = played(0, frozen=False).assign(discussant_opinion=1, opponent_opinion=5, discussant_step=0, opponent_step=0)
     cached = table["discussant"].astype(str) + " to " + table["opponent"].astype(str)
-    assert "frozen-chance" in codes(imported(table.assign(text=cached), tmp_path))
-    assert "frozen-chance" not in codes(imported(table.assign(text=table.index), tmp_path))
-    assert "frozen-chance" not in codes(imported(table.assign(text="END"), tmp_path))
+    assert chance.of_data(imported(table.assign(text=cached), tmp_path)) == "frozen"
+    for text in table.index, "END":
+        assert not [code for code in codes(imported(table.assign(text=text), tmp_path)) if "frozen" in code]
 
 
 def test_a_time_in_the_text_does_not_hide_repeated_outcomes(tmp_path):
     table = played(0, frozen=True)
-    assert "frozen-chance" in codes(imported(table.assign(text=table.index), tmp_path))
+    assert chance.of_data(imported(table.assign(text=table.index), tmp_path)) == "frozen"
 
 
 def test_a_table_with_both_kinds_of_run_is_told_to_say_which_is_which(tmp_path):
@@ -84,7 +90,7 @@ def test_a_table_with_both_kinds_of_run_is_told_to_say_which_is_which(tmp_path):
 def test_the_published_log_was_frozen_under_any_name(published, tmp_path):
     (log,) = published.glob("cau2025/*.jsonl")
     (tmp_path / "renamed.jsonl").write_bytes(log.read_bytes())
-    assert "6 of 6 repeated" in dict(files.notices_of(api.import_data(tmp_path / "renamed.jsonl")))["frozen-chance"]
+    assert "6 of 6 repeated" in dict(files.notices_of(api.import_data(tmp_path / "renamed.jsonl")))["frozen-as-stated"]
     for source in "cau2025", "cau2026":
         assert chance.of_data(api.import_data(published / source)) == "frozen"
 

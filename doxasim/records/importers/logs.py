@@ -98,7 +98,9 @@ def read(path: Path, options: Options) -> list[DebateRun]:
     seen = debates.classify(DEBATE_SCALE, log.before, log.after)
     conditions = conditions_in_name(path.name) | {"agents": agents}
     options.notices.extend(seen.notices(path.name))
-    options.notices.extend(chance.notices(path.name, [chance.Repeats.of(log, texts)], [conditions | options.stated]))
+    repeats = [chance.Repeats.of(log, texts)]
+    conditions |= chance.shown_by(repeats, [conditions | options.stated])
+    options.notices.extend(chance.notices(path.name, repeats, [conditions | options.stated]))
     tally = debates.count(debates.rows(log.sweep, log.before, seen, log.neighbourhood, chance.repeated(log)))
     return [DebateRun(path.stem, conditions, "exact", np.array(shares), graph, tally=tally)]
 

@@ -134,7 +134,7 @@ def parts(
     )
     if log.names_agents:
         texts = table["text"].to_numpy()[order] if "text" in table else None
-        options.notices.extend(_repeats(path, found, texts, options))
+        found = _with_chance(path, found, texts, options)
     return found
 
 
@@ -249,11 +249,15 @@ def _split(path: Path, log: Log, run: NDArray, named: Sequence[tuple[str, dict]]
     return found
 
 
-def _repeats(path: Path, found: Sequence[Part], texts: NDArray | None, options: Options) -> list[Notice]:
+def _with_chance(path: Path, found: Sequence[Part], texts: NDArray | None, options: Options) -> list[Part]:
+    """The runs after the test of chance, which leaves its notices and may record that chance was frozen."""
     repeats, start = [], 0
     for part in found:
         end = start + len(part.log.sweep)
         own = None if texts is None else texts[start:end]
         repeats.append(chance.Repeats.of(part.log, own) if end - start > 1 else chance.Repeats())
         start = end
-    return chance.notices(path.name, repeats, [part.conditions | options.stated for part in found])
+    stated: list[Any] = [part.conditions | options.stated for part in found]
+    shown = chance.shown_by(repeats, stated)
+    options.notices.extend(chance.notices(path.name, repeats, [own | shown for own in stated]))
+    return [part._replace(conditions=part.conditions | shown) for part in found]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from doxasim.errors import InputError
 from doxasim.notices import UNDERSTOOD, Notice
-from doxasim.records import conditions, protocols, tables
+from doxasim.records import conditions, tables
 from doxasim.records.protocols import Protocol
 from doxasim.records.runs import NamedGraph
 from doxasim.records.scale import Scale
@@ -57,16 +57,6 @@ class Options:
         self.rows.append(len(table))
         self.notices.append(Notice(UNDERSTOOD, f"{path.name}: {len(table):,} rows{below}"))
         self.notices.extend(tables.header_notices(path, table))
-
-    def scales(self, protocol: Protocol) -> tuple[Scale, Scale]:
-        """The scale that a table is written on, and the one that its data are kept on.
-
-        They differ where a built-in protocol's default scale is written from 1, as its prompts write it.
-        """
-        default = protocol.default_scale
-        written = self.scale or default
-        counted_from_one = protocol.name in protocols.BUILT_IN and written == Scale(default.size, low=1)
-        return written, default if counted_from_one else written
 
     def scale_for(self, protocol: Protocol) -> Scale:
         """The scale that the user gave, or else the protocol's default."""

@@ -1,5 +1,6 @@
 """From the runs that importers read to one checked Dataset."""
 
+import difflib
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -56,6 +57,8 @@ def assemble(found: Sequence[Run], options: Options) -> xr.Dataset:
 
     words = {conditions.show(run.conditions.get("chance")).lower() for run in kept.values()}
     if unknown := sorted(words - {"", *chance.CHANCES}):
+        for word in difflib.get_close_matches(chance.FROZEN, unknown, cutoff=0.7):
+            raise InputError(f"chance={word} is neither fresh nor frozen. Did you mean frozen?")
         text = f"chance={unknown[0]} is neither fresh nor frozen, so those runs count as fresh."
         options.notices.append(Notice("unknown-chance", text))
 
