@@ -13,7 +13,7 @@ from doxasim import __version__
 from doxasim.forecast import scope, tipping_points, trust
 from doxasim.forecast.bands import Band
 from doxasim.netgen import groups
-from doxasim.records import files, protocols, tidy
+from doxasim.records import conditions, files, protocols, tidy
 from doxasim.report import scale_styles, scenario_facts
 from doxasim.report.parts import counted
 
@@ -170,8 +170,11 @@ def _chance(run: xr.Dataset) -> list[str]:
 def _draws(run: xr.Dataset) -> list[str]:
     draws, band = run.sizes["draw"], Band.from_run(run)
     sentences = ["Each run took one draw of the fit's parameters."]
-    if "wording" in run.coords:
-        sentences.append(f"The runs took {counted(len(set(run['wording'].values)), 'wording')} in turn.")
+    if given := {key: value for key, value in files.get(run, "given", {}).items() if key != "topic"}:
+        sentences.append(f"The forecast was given {conditions.describe(given)}.")
+    for key, values in run.coords.items():
+        if values.dims == ("draw",) and key != "draw":
+            sentences.append(f"The runs took {counted(len(set(values.values)), 'value')} of {key} in turn.")
     if band.distinct < draws:
         laws = run.attrs["distinct_laws"]
         sentences.append(f"The fit has {laws:,} such draws, and the effective number of runs was {band.distinct:,}.")
@@ -190,7 +193,7 @@ def _of_run(run: xr.Dataset, validations: Sequence[xr.Dataset]) -> list[str]:
         sentences.append(f"The topic was {topic}{', negated' if settings.get('framing') == 'negated' else ''}.")
     sentences += _chance(run)
     if run.attrs["kind"] == "tipping":
-        sentences.append("Each run's least committed share that flips it was found by bisection.")
+        sentences.append("Each run was repeated with different committed shares, to find those that flip it.")
         sentences.append(tipping_points.in_words(run))
     elif changes := files.get(run, "what_if"):
         # Another kind of chance replaces the random numbers themselves.

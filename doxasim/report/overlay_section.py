@@ -121,6 +121,8 @@ def _tipping_points(results: Mapping[str, xr.Dataset]) -> Section:
     for index, result in enumerate(results.values()):
         axes.step(result["share"], result["flip_chance"], where="post", **_line(index))
     widest = max(float(result["threshold"].fillna(tipping_points.MOST).max()) for result in results.values())
+    if any(map(tipping_points.falls, results.values())):
+        widest = tipping_points.MOST
     axes.set(xlabel="Share of agents committed", ylabel="Chance of a flip", ylim=(-0.02, 1.02))
     axes.set(xlim=(0, np.clip(1.3 * widest, 0.01, tipping_points.MOST)))
     for axis in axes.xaxis, axes.yaxis:

@@ -44,7 +44,8 @@ def curve(result: xr.Dataset) -> Plot:
         axes.annotate(
             f"Most draws do not flip, even at {tipping_points.MOST:.0%}", (0.03, 0.9), xycoords="axes fraction"
         )
-    widest = tipping_points.MOST if np.isnan(thresholds).any() else 1.3 * max(thresholds.max(), 2 / scenario["agents"])
+    is_open = np.isnan(thresholds).any() or tipping_points.falls(result)
+    widest = tipping_points.MOST if is_open else 1.3 * max(thresholds.max(), 2 / scenario["agents"])
     where = "on hubs" if committed["placement"] == "hubs" else "at random"
     axes.set(
         title=f"{scenario['agents']:,} agents, {counted(sweeps, 'sweep')}, {len(thresholds):,} draws",

@@ -113,3 +113,13 @@ def test_groups_show_by_the_users_labels(kept_in):
     assert list(np.unique(api.table(run)["group"])) == ["everyone", "staff", "students"]
     assert {"Group staff", "Group students"} <= {plot.title for plot in section_of(run).plots}
     assert "(students)" in methods_of(run)
+
+
+def test_the_methods_say_which_conditions_the_runs_took():
+    fit = api.load(STORED / "v2" / "fit-wordings.nc")
+    run = api.simulate(fit, start=[1, 1, 1, 1, 1], **SMALL)
+    assert "took 2 values of wording in turn" in methods_of(run)
+    wording = run["wording"].values[0]
+    text = methods_of(api.simulate(fit, start=[1, 1, 1, 1, 1], given={"wording": wording}, **SMALL))
+    assert f"given wording={wording}" in text
+    assert "in turn" not in text

@@ -64,7 +64,7 @@ def test_a_forecast_among_choices_has_no_mean_and_a_difference_for_each(run):
     files.put(among, "what_if", ["a symmetric law"])
     section = run_section.section("run", among, [], "lines")
     assert "mean opinion" not in section.lead
-    assert "share of “a” by +12.5 (90% band: +12.5 to +12.5) percentage points" in section.lead
+    assert "share of “a” by +12.5 (78% band: +12.5 to +12.5) percentage points" in section.lead
     assert legend_of(section.plots[-1].figure) == scale.labels
 
 
