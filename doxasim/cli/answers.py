@@ -72,7 +72,7 @@ def tipping(result: "xr.Dataset") -> Answer:
     from doxasim.forecast.bands import Band
     from doxasim.forecast.tipping_points import in_words
 
-    fields = {
+    fields: dict[str, Any] = {
         "threshold": {name: result.attrs[name] for name in ("median", "low", "high")}
         | {"level": Band.from_run(result).level},
         "curve": {"share": result["share"].values, "flip_chance": result["flip_chance"].values},

@@ -74,7 +74,7 @@ class Band(NamedTuple):
 
     def around(self, values: ArrayLike, form: str) -> str:
         """Write the mean of one value for each draw with its band, as in "2.31 (90% band: 0.53 to 5.86)"."""
-        mean, (low, high) = np.nanmean(values), self.bounds(values)
+        mean, (low, high) = np.nanmean(np.asarray(values, dtype=float)), self.bounds(values)
         if self.distinct == 1:
             return f"{mean:{form}} (one draw gives no band)"
         return f"{mean:{form}} ({self.name}: {low:{form}} to {high:{form}})"

@@ -81,8 +81,8 @@ def of_fits(subjects: Sequence[Trust], validations: Sequence[xr.Dataset], run: x
     if len(each) == 1:
         return each[0]
     worst = min(each, key=lambda own: (_ORDER.index(own["verdict"]), own["identity"]))
-    named = {key: " and ".join(sorted({own[key] or "not stated" for own in each})) for key in _SUBJECT}
-    named = {key: None if text == "not stated" else text for key, text in named.items()}
+    joined = {key: " and ".join(sorted({own[key] or "not stated" for own in each})) for key in _SUBJECT}
+    named = {key: None if text == "not stated" else text for key, text in joined.items()}
     wordings = " / ".join(sorted({own["wording"] for own in each if own["wording"]}))
     return worst | named | {"wording": wordings or None, "fits": each}
 
