@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,7 +24,6 @@ from doxasim.surrogate.readings import Listed
 from doxasim.surrogate.rules import Discussed, General, Reading, Remembering, Rule, Tabulated
 
 _TINY = 1e-14
-Path = Literal["memories", "landings", "outcomes", "general"]
 
 
 @dataclass(frozen=True)
@@ -48,9 +46,9 @@ class Setting:
     reads: int | None = None
     fixed_ties: bool = False
     recommender: float | None = None
-    path: Path | None = None
-    """The engine's path, by default the fastest that all fits allow. Each path spends its random numbers in its own
-    way, so a setting that `replace` makes of this one keeps it: a plain forecast then shares its what-if's luck."""
+    untuned: bool = False
+    """Whether the general path is taken, which is set where the fits have no table in common. Each path spends its
+    random numbers in its own way, so `replace` keeps this: a plain forecast then shares its what-if's luck."""
 
     def __post_init__(self) -> None:
         main, *others = self.fits
@@ -75,18 +73,16 @@ class Setting:
             raise InputError("--fixed-ties and --recommender need a fit of runs in which the ties changed.")
         if self.symmetric and not main.scale.ordered and main.scale.size > 2:
             raise InputError(f"--symmetric mirrors the scale, and the choices {main.scale} have no mirror image.")
-        object.__setattr__(self, "path", self.path or self._fastest_path())
+        if not (self._listed_memory or self._lands_alone or self._offer_tables):
+            object.__setattr__(self, "untuned", True)
 
-    def _fastest_path(self) -> Path:
-        if self._listed_memory:
-            return "memories"
-        if self._lands_alone:
-            return "landings"
-        return "outcomes" if all(fit.law.offers_tables(fit) for fit in self.fits) else "general"
+    @property
+    def _offer_tables(self) -> bool:
+        return all(fit.law.offers_tables(fit) for fit in self.fits)
 
     @property
     def tabulated(self) -> bool:
-        return self.path != "general"
+        return not self.untuned
 
     @property
     def _lands_alone(self) -> bool:
@@ -111,7 +107,7 @@ class Setting:
             return listed and plan.can_share(scenario, aware=False, reads=True)
         if order == "blocked" or not (self.subject or self.tabulated):
             return False
-        return plan.can_share(scenario, self.path == "outcomes" and self._tabulated(Draws(1, 0)).aware, reads=False)
+        return plan.can_share(scenario, self._offer_tables and self._tabulated(Draws(1, 0)).aware, reads=False)
 
     def rule(self, draws: Draws, in_lanes: bool = False) -> Rule:
         fit = self.fits[0]
@@ -120,11 +116,11 @@ class Setting:
             return Listed(fit.law.reading_table(fit, draws, self.cast), fit.grid, self.frozen, most)
         if self.subject:
             return self._discussed(self.subject, draws)
-        if self.path == "memories":
+        if self.untuned:
+            return self.general(draws)
+        if self._listed_memory:
             return self._remembering(draws)
-        if self.path == "landings":
-            return landings.of(self.general(draws))
-        return self._tabulated(draws) if self.path == "outcomes" else self.general(draws)
+        return landings.of(self.general(draws)) if self._lands_alone else self._tabulated(draws)
 
     def general(self, draws: Draws) -> General:
         cast, main = self.cast, self.fits[0]

@@ -16,7 +16,7 @@ PATHS = {
     "debates": ("llama3.1", {}, "llama3.1-aware"),
     "blocked": ("llama3.1", {"order": "blocked"}, "llama3.1-aware"),
     "synchronous": ("llama3.1-aware", {"protocol": "stubborn"}, "llama3.1"),
-    "landings": (STORED / "fit-jumps.nc", {}, STORED / "fit-jumps.nc"),
+    "general": (STORED / "fit-jumps.nc", {}, STORED / "fit-jumps.nc"),
     "dyads": ("dolphin-mixtral", {}, "dolphin-mixtral"),
     "game": ("llama3.1-70b", {}, "llama2-70b"),
     "changing ties": ("gun-control", {}, "gun-control"),
@@ -53,6 +53,13 @@ def test_nor_do_they_in_lanes(path, ties, monkeypatch):
     run = forecast(path, **nothing(path, ties))
     assert files.get(run, "settings")["independent"] == ties
     assert not run["difference"].any()
+
+
+def test_a_checkpoint_knows_which_hubs_were_committed_before_the_ties_changed(tmp_path):
+    events = ["sweep=0 add=0.5", "sweep=1 commit=0.3 opinion={} on=hubs", "sweep=2 cut=0.9 on=hubs"]
+    opinion = files.scale_of(api.load("gun-control")).labels[0]
+    options = {"events": [event.format(opinion) for event in events], "checkpoint": tmp_path}
+    assert forecast("changing ties", **options).equals(forecast("changing ties", **options))
 
 
 @pytest.mark.parametrize("event", ["cut=0.005", "add=0.005"])

@@ -174,3 +174,18 @@ def test_on_any_device_an_agent_keeps_the_write_that_a_cpu_makes_last():
     in_order[agents.ravel()] = np.arange(40)
     backward[np.asarray(orders.only_last(agents, 9)).ravel()[::-1]] = np.arange(40)[::-1]
     np.testing.assert_array_equal(backward[:9], in_order[:9])
+
+
+def test_voters_hear_a_broadcaster_as_on_the_general_path_and_keep_their_luck(view_fit, graph):
+    events = [f"sweep={sweep} broadcast={share} opinion=unsure" for sweep, share in enumerate([1e-12, 0.6])]
+    options = {"network": graph, "start": [5, 1, 3], "sweeps": 3, "draws": 16, "events": events}
+    shared, apart = both(classical(view_fit, "voter"), **options)
+    assert not shared["difference"][:, :2].any()
+    assert gap(shared["shares"], apart["shares"]) < 3.5 < gap(shared["shares"], shared["baseline_shares"])
+
+
+def test_a_mix_without_a_common_table_takes_the_plain_forecast_to_the_general_path_too():
+    voter = classical(api.load("llama3.1"), "voter")
+    run = api.simulate(voter, mix={"llama3.1": 0}, agents=50, sweeps=3, draws=4)
+    assert run["shares"].diff("sweep").any()
+    assert not run["difference"].any()

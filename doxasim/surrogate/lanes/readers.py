@@ -90,7 +90,7 @@ def _exp(x: Any) -> Any:
 
 @kernel
 def copying(society: Society, luck: Luck, before: NDArray, now: NDArray, room: Room, shares: NDArray) -> None:
-    """`averaging` for voters under fresh chance, without a broadcaster. They need not count what they hear."""
+    """`averaging` for voters under fresh chance. They need not count what they hear."""
     lanes, size = society.lanes, len(room.heard)
     noise = load(shares, 1, lanes)
     copies = noise + (_ONE - noise) * load(shares, 0, lanes)
@@ -101,8 +101,11 @@ def copying(society: Society, luck: Luck, before: NDArray, now: NDArray, room: R
             lowest = where(own == opinion, room.sides[opinion, 0], lowest)
             highest = where(own == opinion, room.sides[opinion, 1], highest)
         word = fresh(luck, agent, lanes)
-        chosen = filled(((word & LOW_HALF) * (last - first)) >> HALF, np.uint32, lanes)
-        copied, alike = own, filled(0, np.uint32, lanes)
+        # A broadcaster is the voice after the last neighbour.
+        heard = hears(society, luck, agent, lanes)
+        voices = filled(heard, np.uint64, lanes) + (last - first)
+        chosen = filled(((word & LOW_HALF) * voices) >> HALF, np.uint32, lanes)
+        copied, alike = where(heard, society.broadcast, own), filled(0, np.uint32, lanes)
         for slot in range(first, last):
             prefetch(before, society.neighbours[min(slot + 2 * AHEAD, len(society.neighbours) - 1)])
             held = load(before, society.neighbours[slot], lanes)

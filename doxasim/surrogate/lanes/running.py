@@ -190,7 +190,7 @@ def _room(rules: InLanes, width: int) -> readers.Room:
 def _reading(rules: Listed, run: _Run, room: readers.Room, persona: Any) -> Sweep:
     society, now, table, width = run.society, run.now, rules.table, len(run.society.lanes)
     if isinstance(table, Averaging):
-        if table.form[0] == COPIES and not (rules.frozen or society.heard_below):
+        if table.form[0] == COPIES and not rules.frozen:
             shares = _turned(table.shares, width)
             return lambda luck, _, before: readers.copying(society, luck, before, now, room, shares)
         law: Any = run.memory, int(table.form[0]), _turned(table.shares, width)
