@@ -18,7 +18,7 @@ def imported(folder, name, table, **options):
 
 
 def debates(step):
-    rows = product(range(3), range(1, 6), range(1, 6))
+    rows = product(range(3), range(7), range(7))
     table = pd.DataFrame(rows, columns=["sweep", "discussant_opinion", "opponent_opinion"])
     toward = np.sign(table["opponent_opinion"] - table["discussant_opinion"])
     return table.assign(discussant_step=step * toward, opponent_step=0)
@@ -129,7 +129,7 @@ def test_two_statements_differ_in_a_condition_even_under_one_name(server, tmp_pa
     collected(server, tmp_path / "a", statement="Cats rule.")
     collected(server, tmp_path / "b", repeats=3, **options)
     stated = units.law_conditions(api.import_data([tmp_path / "a", tmp_path / "b"]))
-    assert stated.columns[stated.nunique() > 1].tolist() == [key]
+    assert stated.columns[stated.nunique() > 1].tolist() == ["statement_id", key]
 
 
 def test_a_collection_is_its_design_and_not_its_folder(server, tmp_path):

@@ -74,7 +74,7 @@ def test_opinions_may_miss_sweeps_and_keep_traits_and_changing_directed_edges(tm
     person, tie = run.tables.person, run.tables.tie
     assert dict(zip(person["name"], person["trait_role"], strict=True)) == {"ann": "judge", "bob": "007", "cy": "nurse"}
     assert (person["name"][tie["source"]].tolist(), tie["sweep"].tolist()) == (["bob", "cy"], [0, 1])
-    assert "7 opinions in 1 run." in api.report([tmp_path / "data.nc"], output=tmp_path / "page.html").read_text()
+    assert "4 answers in 1 run." in api.report([tmp_path / "data.nc"], output=tmp_path / "page.html").read_text()
 
 
 @pytest.mark.parametrize(
