@@ -53,7 +53,7 @@ def find(data: xr.Dataset, modelled: Collection[str]) -> Effects:
     untested = [key for key in stated.columns.drop(known) if stated[key].nunique() > 1]
     p_values, keys, leaning = dict[str, float](), list[str](), np.zeros(len(stated))
     answers = _at_most(situations.from_data(data)) if untested else None
-    levels = stated.apply(_levels)
+    levels = pd.DataFrame({key: _levels(values) for key, values in stated.items()}, stated.index)
     while answers is not None and untested and len(answers.unit):
         parent = _numbered(levels[known + keys])
         habits = list(_habits(answers, files.scale_of(data), parent))
