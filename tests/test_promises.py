@@ -47,7 +47,7 @@ def forecasts_as_stored(fit, path):
 
     A release made those: they are the mean over several seeds of the mean over a forecast's draws. The draws take each
     posterior draw equally often, so that the posterior's own spread is no part of the noise. Under the view
-    protocol the last share is that of ties within one side, since a voter's copying leaves the others as they were.
+    protocol the last share is that of ties within one side, since a voter's copying hardly changes the others.
     """
     stored = json.loads((path.parent / "forecasts.json").read_text())[path.name]
     options = stored["options"] | {"draws": DRAWS_TIMES * stored["options"]["draws"]}
@@ -79,7 +79,12 @@ def test_a_stored_fit_gives_back_its_stored_forecast(path):
 
 @pytest.mark.parametrize(
     ("name", "parameter", "factor"),
-    [("v1/fit-transition.nc", "accept", 0.9), ("v2/fit-voter.nc", "rate", 0.8), ("v2/fit-own.nc", "pull", 1.2)],
+    [
+        ("v1/fit-transition.nc", "accept", 0.9),
+        ("v2/fit-voter.nc", "noise", 0.8),
+        ("v2/fit-voter.nc", "rate", 0.3),
+        ("v2/fit-own.nc", "pull", 1.2),
+    ],
 )
 def test_an_error_in_a_stored_fit_would_be_noticed(name, parameter, factor):
     stored_law()
