@@ -55,6 +55,15 @@ def test_one_odd_reply_is_asked_again_and_changes_no_other(server, tmp_path, odd
     assert not any("chat_template_kwargs" in request for request in server.requests)
 
 
+def test_a_sample_that_the_server_cannot_parse_is_drawn_again(server, tmp_path):
+    def respond(request):
+        is_first = all(request[key] == server.requests[0][key] for key in ("seed", "messages"))
+        return refusal(500, "Failed to parse input") if is_first else plain(request)
+
+    server.respond = respond
+    assert collect(server, tmp_path).attrs["failed"] == 0
+
+
 @pytest.mark.parametrize("keep", [False, True])
 def test_hidden_thinking_leaves_no_stumps_even_after_a_resume(server, tmp_path, keep):
     def gemini(request):

@@ -82,7 +82,9 @@ class Backend:
         if isinstance(self._attempt(harmless, kind, self.method.ways.get(kind, "plainly")), RefusalError):
             raise self._stop(first, kind)
         again = []
-        for call, found in self._batch([call for call, _ in refused], kind):
+        # llama-server refuses a reply of its own that ends within a character, so the same seed would fail again.
+        reseeded = [replace(call, seed=(call.seed + method.TRIES_OF_A_PROBE) % 2**31) for call, _ in refused]
+        for call, found in self._batch(reseeded, kind):
             if isinstance(found, Reply):
                 yield call, found
             elif found.may_be_of_the_prompt:
