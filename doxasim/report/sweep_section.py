@@ -167,7 +167,7 @@ def _shares(part: _Slice, scale: Scale) -> Plot:
         axes.label_outer()
     scale_styles.add_legend(figure, scale, commonness, below=True)
     # A sweep that records no level holds plain quantiles of its draws.
-    levels = np.unique(cells["band_level"] if "band_level" in cells else [])
+    levels = np.unique(cells["band_level"].values) if "band_level" in cells else np.empty(0)
     bands = f"{' or '.join(f'{level:.0%}' for level in levels)} bands" if len(levels) else "5% to 95% quantiles"
     drawn = "Stacked means" if scale_styles.is_long(scale) else f"Means and {bands}"
     return part.plot("Opinion shares", f"{drawn}, from at least {int(cells['draws'].min()):,} draws.", figure)
