@@ -14,7 +14,7 @@ with api.show_progress():
     data = api.import_data(source, where={"model": "llama3.1", "aware": False}, output=folder / "data.nc")
     fit = api.calibrate(data, "transition", holdout_where={"homophily": [0.25, 0.75]}, output=folder / "fit.nc")
     validation = api.validate(fit, data, output=folder / "validation.nc")
-    run = api.simulate(fit, agents=1_000_000, minority=0.3, homophily=0.75, sweeps=50, draws=10, validation=validation)
+    run = api.simulate(fit, agents=1_000_000, minority=0.3, homophily=0.75, sweeps=50, draws=32, validation=validation)
     page = api.report(
         {"a million agents": run, "held out": validation, "Llama 3.1": fit}, output=folder / "report.html"
     )

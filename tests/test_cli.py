@@ -75,3 +75,10 @@ def test_bad_input_gets_one_line_and_leaves_no_file(line, cause, tmp_path):
     assert result.stderr.splitlines()[-1].startswith("Error: ")
     assert cause in result.stderr.splitlines()[-1]
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("line", ["simulate llama3.1 --agents 20 --sweeps 1 --draws 2", "transitions {debates}"])
+def test_a_command_names_its_scale(line):
+    words = line.format(debates=Path(__file__).parent / "stored" / "v1" / "debates.nc").split()
+    assert "Scale: 0..6\n" in CliRunner().invoke(main, words).stdout
+    assert json.loads(CliRunner().invoke(main, [*words, "--json"]).stdout)["scale"] == "0..6"

@@ -238,10 +238,10 @@ def validate(
     Returns:
         The validation. The attribute `verdict` is "passes", "rough", "fails" or "too little data", and `reason`
         explains it. `crps` is the forecast's error, and `crps_no_change` and `crps_replay` are the baselines', so lower
-        is better. `score`, `no_change` and `replay` are the same for each one's mean alone. `coverage_90` is how often
-        the forecast's 90% band holds the real value, and `width_90` is that band's width. All of these are attributes
-        for all units together, and variables for each unit. Views also have `agent_crps`, for each agent's own opinion,
-        and on a network `same_side_crps`, for the share of ties within one side of the scale.
+        is better. `coverage_90` is how often the forecast's 90% band holds the real value, and `width_90` is that
+        band's width. All of these are attributes for all units together, and variables for each unit. Views also have
+        `agent_crps`, for each agent's own opinion, and on a network `same_side_crps`, for the
+        share of ties within one side of the scale.
 
     Example:
         >>> fit = api.calibrate("data.nc", holdout=0.3)

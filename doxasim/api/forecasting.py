@@ -273,8 +273,8 @@ def simulate(
           `group`. The groups go by their labels, from the largest to the smallest.
         - In a game, the shares of each sweep after the start are those of all that was said in it.
         - `mean_opinion` (draw, sweep) counts words from 0. Unordered choices have no mean, so their forecasts lack it.
-        - `outcome` (draw) is 0 for consensus, 1 for polarisation and 2 for fragmentation, as `docs/forecasts.md`
-          defines.
+        - `outcome` (draw) is 0 for consensus, 1 for polarisation, 2 for fragmentation and 3 for dominance, as
+          `docs/forecasts.md` defines.
         - `consensus_time` (draw) is the first sweep with a consensus, or NaN.
         - `minority_survival` (draw) is the share of the smallest group that ends on the side where that group began.
         - With a what-if, `baseline_shares` is the forecast without it, and `difference` is the change in `mean_opinion`

@@ -116,8 +116,9 @@ def sweep(
     Returns:
         A summary of each cell's draws, with a dimension for each axis: the `probability` of each outcome, the median
         `consensus_time`, and the means of `minority_survival` and `shares`. On an ordered scale, `final_mean` is the
-        mean opinion at the end. `shares_band` and `final_mean_band` are 90% bands. `extrapolated` marks the cells that
-        no validation covers. The attribute `report` is the path of the page.
+        mean opinion at the end. `shares_band` and `final_mean_band` are bands of the level `band_level`, which is 90%
+        from 19 distinct draws on. `extrapolated` marks the cells that no validation covers.
+        The attribute `report` is the path of the page.
 
     Example:
         >>> grid = api.sweep("examples/network_paper.toml", where={"agents": 100}, output="paper")
@@ -163,10 +164,10 @@ def loop(study: PathLike, *, seed: int | None = None, output: PathLike | None = 
         output: The folder for the results. By default, the study's `output`, or else `NAME-results` beside its file.
 
     Returns:
-        The loop's course along `round`: the answer's `mean`, its 90% interval from `low` to `high`, the `calls` and
-        `tokens` spent, and the `meetings` of each kind. The attributes include `outcome`, `stopped_by`, the audit's
-        `verdict`, `reason` and `advice`, and `report`, the path of the page. The folder also gets the fit and a
-        forecast.
+        The loop's course along `round`: the answer's `mean`, its interval from `low` to `high`, the `calls` and
+        `tokens` spent, and the `meetings` of each kind. The attributes include `outcome`, `stopped_by`, the last
+        interval's `level`, the audit's `verdict`, `reason` and `advice`, and `report`, the path of the page. The folder
+        also gets the fit and a forecast.
 
     Example:
         >>> course = api.loop("examples/loop.toml", output="loop")

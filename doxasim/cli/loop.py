@@ -16,11 +16,11 @@ def command(**given: Any) -> Answer:
     result = api.loop(**given)
     fields = {
         key: result.attrs[key]
-        for key in ("outcome", "stopped_by", "calls", "tokens", "verdict", "reason", "advice", "report")
+        for key in ("outcome", "level", "stopped_by", "calls", "tokens", "verdict", "reason", "advice", "report")
     }
     fields |= {key: float(result[key][-1]) for key in ("mean", "low", "high")} | {"rounds": result.sizes["round"]}
     text = (
-        "{outcome}: {mean:.3f} (90% interval: {low:.3f} to {high:.3f})\n"
+        "{outcome}: {mean:.3f} ({level:.0%} interval: {low:.3f} to {high:.3f})\n"
         "Stopped by {stopped_by} after {rounds} rounds, {calls:,.0f} calls and {tokens:,.0f} tokens\n"
         "Verdict of the audit: {verdict}. {reason} {advice}\nOpen {report} in a browser"
     )

@@ -12,10 +12,12 @@ from doxasim.cli.running import Answer, job
 def command(**given: Any) -> Answer:
     """Run a study from its data to its report, reusing finished stages."""
     from doxasim import api
+    from doxasim.records import files
 
     stages = api.run(**given)
-    lines = []
-    fields: dict[str, Any] = {}
+    scale = str(files.scale_of(next(iter(stages.children.values()))))
+    lines = [f"Scale: {scale}"]
+    fields: dict[str, Any] = {"scale": scale}
     for stage, answer_to in (("validation", answers.validation), ("run", answers.forecast)):
         if stage in stages.children:
             answer = answer_to(stages[stage].to_dataset())

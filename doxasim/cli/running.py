@@ -48,6 +48,7 @@ def job(function: Callable[..., Answer]) -> Callable[..., None]:
             raise click.ClickException(" ".join(str(error).split())) from error
         except MemoryError as error:
             raise click.ClickException("The machine ran out of memory. Ask for less at a time.") from error
+        answer = _with_scale(answer)
         if as_json:
             _print(_as_json(answer))
         else:
@@ -56,6 +57,15 @@ def job(function: Callable[..., Answer]) -> Callable[..., None]:
                 _print(f"Wrote {options['output']}")
 
     return run
+
+
+def _with_scale(answer: Answer) -> Answer:
+    from doxasim.records import files
+
+    if answer.result is None or "scale" not in answer.result.attrs:
+        return answer
+    scale = str(files.scale_of(answer.result))
+    return Answer(f"Scale: {scale}\n{answer.text}", answer.fields | {"scale": scale}, answer.result)
 
 
 def _print(text: str) -> None:

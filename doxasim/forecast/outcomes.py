@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from doxasim.records.scale import Scale
 
 OUTCOMES = ("consensus", "polarisation", "fragmentation", "dominance")
-BAND = (0.05, 0.95)
 _NEARLY_ALL = 0.95
 _MOST = 0.8
 _LEAST_CAMP = 0.2
