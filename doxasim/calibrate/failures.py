@@ -8,8 +8,8 @@ from doxasim.errors import InputError
 _MOST_DIVERGED = 0.1
 # One chain of four that never meets the others gives an R-hat of about 1.5.
 _WORST_R_HAT = 1.2
-# In short chains the largest of many R-hats is high by chance alone. This over a chain's length allows for that.
-_R_HAT_BY_CHANCE = 15
+# Short chains differ by chance, most on the scales of a hierarchy, which move slowly. This over their length is allowed.
+_R_HAT_BY_CHANCE = 100
 
 
 def in_chains(diverged: xr.DataArray, r_hat: xr.DataArray) -> str | None:

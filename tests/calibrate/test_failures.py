@@ -47,7 +47,7 @@ def whole_numbers():
 def test_honest_chains_of_any_length_have_not_failed(chains, length):
     draws = np.random.default_rng(0).normal(size=(chains, length, 200))
     for step in range(1, length):
-        draws[:, step] = 0.5 * draws[:, step - 1] + 0.75**0.5 * draws[:, step]
+        draws[:, step] = 0.9 * draws[:, step - 1] + 0.19**0.5 * draws[:, step]
     assert failure_of(draws, diverged=0.02) is None
 
 
