@@ -57,7 +57,8 @@ def speed():
     # Imported here because vLLM's CPU build cannot start once numba is loaded.
     from doxasim import api
 
-    plain, llm = plain_loop(), LLM(MODEL, dtype="float32", max_tokens=TOKENS, min_mass=0.001, check=False)
+    plain = plain_loop()
+    llm = LLM(MODEL, dtype="float32", max_tokens=TOKENS, keep_cut_off=True, min_mass=0.001, check=False)
     with tempfile.TemporaryDirectory() as folder:
         start = time.perf_counter()
         data = api.collect_dyads(llm, folder, repeats=1, rounds=ROUNDS)
@@ -74,6 +75,7 @@ def memory(adapters):
                 "--cell=3,5",
                 "--repeats=2",
                 "--max-tokens=8",
+                "--keep-cut-off",
                 "--min-mass=0.001",
                 "--no-check",
             ]

@@ -3,7 +3,7 @@
 set -euo pipefail
 out=${1:-out/sample}
 model=(--model HuggingFaceTB/SmolLM2-360M-Instruct --topic ai_dangers --max-tokens 20 --temperature 0.7 --batch-size 64
-  --dtype bfloat16)
+  --dtype bfloat16 --keep-cut-off)
 society=(--links 2 --minority 0.4 --homophily 0.5)
 
 doxasim collect network "${model[@]}" "${society[@]}" --aware --agents 10 --sweeps 4 --repeats 7 -o "$out/network"

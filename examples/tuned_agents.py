@@ -16,7 +16,7 @@ with api.show_progress():
     losses = api.finetune(source, MODEL, folder / "adapters", topic="ai_dangers", training=training)
     fits = {}
     for name, adapters in {"base": None, "tuned": folder / "adapters"}.items():
-        llm = api.LLM(MODEL, adapters=adapters, max_tokens=24, temperature=0.7, batch_size=64)
+        llm = api.LLM(MODEL, adapters=adapters, max_tokens=24, keep_cut_off=True, temperature=0.7, batch_size=64)
         data = api.collect_dyads(llm, folder / name, topics=["ai_dangers"], repeats=1, rounds=2)
         fits[name] = api.calibrate(data, "influence", by_level=True, output=folder / f"{name}.nc")
     page = api.report(fits | {"adapters": losses}, output=folder / "report.html")

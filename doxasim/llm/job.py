@@ -82,7 +82,7 @@ class Job:
         personas: Personas,
     ) -> xr.Dataset:
         pairs = list(dict.fromkeys(_cell(cell, scale) for cell in cells)) or list(permutations(range(scale.size), 2))
-        scale = self._kept_on(scale, protocol)
+        scale = kept_on(self._begun, scale, protocol)
         counts = None if neighbours is None else _neighbour_counts(neighbours, scale)
         self._require_size(len(pairs) * require_count("repeats", repeats))
         chosen = [plans.Cell(repeat, pair, counts) for repeat in range(repeats) for pair in pairs]
@@ -110,7 +110,9 @@ class Job:
         rounds: int,
         personas: Personas,
     ) -> xr.Dataset:
-        scenario = replace(scenario, scale=self._kept_on(scenario.scale, protocol, scenario.opinions is not None))
+        scenario = replace(
+            scenario, scale=kept_on(self._begun, scenario.scale, protocol, scenario.opinions is not None)
+        )
         if protocol.has_rounds and (aware or personas):
             raise InputError("--aware and --personas are for debates: use the mutual or the stubborn protocol.")
         self._require_size(scenario.agents * require_count("repeats", repeats) * require_count("sweeps", sweeps))
@@ -188,13 +190,6 @@ class Job:
             collection.Order(plan, self._folder, design, stated), self.llm, paying, self.most_tokens
         )
 
-    def _kept_on(self, scale: Scale, protocol: Protocol, from_a_file: bool = False) -> Scale:
-        """Some stored collections hold 1..7 as 0..6, or their start opinions on the default scale. They stay so."""
-        default = protocol.default_scale
-        is_shifted = bool(self._begun) and not {"scale", "alphabet_labels"} & {*self._begun}
-        could_be = scale == Scale(default.size, low=1) or (from_a_file and scale.size == default.size)
-        return default if is_shifted and could_be else scale
-
     def _own_prompts(self, setting: Setting) -> dict[str, str]:
         own = {name: text for name, text in setting.prompts.items() if text != self._templates[name]}
         return own | {"order": setting.order}
@@ -226,6 +221,14 @@ def of_answering(protocol: Protocol, topic: prompts.Topic, terms: Terms) -> tupl
 def of_scale(scale: Scale, protocol: Protocol) -> dict[str, str]:
     """What the design of debates or discussions says of their scale."""
     return {} if scale == protocol.default_scale else {"scale": scale.to_json()}
+
+
+def kept_on(begun: dict[str, Any], scale: Scale, protocol: Protocol, from_a_file: bool = False) -> Scale:
+    """Some stored collections hold 1..7 as 0..6, or their start opinions on the default scale. They stay so."""
+    default = protocol.default_scale
+    is_shifted = bool(begun) and not {"scale", "alphabet_labels"} & {*begun}
+    could_be = scale == Scale(default.size, low=1) or (from_a_file and scale.size == default.size)
+    return default if is_shifted and could_be else scale
 
 
 def _as_begun(llm: LLM, begun: dict[str, Any]) -> LLM:

@@ -24,11 +24,6 @@ def chosen(protocol: Protocol, scale: Words, choices: Words) -> Scale:
     return _OF_GAMES if protocol.is_game else _OF_VIEWS if protocol.reads else protocol.default_scale
 
 
-def of(protocol: Protocol, scale: Words, choices: Words) -> tuple[Scale, Scale]:
-    """The scale of the user's options and that of the data, which are the same."""
-    return (chosen(protocol, scale, choices),) * 2
-
-
 def of_debaters(protocol: Protocol, society: SocietyOptions, choices: Words) -> tuple[Scenario, list[Notice]]:
     scale = chosen(protocol, society.scale, choices)
     if protocol.has_rounds and not (scale.ordered and scale.size == protocol.default_scale.size):

@@ -54,11 +54,6 @@ class Groups:
         return np.repeat(np.arange(len(self.labels), dtype=index_type(self.labels)), self.sizes(agents))
 
 
-def names(labels: Sequence[str]) -> tuple[str, ...]:
-    """Return the names under which a network stores its groups, which are their labels."""
-    return tuple(labels)
-
-
 def index_type(labels: Sequence[str]) -> np.dtype:
     return np.min_scalar_type(len(labels) - 1)
 

@@ -70,19 +70,20 @@ class Asked:
         protocol, society = protocols.named(self.protocol), replace(self.society, agents=agents or self.society.agents)
         topic = prompts.framed(prompts.topic(self.topic, self.statement, self.negation), self.framing)
         if not self.answers:
-            scenario, notices = society.scenario(protocol.default_scale)
-            return Society(Meeting(protocol, topic, self.aware, self.rounds), scenario, scenario, notices)
+            scenario, notices = scales.of_debaters(protocol, society, None)
+            meeting = Meeting(protocol, topic, self.aware, self.rounds, own_scale=scenario.scale)
+            return Society(meeting, scenario, scenario, notices)
 
-        written, kept = scales.of(protocol, society.scale, self.choices)
-        scenario, notices = scales.of_answerers(protocol, society, written)
+        scale = scales.chosen(protocol, society.scale, self.choices)
+        scenario, notices = scales.of_answerers(protocol, society, scale)
         share = 0 if self.outcome == TIPPING else self.committed
         scenario = WhatIf(False, (), share, self.committed_opinion, self.committed_on).applied_to(scenario)
         personas = Personas.read(self.personas, scenario.agents, scenario.agent_names)
         topic = prompts.of_game(self.statement) if protocol.is_game else topic
         usual_memory = 5 if protocol.is_game else 1
-        terms = Terms.of(protocol, topic, written, usual_memory if self.memory is None else self.memory, personas)
+        terms = Terms.of(protocol, topic, scale, usual_memory if self.memory is None else self.memory, personas)
         traits = Traits(personas.traits, personas.table.rows, personas.table.resampled) if protocol.reads else None
-        simulated = replace(scenario, scale=kept, traits=traits)
+        simulated = replace(scenario, traits=traits)
         return Society(Meeting(protocol, topic, False, 1, terms), scenario, simulated, notices)
 
     def question(self, society: Society, seed: int) -> Question:

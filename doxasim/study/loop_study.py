@@ -1,6 +1,8 @@
 """From the tables of a study file to a calibration loop, and its report."""
 
 import math
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from doxasim.calibrate.workflow import calibrate
 from doxasim.errors import BackendError, InputError, require_count
 from doxasim.forecast import tipping
 from doxasim.laws import table
+from doxasim.llm import job, journal
 from doxasim.llm.options import LLM
 from doxasim.loop import budget
 from doxasim.loop import run as loops
@@ -25,7 +28,6 @@ from doxasim.loop.rounds import Loop
 from doxasim.loop.situation_cells import GameCells, ViewCells
 from doxasim.loop.source import Audit, LLMSource
 from doxasim.records import files, protocols, ready, units
-from doxasim.records.protocols import Protocol
 from doxasim.report import page
 from doxasim.study.loop_question import Asked, Society
 from doxasim.study.study_file import Study, blamed
@@ -49,7 +51,7 @@ def _setup(study: Study) -> loops.Setup:
         llm = LLM(**study.require("model", "model"))
     with blamed("[question]"):
         asked = Asked.of(study.require("question"))
-        society = asked.made()
+        society = _on_stored_scale(asked.made(), study.folder)
         question = asked.question(society, study.seed)
     with blamed("[audit]"):
         meeting, audit = _audit(study.tables.get("audit", {}), asked, society)
@@ -60,8 +62,9 @@ def _setup(study: Study) -> loops.Setup:
             raise InputError("Give a budget in calls, tokens or seconds, and a tolerance that is not negative.")
         cells, start = _cells(society.meeting, limits.get("start_from"), study.seed)
         first = cells.first(require_count("first", limits.get("first", 2), most=1000))
-        source = LLMSource(llm, study.folder, study.seed, cells, meeting, audit, limits.get("seconds", math.inf))
         allowed = Cost(limits.get("calls", math.inf), limits.get("tokens", math.inf))
+        seconds = limits.get("seconds", math.inf)
+        source = LLMSource(llm, study.folder, study.seed, cells, meeting, audit, seconds, allowed.tokens)
         budget.require_enough(allowed, source.fixed.plus(source.price, first.sum()))
 
     identity = {
@@ -75,6 +78,18 @@ def _setup(study: Study) -> loops.Setup:
     }
     loop = Loop(cells, first, question, source, allowed, tolerance, study.seed)
     return loops.Setup(loop, source, identity, study.folder, society.notices)
+
+
+def _on_stored_scale(society: Society, folder: Path) -> Society:
+    """A loop of debates or discussions goes on with the scale that its folder began with."""
+    meeting, real = society.meeting, society.real
+    if meeting.terms is not None:
+        return society
+    scale = job.kept_on(
+        journal.begun_with(folder / "collected"), real.scale, meeting.protocol, real.opinions is not None
+    )
+    real = replace(real, scale=scale)
+    return Society(meeting._replace(own_scale=scale), real, real, society.notices)
 
 
 def _audit(given: dict[str, Any], asked: Asked, society: Society) -> tuple[Meeting, Audit]:
@@ -94,19 +109,20 @@ def _audit(given: dict[str, Any], asked: Asked, society: Society) -> tuple[Meeti
 def _cells(meeting: Meeting, start_from: str | None, seed: int) -> tuple[Cells, Fit | None]:
     if meeting.terms is None:
         of_pairs = DyadCells if meeting.protocol.has_rounds else DebateCells
-        start = _start(start_from, meeting.protocol, of_pairs.law, seed)
+        start = _start(start_from, meeting, of_pairs.law, seed)
         return of_pairs(meeting, start), start
     if start_from is not None:
         raise InputError("start_from is for debates and dyads.")
     return (GameCells if meeting.protocol.is_game else ViewCells)(meeting, seed), None
 
 
-def _start(source: str | None, protocol: Protocol, law: Law, seed: int) -> Fit | None:
+def _start(source: str | None, meeting: Meeting, law: Law, seed: int) -> Fit | None:
     """The fit that the loop starts from: the one in `source`, or a new one if that holds data."""
     if source is None:
         return None
     start = files.load(ready.locate(source), "fit", *units.KINDS)
-    protocol.default_scale.require_same(files.scale_of(start), "The question", "start_from")
+    protocol = meeting.protocol
+    meeting.scale.require_same(files.scale_of(start), "The question", "start_from")
     is_fit = isinstance(start, xr.DataTree)
     kind = protocols.of(start).kind if is_fit else start.attrs["kind"]
     if kind != protocol.kind:

@@ -5,6 +5,8 @@ import threading
 import pytest
 
 from doxasim import InputError, api
+from doxasim.records import files
+from doxasim.records.scale import Scale
 
 STUDY = """
 [model]
@@ -82,3 +84,9 @@ def test_the_loop_runs_on_dyads_and_is_audited_on_their_networks(server, tmp_pat
     assert result.sizes["cell"] == 25
     assert result.sizes["round"] > 1
     assert api.load(tmp_path / "loop-results" / "audit.nc").sizes["run"] == 3
+
+
+def test_the_loop_of_debates_keeps_the_scale_that_the_question_gives(server, tmp_path):
+    api.loop(study(server, tmp_path, "calls = 320", "scale = '1..7'"))
+    for name in ("fit.nc", "audit.nc"):
+        assert files.scale_of(api.load(tmp_path / "loop-results" / name)) == Scale(7, low=1)
