@@ -2,5 +2,5 @@
 
 from doxasim.errors import InputError
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["InputError", "__version__"]

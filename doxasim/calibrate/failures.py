@@ -8,7 +8,7 @@ from doxasim.errors import InputError
 _MOST_DIVERGED = 0.1
 # One chain of four that never meets the others gives an R-hat of about 1.5.
 _WORST_R_HAT = 1.2
-# Short chains differ by chance, most on the scales of a hierarchy, which move slowly. This over their length is allowed.
+# Short chains differ by chance, most on a hierarchy's scales. The limit rises by this number over a chain's length.
 _R_HAT_BY_CHANCE = 100
 
 
