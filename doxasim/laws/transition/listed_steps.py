@@ -58,7 +58,7 @@ def constants(evidence: Evidence, texts: Mapping[str, str]) -> NDArray:
     for place, name in enumerate(POOLING):
         *mean, scale = priors.written(texts[name])[1]
         rows.append((_PRIOR, place, name in model.POSITIVE, sum(mean), scale))
-    rows += [(_PAIR, pair, pairs.upward[pair], *shares) for pair, shares in enumerate(_centred(evidence).T)]
+    rows += [(_PAIR, pair, pairs.upward[pair], *shares) for pair, shares in enumerate(model.centred_rates(evidence).T)]
     listed = zip(pairs.number[listings.discussant, listings.opponent], listings.debates, listings.possible, strict=True)
     for pair, debates, (accepted, ignored, *rejected) in listed:
         if not accepted:
@@ -69,18 +69,13 @@ def constants(evidence: Evidence, texts: Mapping[str, str]) -> NDArray:
     return np.array([(*row, *[0] * (_ROW - len(row))) for row in rows], float)
 
 
-def _centred(evidence: Evidence) -> NDArray:
-    accepts, rejects, answers = model.direct_counts(evidence)
-    return model.centredness(np.array([accepts, rejects, answers, answers / 4]))
-
-
 def values(evidence: Evidence, positions: NDArray) -> dict[str, NDArray]:
     """As `Density.values` gives them."""
     pooling = {name: positions[..., place] for place, name in enumerate(POOLING)}
     pooling = {name: np.exp(draws) if name in model.POSITIVE else draws for name, draws in pooling.items()}
     *raws, of_spread = np.split(positions[..., _TOP:], len(RATES) + 1, axis=-1)
     rates = []
-    for rate, raw, centred in zip(RATES, raws, _centred(evidence), strict=True):
+    for rate, raw, centred in zip(RATES, raws, model.centred_rates(evidence), strict=True):
         mean, drift, scale = (pooling[f"{rate}_{part}"][..., None] for part in ("mean", "drift", "scale"))
         centre = mean + drift * evidence.pairs.upward
         logit = centre + scale ** (1 - centred) * (raw - centred * centre)

@@ -58,7 +58,7 @@ _ROUNDING_VARIANCE = 0.25
 
 def pooled_rates(evidence: Evidence, priors: Priors) -> Params:
     """The built-in law: a free table, whose sparse cells borrow from the others."""
-    accepts, rejects, answers = direct_counts(evidence)
+    accepts, rejects, moves, toward = centred_rates(evidence)
     accept = _seen_rate("accept", priors, accepts, evidence)
     none = jnp.zeros(evidence.pairs.size)
     rejects_move_nobody = not evidence.mutual and not evidence.pairs.can_step_away.any()
@@ -67,7 +67,9 @@ def pooled_rates(evidence: Evidence, priors: Priors) -> Params:
     reject = (1 - accept) * _seen_rate("reject", priors, rejects, evidence)
     if not evidence.mutual:
         return Params(accept, reject, none, none)
-    return Params(accept, reject, *_opponent_rates(priors, answers, evidence.pairs))
+    moves = _rate("opponent_moves", priors, moves, evidence.pairs)
+    toward = _rate("opponent_toward", priors, toward, evidence.pairs)
+    return Params(accept, reject, moves * toward, moves * (1 - toward))
 
 
 def model(evidence: Evidence, priors: Priors, rates: Callable[[Evidence, Priors], Params] = pooled_rates) -> None:
@@ -148,12 +150,6 @@ def _grid(values: Array, pairs: Pairs) -> Array:
     return jnp.where(pairs.number >= 0, values[..., pairs.number], 0)
 
 
-def _opponent_rates(priors: Priors, counts: NDArray, pairs: Pairs) -> tuple[Array, Array]:
-    moves = _rate("opponent_moves", priors, counts, pairs)
-    toward = _rate("opponent_toward", priors, counts / 4, pairs)
-    return moves * toward, moves * (1 - toward)
-
-
 def _applied(priors: Priors, pairs: Pairs) -> Array:
     """P(accept) and P(reject) as applied, by (label, decision, pair). No label means no step."""
     unseen = np.zeros((2, pairs.size))
@@ -162,9 +158,9 @@ def _applied(priors: Priors, pairs: Pairs) -> Array:
     return jnp.array([[kept[0], flipped[0]], [flipped[1], kept[1]], unseen])
 
 
-def _seen_rate(name: str, priors: Priors, counts: NDArray, evidence: Evidence) -> Array:
+def _seen_rate(name: str, priors: Priors, centred: NDArray, evidence: Evidence) -> Array:
     """A discussant's rate by (class, pair). Each class shifts all pairs alike, and each pair a little further."""
-    by_class = logits(name, priors, counts, evidence.pairs)[None]
+    by_class = logits(name, priors, centred, evidence.pairs)[None]
     if evidence.aware:
         shifts = jnp.array([*(numpyro.sample(f"{name}_{shift}", priors[f"{name}_{shift}"]) for shift in _SHIFTED), 0])
         scale = numpyro.sample(f"{name}_neighbourhood_scale", priors[f"{name}_neighbourhood_scale"])
@@ -173,23 +169,22 @@ def _seen_rate(name: str, priors: Priors, counts: NDArray, evidence: Evidence) -
     return probability(by_class)
 
 
-def _rate(name: str, priors: Priors, counts: NDArray, pairs: Pairs) -> Array:
-    return probability(logits(name, priors, counts, pairs))
+def _rate(name: str, priors: Priors, centred: NDArray, pairs: Pairs) -> Array:
+    return probability(logits(name, priors, centred, pairs))
 
 
 def probability(logit: Array) -> Array:
     return jax.nn.sigmoid(jnp.clip(logit, -LARGEST_LOGIT, LARGEST_LOGIT))
 
 
-def logits(name: str, priors: Priors, counts: NDArray, pairs: Pairs) -> Array:
+def logits(name: str, priors: Priors, centred: NDArray, pairs: Pairs) -> Array:
     """One for each pair, normal around a mean that depends on the direction.
 
-    NUTS wants well-observed cells centred and empty ones non-centred, so `counts` sets each in between.
+    NUTS wants well-observed cells centred and empty ones non-centred, so `centred` sets each between 0 and 1.
     """
-    shape = (*counts.shape[:-1], 1) if counts.ndim > 1 else ()
+    shape = (*centred.shape[:-1], 1) if centred.ndim > 1 else ()
     centre = typical_logits(name, priors, pairs, shape)
     scale = numpyro.sample(f"{name}_scale", priors[f"{name}_scale"].expand(shape))
-    centred = centredness(counts)
     raw = numpyro.sample(f"{name}_raw", dist.Normal(centred * centre, scale**centred))
     return centre + scale ** (1 - centred) * (raw - centred * centre)
 
@@ -205,20 +200,42 @@ def typical_logits(name: str, priors: Priors, pairs: Pairs, shape: tuple[int, ..
     return mean + numpyro.sample(f"{name}_drift", priors[f"{name}_drift"].expand(shape)) * pairs.upward
 
 
-def direct_counts(evidence: Evidence) -> tuple[NDArray, NDArray, NDArray]:
-    """For each pair, the debates that list whether it accepted, whether it rejected, and the answer."""
-    listings = evidence.listings
-    counts = listings.debates
-    accepted, ignored, *rejected = listings.possible.T
-    may_reject = np.any(rejected, axis=0)
-    informs = [
-        np.ones(len(counts)),
-        (listings.label > 0) | (~accepted & (ignored != may_reject)),
-        may_reject & ~ignored & ~np.all(rejected, axis=0),
+def centred_rates(evidence: Evidence) -> NDArray:
+    """How far to centre each pair's logit of accepting, rejecting, the opponent's moving, and its moving toward."""
+    listings, pairs = evidence.listings, evidence.pairs
+    accepted, ignored, stayed, came, went = listings.possible.T
+    may_reject, is_step = stayed | came | went, listings.label < 0
+    answered = may_reject & ~ignored & ~(stayed & came & went)
+    telling_and_hits = [
+        (np.ones_like(is_step), np.where(is_step, accepted, listings.label == 0)),
+        (
+            (listings.label > 0) | (~accepted & (ignored != may_reject)),
+            np.where(is_step, may_reject, listings.label == 1),
+        ),
+        (answered, ~stayed),
+        (answered & ~stayed, came),
     ]
-    pair = evidence.pairs.number[listings.discussant, listings.opponent]
-    accepts, rejects, answers = (np.bincount(pair, counts * mask, evidence.pairs.size) for mask in informs)
-    return accepts, rejects, answers
+    pair, centred = pairs.number[listings.discussant, listings.opponent], []
+    for telling, hit in telling_and_hits:
+        trials, hits = (np.bincount(pair, listings.debates * mask, pairs.size) for mask in (telling, telling & hit))
+        centred.append(centredness(trials) * _reliability(hits, trials, pairs))
+    return np.array(centred)
+
+
+def _reliability(hits: NDArray, trials: NDArray, pairs: Pairs) -> NDArray:
+    """The share of each pair's observed logit that is not noise, by DerSimonian and Laird's estimate of the variance.
+
+    Where all pairs have one rate, centred logits would make a funnel, however many debates there are.
+    """
+    observed = np.log((hits + 0.5) / (trials - hits + 0.5))
+    precision = (trials > 0) / (1 / (hits + 0.5) + 1 / (trials - hits + 0.5))
+    excess = weight = 0.0
+    for direction in np.unique(pairs.upward[trials > 0]):
+        own = precision * (pairs.upward == direction)
+        excess += own @ (observed - np.average(observed, weights=own)) ** 2 - np.count_nonzero(own) + 1
+        weight += own.sum() - own @ own / own.sum()
+    ratio = precision * max(excess, 0) / max(weight, 1e-9)
+    return ratio / (1 + ratio)
 
 
 def _balance(stretches: Stretches, caused: list[NDArray], outcomes: Array, slack: Array) -> None:

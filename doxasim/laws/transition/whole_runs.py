@@ -26,7 +26,7 @@ def pooled_rates(evidence: Evidence, priors: Priors) -> Params:
     """The rates that no run lists share one scale, since whole runs say little of each."""
     pairs = evidence.pairs
     debates = np.bincount(evidence.accepts.pair, evidence.accepts.debates, pairs.size)
-    accept = model.logits("accept", priors, _WORTH_OF_A_DEBATE * debates, pairs)
+    accept = model.logits("accept", priors, model.centredness(_WORTH_OF_A_DEBATE * debates), pairs)
     scale = numpyro.sample("unlisted_scale", priors["unlisted_scale"])
 
     def unlisted(rate: str) -> Array:

@@ -4,11 +4,15 @@ import jax
 import numba
 import numpy as np
 import pytest
+import synthetic
 from scipy import stats
 
+from doxasim import api
 from doxasim.calibrate import compiled_nuts, density, nuts, priors
 from doxasim.laws.transition import evidence, listed_steps, model
 from doxasim.records import run_datasets
+from doxasim.records.scale import Scale
+from doxasim.society.scenario import Mixed, Scenario
 
 TEXTS = model.DEFAULT_PRIORS | {"reject_mean": "Normal(-1, 0.5)"}
 
@@ -68,3 +72,15 @@ def test_the_sampler_draws_from_its_density_and_another_is_noticed():
         assert stats.kstest(draws, stats.gamma(shape).cdf).pvalue > 0.01
         assert stats.kstest(draws, stats.gamma(1.1 * shape).cdf).pvalue < 1e-4
     assert chains.stats["diverging"].mean() < 1e-3
+
+
+def test_logits_are_centred_only_where_the_pairs_differ():
+    """With one rate for all pairs, centred logits make a funnel in which the sampler diverges."""
+    society = Scenario(Mixed(100), scale=Scale(7), shares=(1,) * 7)
+    uneven = np.random.default_rng(0).uniform(0.05, 0.9, (7, 7))
+    centred = []
+    for law in synthetic.law(reject=0), synthetic.law(uneven, uneven, reject=0):
+        data = api.import_data(synthetic.runs(law, society, 5, range(8)))
+        centred.append(model.centred_rates(evidence.gather(run_datasets.debates_in(data), mutual=True)))
+    assert centred[0][:2].mean() < 0.15
+    assert centred[1][0].mean() > 0.6
