@@ -86,6 +86,11 @@ def test_a_table_gives_what_its_clean_twin_gives(case, options, remedy, notice):
 
 
 class TestRowsWrittenTwice:
+    def test_short_sweeps_whose_rows_recur_by_luck_are_read_whole(self):
+        society = Scenario(Mixed(40), scale=Scale(7), shares=(1,) * 7)
+        table = synthetic.runs(synthetic.law(0.4, 0.2, reject=0), society, 20, range(10)).drop(columns="opponent_step")
+        assert api.import_data(table).sizes["run"] == 10
+
     @settings(max_examples=5)
     @given(st.integers(0, 99), st.integers(0, 30), st.integers(1, 29))
     def test_a_sweep_an_id_or_a_time_shows_the_copies(self, seed, checkpoint, length):
@@ -224,7 +229,7 @@ class TestTheStart:
 
     @pytest.mark.parametrize("shift", [-1, 4])
     def test_a_first_sweep_that_cannot_follow_it_is_refused(self, shift):
-        with pytest.raises(InputError, match="number the sweeps after it from 1"):
+        with pytest.raises(InputError, match="number the sweeps from 1"):
             api.import_data(self.society(opinions=lambda rows: rows.assign(sweep=rows["sweep"] + shift)), **FIVE)
 
     @pytest.mark.parametrize("name", ["start", "initial_opinion"])
@@ -253,6 +258,7 @@ class TestTimesAmongEdges:
             ("2016-10-1{t},n{i},n{j}", "", "first"),
             ("{late} {i} {j}", "V1 V2 V3", "first"),
             ("{late} {i} {j}", "when who whom", "first"),
+            ("160000000{t} {i} 10{j}", "", "first"),
             ("{i} {late} {j}", "", "second"),
             ("{i} {j} {late}", "", "third"),
             ("{i} {j} 201{j}", "", "third"),

@@ -120,7 +120,7 @@ def of_cells(path: Path, rows: pd.DataFrame, hints: Hints) -> Edges:
         raise InputError(
             f"The first line of {path} may be a title or a node. Put the line source,target above the edges."
         )
-    rows = below_title
+    rows, line = below_title, ",".join(below_title.iloc[0])
     is_time = np.array([_is_time(name, rows.iloc[1:, place]) for place, name in enumerate(first)])
     has_header = (is_time.any() and hints.header is not False) or _has_header(path, rows, hints)
     if has_header and not first[0]:
@@ -151,7 +151,6 @@ def of_cells(path: Path, rows: pd.DataFrame, hints: Hints) -> Edges:
             f"The third column of {path} may hold times or weights. Name it in a header: source,target,time or "
             "source,target,weight."
         )
-    line = ",".join(rows.iloc[0, :2])
     return _edges(path, table.assign(**dict.fromkeys(times, "")))._replace(
         form=f"an edge list whose first line, {line}, is {'its header' if has_header else 'an edge'},"
     )
@@ -185,7 +184,8 @@ def _refuse_times_as_names(path: Path, table: pd.DataFrame) -> None:
     ):
         # A weight may equal a node's number, but hardly any edge leads from a node to itself.
         are_ends = third.nunique() > 1 and (third != "").all() and (third == end).mean() < 0.05
-        if time.str.match(_DATE).all() or (are_ends and shared(end, third) > shared(first, second)):
+        is_clock = are_ends and not shared(first, second) and _may_be_times(time)
+        if time.str.match(_DATE).all() or is_clock or (are_ends and shared(end, third) > shared(first, second)):
             raise InputError(
                 f"The {place} column of {path} may hold times, and not names. Name the columns in a header: {header} "
                 "or source,target,weight."

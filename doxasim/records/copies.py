@@ -62,6 +62,8 @@ class Meetings(NamedTuple):
     """A table's meetings as numbers, each of which stands for some cells of its row."""
 
     run: NDArray
+    sweep: NDArray
+    """The same for all meetings, if the table has no sweeps."""
     schedule: NDArray
     """Who met or, if the table names nobody, at which opinions."""
     situation: NDArray
@@ -208,7 +210,8 @@ def _surprise(run: Meetings, start: int, length: int) -> float:
     if any(np.array_equal(run.schedule[start:end], other) for other in beside):
         # The meetings follow a fixed schedule, so only their outcomes can be a surprise.
         return -np.log(alike / _counts(run.situation[start + places], run.situation[around])).sum()
-    return -np.log(alike / len(around)).sum()
+    # Only a row of the same sweep can be alike.
+    return -np.log(alike / _counts(run.sweep[start + places], run.sweep[around])).sum()
 
 
 def _counts(values: NDArray, among: NDArray) -> NDArray:

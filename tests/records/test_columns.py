@@ -93,6 +93,15 @@ def test_a_wrong_mapping_is_refused(imported, options, cause):
         imported(debates(), **options)
 
 
+def test_the_advice_for_several_societies_in_a_run_keeps_the_runs_apart(imported):
+    table = pd.concat(debates().assign(table=number) for number in (1, 2)).sort_values("run", kind="stable")
+    with pytest.raises(InputError, match=r"--column run=run\+table"):
+        imported(table)
+    with pytest.raises(InputError, match=r"--column run=run\+table"):
+        imported(table, columns={"run": "table"})
+    assert imported(table, columns={"run": "run+table"}).sizes["run"] == 6
+
+
 def test_the_command_maps_and_ignores_columns(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     debates().rename(columns={"run": "run_id", "neighbourhood": "neighborhood"}).to_csv("d.csv", index=False)

@@ -14,7 +14,7 @@ import pandas as pd
 
 from doxasim.errors import InputError, require_choice
 from doxasim.notices import Notice
-from doxasim.records import tables
+from doxasim.records import headers, tables
 from doxasim.records.importers.options import Options
 
 _SYNONYMS = {
@@ -52,6 +52,7 @@ _SYNONYMS_OF_ENDINGS = {
 _FILLER_WORDS = {"id", "name", "n", "no", "nr", "num", "number", "index", "idx"}
 _WORDS_OF_THEIR_OWN = {"mode", "entry", "link", "reserve"}
 _LEAST_LIKENESS = 0.82
+_UNITS = ("run", "discussion")
 # These only tell units apart, so a column with one value throughout changes nothing.
 _LABELS = ("run", "model", "prompt", "statement", "repeat")
 
@@ -89,9 +90,15 @@ def renamed(path: Path, table: pd.DataFrame, options: Options) -> pd.DataFrame:
     new_names = {theirs: ours for ours, theirs in options.columns.items() if theirs in table}
     for theirs, ours in new_names.items():
         if ours in table and ours not in new_names:
-            raise InputError(f"{path} has both {ours} and {theirs}. To use {theirs}, add --ignore-column {ours}.")
+            advice = f"To use {theirs}, add --ignore-column {ours}."
+            if ours in _UNITS:
+                advice = (
+                    f"If the two together name a {ours}, give --column {ours}={ours}+{theirs}. If {theirs} does so "
+                    f"alone, add --ignore-column {ours}."
+                )
+            raise InputError(f"{path} has both {ours} and {theirs}. {advice}")
     table = table.rename(columns=new_names)
-    return table.assign(**{unit: tables.ids(path, table[unit]) for unit in ("run", "discussion") if unit in table})
+    return table.assign(**{unit: tables.ids(path, table[unit]) for unit in _UNITS if unit in table})
 
 
 def require_seen(options: Options) -> None:
@@ -117,7 +124,8 @@ def account_for(path: Path, table: pd.DataFrame, layout: Layout, options: Option
                     raise _refusal(f"{path} lacks the column {meant}, but has {name}", name, [meant], varies)
             if varies and layout.unit == "run":
                 _refuse_hidden_ids(path, table, column, units)
-        if varies:
+        # The ids of meetings are read where copies are looked for.
+        if varies and not headers.is_id(name):
             near = _near_misses(name, absent) or _near_misses(name, layout.known, synonyms=False)
             options.unused.append(name)
             unused.append(f"{name} (did you mean {near[0]}?)" if near else name)
@@ -208,18 +216,19 @@ def _refuse_hidden_ids(path: Path, table: pd.DataFrame, column: pd.Series, runs:
         # In a table that is sorted by agent, the sweeps also begin again, but each agent has one row in each.
         has_crowds = table.duplicated([name, "sweep"]).any()
         if restarts.any() and changes.equals(restarts) and has_crowds:
-            raise _refusal(f"In {path}, the sweeps begin again wherever {name} changes", name, ["run"], True)
+            raise _refusal(f"In {path}, the sweeps begin again wherever {name} changes", name, ["run"], True, table)
         return
     sizes = column.groupby([runs, column]).size()
     in_blocks = changes.sum() + (~same_run).sum() == len(sizes)
     evenly = (sizes.groupby(level=0).nunique() == 1).all()
     if in_blocks and evenly and sizes.min() > 1 and _counts_up(column):
         meant = ["sweep"] if "run" in table else ["run", "sweep"]
-        raise _refusal(f"In {path}, {name} numbers equal blocks of rows", name, meant, True)
+        raise _refusal(f"In {path}, {name} numbers equal blocks of rows", name, meant, True, table)
 
 
-def _refusal(cause: str, name: str, meant: Sequence[str], varies: bool) -> InputError:
-    mapping = " or ".join(f"--column {ours}={name}" for ours in meant)
+def _refusal(cause: str, name: str, meant: Sequence[str], varies: bool, present: Collection[str] = ()) -> InputError:
+    """A column that is `present` is joined with `name`, since replacing it could merge units."""
+    mapping = " or ".join(f"--column {ours}={f'{ours}+' * (ours in present)}{name}" for ours in meant)
     keep = "" if varies else f", or --column {name}={name} to keep it as it is"
     return InputError(
         f"{cause}. If it holds the {' or '.join(meant)}, give {mapping}. If not, give --ignore-column {name}{keep}."

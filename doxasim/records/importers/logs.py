@@ -110,7 +110,7 @@ def _once_each(path: Path, table: NDArray, options: Options) -> NDArray:
     lines, who = pd.DataFrame(index=table[:, -1]), table[:, 2:4]
     turn = copies.hashed(table[:, 0], who[:, 0]) if (who != debates.UNKNOWN).all() else None
     situation, whole = copies.hashed(table[:, 0], table[:, 2:6]), copies.hashed(table[:, 0], table[:, 2:9])
-    meetings = copies.Meetings(np.zeros(len(table), int), copies.hashed(table[:, 2:6]), situation, whole)
+    meetings = copies.Meetings(np.zeros(len(table), int), table[:, 0], copies.hashed(table[:, 2:6]), situation, whole)
     copy = copies.among_meetings(path, lines, meetings, turn)
     options.notices.extend(copies.dropped(path, lines.index[copy]))
     return table[~copy]

@@ -181,7 +181,9 @@ def _copies(path: Path, table: pd.DataFrame, log: Log, run: NDArray, others: pd.
     said = pd.factorize(table["text"])[0] if "text" in table else run
     situation = copies.hashed(run, log.sweep, log.agent, log.before, log.neighbourhood)
     whole = copies.hashed(situation, log.after, said)
-    rows = copies.Meetings(run, copies.hashed(log.agent if log.names_agents else log.before), situation, whole)
+    rows = copies.Meetings(
+        run, log.sweep, copies.hashed(log.agent if log.names_agents else log.before), situation, whole
+    )
     turn = copies.hashed(run, log.sweep, log.agent[:, 0]) if log.names_agents and "sweep" in table else None
     # Without names, one or two rows are often like those before them by luck.
     return copies.among_meetings(path, others, rows, turn, faults, shortest=1 if log.names_agents else 3)

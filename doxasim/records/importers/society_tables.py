@@ -207,7 +207,9 @@ def _once_each(main: Sheet, kind: str, layout: Layout, has_edges: bool, options:
         words = [pd.factorize(rows[name])[0] for name in ("opinion", "partner_opinion")]
         pair = copies.hashed(run, *who)
         others = rows.drop(columns=layout.known, errors="ignore")
-        copy = copies.among_meetings(path, others, copies.Meetings(run, pair, pair, copies.hashed(pair, *words)))
+        copy = copies.among_meetings(
+            path, others, copies.Meetings(run, 0 * run, pair, pair, copies.hashed(pair, *words))
+        )
         rows, notices = rows[~copy], copies.dropped(path, rows.index[copy])
     options.notices.extend(notices)
     return Sheet(path, rows)
@@ -442,7 +444,11 @@ def _with_starts(main: Sheet, held: dict[str, NDArray], person: societies.Table)
     first, own = held["sweep"].min(), start[held["agent"]]
     if first != 1:
         differs = (held["sweep"] == first) & (own != UNKNOWN) & (own != held["opinion"])
-        main.refuse("opinion", differs, "the agent's `start`. That is sweep 0, so number the sweeps after it from 1")
+        main.refuse(
+            "opinion",
+            differs,
+            "the agent's `start`, as it must be in sweep 0. If this is its first answer, number the sweeps from 1",
+        )
     if first > 1:
         return held
     agents = np.setdiff1d(np.flatnonzero(start != UNKNOWN), held["agent"][held["sweep"] == 0])
