@@ -38,8 +38,8 @@ def forecast(run: "xr.Dataset") -> Answer:
     if committed := json.loads(run.attrs["scenario"]).get("committed"):
         fields |= {"committed": committed, "flip_chance": float(run["flipped"].mean())}
         lines.append(
-            f"These figures include {committed['agents']:,} agents committed to {committed['opinion']}. Most of the "
-            f"others end on their side in {fields['flip_chance']:.0%} of draws"
+            f"These figures include {committed['agents']:,} agents committed to {committed['opinion']}. The chance "
+            f"that they win over most of the other agents is {fields['flip_chance']:.0%}"
         )
     lines.append(f"Outcomes{among}: " + ", ".join(f"{name} {share:.0%}" for name, share in chances.items()))
 

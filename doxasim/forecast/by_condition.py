@@ -31,7 +31,7 @@ class Finding(NamedTuple):
                 text += f" With each {self.key}, {conclusion}."
             else:
                 named = ", ".join(values) if len(values) <= _MOST_NAMED else f"{len(values)} of its values"
-                text += f" Over all draws, {conclusion}, but not where {self.key} is {named}."
+                text += f" Taking all values together, {conclusion}. That does not hold where {self.key} is {named}."
         return text
 
 

@@ -93,7 +93,7 @@ def notices(run: xr.Dataset, scale: Scale, validated: Sequence[Described]) -> li
         outside.append(f"sweeps {sweeps:,} (validated: up to {longest:,})")
     networks = {other["network"] for other in validated}
     if scenario["network"] not in networks:
-        outside.append(f"the network {scenario['network']} (validated: {', '.join(sorted(networks))})")
+        outside.append(f"{_population(scenario['network'])} (validated: {', '.join(sorted(networks))})")
     if "groups" in scenario and not any("groups" in other for other in validated):
         outside.append(f"{len(scenario['groups'])} groups (validated: at most 2)")
     starts = [_start(other, scale) for other in validated if other.get("blank") == scenario.get("blank")]
@@ -120,6 +120,10 @@ def renewed(run: xr.Dataset, validations: Sequence[xr.Dataset]) -> list[Notice]:
     validated = files.get(run, "validated") + [one for validation in validations for one in scenarios(validation)]
     kept = [notice for notice in files.notices_of(run) if notice.code not in CODES]
     return kept + notices(run, files.scale_of(run), validated)
+
+
+def _population(network: str) -> str:
+    return "a fully mixed population" if network == "mixed" else f"the network {network}"
 
 
 def _challenge(scenario: Described) -> tuple[str, str]:

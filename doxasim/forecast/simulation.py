@@ -121,7 +121,7 @@ class Forecast:
         """A what-if is run a second time without its change, on the same random numbers."""
         fit, run, changes = self.fit, self._simulate(), self._changes()
         if changes:
-            run = run_files.with_baseline(run, self._plain()._simulate(), fit.scale)
+            run = run_files.with_baseline(run, self._plain()._simulate(" without the what-if"), fit.scale)
         if first_draw.is_kept(self.request.keep_graph, self.scenario, self.request.history):
             run = run.merge(self._first_draw())
         run.attrs.update(protocols.attributes(self.setting.protocol))
@@ -140,9 +140,10 @@ class Forecast:
             files.put(run, "heeded", [name for name, is_used in used.items() if is_used])
         files.put(run, "trust", self.judged(run))
         files.put(run, "what_if", changes)
-        files.put(run, "fitted", trust.account(fit))
-        if others := self.setting.fits[1:]:
-            files.put(run, "others_fitted", {other.identity: trust.account(other) for other in others})
+        files.put(run, "fitted", trust.account(fit, self._laws(0)))
+        if others := list(enumerate(self.setting.fits))[1:]:
+            accounts = {other.identity: trust.account(other, self._laws(place)) for place, other in others}
+            files.put(run, "others_fitted", accounts)
         files.put(run, "validated", validated)
         return files.stamp(
             run,
@@ -169,15 +170,16 @@ class Forecast:
             request=replace(request, draws=draws, seed=seed),
         )
 
-    def _simulate(self) -> xr.Dataset:
-        return self.in_turns(Forecast._draws)
+    def _simulate(self, remark: str = "") -> xr.Dataset:
+        request = self.request
+        work = f"Simulating {request.draws:,} draws of {self.scenario.agents:,} agents{remark}"
+        with progress.task(work, request.draws * request.sweeps) as advance:
+            return self.in_turns(lambda turn: turn._draws(advance))
 
-    def _draws(self) -> xr.Dataset:
+    def _draws(self, advance: Callable[..., None]) -> xr.Dataset:
         request, scenario = self.request, self.scenario
         rule = self.setting.rule(Draws(request.draws, request.seed), self.schedule.shared)
-        work = f"Simulating {request.draws:,} draws of {scenario.agents:,} agents"
-        with progress.task(work, request.draws * request.sweeps) as advance:
-            kept = engine.run(rule, scenario, self.schedule, request.seed, advance, request.checkpoint)
+        kept = engine.run(rule, scenario, self.schedule, request.seed, advance, request.checkpoint)
         return run_files.of(kept, rule, scenario)
 
     def _first_draw(self) -> xr.Dataset:
@@ -256,10 +258,16 @@ class Forecast:
         if self.scenario.blank is True and self.scenario.commits:
             text = "The agents start without a past. To challenge a convention, set one up with --start, as in 1,0."
             notices.append(Notice("blank-start", text))
-        notices += trust.draw_notices(run) + trust.inherited(self.fit)
-        for other in self.setting.fits[1:]:
-            notices += trust.inherited(other, "a mixed-in")
+        notices += trust.draw_notices(run)
+        for place, fit in enumerate(self.setting.fits):
+            notices += trust.inherited(fit, self._laws(place), "a mixed-in" if place else "the")
         return notices
+
+    def _laws(self, place: int) -> list[Fit]:
+        """The parts of the fit at this place that the draws follow, or that fit itself if it has no parts."""
+        return list(
+            {turn.fits[place].tree.path: turn.fits[place] for turn in self.turns[: self.request.draws]}.values()
+        )
 
 
 def _protocol(fit: Fit, asked: str | None) -> Protocol:

@@ -62,13 +62,16 @@ def of_validation(validation: xr.Dataset) -> Trust:
     return told | {"foreign": any(notice.code == "other-model" for notice in files.notices_of(validation))}
 
 
-def account(fit: Fit) -> dict[str, Any]:
-    """How a fit was made, for the methods of a paper. It counts only what the law was fitted to."""
-    told, training = fit.account, fit.training
+def account(fit: Fit, parts: Sequence[Fit] = ()) -> dict[str, Any]:
+    """How a fit was made, for the methods of a paper. It counts only what the `parts` in use were fitted to."""
+    laws = parts or fit.parts or [fit]
+    told = fit.account | {"laws": len(laws), "units": sum(law.account["units"] for law in laws)}
+    if "diagnosis" in told:
+        told["diagnosis"] = "; ".join(law.account.get("diagnosis", "") for law in laws)
     if fit.protocol.has_rounds:
-        return told | {"units": int(training["complete"].sum())}
+        return told | {"units": sum(int(law.training["complete"].sum()) for law in laws)}
     told |= {key: fit.settings.get(key) for key in ("holdout_after", "holdout_agents")}
-    return told | {"scripted": int((~run_datasets.are_whole(training)).sum())}
+    return told | {"scripted": sum(int((~run_datasets.are_whole(law.training)).sum()) for law in laws)}
 
 
 def of_fits(subjects: Sequence[Trust], validations: Sequence[xr.Dataset], run: xr.Dataset | None = None) -> Trust:
@@ -178,11 +181,12 @@ def verdict_notices(trust: Mapping[str, Any], fit: str = "this fit") -> list[Not
     return []
 
 
-def inherited(fit: Fit, whose: str = "the") -> list[Notice]:
-    """The warnings from collecting and importing a fit's data, and from fitting them."""
+def inherited(fit: Fit, parts: Sequence[Fit], whose: str = "the") -> list[Notice]:
+    """The warnings from collecting and importing a fit's data, and from fitting those of its `parts` that are used."""
     of_data = [notice for notice in files.notices_of(fit.training) if notice.code not in _NO_WARNINGS]
     notices = [Notice(code, f"From {whose} fit's data: {text}") for code, text in of_data]
-    of_fit = [notice for notice in fit.notices if notice not in of_data and notice.code not in _TOLD_BY_THE_FORECAST]
+    of_parts = dict.fromkeys(notice for part in parts for notice in part.notices)
+    of_fit = [notice for notice in of_parts if notice not in of_data and notice.code not in _TOLD_BY_THE_FORECAST]
     notices += [Notice(code, f"From {whose} fit: {text}") for code, text in of_fit]
     if inferred := fit.law.inferred(fit):
         text = f"In {whose} fit, {', '.join(inferred)} are inferred from how populations changed, and not measured."
@@ -202,8 +206,8 @@ def draw_notices(run: xr.Dataset) -> list[Notice]:
         return []
     band = Band.from_run(run)
     text = (
-        f"These {draws:,} draws share the fit's {laws} distinct draws of the law, and count as {band.distinct:,}. "
-        f"The {band.name}s allow for that."
+        f"The fit has only {laws} posterior draws, so some of these {draws:,} simulated runs repeat one. They tell as "
+        f"much as {band.distinct:,} independent runs, and the {band.name}s are computed for that number."
     )
     return [Notice("few-laws", text)]
 

@@ -92,7 +92,8 @@ def _fitting(account: Mapping[str, Any], subject: Mapping[str, Any]) -> list[str
     if account.get("inference") == "whole runs":
         sentences.append("The rates that the data do not list were inferred by simulating whole runs.")
     if split_by := account.get("split_by", ["wording"] if account.get("wordings") else []):
-        sentences.append(f"The law was fitted separately by {' and '.join(split_by)}.")
+        which = ", and these figures are of the one that was used" if account.get("laws") == 1 else ""
+        sentences.append(f"The law was fitted separately by {' and '.join(split_by)}{which}.")
     return sentences
 
 
@@ -200,7 +201,10 @@ def _of_run(run: xr.Dataset, validations: Sequence[xr.Dataset]) -> list[str]:
         same = "" if f"{run.attrs.get('chance')} chance" in changes else ", on the same random numbers"
         sentences.append(f"The what-if was this: {'; '.join(changes)}. Each run was repeated without it{same}.")
     sentences += _draws(run)
-    if told["verdict"] and any(notice.code in scope.CODES for notice in notices):
+    codes = {notice.code for notice in notices}
+    if "no-society-validation" in codes:
+        sentences.append("The law was fitted to single discussions, and was not validated on a society.")
+    elif told["verdict"] and codes.intersection(scope.CODES):
         sentences.append("The forecast goes beyond the conditions in which the fit was validated.")
     return sentences
 

@@ -44,7 +44,7 @@ def _two_camps(scenario: Mapping[str, Any], scale: Scale, group_labels: tuple[st
     opinions = (bottom, top) if scenario["reverse"] else (top, bottom)
     shares = 1 - scenario["minority"], scenario["minority"]
     camps = [f"{share:.0%} at {opinion}" for share, opinion in zip(shares, opinions, strict=True)]
-    if group_labels != groups.TWO_GROUPS:
+    if all(shares):
         camps = [f"{camp} ({label})" for camp, label in zip(camps, group_labels, strict=True)]
     return ", ".join(camps)
 

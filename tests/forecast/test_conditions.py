@@ -16,6 +16,7 @@ from doxasim.calibrate import condition_effects
 from doxasim.cli import main
 from doxasim.forecast.bands import Band
 from doxasim.records.scale import Scale
+from doxasim.report import methods
 from doxasim.society.scenario import Mixed, Scenario
 
 SHORT = {"chains": 2, "warmup": 150, "draws": 200}
@@ -142,6 +143,12 @@ def test_each_model_has_its_own_tipping_point_in_the_output(two_models):
     assert both["by_model"]["firm"]["low"] < firm["threshold"]["median"] < both["by_model"]["firm"]["high"]
     assert (both["trust"]["model"], firm["trust"]["model"]) == ("firm, mild", "firm")
     assert "by_lab" not in both
+
+
+def test_the_methods_describe_the_laws_that_were_used(two_models):
+    both, firm = (api.simulate(two_models, agents=20, draws=2, given=given) for given in ({}, {"model": "firm"}))
+    assert "fitted to 20 runs" in methods.of([("it", both)]).text
+    assert "fitted to 10 runs of firm agents" in methods.of([("it", firm)]).text
 
 
 @pytest.mark.parametrize(
