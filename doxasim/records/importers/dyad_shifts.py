@@ -49,7 +49,8 @@ def read(path: Path, table: pd.DataFrame, options: Options) -> list[Discussion]:
     whole = pd.util.hash_pandas_object(pd.DataFrame(opinions.reshape(len(stated), -1)), index=False).to_numpy()
     cell = pd.util.hash_pandas_object(stated, index=False).to_numpy()
     others = table.drop(columns=LAYOUT.known, errors="ignore").iloc[:: 2 * rounds]
-    meetings = copies.Meetings(*np.zeros((2, len(stated)), int), cell, cell, copies.hashed(cell, whole))
+    same = np.zeros(len(stated), int)
+    meetings = copies.Meetings(same, same, cell, cell, copies.hashed(cell, whole))
     kept = ~copies.among_meetings(path, others, meetings)
     options.notices.extend(copies.dropped(path, table.index[~kept.repeat(2 * rounds)]))
     return list(map(Discussion, stated[kept].to_dict("records"), opinions[kept], entropies[kept]))
