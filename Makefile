@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: install demo test lint bench
+.PHONY: install demo test quick lint bench
 
 install: .venv/core
 
@@ -11,6 +11,9 @@ demo: .venv/core
 
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+
+quick: .venv/dev
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup -m "not slow"
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -9,8 +9,8 @@ from doxasim.calibrate.law import Draws
 from doxasim.laws.table import open_fit
 from doxasim.laws.transition import run_tables
 from doxasim.netgen import Homophily
-from doxasim.records.protocols import MUTUAL
-from doxasim.records.scale import DEBATE_SCALE
+from doxasim.protocols import MUTUAL
+from doxasim.scales.scale import DEBATE_SCALE
 from doxasim.society.scenario import Scenario
 from doxasim.surrogate import engine
 from doxasim.surrogate.rules import Tabulated

@@ -24,8 +24,8 @@ from doxasim.loop.debate_cells import DebateCells
 from doxasim.loop.question import Question
 from doxasim.loop.rounds import Loop
 from doxasim.netgen import Homophily
-from doxasim.records.protocols import MUTUAL
-from doxasim.records.scale import DEBATE_SCALE
+from doxasim.protocols import MUTUAL
+from doxasim.scales.scale import DEBATE_SCALE
 from doxasim.society.scenario import Scenario
 from doxasim.surrogate import engine
 from doxasim.surrogate.rules import Tabulated

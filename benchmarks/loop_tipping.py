@@ -30,8 +30,8 @@ from doxasim.loop.cells import Meeting
 from doxasim.loop.question import TIPPING, Question
 from doxasim.loop.rounds import Loop
 from doxasim.loop.situation_cells import GameCells
-from doxasim.records.protocols import GAME
-from doxasim.records.scale import Scale
+from doxasim.protocols import GAME
+from doxasim.scales.scale import Scale
 from doxasim.society.scenario import Committed, Mixed, Scenario
 from doxasim.surrogate import engine, memories
 from doxasim.surrogate.rules import Remembering

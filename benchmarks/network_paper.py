@@ -13,7 +13,7 @@ import numpy as np
 from doxasim import api
 from doxasim.forecast import outcomes
 from doxasim.forecast.bands import Band
-from doxasim.records.scale import DEBATE_SCALE
+from doxasim.scales.scale import DEBATE_SCALE
 
 # The fit, the minority's share, homophily, and whether the majority disagrees.
 CELLS = [

@@ -25,7 +25,7 @@ from doxasim.laws import table
 from doxasim.laws.transition import pairs, run_tables
 from doxasim.netgen import Homophily
 from doxasim.records import run_datasets
-from doxasim.records.scale import DEBATE_SCALE
+from doxasim.scales.scale import DEBATE_SCALE
 from doxasim.society.scenario import Mixed, Scenario
 from doxasim.surrogate import reference
 from doxasim.validate import checks, of_runs, verdict

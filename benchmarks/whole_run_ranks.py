@@ -13,14 +13,14 @@ import pandas as pd
 from scipy import stats
 
 from doxasim.calibrate import fit_files, priors, whole_runs
+from doxasim.importers.cau_names import camp_shares, network_conditions
 from doxasim.laws.transition import evidence, fitting, model, pairs
 from doxasim.laws.transition import whole_runs as step_form
+from doxasim.protocols import MUTUAL
 from doxasim.records import debates
 from doxasim.records.debates import NO_SWEEP, Seen
-from doxasim.records.importers.cau_names import camp_shares, network_conditions
-from doxasim.records.protocols import MUTUAL
 from doxasim.records.runs import DebateRun
-from doxasim.records.scale import DEBATE_SCALE
+from doxasim.scales.scale import DEBATE_SCALE
 
 AGENTS, SWEEPS = 100, 20
 DESIGN = [(share, h, reverse) for share, reverse in ((0.5, False), (0.1, False), (0.1, True)) for h in (0.0, 0.75)]

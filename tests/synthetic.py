@@ -5,8 +5,8 @@ import numpy as np
 import pandas as pd
 
 from doxasim.laws.transition import dynamics
-from doxasim.records.grid import Grid
-from doxasim.records.steps import NEIGHBOURHOODS
+from doxasim.protocols.steps import NEIGHBOURHOODS
+from doxasim.scales.grid import Grid
 from doxasim.surrogate import reference
 from doxasim.surrogate.rules import General
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from doxasim.laws.classical.law import definition
 from doxasim.laws.own.dynamics import OwnBehaviour
-from doxasim.records.grid import Grid
+from doxasim.scales.grid import Grid
 from doxasim.surrogate.rules import General, Reading
 
 

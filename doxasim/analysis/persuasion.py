@@ -12,10 +12,10 @@ from doxasim.analysis import significance
 from doxasim.errors import InputError, require_choice
 from doxasim.libraries import stats
 from doxasim.notices import Notice
+from doxasim.protocols.steps import NEIGHBOURHOODS, STEPS
 from doxasim.records import conditions, files, units
 from doxasim.records.debates import NO_NEIGHBOURHOOD, Seen
-from doxasim.records.scale import Scale
-from doxasim.records.steps import NEIGHBOURHOODS, STEPS
+from doxasim.scales.scale import Scale
 
 ALL = "all"
 _USUAL = ("model", "aware", "homophily")

@@ -45,7 +45,7 @@ from doxasim.laws.transition.own_rates import Law
 from doxasim.llm.options import LLM
 from doxasim.llm.tuning.settings import Training
 from doxasim.progress import shown as show_progress
-from doxasim.records.protocols import Protocol
+from doxasim.protocols import Protocol
 
 __all__ = [
     "LLM",

@@ -18,8 +18,8 @@ from doxasim.llm.answering.situations import Terms
 from doxasim.llm.job import Job
 from doxasim.llm.options import LLM
 from doxasim.llm.personas import Personas
+from doxasim.protocols import GAME, VIEW, Protocol
 from doxasim.records.files import PathLike
-from doxasim.records.protocols import GAME, VIEW, Protocol
 from doxasim.society.options import SocietyOptions
 
 _MOST_SPREAD = 100_000

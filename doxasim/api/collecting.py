@@ -6,7 +6,7 @@ from typing import Any, Unpack
 
 import xarray as xr
 
-from doxasim import notices
+from doxasim import notices, protocols
 from doxasim.api import inputs
 from doxasim.api.arguments import named_when_wrong
 from doxasim.api.forecasting import Society
@@ -15,7 +15,7 @@ from doxasim.llm import journal, prompts, scales, transcripts
 from doxasim.llm.job import Job
 from doxasim.llm.options import LLM
 from doxasim.llm.personas import Personas
-from doxasim.records import files, protocols
+from doxasim.records import files
 from doxasim.records.files import PathLike
 from doxasim.society.options import SocietyOptions
 

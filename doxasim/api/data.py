@@ -8,20 +8,22 @@ from typing import Any, TypeAlias
 import pandas as pd
 import xarray as xr
 
+from doxasim import protocols
 from doxasim.api import inputs
 from doxasim.api.arguments import named_when_wrong
 from doxasim.api.results import deliver, require_output
 from doxasim.errors import InputError, require_count, require_seed
+from doxasim.importers import dispatch
+from doxasim.importers.columns import require_seen
+from doxasim.importers.headers import column_name
+from doxasim.importers.options import Options
 from doxasim.netgen import edge_list, named, network_files
 from doxasim.notices import Notice
-from doxasim.records import conditions, files, importers, protocols, units
+from doxasim.protocols import Protocol
+from doxasim.records import conditions, files, units
 from doxasim.records.files import PathLike
-from doxasim.records.headers import column_name
-from doxasim.records.importers.columns import require_seen
-from doxasim.records.importers.options import Options
-from doxasim.records.protocols import Protocol
 from doxasim.records.runs import NamedGraph
-from doxasim.records.scale import Scale
+from doxasim.scales.scale import Scale
 
 Tables: TypeAlias = PathLike | pd.DataFrame | Mapping[str, PathLike | pd.DataFrame]
 
@@ -88,7 +90,7 @@ def import_data(
     """
     listed = [sources] if isinstance(sources, str | os.PathLike | pd.DataFrame | Mapping) else sources
     given = list(map(_source, listed))
-    paths = [path for source in given for path in importers.files_of(source)]
+    paths = [path for source in given for path in dispatch.files_of(source)]
     require_output(output, network, *inputs.of_sources(paths))
     mapped, ignored = _column_names(columns or {}, ignore_columns)
     graph, edges, notices = _graph(network, paths)
@@ -110,7 +112,7 @@ def import_data(
         ignored=ignored,
         start_round=require_count("start_round", start_round, least=0),
     )
-    data = importers.read(given, options)
+    data = dispatch.read(given, options)
     if edges is not None and "tie" not in data.dims:
         raise InputError("--network gives the graph of society tables or of .jsonl logs, and these are neither.")
     require_seen(options)

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from doxasim.errors import InputError
+from doxasim.importers import dispatch, dyad_arrays
 from doxasim.llm import journal
 from doxasim.llm.options import LLM
-from doxasim.records import files, importers, ready, units
+from doxasim.records import files, ready, units
 from doxasim.records.files import PathLike, Stored
-from doxasim.records.importers import dyad_arrays
 
 
 def of_sources(sources: Iterable[PathLike]) -> list[Path]:
@@ -18,7 +18,7 @@ def of_sources(sources: Iterable[PathLike]) -> list[Path]:
     found = []
     for source in map(Path, sources):
         if source.exists():
-            found += importers.expand(source)
+            found += dispatch.expand(source)
     companions = []
     for path in found:
         if path.name in dyad_arrays.FILES:

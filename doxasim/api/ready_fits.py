@@ -11,11 +11,12 @@ from doxasim.api.arguments import named_when_wrong
 from doxasim.api.fitting import calibrate, validate
 from doxasim.errors import InputError, require_choice, require_seed
 from doxasim.forecast import trust
-from doxasim.records import files, importers
+from doxasim.importers import dispatch
+from doxasim.importers.options import Options
+from doxasim.records import files
 from doxasim.records.files import PathLike
-from doxasim.records.importers.options import Options
 from doxasim.records.ready import FOLDER, SOURCES, Source, locate
-from doxasim.records.scale import Scale
+from doxasim.scales.scale import Scale
 
 
 @named_when_wrong
@@ -83,7 +84,7 @@ def read(source: Source, published: Path) -> xr.Dataset:
         raise InputError(f"There is no {source.path} under {published}. docs/data.md says where to get it.")
     choices, ordered = source.publication.choices, source.publication.scale
     scale = Scale.of_choices(choices) if choices else Scale.parse(ordered) if ordered else None
-    return importers.read(found[:1], Options(source.where, scale=scale))
+    return dispatch.read(found[:1], Options(source.where, scale=scale))
 
 
 def held_out_validation(source: Source, data: xr.Dataset, seed: int) -> xr.Dataset:

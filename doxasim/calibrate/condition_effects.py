@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from doxasim.libraries import special
 from doxasim.records import conditions, files, situations, units
-from doxasim.records.scale import Scale
 from doxasim.records.situations import Situations
+from doxasim.scales.scale import Scale
 
 MOST_LAWS = 12
 _SIGNIFICANCE = 0.01

@@ -9,12 +9,14 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
+from doxasim import protocols
 from doxasim.notices import Notice
-from doxasim.records import chance, files, identity, overlaps, protocols, units
-from doxasim.records.grid import Grid
+from doxasim.protocols import Protocol
+from doxasim.records import chance, files, identity, overlaps, units
+from doxasim.records.experiments import Experiment
 from doxasim.records.identity import Trace
-from doxasim.records.protocols import Protocol
-from doxasim.records.scale import Scale
+from doxasim.scales.grid import Grid
+from doxasim.scales.scale import Scale
 
 if TYPE_CHECKING:
     from doxasim.calibrate.law import Law
@@ -33,7 +35,7 @@ class Fit:
 
     @cached_property
     def protocol(self) -> Protocol:
-        return protocols.of(self.tree)
+        return protocols.from_result(self.tree)
 
     @property
     def chance(self) -> str:
@@ -95,6 +97,11 @@ class Fit:
     def training(self) -> xr.Dataset:
         """What the fit kept of its data."""
         return self.tree["training"].to_dataset()
+
+    @cached_property
+    def data(self) -> Experiment:
+        """The runs that were fitted, each with its conditions and shares."""
+        return Experiment.kept_by_fit(self.training, self.protocol)
 
     @property
     def known(self) -> list[Trace]:

@@ -10,13 +10,14 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
+from doxasim import protocols
 from doxasim.calibrate import diagnostics, failures
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import require_memory
 from doxasim.notices import Notice
-from doxasim.records import chance, files, protocols
-from doxasim.records.protocols import Protocol
+from doxasim.protocols import Protocol
+from doxasim.records import chance, files
 
 HDI = 0.94
 _WORST_R_HAT = 1.01

@@ -9,13 +9,13 @@ import xarray as xr
 from jax import Array
 from numpy.typing import NDArray
 
-from doxasim.records.protocols import Protocol
+from doxasim.calibrate.personas import NOBODY, Cast
+from doxasim.protocols import Protocol
 from doxasim.surrogate.behaviour import Behaviour, Tree
 from doxasim.surrogate.readings import Averaging, Responding
 
 if TYPE_CHECKING:
     from doxasim.calibrate.fit import Fit
-    from doxasim.calibrate.personas import Cast
     from doxasim.calibrate.recipe import Recipe
 
 
@@ -31,7 +31,7 @@ class Opening(NamedTuple):
     """Discussions at round 0. The first axis of each field is the discussion."""
 
     opinion: Array | NDArray
-    """(discussion, role), on the axis of `records.grid`."""
+    """(discussion, role), on the axis of `scales.grid`."""
     stance: Array | NDArray
     """(discussion, role): the index of the assigned stance."""
     topic: Array | NDArray
@@ -98,18 +98,14 @@ class Law(ABC):
         """The parts of the posterior that the data do not list, and that were inferred from how populations changed."""
         return []
 
-    def behaviour(self, fit: "Fit", draws: Draws) -> tuple[Behaviour, Tree]:
-        """One agent's response, with its parameters by draw. Needless beside an own `behaviour_of`, or for dyads."""
+    def behaviour(self, fit: "Fit", draws: Draws, cast: Cast = NOBODY) -> tuple[Behaviour, Tree]:
+        """Return how one agent of this cast answers, and the parameters of that by draw."""
         raise NotImplementedError
-
-    def behaviour_of(self, fit: "Fit", draws: Draws, cast: "Cast") -> tuple[Behaviour, Tree]:
-        """The same under the view protocol, for a law that depends on the agents' personas or on the topic."""
-        return self.behaviour(fit, draws)
 
     def offers_reading(self, fit: "Fit") -> bool:
         return False
 
-    def reading_table(self, fit: "Fit", draws: Draws, cast: "Cast") -> Averaging | Responding:
+    def reading_table(self, fit: "Fit", draws: Draws, cast: Cast) -> Averaging | Responding:
         """The same as a table, if the law offers one."""
         raise NotImplementedError
 

@@ -2,8 +2,9 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
+from types import MappingProxyType
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -12,8 +13,9 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from doxasim.errors import InputError
+from doxasim.importers import tables
 from doxasim.notices import Notice
-from doxasim.records import files, tables
+from doxasim.records import files
 from doxasim.society.traits import Traits
 
 # A trait with more different numbers than this is cut into `_RANGES`.
@@ -23,12 +25,19 @@ _NO_VALUE = ("", "NA")
 
 
 class Cast(NamedTuple):
-    """Who answers under the view protocol, and on what."""
+    """Who answers in a forecast, and under which conditions."""
 
     personas: pd.DataFrame
+    """One row for each value of `Situation.persona`, and one column of text for each trait."""
     topic: str
     opening: NDArray
     """The share of agents at each opinion at the start."""
+    conditions: Mapping[str, str] = MappingProxyType({})
+    """The value of each condition that could change a law, as text."""
+
+
+NOBODY = Cast(pd.DataFrame(index=[0]), "", np.zeros(0))
+"""The cast of a forecast that states neither traits nor conditions."""
 
 
 class Vocabulary(NamedTuple):

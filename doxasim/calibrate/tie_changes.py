@@ -17,8 +17,8 @@ from doxasim.notices import Notice
 from doxasim.records import files, panels, ties
 from doxasim.records.debates import UNKNOWN
 from doxasim.records.runs import SocietyRun
-from doxasim.records.scale import Scale
 from doxasim.records.ties import Age, Ties
+from doxasim.scales.scale import Scale
 from doxasim.surrogate.rewiring import Rewiring
 
 AGES = [age.name.lower() for age in Age]

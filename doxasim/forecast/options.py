@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, Self
 
 import xarray as xr
 
+from doxasim import protocols
 from doxasim.errors import InputError, require_choice, require_count, require_seed, require_share
-from doxasim.records import protocols
 from doxasim.records.chance import CHANCES
 from doxasim.records.dyads import FRAMINGS
 from doxasim.records.files import PathLike

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from doxasim.records.scale import Scale
+from doxasim.scales.scale import Scale
 
 OUTCOMES = ("consensus", "polarisation", "fragmentation", "dominance")
 _NEARLY_ALL = 0.95

@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 from doxasim.calibrate import tie_changes
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws
-from doxasim.calibrate.personas import Cast
+from doxasim.calibrate.personas import NOBODY, Cast
 from doxasim.errors import InputError, require_choice
 from doxasim.laws.discussions import free_runs, starts
 from doxasim.laws.discussions.starts import Subject
+from doxasim.protocols import Protocol
+from doxasim.protocols.steps import Neighbourhood, Outcome
 from doxasim.records.chance import FROZEN
-from doxasim.records.protocols import Protocol
-from doxasim.records.steps import Neighbourhood, Outcome
 from doxasim.society.scenario import Scenario
 from doxasim.surrogate import landings, memories
 from doxasim.surrogate.behaviour import Symmetric
@@ -124,7 +124,7 @@ class Setting:
 
     def general(self, draws: Draws) -> General:
         cast, main = self.cast, self.fits[0]
-        each = [fit.law.behaviour_of(fit, draws, cast) if cast else fit.law.behaviour(fit, draws) for fit in self.fits]
+        each = [fit.law.behaviour(fit, draws, cast or NOBODY) for fit in self.fits]
         behaviours, params = zip(*each, strict=True)
         if self.symmetric:
             behaviours = tuple(map(Symmetric, behaviours))

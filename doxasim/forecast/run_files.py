@@ -5,9 +5,9 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from doxasim.forecast import outcomes
-from doxasim.records.grid import Grid
-from doxasim.records.scale import Scale
-from doxasim.records.steps import NEIGHBOURHOODS, STEPS
+from doxasim.protocols.steps import NEIGHBOURHOODS, STEPS
+from doxasim.scales.grid import Grid
+from doxasim.scales.scale import Scale
 from doxasim.society.scenario import Scenario
 from doxasim.surrogate.engine import Trajectories
 from doxasim.surrogate.rules import Rule

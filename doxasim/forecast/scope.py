@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from doxasim import protocols
 from doxasim.calibrate.fit import Fit
 from doxasim.errors import InputError
 from doxasim.notices import Notice
-from doxasim.records import files, protocols
+from doxasim.records import files
 from doxasim.records.runs import Run
-from doxasim.records.scale import Scale
+from doxasim.scales.scale import Scale
 from doxasim.society.scenario import without_absent
 
 Described = Mapping[str, Any]
@@ -65,7 +66,7 @@ def unlikeness(one: Described, other: Described, scale: Scale) -> float:
 
 def notices(run: xr.Dataset, scale: Scale, validated: Sequence[Described]) -> list[Notice]:
     if not validated:
-        return [_NO_SOCIETY_VALIDATION if protocols.of(run).has_rounds else _NO_VALIDATION]
+        return [_NO_SOCIETY_VALIDATION if protocols.from_result(run).has_rounds else _NO_VALIDATION]
     scenario, outside = without_absent(files.get(run, "scenario")), []
     validated = [without_absent(other) for other in validated]
     if "committed" in scenario:

@@ -6,7 +6,7 @@ from typing import Self
 
 import xarray as xr
 
-from doxasim import progress
+from doxasim import progress, protocols
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws
 from doxasim.errors import InputError
@@ -16,8 +16,8 @@ from doxasim.forecast.rules import Setting
 from doxasim.laws import table
 from doxasim.netgen import Network
 from doxasim.notices import Notice
-from doxasim.records import files, protocols
-from doxasim.records.protocols import Protocol
+from doxasim.protocols import Protocol
+from doxasim.records import files
 from doxasim.society.events import Event
 from doxasim.society.scenario import Mixed, Scenario
 from doxasim.surrogate import engine

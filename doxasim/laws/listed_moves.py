@@ -6,12 +6,13 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
+from doxasim import protocols
 from doxasim.errors import InputError
 from doxasim.notices import Notice
-from doxasim.records import chance, meetings, protocols, run_datasets, units
+from doxasim.protocols import Protocol
+from doxasim.records import chance, meetings, run_datasets, units
 from doxasim.records.debates import UNKNOWN
 from doxasim.records.meetings import Log
-from doxasim.records.protocols import Protocol
 from doxasim.records.runs import DebateRun, Run
 from doxasim.surrogate.behaviour import Tree
 

@@ -10,7 +10,7 @@ from doxasim.llm.adapters import NAMES
 from doxasim.llm.agents import Agent, Setting
 from doxasim.llm.calls import Call, Conversation, together
 from doxasim.llm.replies import Probe
-from doxasim.records.scale import DYAD_SCALE, Scale
+from doxasim.scales.scale import DYAD_SCALE, Scale
 
 # The slope of the answered position on the assigned one: 1 for a model that does as it is told.
 _LEAST_SLOPE = 0.5

@@ -13,9 +13,9 @@ from doxasim.llm.calls import Conversation
 from doxasim.llm.menu import Menu, meanings
 from doxasim.llm.personas import Personas
 from doxasim.llm.replies import Probe
+from doxasim.protocols.steps import Outcome, leanings, neighbourhood_of, settle
 from doxasim.records.debates import NO_NEIGHBOURHOOD
-from doxasim.records.scale import DEBATE_SCALE, Scale
-from doxasim.records.steps import Outcome, leanings, neighbourhood_of, settle
+from doxasim.scales.scale import DEBATE_SCALE, Scale
 
 DECISIONS = ("accept", "reject", "ignore")
 _STUBBORN_ROUNDS = 3

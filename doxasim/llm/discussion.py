@@ -10,7 +10,7 @@ from doxasim.llm.calls import Conversation, together
 from doxasim.llm.replies import Probe
 from doxasim.records import entropy
 from doxasim.records.dyads import ROLES, Discussion
-from doxasim.records.scale import DYAD_SCALE, Scale
+from doxasim.scales.scale import DYAD_SCALE, Scale
 
 _STANCES = ("strongly disagree", "disagree", "are neutral", "agree", "strongly agree")
 _DIGITS = tuple("12345")

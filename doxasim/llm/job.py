@@ -19,10 +19,10 @@ from doxasim.llm.answering.runs import Start
 from doxasim.llm.answering.situations import Situation, Terms
 from doxasim.llm.options import LLM, MAX_TOKENS
 from doxasim.llm.personas import Personas
+from doxasim.protocols import Protocol
 from doxasim.records import files
 from doxasim.records.dyads import FRAMINGS
-from doxasim.records.protocols import Protocol
-from doxasim.records.scale import DYAD_SCALE, Scale
+from doxasim.scales.scale import DYAD_SCALE, Scale
 from doxasim.society.scenario import Mixed, Scenario
 
 _MOST_MEETINGS = 1_000_000

@@ -9,7 +9,7 @@ from doxasim.llm.agents import Agent, Setting
 from doxasim.llm.calls import Conversation
 from doxasim.llm.prompts import in_order
 from doxasim.llm.replies import WORD_LETTERS, Probe, spelling
-from doxasim.records.scale import DEBATE_SCALE, DYAD_SCALE, Scale
+from doxasim.scales.scale import DEBATE_SCALE, DYAD_SCALE, Scale
 
 # Servers list the probabilities of so many tokens. On a longer scale the model writes its answer.
 _MOST_SCORED = 20

@@ -17,7 +17,7 @@ from doxasim.llm.prompts import Topic
 from doxasim.llm.results import Collected
 from doxasim.records import debates, dyads
 from doxasim.records.runs import DebateRun, Graph
-from doxasim.records.scale import DYAD_SCALE, Scale
+from doxasim.scales.scale import DYAD_SCALE, Scale
 from doxasim.society.scenario import Agents
 
 Start = Callable[[], Conversation[Any]]

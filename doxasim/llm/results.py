@@ -13,12 +13,12 @@ from doxasim.llm.debate import DECISIONS, Debate
 from doxasim.llm.discussion import Held
 from doxasim.llm.societies import Played
 from doxasim.netgen import Network
+from doxasim.protocols.steps import Outcome
 from doxasim.records import debates, dyads
 from doxasim.records.meetings import Log
 from doxasim.records.run_datasets import to_dataset
 from doxasim.records.runs import DebateRun
-from doxasim.records.scale import DYAD_SCALE, Scale
-from doxasim.records.steps import Outcome
+from doxasim.scales.scale import DYAD_SCALE, Scale
 
 Place = dict[str, Any]
 # In scale steps.

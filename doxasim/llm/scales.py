@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from doxasim.errors import InputError
 from doxasim.notices import Notice
-from doxasim.records.protocols import Protocol
-from doxasim.records.scale import Scale
+from doxasim.protocols import Protocol
+from doxasim.scales.scale import Scale
 from doxasim.society.options import SocietyOptions
 from doxasim.society.scenario import Scenario
 

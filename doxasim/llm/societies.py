@@ -13,7 +13,7 @@ from doxasim.llm.agents import Setting
 from doxasim.llm.calls import Conversation, UnansweredError, together
 from doxasim.netgen import Network
 from doxasim.records.dyads import nearest_stance
-from doxasim.records.scale import DYAD_SCALE
+from doxasim.scales.scale import DYAD_SCALE
 
 
 class Meeting(NamedTuple):

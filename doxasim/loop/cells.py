@@ -15,8 +15,8 @@ from doxasim.llm.agents import Setting
 from doxasim.llm.answering.situations import Terms
 from doxasim.llm.prompts import Topic
 from doxasim.loop.question import Answer, Question
-from doxasim.records.protocols import Protocol
-from doxasim.records.scale import Scale
+from doxasim.protocols import Protocol
+from doxasim.scales.scale import Scale
 
 
 class Meeting(NamedTuple):

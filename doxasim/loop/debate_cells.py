@@ -17,9 +17,9 @@ from doxasim.llm.agents import Setting
 from doxasim.loop import audit
 from doxasim.loop.cells import Meeting
 from doxasim.loop.pair_cells import Beliefs, PairCells, matched_dirichlet, posterior
+from doxasim.protocols import MUTUAL
+from doxasim.protocols.steps import NEIGHBOURHOODS, Outcome
 from doxasim.records import identity
-from doxasim.records.protocols import MUTUAL
-from doxasim.records.steps import NEIGHBOURHOODS, Outcome
 from doxasim.surrogate.rules import Tabulated
 
 _START_DRAWS = 400

@@ -21,7 +21,7 @@ from doxasim.loop import audit
 from doxasim.loop.cells import Meeting
 from doxasim.loop.pair_cells import Beliefs, PairCells, matched_dirichlet, posterior
 from doxasim.records import dyads
-from doxasim.records.scale import DYAD_SCALE
+from doxasim.scales.scale import DYAD_SCALE
 from doxasim.surrogate.rules import Discussed
 
 _START_DRAWS = 50

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from doxasim.errors import InputError, require_choice, require_count
 from doxasim.forecast import outcomes, tipping
 from doxasim.forecast.bands import Band
-from doxasim.records.grid import Grid
-from doxasim.records.protocols import Protocol
+from doxasim.protocols import Protocol
+from doxasim.scales.grid import Grid
 from doxasim.society.scenario import Scenario
 from doxasim.surrogate import engine
 from doxasim.surrogate.replays import Replays

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from doxasim import notices
+from doxasim import notices, protocols
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws
 from doxasim.errors import BackendError, InputError, OutOfTimeError
@@ -27,7 +27,7 @@ from doxasim.loop.record import Record
 from doxasim.loop.rounds import Loop, Round
 from doxasim.loop.source import LLMSource
 from doxasim.notices import Notice
-from doxasim.records import dyads, files, protocols
+from doxasim.records import dyads, files
 from doxasim.validate import workflow
 
 _AUDIT_DRAWS = 400

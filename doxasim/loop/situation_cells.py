@@ -170,7 +170,7 @@ class ViewCells(SituationCells):
         vocabulary, every = Vocabulary.of(fit.tree), Traits(personas.traits, np.arange(personas.size))
         known = vocabulary.read(every) if vocabulary else every
         cast = Cast(known.personas, fit.law.topics(fit)[0], np.zeros(fit.scale.size))
-        responds, params = fit.law.behaviour_of(fit, Draws(_DRAWS, self._seed), cast)
+        responds, params = fit.law.behaviour(fit, Draws(_DRAWS, self._seed), cast)
         # One length, so that the code is compiled once.
         feeds = [situations[number % len(situations)] for number in range(_MOST_VISITED)]
         own = np.array([feed.own[:1] * (longest + 1 - len(feed.own)) + feed.own for feed in feeds]).T
@@ -185,6 +185,6 @@ class ViewCells(SituationCells):
 @partial(jax.jit, static_argnums=0)
 def _answers(responds: behaviour.Behaviour, params: behaviour.Tree, options: jax.Array, seen: tuple) -> jax.Array:
     def chances(drawn: behaviour.Tree, one: tuple) -> jax.Array:
-        return jax.nn.softmax(responds.logits(drawn, behaviour.reading(options, *one)))
+        return jax.nn.softmax(responds.predict(drawn, behaviour.reading(options, *one)))
 
     return jax.vmap(jax.vmap(chances, (None, 0)), (0, None))(params, seen)

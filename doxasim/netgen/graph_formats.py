@@ -10,9 +10,9 @@ from xml.etree.ElementTree import ParseError
 import numpy as np
 
 from doxasim.errors import InputError, require_memory
+from doxasim.importers import unpacking
 from doxasim.netgen import graph_tables, named, pajek
 from doxasim.netgen.named import Edges
-from doxasim.records import unpacking
 
 _BYTES_PER_NODE = 200
 

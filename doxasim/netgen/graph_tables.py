@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from doxasim.errors import InputError
+from doxasim.importers import cells, headers, tables, unpacking
 from doxasim.netgen.named import Edges
 from doxasim.notices import log
-from doxasim.records import cells, headers, tables, unpacking
 
 _ENDS = ["source", "target"]
 _DIRECTED = ("speaker", "listener")

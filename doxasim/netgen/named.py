@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from doxasim.errors import InputError
+from doxasim.importers import tables
 from doxasim.netgen import groups
 from doxasim.netgen.groups import TWO_GROUPS
 from doxasim.netgen.network import Network
 from doxasim.notices import Notice
-from doxasim.records import tables
 from doxasim.records.ties import Ties
 
 if TYPE_CHECKING:

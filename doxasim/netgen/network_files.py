@@ -10,11 +10,12 @@ import pandas as pd
 import xarray as xr
 
 from doxasim.errors import InputError, require_memory
+from doxasim.importers import cells, copies, tables, unpacking
 from doxasim.netgen import edge_list, graph_formats, graph_tables, named
 from doxasim.netgen.graph_tables import Hints
 from doxasim.netgen.network import Network
 from doxasim.notices import UNDERSTOOD, Notice, log
-from doxasim.records import cells, copies, files, tables, unpacking
+from doxasim.records import files
 
 NODE_COLUMNS = ("node", "name", "agent", "id")
 _WRITTEN = (".nc", ".csv", ".graphml")

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from doxasim.errors import InputError, require_memory
-from doxasim.records import unpacking
+from doxasim.importers import unpacking
 
 _BYTES_PER_VERTEX = 200
 _TIES = ("edges", "arcs", "edgeslist", "arcslist", "matrix")

@@ -8,8 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from doxasim.notices import Notice
-from doxasim.records import steps
-from doxasim.records.scale import Scale
+from doxasim.protocols import steps
+from doxasim.scales.scale import Scale
 
 
 class Seen(IntEnum):

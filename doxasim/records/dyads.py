@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 
 from doxasim.errors import InputError
 from doxasim.notices import Notice
+from doxasim.protocols import DYAD
 from doxasim.records import conditions, files, origins, selections
 from doxasim.records.origins import Origin
-from doxasim.records.protocols import DYAD
-from doxasim.records.scale import DYAD_SCALE, Scale
+from doxasim.scales.scale import DYAD_SCALE, Scale
 
 ROLES = DYAD.roles
 FRAMINGS = {"plain": 1, "negated": -1}

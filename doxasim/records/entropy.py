@@ -6,7 +6,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from doxasim.libraries import special
-from doxasim.records.scale import Scale
+from doxasim.scales.scale import Scale
 
 _BINS = 20
 _RESAMPLES = 500

@@ -18,7 +18,7 @@ import xarray as xr
 from doxasim.errors import InputError
 from doxasim.notices import UNDERSTOOD, Notice
 from doxasim.records import migrations, netcdf_target
-from doxasim.records.scale import Scale
+from doxasim.scales.scale import Scale
 
 FORMAT_VERSION = 2
 PathLike = str | os.PathLike[str]

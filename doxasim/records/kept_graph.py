@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from doxasim.errors import InputError, require_count
 from doxasim.records import files, ties
-from doxasim.records.scale import Scale
 from doxasim.records.societies import Tables
+from doxasim.scales.scale import Scale
 
 if TYPE_CHECKING:
     import networkx as nx

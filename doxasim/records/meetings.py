@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from doxasim.records import steps
+from doxasim.protocols import steps
 from doxasim.records.debates import UNKNOWN, Seen
-from doxasim.records.scale import Scale
+from doxasim.scales.scale import Scale
 
 
 class Log(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any
 import xarray as xr
 
 from doxasim.records import origins
-from doxasim.records.scale import DEBATE_SCALE, DYAD_SCALE
+from doxasim.scales.scale import DEBATE_SCALE, DYAD_SCALE
 
 # Version 1 had no codes. These notices are the ones whose code makes a difference, by how their text begins.
 _CODES_OF_VERSION_1 = {

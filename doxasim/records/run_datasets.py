@@ -9,11 +9,11 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from doxasim.errors import InputError
+from doxasim.protocols.steps import NEIGHBOURHOODS, Neighbourhood
 from doxasim.records import conditions, files, origins, selections, societies
 from doxasim.records.debates import TALLY_KEYS, UNKNOWN, Seen
 from doxasim.records.meetings import Log
 from doxasim.records.runs import DebateRun, Graph, Run, SocietyRun
-from doxasim.records.steps import NEIGHBOURHOODS, Neighbourhood
 
 # The variables by which a run is known again. `source_position` is the number by which the long tables point at it.
 IDENTITY = ("fingerprint", "pattern", "moves_hash", "source_position", *origins.VARIABLES)

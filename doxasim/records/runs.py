@@ -9,14 +9,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from doxasim import protocols
 from doxasim.errors import InputError
-from doxasim.records import conditions, files, meetings, protocols, societies
+from doxasim.protocols import Protocol
+from doxasim.records import conditions, files, meetings, societies
 from doxasim.records.counted import Counted, hash_of
 from doxasim.records.debates import NO_NEIGHBOURHOOD, NO_SWEEP, UNKNOWN, Seen
 from doxasim.records.meetings import Log
 from doxasim.records.origins import Origin
-from doxasim.records.protocols import Protocol
-from doxasim.records.scale import DEBATE_SCALE, Scale
+from doxasim.scales.scale import DEBATE_SCALE, Scale
 
 # How a run's population is known: from logged states, from each sweep's discussants, on average only, or by what
 # was said in each sweep.

@@ -11,8 +11,8 @@ import numpy as np
 import xarray as xr
 
 from doxasim.errors import InputError
+from doxasim.protocols import DYAD
 from doxasim.records import files, societies
-from doxasim.records.protocols import DYAD
 
 # Variables along these dimensions serve all units together.
 _TABLES = ("tally", "log", "edge", "member", "debate", "society", "prior", *societies.TABLES)

@@ -7,7 +7,8 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from doxasim.records import dyads, files, panels, run_datasets, societies, steps, units
+from doxasim.protocols import steps
+from doxasim.records import dyads, files, panels, run_datasets, societies, units
 from doxasim.records.debates import UNKNOWN, Seen
 from doxasim.records.runs import DebateRun, Run, SocietyRun
 

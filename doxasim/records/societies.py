@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from doxasim.records.debates import UNKNOWN
 from doxasim.records.meetings import Log
-from doxasim.records.scale import Scale
+from doxasim.scales.scale import Scale
 
 Table = Mapping[str, NDArray]
 TABLES = ("person", "tie", "held")

@@ -8,14 +8,15 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from doxasim.records import panels, protocols, run_datasets
+from doxasim import protocols
+from doxasim.records import panels, run_datasets
 from doxasim.records.debates import UNKNOWN
 from doxasim.records.runs import Run, SocietyRun
-from doxasim.records.scale import Scale
+from doxasim.scales.scale import Scale
 
 
 def makers(data: xr.Dataset) -> dict[str, Callable[[], pd.DataFrame]]:
-    roles = protocols.MUTUAL.roles if "tally" in data.dims else protocols.of(data).roles
+    roles = protocols.MUTUAL.roles if "tally" in data.dims else protocols.from_result(data).roles
     listed: dict[str, tuple[str, Callable[[Run], dict]]] = {
         "meetings": ("log", partial(_meetings, roles)),
         "opinions": ("held", _opinions),

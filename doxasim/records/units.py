@@ -9,10 +9,11 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
+from doxasim import protocols
 from doxasim.errors import InputError
 from doxasim.notices import Notice
-from doxasim.records import chance, conditions, dyads, files, origins, protocols, run_datasets, runs, selections
-from doxasim.records.protocols import Protocol
+from doxasim.protocols import Protocol
+from doxasim.records import chance, conditions, dyads, files, origins, run_datasets, runs, selections
 
 
 class Kind(NamedTuple):
@@ -56,7 +57,9 @@ KINDS = {
     ),
     **dict.fromkeys(
         ("meetings", "games", "views"),
-        Kind("run", _take_runs, run_datasets.from_dataset, protocols.of, run_datasets.settled, _distinctive_runs),
+        Kind(
+            "run", _take_runs, run_datasets.from_dataset, protocols.from_result, run_datasets.settled, _distinctive_runs
+        ),
     ),
 }
 

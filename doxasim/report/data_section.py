@@ -6,7 +6,8 @@ from itertools import compress
 
 import xarray as xr
 
-from doxasim.records import files, protocols, run_datasets, runs, tidy_runs
+from doxasim import protocols
+from doxasim.records import files, run_datasets, runs, tidy_runs
 from doxasim.records.kept_graph import KeptGraph
 from doxasim.report import opinion_plots, scale_styles, society_view
 from doxasim.report.parts import Plot, Section, Table, canvas, counted, first_drawn
@@ -24,7 +25,7 @@ def debates_section(name: str, data: xr.Dataset) -> Section:
 
 
 def meetings_section(name: str, data: xr.Dataset) -> Section:
-    protocol = protocols.of(data)
+    protocol = protocols.from_result(data)
     lead = f"{data.attrs['observations']:,} meetings in {counted(data.sizes['run'], 'run')}."
     facts = {"Protocol": protocol.name, "Roles": ", ".join(protocol.roles), "May move": ", ".join(protocol.movers)}
     return _section(name, data, lead, facts, ["meetings"])
@@ -33,7 +34,7 @@ def meetings_section(name: str, data: xr.Dataset) -> Section:
 def views_section(name: str, data: xr.Dataset) -> Section:
     answers = tidy_runs.answers_by_run(data)
     lead = f"{sum(answers):,} answers in {counted(data.sizes['run'], 'run')}."
-    facts = {"Protocol": protocols.of(data).name}
+    facts = {"Protocol": protocols.from_result(data).name}
     section = _section(name, data.assign(answers=("run", answers)), lead, facts, ["answers"])
     networked = (run for run in _whole(data) if isinstance(run, runs.SocietyRun) and run.tables.tie)
     if run := next(networked, None):

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from doxasim.records.scale import Scale
+from doxasim.scales.scale import Scale
 
 _POINTS = 41
 # The kernel's width is this share of the scale's length, but on a short scale it still reaches toward the next opinion.

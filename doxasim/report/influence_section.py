@@ -5,10 +5,10 @@ from collections import defaultdict
 from doxasim.calibrate.fit import Fit
 from doxasim.notices import Notice
 from doxasim.records import dyads
-from doxasim.records.scale import Scale
 from doxasim.report import posterior_plots, scale_styles
 from doxasim.report.parts import GREY, Plot, Section, Table, canvas
 from doxasim.report.posterior_plots import Fits
+from doxasim.scales.scale import Scale
 
 _DRIVERS = {
     "interaction": "its partner",

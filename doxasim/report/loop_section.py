@@ -8,8 +8,8 @@ import xarray as xr
 from matplotlib.ticker import MaxNLocator
 
 from doxasim.forecast import bands
+from doxasim.protocols import GAME, VIEW
 from doxasim.records import files
-from doxasim.records.protocols import GAME, VIEW
 from doxasim.report import pair_plots
 from doxasim.report.parts import GREY, SERIES, Plot, Section, Table, canvas
 

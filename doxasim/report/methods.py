@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import xarray as xr
 
-from doxasim import __version__
+from doxasim import __version__, protocols
 from doxasim.forecast import scope, tipping_points, trust
 from doxasim.forecast.bands import Band
 from doxasim.netgen import groups
-from doxasim.records import conditions, files, protocols, tidy
+from doxasim.records import conditions, files, tidy
 from doxasim.report import scale_styles, scenario_facts
 from doxasim.report.parts import counted
 
@@ -135,7 +135,7 @@ def _society(run: xr.Dataset) -> list[str]:
     return [
         f"We simulated {counted(run.sizes['draw'], 'run')} of {scenario['agents']:,} agents {where}"
         + (f" ({', '.join(details)})" if details else "")
-        + f", for {counted(run.sizes['sweep'] - 1, 'sweep')} of the {protocols.of(run).name} protocol.",
+        + f", for {counted(run.sizes['sweep'] - 1, 'sweep')} of the {protocols.from_result(run).name} protocol.",
         f"The scale was {scale_styles.in_brief(scale)}.",
         f"At the start: {facts['Start']}." if "Start" in facts else f"The first shares were {facts['Start shares']}.",
     ]
@@ -156,7 +156,7 @@ def _fits(run: xr.Dataset, told: Mapping[str, Any]) -> list[str]:
 
 def _chance(run: xr.Dataset) -> list[str]:
     """Say what the runs' random numbers decided, and which of them the runs shared."""
-    protocol, sentences = protocols.of(run), []
+    protocol, sentences = protocols.from_result(run), []
     if order := _ORDERS.get(run.attrs.get("order", "")):
         sentences.append(order)
     if run.attrs.get("chance") == "frozen" and not protocol.is_game:

@@ -5,8 +5,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import NDArray
 
-from doxasim.records.scale import Scale
 from doxasim.report.parts import SERIES, Plot, canvas
+from doxasim.scales.scale import Scale
 
 _LEAST_STEPS_SHOWN = 2
 

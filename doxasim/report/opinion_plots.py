@@ -7,9 +7,9 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import NDArray
 
 from doxasim.forecast.bands import Band
-from doxasim.records.scale import Scale
 from doxasim.report import scale_styles
 from doxasim.report.parts import INK, drawn_sweeps
+from doxasim.scales.scale import Scale
 
 
 def shares_over_time(

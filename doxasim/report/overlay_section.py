@@ -15,9 +15,9 @@ from doxasim.errors import InputError
 from doxasim.forecast import tipping_points
 from doxasim.forecast.bands import Band
 from doxasim.records import files
-from doxasim.records.scale import Scale
 from doxasim.report import opinion_plots, scale_styles, share_plots
 from doxasim.report.parts import SERIES, Plot, Section, Table, canvas, first_drawn, shortened
+from doxasim.scales.scale import Scale
 
 _DASHES = ("-", "--", ":")
 _MOST = len(SERIES) * len(_DASHES)

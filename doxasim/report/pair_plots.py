@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from doxasim.records.scale import Scale
 from doxasim.report import scale_styles
 from doxasim.report.parts import INK, canvas
+from doxasim.scales.scale import Scale
 
 # From this share of the colour range up, a cell is too dark for dark text.
 _DARK = 0.6

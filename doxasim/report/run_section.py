@@ -8,13 +8,13 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
+from doxasim import protocols
 from doxasim.forecast import outcomes, trust
 from doxasim.forecast.bands import LEAST_DRAWS, Band
 from doxasim.netgen import groups
 from doxasim.notices import Notice
-from doxasim.records import files, protocols, tidy
+from doxasim.records import files, tidy
 from doxasim.records.kept_graph import KeptGraph
-from doxasim.records.scale import Scale
 from doxasim.report import (
     opinion_plots,
     overlay_section,
@@ -25,6 +25,7 @@ from doxasim.report import (
     tie_plots,
 )
 from doxasim.report.parts import GREY, SERIES, Plot, Section, Table, canvas, counted
+from doxasim.scales.scale import Scale
 
 _STEADY_DRAWS = 40
 _MOST_GROUPS = 8
@@ -74,7 +75,7 @@ def _lead(run: xr.Dataset, scale: Scale) -> str:
     agents, band = files.get(run, "scenario")["agents"], Band.from_run(run)
     leading = int(final["shares"].mean("draw").values.argmax())
     share = band.around(final["shares"][:, leading], ".0%")
-    held = f"with {share} of the words said" if protocols.of(run).is_game else f"held by {share}"
+    held = f"with {share} of the words said" if protocols.from_result(run).is_game else f"held by {share}"
     lead = (
         f"After {run.sizes['sweep'] - 1:,} sweeps the most common {'opinion' if scale.ordered else 'choice'} among "
         f"{agents:,} agents is “{scale.names[leading]}”, {held}."

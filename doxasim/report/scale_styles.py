@@ -14,8 +14,8 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from doxasim.records.scale import Scale
 from doxasim.report.parts import shortened
+from doxasim.scales.scale import Scale
 
 MOST_NAMED = 11
 _UNNAMED: dict[str, Any] = {"color": "#c9ced3", "linestyle": "-", "linewidth": 0.7, "zorder": 1}

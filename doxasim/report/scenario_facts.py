@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from doxasim.netgen import groups
-from doxasim.records.scale import Scale
+from doxasim.scales.scale import Scale
 from doxasim.society.scenario import without_absent
 
 _SETTINGS = ("network", "links", "homophily", "rewiring", "reads")

@@ -9,11 +9,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import NDArray
 
+from doxasim import protocols
 from doxasim.forecast.bands import Band
-from doxasim.records import files, protocols
-from doxasim.records.scale import Scale
+from doxasim.records import files
 from doxasim.report import opinion_plots, scale_styles
 from doxasim.report.parts import canvas, panels, shortened
+from doxasim.scales.scale import Scale
 
 STYLES = ("lines", "stacked", "panels")
 
@@ -33,7 +34,7 @@ def commonness(run: xr.Dataset) -> NDArray:
 def of(run: xr.Dataset, shares: xr.DataArray, style: str, size: tuple[float, float], keyed: bool = True) -> Drawn:
     """`shares` are some of the run's, by (draw, sweep, opinion). `keyed` adds a legend."""
     scale, common, band = files.scale_of(run), commonness(run), Band.from_run(run)
-    what = "Share of words said" if protocols.of(run).is_game else "Share of agents"
+    what = "Share of words said" if protocols.from_result(run).is_game else "Share of agents"
     if style == "panels" and not scale_styles.is_long(scale):
         figure, grid = by_opinion(scale, common, what)
         for opinion, axes in grid.items():

@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 from doxasim.forecast import trust
 from doxasim.notices import Notice
 from doxasim.records import conditions, files
-from doxasim.records.scale import Scale
 from doxasim.report import opinion_plots, scale_styles
 from doxasim.report.parts import INK, SERIES, Plot, Section, Table, canvas
+from doxasim.scales.scale import Scale
 
 _MOST_SLICES = 12
 _MOST_ROWS = 8

@@ -5,10 +5,10 @@ from numpy.typing import NDArray
 
 from doxasim.calibrate.fit import Fit
 from doxasim.laws.transition import pairs
-from doxasim.records.scale import Scale
 from doxasim.report import fit_section, move_plots, pair_plots
 from doxasim.report.parts import Plot, Section, Table
 from doxasim.report.posterior_plots import Fits
+from doxasim.scales.scale import Scale
 
 _FEW_DEBATES = 10
 _NEVER = 1e-6

@@ -8,9 +8,9 @@ from matplotlib.ticker import MaxNLocator
 
 from doxasim.analysis.significance import LEVEL
 from doxasim.records import files
-from doxasim.records.scale import Scale
 from doxasim.report import pair_plots
 from doxasim.report.parts import GREY, INK, SERIES, Plot, Section, Table, canvas, panels
+from doxasim.scales.scale import Scale
 
 _COLUMNS = 5
 _MOST_CONDITIONS = 20

@@ -8,9 +8,9 @@ from matplotlib.ticker import MaxNLocator
 
 from doxasim.forecast import trust
 from doxasim.records import conditions, files
-from doxasim.records.scale import Scale
 from doxasim.report import game_plots, opinion_plots, scale_styles, tie_plots
 from doxasim.report.parts import GREY, INK, SERIES, Plot, Section, Table, canvas, number
+from doxasim.scales.scale import Scale
 from doxasim.validate import checks
 
 _MOST_PLOTS = 18

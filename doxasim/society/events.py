@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from doxasim.errors import InputError, require_choice, require_count, require_share
 from doxasim.netgen import Network
-from doxasim.records.scale import Scale
 from doxasim.records.ties import Age, Ties
+from doxasim.scales.scale import Scale
 
 COMMITTED = 128
 _OF_AGENTS, _OF_TIES = ("on", "group", "names"), ("on",)

@@ -12,9 +12,9 @@ from doxasim.netgen.graph_tables import Hints
 from doxasim.netgen.groups import TWO_GROUPS, Groups
 from doxasim.netgen.named import Honoured
 from doxasim.notices import Notice
+from doxasim.protocols import Protocol
 from doxasim.records.files import PathLike
-from doxasim.records.protocols import Protocol
-from doxasim.records.scale import Scale
+from doxasim.scales.scale import Scale
 from doxasim.society import start_opinions, traits
 from doxasim.society.scenario import Mixed, Population, Scenario, Shares, groups_of
 

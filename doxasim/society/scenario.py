@@ -15,7 +15,7 @@ from doxasim.netgen.groups import Groups
 from doxasim.records import files, panels
 from doxasim.records.debates import UNKNOWN
 from doxasim.records.runs import Run, SocietyRun
-from doxasim.records.scale import DEBATE_SCALE, Scale
+from doxasim.scales.scale import DEBATE_SCALE, Scale
 from doxasim.society import events, traits
 from doxasim.society.events import COMMITTED, Event
 from doxasim.society.traits import Traits

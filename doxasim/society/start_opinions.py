@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from doxasim.errors import InputError
+from doxasim.importers import tables
 from doxasim.netgen import Network, network_files
 from doxasim.notices import Notice
-from doxasim.records import tables
-from doxasim.records.scale import Scale
+from doxasim.scales.scale import Scale
 
 
 def read(source: Any, written_as: str | None, scale: Scale) -> pd.Series:
@@ -29,7 +29,7 @@ def read(source: Any, written_as: str | None, scale: Scale) -> pd.Series:
 
     given: list[tuple[Any, Any]]
     if is_path:
-        from doxasim.records.importers import agent_lists
+        from doxasim.importers import agent_lists
 
         given = agent_lists.read(Path(source))
     elif isinstance(source, Mapping | pd.Series):

@@ -8,9 +8,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from doxasim.errors import InputError
+from doxasim.importers import tables
 from doxasim.netgen.network_files import NODE_COLUMNS, named_once
 from doxasim.notices import log
-from doxasim.records import files, societies, tables
+from doxasim.records import files, societies
 from doxasim.records.runs import SocietyRun
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
+from doxasim import protocols
 from doxasim.errors import InputError
 from doxasim.forecast.options import WhatIf
 from doxasim.llm import prompts, scales
@@ -12,7 +13,6 @@ from doxasim.llm.personas import Personas
 from doxasim.loop.cells import Meeting
 from doxasim.loop.question import FINAL_SHARE, TIPPING, Question
 from doxasim.notices import Notice
-from doxasim.records import protocols
 from doxasim.society.options import SocietyOptions
 from doxasim.society.scenario import Scenario
 from doxasim.society.traits import Traits

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from doxasim import protocols
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Law
 from doxasim.calibrate.recipe import Recipe
@@ -27,7 +28,7 @@ from doxasim.loop.question import TIPPING
 from doxasim.loop.rounds import Loop
 from doxasim.loop.situation_cells import GameCells, ViewCells
 from doxasim.loop.source import Audit, LLMSource
-from doxasim.records import files, protocols, ready, units
+from doxasim.records import files, ready, units
 from doxasim.report import page
 from doxasim.study.loop_question import Asked, Society
 from doxasim.study.study_file import Study, blamed
@@ -124,7 +125,7 @@ def _start(source: str | None, meeting: Meeting, law: Law, seed: int) -> Fit | N
     protocol = meeting.protocol
     meeting.scale.require_same(files.scale_of(start), "The question", "start_from")
     is_fit = isinstance(start, xr.DataTree)
-    kind = protocols.of(start).kind if is_fit else start.attrs["kind"]
+    kind = protocols.from_result(start).kind if is_fit else start.attrs["kind"]
     if kind != protocol.kind:
         raise InputError(f"start_from is of {kind}, but the question's {protocol.name} protocol makes {protocol.kind}.")
     return table.open_fit(start) if is_fit else calibrate(start, Recipe(law, seed=seed))

@@ -94,7 +94,7 @@ def blamed(place: str) -> Iterator[None]:
 def _checked(table: Mapping[str, Any], keys: Keys) -> dict[str, Any]:
     from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-    from doxasim.records.importers.problems import first_problem
+    from doxasim.importers.problems import first_problem
 
     checked = {}
     for written, value in table.items():

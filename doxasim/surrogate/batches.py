@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from doxasim import compiling
 from doxasim.netgen import Network
-from doxasim.records.grid import Grid
-from doxasim.records.steps import tally_shape
+from doxasim.protocols.steps import tally_shape
 from doxasim.records.ties import Ties
+from doxasim.scales.grid import Grid
 from doxasim.society.events import COMMITTED, Broadcast, Event, Standing
 from doxasim.society.scenario import Agents, Scenario
 from doxasim.surrogate import bits, game_loop, games, landing_loop, links, orders, sharding, stepwise, views

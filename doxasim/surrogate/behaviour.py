@@ -10,14 +10,14 @@ import jax.numpy as jnp
 from jax import Array
 from numpy.typing import NDArray
 
-from doxasim.records.protocols import VIEW, Protocol
+from doxasim.protocols import VIEW, Protocol
 
 Tree = Any
 """Any nest of tuples and dicts of arrays."""
 SILENT = -1
 
 
-class View(NamedTuple):
+class Situation(NamedTuple):
     """What one agent sees as it decides. Opinions are values on the scale; words and choices count from 0."""
 
     role: str
@@ -45,10 +45,10 @@ class Behaviour(ABC):
     aware = False
 
     @abstractmethod
-    def logits(self, params: Tree, view: View) -> Array:
+    def predict(self, params: Tree, view: Situation) -> Array:
         """The log-probability of each of `view.options`, up to a constant."""
 
-    def announce(self, params: Tree, view: View, choice: Array, chance: Array) -> Array | int:
+    def announce(self, params: Tree, view: Situation, choice: Array, chance: Array) -> Array | int:
         """What the next mover learns of this choice. It can matter although the agent does not move, or may not."""
         return SILENT
 
@@ -56,7 +56,7 @@ class Behaviour(ABC):
         """The state of an agent that starts at this opinion. In a game, one off the scale means no past."""
         return ()
 
-    def remember(self, view: View, after: Array) -> Tree:
+    def remember(self, view: Situation, after: Array) -> Tree:
         """Its state once it has taken the opinion `after`."""
         return view.state
 
@@ -71,16 +71,16 @@ class Symmetric(Behaviour):
     def aware(self) -> bool:  # type: ignore[override]
         return self.plain.aware
 
-    def logits(self, params: Tree, view: View) -> Array:
-        straight, mirrored = (jax.nn.log_softmax(self.plain.logits(params, one)) for one in self._views(view))
+    def predict(self, params: Tree, view: Situation) -> Array:
+        straight, mirrored = (jax.nn.log_softmax(self.plain.predict(params, one)) for one in self._views(view))
         return jnp.logaddexp(straight, mirrored[::-1])
 
-    def announce(self, params: Tree, view: View, choice: Array, chance: Array) -> Array | int:
+    def announce(self, params: Tree, view: Situation, choice: Array, chance: Array) -> Array | int:
         """The half that made the choice announces it. One chance picks the half, and what is left of it serves that."""
         straight, mirrored = self._views(view)
         mirrored_choice = len(view.options) - 1 - choice
-        weight = jax.nn.softmax(self.plain.logits(params, straight))[choice]
-        share = weight / (weight + jax.nn.softmax(self.plain.logits(params, mirrored))[mirrored_choice])
+        weight = jax.nn.softmax(self.plain.predict(params, straight))[choice]
+        share = weight / (weight + jax.nn.softmax(self.plain.predict(params, mirrored))[mirrored_choice])
         return jnp.where(
             chance < share,
             self.plain.announce(params, straight, choice, chance / share),
@@ -90,11 +90,11 @@ class Symmetric(Behaviour):
     def start(self, opinion: Array, options: Array) -> Tree:
         return self.plain.start(opinion, options), self.plain.start(_mirror(opinion, options), options)
 
-    def remember(self, view: View, after: Array) -> Tree:
+    def remember(self, view: Situation, after: Array) -> Tree:
         straight, mirrored = self._views(view)
         return self.plain.remember(straight, after), self.plain.remember(mirrored, _mirror(after, view.options))
 
-    def _views(self, view: View) -> tuple[View, View]:
+    def _views(self, view: Situation) -> tuple[Situation, Situation]:
         own, others, others_now = (_mirror(x, view.options) for x in (view.own, view.others, view.others_now))
         straight_state, mirrored_state = view.state
         mirrored = view._replace(own=own, others=others, others_now=others_now, state=mirrored_state)
@@ -111,9 +111,9 @@ def play(
     options: Array,
     before: Array | NDArray,
     states: Sequence[Tree],
-    decide: Callable[[int, View], Array],
+    decide: Callable[[int, Situation], Array],
     neighbourhood: Array | int = 0,
-) -> tuple[list[View], list[Array]]:
+) -> tuple[list[Situation], list[Array]]:
     """One meeting, in which the movers decide in turn. Simulating a law and fitting it both go through here.
 
     `before` has each role's opinion as an index into `options`, and `states` each mover's state. `decide` gets the
@@ -123,7 +123,7 @@ def play(
     views, decisions = [], []
     for turn, seat in enumerate(protocol.mover_seats):
         others = jnp.array([other for other in range(len(protocol.roles)) if other != seat])
-        view = View(
+        view = Situation(
             protocol.roles[seat], came_with[seat], came_with[others], now[others], options, states[turn], neighbourhood
         )
         view = _with_heard(view)
@@ -134,14 +134,14 @@ def play(
     return views, decisions
 
 
-def _with_heard(view: View) -> View:
+def _with_heard(view: Situation) -> Situation:
     return view._replace(heard=(view.others[:, None] == view.options).sum(axis=0, dtype=jnp.float32))
 
 
-def reading(options: Array, own: Array, heard: Array, state: Tree, persona: Array | int = 0) -> View:
+def reading(options: Array, own: Array, heard: Array, state: Tree, persona: Array | int = 0) -> Situation:
     """What an agent sees under the view protocol. `own` is an index into `options`."""
     nobody = jnp.zeros(0, options.dtype)
-    return View(VIEW.movers[0], options[own], nobody, nobody, options, state, heard=heard, persona=persona)
+    return Situation(VIEW.movers[0], options[own], nobody, nobody, options, state, heard=heard, persona=persona)
 
 
 def blank(options: Array) -> Array:
@@ -149,7 +149,7 @@ def blank(options: Array) -> Array:
     return options[0] - 1
 
 
-def afterwards(protocol: Protocol, views: Sequence[View], decisions: Sequence[Array]) -> Sequence[View]:
+def afterwards(protocol: Protocol, views: Sequence[Situation], decisions: Sequence[Array]) -> Sequence[Situation]:
     """The views to remember a meeting by. The players of a game now know what the other one said."""
     if not protocol.is_game:
         return views

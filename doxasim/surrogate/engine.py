@@ -17,10 +17,10 @@ from doxasim.errors import InputError, require_choice, require_count, require_me
 from doxasim.netgen import Network
 from doxasim.netgen.network import MOST_NARROW_ENDS
 from doxasim.progress import Advance
+from doxasim.protocols import ORDERS, Protocol
+from doxasim.protocols.steps import tally_shape
 from doxasim.records import files
-from doxasim.records.grid import Grid
-from doxasim.records.protocols import ORDERS, Protocol
-from doxasim.records.steps import tally_shape
+from doxasim.scales.grid import Grid
 from doxasim.society.scenario import Mixed, Scenario
 from doxasim.surrogate import batches, orders, sharding, views
 from doxasim.surrogate.checkpoints import Checkpoint

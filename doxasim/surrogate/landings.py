@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from doxasim.records.grid import Grid
-from doxasim.records.protocols import Protocol
-from doxasim.surrogate.behaviour import Behaviour, Tree, View
+from doxasim.protocols import Protocol
+from doxasim.scales.grid import Grid
+from doxasim.surrogate.behaviour import Behaviour, Situation, Tree
 from doxasim.surrogate.rules import General, Landed
 
 _MOST_CELLS = 15_000
@@ -40,8 +40,8 @@ def _landings(one: Behaviour, protocol: Protocol, grid: Grid, params: Tree) -> A
 
     def chances(params: Tree, anchor: Array, own: Array, other: Array) -> Array:
         state, others = one.start(options[anchor], options), options[other][None]
-        view = View("", options[own], others, others, options, state, heard=jax.nn.one_hot(other, grid.size))
-        return jnp.array([jax.nn.softmax(one.logits(params, view._replace(role=role))) for role in protocol.movers])
+        view = Situation("", options[own], others, others, options, state, heard=jax.nn.one_hot(other, grid.size))
+        return jnp.array([jax.nn.softmax(one.predict(params, view._replace(role=role))) for role in protocol.movers])
 
     cells = jnp.indices((_anchors(one, grid), grid.size, grid.size))
     table = jax.vmap(jax.vmap(chances, (None, 0, 0, 0), 1), (0, None, None, None))(params, *cells.reshape(3, -1))

@@ -9,8 +9,8 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
-from doxasim.records.scale import Scale
-from doxasim.records.steps import leaning, leanings, neighbourhood_of
+from doxasim.protocols.steps import leaning, leanings, neighbourhood_of
+from doxasim.scales.scale import Scale
 from doxasim.surrogate import bits
 from doxasim.surrogate.rules import lookup
 from doxasim.surrogate.sharding import Adjacency, Sharded

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
-from doxasim.records.steps import seen_step
+from doxasim.protocols.steps import seen_step
 from doxasim.records.ties import Ties
 from doxasim.society.events import COMMITTED, Broadcast
 from doxasim.surrogate import bits, neighbourhoods, partners

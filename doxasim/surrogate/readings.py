@@ -7,8 +7,8 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from doxasim.records.grid import Grid
-from doxasim.records.protocols import VIEW, Protocol
+from doxasim.protocols import VIEW, Protocol
+from doxasim.scales.grid import Grid
 
 _STATIC = {"static": True}
 COPIES, FOLLOWS_MOST, AVERAGES, AVERAGES_WITH_FIRST = range(4)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from doxasim.records.scale import DEBATE_SCALE, Scale
-from doxasim.records.steps import Neighbourhood, leanings, neighbourhood_of, settled
+from doxasim.protocols.steps import Neighbourhood, leanings, neighbourhood_of, settled
+from doxasim.scales.scale import DEBATE_SCALE, Scale
 from doxasim.society.events import COMMITTED
 from doxasim.society.scenario import Agents
 

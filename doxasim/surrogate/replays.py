@@ -6,8 +6,8 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from doxasim.records.grid import Grid
-from doxasim.records.steps import tally_shape
+from doxasim.protocols.steps import tally_shape
+from doxasim.scales.grid import Grid
 from doxasim.society.scenario import Scenario
 from doxasim.surrogate import batches, orders
 from doxasim.surrogate.orders import State

@@ -19,12 +19,12 @@ from jax import Array
 from jax.typing import ArrayLike
 from numpy.typing import NDArray
 
-from doxasim.records.grid import Grid
-from doxasim.records.protocols import DYAD, GAME, Protocol
-from doxasim.records.scale import Scale
-from doxasim.records.steps import Neighbourhood, Outcome, settle
+from doxasim.protocols import DYAD, GAME, Protocol
+from doxasim.protocols.steps import Neighbourhood, Outcome, settle
+from doxasim.scales.grid import Grid
+from doxasim.scales.scale import Scale
 from doxasim.surrogate import behaviour, bits, memories
-from doxasim.surrogate.behaviour import Behaviour, Tree, View
+from doxasim.surrogate.behaviour import Behaviour, Situation, Tree
 from doxasim.surrogate.readings import Listed
 from doxasim.surrogate.rewiring import Rewiring
 
@@ -93,22 +93,22 @@ class General:
     def _meet_once(self, chances: list[Array], now: Meetings) -> Moves:
         options = jnp.asarray(self.grid.values)
 
-        def views_by_fit(view: View) -> list[View]:
+        def views_by_fit(view: Situation) -> list[Situation]:
             return [view._replace(state=state) for state in view.state]
 
         announced: Array | int = behaviour.SILENT
 
-        def decide(turn: int, view: View) -> Array:
+        def decide(turn: int, view: Situation) -> Array:
             nonlocal announced
             seat, choices, announcements = self.mover_seats[turn], [], []
             views = views_by_fit(view._replace(announced=announced))
             for one, params, own in zip(self.behaviours, self.params, views, strict=True):
-                choices.append(behaviour.choose(one.logits(params, own), chances[2 * turn]))
+                choices.append(behaviour.choose(one.predict(params, own), chances[2 * turn]))
                 announcements.append(one.announce(params, own, choices[-1], chances[2 * turn + 1]))
             announced = jnp.array(announcements)[now.laws[seat]]
             return jnp.where(now.committed[seat], now.opinions[seat], jnp.array(choices)[now.laws[seat]])
 
-        def remember(view: View, after: Array) -> Tree:
+        def remember(view: Situation, after: Array) -> Tree:
             fits = zip(self.behaviours, views_by_fit(view), strict=True)
             return tuple(one.remember(own, options[after]) for one, own in fits)
 

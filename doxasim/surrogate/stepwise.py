@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from doxasim import compiling
-from doxasim.records import steps
-from doxasim.records.scale import Scale
-from doxasim.records.steps import Neighbourhood, neighbourhood_of
+from doxasim.protocols import steps
+from doxasim.protocols.steps import Neighbourhood, neighbourhood_of
+from doxasim.scales.scale import Scale
 from doxasim.society.events import COMMITTED
 
 _CLASSES = len(Neighbourhood)

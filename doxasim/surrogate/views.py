@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from doxasim.records.panels import Panel
-from doxasim.records.scale import Scale
 from doxasim.records.ties import Ties
+from doxasim.scales.scale import Scale
 from doxasim.society.events import COMMITTED
 from doxasim.surrogate import behaviour, bits, orders
 from doxasim.surrogate.behaviour import Behaviour, Tree
@@ -64,7 +64,7 @@ def _answer(
     options = jnp.asarray(rule.grid.values)
     views = [behaviour.reading(options, own, heard, state, persona) for state in states]
     fits = list(zip(rule.behaviours, rule.params, views, strict=True))
-    choices = jnp.array([behaviour.choose(one.logits(params, view), chance) for one, params, view in fits])
+    choices = jnp.array([behaviour.choose(one.predict(params, view), chance) for one, params, view in fits])
     after = jnp.where(kind >= COMMITTED, own, choices[kind % COMMITTED]).astype(own.dtype)
     return after, tuple(one.remember(view, options[after]) for one, _, view in fits)
 

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from doxasim.forecast import outcomes
 from doxasim.records import files
-from doxasim.records.scale import Scale
+from doxasim.scales.scale import Scale
 
 # With five checks, one of a right forecast's is flagged about one time in twenty.
 FLAGGED = 0.01

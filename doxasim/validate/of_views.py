@@ -20,7 +20,7 @@ from doxasim.forecast.rules import Setting
 from doxasim.records import conditions, panels, run_datasets, ties
 from doxasim.records.debates import UNKNOWN
 from doxasim.records.runs import SocietyRun
-from doxasim.records.scale import Scale
+from doxasim.scales.scale import Scale
 from doxasim.society.scenario import Scenario
 from doxasim.surrogate import engine, views
 from doxasim.validate import population_scores, scores

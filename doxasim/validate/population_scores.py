@@ -9,7 +9,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from doxasim.forecast.bands import BOUNDS, Band
-from doxasim.records.grid import Grid
+from doxasim.scales.grid import Grid
 from doxasim.validate import checks, scores
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from doxasim.records.grid import Grid
+from doxasim.scales.grid import Grid
 
 
 def crps(ensemble: NDArray, real: NDArray) -> NDArray:

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from doxasim import progress
+from doxasim import progress, protocols
 from doxasim.calibrate import fit_files, splits
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws
@@ -17,7 +17,7 @@ from doxasim.calibrate.workflow import calibrate
 from doxasim.errors import InputError, require_count
 from doxasim.forecast import cases
 from doxasim.notices import Notice
-from doxasim.records import chance, conditions, files, protocols, run_datasets, units
+from doxasim.records import chance, conditions, files, run_datasets, units
 from doxasim.validate import checks, of_discussions, of_dyad_societies, of_games, of_runs, of_views, verdict
 
 _NOT_CLEAN = Notice(
@@ -121,7 +121,7 @@ def _scores(scorer: Scorer, fit: Fit, data: xr.Dataset, sweeps: int | None, draw
 
 
 def _require_alike(fit: Fit, data: xr.Dataset) -> None:
-    stated = protocols.of(data) if "protocol" in data.attrs else None
+    stated = protocols.from_result(data) if "protocol" in data.attrs else None
     if data.attrs["kind"] != fit.protocol.kind or stated not in (None, fit.protocol):
         held = f"of the {stated.name} protocol" if stated else data.attrs["kind"]
         raise InputError(f"This fit is of the {fit.protocol.name} protocol, but these data are {held}.")

@@ -15,8 +15,8 @@ from doxasim import InputError, api
 from doxasim.calibrate import condition_effects
 from doxasim.cli import main
 from doxasim.forecast.bands import Band
-from doxasim.records.scale import Scale
 from doxasim.report import methods
+from doxasim.scales.scale import Scale
 from doxasim.society.scenario import Mixed, Scenario
 
 SHORT = {"chains": 2, "warmup": 150, "draws": 200}

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from doxasim.forecast import outcomes
-from doxasim.records.scale import DEBATE_SCALE
+from doxasim.scales.scale import DEBATE_SCALE
 
 
 @pytest.mark.parametrize(

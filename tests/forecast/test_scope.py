@@ -2,7 +2,7 @@ import pytest
 
 from doxasim import api
 from doxasim.records import files
-from doxasim.records.scale import DEBATE_SCALE
+from doxasim.scales.scale import DEBATE_SCALE
 from doxasim.society.options import SocietyOptions
 
 EVEN = {"start": [1] * 7}

@@ -9,8 +9,8 @@ import synthetic_games
 from doxasim import api
 from doxasim.forecast import tipping, tipping_points
 from doxasim.records import files
-from doxasim.records.grid import Grid
-from doxasim.records.scale import Scale
+from doxasim.scales.grid import Grid
+from doxasim.scales.scale import Scale
 from doxasim.society.scenario import Committed, Mixed, Scenario
 from doxasim.surrogate import engine
 

@@ -16,7 +16,7 @@ def test_a_law_has_each_method_that_it_announces(law):
     assert has("listed_memory") == has("memory_tables")
     assert ("dyads" in law.kinds) == has("discussion")
     if set(law.kinds) - {"dyads"}:
-        assert has("behaviour") or (has("behaviour_of") and set(law.kinds) == {"views"})
+        assert has("behaviour")
 
 
 @pytest.mark.parametrize(

@@ -11,12 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from llm.faulty_server import conformist, question, refusal
 
-from doxasim import InputError, api
+from doxasim import InputError, api, protocols
 from doxasim.llm.answering import choosing
 from doxasim.llm.answering.situations import Terms
 from doxasim.llm.personas import Personas
-from doxasim.records import panels, protocols, run_datasets
-from doxasim.records.scale import Scale
+from doxasim.records import panels, run_datasets
+from doxasim.scales.scale import Scale
 
 PERSONAS = pd.DataFrame({"temper": ["open", "sceptic"]})
 EVEN = {"start": [1] * 5}

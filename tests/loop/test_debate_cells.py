@@ -5,7 +5,7 @@ from doxasim import api
 from doxasim.llm import prompts
 from doxasim.loop.cells import Meeting
 from doxasim.loop.debate_cells import DebateCells
-from doxasim.records.protocols import MUTUAL
+from doxasim.protocols import MUTUAL
 
 
 def test_probabilities_narrow_a_cell_more_than_choices_and_stay_honest(server, tmp_path):

@@ -4,9 +4,9 @@ import synthetic
 
 from doxasim.loop.question import Question
 from doxasim.netgen import Homophily
-from doxasim.records.protocols import MUTUAL
-from doxasim.records.scale import DEBATE_SCALE
-from doxasim.records.steps import Outcome
+from doxasim.protocols import MUTUAL
+from doxasim.protocols.steps import Outcome
+from doxasim.scales.scale import DEBATE_SCALE
 from doxasim.society.scenario import Committed, Mixed, Scenario
 from doxasim.surrogate.rules import Tabulated
 

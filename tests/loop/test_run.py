@@ -6,7 +6,7 @@ import pytest
 
 from doxasim import InputError, api
 from doxasim.records import files
-from doxasim.records.scale import Scale
+from doxasim.scales.scale import Scale
 
 STUDY = """
 [model]

@@ -11,8 +11,8 @@ from doxasim import api
 from doxasim.laws.own.law import Own
 from doxasim.laws.table import open_fit
 from doxasim.records import files
-from doxasim.records.scale import DEBATE_SCALE, Scale
 from doxasim.report import law_sections, network_section, opinion_plots, pair_plots, parts, run_section, scale_styles
+from doxasim.scales.scale import DEBATE_SCALE, Scale
 
 STORED = Path(__file__).parents[1] / "stored" / "v1"
 LONG = Scale.parse("-20..20")

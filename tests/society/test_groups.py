@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from doxasim import InputError, api
 from doxasim.netgen.groups import Groups
+from doxasim.protocols import GAME, VIEW
 from doxasim.records import files
-from doxasim.records.protocols import GAME, VIEW
-from doxasim.records.scale import DEBATE_SCALE, Scale
+from doxasim.scales.scale import DEBATE_SCALE, Scale
 from doxasim.society.options import SocietyOptions
 
 SHARES = {"left": 0.3, "centre": 0.5, "right": 0.2}

@@ -127,7 +127,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_single_machine_result(tmp_path)
 
 
 def test_a_condition_that_looks_like_a_number_stays_as_it_is_written(tmp_path):
-    table = Path(__file__).parents[1] / "inputs" / "model310.csv"
+    table = Path(__file__).parents[1] / "importers" / "inputs" / "model310.csv"
     (tmp_path / "study.toml").write_text(f"[data]\nsources = ['{table}']\nwhere = {{model = 3.10}}")
     options = studies._read(tmp_path / "study.toml", None, None).tables["data"]
     assert set(api.import_data(**options)["model"].values) == {"3.10"}

@@ -7,8 +7,8 @@ from scipy import stats
 
 from doxasim import InputError
 from doxasim.netgen import Homophily, Network
-from doxasim.records.protocols import MUTUAL, STUBBORN
-from doxasim.records.scale import Scale
+from doxasim.protocols import MUTUAL, STUBBORN
+from doxasim.scales.scale import Scale
 from doxasim.society.scenario import Mixed, Scenario
 from doxasim.surrogate import engine, reference
 from doxasim.surrogate.rules import Tabulated

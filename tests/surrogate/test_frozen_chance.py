@@ -8,9 +8,9 @@ from scipy import stats
 
 from doxasim import api
 from doxasim.netgen import Homophily, Network
+from doxasim.protocols import MUTUAL, STUBBORN
 from doxasim.records import files
-from doxasim.records.protocols import MUTUAL, STUBBORN
-from doxasim.records.scale import DEBATE_SCALE
+from doxasim.scales.scale import DEBATE_SCALE
 from doxasim.society.scenario import Mixed, Scenario
 from doxasim.surrogate import engine, reference
 from doxasim.surrogate.rules import Tabulated

@@ -8,10 +8,10 @@ from scipy import stats
 
 from doxasim.laws.memory import dynamics, features
 from doxasim.netgen import Network
+from doxasim.protocols import GAME
 from doxasim.records.debates import UNKNOWN
-from doxasim.records.grid import Grid
-from doxasim.records.protocols import GAME
-from doxasim.records.scale import Scale
+from doxasim.scales.grid import Grid
+from doxasim.scales.scale import Scale
 from doxasim.society.scenario import Mixed, Scenario
 from doxasim.surrogate import engine, memories
 from doxasim.surrogate.rules import General, Remembering

@@ -4,8 +4,8 @@ import synthetic
 from hypothesis import given
 from hypothesis import strategies as st
 
-from doxasim.records.protocols import MUTUAL
-from doxasim.records.scale import DEBATE_SCALE
+from doxasim.protocols import MUTUAL
+from doxasim.scales.scale import DEBATE_SCALE
 from doxasim.society.scenario import Mixed, Scenario
 from doxasim.surrogate import engine, orders
 from doxasim.surrogate.rules import Tabulated

@@ -10,10 +10,10 @@ from scipy import stats
 
 from doxasim import InputError
 from doxasim.laws.classical import majority, voter
+from doxasim.protocols import STUBBORN, VIEW
 from doxasim.records import panels
-from doxasim.records.protocols import STUBBORN, VIEW
-from doxasim.records.scale import Scale
 from doxasim.records.ties import Ties
+from doxasim.scales.scale import Scale
 from doxasim.society.events import Event
 from doxasim.society.options import SocietyOptions
 from doxasim.society.scenario import Mixed, Scenario

@@ -9,10 +9,10 @@ from scipy import stats
 
 from doxasim.forecast.rules import mixed_tables
 from doxasim.netgen import Homophily
-from doxasim.records.grid import Grid
-from doxasim.records.protocols import MUTUAL, STUBBORN
-from doxasim.records.scale import DEBATE_SCALE, DYAD_SCALE
-from doxasim.records.steps import seen_step, tally_shape
+from doxasim.protocols import MUTUAL, STUBBORN
+from doxasim.protocols.steps import seen_step, tally_shape
+from doxasim.scales.grid import Grid
+from doxasim.scales.scale import DEBATE_SCALE, DYAD_SCALE
 from doxasim.society.scenario import Committed, Mixed, Scenario
 from doxasim.surrogate import engine, reference
 from doxasim.surrogate.rules import Discussed, Tabulated

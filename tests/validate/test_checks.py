@@ -1,7 +1,7 @@
 import numpy as np
 import xarray as xr
 
-from doxasim.records.scale import Scale
+from doxasim.scales.scale import Scale
 from doxasim.validate import checks
 
 SCALE = Scale(2)

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from doxasim.records.grid import Grid
-from doxasim.records.scale import Scale
+from doxasim.scales.grid import Grid
+from doxasim.scales.scale import Scale
 from doxasim.validate import scores
 
 

@@ -10,7 +10,7 @@ from jax import Array
 
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws, Law
-from doxasim.calibrate.personas import Cast
+from doxasim.calibrate.personas import NOBODY, Cast
 from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import InputError
 from doxasim.laws.classical import bounded_confidence, degroot, friedkin_johnsen, majority, voter
@@ -18,10 +18,10 @@ from doxasim.laws.classical.textbook import Seen, Textbook
 from doxasim.laws.own import fitting
 from doxasim.laws.own.definition import AgentLaw
 from doxasim.laws.own.dynamics import OwnBehaviour
+from doxasim.protocols import DYAD, Protocol
 from doxasim.records import files, units
-from doxasim.records.protocols import DYAD, Protocol
-from doxasim.records.scale import Scale
-from doxasim.surrogate.behaviour import Tree, View
+from doxasim.scales.scale import Scale
+from doxasim.surrogate.behaviour import Situation, Tree
 from doxasim.surrogate.readings import Averaging
 
 _FLAT = "Beta(1, 1)"
@@ -46,7 +46,7 @@ class Classical(Law):
         # A law that suits the data badly has several modes, and a rival must be judged by its best.
         return fitting.fit(law, data, recipe, seek_mode=True)
 
-    def behaviour(self, fit: Fit, draws: Draws) -> tuple[OwnBehaviour, Tree]:
+    def behaviour(self, fit: Fit, draws: Draws, cast: Cast = NOBODY) -> tuple[OwnBehaviour, Tree]:
         drawn = fit.draws(draws.number, draws.seed)
         params = {name: drawn[name].astype(np.float32) for name in self.default_priors if name in drawn}
         return OwnBehaviour(definition(self._textbook, fit.protocol, fit.scale), fit.protocol, fit.grid), params
@@ -78,15 +78,15 @@ def definition(textbook: Textbook, protocol: Protocol, scale: Scale) -> AgentLaw
         meant = rate * textbook.update(params, seen) + (1 - rate) * seen.rounded(seen.own)
         return (1 - params["noise"]) * meant + params["noise"] / scale.size + _TINY
 
-    def logits(params: Mapping[str, Array], view: View) -> Array:
+    def logits(params: Mapping[str, Array], view: Situation) -> Array:
         return jnp.log(chances(params, view.role, view.own, view.state if textbook.anchored else view.own, view.heard))
 
-    def logits_in_game(params: Mapping[str, Array], view: View) -> Array:
+    def logits_in_game(params: Mapping[str, Array], view: Situation) -> Array:
         """A player holds what it said last, and hears what it heard last. Without a past it says anything."""
         said, first, heard = view.state
         return jnp.log(chances(params, view.role, said, first, (view.options == heard) * 1.0)) * (said >= scale.low)
 
-    def remember_game(view: View, after: Array) -> Tree:
+    def remember_game(view: Situation, after: Array) -> Tree:
         first = view.state[1]
         return after, jnp.where(first < scale.low, after, first), view.others[0]
 

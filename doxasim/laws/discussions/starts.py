@@ -10,8 +10,8 @@ from doxasim.calibrate.law import Opening
 from doxasim.errors import InputError
 from doxasim.records import dyads, files
 from doxasim.records.debates import NO_NEIGHBOURHOOD
-from doxasim.records.grid import Grid
 from doxasim.records.meetings import Log
+from doxasim.scales.grid import Grid
 
 _QUANTILES = (np.arange(20) + 0.5) / 20
 

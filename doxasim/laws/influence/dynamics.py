@@ -7,7 +7,7 @@
     sd   = sigma_0 + gamma mean^2 + epsilon entropy
 
 where t is 1 in the first round, and entropy, in nats, counts from the second round on. Opinions are on the axis of
-`records.grid`.
+`scales.grid`.
 """
 
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ from jax import Array
 from jax.scipy.stats import norm
 
 from doxasim.calibrate.law import Opening
-from doxasim.records.grid import AXIS_END, Grid
+from doxasim.scales.grid import AXIS_END, Grid
 
 # Each term of the mean, with its coefficient.
 TERMS = {"interaction": "alpha", "topic": "beta_topic", "agreement": "beta_agree", "anchoring": "beta_anchor"}

@@ -18,9 +18,9 @@ from doxasim.laws.influence import dynamics, model
 from doxasim.laws.influence.model import VARIANTS, Layout, Rows
 from doxasim.laws.influence.posterior import Posterior, sample
 from doxasim.notices import Notice
+from doxasim.protocols import DYAD
 from doxasim.records import dyads, files
-from doxasim.records.protocols import DYAD
-from doxasim.records.scale import DYAD_SCALE
+from doxasim.scales.scale import DYAD_SCALE
 
 _DRAWS = ("chain", "draw")
 _EFFECT_DRAWS = 50

@@ -16,8 +16,8 @@ from doxasim.errors import InputError
 from doxasim.laws.influence import dynamics
 from doxasim.libraries import dist, numpyro
 from doxasim.records import dyads
-from doxasim.records.grid import Grid
-from doxasim.records.scale import DYAD_SCALE, Scale
+from doxasim.scales.grid import Grid
+from doxasim.scales.scale import DYAD_SCALE, Scale
 
 # Table 2 of the paper, but for `beta_topic`, which the paper's own fits kept above zero.
 PAPER_PRIORS = {

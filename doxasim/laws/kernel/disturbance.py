@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from doxasim.calibrate.law import Opening
-from doxasim.records.grid import AXIS_END, Grid
+from doxasim.scales.grid import AXIS_END, Grid
 
 # The shares of openings that are disturbed in each way, independently.
 _SWAPPED = 0.08

@@ -14,7 +14,7 @@ import numpy as np
 from jax import Array
 
 from doxasim.calibrate.law import Opening
-from doxasim.records.grid import AXIS_END, Grid
+from doxasim.scales.grid import AXIS_END, Grid
 
 ROUNDS = 5
 """Later rounds look like this one."""

@@ -9,9 +9,9 @@ from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import InputError
 from doxasim.laws.discussions import starts
 from doxasim.laws.kernel import dynamics, training
+from doxasim.protocols import DYAD
 from doxasim.records import dyads
-from doxasim.records.grid import Grid
-from doxasim.records.protocols import DYAD
+from doxasim.scales.grid import Grid
 
 _LEAST_DISCUSSIONS = 10
 _DISCUSSIONS = 1000

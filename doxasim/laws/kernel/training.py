@@ -20,7 +20,7 @@ from doxasim import progress
 from doxasim.calibrate.law import Opening
 from doxasim.laws.kernel import disturbance, dynamics
 from doxasim.libraries import optax
-from doxasim.records.grid import Grid
+from doxasim.scales.grid import Grid
 
 _UNITS = 64
 _BATCH = 256

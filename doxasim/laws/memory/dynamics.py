@@ -15,9 +15,9 @@ from doxasim.calibrate.law import Draws
 from doxasim.errors import require_memory
 from doxasim.laws.memory import features
 from doxasim.libraries import sparse, special
-from doxasim.records.scale import Scale
+from doxasim.scales.scale import Scale
 from doxasim.surrogate import memories
-from doxasim.surrogate.behaviour import Behaviour, View
+from doxasim.surrogate.behaviour import Behaviour, Situation
 
 # Where memories cannot all be listed, the commonest are, up to this many chances.
 _MOST_CHANCES = 16_000
@@ -88,7 +88,7 @@ class Remembers(Behaviour):
     scale: Scale
     length: int
 
-    def logits(self, params: Params, view: View) -> Array:
+    def predict(self, params: Params, view: Situation) -> Array:
         number = memories.number(view.state, self.scale.size)
         place = jnp.minimum(jnp.searchsorted(params.numbers, number), len(params.numbers) - 1)
         common = params.effects[features.of(view.state, self.scale)].sum(axis=-1)
@@ -98,6 +98,6 @@ class Remembers(Behaviour):
         on_scale = (options[0] <= opinion) & (opinion <= options[-1])
         return jnp.full((self.length, 2), jnp.where(on_scale, opinion - options[0], memories.EMPTY), jnp.int8)
 
-    def remember(self, view: View, after: Array) -> Array:
+    def remember(self, view: Situation, after: Array) -> Array:
         latest = jnp.stack([after, view.others[0]]) - view.options[0]
         return jnp.concatenate([latest[None].astype(jnp.int8), view.state[:-1]])

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from doxasim.records.scale import Scale
+from doxasim.scales.scale import Scale
 from doxasim.surrogate.memories import EMPTY
 
 # What one remembered meeting has to do with an opinion.

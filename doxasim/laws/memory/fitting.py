@@ -12,7 +12,7 @@ from jax import Array
 from jax.scipy.special import gammaln
 from numpy.typing import NDArray
 
-from doxasim import progress
+from doxasim import progress, protocols
 from doxasim.calibrate import fit_files, modes, priors
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.recipe import Recipe
@@ -20,9 +20,9 @@ from doxasim.errors import InputError, require_count
 from doxasim.laws import listed_moves
 from doxasim.laws.memory import dynamics, features, habits
 from doxasim.notices import Notice
-from doxasim.records import conditions, files, meetings, protocols, run_datasets
+from doxasim.records import conditions, files, meetings, run_datasets
 from doxasim.records.runs import SocietyRun
-from doxasim.records.scale import Scale
+from doxasim.scales.scale import Scale
 from doxasim.surrogate import memories
 
 DEFAULT_PRIORS = {"memory_main": "Normal(0, 2)", "memory_detail": "Normal(0, 0.7)", "likeness": "LogNormal(2, 1.5)"}

@@ -5,9 +5,10 @@ from numpy.typing import NDArray
 
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws, Law
+from doxasim.calibrate.personas import NOBODY, Cast
 from doxasim.calibrate.recipe import Recipe
 from doxasim.laws.memory import dynamics, fitting
-from doxasim.records.protocols import GAME
+from doxasim.protocols import GAME
 from doxasim.surrogate import memories
 from doxasim.surrogate.behaviour import Behaviour, Tree
 
@@ -21,7 +22,7 @@ class Memory(Law):
     def fit(self, data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
         return fitting.fit(data, recipe)
 
-    def behaviour(self, fit: Fit, draws: Draws) -> tuple[Behaviour, Tree]:
+    def behaviour(self, fit: Fit, draws: Draws, cast: Cast = NOBODY) -> tuple[Behaviour, Tree]:
         return dynamics.Remembers(fit.scale, dynamics.length_of(fit)), dynamics.draw(fit, draws)
 
     def listed_memory(self, fit: Fit) -> int:

@@ -21,7 +21,7 @@ def of(behaviour: OwnBehaviour, runs: Sequence[SocietyRun]) -> tuple[Evidence, l
 
     def log_chances(params: Tree) -> Array:
         def of_one(own: Array, heard: Array, state: Tree) -> Array:
-            return jax.nn.log_softmax(behaviour.logits(params, reading(behaviour.options, own, heard, state)))
+            return jax.nn.log_softmax(behaviour.predict(params, reading(behaviour.options, own, heard, state)))
 
         try:
             return jax.vmap(of_one)(*seen).ravel()

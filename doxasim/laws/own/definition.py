@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from doxasim import protocols
 from doxasim.errors import InputError
-from doxasim.records import protocols
-from doxasim.records.protocols import Protocol
+from doxasim.protocols import Protocol
 
 # A file cannot hold code, so a stored fit finds its law again by name. The latest definition of a name counts.
 DEFINED: dict[str, "AgentLaw"] = {}

@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 from doxasim.calibrate.law import Opening
 from doxasim.errors import InputError
 from doxasim.laws.own.definition import AgentLaw
+from doxasim.protocols import Protocol
 from doxasim.records import meetings
-from doxasim.records.grid import Grid
 from doxasim.records.meetings import Log
-from doxasim.records.protocols import Protocol
-from doxasim.surrogate.behaviour import Behaviour, Tree, View, afterwards, blank, choose, play
+from doxasim.scales.grid import Grid
+from doxasim.surrogate.behaviour import Behaviour, Situation, Tree, afterwards, blank, choose, play
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class OwnBehaviour(Behaviour):
     def options(self) -> Array:
         return jnp.asarray(self.grid.values)
 
-    def logits(self, params: Tree, view: View) -> Array:
+    def predict(self, params: Tree, view: Situation) -> Array:
         logits = jnp.asarray(self.law.logits(params, view), dtype=float)
         if logits.shape != view.options.shape:
             raise InputError(
@@ -49,18 +49,18 @@ class OwnBehaviour(Behaviour):
             return state
         others, heard = jnp.full(len(self.protocol.roles) - 1, opinion), (options == opinion) * 1.0
         for role in self.protocol.movers:
-            later = self.law.remember(View(role, opinion, others, others, options, state, heard=heard), opinion)
+            later = self.law.remember(Situation(role, opinion, others, others, options, state, heard=heard), opinion)
             if jax.tree.map(jnp.shape, later) != jax.tree.map(jnp.shape, state):
                 raise InputError(f"`start` and `remember` of the law {self.law.name} must give states of one shape.")
             state = jax.tree.map(lambda first, then: first.astype(jnp.result_type(first, then)), state, later)
         return state
 
-    def remember(self, view: View, after: Array) -> Tree:
+    def remember(self, view: Situation, after: Array) -> Tree:
         if self.law.remember is None:
             return view.state
         return jax.tree.map(lambda new, old: jnp.asarray(new, old.dtype), self.law.remember(view, after), view.state)
 
-    def views(self, before: Array | NDArray, after: Array | NDArray, states: Sequence[Tree]) -> list[View]:
+    def views(self, before: Array | NDArray, after: Array | NDArray, states: Sequence[Tree]) -> list[Situation]:
         """What each mover saw in a meeting that is known to have ended so."""
         seats = self.protocol.mover_seats
         return play(self.protocol, self.options, before, states, lambda turn, _: jnp.asarray(after)[seats[turn]])[0]
@@ -70,7 +70,7 @@ class OwnBehaviour(Behaviour):
     ) -> Array:
         """Of the moves in one meeting, by the movers who are `free`."""
         seen = zip(self.protocol.mover_seats, self.views(before, after, states), strict=True)
-        each = jnp.array([jax.nn.log_softmax(self.logits(params, view))[after[seat]] for seat, view in seen])
+        each = jnp.array([jax.nn.log_softmax(self.predict(params, view))[after[seat]] for seat, view in seen])
         return jnp.where(free, each, 0).sum()
 
     def states_along(self, log: Log) -> list[Tree]:
@@ -116,8 +116,8 @@ def discuss(params: Tree, key: Array, opening: Opening, behaviour: OwnBehaviour,
     def one_round(carry: tuple[Array, list[Tree]], chances: Array) -> tuple[tuple[Array, list[Tree]], Array]:
         before, states = carry
 
-        def decide(turn: int, view: View) -> Array:
-            return choose(behaviour.logits(params, view), chances[turn])
+        def decide(turn: int, view: Situation) -> Array:
+            return choose(behaviour.predict(params, view), chances[turn])
 
         views, decisions = play(behaviour.protocol, options, before, states, decide)
         states = [behaviour.remember(view, options[after]) for view, after in zip(views, decisions, strict=True)]

@@ -21,9 +21,9 @@ from doxasim.laws.own.dynamics import OwnBehaviour
 from doxasim.laws.own.evidence import Evidence
 from doxasim.libraries import dist, numpyro
 from doxasim.notices import Notice
+from doxasim.protocols import Protocol
 from doxasim.records import dyads, files, meetings, run_datasets, units
 from doxasim.records.meetings import Log
-from doxasim.records.protocols import Protocol
 from doxasim.surrogate.behaviour import Tree
 
 # The share of opinions that may contradict the row before, as after a lost row.

@@ -8,13 +8,14 @@ import xarray as xr
 
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Discuss, Draws, Law
+from doxasim.calibrate.personas import NOBODY, Cast
 from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import InputError
 from doxasim.laws.own import dynamics, fitting
 from doxasim.laws.own.definition import DEFINED, AgentLaw
 from doxasim.laws.own.dynamics import OwnBehaviour
+from doxasim.protocols import Protocol
 from doxasim.records import files, units
-from doxasim.records.protocols import Protocol
 from doxasim.surrogate.behaviour import Tree
 
 
@@ -53,7 +54,7 @@ class Own(Law):
         if self._definition is not None:
             self._definition.require_suits(protocol)
 
-    def behaviour(self, fit: Fit, draws: Draws) -> tuple[OwnBehaviour, Tree]:
+    def behaviour(self, fit: Fit, draws: Draws, cast: Cast = NOBODY) -> tuple[OwnBehaviour, Tree]:
         if self._definition is None:
             name = fit.tree.attrs["variant"]
             cause = (

@@ -12,7 +12,7 @@ from jax import Array
 from doxasim.calibrate.whole_runs import Model, Values, features_of
 from doxasim.laws.own.dynamics import OwnBehaviour
 from doxasim.libraries import dist, numpyro
-from doxasim.records import steps
+from doxasim.protocols import steps
 from doxasim.surrogate import landings
 from doxasim.surrogate.behaviour import Tree
 from doxasim.surrogate.rules import General
@@ -43,7 +43,7 @@ def _first_chances(behaviour: OwnBehaviour, params: Tree) -> Array:
         chances = []
         for seat, view in zip(seats, behaviour.views(before, before, states), strict=True):
             seen = steps.seen_step(scale, before[seat], before[1 - seat], jnp.arange(scale.size))
-            chances.append(jax.nn.softmax(behaviour.logits(params, view)) @ jax.nn.one_hot(seen, 2))
+            chances.append(jax.nn.softmax(behaviour.predict(params, view)) @ jax.nn.one_hot(seen, 2))
         return jnp.concatenate(chances)
 
     return jax.vmap(of_pair)(jnp.indices((scale.size, scale.size)).reshape(2, -1).T).ravel()

@@ -12,6 +12,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
+from doxasim import protocols
 from doxasim.calibrate import choices, fit_files
 from doxasim.calibrate.personas import Vocabulary
 from doxasim.calibrate.recipe import Recipe
@@ -21,9 +22,9 @@ from doxasim.laws.response import factors, habits, terms
 from doxasim.laws.response.factors import RUN, TOPIC, Factor
 from doxasim.libraries import sparse
 from doxasim.notices import Notice
-from doxasim.records import conditions, files, protocols, run_datasets
+from doxasim.records import conditions, files, run_datasets
 from doxasim.records.runs import SocietyRun
-from doxasim.records.scale import Scale
+from doxasim.scales.scale import Scale
 from doxasim.society import traits
 
 _MAIN_SPREAD, _DETAIL_GUESS, _RUN_GUESS = 4.0, 0.5, 0.2

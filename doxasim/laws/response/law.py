@@ -4,10 +4,10 @@ import xarray as xr
 
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws, Law
-from doxasim.calibrate.personas import Cast
+from doxasim.calibrate.personas import NOBODY, Cast
 from doxasim.calibrate.recipe import Recipe
 from doxasim.laws.response import dynamics, fitting, tables, terms
-from doxasim.records.protocols import VIEW
+from doxasim.protocols import VIEW
 from doxasim.surrogate.behaviour import Behaviour, Tree
 from doxasim.surrogate.readings import Responding
 
@@ -20,7 +20,7 @@ class Response(Law):
     def fit(self, data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
         return fitting.fit(data, recipe)
 
-    def behaviour_of(self, fit: Fit, draws: Draws, cast: Cast) -> tuple[Behaviour, Tree]:
+    def behaviour(self, fit: Fit, draws: Draws, cast: Cast = NOBODY) -> tuple[Behaviour, Tree]:
         return dynamics.responds(fit), dynamics.params(fit, draws, cast)
 
     def offers_reading(self, fit: Fit) -> bool:

@@ -40,7 +40,7 @@ def _without_voices(responds: terms.Responds, shared: Array) -> tuple[Array, Arr
     def of_situation(first: Array, previous: Array, tenure: Array, own: Array) -> tuple[Array, Array]:
         view = behaviour.reading(options, own, jnp.zeros(size), terms.Past(first, previous, tenure))
         no_habits = jnp.zeros((1, len(terms.habit_of(responds.scale))))
-        logits = jax.vmap(lambda drawn: responds.logits(terms.Params(no_habits, drawn), view))(shared)
+        logits = jax.vmap(lambda drawn: responds.predict(terms.Params(no_habits, drawn), view))(shared)
         return logits, jax.vmap(lambda after: number(responds.remember(view, after)))(options)
 
     logits, later = jax.vmap(of_situation, out_axes=(1, 0))(*jnp.indices((*shape, size)).reshape(4, -1))

@@ -14,8 +14,8 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
-from doxasim.records.scale import Scale
-from doxasim.surrogate.behaviour import Behaviour, View, reading
+from doxasim.scales.scale import Scale
+from doxasim.surrogate.behaviour import Behaviour, Situation, reading
 
 # On a longer scale, pairs and triples of opinions have no coefficients of their own.
 MOST_DETAILED = 7
@@ -107,7 +107,7 @@ def as_shown(past: Past, own: Array, shown: int) -> Past:
     return Past(own, past.previous, jnp.where(past.tenure == AT_START, AT_START, jnp.minimum(past.tenure, shown - 1)))
 
 
-def of(scale: Scale, view: View, shown: int | None = None) -> tuple[Array, Array]:
+def of(scale: Scale, view: Situation, shown: int | None = None) -> tuple[Array, Array]:
     """Each term's coefficient and its value, by (option, term)."""
     numbers, values, first, own = [], [], 0, view.own - scale.low
     for block in blocks(
@@ -144,7 +144,7 @@ class Responds(Behaviour):
     shown: int | None = None
     """How many of its answers an agent sees, where the fit knows nothing of any longer past."""
 
-    def logits(self, params: Params, view: View) -> Array:
+    def predict(self, params: Params, view: Situation) -> Array:
         numbers, values = of(self.scale, view, self.shown)
         habits, own = params.habits[view.persona], len(HABITS)
         of_habits = (values[:, :own] * habits[numbers[:, :own]]).sum(axis=1)
@@ -154,7 +154,7 @@ class Responds(Behaviour):
         index = (opinion - options[0]).astype(jnp.int8)
         return Past(index, index, jnp.int8(AT_START))
 
-    def remember(self, view: View, after: Array) -> Past:
+    def remember(self, view: Situation, after: Array) -> Past:
         longer = jnp.minimum(view.state.tenure % AT_START + 1, _LONGEST_TENURE)
         tenure = jnp.where(after == view.own, longer, 0).astype(jnp.int8)
         return Past(view.state.first, (view.own - view.options[0]).astype(jnp.int8), tenure)

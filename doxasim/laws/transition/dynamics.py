@@ -13,10 +13,10 @@ from jax import Array
 from jax.typing import ArrayLike
 from numpy.typing import NDArray
 
-from doxasim.records import steps
+from doxasim.protocols import steps
 from doxasim.records.debates import Seen
-from doxasim.records.scale import Scale
-from doxasim.surrogate.behaviour import SILENT, Behaviour, View
+from doxasim.scales.scale import Scale
+from doxasim.surrogate.behaviour import SILENT, Behaviour, Situation
 
 _TINY = 1e-20
 # By outcome, the discussant's decision as the step that it asks for.
@@ -85,7 +85,7 @@ class Landing(Behaviour):
     scale: Scale
     aware: bool = False
 
-    def logits(self, params: Landings, view: View) -> Array:
+    def predict(self, params: Landings, view: Situation) -> Array:
         own, other, other_now = (x - self.scale.low for x in (view.own, view.others[0], view.others_now[0]))
         if view.role == "discussant":
             return _read(params.discussant, view.neighbourhood, own, other)
@@ -93,7 +93,7 @@ class Landing(Behaviour):
         decision = jnp.where(view.announced == SILENT, seen, view.announced)
         return _read(params.opponent, view.neighbourhood, decision, own, other)
 
-    def announce(self, params: Landings, view: View, choice: Array, chance: Array) -> Array:
+    def announce(self, params: Landings, view: Situation, choice: Array, chance: Array) -> Array:
         """The discussant's decision. A reject at the end of the scale, or among choices, shows in no step."""
         own, other = view.own - self.scale.low, view.others[0] - self.scale.low
         step = steps.seen_step(self.scale, own, other, choice)

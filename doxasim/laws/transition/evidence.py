@@ -14,10 +14,11 @@ from numpy.typing import NDArray
 from doxasim.errors import InputError
 from doxasim.laws.transition import pairs
 from doxasim.laws.transition.pairs import Pairs
-from doxasim.records import chance, steps
+from doxasim.protocols import steps
+from doxasim.records import chance
 from doxasim.records.debates import CELL, Seen
 from doxasim.records.runs import DebateRun
-from doxasim.records.scale import Scale
+from doxasim.scales.scale import Scale
 
 LISTING = ["neighbourhood", *CELL, "discussant_step", "opponent_step"]
 

@@ -20,11 +20,11 @@ from doxasim.laws.transition.model import Priors
 from doxasim.laws.transition.own_rates import Law
 from doxasim.libraries import numpyro
 from doxasim.notices import Notice
+from doxasim.protocols import Protocol
+from doxasim.protocols.steps import NEIGHBOURHOODS
 from doxasim.records import debates, files, meetings, run_datasets, runs
-from doxasim.records.protocols import Protocol
 from doxasim.records.runs import DebateRun
-from doxasim.records.scale import Scale
-from doxasim.records.steps import NEIGHBOURHOODS
+from doxasim.scales.scale import Scale
 
 _TINY = 1e-9
 _MOST_PAIRS_NAMED = 42

@@ -30,12 +30,13 @@ from doxasim.laws.transition.dynamics import Landings
 from doxasim.laws.transition.move_features import Features
 from doxasim.libraries import dist, numpyro, special
 from doxasim.notices import Notice
-from doxasim.records import debates, files, meetings, run_datasets, steps
+from doxasim.protocols import steps
+from doxasim.protocols.steps import NEIGHBOURHOODS, STEPS
+from doxasim.records import debates, files, meetings, run_datasets
 from doxasim.records.debates import UNKNOWN
 from doxasim.records.meetings import Log
 from doxasim.records.runs import DebateRun
-from doxasim.records.scale import Scale
-from doxasim.records.steps import NEIGHBOURHOODS, STEPS
+from doxasim.scales.scale import Scale
 
 DEFAULT_PRIORS = {"jump_main": "Normal(0, 3)", "jump_detail": "Normal(0, 0.7)", "jump_likeness": "LogNormal(4, 2)"}
 POSITIVE = {"jump_likeness"}

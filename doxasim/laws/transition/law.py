@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from doxasim.calibrate import fit_files, whole_runs
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws, Law
+from doxasim.calibrate.personas import NOBODY, Cast
 from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import InputError
 from doxasim.laws.transition import dynamics, fitting, jumps, model, own_rates, pointwise, run_tables
@@ -71,7 +72,7 @@ class Transition(Law):
             return dynamics.landings(fit.scale, self.outcome_tables(fit, draws))
         return jumps.landings(fit, draws)
 
-    def behaviour(self, fit: Fit, draws: Draws) -> tuple[Behaviour, Tree]:
+    def behaviour(self, fit: Fit, draws: Draws, cast: Cast = NOBODY) -> tuple[Behaviour, Tree]:
         chances = self._landings(fit, draws)
         with np.errstate(divide="ignore"):
             logits = dynamics.Landings(*(np.log(table, dtype=np.float32) for table in chances))

@@ -17,7 +17,7 @@ from doxasim.laws.transition.dynamics import Params
 from doxasim.laws.transition.evidence import Accepts, Evidence, Stretches, flows
 from doxasim.laws.transition.pairs import Pairs
 from doxasim.libraries import dist, numpyro
-from doxasim.records.steps import NEIGHBOURHOODS
+from doxasim.protocols.steps import NEIGHBOURHOODS
 
 Priors = Mapping[str, "dist.Distribution"]
 

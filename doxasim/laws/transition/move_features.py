@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from doxasim.libraries import sparse
-from doxasim.records import steps
-from doxasim.records.scale import Scale
+from doxasim.protocols import steps
+from doxasim.scales.scale import Scale
 
 _KINDS = ("toward", "away", "between equals")
 _FRACTIONS = 8

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from doxasim.records import steps
-from doxasim.records.scale import Scale
+from doxasim.protocols import steps
+from doxasim.scales.scale import Scale
 
 
 class Pairs(NamedTuple):

@@ -6,9 +6,9 @@ from numpy.typing import NDArray
 
 from doxasim.laws import listed_moves
 from doxasim.laws.transition.dynamics import Landings
-from doxasim.records import steps
+from doxasim.protocols import steps
 from doxasim.records.debates import Seen
-from doxasim.records.scale import Scale
+from doxasim.scales.scale import Scale
 
 _TINY = 1e-30
 

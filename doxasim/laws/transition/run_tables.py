@@ -13,7 +13,7 @@ from doxasim.calibrate.law import Draws
 from doxasim.errors import require_memory
 from doxasim.laws.transition import dynamics, pairs
 from doxasim.laws.transition.model import run_concentration
-from doxasim.records.scale import Scale
+from doxasim.scales.scale import Scale
 
 _EDGE = 1e-7
 _BYTES_PER_CELL = 1200

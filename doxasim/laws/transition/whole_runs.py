@@ -13,7 +13,7 @@ from doxasim.laws.transition.dynamics import Params
 from doxasim.laws.transition.evidence import Evidence
 from doxasim.laws.transition.model import Priors
 from doxasim.libraries import dist, numpyro
-from doxasim.records.protocols import Protocol
+from doxasim.protocols import Protocol
 from doxasim.surrogate.rules import Tabulated
 
 Rates = Callable[[Evidence, Priors], Params]

@@ -7,8 +7,8 @@ import numpy as np
 
 from doxasim.errors import InputError, require_count
 from doxasim.llm.answering.situations import Feed, Round, Situation, Terms
-from doxasim.records.protocols import Protocol
-from doxasim.records.scale import Scale
+from doxasim.protocols import Protocol
+from doxasim.scales.scale import Scale
 
 _NO_PAST = "none"
 _MOST_NEIGHBOURS = 10**6

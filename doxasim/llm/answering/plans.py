@@ -12,7 +12,7 @@ from doxasim.llm.answering.situations import Situation, Terms
 from doxasim.llm.calls import TRIAL, Conversation, together
 from doxasim.llm.plans import Assemble, Plan, Start
 from doxasim.llm.results import Collected
-from doxasim.records.protocols import GAME, VIEW, Protocol
+from doxasim.protocols import GAME, VIEW, Protocol
 
 _TRIALS = 6
 

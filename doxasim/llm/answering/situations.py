@@ -12,8 +12,8 @@ from doxasim.llm.menu import Menu
 from doxasim.llm.personas import Personas
 from doxasim.llm.prompts import Topic
 from doxasim.llm.replies import Probe
-from doxasim.records.protocols import Protocol
-from doxasim.records.scale import Scale
+from doxasim.protocols import Protocol
+from doxasim.scales.scale import Scale
 
 _LONGEST_MEMORY = 10
 

@@ -9,14 +9,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from doxasim.errors import InputError
+from doxasim.importers import dispatch
+from doxasim.importers.options import Options
 from doxasim.llm.answering.situations import Answer, Terms
 from doxasim.llm.plans import require_some
 from doxasim.llm.results import Collected
-from doxasim.records import importers
 from doxasim.records.debates import UNKNOWN
-from doxasim.records.importers.options import Options
-from doxasim.records.scale import Scale
 from doxasim.records.ties import Ties
+from doxasim.scales.scale import Scale
 
 Row = dict[str, Any]
 
@@ -79,4 +79,4 @@ def assemble(main: str, terms: Terms, runs: Sequence[Sheets], shared: Row) -> Co
     }
     # A trait that is named under `columns` is never taken for a misspelling of a known column.
     options = Options(scale=terms.scale, columns={trait: trait for trait in terms.personas.traits})
-    return Collected(importers.read([tables], options), transcripts, tables)
+    return Collected(dispatch.read([tables], options), transcripts, tables)

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from doxasim.errors import InputError, require_choice, require_memory
+from doxasim.importers import tables
 from doxasim.llm import discussion
 from doxasim.notices import Notice
-from doxasim.records import tables
-from doxasim.records.scale import DYAD_SCALE
+from doxasim.scales.scale import DYAD_SCALE
 
 LEVELS = range(1, 6)
 LEAST_PER_LEVEL = 10

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from doxasim.records.steps import STEPS, Neighbourhood
+from doxasim.protocols.steps import STEPS, Neighbourhood
 from doxasim.society.events import COMMITTED
 from doxasim.surrogate.lanes.common import Luck, Society, add_to, drawn, fresh, frozen, hears, inlined, kernel, kind_of
 from doxasim.surrogate.lanes.turns import fetch_ahead

@@ -8,8 +8,8 @@ from scipy import stats
 from doxasim import InputError, api
 from doxasim.laws.classical import bounded_confidence, degroot, friedkin_johnsen, majority, voter
 from doxasim.netgen import named
-from doxasim.records.protocols import MUTUAL, STUBBORN, VIEW
-from doxasim.records.scale import Scale
+from doxasim.protocols import MUTUAL, STUBBORN, VIEW
+from doxasim.scales.scale import Scale
 from doxasim.society.scenario import Committed, Mixed, Scenario
 from doxasim.surrogate import engine, landings
 

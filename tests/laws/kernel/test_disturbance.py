@@ -4,8 +4,8 @@ import pytest
 
 from doxasim.calibrate.law import Opening
 from doxasim.laws.kernel import disturbance, dynamics, training
-from doxasim.records.grid import Grid
-from doxasim.records.scale import DYAD_SCALE, Scale
+from doxasim.scales.grid import Grid
+from doxasim.scales.scale import DYAD_SCALE, Scale
 
 GRID = Grid.fine(DYAD_SCALE)
 ROUNDS = 2

@@ -8,8 +8,8 @@ from doxasim import api
 from doxasim.calibrate.law import Opening
 from doxasim.laws.kernel import dynamics, training
 from doxasim.laws.table import open_fit
-from doxasim.records.grid import Grid
-from doxasim.records.scale import DYAD_SCALE
+from doxasim.scales.grid import Grid
+from doxasim.scales.scale import DYAD_SCALE
 
 pytestmark = pytest.mark.xdist_group("dyads")
 GRID = Grid.fine(DYAD_SCALE)

@@ -11,7 +11,7 @@ from doxasim import InputError, api
 from doxasim.calibrate.law import Draws
 from doxasim.laws.memory import dynamics, features
 from doxasim.laws.table import open_fit
-from doxasim.records.scale import Scale
+from doxasim.scales.scale import Scale
 from doxasim.surrogate import memories
 
 

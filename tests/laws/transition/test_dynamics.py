@@ -6,9 +6,9 @@ import synthetic
 from scipy import stats
 
 from doxasim.laws.transition import dynamics
-from doxasim.records.protocols import MUTUAL
-from doxasim.records.scale import DEBATE_SCALE, Scale
-from doxasim.records.steps import Outcome, settle
+from doxasim.protocols import MUTUAL
+from doxasim.protocols.steps import Outcome, settle
+from doxasim.scales.scale import DEBATE_SCALE, Scale
 from doxasim.surrogate import behaviour
 
 DEBATES = 20_000
@@ -23,7 +23,7 @@ def played(scale, law, pair):
 
         def decide(turn, view):
             view = view._replace(announced=announced[-1])
-            choice = behaviour.choose(landing.logits(logits, view), chances[turn])
+            choice = behaviour.choose(landing.predict(logits, view), chances[turn])
             announced.append(landing.announce(logits, view, choice, chances[2]))
             return choice
 

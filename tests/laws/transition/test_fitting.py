@@ -11,7 +11,7 @@ from doxasim import InputError, api
 from doxasim.laws.transition import pairs
 from doxasim.netgen import Homophily
 from doxasim.records import files
-from doxasim.records.scale import DEBATE_SCALE
+from doxasim.scales.scale import DEBATE_SCALE
 from doxasim.society.scenario import Mixed, Scenario
 
 QUICK = {"chains": 2, "warmup": 150, "draws": 150}

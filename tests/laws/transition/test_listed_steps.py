@@ -11,7 +11,7 @@ from doxasim import api
 from doxasim.calibrate import compiled_nuts, density, nuts, priors
 from doxasim.laws.transition import evidence, listed_steps, model
 from doxasim.records import run_datasets
-from doxasim.records.scale import Scale
+from doxasim.scales.scale import Scale
 from doxasim.society.scenario import Mixed, Scenario
 
 TEXTS = model.DEFAULT_PRIORS | {"reject_mean": "Normal(-1, 0.5)"}

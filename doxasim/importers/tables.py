@@ -1,0 +1,213 @@
+"""Users' tables: columns of text under their names, and checks that give the row."""
+
+import re
+from collections.abc import Collection, Sequence
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from doxasim.errors import InputError
+from doxasim.importers import cells, headers
+from doxasim.importers.headers import column_name
+from doxasim.notices import Notice
+from doxasim.records import conditions
+from doxasim.scales.scale import Scale
+
+MISSING = ("", "NA", "NaN", "nan", "<NA>", "#N/A")
+_MORE_HEADERS = "more_headers"
+_AS_FLOAT = r"-?\d([.,]\d+)?[eE]\+\d{2,3}|-?\d[.,]\d+E\d{1,3}|-?\d{16,}[.,]0"
+_EXCEL_ERRORS = ("#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!")
+
+
+def read(path: Path, known: Collection[str] = ()) -> pd.DataFrame:
+    """`known` has the columns that are expected, by which the header is found."""
+    return headed(path, cells.read(path, known), known)
+
+
+def of_frame(name: Path, frame: pd.DataFrame) -> pd.DataFrame:
+    """A DataFrame as `read` gives a file, with its rows numbered from 0."""
+    return under(name, cells.of_frame(frame))
+
+
+def of_any(source: Any, name: str, known: Collection[str] = ()) -> tuple[Path, pd.DataFrame]:
+    """A file's table or a DataFrame's, and what to call it in a message."""
+    if isinstance(source, pd.DataFrame):
+        return Path(name), of_frame(Path(name), source)
+    return Path(source), read(Path(source), known)
+
+
+def headed(path: Path, rows: pd.DataFrame, known: Collection[str]) -> pd.DataFrame:
+    """The table in these cells, without any titles above it."""
+    return under(path, from_header(rows, known))
+
+
+def from_header(rows: pd.DataFrame, known: Collection[str]) -> pd.DataFrame:
+    if rows.empty or rows.index[0] < 0:
+        return rows
+    rows = rows.iloc[headers.find(rows[: headers.ROWS_SEARCHED].to_numpy().tolist(), known) :]
+    return rows.loc[:, (rows != "").any(axis=0)]
+
+
+def under(path: Path, rows: pd.DataFrame) -> pd.DataFrame:
+    """A table whose first row names its columns, in any letter case. The row names of R and pandas are dropped."""
+    if len(rows) < 2:
+        raise InputError(f"{path} has no rows below its header.")
+    named = rows.iloc[0].map(column_name).str.replace(r"^(unnamed:_\d+|\.\.\.\d+)$", "", regex=True)
+    repeated = named[named.duplicated() & (named != "")]
+    if len(repeated):
+        raise InputError(f"{path} has two columns named {repeated.iloc[0]!r} in its header, row {rows.index[0]}.")
+    body = below_header(rows)
+    if body.empty:
+        raise InputError(f"{path} has no rows below its header.")
+    table = body.set_axis(list(named), axis=1).drop(columns="", errors="ignore").apply(_without_missing)
+    table.attrs[_MORE_HEADERS] = rows.index[1:].difference(body.index).tolist()
+    return table
+
+
+def below_header(rows: pd.DataFrame) -> pd.DataFrame:
+    """The rows of data: not a survey tool's further header rows, nor the header that a resumed job wrote again."""
+    header, *first = rows[: headers.ROWS_SEARCHED].to_numpy().tolist()
+    if all(re.fullmatch(r"\d*", cell) for cell in header):
+        return rows.iloc[1:]
+    body = rows.iloc[1 + headers.rows_of_labels(header, first) :]
+    begins_alike = body.iloc[:, 0].to_numpy() == header[0]
+    again = np.flatnonzero(begins_alike)[(body[begins_alike] == header).all(axis=1)]
+    return body.iloc[np.delete(np.arange(len(body)), again)] if len(again) else body
+
+
+def header_notices(path: Path, table: pd.DataFrame) -> list[Notice]:
+    """The notice of any rows that `under` took for a part of the header."""
+    rows = [str(row) for row in table.attrs.get(_MORE_HEADERS, [])]
+    listed = (
+        f"row {rows[0]} was" if len(rows) == 1 else f"rows {', '.join(rows[:-1][:9])} and {''.join(rows[-1:])} were"
+    )
+    return [Notice("header-rows", f"{path.name}: {listed} passed over, as a part of the header.")] if rows else []
+
+
+def _without_missing(column: pd.Series) -> pd.Series:
+    """Among numbers, NA is an empty cell. Among words it may be one of them."""
+    missing = column.isin(MISSING[1:])
+    if missing.any() and as_numbers(column[~column.isin(MISSING)]).notna().all():
+        return column.mask(missing, "")
+    return column
+
+
+def names(column: pd.Series) -> pd.Series:
+    """Names in one spelling. pandas writes 2 as 2.0, R writes 100000 as 1e+05, and macOS writes an accent apart."""
+    if (as_float := column.str.fullmatch(_AS_FLOAT)).any():
+        column = column.mask(as_float, column[as_float].map(_in_digits))
+    if column.str.fullmatch(r"(-?\d{1,15}([.,]0)?|-?\d+)?").all():
+        return column.str.replace(r"[.,]0$", "", regex=True)
+    return column if column.str.contains(r"^[ -~]*$").all() else column.str.normalize("NFC")
+
+
+def _in_digits(written: str) -> str:
+    """A whole number that was written as a float, in plain digits. If it may have been rounded, it stays as it is."""
+    number = Decimal(written.replace(",", "."))
+    # R shortens only round numbers. Excel writes E+, and rounds any large number to do so.
+    is_whole = len(number.as_tuple().digits) > min(number.adjusted(), 15) or len(number.as_tuple().digits) < 6
+    is_exact = is_whole and abs(number) < (2**24 if "E+" in written else 10**15) and number == int(number)
+    return str(int(number)) if is_exact else written
+
+
+def ids(path: Path, column: pd.Series) -> pd.Series:
+    """The `names` of agents, runs or discussions. Those that lost digits are refused, as two may have become one."""
+    named = names(column)
+    expected = "a name with all its digits. Save the names as text, since a float rounds long numbers"
+    refuse_rows(path, column, named.str.fullmatch(_AS_FLOAT), expected)
+    refuse_rows(path, column, named.isin(_EXCEL_ERRORS), "a name, and not the error of a formula")
+    return named
+
+
+def weights(path: Path, column: pd.Series) -> pd.Series:
+    """An empty cell is a weight of 1."""
+    column = column.mask(column.isin(MISSING), "1")
+    comma, point = (column.str.contains(mark, regex=False) for mark in ",.")
+    like_thousands = column.str.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}")
+    if comma.any() and (point.any() or like_thousands[comma].all()):
+        refuse_rows(path, column, like_thousands, "written so that its mark cannot be a separator of thousands")
+    return numbers(path, column, 0, float(np.finfo(np.float32).max), "a number that is not negative")
+
+
+def require_columns(path: Path, table: pd.DataFrame, names: Sequence[str]) -> None:
+    if missing := [name for name in names if name not in table]:
+        noun = "columns" if len(missing) > 1 else "column"
+        raise InputError(
+            f"{path} lacks the {noun} {', '.join(missing)}. Its header reads: {', '.join(table.columns)[:120]}."
+        )
+
+
+def as_numbers(column: pd.Series) -> pd.Series:
+    """Numbers with a decimal point or a decimal comma; NaN for anything else."""
+    which, distinct = pd.factorize(column, use_na_sentinel=False)
+    plain = pd.Series(distinct, dtype=str).str.replace(",", ".").str.replace("\N{MINUS SIGN}", "-")
+    return pd.Series(pd.to_numeric(plain, errors="coerce").to_numpy(float)[which], column.index, name=column.name)
+
+
+def as_conditions(column: pd.Series) -> pd.Series:
+    """Numbers where the cells are numbers, and text elsewhere. A column of names stays text throughout."""
+    if conditions.are_names(str(column.name), column.unique()):
+        return column.astype(object)
+    parsed = as_numbers(column)
+    return column.astype(object).where(parsed.isna(), parsed)
+
+
+def refuse_rows(path: Path, column: pd.Series, bad: pd.Series, expected: str) -> None:
+    if bad.any():
+        row = bad.idxmax()
+        raise InputError(f"{path}, row {row}: {column.name} is {column[row][:40]!r}, but must be {expected}.")
+
+
+def whole_numbers(path: Path, column: pd.Series, span: tuple[int, int], expected: str) -> pd.Series:
+    parsed = numbers(path, column, *span, expected)
+    refuse_rows(path, column, parsed % 1 != 0, expected)
+    return parsed.astype(int)
+
+
+def numbers(path: Path, column: pd.Series, low: float, high: float, expected: str) -> pd.Series:
+    parsed = as_numbers(column)
+    refuse_rows(path, column, ~parsed.between(low, high), expected)
+    return parsed
+
+
+def opinions(path: Path, column: pd.Series, scale: Scale, hint: str = "") -> pd.Series:
+    """The index of each cell's opinion. `hint` says how to give another scale."""
+    which, distinct = pd.factorize(column)
+    indices = []
+    for text in distinct:
+        written = text if scale.words else as_numbers(pd.Series([text])).item()
+        try:
+            indices.append(scale.index_of(written, "The opinion"))
+        except InputError:
+            kind = "an opinion" if scale.words else "a whole number"
+            refuse_rows(path, column, column.isin([text]), f"{kind} on the scale {scale}{hint}")
+    return pd.Series(np.array(indices, int)[which], column.index, name=column.name)
+
+
+def choices(path: Path, column: pd.Series, allowed: Collection[str]) -> pd.Series:
+    refuse_rows(path, column, ~column.str.lower().isin(list(allowed)), " or ".join(allowed))
+    return column.str.lower()
+
+
+def constant_within(
+    path: Path, table: pd.DataFrame, units: pd.Series, required: Collection[str]
+) -> dict[str, dict[str, Any]]:
+    """Each unit's conditions: the columns that are constant within every unit, as those in `required` must be."""
+    which, named = pd.factorize(units)
+    first_row = np.unique(which, return_index=True)[1]
+    shared: list[dict[str, Any]] = [{} for _ in named]
+    for key, column in table.items():
+        codes, texts = pd.factorize(column)
+        usual = codes[first_row][which]
+        varies = pd.Series(codes != usual, column.index)
+        if key in required:
+            first = texts[usual[varies.argmax()]]
+            refuse_rows(path, column, varies, f"{first!r}, as in the first row of its {units.name}")
+        if not varies.any():
+            values = [conditions.parse(value, key) for value in as_conditions(pd.Series(texts, name=key))]
+            for own, code in zip(shared, codes[first_row].tolist(), strict=True):
+                own[key] = values[code]
+    return dict(zip(named.tolist(), shared, strict=True))

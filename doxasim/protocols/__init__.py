@@ -1,0 +1,42 @@
+"""The protocols of experiments. A new one gets a file beside this one, and a place in `BUILT_IN`."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from doxasim.errors import require_choice
+from doxasim.protocols.debate import MUTUAL, STUBBORN
+from doxasim.protocols.dyad import DYAD
+from doxasim.protocols.exposures import Partners
+from doxasim.protocols.game import GAME
+from doxasim.protocols.protocol import BUILT_IN, Protocol
+from doxasim.protocols.timings import ORDERS
+from doxasim.protocols.view import VIEW
+
+__all__ = ["BUILT_IN", "DEBATES", "DYAD", "GAME", "MUTUAL", "ORDERS", "STUBBORN", "VIEW", "Protocol"]
+
+BUILT_IN.update({protocol.name: protocol for protocol in (STUBBORN, MUTUAL, DYAD, GAME, VIEW)})
+DEBATES = {protocol.name: protocol for protocol in (STUBBORN, MUTUAL)}
+
+
+def named(protocol: str | Protocol, among: Mapping[str, Protocol] = BUILT_IN) -> Protocol:
+    """Return the built-in protocol of this name. A protocol itself passes through."""
+    if isinstance(protocol, Protocol):
+        return protocol
+    require_choice("protocol", protocol, among)
+    return among[protocol]
+
+
+def attributes(protocol: Protocol) -> dict[str, str]:
+    """Return the attributes by which a stored result records its protocol."""
+    roles = {"roles": protocol.roles, "movers": protocol.movers}
+    heard = {"hears": protocol.exposure.hears} if isinstance(protocol.exposure, Partners) else {}
+    return {"protocol": protocol.name, "roles": json.dumps(roles), **heard}
+
+
+def from_result(result: Any) -> Protocol:
+    """Return the protocol that a stored result records in its attributes."""
+    attrs = result.attrs
+    if attrs["protocol"] in BUILT_IN:
+        return BUILT_IN[attrs["protocol"]]
+    return Protocol(attrs["protocol"], **json.loads(attrs["roles"]), exposure=Partners(attrs.get("hears", "all")))

@@ -1,0 +1,9 @@
+"""A *debate*: a discussant hears one opponent and decides once. In the mutual form, the opponent may then move too."""
+
+from doxasim.protocols.protocol import Protocol, Usual
+
+_ROLES = ("discussant", "opponent")
+_USUAL = Usual("debates", meetings="debates", law="transition")
+
+STUBBORN = Protocol("stubborn", _ROLES, usual=_USUAL)
+MUTUAL = Protocol("mutual", _ROLES, movers=_ROLES, usual=_USUAL)

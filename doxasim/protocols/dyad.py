@@ -1,0 +1,11 @@
+"""A *dyad*: two agents discuss for several rounds, and are asked for their opinions after each."""
+
+from doxasim.protocols.memories import Conversation
+from doxasim.protocols.protocol import Protocol, Usual
+from doxasim.protocols.timings import AtOnce
+from doxasim.scales.scale import DYAD_SCALE
+
+_ROLES = ("initiator", "responder")
+_USUAL = Usual("dyads", "discussion", "discussions", ("discussion", "round", "role", "opinion"), DYAD_SCALE, "kernel")
+
+DYAD = Protocol("dyad", _ROLES, movers=_ROLES, timing=AtOnce(), memory=Conversation(), usual=_USUAL)

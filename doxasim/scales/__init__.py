@@ -1,0 +1,1 @@
+"""Which opinions exist, and the points at which simulated ones are counted."""

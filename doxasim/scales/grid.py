@@ -1,0 +1,80 @@
+"""The points at which simulated opinions are counted.
+
+In most protocols these are the scale's own opinions. In a discussion an opinion is a mean over answers and can lie
+between them, so the grid is finer. Laws of discussions work on an *axis* from -2 to 2, whatever the scale is.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from doxasim.scales.scale import MOST_POINTS, Scale
+
+AXIS_END = 2
+
+
+@dataclass(frozen=True)
+class Grid:
+    scale: Scale
+    per_step: int = 1
+    """Points from one opinion of the scale to the next."""
+
+    @classmethod
+    def fine(cls, scale: Scale) -> Self:
+        return cls(scale, (MOST_POINTS - 1) // scale.top)
+
+    @property
+    def size(self) -> int:
+        return self.scale.top * self.per_step + 1
+
+    @property
+    def values(self) -> NDArray:
+        """Each point as a value on the scale."""
+        return self.scale.values if self.per_step == 1 else self.from_axis(self.axis)
+
+    @property
+    def axis(self) -> NDArray:
+        """Each point on the axis."""
+        return np.linspace(-AXIS_END, AXIS_END, self.size)
+
+    @property
+    def spacing(self) -> float:
+        """The distance between two neighbouring points on the axis."""
+        return 2 * AXIS_END / (self.size - 1)
+
+    def to_axis(self, value: Any) -> Any:
+        return (value - self._middle) / self._stretch
+
+    def from_axis(self, position: Any) -> Any:
+        return position * self._stretch + self._middle
+
+    def point_of(self, position: Any) -> Any:
+        """The index of the point that is nearest to a position on the axis."""
+        return ((position + AXIS_END) / self.spacing + 0.5).astype("int32")
+
+    def stance_of(self, point: Any) -> Any:
+        """The index of the nearest opinion. A tie goes toward the middle, so that the scale stays symmetric."""
+        if self.per_step % 2:
+            return (point + self.per_step // 2) // self.per_step
+        return (point + self.per_step // 2 - (point > self.size // 2)) // self.per_step
+
+    def coarse(self, counts: NDArray) -> NDArray:
+        """Counts or shares by point, on the last axis, summed by nearest opinion."""
+        if self.per_step == 1:
+            return counts
+        _, firsts = np.unique(self.stance_of(np.arange(self.size)), return_index=True)
+        return np.add.reduceat(counts, firsts, axis=-1)
+
+    def summaries(self, shares: NDArray) -> NDArray:
+        """What a forecast's band is of, along the last axis: the mean opinion alone, or else each choice's share."""
+        return (shares @ self.values)[..., None] if self.scale.ordered else shares
+
+    @property
+    def _middle(self) -> float:
+        return self.scale.low + self.scale.top / 2
+
+    @property
+    def _stretch(self) -> float:
+        return self.scale.top / (2 * AXIS_END)
