@@ -32,7 +32,7 @@ from doxasim.api.answering import collect_game, collect_view
 from doxasim.api.collecting import collect_debates, collect_dyads, collect_network
 from doxasim.api.data import import_data, transitions
 from doxasim.api.finetuning import finetune
-from doxasim.api.fitting import calibrate, compare, crossval, validate
+from doxasim.api.fitting import calibrate, compare
 from doxasim.api.forecasting import Society, network, simulate, to_networkx
 from doxasim.api.interventions import tipping
 from doxasim.api.ready_fits import load, models
@@ -40,6 +40,7 @@ from doxasim.api.reporting import demo, report
 from doxasim.api.rerunning import rerun
 from doxasim.api.showing import plot, table
 from doxasim.api.studies import loop, run, sweep
+from doxasim.api.validating import crossval, validate
 from doxasim.laws.own.definition import AgentLaw
 from doxasim.laws.transition.own_rates import Law
 from doxasim.llm.options import LLM

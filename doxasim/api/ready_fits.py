@@ -8,7 +8,8 @@ import xarray as xr
 
 from doxasim.api import inputs, notebooks
 from doxasim.api.arguments import named_when_wrong
-from doxasim.api.fitting import calibrate, validate
+from doxasim.api.fitting import calibrate
+from doxasim.api.validating import validate
 from doxasim.errors import InputError, require_choice, require_seed
 from doxasim.forecast import trust
 from doxasim.importers import dispatch

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import xarray as xr
 
-from doxasim.api import fitting, forecasting, inputs
+from doxasim.api import fitting, forecasting, inputs, validating
 from doxasim.api.arguments import named_when_wrong
 from doxasim.api.results import PAGES, require_format
 from doxasim.errors import InputError
@@ -99,7 +99,7 @@ def demo(output: PathLike, *, agents: int = 1_000_000, sweeps: int = 60, draws: 
         output=folder / "run.nc",
     )
     fit = fitting.calibrate(asked, seed=seed, output=folder / "sample-fit.nc")
-    validation = fitting.validate(fit, audit, seed=seed, output=folder / "sample-validation.nc")
+    validation = validating.validate(fit, audit, seed=seed, output=folder / "sample-validation.nc")
     of_sample = forecasting.simulate(
         fit, **_SAMPLE_SOCIETY, sweeps=5, draws=40, validation=validation, keep_graph=True, seed=seed
     )

@@ -7,7 +7,7 @@ from typing import Any
 
 import xarray as xr
 
-from doxasim.api import answering, collecting, data, fitting, forecasting, inputs, ready_fits, reporting
+from doxasim.api import answering, collecting, data, fitting, forecasting, inputs, ready_fits, reporting, validating
 from doxasim.api.arguments import named_when_wrong
 from doxasim.api.forecasting import Society
 from doxasim.api.results import deliver
@@ -211,7 +211,7 @@ def _as_tree(result: files.Stored) -> xr.DataTree:
 def _pipeline(study: Study) -> "Pipeline":
     from doxasim.study.pipeline import Commands, Pipeline
 
-    return Pipeline(study, Commands(data.import_data, _COLLECTORS, fitting.calibrate, fitting.validate))
+    return Pipeline(study, Commands(data.import_data, _COLLECTORS, fitting.calibrate, validating.validate))
 
 
 def _read(path: PathLike, output: PathLike | None, seed: int | None) -> Study:
@@ -227,7 +227,7 @@ def _read(path: PathLike, output: PathLike | None, seed: int | None) -> Study:
         "model": typing.get_type_hints(LLM),
         "collect": of_collect,
         "calibrate": keys_of(fitting.calibrate, "data") | {"law": str},
-        "validate": keys_of(fitting.validate, "fit", "data"),
+        "validate": keys_of(validating.validate, "fit", "data"),
         "simulate": keys_of(forecasting.simulate, "validation") | {"fit": str, "events": list[str | dict[str, Any]]},
         "sweep": {name: list[kind] for name, kind in (AXES | {"draws": int}).items()} | {"scheduler": str},  # type: ignore[valid-type]
         "question": typing.get_type_hints(Society) | words | of_answers | {"sweeps": int, "rounds": int, "aware": bool},

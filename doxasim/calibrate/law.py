@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from doxasim.calibrate.personas import NOBODY, Cast
 from doxasim.protocols import Protocol
+from doxasim.records.experiments import Experiment
 from doxasim.surrogate.behaviour import Behaviour, Tree
 from doxasim.surrogate.readings import Averaging, Responding
 
@@ -76,7 +77,7 @@ class Law(ABC):
     """What a user should try if the sampler fails."""
 
     @abstractmethod
-    def fit(self, data: xr.Dataset, recipe: "Recipe") -> xr.DataTree:
+    def fit(self, data: Experiment, recipe: "Recipe") -> xr.DataTree:
         """The fit to store, as `fit_files.finish` leaves it."""
 
     def variant(self, recipe: "Recipe") -> str:

@@ -15,6 +15,7 @@ from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import InputError
 from doxasim.notices import Notice
 from doxasim.records import conditions, files, identity, panels, run_datasets, units
+from doxasim.records.experiments import Experiment
 from doxasim.records.runs import SocietyRun
 
 _WHOLE = Part()
@@ -47,7 +48,7 @@ def calibrate(
 
 
 def _fitted(training: xr.Dataset, recipe: Recipe, split: dict[str, Any]) -> xr.DataTree:
-    tree = recipe.law.fit(training, recipe)
+    tree = recipe.law.fit(Experiment.load(training), recipe)
     if Fit(tree, recipe.law).protocol.reads:
         _add_network(tree, run_datasets.societies_in(training), recipe.seed)
     files.put(tree, "settings", files.get(tree, "settings") | split)

@@ -131,6 +131,12 @@ class Experiment:
         """Return the runs that a mask marks."""
         return type(self)(units.take(self.stored, chosen), self.protocol)
 
+    def with_runs(self, runs: Sequence[Run]) -> Self:
+        """Return the same experiment with each run changed, as when some of its answers are held out."""
+        changed = type(self)(self.stored, self.protocol)
+        vars(changed)["runs"] = list(runs)
+        return changed
+
     def to_keep(self) -> xr.Dataset:
         """Return what a fit keeps of its data, which is enough to know the runs again and to replay them."""
         return (

@@ -20,6 +20,7 @@ from doxasim.laws.own.definition import AgentLaw
 from doxasim.laws.own.dynamics import OwnBehaviour
 from doxasim.protocols import DYAD, Protocol
 from doxasim.records import files, units
+from doxasim.records.experiments import Experiment
 from doxasim.scales.scale import Scale
 from doxasim.surrogate.behaviour import Situation, Tree
 from doxasim.surrogate.readings import Averaging
@@ -38,13 +39,13 @@ class Classical(Law):
         self.default_priors = _RATES | dict.fromkeys(textbook.shares, _FLAT)
         self.shares = tuple(self.default_priors)
 
-    def fit(self, data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
-        scale = files.scale_of(data)
+    def fit(self, data: Experiment, recipe: Recipe) -> xr.DataTree:
+        scale = files.scale_of(data.stored)
         if self._textbook.averages and not scale.ordered:
             raise InputError(f"The {self.name} law averages opinions, and the choices {scale} have no order.")
-        law = definition(self._textbook, units.protocol_of(data), scale)
+        law = definition(self._textbook, units.protocol_of(data.stored), scale)
         # A law that suits the data badly has several modes, and a rival must be judged by its best.
-        return fitting.fit(law, data, recipe, seek_mode=True)
+        return fitting.fit(law, data.stored, recipe, seek_mode=True)
 
     def behaviour(self, fit: Fit, draws: Draws, cast: Cast = NOBODY) -> tuple[OwnBehaviour, Tree]:
         drawn = fit.draws(draws.number, draws.seed)

@@ -11,6 +11,7 @@ from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Discuss, Draws, Law
 from doxasim.calibrate.recipe import Recipe
 from doxasim.laws.influence import dynamics, fitting, model
+from doxasim.records.experiments import Experiment
 from doxasim.surrogate.behaviour import Tree
 
 _discuss = jax.jit(dynamics.discuss, static_argnames=("rounds", "grid", "by_level"))
@@ -32,8 +33,8 @@ class Influence(Law):
         "them at any effort: calibrate with --law kernel. Otherwise try a larger --warmup and --target-accept 0.99."
     )
 
-    def fit(self, data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
-        return fitting.fit(data, recipe)
+    def fit(self, data: Experiment, recipe: Recipe) -> xr.DataTree:
+        return fitting.fit(data.stored, recipe)
 
     def discussion(self, fit: Fit, draws: Draws, rounds: int, without: Sequence[str]) -> tuple[Discuss, Tree]:
         picked = fit.draws(draws.number, draws.seed)

@@ -12,6 +12,7 @@ from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Discuss, Draws, Law
 from doxasim.calibrate.recipe import Recipe
 from doxasim.laws.kernel import dynamics, fitting
+from doxasim.records.experiments import Experiment
 from doxasim.surrogate.behaviour import Tree
 
 _discuss = jax.jit(dynamics.discuss, static_argnames=("rounds", "grid"))
@@ -23,8 +24,8 @@ class Kernel(Law):
     kinds = ("dyads",)
     modelled = ("topic", "framing")
 
-    def fit(self, data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
-        return fitting.fit(data, recipe)
+    def fit(self, data: Experiment, recipe: Recipe) -> xr.DataTree:
+        return fitting.fit(data.stored, recipe)
 
     def settings(self, recipe: Recipe) -> dict[str, Any]:
         return {"members": recipe.members}

@@ -9,6 +9,7 @@ from doxasim.calibrate.personas import NOBODY, Cast
 from doxasim.calibrate.recipe import Recipe
 from doxasim.laws.memory import dynamics, fitting
 from doxasim.protocols import GAME
+from doxasim.records.experiments import Experiment
 from doxasim.surrogate import memories
 from doxasim.surrogate.behaviour import Behaviour, Tree
 
@@ -19,8 +20,8 @@ class Memory(Law):
     default_priors = fitting.DEFAULT_PRIORS
     positive = ("likeness",)
 
-    def fit(self, data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
-        return fitting.fit(data, recipe)
+    def fit(self, data: Experiment, recipe: Recipe) -> xr.DataTree:
+        return fitting.fit(data.stored, recipe)
 
     def behaviour(self, fit: Fit, draws: Draws, cast: Cast = NOBODY) -> tuple[Behaviour, Tree]:
         return dynamics.Remembers(fit.scale, dynamics.length_of(fit)), dynamics.draw(fit, draws)

@@ -16,6 +16,7 @@ from doxasim.laws.own.definition import DEFINED, AgentLaw
 from doxasim.laws.own.dynamics import OwnBehaviour
 from doxasim.protocols import Protocol
 from doxasim.records import files, units
+from doxasim.records.experiments import Experiment
 from doxasim.surrogate.behaviour import Tree
 
 
@@ -34,9 +35,9 @@ class Own(Law):
         assert self._definition is not None
         return self._definition.name
 
-    def fit(self, data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
+    def fit(self, data: Experiment, recipe: Recipe) -> xr.DataTree:
         assert self._definition is not None
-        return fitting.fit(self._definition, data, recipe)
+        return fitting.fit(self._definition, data.stored, recipe)
 
     def of_fit(self, tree: xr.DataTree) -> Law:
         """With the definition of that name, if it gives the chances that the fitted one gave."""

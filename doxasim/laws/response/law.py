@@ -8,6 +8,7 @@ from doxasim.calibrate.personas import NOBODY, Cast
 from doxasim.calibrate.recipe import Recipe
 from doxasim.laws.response import dynamics, fitting, tables, terms
 from doxasim.protocols import VIEW
+from doxasim.records.experiments import Experiment
 from doxasim.surrogate.behaviour import Behaviour, Tree
 from doxasim.surrogate.readings import Responding
 
@@ -17,8 +18,8 @@ class Response(Law):
     kinds = (VIEW.kind,)
     modelled = ("topic",)
 
-    def fit(self, data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
-        return fitting.fit(data, recipe)
+    def fit(self, data: Experiment, recipe: Recipe) -> xr.DataTree:
+        return fitting.fit(data.stored, recipe)
 
     def behaviour(self, fit: Fit, draws: Draws, cast: Cast = NOBODY) -> tuple[Behaviour, Tree]:
         return dynamics.responds(fit), dynamics.params(fit, draws, cast)

@@ -18,6 +18,7 @@ from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import InputError
 from doxasim.laws.transition import dynamics, fitting, jumps, model, own_rates, pointwise, run_tables
 from doxasim.records import run_datasets
+from doxasim.records.experiments import Experiment
 from doxasim.surrogate.behaviour import Behaviour, Tree
 
 
@@ -28,12 +29,14 @@ class Transition(Law):
     positive = model.POSITIVE | jumps.POSITIVE
     variants: tuple[str, ...] = ("full", "jumps")
 
-    def fit(self, data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
+    def fit(self, data: Experiment, recipe: Recipe) -> xr.DataTree:
         reason = (
-            "--variant jumps asks for it" if recipe.variant == "jumps" else jumps.reason(run_datasets.debates_in(data))
+            "--variant jumps asks for it"
+            if recipe.variant == "jumps"
+            else jumps.reason(run_datasets.debates_in(data.stored))
         )
-        tree = jumps.fit(data, recipe, reason) if reason else fitting.fit(data, recipe)
-        return self._with_pointwise(tree, data, recipe)
+        tree = jumps.fit(data.stored, recipe, reason) if reason else fitting.fit(data.stored, recipe)
+        return self._with_pointwise(tree, data.stored, recipe)
 
     def _with_pointwise(self, tree: xr.DataTree, data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
         if recipe.pointwise:
@@ -91,11 +94,11 @@ class OwnRates(Transition):
     def variant(self, recipe: Recipe) -> str:
         return self._rates.name
 
-    def fit(self, data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
-        debates = run_datasets.debates_in(data)
+    def fit(self, data: Experiment, recipe: Recipe) -> xr.DataTree:
+        debates = run_datasets.debates_in(data.stored)
         if jumps.has_jumps(debates):
             raise InputError(
                 f"The law {self._rates.name} moves an agent by one step, but agents in these data jump. "
                 "Write it as an `api.AgentLaw`, or use the transition law."
             )
-        return self._with_pointwise(fitting.fit(data, recipe, self._rates), data, recipe)
+        return self._with_pointwise(fitting.fit(data.stored, recipe, self._rates), data.stored, recipe)
