@@ -94,8 +94,10 @@ class Experiment:
     protocol: Protocol
 
     @classmethod
-    def load(cls, source: files.PathLike | xr.Dataset, where: conditions.Filters | None = None) -> Self:
+    def load(cls, source: files.PathLike | xr.Dataset | Self, where: conditions.Filters | None = None) -> Self:
         """Open stored data, and keep the runs whose conditions meet the filters."""
+        if isinstance(source, Experiment):
+            return cls.load(source.stored, where) if where else source
         stored = units.load(source, where)
         return cls(stored, units.protocol_of(stored))
 
