@@ -113,8 +113,9 @@ class Fit:
             known += identity.from_dataset(self.tree["other_units"].to_dataset())
         return known
 
-    def has_seen(self, data: xr.Dataset) -> tuple[NDArray, list[Notice]]:
+    def has_seen(self, data: Experiment | xr.Dataset) -> tuple[NDArray, list[Notice]]:
         """Which units of `data` were fitted, and what a user should know about those that only look so."""
+        data = Experiment.load(data).stored
         seen, notices = identity.recognise(self.known, data)
         if "run" in data.dims:
             seen |= overlaps.with_any(self.training, data)

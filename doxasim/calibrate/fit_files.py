@@ -18,6 +18,7 @@ from doxasim.errors import require_memory
 from doxasim.notices import Notice
 from doxasim.protocols import Protocol
 from doxasim.records import chance, files
+from doxasim.records.experiments import Experiment
 
 HDI = 0.94
 _WORST_R_HAT = 1.01
@@ -51,10 +52,25 @@ def build_independent(draws: xr.Dataset, shown: list[str], training: xr.Dataset,
     return fit
 
 
+def from_chains(
+    posterior: xr.Dataset, stats: Mapping[str, NDArray], shown: list[str] | None = None, **attrs: Any
+) -> xr.DataTree:
+    """Start a fit from Markov chains and their sampler's statistics. Its summary covers `shown`, or all variables."""
+    return build(posterior, stats, xr.Dataset(), shown, **attrs)
+
+
+def from_draws(draws: xr.Dataset, shown: list[str], method: str) -> xr.DataTree:
+    """Start a fit from draws that come from no Markov chain, and so have no R-hat. Its summary covers `shown`."""
+    return build_independent(draws, shown, xr.Dataset(), method)
+
+
 def finish(
-    fit: xr.DataTree, recipe: Recipe, protocol: Protocol, priors: Mapping[str, str], notices: list[Notice]
+    fit: xr.DataTree, recipe: Recipe, data: Experiment | Protocol, priors: Mapping[str, str], notices: list[Notice]
 ) -> xr.DataTree:
     """Record how the fit was made, or refuse it if its sampler failed. `priors` are those that it used."""
+    protocol = data
+    if isinstance(protocol, Experiment):
+        fit["training"], protocol = protocol.to_keep(), protocol.protocol
     failures.require_none(fit, recipe.law)
     training = fit["training"].to_dataset()
     fit.attrs.update(protocols.attributes(protocol), law=recipe.law.name, identity=recipe.identity(training))

@@ -6,9 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
+from doxasim.calibrate.fit import Fit
 from doxasim.errors import InputError, require_count
 from doxasim.records import run_datasets, selections, societies, units
+from doxasim.records.experiments import Experiment
 from doxasim.records.runs import SocietyRun
 
 
@@ -72,3 +75,12 @@ class Part:
         if table is None or not (early := table["sweep"] <= self.after).any():
             return None
         return {name: column[early] for name, column in table.items()}
+
+
+def partly_fitted(fit: Fit, data: Experiment) -> NDArray:
+    """Mark the runs of which the fit saw only the early sweeps, or only some agents' answers."""
+    part = Part.of_settings(fit.settings, fit.tree.attrs["seed"])
+    if not part:
+        return np.zeros(len(data), dtype=bool)
+    seen = part.fitted(data.stored)["fingerprint"].values
+    return np.isin(seen, fit.training["fingerprint"].values) & (seen != data.stored["fingerprint"].values)

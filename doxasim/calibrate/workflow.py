@@ -22,12 +22,13 @@ _WHOLE = Part()
 
 
 def calibrate(
-    data: xr.Dataset,
+    experiment: Experiment | xr.Dataset,
     recipe: Recipe,
     holdout: float | None = None,
     holdout_where: conditions.Filters | None = None,
     part: Part = _WHOLE,
 ) -> Fit:
+    data = Experiment.load(experiment).stored
     if sum([holdout is not None or bool(holdout_where), part.after is not None, part.agents is not None]) > 1:
         raise InputError("Give only one of --holdout, --holdout-where, --holdout-after and --holdout-agents.")
     held_out = splits.held_out(units.table(data), holdout, holdout_where or {}, recipe.seed)
