@@ -1,6 +1,6 @@
 """From fits to the rule that the engine runs. The path is chosen by what their laws offer."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -160,6 +160,28 @@ class Setting:
             mirrored = grid.size - 1 - ends[:, :, ::-1, ::-1]
             ends = np.sort(np.concatenate([ends, mirrored], axis=-1))
         return Discussed(ends, grid, self.frozen)
+
+
+def from_fit(
+    fit: Fit,
+    scenario: Scenario,
+    draws: Draws,
+    conditions: Mapping[str, str] | None = None,
+    opening: NDArray | None = None,
+) -> tuple[Rule, Scenario]:
+    """Return the rule of a fit under these conditions, and the scenario with its traits in that fit's terms."""
+    from doxasim.forecast import casting
+
+    stated, setting = dict(conditions or {}), Setting([fit], fit.protocol)
+    if fit.protocol.has_rounds:
+        first = starts.subjects(fit.constants)[0]
+        subject = Subject(stated.get("topic", first.topic), stated.get("framing", first.framing))
+        setting = replace(setting, subject=subject, rounds=int(stated.get("rounds", 0)) or None)
+    if fit.protocol.reads:
+        scenario, cast, _ = casting.of(fit, scenario, stated.get("topic"))
+        cast = cast._replace(opening=cast.opening if opening is None else opening, conditions=stated)
+        setting = replace(setting, cast=cast, reads=scenario.reads)
+    return setting.general(draws) if scenario.memory is not None else setting.rule(draws), scenario
 
 
 def mixed_tables(tables: Sequence[NDArray]) -> NDArray:

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
 from doxasim.protocols import VIEW, Protocol
+from doxasim.scales.grid import Grid
 
 Tree = Any
 """Any nest of tuples and dicts of arrays."""
@@ -51,6 +53,13 @@ class Behaviour(ABC):
     def announce(self, params: Tree, view: Situation, choice: Array, chance: Array) -> Array | int:
         """What the next mover learns of this choice. It can matter although the agent does not move, or may not."""
         return SILENT
+
+    def intent(self, params: Tree, view: Situation, choice: Array) -> Array | None:
+        """Return the chance that the agent meant each of `steps.STEPS` by this choice, or None if it is the step seen.
+
+        The next mover learns the intent, as `Situation.announced`, even where the agent could not move.
+        """
+        return None
 
     def start(self, opinion: Array, options: Array) -> Tree:
         """The state of an agent that starts at this opinion. In a game, one off the scale means no past."""
@@ -106,6 +115,20 @@ def _mirror(opinion: Array, options: Array) -> Array:
     return options[0] + options[-1] - opinion
 
 
+@dataclass(frozen=True)
+class Discussing(Behaviour):
+    """The agent takes the opinion at which a whole discussion between its own stance and its partner's may end.
+
+    Its parameters are the log-probabilities of those ends, by (own stance, partner's stance, point of the grid).
+    """
+
+    grid: Grid
+
+    def predict(self, params: Array, view: Situation) -> Array:
+        stances = (jnp.round(x - self.grid.scale.low).astype(jnp.int32) for x in (view.own, view.others[0]))
+        return jnp.asarray(params)[*stances]
+
+
 def play(
     protocol: Protocol,
     options: Array,
@@ -113,48 +136,75 @@ def play(
     states: Sequence[Tree],
     decide: Callable[[int, Situation], Array],
     neighbourhood: Array | int = 0,
+    personas: Any = None,
+    heard: Any = None,
 ) -> tuple[list[Situation], list[Array]]:
-    """One meeting, in which the movers decide in turn. Simulating a law and fitting it both go through here.
+    """Hold one meeting under any protocol, and return each mover's situation and decision.
 
-    `before` has each role's opinion as an index into `options`, and `states` each mover's state. `decide` gets the
-    mover's turn and its view, and gives the index of its next opinion. The result is each mover's view and decision.
+    Simulating a law and fitting it both go through here. `before` and `personas` have an entry for each seat, and
+    `states` one for each mover. Opinions are indices into `options`, or -1 if unknown. `heard` counts the neighbours
+    of an agent who reads them. `decide` gets a mover's turn and situation, and returns the index of its answer.
     """
-    came_with = now = jnp.full(len(before), blank(options)) if protocol.is_game else options[before]
-    views, decisions = [], []
+    now, views, decisions = list(before), [], []
     for turn, seat in enumerate(protocol.mover_seats):
-        others = jnp.array([other for other in range(len(protocol.roles)) if other != seat])
-        view = Situation(
-            protocol.roles[seat], came_with[seat], came_with[others], now[others], options, states[turn], neighbourhood
-        )
-        view = _with_heard(view)
-        views.append(view)
-        decisions.append(decide(turn, view))
-        if not protocol.is_game:
-            now = now.at[seat].set(options[decisions[-1]])
+        view = situation(protocol, options, seat, list(before), now, states[turn], heard)
+        views.append(view._replace(neighbourhood=neighbourhood, persona=0 if personas is None else personas[seat]))
+        decisions.append(decide(turn, views[-1]))
+        now[seat] = decisions[-1]
     return views, decisions
 
 
-def _with_heard(view: Situation) -> Situation:
+def situation(
+    protocol: Protocol, options: Array, seat: int, before: Sequence, now: Sequence, state: Tree, heard: Any = None
+) -> Situation:
+    """Return what the agent in this seat knows, given the opinions that all seats came with and hold now.
+
+    Agents who hear each other know the opinions that they came with. One who is heard in one direction only is known
+    by its answer. Whatever an agent cannot know is `blank`.
+    """
+    audible, values = protocol.exposure.audible(protocol.seats), jnp.append(options, blank(options))
+    came_with = [values[opinion] if protocol.memory.holds_opinion else blank(options) for opinion in before]
+    others, others_now = [], []
+    for other in np.delete(range(protocol.seats), seat):
+        has_answered = other < seat and other in protocol.mover_seats
+        latest = values[now[other]] if has_answered else came_with[other]
+        others_now.append(latest if audible[seat, other] else blank(options))
+        others.append(came_with[other] if audible[seat, other] and audible[other, seat] else others_now[-1])
+    known = (jnp.array(opinions, options.dtype) for opinions in (others, others_now))
+    view = Situation(protocol.roles[seat], came_with[seat], *known, options, state)
+    return _counting_others(view) if heard is None else view._replace(heard=heard)
+
+
+def _counting_others(view: Situation) -> Situation:
     return view._replace(heard=(view.others[:, None] == view.options).sum(axis=0, dtype=jnp.float32))
 
 
 def reading(options: Array, own: Array, heard: Array, state: Tree, persona: Array | int = 0) -> Situation:
-    """What an agent sees under the view protocol. `own` is an index into `options`."""
-    nobody = jnp.zeros(0, options.dtype)
-    return Situation(VIEW.movers[0], options[own], nobody, nobody, options, state, heard=heard, persona=persona)
+    """Return the situation of an agent who reads its neighbours. `own` is an index into `options`."""
+    return situation(VIEW, options, 0, [own], [own], state, heard)._replace(persona=persona)
 
 
 def blank(options: Array) -> Array:
-    """What stands for an opinion that a player of a game does not have, or cannot see."""
+    """Return the value that stands for an opinion which an agent does not have, or cannot hear."""
     return options[0] - 1
 
 
-def afterwards(protocol: Protocol, views: Sequence[Situation], decisions: Sequence[Array]) -> Sequence[Situation]:
-    """The views to remember a meeting by. The players of a game now know what the other one said."""
-    if not protocol.is_game:
-        return views
-    heard = [view.options[decision][None] for view, decision in zip(views, decisions[::-1], strict=True)]
-    return [_with_heard(view._replace(others=word, others_now=word)) for view, word in zip(views, heard, strict=True)]
+def afterwards(
+    protocol: Protocol, views: Sequence[Situation], decisions: Sequence[Array], before: Any = None
+) -> list[Situation]:
+    """Return the situations by which the movers remember a meeting.
+
+    Agents who heard nobody while they answered now learn what the others said. For a seat that does not move, that
+    is its entry in `before`.
+    """
+    if protocol.seats == 1 or protocol.exposure.audible(protocol.seats).any():
+        return list(views)
+    said = dict(enumerate([] if before is None else before)) | dict(zip(protocol.mover_seats, decisions, strict=True))
+    told = []
+    for seat, view in zip(protocol.mover_seats, views, strict=True):
+        others = view.options[jnp.array([said[other] for other in range(protocol.seats) if other != seat])]
+        told.append(_counting_others(view._replace(others=others, others_now=others)))
+    return told
 
 
 def choose(logits: Array, chance: Array) -> Array:

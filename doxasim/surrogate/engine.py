@@ -20,13 +20,14 @@ from doxasim.progress import Advance
 from doxasim.protocols import ORDERS, Protocol
 from doxasim.protocols.steps import tally_shape
 from doxasim.records import files
+from doxasim.records.ties import Ties
 from doxasim.scales.grid import Grid
 from doxasim.society.scenario import Mixed, Scenario
-from doxasim.surrogate import batches, orders, sharding, views
+from doxasim.surrogate import batches, memories, orders, sharding, views
 from doxasim.surrogate.checkpoints import Checkpoint
 from doxasim.surrogate.lanes import plan, running
 from doxasim.surrogate.orders import State
-from doxasim.surrogate.rules import Looped, Reading, Rule
+from doxasim.surrogate.rules import Looped, Reading, Remembering, Rule
 
 _AGENTS_PER_BATCH = 2**15
 _MOST_DRAWS_PER_BATCH = 200
@@ -35,7 +36,7 @@ _MOST_DRAWS_PER_BATCH = 200
 @dataclass(frozen=True)
 class Schedule:
     sweeps: int
-    order: str
+    order: str = ""
     blocks: int = orders.BLOCKS
     history: bool = False
     tally: bool = False
@@ -44,7 +45,7 @@ class Schedule:
     """Whether each `lanes.plan.SHARING` draws have one network and one order of meetings."""
 
     def __post_init__(self) -> None:
-        require_choice("order", self.order, ORDERS)
+        require_choice("order", self.order or ORDERS[0], ORDERS)
         object.__setattr__(self, "sweeps", require_count("sweeps", self.sweeps))
         object.__setattr__(self, "blocks", require_count("blocks", self.blocks))
 
@@ -105,6 +106,9 @@ def run(
     may give each draw a variant of the scenario, with as many agents and the same events. Under a schedule with a
     history, `watch` is shown each batch at the start and after every sweep.
     """
+    schedule = replace(schedule, order=schedule.order or default_order(rules.protocol, 0, True, schedule.shard))
+    if isinstance(rules, Reading):
+        rules = replace(rules, reads=rules.reads or scenario.reads)
     schedule.require_able(rules.protocol)
     if isinstance(scenario.population, Mixed) and scenario.agents < len(rules.protocol.roles):
         raise InputError(f"A meeting of the {rules.protocol.name} protocol needs {len(rules.protocol.roles)} agents.")
@@ -226,6 +230,35 @@ def watched(rules: Rule, scenarios: Sequence[Scenario], sweeps: int, seed: int) 
     steps = _steps(rules, batch, len(scenario.groups.labels), schedule, range(sweeps - 1), jax.local_devices()[0])
     for state in chain([batch.state], (state for state, _ in steps)):
         yield batch._replace(state=jax.tree.map(lambda x, like: np.array(x).reshape(like.shape), state, batch.state))
+
+
+class Snapshot(NamedTuple):
+    """All agents of a few draws at one time. Each array is by (draw, agent)."""
+
+    opinions: NDArray
+    free: NDArray
+    persona: NDArray
+    state: Any
+    ties: list[Ties] | None
+
+
+def snapshots(rule: Rule, scenarios: Sequence[Scenario], sweeps: int, seed: int) -> Iterator[Snapshot]:
+    """Run one draw of each variant of a scenario, and yield its agents at the start of each sweep."""
+    for batch in watched(rule, scenarios, sweeps, seed):
+        opinions, memory, ties = np.asarray(batch.state.opinions), batch.state.memory, None
+        if isinstance(rule, Remembering):
+            memory = (memories.every(rule.grid.size, rule.length)[memory],)
+        if batch.state.ties is not None:
+            ties = [Ties._make(field[draw] for field in batch.state.ties) for draw in range(len(opinions))]
+            ties = [own.take(own.weight > 0).one_way() for own in ties]
+        elif batch.links is not None:
+            ties = [
+                Ties.of(ends[: starts[-1]], np.repeat(np.arange(len(starts) - 1), np.diff(starts)), False)
+                for starts, ends in zip(*map(np.asarray, batch.links), strict=True)
+            ]
+        free = np.ones(opinions.shape, bool) if batch.kind is None else np.asarray(batch.kind) < 128
+        persona = np.zeros(opinions.shape, int) if batch.state.persona is None else np.asarray(batch.state.persona)
+        yield Snapshot(opinions, free, persona, memory[0] if memory else (), ties)
 
 
 def _has_given_ties(scenario: Scenario) -> bool:

@@ -24,8 +24,10 @@ class Replays:
         self._pool = batches.start(lambda _: scenario, Grid(scenario.scale), seed, np.arange(_SOCIETIES))
         self._start = batches.census(self._pool, self._groups, scenario.scale.size)
 
-    def run(self, rules: Rule, rng: np.random.Generator) -> NDArray:
+    def run(self, rules: Rule, rng: np.random.Generator, draws: NDArray | None = None) -> NDArray:
         """Agents by (draw, sweep, group, opinion)."""
+        if draws is not None:
+            rules = jax.tree.map(lambda leaf: leaf[draws], rules)
         return self._run(rules, rng, tallied=False)[0]
 
     def averaged(self, rules: Rule, rng: np.random.Generator) -> tuple[NDArray, NDArray]:

@@ -268,6 +268,11 @@ Looped = Tabulated | Remembering | Landed
 """The rules whose sequential order is a compiled loop."""
 
 
+def from_behaviour(one: Behaviour, params: Tree, protocol: Protocol, grid: Grid, frozen: bool = False) -> General:
+    """Return the rule by which all agents follow one behaviour. The first axis of its parameters is the draw."""
+    return (Reading if protocol.seats == 1 else General)((params,), (one,), protocol, grid, frozen)
+
+
 def lookup(values: Array | NDArray, index: ArrayLike) -> Array:
     """`values[index]` without the bounds checks and negative-index wrapping that indexing compiles to."""
     return jnp.asarray(values).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
