@@ -16,6 +16,9 @@ from doxasim.laws.discussions.starts import Subject
 from doxasim.protocols import Protocol
 from doxasim.protocols.steps import Neighbourhood, Outcome
 from doxasim.records.chance import FROZEN
+from doxasim.records.conditions import show
+from doxasim.records.experiments import Run
+from doxasim.society import real_runs
 from doxasim.society.scenario import Scenario
 from doxasim.surrogate import landings, memories
 from doxasim.surrogate.behaviour import Symmetric
@@ -182,6 +185,19 @@ def from_fit(
         cast = cast._replace(opening=cast.opening if opening is None else opening, conditions=stated)
         setting = replace(setting, cast=cast, reads=scenario.reads)
     return setting.general(draws) if scenario.memory is not None else setting.rule(draws), scenario
+
+
+def from_run(fit: Fit, run: Run, draws: Draws, sweep: int = 0) -> tuple[Rule, Scenario]:
+    """Return the rule and the scenario with which a fit forecasts a real run, as that stood after this sweep."""
+    stated = {key: show(value) for key, value in run.conditions.items()}
+    opening = run.grid.coarse(run.tallies.shares[0])
+    return from_fit(
+        fit,
+        real_runs.scenario(run, sweep),
+        draws,
+        {"topic": show(None)} | stated if run.protocol.seats == 1 else stated,
+        opening,
+    )
 
 
 def mixed_tables(tables: Sequence[NDArray]) -> NDArray:
