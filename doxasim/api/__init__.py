@@ -25,61 +25,9 @@ A *notice* is something that you should know about a result, though it is no err
 and stays with the result: the attribute `notices` is a JSON list of the sentences, and `notice_codes` is a JSON list
 of their codes, such as "extrapolation". Programs should read the codes, since the wording may change.
 
-JAX, Matplotlib and torch take seconds to load, so each function imports them only when it needs them.
+Libraries take seconds to load, so a name is imported when it is first used. `__init__.pyi` lists the names.
 """
 
-from doxasim.api.answering import collect_game, collect_view
-from doxasim.api.collecting import collect_debates, collect_dyads, collect_network
-from doxasim.api.data import import_data, transitions
-from doxasim.api.finetuning import finetune
-from doxasim.api.fitting import calibrate, compare
-from doxasim.api.forecasting import Society, network, simulate, to_networkx
-from doxasim.api.interventions import tipping
-from doxasim.api.ready_fits import load, models
-from doxasim.api.reporting import demo, report
-from doxasim.api.rerunning import rerun
-from doxasim.api.showing import plot, table
-from doxasim.api.studies import loop, run, sweep
-from doxasim.api.validating import crossval, validate
-from doxasim.laws.own.definition import AgentLaw
-from doxasim.laws.transition.own_rates import Law
-from doxasim.llm.options import LLM
-from doxasim.llm.tuning.settings import Training
-from doxasim.progress import shown as show_progress
-from doxasim.protocols import Protocol
+import lazy_loader
 
-__all__ = [
-    "LLM",
-    "AgentLaw",
-    "Law",
-    "Protocol",
-    "Society",
-    "Training",
-    "calibrate",
-    "collect_debates",
-    "collect_dyads",
-    "collect_game",
-    "collect_network",
-    "collect_view",
-    "compare",
-    "crossval",
-    "demo",
-    "finetune",
-    "import_data",
-    "load",
-    "loop",
-    "models",
-    "network",
-    "plot",
-    "report",
-    "rerun",
-    "run",
-    "show_progress",
-    "simulate",
-    "sweep",
-    "table",
-    "tipping",
-    "to_networkx",
-    "transitions",
-    "validate",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -6,7 +6,7 @@ from typing import Any
 import xarray as xr
 
 from doxasim import notices
-from doxasim.api.arguments import named_when_wrong
+from doxasim.api.arguments import checked
 from doxasim.api.forecasting import simulate
 from doxasim.api.interventions import tipping
 from doxasim.api.results import require_output
@@ -16,7 +16,7 @@ from doxasim.records import files
 from doxasim.records.files import PathLike
 
 
-@named_when_wrong
+@checked
 def rerun(
     result: PathLike | xr.Dataset, *, inputs: Mapping[str, Any] | None = None, output: PathLike | None = None
 ) -> xr.Dataset:

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import logging
 import math
 import os
 import sys
@@ -33,30 +34,36 @@ def job(function: Callable[..., Answer]) -> Callable[..., None]:
 
     @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
     @functools.wraps(function)
-    def run(as_json: bool, **options: Any) -> None:
-        _keep_compilations()
-        # JAX would take three quarters of a GPU at once, and leave a local model too little.
-        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-        from doxasim import api
+    def command(as_json: bool, **options: Any) -> None:
+        run(functools.partial(function, **options), as_json, options.get("output"))
 
-        _show_notices()
-        try:
-            # Libraries print to stdout, which is for the answer alone.
-            with api.show_progress(), redirect_stdout(sys.stderr):
-                answer = function(**options)
-        except (InputError, OSError) as error:
-            raise click.ClickException(" ".join(str(error).split())) from error
-        except MemoryError as error:
-            raise click.ClickException("The machine ran out of memory. Ask for less at a time.") from error
-        answer = _with_scale(answer)
-        if as_json:
-            _print(_as_json(answer))
-        else:
-            _print("\n".join([*(f"Read {text}" for text in _listed(answer, "understood")), answer.text]))
-            if options.get("output"):
-                _print(f"Wrote {options['output']}")
+    return command
 
-    return run
+
+def run(job: Callable[[], Answer], as_json: bool, output: str | None) -> None:
+    """Run a command's job with its progress and notices shown, and print its answer or a one-line error."""
+    from doxasim import progress
+
+    logging.getLogger("doxasim").handlers = [_Notices()]
+    try:
+        # Libraries print to stdout, which is for the answer alone.
+        with progress.shown(), redirect_stdout(sys.stderr):
+            answer = _with_scale(job())
+    except (InputError, OSError) as error:
+        raise click.ClickException(" ".join(str(error).split())) from error
+    except MemoryError as error:
+        raise click.ClickException("The machine ran out of memory. Ask for less at a time.") from error
+    if as_json:
+        notices = {key: _listed(answer, key) for key in ("notices", "notice_codes", "understood")}
+        _print(json.dumps(_plain(answer.fields | notices), allow_nan=False))
+    else:
+        read = [f"Read {text}" for text in _listed(answer, "understood")]
+        _print("\n".join([*read, answer.text, *([f"Wrote {output}"] if output else [])]))
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        click.echo(f"Notice: {record.getMessage()}", err=True)
 
 
 def _with_scale(answer: Answer) -> Answer:
@@ -80,25 +87,23 @@ def _print(text: str) -> None:
         raise click.ClickException(f"Cannot write the answer: {error.strerror}.") from error
 
 
-def _as_json(answer: Answer) -> str:
-    notices = {key: _listed(answer, key) for key in ("notices", "notice_codes", "understood")}
-    return json.dumps(_plain(answer.fields | notices), allow_nan=False)
-
-
 def _listed(answer: Answer, key: str) -> list[str]:
     return [] if answer.result is None else json.loads(answer.result.attrs.get(key, "[]"))
 
 
-def _keep_compilations() -> None:
-    """Have JAX keep its compiled code on disk, so that the next command starts sooner.
+def set_up_jax() -> None:
+    """Have JAX share a GPU, and keep its compiled code on disk so that the next command starts sooner.
 
     JAX reads these variables when it is imported. Only commands set them, since the library does not own its process.
     """
+    import platformdirs
+
+    # JAX would take three quarters of a GPU at once, and leave a local model too little.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     if "jax" in sys.modules:
         return
     try:
-        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "doxasim"
-        folder.mkdir(parents=True, exist_ok=True)
+        folder = platformdirs.user_cache_path("doxasim", appauthor=False, ensure_exists=True)
     except (OSError, RuntimeError):
         return
     if os.access(folder, os.W_OK):
@@ -121,16 +126,6 @@ def _empty_when_damaged(folder: Path) -> None:
         return None
 
     warnings.showwarning = show_or_empty
-
-
-def _show_notices() -> None:
-    import logging
-
-    class Notices(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            click.echo(f"Notice: {record.getMessage()}", err=True)
-
-    logging.getLogger("doxasim").handlers = [Notices()]
 
 
 def _plain(value: Any) -> Any:

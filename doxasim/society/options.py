@@ -1,59 +1,102 @@
 """The options that describe a society, and the scenario that they make on a scale."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
 
 from doxasim.errors import InputError, require_choice, require_count
-from doxasim.netgen import Network, network_files, recipes
+from doxasim.netgen import Network, network_files
 from doxasim.netgen.graph_tables import Hints
 from doxasim.netgen.groups import TWO_GROUPS, Groups
 from doxasim.netgen.named import Honoured
+from doxasim.netgen.recipes import DEFAULT_MINORITY, NetworkOptions
 from doxasim.notices import Notice
-from doxasim.protocols import Protocol
-from doxasim.records.files import PathLike
+from doxasim.protocols import MUTUAL, Protocol
 from doxasim.scales.scale import Scale
 from doxasim.society import start_opinions, traits
 from doxasim.society.scenario import Mixed, Population, Scenario, Shares, groups_of
 
-_OF_A_RECIPE = ("agents", "links", "minority", "homophily", "family", "rewiring", "group_shares")
 _MOST_READ = 1000
 _MOST_LISTED = 7
 
 
 @dataclass(frozen=True)
-class SocietyOptions:
-    """`api.Society` documents these. Making one checks all that needs neither a file nor a scale."""
+class Society(NetworkOptions, Mapping[str, Any]):
+    """Who meets whom, and what they believe at the start. It is a mapping of keywords for `simulate` and `collect_`.
+
+    Give a `network` of your own, or `agents` with `homophily` or `family` for a generated network, or `agents` alone
+    for a fully mixed population, in which anyone may meet anyone. A generated network is made anew for each run. Its
+    keywords `links`, `minority`, `homophily`, `family`, `rewiring` and `group_shares` are those of `api.network`.
+
+    On an ordered scale, a plain majority starts at the top by default, and the minority at the bottom. Groups that
+    are named after opinions start at those. Other groups, and unordered choices, need a start: one of `start`,
+    `group_start` and `opinions`, or `reverse`. The players of a game start without a past by default, and any start
+    fills their memories with agreement on it.
+
+    Args:
+        network: Your own network, in place of a generated one. Its file may be an edge list, an adjacency matrix,
+            GraphML, GML, GEXF, Pajek, Matrix Market or .nc. Python also takes a result of `api.network`, a DataFrame, a
+            matrix, a list of edges, or a networkx graph, whose nodes may have the attribute "group".
+        header: Whether the first line of an edge list is a header. It is needed only where that is unclear.
+        groups: A table with the columns "node" and "group", or a mapping, which replaces the groups of `network`.
+        directed: Whether an agent hears only the sources of the edges that lead to it in `network`. By default that
+            holds for agents who read their neighbours, if the graph says that it is directed.
+        weighted: Whether an agent heeds its neighbours by the weight of their edges in `network`. By default that
+            holds only for agents who read their neighbours.
+        agents: The number of agents, who all mix freely unless `homophily` or `family` is given. It may be left out if
+            `opinions` lists them.
+        reverse: Start the largest group at the bottom of the scale, the smallest at the top, and any others evenly
+            between. If this is turned off, the largest starts at the top and the smallest at the bottom.
+        start: The share of agents at each opinion, in the scale's order, whatever their group.
+        group_start: The start of every group, by its label: one opinion, or a list with the share at each opinion.
+            Groups without labels of your own are called "majority" and "minority".
+        opinions: Each agent's first opinion: a table with the columns "node" and "opinion", or a published
+            agents_*.json file. Python also takes a mapping from names, or a list for the agents 0, 1, 2 and so on.
+        scale: The scale that `opinions` is written on. Opinions are never renumbered, so a fit on another scale is
+            refused. In a collection this is the agents' own scale: a range such as "1..5", or words from low to high.
+        traits: A table of the agents' traits. Its rows go to the agents by the column "agent", or in order if there are
+            as many, or else agents are drawn from its rows. By default they are drawn from the fitted agents.
+        reads: The most neighbours that an agent reads, drawn anew in each sweep. By default, as many as in the fit.
+
+    Example:
+        >>> society = api.Society(
+        ...     agents=1000,
+        ...     family="block",
+        ...     homophily=0.8,
+        ...     group_shares={"left": 0.4, "centre": 0.25, "right": 0.35},
+        ...     group_start={"left": 0, "centre": 3, "right": 6},
+        ... )
+        >>> run = api.simulate("llama3.1", **society)
+    """
 
     network: Any = None
-    groups: PathLike | None = None
-    agents: int | None = None
-    links: int | None = None
-    minority: float | None = None
-    homophily: float | None = None
-    family: str | None = None
-    rewiring: float | None = None
-    group_shares: Mapping[str, float] | None = None
-    reverse: bool | None = None
-    start: Sequence[float] | None = None
-    group_start: Mapping[str, Any] | None = None
-    opinions: PathLike | Mapping[Any, Any] | None = None
-    scale: str | None = None
+    groups: Any = None
+    header: bool | None = None
     directed: bool | None = None
     weighted: bool | None = None
+    agents: int | None = None
+    reverse: bool | None = None
+    start: Sequence[float] | None = None
+    group_start: Mapping[str, float | str | Sequence[float]] | None = None
+    opinions: Any = None
+    scale: str | Sequence[str] | None = None
     traits: Any = None
     reads: int | None = None
-    header: bool | None = None
 
-    @classmethod
-    def of(cls, options: Mapping[str, Any]) -> Self:
-        for key in options:
-            require_choice("option", key, [field.name for field in fields(cls)])
-        return cls(**options)
+    def __iter__(self) -> Iterator[str]:
+        """Go through the keywords that were given."""
+        return (name for name, value in vars(self).items() if value is not None)
 
-    def __post_init__(self) -> None:
+    def __getitem__(self, name: str) -> Any:
+        return {key: getattr(self, key) for key in self}[name]
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def check(self) -> None:
+        """Refuse options that are incomplete or contradict each other, as far as no file or scale is needed to tell."""
         if self.groups is not None and self.network is None:
             raise InputError("--groups goes with --network. For a generated society, give --group-share.")
         if (self.directed or self.weighted) and self.network is None:
@@ -61,27 +104,29 @@ class SocietyOptions:
         if self.header is not None and self.network is None:
             raise InputError("--header and --no-header go with --network.")
         if self.reads is not None:
-            object.__setattr__(self, "reads", require_count("reads", self.reads, most=_MOST_READ))
+            require_count("reads", self.reads, most=_MOST_READ)
         if sum([self.start is not None, self.opinions is not None, bool(self.group_start)]) > 1:
             raise InputError("Give only one of --start, --group-start and --opinions.")
         if self.network is not None:
-            if clash := [key for key in _OF_A_RECIPE if getattr(self, key) not in (None, {})]:
+            of_recipes = ["agents", *(field.name for field in fields(NetworkOptions))]
+            if clash := [key for key in of_recipes if getattr(self, key) not in (None, {})]:
                 raise InputError(f"Give --network or --{clash[0].replace('_shares', '-share')}, but not both.")
         elif self.agents is not None:
             self._generated(self.agents)
         elif self.opinions is None:
             raise InputError("Say who debates: --network FILE, or --agents N with --homophily H for a network.")
 
-    def scenario(self, scale: Scale, protocol: Protocol | None = None) -> tuple[Scenario, list[Notice]]:
-        """The scenario of a forecast under this protocol, and the notices from reading its files.
-
-        Without a protocol it is for real debates or discussions.
-        """
-        self._require_suits(protocol)
+    def scenario(self, scale: Scale, protocol: Protocol = MUTUAL) -> tuple[Scenario, list[Notice]]:
+        """Return the scenario that these options describe under a protocol, and the notices from reading its files."""
+        self.check()
+        if self.reads and protocol.seats > 1:
+            raise InputError(f"--reads is for agents who read their neighbours, and in {protocol.name} they meet.")
+        if (self.directed or self.weighted) and protocol.seats > 2:
+            raise InputError("--directed and --weighted are for forecasts in which agents read or meet in pairs.")
         if self.scale is not None and self.opinions is None:
             raise InputError("--scale goes with --opinions.")
         has_start = self.start is not None or self.opinions is not None or self.group_start or self.reverse
-        if protocol and protocol.is_game and not has_start:
+        if not has_start and not protocol.memory.holds_opinion:
             scenario, notices = replace(self, start=[1] * scale.size).scenario(scale, protocol)
             return replace(scenario, blank=True), notices
         named = None if self.opinions is None else start_opinions.read(self.opinions, self.scale, scale)
@@ -116,7 +161,7 @@ class SocietyOptions:
             scale,
             names=names,
             group_shares=_by_group(self.group_start, groups_of(population), scale) if self.group_start else None,
-            reads=self.reads,
+            reads=None if self.reads is None else int(self.reads),
         )
         if self.traits is not None:
             scenario = replace(scenario, traits=traits.read(self.traits, scenario.agents, scenario.agent_names))
@@ -153,30 +198,35 @@ class SocietyOptions:
         text = f"The groups start as camps: {starts}. To choose otherwise, give --group-start GROUP=OPINION."
         return scenario, [Notice("default-start", text)]
 
-    def _require_suits(self, protocol: Protocol | None) -> None:
-        if (self.traits is not None or self.reads) and not (protocol and protocol.reads):
-            raise InputError("--traits and --reads are for forecasts under the view protocol.")
-        if (self.directed or self.weighted) and not (protocol and len(protocol.roles) == 2):
-            raise InputError("--directed and --weighted are for forecasts in which agents read or meet in pairs.")
-
-    def _honoured(self, protocol: Protocol | None) -> Honoured:
-        """Under the view protocol, directions and weights count unless the user says otherwise."""
-        if protocol and protocol.reads:
+    def _honoured(self, protocol: Protocol) -> Honoured:
+        """Say whether the graph's directions and weights count. By default they do for an agent who meets nobody."""
+        if protocol.seats == 1:
             return Honoured(self.directed, self.weighted is not False)
         return Honoured(bool(self.directed), bool(self.weighted))
 
     def _generated(self, agents: Any) -> Population:
         agents = require_count("agents", agents, least=2, most=10**18)
         if self.homophily is not None or self.family is not None:
-            return recipes.recipe(
-                agents, self.links, self.minority, self.homophily, self.family, self.rewiring, self.group_shares
-            )
+            return self.recipe(agents)
         if self.links is not None or self.rewiring is not None:
             raise InputError("--links needs --homophily or --family. Leave them all out for a fully mixed population.")
         # A fully mixed population has a minority by default only where the start needs one.
         needs_groups = self.start is None and self.opinions is None
-        default = recipes.DEFAULT_MINORITY if needs_groups else 0.0
-        return Mixed(agents, *recipes.groups(self.minority, self.group_shares, default))
+        return Mixed(agents, *self.group_sizes(DEFAULT_MINORITY if needs_groups else 0.0))
+
+
+@dataclass(frozen=True)
+class SocietyOptions(Society):
+    """This goes once all use `Society`."""
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> Self:
+        for key in options:
+            require_choice("option", key, [field.name for field in fields(cls)])
+        return cls(**options)
+
+    def __post_init__(self) -> None:
+        self.check()
 
 
 def _by_group(given: Mapping[str, Any], groups: Groups, scale: Scale) -> tuple[Shares, ...]:

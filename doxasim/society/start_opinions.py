@@ -1,7 +1,7 @@
 """Each agent's start opinion, by name: from a table, from Cau et al.'s `agents_*.json`, or from a mapping or a list."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from doxasim.notices import Notice
 from doxasim.scales.scale import Scale
 
 
-def read(source: Any, written_as: str | None, scale: Scale) -> pd.Series:
+def read(source: Any, written_as: str | Sequence[str] | None, scale: Scale) -> pd.Series:
     """Each agent's opinion as an index on `scale`. A scale that the user states in `written_as` must be that one."""
     if written_as is not None:
         scale.require_same(Scale.parse(written_as), "This society", "its start opinions")

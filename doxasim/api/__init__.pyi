@@ -1,0 +1,28 @@
+# isort: skip_file
+from .answering import collect_game as collect_game, collect_view as collect_view
+from .collecting import (
+    collect_debates as collect_debates,
+    collect_dyads as collect_dyads,
+    collect_network as collect_network,
+)
+from .data import import_data as import_data, transitions as transitions
+from .finetuning import finetune as finetune
+from .fitting import calibrate as calibrate, compare as compare
+from .forecasting import simulate as simulate
+from .interventions import tipping as tipping
+from .networks import network as network, to_networkx as to_networkx
+from .objects import (
+    LLM as LLM,
+    AgentLaw as AgentLaw,
+    Law as Law,
+    Protocol as Protocol,
+    Society as Society,
+    Training as Training,
+    show_progress as show_progress,
+)
+from .ready_fits import load as load, models as models
+from .reporting import demo as demo, report as report
+from .rerunning import rerun as rerun
+from .showing import plot as plot, table as table
+from .studies import loop as loop, run as run, sweep as sweep
+from .validating import crossval as crossval, validate as validate
