@@ -1,3 +1,5 @@
+import os
+import pickle
 import threading
 from pathlib import Path
 
@@ -5,6 +7,7 @@ import pytest
 import synthetic
 import synthetic_games
 import synthetic_views
+from filelock import FileLock
 from hypothesis import settings
 from llm.faulty_server import Server
 
@@ -13,6 +16,14 @@ from doxasim.society.scenario import Mixed, Scenario
 
 settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A test that needs a shared fit or the published data is slow, whether it says so or not."""
+    for item in items:
+        if {"shared", "published"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture
@@ -33,6 +44,22 @@ def published():
 
 
 @pytest.fixture(scope="session")
+def shared(tmp_path_factory):
+    """`shared(name, make)` calls `make` once for all of xdist's workers, and gives each a copy of its result."""
+    own = tmp_path_factory.getbasetemp()
+    folder = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+    def result(name, make):
+        path = folder / f"{name}.pickle"
+        with FileLock(path.with_suffix(".lock")):
+            if not path.exists():
+                path.write_bytes(pickle.dumps(make()))
+        return pickle.loads(path.read_bytes())
+
+    return result
+
+
+@pytest.fixture(scope="session")
 def debate_data(tmp_path_factory):
     """Ten synthetic runs with every step listed."""
     path = tmp_path_factory.mktemp("debates") / "debates.csv"
@@ -41,8 +68,8 @@ def debate_data(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def debate_fit(debate_data):
-    return api.calibrate(debate_data, holdout=0.4, chains=2, warmup=200, draws=300)
+def debate_fit(shared, debate_data):
+    return shared("debate_fit", lambda: api.calibrate(debate_data, holdout=0.4, chains=2, warmup=200, draws=300))
 
 
 @pytest.fixture(scope="session")
@@ -53,8 +80,8 @@ def dyad_data(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def influence_fit(dyad_data):
-    return api.calibrate(dyad_data, "influence", holdout=0.2)
+def influence_fit(shared, dyad_data):
+    return shared("influence_fit", lambda: api.calibrate(dyad_data, "influence", holdout=0.2))
 
 
 @pytest.fixture(scope="session")
@@ -65,8 +92,8 @@ def jumpy_data(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def kernel_fit(jumpy_data):
-    return api.calibrate(jumpy_data, "kernel", holdout=0.25, members=4)
+def kernel_fit(shared, jumpy_data):
+    return shared("kernel_fit", lambda: api.calibrate(jumpy_data, "kernel", holdout=0.25, members=4))
 
 
 @pytest.fixture(scope="session")
@@ -76,8 +103,8 @@ def game_data():
 
 
 @pytest.fixture(scope="session")
-def game_fit(game_data):
-    return api.calibrate(game_data)
+def game_fit(shared, game_data):
+    return shared("game_fit", lambda: api.calibrate(game_data))
 
 
 @pytest.fixture(scope="session")
@@ -87,8 +114,8 @@ def view_data():
 
 
 @pytest.fixture(scope="session")
-def view_fit(view_data):
-    return api.calibrate(view_data, holdout=0.4)
+def view_fit(shared, view_data):
+    return shared("view_fit", lambda: api.calibrate(view_data, holdout=0.4))
 
 
 @pytest.fixture(scope="session")
@@ -98,5 +125,5 @@ def rewiring_data():
 
 
 @pytest.fixture(scope="session")
-def rewiring_fit(rewiring_data):
-    return api.calibrate(rewiring_data, holdout_after=8)
+def rewiring_fit(shared, rewiring_data):
+    return shared("rewiring_fit", lambda: api.calibrate(rewiring_data, holdout_after=8))

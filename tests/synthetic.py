@@ -1,24 +1,31 @@
 """Synthetic debates from a known law, played by the plain reference."""
 
-import jax
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
-from doxasim.laws.transition import dynamics
 from doxasim.protocols.steps import NEIGHBOURHOODS
-from doxasim.scales.grid import Grid
 from doxasim.surrogate import reference
-from doxasim.surrogate.rules import General
 
 DISCUSSANT, OPPONENT = np.indices((7, 7))
 UPWARD = OPPONENT > DISCUSSANT
+
+
+class Rates(NamedTuple):
+    """Chances by ([neighbourhood,] discussant, opponent). The opponent decides only after a reject."""
+
+    accept: np.ndarray
+    reject: np.ndarray
+    opponent_accept: np.ndarray
+    opponent_reject: np.ndarray
 
 
 def law(accept_up=0.45, accept_down=0.25, reject=0.25, opponent_accept=0.5, opponent_reject=0.1, size=7):
     """The transition law on a scale of `size` opinions."""
     discussant, opponent = np.indices((size, size))
     rates = np.where(opponent > discussant, accept_up, accept_down), reject, opponent_accept, opponent_reject
-    return dynamics.Params(*(np.broadcast_to(rate, (size, size)) for rate in rates))
+    return Rates(*(np.broadcast_to(rate, (size, size)) for rate in rates))
 
 
 def aware_law(size=7):
@@ -28,11 +35,17 @@ def aware_law(size=7):
 
 
 def table(params):
-    return np.asarray(dynamics.table(params), dtype=float)
+    """The chance of each of `steps.Outcome`, along the last axis."""
+    accept, reject, opponent_accept, opponent_reject = (np.asarray(rate, float) for rate in params)
+    after_reject = 1 - opponent_accept - opponent_reject, opponent_accept, opponent_reject
+    outcomes = accept, 1 - accept - reject, *(reject * chance for chance in after_reject)
+    return np.stack(np.broadcast_arrays(*outcomes), axis=-1).clip(0)
 
 
 def behaviour(outcomes, scale):
     """One table of outcomes as the general path takes it: a behaviour, and one draw of its parameters."""
+    from doxasim.laws.transition import dynamics
+
     by_neighbourhood = outcomes.reshape(-1, *outcomes.shape[-3:])
     chances = dynamics.landings(scale, by_neighbourhood[None])
     with np.errstate(divide="ignore"):
@@ -42,6 +55,11 @@ def behaviour(outcomes, scale):
 
 def general(tables, protocol, scale, draws):
     """The general rule of a population that follows these tables of outcomes, the same in every draw."""
+    import jax
+
+    from doxasim.scales.grid import Grid
+    from doxasim.surrogate.rules import General
+
     behaviours, logits = zip(*(behaviour(outcomes, scale) for outcomes in tables), strict=True)
     params = jax.tree.map(lambda leaf: np.broadcast_to(leaf, (draws, *leaf.shape)), logits)
     return General(params, behaviours, protocol, Grid(scale))
