@@ -38,9 +38,38 @@ class Answers(NamedTuple):
     chances: NDArray | None = None
     """(meeting, seat, opinion): the model's probability of each answer, or NaN."""
 
+    @classmethod
+    def listed(
+        cls,
+        sweep: NDArray,
+        agent: NDArray,
+        before: NDArray,
+        after: NDArray,
+        neighbourhood: NDArray | None = None,
+        heard: NDArray | None = None,
+        chances: NDArray | None = None,
+    ) -> "Answers":
+        """Make answers from what a source lists. An `Experiment` works out which of them are evidence."""
+        neighbourhood = np.full(len(sweep), UNKNOWN) if neighbourhood is None else neighbourhood
+        return cls(sweep, agent, before, after, after != UNKNOWN, neighbourhood, heard, chances)
+
     @property
     def names_agents(self) -> bool:
         return bool((self.agent != UNKNOWN).all())
+
+    def first_opinions(self, agents: int) -> NDArray:
+        """Return the opinion with which each of so many agents came to its first meeting, or `UNKNOWN`."""
+        present, first = np.unique(self.agent, return_index=True)
+        opinions = np.full(agents, UNKNOWN)
+        opinions[present] = self.before.ravel()[first]
+        return opinions
+
+    def contradictions(self) -> int:
+        """Count how often an agent comes to a meeting with another opinion than it left its last one with."""
+        order = np.argsort(self.agent.ravel(), kind="stable")
+        left_with, comes_with = self.after.ravel()[order[:-1]], self.before.ravel()[order[1:]]
+        follows = (np.diff(self.agent.ravel()[order]) == 0) & (left_with != UNKNOWN)
+        return int((follows & (left_with != comes_with)).sum())
 
     def take(self, chosen: NDArray | slice) -> "Answers":
         """Return the chosen meetings."""
@@ -55,16 +84,19 @@ class Answers(NamedTuple):
             for one, first in zip(runs, firsts, strict=True)
         ]
         lengths = [len(one.sweep) for one in runs]
-        return cls._make(_concatenated(parts, lengths) for parts in zip(*numbered, strict=True))
+        return cls._make(concatenated(parts, lengths) for parts in zip(*numbered, strict=True))
 
 
-def _concatenated(parts: Sequence[NDArray | None], lengths: Sequence[int]) -> NDArray | None:
-    """Join one field of several runs. A run that lacks the field gets NaN."""
+def concatenated(parts: Sequence[NDArray | None], lengths: Sequence[int]) -> NDArray | None:
+    """Join one column of several runs. A run that lacks the column gets NaN, or empty text."""
     like = next((part for part in parts if part is not None), None)
     if like is None:
         return None
-    lacking = (np.full((length, *like.shape[1:]), np.nan, np.float32) for length in lengths)
-    return np.concatenate([empty if part is None else part for part, empty in zip(parts, lacking, strict=True)])
+    empty = "" if like.dtype.kind in "OU" else np.float32(np.nan)
+    shapes = ((length, *like.shape[1:]) for length in lengths)
+    return np.concatenate(
+        [np.full(shape, empty) if part is None else part for part, shape in zip(parts, shapes, strict=True)]
+    )
 
 
 class Probes(NamedTuple):
@@ -75,8 +107,12 @@ class Probes(NamedTuple):
 
     opinion: NDArray
     """A value on the scale, or between its points."""
-    entropy: NDArray
-    """In nats, or NaN."""
+    entropy: NDArray | None = None
+    """The entropy of the answer's probabilities in nats, or NaN."""
+    chances: NDArray | None = None
+    """(round, seat, opinion): the probability of each answer, where the source has them."""
+    mass: NDArray | None = None
+    """What those probabilities summed to before they were renormalised."""
 
 
 States = Literal["exact", "discussants", "average", "said", "none"]
@@ -94,3 +130,25 @@ class Tallies(NamedTuple):
     """(point): the population's mean over time."""
     moves: pd.DataFrame | None = None
     """Under a protocol with steps, how many meetings had each pair of opinions and steps, as in `debates.count`."""
+    only_counted: bool = False
+    """Whether the source lists no single meeting. Any answers of the run are then its `moves`, spelt out."""
+    meetings: int = 0
+    """How many meetings the run has. Where agents read their neighbours, this counts their opinions, starts too."""
+    discussant_steps: str = ""
+    """What `moves` say of the first agent's steps: "observed", "toward only" or "labels"."""
+    opponent_steps: str = ""
+    """What they say of the second agent's steps: "observed" or "unlisted"."""
+
+    @property
+    def marks_repeats(self) -> bool:
+        """Whether `moves` tell which meetings repeat the agents and opinions of an earlier one."""
+        return self.moves is not None and bool((self.moves["repeated"] != UNKNOWN).all())
+
+    @property
+    def has_neighbourhoods(self) -> bool:
+        """Whether `moves` give the neighbourhood of every meeting between unequal opinions."""
+        return self.moves is not None and bool(self.moves.eval("neighbourhood >= 0 or discussant == opponent").all())
+
+
+NO_TALLIES = Tallies(np.empty((0, 0)))
+"""Stands for tallies that an `Experiment` is to work out from the answers."""

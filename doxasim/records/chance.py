@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from doxasim.libraries import stats
 from doxasim.notices import Notice
 from doxasim.records import conditions
-from doxasim.records.debates import UNKNOWN
-from doxasim.records.meetings import Log
+from doxasim.records.answers import UNKNOWN
 
+Log = Any
 FRESH, FROZEN = CHANCES = ("fresh", "frozen")
 _FALSE_ALARMS = 0.01
 _BEYOND_DOUBT = 1e-6
@@ -42,7 +42,8 @@ def earlier(log: Log) -> NDArray:
     """The index of the last meeting that each one repeats, or -1. Without names, none is known to repeat."""
     if not log.names_agents:
         return np.full(len(log.sweep), -1)
-    situation = pd.DataFrame(np.column_stack([log.agent, log.before, log.neighbourhood]))
+    heard = [] if getattr(log, "heard", None) is None else [np.nan_to_num(log.heard)]
+    situation = pd.DataFrame(np.column_stack([log.agent, log.before, log.neighbourhood, *heard]))
     last = situation.index.to_series().groupby([situation[column] for column in situation]).shift()
     return last.fillna(-1).to_numpy(int)
 

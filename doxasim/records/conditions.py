@@ -56,6 +56,8 @@ _OF_SOCIETY = {
 # The last word of a condition that is known to change what an LLM is, or what it is told.
 _OF_LLM = ("model", "llm", "revision", "temperature", "prompt", "wording", "persona", "topic", "statement")
 UNSTATED = "unstated"
+SCRIPTED = "scripted"
+"""The condition of a run whose agents were given their pasts, so that only the last answer of each is its own."""
 _SWITCHES = ("aware", "reverse")
 # Digits that a number would lose: leading zeros, or more than `show` writes.
 _CODE = re.compile(r"0\d+|\d{13,}")
@@ -192,7 +194,7 @@ def _listed(wanted: Any) -> Iterable[Any]:
     return wanted if isinstance(wanted, list | tuple | set) else [wanted]
 
 
-def require_names(keys: Iterable[str], reserved: Iterable[str], prefix: str | tuple[str, ...]) -> None:
+def require_names(keys: Iterable[str], reserved: Iterable[str], prefix: str | tuple[str, ...] = ()) -> None:
     """Refuse conditions that would take the name of a stored variable."""
     for key in keys:
         if key in reserved or key.startswith(prefix) or "/" in key:

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from doxasim.notices import Notice
 from doxasim.protocols import steps
+from doxasim.records import chance
+from doxasim.records.answers import UNKNOWN, Answers
 from doxasim.scales.scale import Scale
 
 
@@ -28,7 +30,7 @@ class Seen(IntEnum):
 CELL = ["discussant", "opponent"]
 TALLY_KEYS = ["sweep", *CELL, "discussant_step", "opponent_step", "neighbourhood", "repeated"]
 """`repeated` is 1 for a debate of the same agents and opinions as an earlier one, and `UNKNOWN` without names."""
-NO_SWEEP = NO_NEIGHBOURHOOD = UNKNOWN = -1
+NO_SWEEP = NO_NEIGHBOURHOOD = UNKNOWN
 _COLUMNS = pd.Index([*TALLY_KEYS, "count"])
 
 
@@ -102,3 +104,42 @@ def shares_of_discussants(scale: Scale, tally: pd.DataFrame) -> NDArray:
     counts = np.zeros((tally["sweep"].max() + 1, scale.size))
     np.add.at(counts, (tally["sweep"], tally["discussant"]), tally["count"])
     return counts / counts.sum(axis=1, keepdims=True)
+
+
+def from_answers(scale: Scale, answers: Answers) -> pd.DataFrame:
+    """Count meetings of two agents by their sweep, opinions, steps and neighbourhood."""
+    answers = answers.take(answers.after[:, 0] != UNKNOWN)
+    seen = classify(scale, answers.before, answers.after)
+    repeated = chance.earlier(answers) >= 0 if answers.names_agents else UNKNOWN
+    keys = answers.sweep, *answers.before.T, seen.discussant_step, seen.opponent_step, answers.neighbourhood, repeated
+    rows = np.column_stack(np.broadcast_arrays(*keys)).astype(np.int64)
+    return as_tally(summed(rows, np.ones(len(rows), np.int64)))
+
+
+def as_tally(rows: NDArray) -> pd.DataFrame:
+    """Name the columns of an array that holds `TALLY_KEYS` and a count."""
+    return pd.DataFrame(rows, columns=_COLUMNS)
+
+
+def to_answers(scale: Scale, tally: pd.DataFrame) -> Answers:
+    """Spell out a tally whose discussants' steps are observed. It has lost who met whom, and in which order."""
+    listed = tally.loc[tally.index.repeat(tally["count"])]
+    before = listed[CELL].to_numpy()
+    seen = listed[["discussant_step", "opponent_step"]].to_numpy()
+    pull = (seen == Seen.TOWARD) * 1 - (seen == Seen.AWAY) * 1
+    after = np.where(seen == Seen.UNLISTED, UNKNOWN, steps.move(scale, before, before[:, ::-1], pull))
+    sweep, neighbourhood = listed[["sweep", "neighbourhood"]].to_numpy().T
+    return Answers.listed(sweep, np.full_like(before, UNKNOWN), before, after, neighbourhood)
+
+
+def counts_by(tally: pd.DataFrame, *keys: str) -> NDArray:
+    """Return each distinct sweep, pair of opinions and `keys` in order, followed by its number of debates."""
+    values = tally.to_numpy()
+    return summed(values[:, [TALLY_KEYS.index(key) for key in ("sweep", *CELL, *keys)]], values[:, -1])
+
+
+def listings(tally: pd.DataFrame) -> tuple[str, str]:
+    """Say in words how much a tally lists of the discussants' steps, and of the opponents'."""
+    first, second = tally.to_numpy()[:, 3:5].max(axis=0, initial=0)
+    vague = "toward only" if first == Seen.NOT_TOWARD else "labels"
+    return "observed" if first <= Seen.STAYED else vague, "unlisted" if second == Seen.UNLISTED else "observed"

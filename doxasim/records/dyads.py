@@ -12,10 +12,9 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from doxasim.errors import InputError
 from doxasim.notices import Notice
 from doxasim.protocols import DYAD
-from doxasim.records import conditions, files, origins, selections
+from doxasim.records import conditions, files, origins
 from doxasim.records.origins import Origin
 from doxasim.scales.scale import DYAD_SCALE, Scale
 
@@ -105,21 +104,6 @@ def from_dataset(data: xr.Dataset) -> list[Discussion | TopicPrior]:
         )
     columns = [data[f"prior_{name}"].values for name in TopicPrior._fields if "prior" in data.dims]
     return [*discussions, *(TopicPrior(*row) for row in zip(*columns, strict=True))]
-
-
-def settled(data: xr.Dataset) -> xr.Dataset:
-    """The data with what identifies each discussion, refusing a selection that repeats one or cuts it short."""
-    if data["rounds"].max() >= data.sizes["round"]:
-        raise selections.cut("round", "discussion")
-    if "society" in data.dims and data["repeat"].max() >= data.sizes["society"]:
-        raise selections.cut("society", "discussion")
-    if "pattern" not in data:
-        data = data.assign(pattern=data["fingerprint"])
-    if repeated(data).any():
-        raise InputError("This selection holds a discussion twice, which would count it twice. Select each once.")
-    if not data.get_index("discussion").is_unique:
-        data = data.assign_coords(discussion=np.arange(data.sizes["discussion"]))
-    return _identified(data).assign_attrs(observations=shifts(data))
 
 
 def repeated(data: xr.Dataset) -> NDArray:

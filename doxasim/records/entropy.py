@@ -2,10 +2,10 @@
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 from numpy.typing import NDArray
 
 from doxasim.libraries import special
+from doxasim.records.experiments import Experiment
 from doxasim.scales.scale import Scale
 
 _BINS = 20
@@ -29,12 +29,13 @@ def greatest(scale: Scale, opinion: NDArray) -> NDArray:
     return np.interp(opinion, gibbs @ scale.values, of(gibbs), left=0, right=0)
 
 
-def next_shift_variance(data: xr.Dataset, seed: int = 0) -> pd.DataFrame:
+def next_shift_variance(data: Experiment, seed: int = 0) -> pd.DataFrame:
     """The variance of the next shift in even bins of entropy, with 95% intervals that resample discussions.
 
     The first round is left out, as the influence law leaves entropy out of it.
     """
-    entropy, shift = data["entropy"].values[:, 1:-1], np.diff(data["opinion"].values, axis=1)[:, 1:]
+    stored = getattr(data, "stored", data)
+    entropy, shift = stored["entropy"].values[:, 1:-1], np.diff(stored["opinion"].values, axis=1)[:, 1:]
     known = np.isfinite(entropy + shift)
     discussion, entropy, shift = np.nonzero(known)[0], entropy[known], shift[known]
     where = np.digitize(entropy, np.histogram_bin_edges(entropy, _BINS)[1:-1])

@@ -1,88 +1,31 @@
 """The data of an experiment under any protocol: its runs, each with its agents, their ties and what was observed."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from itertools import compress
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
+from doxasim import protocols
+from doxasim.errors import InputError
+from doxasim.notices import Notice
 from doxasim.protocols import Protocol
-from doxasim.records import chance, conditions, dyads, files, origins, panels, run_datasets, societies, ties, units
-from doxasim.records import runs as stored_runs
-from doxasim.records.answers import UNKNOWN, Answers, Probes, Tallies
-from doxasim.records.origins import Origin
-from doxasim.records.ties import Ties
-from doxasim.scales.grid import Grid
+from doxasim.records import chance, conditions, derived, files, fingerprints, layout, migrations, origins, selections
+from doxasim.records.answers import UNKNOWN, Answers
+from doxasim.records.debates import Seen
+from doxasim.records.dyads import TopicPrior
+from doxasim.records.run import Place, Roster, Run
 from doxasim.scales.scale import Scale
 
+__all__ = ["KINDS", "Experiment", "Place", "Roster", "Run", "joined_answers", "settled"]
 
-class Roster(NamedTuple):
-    """The agents of one run. Each field has one entry for each agent, and opinions are indices on the scale."""
-
-    name: NDArray
-    start: NDArray
-    """The opinion that it started with or was assigned. It is `UNKNOWN` for an agent without a past."""
-    committed: NDArray
-    """The opinion that it always gives, or `UNKNOWN`."""
-    group: NDArray
-    traits: pd.DataFrame
-    """One column of text for each trait."""
-
-    @classmethod
-    def numbered(cls, start: NDArray, group: NDArray | None = None) -> "Roster":
-        """Make the roster of free agents who have neither names nor traits."""
-        agents = np.arange(len(start))
-        group = 0 * agents if group is None else group
-        return cls(agents.astype(str), start, np.full(len(start), UNKNOWN), group, pd.DataFrame(index=agents))
-
-
-@dataclass(frozen=True)
-class Run:
-    """One society from start to end, one discussion, or one batch of meetings that belong to no society."""
-
-    name: str
-    protocol: Protocol
-    scale: Scale
-    conditions: dict[str, Any]
-    tallies: Tallies
-    answers: Answers | None = None
-    """None if the source only counts them, or if a fit kept only the run's shares."""
-    roster: Roster | None = None
-    """None if the source does not tell the agents apart."""
-    ties: Mapping[str, NDArray] | None = None
-    """The columns `sweep`, `source`, `target`, `directed` and perhaps `weight`. None if no graph is listed."""
-    probes: Probes | None = None
-    origin: Origin = field(default_factory=Origin)
-    pattern: str = ""
-    """A hash of what happened in it, which also seeds its forecasts."""
-
-    @property
-    def grid(self) -> Grid:
-        return self.protocol.grid(self.scale)
-
-    @property
-    def scripted(self) -> bool:
-        """Whether its agents were given their pasts, so that the run did not take its own course."""
-        return self.conditions.get(societies.SCRIPTED) is True
-
-    def opinions(self) -> NDArray:
-        """Return each agent's latest answer by (sweep, agent), from the start on. It is `UNKNOWN` before its first."""
-        assert self.roster is not None
-        start = np.where(self.roster.committed == UNKNOWN, self.roster.start, self.roster.committed)
-        held = np.full((max(len(self.tallies.shares), 1), len(start)), np.nan)
-        held[0] = np.where(start == UNKNOWN, np.nan, start)
-        if (answers := self.answers) is not None and answers.names_agents:
-            given = (answers.after != UNKNOWN) & ((answers.sweep >= 0) & (answers.sweep < len(held) - 1))[:, None]
-            held[answers.sweep[np.nonzero(given)[0]] + 1, answers.agent[given]] = answers.after[given]
-        return pd.DataFrame(held).ffill().fillna(UNKNOWN).to_numpy(int)
-
-    def ties_by_sweep(self) -> list[Ties] | None:
-        """Return the ties at the start, and those along which each sweep's answers were given."""
-        return None if self.ties is None else ties.by_sweep(self.ties, max(len(self.tallies.shares), 1))
+KINDS = (*dict.fromkeys(protocol.usual.kind for protocol in protocols.BUILT_IN.values()), "meetings")
+"""The values of the attribute `kind` that mark a stored file as data."""
 
 
 @dataclass(frozen=True)
@@ -94,20 +37,101 @@ class Experiment:
     protocol: Protocol
 
     @classmethod
+    def from_runs(
+        cls,
+        runs: Sequence[Run],
+        *,
+        societies: Sequence[Run] = (),
+        priors: Sequence[TopicPrior] = (),
+        extras: xr.Dataset | None = None,
+    ) -> Self:
+        """Store runs, and work out their tallies and hashes.
+
+        `societies` are those in which discussions were held. `extras` are further variables to store: a dimension
+        `D` with a variable `D_run` is a table whose rows follow their runs through any selection.
+        """
+        for other in {(id(run.protocol), id(run.scale)): run for run in runs}.values():
+            runs[0].scale.require_same(other.scale, "One source", "another")
+            if other.protocol != runs[0].protocol and not {other.protocol.name, runs[0].protocol.name} <= {
+                *protocols.DEBATES
+            }:
+                raise InputError(
+                    f"The sources hold runs of different protocols, {runs[0].protocol.name} and {other.protocol.name}, "
+                    "which different laws take. Import them apart."
+                )
+        listed, identity = layout.identified(runs)
+        societies = [replace(one, tallies=derived.tallies(one)) for one in societies]
+        stored = layout.to_dataset(listed, identity, societies, priors)
+        return cls._from_stored(stored if extras is None else stored.merge(extras), runs[0].protocol, listed)
+
+    @classmethod
     def load(cls, source: files.PathLike | xr.Dataset | Self, where: conditions.Filters | None = None) -> Self:
-        """Open stored data, and keep the runs whose conditions meet the filters."""
+        """Open stored data, or what a user selected from them, and keep the runs whose conditions meet the filters."""
         if isinstance(source, Experiment):
-            return cls.load(source.stored, where) if where else source
-        stored = units.load(source, where)
-        return cls(stored, units.protocol_of(stored))
+            return source.where(where)  # type: ignore[return-value]
+        stored = files.load(source, *KINDS)
+        unit = "discussion" if "rounds" in stored.data_vars else "run"
+        stored = selections.with_own_rows(migrations.to_layout_3(selections.restored(stored, unit)), unit)
+        selections.require_each_once(stored, unit)
+        protocol = protocol_shown(stored)
+        listed, identity = layout.identified(layout.to_runs(stored, protocol))
+        return cls._from_stored(stored.assign(identity), protocol, listed).where(where)
 
     @classmethod
     def kept_by_fit(cls, training: xr.Dataset, protocol: Protocol) -> Self:
         """Open what a fit kept of its data: each run's conditions and shares, and the probes of discussions."""
+        training = migrations.to_layout_3(training)
         return cls(training.assign_attrs(kind=protocol.usual.kind), protocol)
 
+    @classmethod
+    def joined(cls, parts: Sequence["Experiment"]) -> Self:
+        """Pool the runs of several experiments. The result has the attributes of the last."""
+        runs, societies = pooled([(part.listed, part.societies_by_number) for part in parts])
+        priors = {prior[:3]: prior for part in parts for prior in part.priors}
+        return cls.from_runs(runs, societies=societies, priors=list(priors.values()))._with_attrs(parts[-1].attrs)
+
+    @classmethod
+    def _from_stored(cls, stored: xr.Dataset, protocol: Protocol, listed: Sequence[Run] | None) -> Self:
+        """Bring the counts among the attributes up to date. `listed` has the runs, if they have been read already."""
+        if "rounds" in stored:
+            observations = protocol.seats * stored["rounds"].values[stored["complete"].values].sum()
+        else:
+            observations = stored["debates" if "debates" in stored else "meetings"].values.sum()
+        protocol = protocol_shown(stored) if "tally" in stored.dims and protocol.name in protocols.DEBATES else protocol
+        made = cls(selections.with_extent(stored).assign_attrs(observations=int(observations)), protocol)
+        if listed is not None:
+            vars(made)["listed"] = listed
+        return made
+
+    def _with_attrs(self, attrs: Mapping[Any, Any]) -> Self:
+        self.stored.attrs = {**attrs, **self.attrs}
+        return self
+
     def __len__(self) -> int:
-        return self.stored.sizes[self.protocol.usual.unit]
+        return self.stored.sizes[self.unit]
+
+    @property
+    def unit(self) -> str:
+        """What messages call one of its runs."""
+        return self.protocol.usual.unit
+
+    @property
+    def attrs(self) -> dict[Any, Any]:
+        """The attributes that are stored with the data, such as a collection's counts of meetings."""
+        return self.stored.attrs
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The options of the import, or the design of the collection."""
+        return files.get(self.stored, "settings", {})
+
+    @property
+    def notices(self) -> list[Notice]:
+        return files.notices_of(self.stored)
+
+    @property
+    def observations(self) -> int:
+        return int(self.attrs["observations"])
 
     @cached_property
     def scale(self) -> Scale:
@@ -116,34 +140,186 @@ class Experiment:
     @cached_property
     def conditions(self) -> pd.DataFrame:
         """Each run's conditions as text, with "" where it states none."""
-        return units.table(self.stored)
+        stated = conditions.table(self.stored, self.unit).map(conditions.show)
+        return stated.loc[:, (stated != "").any()]
+
+    @cached_property
+    def law_conditions(self) -> pd.DataFrame:
+        """Each run's conditions that could change a law, as text. Statements that share a name differ by their text."""
+        stated = self.conditions.drop(columns=list(filter(conditions.sets_society, self.conditions)))
+        texts = pd.Series(self.stored["source_wording"].values, stated.index)
+        named = [stated[key] for key in ("statement", "topic", "framing") if key in stated]
+        if (texts.groupby(named or np.zeros(len(texts))).nunique() > 1).any():
+            stated["full_statement"] = texts
+        return stated.replace("", conditions.UNSTATED)
+
+    @property
+    def chances(self) -> list[str]:
+        """The kinds of chance that occur among the runs."""
+        return chance.of_units(self.stored)
+
+    @property
+    def chance(self) -> str:
+        """Frozen if it was so in all runs, and otherwise fresh."""
+        return chance.of_data(self.stored)
+
+    @property
+    def fingerprints(self) -> NDArray:
+        return self.stored["fingerprint"].values
+
+    @property
+    def patterns(self) -> NDArray:
+        return self.stored["pattern"].values
+
+    @property
+    def fingerprint(self) -> str:
+        """One hash of all that the runs hold."""
+        return files.fingerprint(*self.fingerprints)
+
+    @cached_property
+    def listed(self) -> Sequence[Run]:
+        """The runs with just what their source lists, for storing them again."""
+        return layout.to_runs(self.stored, self.protocol)
 
     @cached_property
     def runs(self) -> list[Run]:
-        if self.protocol.memory.lasts_rounds:
-            return _discussions(self.stored, self.protocol)
-        return _runs(self.stored, self.protocol)
+        """The runs with all that follows from what their source lists."""
+        own = (run if run.protocol == self.protocol else replace(run, protocol=self.protocol) for run in self.listed)
+        names = self.stored[self.unit].values.astype(str).tolist()
+        return [
+            derived.whole(run if run.name == name else replace(run, name=name))
+            for run, name in zip(own, names, strict=True)
+        ]
 
     @cached_property
+    def societies_by_number(self) -> dict[int, Run]:
+        """The societies of which all discussions are there, by the number that a discussion's `place` gives."""
+        return layout.to_societies(self.stored, self.listed) if "meeting_society" in self.stored else {}
+
+    @property
     def societies(self) -> list[Run]:
         """The societies in which the discussions were held, if they were. Each has its shares, roster and ties."""
-        return _societies(self.stored, self.protocol) if {"society", "discussion"} <= set(self.stored.dims) else []
+        return list(self.societies_by_number.values())
+
+    @property
+    def priors(self) -> list[TopicPrior]:
+        columns = [self.stored[f"prior_{name}"].values for name in TopicPrior._fields if "prior" in self.stored.dims]
+        return [TopicPrior(*map(str, labels), answers) for *labels, answers in zip(*columns, strict=True)]  # type: ignore[call-arg,arg-type]
+
+    @property
+    def topic_priors(self) -> dict[tuple[str, str], float]:
+        """The opinion of the runs' model without a persona, by (topic, framing)."""
+        models = self.conditions.get("model")
+        own = [prior for prior in self.priors if models is None or (models == prior.model).any()]
+        return {(prior.topic, prior.framing): float(prior.answers @ self.scale.values) for prior in own}
+
+    @property
+    def complete(self) -> NDArray:
+        """Marks the runs in which no probe failed."""
+        return self.stored["complete"].values if "complete" in self.stored else np.ones(len(self), bool)
+
+    @property
+    def failure_notices(self) -> list[Notice]:
+        """The notice of the discussions that are left out because a probe failed, if there are any."""
+        if self.complete.all() or "opinion" not in self.stored.data_vars:
+            return []
+        failed = int((self.stored["opinion"].isnull() & (self.stored["round"] <= self.stored["rounds"])).sum())
+        text = f"{failed:,} probes failed. Their {(~self.complete).sum():,} of {len(self):,} discussions are left out."
+        return [Notice("failed-probes", text)]
+
+    def extras(self, table: str) -> list[dict[str, NDArray]]:
+        """Return each run's columns of a table that was stored with `extras`."""
+        return layout.rows_by_run(self.stored, table, self.unit)
 
     def take(self, chosen: NDArray) -> Self:
         """Return the runs that a mask marks."""
-        return type(self)(units.take(self.stored, chosen), self.protocol)
+        if np.all(chosen):
+            return self
+        stored = selections.with_own_rows(self.stored.isel({self.unit: np.asarray(chosen, bool)}), self.unit)
+        return self._from_stored(
+            stored, self.protocol, list(compress(self.listed, chosen)) if "listed" in vars(self) else None
+        )
+
+    def where(self, filters: Mapping[str, Any] | None) -> Self:
+        """Return the runs whose conditions meet every filter."""
+        return self.take(conditions.matching(self.conditions, filters)) if filters else self
 
     def with_runs(self, runs: Sequence[Run]) -> Self:
         """Return the same experiment with each run changed, as when some of its answers are held out."""
-        changed = type(self)(self.stored, self.protocol)
-        vars(changed)["runs"] = list(runs)
+        runs, societies = pooled([(runs, self.societies_by_number)])
+        changed = self.from_runs(runs, societies=societies, priors=self.priors)._with_attrs(self.attrs)
+        vars(changed)["protocol"] = self.protocol
         return changed
 
-    def to_keep(self) -> xr.Dataset:
-        """Return what a fit keeps of its data, which is enough to know the runs again and to replay them."""
-        return (
-            dyads.essentials(self.stored) if self.protocol.memory.lasts_rounds else run_datasets.essentials(self.stored)
+    def without_copies(self) -> tuple[Self, list[Notice]]:
+        """Keep only the first of any runs that are one run under several names."""
+        copies = pd.Series(self.fingerprints).duplicated().to_numpy(copy=True)
+        copies[copies] = [fingerprints.is_distinctive(run) for run in compress(self.listed, copies)]
+        text = f"{copies.sum():,} of these {len(self):,} {self.unit}s are copies of others, and are not scored again."
+        return self.take(~copies), [Notice("copies", text)] if copies.any() else []
+
+    def require_same(self, *keys: str) -> None:
+        """Refuse data whose runs differ in one of these conditions."""
+        for key in self.conditions.columns.intersection(list(keys)):
+            if len(values := sorted(set(self.conditions[key]) - {""})) > 1:
+                raise InputError(
+                    f"One law cannot describe both {key} {' and '.join(values)}. "
+                    f"Choose one with --where {key}={values[0]}."
+                )
+
+    def collected(self, design: Mapping[str, Any], notices: Sequence[Notice], prompt: str | None = None) -> Self:
+        """Record that a collection of this design made the runs, which gives them their prompt, chance and origin."""
+        stored = files.stamp(
+            self.stored.copy(), self.attrs["kind"], seed=design["seed"], settings=design, notices=notices
         )
+        if "rounds" not in stored:
+            stored = stored.assign_coords(chance=(self.unit, [chance.FRESH] * len(self)))
+        return self.load(origins.derived(stored, self.unit, prompt))
+
+    def to_keep(self, probes: bool = True) -> xr.Dataset:
+        """Return what a fit keeps of its data, which is enough to know the runs again and to replay them."""
+        kept = self.stored.drop_dims([*selections.long_tables(self.stored), "society"], errors="ignore")
+        if "shares" in kept:
+            return kept.assign(average_shares=((self.unit, "opinion"), [derived.average(run) for run in self.listed]))
+        return kept.drop_vars(["answers", "mass", *([] if probes else ["opinion", "entropy"])], errors="ignore")
+
+
+def settled(result: Any) -> Any:
+    """Return data as they are stored, whatever a user has selected from them. Other results pass through."""
+    return Experiment.load(result).stored if result.attrs["kind"] in KINDS else result
+
+
+def protocol_shown(stored: xr.Dataset) -> Protocol:
+    """Return the protocol of stored data.
+
+    Sources of debates need not say whether opponents may move, so there it is as the chosen runs state or show it.
+    Opponents whose steps are unlisted in a society may have moved.
+    """
+    if stored.attrs["kind"] == "dyads":
+        return protocols.DYAD
+    if stored.attrs["kind"] != protocols.MUTUAL.usual.kind:
+        return protocols.from_result(stored)
+    stated = set(stored["protocol"].values.tolist()) - {""} if "protocol" in stored.coords else set()
+    moved = "tally" in stored.dims and bool(np.isin(stored["tally_opponent_step"], [Seen.TOWARD, Seen.AWAY]).any())
+    if "log" in stored.dims:
+        before, after = (stored[name].values[:, 1] for name in ("log_before", "log_after"))
+        moved |= bool(((after != UNKNOWN) & (after != before)).any())
+    if moved and protocols.STUBBORN.name in stated:
+        raise InputError("The data state the stubborn protocol, but opponents move in them.")
+    unseen = ((stored["opponent_steps"].values == "unlisted") & (stored["states"].values != "none")).any()
+    return protocols.MUTUAL if (protocols.MUTUAL.name in stated if stated else moved or unseen) else protocols.STUBBORN
+
+
+def pooled(parts: Sequence[tuple[Sequence[Run], Mapping[int, Run]]]) -> tuple[list[Run], list[Run]]:
+    """Put the runs and the societies of several sources end to end, and let each place point at its society again."""
+    runs, societies = list[Run](), list[Run]()
+    for own, by_number in parts:
+        numbers = {old: new for new, old in enumerate(by_number, len(societies))}
+        societies += by_number.values()
+        for run in own:
+            place = run.place and run.place._replace(society=numbers.get(run.place.society, UNKNOWN))
+            runs.append(run if place is None else replace(run, place=None if place.society == UNKNOWN else place))
+    return runs, societies
 
 
 def joined_answers(runs: Sequence[Run]) -> tuple[Answers, NDArray]:
@@ -152,127 +328,3 @@ def joined_answers(runs: Sequence[Run]) -> tuple[Answers, NDArray]:
     assert len(listed) == len(runs)
     sizes = [0 if run.roster is None else len(run.roster.name) for run in runs]
     return Answers.joined(listed, sizes), np.repeat(np.arange(len(runs)), [len(one.sweep) for one in listed])
-
-
-def _runs(stored: xr.Dataset, protocol: Protocol) -> list[Run]:
-    runs = []
-    for index, old in enumerate(run_datasets.from_dataset(stored)):
-        kept = "average_shares" in stored
-        average = stored["average_shares"].values[index] if kept else old.average_shares
-        tallies = Tallies(old.shares, old.states, average, getattr(old, "tally", None))
-        answers = roster = tie = None
-        if isinstance(old, stored_runs.SocietyRun):
-            person, tie = old.tables.person, old.tables.tie
-            named = {
-                key.removeprefix(societies.TRAIT): person[key] for key in person if key.startswith(societies.TRAIT)
-            }
-            traits = pd.DataFrame(named, index=range(old.tables.agents), dtype=object)
-            start = person["start"] if old.log is not None else panels.opinions(old)[0]
-            roster = Roster(person["name"], start, person["committed"], np.zeros(len(start), int), traits)
-            answers = _of_view(old) if old.log is None else _of_game(old)
-        elif not kept and (old.log is not None or getattr(old, "discussant_steps", "") == "observed"):
-            log = old.listed()
-            new = np.ones(len(log.sweep), bool)
-            if chance.of(old.conditions) == chance.FROZEN:
-                tally = getattr(old, "tally", None) if old.log is None else None
-                repeated = None if tally is None else np.repeat(tally["repeated"].to_numpy() == 1, tally["count"])
-                new = chance.earlier(log) < 0 if repeated is None else ~repeated
-            evidence = new[:, None] & (log.after != UNKNOWN) & np.isin(range(protocol.seats), protocol.mover_seats)
-            answers = Answers(log.sweep, log.agent, log.before, log.after, evidence, log.neighbourhood)
-            if log.names_agents:
-                from doxasim.records import meetings
-
-                roster = Roster.numbered(meetings.first_opinions(log))
-        if old.graph is not None:
-            roster, tie = Roster.numbered(old.graph.opinions, old.graph.group), _lasting(*old.graph.edges)
-        pattern = str(stored["pattern"].values[index])
-        runs.append(
-            Run(old.name, protocol, old.scale, old.conditions, tallies, answers, roster, tie, None, old.origin, pattern)
-        )
-    return runs
-
-
-def _lasting(source: NDArray, target: NDArray) -> dict[str, NDArray]:
-    return {"sweep": np.full(len(source), UNKNOWN), "source": source, "target": target, "directed": 0 * source}
-
-
-def _of_game(old: stored_runs.SocietyRun) -> Answers:
-    log, person = old.listed(), old.tables.person
-    chances = person["chances"][log.agent] if "chances" in person else None
-    return Answers(log.sweep, log.agent, log.before, log.after, old.spoke_freely, log.neighbourhood, None, chances)
-
-
-def _of_view(old: stored_runs.SocietyRun) -> Answers:
-    panel = panels.of(old)
-    sweep, agent = np.nonzero(panels.answered(old)[1:])
-    before = panels.opinions(old)[sweep, agent]
-    seated = (field[:, None] for field in (agent, before, panel.after[sweep, agent], panel.evidence[sweep, agent]))
-    chances = panel.chances[sweep, agent][:, None] if "chances" in (old.tables.held or ()) else None
-    return Answers(sweep, *seated, np.full(len(sweep), UNKNOWN), panel.heard[sweep, agent], chances)  # type: ignore[call-arg]
-
-
-def _discussions(stored: xr.Dataset, protocol: Protocol) -> list[Run]:
-    scale = files.scale_of(stored)
-    grid, stated, sources = (
-        protocol.grid(scale),
-        conditions.table(stored, "discussion"),
-        origins.of_units(stored, "discussion"),
-    )
-    listed = "opinion" in stored
-    opinion, entropy = (stored[name].values if listed else None for name in ("opinion", "entropy"))
-    levels = dyads.levels(stored) - scale.low if listed else None
-    complete, rounds, patterns = (stored[name].values for name in ("complete", "rounds", "pattern"))
-    tallies, pair, runs = Tallies(np.empty((0, grid.size))), Roster.numbered(np.zeros(2, int)), []
-    for index, (name, row) in enumerate(zip(stated.index, stated.to_dict("records"), strict=True)):
-        answers = roster = probes = None
-        if opinion is not None and entropy is not None and levels is not None:
-            length = rounds[index]
-            probes = Probes(opinion[index, : length + 1], entropy[index, : length + 1])
-            known = np.isfinite(probes.opinion)
-            points = np.where(known, grid.point_of(grid.to_axis(np.where(known, probes.opinion, scale.low))), UNKNOWN)
-            evidence, agent = np.full((length, 2), complete[index]), np.tile([0, 1], (length, 1))
-            answers = Answers(np.arange(length), agent, points[:-1], points[1:], evidence, np.full(length, UNKNOWN))
-            roster = pair._replace(start=levels[index])
-        own = {key: value for key, value in row.items() if value is not None}
-        runs.append(
-            Run(
-                str(name),
-                protocol,
-                scale,
-                own,
-                tallies,
-                answers,
-                roster,
-                None,
-                probes,
-                sources[index],
-                str(patterns[index]),
-            )
-        )
-    return runs
-
-
-def _societies(stored: xr.Dataset, protocol: Protocol) -> list[Run]:
-    scale, found = files.scale_of(stored), []
-    grid, stated = protocol.grid(scale), conditions.table(stored, "discussion")
-    for index in np.unique(stored["repeat"]).astype(int):
-        opinions, rows = stored["society_opinions"].values[index], stated[stored["repeat"].values == index]
-        shares = (grid.point_of(grid.to_axis(opinions))[..., None] == np.arange(grid.size)).mean(axis=1)
-        group = stored["society_groups"].values[index] if "society_groups" in stored else None
-        tie = (
-            _lasting(*(ends[ends >= 0] for ends in stored["society_edges"].values[index]))
-            if group is not None
-            else None
-        )
-        talking = opinions.shape[1] if tie is None else len(np.union1d(tie["source"], tie["target"]))
-        if len(rows) == talking * (len(opinions) - 1):
-            own = {
-                key: values.iloc[0]
-                for key, values in rows.items()
-                if key not in dyads.LEVEL_KEYS and values.nunique() == 1
-            }
-            own["rounds"] = int(stored["rounds"].max())
-            roster = Roster.numbered(dyads.nearest_stance(opinions[0]) - scale.low, group)
-            tallies, pattern = Tallies(shares, "exact", shares.mean(axis=0)), files.fingerprint(opinions)
-            found.append(Run(f"run{index}", protocol, scale, own, tallies, None, roster, tie, pattern=pattern))
-    return found

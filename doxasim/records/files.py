@@ -17,10 +17,10 @@ import xarray as xr
 
 from doxasim.errors import InputError
 from doxasim.notices import UNDERSTOOD, Notice
-from doxasim.records import migrations, netcdf_target
+from doxasim.records import netcdf_target
 from doxasim.scales.scale import Scale
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 PathLike = str | os.PathLike[str]
 Stored = xr.Dataset | xr.DataTree
 StoredT = TypeVar("StoredT", xr.Dataset, xr.DataTree)
@@ -195,6 +195,9 @@ def load(source: PathLike | Stored, *kinds: str) -> Any:
     if kinds and kind not in kinds:
         raise InputError(f"{name} is of kind '{kind}', but {' or '.join(map(repr, kinds))} is needed here.")
     if result.attrs["format_version"] < FORMAT_VERSION:
+        # The migrations read old data with the code that builds on this module.
+        from doxasim.records import migrations
+
         result = migrations.to_current(result)
     if isinstance(result, xr.DataTree) and kind not in _TREES:
         result = result.to_dataset()

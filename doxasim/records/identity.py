@@ -15,7 +15,11 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from doxasim.notices import Notice
-from doxasim.records import dyads, origins, units
+from doxasim.records import dyads, fingerprints, origins, units
+from doxasim.records.experiments import Experiment
+
+# Two runs follow one course by chance about once in 2 ** this many tries.
+_TELLING_BITS = 20
 
 
 class Signs(NamedTuple):
@@ -62,23 +66,21 @@ _PAIRINGS: Sequence[Callable[[Trace], tuple[str, ...]]] = (
 _EXACT_PAIRINGS = 3
 
 
-def traces(data: xr.Dataset, fitted: bool = True) -> list[Trace]:
-    """One for each unit of some data, or of what a fit kept of them."""
-    dim = units.kind_of(data).unit
-    stated = units.table(data).reindex(columns=["topic", "framing", "repeat", "prompt", *dyads.LEVEL_KEYS])
-    unknown = [""] * data.sizes[dim]
-    patterns = data["pattern" if "pattern" in data else "fingerprint"].values.tolist()
-    moves = data["moves_hash"].values.tolist() if "moves_hash" in data else unknown
+def traces(data: Experiment, fitted: bool = True) -> list[Trace]:
+    """Return the trace of each unit of some data, or of what a fit kept of them."""
+    data = units.opened(data)
+    stored, dim = data.stored, data.unit
+    stated = data.conditions.reindex(columns=["topic", "framing", "repeat", "prompt", *dyads.LEVEL_KEYS])
+    unknown, patterns = [""] * len(data), data.patterns.tolist()
+    moves = stored["moves_hash"].values.tolist() if "moves_hash" in stored else unknown
     looks = patterns
-    if dim == "discussion":
-        looks = data["opinions_hash"].values.tolist() if "opinions_hash" in data else unknown
-        if "opinion" in data:
-            looks = dyads.opinion_hashes(data)
+    if "rounds" in stored:
+        looks = stored["opinions_hash"].values.tolist() if "opinions_hash" in stored else unknown
 
     found = []
     rows = stated.astype(object).fillna("").itertuples(index=False)
     for look, pattern, moved, origin, row in zip(
-        looks, patterns, moves, origins.of_units(data, dim), rows, strict=True
+        looks, patterns, moves, origins.of_units(stored, dim), rows, strict=True
     ):
         topic, framing, repeat, prompt, *levels = row
         signs = Signs(origin.collection, prompt, origin.wording, moved)
@@ -100,12 +102,13 @@ def from_dataset(stored: xr.Dataset) -> list[Trace]:
     return known
 
 
-def recognise(known: Sequence[Trace], data: xr.Dataset) -> tuple[NDArray, list[Notice]]:
+def recognise(known: Sequence[Trace], data: Experiment) -> tuple[NDArray, list[Notice]]:
     """Which units of `data` are among the fitted ones of `known`, and a notice of those that only look so."""
-    kind, given = units.kind_of(data), traces(data)
+    data = units.opened(data)
+    given = traces(data)
     known = _with_looks(known, given)
     looks_fitted = _matches(given, [trace for trace in known if trace.fitted])
-    distinctive = kind.distinctive(data)
+    distinctive = np.array([fingerprints.is_distinctive(run) for run in data.listed])
     seen = looks_fitted & distinctive
 
     matched = _matches(given, known)
@@ -120,7 +123,7 @@ def recognise(known: Sequence[Trace], data: xr.Dataset) -> tuple[NDArray, list[N
     # What a known batch did not give to the fit is no surprise, however it looks.
     alike = int((looks_fitted & ~seen & ~in_known_batch & ~in_copy).sum())
     text = (
-        f"{alike:,} of these {len(given):,} {kind.unit}s look just like fitted ones, as happens where few agents move. "
+        f"{alike:,} of these {len(given):,} {data.unit}s look just like fitted ones, as happens where few agents move. "
         "Nothing shows that their batch is a copy, so they count as new."
     )
     return seen, [Notice("look-alikes", text)] if alike else []
@@ -134,7 +137,7 @@ def _with_looks(known: Sequence[Trace], given: Sequence[Trace]) -> Sequence[Trac
     looks = {}
     for look in {trace.look for trace in given}:
         for number in count():
-            pattern = dyads.pattern(look, number)
+            pattern = fingerprints.numbered(look, number)
             if pattern not in patterns:
                 break
             looks[pattern] = look
@@ -190,3 +193,28 @@ def _paired(given: Sequence[Trace], known: Sequence[Trace], exactly: NDArray, lo
                 queue.remove(found)
                 partners[index] = free.pop(found)
     return partners
+
+
+def overlapping(known: Experiment, data: Experiment) -> NDArray:
+    """Mark the runs whose population follows a known run's exactly, as after a burn-in has been cut off."""
+    courses = [course for course in _courses(known) if len(course)]
+    return np.array(
+        [any(_begins_within(one, other) or _begins_within(other, one) for other in courses) for one in _courses(data)]
+    )
+
+
+def _courses(data: Experiment) -> list[NDArray]:
+    """Return each run's count of agents by (sweep, opinion). It is empty if the run states no size."""
+    counts = [(run.tallies.shares * run.conditions.get("agents", np.nan)).round() for run in data.listed]
+    return [run[np.isfinite(run).all(axis=1)] for run in counts]
+
+
+def _begins_within(later: NDArray, earlier: NDArray) -> bool:
+    """Say whether one course starts inside another and then follows it, over a stretch too eventful for chance."""
+    for first in np.flatnonzero((earlier == later[0]).all(axis=1)) if len(later) and len(earlier) else ():
+        shared = earlier[first : first + len(later)]
+        # In each sweep, the largest change follows from the others.
+        changes = np.sort(np.abs(np.diff(shared, axis=0)), axis=1)[:, :-1]
+        if np.array_equal(shared, later[: len(shared)]) and np.log2(1 + 2 * changes).sum() >= _TELLING_BITS:
+            return True
+    return False

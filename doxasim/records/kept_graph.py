@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from doxasim.errors import InputError, require_count
 from doxasim.records import files, ties
+from doxasim.records.answers import UNKNOWN
+from doxasim.records.run import Run
 from doxasim.records.societies import Tables
 from doxasim.scales.scale import Scale
 
@@ -59,6 +61,23 @@ class KeptGraph:
         graph = cls(tables.person["name"], groups, values, edges.drop(columns="spell"), directed, scale)
         graph = graph.among(np.flatnonzero(np.isfinite(values[0])))
         return replace(graph, values=graph.values.astype(np.int16))
+
+    @classmethod
+    def from_real_run(cls, run: Run) -> Self:
+        """Follow the agents of a real run that lists its ties. Before its first answer, an agent has that answer."""
+        roster, along, held = run.roster, run.ties_by_sweep(), run.opinions()
+        assert roster is not None
+        assert along is not None
+        values = pd.DataFrame(np.where(held == UNKNOWN, np.nan, run.grid.values[held])).bfill().to_numpy()
+        each = [pd.DataFrame({"source": now.speaker, "target": now.listener}) for now in along]
+        listed = pd.concat(dict(enumerate(each)), names=["sweep"]).reset_index("sweep").reset_index(drop=True)
+        # This stays the same for as long as a tie is listed without a gap.
+        listed["spell"] = listed["sweep"] - listed.groupby(["source", "target"]).cumcount()
+        edges = listed.groupby(["source", "target", "spell"])["sweep"].agg(["first", "last"]).reset_index()
+        groups = np.full(len(roster.name), "")
+        graph = cls(roster.name, groups, values, edges.drop(columns="spell"), not along[0].both_ways, run.scale)
+        graph = graph.among(np.flatnonzero(np.isfinite(values[0])))
+        return replace(graph, values=graph.values.astype(run.grid.values.dtype))
 
     def among(self, agents: NDArray) -> Self:
         """These agents, with the ties between them."""

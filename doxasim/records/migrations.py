@@ -3,9 +3,14 @@
 import json
 from typing import Any
 
+import numpy as np
+import pandas as pd
 import xarray as xr
 
-from doxasim.records import origins
+from doxasim import protocols
+from doxasim.errors import InputError
+from doxasim.records import debates, files, fingerprints, origins, selections
+from doxasim.records.answers import UNKNOWN
 from doxasim.scales.scale import DEBATE_SCALE, DYAD_SCALE
 
 # Version 1 had no codes. These notices are the ones whose code makes a difference, by how their text begins.
@@ -19,42 +24,143 @@ _CODES_OF_VERSION_1 = {
 
 
 def to_current(result: Any) -> Any:
-    """A shallow copy of a Dataset or a DataTree, in which each node that is a result is migrated."""
+    """Return a shallow copy of a Dataset or a DataTree, in which each node that is a result is migrated."""
+    if isinstance(result, xr.Dataset):
+        return _migrated(result)
     result = result.copy()
-    for node in result.subtree if isinstance(result, xr.DataTree) else [result]:
-        if node.attrs.get("format_version") == 1:
-            node.attrs = node.attrs | _added_in_version_2(node)
-            _add_identity(node)
+    for node in result.subtree:
+        if "format_version" in node.attrs:
+            node.dataset = _migrated(node.to_dataset(inherit=False))
     return result
 
 
-def _add_identity(node: xr.Dataset | xr.DataTree) -> None:
+def _migrated(result: xr.Dataset) -> xr.Dataset:
+    is_first = result.attrs["format_version"] == 1
+    result = result.assign_attrs(_added_in_version_2(result) if is_first else {})
+    if "fingerprint" in result:
+        unit = "discussion" if "rounds" in result else "run"
+        result = selections.restored(result, unit)
+        result = to_layout_3(_with_identity(result, unit) if is_first else result)
+    elif step := _STEPS_TO_VERSION_3.get(result.attrs["kind"]):
+        result = step(result)
+    return result.assign_attrs(format_version=files.FORMAT_VERSION)
+
+
+def _with_identity(data: xr.Dataset, unit: str) -> xr.Dataset:
     """What version 1 called a unit's fingerprint is now its pattern. Its origin follows from the stored settings."""
-    data = node.to_dataset() if isinstance(node, xr.DataTree) else node
-    # A selection that has lost the units' dimension gets all this when it is used.
-    if "fingerprint" not in data or data["fingerprint"].ndim != 1:
-        return
-    added = origins.derived(data, str(data["fingerprint"].dims[0])).assign(pattern=data["fingerprint"].variable)
-    for name in added.data_vars:
-        if name not in data.variables:
-            node[str(name)] = added[name].variable
-    if "prompt" in added.coords and "prompt" not in data.variables:
-        node.coords["prompt"] = added["prompt"].variable
+    added = origins.derived(data, unit).assign(pattern=data["fingerprint"].variable)
+    return added.assign_coords(prompt=data["prompt"]) if "prompt" in data.coords else added
 
 
-def _added_in_version_2(node: xr.Dataset | xr.DataTree) -> dict[str, Any]:
+def to_layout_3(data: xr.Dataset) -> xr.Dataset:
+    """Version 3 holds the runs of every protocol in the same tables."""
+    unit, added = str(data["fingerprint"].dims[0]), dict[str, Any]()
+    if "source_position" not in data:
+        added["source_position"] = unit, _traced(data) if "tally" in data.dims else np.arange(data.sizes[unit])
+    if "tally" in data.dims and "tally_repeated" not in data:
+        added["tally_repeated"] = xr.full_like(data["tally_count"], UNKNOWN)
+    if "member" in data.dims and "person" not in data.dims:
+        run = data["member_run"].values
+        people = {key: data[f"member_{key}"].values for key in ("run", "start", "group")}
+        people |= {"name": pd.Series(run).groupby(run).cumcount().to_numpy(str), "committed": 0 * run + UNKNOWN}
+        ties = {key: data[f"edge_{key}"].values for key in ("run", "source", "target")}
+        ties |= {"directed": 0 * ties["run"], "sweep": 0 * ties["run"] + UNKNOWN}
+        added |= {
+            f"{dim}_{key}": (dim, x) for dim, own in (("person", people), ("tie", ties)) for key, x in own.items()
+        }
+    if "person_chances" in data and "log_chances" not in data:
+        first = np.searchsorted(data["person_run"], data["log_run"])
+        chances = data["person_chances"].values[first[:, None] + data["log_agent"].values]
+        added["log_chances"] = ("log", "seat", "opinion"), chances
+    if unit == "discussion" and "society" in data.dims and "meeting_society" not in data:
+        added |= _societies(data)
+    return data.assign(added).assign_attrs(protocols.attributes(protocols.DYAD) if unit == "discussion" else {})
+
+
+def _societies(data: xr.Dataset) -> dict[str, Any]:
+    """A discussion's `repeat` was the number of its society, in which all who had a neighbour called one a sweep."""
+    if data["repeat"].max() >= data.sizes["society"]:
+        raise selections.cut("society", "discussion")
+    start = (np.rint(data["society_opinions"].isel(state=0)) - files.scale_of(data).low).astype(int).variable
+    names, talking = np.arange(data.sizes["agent"]).astype(str), np.full(data.sizes["society"], data.sizes["agent"])
+    added: dict[str, Any] = {}
+    if "society_edges" in data:
+        talking = np.array([len(np.unique(ends[ends >= 0])) for ends in data["society_edges"].values])
+        links = xr.zeros_like(data["society_edges"].isel(end=0)).variable
+        added = {"society_link_directed": links, "society_link_sweep": links + UNKNOWN}
+        added["society_agent_group"] = data["society_groups"].variable
+    return added | {
+        "meeting_society": data["repeat"].variable.astype(int),
+        "society_name": ("society", [f"run{number}" for number in range(len(talking))]),
+        "society_discussions": ("society", talking * (data.sizes["state"] - 1)),
+        "society_agent_name": (start.dims, np.broadcast_to(names, start.shape)),
+        "society_agent_start": start,
+        "society_agent_committed": 0 * start + UNKNOWN,
+    }
+
+
+def _traced(data: xr.Dataset) -> list[int]:
+    """Version 1 kept no positions, so each run that a user selected is looked for in the tally by its pattern."""
+    keys = "sweep", *debates.CELL, "count"
+    tally = pd.DataFrame({key: data[f"tally_{key}"].values for key in keys})
+    by_run = [rows for _, rows in tally.groupby(data["tally_run"].values)]
+    held = [
+        fingerprints.of_integers(debates.summed(rows.to_numpy()[:, :3], rows["count"].to_numpy())) for rows in by_run
+    ]
+    wanted = data["fingerprint"].values.tolist()
+    if wanted != held and any(held.count(pattern) != 1 for pattern in wanted):
+        raise InputError(
+            "This selection cannot be traced to its runs, as an earlier doxasim stored the data. "
+            "Pass the file to `import_data`, and select from its result."
+        )
+    positions = list(range(len(held))) if wanted == held else list(map(held.index, wanted))
+    known = np.isfinite(data["shares"].values).all(axis=2).sum(axis=1)
+    for position, sweeps, states in zip(positions, known, data["states"].values, strict=True):
+        # The last sweep may be unfinished, and then has no shares.
+        if states in ("exact", "discussants") and sweeps < by_run[position]["sweep"].max():
+            raise selections.cut("sweep", "run")
+    return positions
+
+
+def _with_crps(validation: xr.Dataset) -> xr.Dataset:
+    """Version 1 scored discussions by their CRPS, but runs by the distance of the forecast's mean, which is none."""
+    if "crps" in validation.attrs:
+        return validation
+    old = {"crps": "score", "crps_no_change": "no_change", "crps_replay": "replay", "crps_plain_replay": "replay"}
+    old = old if "discussion" in validation.dims else dict.fromkeys(old, "")
+    old["crps_matched_replay"] = ""
+    scores = {name: validation[was] if was else validation["score"] * np.nan for name, was in old.items()}
+    return validation.assign(scores).assign_attrs(
+        {name: validation.attrs.get(was, np.nan) for name, was in old.items()}
+    )
+
+
+def _with_level(loop: xr.Dataset) -> xr.Dataset:
+    """A loop's interval always had the level 90%."""
+    return loop.assign_attrs(level=loop.attrs.get("level", 0.9))
+
+
+def _with_band_level(sweep: xr.Dataset) -> xr.Dataset:
+    """A sweep's bands were plain quantiles, whose level is not known."""
+    return sweep if "band_level" in sweep else sweep.assign(band_level=sweep["draws"] * np.nan)
+
+
+_STEPS_TO_VERSION_3 = {"validation": _with_crps, "loop": _with_level, "sweep": _with_band_level}
+
+
+def _added_in_version_2(node: xr.Dataset) -> dict[str, Any]:
     """Version 2 records the scale, and a code for each notice."""
     codes = [
         next((code for start, code in _CODES_OF_VERSION_1.items() if text.startswith(start)), "other")
         for text in json.loads(node.attrs.get("notices", "[]"))
     ]
-    added = {"format_version": 2, "notice_codes": json.dumps(codes)}
+    added = {"notice_codes": json.dumps(codes)}
     if node.attrs["kind"] not in ("network", "finetune"):
         added["scale"] = (DYAD_SCALE if _of_dyads(node) else DEBATE_SCALE).to_json()
     return added
 
 
-def _of_dyads(node: xr.Dataset | xr.DataTree) -> bool:
+def _of_dyads(node: xr.Dataset) -> bool:
     """Version 1 had two scales, -2..2 for dyads and 0..6 for debates."""
     attrs = node.attrs
     match attrs["kind"]:

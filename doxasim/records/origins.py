@@ -17,6 +17,7 @@ TEMPLATES = {
     "dyads": ("persona", "heard", "monologue", "thinker", "opening", "answer", "probe", "probe_lead"),
     "games": ("game", "game_subject", "game_round", "game_first", "answer_lead", "traits"),
     "views": ("view", "view_past", "view_heard", "view_count", "view_alone", "unfollow", "answer_lead", "traits"),
+    "meetings": ("meeting", "meeting_heard", "meeting_answered", "meeting_unheard", "answer_lead", "traits"),
 }
 """The prompts that each kind of collection uses."""
 # The hashes of the packaged templates. A release that changes those leaves these as they are.
@@ -42,6 +43,7 @@ class Origin(NamedTuple):
     """The text of the statement that the agents discussed."""
 
 
+NO_ORIGIN = Origin()
 VARIABLES = tuple(f"source_{field}" for field in Origin._fields)
 
 
@@ -62,14 +64,14 @@ def prompt_of(design: Mapping[str, Any], kind: str) -> str:
     return DEFAULT_PROMPT if digest in _PACKAGED else f"own-{digest}"
 
 
-def derived(data: xr.Dataset, dim: str) -> xr.Dataset:
-    """The data with what their stored settings say of their origin."""
+def derived(data: xr.Dataset, dim: str, prompt: str | None = None) -> xr.Dataset:
+    """Return the data with the origin and the prompt that their stored settings give them."""
     design = json.loads(data.attrs.get("settings", "{}"))
     size = data.sizes[dim]
     if "collection" not in design:
         return data.assign(to_variables([Origin()] * size, dim))
 
-    prompt = prompt_of(design, data.attrs["kind"])
+    prompt = prompt or prompt_of(design, data.attrs["kind"])
     adapters = sorted(value for key, value in design.items() if key.startswith("adapter "))
     later = [design[key] for key in _ALSO_DECISIVE if design.get(key)]
     collection = _hash([prompt, adapters, *map(design.get, _DECISIVE), *later])

@@ -11,7 +11,7 @@ from doxasim.errors import InputError, require_count
 from doxasim.records import chance, societies, ties
 from doxasim.records.debates import UNKNOWN
 from doxasim.records.runs import SocietyRun
-from doxasim.records.ties import Ties
+from doxasim.records.ties import Ties, heard_along
 
 
 class Panel(NamedTuple):
@@ -108,17 +108,3 @@ def _by_agent(run: SocietyRun, column: str, missing: float) -> NDArray:
     values = np.full((len(run.shares), run.tables.agents, *held[column].shape[1:]), missing)
     values[held["sweep"], held["agent"]] = held[column]
     return values
-
-
-def heard_along(held: NDArray, along: Ties | None, size: int) -> NDArray:
-    """By (agent, opinion). Weights share out a listener's attention, and leave its number of neighbours as it is."""
-    known = held != UNKNOWN
-    if along is None:
-        own = np.eye(size)[held] * known[:, None]
-        return own.sum(axis=0) - own
-    along = along.one_way()
-    along = along.take(known[along.speaker])
-    cells = along.listener * size + held[along.speaker]
-    weighed = np.bincount(cells, along.weight, len(held) * size).reshape(-1, size)
-    neighbours = np.bincount(along.listener, minlength=len(held))
-    return weighed * (neighbours / np.maximum(weighed.sum(axis=1), 1e-30))[:, None]

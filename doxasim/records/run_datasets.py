@@ -8,9 +8,8 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from doxasim.errors import InputError
 from doxasim.protocols.steps import NEIGHBOURHOODS, Neighbourhood
-from doxasim.records import conditions, files, origins, selections, societies
+from doxasim.records import conditions, files, origins, societies
 from doxasim.records.debates import TALLY_KEYS, UNKNOWN, Seen
 from doxasim.records.meetings import Log
 from doxasim.records.runs import DebateRun, Graph, Run, SocietyRun
@@ -114,10 +113,13 @@ def from_dataset(data: xr.Dataset) -> list[Run]:
             ends = np.stack([edges[position]["source"], edges[position]["target"]])
             fields["graph"] = Graph(ends, members[position]["group"], members[position]["start"])
         if position in logs:
-            fields["log"] = Log(**logs[position])
-        if position in tallies:
+            fields["log"] = Log(*(logs[position][name] for name in Log._fields))
+            if "chances" in logs[position] and "chances" not in people.get(position, {"chances": 0}):
+                people[position]["chances"] = np.full((len(people[position]["name"]), scale.size), np.nan)
+                people[position]["chances"][logs[position]["agent"][:, 0]] = logs[position]["chances"][:, 0]
+        if position in tallies and data.attrs.get("kind") != "meetings":
             runs.append(DebateRun(**fields, tally=_tally(tallies[position])))
-        elif position in people:
+        elif position in people and data.attrs.get("kind") != "meetings":
             known = societies.Tables(people[position], ties.get(position), held.get(position))
             runs.append(SocietyRun(**fields, tables=known))
         else:
@@ -130,52 +132,6 @@ def _tally(columns: dict[str, NDArray]) -> pd.DataFrame:
     # Format 1 marked no repeats.
     columns = {"repeated": np.full_like(columns["count"], UNKNOWN)} | columns
     return pd.DataFrame(np.array([columns[name] for name in names], dtype=np.int64).T, columns=names)
-
-
-def settled(data: xr.Dataset) -> xr.Dataset:
-    """The data with long tables that hold just their runs, in their order, and with what identifies each."""
-    if "source_position" not in data:
-        data = data.assign(source_position=("run", _traced(data)))
-    positions = data["source_position"].values
-    if len(np.unique(positions)) < len(positions):
-        raise InputError("This selection holds a run twice, which would count its meetings twice. Select each once.")
-    if len(set(map(str, data["run"].values))) < len(positions):
-        raise InputError("Two runs of these data have one name. Give each its own.")
-    runs = from_dataset(data)
-    pointers = data[next(name for name in ("tally_run", "log_run", "person_run") if name in data)].values
-    if np.array_equal(positions, np.arange(pointers.max() + 1)):
-        return data.assign(identity_variables(runs)).assign_coords(run=[run.name for run in runs])
-    rebuilt = to_dataset(runs)
-    return rebuilt.assign_attrs(data.attrs | rebuilt.attrs)
-
-
-def _traced(data: xr.Dataset) -> list[int]:
-    """Format 1 kept no positions, so each run is looked for in the long tables by its pattern."""
-    scale, logs = files.scale_of(data), _rows_by_run(data, "log")
-    held: dict[int, Run] = {index: Run("", {}, scale=scale, log=Log(**rows)) for index, rows in logs.items()}
-    for index, rows in _rows_by_run(data, "tally").items():
-        held[index] = DebateRun("", {}, scale=scale, tally=_tally(rows))
-    by_pattern: dict[str, list[int]] = {}
-    for index, run in held.items():
-        by_pattern.setdefault(run.pattern, []).append(index)
-
-    wanted = data["fingerprint"].values.tolist()
-    if wanted == [held[index].pattern for index in sorted(held)]:
-        positions = sorted(held)
-    elif all(len(by_pattern.get(pattern, ())) == 1 for pattern in wanted):
-        positions = [by_pattern[pattern][0] for pattern in wanted]
-    else:
-        raise InputError(
-            "This selection cannot be traced to its runs, as an earlier doxasim stored the data. "
-            "Pass the file to `import_data`, and select from its result."
-        )
-    known = np.isfinite(data["shares"].values).all(axis=2).sum(axis=1)
-    for position, sweeps, states in zip(positions, known, data["states"].values, strict=True):
-        run = held[position]
-        # The last sweep may be unfinished, and then has no shares.
-        if isinstance(run, DebateRun) and states in ("exact", "discussants") and sweeps < run.tally["sweep"].max():
-            raise selections.cut("sweep", "run")
-    return positions
 
 
 def debates_in(data: xr.Dataset) -> list[DebateRun]:

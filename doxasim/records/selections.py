@@ -1,140 +1,147 @@
 """Data that a user selected or reordered with xarray, brought back into the form in which they are stored.
 
-Units may be chosen, reordered and renamed in any way. Any other cut would leave parts that no longer belong together,
-and is refused.
+Runs may be chosen, reordered and renamed in any way. Any other cut would leave parts that no longer belong together,
+and is refused. `unit` is the dimension of the runs throughout.
 """
-
-from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from doxasim.errors import InputError
 from doxasim.protocols import DYAD
-from doxasim.records import files, societies
+from doxasim.records import conditions, files
 
-# Variables along these dimensions serve all units together.
-_TABLES = ("tally", "log", "edge", "member", "debate", "society", "prior", *societies.TABLES)
-_KEPT_WHOLE: tuple[str, ...] = (
-    "sweep",
-    "tally",
-    "log",
-    "seat",
-    "edge",
-    "member",
-    "debate",
-    "society",
-    "state",
-    "agent",
-    "link",
-)
-_KEPT_WHOLE += societies.TABLES
 _AXES = ("sweep", "opinion", "round", "role", "answer", "society", "decider", "decision")
-_ORDER = (*_TABLES, "sweep", "round", "role", "state", "end", "decider")
-_WHOLE_NUMBERS = (
-    "tally_",
-    "log_",
-    "edge_",
-    "member_",
-    "meeting",
-    "society_edges",
-    "society_groups",
-    "person_",
-    "tie_",
-    "held_",
-)
+_ORDER = ("society", "prior", "sweep", "round", "role", "state", "end", "seat", "decider")
 _COUNTS = ("rounds", "debates", "source_position")
+_REALS = ("_chances", "_heard", "_weight", "_opinions", "_probabilities", "_answers")
+
+
+def long_tables(data: xr.Dataset) -> list[str]:
+    """Return the dimensions along which the rows of all runs lie end to end."""
+    return [str(dim) for dim in data.dims if f"{dim}_run" in data.data_vars]
 
 
 def with_extent(data: xr.Dataset) -> xr.Dataset:
     """Record the lengths that a selection must leave as they are."""
+    dims = "sweep", "seat", "society", "state", "agent", "link", *long_tables(data)
     data = data.copy()
-    files.put(data, "extent", {dim: data.sizes[dim] for dim in _KEPT_WHOLE if dim in data.dims})
+    files.put(data, "extent", {dim: data.sizes[dim] for dim in dims if dim in data.dims})
     return data
 
 
 def restored(data: xr.Dataset, unit: str) -> xr.Dataset:
-    """The chosen units along `unit`, with every variable in its stored dimensions and type."""
+    """Return the chosen runs with every variable in its stored dimensions and type."""
     if "fingerprint" not in data:
         raise InputError(f"These data lack some of their variables. Select whole {unit}s, and keep every variable.")
     _require_whole(data, unit)
+    shared = {"society", "prior", *long_tables(data)}
     if unit not in data.dims:
-        data = _single(data, unit)
+        data = _single(data, unit, shared)
     if data["fingerprint"].dims != (unit,):
         raise InputError(f"These data were masked within their {unit}s. Give `where` a condition along {unit} alone.")
-    # `where` blanks the units that it does not drop.
-    chosen = data["fingerprint"].notnull().values
-    if not chosen.any():
+    # `where` blanks the runs that it does not drop.
+    if not (chosen := data["fingerprint"].notnull().values).any():
         raise InputError(f"This selection holds no {unit}.")
-    if not chosen.all():
-        data = data.isel({unit: chosen})
-    data = data.assign({name: _as_stored(str(name), values.variable, unit) for name, values in data.items()})
-    return _in_order(data, unit).transpose(unit, *_ORDER, ..., missing_dims="ignore")
+    data = data if chosen.all() else data.isel({unit: chosen})
+    data = data.assign({name: _as_stored(str(name), x.variable, unit, shared) for name, x in data.items()})
+    if "rounds" in data and data["rounds"].max() >= data.sizes["round"]:
+        raise cut("round", unit)
+    return _in_order(data, unit).transpose(unit, *long_tables(data), *_ORDER, ..., missing_dims="ignore")
+
+
+def with_own_rows(data: xr.Dataset, unit: str) -> xr.Dataset:
+    """Leave in the long tables just the rows of the runs that are there, in their order."""
+    positions = data["source_position"].values
+    for table in long_tables(data):
+        if len(np.unique(positions)) < len(positions):
+            raise _twice(unit)
+        pointers = data[f"{table}_run"].values
+        places = np.full(max(pointers.max(initial=0), positions.max(initial=0)) + 1, -1)
+        places[positions] = np.arange(len(positions))
+        if not np.array_equal(owner := places[pointers], pointers):
+            rows = np.argsort(owner, kind="stable")[(owner < 0).sum() :]
+            data = data.isel({table: rows}).assign({f"{table}_run": (table, owner[rows])})
+            data = data if len(rows) else data.drop_dims(table)
+    if "shares" in data:
+        data = data.isel(sweep=slice(np.isfinite(data["shares"].values[..., 0]).sum(axis=1).max(initial=1)))
+        # These societies are the runs themselves.
+        data = (
+            data.isel(society=positions).assign_coords(society=range(len(positions)))
+            if "society" in data.dims
+            else data
+        )
+    elif not data.get_index(unit).is_unique:
+        data = data.assign_coords({unit: np.arange(len(positions))})
+    return data.assign(source_position=(unit, np.arange(len(positions))))
+
+
+def repeated(data: xr.Dataset, unit: str) -> np.ndarray:
+    """Mark the runs that are an earlier one again: they have its conditions, and its place in its batch."""
+    keys = conditions.table(data, unit).map(conditions.show)
+    return keys.assign(pattern=data["pattern"].values, source_batch=data["source_batch"].values).duplicated().to_numpy()
+
+
+def require_each_once(data: xr.Dataset, unit: str) -> None:
+    """Refuse a selection that holds a discussion twice, or two runs of one name."""
+    if "rounds" in data and repeated(data, unit).any():
+        raise _twice(unit)
+    if len(set(map(str, data[unit].values))) < data.sizes[unit]:
+        raise InputError("Two runs of these data have one name. Give each its own.")
+
+
+def _twice(unit: str) -> InputError:
+    return InputError(f"This selection holds a {unit} twice, which would count it twice. Select each once.")
 
 
 def cut(dim: str, unit: str) -> InputError:
+    """Return the refusal of data that were cut along this dimension."""
     example = f"data.sel({unit}=data.repeat < 2)" if dim == "society" else f"data.isel({unit}=[0, 1])"
     return InputError(f"These data were cut or reordered along {dim}. Select whole {unit}s, as in {example}.")
 
 
 def _require_whole(data: xr.Dataset, unit: str) -> None:
-    for dim in _AXES:
-        if dim in data.coords and dim not in data.dims:
-            raise cut(dim, unit)
+    needed = ("round", "role") if "rounds" in data else ("sweep", "opinion")
+    lost = [dim for dim in _AXES if dim not in data.dims and (dim in data.coords or dim in needed)]
     for dim, size in files.get(data, "extent", {}).items():
         # A fit keeps its data without some tables, which is no cut.
-        present = dim in data.dims or any(str(name).startswith(f"{dim}_") for name in data.data_vars)
-        if present and data.sizes.get(dim) != size:
-            raise cut(dim, unit)
-    for dim in ("sweep", "opinion") if unit == "run" else ("round", "role"):
-        if dim not in data.dims:
-            raise cut(dim, unit)
+        is_there = dim in data.dims or any(str(name).startswith(f"{dim}_") for name in data.data_vars)
+        lost += [dim] if is_there and data.sizes.get(dim) != size else []
+    if lost:
+        raise cut(lost[0], unit)
 
 
-def _single(data: xr.Dataset, unit: str) -> xr.Dataset:
-    """A scalar selection leaves the unit's name and conditions as scalar coordinates."""
+def _single(data: xr.Dataset, unit: str, shared: set[str]) -> xr.Dataset:
+    """Give back its dimension to a scalar selection, which leaves the run's name and conditions as scalars."""
     if unit not in data.coords or data[unit].ndim:
         raise InputError(f"These data have lost their dimension {unit}. Select with a list, as in isel({unit}=[0]).")
     scalars = {name: (unit, [coord.item()]) for name, coord in data.coords.items() if not coord.ndim}
     data = data.drop_vars(list(scalars))
-    own = {name: values.expand_dims(unit) for name, values in data.items() if not _is_table(values.variable)}
+    own = {name: values.expand_dims(unit) for name, values in data.items() if shared.isdisjoint(values.dims)}
     return data.assign(own).assign_coords(scalars)
 
 
-def _is_table(values: xr.Variable) -> bool:
-    return any(dim in _TABLES for dim in values.dims)
-
-
-def _as_stored(name: str, values: xr.Variable, unit: str) -> xr.Variable:
-    """`where` and `concat` repeat the tables for each unit, and `where` turns whole numbers into floats."""
-    if unit in values.dims and _is_table(values):
+def _as_stored(name: str, values: xr.Variable, unit: str, shared: set[str]) -> xr.Variable:
+    """Undo what `where` and `concat` do: they repeat the tables for each run, and turn whole numbers into floats."""
+    is_shared = not shared.isdisjoint(values.dims)
+    if is_shared and unit in values.dims:
         first = values.isel({unit: 0})
         if not values.broadcast_equals(first):
             raise InputError("These data were joined from several sets. To pool them, import their files together.")
         values = first
     if name == "complete":
         return values.astype(bool)
-    if (
-        values.dtype.kind == "f"
-        and not name.endswith(("_chances", "_heard"))
-        and (name in _COUNTS or name.startswith(_WHOLE_NUMBERS))
-    ):
-        return values.astype(np.int64)
-    return values
+    is_count = name in _COUNTS or name.startswith("meeting") or (is_shared and not name.endswith(_REALS))
+    return values.astype(np.int64) if is_count and values.dtype.kind == "f" and not (values % 1).any() else values
 
 
 def _in_order(data: xr.Dataset, unit: str) -> xr.Dataset:
-    """Labelled axes that were only reordered are put back."""
-    points = files.scale_of(data).coordinate
-    labels: Mapping[str, Any] = {"opinion": points, "answer": points, "role": DYAD.roles}
-    for dim in ("opinion", "answer", "role", "sweep", "round", "society"):
-        if dim not in data.indexes:
-            continue
-        wanted = np.asarray(labels.get(dim, range(data.sizes[dim]))).tolist()
-        held = data[dim].values.tolist()
+    """Put back the labelled axes that were only reordered."""
+    points = files.scale_of(data).coordinate.tolist()
+    labels = {"opinion": points, "answer": points, "role": list(DYAD.roles)}
+    for dim in data.indexes.keys() & {*labels, "sweep", "round", "society"}:
+        wanted, held = labels.get(str(dim), list(range(data.sizes[dim]))), data[dim].values.tolist()
         if sorted(held) != sorted(wanted):
-            raise cut(dim, unit)
-        if held != wanted:
-            data = data.sel({dim: wanted})
+            raise cut(str(dim), unit)
+        data = data if held == wanted else data.sel({dim: wanted})
     return data

@@ -1,13 +1,19 @@
 """Who listens to whom, as a list of ties that can have a direction, a weight and an age."""
 
+from collections.abc import Mapping, Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from doxasim.records.debates import UNKNOWN
-from doxasim.records.societies import Table
+from doxasim.records.answers import UNKNOWN
+
+Table = Mapping[str, NDArray]
+"""A run's ties by the columns `sweep`, `source`, `target`, `directed` and perhaps `weight`.
+
+The sweep is `UNKNOWN` if the graph never changes.
+"""
 
 
 class Age(IntEnum):
@@ -60,6 +66,20 @@ class Ties(NamedTuple):
         return self.speaker.astype(np.int64) << 32 | self.listener
 
 
+def as_table(ties: Ties, sweep: int = UNKNOWN) -> dict[str, NDArray]:
+    """Write the ties of one sweep, or of a graph that never changes, as the columns that a run keeps."""
+    size = len(ties.speaker)
+    ends = {"source": np.asarray(ties.speaker), "target": np.asarray(ties.listener)}
+    weights = {"weight": np.asarray(ties.weight)} if len(np.unique(ties.weight)) > 1 else {}
+    return ends | {"directed": np.full(size, int(not ties.both_ways)), "sweep": np.full(size, sweep)} | weights
+
+
+def joined(tables: Sequence[Table]) -> dict[str, NDArray]:
+    """Put the tables of several sweeps end to end. Ties without a weight have the weight 1."""
+    keys = dict.fromkeys(key for table in tables for key in table)
+    return {key: np.concatenate([table.get(key, np.ones(len(table["sweep"]))) for table in tables]) for key in keys}
+
+
 def by_sweep(tie: Table, sweeps: int) -> list[Ties]:
     """A run's ties in each sweep. A sweep that lists none keeps the last that were listed, or else takes the first."""
     listed: dict[int, Ties] = {}
@@ -86,3 +106,20 @@ def are_by_sweep(tie: Table | None) -> bool:
 def same_side(ties: Ties, sides: NDArray) -> float:
     """The share of the ties whose ends are on one side. `sides` has each agent's."""
     return float(np.mean(sides[ties.speaker] == sides[ties.listener]))
+
+
+def heard_along(held: NDArray, along: Ties | None, size: int) -> NDArray:
+    """Count by (agent, opinion) the neighbours that each agent hears. Without ties, it hears all others.
+
+    Weights share out a listener's attention, and leave its number of neighbours as it is.
+    """
+    known = held != UNKNOWN
+    if along is None:
+        own = np.eye(size)[held] * known[:, None]
+        return own.sum(axis=0) - own
+    along = along.one_way()
+    along = along.take(known[along.speaker])
+    cells = along.listener * size + held[along.speaker]
+    weighed = np.bincount(cells, along.weight, len(held) * size).reshape(-1, size)
+    neighbours = np.bincount(along.listener, minlength=len(held))
+    return weighed * (neighbours / np.maximum(weighed.sum(axis=1), 1e-30))[:, None]
