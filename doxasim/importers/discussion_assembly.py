@@ -25,7 +25,7 @@ def assemble(discussions: Sequence[Discussion], priors: Sequence[TopicPrior], op
         # One file of priors beside one model's discussions belongs to them, whatever either is called.
         priors = [prior._replace(model=next(iter(models))) for prior in priors]
     data = dyads.to_dataset(discussions, [prior for prior in priors if prior.model in models])
-    return data.assign_attrs(kind=DYAD.kind)
+    return data.assign_attrs(kind=DYAD.kind, observations=dyads.shifts(data))
 
 
 def _stated(discussion: Discussion, options: Options) -> Discussion:

@@ -189,6 +189,7 @@ def _held(run: Run, listed: Columns) -> Columns:
 def _write_roster(roster: Roster) -> Columns:
     columns = {"name": np.asarray(roster.name, str), "start": roster.start, "committed": roster.committed}
     columns |= {"group": roster.group} if roster.group.any() else {}
+    columns |= {} if roster.held_out is None else {"fitted": ~roster.held_out}
     traits = roster.traits.items() if roster.traits.size else ()
     return columns | {_TRAIT + str(name).replace("/", "_"): column.to_numpy(str) for name, column in traits}
 
@@ -303,7 +304,8 @@ def _read_roster(columns: Columns) -> Roster:
     traits = {key.removeprefix(_TRAIT): column for key, column in columns.items() if key.startswith(_TRAIT)}
     table = pd.DataFrame(traits, dtype=object) if traits else no_traits(len(columns["name"]))
     group = np.nan_to_num(columns.get("group", 0 * columns["start"])).astype(int)
-    return Roster(columns["name"], columns["start"], columns["committed"], group, table)
+    held_out = columns["fitted"] == 0 if "fitted" in columns else None
+    return Roster(columns["name"], columns["start"], columns["committed"], group, table, held_out)
 
 
 def to_societies(data: xr.Dataset, discussions: Sequence[Run]) -> dict[int, Run]:
