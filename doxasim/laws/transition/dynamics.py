@@ -7,6 +7,7 @@ makes the five members of `Outcome`.
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -16,11 +17,11 @@ from numpy.typing import NDArray
 from doxasim.protocols import steps
 from doxasim.records.debates import Seen
 from doxasim.scales.scale import Scale
-from doxasim.surrogate.behaviour import SILENT, Behaviour, Situation
+from doxasim.surrogate.behaviour import SILENT, Behaviour, Situation, choose
 
 _TINY = 1e-20
 # By outcome, the discussant's decision as the step that it asks for.
-_DECISION = [Seen.TOWARD, Seen.STAYED, Seen.AWAY, Seen.AWAY, Seen.AWAY]
+_DECISION = np.array([Seen.TOWARD, Seen.STAYED, Seen.AWAY, Seen.AWAY, Seen.AWAY])
 
 
 class Params(NamedTuple):
@@ -52,6 +53,47 @@ def log_prob(params: Params, cell: tuple[ArrayLike, ...], possible: ArrayLike) -
     An observation is a set of outcomes because sources leave steps out and the scale's ends censor them.
     """
     return jnp.log((table(params)[cell] * possible).sum(axis=-1))
+
+
+@dataclass(frozen=True)
+class Stepping(Behaviour):
+    """The step form's behaviour. Its parameters are a table by (neighbourhood, discussant, opponent, outcome).
+
+    A law that is not `aware` has one class of neighbourhood. `caller` is the protocol's name for the discussant.
+    """
+
+    scale: Scale
+    aware: bool = False
+    caller: str = "discussant"
+
+    def predict(self, params: Array, view: Situation) -> Array:
+        chances, first_after, second_after = self._outcomes(params, view)
+        if view.role == self.caller:
+            return jnp.log(chances @ jax.nn.one_hot(first_after, self.scale.size) + _TINY)
+        if view.announced is SILENT:
+            possible = first_after == view.others_now[0] - self.scale.low
+        else:
+            possible = view.announced == _DECISION
+        # After a decision that this law never takes, but another in the population may, the opponent stays.
+        landed = (chances * possible) @ jax.nn.one_hot(second_after, self.scale.size)
+        return jnp.log(landed + _TINY * jnp.where(view.options == view.own, 1, 1e-9))
+
+    def intent(self, params: Array, view: Situation, choice: Array) -> Array:
+        """Return the chances of the discussant's decisions. A reject at the scale's end shows in no step."""
+        chances, first_after, _ = self._outcomes(params, view)
+        meant = (chances * (first_after == choice)) @ jax.nn.one_hot(_DECISION, len(steps.STEPS))
+        meant = meant.at[Seen.STAYED].add(_TINY)
+        return meant / meant.sum()
+
+    def announce(self, params: Array, view: Situation, choice: Array, chance: Array) -> Array:
+        return choose(jnp.log(self.intent(params, view, choice)), chance)
+
+    def _outcomes(self, table: Array, view: Situation) -> tuple[Array, Array, Array]:
+        """Return each outcome's chance in this debate, and the discussant's and the opponent's opinion after it."""
+        own, other = view.own - self.scale.low, view.others[0] - self.scale.low
+        pair = (own, other) if view.role == self.caller else (other, own)
+        chances = jnp.asarray(table)[view.neighbourhood if self.aware else 0, *pair]
+        return chances, *steps.settle(self.scale, *pair, jnp.arange(len(steps.Outcome)))
 
 
 class Landings(NamedTuple):

@@ -11,20 +11,21 @@ from doxasim.protocols.steps import Outcome, settle
 from doxasim.scales.scale import DEBATE_SCALE, Scale
 from doxasim.surrogate import behaviour
 
+pytestmark = pytest.mark.slow
 DEBATES = 20_000
 
 
-def played(scale, law, pair):
+def played(scale, law, pair, announces=True):
     """Both agents' opinions after each of many debates, as the general path plays them."""
-    landing, logits = synthetic.behaviour(synthetic.table(law), scale)
+    stepping, table = dynamics.Stepping(scale), dynamics.table(law)[None]
 
     def debate(chances):
         announced = [behaviour.SILENT]
 
         def decide(turn, view):
-            view = view._replace(announced=announced[-1])
-            choice = behaviour.choose(landing.predict(logits, view), chances[turn])
-            announced.append(landing.announce(logits, view, choice, chances[2]))
+            view = view._replace(announced=announced[-1] if announces else behaviour.SILENT)
+            choice = behaviour.choose(stepping.predict(table, view), chances[turn])
+            announced.append(behaviour.choose(jnp.log(stepping.intent(table, view, choice)), chances[2]))
             return choice
 
         _, after = behaviour.play(MUTUAL, jnp.asarray(scale.values), jnp.array(pair), [(), ()], decide)
@@ -55,9 +56,10 @@ def p_value(scale, law, pair, after):
     ],
     ids=str,
 )
-def test_landing_agrees_with_log_prob(scale, pair):
+@pytest.mark.parametrize("announces", [True, False])
+def test_the_behaviour_agrees_with_log_prob(scale, pair, announces):
     law = synthetic.law(size=scale.size)
-    assert p_value(scale, law, pair, played(scale, law, pair)) > 0.001
+    assert p_value(scale, law, pair, played(scale, law, pair, announces)) > 0.001
 
 
 def test_the_comparison_notices_a_wrong_opponent():
