@@ -47,10 +47,7 @@ def behaviour(outcomes, scale):
     from doxasim.laws.transition import dynamics
 
     by_neighbourhood = outcomes.reshape(-1, *outcomes.shape[-3:])
-    chances = dynamics.landings(scale, by_neighbourhood[None])
-    with np.errstate(divide="ignore"):
-        logits = dynamics.Landings(*(np.log(chance[0], dtype=np.float32) for chance in chances))
-    return dynamics.Landing(scale, aware=len(by_neighbourhood) > 1), logits
+    return dynamics.Stepping(scale, len(by_neighbourhood) > 1), by_neighbourhood.astype(np.float32)
 
 
 def general(tables, protocol, scale, draws):

@@ -1,4 +1,4 @@
-"""Networks written as tables of edges."""
+"""Writes networks as tables of edges."""
 
 from pathlib import Path
 
@@ -11,7 +11,7 @@ _ROWS_AT_A_TIME = 1_000_000
 
 
 def write(network: Network, path: Path) -> None:
-    """The groups are columns, and an agent without neighbours is a row without a target, so the file holds it all."""
+    """Write a CSV file with each end's group. An agent without neighbours gets a row without a target."""
     (sources, targets), names = network.edges(), network.node_names
     with path.open("w", newline="", encoding="utf-8") as file:
         for first in range(0, max(1, len(sources)), _ROWS_AT_A_TIME):
@@ -20,13 +20,12 @@ def write(network: Network, path: Path) -> None:
             rows = pd.DataFrame({end: names[ids] for end, ids in ends.items()} | groups)
             rows.to_csv(file, header=first == 0, index=False)
         lone = np.flatnonzero(network.degree == 0)
-        rows = pd.DataFrame(
-            {"source": names[lone], "source_group": np.take(network.labels, network.group[lone])}
-        ).reindex(columns=rows.columns)
-        rows.to_csv(file, header=False, index=False)
+        alone = pd.DataFrame({"source": names[lone], "source_group": np.take(network.labels, network.group[lone])})
+        alone.reindex(columns=rows.columns).to_csv(file, header=False, index=False)
 
 
 def as_society_table(network: Network) -> pd.DataFrame:
+    """Return the network as the society table `edges`, with any directions and weights."""
     ties, names = network.ties(), network.node_names.astype(str)
     ends = ("source", "target") if ties.both_ways else ("speaker", "listener")
     table = pd.DataFrame(dict(zip(ends, (names[ties.speaker], names[ties.listener]), strict=True)))

@@ -6,7 +6,7 @@ import numpy as np
 
 from doxasim.errors import InputError, require_count, require_memory, require_share
 from doxasim.netgen.groups import TWO_GROUPS, Groups
-from doxasim.netgen.network import Network, lists_of_grown
+from doxasim.netgen.network import Network, adjacency_lists
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Homophily:
 
     @property
     def bytes(self) -> int:
-        """At the peak of generation."""
+        """The memory that generating one network takes at its peak."""
         return 12 * self.edges + 12 * self.agents
 
     def generate(self, rng: np.random.Generator) -> Network:
@@ -55,4 +55,4 @@ class Homophily:
         targets, ends = np.empty(self.edges, np.int32), np.empty(2 * self.edges, np.int32)
         loops.attach(group, self.links, float(self.homophily), rng, targets, ends)
         labels = self.groups.labels if self.groups else TWO_GROUPS
-        return Network(*lists_of_grown(targets, self.links, ends), group, None, labels)
+        return Network(*adjacency_lists(targets[:0], targets, self.agents, ends, self.links), group, None, labels)

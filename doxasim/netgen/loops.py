@@ -1,4 +1,4 @@
-"""The compiled loops that make and count networks. Their callers import them late, since numba is slow to load."""
+"""The compiled loops that make networks. Their callers import them late, since numba is slow to load."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -67,7 +67,7 @@ def attach(
 
 @compiling.jit(nogil=True)
 def sort_ends(sources: NDArray, targets: NDArray, links: int, offsets: NDArray, neighbours: NDArray) -> None:
-    """A counting sort, whose cursors end up as the offsets. With `links`, the sources follow from that."""
+    """Do the work of `adjacency_lists` by a counting sort, whose cursors end up as the offsets."""
     edges, agents = len(targets), len(offsets) - 2
     for edge in range(edges):
         prefetch(offsets, targets[min(edge + _EDGES_AHEAD, edges - 1)] + 2)
@@ -82,17 +82,3 @@ def sort_ends(sources: NDArray, targets: NDArray, links: int, offsets: NDArray, 
         for own, other in (source, target), (target, source):
             neighbours[offsets[own + 1]] = other
             offsets[own + 1] += 1
-
-
-@compiling.jit(nogil=True)
-def count_ends(offsets: NDArray, neighbours: NDArray, group: NDArray, minority: int) -> tuple[int, int]:
-    """The minority's edge ends, and the edges between groups. A loop needs no array as long as the edges."""
-    of_minority = crossing = 0
-    for agent in range(len(group)):
-        if group[agent] == minority:
-            of_minority += offsets[agent + 1] - offsets[agent]
-        # An edge between groups is counted at its end in the later group, so the first group can be skipped.
-        if group[agent] > 0:
-            for neighbour in neighbours[offsets[agent] : offsets[agent + 1]]:
-                crossing += group[neighbour] < group[agent]
-    return of_minority, crossing

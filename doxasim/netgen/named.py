@@ -1,16 +1,17 @@
-"""Users' own graphs, whose nodes have names."""
+"""Turns a user's graph, whose nodes have names, into a `Network`."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from doxasim.errors import InputError
 from doxasim.importers import tables
+from doxasim.libraries import sparse
 from doxasim.netgen import groups
 from doxasim.netgen.groups import TWO_GROUPS
 from doxasim.netgen.network import Network
@@ -29,26 +30,25 @@ class Honoured(NamedTuple):
     weights: bool = False
 
 
-NOTHING = Honoured()
-
-
 class Edges(NamedTuple):
     """A graph as it was read. Along a directed edge, the source speaks and the target listens."""
 
     table: pd.DataFrame
-    """With `source`, `target` and perhaps `weight`."""
+    """It has the columns `source`, `target` and perhaps `weight`."""
     directed: bool
     nodes: np.ndarray
-    """Any that may lack an edge."""
-    groups: pd.Series
-    """Each node's, or empty."""
+    """The nodes that are listed apart, and so may lack an edge."""
     form: str
+    """What kind of file or object it came from, in words."""
+    groups: pd.Series | None = None
     unused: Sequence[str] = ()
     """The columns that were not read."""
 
 
-def build(graph: Edges, honoured: Honoured = NOTHING) -> tuple[Network, list[Notice]]:
-    edges, directed, labels = graph.table, graph.directed, graph.groups
+def build(graph: Edges, honoured: Honoured = Honoured()) -> tuple[Network, list[Notice]]:
+    """Number a graph's nodes, and return its network with notices of all that was dropped."""
+    edges, directed = graph.table, graph.directed
+    labels = pd.Series(dtype=object) if graph.groups is None else graph.groups
     listed = [labels.index, edges[["source", "target"]].to_numpy(object).ravel(), graph.nodes]
     numbers, names = pd.factorize(np.concatenate(listed))
     ends, weight = numbers[len(labels) :][: 2 * len(edges)].reshape(-1, 2), np.ones(len(edges))
@@ -92,6 +92,7 @@ def build(graph: Edges, honoured: Honoured = NOTHING) -> tuple[Network, list[Not
 
 
 def _given(ends: np.ndarray, weight: np.ndarray | None, one_way: bool, names: np.ndarray) -> Ties:
+    """Return each edge once, with its direction and weight. An edge with two different weights is refused."""
     rows = pd.DataFrame(ends if one_way else np.sort(ends, axis=1)).assign(weight=1 if weight is None else weight)
     rows = rows.drop_duplicates().sort_values([0, 1])
     if (clash := rows.duplicated([0, 1])).any():
@@ -102,7 +103,7 @@ def _given(ends: np.ndarray, weight: np.ndarray | None, one_way: bool, names: np
 
 
 def _numbered(labels: pd.Series) -> tuple[np.ndarray, tuple[str, ...]]:
-    """Each node's group as a number, and the groups' labels from the largest. Letter case makes no difference."""
+    """Return each node's group as a number, and the groups' labels from the largest, ignoring letter case."""
     if labels.isna().any():
         raise InputError(f"Node {labels.isna().idxmax()} has no group, though others do.")
     written = labels.astype(str)
@@ -116,12 +117,11 @@ def _numbered(labels: pd.Series) -> tuple[np.ndarray, tuple[str, ...]]:
     return by_size.get_indexer(keys), ordered if len(ordered) > 1 else (*ordered, TWO_GROUPS[1])
 
 
-def of_networkx(graph: "nx.Graph") -> Edges:
-    """Groups are in the node attribute `group`. Where only one is named, the nodes without one are the majority."""
+def from_networkx(graph: "nx.Graph", form: str = "a networkx graph") -> Edges:
+    """Read a graph with groups in the node attribute `group`. If only one is named, the rest are the majority."""
     usual = graph.graph.get("node_default", {}).get("group")
-    names = tables.ids(Path("the network"), pd.Series([str(node) for node in graph], dtype=str, name="node")).to_numpy(
-        object
-    )
+    written = pd.Series([str(node) for node in graph], dtype=str, name="node")
+    names = tables.ids(Path("the network"), written).to_numpy(object)
     own = pd.Series([_label(group) for _, group in graph.nodes(data="group", default=usual)], names, dtype=object)
     if own.index.has_duplicates:
         raise InputError("Two nodes have the same name when written as text, such as 7 and '7'.")
@@ -131,11 +131,25 @@ def of_networkx(graph: "nx.Graph") -> Edges:
     rows = [(name_of[a], name_of[b], weight) for a, b, weight in graph.edges(data="weight", default=usual)]
     edges = pd.DataFrame(rows, columns=["source", "target", "weight"])
     edges["weight"] = pd.to_numeric(edges["weight"], errors="coerce")
-    return Edges(edges, graph.is_directed(), names, own, "a networkx graph")
+    return Edges(edges, graph.is_directed(), names, form, own)
+
+
+of_networkx = from_networkx
+
+
+def from_matrix(path: Path, matrix: Any, names: Iterable[object]) -> Edges:
+    """Read an adjacency matrix, in which a row's agent speaks to a column's. It is directed unless it is symmetric."""
+    square, nodes = sparse.csr_array(matrix), np.array([str(name) for name in names], object)
+    if square.shape[0] != square.shape[1] or square.dtype.kind == "c":
+        raise InputError(f"{path} is no square matrix of real numbers: its shape is {square.shape}.")
+    directed = bool((square != square.T).nnz)
+    cells = sparse.coo_array(square if directed else sparse.triu(square))
+    table = pd.DataFrame({"source": nodes[cells.row], "target": nodes[cells.col], "weight": cells.data.astype(float)})
+    return Edges(table, directed, nodes, "an adjacency matrix")
 
 
 def _label(group: object) -> str | None:
-    """igraph stores every number as a float, and a missing one as NaN."""
+    """Return a group as text. igraph stores every number as a float, and a missing one as NaN."""
     if group is None or (isinstance(group, float) and math.isnan(group)):
         return None
     return str(int(group)) if isinstance(group, float) and group.is_integer() else str(group)

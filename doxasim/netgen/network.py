@@ -40,11 +40,11 @@ class Network:
         names: NDArray | None = None,
         labels: tuple[str, ...] | None = None,
     ) -> Self:
-        """Without `labels`, two groups are the majority and the minority, and more are numbered."""
+        """Make a network. Without `labels`, two groups are the majority and the minority, and more are numbered."""
         if labels is None:
             count = int(np.max(group)) + 1
             labels = groups.TWO_GROUPS if count <= 2 else tuple(str(number + 1) for number in range(count))
-        offsets, neighbours = _adjacency(sources, targets, len(group), np.empty(2 * len(sources), np.int32))
+        offsets, neighbours = adjacency_lists(sources, targets, len(group), np.empty(2 * len(sources), np.int32))
         return cls(offsets, neighbours, np.asarray(group, dtype=groups.index_type(labels)), names, labels)
 
     @property
@@ -53,7 +53,7 @@ class Network:
 
     @property
     def node_names(self) -> NDArray:
-        """Agents without names go by their numbers."""
+        """Each agent's name, or its number if it has none."""
         return np.arange(self.agents) if self.names is None else self.names
 
     @property
@@ -65,24 +65,24 @@ class Network:
         return np.bincount(self.group, minlength=len(self.labels))
 
     def edges(self) -> tuple[NDArray, NDArray]:
-        """Each edge once, from its earlier agent to its later one."""
+        """Return each edge once, from its earlier agent to its later one."""
         sources = np.repeat(np.arange(self.agents, dtype=np.int32), self.degree)
         forward = sources < self.neighbours
         return sources[forward], self.neighbours[forward]
 
     def ties(self) -> Ties:
+        """Return the edges as ties, with any directions and weights that are honoured."""
         return Ties.of(*self.edges(), both_ways=True) if self.given is None else self.given
 
     def summary(self) -> dict[str, float]:
-        ends = len(self.neighbours)
-        from doxasim.netgen import loops
-
-        of_minority, crossing = loops.count_ends(self.offsets, self.neighbours, self.group, len(self.labels) - 1)
+        """Count the agents, the edges, those between groups, and the smallest group's share of all edge ends."""
+        ends, own_group = len(self.neighbours), np.repeat(self.group, self.degree)
+        at_minority = np.count_nonzero(own_group == len(self.labels) - 1)
         return {
             "agents": self.agents,
             "edges": ends // 2,
-            "minority_degree_share": of_minority / max(ends, 1),
-            "cross_edges": crossing,
+            "minority_degree_share": at_minority / max(ends, 1),
+            "cross_edges": np.count_nonzero(own_group != self.group[self.neighbours]) // 2,
         }
 
     def to_dataset(self) -> xr.Dataset:
@@ -105,7 +105,7 @@ class Network:
         return cls(data["offsets"].values, data["neighbours"].values, data["group"].values, names, labels)
 
     def to_networkx(self) -> "nx.Graph":
-        """Nodes carry the label of their `group`."""
+        """Return the network as a graph whose nodes have their group's label in the attribute `group`."""
         import networkx as nx
 
         names, graph = self.node_names, nx.Graph()
@@ -115,14 +115,13 @@ class Network:
         return graph
 
 
-def lists_of_grown(targets: NDArray, links: int, room: NDArray) -> tuple[NDArray, NDArray]:
-    """For a network in which each agent from the `links`-th on made so many. `room` becomes the neighbours."""
-    return _adjacency(targets[:0], targets, len(targets) // links + links, room, links)
-
-
-def _adjacency(
+def adjacency_lists(
     sources: NDArray, targets: NDArray, agents: int, room: NDArray, links: int = 0
 ) -> tuple[NDArray, NDArray]:
+    """Sort edges into offsets and neighbours, writing the neighbours into `room`.
+
+    If each agent from the `links`-th on made `links` edges in turn, the sources follow from that and may be empty.
+    """
     from doxasim.netgen import loops
 
     offsets = np.zeros(agents + 2, np.int32 if len(room) <= MOST_NARROW_ENDS else np.int64)

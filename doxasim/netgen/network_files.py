@@ -11,7 +11,7 @@ import xarray as xr
 
 from doxasim.errors import InputError, require_memory
 from doxasim.importers import cells, copies, tables, unpacking
-from doxasim.netgen import edge_list, graph_formats, graph_tables, named
+from doxasim.netgen import edge_list, graph_tables, named
 from doxasim.netgen.graph_tables import Hints
 from doxasim.netgen.network import Network
 from doxasim.notices import UNDERSTOOD, Notice, log
@@ -19,17 +19,19 @@ from doxasim.records import files
 
 NODE_COLUMNS = ("node", "name", "agent", "id")
 _WRITTEN = (".nc", ".csv", ".graphml")
+_GRAPH_FORMATS = (".graphml", ".gexf", ".gml", ".net", ".paj", ".adjlist", ".mtx")
 _NOT_READ = (".dl", ".dot", ".gdf", ".gephi", ".gv", ".json", ".tlp", ".vna", ".xml")
 _NETWORKX_BYTES_PER_EDGE = 2000
-_NO_HINTS = Hints()
 
 
 def require_format(path: files.PathLike | None) -> None:
+    """Refuse a name whose suffix is none in which a network can be written."""
     if path is not None and Path(path).suffix.lower() not in _WRITTEN:
         raise InputError(f"The suffix of {path} picks the network's format, so it must be .nc, .csv or .graphml.")
 
 
 def save(network: Network, stored: xr.Dataset, path: files.PathLike) -> None:
+    """Write a network in the format of the path's suffix. `stored` is the same network as a stamped result."""
     if (suffix := Path(path).suffix.lower()) == ".nc":
         files.save(stored, path)
         return
@@ -44,9 +46,9 @@ def save(network: Network, stored: xr.Dataset, path: files.PathLike) -> None:
 
 
 def load(
-    source: Any, groups: Any = None, honoured: named.Honoured = named.NOTHING, hints: Hints = _NO_HINTS
+    source: Any, groups: Any = None, honoured: named.Honoured = named.Honoured(), hints: Hints = Hints()
 ) -> tuple[Network, list[Notice]]:
-    """A table of `groups` replaces the graph's own."""
+    """Read a network from a file or an object, with notices of what was found. `groups` replaces the graph's own."""
     labels = None if groups is None else by_node(groups, "the groups", ("group", "class", "community"))[2]
     if labels is not None and not len(hints.nodes):
         hints = hints._replace(nodes=labels.index)
@@ -57,16 +59,13 @@ def load(
         network = Network.from_dataset(files.load(source, "network"))
         if labels is None:
             return network, []
-        graph = named.of_networkx(network.to_networkx())
-    else:
-        graph = _of_file(Path(source), hints) if is_path else _of_object(source, hints)
+        source, is_path = network.to_networkx(), False
+    graph = _read_file(Path(source), hints) if is_path else _read_object(source, hints)
     if labels is not None:
-        in_order = (
-            pd.Index(graph.nodes).union(labels.index, sort=False)
-            if graph.groups.index.equals(pd.Index(graph.nodes))
-            else labels.index
-        )
-        graph = graph._replace(groups=labels.reindex(in_order))
+        # A graph that lists all of its nodes keeps them in its own order.
+        lists_all = graph.groups is not None and graph.groups.index.equals(pd.Index(graph.nodes))
+        order = pd.Index(graph.nodes).union(labels.index, sort=False) if lists_all else labels.index
+        graph = graph._replace(groups=labels.reindex(order))
     network, notices = named.build(graph, honoured)
     name = Path(source).name if is_path else "the network"
     if graph.unused:
@@ -78,35 +77,34 @@ def load(
     return network, [*notices, Notice(UNDERSTOOD, account)]
 
 
-def _of_file(path: Path, hints: Hints) -> named.Edges:
-    if unpacking.plain_name(path).suffix in graph_formats.FORMATS:
-        return graph_formats.read(path, hints.nodes)
+def _read_file(path: Path, hints: Hints) -> named.Edges:
     if (suffix := unpacking.plain_name(path).suffix) in _NOT_READ:
         raise InputError(f"{path}: graphs in {suffix} files are not read. Save it as GraphML, or as an edge list.")
-    return graph_tables.read(path, hints)
+    if suffix not in _GRAPH_FORMATS:
+        return graph_tables.read(path, hints)
+    from doxasim.netgen import graph_formats
+
+    return graph_formats.read(path, hints.nodes)
 
 
-def _of_object(source: Any, hints: Hints) -> named.Edges:
-    name = Path("the network")
+def _read_object(source: Any, hints: Hints) -> named.Edges:
+    name, kind = Path("the network"), type(source).__name__
     if hasattr(source, "adj"):
-        return named.of_networkx(source)
-    if isinstance(source, pd.DataFrame):
-        in_order = source[source.index] if source.index.sort_values().equals(source.columns.sort_values()) else source
-        return graph_tables.of_cells(name, cells.of_frame(in_order), hints)
+        return named.from_networkx(source)
     is_square = isinstance(source, np.ndarray) and source.ndim == 2 and source.shape[0] == source.shape[1] > 2
     if hasattr(source, "tocsr") or is_square:
-        return graph_tables.of_sparse(name, source, np.arange(source.shape[0]).astype(str).astype(object))
+        return named.from_matrix(name, source, range(source.shape[0]))
     if isinstance(source, list | tuple | np.ndarray):
-        return graph_tables.of_cells(
-            name, cells.of_frame(pd.DataFrame(source, dtype=None if isinstance(source, np.ndarray) else object)), hints
-        )
-    raise InputError(
-        f"A network is a file, a networkx graph, a DataFrame, a matrix or edges, not a {type(source).__name__}."
-    )
+        source = pd.DataFrame(source, dtype=None if isinstance(source, np.ndarray) else object)
+    elif not isinstance(source, pd.DataFrame):
+        raise InputError(f"A network is a file, a networkx graph, a DataFrame, a matrix or edges, not a {kind}.")
+    elif source.index.sort_values().equals(source.columns.sort_values()):
+        source = source[source.index]
+    return graph_tables.from_cells(name, cells.of_frame(source), hints)
 
 
 def by_node(source: Any, name: str, columns: tuple[str, ...]) -> tuple[Path, pd.Series, pd.Series]:
-    """Of a table with a row for each node: its name, and the first of `columns` that it has, by row and by node."""
+    """Read a table with a row for each node. Return its name and the first of `columns` in it, by row and by node."""
     if isinstance(source, dict | pd.Series):
         source = pd.Series(source).rename(columns[0]).rename_axis("node").reset_index()
     path, table = tables.of_any(source, name, (*NODE_COLUMNS, *columns))
@@ -121,13 +119,9 @@ def by_node(source: Any, name: str, columns: tuple[str, ...]) -> tuple[Path, pd.
 def named_once(
     path: Path, table: pd.DataFrame, key: str, values: Sequence[str], also_by: Sequence[str] = ()
 ) -> pd.DataFrame:
-    """The table with one row for each name in the column `key`, or for each name and value of `also_by`.
-
-    What was passed over is logged.
-    """
+    """Keep one row for each name in the column `key`, and for each value of `also_by`. Log what is passed over."""
     tables.refuse_rows(path, table[key], table[key] == "", "a name")
-    once, dropped = copies.listed_once(
-        path, table.assign(**{key: tables.ids(path, table[key])}), [key, *also_by], values
-    )
+    by_id = table.assign(**{key: tables.ids(path, table[key])})
+    once, dropped = copies.listed_once(path, by_id, [key, *also_by], values)
     log(tables.header_notices(path, table) + dropped)
     return once

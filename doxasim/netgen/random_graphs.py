@@ -15,18 +15,18 @@ _MOST_EDGES = 5_000_000
 
 @dataclass(frozen=True)
 class RandomGraph:
-    """Each family has about `links` edges for each agent, as a BA-homophily network does."""
+    """The recipe of a random network with about `links` edges for each agent, as a BA-homophily network has."""
 
     family: str
     agents: int
     links: int
     minority: float
     homophily: float = 0.5
-    """Of the block model: two agents link with weight `homophily` within a group and 1 - `homophily` across."""
+    """In the block model, two agents link with weight `homophily` within a group and 1 - `homophily` across."""
     rewiring: float = 0.1
-    """Of the small world: the share of the ring's edges that go to a random agent instead."""
+    """In the small world, this share of the ring's edges goes to a random agent instead."""
     groups: Groups | None = None
-    """In place of a plain majority and minority."""
+    """The groups, if they are other than a plain majority and minority."""
 
     def __post_init__(self) -> None:
         require_choice("network family", self.family, FAMILIES)
@@ -40,7 +40,7 @@ class RandomGraph:
     def generate(self, rng: np.random.Generator) -> Network:
         import networkx as nx
 
-        groups = self.groups or Groups.of_minority(self.minority)
+        groups = self.groups or Groups.from_minority(self.minority)
         group = groups.members(self.agents)
         seed = int(rng.integers(2**32))
         if self.family == "block":

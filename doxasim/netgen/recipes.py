@@ -60,7 +60,7 @@ class NetworkOptions:
             return default_minority if self.minority is None else self.minority, None
         if self.minority is not None:
             raise InputError("Give --minority or --group-share, but not both.")
-        named = Groups.of_sizes(self.group_shares)
+        named = Groups.from_sizes(self.group_shares)
         return named.shares[-1], named
 
 

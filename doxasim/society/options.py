@@ -16,7 +16,7 @@ from doxasim.notices import Notice
 from doxasim.protocols import MUTUAL, Protocol
 from doxasim.scales.scale import Scale
 from doxasim.society import start_opinions, traits
-from doxasim.society.scenario import Mixed, Population, Scenario, Shares, groups_of
+from doxasim.society.scenario import Mixed, Population, Scenario, Shares, population_groups
 
 _MOST_READ = 1000
 _MOST_LISTED = 7
@@ -160,7 +160,9 @@ class Society(NetworkOptions, Mapping[str, Any]):
             opinions,
             scale,
             names=names,
-            group_shares=_by_group(self.group_start, groups_of(population), scale) if self.group_start else None,
+            group_shares=_by_group(self.group_start, population_groups(population), scale)
+            if self.group_start
+            else None,
             reads=None if self.reads is None else int(self.reads),
         )
         if self.traits is not None:
@@ -230,7 +232,7 @@ class SocietyOptions(Society):
 
 
 def _by_group(given: Mapping[str, Any], groups: Groups, scale: Scale) -> tuple[Shares, ...]:
-    """The start shares of each group, from one opinion or a list of shares under its label."""
+    """Return the start shares of each group, from one opinion or a list of shares under its label."""
     shares = {}
     for label, start in given.items():
         index = groups.index_of(label)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from doxasim.errors import require_count
+from doxasim.errors import InputError, require_count
 from doxasim.netgen import Homophily, Network
 from doxasim.records.answers import UNKNOWN
 from doxasim.records.experiments import Run
@@ -19,14 +19,18 @@ def scenario(run: Run, sweep: int = 0) -> Scenario:
     A run that names a recipe for its network, but lists no ties, gets new networks from that recipe.
     """
     roster, along = run.roster, run.ties_by_sweep()
-    if roster is None or (along is None and "homophily" in run.conditions and not sweep):
+    has_recipe = "homophily" in run.conditions and len(run.tallies.shares) and along is None
+    if roster is None or (has_recipe and not sweep):
         return by_recipe(run, sweep)
-    population: Population = _population(run)
+    population: Population = _population(run, len(roster.name))
     if along is not None:
-        population = Network.from_edges(along[sweep].speaker, along[sweep].listener, roster.group)
-        if run.protocol.seats == 1 or not along[sweep].both_ways or (along[sweep].weight != 1).any():
-            population = replace(population, given=along[sweep])
-    held, free = run.opinions()[sweep], roster.committed == UNKNOWN
+        ties = along[sweep]
+        population = Network.from_edges(ties.speaker, ties.listener, roster.group)
+        if run.protocol.seats == 1 or not ties.both_ways or (ties.weight != 1).any():
+            population = replace(population, given=ties)
+    # A committed agent's start is what it held before it was committed, as in a forecast.
+    held = run.opinions()[sweep] if sweep or run.protocol.memory.holds_opinion else roster.start
+    free = roster.committed == UNKNOWN
     reads = run.conditions.get("reads")
     return Scenario(
         population,
@@ -40,24 +44,34 @@ def scenario(run: Run, sweep: int = 0) -> Scenario:
 
 
 def by_recipe(run: Run, sweep: int = 0) -> Scenario:
-    """Return the scenario that the run's conditions and shares describe, without its own agents or ties."""
-    stated, population = run.conditions, _population(run)
+    """Return the scenario that the run's conditions and shares describe, without its own agents or ties.
+
+    A batch of meetings outside any society counts as a fully mixed population of all who took a seat in them.
+    """
+    stated, scale = run.conditions, run.scale
+    if not len(run.tallies.shares):
+        seated = np.empty(0, int) if run.answers is None else run.answers.before[run.answers.before != UNKNOWN]
+        if len(seated) < 2:
+            raise InputError(f"The run {run.name} lists neither its agents nor their opinions, and has no society.")
+        counts = run.grid.coarse(np.bincount(seated, minlength=run.grid.size))
+        return Scenario(Mixed(len(seated)), shares=tuple(counts.tolist()), scale=scale)
+    population = _population(run, stated["agents"] if run.roster is None else len(run.roster.name))
     start = run.grid.coarse(run.tallies.shares[sweep])
     if isinstance(population, Homophily) and not sweep:
         # Callers' opinions show the start only roughly, so a stated `reverse` is trusted over them.
         if "reverse" in stated:
-            return Scenario(population, stated["reverse"], scale=run.scale)
+            return Scenario(population, stated["reverse"], scale=scale)
         bottom, top = start[0], start[-1]
         if bottom + top > 0.9 and abs(min(bottom, top) - stated["minority"]) < 0.1:
-            return Scenario(population, reverse=bool(bottom > top), scale=run.scale)
-    return Scenario(population, shares=tuple(start), scale=run.scale)
+            return Scenario(population, reverse=bool(bottom > top), scale=scale)
+    return Scenario(population, shares=tuple(start), scale=scale)
 
 
-def _population(run: Run) -> Mixed | Homophily:
+def _population(run: Run, agents: int) -> Mixed | Homophily:
     stated = run.conditions
-    if "homophily" in stated:
+    if "homophily" in stated and len(run.tallies.shares):
         return Homophily(stated["agents"], stated["links"], stated["minority"], stated["homophily"])
-    return Mixed(stated["agents"] if run.roster is None else len(run.roster.name))
+    return Mixed(agents)
 
 
 def _filled(run: Run, held: NDArray, free: NDArray) -> NDArray:

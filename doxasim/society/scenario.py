@@ -13,7 +13,7 @@ from doxasim.errors import InputError, require_choice, require_count, require_me
 from doxasim.netgen import Homophily, Network, RandomGraph
 from doxasim.netgen.groups import Groups
 from doxasim.records import files, panels
-from doxasim.records.debates import UNKNOWN
+from doxasim.records.answers import UNKNOWN
 from doxasim.records.runs import Run, SocietyRun
 from doxasim.scales.scale import DEBATE_SCALE, Scale
 from doxasim.society import events, traits
@@ -31,7 +31,7 @@ class Mixed:
     agents: int
     minority: float = 0.0
     groups: Groups | None = None
-    """In place of a plain majority and minority."""
+    """The groups, if they are other than a plain majority and minority."""
 
     def __post_init__(self) -> None:
         agents = require_count("agents", self.agents, least=2, most=10**18)
@@ -69,10 +69,10 @@ class Agents(NamedTuple):
 
 @dataclass(frozen=True)
 class Scenario:
-    """Without `shares`, `opinions` or `group_shares`, each group starts as a camp at one opinion.
+    """A population, its start opinions, and what is done to it.
 
-    The camps lie evenly over the scale, from the largest group at the top to the smallest at the bottom, or the
-    reverse.
+    Without `shares`, `opinions` or `group_shares`, each group starts as a camp at one opinion. The camps lie evenly
+    over the scale, from the largest group at the top to the smallest at the bottom, or the reverse.
     """
 
     population: Population
@@ -88,13 +88,13 @@ class Scenario:
     names: NDArray | None = None
     """The agents' names, where the population has none of its own."""
     group_shares: tuple[Shares, ...] | None = None
-    """`shares` for each group."""
+    """The share of each start opinion within each group."""
     blank: NDArray | bool = False
-    """Which agents of a game have no past, or whether all have none. Their start opinions only hold a place."""
+    """Which agents have no past, or whether all have none. Their start opinions only hold a place."""
     fixed: NDArray | None = None
     """The opinion that each agent of a real run was committed to, or `UNKNOWN`."""
     events: tuple[Event, ...] = ()
-    """In order, with indices in place of labels, as `with_events` leaves them."""
+    """The events in order, with indices in place of labels, as `with_events` leaves them."""
     traits: Traits | None = None
     reads: int | None = None
     """The most neighbours that an agent reads in a sweep."""
@@ -170,7 +170,7 @@ class Scenario:
         return cls(population, opinions=opinions, scale=run.scale, blank=blank[free].all() or blank, fixed=fixed)
 
     def with_events(self, written: Sequence[Event], fits: Sequence[Any]) -> "Scenario":
-        """`fits` lists those of the population, as the events name them. Events of one sweep keep their order."""
+        """Return the scenario with these events in order of sweep. `fits` lists the fits as the events name them."""
         indexed = []
         for event in sorted(written, key=lambda event: event.sweep):
             if event.needs_network and isinstance(self.population, Mixed):
@@ -182,7 +182,7 @@ class Scenario:
         return replace(self, events=tuple(indexed))
 
     def _numbers(self, names: Sequence[Any]) -> tuple[int, ...]:
-        """Agents without names go by their numbers, from 0."""
+        """Return the numbers of the agents that an event names. Agents without names go by their numbers."""
         known = self.agent_names
         number_of = {} if known is None or not names else {str(name): number for number, name in enumerate(known)}
         for name in map(str, names):
@@ -212,7 +212,7 @@ class Scenario:
         return self.population.names if isinstance(self.population, Network) else self.names
 
     def start_shares(self) -> NDArray:
-        """Before any agent is committed."""
+        """Return the share of each opinion at the start, before any agent is committed."""
         if self.opinions is not None:
             shares = np.bincount(self.opinions, minlength=self.scale.size)
         elif self.shares is not None:
@@ -227,7 +227,7 @@ class Scenario:
 
     @cached_property
     def groups(self) -> Groups:
-        return groups_of(self.population)
+        return population_groups(self.population)
 
     @property
     def starts_in_camps(self) -> bool:
@@ -240,7 +240,7 @@ class Scenario:
         return upward if self.reverse else upward[::-1]
 
     def realise(self, rng: np.random.Generator, shared: Agents | None = None) -> Agents:
-        """One draw's society. A recipe gives it a network of its own, unless it shares another draw's."""
+        """Draw one society. A recipe gives it a network of its own, unless it shares that of another draw."""
         population, network = self.population, None
         if shared is not None:
             network, group = shared.network, shared.group
@@ -299,7 +299,7 @@ class Scenario:
         return described | {"start_shares": [round(share, 4) for share in self.start_shares().tolist()]}
 
     def commitment(self) -> dict[str, Any]:
-        """The agents who are committed from the start, in plain values. Of a real run's, the commonest opinion."""
+        """Describe the agents who are committed from the start. If they differ, the commonest opinion is named."""
         if self.committed is not None:
             agents, opinion = round(self.committed.share * self.agents), self.committed.opinion
         elif self.fixed is not None:
@@ -325,6 +325,7 @@ class Scenario:
 
     @property
     def fingerprint(self) -> str:
+        """A hash of the scenario, by which checkpoints and stored collections are recognised."""
         arrays = [] if self.opinions is None else [self.opinions]
         if isinstance(given := self.population, Network):
             arrays += [given.offsets, given.neighbours, given.group]
@@ -354,10 +355,11 @@ def without_absent(described: Mapping[str, Any]) -> dict[str, Any]:
     return kept
 
 
-def groups_of(population: Population) -> Groups:
+def population_groups(population: Population) -> Groups:
+    """Return the labels and shares of a population's groups."""
     if isinstance(population, Network):
         return Groups(population.labels, tuple((population.group_sizes / population.agents).tolist()))
-    return population.groups or Groups.of_minority(population.minority)
+    return population.groups or Groups.from_minority(population.minority)
 
 
 def _are_shares(values: Shares) -> bool:
@@ -365,5 +367,6 @@ def _are_shares(values: Shares) -> bool:
 
 
 def _deal(shares: Shares, agents: int, rng: np.random.Generator) -> NDArray[np.uint8]:
+    """Give each agent an index at random, so that each index has its share of the agents."""
     bounds = np.round(np.cumsum(shares) / sum(shares) * agents).astype(int)
     return rng.permutation(np.repeat(np.arange(len(shares), dtype=np.uint8), np.diff(bounds, prepend=0)))

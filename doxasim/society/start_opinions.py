@@ -1,4 +1,4 @@
-"""Each agent's start opinion, by name: from a table, from Cau et al.'s `agents_*.json`, or from a mapping or a list."""
+"""Reads each agent's start opinion: from a table, from Cau et al.'s `agents_*.json`, or from a mapping or a list."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -17,15 +17,14 @@ from doxasim.scales.scale import Scale
 
 
 def read(source: Any, written_as: str | Sequence[str] | None, scale: Scale) -> pd.Series:
-    """Each agent's opinion as an index on `scale`. A scale that the user states in `written_as` must be that one."""
+    """Return each agent's opinion by its name, as an index on `scale`. A scale in `written_as` must be that one."""
     if written_as is not None:
         scale.require_same(Scale.parse(written_as), "This society", "its start opinions")
     is_path = isinstance(source, str | os.PathLike)
     if isinstance(source, pd.DataFrame) or (is_path and Path(source).suffix.lower() != ".json"):
         path, by_row, by_name = network_files.by_node(source, "the opinions", ("opinion", "status", "choice"))
-        return (
-            tables.opinions(path, by_row, scale, ", which is this society's").set_axis(by_name.index).astype(np.uint8)
-        )
+        by_row = tables.opinions(path, by_row, scale, ", which is this society's")
+        return by_row.set_axis(by_name.index).astype(np.uint8)
 
     given: list[tuple[Any, Any]]
     if is_path:
@@ -47,7 +46,7 @@ def read(source: Any, written_as: str | Sequence[str] | None, scale: Scale) -> p
 
 
 def on_network(opinions: pd.Series, network: Network) -> tuple[Network, np.ndarray, list[Notice]]:
-    """The network, and the opinions in its order.
+    """Return the network, and the opinions in the order of its agents.
 
     An edge list cannot name a node without edges, so agents that only the opinions name are added to the network.
     """

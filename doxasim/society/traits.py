@@ -17,6 +17,8 @@ from doxasim.records.runs import SocietyRun
 
 @dataclass(frozen=True)
 class Traits:
+    """The personas of a society, and which agent has which."""
+
     personas: pd.DataFrame
     """One row for each persona, and one column of text for each trait."""
     rows: NDArray
@@ -25,17 +27,19 @@ class Traits:
 
     @classmethod
     def of(cls, table: pd.DataFrame, resampled: bool = False) -> Self:
+        """Find the personas in a table with a row for each agent, or for each member of a pool of agents."""
         if table.columns.empty:
             return cls(pd.DataFrame(index=[0]), np.zeros(len(table), np.int32), resampled)
         rows = table.groupby(list(table.columns), sort=False).ngroup().to_numpy(np.int32)
         return cls(table.drop_duplicates().reset_index(drop=True), rows, resampled)
 
     def relabelled(self, personas: pd.DataFrame) -> "Traits":
-        """With other labels for its personas. Those that are then alike become one."""
+        """Return the traits with another row for each persona. Those that are then alike become one."""
         merged = Traits.of(personas)
         return Traits(merged.personas, merged.rows[self.rows], self.resampled)
 
     def deal(self, agents: int, rng: np.random.Generator) -> NDArray:
+        """Return each agent's persona, which is drawn at random if the rows are a pool."""
         return rng.choice(self.rows, agents) if self.resampled else self.rows
 
     @property
@@ -51,7 +55,7 @@ def of_run(run: SocietyRun) -> pd.DataFrame:
 
 
 def read(source: Any, agents: int, names: NDArray | None) -> Traits:
-    """From a table or its file. Its rows go to the agents by name or, if there are as many, in order."""
+    """Read a table of traits. Its rows go to the agents by name or in order, or else they are a pool to draw from."""
     path, table = tables.of_any(source, "the traits", (*NODE_COLUMNS, "description"))
     table = table.rename(columns=lambda name: name.replace("/", "_"))
     key = next((name for name in NODE_COLUMNS if name in table), None)

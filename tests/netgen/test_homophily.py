@@ -82,6 +82,6 @@ def test_a_saved_network_keeps_its_edges_and_groups(tmp_path, suffix):
 
 def test_a_users_graph_keeps_names_and_reports_what_it_drops():
     graph = nx.MultiGraph([("007", "7"), ("7", "007"), ("3", "3"), ("7", "bob")])
-    network, notices = named.build(named.of_networkx(graph))
+    network, notices = named.build(named.from_networkx(graph))
     assert sorted(map(sorted, network.to_networkx().edges)) == [["007", "7"], ["7", "bob"]]
     assert [notice.text[:9] for notice in notices] == ["1 edges f", "1 repeate", "1 nodes h"]

@@ -12,7 +12,7 @@ from doxasim.netgen.groups import Groups
 from doxasim.protocols import GAME, VIEW
 from doxasim.records import files
 from doxasim.scales.scale import DEBATE_SCALE, Scale
-from doxasim.society.options import SocietyOptions
+from doxasim.society.options import Society
 
 SHARES = {"left": 0.3, "centre": 0.5, "right": 0.2}
 DRINKS = Scale.of_choices("tea,coffee,milk")
@@ -51,7 +51,7 @@ def test_les_miserables_runs_with_three_named_communities(tmp_path):
 def test_groups_that_are_named_after_opinions_start_at_those():
     run = api.simulate("llama3.1", agents=50, group_shares={"disagree": 0.51, "Agree": 0.49}, **QUICK)
     assert start_of(run) == {"disagree": 1, "Agree": 5}
-    scenario, _ = SocietyOptions(agents=10, group_shares={"tea": 7, "milk": 3}).scenario(DRINKS, VIEW)
+    scenario, _ = Society(agents=10, group_shares={"tea": 7, "milk": 3}).scenario(DRINKS, VIEW)
     assert scenario.start_shares().tolist() == pytest.approx([0.7, 0, 0.3])
 
 
@@ -67,8 +67,8 @@ def test_groups_that_are_named_after_opinions_start_at_those():
 )
 def test_no_start_is_invented(options, scale):
     with pytest.raises(InputError, match=r"where the agents start\. Give --group-start .* --start .* --opinions"):
-        SocietyOptions(**options).scenario(scale, VIEW)
-    assert SocietyOptions(**options).scenario(scale, GAME)[0].blank
+        Society(**options).scenario(scale, VIEW)
+    assert Society(**options).scenario(scale, GAME)[0].blank
 
 
 def test_a_plain_majority_starts_at_the_top_also_in_a_saved_network():
@@ -111,7 +111,7 @@ def test_two_groups_keep_their_labels_with_the_larger_first():
 
 @given(st.lists(st.floats(0.01, 100), min_size=2, max_size=9), st.integers(2, 500))
 def test_group_sizes_add_up_and_follow_their_shares(sizes, agents):
-    groups = Groups.of_sizes(dict(enumerate(sizes)))
+    groups = Groups.from_sizes(dict(enumerate(sizes)))
     assert groups.sizes(agents).sum() == agents
     assert np.abs(groups.sizes(agents) - np.multiply(groups.shares, agents)).max() <= 1 + 1e-9
 
