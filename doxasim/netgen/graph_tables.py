@@ -22,7 +22,7 @@ _ENDS = ["source", "target"]
 _BY_PLACE = [*_ENDS, "weight"]
 _DIRECTED = ("speaker", "listener")
 _HEADERS = [_DIRECTED, tuple(_ENDS), ("from", "to"), ("src", "dst"), ("ego", "alter"), ("sender", "receiver")]
-_HEADERS += [("node1", "node2"), ("node_1", "node_2"), ("source_id", "target_id"), ("from_id", "to_id")]
+_HEADERS += [("node1", "node2"), ("node_1", "node_2"), ("id_1", "id_2"), ("src", "tgt"), ("source_id", "target_id")]
 _KNOWN = {"weight", *(name for pair in _HEADERS for name in pair)}
 # The names that R and pandas give to columns that have none.
 _UNNAMED = r"(v|x|var)[123]|freq|[012]"
@@ -119,11 +119,15 @@ def _has_header(path: Path, rows: pd.DataFrame, hints: Hints) -> bool:
     nodes = hints.nodes if len(hints.nodes) else {name for end in body.columns[:2] for name in tables.names(body[end])}
     are_numbers = all(name.isdecimal() for name in pair)
     # pandas writes the header 0,1, and only with commas. Other numbers are no header.
-    may_be_pandas = pair == ["0", "1"] and "0" not in nodes and unpacking.plain_name(path).suffix == ".csv"
-    if pair[0] and (body.empty or ((are_numbers or any(name in nodes for name in pair)) and not may_be_pandas)):
+    counts_columns = first.tolist() == list(map(str, range(len(first)))) and "0" not in nodes
+    may_be_pandas = counts_columns and (len(hints.nodes) or unpacking.plain_name(path).suffix == ".csv")
+    recurs = any(name in nodes for name in pair) and not may_be_pandas
+    if pair[0] and (body.empty or recurs):
         return False
     numeric = (rows.isin(tables.MISSING) | rows.apply(tables.as_numbers).notna()).to_numpy()
     word_tops_numbers = (~numeric[0] & numeric[1:].all(axis=0)).any() and len(body) > 1
+    if are_numbers and not (may_be_pandas or word_tops_numbers):
+        return False
     is_from_r = not are_numbers and first.str.fullmatch(_UNNAMED, case=False).all()
     if (
         not pair[0]
