@@ -17,8 +17,6 @@ import processes
 from fidelity import HEADER, show
 
 from doxasim import api
-from doxasim.report import game_plots
-from doxasim.report.figures import styled
 
 BASELINE = {"experiment": "baseline", "agents": 24}
 CHALLENGED = {"llama2-70b": (5, 24), "llama3-70b": (3, 48), "llama3.1-70b": (5, 24)}
@@ -107,10 +105,8 @@ def cost(tables):
 
 
 def figures(_):
-    with styled():
-        for name, file in {"llama3-70b": "size.svg", "llama3.1-70b": "tipping.svg"}.items():
-            (plot,) = game_plots.of(api.load(name)["validation"].to_dataset())
-            plot.figure.savefig(DOCS / file, metadata={"Date": None, "Creator": None})
+    for name, file in {"llama3-70b": "size.svg", "llama3.1-70b": "tipping.svg"}.items():
+        api.plot(api.load(name)["validation"].to_dataset(), "Real and forecast", output=DOCS / file)
 
 
 PARTS = {part.__name__: part for part in (cost, sizes, committed, choices, tipping, figures)}

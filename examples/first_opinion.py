@@ -3,6 +3,7 @@
 The runs are synthetic, played here from known parameters, so that you can see the fit recover them.
 
 python examples/first_opinion.py [FOLDER]
+doxasim calibrate data.nc --law examples/first_opinion.py:law -o fit.nc
 """
 
 import sys
@@ -54,17 +55,18 @@ def synthetic_run(run, rng):
             }
 
 
-folder = Path(sys.argv[1] if len(sys.argv) > 1 else "out/first_opinion")
-folder.mkdir(parents=True, exist_ok=True)
-rng = np.random.default_rng(0)
-pd.DataFrame(row for run in range(RUNS) for row in synthetic_run(run, rng)).to_csv(folder / "runs.csv", index=False)
+if __name__ == "__main__":
+    folder = Path(sys.argv[1] if len(sys.argv) > 1 else "out/first_opinion")
+    folder.mkdir(parents=True, exist_ok=True)
+    rng = np.random.default_rng(0)
+    pd.DataFrame(row for run in range(RUNS) for row in synthetic_run(run, rng)).to_csv(folder / "runs.csv", index=False)
 
-data = api.import_data(folder / "runs.csv", scale="1..5", protocol="stubborn")
-fit = api.calibrate(data, law, holdout=0.5, chains=2)
-validation = api.validate(fit, data)
-run = api.simulate(fit, agents=10_000, homophily=0.75, sweeps=20, draws=40, validation=validation)
-page = api.report({"forecast": run, "held-out runs": validation, law.name: fit}, output=folder / "report.html")
+    data = api.import_data(folder / "runs.csv", scale="1..5", protocol="stubborn")
+    fit = api.calibrate(data, law, holdout=0.5, chains=2)
+    validation = api.validate(fit, data)
+    run = api.simulate(fit, agents=10_000, homophily=0.75, sweeps=20, draws=40, validation=validation)
+    page = api.report({"forecast": run, "held-out runs": validation, law.name: fit}, output=folder / "report.html")
 
-print(fit["summary"].to_dataset().to_dataframe().assign(truth=TRUTH.values()).round(2))
-print(f"Verdict: {validation.attrs['verdict']}. {validation.attrs['reason']}")
-print(f"Open {page} in a browser")
+    print(fit["summary"].to_dataset().to_dataframe().assign(truth=TRUTH.values()).round(2))
+    print(f"Verdict: {validation.attrs['verdict']}. {validation.attrs['reason']}")
+    print(f"Open {page} in a browser")

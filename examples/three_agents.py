@@ -50,17 +50,18 @@ def synthetic_run(run, rng):
             yield row
 
 
-folder = Path(sys.argv[1] if len(sys.argv) > 1 else "out/three_agents")
-folder.mkdir(parents=True, exist_ok=True)
-rng = np.random.default_rng(0)
-pd.DataFrame(row for run in range(RUNS) for row in synthetic_run(run, rng)).to_csv(folder / "runs.csv", index=False)
+if __name__ == "__main__":
+    folder = Path(sys.argv[1] if len(sys.argv) > 1 else "out/three_agents")
+    folder.mkdir(parents=True, exist_ok=True)
+    rng = np.random.default_rng(0)
+    pd.DataFrame(row for run in range(RUNS) for row in synthetic_run(run, rng)).to_csv(folder / "runs.csv", index=False)
 
-data = api.import_data(folder / "runs.csv", choices=CHOICES, protocol=trio)
-fit = api.calibrate(data, law, holdout=0.5, chains=2)
-validation = api.validate(fit, data)
-run = api.simulate(fit, agents=1000, start=[0.45, 0.3, 0.25], sweeps=15, draws=40, validation=validation)
-page = api.report({"forecast": run, "held-out runs": validation, law.name: fit}, output=folder / "report.html")
+    data = api.import_data(folder / "runs.csv", choices=CHOICES, protocol=trio)
+    fit = api.calibrate(data, law, holdout=0.5, chains=2)
+    validation = api.validate(fit, data)
+    run = api.simulate(fit, agents=1000, start=[0.45, 0.3, 0.25], sweeps=15, draws=40, validation=validation)
+    page = api.report({"forecast": run, "held-out runs": validation, law.name: fit}, output=folder / "report.html")
 
-print(fit["summary"].to_dataset().to_dataframe().assign(truth=TRUTH.values()).round(2))
-print(f"Verdict: {validation.attrs['verdict']}. {validation.attrs['reason']}")
-print(f"Open {page} in a browser")
+    print(fit["summary"].to_dataset().to_dataframe().assign(truth=TRUTH.values()).round(2))
+    print(f"Verdict: {validation.attrs['verdict']}. {validation.attrs['reason']}")
+    print(f"Open {page} in a browser")

@@ -2,15 +2,14 @@
 
 import numpy as np
 
-from doxasim.laws.classical.law import definition
-from doxasim.laws.own.dynamics import OwnBehaviour
+from doxasim.laws import table
 from doxasim.scales.grid import Grid
-from doxasim.surrogate.rules import General, Reading
+from doxasim.surrogate.rules import from_behaviour
 
 
-def rule(module, protocol, scale, draws, frozen=False, reading=None, **given):
-    law = definition(module.LAW, protocol, scale)
+def rule(update, protocol, scale, draws, frozen=False, **given):
+    """`update` is a rule in `laws.classical`, such as `voter`."""
+    law, grid = table.named(update.__name__.replace("_", "-")), Grid(scale)
     given = {"rate": 1, "partner_rate": 1, "noise": 0} | given
-    params = {name: np.full(draws, given[name], np.float32) for name in law.priors}
-    fields = (params,), (OwnBehaviour(law, protocol, Grid(scale)),), protocol, Grid(scale), frozen
-    return Reading(*fields, **(reading or {})) if protocol.reads else General(*fields)
+    params = {name: np.full(draws, given[name], np.float32) for name in law.parameters(protocol)}
+    return from_behaviour(law.form(protocol, grid), params, protocol, grid, frozen)

@@ -2,18 +2,22 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
 import xarray as xr
 from jax import Array
 from numpy.typing import NDArray
 
 from doxasim.calibrate.personas import NOBODY, Cast
+from doxasim.errors import InputError
 from doxasim.protocols import Protocol
 from doxasim.records.experiments import Experiment
-from doxasim.surrogate.behaviour import Behaviour, Tree
-from doxasim.surrogate.readings import Averaging, Responding
+from doxasim.scales.grid import Grid
+from doxasim.surrogate.behaviour import Behaviour, Situation, Tree, afterwards, choose, play
 
 if TYPE_CHECKING:
     from doxasim.calibrate.fit import Fit
@@ -39,23 +43,21 @@ class Opening(NamedTuple):
     """An index into the fit's topics."""
     framing: Array | NDArray
     """1, or -1 for the negated statement."""
+    persona: Array | NDArray | None = None
+    """(discussion, role): a row of the cast's personas. By default all agents have the first."""
 
 
 Discuss = Callable[[Tree, Array, Opening], Array]
-"""From one draw's parameters and a random key to opinions on the axis, by (discussion, round, role)."""
+"""A function from one draw's parameters and a random key to opinions on the axis, by (discussion, round, role)."""
 
 
 class Law(ABC):
     """How an agent responds to what it sees, and how that is fitted to data.
 
-    To be simulated, a law offers a `behaviour` or, under the dyad protocol, a `discussion`. One that also offers
-    `outcome_tables`, `memory_tables` or a `reading_table` runs on the engine's tuned paths. The first axis of all
-    parameters is the draw.
+    The engine derives all that it needs from the law's `behaviour`. `laws.parametric` has a default for `fit`.
     """
 
     name: str
-    kinds: Collection[str]
-    """The kinds of data that it can be fitted to."""
     default_priors: Mapping[str, str] = MappingProxyType({})
     positive: Collection[str] = ()
     """The parameters whose priors may not go below zero."""
@@ -67,68 +69,97 @@ class Law(ABC):
     """Whether it takes the option `by_level`."""
     has_pointwise = True
     """Whether its `fit` adds each observation's log-likelihood, if the recipe asks for that."""
-    lands_alone = False
-    """Whether its behaviour in debates is of the kind that `rules.Landed` describes."""
     modelled: tuple[str, ...] = ()
     """The conditions that have effects in the law itself, so that their values need no fits of their own."""
     terms: Collection[str] = ()
     """The parts that a what-if can switch off."""
     remedy = "Calibrate again with a larger --warmup, --target-accept 0.99 or a tighter --prior, or with another law."
     """What a user should try if the sampler fails."""
+    source = ""
+    """The code of a user's law. A fit keeps it for reading, and it is never run from there."""
 
     @abstractmethod
     def fit(self, data: Experiment, recipe: "Recipe") -> xr.DataTree:
-        """The fit to store, as `fit_files.finish` leaves it."""
+        """Fit the law to the answers that are evidence, and return the result of `fit_files.finish`."""
+
+    def behaviour(self, fit: "Fit", draws: Draws, cast: Cast = NOBODY) -> tuple[Behaviour, Tree]:
+        """Return how one agent of this cast answers, and its parameters by draw.
+
+        A law whose opinions lie between the points of the grid has a `discussion` of its own in place of this.
+        """
+        raise NotImplementedError
+
+    def discussion(
+        self, fit: "Fit", draws: Draws, rounds: int, without: Sequence[str], cast: Cast = NOBODY
+    ) -> tuple[Discuss, Tree]:
+        """Return a function that plays whole discussions, and its parameters by draw."""
+        behaviour, params = self.behaviour(fit, draws, cast)
+        return partial(_discuss, behaviour, fit.protocol, fit.grid, rounds), params
+
+    def unmet_need(self, protocol: Protocol) -> str | None:
+        """Name what the law needs and this protocol lacks, or return None if the law suits the protocol."""
+        kinds = getattr(self, "kinds", [protocol.usual.kind])  # GOES
+        return None if protocol.usual.kind in kinds else " or ".join(kinds)  # GOES
+
+    def require_suits(self, protocol: Protocol) -> None:
+        if need := self.unmet_need(protocol):
+            raise InputError(f"The {self.name} law needs {need}, and so does not suit the {protocol.name} protocol.")
 
     def variant(self, recipe: "Recipe") -> str:
+        """Name the form of the law that this recipe fits."""
         return recipe.variant
 
     def settings(self, recipe: "Recipe") -> dict[str, Any]:
-        """The options that made a difference, for a fit to record."""
-        chosen = {"priors": recipe.priors, "variant": recipe.variant, "by_level": recipe.by_level}
-        return chosen | vars(recipe.effort)
+        """Return the options that make a difference to this law, for a fit to record."""
+        return {"priors": recipe.priors, "variant": recipe.variant, "by_level": recipe.by_level} | vars(recipe.effort)
 
     def of_fit(self, tree: xr.DataTree) -> "Law":
-        """The law that runs this stored fit."""
+        """Return the law that runs this stored fit."""
         return self
 
-    def require_suits(self, protocol: Protocol) -> None:  # noqa: B027  (most laws suit every protocol of their kind)
-        """Refuse a protocol that the law is not meant for."""
-
     def inferred(self, fit: "Fit") -> list[str]:
-        """The parts of the posterior that the data do not list, and that were inferred from how populations changed."""
+        """List the parts of the posterior that were inferred from how populations changed, and not measured."""
         return []
 
-    def behaviour(self, fit: "Fit", draws: Draws, cast: Cast = NOBODY) -> tuple[Behaviour, Tree]:
-        """Return how one agent of this cast answers, and the parameters of that by draw."""
-        raise NotImplementedError
+    def topics(self, fit: "Fit") -> list[str]:
+        """List the fitted topics, if the law pools their effects and so can forecast a new one."""
+        return []
+
+    # GOES
+    lands_alone = False
 
     def offers_reading(self, fit: "Fit") -> bool:
         return False
 
-    def reading_table(self, fit: "Fit", draws: Draws, cast: Cast) -> Averaging | Responding:
-        """The same as a table, if the law offers one."""
-        raise NotImplementedError
-
-    def topics(self, fit: "Fit") -> list[str]:
-        """Those that have effects of their own under the view protocol."""
-        return []
-
-    def discussion(self, fit: "Fit", draws: Draws, rounds: int, without: Sequence[str]) -> tuple[Discuss, Tree]:
-        """A whole discussion, with its parameters by draw. Only laws of dyads offer it."""
-        raise NotImplementedError
-
     def listed_memory(self, fit: "Fit") -> int:
-        """How many meetings an agent remembers, if the law offers `memory_tables`, and otherwise 0."""
         return 0
-
-    def memory_tables(self, fit: "Fit", draws: Draws) -> NDArray:
-        """The chance of saying each opinion, by (draw, memory, opinion). `surrogate.memories` numbers them."""
-        raise NotImplementedError
 
     def offers_tables(self, fit: "Fit") -> bool:
         return False
 
-    def outcome_tables(self, fit: "Fit", draws: Draws) -> NDArray:
-        """The chance of each `steps.Outcome`, by (draw, neighbourhood, discussant, opponent, outcome)."""
-        raise NotImplementedError
+    # GONE
+
+
+@partial(jax.jit, static_argnums=(0, 1, 2, 3))
+def _discuss(
+    behaviour: Behaviour, protocol: Protocol, grid: Grid, rounds: int, params: Tree, key: Array, opening: Opening
+) -> Array:
+    """Play discussions in which each round is one meeting. An agent's state lasts as long as its discussion."""
+    options, first = jnp.asarray(grid.values), jnp.asarray(opening.opinion)
+
+    def one_discussion(start: Array, persona: Array, chances: Array) -> Array:
+        def one_round(carry: tuple[Array, list[Tree]], chances: Array) -> tuple[tuple[Array, list[Tree]], Array]:
+            def decide(turn: int, view: Situation) -> Array:
+                return choose(behaviour.predict(params, view), chances[turn])
+
+            views, decisions = play(protocol, options, *carry, decide, personas=persona)
+            states = list(
+                map(behaviour.remember, afterwards(protocol, views, decisions), options[jnp.array(decisions)])
+            )
+            return (jnp.array(decisions), states), jnp.array(decisions)
+
+        return jax.lax.scan(one_round, (start, [behaviour.start(options[one], options) for one in start]), chances)[1]
+
+    persona = jnp.zeros(first.shape, int) if opening.persona is None else jnp.asarray(opening.persona)
+    later = jax.vmap(one_discussion)(grid.point_of(first), persona, jax.random.uniform(key, (len(first), rounds, 2)))
+    return jnp.concatenate([first[:, None], jnp.asarray(grid.axis)[later]], axis=1)

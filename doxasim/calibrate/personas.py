@@ -21,7 +21,9 @@ from doxasim.society.traits import Traits
 # A trait with more different numbers than this is cut into `_RANGES`.
 _MOST_NUMBERS, _RANGES = 8, 5
 _MOST_VALUES = 300
-_NO_VALUE = ("", "NA")
+NO_VALUE = ("", "NA")
+CONDITION = "/"
+"""Marks a condition in a table that also has traits, whose names cannot hold a slash."""
 
 
 class Cast(NamedTuple):
@@ -41,16 +43,18 @@ NOBODY = Cast(pd.DataFrame(index=[0]), "", np.zeros(0))
 
 
 class Vocabulary(NamedTuple):
+    """The traits of the agents that were fitted, in whose terms the agents of a forecast are read."""
+
     fitted: Traits
-    """Of all the agents that were fitted."""
     cuts: dict[str, list[float]]
-    """Where each numeric trait is cut into ranges."""
+    """Where each numeric trait is cut into ranges. One without any cut is taken as the number that it is."""
 
     @classmethod
     def learn(cls, table: pd.DataFrame) -> tuple[Self, list[Notice]]:
+        """Cut the traits with many numbers into ranges, and leave out those that are empty or are names."""
         cuts, unused = {}, []
         for trait, texts in table.items():
-            given = texts[~texts.isin(_NO_VALUE)]
+            given = texts[~texts.isin(NO_VALUE)]
             numbers = tables.as_numbers(given)
             if np.isfinite(numbers).all() and numbers.nunique() > _MOST_NUMBERS:
                 inner = np.quantile(numbers, np.linspace(0, 1, _RANGES + 1)[1:-1], method="lower")
@@ -70,7 +74,7 @@ class Vocabulary(NamedTuple):
 
     @classmethod
     def of(cls, fit: xr.DataTree) -> Self | None:
-        """None for a fit without traits."""
+        """Read the vocabulary that a fit has stored, or return None if its law uses no traits."""
         if "personas" not in fit.children:
             return None
         stored = fit["personas"].to_dataset()
@@ -83,7 +87,7 @@ class Vocabulary(NamedTuple):
         return list(self.fitted.personas.columns)
 
     def read(self, given: Traits) -> Traits:
-        """With the fit's traits alone, and numbers as their ranges."""
+        """Return a society's traits in the fit's terms: with the fit's traits alone, and numbers as their ranges."""
         return given.relabelled(_in_ranges(given.personas.reindex(columns=self.traits, fill_value=""), self.cuts))
 
     def notices(self, given: Traits) -> list[Notice]:
@@ -98,31 +102,30 @@ class Vocabulary(NamedTuple):
         new = [
             f"{trait}={value}"
             for trait in self.traits
+            if self.cuts.get(trait) != []
             for value in sorted(set(read[trait]) - set(self.fitted.personas[trait]) - {""})
         ]
         if new:
-            text = f"The fit has never seen {_some(new)}. Each gets the pooled prior, which widens the band."
+            text = f"The fit has never seen {_some(new)}. Under the response law, a new value widens the band."
             notices.append(Notice("new-traits", text))
         return notices
 
 
 def _in_ranges(table: pd.DataFrame, cuts: dict[str, list[float]]) -> pd.DataFrame:
-    table = table.mask(table.isin(_NO_VALUE), "")
+    table = table.mask(table.isin(NO_VALUE), "")
     for trait, edges in cuts.items():
         numbers, empty = tables.as_numbers(table[trait]), table[trait] == ""
         if (bad := numbers.isna() & ~empty).any():
             raise InputError(f"The trait {trait} was fitted as a number, and cannot be {table[trait][bad].iloc[0]!r}.")
-        names = [
-            f"up to {edges[0]:g}",
-            *(f"over {low:g}, up to {high:g}" for low, high in pairwise(edges)),
-        ]
-        names = np.array([*names, f"over {edges[-1]:g}"], dtype=object)[np.searchsorted(edges, numbers)]
-        table = table.assign(**{trait: np.where(empty, "", names)})
+        if edges:
+            inner = (f"over {low:g}, up to {high:g}" for low, high in pairwise(edges))
+            names = np.array([f"up to {edges[0]:g}", *inner, f"over {edges[-1]:g}"], dtype=object)
+            table = table.assign(**{trait: np.where(empty, "", names[np.searchsorted(edges, numbers)])})
     return table
 
 
 def order(value: str) -> tuple[float, str]:
-    """A key that sorts ranges from the lowest, and other values by their text."""
+    """Return a key that sorts ranges from the lowest, and other values by their text."""
     lowest = re.fullmatch(r"over (-?[\d.]+(?:e[+-]\d+)?)(?:, up to .*)?", value)
     return float(lowest[1]) if lowest else -math.inf, value
 

@@ -1,23 +1,16 @@
+"""`doxasim calibrate`."""
+
 import json
 from typing import Any
 
-import click
+from doxasim import api
+from doxasim.cli.commands import command_for
+from doxasim.cli.running import Answer
 
-from doxasim.cli import options
-from doxasim.cli.running import Answer, job
 
-
-@click.command("calibrate")
-@click.argument("data")
-@options.output("The fit to write (.nc).", required=True)
-@options.holding_out
-@click.option("--pointwise", is_flag=True, help="Keep each observation's log-likelihood, for arviz.loo.")
-@options.fitting
-@job
+@command_for("calibrate", required=["output"])
 def command(**given: Any) -> Answer:
     """Fit a law to data."""
-    from doxasim import api
-
     fit = api.calibrate(**given)
     table = fit["summary"].to_dataset().to_dataframe()
     fields = {key: fit.attrs[key] for key in ("law", "protocol", "units", "held_out", "divergences")}

@@ -1,25 +1,17 @@
+"""`doxasim compare`."""
+
 from typing import Any
 
-import click
+from doxasim import api
+from doxasim.cli import answers
+from doxasim.cli.commands import command_for
+from doxasim.cli.running import Answer
+from doxasim.cli.spellings import Spelling
 
-from doxasim.cli import answers, options
-from doxasim.cli.running import Answer, job
 
-
-@click.command("compare")
-@click.argument("data")
-@click.option("--laws", metavar="A,B,...", help="Rank these laws by their forecasts of the same held-out runs.")
-@options.holding_out
-@options.scored_sweeps
-@click.option("--figure", type=click.Path(), help="Draw the ranking of --laws in this .png or .svg file.")
-@click.option("--variant", "variants", multiple=True, help="Compare only this variant with the full law.")
-@options.output("The comparison to write (.nc), for the report.")
-@options.sampling(draws=250)
-@job
+@command_for("compare", laws=Spelling("--law --laws", "A,B,..."))
 def command(**given: Any) -> Answer:
     """Rank --laws on held-out runs (by default 30%), or else the influence law's variants."""
-    from doxasim import api
-
     comparison = api.compare(**given)
     if given["laws"]:
         return answers.ranking(comparison)

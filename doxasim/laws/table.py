@@ -5,57 +5,81 @@ from types import MappingProxyType
 from typing import Any
 
 import xarray as xr
+from numpy.typing import NDArray
 
 from doxasim.calibrate import failures
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Law
 from doxasim.errors import InputError, require_choice
-from doxasim.laws.classical.law import LAWS as CLASSICAL
+from doxasim.laws.classical import LAWS as CLASSICAL
 from doxasim.laws.influence.law import Influence
 from doxasim.laws.kernel.law import Kernel
 from doxasim.laws.memory.law import Memory
+from doxasim.laws.own import code
 from doxasim.laws.own.definition import AgentLaw
 from doxasim.laws.own.law import Own
+from doxasim.laws.response.fitting import traits_that_matter
 from doxasim.laws.response.law import Response
 from doxasim.laws.transition import own_rates
 from doxasim.laws.transition.law import OwnRates, Transition
 from doxasim.notices import Notice
+from doxasim.protocols import Protocol
 from doxasim.records import files, ready
+from doxasim.records.experiments import Experiment
 
-# The default is the first law that takes the kind of data and has the options that were given.
 LAWS: dict[str, Law] = {
     law.name: law for law in (Transition(), Kernel(), Influence(), Memory(), Response(), *CLASSICAL)
 }
 _STORED_AS = LAWS | {Own.name: Own(None)}
+_NO_OPTIONS: Mapping[str, Any] = MappingProxyType({})
 
 Choice = str | own_rates.Law | AgentLaw
 
 
 def named(choice: Choice) -> Law:
-    if isinstance(choice, own_rates.Law):
-        return OwnRates(choice)
-    if isinstance(choice, AgentLaw):
-        return Own(choice)
-    require_choice("law", choice, LAWS)
-    return LAWS[choice]
+    """Return the built-in law of this name, or a user's law, which may be given as FILE.py:NAME."""
+    if isinstance(choice, str) and ":" not in choice and not choice.endswith(".py"):
+        require_choice("law", choice, LAWS)
+        return LAWS[choice]
+    defined = code.load_law(choice) if isinstance(choice, str) else choice
+    law = Own(defined) if isinstance(defined, AgentLaw) else OwnRates(defined)
+    law.source = code.source(choice)
+    return law
 
 
-def for_data(choice: Choice | None, data: xr.Dataset, options: Mapping[str, Any] = MappingProxyType({})) -> Law:
-    """Return the chosen law, if it suits the data, or else the default for them and for these options of a fit."""
-    kind = data.attrs["kind"]
-    suited = [name for name, law in LAWS.items() if kind in law.kinds]
-    needed = f"one of {', '.join(suited)}, or a law of your own, an `api.AgentLaw`"
-    # A classical law is a rival, and never the default.
-    defaults = [name for name in suited if LAWS[name] not in CLASSICAL]
-    if not choice and not defaults:
-        raise InputError(f"No law is the default for the {data.attrs['protocol']} protocol. These data need {needed}.")
+def for_protocol(choice: Choice | None, protocol: Protocol, options: Mapping[str, Any] = _NO_OPTIONS) -> Law:
+    """Return the chosen law, if it suits the protocol, or else the protocol's usual law.
+
+    If that lacks one of the options of a fit, it is the first other law that has them. A classical law is a rival, and
+    never the default.
+    """
+    suited = [name for name, law in LAWS.items() if not law.unmet_need(protocol)]
+    defaults = [name for name in (protocol.usual.law, *suited) if LAWS[name] not in CLASSICAL]
     law = named(choice or next((name for name in defaults if _has_options(LAWS[name], options)), defaults[0]))
-    if kind not in law.kinds:
-        held = f"{kind} under the {data.attrs['protocol']} protocol" if "protocol" in data.attrs else kind
+    if need := law.unmet_need(protocol):
         raise InputError(
-            f"The {law.name} law is for {' or '.join(law.kinds)}, but these data are {held}. They need {needed}."
+            f"The {law.name} law needs {need}, and so does not suit the {protocol.name} protocol. "
+            f"Take one of {', '.join(suited)}, or a law of your own, an `api.AgentLaw`."
         )
     return law
+
+
+def for_data(
+    choice: Choice | None, data: Experiment, options: Mapping[str, Any] = _NO_OPTIONS, held_out: NDArray | None = None
+) -> Law:
+    """Return the law for these data. By default, agents who answer differently by their traits get the response law.
+
+    The runs that `held_out` marks have no say in that.
+    """
+    data = Experiment.load(data)
+    law = for_protocol(choice, data.protocol, options)
+    if choice or isinstance(law, Response) or not _has_options(Response(), options):
+        return law
+    if not any(run.roster and run.roster.traits.size for run in data.runs) or any(x.answers is None for x in data.runs):
+        return law
+    traits = " and ".join(traits_that_matter(data if held_out is None else data.take(~held_out)))
+    text = f"Agents answer differently by {traits}, which the {law.name} law would ignore, so this is the response law."
+    return Response(Notice("law-for-traits", text)) if traits else law
 
 
 def _has_options(law: Law, options: Mapping[str, Any]) -> bool:

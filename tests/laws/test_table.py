@@ -1,22 +1,32 @@
-"""`Law` has optional methods, which raise unless a law offers them. The engine must never be sent to one of those."""
-
 import pytest
 
-from doxasim.calibrate.law import Law
+from doxasim import InputError, api, protocols
 from doxasim.laws import table
 
+GENERAL = ["response", "voter", "majority", "bounded-confidence", "degroot", "friedkin-johnsen"]
+TRIO = api.Protocol("trio", ["host", "left", "right"])
 
-@pytest.mark.parametrize("law", table.LAWS.values(), ids=table.LAWS)
-def test_a_law_has_each_method_that_it_announces(law):
-    def has(method):
-        return getattr(type(law), method) is not getattr(Law, method)
 
-    assert has("offers_tables") == has("outcome_tables")
-    assert has("offers_reading") == has("reading_table")
-    assert has("listed_memory") == has("memory_tables")
-    assert ("dyads" in law.kinds) == has("discussion")
-    if set(law.kinds) - {"dyads"}:
-        assert has("behaviour")
+@pytest.mark.parametrize(
+    ("protocol", "special"),
+    [
+        (protocols.STUBBORN, ["transition"]),
+        (protocols.MUTUAL, ["transition"]),
+        (protocols.DYAD, ["kernel", "influence"]),
+        (protocols.GAME, ["memory"]),
+        (protocols.VIEW, []),
+        (TRIO, []),
+    ],
+)
+def test_each_protocol_takes_its_own_laws_and_the_general_ones(protocol, special):
+    suited = special + GENERAL
+    assert table.for_protocol(None, protocol).name == suited[0]
+    for name in table.LAWS:
+        if name in suited:
+            assert table.for_protocol(name, protocol).name == name
+        else:
+            with pytest.raises(InputError, match=f"the {protocol.name} protocol. Take one of {', '.join(suited)}"):
+                table.for_protocol(name, protocol)
 
 
 @pytest.mark.parametrize(
@@ -30,5 +40,5 @@ def test_a_law_has_each_method_that_it_announces(law):
         ({"pointwise": True}, "influence"),
     ],
 )
-def test_dyads_get_the_law_that_forecasts_unless_an_option_belongs_to_the_other(dyad_data, options, law):
-    assert table.for_data(None, dyad_data, options).name == law
+def test_dyads_get_the_law_that_forecasts_unless_an_option_belongs_to_the_other(options, law):
+    assert table.for_protocol(None, protocols.DYAD, options).name == law

@@ -6,18 +6,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from doxasim.records.answers import UNKNOWN
 from doxasim.scales.scale import Scale
-from doxasim.surrogate.memories import EMPTY
 
 # What one remembered meeting has to do with an opinion.
 PARTS = ("nothing yet", "agreed on it", "said it in vain", "heard it", "agreed on another", "disagreed on others")
 _NOTHING, _AGREED, _SAID, _HEARD, _AGREED_ELSE, _OTHERS = range(len(PARTS))
-# The kinds of feature that are few and matter much. The others are details, with a tighter prior.
 _MAIN = ("lag", "absent", "first", "word")
 
 
 def kinds(scale: Scale, length: int) -> dict[str, tuple[int, ...]]:
-    """Each kind of feature, with the number of values of each thing that it combines."""
+    """Return each kind of feature, with the number of values of each thing that it combines."""
     parts, times = len(PARTS), length + 1
     shapes = {
         "lag": (length, parts),
@@ -35,6 +34,7 @@ def kinds(scale: Scale, length: int) -> dict[str, tuple[int, ...]]:
 
 
 def are_main(scale: Scale, length: int) -> NDArray:
+    """Mark the features that are few and matter much. The others are details, with a tighter prior."""
     shapes = kinds(scale, length)
     return np.repeat(
         [kind in _MAIN or kind.startswith("distance") for kind in shapes], [*map(math.prod, shapes.values())]
@@ -42,12 +42,12 @@ def are_main(scale: Scale, length: int) -> NDArray:
 
 
 def of(memory: Any, scale: Scale) -> Any:
-    """From memories (..., lag, 2) in NumPy or JAX to the numbers of their features, (..., opinion, feature)."""
+    """Return the numbers (..., opinion, feature) of the features of memories (..., lag, speaker), in NumPy or JAX."""
     arrays, length = memory.__array_namespace__(), memory.shape[-2]
     opinion = np.arange(scale.size)
     said, heard = (memory[..., None, :, seat].astype("int32") for seat in (0, 1))
     says, hears = said == opinion[:, None], heard == opinion[:, None]
-    cases = [said == EMPTY, says & hears, says, hears, said == heard]
+    cases = [said == UNKNOWN, says & hears, says, hears, said == heard]
     part = arrays.select(arrays.broadcast_arrays(*cases), [_NOTHING, _AGREED, _SAID, _HEARD, _AGREED_ELSE], _OTHERS)
     by_lag = [part[..., lag] for lag in range(length)]
     agreed, in_vain, was_heard = ((part == one).sum(axis=-1) for one in (_AGREED, _SAID, _HEARD))
@@ -67,7 +67,7 @@ def of(memory: Any, scale: Scale) -> Any:
     ]
     if scale.ordered:
         for kind, last in ("distance said", said[..., 0]), ("distance heard", heard[..., 0]):
-            values.append((kind, [arrays.where(last == EMPTY, scale.size, abs(opinion - last))]))
+            values.append((kind, [arrays.where(last == UNKNOWN, scale.size, abs(opinion - last))]))
     shapes = kinds(scale, length)
     firsts = dict(zip(shapes, np.cumsum([0, *map(math.prod, shapes.values())]).tolist(), strict=False))
     numbers = [firsts[kind] + _flat(combined, shapes[kind]) + 0 * known for kind, combined in values]

@@ -8,7 +8,7 @@ from doxasim import protocols
 from doxasim.errors import InputError
 from doxasim.protocols import Protocol
 
-# A file cannot hold code, so a stored fit finds its law again by name. The latest definition of a name counts.
+# Stored code is never run, so a stored fit finds its law again by name. The latest definition of a name counts.
 DEFINED: dict[str, "AgentLaw"] = {}
 
 
@@ -27,11 +27,14 @@ class AgentLaw:
       that the agent reads, and `others` is empty.
     - `options`: every opinion that the agent could take.
     - `state`: what the agent remembers.
+    - `traits` and `conditions`: the agent's traits and its run's conditions, by name. One that holds numbers is a
+      number. Compare any other with a text, as in `view.traits["temper"] == "stubborn"`.
 
     In a game both speak at once, so `own` and `others` are one below the scale in `logits`, and `remember` finds the
     partner's word in `others`. `start` gets that value too for an agent without a past.
 
-    A fit stores the law's name and not its code. Define the law again before you simulate or validate a stored fit.
+    A fit keeps the law's code only for reading. Before you simulate or validate a stored fit, define the law again or
+    get it by `load_law`.
 
     Args:
         name: What to call the law.
@@ -67,9 +70,3 @@ class AgentLaw:
         if self.protocol is not None:
             object.__setattr__(self, "protocol", protocols.named(self.protocol))
         DEFINED[self.name] = self
-
-    def require_suits(self, protocol: Protocol) -> None:
-        if isinstance(self.protocol, Protocol) and self.protocol != protocol:
-            raise InputError(
-                f"The law {self.name} is for the {self.protocol.name} protocol, not the {protocol.name} protocol."
-            )

@@ -1,74 +1,155 @@
 """A user's `AgentLaw`, as the rest of the package uses it."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Mapping
+from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import xarray as xr
+from numpy.typing import NDArray
 
 from doxasim.calibrate.fit import Fit
-from doxasim.calibrate.law import Discuss, Draws, Law
-from doxasim.calibrate.personas import NOBODY, Cast
+from doxasim.calibrate.law import Draws, Law
+from doxasim.calibrate.personas import CONDITION, NO_VALUE, NOBODY, Cast, Vocabulary
 from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import InputError
-from doxasim.laws.own import dynamics, fitting
+from doxasim.importers import tables
+from doxasim.laws import situations
+from doxasim.laws.bridge import whole_runs
 from doxasim.laws.own.definition import DEFINED, AgentLaw
-from doxasim.laws.own.dynamics import OwnBehaviour
+from doxasim.laws.own.dynamics import Columns, OwnBehaviour
+from doxasim.laws.parametric import Parametric
 from doxasim.protocols import Protocol
-from doxasim.records import files, units
-from doxasim.records.experiments import Experiment
-from doxasim.surrogate.behaviour import Tree
+from doxasim.records import conditions, files
+from doxasim.records.answers import Answers
+from doxasim.records.experiments import Experiment, Roster, Run
+from doxasim.scales.grid import Grid
+from doxasim.society.traits import Traits
+from doxasim.surrogate.behaviour import Behaviour, Tree
+
+_SIGNED_MEETINGS, _SIGNED_GROUPS = 48, 8
 
 
-class Own(Law):
-    """All of users' laws are stored under one name, with their own as the variant, so none can clash with ours."""
+class Own(Parametric):
+    """All of users' laws are stored under one name, with their own as the variant, so none can clash with ours.
+
+    Without its `definition`, a fit can be reported but not run.
+    """
 
     name = "own"
-    kinds = tuple(units.KINDS)
 
     def __init__(self, definition: AgentLaw | None) -> None:
-        """Without its `definition`, a fit can be reported but not run."""
-        self._definition = definition
+        self.definition = definition
         self.default_priors = definition.priors if definition else {}
 
     def variant(self, recipe: Recipe) -> str:
-        assert self._definition is not None
-        return self._definition.name
-
-    def fit(self, data: Experiment, recipe: Recipe) -> xr.DataTree:
-        assert self._definition is not None
-        return fitting.fit(self._definition, data.stored, recipe)
-
-    def of_fit(self, tree: xr.DataTree) -> Law:
-        """With the definition of that name, if it gives the chances that the fitted one gave."""
-        fit, signature = Fit(tree, self), files.get(tree, "signature")
-        candidate = DEFINED.get(tree.attrs["variant"])
-        if candidate is None or set(candidate.priors) != set(signature["params"]):
-            return self
-        if candidate.protocol not in (None, fit.protocol):
-            return self
-        chances = OwnBehaviour(candidate, fit.protocol, fit.grid).signature(signature["params"])
-        same = np.allclose(chances, signature["chances"], rtol=1e-3, atol=1e-20, equal_nan=True)
-        return Own(candidate) if same else self
+        assert self.definition is not None
+        return self.definition.name
 
     def require_suits(self, protocol: Protocol) -> None:
-        if self._definition is not None:
-            self._definition.require_suits(protocol)
-
-    def behaviour(self, fit: Fit, draws: Draws, cast: Cast = NOBODY) -> tuple[OwnBehaviour, Tree]:
-        if self._definition is None:
-            name = fit.tree.attrs["variant"]
-            cause = (
-                "The law of that name here behaves differently" if name in DEFINED else "A file cannot hold its code"
-            )
+        law = self.definition
+        if law is not None and isinstance(law.protocol, Protocol) and law.protocol != protocol:
             raise InputError(
-                f"This fit is of your own law {name}. {cause}: define the `api.AgentLaw` that was fitted, in the "
-                "program that uses the fit, and give other versions of it other names."
+                f"The law {law.name} is for the {law.protocol.name} protocol, not the {protocol.name} protocol."
             )
-        drawn = fit.draws(draws.number, draws.seed)
-        params = {name: drawn[name].astype(np.float32) for name in self._definition.priors}
-        return OwnBehaviour(self._definition, fit.protocol, fit.grid), params
 
-    def discussion(self, fit: Fit, draws: Draws, rounds: int, without: Sequence[str]) -> tuple[Discuss, Tree]:
-        behaviour, params = self.behaviour(fit, draws)
-        return partial(dynamics.discuss, behaviour=behaviour, rounds=rounds), params
+    def form(self, protocol: Protocol, grid: Grid, columns: Columns = ()) -> OwnBehaviour:
+        assert self.definition is not None
+        return OwnBehaviour(self.definition, protocol, columns)
+
+    def fit(self, data: Experiment, recipe: Recipe) -> xr.DataTree:
+        replayed, grid = whole_runs.needed(data), data.protocol.grid(data.scale)
+        data, notices = (data, []) if replayed else situations.with_listed_movers(data)
+        self.require_suits(data.protocol)
+        agents = situations.agents_in(data.runs)
+        usual = {str(name): _usual_value(str(name), texts) for name, texts in agents.items()}
+        trial = self.form(data.protocol, grid, _columns(agents[:1], usual))
+        usual = {name: usual[name] for name in trial.columns_read(jnp.asarray(grid.values))}
+        if replayed and (varying := [name for name in usual if agents[name].nunique() > 1]):
+            raise InputError(
+                f"These runs list no single answers, so a law that reads {varying[0].removeprefix(CONDITION)} takes "
+                "one value of it at a time. Choose one with --where."
+            )
+        if trial.law.remember and not replayed and (slips := situations.slips_of_order(data)):
+            raise InputError(
+                f"The law {trial.law.name} remembers, so each sweep's rows must be in the order in which they "
+                f"happened. But {slips:,} times an agent comes with another opinion than it last left with."
+            )
+        cast = Traits.of(agents[list(usual)])
+        behaviour = self.form(data.protocol, grid, _columns(cast.personas, usual))
+        tree = self.sample(behaviour, data, recipe, notices, cast.rows)
+
+        traits = [name for name in usual if not name.startswith(CONDITION)]
+        uncut: dict[str, list[float]] = {name: [] for name in traits if not isinstance(usual[name], str)}
+        Vocabulary(Traits.of(agents[traits]), uncut).store(tree)
+        some = cast.personas.sample(_SIGNED_GROUPS * data.protocol.seats, replace=True, random_state=0)
+        params = {name: float(tree["posterior"][name].values[0, 0]) for name in self.default_priors}
+        signature = {"params": params, "columns": _columns(some, usual)}
+        files.put(tree, "signature", signature | {"chances": self._signed(Fit(tree, self), signature)})
+        files.put(tree, "usual_values", usual)
+        self.modelled = _conditions_read(tree)
+        return tree
+
+    def of_fit(self, tree: xr.DataTree) -> Law:
+        """Return the law that is defined under the fit's name, if it gives the chances that the fitted one gave."""
+        fit, signature = Fit(tree, self), files.get(tree, "signature")
+        law = Own(DEFINED.get(tree.attrs["variant"]))
+        try:
+            law.require_suits(fit.protocol)
+            same = set(law.default_priors) == set(signature["params"]) and np.allclose(
+                law._signed(fit, signature), signature["chances"], rtol=1e-3, atol=1e-20, equal_nan=True
+            )
+        except InputError:
+            same = False
+        law = law if same else Own(None)
+        law.modelled = _conditions_read(tree)
+        return law
+
+    def behaviour(self, fit: Fit, draws: Draws, cast: Cast = NOBODY) -> tuple[Behaviour, Tree]:
+        if self.definition is None:
+            name = fit.tree.attrs["variant"]
+            cause = "The law of that name here behaves differently" if name in DEFINED else "Stored code is never run"
+            raise InputError(
+                f"This fit is of your own law {name}. {cause}: name the law that was fitted with --law FILE.py:NAME, "
+                "or define it in the program that uses the fit. Give other versions of it other names."
+            )
+        agents = cast.personas.assign(**{CONDITION + key: value for key, value in cast.conditions.items()})
+        columns = _columns(agents, files.get(fit.tree, "usual_values", {}))
+        return self.form(fit.protocol, fit.grid, columns), super().behaviour(fit, draws)[1]
+
+    def _signed(self, fit: Fit, signature: Mapping[str, Any]) -> NDArray:
+        """Return the chances of fixed, made-up meetings, which tell this law from another of the same name."""
+        protocol, grid, roles = fit.protocol, fit.grid, len(fit.protocol.roles)
+        before, after = np.random.default_rng(0).integers(grid.size, size=(2, _SIGNED_MEETINGS, roles))
+        agent = np.arange(before.size).reshape(before.shape) % (_SIGNED_GROUPS * roles)
+        seated = (field[:, : protocol.seats] for field in (agent, before, after))
+        answers = Answers.listed(agent[:, 0], *seated)._replace(heard=np.eye(grid.size)[before[:, 1]])
+        run = Run("", protocol, fit.scale, {}, answers=answers, roster=Roster.numbered(np.unique(agent) * 0))
+        columns = tuple((name, tuple(values)) for name, values in signature.get("columns", ()))
+        behaviour = self.form(protocol, grid, columns)
+        found = situations.from_runs(behaviour, [run], np.unique(agent) * protocol.seats // roles)
+        logs = np.asarray(found.log_chances(behaviour, signature["params"]))[np.arange(len(found.answer)), found.answer]
+        return np.exp(np.bincount(found.meeting, logs))
+
+
+def _usual_value(name: str, texts: pd.Series) -> float | str:
+    """Return what stands in where a trait or condition is not given: its mean, a condition's commonest text, or ""."""
+    given = texts[~texts.isin(NO_VALUE)]
+    numbers, is_condition = tables.as_numbers(given), name.startswith(CONDITION)
+    if len(given) and np.isfinite(numbers).all() and not (is_condition and conditions.is_name(name[1:])):
+        return float(numbers.mean())
+    return texts.mode()[0] if is_condition else ""
+
+
+def _columns(agents: pd.DataFrame, usual: Mapping[str, float | str]) -> Columns:
+    """Return the columns that `usual` lists, as numbers where its value is one."""
+    columns = []
+    for name, value in usual.items():
+        texts = agents.get(name, pd.Series(str(value), agents.index))
+        columns.append((name, tuple(texts if isinstance(value, str) else tables.as_numbers(texts).fillna(value))))
+    return tuple(columns)
+
+
+def _conditions_read(tree: xr.DataTree) -> tuple[str, ...]:
+    return tuple(name[1:] for name in files.get(tree, "usual_values", {}) if name.startswith(CONDITION))

@@ -1,1 +1,1 @@
-"""The response law, for agents who read their neighbours."""
+"""The response law, for any protocol, with habits that differ by the agents' traits and by topic."""

@@ -10,13 +10,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-# A column's name cannot hold a slash, so no trait is called so.
-TOPIC, RUN = "/topic", "/run"
+from doxasim.calibrate.personas import CONDITION
+
+TOPIC, RUN = f"{CONDITION}topic", f"{CONDITION}run"
 Factor = tuple[str, ...]
 
 
 def candidates(agents: pd.DataFrame) -> list[Factor]:
-    """From the coarsest to the finest. `agents` has the columns `TOPIC`, `RUN` and the traits."""
+    """List the possible factors, the coarsest first. `agents` has the columns `TOPIC`, `RUN` and the traits."""
     traits = [str(name) for name in agents if name not in (TOPIC, RUN)]
     factors: list[Factor] = [(TOPIC,), *((trait,) for trait in traits)]
     if agents[RUN].nunique() > agents[TOPIC].nunique():
@@ -26,12 +27,8 @@ def candidates(agents: pd.DataFrame) -> list[Factor]:
     return factors
 
 
-def name(factor: Factor) -> str:
-    return json.dumps(factor)
-
-
 def levels(agents: pd.DataFrame, factor: Factor) -> NDArray:
-    """Each row's level as text. It is empty where the row lacks one of the factor's traits."""
+    """Return each row's level of this factor as text. It is empty where the row lacks one of the factor's traits."""
     columns = [agents[name].to_numpy() if name in agents else np.full(len(agents), "") for name in factor]
     of_traits = [column for name, column in zip(factor, columns, strict=True) if name not in (TOPIC, RUN)]
     lacking = np.any([column == "" for column in of_traits], axis=0)
@@ -43,5 +40,5 @@ def factor_of(level: str) -> Factor:
 
 
 def opening_lean(shares: NDArray) -> NDArray:
-    """What a society's start says of its topic's pull, by opinion."""
-    return shares - shares.mean(axis=-1, keepdims=True)
+    """Return what a society's start says of its topic's pull: each opinion's share, less the mean share."""
+    return shares - shares.sum(axis=-1, keepdims=True) / max(shares.shape[-1], 1)

@@ -1,31 +1,32 @@
-"""Fits the response law to the answers in runs of the view protocol. `docs/laws.md` gives the mathematics."""
+"""Fits the response law to single answers, and tests whether traits matter. `docs/laws.md` gives the mathematics."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from operator import itemgetter
+import json
+from dataclasses import replace
 from typing import NamedTuple
 
-import jax
 import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from doxasim import protocols
 from doxasim.calibrate import choices, fit_files
-from doxasim.calibrate.personas import Vocabulary
+from doxasim.calibrate.personas import CONDITION, Vocabulary
 from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import InputError, require_count, require_memory
-from doxasim.laws import listed_answers
+from doxasim.laws import exchanges, situations
+from doxasim.laws.bridge import starts
 from doxasim.laws.response import factors, habits, terms
 from doxasim.laws.response.factors import RUN, TOPIC, Factor
-from doxasim.libraries import sparse
+from doxasim.laws.response.terms import Responds
+from doxasim.laws.situations import Situations
+from doxasim.libraries import sparse, special
 from doxasim.notices import Notice
-from doxasim.records import conditions, files, run_datasets
-from doxasim.records.runs import SocietyRun
-from doxasim.scales.scale import Scale
-from doxasim.society import traits
+from doxasim.records import conditions
+from doxasim.records.answers import UNKNOWN
+from doxasim.records.experiments import Experiment
+from doxasim.society.traits import Traits
 
 _MAIN_SPREAD, _DETAIL_GUESS, _RUN_GUESS = 4.0, 0.5, 0.2
 # By the number of things that a factor crosses.
@@ -34,10 +35,11 @@ _FACTOR_GUESSES = {1: 0.7, 2: 0.2}
 _MOST_EFFECTS = 7500
 _ROWS_AT_A_TIME = 2**14
 _STRETCHES = 5
+_SIGNIFICANCE = 0.01
 
 
 class _Pooling(NamedTuple):
-    """A *cell* is a persona in a run, whose agents all have the same habits."""
+    """The levels that each cell has. A *cell* is a persona in a run, whose agents all have the same habits."""
 
     factors: list[Factor]
     levels: pd.Index
@@ -46,55 +48,91 @@ class _Pooling(NamedTuple):
     """(cell, level)"""
 
 
-def fit(data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
-    runs, scale = run_datasets.societies_in(data), files.scale_of(data)
-    responds = terms.Responds(scale, _answers_shown(runs))
-    answers, notices = listed_answers.of(responds, runs)
-    vocabulary, agents, of_traits = _agents(runs)
-    by_answer = agents.iloc[answers.agent]
-    # Situations that were asked directly belong to no run that could have a drift of its own.
-    scripted = all(run.scripted for run in runs)
-    cells = traits.Traits.of(by_answer.assign(**{RUN: ""}) if scripted else _in_stretches(by_answer, answers.sweep))
-    pooling, of_pooling = _pooling(cells.personas, scale)
-    openings = _openings(runs)
+def fit(data: Experiment, recipe: Recipe, notices: list[Notice]) -> xr.DataTree:
+    data, of_data = situations.with_listed_movers(data)
+    responds = _behaviour(data)
+    found = situations.from_runs(responds, data.runs)
+    vocabulary, agents, of_traits = _agents(data)
+    # Situations that were asked directly, and single meetings, belong to no run that could have a drift of its own.
+    loose = all(run.scripted or run.tallies.states == "none" for run in data.runs)
+    by_answer = agents.iloc[found.agent]
+    cells = Traits.of(by_answer.assign(**{RUN: ""}) if loose else _in_stretches(by_answer, found.sweep))
+    found = replace(found, seen=found.seen._replace(persona=cells.rows))
+    pooling, of_pooling = _pooling(cells.personas, responds)
+    openings = _openings(data).loc[sorted(set(cells.personas[TOPIC]))]
 
     # A slope on the topics' openings needs at least three of them.
     has_slope = len(openings) > 2
     lean = factors.opening_lean(openings.loc[cells.personas[TOPIC]].to_numpy()) * has_slope
-    seen, which, chosen = answers.tallied(cells.rows)
-    made = choices.Choices(_design(responds, seen, len(cells.personas)), _loadings(scale, pooling, lean), chosen)
-    exact = all(run.origin.collection for run in runs) and (answers.chosen.max(axis=1) < 1).mean() > 0.5
+    distinct, row = found.distinct()
+    made = choices.Choices(_design(responds, distinct), _loadings(responds, pooling, lean), distinct.weights)
+    exact = all(run.origin.collection for run in data.runs) and (found.weights.max(axis=1) < 1).mean() > 0.5
     fitter = choices.fit_to_chances if exact else choices.fit
-    posterior = fitter(made, _groups(scale, pooling), "Fitting the response law")
+    posterior = fitter(made, _groups(responds, pooling), "Fitting the response law")
 
     drawn = posterior.draws(recipe.effort.draws, np.random.default_rng(recipe.seed))
-    drawn[:, terms.coefficients(scale)] *= has_slope
-    shown = habits.of(responds, answers, cells.personas, cells.rows, (made.loadings @ drawn.T).T.astype(np.float32))
-    draws = _labelled(drawn.astype(np.float32), scale, pooling).merge(shown)
-    tree = fit_files.build_independent(draws, list(map(str, shown)), run_datasets.essentials(data), choices.METHOD)
+    drawn[:, responds.coefficients] *= has_slope
+    shown = habits.summarise(responds, found, cells.personas, (made.loadings @ drawn.T).T.astype(np.float32))
+    draws = _labelled(drawn.astype(np.float32), responds.coefficients, pooling).merge(shown)
+    tree = fit_files.from_draws(draws, list(map(str, shown)), choices.METHOD)
     spread = posterior.spread[-len(pooling.factors) * len(terms.HABITS) :].reshape(len(pooling.factors), -1)
-    tree["constant_data"] = xr.Dataset(
-        {"spread": (("factor", "kind"), spread), "opening": (("topic", "opinion"), openings.to_numpy())},
-        {"factor": list(map(factors.name, pooling.factors)), "kind": list(terms.HABITS), "topic": list(openings.index)},
+    constants = xr.Dataset(
+        {"spread": (("factor", "kind"), spread), "opening": (("fitted_topic", "point"), openings.to_numpy())},
+        {"factor": list(map(json.dumps, pooling.factors)), "kind": list(terms.HABITS)},
     )
+    tree["constant_data"] = constants.merge(starts.constants(data)) if data.protocol.memory.lasts_rounds else constants
     vocabulary.store(tree)
+    tree.attrs["sees_neighbourhood"] = int(responds.aware)
     if responds.shown is not None:
         tree.attrs["answers_shown"] = responds.shown
     if recipe.pointwise:
-        observed = which * scale.size + answers.after
-        fit_files.add_pointwise(tree, (made.log_chances(effects).ravel() for effects in drawn), observed)
-    return fit_files.finish(tree, recipe, protocols.VIEW, {}, notices + of_traits + of_pooling)
+        situations.add_pointwise(tree, data.runs, found, row, map(made.log_chances, drawn))
+    return fit_files.finish(tree, recipe, data, {}, notices + of_data + of_traits + of_pooling)
 
 
-def _answers_shown(runs: Sequence[SocietyRun]) -> int | None:
-    """A scripted agent has no past but the one that it is shown."""
-    stated = [run.conditions.get("memory", 1) for run in runs if run.scripted]
-    return min(require_count("memory", memory, least=0) for memory in stated) if stated else None
+def traits_that_matter(data: Experiment) -> list[str]:
+    """List the traits by which agents depart from one response law for all, by an F test of each habit.
+
+    Each agent counts once, with its mean departure, since its answers are not independent.
+    """
+    responds, (vocabulary, agents, _) = _behaviour(data), _agents(data)
+    found = situations.from_runs(responds, data.runs)
+    (distinct, row), own = found.distinct(), len(responds.habit_of)
+    nobody = _Pooling([], pd.Index([]), np.zeros(0, int), sparse.csr_array((1, 0)))
+    made = choices.Choices(_design(responds, distinct), _loadings(responds, nobody, np.zeros((1, 1))), distinct.weights)
+    mode = choices.fit(made, _groups(responds, nobody), "Testing whether traits matter").mode
+    residual = found.weights - np.exp(made.log_chances(mode))[row]
+    pulls = residual @ np.arange(found.grid.size) if data.scale.ordered else residual
+    values = made.design[:, found.grid.size - own :].toarray().reshape(*distinct.weights.shape, -1)
+    departures = pd.DataFrame(np.column_stack([pulls, np.einsum("ao,aoh->ah", residual, values[row])]))
+    departures = departures.groupby(found.agent).mean()
+
+    def p_value(trait: str) -> float:
+        groups = departures.groupby(agents[trait].to_numpy()[departures.index])
+        means, freedom, spare = groups.transform("mean"), groups.ngroups - 1, len(departures) - groups.ngroups
+        ratio = means.var() * spare / ((departures - means).var() * freedom)
+        return special.fdtrc(freedom, spare, ratio).min() * len(ratio) * len(vocabulary.traits)
+
+    return [trait for trait in vocabulary.traits if p_value(trait) < _SIGNIFICANCE]
 
 
-def _labelled(drawn: NDArray, scale: Scale, pooling: _Pooling) -> xr.Dataset:
-    """Without the runs' own effects, which no forecast takes."""
-    usual, slope, effects = np.split(drawn, [terms.coefficients(scale), terms.coefficients(scale) + 1], axis=1)
+def _behaviour(data: Experiment) -> Responds:
+    """Return the form of the law that these data can fit. It has no longer past than they tell."""
+    runs, protocol, shown = data.runs, data.protocol, None
+    if exchanges.are_needed(protocol):
+        stated = (run.conditions.get("memory", protocol.memory.usual_length) for run in runs)
+        shown = min(max(require_count("memory", memory) for memory in stated), exchanges.LONGEST)
+    elif not all(map(situations.names_agents, runs)) or situations.slips_of_order(data):
+        shown = 1
+    elif any(run.scripted for run in runs):
+        shown = min(require_count("memory", run.conditions.get("memory", 1), least=0) for run in runs if run.scripted)
+    aware = (situations.joined_answers(runs).neighbourhood != UNKNOWN).any()
+    return Responds(protocol, protocol.grid(data.scale), shown, bool(aware))
+
+
+def _labelled(drawn: NDArray, coefficients: int, pooling: _Pooling) -> xr.Dataset:
+    """Name the parts of the drawn effects. The runs' own are left out, since no forecast takes them."""
+    usual, slope, effects = np.split(drawn, [coefficients, coefficients + 1], axis=1)
     lasting = np.array([RUN not in factors.factor_of(level) for level in pooling.levels])
     variables = {
         "usual": (("draw", "coefficient"), usual),
@@ -104,34 +142,32 @@ def _labelled(drawn: NDArray, scale: Scale, pooling: _Pooling) -> xr.Dataset:
     return xr.Dataset(variables, {"level": pooling.levels[lasting].to_numpy(str)})
 
 
-def _topic(run: SocietyRun) -> str:
-    return conditions.show(run.conditions.get("topic"))
-
-
-def _agents(runs: Sequence[SocietyRun]) -> tuple[Vocabulary, pd.DataFrame, list[Notice]]:
-    """The agents of all runs, with their traits as the fit knows them, their topic and their run."""
-    vocabulary, notices = Vocabulary.learn(pd.concat(map(traits.of_run, runs), ignore_index=True).fillna(""))
-    sizes = [run.tables.agents for run in runs]
-    of_runs = {TOPIC: np.repeat(list(map(_topic, runs)), sizes), RUN: np.repeat([run.name for run in runs], sizes)}
-    return vocabulary, vocabulary.fitted.personas.iloc[vocabulary.fitted.rows].assign(**of_runs), notices
+def _agents(data: Experiment) -> tuple[Vocabulary, pd.DataFrame, list[Notice]]:
+    """Return the agents of all runs, with their traits as the fit knows them, their topic and their run."""
+    agents = situations.agents_in(data.runs)
+    vocabulary, notices = Vocabulary.learn(agents[[name for name in agents if not name.startswith(CONDITION)]])
+    known = vocabulary.fitted.personas.iloc[vocabulary.fitted.rows].set_axis(agents.index)
+    return vocabulary, known.assign(**{TOPIC: agents.get(TOPIC, ""), RUN: agents.index.astype(str)}), notices
 
 
 def _in_stretches(by_answer: pd.DataFrame, sweep: NDArray) -> pd.DataFrame:
-    """Where no topic has a second run, how stretches of a run differ must stand in for how runs would."""
+    """Cut the runs into stretches if no topic has a second run, so that those stand in for runs."""
     if by_answer[RUN].nunique() > by_answer[TOPIC].nunique():
         return by_answer
     stretch = sweep * _STRETCHES // (sweep.max() + 1)
     return by_answer.assign(**{RUN: by_answer[RUN] + "/" + stretch.astype(str)})
 
 
-def _openings(runs: Sequence[SocietyRun]) -> pd.DataFrame:
-    """The mean start of each topic's runs, by (topic, opinion)."""
-    return pd.DataFrame([run.shares[0] for run in runs]).groupby(np.array(list(map(_topic, runs)))).mean()
+def _openings(data: Experiment) -> pd.DataFrame:
+    """Return the mean start of each topic's runs, by (topic, point). It is 0 for meetings outside any society."""
+    topics = np.array([conditions.show(run.conditions.get("topic")) for run in data.runs])
+    firsts = [run.tallies.shares[0] if len(run.tallies.shares) else 0.0 * run.grid.values for run in data.runs]
+    return pd.DataFrame(firsts).groupby(topics).mean()
 
 
-def _pooling(cells: pd.DataFrame, scale: Scale) -> tuple[_Pooling, list[Notice]]:
+def _pooling(cells: pd.DataFrame, responds: Responds) -> tuple[_Pooling, list[Notice]]:
     """Choose the factors that there is room for. A trait that was left out would seem to make no difference."""
-    room = (_MOST_EFFECTS - terms.coefficients(scale)) // len(terms.habit_of(scale))
+    room = (_MOST_EFFECTS - responds.coefficients) // len(responds.habit_of)
     kept, left_out, members = [], [], []
     for factor in factors.candidates(cells):
         own = pd.Series(factors.levels(cells, factor))
@@ -157,24 +193,24 @@ def _pooling(cells: pd.DataFrame, scale: Scale) -> tuple[_Pooling, list[Notice]]
     return _Pooling(kept, levels, of_level, membership), [Notice("too-many-effects", text)] if left_out else []
 
 
-def _design(responds: terms.Responds, situations: tuple, cells: int) -> sparse.csr_array:
-    """Its coefficients are the shared ones, and then each cell's habits."""
-    scale, (*seen, cell) = responds.scale, situations
-    own = len(terms.habit_of(scale))
-    shared = terms.coefficients(scale) - own
-    require_memory(f"Fitting {len(cell):,} answers", 600 * len(cell) * scale.size)
-    parts = []
-    for first in range(0, len(cell), _ROWS_AT_A_TIME):
-        rows = slice(first, first + _ROWS_AT_A_TIME)
-        numbers, values = terms.of_many(responds, *jax.tree.map(itemgetter(rows), seen))
-        numbers = np.where(numbers < own, shared + own * cell[rows, None, None] + numbers, numbers - own)
-        parts.append(choices.design_of(numbers, values.astype(float), shared + own * cells))
+def _design(responds: Responds, distinct: Situations) -> sparse.csr_array:
+    """Return the map from coefficients to logits. The shared coefficients come first, and then each cell's habits."""
+    own, cell = len(responds.habit_of), distinct.seen.persona
+    shared, parts = responds.coefficients - own, []
+    require_memory(f"Fitting {distinct.turn.size:,} answers", 600 * distinct.weights.size)
+    for first in range(0, distinct.turn.size, _ROWS_AT_A_TIME):
+        some = distinct.take(slice(first, first + _ROWS_AT_A_TIME))
+        numbers, values = terms.of_many(responds, some.seen, some.turn)
+        numbers = np.where(
+            numbers < own, shared + own * np.reshape(some.seen.persona, (-1, 1, 1)) + numbers, numbers - own
+        )
+        parts.append(choices.design_of(numbers, values.astype(float), shared + own * (np.max(cell) + 1)))
     return sparse.vstack(parts, format="csr")
 
 
-def _loadings(scale: Scale, pooling: _Pooling, lean: NDArray) -> sparse.csr_array:
-    """The effects are the usual coefficients, the weight of a topic's opening, and then each level's habits."""
-    own, coefficients = len(terms.habit_of(scale)), terms.coefficients(scale)
+def _loadings(responds: Responds, pooling: _Pooling, lean: NDArray) -> sparse.csr_array:
+    """Return the map to coefficients from effects: the usual ones, the opening's weight, and each level's habits."""
+    own, coefficients = len(responds.habit_of), responds.coefficients
     of_cells = [
         sparse.kron(np.ones((len(lean), 1)), sparse.eye_array(own, coefficients)),
         np.pad(lean, ((0, 0), (0, own - lean.shape[1]))).reshape(-1, 1),
@@ -184,16 +220,11 @@ def _loadings(scale: Scale, pooling: _Pooling, lean: NDArray) -> sparse.csr_arra
     return sparse.block_array([[shared, None, None], of_cells], format="csr")
 
 
-def _groups(scale: Scale, pooling: _Pooling) -> choices.Groups:
-    """One for each block, one for the opening, and then one for each factor and habit."""
-    blocks = terms.layout(scale).values()
-    first_of_factors, of_factors = len(blocks) + 1, len(pooling.factors) * len(terms.HABITS)
-    of_effect = [
-        np.repeat(np.arange(len(blocks)), [block.size for block in blocks]),
-        np.array([len(blocks)]),
-        (first_of_factors + len(terms.HABITS) * pooling.factor_of_level[:, None] + terms.habit_of(scale)).ravel(),
-    ]
-    pooled = np.array([*(block.pooled for block in blocks), False])
+def _groups(responds: Responds, pooling: _Pooling) -> choices.Groups:
+    """Group the effects that share a prior: those of a block, the opening's weight, and a factor's for one habit."""
+    sizes, pooled = (np.array(column) for column in zip(*responds.layout, (1, False), strict=True))
+    of_levels = len(sizes) + len(terms.HABITS) * pooling.factor_of_level[:, None] + responds.habit_of
+    of_effect = np.append(np.repeat(np.arange(len(sizes)), sizes), of_levels)
     guesses = [_RUN_GUESS if RUN in factor else _FACTOR_GUESSES[len(factor)] for factor in pooling.factors]
     spread = np.append(np.where(pooled, _DETAIL_GUESS, _MAIN_SPREAD), np.repeat(guesses, len(terms.HABITS)))
-    return choices.Groups(np.concatenate(of_effect), spread, np.append(pooled, [True] * of_factors))
+    return choices.Groups(of_effect, spread, np.append(pooled, np.ones(len(spread) - len(pooled), bool)))

@@ -5,7 +5,8 @@ The first coefficients are the agent's *habits*, which differ by topic and trait
 """
 
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cached_property, partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
@@ -14,8 +15,13 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
+from doxasim.laws import exchanges
+from doxasim.laws.memory import features
+from doxasim.protocols import Protocol, steps
+from doxasim.records.answers import UNKNOWN
+from doxasim.scales.grid import Grid
 from doxasim.scales.scale import Scale
-from doxasim.surrogate.behaviour import Behaviour, Situation, reading
+from doxasim.surrogate.behaviour import Behaviour, Situation, Tree
 
 # On a longer scale, pairs and triples of opinions have no coefficients of their own.
 MOST_DETAILED = 7
@@ -27,12 +33,12 @@ HABITS = ("pull", "holds_out", "conforms", "heeds_one_voice")
 
 
 class Past(NamedTuple):
-    """An agent's state. Opinions are indices."""
+    """An agent's state. Opinions are points of the grid."""
 
     first: Any
     previous: Any
     tenure: Any
-    """The sweeps for which it has kept its opinion, up to `_LONGEST_TENURE`, or `AT_START`."""
+    """The answers for which it has kept its opinion, up to `_LONGEST_TENURE`, or `AT_START`."""
 
 
 class Block(NamedTuple):
@@ -52,8 +58,107 @@ class Params(NamedTuple):
     shared: Array | NDArray
 
 
-def blocks(scale: Scale, own: Any, heard: Any, past: Past) -> dict[str, Block]:
-    """For one agent, beginning with `HABITS`."""
+@dataclass(frozen=True)
+class Responds(Behaviour):
+    """An agent's state is its `Past` or, if it hears nobody before it answers, the memory of its last meetings."""
+
+    protocol: Protocol
+    grid: Grid
+    shown: int | None = None
+    """How many of its answers or meetings an agent sees, where the fit knows nothing of any longer past."""
+    aware: bool = False
+
+    def predict(self, params: Params, view: Situation) -> Array:
+        numbers, values = self.terms(view, self.protocol.movers.index(view.role))
+        habits, own = params.habits[view.persona], len(HABITS)
+        of_habits = (values[:, :own] * habits[numbers[:, :own]]).sum(axis=1)
+        return of_habits + (values[:, own:] * params.shared[numbers[:, own:] - len(habits)]).sum(axis=1)
+
+    def start(self, opinion: Array, options: Array) -> Tree:
+        if exchanges.are_needed(self.protocol):
+            return exchanges.start(opinion, options, self.shown or 1, self.protocol.seats)
+        own = exchanges.point(opinion, options).astype(jnp.int8)
+        return Past(own, own, jnp.int8(AT_START)) if self.shown is None or self.shown > 1 else ()
+
+    def remember(self, view: Situation, after: Array) -> Tree:
+        if not isinstance(view.state, Past):
+            return exchanges.remember(view.state, view, after) if exchanges.are_needed(self.protocol) else ()
+        longer = jnp.minimum(view.state.tenure % AT_START + 1, _LONGEST_TENURE)
+        previous, tenure = exchanges.point(view.own, view.options), jnp.where(after == view.own, longer, 0)
+        return Past(view.state.first, previous.astype(jnp.int8), tenure.astype(jnp.int8))
+
+    @cached_property
+    def layout(self) -> list[tuple[int, bool]]:
+        """The size of each block, and whether it is pooled."""
+        sizes: list[tuple[int, bool]] = []
+        # Tracing tells the sizes without compiling anything.
+        jax.eval_shape(lambda: sizes.extend((x.size, x.pooled) for x in self.blocks(self.settled(0, 0, 1), 0).values()))
+        return sizes
+
+    @property
+    def coefficients(self) -> int:
+        return sum(size for size, _ in self.layout)
+
+    @property
+    def habit_of(self) -> NDArray:
+        """For each of a persona's own coefficients, its index in `HABITS`."""
+        return np.repeat(np.arange(len(HABITS)), [self.grid.size] + [1] * (len(HABITS) - 1))
+
+    def settled(self, own: Any, voice: Any, voices: float) -> Situation:
+        """Make up the situation of an agent who has long held `own`, and hears so many hold `voice`.
+
+        If that is `UNKNOWN` they are spread evenly, and an agent who can only go by its memory has an empty one.
+        """
+        options, size, protocol = jnp.asarray(self.grid.values), self.grid.size, self.protocol
+        heard = voices * jnp.where(voice == UNKNOWN, 1 / size, jnp.arange(size) == voice)
+        state, others = self.start(options[own], options), jnp.full(protocol.seats - 1, options[voice])
+        if exchanges.are_needed(protocol):
+            state = jnp.where(voice == UNKNOWN, UNKNOWN, state.at[:, 1:].set(jnp.int8(voice)))
+        elif isinstance(state, Past):
+            state = state._replace(tenure=jnp.int8(2))
+        held = options[own] if protocol.memory.holds_opinion else options[0] - 1
+        return Situation(None, held, others, others, None, state, heard=heard)  # type: ignore[arg-type]
+
+    def terms(self, view: Situation, turn: Any) -> tuple[Array, Array]:
+        """Return each term's coefficient and its value, by (option, term). `turn` is the agent's place as a mover."""
+        numbers, values, first = [], [], 0
+        for block in self.blocks(view, turn).values():
+            number, value, _ = jnp.broadcast_arrays(first + block.number, block.value, jnp.zeros((self.grid.size, 1)))
+            numbers.append(number.astype(jnp.int32))
+            values.append(value.astype(jnp.float32))
+            first += block.size
+        return jnp.hstack(numbers), jnp.hstack(values)
+
+    def blocks(self, view: Situation, turn: Any) -> dict[str, Block]:
+        """Return the blocks of one agent's terms, beginning with `HABITS`."""
+        scale, options = Scale(self.grid.size, ordered=self.grid.scale.ordered), jnp.asarray(self.grid.values)
+        own, heard = exchanges.point(view.own, options), view.heard
+        if recalls := exchanges.are_needed(self.protocol):
+            own, heard = exchanges.recall(view.state, view._replace(options=options))
+        made = _of_opinions(scale, jnp.maximum(own, 0), heard, self._past(view.state, jnp.maximum(own, 0)))
+        if self.protocol.seats > 1:
+            caller, answer = (exchanges.point(others[0], options) for others in (view.others, view.others_now))
+            around = jnp.maximum(view.neighbourhood, 0) if self.aware else 0
+            context = len(steps.STEPS) * turn + jnp.where(turn, steps.seen_step(scale, caller, own, answer), around)
+            made |= _of_meeting(scale, own, heard, context, len(steps.STEPS) * len(self.protocol.movers))
+        if recalls:
+            made |= {name: x._replace(value=x.value * (own != UNKNOWN)) for name, x in made.items() if name != "pull"}
+            count = len(features.are_main(scale, len(view.state)))
+            made["memory"] = Block(count, features.of(view.state, scale), 1, pooled=True)
+        return made
+
+    def _past(self, state: Tree, own: Array) -> Past:
+        """Return what an agent knows of its past, which may be only its last few answers."""
+        if not isinstance(state, Past):
+            return Past(own, own, 0)
+        if self.shown is None:
+            return state
+        tenure = jnp.where(state.tenure == AT_START, AT_START, jnp.minimum(state.tenure, self.shown - 1))
+        return Past(own, state.previous, tenure)
+
+
+def _of_opinions(scale: Scale, own: Array, heard: Array, past: Past) -> dict[str, Block]:
+    """Return the blocks that the law has under every protocol."""
     size, option = scale.size, jnp.arange(scale.size)[:, None]
     first, previous, tenure = (jnp.asarray(field, jnp.int32) for field in past)
     stays, neighbours = option == own, heard.sum()
@@ -85,76 +190,33 @@ def blocks(scale: Scale, own: Any, heard: Any, past: Past) -> dict[str, Block]:
     return made
 
 
-@cache
-def layout(scale: Scale) -> dict[str, Block]:
-    """The blocks, for their sizes and kinds."""
-    return blocks(scale, 0, jnp.zeros(scale.size), Past(*jnp.zeros(len(Past._fields), int)))
+def _of_meeting(scale: Scale, own: Array, heard: Array, context: Array, contexts: int) -> dict[str, Block]:
+    """Return the blocks of an agent with few partners, who often takes one step toward them and seldom reaches them.
+
+    The `context` is its role with the caller's step or, for the first mover, with the class of its neighbourhood.
+    """
+    option, shares = jnp.arange(scale.size)[:, None], heard / jnp.maximum(heard.sum(), 1e-6)
+    direction = jnp.sign(option - own)
+    toward = direction * (direction[:, 0] @ shares) if scale.ordered else shares[option]
+    return {
+        "conforms": Block(1, 0, toward),
+        "agrees": Block(1, 0, (option == own) & (shares[own] == 1)),
+        "leaps": Block(1, 0, scale.gap(option, own) > 1),
+        "context_stays": Block(contexts, context, option == own),
+        "context_toward": Block(contexts, context, toward),
+    }
 
 
-def coefficients(scale: Scale) -> int:
-    return sum(block.size for block in layout(scale).values())
-
-
-def habit_of(scale: Scale) -> NDArray:
-    """For each of a persona's own coefficients, its index in `HABITS`."""
-    return np.repeat(np.arange(len(HABITS)), [scale.size] + [1] * (len(HABITS) - 1))
-
-
-def as_shown(past: Past, own: Array, shown: int) -> Past:
-    """What an agent knows of its past from its last `shown` answers alone."""
-    if shown < 2:
-        return Past(own, own, jnp.zeros_like(own))
-    return Past(own, past.previous, jnp.where(past.tenure == AT_START, AT_START, jnp.minimum(past.tenure, shown - 1)))
-
-
-def of(scale: Scale, view: Situation, shown: int | None = None) -> tuple[Array, Array]:
-    """Each term's coefficient and its value, by (option, term)."""
-    numbers, values, first, own = [], [], 0, view.own - scale.low
-    for block in blocks(
-        scale, own, view.heard, view.state if shown is None else as_shown(view.state, own, shown)
-    ).values():
-        number, value, _ = jnp.broadcast_arrays(first + block.number, block.value, jnp.zeros((scale.size, 1)))
-        numbers.append(number.astype(jnp.int32))
-        values.append(value.astype(jnp.float32))
-        first += block.size
-    return jnp.hstack(numbers), jnp.hstack(values)
-
-
-def of_many(responds: "Responds", own: NDArray, heard: NDArray, past: Past) -> tuple[NDArray, NDArray]:
-    """The same by (situation, option, term). They go in pieces of one size, whose code is compiled once."""
+def of_many(responds: Responds, seen: Situation, turn: NDArray) -> tuple[NDArray, NDArray]:
+    """Return `Responds.terms` by (situation, option, term). They go in pieces of one size, which compile once."""
     pieces = []
-    for first in range(0, len(own), _SITUATIONS_AT_A_TIME):
-        rows = np.minimum(first + np.arange(_SITUATIONS_AT_A_TIME), len(own) - 1)
-        state = Past(*(np.asarray(field, np.int8)[rows] for field in past))
-        piece = _of_piece(responds, own[rows].astype(np.int32), heard[rows].astype(np.float32), state)
-        pieces.append(jax.device_get(piece))
-    numbers, values = (np.concatenate(parts)[: len(own)] for parts in zip(*pieces, strict=True))
+    for first in range(0, len(turn), _SITUATIONS_AT_A_TIME):
+        rows = np.minimum(first + np.arange(_SITUATIONS_AT_A_TIME), len(turn) - 1)
+        pieces.append(jax.device_get(_of_piece(responds, *jax.tree.map(itemgetter(rows), (seen, turn)))))
+    numbers, values = (np.concatenate(parts)[: len(turn)] for parts in zip(*pieces, strict=True))
     return numbers, values
 
 
 @partial(jax.jit, static_argnums=0)
-def _of_piece(responds: "Responds", own: Array, heard: Array, past: Past) -> tuple[Array, Array]:
-    options = jnp.asarray(responds.scale.values)
-    return jax.vmap(lambda *seen: of(responds.scale, reading(options, *seen), responds.shown))(own, heard, past)
-
-
-@dataclass(frozen=True)
-class Responds(Behaviour):
-    scale: Scale
-    shown: int | None = None
-    """How many of its answers an agent sees, where the fit knows nothing of any longer past."""
-
-    def predict(self, params: Params, view: Situation) -> Array:
-        numbers, values = of(self.scale, view, self.shown)
-        habits, own = params.habits[view.persona], len(HABITS)
-        of_habits = (values[:, :own] * habits[numbers[:, :own]]).sum(axis=1)
-        return of_habits + (values[:, own:] * params.shared[numbers[:, own:] - len(habits)]).sum(axis=1)
-
-    def start(self, opinion: Array, options: Array) -> Past:
-        index = (opinion - options[0]).astype(jnp.int8)
-        return Past(index, index, jnp.int8(AT_START))
-
-    def remember(self, view: Situation, after: Array) -> Past:
-        longer = jnp.minimum(view.state.tenure % AT_START + 1, _LONGEST_TENURE)
-        tenure = jnp.where(after == view.own, longer, 0).astype(jnp.int8)
-        return Past(view.state.first, (view.own - view.options[0]).astype(jnp.int8), tenure)
+def _of_piece(responds: Responds, seen: Situation, turn: Array) -> tuple[Array, Array]:
+    return jax.vmap(responds.terms)(seen, turn)

@@ -11,7 +11,7 @@ from doxasim import InputError, api, progress
 from doxasim.laws.own import definition
 from doxasim.surrogate import checkpoints
 
-pytestmark = pytest.mark.xdist_group("own laws")
+pytestmark = [pytest.mark.xdist_group("own laws"), pytest.mark.slow]
 QUICK = {"chains": 2, "warmup": 100, "draws": 100}
 TRUTH = {"heard": 1.2, "previous": 0.8}
 PANEL = api.Protocol("panel", ["chair", "first", "second"], movers=["first", "second"])
@@ -114,9 +114,10 @@ def test_a_stored_fit_runs_only_with_the_law_that_was_fitted(fit, tmp_path, monk
     fit.to_netcdf(path := tmp_path / "fit.nc")
     options = {"agents": 12, "sweeps": 2, "draws": 2}
     expected = api.simulate(fit, **options)
+    assert "def logits(params, view):" in fit.attrs["law_source"]
     monkeypatch.delitem(definition.DEFINED, "listening")
     assert "listening" in api.report(path, output=tmp_path / "report.html").read_text()
-    with pytest.raises(InputError, match=r"own law listening\. A file cannot hold its code"):
+    with pytest.raises(InputError, match=r"own law listening\. Stored code is never run"):
         api.simulate(path, **options)
     listening(lambda params, view: 2 * logits(params, view))
     with pytest.raises(InputError, match="behaves differently"):
@@ -144,10 +145,8 @@ def test_a_law_of_your_own_runs_in_discussions(dyad_data):
 
 
 def test_a_law_under_a_protocol_that_it_does_not_suit_is_refused_with_both(data, fit, debate_data):
-    with pytest.raises(InputError, match="transition law is for debates, but these data are meetings under the panel"):
+    with pytest.raises(InputError, match=r"transition law needs .* does not suit the panel protocol"):
         api.calibrate(data, "transition")
-    with pytest.raises(InputError, match="No law is the default for the panel protocol"):
-        api.calibrate(data)
     with pytest.raises(InputError, match="for the panel protocol, not the mutual protocol"):
         api.calibrate(debate_data, api.AgentLaw("other", {"a": "Normal(0, 1)"}, logits, protocol=PANEL))
     with pytest.raises(InputError, match="of the panel protocol, and not those of the stubborn"):
@@ -159,6 +158,7 @@ def test_a_law_under_a_protocol_that_it_does_not_suit_is_refused_with_both(data,
 @pytest.mark.parametrize(
     ("logits", "cause"),
     [
+        (lambda params, view: view.heard[0][0], "`view.others` has 2 entries"),
         (lambda params, view: params["a"], "one number for each of the 4"),
         (lambda params, view: jnp.where(view.options == view.own, params["a"], -jnp.inf), "rules out a move"),
     ],

@@ -8,8 +8,9 @@ from scipy import special
 from synthetic_views import CONFORMITY, PULLS, WORDS
 
 from doxasim import InputError, api
-from doxasim.laws import listed_answers
+from doxasim.laws import situations
 
+pytestmark = pytest.mark.slow
 SMALL = {"agents": 200, "family": "small-world", "links": 2, "start": [1, 1, 1], "sweeps": 8, "draws": 200}
 
 
@@ -106,7 +107,7 @@ def test_answer_probabilities_make_a_small_fit_more_exact():
         data = api.import_data(synthetic_views.tables(range(3), with_chances=with_chances), scale=WORDS)
         log_likelihood = api.calibrate(data, pointwise=True)["log_likelihood"]["opinion"].values[0]
         rows = synthetic_views.tables(range(3), with_chances=True)["opinions"].query("sweep > 0")
-        rows = rows.astype({"agent": str}).sort_values(["sweep", "run", "agent"])
+        rows = rows.astype({"agent": str}).sort_values(["run", "sweep", "agent"])
         true = [row[f"p_{row['opinion']}"] for row in rows.to_dict("records")]
         return np.abs(np.exp(log_likelihood).mean(axis=0) - true).mean()
 
@@ -118,7 +119,7 @@ def test_the_temperature_of_the_answers_is_found(power):
     rng = np.random.default_rng(0)
     logs = np.log(rng.dirichlet([1, 1, 1], 5000))
     answers = rng.multinomial(1, special.softmax(power * logs, axis=1)).argmax(axis=1)
-    assert listed_answers.sharpness(logs, answers) == pytest.approx(power, rel=0.1)
+    assert situations.sharpness(logs, answers) == pytest.approx(power, rel=0.1)
 
 
 def test_a_forecast_says_what_share_read_more_than_was_fitted(view_fit):

@@ -8,14 +8,15 @@ from scipy import stats
 from doxasim import InputError, api
 from doxasim.laws.classical import bounded_confidence, degroot, friedkin_johnsen, majority, voter
 from doxasim.netgen import named
-from doxasim.protocols import MUTUAL, STUBBORN, VIEW
+from doxasim.protocols import STUBBORN, VIEW
 from doxasim.scales.scale import Scale
-from doxasim.society.scenario import Committed, Mixed, Scenario
-from doxasim.surrogate import engine, landings
+from doxasim.society.scenario import Scenario
+from doxasim.surrogate import engine
 
 GRAPH = nx.barabasi_albert_graph(12, 2, seed=1)
 NETWORK = named.build(named.of_networkx(GRAPH))[0]
 LISTENS = nx.to_numpy_array(GRAPH) / NETWORK.degree[:, None]
+pytestmark = pytest.mark.slow
 QUICK = {"chains": 2, "warmup": 150, "draws": 100}
 
 
@@ -28,17 +29,17 @@ def history(rule, opinions, sweeps, order="synchronous"):
 def test_a_voters_opinion_wins_with_its_degree_weighted_share(protocol, order):
     start = np.argsort(np.argsort(-NETWORK.degree)) < 3
     rule = textbook.rule(voter, protocol, Scale(2), 4000, rate=0.3)
-    end = history(landings.of(rule) if order == "sequential" else rule, start, 500, order)[:, -1]
+    end = history(rule, start, 500, order)[:, -1]
     wins, weighted = int(end[:, 0].sum()), NETWORK.degree @ start / NETWORK.degree.sum()
     assert (end == end[:, :1]).all()
     assert stats.binomtest(wins, 4000, weighted).pvalue > 0.01
     assert stats.binomtest(wins, 4000, start.mean()).pvalue < 1e-9
 
 
-@pytest.mark.parametrize(("module", "anchor"), [(degroot, 0), (friedkin_johnsen, 0.4)])
-def test_the_mean_of_the_averaging_laws_is_their_matrix_power(module, anchor):
+@pytest.mark.parametrize(("update", "anchor"), [(degroot, 0), (friedkin_johnsen, 0.4)])
+def test_the_mean_of_the_averaging_laws_is_their_matrix_power(update, anchor):
     start = np.random.default_rng(0).integers(21, size=12)
-    held = history(textbook.rule(module, VIEW, Scale(21, low=-10), 2000, weight=0.6, anchor=anchor), start, 6)
+    held = history(textbook.rule(update, VIEW, Scale(21, low=-10), 2000, weight=0.6, anchor=anchor), start, 6)
     matrix, expected = 0.4 * np.eye(12) + 0.6 * LISTENS, start
     for sweep in range(1, 7):
         expected = anchor * start + (1 - anchor) * matrix @ expected
@@ -58,21 +59,6 @@ def test_camps_merge_only_within_the_bound_of_confidence(confidence, merges):
     rule = textbook.rule(bounded_confidence, VIEW, Scale(11), 20, weight=0.5, confidence=confidence)
     end = history(rule, 2 + 6 * (np.arange(12) % 2), 300)[:, -1]
     assert (np.ptp(end, axis=1) == (0 if merges else 6)).all()
-
-
-@pytest.mark.parametrize(("protocol", "frozen"), [(MUTUAL, True), (STUBBORN, False)], ids=["mutual", "stubborn"])
-def test_the_compiled_loop_agrees_with_the_general_path(protocol, frozen):
-    def ends(tuned, anchor):
-        given = {"rate": 0.7, "partner_rate": 0.3, "noise": 0.05, "weight": 0.8, "anchor": anchor}
-        rule = textbook.rule(friedkin_johnsen, protocol, Scale(5, low=1), 1500, frozen, **given)
-        scenario = Scenario(Mixed(20), shares=(3, 0, 0, 0, 1), scale=rule.grid.scale, committed=Committed(0.1, 4))
-        schedule = engine.Schedule(6, "sequential", tally=True)
-        kept = engine.run(landings.of(rule) if tuned else rule, scenario, schedule, tuned * 1)
-        return np.hstack([kept.counts[:, -1].sum(axis=1), kept.tally.sum(axis=(1, 2, 3))])
-
-    general = ends(False, 0.3)
-    assert stats.ttest_ind(general, ends(True, 0.3)).pvalue.min() > 0.001
-    assert stats.ttest_ind(general, ends(True, 0.4)).pvalue.min() < 1e-6
 
 
 def test_a_voters_rate_and_noise_are_recovered():

@@ -1,0 +1,45 @@
+"""The memory of an agent that hears its partners only after it has answered, as in a game.
+
+It is an array by (lag, speaker) of points of the grid. The agent itself is the first speaker and its latest meeting the
+first lag. A meeting that has not taken place is `UNKNOWN`.
+"""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from doxasim.protocols import Protocol
+from doxasim.records.answers import UNKNOWN
+from doxasim.surrogate.behaviour import Situation
+
+LONGEST = 10
+"""The most meetings that a built-in law lets an agent remember."""
+
+
+def are_needed(protocol: Protocol) -> bool:
+    """Say whether nobody in a meeting hears anyone before answering, so that an agent can only go by its memory."""
+    return protocol.seats > 1 and not protocol.exposure.audible(protocol.seats).any()
+
+
+def point(opinion: Array, options: Array) -> Array:
+    """Return the index of an opinion among the options, or `UNKNOWN` for the blank that stands for none."""
+    index = jnp.round((opinion - options[0]) / (options[1] - options[0])).astype(jnp.int32)
+    return jnp.where((index >= 0) & (index < len(options)), index, UNKNOWN)
+
+
+def start(opinion: Array, options: Array, length: int, seats: int) -> Array:
+    """Return a memory of nothing but agreement on this opinion, which is empty for an agent without one."""
+    return jnp.full((length, seats), point(opinion, options), jnp.int8)
+
+
+def remember(memory: Array, view: Situation, after: Array) -> Array:
+    """Add the meeting that has just ended, and forget the oldest."""
+    latest = point(jnp.append(after, view.others_now), view.options)
+    return jnp.concatenate([latest[None].astype(jnp.int8), memory[:-1]])
+
+
+def recall(memory: Array, view: Situation) -> tuple[Array, Array]:
+    """Return the point that an agent holds or else said last, and how often it remembers hearing each point."""
+    own = point(view.own, view.options)
+    heard = jax.nn.one_hot(memory[:, 1:], len(view.options), dtype=jnp.float32).sum(axis=(0, 1))
+    return jnp.where(own == UNKNOWN, memory[0, 0], own), heard

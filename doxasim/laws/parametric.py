@@ -1,0 +1,88 @@
+"""The default way to fit a law: from its behaviour's `predict` and one prior for each number in its formula."""
+
+from abc import abstractmethod
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from doxasim.calibrate import fit_files, priors
+from doxasim.calibrate.fit import Fit
+from doxasim.calibrate.law import Draws, Law
+from doxasim.calibrate.personas import NOBODY, Cast
+from doxasim.calibrate.recipe import Recipe
+from doxasim.errors import InputError
+from doxasim.laws import situations
+from doxasim.laws.bridge import nuts, starts, whole_runs
+from doxasim.libraries import numpyro
+from doxasim.notices import Notice
+from doxasim.protocols import Protocol
+from doxasim.records.experiments import Experiment
+from doxasim.scales.grid import Grid
+from doxasim.surrogate.behaviour import Behaviour, Tree
+
+
+class Parametric(Law):
+    """A law whose behaviour takes a dict of named numbers. NUTS fits them to single answers, or else to whole runs."""
+
+    climbs = 0
+    """The chains start at the highest mode that so many climbs find. Without any, they start near the priors' means."""
+
+    @abstractmethod
+    def form(self, protocol: Protocol, grid: Grid) -> Behaviour:
+        """Return the law's behaviour under this protocol."""
+
+    def parameters(self, protocol: Protocol) -> list[str]:
+        """List the parameters that the law has under this protocol."""
+        return list(self.default_priors)
+
+    def behaviour(self, fit: Fit, draws: Draws, cast: Cast = NOBODY) -> tuple[Behaviour, Tree]:
+        drawn = fit.draws(draws.number, draws.seed)
+        params = {name: drawn[name].astype(np.float32) for name in self.parameters(fit.protocol)}
+        return self.form(fit.protocol, fit.grid), params
+
+    def fit(self, data: Experiment, recipe: Recipe) -> xr.DataTree:
+        data, notices = (data, []) if whole_runs.needed(data) else situations.with_listed_movers(data)
+        return self.sample(self.form(data.protocol, data.protocol.grid(data.scale)), data, recipe, notices)
+
+    def sample(
+        self, form: Behaviour, data: Experiment, recipe: Recipe, notices: list[Notice], persona: NDArray | None = None
+    ) -> xr.DataTree:
+        """Sample the posterior of a behaviour's parameters, and return the finished fit."""
+        texts = {name: recipe.prior_texts()[name] for name in self.parameters(data.protocol)}
+        attrs: dict = {"variant": self.variant(recipe)}
+
+        def prior() -> Tree:
+            return {name: numpyro.sample(name, priors.parse(text)) for name, text in texts.items()}
+
+        if whole_runs.needed(data):
+            values, stats, notices = whole_runs.sample(prior, form, data, recipe)
+            attrs["inference"] = whole_runs.METHOD
+        else:
+            with jax.enable_x64():
+                found = situations.from_runs(form, data.runs, persona)
+            distinct, row = found.distinct()
+
+            def model() -> None:
+                logs = jnp.where(distinct.weights > 0, distinct.log_chances(form, prior()), 0)
+                numpyro.factor("all answers", (distinct.weights * logs).sum())
+
+            try:
+                values, stats = nuts.sample_model(model, recipe.effort, recipe.seed, self.climbs)
+            except nuts.NotFinite as error:
+                raise InputError(
+                    "Near its priors' means, this law gives NaN, or rules out a move that the data hold. "
+                    "Give every move some chance, and keep each parameter within its range by its prior."
+                ) from error
+        posterior = xr.Dataset({name: (("chain", "draw"), values[name]) for name in texts})
+        tree = fit_files.from_chains(posterior, stats, **attrs)
+        if data.protocol.memory.lasts_rounds:
+            tree["constant_data"] = starts.constants(data)
+        if recipe.pointwise:
+            draws = ({name: values[name][at] for name in texts} for at in np.ndindex(*posterior.sizes.values()))
+            with jax.enable_x64():
+                each = map(jax.jit(lambda params: distinct.log_chances(form, params)), draws)
+                situations.add_pointwise(tree, data.runs, found, row, each)
+        return fit_files.finish(tree, recipe, data, texts, notices)
