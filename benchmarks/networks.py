@@ -17,12 +17,12 @@ from doxasim.api import ready_fits
 from doxasim.calibrate import run_summaries
 from doxasim.calibrate.law import Draws
 from doxasim.calibrate.run_summaries import Counts
-from doxasim.forecast.rules import Setting
 from doxasim.laws.table import open_fit
-from doxasim.records import run_datasets
 from doxasim.records.conditions import describe
-from doxasim.society.scenario import Scenario
+from doxasim.records.experiments import Experiment
+from doxasim.society import real_runs
 from doxasim.surrogate.replays import Replays
+from doxasim.surrogate.rules import from_behaviour
 
 INSIDE, OUTSIDE = [0.25, 0.75], [0, 0.5]
 QUICK = {"chains": 2, "warmup": 100, "draws": 250}
@@ -73,13 +73,14 @@ def variance(published):
     """The mean over pairs of `run_summaries.excess_variance`, under the ready fits, with its 90% band."""
     print("| setting | real | fresh | frozen |")
     for name, data in each_setting(published).items():
-        fit, real, rng = open_fit(name), run_datasets.debates_in(data), np.random.default_rng(0)
+        fit, real, rng = open_fit(name), Experiment.load(data).runs, np.random.default_rng(0)
         cells = [f"{run_summaries.excess_variance(Counts.of_runs(real)).mean():.1f}"]
         for chance in "fresh", "frozen":
-            setting, by_run = Setting([fit], fit.protocol, chance=chance), []
+            by_run = []
             for number, run in enumerate(real):
-                replays = Replays(Scenario.of(run), run.sweeps, number)
-                by_run.append(replays.averaged(setting.rule(Draws(200, 0, number)), rng))
+                behaviour, params = fit.law.behaviour(fit, Draws(200, 0, number))
+                rule = from_behaviour(behaviour, params, fit.protocol, run.grid, frozen=chance == "frozen")
+                by_run.append(Replays(real_runs.scenario(run), run.sweeps, number).averaged(rule, rng))
             counts = Counts.of_tallies(*(np.stack(parts, axis=1) for parts in zip(*by_run, strict=True)))
             excess = run_summaries.excess_variance(counts).mean(axis=-1)
             cells.append("{:.1f} ({:.1f} to {:.1f})".format(*np.quantile(excess, [0.5, 0.05, 0.95])))

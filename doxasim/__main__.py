@@ -7,6 +7,7 @@ from doxasim.cli import main
 
 
 def run() -> None:
+    """Run the command that the process was started with."""
     # The libraries make a million lasting objects, which the collector would go through again and again.
     gc.set_threshold(100_000, 50, 100)
     if sys.argv[1:2] != ["sweep"] and sys.version_info < (3, 12):

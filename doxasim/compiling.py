@@ -42,52 +42,40 @@ def callback(function: Callable[..., Any], signature: Any, **options: Any) -> An
 def _with_cache(compiled: Any, function: Callable[..., Any]) -> Any:
     # numba raises this if it can write neither beside the package nor in the user's cache folder.
     with suppress(RuntimeError):
-        kept: Any = caching.FunctionCache(function)
-        kept._cache_file = _Entries(Path(kept.cache_path), function)
-        compiled._cache = _Optional(kept)
+        compiled._cache = _Cache(function)
     return compiled
 
 
-class _Optional(caching.NullCache):
-    """Wraps a cache, so that a full disk or an unreadable file costs only a compilation."""
+class _Cache(caching.FunctionCache):
+    """Keeps a function's machine code, in a file for each list of argument types and each kind of CPU.
 
-    def __init__(self, kept: Any) -> None:
-        self._kept = kept
+    A full disk or an unreadable file costs only a compilation.
+    """
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        target_context.refresh()
         with suppress(OSError):
-            return self._kept.load_overload(sig, target_context)
+            checksum, _, content = self._path(sig, target_context.codegen()).read_bytes().partition(b"\n")
+            if checksum == self._checksum(content):
+                return self._impl.rebuild(target_context, pickle.loads(content))
+        return None
 
-    def save_overload(self, sig: Any, cres: Any) -> None:
+    def save_overload(self, sig: Any, data: Any) -> None:
+        if not self._impl.check_cachable(data):
+            return
+        content, scratch = serialize.dumps(self._impl.reduce(data)), Path(self.cache_path) / f"{uuid.uuid4().hex}.tmp"
         with suppress(OSError):
-            self._kept.save_overload(sig, cres)
-
-
-class _Entries:
-    """Stores one function's machine code, in a file for each list of argument types and each kind of CPU."""
-
-    def __init__(self, folder: Path, function: Callable[..., Any]) -> None:
-        self._folder, self._function = folder, function
-
-    def load(self, key: tuple) -> Any:
-        checksum, _, content = self._path(key).read_bytes().partition(b"\n")
-        return pickle.loads(content) if checksum == self._checksum(content) else None
-
-    def save(self, key: tuple, code: Any) -> None:
-        content, scratch = serialize.dumps(code), self._folder / f"{uuid.uuid4().hex}.tmp"
-        try:
             scratch.write_bytes(self._checksum(content) + b"\n" + content)
-            scratch.replace(self._path(key))
-        finally:
-            scratch.unlink(missing_ok=True)
+            scratch.replace(self._path(sig, data.codegen))
+        with suppress(OSError):
+            scratch.unlink()
 
-    def _path(self, key: tuple) -> Path:
-        types, cpu, *_ = key
-        variant = hashlib.sha256(repr((types, cpu, sys.version_info[:2])).encode()).hexdigest()[:16]
-        return self._folder / f"{self._function.__module__}.{self._function.__name__}.{variant}.nbc"
+    def _path(self, sig: Any, codegen: Any) -> Path:
+        variant = hashlib.sha256(repr((sig, codegen.magic_tuple(), sys.version_info[:2])).encode()).hexdigest()[:16]
+        return Path(self.cache_path) / f"{self._py_func.__module__}.{self._py_func.__name__}.{variant}.nbc"
 
     def _checksum(self, content: bytes) -> bytes:
-        return hashlib.sha256(sources_digest(self._function.__module__) + content).hexdigest().encode()
+        return hashlib.sha256(sources_digest(self._py_func.__module__) + content).hexdigest().encode()
 
 
 @cache
@@ -106,6 +94,9 @@ def sources_digest(name: str) -> bytes:
             # The file may differ from what this process imported, so no other process may share its entries.
             digest.update(uuid.uuid4().bytes)
         for key, value in vars(module).items():
+            if isinstance(value, ModuleType) and type(value) is not ModuleType:
+                # This is a lazy library, which any further question would load.
+                continue
             if isinstance(value, _CONSTANTS) and not key.startswith("__"):
                 digest.update(pickle.dumps(value) if isinstance(value, np.ndarray) else repr(value).encode())
             elif (home := _home(value)) and home.__name__.startswith("doxasim.") and home not in modules:

@@ -17,6 +17,7 @@ class OutOfTimeError(InputError):
 
 
 def missing_extra(what: str, error: ModuleNotFoundError, extra: str) -> InputError:
+    """Make the error for a library that is not installed, which names the extra that installs it."""
     return InputError(f'{what} needs {error.name}. Install it with: pip install "doxasim[{extra}]"')
 
 
@@ -38,11 +39,13 @@ def require_count(what: str, value: float, least: int = 1, most: int = 2**31 - 1
 
 
 def require_share(what: str, value: float) -> None:
+    """Refuse a value that is not from 0 to 1."""
     if not 0 <= value <= 1:
         raise InputError(f"{what} must be a number from 0 to 1, not {value}.")
 
 
 def require_seed(seed: int) -> int:
+    """Return the seed as an int, or refuse one that does not fit in 32 bits."""
     return require_count("The seed", seed, least=0, most=2**32 - 1)
 
 

@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+import lazy_loader
+
 __all__ = ["blackjax", "dist", "linalg", "numpyro", "optax", "optimize", "sparse", "special", "stats"]
 
 
@@ -21,7 +23,8 @@ if TYPE_CHECKING:
     import optax
     from scipy import linalg, optimize, sparse, special, stats
 else:
-    blackjax, numpyro, dist, optax = map(_Deferred, ["blackjax", "numpyro", "numpyro.distributions", "optax"])
+    blackjax, numpyro, optax = map(lazy_loader.load, ["blackjax", "numpyro", "optax"])
+    dist = _Deferred("numpyro.distributions")
     linalg, optimize, sparse, special, stats = (
         _Deferred(f"scipy.{name}") for name in ["linalg", "optimize", "sparse", "special", "stats"]
     )

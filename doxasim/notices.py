@@ -16,5 +16,6 @@ class Notice(NamedTuple):
 
 
 def log(notices: Iterable[Notice]) -> None:
+    """Send notices to the logger "doxasim"."""
     for notice in notices:
         logging.getLogger("doxasim").log(logging.INFO if notice.code == UNDERSTOOD else logging.WARNING, notice.text)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
@@ -24,9 +24,6 @@ def shown() -> Iterator[None]:
     A terminal gets progress bars. Anything else, such as a log file, gets a line at most every ten seconds for each
     task.
 
-    Returns:
-        A context manager.
-
     Example:
         >>> with api.show_progress():
         ...     run = api.simulate("llama3.1", agents=100_000, homophily=0.75)
@@ -43,18 +40,18 @@ def shown() -> Iterator[None]:
         redirect_stdout=False,
         disable=not console.is_terminal,
     )
-    token = _display.set(display)
-    try:
-        with display:
-            yield
-    finally:
-        _display.reset(token)
+    with _shown_on(display), display:
+        yield
+
+
+def hidden() -> AbstractContextManager[None]:
+    """Show no progress inside this block. It is for one of many small jobs, whose caller shows them all as one task."""
+    return _shown_on(None)
 
 
 @contextmanager
-def hidden() -> Iterator[None]:
-    """Show no progress inside this block. It is for one of many small jobs, whose caller shows them all as one task."""
-    token = _display.set(None)
+def _shown_on(display: Progress | None) -> Iterator[None]:
+    token = _display.set(display)
     try:
         yield
     finally:
@@ -99,7 +96,7 @@ def task(description: str, total: float) -> Iterator[Advance]:
 
 
 def each(description: str, items: Sequence[T]) -> Iterator[T]:
-    """Go through small items, with a task only where they are many."""
+    """Yield each of many small items, and show the progress if there are over a thousand."""
     if len(items) <= _ITEMS_AT_ONCE:
         yield from items
         return

@@ -24,6 +24,7 @@ def answer(line):
     return json.loads(result.stdout)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("option", "labels", "rule"), CASES.values(), ids=CASES)
 def test_data_go_from_import_to_report_on_their_own_scale(option, labels, rule, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -31,6 +32,7 @@ def test_data_go_from_import_to_report_on_their_own_scale(option, labels, rule, 
     assert "part-of-scale" not in answer(f"import runs.csv {option} -o data.nc")["notice_codes"]
 
     fit = answer("calibrate data.nc --holdout 0.5 --chains 2 --warmup 100 --draws 100 -o fit.nc")
+    assert set(fit["parameters"][f"accept[{labels[0]},{labels[1]}]"]) == {"mean", "hdi_low", "hdi_high", "ess", "r_hat"}
     assert fit["parameters"][f"accept[{labels[0]},{labels[1]}]"]["mean"] == pytest.approx(0.5, abs=0.1)
     assert fit["parameters"][f"accept[{labels[1]},{labels[0]}]"]["mean"] == pytest.approx(0.15, abs=0.1)
 
@@ -60,6 +62,7 @@ def test_a_fit_and_data_on_different_scales_are_refused_with_both(tmp_path):
         api.simulate("llama3.1", agents=10, committed=0.1, committed_opinion=7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("law", ["influence", "kernel"])
 def test_dyads_on_another_scale_keep_its_values(law, tmp_path):
     table = synthetic.discussions(200, seed=0).query("topic == 'tea' and framing == 'plain'")

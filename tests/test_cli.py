@@ -26,6 +26,7 @@ def test_help_loads_no_heavy_library():
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"
 
 
+@pytest.mark.slow
 def test_the_report_of_a_forecast_loads_no_compiler():
     run = Path(__file__).parent / "stored" / "v2" / "run.nc"
     code = f"from doxasim import api; import sys; api.report({str(run)!r}, output='r.html'); print(*sys.modules)"
@@ -33,10 +34,10 @@ def test_the_report_of_a_forecast_loads_no_compiler():
     assert {"jax", "numba", "matplotlib"} & set(loaded) == {"matplotlib"}
 
 
-def test_the_main_job_runs_command_by_command(debate_data, tmp_path):
-    files.save(debate_data, "data.nc")
-    fit = answer("calibrate data.nc --law transition --holdout-where repeat=7,8,9 --warmup 100 --draws 50 -o fit.nc")
-    assert set(fit["parameters"]["accept[0,1]"]) == {"mean", "hdi_low", "hdi_high", "ess", "r_hat"}
+def test_a_fit_is_validated_simulated_and_reported_command_by_command(debate_data, debate_fit, tmp_path):
+    """`test_any_scale.py` calibrates by command."""
+    files.save(debate_data.copy(), "data.nc")
+    files.save(debate_fit.copy(), "fit.nc")
     checked = answer("validate fit.nc data.nc --sweeps 10 -o check.nc")
     assert checked["crps"] < checked["crps_baselines"]["no_change"]
     assert answer("network --agents 1e3 --links 2 --minority 0.2 --homophily 0.7 -o net.csv")["edges"] == 1996
@@ -46,6 +47,7 @@ def test_the_main_job_runs_command_by_command(debate_data, tmp_path):
     assert "extrapolation" in (tmp_path / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_the_demo_reports_a_forecast_with_its_validation(tmp_path):
     answer("demo -o demo --agents 20000 --sweeps 5 --draws 2")
     page = (tmp_path / "demo" / "report.html").read_text()

@@ -34,13 +34,17 @@ def run(lines, added):
         assert result.exit_code == 0, (words, result.stderr)
 
 
+@pytest.mark.slow
 def test_the_readme_and_the_tutorials_run(server, tmp_path, monkeypatch):
     """`test_real_models.py` collects such games from the real model."""
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     server.respond = conformist
-    run(commands(ROOT / "README.md"), SMALL)
-    run(commands(ROOT / "docs" / "tutorial.md"), SMALL | {"collect": f"--backend openai --base-url {server.url}"})
+    readme, tutorial = commands(ROOT / "README.md"), commands(ROOT / "docs" / "tutorial.md")
+    run(readme, SMALL)
+    # Both pages begin by importing, fitting and validating the same debates.
+    assert readme[:3] == tutorial[:3]
+    run(tutorial[3:], SMALL | {"collect": f"--backend openai --base-url {server.url}"})
     assert {path.suffix for path in (tmp_path / "paper").iterdir()} == {".svg", ".png", ".csv", ".txt", ".bib"}
     assert api.load("again.nc").equals(api.load("run.nc"))
     assert (tmp_path / "both.png").stat().st_size > 10_000

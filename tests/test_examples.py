@@ -9,6 +9,7 @@ import pytest
 from doxasim import api
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
+pytestmark = pytest.mark.slow
 
 
 def test_the_notebook_runs_and_draws_its_plot(tmp_path):

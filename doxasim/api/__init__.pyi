@@ -18,6 +18,7 @@ from .objects import (
     Protocol as Protocol,
     Society as Society,
     Training as Training,
+    load_law as load_law,
     show_progress as show_progress,
 )
 from .ready_fits import load as load, models as models

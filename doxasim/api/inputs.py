@@ -1,4 +1,4 @@
-"""The files that the public functions read, so that no output may replace one."""
+"""Lists the files that the public functions read, so that no output may replace one, and opens results by name."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -9,16 +9,13 @@ from doxasim.errors import InputError
 from doxasim.importers import dispatch, dyad_arrays
 from doxasim.llm import journal
 from doxasim.llm.options import LLM
-from doxasim.records import files, ready, units
+from doxasim.records import experiments, files, ready
 from doxasim.records.files import PathLike, Stored
 
 
 def of_sources(sources: Iterable[PathLike]) -> list[Path]:
-    """What an import reads, with the files that belong to those: a topic's other array and a collection's journal."""
-    found = []
-    for source in map(Path, sources):
-        if source.exists():
-            found += dispatch.expand(source)
+    """List the files that an import reads, and those that belong to them, such as a collection's journal."""
+    found = [path for source in map(Path, sources) if source.exists() for path in dispatch.expand(source)]
     companions = []
     for path in found:
         if path.name in dyad_arrays.FILES:
@@ -29,16 +26,13 @@ def of_sources(sources: Iterable[PathLike]) -> list[Path]:
 
 
 def of_fits(fits: Iterable[object]) -> list[object]:
-    """Each ready fit's file in place of its name."""
-    return [ready.locate(fit) if _names_ready_fit(fit) else fit for fit in fits]  # type: ignore[arg-type]
-
-
-def _names_ready_fit(fit: object) -> bool:
-    return isinstance(fit, str | os.PathLike) and str(fit) in ready.SOURCES
+    """List the fits, with each ready fit's file in place of its name."""
+    names = {name: ready.locate(name) for name in ready.SOURCES}
+    return [names.get(str(fit), fit) if isinstance(fit, str | os.PathLike) else fit for fit in fits]
 
 
 def named_results(results: Any) -> list[tuple[str, Any]]:
-    """From one result, a list of them, or a mapping from their names."""
+    """Pair each result with a name to show. They are given as one result, a list, or a mapping from their names."""
     if isinstance(results, Mapping) and not isinstance(results, Stored):
         named = [(str(name), result) for name, result in results.items()]
     else:
@@ -50,7 +44,8 @@ def named_results(results: Any) -> list[tuple[str, Any]]:
 
 
 def loaded(named: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:
-    return [(name, units.settled(files.load(ready.locate(result)))) for name, result in named]
+    """Open each named result, which may be a file or a ready fit's name."""
+    return [(name, experiments.settled(files.load(ready.locate(result)))) for name, result in named]
 
 
 def _name(result: PathLike | Stored, index: int) -> str:
@@ -58,9 +53,11 @@ def _name(result: PathLike | Stored, index: int) -> str:
 
 
 def of_society(society: Mapping[str, Any]) -> list[object]:
+    """List the options of a society that may name files."""
     return [society.get(key) for key in ("network", "groups", "opinions", "traits")]
 
 
 def of_llm(llm: LLM) -> list[object]:
+    """List the options of an LLM that may name files or folders."""
     design = None if llm.adapters is None else Path(llm.adapters) / journal.DESIGN
     return [llm.model, llm.prompts, llm.wordings, llm.adapters, design]

@@ -13,6 +13,7 @@ _RESULTS: WeakValueDictionary[int, Stored] = WeakValueDictionary()
 
 
 def summarised(result: StoredT) -> StoredT:
+    """Return the result, and have a running Jupyter kernel show it by its summary."""
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     if shell is not None:
         _RESULTS[id(result)] = result

@@ -1,5 +1,6 @@
 """The public names that other packages define."""
 
+from doxasim.laws.own.code import load_law
 from doxasim.laws.own.definition import AgentLaw
 from doxasim.laws.transition.own_rates import Law
 from doxasim.llm.options import LLM
@@ -8,4 +9,4 @@ from doxasim.progress import shown as show_progress
 from doxasim.protocols import Protocol
 from doxasim.society.options import Society
 
-__all__ = ["LLM", "AgentLaw", "Law", "Protocol", "Society", "Training", "show_progress"]
+__all__ = ["LLM", "AgentLaw", "Law", "Protocol", "Society", "Training", "load_law", "show_progress"]

@@ -27,7 +27,7 @@ def require_format(output: PathLike | None, *written: str) -> None:
 
 
 def require_output(output: PathLike | None, *inputs: object) -> None:
-    """For a result, which is written as netCDF or as a table."""
+    """Refuse a result's output if it cannot be written, is one of the inputs, or is neither netCDF nor a table."""
     files.require_writable(output, *inputs)
     require_format(output, ".nc", *tidy.SUFFIXES)
 
@@ -44,12 +44,14 @@ def deliver(result: StoredT, output: PathLike | None) -> StoredT:
 
 
 def require_figure(figure: PathLike | None, output: PathLike | None, *inputs: object) -> None:
+    """Refuse a figure's file if it cannot be written, has no figure's suffix, or is the output or an input."""
     files.require_writable(figure, *inputs)
     if figure is not None and (Path(figure).suffix.lower() not in FIGURES or figure == output):
         raise InputError(f"The figure {figure} must be a .png or .svg or .pdf file of its own.")
 
 
 def draw(plot: Callable[[xr.Dataset], Any], result: xr.Dataset, figure: PathLike) -> None:
+    """Plot a result in the report's style, and write the figure."""
     from doxasim.report import figures
 
     with figures.styled():

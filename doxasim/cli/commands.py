@@ -100,9 +100,7 @@ class _Derived(click.Command):
     def _run(self, as_json: bool, own_laws: Sequence[str] = (), **given: Any) -> None:
         def job() -> Answer:
             for choice in own_laws:
-                from doxasim.laws import table
-
-                table.named(choice)
+                api.load_law(choice)
             return self._job(**self._declared.gather(given))
 
         running.run(job, as_json, given.get("output"))

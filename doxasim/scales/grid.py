@@ -17,12 +17,15 @@ AXIS_END = 2
 
 @dataclass(frozen=True)
 class Grid:
+    """Evenly spaced points from the first opinion of a scale to its last."""
+
     scale: Scale
     per_step: int = 1
-    """Points from one opinion of the scale to the next."""
+    """The number of points from one opinion of the scale to the next."""
 
     @classmethod
     def fine(cls, scale: Scale) -> Self:
+        """Make the finest grid that has a point at each opinion, and no more points than a scale may have."""
         return cls(scale, (MOST_POINTS - 1) // scale.top)
 
     @property
@@ -45,30 +48,32 @@ class Grid:
         return 2 * AXIS_END / (self.size - 1)
 
     def to_axis(self, value: Any) -> Any:
+        """Convert a value on the scale to its position on the axis."""
         return (value - self._middle) / self._stretch
 
     def from_axis(self, position: Any) -> Any:
+        """Convert a position on the axis to its value on the scale."""
         return position * self._stretch + self._middle
 
     def point_of(self, position: Any) -> Any:
-        """The index of the point that is nearest to a position on the axis."""
+        """Return the index of the point that is nearest to a position on the axis."""
         return ((position + AXIS_END) / self.spacing + 0.5).astype("int32")
 
     def stance_of(self, point: Any) -> Any:
-        """The index of the nearest opinion. A tie goes toward the middle, so that the scale stays symmetric."""
+        """Return the index of the opinion nearest to a point. A tie goes toward the middle, for symmetry."""
         if self.per_step % 2:
             return (point + self.per_step // 2) // self.per_step
         return (point + self.per_step // 2 - (point > self.size // 2)) // self.per_step
 
     def coarse(self, counts: NDArray) -> NDArray:
-        """Counts or shares by point, on the last axis, summed by nearest opinion."""
+        """Sum counts or shares by point, which lie along the last axis, into those by nearest opinion."""
         if self.per_step == 1:
             return counts
         _, firsts = np.unique(self.stance_of(np.arange(self.size)), return_index=True)
         return np.add.reduceat(counts, firsts, axis=-1)
 
     def summaries(self, shares: NDArray) -> NDArray:
-        """What a forecast's band is of, along the last axis: the mean opinion alone, or else each choice's share."""
+        """Return what a forecast's band describes, along the last axis: the mean opinion, or each choice's share."""
         return (shares @ self.values)[..., None] if self.scale.ordered else shares
 
     @property

@@ -21,22 +21,14 @@ _LARGEST_VALUE = 10_000
 _AGREEMENT = ("strongly disagree", "disagree", "mildly disagree", "neutral", "mildly agree", "agree", "strongly agree")
 # Red to green. The greens lean to blue and each arm darkens outward, so the order survives colour blindness.
 _RAMP = ("#8f1d14", "#dd5f1b", "#f2b06a", "#9a9a9a", "#86d0c4", "#1f9e89", "#00503f")
-_DISTINCT = (
-    "#0072b2",
-    "#d55e00",
-    "#009e73",
-    "#cc79a7",
-    "#e69f00",
-    "#56b4e9",
-    "#000000",
-    "#882255",
-    "#999933",
-    "#44aa99",
-)
+_OKABE_ITO = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+_DISTINCT = (*_OKABE_ITO, "#882255", "#999933", "#44aa99")
 
 
 @dataclass(frozen=True)
 class Scale:
+    """A range of whole numbers, words from low to high, or choices without an order."""
+
     size: int
     low: int = 0
     """The value of the first opinion. Words and choices have the values 0, 1, 2 and so on."""
@@ -55,7 +47,7 @@ class Scale:
 
     @classmethod
     def parse(cls, given: str | Sequence[str]) -> Self:
-        """An ordered scale, from a range such as "1..5" or from words such as "low,middle,high"."""
+        """Make an ordered scale, from a range such as "1..5" or from words such as "low,middle,high"."""
         if isinstance(given, str) and ".." in given and "," not in given:
             ends = re.fullmatch(r"\s*([+-]?\d{1,9})\s*\.\.\s*([+-]?\d{1,9})\s*", given.replace("\N{MINUS SIGN}", "-"))
             if not ends:
@@ -66,7 +58,7 @@ class Scale:
 
     @classmethod
     def of_choices(cls, given: str | Sequence[str]) -> Self:
-        """An unordered scale, from choices such as "M,Q"."""
+        """Make an unordered scale, from choices such as "M,Q"."""
         words = _words(given)
         return cls(len(words), words=words, ordered=False)
 
@@ -120,6 +112,7 @@ class Scale:
 
     @property
     def colours(self) -> list[str]:
+        """Each opinion's colour in plots, as #rrggbb."""
         if not self.ordered:
             return [_DISTINCT[index % len(_DISTINCT)] for index in range(self.size)]
         stops = _NAMED_STOPS.get(self, np.linspace(0, len(_RAMP) - 1, self.size).tolist())
@@ -142,7 +135,7 @@ class Scale:
         return 1 + self.top // 4 if self.ordered else 1
 
     def index_of(self, opinion: object, what: str) -> int:
-        """The index of a value or a word that a user gave. `what` names it in the refusal."""
+        """Return the index of a value or a word that a user gave. `what` names it in the refusal."""
         text = str(opinion).strip()
         words = [word.casefold() for word in self.words]
         if text.casefold() in words:
@@ -155,11 +148,11 @@ class Scale:
             raise InputError(f"{what} is {text[:40]}, which is not on the scale {self}.") from None
 
     def gap(self, one: Any, other: Any) -> Any:
-        """The distance between two opinions, as numbers or as NumPy or JAX arrays. Different choices are 1 apart."""
+        """Return the distance between two opinions, as numbers or arrays. Different choices are 1 apart."""
         return abs(one - other) if self.ordered else (one != other) * 1
 
     def distance(self, shares: NDArray, other: NDArray) -> NDArray:
-        """The Wasserstein-1 distance between distributions of opinions, which lie along the last axis.
+        """Return the Wasserstein-1 distance between distributions of opinions, which lie along the last axis.
 
         It is the mean `gap` that agents must cross to turn one distribution into the other.
         """
@@ -168,11 +161,12 @@ class Scale:
         return np.abs(shares - other).sum(axis=-1) / 2
 
     def require_same(self, other: "Scale", ours: str, theirs: str) -> None:
+        """Refuse another scale than this one. `ours` and `theirs` say whose each is."""
         if self != other:
             raise InputError(f"{ours} and {theirs} have different scales: {self} and {other}.{self._way_from(other)}")
 
     def _way_from(self, other: "Scale") -> str:
-        """How a user can bring opinions from another scale onto this one, if both have as many."""
+        """Say how a user can bring opinions from another scale onto this one, if both have as many."""
         if self.size != other.size:
             return ""
         if self.words != other.words and {*map(str.casefold, self.words)} == {*map(str.casefold, other.words)}:

@@ -8,6 +8,7 @@ from doxasim import InputError, api
 from doxasim.records import ready
 
 TUTORIAL = Path(__file__).parents[2] / "examples" / "tutorial"
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
