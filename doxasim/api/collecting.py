@@ -1,26 +1,220 @@
-"""The `collect_` functions whose agents write messages, which `doxasim.api` exports."""
+"""The `collect_` functions, which `doxasim.api` exports."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import permutations, product
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
 import xarray as xr
 
 from doxasim import notices, protocols
 from doxasim.api import inputs
-from doxasim.api.arguments import named_when_wrong
-from doxasim.api.forecasting import Society
-from doxasim.errors import InputError
-from doxasim.llm import journal, prompts, scales, transcripts
-from doxasim.llm.job import Job
+from doxasim.api.arguments import checked
+from doxasim.api.declarations import flat
+from doxasim.errors import InputError, require_count
+from doxasim.llm import journal, planning, preparing, prompts, transcripts
+from doxasim.llm.collector import Collector
+from doxasim.llm.design import Design, Members, Subject
+from doxasim.llm.meetings import Party, Situation
 from doxasim.llm.options import LLM
-from doxasim.llm.personas import Personas
+from doxasim.llm.scripts.discussion import Discussion
+from doxasim.llm.scripts.script import Script
 from doxasim.records import files
 from doxasim.records.files import PathLike
-from doxasim.society.options import SocietyOptions
+from doxasim.society.options import Society
+
+_MOST_SPREAD = 100_000
 
 
-@named_when_wrong
+@dataclass(frozen=True)
+class Running:
+    """How a collection is run.
+
+    Args:
+        seed: The seed from which each call's own seed is made.
+        dry_run: Only estimate the cost, and call no model. The result then has only the attributes `meetings`, `calls`,
+            `written_tokens`, `written_tokens_without_thinking` and `prompt_tokens`.
+    """
+
+    seed: int = 0
+    dry_run: bool = False
+
+
+@dataclass(frozen=True)
+class Amount(Running):
+    """How many runs a collection has, or which situations it asks in their place.
+
+    Args:
+        repeats: The number of runs, or how often each situation is asked. A generated network is made anew for each.
+        situations: Situations to ask for every persona, in place of a society. A game's lists what the player said and
+            heard, from its oldest meeting on, as in "A/B,B/B", or is "none". A view's is the agent's opinion, after any
+            earlier ones, and how many neighbours hold each opinion, as in "2:0,1,0,4,0". Any other lists the opinion
+            of each role, as in "2,5".
+        spread: How many situations to draw, from unanimous to mixed, and to ask in place of a society.
+    """
+
+    repeats: int = 1
+    situations: str | Sequence[str] = ()
+    spread: int = 0
+
+
+@checked
+@flat("design", "amount", "society")
+def collect_network(
+    llm: LLM, folder: PathLike, *, sweeps: int = 30, design: Design, amount: Amount, society: Society
+) -> xr.Dataset:
+    """Run whole societies of real LLM agents under any protocol, sweep by sweep.
+
+    Debates, dyads, games and views have conversations of their own. Under any other protocol, each mover is told what
+    the protocol lets it hear, and answers on the scale.
+
+    Args:
+        llm: The model, and how to ask it.
+        folder: Where to write `data.nc`, `transcripts.jsonl` and the journal of finished calls. The same call resumes
+            there, and one with more `repeats` or `sweeps` extends the collection.
+        sweeps: The length of each run. A sweep has one meeting for each agent.
+        design: The experiment.
+        amount: The runs.
+        society: Who takes part.
+
+    Returns:
+        Data for `calibrate` and `validate`, with the meetings as the protocol's own `collect_` function gives them.
+        Unless they are of games or views, `society_opinions` (society, state, agent) holds every opinion at the start
+        and after each sweep, and `society_edges` and `society_groups` hold each run's graph. The attributes `completed`
+        and `failed` count meetings.
+
+    Example:
+        >>> llm = api.LLM("HuggingFaceTB/SmolLM2-135M-Instruct")
+        >>> cost = api.collect_network(llm, "runs", agents=100, homophily=0.5, repeats=5, dry_run=True)
+        >>> cost.attrs["calls"]
+    """
+    return _collect(llm, folder, replace(design, society=society), amount, sweeps)
+
+
+@checked
+@flat("players", "amount", "society")
+def collect_game(
+    llm: LLM, folder: PathLike, *, sweeps: int = 20, players: Members, amount: Amount, society: Society
+) -> xr.Dataset:
+    """Have real LLM agents play a game in which two partners gain by choosing alike, by default between A and B.
+
+    Args:
+        llm: The model, and how to ask it.
+        folder: Where to write what `collect_network` writes, and the same data as society tables.
+        sweeps: The length of each run. A sweep has as many meetings as there are agents.
+        players: The game.
+        amount: The runs.
+        society: Who takes part.
+
+    Returns:
+        Data for `calibrate` and `validate`, as `import_data` gives them for society tables. The attributes `completed`
+        and `failed` count meetings.
+
+    Example:
+        >>> llm = api.LLM("HuggingFaceTB/SmolLM2-135M-Instruct")
+        >>> data = api.collect_game(llm, "games", choices="M,Q", memory=3, agents=24, repeats=5)
+    """
+    return _collect(llm, folder, Design(**vars(players), protocol=protocols.GAME, society=society), amount, sweeps)
+
+
+@checked
+@flat("readers", "amount", "society")
+def collect_view(
+    llm: LLM,
+    folder: PathLike,
+    *,
+    sweeps: int = 10,
+    unfollow: bool = False,
+    readers: Members,
+    amount: Amount,
+    society: Society,
+) -> xr.Dataset:
+    """Have real LLM agents read their neighbours' opinions and answer, by default from 1 to 5, sweep by sweep.
+
+    Args:
+        llm: The model, and how to ask it.
+        folder: Where to write what `collect_network` writes, and the same data as society tables.
+        sweeps: The length of each run. In a sweep, every agent answers once.
+        unfollow: Before each sweep, ask every agent of each neighbour whether it goes on following it. A stranger
+            replaces one that is dropped.
+        readers: The question.
+        amount: The runs.
+        society: Who takes part.
+
+    Returns:
+        Data for `calibrate` and `validate`, as `import_data` gives them for society tables. The attributes `completed`
+        and `failed` count meetings.
+
+    Example:
+        >>> llm = api.LLM("HuggingFaceTB/SmolLM2-135M-Instruct", orders="listed,reversed")
+        >>> data = api.collect_view(llm, "views", agents=30, family="small-world", start=[1, 1, 1, 1, 1], repeats=4)
+    """
+    design = Design(**vars(readers), protocol=protocols.VIEW, unfollow=unfollow, society=society)
+    return _collect(llm, folder, design, amount, sweeps)
+
+
+@checked
+@flat("subject", "running")
+def collect_debates(
+    llm: LLM,
+    folder: PathLike,
+    *,
+    cells: Sequence[Sequence[float | str]] = (),
+    repeats: int = 20,
+    protocol: str = "mutual",
+    neighbours: Sequence[float] | None = None,
+    scale: str | Sequence[str] | None = None,
+    subject: Subject,
+    running: Running,
+) -> xr.Dataset:
+    """Have real LLM agents hold single debates from chosen opinions, outside any society.
+
+    Args:
+        llm: The model, and how to ask it.
+        folder: Where to write `data.nc`, `transcripts.jsonl` and the journal of finished calls. The same call resumes
+            there, and one with more `repeats` extends the collection.
+        cells: The pairs (discussant's opinion, opponent's opinion) to debate. By default, all unequal pairs.
+        repeats: The number of debates for each pair.
+        protocol: "mutual", where the opponent may move after the discussant rejects, or "stubborn", where it never
+            does.
+        neighbours: A count for each opinion. The discussant is told that its neighbours hold opinions in these
+            proportions. By default it is told nothing of neighbours.
+        scale: Ordered opinions: a range of agreement such as "1..5", or words such as "against,unsure,for". By default
+            they run from 0 (strongly disagree) to 6 (strongly agree).
+        subject: The debates.
+        running: The run.
+
+    Returns:
+        Data for `calibrate`. Along the dimension `debate` lie `debate_discussant_opinion`, `debate_opponent_opinion`,
+        `debate_discussant_step`, `debate_opponent_step` and the model's `debate_probabilities` of each decision.
+        The attributes `completed` and `failed` count meetings.
+
+    Example:
+        >>> llm = api.LLM("HuggingFaceTB/SmolLM2-135M-Instruct")
+        >>> data = api.collect_debates(llm, "debates", cells=[(2, 5), (5, 2)], repeats=10)
+    """
+    debate = protocols.named(protocol, protocols.DEBATES)
+    design = Design(**vars(subject), protocol=debate, aware=neighbours is not None, society={"scale": scale})
+    # The cells are on the scale that was given, even if the folder has renumbered it.
+    given, script = preparing.script_for(replace(design, personas=None)).scale, preparing.script_for(design, folder)
+    pairs = list(dict.fromkeys(tuple(given.index_of(x, "An opinion of a cell") for x in cell) for cell in cells))
+    if bad := [list(cell) for cell in cells if len({given.index_of(x, "") for x in cell}) != 2 or len(cell) != 2]:
+        raise InputError(f"A cell is two different opinions, the discussant's and the opponent's, not {bad[0]}.")
+    heard = None if neighbours is None else tuple(require_count("A count of neighbours", x, 0) for x in neighbours)
+    if heard is not None and (len(heard) != given.size or not any(heard)):
+        raise InputError(f"--neighbours needs {given.size} counts, one for each opinion, and not all of them 0.")
+    pairs = pairs or list(permutations(range(given.size), 2))
+    asked = _repeated([Situation(tuple(map(Party, pair)), heard) for pair in pairs], repeats)
+    plan = planning.for_situations(
+        script, asked, collection="debates", cells=pairs, protocol=protocol, neighbours=heard
+    )
+    return _run(llm, folder, design, plan, running)
+
+
+@checked
+@flat("running")
 def collect_dyads(
     llm: LLM,
     folder: PathLike,
@@ -28,10 +222,10 @@ def collect_dyads(
     topics: str | Sequence[str] = "climate_change",
     statement: str | None = None,
     negation: str | None = None,
+    personas: Any = None,
     repeats: int = 25,
     rounds: int = 5,
-    seed: int = 0,
-    dry_run: bool = False,
+    running: Running,
 ) -> xr.Dataset:
     """Have pairs of real LLM agents discuss a statement, and measure both opinions after each round.
 
@@ -42,155 +236,90 @@ def collect_dyads(
     Args:
         llm: The model, and how to ask it.
         folder: Where to write `data.nc`, `transcripts.jsonl` and the journal of finished calls. The same call resumes
-            an unfinished collection there, and a call with more `repeats` extends it.
+            there, and one with more `repeats` extends the collection.
         topics: One or more of "climate_change", "ai_dangers", "wealth_distribution" and "theseus". With `statement`,
             one name for it.
         statement: Your own statement for the agents to agree or disagree with.
         negation: The negation of your statement. Without it, only the plain framing is collected.
+        personas: A CSV file or DataFrame with a persona in each row, from which each agent is drawn.
         repeats: The number of discussions for each pair of stances, topic and framing.
         rounds: The number of rounds in a discussion. In a round, each agent writes one message.
-        seed: The seed from which each call's own seed is made.
-        dry_run: Only estimate the cost, and call no model.
+        running: The run.
 
     Returns:
         Data for `calibrate`. `opinion` (discussion, round, role) is each agent's mean answer, where round 0 is before
         the discussion. `answers` holds the probabilities of the five answers, and `prior_answers` the topic priors.
-        The attributes `completed` and `failed` count meetings. A dry run returns only its estimate, in the attributes
-        `meetings`, `calls`, `written_tokens`, `written_tokens_without_thinking` and `prompt_tokens`.
+        The attributes `completed` and `failed` count meetings.
 
     Example:
         >>> llm = api.LLM("HuggingFaceTB/SmolLM2-135M-Instruct")
         >>> data = api.collect_dyads(llm, "dyads", topics="ai_dangers", repeats=2, rounds=3)
     """
-    names = [topics] if isinstance(topics, str) else list(dict.fromkeys(topics))
-    if statement is not None and len(names) > 1:
-        raise InputError("--statement is one topic, so give one --topic as its name.")
-    chosen = [prompts.topic(name, statement, negation) for name in names]
-    return told(job_of(llm, folder, seed, dry_run, []).dyads(chosen, repeats, rounds))
+    names = [topics] if isinstance(topics, str) else dict.fromkeys(topics)
+    chosen = tuple(prompts.topic(name, statement, negation) for name in names)
+    if not chosen or (statement is not None and len(chosen) > 1):
+        raise InputError("Give at least one --topic. A --statement is one topic, so give one --topic as its name.")
+    design = Design(protocol=protocols.DYAD, personas=personas, rounds=rounds)
+    script = replace(preparing.script_for(design), topics=chosen)
+    assert isinstance(script, Discussion)
+    subjects, parties = range(len(script.subjects)), map(Party, range(script.scale.size))
+    situations = [Situation(pair, None, subject) for subject, pair in product(subjects, product(parties, repeat=2))]
+    plan = planning.for_situations(script, _repeated(situations, repeats), collection="dyads")
+    return _run(llm, folder, design, plan._replace(priors=[partial(script.prior, x) for x in subjects]), running)
 
 
-@named_when_wrong
-def collect_debates(
-    llm: LLM,
-    folder: PathLike,
-    *,
-    topic: str = "theseus",
-    statement: str | None = None,
-    cells: Sequence[Sequence[float | str]] = (),
-    repeats: int = 20,
-    protocol: str = "mutual",
-    neighbours: Sequence[float] | None = None,
-    scale: str | Sequence[str] | None = None,
-    choices: str | Sequence[str] | None = None,
-    personas: Any = None,
-    seed: int = 0,
-    dry_run: bool = False,
-) -> xr.Dataset:
-    """Have real LLM agents hold single debates from chosen opinions, outside any society.
-
-    By default, opinions run from 0 (strongly disagree) to 6 (strongly agree).
-
-    Args:
-        llm: The model, and how to ask it.
-        folder: Where to write `data.nc`, `transcripts.jsonl` and the journal of finished calls. The same call resumes
-            an unfinished collection there, and a call with more `repeats` extends it.
-        topic: "theseus", "climate_change", "ai_dangers" or "wealth_distribution". With `statement`, a name for it.
-        statement: Your own statement for the agents to agree or disagree with.
-        cells: The pairs (discussant's opinion, opponent's opinion) to debate. By default, all unequal pairs.
-        repeats: The number of debates for each pair.
-        protocol: "mutual", where the opponent may move after the discussant rejects, or "stubborn", where it never
-            does.
-        neighbours: A count for each opinion. The discussant is told that its neighbours hold opinions in these
-            proportions. By default it is told nothing of neighbours.
-        scale: Ordered opinions: a range of agreement such as "1..5", or words such as "against,unsure,for".
-        choices: Unordered opinions, such as "bus,train,car".
-        personas: A CSV file or DataFrame with a persona in each row, from which each debater is drawn. An agent is
-            told the column `description` or, without it, all of its row.
-        seed: The seed from which each call's own seed is made.
-        dry_run: Only estimate the cost, and call no model.
-
-    Returns:
-        Data for `calibrate`. Along the dimension `debate` lie `debate_discussant_opinion`, `debate_opponent_opinion`,
-        `debate_discussant_step`, `debate_opponent_step` and the model's `debate_probabilities` of each decision.
-        The attributes `completed` and `failed` count meetings. A dry run returns only its estimate, in the attributes
-        `meetings`, `calls`, `written_tokens`, `written_tokens_without_thinking` and `prompt_tokens`.
-
-    Example:
-        >>> llm = api.LLM("HuggingFaceTB/SmolLM2-135M-Instruct")
-        >>> data = api.collect_debates(llm, "debates", cells=[(2, 5), (5, 2)], repeats=10)
-    """
-    job = job_of(llm, folder, seed, dry_run, [personas])
-    subject, chosen_protocol = prompts.topic(topic, statement, None), protocols.named(protocol, protocols.DEBATES)
-    on = scales.chosen(chosen_protocol, scale, choices)
-    return told(job.debates(subject, cells, repeats, chosen_protocol, neighbours, on, Personas.read(personas)))
+COLLECTORS: dict[str, Callable[..., xr.Dataset]] = {
+    "dyads": collect_dyads,
+    "debates": collect_debates,
+    "network": collect_network,
+    "game": collect_game,
+    "view": collect_view,
+}
+"""The functions by the names that commands and study files give them."""
 
 
-@named_when_wrong
-def collect_network(
-    llm: LLM,
-    folder: PathLike,
-    *,
-    topic: str = "theseus",
-    statement: str | None = None,
-    sweeps: int = 30,
-    repeats: int = 1,
-    protocol: str = "mutual",
-    aware: bool = False,
-    rounds: int = 5,
-    choices: str | Sequence[str] | None = None,
-    personas: Any = None,
-    seed: int = 0,
-    dry_run: bool = False,
-    **society: Unpack[Society],
-) -> xr.Dataset:
-    """Run whole societies of real LLM agents, sweep by sweep.
-
-    Args:
-        llm: The model, and how to ask it.
-        folder: Where to write `data.nc`, `transcripts.jsonl` and the journal of finished calls. The same call resumes
-            an unfinished collection there, and a call with more `repeats` extends it.
-        topic: "theseus", "climate_change", "ai_dangers" or "wealth_distribution". With `statement`, a name for it.
-        statement: Your own statement for the agents to agree or disagree with.
-        sweeps: The length of each run. In a sweep, every agent meets one random neighbour.
-        repeats: The number of runs. A generated network is made anew for each.
-        protocol: "mutual" or "stubborn" for debates, or "dyad" for discussions on five points, by default -2..2.
-        aware: Tell each discussant which opinions its neighbours hold. This is for debates only.
-        rounds: The number of rounds in each discussion, under the dyad protocol.
-        choices: For debates, unordered opinions. Ordered ones are the key `scale` of `society`, by default 0..6.
-        personas: For debates, as in `collect_view`.
-        seed: The seed from which each call's own seed is made.
-        dry_run: Only estimate the cost, and call no model.
-        **society: The agents, their network and their first opinions. `Society` lists the keys.
-
-    Returns:
-        Data for `calibrate` and `validate`, with the meetings as `collect_debates` or `collect_dyads` gives them.
-        `society_opinions` (society, state, agent) holds every opinion at the start and after each sweep. On a network,
-        `society_edges` and `society_groups` hold each run's graph.
-        The attributes `completed` and `failed` count meetings. A dry run returns only its estimate, in the attributes
-        `meetings`, `calls`, `written_tokens`, `written_tokens_without_thinking` and `prompt_tokens`.
-
-    Example:
-        >>> llm = api.LLM("HuggingFaceTB/SmolLM2-135M-Instruct")
-        >>> cost = api.collect_network(llm, "runs", agents=100, homophily=0.5, repeats=5, dry_run=True)
-        >>> cost.attrs["calls"]
-    """
-    job = job_of(llm, folder, seed, dry_run, [personas, *inputs.of_society(society)])
-    subject, chosen_protocol = prompts.topic(topic, statement, None), protocols.named(protocol)
-    if chosen_protocol.is_game or chosen_protocol.reads:
-        raise InputError(f"The {protocol} protocol has a command of its own: `collect {protocol}`.")
-    scenario, file_notices = scales.of_debaters(chosen_protocol, SocietyOptions.of(society), choices)
-    notices.log(file_notices)
-    cast = Personas.read(personas, scenario.agents, scenario.agent_names)
-    return told(job.network(subject, scenario, repeats, sweeps, chosen_protocol, aware, rounds, cast))
+def _collect(llm: LLM, folder: PathLike, design: Design, amount: Amount, sweeps: int) -> xr.Dataset:
+    """Collect whole societies or, if the amount names any, single situations."""
+    if not (amount.situations or amount.spread):
+        script, scenario, from_files = preparing.society_for(design, folder)
+        notices.log(from_files)
+        scenarios = [scenario] * require_count("repeats", amount.repeats, most=10**6)
+        return _run(llm, folder, design, planning.for_societies(script, scenarios, sweeps, amount.seed), amount)
+    of_runs = {**design.society, "scale": None, "committed": design.committed, "unfollow": design.unfollow}
+    if given := [
+        key for key, value in of_runs.items() if (value if isinstance(value, bool | dict) else value is not None)
+    ]:
+        raise InputError(f"Situations are asked outside any society, so drop --{given[0].replace('_', '-')}.")
+    script = preparing.script_for(design, folder)
+    asked = _repeated(_situations(script, amount), amount.repeats)
+    chosen = {"collection": "situations", "protocol": script.protocol.name, "aware": script.aware}
+    return _run(llm, folder, design, planning.for_situations(script, asked, **chosen), amount)
 
 
-def job_of(llm: LLM, folder: PathLike, seed: int, dry_run: bool, read: Sequence[object], tables: bool = False) -> Job:
-    """`read` are its inputs beside the model's, and `tables` says whether it writes society tables."""
-    names = journal.FILES + journal.TABLES if tables else journal.FILES
-    files.require_apart([Path(folder) / name for name in names], [*inputs.of_llm(llm), *read])
-    return Job(llm, folder, seed, dry_run)
+def _situations(script: Script, amount: Amount) -> list[Situation]:
+    """Return the written situations for every persona, and the drawn ones."""
+    written = list(map(script.read, [amount.situations] if isinstance(amount.situations, str) else amount.situations))
+    drawn = script.spread(require_count("spread", amount.spread, 0, _MOST_SPREAD), amount.seed)
+    if not script.protocol.memory.holds_opinion:
+        # Pasts repeat so often that each persona can be asked all of them.
+        written, drawn = written + drawn, []
+    return list(dict.fromkeys([*(one for situation in written for one in script.for_each_persona(situation)), *drawn]))
 
 
-def told(data: xr.Dataset) -> xr.Dataset:
+def _repeated(situations: Sequence[Situation], repeats: int) -> list[tuple[int, Situation]]:
+    planning.require_size(len(situations) * require_count("repeats", repeats))
+    return list(product(range(int(repeats)), situations))
+
+
+def _run(llm: LLM, folder: PathLike, design: Design, plan: planning.Plan, running: Running) -> xr.Dataset:
+    """Run the plan into the folder, or only estimate its cost."""
+    written = journal.FILES + (() if plan.script.table is None else journal.TABLES)
+    read = [*inputs.of_llm(llm), design.personas, *inputs.of_society(design.society)]
+    files.require_apart([Path(folder) / name for name in written], read)
+    collector = Collector(llm, folder, running.seed)
+    if running.dry_run:
+        estimate = {"meetings": collector.meetings(plan), **collector.cost(plan)._asdict()}
+        return files.stamp(xr.Dataset(attrs=estimate), "estimate")
+    data = collector.run(plan).data.stored
     notices.log(transcripts.failures(data))
     return data

@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from doxasim.api import inputs
-from doxasim.api.arguments import named_when_wrong
+from doxasim.api.arguments import checked
 from doxasim.api.results import deliver
 from doxasim.errors import InputError, missing_extra, require_count, require_seed
 from doxasim.llm import adapters, backends, journal, prompts
@@ -27,7 +27,7 @@ from doxasim.records.files import PathLike
 _MODEL_LABELLED_PER_LEVEL = 725
 
 
-@named_when_wrong
+@checked
 def finetune(
     messages: PathLike,
     model: str,
@@ -60,7 +60,7 @@ def finetune(
         per_level: The most messages to keep for each level. By default all, or 725 where a model gives the levels.
         on_topic: Have the labeller drop the messages that are not about the statement.
         labeller: The model that filters messages, and gives them levels if they have none. By default, the base model.
-        training: The settings of the training. By default, `Training()`.
+        training: How each adapter is trained. By default, `Training()`.
         seed: The seed of the training, and of the choice of the tenth of the messages that is kept for evaluation.
 
     Returns:
@@ -147,11 +147,11 @@ def _labelled(
 ) -> tuple[pd.DataFrame, list[Notice]]:
     """Have an LLM drop the messages that are off the topic, if asked to, and give levels to those that have none."""
     notices = []
-    templates = prompts.load(None if llm.prompts is None else Path(llm.prompts))
+    templates = prompts.load(llm.prompts)
     setting = Setting(templates, seed, llm.max_tokens, llm.min_mass, llm.system_role)
     used = {f"prompt {name}": templates[name] for name in ("heard", "about", "about_lead", "rate", "probe_lead")}
     with journal.opened(folder, backends.identity(llm) | used | {"statement": claim}) as record:
-        runner = Runner(lambda: backends.connect(llm), record, llm.batch_size, llm.read_replies)
+        runner = Runner(lambda: backends.connect(llm), record, llm)
         if on_topic:
             given = len(table)
             table = labels.on_topic(table, claim, setting, runner)

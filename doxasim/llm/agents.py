@@ -18,6 +18,11 @@ SHARED = "asked/"
 _TOKENS_OF_A_WRITTEN_ANSWER = 12
 
 
+def seed_for(seed: int, name: str) -> int:
+    """Derive the seed of one call or draw from its name, so that results do not depend on batching or resuming."""
+    return int.from_bytes(hashlib.sha256(f"{seed}/{name}".encode()).digest()[:4]) >> 1
+
+
 @dataclass(frozen=True)
 class Setting:
     """What all agents of a collection share, in one of its wordings."""
@@ -41,7 +46,7 @@ class Setting:
         return adapters.name_at(position) if self.tuned else ""
 
     def own(self, name: str) -> str:
-        """A name that no other wording of the collection has."""
+        """Mark a name with this wording, so that no other wording of the collection has it."""
         return f"{name}@{self.wording}" if self.wording else name
 
     @property
@@ -49,8 +54,7 @@ class Setting:
         return {"wording": self.wording} if self.wording else {}
 
     def seed_of(self, name: str) -> int:
-        """Each call and each draw has its own seed, so results do not depend on batching or resuming."""
-        return int.from_bytes(hashlib.sha256(f"{self.seed}/{self.own(name)}".encode()).digest()[:4]) >> 1
+        return seed_for(self.seed, self.own(name))
 
     def rng(self, name: str) -> np.random.Generator:
         return np.random.default_rng(self.seed_of(name))
@@ -78,7 +82,7 @@ class Agent:
         self._unanswered.append(self.prompt("heard", text=text))
 
     def say(self, instruction: str) -> Conversation[str]:
-        """A message that fails, as by being cut off, is empty."""
+        """Have the agent write a message. One that fails, as by being cut off, is empty."""
         turn = self._turn(instruction)
         call = self._call(turn, max_tokens=self.setting.max_tokens, may_be_cut=self.setting.keep_cut_off)
         (reply,) = yield [call]
@@ -128,7 +132,7 @@ class Agent:
 
 
 def without_system(messages: Sequence[Message]) -> list[Message]:
-    """For chat templates that refuse a system role: its text opens the first user message."""
+    """Move the system text to the start of the first user message, for chat templates that refuse its role."""
     if messages[0]["role"] != "system":
         return list(messages)
     system, first, *rest = messages

@@ -41,6 +41,10 @@ class Call:
     may_be_cut: bool = False
     """Whether a message counts even if it is cut off at `max_tokens`."""
 
+    def is_scored(self, read_replies: bool) -> bool:
+        """Say whether the model is asked for probabilities, and not for text."""
+        return bool(self.answers) and not (read_replies or self.written)
+
 
 class Reply(NamedTuple):
     text: str = ""
@@ -71,7 +75,7 @@ class Backend(Protocol):
     """Both methods yield each reply as soon as it is finished, in any order."""
 
     method: Method
-    """That of the collection which is asking. A server's backend settles what is still open in it."""
+    """The method of the collection that is asking. A server's backend settles what is still open in it."""
 
     def generate(self, calls: Sequence[Call]) -> Iterator[tuple[Call, Reply]]: ...
 

@@ -49,7 +49,7 @@ class Collector:
         order = order._replace(design=design, stated=_conditions(design) | dict(order.stated))
         like = None if order.folder == self._first_folder else Method.from_folder(self._first_folder)
         with journal.opened(order.folder, order.design, llm.retry_failed and paying, like) as record:
-            runner = Runner(self._connect, record, llm.batch_size, llm.read_replies, self._deadline, most_tokens)
+            runner = Runner(self._connect, record, llm, self._deadline, most_tokens)
             write = partial(_written, order, runner, record)
             if not paying:
                 findings = runner.replay(_checks(order.plan)) if llm.check else None
@@ -119,7 +119,8 @@ def _written(
         if one["failed"]:
             one["cause"] = runner.troubles.failed.get(one["meeting"], "an unreadable reply")
     notices = [*notices, *runner.troubles.notices, *_of_the_server(record)]
-    notices += transcripts.summarise(data, held, order.design["seed"])
+    notices += transcripts.notices(held)
+    data.attrs.update(transcripts.summary(held, order.design["seed"]))
     files.put(data, "measured", record.method.model_dump() | {"system_fingerprints": record.fingerprints})
     files.stamp(data, data.attrs["kind"], seed=order.design["seed"], settings=order.design, notices=notices)
     data = units.collected(data)

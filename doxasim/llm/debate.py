@@ -87,7 +87,7 @@ def position(agent: Agent, scale: Scale) -> Conversation[Probe]:
         return (yield from agent.probe("position", "probe_lead", [str(number + 1) for number in range(scale.size)]))
     # The persona counts the points of a scale from 1.
     menu = Menu(scale if scale.words else Scale(scale.size, low=1), agent.setting)
-    return (yield from menu.ask(agent, "which"))[1]
+    return (yield from menu.ask(agent, menu.question(agent, "which")))
 
 
 def hold(name: str, terms: Terms, debate: Debate, setting: Setting) -> Conversation[Debate]:

@@ -184,6 +184,7 @@ class Job:
             return files.stamp(xr.Dataset(attrs={"meetings": plan.meetings, **cost._asdict()}), "estimate")
         design = design | {name: getattr(self.settings[0], name) for name in _OF_DESIGN}
         design |= {f"prompt {name}": text for name, text in self._templates.items()}
+        design |= {"renumbered": True} if self._begun.get("renumbered") else {}
         if self.settings[0].wording:
             design["wordings"] = {setting.wording: self._own_prompts(setting) for setting in self.settings}
         return self._collector.run(
@@ -226,7 +227,7 @@ def of_scale(scale: Scale, protocol: Protocol) -> dict[str, str]:
 def kept_on(begun: dict[str, Any], scale: Scale, protocol: Protocol, from_a_file: bool = False) -> Scale:
     """Some stored collections hold 1..7 as 0..6, or their start opinions on the default scale. They stay so."""
     default = protocol.default_scale
-    is_shifted = bool(begun) and not {"scale", "alphabet_labels"} & {*begun}
+    is_shifted = begun.get("renumbered")
     could_be = scale == Scale(default.size, low=1) or (from_a_file and scale.size == default.size)
     return default if is_shifted and could_be else scale
 

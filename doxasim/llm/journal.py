@@ -26,8 +26,6 @@ _ALWAYS_STORED = ("text", "probabilities", "tokens")
 # These options concern probes alone.
 _OF_PROBES = {"lead", "read_replies"}
 # A design has these keys only where they were asked for.
-# Stored work may lack this key, and that tells how it was begun.
-_OF_THE_START = ("alphabet_labels",)
 _OPTIONAL = ("scale", "personas", "wordings", "situations")
 
 
@@ -208,7 +206,6 @@ def keep_design(folder: Path, design: Mapping[str, Any], begun: bool, unused: Co
             raise InputError(f"{folder} holds other work: {'; '.join(changes)}. Use a new folder.")
         if not changed:
             return
-        design = {key: value for key, value in design.items() if key in kept or key not in _OF_THE_START}
     with files.atomic(folder / DESIGN) as scratch:
         scratch.write_text(json.dumps({"format_version": files.FORMAT_VERSION, **design}, indent=2))
 
@@ -228,4 +225,12 @@ def _kept(folder: Path) -> dict[str, Any]:
         ) from error
     if format_version > files.FORMAT_VERSION:
         raise InputError(f"{folder} was begun by a newer doxasim. Upgrade doxasim.")
-    return kept
+    return _design_to_current(kept)
+
+
+def _design_to_current(design: dict[str, Any]) -> dict[str, Any]:
+    if "collection" not in design:
+        return design
+    renumbered = {} if {"scale", "alphabet_labels"} & {*design} else {"renumbered": True}
+    design = {"keep_cut_off": True, "alphabet_labels": True} | renumbered | design
+    return {key: value for key, value in design.items() if key != "sweeps"}

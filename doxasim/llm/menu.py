@@ -18,7 +18,7 @@ _CONSONANTS = "BCDFGHJKLMNPQRSTVWXZ"
 
 
 def meanings(scale: Scale) -> list[str]:
-    """Numbers measure agreement. Five or seven have a name each, and of others the two ends."""
+    """Return each opinion in words. Numbers measure agreement, and unless there are 5 or 7, only the ends are named."""
     if scale.words:
         return list(scale.words)
     for named in DEBATE_SCALE, DYAD_SCALE:
@@ -34,7 +34,7 @@ class Menu:
 
     @cached_property
     def labels(self) -> list[str]:
-        """A user's own "A" is kept, as games are played with it. A reply that uses it as a word fails."""
+        """The label of each opinion. A user's own "A" is kept, though a reply that uses it as a word fails."""
         own, size = self.scale.labels, self.scale.size
         are_single = all(len(label) == 1 and label.isascii() and label.isalnum() for label in own)
         if self.setting.alphabet_labels:
@@ -68,10 +68,11 @@ class Menu:
             meaning = " ".join(filter(None, [f"{self.scale.labels[opinion]} points", meaning]))
         return label if meaning in ("", label) else f"{label} ({meaning})"
 
-    def ask(self, agent: Agent, template: str, **fields: Any) -> Conversation[tuple[str, Probe]]:
-        """The question as the agent saw it, and its answer."""
-        question = agent.prompt(template, options=self.listed, **fields)
-        question = "\n".join(filter(None, question.split("\n")))
+    def question(self, agent: Agent, template: str, **fields: Any) -> str:
+        """Fill in a template with the options, and leave out any line that stays empty."""
+        return "\n".join(filter(None, agent.prompt(template, options=self.listed, **fields).split("\n")))
+
+    def ask(self, agent: Agent, question: str) -> Conversation[Probe]:
+        """Put a question to the agent, which it answers with one of the labels."""
         answers = list(map(spelling, self.labels))
-        probe = yield from agent.answer(question, answers, meanings=tuple(self.meanings), written=self._written)
-        return question, probe
+        return agent.answer(question, answers, meanings=tuple(self.meanings), written=self._written)

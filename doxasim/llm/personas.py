@@ -1,5 +1,6 @@
 """Who the LLM agents are told that they are. Each row of a table is a persona."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -24,7 +25,7 @@ class Personas:
 
     @classmethod
     def read(cls, source: Any, agents: int = 0, names: NDArray | None = None) -> Self:
-        """Without a source, there is one persona that is told nothing. Without `agents`, rows are drawn at random."""
+        """Read a table of personas. Without one, agents are told nothing, and without `agents`, rows are drawn."""
         if source is None:
             return cls(Traits.of(pd.DataFrame(index=[0]), resampled=True))
         table = traits.read(source, agents, names)
@@ -47,14 +48,19 @@ class Personas:
 
     @property
     def traits(self) -> pd.DataFrame:
-        """By persona, what a fit tells them apart by. That is the description only where there is nothing else."""
+        """The columns by which a fit tells personas apart. The description is one only if there is no other."""
         known = self.table.personas
         return known.drop(columns=_DESCRIPTION, errors="ignore") if len(known.columns) > 1 else known
+
+    def traits_of(self, personas: Sequence[int] | NDArray) -> pd.DataFrame:
+        """Return the traits of agents who have these personas, one row for each."""
+        return self.traits.iloc[personas].reset_index(drop=True)
 
     def deal(self, agents: int, rng: np.random.Generator) -> NDArray:
         return self.table.deal(agents, rng)
 
     def introduce(self, agent: Agent, persona: int) -> Agent:
+        """Put the persona's description, or else its traits, at the start of the agent's system message."""
         row = {trait: value for trait, value in self._rows[persona].items() if value}
         listed = "; ".join(f"{trait.replace('_', ' ')}: {value}" for trait, value in row.items())
         text = row.get(_DESCRIPTION) or (listed and agent.prompt("traits", traits=listed))

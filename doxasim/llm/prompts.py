@@ -10,11 +10,12 @@ from string import Template
 from typing import Any, NamedTuple, TypeVar
 
 from doxasim.errors import InputError, require_choice
+from doxasim.records.files import PathLike
 
 T = TypeVar("T")
 ORDERS = ("listed", "reversed", "rotated")
 # Without these, all agents would get the same question.
-_SHOWN = {"game": ("options", "past"), "view": ("options", "heard")}
+_SHOWN = {"game": ("options", "past"), "view": ("options", "heard"), "meeting": ("options", "heard")}
 _MOST_WORDINGS = 12
 # A marked option, or a dollar sign that starts none.
 _OPTION = re.compile(r"\$\$|\$\[([^]\n]*)]")
@@ -45,6 +46,7 @@ TOPICS = {
 
 
 def topic(name: str, statement: str | None, negation: str | None) -> Topic:
+    """Return the built-in topic of this name, or the user's own statement under it."""
     if statement is not None:
         if not statement.strip():
             raise InputError("The statement is empty.")
@@ -62,7 +64,7 @@ def of_game(statement: str | None) -> Topic:
 
 
 def framed(topic: Topic, framing: str) -> Topic:
-    """One framing of a topic, as a topic of its own."""
+    """Return one framing of a topic as a topic of its own."""
     require_choice("framing", framing, ["plain", "negated"] if topic.negated else ["plain"])
     return Topic(topic.name, topic.plain) if framing == "plain" else Topic(f"{topic.name}_negated", str(topic.negated))
 
@@ -71,13 +73,13 @@ def in_order(options: Sequence[T], order: str) -> list[T]:
     return {"listed": [*options], "reversed": [*options][::-1], "rotated": [*options[1:], *options[:1]]}[order]
 
 
-def load(path: Path | None) -> dict[str, str]:
-    """The built-in templates, with those in the user's file in their place."""
+def load(path: PathLike | None) -> dict[str, str]:
+    """Return the built-in templates, with those in the user's file in their place."""
     return _ordered(_marked(path), ORDERS[0])
 
 
-def wordings(path: Path | None, file: Path | None, orders: str | Sequence[str]) -> list[Wording]:
-    """Each table of `file` in each of `orders`, on top of the prompts in `path`. Without either, one has no name."""
+def wordings(path: PathLike | None, file: PathLike | None, orders: str | Sequence[str]) -> list[Wording]:
+    """Make a wording of each table of `file` in each of `orders`, on top of the prompts in `path`."""
     listed = orders if isinstance(orders, str) else ",".join(orders)
     orders = list(dict.fromkeys(filter(None, map(str.strip, listed.split(",")))))
     common, tables = _marked(path), {"": {}} if file is None else _read(file)
@@ -102,13 +104,13 @@ def _packaged() -> dict[str, str]:
     return _read(Path(__file__).with_suffix(".toml"))
 
 
-def _marked(path: Path | None) -> dict[str, str]:
+def _marked(path: PathLike | None) -> dict[str, str]:
     return _packaged() | ({} if path is None else _checked(_read(path), str(path)))
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _read(path: PathLike) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except FileNotFoundError as error:
         raise InputError(f"There is no file {path}.") from error
     except (tomllib.TOMLDecodeError, UnicodeError) as error:

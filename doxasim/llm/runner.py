@@ -13,6 +13,7 @@ from doxasim import progress
 from doxasim.errors import BackendError, InputError, OutOfTimeError
 from doxasim.llm.calls import Backend, Call, Conversation, Reply, T, UnansweredError
 from doxasim.llm.journal import Journal
+from doxasim.llm.options import LLM
 from doxasim.llm.troubles import Troubles
 
 
@@ -21,21 +22,13 @@ class Runner:
         self,
         connect: Callable[[], Backend],
         journal: Journal,
-        batch_size: int,
-        read_replies: bool,
+        llm: LLM,
         deadline: float = math.inf,
         most_tokens: float = math.inf,
     ) -> None:
-        """No batch starts that might end after `deadline`, a value of `time.monotonic`.
-
-        Nor does one start once the journal holds more than `most_tokens` written tokens.
-        """
-        self._connect = connect
-        self._journal = journal
-        self._batch_size = batch_size
-        self._read_replies = read_replies
-        self._deadline = deadline
-        self._most_tokens = most_tokens
+        """No batch starts that might end after `deadline`, or once the journal holds over `most_tokens` written."""
+        self.journal, self._connect, self._llm = journal, connect, llm
+        self._deadline, self._most_tokens = deadline, most_tokens
         self._slowest = 0.0
         self._tokens = 0
         self._seconds = 0.0
@@ -44,10 +37,11 @@ class Runner:
 
     @cached_property
     def _backend(self) -> Backend:
-        """A collection that is already complete loads no model."""
+        """The backend, made on first use so that a complete collection loads no model."""
         return self._connect()
 
     def run(self, conversation: Conversation[T], advance: progress.Advance = lambda _: None) -> T:
+        """Run a conversation to its end, and pay for the calls that the journal lacks."""
         try:
             calls = next(conversation)
             while True:
@@ -62,7 +56,7 @@ class Runner:
         """Run a conversation on the journal's replies alone. If one is missing, give what it has finished, or None."""
         try:
             calls = next(conversation)
-            while all(call in self._journal for call in calls):
+            while all(call in self.journal for call in calls):
                 calls = conversation.send(self._replies(calls))
             conversation.throw(UnansweredError())
         except StopIteration as end:
@@ -72,39 +66,36 @@ class Runner:
         return None
 
     def _replies(self, calls: Sequence[Call]) -> list[Reply]:
-        replies = [self._journal.replies[call.id] for call in calls]
+        replies = [self.journal.replies[call.id] for call in calls]
         for call, reply in zip(calls, replies, strict=True):
             self.troubles.note(call, reply)
         return replies
 
     def _buy(self, calls: Sequence[Call], advance: progress.Advance) -> None:
-        new = {call.id: call for call in calls if call not in self._journal}
+        new = {call.id: call for call in calls if call not in self.journal}
         advance(len(calls) - len(new))
         self.answered += len(calls)
         for scored in True, False:
-            wanted = [call for call in new.values() if self._is_scored(call) == scored]
-            for first in range(0, len(wanted), self._batch_size):
-                self._ask(wanted[first : first + self._batch_size], scored, advance)
-
-    def _is_scored(self, call: Call) -> bool:
-        return bool(call.answers) and not (self._read_replies or call.written)
+            wanted = [call for call in new.values() if call.is_scored(self._llm.read_replies) == scored]
+            for first in range(0, len(wanted), self._llm.batch_size):
+                self._ask(wanted[first : first + self._llm.batch_size], scored, advance)
 
     def _ask(self, batch: Sequence[Call], scored: bool, advance: progress.Advance) -> None:
         """Send one batch to the backend, and add each reply to the journal as it comes."""
-        self._backend.method = self._journal.method
+        self._backend.method = self.journal.method
         ask = self._backend.score if scored else self._backend.generate
         start = time.monotonic()
         if start + 2 * self._slowest >= self._deadline:
             raise OutOfTimeError("The time is up.")
-        if self._journal.tokens > self._most_tokens:
+        if self.journal.tokens > self._most_tokens:
             raise BackendError("The model's thoughts and retries have used up the budget of tokens. Raise it to go on.")
         try:
             with _finished_first():
                 for call, reply in ask(batch):
-                    self._journal.add(call, reply)
+                    self.journal.add(call, reply)
                     self._tokens += reply.tokens
                     advance(1)
-                self._journal.sync()
+                self.journal.sync()
         except (InputError, RuntimeError) as error:
             raise BackendError(str(error)) from None
         self._slowest = max(self._slowest, time.monotonic() - start)

@@ -1,13 +1,15 @@
-"""What the data keep of a collection's transcripts: where meetings failed, and a few of each result to read."""
+"""A collection's transcripts, and what its data keep of them: where meetings failed, and a few to read."""
 
+import json
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from doxasim.llm import troubles
+from doxasim.llm.meetings import Played
 from doxasim.notices import Notice
 from doxasim.records import files
 
@@ -19,33 +21,52 @@ _CELLS_NAMED = 5
 _FAILED = "failed-meetings"
 
 
-def summarise(data: xr.Dataset, transcripts: Sequence[Transcript], seed: int) -> list[Notice]:
-    """Add the attributes `completed`, `failed`, `failed_by_cell` and `examples`."""
-    failed = [one for one in transcripts if one["failed"]]
-    held = Counter(one["cell"] for one in transcripts)
-    by_cell = {cell: [count, held[cell]] for cell, count in Counter(one["cell"] for one in failed).most_common()}
-    data.attrs.update(completed=len(transcripts) - len(failed), failed=len(failed))
-    files.put(data, "failed_by_cell", by_cell)
-    files.put(data, "examples", _examples(transcripts, np.random.default_rng(seed)))
-    if not failed:
-        return []
+def listed(played: Sequence[Played], causes: Mapping[str, str]) -> list[Transcript]:
+    """Write out every meeting of these runs. `causes` says, by its name, why a meeting failed."""
+    transcripts = []
+    for run in played:
+        for meeting in *run.meetings, *run.unfollowing:
+            name = f"{meeting.name}@{meeting.wording}" if meeting.wording else meeting.name
+            place = {"sweep": meeting.sweep, "agents": run.roster.name[list(meeting.agents)].tolist()}
+            told = {"cell": meeting.cell, "result": meeting.result, "failed": meeting.after is None}
+            told |= {"cause": causes.get(name, "an unreadable reply")} if meeting.after is None else {}
+            transcripts.append({"run": run.name, "meeting": name, **(place if run.sweeps else {}), **told})
+            transcripts[-1]["said"] = meeting.said
+    return transcripts
+
+
+def summary(transcripts: Sequence[Transcript], seed: int) -> dict[str, Any]:
+    """Return the attributes `completed`, `failed`, `failed_by_cell` and `examples` of the data."""
+    failed = sum(one["failed"] for one in transcripts)
+    texts = {"failed_by_cell": _by_cell(transcripts), "examples": _examples(transcripts, np.random.default_rng(seed))}
+    return {"completed": len(transcripts) - failed, "failed": failed} | {key: json.dumps(x) for key, x in texts.items()}
+
+
+def _by_cell(transcripts: Sequence[Transcript]) -> dict[str, tuple[int, int]]:
+    """Count the failed meetings and all meetings of each cell that has failures, the worst first."""
+    held, failed = Counter(one["cell"] for one in transcripts), Counter(x["cell"] for x in transcripts if x["failed"])
+    return {cell: (count, held[cell]) for cell, count in failed.most_common()}
+
+
+def notices(transcripts: Sequence[Transcript]) -> list[Notice]:
+    """Tell how many meetings failed, why and where, if any did."""
+    causes, by_cell = [one["cause"] for one in transcripts if one["failed"]], _by_cell(transcripts)
     worst = "; ".join(f"({cell}) {count:,} of {total:,}" for cell, (count, total) in [*by_cell.items()][:_CELLS_NAMED])
     text = (
-        f"{len(failed):,} of {len(transcripts):,} meetings failed and are left out: "
-        f"{troubles.in_words(one['cause'] for one in failed)}. Failures that gather in some cells bias a fit. "
-        f"They lie in {len(by_cell):,} of {len(held):,} cells, most of them in: {worst}. "
-        f"{troubles.remedies(one['cause'] for one in failed)}"
-    ).strip()
-    return [Notice(_FAILED, text)]
+        f"{len(causes):,} of {len(transcripts):,} meetings failed and are left out: {troubles.in_words(causes)}. "
+        f"Failures that gather in some cells bias a fit. They lie in {len(by_cell):,} of "
+        f"{len({one['cell'] for one in transcripts}):,} cells, most of them in: {worst}. {troubles.remedies(causes)}"
+    )
+    return [Notice(_FAILED, text.strip())] if causes else []
 
 
 def failures(data: xr.Dataset) -> list[Notice]:
-    """The notice of failed meetings, if any. A collection's other notices are told as they arise."""
+    """Return the stored notice of failed meetings, if any. A collection's other notices are told as they arise."""
     return [notice for notice in files.notices_of(data) if notice.code == _FAILED]
 
 
 def _examples(transcripts: Sequence[Transcript], rng: np.random.Generator) -> list[Transcript]:
-    """Of the commonest results, and of failures. A meeting in which nothing was said is none."""
+    """Draw a few meetings in which something was said, from the failures and from each of the commonest results."""
     by_result = defaultdict(list)
     for one in transcripts:
         if one["said"]:

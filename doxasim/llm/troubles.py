@@ -33,18 +33,28 @@ class Troubles:
         self.notices: list[Notice] = []
 
     def note(self, call: Call, reply: Reply) -> None:
+        """Remember the cause if the reply fails its meeting, and tell if the model thinks."""
         if call.meeting and (cause := replies.failure_of(call, reply)):
             (self.failed_trials if call.id.startswith(TRIAL) else self.failed).setdefault(call.meeting, cause)
         if reply.thoughts and not reply.failure:
             self._tell(_THINKS)
 
     def _tell(self, notice: Notice) -> None:
-        """At once, since the user may want to stop a long run for it."""
+        """Log a notice at once, since the user may want to stop a long run for it."""
         if notice not in self.notices:
             self.notices.append(notice)
             logging.getLogger("doxasim").warning(notice.text)
 
+    def advice_on_trials(self) -> str:
+        """Say why the trial calls failed, and which options may help."""
+        causes = self.failed_trials.values()
+        written = ", --read-replies" if replies.LOW_MASS in causes else ""
+        return (
+            f"Trials failed: {in_words(causes)}. {remedies(causes)}You can try other --prompts{written} or --no-check."
+        )
+
     def require_few(self) -> None:
+        """Stop the run once more than `most_failed` meetings have failed."""
         if len(self.failed) > self.most_failed:
             raise BackendError(
                 f"The run stopped, since {len(self.failed):,} meetings have failed: {in_words(self.failed.values())}. "
@@ -54,9 +64,10 @@ class Troubles:
 
 
 def remedies(causes: Iterable[str]) -> str:
-    """Sentences that each end with a space."""
+    """Return the advice for these causes of failure, as sentences that each end with a space."""
     return "".join(f"{_REMEDIES[cause]} " for cause in dict.fromkeys(causes) if cause in _REMEDIES)
 
 
 def in_words(causes: Iterable[str]) -> str:
+    """Count the commonest causes, as in "3 by a content filter"."""
     return ", ".join(f"{count:,} by {cause}" for cause, count in Counter(causes).most_common(4))

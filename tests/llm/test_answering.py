@@ -12,11 +12,9 @@ from hypothesis import strategies as st
 from llm.faulty_server import conformist, question, refusal
 
 from doxasim import InputError, api, protocols
-from doxasim.llm.answering import choosing
-from doxasim.llm.answering.situations import Terms
-from doxasim.llm.personas import Personas
-from doxasim.records import panels, run_datasets
-from doxasim.scales.scale import Scale
+from doxasim.llm import preparing
+from doxasim.llm.design import Design
+from doxasim.records.experiments import Experiment
 
 PERSONAS = pd.DataFrame({"temper": ["open", "sceptic"]})
 EVEN = {"start": [1] * 5}
@@ -48,6 +46,8 @@ def test_a_player_is_shown_its_last_meetings_and_a_committed_one_is_never_asked(
     # A prompt decides its probabilities, so each is bought once.
     assert len(server.requests) == len({question(request) for request in server.requests})
     assert api.import_data(tmp_path, choices="A,B")["fingerprint"].equals(data["fingerprint"])
+    tables = api.import_data([tmp_path / f"{name}.csv" for name in ("meetings", "agents", "runs")], choices="A,B")
+    assert tables["pattern"].equals(data["pattern"])
 
 
 @pytest.mark.parametrize("more", [{}, {"reads": 2}, {"unfollow": True}, {"weights": True}])
@@ -57,20 +57,20 @@ def test_the_data_of_a_view_hold_what_each_agent_was_shown(llm, tmp_path, more):
         nx.set_edge_attributes(graph, {edge: 1 + 4 * (sum(edge) % 2) for edge in graph.edges}, "weight")
     options = {key: value for key, value in more.items() if key != "weights"}
     data = api.collect_view(llm(), tmp_path, network=graph, sweeps=3, personas=PERSONAS, **EVEN, **options)
-    (run,) = run_datasets.societies_in(data)
-    panel, temper = panels.of(run), run.tables.person["trait_temper"]
+    (run,) = Experiment.load(data).runs
     held = [json.loads(line) for line in (tmp_path / "transcripts.jsonl").read_text().splitlines()]
-    answers = [dict(one["said"]) for one in held if "follows" not in one["meeting"]]
-    names = run.tables.person["name"].tolist()
-    for (sweep, node), said in zip(np.ndindex(3, 12), answers, strict=True):
-        agent = names.index(str(node))
-        assert temper[agent] in said["persona"]
-        assert f"so far: {panel.own[sweep, agent] + 1} " in said["prompt"]
+    told = {one["meeting"]: dict(one["said"]) for one in held if "follows" not in one["meeting"]}
+    answers = run.answers
+    assert len(answers.sweep) == len(told) == 3 * 12
+    for sweep, (agent,), (own,), heard in zip(answers.sweep, answers.agent, answers.before, answers.heard, strict=True):
+        said = told[f"run0/{sweep + 1}/{run.roster.name[agent]}"]
+        assert run.roster.traits["temper"][agent] in said["persona"]
+        assert f"so far: {own + 1} " in said["prompt"]
         shown = {int(word): int(count) for word, count in re.findall(r"(\d) \([a-z ]+\) from (\d+)", said["prompt"])}
-        assert [shown.get(opinion, 0) for opinion in range(1, 6)] == panel.heard[sweep, agent].tolist()
-    along = panels.ties_of(run)
+        assert [shown.get(opinion, 0) for opinion in range(1, 6)] == heard.tolist()
+    along = run.ties_by_sweep()
     assert (set(along[0].codes()) != set(along[-1].codes())) == ("unfollow" in more)
-    assert panel.heard.sum(axis=-1).max() == 2 or "reads" not in more
+    assert answers.heard.sum(axis=-1).max() == 2 or "reads" not in more
 
 
 def test_a_stopped_view_writes_its_sweeps_and_resumes_to_the_same_data(llm, server, tmp_path):
@@ -103,11 +103,13 @@ def test_situations_that_are_asked_directly_give_the_law_that_whole_runs_follow(
         api.validate(api.calibrate(api.collect_game(llm(), tmp_path / "other", memory=1, spread=3)), asked)
 
 
-@given(st.integers(0, 999), st.sampled_from([protocols.GAME, protocols.VIEW]), st.integers(1, 4))
-def test_a_situation_is_known_again_by_its_name(seed, protocol, memory):
-    terms = Terms("", Scale.parse("-1..2"), memory, Personas.read(PERSONAS))
-    for situation in choosing.spread(8, protocol, terms, seed):
-        assert choosing.named(choosing.name_of(situation, terms.scale), protocol, terms) == situation
+@given(st.integers(0, 999), st.sampled_from(list(protocols.BUILT_IN)), st.integers(1, 4))
+def test_a_situation_is_known_again_by_its_label(seed, protocol, memory):
+    remembering = {"memory": memory} if protocol in ("game", "view") else {}
+    design = Design(protocol=protocol, personas=PERSONAS, society={"scale": "-1..3"}, **remembering)
+    script = preparing.script_for(design)
+    for situation in script.spread(8, seed):
+        assert script.from_label(script.label(situation)) == situation
 
 
 @pytest.mark.parametrize(
@@ -121,7 +123,15 @@ def test_a_situation_is_known_again_by_its_name(seed, protocol, memory):
         (api.collect_view, {"agents": 9, "personas": PERSONAS.assign(start=1)}, "cannot be called start"),
         (api.collect_game, {"agents": 9, "memory": 0}, "memory must be"),
         (api.collect_game, {"agents": 9, "committed": 1, "committed_opinion": "A"}, "nobody to ask"),
-        (api.collect_network, {"agents": 9, "protocol": "view"}, "collect view"),
+        (
+            api.collect_network,
+            {"agents": 9, "protocol": "dyad", "aware": True},
+            "--aware has no meaning under the dyad",
+        ),
+        (api.collect_network, {"agents": 9, "protocol": "dyad", "scale": "1..7"}, "five points"),
+        (api.collect_network, {"agents": 9, "committed": 0.2}, "go together"),
+        (api.collect_network, {"situations": "1,2,3"}, "opinions of discussant, opponent"),
+        (api.collect_debates, {"cells": [(2, 2)]}, "two different opinions"),
     ],
 )
 def test_bad_options_are_refused_before_any_call(llm, server, tmp_path, collect, options, cause):

@@ -96,7 +96,7 @@ def test_a_second_process_is_refused(server, tmp_path):
 
 def test_unreadable_replies_fail_and_never_become_a_default(server, tmp_path):
     server.text = "I cannot accept this"
-    with pytest.raises(InputError, match="Every debate of a run failed"):
+    with pytest.raises(InputError, match="Every meeting of a run failed"):
         collect(server, tmp_path / "unreadable", read_replies=True)
     server.text = "<ACCEPT>"
     data = collect(server, tmp_path / "readable", read_replies=True)

@@ -10,7 +10,8 @@ import pytest
 from llm.faulty_server import completion, conformist, question, refusal
 
 from doxasim import InputError, api
-from doxasim.records import files, units
+from doxasim.records import files
+from doxasim.records.experiments import Experiment
 
 DECIDES = {" accept": 0.6, " reject": 0.1, " ignore": 0.3}
 WHOLE = "I am right, and here is why."
@@ -223,10 +224,14 @@ def test_the_data_state_what_the_user_set(server, tmp_path):
     llm = api.LLM("m", "openai", base_url=server.url, check=False, **options)
     personas = pd.DataFrame({"temper": ["open"]})
     data = api.collect_game(llm, tmp_path / "out", agents=4, sweeps=1, personas=personas, statement="Tea.")
-    stated = units.table(data).iloc[0]
+    stated = Experiment.load(data).conditions.iloc[0]
     assert stated[["model", "temperature", "system_role", "fields"]].tolist() == ["m", "0.3", "false", '{"top_k": 5}']
     assert all(stated[key].startswith("own-") for key in ("system_prompt", "personas_id", "statement_id"))
-    assert units.table(api.import_data(tmp_path / "out", choices="A,B")).iloc[0][stated.index].equals(stated)
+    assert (
+        Experiment.load(api.import_data(tmp_path / "out", choices="A,B"))
+        .conditions.iloc[0][stated.index]
+        .equals(stated)
+    )
 
 
 def test_a_stored_collection_goes_on_as_it_began(server, tmp_path):

@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from doxasim import InputError, api
-from doxasim.llm import societies
+from doxasim.llm import preparing, society
+from doxasim.llm.design import Design
 from doxasim.llm.replies import read_answer
-from doxasim.netgen import Homophily
-from doxasim.records import run_datasets
-from doxasim.society.scenario import Scenario
+from doxasim.records.experiments import Experiment
+from doxasim.society import real_runs
 
 HOSTILE = "=Cats {rule} $the <script>world"
 
@@ -95,19 +95,18 @@ def test_a_batched_network_run_means_what_its_order_says(server, tmp_path, proto
 
 @given(st.integers(0, 999), st.booleans())
 def test_waves_share_no_agent_and_are_far_fewer_than_debates(seed, aware):
-    rng = np.random.default_rng(seed)
-    network = Homophily(100, 3, 0.3, 0.5).generate(rng)
-    waves = list(societies.waves(societies.meetings(network, 100, 0, rng), network, 100, aware))
-    assert all(len({agent for turn in wave for agent in turn[1:]}) == 2 * len(wave) for wave in waves)
+    script, scenario, _ = preparing.society_for(Design(society={"agents": 100, "homophily": 0.5}))
+    start = society.Start.from_scenario(script, scenario, seed, 0)
+    meetings = society.schedule(script, start, 0, "", np.random.default_rng(seed))
+    waves = list(society.waves(meetings, start.network, 100, aware))
+    assert all(len({agent for meeting in wave for agent in meeting.agents}) == 2 * len(wave) for wave in waves)
     assert sum(map(len, waves)) == 100 > 2 * len(waves)
 
 
 def test_a_run_on_a_given_network_is_replayed_on_that_network(server, tmp_path):
     network = api.network(agents=10, links=2)
-    (run,) = run_datasets.from_dataset(
-        api.collect_network(llm(server), tmp_path, network=network, sweeps=1, reverse=True)
-    )
-    scenario = Scenario.of(run)
+    (run,) = Experiment.load(api.collect_network(llm(server), tmp_path, network=network, sweeps=1, reverse=True)).runs
+    scenario = real_runs.scenario(run)
     assert scenario.opinions.tolist() == (6 * network["group"]).values.tolist()
     assert scenario.population.degree.tolist() == np.diff(network["offsets"]).tolist()
 

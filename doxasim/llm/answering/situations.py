@@ -65,11 +65,12 @@ def ask(name: str, meeting: str, situation: Situation, terms: Terms, setting: Se
     agent = _agent(name, meeting, situation.persona, terms, setting)
     menu = Menu(terms.scale, setting)
     if isinstance(situation, Round):
-        question, probe = yield from menu.ask(agent, "game", past=_rounds(agent, menu, situation.met))
+        question = menu.question(agent, "game", past=_rounds(agent, menu, situation.met))
     else:
         shown = ", then ".join(map(menu.shown, situation.own[-terms.memory :]))
         past = agent.prompt("view_past", answers=shown) if terms.memory else ""
-        question, probe = yield from menu.ask(agent, "view", past=past, heard=_heard(agent, menu, situation.heard))
+        question = menu.question(agent, "view", past=past, heard=_heard(agent, menu, situation.heard))
+    probe = yield from menu.ask(agent, question)
     return _answer(agent, question, probe, list(map(menu.shown, range(terms.scale.size))))
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from doxasim.errors import InputError, require_choice, require_memory
 from doxasim.importers import tables
-from doxasim.llm import discussion
+from doxasim.llm.scripts import discussion
 from doxasim.notices import Notice
 from doxasim.scales.scale import DYAD_SCALE
 
@@ -92,7 +92,7 @@ def split(labelled: pd.DataFrame, per_level: int | None, statement: str | None, 
             raise InputError(
                 f"Level {level} of 5 has {len(own)} different messages, and needs at least {LEAST_PER_LEVEL}."
             )
-        fields = discussion.stance(level - 1 + DYAD_SCALE.low)
+        fields = discussion.stance(level - 1)
         asked = [Template(text).substitute(fields, subject=subject) for text in rng.choice(_INSTRUCTIONS, len(own))]
         parts.append(own.assign(instruction=asked, evaluated=np.arange(len(own)) < round(_EVALUATED * len(own))))
     return pd.concat(parts, ignore_index=True)

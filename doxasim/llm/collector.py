@@ -1,0 +1,232 @@
+"""Runs a plan into a folder: the model's check, the calls, and then the data and transcripts."""
+
+import copy
+import json
+import logging
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from doxasim import progress
+from doxasim.errors import BackendError, InputError, require_seed
+from doxasim.llm import adapters, backends, costs, journal, planning, prompts, provenance, transcripts, trials, troubles
+from doxasim.llm.agents import Setting
+from doxasim.llm.calls import TRIAL, Conversation, together
+from doxasim.llm.costs import Cost
+from doxasim.llm.meetings import Meeting, Played
+from doxasim.llm.method import Method
+from doxasim.llm.options import LLM, MAX_TOKENS
+from doxasim.llm.planning import Plan
+from doxasim.llm.runner import Runner
+from doxasim.notices import Notice
+from doxasim.records import files
+from doxasim.records.dyads import TopicPrior
+from doxasim.records.experiments import Experiment
+
+_OF_THE_SETTING = ("seed", "max_tokens", "min_mass", "system_role", "tuned", "keep_cut_off", "alphabet_labels")
+# A meeting's course depends on its name, so its dearest course is looked for among this many.
+_COURSES_TRIED = 300
+
+
+class Collected(NamedTuple):
+    data: Experiment
+    meetings: list[Meeting]
+    """All that were held, the failed ones too."""
+
+
+class Collector:
+    """Collects into one folder, with a model that is loaded once, when it is first needed."""
+
+    def __init__(self, llm: LLM, folder: files.PathLike, seed: int, deadline: float = math.inf) -> None:
+        """No batch of calls starts that might end after `deadline`, a value of `time.monotonic`."""
+        self._folder = self._first_folder = Path(folder)
+        self._deadline, self._begun = deadline, journal.begun_with(self._folder)
+        if self._begun.get("keep_cut_off"):
+            # Once agents have heard cut-off messages, the folder goes on so, at its own limit unless another is given.
+            limit = self._begun["max_tokens"] if llm.max_tokens == MAX_TOKENS else llm.max_tokens
+            llm = replace(llm, keep_cut_off=True, max_tokens=limit)
+        self.llm = llm
+        self.most_tokens = math.inf
+        """A run stops once its folder holds more written tokens than this."""
+        self._templates = prompts.load(llm.prompts)
+        shared = require_seed(seed), llm.max_tokens, llm.min_mass, llm.system_role, bool(adapters.find(llm))
+        kept = llm.keep_cut_off, self._begun.get("alphabet_labels", False)
+        self.settings = [
+            Setting(wording.templates, *shared, not llm.read_replies, wording.name, wording.order, *kept)
+            for wording in prompts.wordings(llm.prompts, llm.wordings, llm.orders)
+        ]
+        self._connect, self._identity = cache(partial(backends.connect, llm)), cache(partial(backends.identity, llm))
+
+    def beside(self, llm: LLM, folder: Path) -> "Collector":
+        """Make a collector for another folder, which shares this one's loaded model and way of measuring."""
+        other = copy.copy(self)
+        other.llm, other._folder = llm, folder
+        return other
+
+    def meeting_cost(self, plan: Plan) -> Cost:
+        """Return the most that one of the plan's meetings can cost."""
+        courses = (_example(plan, str(course), self.settings[0]) for course in range(_COURSES_TRIED))
+        return max(costs.estimate([course], self.llm) for course in courses)
+
+    def check_cost(self, plan: Plan) -> Cost:
+        """Return the most that the trial calls before the plan can cost."""
+        tried: list[Conversation[Any]] = [self._checks(plan)] if self.llm.check else []
+        tried += [] if self.llm.adapters is None else [trials.idle_adapters(not self.llm.read_replies)]
+        return costs.estimate(tried, self.llm).plus(self.meeting_cost(plan), times=self.llm.check)
+
+    def cost(self, plan: Plan) -> Cost:
+        """Return the most that the whole plan can cost, in all wordings and with its check."""
+        self._require_sound(plan)
+        priors = costs.estimate([ask(self.settings[0]) for ask in plan.priors], self.llm)
+        return self.check_cost(plan).plus(priors).plus(self.meeting_cost(plan), times=self.meetings(plan))
+
+    def meetings(self, plan: Plan) -> int:
+        """Count the plan's meetings in all wordings."""
+        return plan.meetings * len(self.settings)
+
+    def run(self, plan: Plan, paying: bool = True) -> Collected:
+        """Collect what the folder still lacks, and write its files. Without `paying`, use only its finished calls."""
+        self._require_sound(plan)
+        llm, design = self.llm, self._design(plan)
+        like = None if self._folder == self._first_folder else Method.from_folder(self._first_folder)
+        jobs: list[Callable[[], Conversation[Any]]] = [partial(ask, self.settings[0]) for ask in plan.priors]
+        jobs += [partial(job, setting) for job in plan.jobs for setting in self.settings]
+        with journal.opened(self._folder, design, llm.retry_failed and paying, like) as record:
+            runner = Runner(self._connect, record, llm, self._deadline, self.most_tokens)
+            write = partial(self._written, plan, design, runner)
+            if not paying:
+                findings = runner.replay(self._checks(plan)) if llm.check else None
+                return write([runner.replay(job()) for job in jobs], self._notices(findings or []))
+            notices = self._checked(plan, runner)
+            runner.troubles.most_failed = llm.max_failed * self.meetings(plan)
+            try:
+                results = self._all_jobs(plan, jobs, runner)
+            except (BackendError, KeyboardInterrupt) as stop:
+                text = f"This collection of up to {self.meetings(plan):,} meetings was stopped. "
+                notices.append(Notice("unfinished", f"{text}The same command goes on with it."))
+                try:
+                    completed = write([runner.replay(job()) for job in jobs], notices).data.attrs["completed"]
+                    kept = f"The {completed:,} meetings so far are in {self._folder / 'data.nc'}."
+                except InputError as error:
+                    kept = str(error)
+                if isinstance(stop, BackendError):
+                    raise BackendError(f"{stop} {kept}") from None
+                logging.getLogger("doxasim").warning(kept)
+                raise
+            return write(results, notices)
+
+    def _design(self, plan: Plan) -> dict[str, Any]:
+        """Return all that decides the plan's calls and their replies."""
+        design = self._identity() | plan.design | {name: getattr(self.settings[0], name) for name in _OF_THE_SETTING}
+        design |= {f"prompt {name}": text for name, text in self._templates.items()}
+        design |= {"renumbered": True} if self._begun.get("renumbered") else {}
+        for setting in self.settings if self.settings[0].wording else ():
+            own = {name: text for name, text in setting.prompts.items() if text != self._templates[name]}
+            design.setdefault("wordings", {})[setting.wording] = own | {"order": setting.order}
+        return design
+
+    def _require_sound(self, plan: Plan) -> None:
+        """Refuse too many meetings, and two wordings that ask the same, which would narrow a band and not widen it."""
+        planning.require_size(self.meetings(plan))
+        asking: dict[str, str] = {}
+        for setting in self.settings:
+            calls = costs.asked_by(
+                together([plan.script.check(setting), _example(plan, "", replace(setting, wording=""))])
+            )
+            other = asking.setdefault(repr([(call.messages, call.lead) for call in calls]), setting.wording)
+            if other != setting.wording:
+                raise InputError(
+                    f"The wordings {other} and {setting.wording} give this collection the same prompts. Leave one out "
+                    "or, for an order to matter, mark a prompt's options as in $[accept]."
+                )
+
+    def _checks(self, plan: Plan) -> Conversation[list[trials.Findings]]:
+        return together(map(plan.script.check, self.settings))
+
+    def _checked(self, plan: Plan, runner: Runner) -> list[Notice]:
+        """Try the model and its adapters, and return what was found. Before any work, refuse one that is of no use."""
+        record, llm, failed = runner.journal, self.llm, runner.troubles.failed_trials
+        if llm.adapters is not None and (idle := runner.run(trials.idle_adapters(not llm.read_replies))):
+            record.forget_trials()
+            raise InputError(
+                f"The adapter {idle[0]} changes nothing in the output: it is untrained, or the backend drops it."
+            )
+        if not llm.check:
+            return []
+        known = runner.replay(self._checks(plan))
+        if known and not record.begun and not all(found.usable for found in known):
+            # No option mends these trials, so the user may have mended the server.
+            record.forget_trials()
+            failed.clear()
+            known = None
+        with progress.task("Checking the model", 1):
+            findings = known or runner.run(self._checks(plan))
+            notices = self._notices(findings)
+            for found, notice in zip(findings, notices, strict=True):
+                if not (found.usable or record.begun):
+                    raise InputError(f"{notice.text} {runner.troubles.advice_on_trials()}")
+            if not record.begun:
+                # A whole meeting has the kinds of call that those trials lack, such as the longest.
+                runner.run(_example(plan, f"{TRIAL}meeting", self.settings[0]))
+        told = [notice.text for notice in notices] + [f"Some trials failed: {troubles.in_words(failed.values())}."]
+        for text in () if known else told if failed else told[:-1]:
+            logging.getLogger("doxasim").warning(text)
+        return notices
+
+    def _notices(self, findings: Sequence[trials.Findings]) -> list[Notice]:
+        return [
+            Notice(
+                "stances-taken" if found.takes_stances else "stances-not-taken",
+                f"In the wording {setting.wording}: {found.summary}" if setting.wording else found.summary,
+            )
+            for setting, found in zip(self.settings, findings, strict=False)
+        ]
+
+    def _all_jobs(self, plan: Plan, jobs: Sequence[Callable[[], Conversation[Any]]], runner: Runner) -> list[Any]:
+        """Hold the jobs a cohort at a time, so that a backend's cache still has a conversation at its next call."""
+        results, meetings, size = [], self.meetings(plan), self.llm.batch_size
+        with progress.task(f"Collecting {meetings:,} meetings", meetings) as advance:
+            # Progress counts calls at the dearest rate, and catches up whenever a cohort ends.
+            per_call, per_job = 1 / self.meeting_cost(plan).calls, meetings / len(jobs)
+            for cohort in (jobs[first : first + size] for first in range(0, len(jobs), size)):
+                before = runner.answered
+                results += runner.run(together(job() for job in cohort), lambda calls: advance(calls * per_call))
+                advance(len(cohort) * per_job - (runner.answered - before) * per_call)
+        return results
+
+    def _written(
+        self, plan: Plan, design: dict[str, Any], runner: Runner, results: list[Any], notices: Sequence[Notice]
+    ) -> Collected:
+        """Write the data, tables and transcripts of the finished jobs' results."""
+        method, script = runner.journal.method, plan.script
+        played = [one for one in results if isinstance(one, Played) and one.meetings]
+        played += planning.in_batches(script, [one for one in results if isinstance(one, Meeting)])
+        if not played:
+            raise InputError("No meeting, or no sweep of a society, has finished, so there are no data yet.")
+        for run in played:
+            run.conditions = (
+                provenance.conditions(design, script) | plan.conditions | method.conditions | run.conditions
+            )
+        priors = [one._replace(model=design["model"]) for one in results if isinstance(one, TopicPrior)]
+        data, tables = script.record(played, [prior for prior in priors if not math.isnan(prior.answers.sum())])
+
+        held = transcripts.listed(played, runner.troubles.failed)
+        notices = [*notices, *runner.troubles.notices, *provenance.notices(runner.journal), *transcripts.notices(held)]
+        data = data.collected(design, notices)
+        measured = method.model_dump() | {"system_fingerprints": runner.journal.fingerprints}
+        data.attrs.update(transcripts.summary(held, design["seed"]), measured=json.dumps(measured))
+        with files.atomic(self._folder / "transcripts.jsonl") as scratch:
+            scratch.write_text("".join(json.dumps(one) + "\n" for one in held))
+        for name, rows in tables.items():
+            derived = data.conditions[["prompt", "chance"]].iloc[0] if name == "runs" else {}
+            with files.atomic(self._folder / f"{name}.csv") as scratch:
+                rows.assign(**derived).to_csv(scratch, index=False)
+        files.save(data.stored, self._folder / "data.nc")
+        return Collected(data, [meeting for run in played for meeting in run.meetings])
+
+
+def _example(plan: Plan, name: str, setting: Setting) -> Conversation[Meeting]:
+    return plan.script.hold(Meeting(name, plan.example), setting)

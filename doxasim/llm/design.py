@@ -1,0 +1,68 @@
+"""The options of an experiment with real LLM agents. `preparing` checks them, and reads the files that they name."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from doxasim.protocols import Protocol
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What the agents hold an opinion about, and who they are told that they are.
+
+    Args:
+        topic: "theseus", "climate_change", "ai_dangers" or "wealth_distribution". With `statement`, a name for it. The
+            default is "theseus", and a game needs none.
+        statement: Your own statement or question.
+        choices: Unordered opinions, such as "bus,train,car". For ordered ones, give `scale`.
+        personas: A CSV file or DataFrame with a persona in each row. An agent is told the column `description` or,
+            without it, all of its row. The other columns are its traits in a fit. Rows go to the agents by the column
+            `agent`, or in order if there are as many, or else at random.
+    """
+
+    topic: str | None = None
+    statement: str | None = None
+    choices: str | Sequence[str] | None = None
+    personas: Any = None
+
+
+@dataclass(frozen=True)
+class Members(Subject):
+    """The subject, with what the members of a society remember and which of them never move.
+
+    Args:
+        memory: How many of its last meetings a player of a game is shown, by default 5, or how many of its own last
+            answers a reader of neighbours is shown, by default 1.
+        committed: The share of agents who always give `committed_opinion`. They still argue for it.
+        committed_opinion: The opinion of the committed agents.
+        committed_on: Which agents are committed: "random" ones, or "hubs", those with the most neighbours.
+    """
+
+    memory: int | None = None
+    committed: float | None = None
+    committed_opinion: int | str | None = None
+    committed_on: str = "random"
+
+
+@dataclass(frozen=True)
+class Design(Members):
+    """All that describes an experiment under any protocol, apart from the model and the amount of data.
+
+    Args:
+        protocol: How agents meet: in "mutual" or "stubborn" debates, in a "dyad" of several rounds, or under any other
+            built-in protocol or `Protocol` of your own.
+        rounds: The number of rounds in each discussion of a dyad.
+        aware: In debates, tell each discussant which opinions its neighbours hold.
+        unfollow: In a view, ask every agent of each neighbour, before each sweep, whether it goes on following it.
+    """
+
+    protocol: str | Protocol = "mutual"
+    rounds: int = 5
+    aware: bool = False
+    unfollow: bool = False
+    negation: str | None = None
+    framing: str | None = None
+    """The one framing of the topic that is used, as a topic of its own."""
+    society: Mapping[str, Any] = field(default_factory=dict)
+    """The keys of `api.Society`. Outside any society, only `scale` counts."""

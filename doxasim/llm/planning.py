@@ -1,0 +1,101 @@
+"""Plans a collection under any protocol: single meetings in chosen situations, or whole societies."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from doxasim.errors import InputError, require_count, require_seed
+from doxasim.llm import society
+from doxasim.llm.agents import Setting
+from doxasim.llm.calls import Conversation
+from doxasim.llm.meetings import Meeting, Party, Played, Situation
+from doxasim.llm.scripts.script import Script
+from doxasim.records.answers import UNKNOWN
+from doxasim.records.dyads import TopicPrior
+from doxasim.records.experiments import Roster
+from doxasim.society.scenario import Scenario
+
+_MOST_MEETINGS = 1_000_000
+
+
+class Plan(NamedTuple):
+    script: Script
+    jobs: Sequence[Callable[[Setting], Conversation[Meeting] | Conversation[Played]]]
+    """Conversations that do not depend on each other. Each is held in every wording."""
+    meetings: int
+    """The most meetings in one wording."""
+    example: Situation
+    """One meeting, which is tried before the run, and from which the cost is estimated."""
+    design: dict[str, Any]
+    """What may not change within a folder. Repeats and sweeps are no part of it, so more of them extend it."""
+    conditions: dict[str, Any]
+    """What every run states."""
+    priors: Sequence[Callable[[Setting], Conversation[TopicPrior]]] = ()
+    """Questions for the model's own opinion, which are asked in the first wording alone."""
+
+
+def require_size(meetings: int) -> None:
+    """Refuse more meetings than one collection holds."""
+    if meetings > _MOST_MEETINGS:
+        raise InputError(f"That is {meetings:,} meetings, and one collection holds at most {_MOST_MEETINGS:,}.")
+
+
+def for_situations(script: Script, asked: Sequence[tuple[int, Situation]], **chosen: Any) -> Plan:
+    """Plan one meeting for each (repeat, situation). Unless `chosen` fixes them in the design, any may be added."""
+    design = chosen or {"collection": "loop", "protocol": script.protocol.name, "aware": script.aware}
+    jobs = [partial(_hold, script, repeat, situation) for repeat, situation in asked]
+    example, seats = script.example(), len(script.spread(1, seed=0)[0].parties)
+    example = example._replace(parties=example.parties[:seats])
+    return Plan(script, jobs, len(jobs), example, script.design(design), script.conditions())
+
+
+def _hold(script: Script, repeat: int, situation: Situation, setting: Setting) -> Conversation[Meeting]:
+    """Hold one meeting outside any society."""
+    if not script.personas:
+        situation = script.for_each_persona(situation)[0]
+    name = f"{script.name(situation)}/{repeat}" + (f"/{list(situation.heard or ())}" if script.aware else "")
+    if UNKNOWN in situation.personas:
+        drawn = setting.rng(f"{name}/personas").choice(script.personas.table.rows, len(situation.parties))
+        situation = situation.with_personas(drawn)
+    return script.hold(Meeting(name, situation, wording=setting.wording, repeat=repeat), setting)
+
+
+def in_batches(script: Script, meetings: Sequence[Meeting]) -> list[Played]:
+    """Make one run for each wording of meetings outside any society. Each seat of each meeting is a new agent."""
+    batches = []
+    for wording in dict.fromkeys(meeting.wording for meeting in meetings):
+        own, names, parties = (
+            [meeting for meeting in meetings if meeting.wording == wording],
+            list[str](),
+            list[Party](),
+        )
+        for meeting in own:
+            meeting.agents = tuple(range(len(names), len(names) + len(meeting.situation.parties)))
+            names += [f"{agent} {script.label(meeting.situation)}" for agent in meeting.agents]
+            parties += meeting.situation.parties
+        roster = Roster.numbered(np.array([party.opinion for party in parties]))
+        roster = roster._replace(name=np.array(names), traits=script.personas.traits_of([x.persona for x in parties]))
+        name, stated = (f"@{wording}", {"wording": wording}) if wording else ("", {})
+        batches.append(Played(script.batch + name, stated, roster, own))
+    return batches
+
+
+def for_societies(script: Script, scenarios: Sequence[Scenario], sweeps: int, seed: int) -> Plan:
+    """Plan one run for each scenario. The design and the conditions describe the first."""
+    sweeps, described = require_count("sweeps", sweeps), scenarios[0].design()
+    require_size(sum(scenario.agents for scenario in scenarios) * sweeps)
+    starts = [society.Start.from_scenario(script, one, require_seed(seed), run) for run, one in enumerate(scenarios)]
+    design = {"collection": "network", "protocol": script.protocol.name, "aware": script.aware}
+    keys = ["agents", "minority", "reverse", "reads"] + ["links", "homophily"] * (
+        described["network"] == "BA-homophily"
+    )
+    return Plan(
+        script,
+        [partial(society.play, script, start, sweeps) for start in starts],
+        sweeps * sum(start.most_meetings(script) for start in starts),
+        script.example(),
+        script.design(design | {"society": scenarios[0].fingerprint} | described),
+        script.conditions() | {key: described[key] for key in keys if key in described},
+    )

@@ -1,0 +1,153 @@
+"""A *script* says how LLM agents hold one meeting of a protocol, and how such meetings are named and recorded."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from doxasim.errors import InputError, require_count
+from doxasim.llm import assembly, society_tables
+from doxasim.llm.agents import Setting
+from doxasim.llm.calls import Conversation
+from doxasim.llm.meetings import Meeting, Party, Played, Situation
+from doxasim.llm.personas import Personas
+from doxasim.llm.prompts import TOPICS, Topic
+from doxasim.llm.trials import Findings
+from doxasim.protocols import Protocol
+from doxasim.records.answers import UNKNOWN
+from doxasim.records.dyads import TopicPrior
+from doxasim.scales.scale import Scale
+
+_MOST_NEIGHBOURS = 10**6
+
+
+@dataclass(frozen=True)
+class Script(ABC):
+    """What all meetings of a collection share. Journals rely on the names and random draws that a script makes."""
+
+    protocol: Protocol
+    scale: Scale
+    topics: tuple[Topic, ...]
+    personas: Personas
+    memory: int
+    """How many of its last meetings an agent is shown."""
+    rounds: int
+    aware: bool
+    unfollow: bool
+
+    options: ClassVar[tuple[str, ...]] = ()
+    """Which of `memory`, `aware` and `unfollow` have a meaning for it."""
+    usual_topic: ClassVar[Topic] = TOPICS["theseus"]
+    usual_scale: ClassVar[Scale | None] = None
+    """Its default scale, if that is not the protocol's."""
+    first_sweep: ClassVar[int] = 0
+    """The number of a run's first sweep in the names of its calls."""
+    writes_messages: ClassVar[bool] = True
+    table: ClassVar[str | None] = None
+    """The main one of the society tables in which its data are also written, if they are."""
+    batch: ClassVar[str] = "situations"
+    """The name of a run of meetings that belong to no society."""
+
+    @property
+    def topic(self) -> Topic:
+        return self.topics[0]
+
+    @abstractmethod
+    def hold(self, meeting: Meeting, setting: Setting) -> Conversation[Meeting]:
+        """Have the agents hold the meeting, and fill in what came of it."""
+
+    @abstractmethod
+    def check(self, setting: Setting) -> Conversation[Findings]:
+        """Try on a few calls whether the model can take part in such meetings."""
+
+    @abstractmethod
+    def example(self) -> Situation:
+        """Return a situation whose meeting can cost as much as any."""
+
+    @abstractmethod
+    def conditions(self) -> dict[str, Any]:
+        """Return the conditions that every run of such meetings states."""
+
+    def design(self, collection: dict[str, Any]) -> dict[str, Any]:
+        """Return what may not change within a folder, given the keys that say which meetings are collected."""
+        scale = {} if self.scale == self.protocol.usual.scale else {"scale": self.scale.to_json()}
+        return collection | {"topics": self.topics, "rounds": self.rounds} | scale | self.personas.design
+
+    def record(self, played: Sequence[Played], priors: Sequence[TopicPrior] = ()) -> assembly.Recorded:
+        """Make the data of these runs."""
+        if self.table:
+            return society_tables.recorded(self.table, self.scale, played)
+        return assembly.recorded(self.protocol, self.scale, played)
+
+    def deal_personas(self, agents: int, rng: np.random.Generator, seed_of_run: int) -> NDArray:
+        """Give a persona to each agent of a society. `rng` has made the society, and `seed_of_run` is yet unused."""
+        return self.personas.deal(agents, rng)
+
+    def seated(self, groups: list[tuple[int, ...]], rng: np.random.Generator) -> list[tuple[int, ...]]:
+        """Put the agents of a sweep's meetings into their seats. Each group begins with its caller."""
+        return groups
+
+    def name(self, situation: Situation) -> str:
+        """Return what the calls of a meeting outside any society are named after."""
+        has_personas = self.personas and UNKNOWN not in situation.personas
+        return f"{situation.opinions}{situation.personas if has_personas else ''}"
+
+    def spread(self, number: int, seed: int) -> list[Situation]:
+        """Draw up to so many distinct situations, from unanimous to evenly mixed. More only add to fewer."""
+        drawn = []
+        for index in range(number):
+            rng = np.random.default_rng([seed, index])
+            shares = rng.dirichlet(np.full(self.scale.size, rng.choice([0.2, 0.6, 2.0])))
+            drawn.append(self._drawn(index, shares, rng))
+        return list(dict.fromkeys(drawn))
+
+    def _drawn(self, index: int, shares: NDArray, rng: np.random.Generator) -> Situation:
+        """Draw the situation at this place of a spread, from a population with these shares."""
+        opinions = rng.choice(self.scale.size, self.protocol.seats, p=shares).tolist()
+        heard = tuple(rng.multinomial(4, shares).tolist()) if self.aware else None
+        personas = rng.integers(self.personas.size, size=len(opinions))
+        return Situation(tuple(map(Party, opinions)), heard).with_personas(personas)
+
+    def for_each_persona(self, situation: Situation) -> list[Situation]:
+        """Return the situation once for each persona, which takes all of its seats."""
+        return [situation.with_personas([persona] * len(situation.parties)) for persona in range(self.personas.size)]
+
+    def label(self, situation: Situation) -> str:
+        """Write a situation as its personas and the text that `read` takes, with values in place of words."""
+        heard = "" if situation.heard is None else f":{','.join(map(str, situation.heard))}"
+        return f"{','.join(map(str, situation.personas))}|{self._written(situation)}{heard}"
+
+    def from_label(self, label: str) -> Situation:
+        """Return the situation that `label` wrote."""
+        personas, text = label.split("|")
+        by_value = replace(self, scale=replace(self.scale, words=()))
+        return by_value.read(text).with_personas(map(int, personas.split(",")))
+
+    def _written(self, situation: Situation) -> str:
+        return ",".join(str(self.scale.low + opinion) for opinion in situation.opinions)
+
+    def read(self, text: str) -> Situation:
+        """Read a user's situation: each seat's opinion and, for an aware debate, the counts, as in "2,5:1,0,3"."""
+        opinions, _, counts = text.partition(":")
+        if len(opinions.split(",")) != self.protocol.seats or bool(counts) != self.aware:
+            raise InputError(
+                f"A situation lists the opinions of {', '.join(self.protocol.roles)} and, only with --aware, a colon "
+                f"and how many neighbours hold each opinion. It cannot be {text[:60]!r}."
+            )
+        parties = tuple(Party(self._opinion(opinion, text)) for opinion in opinions.split(","))
+        return Situation(parties, self._counts(counts, text) if counts else None)
+
+    def _opinion(self, word: str, text: str) -> int:
+        return self.scale.index_of(word, f"An opinion of the situation {text[:60]!r}")
+
+    def _counts(self, listed: str, text: str) -> tuple[int, ...]:
+        counts = [count.strip() for count in listed.split(",")]
+        if len(counts) != self.scale.size or not all(map(str.isdecimal, counts)):
+            raise InputError(
+                f"After its colon, a situation says how many neighbours hold each of {self.scale}, as in "
+                f"{','.join('2' * self.scale.size)}. It cannot be {text[:60]!r}."
+            )
+        return tuple(require_count("A count of neighbours", int(count), 0, _MOST_NEIGHBOURS) for count in counts)
