@@ -13,9 +13,11 @@ import time
 import numpy as np
 import processes
 
-from doxasim.llm import backends, discussion, prompts
+from doxasim.llm import backends, preparing, prompts
 from doxasim.llm.agents import Setting
 from doxasim.llm.calls import Call, Reply
+from doxasim.llm.design import Design
+from doxasim.llm.meetings import Meeting, Party, Situation
 from doxasim.llm.options import LLM
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -42,9 +44,10 @@ def plain_loop():
         return Reply(tokens.decode(written[0, prompt.shape[1] :].tolist()))
 
     setting, start = Setting(prompts.load(None), 0, TOKENS, 0.001, True), time.perf_counter()
-    statement = prompts.topic("climate_change", None, None).plain
+    script = preparing.script_for(Design("climate_change", protocol="dyad", rounds=ROUNDS))
     for index in range(PLAIN_DISCUSSIONS):
-        talk, replies = discussion.hold(str(index), statement, (index - 1, 1 - index), ROUNDS, setting), None
+        situation = Situation((Party(index + 1, persona=0), Party(3 - index, persona=0)))
+        talk, replies = script.hold(Meeting(str(index), situation), setting), None
         try:
             while True:
                 replies = [reply(call) for call in talk.send(replies)]

@@ -21,6 +21,7 @@ from doxasim.records.dyads import TopicPrior
 from doxasim.scales.scale import DEBATE_SCALE, Scale
 
 DECISIONS = ("accept", "reject", "ignore")
+_UNDECIDED = np.full((2, len(DECISIONS)), np.nan)
 _STUBBORN_ROUNDS = 3
 # The outcome of each decision, by the seat that makes it. The opponent decides only after a reject.
 _OUTCOMES = (
@@ -45,7 +46,7 @@ class Debate(Script):
         """Hold one debate. One between equals, or between committed agents, can move nobody and costs no call."""
         opinions, free = meeting.situation.opinions, [party.committed == UNKNOWN for party in meeting.situation.parties]
         meeting.cell = ",".join(self.scale.labels[opinion] for opinion in opinions)
-        (own, other), meeting.decisions = opinions, np.full((2, len(DECISIONS)), np.nan)
+        (own, other), meeting.decisions = opinions, _UNDECIDED.copy()
         with suppress(_UnreadableError):
             if own == other or not any(free):
                 meeting.outcome = Outcome.IGNORE
@@ -135,7 +136,8 @@ class Debate(Script):
         """Make the data, with the variables `debate_*`, which list failed debates and the decisions too."""
         held = [meeting for run in played for meeting in run.meetings]
         before = np.array([meeting.situation.opinions for meeting in held])
-        steps = np.array([meeting.after or meeting.situation.opinions for meeting in held]) - before
+        after = np.array([meeting.after or (UNKNOWN, UNKNOWN) for meeting in held])
+        steps = np.where(after == UNKNOWN, 0, after - before)
         columns: dict[str, Any] = {
             "run": np.repeat(range(len(played)), [len(run.meetings) for run in played]),
             "sweep": [meeting.sweep for meeting in held],
@@ -146,8 +148,9 @@ class Debate(Script):
         for seat, (role, agent) in enumerate(zip(self.protocol.roles, ("agent", "other"), strict=True)):
             columns |= {f"{role}_opinion": before[:, seat] + self.scale.low, f"{role}_step": steps[:, seat]}
             columns |= {agent: [meeting.agents[seat] for meeting in held]} if played[0].sweeps else {}
+        decisions = [_UNDECIDED if meeting.decisions is None else meeting.decisions for meeting in held]
         extras = xr.Dataset({f"debate_{name}": ("debate", column) for name, column in columns.items()})
-        extras["debate_probabilities"] = ("debate", "decider", "decision"), [meeting.decisions for meeting in held]
+        extras["debate_probabilities"] = ("debate", "decider", "decision"), decisions
         if self.aware:
             extras["debate_neighbours"] = ("debate", "opinion"), [list(one.situation.heard or ()) for one in held]
         if self.personas:
