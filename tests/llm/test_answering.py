@@ -4,7 +4,6 @@ import json
 import re
 
 import networkx as nx
-import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
