@@ -12,11 +12,12 @@ import numpy as np
 from scipy import stats
 
 from doxasim import api
-from doxasim.calibrate import nuts, priors
+from doxasim.calibrate import nuts
 from doxasim.calibrate.recipe import Recipe
 from doxasim.laws.influence import dynamics, fitting, model, posterior
 from doxasim.laws.influence.law import Influence
 from doxasim.laws.influence.model import VARIANTS, Layout, Rows
+from doxasim.records.experiments import Experiment
 
 # The default priors make shifts of hundreds of scale steps. These span what real models show.
 PRIORS = model.DEFAULT_PRIORS | {
@@ -32,8 +33,7 @@ ROWS, KEPT = 800, 99
 
 
 def shaped(texts, layout):
-    parsed = {name: priors.parse(text) for name, text in texts.items()}
-    return model.shaped_priors(parsed, VARIANTS["full"], layout)
+    return model.shaped_priors(texts, VARIANTS["full"], layout)
 
 
 def ranks_of_truth(seed):
@@ -72,8 +72,10 @@ def ranks(fits="60"):
 
 def modes(raw):
     for folder in sorted(Path(raw).iterdir()):
-        rows, layout, texts = fitting.prepare(api.import_data(folder), Recipe(Influence()))
-        heights = [posterior.highest_mode(rows, shaped(texts, layout), seed).log_density for seed in range(5)]
+        rows, layout = fitting.prepare(Experiment.load(api.import_data(folder)), Recipe(Influence()))
+        heights = [
+            posterior.highest_mode(rows, shaped(model.DEFAULT_PRIORS, layout), seed).log_density for seed in range(5)
+        ]
         print(f"{folder.name}: log density at the mode {np.round(heights, 2)}", flush=True)
 
 

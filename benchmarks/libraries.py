@@ -1,6 +1,6 @@
-"""Our own samplers, diagnostics, PSIS and model density beside the libraries', each inside a whole job.
+"""Our own warm-up and PSIS beside the libraries', each inside a whole job.
 
-python benchmarks/libraries.py {nuts,compiled,summary,psis,density} [DATA ...] [--seeds 2]
+python benchmarks/libraries.py {nuts,psis} [DATA ...] [--seeds 2]
 
 DATA is anything that `doxasim import` reads; without it, the packaged samples are used. Every job runs in a new
 process, so that it pays for its own compiling, as a user's command does. Ratios are over what the package does now.
@@ -26,34 +26,27 @@ import blackjax
 import jax
 import numpy as np
 from blackjax.adaptation.base import get_filter_adapt_info_fn
-from numpyro import handlers
-from numpyro.distributions import biject_to
-from numpyro.infer import init_to_mean
 from scipy import special
 
 from doxasim import api
-from doxasim.calibrate import density, diagnostics, nuts, psis
-from doxasim.laws.transition import listed_steps
+from doxasim.calibrate import nuts, psis
 
 SAMPLES = resources.files("doxasim") / "sample"
 AS_RATIOS = {"CPU seconds", "wall seconds", "least ESS per CPU second", "gradients after warm-up"}
 
 
-def blackjax_sample(log_density, starts, metric, effort, seed, shrinkage):
+def blackjax_sample(log_density, centre, root, effort, seed, shrinkage):
     """Do what `nuts.sample` does with BlackJAX's warm-up. The previous metric counts as `shrinkage` draws."""
-    if metric.ndim == 1:
-        return window_adapted(log_density, starts, metric, effort, seed, shrinkage)
-
-    # BlackJAX shrinks every metric toward 0.001 times the identity, which is far too wide for a narrow posterior.
-    # It does much better in coordinates where the first metric is the identity.
-    root = np.linalg.cholesky(metric)
-
-    def whitened_density(position):
-        return log_density(root @ position)
-
-    whitened_starts = np.linalg.solve(root, starts.T).T
-    chains = window_adapted(whitened_density, whitened_starts, np.eye(len(root)), effort, seed, shrinkage)
-    return nuts.Chains(chains.positions @ root.T, chains.stats)
+    starts = np.random.default_rng(seed).normal(0, 0.3, (effort.chains, len(centre)))
+    offsets, stats = window_adapted(
+        lambda offset: log_density(centre + jax.numpy.dot(root, offset)),
+        starts,
+        np.eye(len(centre)),
+        effort,
+        seed,
+        shrinkage,
+    )
+    return centre + np.dot(offsets, root.T), stats
 
 
 def window_adapted(log_density, starts, metric, effort, seed, shrinkage):
@@ -98,8 +91,7 @@ def window_adapted(log_density, starts, metric, effort, seed, shrinkage):
 
     with ThreadPoolExecutor(min(effort.chains, os.cpu_count() or 1)) as pool:
         chains = list(pool.map(run, keys, starts))
-    positions, stats = jax.tree.map(lambda *leaves: np.stack(leaves), *chains)
-    return nuts.Chains(positions, stats)
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *chains)
 
 
 def arviz_leave_one_out(log_likelihood):
@@ -108,18 +100,6 @@ def arviz_leave_one_out(log_likelihood):
 
     log_weights, k = array_stats.psislw(log_likelihood, axis=-1)
     return np.stack([special.logsumexp(log_weights + log_likelihood, axis=1), k])
-
-
-class HandTracedDensity(density.Density):
-    """Finds the priors' means by tracing the model by hand, where the package calls `initialize_model`."""
-
-    def _prior_means(self, key):
-        at_means = handlers.substitute(handlers.seed(self._model, key), substitute_fn=init_to_mean())
-        means = {}
-        for name, site in handlers.trace(at_means).get_trace(*self._args).items():
-            if site["type"] == "sample" and not site["is_observed"]:
-                means[name] = biject_to(site["fn"].support).inv(site["value"])
-        return means
 
 
 def calibrate(data, seed, law=None):
@@ -148,12 +128,6 @@ class Contest(NamedTuple):
     rivals: dict[str, Callable]
 
 
-def arviz_diagnostics(draws):
-    from arviz_stats.base import array_stats
-
-    return array_stats.ess(draws), array_stats.rhat(draws)
-
-
 CONTESTS = {
     "nuts": Contest(
         partial(calibrate, law="influence"),
@@ -165,10 +139,7 @@ CONTESTS = {
             "BlackJAX, trusting the first metric": partial(blackjax_sample, shrinkage=1000),
         },
     ),
-    "compiled": Contest(calibrate, ["debates.nc"], listed_steps, "suits", {"NumPyro and BlackJAX": lambda *_: False}),
-    "summary": Contest(calibrate, ["debates.nc"], diagnostics, "ess_and_r_hat", {"ArviZ": arviz_diagnostics}),
     "psis": Contest(compare, ["dyads.nc"], psis, "leave_one_out", {"ArviZ": arviz_leave_one_out}),
-    "density": Contest(calibrate, ["network.nc"], density, "Density", {"traced by hand": HandTracedDensity}),
 }
 
 

@@ -15,14 +15,15 @@ import numpy as np
 from doxasim import api
 from doxasim.api import ready_fits
 from doxasim.calibrate import run_summaries
-from doxasim.records import ready, units
+from doxasim.records import ready
+from doxasim.records.experiments import Experiment
 
 QUICK = {"chains": 2, "warmup": 100, "draws": 100}
 NAMES = ["llama3.1", "llama3.1-aware", "gemma3-aware"]
 
 
 def validation(name, published):
-    training = units.load(ready_fits.read(ready.SOURCES[name], published), {"homophily": [0, 0.5, 1]})
+    training = Experiment.load(ready_fits.read(ready.SOURCES[name], published), {"homophily": [0, 0.5, 1]}).stored
     return api.validate(api.calibrate(training, holdout=1 / 3, **QUICK), training, draws=200).attrs
 
 

@@ -7,19 +7,22 @@ law from their counts. The truth's rank in the last round's population should be
 """
 
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from doxasim.calibrate import fit_files, priors, whole_runs
+from doxasim.calibrate import fit_files, priors, run_summaries, whole_runs
 from doxasim.importers.cau_names import camp_shares, network_conditions
 from doxasim.laws.transition import evidence, fitting, model, pairs
 from doxasim.laws.transition import whole_runs as step_form
+from doxasim.laws.transition.dynamics import Stepping
 from doxasim.protocols import MUTUAL
 from doxasim.records import debates
+from doxasim.records.answers import Tallies
 from doxasim.records.debates import NO_SWEEP, Seen
-from doxasim.records.runs import DebateRun
+from doxasim.records.experiments import Experiment, Run
 from doxasim.scales.scale import DEBATE_SCALE
 
 AGENTS, SWEEPS = 100, 20
@@ -33,22 +36,23 @@ def planned(minority, homophily, reverse):
     rows.loc[unequal.size, "count"] = AGENTS * SWEEPS - 20 * unequal.size
     tally = debates.count(rows.assign(sweep=NO_SWEEP, discussant_step=Seen.NOT_TOWARD, opponent_step=Seen.UNLISTED))
     stated = network_conditions(minority, homophily, reverse) | {"agents": AGENTS, "chance": "frozen"}
-    return DebateRun("synthetic", stated, "average", camp_shares(AGENTS, minority, reverse)[None], tally=tally)
+    tallies = Tallies(camp_shares(AGENTS, minority, reverse)[None], "average", moves=tally)
+    return Run("synthetic", MUTUAL, DEBATE_SCALE, stated, tallies)
 
 
-def scalars(values):
-    sites = {name: draws[None] for name, draws in values.items()}
+def scalars(inference, positions):
+    sites = inference.density.values(positions[None])
     return {name: draws[0] for name, draws in fit_files.scalars(fitting.labelled(sites, MUTUAL, DEBATE_SCALE)).items()}
 
 
-def ranks(inference, seed):
+def ranks(inference, mismatch, seed):
     """The summary gets the mismatch that the likelihood allows for, since that is part of the model."""
     rng = np.random.default_rng(seed)
-    truth = inference.values(inference.density.prior_draws(1, rng))
-    (summary,), mismatch = inference.summarise(inference.replay(truth, rng))
+    truth = inference.density.prior_draws(1, rng)
+    _, (summary,) = inference.simulate(truth, rng)
     population, _ = inference.condition(rng.normal(summary, mismatch), mismatch, rng)
-    drawn = scalars(inference.values(population))
-    return {name: np.mean(drawn[name] < value) for name, value in scalars(truth).items()}
+    drawn = scalars(inference, population)
+    return {name: np.mean(drawn[name] < value) for name, value in scalars(inference, truth).items()}
 
 
 def show(trials):
@@ -62,12 +66,12 @@ def show(trials):
 
 
 if __name__ == "__main__":
-    runs = [planned(*scenario) for scenario in DESIGN]
+    runs = Experiment.from_runs([planned(*scenario) for scenario in DESIGN]).runs
     given = {name: priors.parse(text) for name, text in model.DEFAULT_PRIORS.items()}
-    law = step_form.of(evidence.gather(runs, mutual=True)._replace(aware=True), given, MUTUAL)
-    inference, trials = whole_runs.Inference(law, runs, seed=0), []
+    law = partial(step_form.prior, evidence.gather(runs, mutual=True)._replace(aware=True), given)
+    inference, trials = whole_runs.Inference(law, Stepping(DEBATE_SCALE, aware=True), runs, seed=0), []
     for seed in range(int(sys.argv[1]) if sys.argv[1:] else 100):
-        trials.append(ranks(inference, seed))
+        trials.append(ranks(inference, run_summaries.of_real_runs(runs)[1], seed))
         if len(trials) % 25 == 0:
             show(pd.DataFrame(trials))
             sys.stdout.flush()

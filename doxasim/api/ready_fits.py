@@ -7,7 +7,7 @@ from typing import Any
 import xarray as xr
 
 from doxasim.api import inputs, notebooks
-from doxasim.api.arguments import named_when_wrong
+from doxasim.api.arguments import checked
 from doxasim.api.fitting import calibrate
 from doxasim.api.validating import validate
 from doxasim.errors import InputError, require_choice, require_seed
@@ -20,7 +20,7 @@ from doxasim.records.ready import FOLDER, SOURCES, Source, locate
 from doxasim.scales.scale import Scale
 
 
-@named_when_wrong
+@checked
 def load(source: PathLike) -> Any:
     """Open a result that doxasim has written, or a ready fit.
 
@@ -38,7 +38,7 @@ def load(source: PathLike) -> Any:
     return notebooks.summarised(files.load(locate(source)))
 
 
-@named_when_wrong
+@checked
 def models(
     *, rebuild: PathLike | None = None, only: Sequence[str] = (), seed: int = 0, output: PathLike | None = None
 ) -> xr.Dataset:
@@ -119,12 +119,16 @@ def _catalogue(folder: Path) -> xr.Dataset:
 
 def _rebuilt(source: Source, data: xr.Dataset, seed: int) -> xr.DataTree:
     """Fit the data, and attach the validation of the same law with some data held out."""
-    from doxasim.calibrate import fit_files
+    from doxasim.laws import table
 
     fit = calibrate(data, source.publication.law, where=source.publication.fitted_where, seed=seed)
-    fit = fit_files.thinned(fit, source.publication.kept_draws // fit["posterior"].sizes["chain"])
-    # The published discussions are their authors' to hand out; fingerprints are enough to know them again.
-    fit["training"] = fit["training"].to_dataset().drop_vars(["opinion", "entropy"], errors="ignore")
+    every = max(1, table.open_fit(fit).size // source.publication.kept_draws)
+    for group in {"posterior", "sample_stats"} & {*fit.children}:
+        kept = fit[group].to_dataset().thin(draw=every)
+        fit[group] = kept.map(lambda values: values.astype("float32") if values.dtype.kind == "f" else values)
+    if fit.attrs["law"] == "kernel":
+        # The published discussions are their authors' to hand out; fingerprints are enough to know them again.
+        fit["training"] = table.open_fit(fit).data.to_keep(probes=False)
     validation = held_out_validation(source, data, seed).assign_attrs(fit_identity=fit.attrs["identity"])
     files.put_notices(validation, [])
     fit["validation"] = validation

@@ -25,7 +25,7 @@ _MOST_WORTH, _REWEIGHINGS = 100, 2
 
 
 class Choices(NamedTuple):
-    """The logits of all rows, end to end, are `design @ loadings @ effects`."""
+    """Rows in which options were chosen. Their logits, end to end, are `design @ loadings @ effects`."""
 
     design: sparse.csr_array
     """(row and option, coefficient)"""
@@ -39,14 +39,18 @@ class Choices(NamedTuple):
 
 
 class Groups(NamedTuple):
+    """The groups of effects that share a prior."""
+
     of_effect: NDArray
     spread: NDArray
-    """By group."""
+    """By group: the standard deviation of that prior."""
     learnt: NDArray
     """By group: whether its spread is only a guess."""
 
 
 class Posterior(NamedTuple):
+    """A normal posterior of the effects, with the spreads that were learnt."""
+
     mode: NDArray
     root: NDArray
     """The inverse of the precision's lower Cholesky factor."""
@@ -57,7 +61,7 @@ class Posterior(NamedTuple):
 
 
 def fit(choices: Choices, groups: Groups, work: str) -> Posterior:
-    """The curvature is dear, so each round computes it once, and then climbs and learns the spreads several times."""
+    """Return the posterior of the effects. `work` is what the progress bar calls this."""
     effects, spread = np.zeros(len(groups.of_effect)), groups.spread.astype(float)
     with progress.task(work, len(_CLIMBS_BY_ROUND) + 1) as advance:
         for climbs in _CLIMBS_BY_ROUND:
@@ -69,7 +73,7 @@ def fit(choices: Choices, groups: Groups, work: str) -> Posterior:
 
 
 def fit_to_chances(choices: Choices, groups: Groups, work: str) -> Posterior:
-    """For counts that are sums of an LLM's probabilities, which scatter far less than its drawn answers would.
+    """Fit counts that are sums of an LLM's probabilities, which scatter far less than its drawn answers would.
 
     They weigh as much more as the law comes nearer to them, by quasi-likelihood (Wedderburn 1974).
     """
@@ -84,6 +88,7 @@ def fit_to_chances(choices: Choices, groups: Groups, work: str) -> Posterior:
 
 
 def _round(choices: Choices, groups: Groups, effects: NDArray, spread: NDArray, climbs: int) -> tuple[NDArray, NDArray]:
+    """Compute the costly curvature once, and then update the effects and the spreads several times."""
     precision = spread[groups.of_effect] ** -2
     root = _root(choices, effects, precision)
     # What the data say of each effect, as a precision. It hardly depends on the spreads.
@@ -96,14 +101,14 @@ def _round(choices: Choices, groups: Groups, effects: NDArray, spread: NDArray, 
 
 
 def _learnt(groups: Groups, effects: NDArray, measured: NDArray) -> NDArray:
-    """`measured` says how well each effect is, from 0 to 1."""
+    """Estimate each group's spread. `measured` says how well the data fix each effect, from 0 to 1."""
     squares, count = (np.bincount(groups.of_effect, each, len(groups.spread)) for each in (effects**2, measured))
     variance = (squares + _WEIGHT_OF_GUESS * groups.spread**2) / (count + _WEIGHT_OF_GUESS)
     return np.where(groups.learnt, np.sqrt(variance), groups.spread)
 
 
 def _climbed(choices: Choices, effects: NDArray, root: NDArray, precision: NDArray) -> NDArray:
-    """By L-BFGS, in coordinates in which the posterior is about round."""
+    """Climb toward the mode by L-BFGS, in coordinates in which the posterior is about round."""
     totals = choices.counts.sum(axis=1, keepdims=True)
 
     def loss(offset: NDArray) -> tuple[float, NDArray]:
@@ -119,6 +124,7 @@ def _climbed(choices: Choices, effects: NDArray, root: NDArray, precision: NDArr
 
 
 def _root(choices: Choices, effects: NDArray, precision: NDArray) -> NDArray:
+    """Return the inverse of the lower Cholesky factor of the posterior's curvature at these effects."""
     of_coefficients = sum(_curvatures(choices.design, np.exp(choices.log_chances(effects)), choices.counts.sum(axis=1)))
     curvature = (choices.loadings.T @ of_coefficients @ choices.loadings).toarray(order="F")
     curvature[np.diag_indices_from(curvature)] += precision
@@ -126,7 +132,7 @@ def _root(choices: Choices, effects: NDArray, precision: NDArray) -> NDArray:
 
 
 def _curvatures(design: sparse.csr_array, chances: NDArray, totals: NDArray) -> Iterator[sparse.csr_array]:
-    """For some rows at a time: the covariance of their terms over the options."""
+    """Yield, for some rows at a time, the covariance of their terms over the options."""
     options = chances.shape[1]
     rows = max(1, _CELLS_AT_A_TIME // options)
     for first in range(0, len(chances), rows):
@@ -139,7 +145,7 @@ def _curvatures(design: sparse.csr_array, chances: NDArray, totals: NDArray) -> 
 
 
 def design_of(numbers: NDArray, values: NDArray, coefficients: int) -> sparse.csr_array:
-    """From each term's coefficient and value, both by (row, option, term)."""
+    """Make a design matrix from each term's coefficient and value, both by (row, option, term)."""
     starts = np.arange(0, numbers.size + 1, numbers.shape[-1])
     design = sparse.csr_array((values.flatten(), numbers.flatten(), starts), (len(starts) - 1, coefficients))
     design.eliminate_zeros()

@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 from numpy.typing import NDArray
 
+from doxasim.calibrate import plain_situations
+from doxasim.calibrate.plain_situations import PlainSituations
 from doxasim.libraries import special
-from doxasim.records import conditions, files, situations, units
-from doxasim.records.situations import Situations
+from doxasim.records import conditions
+from doxasim.records.experiments import Experiment
 from doxasim.scales.scale import Scale
 
 MOST_LAWS = 12
@@ -27,10 +28,11 @@ _LEAST_VARIANCE = 5.0
 _PRIOR_FREEDOM = 10
 _LEAST_NUMBERED = 5
 _RANGES = 6
-_MOST_ANSWERS = 10**6
 
 
 class Effects(NamedTuple):
+    """What the test found."""
+
     p_values: dict[str, float]
     """For each condition that differs between units and could change the law."""
     keys: list[str]
@@ -46,17 +48,17 @@ class _Habit(NamedTuple):
     variance: NDArray
 
 
-def find(data: xr.Dataset, modelled: Collection[str]) -> Effects:
-    """Take the most significant condition in turn, until none is left. The law itself has the `modelled` ones."""
-    stated = units.law_conditions(data)
+def find(data: Experiment, modelled: Collection[str]) -> Effects:
+    """Test the conditions, taking the most significant one in turn. The law itself has the `modelled` ones."""
+    stated = data.law_conditions
     known = list(stated.columns.intersection(list(modelled)))
     untested = [key for key in stated.columns.drop(known) if stated[key].nunique() > 1]
     p_values, keys, leaning = dict[str, float](), list[str](), np.zeros(len(stated))
-    answers = _at_most(situations.from_data(data)) if untested else None
+    answers = plain_situations.from_experiment(data) if untested else None
     levels = pd.DataFrame({key: _levels(values) for key, values in stated.items()}, stated.index)
     while answers is not None and untested and len(answers.unit):
         parent = _numbered(levels[known + keys])
-        habits = list(_habits(answers, files.scale_of(data), parent))
+        habits = list(_habits(answers, data.scale, parent))
         tests = {key: _test(habits, parent, stated[key], levels[key].to_numpy()) for key in untested}
         p_values |= {key: p for key, (p, _) in tests.items()}
         best = min(untested, key=p_values.__getitem__)
@@ -69,14 +71,8 @@ def find(data: xr.Dataset, modelled: Collection[str]) -> Effects:
     return Effects(p_values, keys, _merged(_numbered(levels[keys]), leaning))
 
 
-def _at_most(answers: Situations) -> Situations:
-    if len(answers.unit) <= _MOST_ANSWERS:
-        return answers
-    kept = np.random.default_rng(0).choice(len(answers.unit), _MOST_ANSWERS, replace=False)
-    return Situations(*(field[kept] for field in answers))
-
-
 def _numbers(values: pd.Series) -> pd.Series | None:
+    """Return a condition's values as numbers, or None if it is no quantity."""
     numbers = pd.to_numeric(values, errors="coerce")
     return numbers if np.isfinite(numbers).all() and not conditions.is_name(str(values.name)) else None
 
@@ -90,7 +86,7 @@ def _levels(values: pd.Series) -> NDArray:
 
 
 def _numbered(columns: pd.DataFrame) -> NDArray:
-    """One number for each distinct row, in the order of their first appearance."""
+    """Number the distinct rows, in the order of their first appearance."""
     number = np.zeros(len(columns), dtype=np.int64)
     for _, column in columns.items():
         number = _refined(number, column.to_numpy())
@@ -98,30 +94,32 @@ def _numbered(columns: pd.DataFrame) -> NDArray:
 
 
 def _refined(number: NDArray, detail: NDArray) -> NDArray:
+    """Number the distinct pairs of a number and a detail."""
     codes, distinct = pd.factorize(detail)
     return pd.factorize(number * len(distinct) + codes)[0]
 
 
-def _strata(answers: Situations, parent: NDArray) -> NDArray:
+def _strata(answers: PlainSituations, parent: NDArray) -> NDArray:
     """Number the situations, each in as much detail as leaves it enough answers."""
     finest = stratum = _refined(_refined(parent[answers.unit], answers.own), answers.heard)
     for detail in answers.details.T:
         finest = _refined(finest, detail)
-        common = np.bincount(finest, answers.times)[finest] >= _LEAST_ALIKE
+        common = np.bincount(finest)[finest] >= _LEAST_ALIKE
         stratum = pd.factorize(np.where(common, -1 - finest, stratum))[0]
     return stratum
 
 
-def _habits(answers: Situations, scale: Scale, parent: NDArray) -> Iterator[_Habit]:
+def _habits(answers: PlainSituations, scale: Scale, parent: NDArray) -> Iterator[_Habit]:
+    """Yield each unit's residuals in staying, approaching, staying at each opinion, each answer, and its value."""
     stratum, options = _strata(answers, parent), np.arange(scale.size)
-    total = np.bincount(stratum, answers.times)
+    total = np.bincount(stratum)
 
     def habit(values: NDArray, measure: NDArray | int = 0) -> _Habit:
-        residual = values - (np.bincount(stratum, answers.times * values) / total)[stratum]
-        variance = (np.bincount(stratum, answers.times * residual**2) / total)[stratum]
+        residual = values - (np.bincount(stratum, values) / total)[stratum]
+        variance = (np.bincount(stratum, residual**2) / total)[stratum]
         measures = int(np.max(measure)) + 1
         cell = answers.unit * measures + measure
-        sums = (np.bincount(cell, answers.times * part, len(parent) * measures) for part in (residual, variance))
+        sums = (np.bincount(cell, part, len(parent) * measures) for part in (residual, variance))
         return _Habit(*(part.reshape(len(parent), measures) for part in sums))
 
     own, heard = answers.own[:, None], answers.heard[:, None]
@@ -135,13 +133,13 @@ def _habits(answers: Situations, scale: Scale, parent: NDArray) -> Iterator[_Hab
 
 
 def _test(habits: list[_Habit], parent: NDArray, values: pd.Series, levels: NDArray) -> tuple[float, NDArray]:
-    """The condition's p-value by Bonferroni's rule, and each unit's mean residual in its most telling measure."""
+    """Return a condition's p-value after Bonferroni, and each unit's mean residual in its most telling measure."""
     numbers, cell = _numbers(values), _refined(parent, levels)
     # A value for each of many units cannot be told from the units' own differences, except by a trend.
     only_numbers = values.is_unique and len(values) >= _LEAST_NUMBERED and not conditions.sets_llm(str(values.name))
     best, leaning = 1.0, np.zeros(len(parent))
     for habit in habits:
-        tests = [] if only_numbers else [_between_values(habit, parent, cell)]
+        tests = [] if only_numbers else [_p_values(habit, _explained(habit, parent), _explained(habit, cell))]
         if numbers is not None and numbers.nunique() > 2:
             tests.append(_trend(habit, parent, numbers.rank().to_numpy()))
         for p in tests:
@@ -152,16 +150,13 @@ def _test(habits: list[_Habit], parent: NDArray, values: pd.Series, levels: NDAr
 
 
 def _explained(habit: _Habit, group: NDArray) -> tuple[NDArray, NDArray]:
-    """By measure: the sum of squares that one effect for each group of units explains, and the number of effects."""
+    """Return by measure the sum of squares that an effect for each group of units explains, and their number."""
     residual, variance = (pd.DataFrame(part).groupby(group).sum().to_numpy() for part in habit)
     return (residual**2 / np.maximum(variance, 1e-12)).sum(axis=0), (variance > 1e-9).sum(axis=0)
 
 
-def _between_values(habit: _Habit, parent: NDArray, cell: NDArray) -> NDArray:
-    return _p_values(habit, _explained(habit, parent), _explained(habit, cell))
-
-
 def _trend(habit: _Habit, parent: NDArray, rank: NDArray) -> NDArray:
+    """Return by measure the p-value of a linear trend in the units' ranks."""
     weight = pd.DataFrame(habit.variance)
     mean = weight.mul(rank, axis=0).groupby(parent).transform("sum") / weight.groupby(parent).transform("sum")
     centred = np.nan_to_num(rank[:, None] - mean.to_numpy())
@@ -172,7 +167,7 @@ def _trend(habit: _Habit, parent: NDArray, rank: NDArray) -> NDArray:
 
 
 def _p_values(habit: _Habit, without: tuple[NDArray, NDArray], including: tuple[NDArray, NDArray]) -> NDArray:
-    """An F test of what a condition explains, against how far units differ otherwise, and at least against chance."""
+    """F-test what a condition explains against how far units differ otherwise, and at least against chance."""
     squares, effects = _explained(habit, np.arange(len(habit.residual)))
     freedom, spare = including[1] - without[1], effects - including[1] + _PRIOR_FREEDOM
     scatter = np.maximum(1, (squares - including[0] + _PRIOR_FREEDOM) / spare)
@@ -182,7 +177,7 @@ def _p_values(habit: _Habit, without: tuple[NDArray, NDArray], including: tuple[
 
 
 def _merged(cell: NDArray, leaning: NDArray) -> NDArray:
-    """Where there are too many combinations of conditions, those whose agents answer most alike share a law."""
+    """Number each unit's law. Of too many combinations of conditions, those that answer most alike share one."""
     if cell.max() < MOST_LAWS:
         return cell
     rank = pd.Series(leaning).groupby(cell).mean().rank(method="first").to_numpy(int) - 1

@@ -37,6 +37,7 @@ class Likelihood(NamedTuple):
 
     @classmethod
     def flat(cls, features: int) -> "Likelihood":
+        """Make the likelihood that says nothing of so many features."""
         return cls(np.zeros((features, features), np.float32), np.zeros(features, np.float32))
 
     def log_prob(self, features: Array) -> Array:
@@ -44,7 +45,7 @@ class Likelihood(NamedTuple):
 
 
 def learn(features: NDArray, summaries: NDArray, real: NDArray, mismatch: NDArray, weight: float = 1.0) -> Likelihood:
-    """From simulations along the first axis. `mismatch` is the standard deviation of what the simulation lacks."""
+    """Regress simulated summaries on features. `mismatch` is the standard deviation of what the simulation lacks."""
     runs, size = summaries.shape
     centre, typical = features.mean(axis=0), summaries.mean(axis=0)
     whitening = _whitening(features - centre)
@@ -67,7 +68,7 @@ def learn(features: NDArray, summaries: NDArray, real: NDArray, mismatch: NDArra
 
 
 def _whitening(centred: NDArray) -> NDArray:
-    """The map to uncorrelated features of variance 1, without the directions in which they hardly vary."""
+    """Return the map to uncorrelated features of variance 1, without the directions in which they hardly vary."""
     sizes = centred.std(axis=0) + 1e-6
     variances, directions = linalg.eigh(np.atleast_2d(np.cov(centred / sizes, rowvar=False, bias=True)))
     kept = variances > _LEAST_VARIANCE
@@ -75,15 +76,16 @@ def _whitening(centred: NDArray) -> NDArray:
 
 
 def least_members(features: int, summaries: int) -> int:
+    """Return an even size of population that leaves the regression enough degrees of freedom."""
     return 2 * int(0.75 * (features + summaries))
 
 
-Simulate = Callable[[NDArray], tuple[NDArray, NDArray]]
-"""From positions (member, dimension) to their features and their simulated summaries."""
+Simulate = Callable[[NDArray, np.random.Generator], tuple[NDArray, NDArray]]
+"""A function from positions (member, dimension) to their features and their simulated summaries."""
 
 
 class Emulation:
-    """`log_density(position, likelihood)` is the log prior plus `likelihood.log_prob` of the position's features."""
+    """Moves a population through the rounds. `log_density(position, likelihood)` is the log posterior."""
 
     def __init__(self, log_density: Callable[[Array, Likelihood], Array]) -> None:
         self._log_density = log_density
@@ -93,12 +95,12 @@ class Emulation:
     def condition(
         self, positions: NDArray, simulate: Simulate, real: NDArray, mismatch: NDArray, rng: np.random.Generator
     ) -> tuple[NDArray, Likelihood]:
-        """From prior draws to posterior ones, with the last round's likelihood."""
+        """Turn prior draws into posterior ones, and return those with the last round's likelihood."""
         pool: deque[tuple[NDArray, NDArray]] = deque(maxlen=_ROUNDS_POOLED)
         step_size = _FIRST_STEP_SIZE
         with progress.task("Replaying whole runs", len(WEIGHTS)) as advance:
             for number, weight in enumerate(WEIGHTS):
-                pool.append(simulate(positions))
+                pool.append(simulate(positions, rng))
                 # While the population still shrinks quickly, older rounds would only blur the regression.
                 if len(pool) > 1 + number // 2:
                     pool.popleft()
@@ -114,7 +116,7 @@ class Emulation:
     def _moved(
         self, positions: NDArray, step_size: float, likelihood: Likelihood, rng: np.random.Generator
     ) -> tuple[NDArray, float]:
-        """The next population. Half as many walkers supply it, each at two points of its walk."""
+        """Return the next population and step size. Half as many walkers supply it, each at two points of its walk."""
         half = len(positions) // 2
         for _ in range(2):
             walkers, shape = positions[half:], shape_of(positions)
@@ -125,7 +127,7 @@ class Emulation:
         return positions, step_size
 
     def _rescued(self, walkers: NDArray, likelihood: Likelihood) -> NDArray:
-        """A walker on too steep a slope can take no step, and would stay for good. It joins one of the others."""
+        """Put each walker that is stuck on too steep a slope where one of the others is."""
         heights = np.asarray(self._heights(walkers, likelihood))
         stranded = heights < np.median(heights) - _STRANDED * np.sqrt(walkers.shape[1])
         rescued = walkers.copy()
@@ -135,7 +137,7 @@ class Emulation:
     def _move_all(
         self, key: Array, positions: Array, shape: Array, step_size: float, likelihood: Likelihood
     ) -> tuple[Array, Array]:
-        """One step for each member, in coordinates in which the population is round, and the mean acceptance."""
+        """Take one Hamiltonian step for each member, and return their positions and the mean acceptance."""
         kernel = blackjax.hmc.build_kernel()
 
         def move(key: Array, position: Array) -> tuple[Array, Array]:
@@ -155,7 +157,7 @@ class Emulation:
 
 
 def shape_of(positions: NDArray) -> NDArray:
-    """A square root of the population's covariance, shrunk a little toward its diagonal."""
+    """Return a square root of the population's covariance, shrunk a little toward its diagonal."""
     covariance = np.atleast_2d(np.cov(positions, rowvar=False))
     shrunk = 0.95 * covariance + 0.05 * np.diag(np.diag(covariance))
     return linalg.cholesky(shrunk, lower=True).astype(np.float32)

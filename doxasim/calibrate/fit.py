@@ -1,4 +1,4 @@
-"""A fit, as the code sees the stored tree."""
+"""A typed view of a stored fit."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from doxasim import protocols
 from doxasim.notices import Notice
 from doxasim.protocols import Protocol
-from doxasim.records import chance, files, identity, overlaps, units
+from doxasim.records import chance, files, identity
 from doxasim.records.experiments import Experiment
 from doxasim.records.identity import Trace
 from doxasim.scales.grid import Grid
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Fit:
-    """`laws.table.open_fit` makes one from a file or a tree."""
+    """A stored tree with the law that runs it. `laws.table.open_fit` makes one from a file or a tree."""
 
     tree: xr.DataTree
     law: "Law"
@@ -47,7 +47,7 @@ class Fit:
 
     @property
     def identity(self) -> str:
-        """What ties validations and forecasts to this fit."""
+        """The hash that ties validations and forecasts to this fit."""
         return self.tree.attrs["identity"]
 
     @property
@@ -57,14 +57,14 @@ class Fit:
 
     @property
     def account(self) -> dict[str, Any]:
-        """How it was made, in plain values, for the methods of a paper."""
-        attrs, training = self.tree.attrs, self.training
+        """An account of how the fit was made, in plain values, for the methods of a paper."""
+        attrs = self.tree.attrs
         variant = attrs.get("variant")
-        told = {key: attrs[key] for key in ("source", "inference", "approximation", "diagnosis") if key in attrs}
-        return told | {
+        told = "source", "law_source", "inference", "approximation", "diagnosis"
+        return {key: attrs[key] for key in told if key in attrs} | {
             "law": self.law.name if variant is None or variant in self.law.variants else variant,
-            "unit": "discussion" if self.protocol.has_rounds else "run",
-            "units": training["fingerprint"].size,
+            "unit": self.data.unit,
+            "units": len(self.data),
             "has_chains": "sample_stats" in self.tree.children and "approximation" not in attrs,
             "split_by": self.split_by,
             "laws": len(self.parts) or 1,
@@ -80,7 +80,7 @@ class Fit:
 
     @property
     def posterior(self) -> xr.Dataset:
-        """By (chain, draw, ...)."""
+        """The posterior draws, by (chain, draw, ...)."""
         return self.tree["posterior"].to_dataset()
 
     @property
@@ -95,7 +95,7 @@ class Fit:
 
     @property
     def training(self) -> xr.Dataset:
-        """What the fit kept of its data."""
+        """The stored form of `data`."""
         return self.tree["training"].to_dataset()
 
     @cached_property
@@ -106,30 +106,28 @@ class Fit:
     @property
     def known(self) -> list[Trace]:
         """Each unit that the fit saw, itself or through a fit that it started from, and each that was held out."""
-        known = identity.traces(self.training)
+        known = identity.traces(self.data)
         # Format 1 kept only the patterns of the runs of a fit that this one started from.
         known += [Trace(pattern, pattern) for pattern in files.get(self.tree, "also_fitted", [])]
         if "other_units" in self.tree.children:
             known += identity.from_dataset(self.tree["other_units"].to_dataset())
         return known
 
-    def has_seen(self, data: Experiment | xr.Dataset) -> tuple[NDArray, list[Notice]]:
-        """Which units of `data` were fitted, and what a user should know about those that only look so."""
-        data = Experiment.load(data).stored
+    def has_seen(self, data: Experiment) -> tuple[NDArray, list[Notice]]:
+        """Mark the units of `data` that were fitted, and say what a user should know of those that only look so."""
+        data = Experiment.load(data)  # GOES
         seen, notices = identity.recognise(self.known, data)
-        if "run" in data.dims:
-            seen |= overlaps.with_any(self.training, data)
-        return seen, notices
+        return seen | identity.overlapping(self.data, data), notices
 
     @property
     def validations(self) -> list[xr.Dataset]:
-        """A ready fit carries its own."""
+        """The validations that are stored within the fit, as they are in a ready fit."""
         return [self.tree["validation"].to_dataset()] if "validation" in self.tree.children else []
 
     @cached_property
     def conditions(self) -> pd.DataFrame:
         """The conditions of each fitted unit that could change a law, as text."""
-        return units.law_conditions(self.training.assign_attrs(kind=self.protocol.kind))
+        return self.data.law_conditions
 
     @cached_property
     def parts(self) -> list["Fit"]:
@@ -148,11 +146,11 @@ class Fit:
         return self.posterior.sizes["chain"] * self.posterior.sizes["draw"]
 
     def order(self, seed: int) -> NDArray:
-        """The order in which `draws` takes the posterior's, with its chains end to end."""
+        """Return the order in which `draws` takes the posterior's draws, with its chains end to end."""
         return np.random.default_rng(seed).permutation(self.size)
 
     def draws(self, number: int, seed: int) -> dict[str, NDArray]:
-        """Posterior draws along the first axis, without repeats while they last. Asking for more only adds to them."""
+        """Return posterior draws along the first axis, without repeats while they last. A larger number only adds."""
         posterior = self.posterior
         picked = np.resize(self.order(seed), number)
         chain, draw = np.divmod(picked, posterior.sizes["draw"])

@@ -1,4 +1,4 @@
-"""Builds a fit as it is stored: an ArviZ tree with its diagnostics and the units that it was fitted on."""
+"""Builds a fit as it is stored: an ArviZ tree with its diagnostics and the runs that it was fitted to."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -6,18 +6,16 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
 from doxasim import protocols
-from doxasim.calibrate import diagnostics, failures
+from doxasim.calibrate import failures
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import require_memory
 from doxasim.notices import Notice
-from doxasim.protocols import Protocol
-from doxasim.records import chance, files
+from doxasim.records import files
 from doxasim.records.experiments import Experiment
 
 HDI = 0.94
@@ -25,72 +23,57 @@ _WORST_R_HAT = 1.01
 _LEAST_ESS = 400
 
 
-def build(
-    posterior: xr.Dataset,
-    sampler: Mapping[str, np.ndarray],
-    training: xr.Dataset,
-    shown: list[str] | None = None,
-    **attrs: Any,
-) -> xr.DataTree:
-    """A fit from Markov chains. `shown` are the variables to summarise, if not all."""
-    coords = {"chain": np.arange(posterior.sizes["chain"]), "draw": np.arange(posterior.sizes["draw"])}
-    stats = xr.Dataset({name: (("chain", "draw"), value) for name, value in sampler.items()}, coords)
-    posterior = posterior.assign_coords(coords)
-    summary = summarise(posterior if shown is None else posterior[shown])
-    groups = {"posterior": posterior, "sample_stats": stats, "summary": summary, "training": training}
-    fit = xr.DataTree.from_dict(groups)
-    fit.attrs.update(attrs, divergences=int(stats["diverging"].sum()))
-    return fit
-
-
-def build_independent(draws: xr.Dataset, shown: list[str], training: xr.Dataset, method: str) -> xr.DataTree:
-    """A fit whose draws come from no Markov chain, and so have no R-hat. `shown` are the variables to summarise."""
-    posterior = draws.expand_dims(chain=[0]).assign_coords(draw=np.arange(draws.sizes["draw"]))
-    groups = {"posterior": posterior, "summary": summarise(posterior[shown]), "training": training}
-    fit = xr.DataTree.from_dict(groups)
-    fit.attrs.update(divergences=0, approximation=method)
-    return fit
-
-
 def from_chains(
     posterior: xr.Dataset, stats: Mapping[str, NDArray], shown: list[str] | None = None, **attrs: Any
 ) -> xr.DataTree:
     """Start a fit from Markov chains and their sampler's statistics. Its summary covers `shown`, or all variables."""
-    return build(posterior, stats, xr.Dataset(), shown, **attrs)
+    coords = {name: np.arange(posterior.sizes[name]) for name in ("chain", "draw")}
+    groups = {
+        "posterior": posterior.assign_coords(coords),
+        "sample_stats": xr.Dataset({name: (("chain", "draw"), value) for name, value in stats.items()}, coords),
+        "summary": summarise(posterior if shown is None else posterior[shown]),
+    }
+    fit = xr.DataTree.from_dict(groups)
+    fit.attrs.update(attrs, divergences=int(stats["diverging"].sum()))
+    ess, r_hat = groups["summary"]["ess"].min().item(), groups["summary"]["r_hat"].max().item()
+    fit.attrs["diagnosis"] = f"Largest R-hat {r_hat:.3f}, least ESS {ess:,.0f}, {fit.attrs['divergences']} divergences"
+    return fit
 
 
 def from_draws(draws: xr.Dataset, shown: list[str], method: str) -> xr.DataTree:
     """Start a fit from draws that come from no Markov chain, and so have no R-hat. Its summary covers `shown`."""
-    return build_independent(draws, shown, xr.Dataset(), method)
+    posterior = draws.expand_dims(chain=[0]).assign_coords(draw=np.arange(draws.sizes["draw"]))
+    fit = xr.DataTree.from_dict({"posterior": posterior, "summary": summarise(posterior[shown])})
+    fit.attrs.update(divergences=0, approximation=method, diagnosis=f"{draws.sizes['draw']:,} draws by {method}")
+    return fit
 
 
 def finish(
-    fit: xr.DataTree, recipe: Recipe, data: Experiment | Protocol, priors: Mapping[str, str], notices: list[Notice]
+    fit: xr.DataTree, recipe: Recipe, data: Experiment, priors: Mapping[str, str], notices: list[Notice]
 ) -> xr.DataTree:
-    """Record how the fit was made, or refuse it if its sampler failed. `priors` are those that it used."""
-    protocol = data
-    if isinstance(protocol, Experiment):
-        fit["training"], protocol = protocol.to_keep(), protocol.protocol
+    """Record how the fit was made and from what, or refuse it if its sampler failed. `priors` are those it used."""
+    if not isinstance(data, Experiment):  # GOES
+        data = Experiment.kept_by_fit(fit["training"].to_dataset(), data)  # GOES
+    else:  # GOES
+        fit["training"] = data.to_keep()
     failures.require_none(fit, recipe.law)
-    training = fit["training"].to_dataset()
-    fit.attrs.update(protocols.attributes(protocol), law=recipe.law.name, identity=recipe.identity(training))
-    fit.attrs["diagnosis"] = _diagnosis(fit)
-    settings = recipe.settings() | {"priors": priors}
-    fit.attrs.update(scale=training.attrs["scale"], chance=chance.of_data(training))
-    if len(chance.of_units(training)) > 1:
+    fit.attrs.update(protocols.attributes(data.protocol), scale=data.scale.to_json(), chance=data.chance)
+    fit.attrs.update(law=recipe.law.name, identity=recipe.identity(data))
+    if recipe.law.source:
+        fit.attrs["law_source"] = recipe.law.source
+    files.put(fit, "inferred", recipe.law.inferred(Fit(fit, recipe.law)))
+    if len(data.chances) > 1:
         text = "Chance was frozen in some of these runs and fresh in others. Forecasts are fresh, unless --chance says."
         notices = [*notices, Notice("mixed-chance", text)]
-    files.put(fit, "inferred", recipe.law.inferred(Fit(fit, recipe.law)))
-    of_stances = [notice for notice in files.notices_of(training) if notice.code == "stances-not-taken"]
-    notices = notices + sampling_notices(fit) + of_stances
-    return files.stamp(fit, "fit", seed=recipe.seed, settings=settings, notices=notices)
+    notices = notices + sampling_notices(fit) + [one for one in data.notices if one.code == "stances-not-taken"]
+    return files.stamp(fit, "fit", seed=recipe.seed, settings=recipe.settings() | {"priors": priors}, notices=notices)
 
 
 def add_pointwise(fit: xr.DataTree, log_chances: Iterable[NDArray], observed: NDArray) -> None:
-    """Add what `arviz.loo` needs.
+    """Add each observation's log-likelihood under each draw, which `arviz.loo` needs.
 
-    `log_chances` has those of some events for each draw, with the chains end to end, and `observed` the event of
-    each observation.
+    `log_chances` yields those of some events for each draw, with the chains end to end. `observed` says which of the
+    events each observation is.
     """
     posterior = fit["posterior"]
     shape = posterior.sizes["chain"], posterior.sizes["draw"], len(observed)
@@ -103,7 +86,7 @@ def add_pointwise(fit: xr.DataTree, log_chances: Iterable[NDArray], observed: ND
 
 
 def scalars(posterior: xr.Dataset) -> dict[str, np.ndarray]:
-    """Each scalar's draws (chain, draw), under names such as `b_topic[climate_change]`."""
+    """Return each scalar's draws by (chain, draw), under names such as `b_topic[climate_change]`."""
     columns: dict[str, np.ndarray] = {}
     for name, values in posterior.items():
         labels = product(*(values[dim].values.astype(str) for dim in values.dims[2:]))
@@ -114,59 +97,44 @@ def scalars(posterior: xr.Dataset) -> dict[str, np.ndarray]:
 
 
 def summarise(posterior: xr.Dataset) -> xr.Dataset:
-    """Mean, 94% HDI, bulk ESS and R-hat of each scalar. Thinning a fit leaves these as they were."""
+    """Tabulate each scalar's mean, 94% highest-density interval, bulk effective sample size and R-hat."""
     columns = scalars(posterior)
     draws = np.array(list(columns.values()), dtype=float)
     ess, r_hat = np.isfinite(draws).sum(axis=(1, 2), dtype=float), np.full(len(draws), np.nan)
     if posterior.sizes["chain"] > 1:
-        ess, r_hat = diagnostics.ess_and_r_hat(draws)
-    low, high = diagnostics.hdi(draws, HDI)
+        # This import takes over a second, which fits without chains are spared.
+        from arviz_stats.base import array_stats
+
+        # A parameter that is the same in every draw, such as the rate of a step off the scale, has no R-hat.
+        with np.errstate(invalid="ignore", divide="ignore"):
+            ess, r_hat = array_stats.ess(draws), array_stats.rhat(draws)
+    ordered = np.sort(draws.reshape(len(draws), -1))
+    inside = int(HDI * ordered.shape[1])
+    first = (ordered[:, inside:] - ordered[:, : ordered.shape[1] - inside]).argmin(axis=1)
+    low, high = ordered[np.arange(len(draws)), [first, first + inside]]
     summary = {"mean": draws.mean(axis=(1, 2)), "hdi_low": low, "hdi_high": high, "ess": ess, "r_hat": r_hat}
     return xr.Dataset({name: ("parameter", values) for name, values in summary.items()}, {"parameter": list(columns)})
 
 
-def _parameters(fit: xr.DataTree) -> pd.DataFrame:
-    return fit["summary"].to_dataset().to_dataframe()
-
-
-def _diagnosis(fit: xr.DataTree) -> str:
-    if "approximation" in fit.attrs:
-        return f"{fit['posterior'].sizes['draw']:,} draws by {fit.attrs['approximation']}"
-    table = _parameters(fit)
-    r_hat, ess = table["r_hat"].max(), table["ess"].min()
-    return f"Largest R-hat {r_hat:.3f}, least ESS {ess:,.0f}, {fit.attrs['divergences']} divergences"
-
-
 def sampling_notices(fit: xr.DataTree) -> list[Notice]:
-    """What is wrong with the sampling, and what to try."""
+    """Say what is wrong with a fit's Markov chains, and what to try."""
     if "approximation" in fit.attrs:
         return []
-    table = _parameters(fit)
-    notices = []
+    r_hat, ess, notices = fit["summary"]["r_hat"].to_series(), fit["summary"]["ess"].to_series(), []
     if divergences := fit.attrs["divergences"]:
         text = (
             f"{divergences} of {fit['sample_stats']['diverging'].size:,} draws diverged, so the posterior's "
             "tails may be off. Try a --target-accept nearer to 1, or a tighter --prior."
         )
         notices.append(Notice("divergences", text))
-    if not table["r_hat"].max() < _WORST_R_HAT:
-        text = (
-            f"The chains differ on {table['r_hat'].idxmax()} (R-hat {table['r_hat'].max():.3f}; under "
-            f"{_WORST_R_HAT} is good). Try a larger --warmup and more --draws."
-        )
-        notices.append(Notice("chains-differ", text))
-    if not table["ess"].min() >= _LEAST_ESS:
-        text = (
-            f"{table['ess'].idxmin()} has an effective sample size of {table['ess'].min():.0f}; {_LEAST_ESS} "
-            "gives steady intervals. Try more --draws."
-        )
-        notices.append(Notice("few-effective-draws", text))
+    if not r_hat.max() < _WORST_R_HAT:
+        text = f"The chains differ on {r_hat.idxmax()} (R-hat {r_hat.max():.3f}; under {_WORST_R_HAT} is good). "
+        notices.append(Notice("chains-differ", f"{text}Try a larger --warmup and more --draws."))
+    if not ess.min() >= _LEAST_ESS:
+        text = f"{ess.idxmin()} has an effective sample size of {ess.min():.0f}; {_LEAST_ESS} gives steady intervals. "
+        notices.append(Notice("few-effective-draws", f"{text}Try more --draws."))
     return notices
 
 
-def thinned(fit: xr.DataTree, per_chain: int) -> xr.DataTree:
-    thin = fit.copy()
-    for group in {"posterior", "sample_stats"} & {*fit.children}:
-        kept = fit[group].to_dataset().thin(draw=max(1, fit[group].sizes["draw"] // per_chain))
-        thin[group] = kept.map(lambda values: values.astype("float32") if values.dtype.kind == "f" else values)
-    return thin
+def build_independent(draws: xr.Dataset, shown: list[str], training: xr.Dataset, method: str) -> xr.DataTree:  # GOES
+    return from_draws(draws, shown, method).assign(training=xr.DataTree(training))  # GOES

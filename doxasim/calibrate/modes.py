@@ -65,7 +65,7 @@ class Climber:
         return self.at(found.x)
 
     def climb(self, point: NDArray) -> Mode:
-        """By L-BFGS, for a posterior with one mode and too many dimensions for Newton's method."""
+        """Climb from `point` to its mode by L-BFGS, which takes more dimensions than Newton's method does."""
         return self.at(optimize.minimize(self._loss_and_gradient, point, jac=True, method="L-BFGS-B").x)
 
     def at(self, point: NDArray) -> Mode:
@@ -78,7 +78,7 @@ class Climber:
         return Mode(point, -loss, covariance)
 
     def _loss_and_gradient(self, point: NDArray) -> tuple[float, NDArray]:
-        """Evaluate both. Where either is not finite, an infinite loss and no slope keep NaN out of the optimisers."""
+        """Return the loss and its gradient. If either is not finite, return infinity and no slope in their place."""
         loss, gradient = self._compiled(point)
         loss = float(loss)
         gradient = np.asarray(gradient)

@@ -1,13 +1,13 @@
-"""What whole-run inference compares between real runs of debates and simulated ones."""
+"""The summaries by which whole-run inference compares real runs with simulated ones."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from doxasim.records.debates import Seen
-from doxasim.records.runs import DebateRun
+from doxasim.records.experiments import Run
 
 # The standard deviation by which a real share may differ from any that the simulation can give.
 # `benchmarks/mismatch.py` compares values.
@@ -16,11 +16,58 @@ MISMATCH = 0.02
 _OF_LOGS = 4
 # With more runs than this, neighbouring ones are averaged.
 _MOST_PARTS = 30
-_LEAST_DEBATES = 5
+_LEAST_DEBATES, _LEAST_CHANGE = 5, 0.005
+
+
+def have_moves(runs: Sequence[Run]) -> bool:
+    """Say whether the runs are summarised by their counts of moves. Otherwise it is by their shares over time."""
+    return all(run.tallies.moves is not None for run in runs)
+
+
+def of_real_runs(runs: Sequence[Run]) -> tuple[NDArray, NDArray]:
+    """Return the summaries of real runs, and the mismatch of each."""
+    if have_moves(runs):
+        return summarise(runs, [run.tallies.average for run in runs], [steps_by_pair(run) for run in runs])
+    return summarise(runs, [run.tallies.shares for run in runs], ())
+
+
+def summarise(runs: Sequence[Run], shares: Sequence[Any], steps: Sequence[Any]) -> tuple[NDArray, NDArray]:
+    """Return the summaries of some outcomes of these runs along the last axis, and the mismatch of each.
+
+    With moves, each run has mean `shares` by (..., opinion) and `steps` by (..., discussant, opponent, step). Without,
+    it has `shares` or counts by (..., sweep, opinion).
+    """
+    if have_moves(runs):
+        counts = Counts.of_tallies(np.stack(shares, axis=-2), np.stack(steps, axis=-4))
+        with_away = all(run.tallies.discussant_steps == "observed" for run in runs)
+        # The differences of distribution functions add up to the score.
+        plain, logs = _by_part(np.cumsum(counts.shares, axis=-1)[..., :-1]), of_debates(counts, with_away)
+    else:
+        plain, logs = (_by_part(np.stack(parts, axis=-2)) for parts in zip(*map(_of_course, shares), strict=True))
+    mismatch = np.repeat([MISMATCH, _OF_LOGS * MISMATCH], [plain.shape[-1], logs.shape[-1]])
+    return np.concatenate([plain, logs], axis=-1), mismatch
+
+
+def _of_course(counts: NDArray) -> tuple[NDArray, NDArray]:
+    """Return a run's distribution function early, midway and at its end, and the log of its mean change a sweep."""
+    below = np.cumsum(counts, axis=-1)[..., :-1] / counts.sum(axis=-1, keepdims=True)
+    sweeps = np.ceil((counts.shape[-2] - 1) * np.array([0.15, 0.5, 1])).astype(int)
+    change = np.abs(np.diff(below, axis=-2)).mean(axis=(-2, -1))[..., None]
+    return below[..., sweeps, :].reshape(*below.shape[:-2], -1), np.log(change + _LEAST_CHANGE)
+
+
+def steps_by_pair(run: Run) -> NDArray:
+    """Count a run's moves by (discussant, opponent, step). The label "accept" counts as a step toward."""
+    moves, counts = run.tallies.moves, np.zeros((run.scale.size, run.scale.size, 3))
+    assert moves is not None
+    listed = moves["discussant_step"]
+    step = np.select([listed.isin([Seen.TOWARD, Seen.LABEL_ACCEPT]), listed == Seen.AWAY], [0, 1], 2)
+    np.add.at(counts, (moves["discussant"], moves["opponent"], step), moves["count"])
+    return counts
 
 
 class Counts(NamedTuple):
-    """All that a run without a time axis says. Leading axes come before those that are named."""
+    """All that runs with moves and without a time axis say. Any leading axes come before those that are named."""
 
     shares: NDArray
     """(run, opinion): the time-averaged population."""
@@ -30,38 +77,15 @@ class Counts(NamedTuple):
     away: NDArray
 
     @classmethod
-    def of_runs(cls, runs: Sequence[DebateRun]) -> "Counts":
-        """The label "accept" counts as a step toward."""
-        size = runs[0].scale.size
-        tallies = np.zeros((len(runs), size, size, 3))
-        for tally, run in zip(tallies, runs, strict=True):
-            listed = run.tally["discussant_step"]
-            step = np.select([listed.isin([Seen.TOWARD, Seen.LABEL_ACCEPT]), listed == Seen.AWAY], [0, 1], 2)
-            np.add.at(tally, (run.tally["discussant"], run.tally["opponent"], step), run.tally["count"])
-        return cls.of_tallies(np.array([run.average_shares for run in runs]), tallies)
-
-    @classmethod
     def of_tallies(cls, shares: NDArray, tallies: NDArray) -> "Counts":
-        """From debates by (..., run, discussant, opponent, step)."""
+        """Make the counts from debates by (..., run, discussant, opponent, step)."""
         by_pair = tallies[..., ~np.eye(shares.shape[-1], dtype=bool), :].astype(np.float32)
         toward, away, stayed = np.moveaxis(by_pair, -1, 0)
         return cls(shares, toward + away + stayed, toward, away)
 
 
-def summarise(counts: Counts, with_away: bool) -> tuple[NDArray, NDArray]:
-    """The summaries along the last axis, and the mismatch of each."""
-    shares, logs = of_populations(counts), of_debates(counts, with_away)
-    mismatch = np.repeat([MISMATCH, _OF_LOGS * MISMATCH], [shares.shape[-1], logs.shape[-1]])
-    return np.concatenate([shares, logs], axis=-1), mismatch
-
-
-def of_populations(counts: Counts) -> NDArray:
-    """Each run's distribution function, whose differences add up to the score."""
-    return _by_part(np.cumsum(counts.shares, axis=-1)[..., :-1])
-
-
 def of_debates(counts: Counts, with_away: bool) -> NDArray:
-    """Every pair's visits and rates over all runs, and in each run those of the two ends, where camps start."""
+    """Summarise every pair's visits and rates over all runs, and in each run those of the ends, where camps start."""
     size = counts.shares.shape[-1]
     ends = [size - 2, (size - 1) ** 2]
     # Without this, one run in which an agent is stuck would outweigh all the others.
@@ -80,7 +104,7 @@ def of_debates(counts: Counts, with_away: bool) -> NDArray:
 
 
 def excess_variance(counts: Counts) -> NDArray:
-    """By pair, the chi-square for each degree of freedom of its rate between runs. Binomial noise gives about 1."""
+    """Return how much each pair's rate varies between runs, as a multiple of binomial noise."""
     debates, toward = (np.where(counts.debates >= _LEAST_DEBATES, x, 0) for x in (counts.debates, counts.toward))
     rate = (toward.sum(axis=-2, keepdims=True) + 0.5) / (debates.sum(axis=-2, keepdims=True) + 1)
     squares = (toward - debates * rate) ** 2 / (np.maximum(debates, 1) * rate * (1 - rate))
@@ -92,6 +116,6 @@ def _logit(steps: NDArray, debates: NDArray) -> NDArray:
 
 
 def _by_part(by_run: NDArray) -> NDArray:
-    """From (..., run, summary) to one axis."""
+    """Flatten (..., run, summary) to one axis, averaging neighbouring runs where there are many."""
     parts = np.array_split(by_run, min(by_run.shape[-2], _MOST_PARTS), axis=-2)
     return np.concatenate([part.mean(axis=-2) for part in parts], axis=-1)

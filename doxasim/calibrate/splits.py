@@ -1,4 +1,4 @@
-"""Which units, whole runs or whole discussions, are held out."""
+"""Chooses the units, whole runs or whole discussions, that are held out."""
 
 import numpy as np
 import pandas as pd
@@ -13,19 +13,20 @@ _START = ("start", "minority", "reverse", *LEVEL_KEYS)
 
 
 def held_out(units: pd.DataFrame, fraction: float | None, where: conditions.Filters, seed: int) -> Mask:
+    """Mark a share of the units, or those whose conditions meet some filters. `units` has a row for each."""
     if fraction is not None and where:
         raise InputError("Give --holdout or --holdout-where, not both.")
     if fraction is None and not where:
         return np.zeros(len(units), dtype=bool)
     mask = conditions.matching(units, where) if fraction is None else _last_repeats(units, fraction, seed)
     if mask.all():
-        hint = " For one long run of views, give --holdout-after SWEEP." if len(units) == 1 else ""
+        hint = " For one long run, give --holdout-after SWEEP." if len(units) == 1 else ""
         raise InputError(f"The holdout takes all {len(units)} units and leaves nothing to fit.{hint}")
     return mask
 
 
 def _last_repeats(units: pd.DataFrame, fraction: float, seed: int) -> Mask:
-    """The last repeats of every condition, or a seeded choice where no condition is repeated."""
+    """Mark the last repeats of every condition, or a seeded choice where no condition is repeated."""
     if not 0 < fraction < 1:
         raise InputError(f"--holdout must lie between 0 and 1, not {fraction}.")
     if "repeat" in units:
@@ -39,7 +40,7 @@ def _last_repeats(units: pd.DataFrame, fraction: float, seed: int) -> Mask:
 
 
 def folds(units: pd.DataFrame, by: str) -> dict[str, Mask]:
-    """The groups that cross-validation leaves out in turn."""
+    """Return the groups that cross-validation leaves out in turn."""
     require_choice("grouping", by, dict.fromkeys(["run", "start", *units.columns]))
     keys = [key for key in _START if key in units] if by == "start" else [by]
     labels = units.index.to_numpy() if by == "run" else _labels(units, keys)
@@ -50,7 +51,7 @@ def folds(units: pd.DataFrame, by: str) -> dict[str, Mask]:
 
 
 def fifths(units: pd.DataFrame, seed: int) -> dict[str, Mask]:
-    """Five folds, for units too many to leave out singly: by repeat, or seeded where there are no repeats."""
+    """Return five folds, for units too many to leave out singly: by repeat, or seeded where there are no repeats."""
     repeated = "repeat" in units and units["repeat"].nunique() > 1
     number = pd.factorize(units["repeat"])[0] if repeated else np.random.default_rng(seed).permutation(len(units))
     return {f"fold {fold + 1}": number % 5 == fold for fold in np.unique(number % 5)}

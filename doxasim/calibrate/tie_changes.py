@@ -1,10 +1,10 @@
-"""Fits who drops whom, where the edges differ between sweeps. Any law of the view protocol gets this beside it."""
+"""Fits who drops whom, where the ties differ between sweeps. A fit of any law and protocol then holds this too."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
@@ -14,14 +14,15 @@ from doxasim.calibrate.law import Draws
 from doxasim.errors import InputError
 from doxasim.libraries import sparse, special
 from doxasim.notices import Notice
-from doxasim.records import files, panels, ties
-from doxasim.records.debates import UNKNOWN
-from doxasim.records.runs import SocietyRun
-from doxasim.records.ties import Age, Ties
+from doxasim.records import files, ties
+from doxasim.records.answers import UNKNOWN
+from doxasim.records.experiments import Experiment, Run
+from doxasim.records.ties import Age
 from doxasim.scales.scale import Scale
 from doxasim.surrogate.rewiring import Rewiring
 
 AGES = [age.name.lower() for age in Age]
+_DROPPED, _KEPT, _MADE = -1, 0, 1
 _MAIN_SPREAD, _GUESS = 4.0, 0.7
 # On a longer scale, pairs of opinions have no effects of their own.
 _MOST_DETAILED = 11
@@ -30,40 +31,32 @@ _MOST_UNEXPLAINED = 0.1
 _LIKENESSES = np.linspace(0, 1, 1001)
 
 
-class _Change(NamedTuple):
-    """From one sweep's ties to the next one's."""
-
-    before: Ties
-    dropped: NDArray
-    made: Ties
-    opinions: NDArray
-    fitted: NDArray
-    """Which agents' decisions may be fitted."""
-
-
-def add_to(fit: xr.DataTree, runs: Sequence[SocietyRun], seed: int) -> None:
-    changes = [change for run in runs for change in _changes(run)]
-    if not any(change.dropped.any() or len(change.made.age) for change in changes):
+def add_to(fit: xr.DataTree, data: Experiment, seed: int) -> None:
+    """Add the posterior of how ties change to a fit, if any tie does change in its data."""
+    by_sweep = [table for run in (*data.runs, *data.societies) for table in _changes(run)]
+    if not any(table["change"].any() for table in by_sweep):
         return
-    scale, keeper, rng = runs[0].scale, _keeper(changes), np.random.default_rng([seed, 3])
-    changes = [_of_fitted_keepers(change, keeper) for change in changes]
-    posterior = fit["posterior"].to_dataset()
-    shape = posterior.sizes["chain"], posterior.sizes["draw"]
-    dropped, made = sum(change.dropped.sum() for change in changes), sum(len(change.made.age) for change in changes)
-    replaced = min(made, dropped)
-    drop = _drop_chances(changes, scale, keeper, shape[0] * shape[1], rng)
-    counted = _counted(changes, scale).sum(axis=-1)
-    alike = scale.sides[:, None] == scale.sides
+    changes = pd.concat(by_sweep, keys=range(len(by_sweep)), names=["step"])
+    scale, keeper, rng = data.scale, _keeper(changes), np.random.default_rng([seed, 3])
+    changes = changes[~changes["listener_held_out" if keeper == "listener" else "speaker_held_out"]]
+    old, new = changes[changes["change"] != _MADE], changes[changes["change"] == _MADE]
+    counts = np.zeros((len(Age), scale.size, scale.size, 2))
+    np.add.at(counts, (old["age"], old["speaker_opinion"], old["listener_opinion"], -old["change"]), 1)
+    dropped, made, posterior = int(counts[..., 1].sum()), len(new), fit["posterior"].to_dataset()
+    shape, replaced = (posterior.sizes["chain"], posterior.sizes["draw"]), min(made, dropped)
+    drop = _drop_chances(counts, scale, keeper, shape[0] * shape[1], rng).reshape(*shape, *counts.shape[:-1])
+    alike = counts.sum(axis=-1) * (scale.sides[:, None] == scale.sides)
+    unlike = counts.sum(axis=-1) - alike
     by_draw = {
-        "drops_same_side": (drop * counted * alike).sum(axis=(1, 2, 3)) / max(1, (counted * alike).sum()),
-        "drops_other_side": (drop * counted * ~alike).sum(axis=(1, 2, 3)) / max(1, (counted * ~alike).sum()),
-        "replaces": rng.beta(replaced + 0.5, dropped - replaced + 0.5, len(drop)),
-        "seeks_likeness": rng.choice(_LIKENESSES, len(drop), p=_likeness(changes)),
+        "drops_same_side": np.tensordot(drop, alike, 3) / max(1, alike.sum()),
+        "drops_other_side": np.tensordot(drop, unlike, 3) / max(1, unlike.sum()),
+        "replaces": rng.beta(replaced + 0.5, dropped - replaced + 0.5, shape),
+        "seeks_likeness": rng.choice(_LIKENESSES, shape, p=_likeness(new["odds"].to_numpy())),
     }
-    shown = xr.Dataset({name: (("chain", "draw"), values.reshape(shape)) for name, values in by_draw.items()})
-    table = ("chain", "draw", "age", "speaker", "listener"), drop.reshape(*shape, *drop.shape[1:]).astype(np.float32)
+    shown = xr.Dataset({name: (("chain", "draw"), values) for name, values in by_draw.items()})
     coords = {"age": AGES, "speaker": scale.coordinate, "listener": scale.coordinate}
-    fit["posterior"] = posterior.merge(shown).assign(drops=table).assign_coords(coords)
+    drops = ("chain", "draw", *coords), drop.astype(np.float32)
+    fit["posterior"] = posterior.merge(shown).assign(drops=drops).assign_coords(coords)
     fit["summary"] = xr.concat([fit["summary"].to_dataset(), fit_files.summarise(shown)], "parameter")
     fit.attrs["keeper"] = keeper
     if made - replaced > _MOST_UNEXPLAINED * made:
@@ -75,7 +68,7 @@ def add_to(fit: xr.DataTree, runs: Sequence[SocietyRun], seed: int) -> None:
 
 
 def of_fit(fit: Fit, draws: Draws, likeness: float | None = None) -> Rewiring | None:
-    """`likeness` replaces the fitted one."""
+    """Return draws of how a fit's ties change, or None if they do not. `likeness` replaces the fitted one."""
     if not fit.rewires:
         return None
     drawn = fit.draws(draws.number, draws.seed)
@@ -84,65 +77,42 @@ def of_fit(fit: Fit, draws: Draws, likeness: float | None = None) -> Rewiring | 
     return Rewiring(drop, replace, seeks, fit.tree.attrs["keeper"])
 
 
-def _changes(run: SocietyRun) -> list[_Change]:
-    along, held = panels.ties_of(run), panels.opinions(run)
-    if along is None or not ties.are_by_sweep(run.tables.tie):
-        return []
-    listed, changes = set(np.unique(run.tables.tie["sweep"])), []  # type: ignore[index]
-    for sweep, (before, after) in enumerate(pairwise(along)):
+def _changes(run: Run) -> Iterator[pd.DataFrame]:
+    """For each two successive sweeps that list their ties, yield one row for each tie that is in either."""
+    if run.ties is None or run.roster is None or not ties.are_by_sweep(run.ties):
+        return
+    points, listed = run.opinions(), set(np.unique(run.ties["sweep"]))
+    held_out = np.zeros(points.shape[1], bool) if run.roster.held_out is None else run.roster.held_out
+    for sweep, (before, after) in enumerate(pairwise(ties.by_sweep(run.ties, len(points)))):
         if {sweep, sweep + 1} <= listed:
-            known = held[sweep] != UNKNOWN
-            before, after = (own.take(known[own.speaker] & known[own.listener]) for own in (before, after))
-            dropped = ~np.isin(before.codes(), after.codes())
-            changes.append(
-                _Change(before, dropped, after.take(after.age == Age.NEW), held[sweep], panels.fitted_agents(run))
-            )
-    return changes
+            known, held = points[sweep] != UNKNOWN, run.grid.stance_of(points[sweep])
+            made, census = after.take(after.age == Age.NEW), np.bincount(held[known], minlength=run.scale.size)
+            change = np.where(np.isin(before.codes(), after.codes()), _KEPT, _DROPPED)
+            both = before.joined(made)
+            table = {"change": np.append(change, np.full(len(made.age), _MADE)), **both._asdict()}
+            for end, agent in ("speaker", both.speaker), ("listener", both.listener):
+                table |= {f"{end}_opinion": held[agent], f"{end}_held_out": held_out[agent]}
+            # How many times likelier a tie between equals is under likeness than by luck. Any other is impossible.
+            odds = (census.sum() - 1) / np.maximum(census[held[both.speaker]] - 1, 1)
+            table["odds"] = odds * (held[both.speaker] == held[both.listener])
+            yield pd.DataFrame(table)[known[both.speaker] & known[both.listener]]
 
 
-def _keeper(changes: Sequence[_Change]) -> str:
-    """The end whose number of ties changes less. Where nothing is replaced, that makes no difference."""
-    ways = {bool(change.before.both_ways) for change in changes}
-    if len(ways) > 1:
-        raise InputError("Ties change in directed runs and in undirected ones. Fit the two kinds apart.")
-    if ways == {True}:
+def _keeper(changes: pd.DataFrame) -> str:
+    """Name the end of a tie that stays when it is replaced, which is the one whose number of ties changes less."""
+    if changes["both_ways"].all():
         return "either"
-
-    def unevenness(end: str) -> int:
-        total = 0
-        for before, dropped, made, opinions, _ in changes:
-            lost, gained = (
-                np.bincount(getattr(own, end), minlength=len(opinions)) for own in (before.take(dropped), made)
-            )
-            total += np.abs(lost - gained).sum()
-        return total
-
-    return min(("listener", "speaker"), key=unevenness)
+    if changes["both_ways"].any():
+        raise InputError("Ties change in directed runs and in undirected ones. Fit the two kinds apart.")
+    return min(("listener", "speaker"), key=lambda end: changes.groupby(["step", end])["change"].sum().abs().sum())
 
 
-def _of_fitted_keepers(change: _Change, keeper: str) -> _Change:
-    def kept(own: Ties) -> NDArray:
-        return change.fitted[own.listener if keeper == "listener" else own.speaker]
+def _drop_chances(counts: NDArray, scale: Scale, keeper: str, number: int, rng: np.random.Generator) -> NDArray:
+    """Draw the chance of a drop by (draw, cell), where rare pairs of opinions borrow from those as far apart.
 
-    old = kept(change.before)
-    return change._replace(
-        before=change.before.take(old), dropped=change.dropped[old], made=change.made.take(kept(change.made))
-    )
-
-
-def _counted(changes: Sequence[_Change], scale: Scale) -> NDArray:
-    """Ties by (age, speaker's opinion, listener's opinion, kept or dropped)."""
-    counts = np.zeros((len(Age), scale.size, scale.size, 2))
-    for before, dropped, _, opinions, _ in changes:
-        np.add.at(counts, (before.age, opinions[before.speaker], opinions[before.listener], dropped * 1), 1)
-    return counts
-
-
-def _drop_chances(
-    changes: Sequence[_Change], scale: Scale, keeper: str, number: int, rng: np.random.Generator
-) -> NDArray:
-    """By (draw, age, speaker's opinion, listener's opinion). Rare pairs borrow from those as far apart."""
-    age, one, other = np.indices((len(Age), scale.size, scale.size)).reshape(3, -1)
+    `counts` has the ties by (age, speaker's opinion, listener's opinion, kept or dropped).
+    """
+    age, one, other = np.indices(counts.shape[:-1]).reshape(3, -1)
     if keeper == "either":
         one, other = np.minimum(one, other), np.maximum(one, other)
     across, gap = (scale.sides[one] != scale.sides[other]) * 1, scale.gap(one, other)
@@ -154,21 +124,13 @@ def _drop_chances(
     # The option of keeping a tie has no terms.
     values = np.broadcast_to(np.array([0.0, 1.0])[:, None], (len(age), 2, len(sizes)))
     design = choices.design_of(np.broadcast_to(numbers[:, None], values.shape), values, sum(sizes))
-    made = choices.Choices(design, sparse.eye_array(sum(sizes), format="csr"), _counted(changes, scale).reshape(-1, 2))
+    made = choices.Choices(design, sparse.eye_array(sum(sizes), format="csr"), counts.reshape(-1, 2))
     learnt = np.arange(len(sizes)) >= len(main)
     groups = choices.Groups(np.repeat(np.arange(len(sizes)), sizes), np.where(learnt, _GUESS, _MAIN_SPREAD), learnt)
-    effects = choices.fit(made, groups, "Fitting who drops whom").draws(number, rng)
-    return special.expit(effects @ design[1::2].T).reshape(number, len(Age), scale.size, scale.size)
+    return special.expit(choices.fit(made, groups, "Fitting who drops whom").draws(number, rng) @ design[1::2].T)
 
 
-def _likeness(changes: Sequence[_Change]) -> NDArray:
-    """The posterior of `Rewiring.likeness` at `_LIKENESSES`, under a flat prior."""
-    height = np.zeros(len(_LIKENESSES))
-    for _, _, made, opinions, _ in changes:
-        census = np.bincount(opinions[opinions != UNKNOWN])
-        own, other = opinions[made.speaker], opinions[made.listener]
-        # How many times likelier a tie between equals is under likeness than by luck. Any other tie is impossible.
-        odds = np.where(own == other, (census.sum() - 1) / np.maximum(census[own] - 1, 1), 0)
-        distinct, times = np.unique(odds, return_counts=True)
-        height += np.log(np.maximum(1 + _LIKENESSES[:, None] * (distinct - 1), 1e-300)) @ times
-    return special.softmax(height)
+def _likeness(odds: NDArray) -> NDArray:
+    """Return the posterior of `Rewiring.likeness` at `_LIKENESSES`, under a flat prior, from each new tie's odds."""
+    distinct, times = np.unique(odds, return_counts=True)
+    return special.softmax(np.log(np.maximum(1 + _LIKENESSES[:, None] * (distinct - 1), 1e-300)) @ times)

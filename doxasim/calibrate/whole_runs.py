@@ -1,9 +1,9 @@
-"""Fits any law of debates to runs whose likelihood cannot be written down, by replaying them in the engine."""
+"""Fits any law under any protocol to the tallies of runs, by replaying those runs in the engine."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,137 +14,144 @@ from numpy.typing import NDArray
 from doxasim.calibrate import density, emulation, nuts, run_summaries
 from doxasim.calibrate.emulation import Likelihood
 from doxasim.calibrate.recipe import Recipe
-from doxasim.calibrate.run_summaries import Counts
 from doxasim.errors import InputError
 from doxasim.libraries import numpyro
 from doxasim.notices import Notice
-from doxasim.records import chance
-from doxasim.records.runs import DebateRun
-from doxasim.society.scenario import Scenario
+from doxasim.protocols import steps
+from doxasim.records.experiments import Experiment, Run
+from doxasim.society import real_runs
+from doxasim.surrogate.behaviour import Behaviour, Tree, play
 from doxasim.surrogate.replays import Replays
-from doxasim.surrogate.rules import Rule
+from doxasim.surrogate.rules import from_behaviour
 
 METHOD = "whole runs"
 MEMBERS = 1000
 # A chance far below this hardly acts, and one above it acts about in proportion to its logit.
 _SOFTENING = 0.02
 
-Values = Mapping[str, NDArray]
+
+def needed(data: Experiment, reads_labels: bool = False) -> bool:
+    """Say whether the data list too little for a likelihood of single answers, or of labels if the law reads those."""
+    if not reads_labels and any(run.answers is None for run in data.runs):
+        return True
+    return all(run.tallies.states == "average" or _hides_repeats(run) for run in data.runs)
 
 
-class Model(NamedTuple):
-    """A law, as whole-run inference asks for it."""
-
-    features: Callable[[], Array]
-    """A NumPyro model of the priors. It gives a vector in which a run's summary is as nearly linear as may be."""
-    rule: Callable[[Values, bool, np.random.Generator], Rule]
-    """From draws of that model's sites, and whether chance is frozen, to the rules of one run."""
+def _hides_repeats(run: Run) -> bool:
+    """Say whether a frozen run on a network leaves its repeats unmarked, which over-count what leaves agents stuck."""
+    marked = run.tallies.marks_repeats or (run.answers is not None and run.answers.names_agents)
+    return run.frozen and "homophily" in run.conditions and run.tallies.states != "none" and not marked
 
 
-def features_of(chances: Array) -> Array:
+def sample(
+    prior: Callable[[], Tree], behaviour: Behaviour, data: Experiment, recipe: Recipe, has_features: bool = False
+) -> tuple[nuts.Values, nuts.Values, list[Notice]]:
+    """Return posterior draws of a NumPyro model's sites, the sampler's statistics, and notices.
+
+    `prior` returns one draw of the behaviour's parameters. With `has_features` it also returns a vector in which a
+    run's summary is as nearly linear as may be. NUTS samples under the likelihood that `emulation` has learnt.
+    """
+    if recipe.pointwise:
+        raise InputError("These runs are fitted whole, so no single answer has a likelihood. Drop --pointwise.")
+    if batch := next((run for run in data.runs if run.tallies.states == "none" or run.scripted), None):
+        raise InputError(
+            f"Some of these runs list only labels or counts, so all are replayed whole. But {batch.name} is a "
+            "batch of single meetings. Leave it out."
+        )
+    runs = sorted(data.runs, key=lambda run: repr(real_runs.scenario(run).describe()))
+    model = prior if has_features else lambda: _with_features(prior, behaviour, runs[0])
+    inference, rng = Inference(model, behaviour, runs, recipe.seed), np.random.default_rng([recipe.seed, 2])
+    population, likelihood = inference.condition(*run_summaries.of_real_runs(runs), rng)
+    centre, root = population.mean(axis=0), emulation.shape_of(population)
+    with jax.enable_x64():
+        drawn, stats = nuts.sample(
+            lambda at: inference.density(at, likelihood), centre, root, recipe.effort, recipe.seed
+        )
+        return inference.density.values(drawn), stats, _notices(runs)
+
+
+def softened_logits(chances: Array) -> Array:
+    """Turn chances into features, in which a chance near 0 or 1 makes little further difference."""
     return jnp.log((chances + _SOFTENING) / (1 - chances + _SOFTENING))
 
 
-def needed(runs: Sequence[DebateRun]) -> bool:
-    """Whether no run lists enough for a likelihood of single debates."""
-    return all(run.states == "average" or _hides_repeats(run) for run in runs)
+def _with_features(prior: Callable[[], Tree], behaviour: Behaviour, run: Run) -> tuple[Tree, Array]:
+    """Draw parameters, and as features each mover's chances of a step toward and away, by pair of opinions.
+
+    Those are of agents without a past. The prior's own variables join them, since some act only on one with a past.
+    """
+    protocol, options = run.protocol, jnp.asarray(run.grid.values)
+    with numpyro.handlers.trace() as sites:
+        params = prior()
+
+    def of_pair(own: Array, other: Array) -> Array:
+        before = jnp.array([own] + [other] * (protocol.seats - 1))
+        states = [behaviour.start(options[before[seat]], options) for seat in protocol.mover_seats]
+        heard = jax.nn.one_hot(other, len(options)) if protocol.seats == 1 else None
+        views, _ = play(
+            protocol, options, before, states, lambda turn, _: before[protocol.mover_seats[turn]], heard=heard
+        )
+        chances = []
+        for seat, view in zip(protocol.mover_seats, views, strict=True):
+            seen = steps.seen_step(run.scale, before[seat], own if seat else other, jnp.arange(len(options)))
+            chances.append(jax.nn.softmax(behaviour.predict(params, view)) @ jax.nn.one_hot(seen, 2))
+        return jnp.concatenate(chances)
+
+    chances = jax.vmap(of_pair)(*jnp.indices((len(options), len(options))).reshape(2, -1))
+    return params, jnp.hstack([softened_logits(chances.ravel()), *map(jnp.ravel, density.latent(sites).values())])
 
 
-def lists_steps(runs: Sequence[DebateRun]) -> bool:
-    """Users' own laws have no terms for labels or counts, so without this they too are fitted to whole runs."""
-    return all(run.discussant_steps == "observed" for run in runs)
-
-
-def _hides_repeats(run: DebateRun) -> bool:
-    """On a network repeats are the rule, and frozen ones over-count whatever leaves an agent stuck."""
-    on_network = "homophily" in run.conditions and run.states != "none"
-    return on_network and chance.of(run.conditions) == chance.FROZEN and not run.marks_repeats
-
-
-def require_societies(runs: Sequence[DebateRun]) -> None:
-    for run in runs:
-        if run.states == "none":
-            raise InputError(
-                f"Some of these runs list only labels or counts, so all are replayed whole. But {run.name} is a "
-                "batch of single debates. Leave it out."
-            )
-
-
-def notices(runs: Sequence[DebateRun]) -> list[Notice]:
+def _notices(runs: Sequence[Run]) -> list[Notice]:
     found = []
-    if any(run.discussant_steps == "labels" for run in runs):
+    if any(run.tallies.discussant_steps == "labels" for run in runs):
         text = "The label “accept” is read as a step toward, though the two differ in some debates."
         found.append(Notice("labels-as-steps", text))
-    if any(run.discussant_steps == "observed" and _hides_repeats(run) for run in runs):
+    if any(run.answers is not None and _hides_repeats(run) for run in runs):
         text = (
-            "Chance was frozen, and repeated debates cannot be told from new ones, so whole runs are replayed, and "
-            "the opponents' steps go unused. With the columns discussant and opponent, the fit would be exact."
+            "Chance was frozen, and repeated meetings cannot be told from new ones, so whole runs are replayed, and "
+            f"much that they list goes unused. With the columns {' and '.join(runs[0].protocol.roles)}, the fit would "
+            "be exact."
         )
         found.append(Notice("unnamed-repeats", text))
     return found
 
 
 class Inference:
-    """For one model and one design of runs. The compiled code serves any data of that design."""
+    """Infers the parameters of one model from any summary of runs of one design, with code that is compiled once.
 
-    def __init__(self, model: Model, runs: Sequence[DebateRun], seed: int) -> None:
-        self._model = model
-        self._frozen = [chance.of(run.conditions) == chance.FROZEN for run in runs]
-        self._replays = [Replays(Scenario.of(run), run.sweeps, [seed, index]) for index, run in enumerate(runs)]
-        self._with_away = lists_steps(runs)
-        self.density = density.Density(self._posterior, None)
-        self._emulation = emulation.Emulation(self.density.given)
+    `model` is a NumPyro model that returns the behaviour's parameters and their features.
+    """
 
-    def _posterior(self, likelihood: Likelihood | None) -> None:
-        features = numpyro.deterministic("features_raw", self._model.features())
+    def __init__(self, model: Callable[[], Any], behaviour: Behaviour, runs: Sequence[Run], seed: int) -> None:
+        self._model, self._behaviour, self._runs = model, behaviour, runs
+        self._replays = [Replays(real_runs.scenario(run), run.sweeps, [seed, index]) for index, run in enumerate(runs)]
+        self.density = density.Density(self._posterior)
+        self._emulation = emulation.Emulation(self.density)
+
+    def _posterior(self, likelihood: Likelihood | None = None) -> None:
+        params, features = self._model()
+        numpyro.deterministic("drawn_raw", (params, features))
         if likelihood is not None:
             numpyro.factor("whole runs", likelihood.log_prob(features))
 
-    def values(self, positions: NDArray) -> Values:
-        return {name: draws[0] for name, draws in self.density.values(positions[None]).items()}
+    def simulate(self, positions: NDArray, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
+        """Replay every run under each position, and return the positions' features and the replays' summaries."""
+        params, features = jax.tree.map(lambda leaf: leaf[0], self.density.values(positions[None])["drawn_raw"])
+        protocol, grid = self._runs[0].protocol, self._runs[0].grid
+        chances = {run.frozen for run in self._runs}
+        rules = {frozen: from_behaviour(self._behaviour, params, protocol, grid, frozen) for frozen in chances}
 
-    def replay(self, values: Values, rng: np.random.Generator) -> Counts:
-        """Every run under each draw."""
-
-        def one(replays: Replays, frozen: bool, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
-            return replays.averaged(self._model.rule(values, frozen, rng), rng)
+        def replay(run: Run, replays: Replays, rng: np.random.Generator) -> tuple[NDArray, NDArray | None]:
+            if run_summaries.have_moves(self._runs):
+                return replays.averaged(rules[run.frozen], rng)
+            return replays.run(rules[run.frozen], rng).sum(axis=2)[:, :-1], None
 
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            by_run = pool.map(one, self._replays, self._frozen, rng.spawn(len(self._replays)))
-            return Counts.of_tallies(*(np.stack(parts, axis=1) for parts in zip(*by_run, strict=True)))
-
-    def summarise(self, counts: Counts) -> tuple[NDArray, NDArray]:
-        return run_summaries.summarise(counts, self._with_away)
+            by_run = list(pool.map(replay, self._runs, self._replays, rng.spawn(len(self._runs))))
+        return features, run_summaries.summarise(self._runs, *zip(*by_run, strict=True))[0]
 
     def condition(self, real: NDArray, mismatch: NDArray, rng: np.random.Generator) -> tuple[NDArray, Likelihood]:
-        """A population of posterior positions, given the real summary."""
-
-        def simulate(positions: NDArray) -> tuple[NDArray, NDArray]:
-            values = self.values(positions)
-            return values["features_raw"], self.summarise(self.replay(values, rng))[0]
-
-        features = jax.eval_shape(numpyro.handlers.seed(self._model.features, 0)).size
+        """Return a population of posterior positions given the real summary, and the likelihood that was learnt."""
+        features = jax.eval_shape(numpyro.handlers.seed(self._model, 0))[1].size
         members = max(MEMBERS, emulation.least_members(features, len(real)))
-        return self._emulation.condition(self.density.prior_draws(members, rng), simulate, real, mismatch, rng)
-
-
-def sample(model: Model, runs: Sequence[DebateRun], recipe: Recipe) -> tuple[dict[str, NDArray], nuts.Chains]:
-    """The model's sites by (chain, draw, ...). NUTS samples them under the likelihood that the last round learnt."""
-    require_societies(runs)
-    if recipe.pointwise:
-        raise InputError("These runs are fitted whole, so no single debate has a likelihood. Drop --pointwise.")
-    runs = sorted(runs, key=lambda run: repr(Scenario.of(run).describe()))
-    inference, rng = Inference(model, runs, recipe.seed), np.random.default_rng([recipe.seed, 2])
-    population, likelihood = inference.condition(*inference.summarise(Counts.of_runs(runs)), rng)
-
-    centre, shape = population.mean(axis=0), emulation.shape_of(population)
-    starts = np.linalg.solve(shape, (population[: recipe.effort.chains] - centre).T).T.astype(float)
-    with jax.enable_x64():
-        chains = nuts.sample(
-            lambda offset: inference.density.given(centre + shape @ offset, likelihood),
-            starts,
-            np.ones(len(centre)),
-            recipe.effort,
-            recipe.seed,
-        )
-        return inference.density.values(centre + chains.positions @ shape.T), chains
+        return self._emulation.condition(self.density.prior_draws(members, rng), self.simulate, real, mismatch, rng)

@@ -1,6 +1,5 @@
-"""Fits any law to the units that are not held out."""
+"""Fits any law to the runs that are not held out."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
 from typing import Any
@@ -10,64 +9,66 @@ import xarray as xr
 
 from doxasim.calibrate import condition_effects, fit_files, splits, tie_changes
 from doxasim.calibrate.fit import Fit
-from doxasim.calibrate.part_runs import Part
+from doxasim.calibrate.part_runs import WHOLE, Part
 from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import InputError
 from doxasim.notices import Notice
-from doxasim.records import conditions, files, identity, panels, run_datasets, units
+from doxasim.records import conditions, files, identity
 from doxasim.records.experiments import Experiment
-from doxasim.records.runs import SocietyRun
-
-_WHOLE = Part()
 
 
 def calibrate(
-    experiment: Experiment | xr.Dataset,
+    data: Experiment,
     recipe: Recipe,
     holdout: float | None = None,
     holdout_where: conditions.Filters | None = None,
-    part: Part = _WHOLE,
+    part: Part = WHOLE,
 ) -> Fit:
-    data = Experiment.load(experiment).stored
+    """Fit the recipe's law, leaving out a share of the runs, those with some conditions, or a part of each run."""
+    data = Experiment.load(data)  # GOES
     if sum([holdout is not None or bool(holdout_where), part.after is not None, part.agents is not None]) > 1:
         raise InputError("Give only one of --holdout, --holdout-where, --holdout-after and --holdout-agents.")
-    held_out = splits.held_out(units.table(data), holdout, holdout_where or {}, recipe.seed)
-    training = units.take(data, ~held_out)
-    units.require_same(training, "aware", "protocol")
-    if part:
-        part.require_possible(training)
-        training = part.fitted(training)
+    held_out = splits.held_out(data.conditions, holdout, holdout_where or {}, recipe.seed)
+    training = part.fitted(data.take(~held_out))
+    if part and training.fingerprint == data.fingerprint:
+        raise InputError(part.why_nothing_is_held_out())
+    training.require_same("aware", "protocol")
     split = {"holdout": holdout, "holdout_where": holdout_where or {}} | part.settings()
-    tree = _fitted(training, recipe, split)
-    of_parts = _add_parts(tree, training, recipe, split)
-    tree.attrs.update(units=int((~held_out).sum()), held_out=int(held_out.sum()))
+    tree = _fit_one_law(training, recipe, split)
+    notices = _add_laws_by_condition(tree, training, recipe, split)
+    tree.attrs.update(units=len(training), held_out=int(held_out.sum()))
     if held_out.any():
         tree["other_units"] = identity.to_dataset(list(compress(identity.traces(data, fitted=False), held_out)))
-    files.put_notices(tree, files.notices_of(tree) + of_parts)
-    files.put(tree, "inputs", {"data": units.fingerprint(data)})
+    files.put_notices(tree, files.notices_of(tree) + notices)
+    files.put(tree, "inputs", {"data": data.fingerprint})
     return Fit(tree, recipe.law)
 
 
-def _fitted(training: xr.Dataset, recipe: Recipe, split: dict[str, Any]) -> xr.DataTree:
-    tree = recipe.law.fit(Experiment.load(training), recipe)
-    if Fit(tree, recipe.law).protocol.reads:
-        _add_network(tree, run_datasets.societies_in(training), recipe.seed)
+def _fit_one_law(data: Experiment, recipe: Recipe, split: dict[str, Any]) -> xr.DataTree:
+    """Fit the law, and add what the data show under any law: how ties change, and how many neighbours agents read."""
+    tree = recipe.law.fit(data, recipe)
+    tie_changes.add_to(tree, data, recipe.seed)
+    listed = [run.answers for run in data.runs if run.answers is not None]
+    if read := [answers.heard[answers.evidence[:, 0]].sum(axis=1) for answers in listed if answers.heard is not None]:
+        tree.attrs.update(answers=sum(map(len, read)), most_neighbours=round(float(np.concatenate(read).max())))
+        if len(caps := {run.reads for run in data.runs}) == 1 and None not in caps:
+            tree.attrs["reads"] = caps.pop()
     files.put(tree, "settings", files.get(tree, "settings") | split)
     return tree
 
 
-def _add_parts(fit: xr.DataTree, training: xr.Dataset, recipe: Recipe, split: dict[str, Any]) -> list[Notice]:
+def _add_laws_by_condition(fit: xr.DataTree, data: Experiment, recipe: Recipe, split: dict[str, Any]) -> list[Notice]:
     """Fit a law for each value of the conditions that matter, since their average is an LLM that never existed."""
-    effects, notices = condition_effects.find(training, recipe.law.modelled), []
+    effects, notices = condition_effects.find(data, recipe.law.modelled), []
     files.put(fit, "condition_p_values", effects.p_values)
     if not effects.keys:
         return []
-    stated = units.law_conditions(training)[effects.keys]
+    stated = data.law_conditions[effects.keys]
     for number in range(effects.law_of_unit.max() + 1):
         own = effects.law_of_unit == number
         which = " or ".join(map(conditions.describe, stated[own].drop_duplicates().to_dict("records")))
         try:
-            tree = _fitted(units.take(training, own), replace(recipe, pointwise=False), split)
+            tree = _fit_one_law(data.take(own), replace(recipe, pointwise=False), split)
         except InputError as error:
             raise InputError(
                 f"Agents answer differently by {' and '.join(effects.keys)}, but the data with {which} cannot be "
@@ -81,13 +82,3 @@ def _add_parts(fit: xr.DataTree, training: xr.Dataset, recipe: Recipe, split: di
         f"spans them all, unless you choose with --given, as in --given {effects.keys[0]}={stated.iloc[0, 0][:40]}."
     )
     return [Notice("law-by-condition", text), *notices]
-
-
-def _add_network(fit: xr.DataTree, runs: Sequence[SocietyRun], seed: int) -> None:
-    """What any law of the view protocol needs to know: how many neighbours the agents read, and how ties change."""
-    read = np.concatenate([panel.heard[panel.evidence].sum(axis=-1) for panel in map(panels.of, runs)])
-    fit.attrs.update(answers=len(read), most_neighbours=round(float(read.max())))
-    caps = {panels.reads(run) for run in runs}
-    if len(caps) == 1 and None not in caps:
-        fit.attrs["reads"] = caps.pop()
-    tie_changes.add_to(fit, runs, seed)

@@ -1,21 +1,15 @@
+"""`doxasim models`."""
+
 from typing import Any
 
-import click
+from doxasim import api
+from doxasim.cli.commands import command_for
+from doxasim.cli.running import Answer
 
-from doxasim.cli import options
-from doxasim.cli.running import Answer, job
 
-
-@click.command("models")
-@click.option("--rebuild", metavar="DIR", help="Fit the ready fits again, from the published data in this folder.")
-@click.option("--only", metavar="NAME", multiple=True, help="Rebuild this fit alone.")
-@options.output("The folder for rebuilt fits.")
-@options.seed
-@job
+@command_for("models")
 def command(**given: Any) -> Answer:
     """List the ready fits, with their source and held-out score."""
-    from doxasim import api
-
     table = api.models(**given).to_dataframe()
     scores = (
         table.drop(columns=["source", "method", "caveat"]).rename_axis(None).to_string(float_format="{:.3f}".format)

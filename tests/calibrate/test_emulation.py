@@ -1,15 +1,17 @@
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
 from doxasim.calibrate import emulation
 
+pytestmark = pytest.mark.slow
 NOISE, MISMATCH = 0.5, np.full(12, 0.1)
 
 
 def conditioned(features_of, design, real, size):
     rng = np.random.default_rng(0)
 
-    def simulate(positions):
+    def simulate(positions, rng):
         features = np.asarray(features_of(positions))
         return features, rng.normal(features @ design, NOISE)
 

@@ -10,7 +10,7 @@ from doxasim.calibrate import failures, fit_files, nuts
 from doxasim.laws import table
 from doxasim.records import files, ready
 
-pytestmark = pytest.mark.xdist_group("dyads")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("dyads")]
 STORED = Path(__file__).parents[1] / "stored"
 QUICK = {"chains": 2, "warmup": 100, "draws": 25}
 
@@ -19,7 +19,7 @@ def failure_of(draws, diverged=0.0):
     """`draws` are by (chain, draw, parameter)."""
     posterior = xr.Dataset({"x": (("chain", "draw", "entry"), draws)})
     diverging = np.random.default_rng(0).random(draws.shape[:2]) < diverged
-    return failures.in_fit(fit_files.build(posterior, {"diverging": diverging}, xr.Dataset()))
+    return failures.in_fit(fit_files.from_chains(posterior, {"diverging": diverging}))
 
 
 def diverged(name, group="sample_stats"):
@@ -81,8 +81,8 @@ def test_by_default_whole_numbers_are_forecast_well(whole_numbers):
 
 def test_a_law_whose_sampler_fails_is_neither_ranked_nor_cross_validated(view_data, monkeypatch):
     def diverging(*given, sample=nuts.sample):
-        chains = sample(*given)
-        return chains._replace(stats=chains.stats | {"diverging": np.ones_like(chains.stats["diverging"])})
+        positions, stats = sample(*given)
+        return positions, stats | {"diverging": np.ones_like(stats["diverging"])}
 
     monkeypatch.setattr(nuts, "sample", diverging)
     data = view_data.isel(run=slice(4))

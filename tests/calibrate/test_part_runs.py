@@ -1,4 +1,5 @@
 import numpy as np
+import plain_runs
 import pytest
 import synthetic_views
 from synthetic_views import WORDS
@@ -47,6 +48,7 @@ def test_a_bad_split_is_refused(rewiring_data, options, message):
         api.calibrate(rewiring_data, **options)
 
 
-def test_other_protocols_are_told_to_hold_out_whole_runs(debate_data):
-    with pytest.raises(InputError, match="Hold out whole runs"):
-        api.calibrate(debate_data, holdout_after=3)
+def test_runs_that_do_not_name_their_agents_are_told_to_be_held_out_whole():
+    rows = plain_runs.table(plain_runs.step_toward, [0, 6] * 5, 2, 3).filter(regex="run|sweep|_")
+    with pytest.raises(InputError, match=r"name too few agents, or none\. Hold out whole runs"):
+        api.calibrate(api.import_data(rows), holdout_agents=0.5)

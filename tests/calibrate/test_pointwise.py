@@ -6,7 +6,7 @@ from arviz_stats import loo
 from doxasim import InputError, api
 
 QUICK = {"chains": 2, "warmup": 100, "draws": 100, "pointwise": True}
-pytestmark = pytest.mark.filterwarnings("ignore:Estimated shape parameter")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Estimated shape parameter")]
 
 
 def test_loo_prefers_the_law_that_made_the_data(view_data):

@@ -9,10 +9,14 @@ from numpy.typing import NDArray
 
 from doxasim import progress
 from doxasim.calibrate.fit import Fit
-from doxasim.calibrate.law import Draws, Opening
+from doxasim.calibrate.law import Draws, Law, Opening
+from doxasim.calibrate.personas import NOBODY, Cast, Vocabulary
 from doxasim.errors import require_memory
+from doxasim.laws import situations
 from doxasim.laws.discussions import starts
 from doxasim.laws.discussions.starts import Subject
+from doxasim.records.experiments import Experiment
+from doxasim.society.traits import Traits
 
 # Of each stance pair, for each posterior draw. Their noise is small beside that of the few dozen that were fitted.
 _DISCUSSIONS = 256
@@ -20,25 +24,54 @@ _DISCUSSIONS = 256
 _MOST_IN_ALL = 32_768
 
 
-def of(fit: Fit, opening: Opening, rounds: int, draws: Draws, without: Sequence[str] = ()) -> Iterator[NDArray]:
-    """For each draw, opinions on the axis by (discussion, round, role). `without` switches off terms of the law."""
+def of(
+    fit: Fit, opening: Opening, rounds: int, draws: Draws, without: Sequence[str] = (), cast: Cast = NOBODY
+) -> Iterator[NDArray]:
+    """Yield each draw's opinions on the axis by (discussion, round, role). `without` switches off terms of the law."""
     distinct = min(draws.number, fit.size)
-    discuss, params = fit.law.discussion(fit, draws._replace(number=distinct), rounds, without)
+    discuss, params = fit.law.discussion(fit, draws._replace(number=distinct), rounds, without, cast)
     with progress.task("Simulating discussions", draws.number) as advance:
         for draw in range(draws.number):
-            key = jax.random.fold_in(jax.random.key(draws.seed), draw)
+            key = jax.random.fold_in(jax.random.key(draws.seed), draws.run * draws.number + draw)
             yield np.asarray(discuss(jax.tree.map(itemgetter(draw % distinct), params), key, opening))
             advance(1)
 
 
-def ends(fit: Fit, subject: Subject, draws: Draws, without: Sequence[str] = (), rounds: int | None = None) -> NDArray:
-    """Points of the grid by (draw, own stance, partner's stance, discussion), half of them in each role."""
+def from_data(fit: Fit, data: Experiment, rounds: int, draws: Draws) -> NDArray:
+    """Run real discussions again from round 0, and return opinions on the axis by (draw, discussion, round, role)."""
+    stated = data.law_conditions.reset_index(drop=True)
+    for subject in stated[list(Subject._fields)].drop_duplicates().to_numpy():
+        starts.require_seen(fit.constants, Subject(*subject))
+    opening, cast = starts.openings(data.runs, fit.constants["topic"].values.tolist()), NOBODY
+    if vocabulary := Vocabulary.of(fit.tree):
+        traits = vocabulary.read(Traits.of(situations.agents_in(data.runs)))
+        opening, cast = opening._replace(persona=traits.rows.reshape(-1, 2)), cast._replace(personas=traits.personas)
+    # A law with a discussion of its own reads each subject from the opening. Any other is cast for one at a time.
+    keys = [key for key in fit.law.modelled if key in stated and type(fit.law).discussion is Law.discussion]
+    simulated = np.empty((draws.number, len(data), rounds + 1, 2), np.float32)
+    for number, (_, alike) in enumerate(stated.groupby(keys or np.zeros(len(stated)))):
+        own = cast._replace(topic=alike["topic"].iloc[0], conditions=alike.iloc[0].to_dict())
+        chosen = jax.tree.map(itemgetter(alike.index.to_numpy()), opening)
+        simulated[:, alike.index] = list(of(fit, chosen, rounds, draws._replace(run=draws.run + number), cast=own))
+    return simulated
+
+
+def ends(
+    fit: Fit,
+    subject: Subject,
+    draws: Draws,
+    without: Sequence[str] = (),
+    rounds: int | None = None,
+    cast: Cast = NOBODY,
+) -> NDArray:
+    """Return the points where agents end, by (draw, own stance, partner's stance, discussion), half in each role."""
     stances, grid = fit.scale.size, fit.grid
     repeats = min(_DISCUSSIONS, _MOST_IN_ALL // stances**2)
     require_memory(f"Making {draws.number:,} draws", draws.number * 8 * stances**2 * repeats)
     opening = starts.of_every_pair(fit.constants, grid, subject, repeats, draws.seed)
     distinct = draws._replace(number=min(draws.number, fit.size))
-    runs = of(fit, opening, rounds or int(fit.constants["rounds"]), distinct, without)
+    cast = cast._replace(topic=subject.topic, conditions={**cast.conditions, **subject._asdict()})
+    runs = of(fit, opening, rounds or int(fit.constants["rounds"]), distinct, without, cast)
     last = np.array([grid.point_of(run[:, -1]).astype(np.uint8).reshape(stances, stances, -1, 2) for run in runs])
     as_initiator, as_responder = last[..., 0], last[..., 1].swapaxes(1, 2)
     # In order, one random number picks like ends under two laws, which what-ifs gain from.

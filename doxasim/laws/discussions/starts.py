@@ -1,5 +1,6 @@
-"""What a free run needs beside its law: where a discussion starts, and how sure an agent is at each opinion."""
+"""Discussions as arrays for a law to be fitted to, and the openings from which its free runs start."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +9,9 @@ from numpy.typing import NDArray
 
 from doxasim.calibrate.law import Opening
 from doxasim.errors import InputError
-from doxasim.records import dyads, files
-from doxasim.records.debates import NO_NEIGHBOURHOOD
-from doxasim.records.meetings import Log
+from doxasim.records import conditions
+from doxasim.records.dyads import FRAMINGS
+from doxasim.records.experiments import Experiment, Run
 from doxasim.scales.grid import Grid
 
 _QUANTILES = (np.arange(20) + 0.5) / 20
@@ -23,23 +24,46 @@ class Subject(NamedTuple):
     framing: str = "plain"
 
 
-def usable(data: xr.Dataset) -> xr.Dataset:
-    complete = dyads.complete(data)
-    if not complete.sizes["discussion"]:
+class Discussions(NamedTuple):
+    """The discussions that a law may be fitted to. Arrays are by (discussion, round, role), and NaN past an end."""
+
+    grid: Grid
+    topics: list[str]
+    opening: Opening
+    opinion: NDArray
+    """On the axis of the grid, from round 0 on."""
+    entropy: NDArray
+    evidence: NDArray
+    """Whether the shift from this round to the next may be fitted."""
+
+
+def usable(data: Experiment) -> Discussions:
+    """Return the discussions that have any evidence. One with a failed probe has none."""
+    runs = [run for run in data.runs if run.answers is not None and run.answers.evidence.any()]
+    if not runs:
         raise InputError("Every discussion has a failed probe, so there is nothing to fit.")
-    return complete
+    opinion, entropy, evidence = np.full((3, len(runs), max(run.meetings for run in runs) + 1, 2), np.nan)
+    for index, run in enumerate(runs):
+        assert run.probes is not None
+        assert run.answers is not None
+        opinion[index, : run.meetings + 1], entropy[index, : run.meetings + 1] = run.probes.opinion, run.probes.entropy
+        evidence[index, : run.meetings] = run.answers.evidence
+    grid, topics = runs[0].grid, list(dict.fromkeys(conditions.show(run.conditions["topic"]) for run in runs))
+    return Discussions(grid, topics, openings(runs, topics), grid.to_axis(opinion), entropy, evidence == 1)
 
 
-def grid_of(data: xr.Dataset) -> Grid:
-    return Grid.fine(files.scale_of(data))
-
-
-def topics(data: xr.Dataset) -> list[str]:
-    return list(dict.fromkeys(dyads.labels(data, "topic").tolist()))
+def openings(runs: Sequence[Run], topics: list[str]) -> Opening:
+    """Return how these discussions began, with each one's topic as an index into `topics`."""
+    return Opening(
+        runs[0].grid.to_axis(np.array([run.probes.opinion[0] for run in runs if run.probes])).astype(np.float32),
+        np.array([run.roster.start for run in runs if run.roster]),
+        np.array([topics.index(conditions.show(run.conditions["topic"])) for run in runs]),
+        np.array([FRAMINGS[run.conditions["framing"]] for run in runs]),
+    )
 
 
 def subjects(constants: xr.Dataset) -> list[Subject]:
-    """Those that a fit has seen."""
+    """List the subjects that a fit has seen."""
     seen = constants["seen"].to_series()
     return [Subject(*key) for key in seen.index[seen]]
 
@@ -52,18 +76,8 @@ def require_seen(constants: xr.Dataset, subject: Subject) -> None:
         )
 
 
-def of_data(data: xr.Dataset, known_topics: list[str]) -> Opening:
-    grid = grid_of(data)
-    return Opening(
-        grid.to_axis(data["opinion"].values[:, 0]).astype(np.float32),
-        dyads.levels(data) - grid.scale.low,
-        np.array([known_topics.index(name) for name in dyads.labels(data, "topic")]),
-        np.array([dyads.FRAMINGS[name] for name in data["framing"].values]),
-    )
-
-
 def of_every_pair(constants: xr.Dataset, grid: Grid, subject: Subject, repeats: int, seed: int) -> Opening:
-    """So many discussions of each (initiator's, responder's) stance, with first opinions as the LLM's were."""
+    """Open so many discussions of each (initiator's, responder's) stance, with first opinions as the LLM's were."""
     require_seen(constants, subject)
     stances = np.indices((grid.scale.size, grid.scale.size, repeats))[:2].reshape(2, -1).T
     first = constants["first_opinion"].sel(subject._asdict()).values
@@ -72,51 +86,39 @@ def of_every_pair(constants: xr.Dataset, grid: Grid, subject: Subject, repeats: 
         grid.to_axis(opinion).astype(np.float32),
         stances,
         np.full(len(stances), constants["topic"].values.tolist().index(subject.topic)),
-        np.full(len(stances), dyads.FRAMINGS[subject.framing]),
+        np.full(len(stances), FRAMINGS[subject.framing]),
     )
 
 
-def rounds_as_meetings(data: xr.Dataset) -> Log:
-    """Each round as one meeting, with opinions as points of the grid. Each discussion has two agents of its own."""
-    grid, opinion = grid_of(data), data["opinion"].values
-    discussion, round_ = np.nonzero(np.isfinite(opinion[:, 1:, 0]))
-    before, after = (grid.point_of(grid.to_axis(opinion[discussion, when])) for when in (round_, round_ + 1))
-    return Log(round_, np.full(len(round_), NO_NEIGHBOURHOOD), 2 * discussion[:, None] + [0, 1], before, after)
-
-
-def constants(data: xr.Dataset) -> xr.Dataset:
-    """Quantiles of the first opinion by assigned stance, and of entropy by opinion, from complete discussions."""
-    names, grid = topics(data), grid_of(data)
-    opening, values = of_data(data, names), grid.scale.values
-    seen = np.zeros((len(names), len(dyads.FRAMINGS)), dtype=bool)
-    first = np.empty((*seen.shape, len(values), len(_QUANTILES)))
+def constants(data: Experiment) -> xr.Dataset:
+    """Return what any law's free runs take from the data: quantiles of first opinions by stance, and of entropy."""
+    grid, topics, opening, opinion, entropy, _ = usable(data)
+    seen = np.zeros((len(topics), len(FRAMINGS)), dtype=bool)
+    first = np.empty((*seen.shape, grid.scale.size, len(_QUANTILES)))
     for topic, framing, stance in np.ndindex(first.shape[:-1]):
-        here = (opening.topic == topic) & (opening.framing == list(dyads.FRAMINGS.values())[framing])
+        here = (opening.topic == topic) & (opening.framing == list(FRAMINGS.values())[framing])
         held = grid.from_axis(opening.opinion[here][opening.stance[here] == stance])
         seen[topic, framing] = here.any()
-        first[topic, framing, stance] = np.quantile(held, _QUANTILES) if len(held) else values[stance]
+        first[topic, framing, stance] = np.quantile(held, _QUANTILES) if len(held) else grid.scale.values[stance]
     variables = {
         "seen": (("topic", "framing"), seen),
         "first_opinion": (("topic", "framing", "stance", "quantile"), first),
-        "entropy": (("point", "quantile"), _entropies(data, grid)),
-        "rounds": int(data["rounds"].max()),
+        "entropy": (("point", "quantile"), _entropies(opinion[:, 1:], entropy[:, 1:], grid)),
+        "rounds": opinion.shape[1] - 1,
     }
-    coords = {
-        "topic": names,
-        "framing": list(dyads.FRAMINGS),
-        "stance": grid.scale.coordinate,
-        "quantile": _QUANTILES,
-        "point": grid.values,
-    }
-    return xr.Dataset(variables, coords)
+    coords = {"topic": topics, "framing": list(FRAMINGS), "stance": grid.scale.coordinate}
+    return xr.Dataset(variables, coords | {"quantile": _QUANTILES, "point": grid.values})
 
 
-def _entropies(data: xr.Dataset, grid: Grid) -> NDArray:
-    """After round 0, where the influence law reads it. A point that nobody held takes the nearest that someone did."""
-    opinion, entropy = data["opinion"].values[:, 1:], data["entropy"].values[:, 1:]
+def _entropies(opinion: NDArray, entropy: NDArray, grid: Grid) -> NDArray:
+    """Return quantiles of entropy at each point. A point that nobody held takes the nearest that someone did."""
     known = np.isfinite(opinion + entropy)
     if not known.any():
         return np.zeros((grid.size, len(_QUANTILES)))
-    points, entropy = grid.point_of(grid.to_axis(opinion[known])), entropy[known]
+    points, entropy = grid.point_of(opinion[known]), entropy[known]
     nearest = (points[np.abs(points - point).argmin()] for point in range(grid.size))
     return np.array([np.quantile(entropy[points == point], _QUANTILES) for point in nearest])
+
+
+def of_data(data: xr.Dataset, topics: list[str]) -> Opening:  # GOES
+    return openings(Experiment.load(data).runs, topics)  # GOES

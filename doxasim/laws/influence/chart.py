@@ -27,7 +27,7 @@ _PULL = ("beta_topic", "b_topic", "beta_agree", "b_agree")
 
 @dataclass(frozen=True)
 class Chart:
-    """Parameters that neither switch covers are mapped from their prior's support, as NumPyro would."""
+    """A map between unconstrained coordinates and parameters. Without its switches, it is the one NumPyro takes."""
 
     priors: Mapping[str, dist.Distribution]
     straight_decay: bool = False
@@ -44,7 +44,7 @@ class Chart:
         return supports[::2] == [(0, math.inf)] * 2 and symmetric
 
     def values(self, point: Point) -> tuple[Point, Array]:
-        """The parameters at a point, and the log of the map's Jacobian."""
+        """Return the parameters at a point, and the log of the map's Jacobian."""
         values, log_jacobian = {}, jnp.zeros(())
         for name in self._plain():
             transform = dist.biject_to(self.priors[name].support)
@@ -65,6 +65,7 @@ class Chart:
         return values, log_jacobian
 
     def point(self, values: Point) -> Point:
+        """Return the coordinates of these parameters."""
         point = {name: dist.biject_to(self.priors[name].support).inv(values[name]) for name in self._plain()}
         if self.straight_decay:
             point |= {"alpha": first_round(values), "tau": logit(jnp.exp(-1 / values["tau"]))}
@@ -76,12 +77,12 @@ class Chart:
         return point
 
     def room(self, values: Point) -> Array:
-        """The part of the total pull that either bias could have: the length of that ridge."""
+        """Return the part of the total pull that either bias could have: the length of that ridge."""
         products = values["beta_topic"] * values["b_topic"], values["beta_agree"] * values["b_agree"]
         return values["beta_topic"] + values["beta_agree"] - sum(self._least_pulls(*products))
 
     def _least_pulls(self, topic: Array, agree: Array) -> tuple[Array, Array]:
-        """The least `beta` that gives these products with `b` inside its bounds."""
+        """Return the least `beta` that gives these products with `b` inside its bounds."""
         (_, topic_bound), (_, agree_bound) = self._supports(("b_topic", "b_agree"))
         return jnp.abs(topic).max() / topic_bound, jnp.abs(agree) / agree_bound
 
@@ -95,4 +96,5 @@ class Chart:
 
 
 def first_round(values: Point) -> Array:
+    """Return the strength of the interaction in the first round."""
     return values["alpha"] * jnp.exp(-1 / values["tau"])

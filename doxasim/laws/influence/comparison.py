@@ -15,26 +15,29 @@ from doxasim.errors import InputError, require_choice
 from doxasim.laws.influence import fitting, model
 from doxasim.laws.influence.model import VARIANTS, Rows
 from doxasim.notices import Notice
-from doxasim.records import dyads, files, units
+from doxasim.records import files
+from doxasim.records.experiments import Experiment
 
 UNITS = ("rows", "discussions")
 _DISCUSSIONS_AT_A_TIME = 250
 _RELIABLE_K = 0.7
 
 
-def compare(data: xr.Dataset, recipe: Recipe, variants: Sequence[str]) -> xr.Dataset:
-    units.require_same(data, "model", "prompt")
+def compare(data: Experiment, recipe: Recipe, variants: Sequence[str]) -> xr.Dataset:
+    """Fit the full law and these variants, or all of them, and return their table of scores with the best first."""
+    data = Experiment.load(data)  # GOES
+    data.require_same("model", "prompt")
     for name in variants:
         require_choice("variant", name, VARIANTS)
     names = list(dict.fromkeys(["full", *(variants or VARIANTS)]))
-    rows, layout, texts = fitting.prepare(data, recipe)
+    rows, layout = fitting.prepare(data, recipe)
     scores, r_hats = {}, {}
-    notices = dyads.failure_notices(data)
+    notices = data.failure_notices
     with progress.task("Comparing variants", len(names)) as advance:
         for name in names:
-            values, chains, _ = fitting.draw(rows, layout, texts, replace(recipe, variant=name))
+            values, stats, _ = fitting.draw(rows, layout, replace(recipe, variant=name))
             r_hat = fit_files.summarise(fitting.labelled(values, layout))["r_hat"]
-            failure = failures.in_chains(xr.DataArray(chains.stats["diverging"], dims=("chain", "draw")), r_hat)
+            failure = failures.in_chains(xr.DataArray(stats["diverging"], dims=("chain", "draw")), r_hat)
             if not failure:
                 scores[name], r_hats[name] = _leave_one_out(values, rows), float(r_hat.max())
             elif name == "full":
@@ -54,15 +57,15 @@ def compare(data: xr.Dataset, recipe: Recipe, variants: Sequence[str]) -> xr.Dat
     if unmixed := table["variant"].values[table["r_hat"] > 1.05].tolist():
         text = f"The chains differ (R-hat above 1.05) for {', '.join(unmixed)}. Try a larger --warmup."
         notices.append(Notice("chains-differ", text))
-    settings = recipe.settings() | {"priors": texts}
-    inputs = {"data": units.fingerprint(data)}
+    settings = recipe.settings() | {"priors": recipe.prior_texts()}
+    inputs = {"data": data.fingerprint}
     return files.stamp(
         table, "comparison", seed=recipe.seed, settings=settings, inputs=inputs, notices=notices, scale=layout.scale
     )
 
 
 def _leave_one_out(values: Mapping[str, NDArray], rows: Rows) -> list[NDArray]:
-    """`psis.leave_one_out` for each of `UNITS`, in pieces, so that memory does not grow with the rows."""
+    """Apply `psis.leave_one_out` for each of `UNITS`, in pieces, so that memory does not grow with the rows."""
     draws = {name: value.reshape(-1, *value.shape[2:]) for name, value in values.items()}
     pointwise = jax.jit(jax.vmap(model.pointwise, (0, None), out_axes=1))
     firsts = np.flatnonzero(np.diff(rows.discussion, prepend=-1))
@@ -76,6 +79,8 @@ def _leave_one_out(values: Mapping[str, NDArray], rows: Rows) -> list[NDArray]:
 
 
 def _figures(scores: Sequence[NDArray], full: Sequence[NDArray]) -> xr.Dataset:
+    """Sum up a variant's left-out densities, by themselves and against those of the full law."""
+
     def total_error(values: NDArray) -> float:
         return float(np.sqrt(len(values) * values.var()))
 

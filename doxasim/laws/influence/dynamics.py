@@ -26,7 +26,7 @@ _CONFIDENCE_EDGE = 0.25
 
 
 class Params(NamedTuple):
-    """A parameter that is None drops out of the law."""
+    """One draw of the parameters. One that is None drops out of the law."""
 
     sigma_0: Any
     alpha: Any = None
@@ -63,7 +63,7 @@ class Situation(NamedTuple):
 
 
 def predictors(params: Params, now: Situation) -> dict[str, tuple[Array, Array]]:
-    """Each term of the mean that the law has, as its coefficient and what that multiplies."""
+    """Return each term of the mean that the law has, as its coefficient and what that multiplies."""
     terms = {}
     if params.alpha is not None:
         pull = now.other - now.own
@@ -83,23 +83,24 @@ def predictors(params: Params, now: Situation) -> dict[str, tuple[Array, Array]]
 
 
 def noise_predictors(params: Params, now: Situation, mean: Array) -> dict[str, tuple[Array, Array]]:
+    """Return each varying term of the standard deviation, as its coefficient and what that multiplies."""
     terms = {"gamma": (params.gamma, mean**2), "epsilon": (params.epsilon, now.entropy * (now.round > 1))}
     return {name: term for name, term in terms.items() if term[0] is not None}
 
 
 def moments(params: Params, now: Situation) -> tuple[Array, Array]:
-    """The shift's mean and standard deviation."""
+    """Return the shift's mean and standard deviation."""
     mean = sum((weight * value for weight, value in predictors(params, now).values()), jnp.zeros_like(now.own))
     return mean, params.sigma_0 + sum(weight * value for weight, value in noise_predictors(params, now, mean).values())
 
 
 def log_prob(params: Params, now: Situation, after: Array) -> Array:
-    """As the paper fits it, with no regard for the scale's ends."""
+    """Return the log density of the next opinion as the paper fits it, with no regard for the scale's ends."""
     return norm.logpdf(after - now.own, *moments(params, now))
 
 
 def sample(params: Params, key: Array, now: Situation) -> Array:
-    """The next opinion, stopped at the scale's ends."""
+    """Draw the next opinion, stopped at the scale's ends."""
     mean, sd = moments(params, now)
     return jnp.clip(now.own + mean + sd * jax.random.normal(key, jnp.shape(mean)), -AXIS_END, AXIS_END)
 
@@ -107,7 +108,7 @@ def sample(params: Params, key: Array, now: Situation) -> Array:
 def discuss(
     params: Params, key: Array, opening: Opening, rounds: int, grid: Grid, entropies: Array, by_level: bool
 ) -> Array:
-    """Free runs from round 0: opinions by (discussion, round, role).
+    """Run discussions freely from round 0, and return opinions by (discussion, round, role).
 
     The law does not say what entropy comes next, so each is drawn from `entropies` (point of the grid, quantile).
     """

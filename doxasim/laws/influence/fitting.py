@@ -10,7 +10,7 @@ import xarray as xr
 from jax import Array
 from numpy.typing import NDArray
 
-from doxasim.calibrate import fit_files, priors
+from doxasim.calibrate import fit_files
 from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import InputError
 from doxasim.laws.discussions import starts
@@ -18,49 +18,51 @@ from doxasim.laws.influence import dynamics, model
 from doxasim.laws.influence.model import VARIANTS, Layout, Rows
 from doxasim.laws.influence.posterior import Posterior, sample
 from doxasim.notices import Notice
-from doxasim.protocols import DYAD
-from doxasim.records import dyads, files
+from doxasim.records import dyads
+from doxasim.records.experiments import Experiment
 from doxasim.scales.scale import DYAD_SCALE
 
 _DRAWS = ("chain", "draw")
 _EFFECT_DRAWS = 50
 
 
-def prepare(data: xr.Dataset, recipe: Recipe) -> tuple[Rows, Layout, dict[str, str]]:
-    """The rows, the layout of the parameters, and every prior as text."""
+def prepare(data: Experiment, recipe: Recipe) -> tuple[Rows, Layout]:
+    """Return the rows that the law is fitted to, and the layout of its parameters."""
     usable = starts.usable(data)
-    layout = Layout(starts.topics(usable), recipe.by_level, files.scale_of(data))
+    levels = data.conditions.reindex(columns=list(dyads.LEVEL_KEYS), fill_value="")[data.complete]
+    if recipe.by_level and (levels == "").any(axis=None):
+        raise InputError("Attractors by level need each agent's start level, which these data lack. Drop --by-level.")
+    layout = Layout(usable.topics, recipe.by_level, data.scale)
     rows = model.rows(usable, layout)
     if (rows.after == rows.now.own).all():
         raise InputError("No opinion ever changes in these discussions, so there is nothing to fit.")
-    return rows, layout, recipe.prior_texts()
+    return rows, layout
 
 
-def draw(rows: Rows, layout: Layout, texts: Mapping[str, str], recipe: Recipe) -> Posterior:
-    parsed = {name: priors.parse(text) for name, text in texts.items()}
-    shaped = model.shaped_priors(parsed, VARIANTS[recipe.variant], layout)
+def draw(rows: Rows, layout: Layout, recipe: Recipe) -> Posterior:
+    """Sample the posterior of the recipe's variant."""
+    shaped = model.shaped_priors(recipe.prior_texts(), VARIANTS[recipe.variant], layout)
     return sample(rows, shaped, recipe.effort, recipe.seed)
 
 
-def fit(data: xr.Dataset, recipe: Recipe) -> xr.DataTree:
-    rows, layout, texts = prepare(data, recipe)
-    values, chains, mode_log_density = draw(rows, layout, texts, recipe)
+def fit(data: Experiment, recipe: Recipe) -> xr.DataTree:
+    rows, layout = prepare(data, recipe)
+    values, stats, mode_log_density = draw(rows, layout, recipe)
     posterior = labelled(values, layout)
     posterior = posterior.merge(_identified(posterior, data)).merge(_effects(values, rows))
-    training = dyads.essentials(data)
-    result = fit_files.build(
-        posterior, chains.stats, training, variant=recipe.variant, mode_log_density=mode_log_density
-    )
-    result["constant_data"] = starts.constants(dyads.complete(data))
+    tree = fit_files.from_chains(posterior, stats, variant=recipe.variant, mode_log_density=mode_log_density)
+    tree["constant_data"] = starts.constants(data)
     if recipe.pointwise:
-        of_rows = jax.jit(partial(model.pointwise, data=rows))
-        each = ({name: value[at] for name, value in values.items()} for at in np.ndindex(chains.positions.shape[:2]))
-        fit_files.add_pointwise(result, map(of_rows, each), np.arange(len(rows.after)))
-    notices = dyads.failure_notices(data) + _notices(posterior, rows, layout)
-    return fit_files.finish(result, recipe, DYAD, {name: texts[name] for name in values}, notices)
+        each = ({name: value[at] for name, value in values.items()} for at in np.ndindex(stats["lp"].shape))
+        fit_files.add_pointwise(
+            tree, map(jax.jit(partial(model.pointwise, data=rows)), each), np.arange(len(rows.after))
+        )
+    texts = {name: recipe.prior_texts()[name] for name in values}
+    return fit_files.finish(tree, recipe, data, texts, data.failure_notices + _notices(posterior, rows, layout))
 
 
 def labelled(values: Mapping[str, NDArray], layout: Layout) -> xr.Dataset:
+    """Give the parameters' draws named and labelled dimensions."""
     own_dim = {"b_topic": "target", "alpha": "topic"}
     variables = {name: ((*_DRAWS, own_dim.get(name))[: value.ndim], value) for name, value in values.items()}
     posterior = xr.Dataset(variables)
@@ -68,8 +70,8 @@ def labelled(values: Mapping[str, NDArray], layout: Layout) -> xr.Dataset:
     return posterior.assign_coords({dim: names for dim, names in labels.items() if dim in posterior.dims})
 
 
-def _identified(posterior: xr.Dataset, data: xr.Dataset) -> xr.Dataset:
-    """The combinations that data fix, whatever they say of the parameters that make them."""
+def _identified(posterior: xr.Dataset, data: Experiment) -> xr.Dataset:
+    """Return the combinations of parameters that data fix, however little they say of each one."""
     fixed = xr.Dataset()
     if "tau" in posterior:
         fixed["first_round_interaction"] = posterior["alpha"] * np.exp(-1 / posterior["tau"])
@@ -83,15 +85,15 @@ def _identified(posterior: xr.Dataset, data: xr.Dataset) -> xr.Dataset:
             / fixed["total_pull"]
             for target in posterior["target"].values
             for framing, sign in dyads.FRAMINGS.items()
-            if framing in data["framing"].values
+            if framing in data.conditions["framing"].values
         }
         on_axis = xr.Dataset(attractors).to_dataarray("framed_target").transpose(*_DRAWS, ...)
-        fixed["attractor"] = starts.grid_of(data).from_axis(on_axis)
+        fixed["attractor"] = data.protocol.grid(data.scale).from_axis(on_axis)
     return fixed
 
 
 def _effects(values: Mapping[str, NDArray], rows: Rows) -> xr.Dataset:
-    """Each coefficient times its predictor's spread, or mean, over all rows and draws (the paper's Appendix E)."""
+    """Return effect sizes: each coefficient times its predictor's spread, or mean (the paper's Appendix E)."""
 
     def moments(one: Mapping[str, Array]) -> dict[str, Array]:
         params = dynamics.Params(**one)
@@ -127,7 +129,7 @@ def _effects(values: Mapping[str, NDArray], rows: Rows) -> xr.Dataset:
 
 
 def _notices(posterior: xr.Dataset, rows: Rows, layout: Layout) -> list[Notice]:
-    """Which parameters the data cannot tell apart, and what they are measured in."""
+    """Say which parameters the data cannot tell apart, and what they are measured in."""
     now, texts = rows.now, []
     if "beta_topic" in posterior and "beta_agree" in posterior:
         both_framings = ((now.attractor > 0).any(axis=1) & (now.attractor < 0).any(axis=1)).any()

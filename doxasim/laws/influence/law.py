@@ -9,8 +9,10 @@ import xarray as xr
 
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Discuss, Draws, Law
+from doxasim.calibrate.personas import NOBODY, Cast
 from doxasim.calibrate.recipe import Recipe
 from doxasim.laws.influence import dynamics, fitting, model
+from doxasim.protocols import Protocol
 from doxasim.records.experiments import Experiment
 from doxasim.surrogate.behaviour import Tree
 
@@ -19,7 +21,7 @@ _discuss = jax.jit(dynamics.discuss, static_argnames=("rounds", "grid", "by_leve
 
 class Influence(Law):
     name = "influence"
-    kinds = ("dyads",)
+    kinds = ("dyads",)  # GOES
     modelled = ("topic", "framing")
     default_priors = model.DEFAULT_PRIORS
     positive = model.POSITIVE
@@ -33,10 +35,15 @@ class Influence(Law):
         "them at any effort: calibrate with --law kernel. Otherwise try a larger --warmup and --target-accept 0.99."
     )
 
-    def fit(self, data: Experiment, recipe: Recipe) -> xr.DataTree:
-        return fitting.fit(data.stored, recipe)
+    def unmet_need(self, protocol: Protocol) -> str | None:
+        return None if protocol.memory.lasts_rounds and protocol.seats == 2 else "two agents who discuss for rounds"
 
-    def discussion(self, fit: Fit, draws: Draws, rounds: int, without: Sequence[str]) -> tuple[Discuss, Tree]:
+    def fit(self, data: Experiment, recipe: Recipe) -> xr.DataTree:
+        return fitting.fit(data, recipe)
+
+    def discussion(
+        self, fit: Fit, draws: Draws, rounds: int, without: Sequence[str], cast: Cast = NOBODY
+    ) -> tuple[Discuss, Tree]:
         picked = fit.draws(draws.number, draws.seed)
         switched_off = [dynamics.TERMS[term] for term in without]
         names = [name for name in dynamics.Params._fields if name in picked and name not in switched_off]

@@ -1,22 +1,17 @@
 """Priors of the influence law and its variants, and dyad data as the rows that it explains."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import xarray as xr
 from jax import Array
 from numpy.typing import NDArray
 
-from doxasim.errors import InputError
+from doxasim.calibrate import priors
+from doxasim.laws.discussions.starts import Discussions
 from doxasim.laws.influence import dynamics
-from doxasim.libraries import dist, numpyro
-from doxasim.records import dyads
-from doxasim.scales.grid import Grid
 from doxasim.scales.scale import DYAD_SCALE, Scale
 
 # Table 2 of the paper, but for `beta_topic`, which the paper's own fits kept above zero.
@@ -37,6 +32,8 @@ POSITIVE = {"tau", "sigma_0", "gamma", "epsilon", "confidence"}
 
 
 class Variant(NamedTuple):
+    """The parameters that a variant drops from the paper's law, and those that it adds."""
+
     without: tuple[str, ...] = ()
     extra: tuple[str, ...] = ()
     alpha_by_topic: bool = False
@@ -81,18 +78,16 @@ class Layout(NamedTuple):
         return [f"{topic},{level}" for topic in self.topics for level in self.scale.labels]
 
 
-def rows(data: xr.Dataset, layout: Layout) -> Rows:
-    opinion = Grid(layout.scale).to_axis(data["opinion"].values)
-    discussion, before, role = np.nonzero(np.isfinite(opinion[:, 1:]))
-    topic = np.array([layout.topics.index(name) for name in dyads.labels(data, "topic")])[discussion]
-    framing = np.array([dyads.FRAMINGS[name] for name in data["framing"].values])[discussion]
-    attractor = topic
-    if layout.by_level:
-        attractor = topic * layout.scale.size + levels(data)[discussion, role] - layout.scale.low
+def rows(usable: Discussions, layout: Layout) -> Rows:
+    """List the shifts that are evidence, each with the situation in which it was made."""
+    _, _, opening, opinion, entropy, evidence = usable
+    discussion, before, role = np.nonzero(evidence)
+    topic, framing = opening.topic[discussion], opening.framing[discussion]
+    attractor = topic * layout.scale.size + opening.stance[discussion, role] if layout.by_level else topic
     now = dynamics.Situation(
         own=opinion[discussion, before, role],
         other=opinion[discussion, before, 1 - role],
-        entropy=np.nan_to_num(data["entropy"].values[discussion, before, role]),
+        entropy=np.nan_to_num(entropy[discussion, before, role]),
         round=before + 1,
         anchor=opinion[discussion, 0, 0],
         responds=role,
@@ -103,26 +98,14 @@ def rows(data: xr.Dataset, layout: Layout) -> Rows:
     return Rows(now, after, discussion)
 
 
-def levels(data: xr.Dataset) -> NDArray:
-    """Each agent's assigned start level, (discussion, role)."""
-    if not all(key in data.coords and data[key].notnull().all() for key in dyads.LEVEL_KEYS):
-        raise InputError("Attractors by level need each agent's start level, which these data lack. Drop --by-level.")
-    return np.column_stack([data[key].values for key in dyads.LEVEL_KEYS]).astype(int)
-
-
-def shaped_priors(priors: Mapping[str, dist.Distribution], variant: Variant, layout: Layout) -> dict:
-    """The prior of each parameter that this variant has, with that parameter's shape."""
+def shaped_priors(texts: Mapping[str, str], variant: Variant, layout: Layout) -> dict:
+    """Return the prior of each parameter that this variant has, with that parameter's shape."""
     shapes = {"b_topic": (len(layout.attractors),), "alpha": (len(layout.topics),) if variant.alpha_by_topic else ()}
     names = [name for name in (*PAPER_PRIORS, *variant.extra) if name not in variant.without]
-    return {name: priors[name].expand(shapes.get(name, ())) for name in names}
-
-
-def model(data: Rows, priors: Mapping[str, dist.Distribution]) -> None:
-    values = {name: numpyro.sample(name, prior) for name, prior in priors.items()}
-    numpyro.factor("shifts", pointwise(values, data).sum(dtype=float))
+    return {name: priors.parse(texts[name]).expand(shapes.get(name, ())) for name in names}
 
 
 def pointwise(values: Mapping[str, Array], data: Rows) -> Array:
-    """Each row's log-likelihood. Rows are single precision, which halves the cost; their sum need not be."""
+    """Return each row's log-likelihood in single precision, which halves the cost."""
     params = dynamics.Params(**{name: jnp.asarray(value, jnp.float32) for name, value in values.items()})
     return dynamics.log_prob(params, data.now, jnp.asarray(data.after))

@@ -17,7 +17,7 @@ from doxasim.calibrate import modes, nuts
 from doxasim.laws.influence import model
 from doxasim.laws.influence.chart import Chart, Point, first_round
 from doxasim.laws.influence.model import Rows
-from doxasim.libraries import dist, numpyro
+from doxasim.libraries import dist
 
 Priors = Mapping[str, "dist.Distribution"]
 
@@ -31,9 +31,10 @@ _START_SPREAD = {"alpha": 0.3, "beta_anchor": 0.02, "bias_decay": 0.1}
 
 
 class Posterior(NamedTuple):
-    values: dict[str, NDArray]
-    """Each parameter's draws, (chain, draw, ...)."""
-    chains: nuts.Chains
+    """Draws of the parameters, the sampler's statistics, and the height of the mode that it started from."""
+
+    values: nuts.Values
+    stats: nuts.Values
     mode_log_density: float
 
 
@@ -42,14 +43,13 @@ def sample(rows: Rows, priors: Priors, effort: nuts.Effort, seed: int) -> Poster
     with jax.enable_x64():
         _, unravel = _flat(priors, {}, 0.0)
         chart, point, covariance = _straighten(Chart(priors), mode, unravel)
-        starts = np.random.default_rng(seed).multivariate_normal(point, covariance / 2, effort.chains)
-        chains = nuts.sample(_density(rows, chart), starts, covariance, effort, seed)
-        values = jax.jit(jax.vmap(jax.vmap(lambda flat: chart.values(unravel(flat))[0])))(chains.positions)
-    return Posterior({name: np.asarray(values[name]) for name in priors}, chains, mode.log_density)
+        positions, stats = nuts.sample(_density(rows, chart), point, np.linalg.cholesky(covariance), effort, seed)
+        values = jax.jit(jax.vmap(jax.vmap(lambda flat: chart.values(unravel(flat))[0])))(positions)
+    return Posterior({name: np.asarray(values[name]) for name in priors}, stats, mode.log_density)
 
 
 def highest_mode(rows: Rows, priors: Priors, seed: int) -> modes.Mode:
-    """In each prior's unconstrained coordinates. From a single start, a quarter of climbs end far too low."""
+    """Find the highest mode, in unconstrained coordinates. A quarter of all climbs end far below it."""
     with jax.enable_x64(), progress.task("Finding the highest mode", 1):
         (centre, _), (spread, _) = _flat(priors, _START_CENTRE, 0.0), _flat(priors, _START_SPREAD, 1.0)
         climber = modes.Climber(_density(rows, Chart(priors)))
@@ -58,24 +58,27 @@ def highest_mode(rows: Rows, priors: Priors, seed: int) -> modes.Mode:
 
 
 def _flat(priors: Priors, values: Mapping[str, float], default: float) -> tuple[Array, Callable[[Array], Point]]:
+    """Return these values of the parameters as one vector, and the function that names such a vector's parts."""
     return ravel_pytree({name: np.full(prior.batch_shape, values.get(name, default)) for name, prior in priors.items()})
 
 
 def _density(rows: Rows, chart: Chart) -> Callable[[Array], Array]:
+    """Return the log posterior density, as a function of one vector in the chart's coordinates."""
     _, unravel = _flat(chart.priors, {}, 0.0)
 
     def at(flat: Array) -> Array:
         values, log_jacobian = chart.values(unravel(flat))
-        return numpyro.infer.util.log_density(model.model, (rows, chart.priors), {}, values)[0] + log_jacobian
+        log_prior = sum(prior.log_prob(values[name]).sum() for name, prior in chart.priors.items())
+        return log_prior + model.pointwise(values, rows).sum(dtype=float) + log_jacobian
 
     return at
 
 
 def _straighten(plain: Chart, mode: modes.Mode, unravel: Callable[[Array], Point]) -> tuple[Chart, NDArray, NDArray]:
-    """The chart that suits this posterior, with the mode and its covariance in it."""
+    """Return the chart that suits this posterior, with the mode and its covariance in it."""
 
     def carried(function: Callable[[Point], Array]) -> tuple[NDArray, NDArray]:
-        """A function of the parameters at the mode, and its covariance by the delta method."""
+        """Return a function of the parameters at the mode, and its covariance by the delta method."""
 
         def at(flat: Array) -> tuple[Array, Array]:
             value = ravel_pytree(function(plain.values(unravel(flat))[0]))[0]

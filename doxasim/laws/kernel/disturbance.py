@@ -20,7 +20,7 @@ _JITTER = 0.4
 
 
 def disturbed(opening: Opening, chosen: NDArray, grid: Grid, rng: np.random.Generator) -> Opening:
-    """The openings of the `chosen` discussions, some of them disturbed. The axes of `chosen` come first."""
+    """Return the openings of the `chosen` discussions, some of them disturbed. The axes of `chosen` come first."""
     opinion, stance, topic, framing = (np.asarray(field)[chosen] for field in opening)
     swapped, jittered, unstated = (rng.random((*chosen.shape, 1)) < share for share in (_SWAPPED, _JITTERED, _UNSTATED))
 
@@ -34,7 +34,7 @@ def disturbed(opening: Opening, chosen: NDArray, grid: Grid, rng: np.random.Gene
 
 
 def _of_like_agents(opening: Opening, chosen: NDArray, rng: np.random.Generator) -> NDArray:
-    """For each chosen agent, the first opinion of a random agent of the same topic, framing and stance."""
+    """Draw for each chosen agent the first opinion of a random agent of the same topic, framing and stance."""
     subject = 2 * np.asarray(opening.topic) + (np.asarray(opening.framing) < 0)
     group = subject[:, None] * (opening.stance.max() + 1) + np.asarray(opening.stance)
     by_group = np.ravel(opening.opinion)[np.argsort(group, axis=None, kind="stable")]

@@ -24,6 +24,8 @@ _COARSE_KNOTS = np.linspace(-AXIS_END, AXIS_END, 9)
 
 
 class Params(NamedTuple):
+    """The weights of one network."""
+
     context: Any
     """(topic, framing, unit): each topic and framing shifts the hidden layer."""
     hidden: Any
@@ -49,7 +51,7 @@ class Situation(NamedTuple):
 
 
 def situation(opening: Opening, history: Array, round_: Any, role: Any, grid: Grid) -> Situation:
-    """From `history` (discussion, round, role) before `round_`. The responder also sees the initiator's move."""
+    """Read a role's situation from `history` (discussion, round, role). The responder sees the initiator's move."""
     own, other = history[..., role], history[..., 1 - role]
     mean = jnp.where(jnp.arange(own.shape[1]) < round_, own, 0).sum(axis=1) / round_
     references = own[:, round_ - 1], own[:, 0], own[:, jnp.maximum(round_ - 2, 0)], mean, other[:, round_ - 1 + role]
@@ -69,11 +71,13 @@ def situation(opening: Opening, history: Array, round_: Any, role: Any, grid: Gr
 
 
 def _hats(opinions: Array, knots: np.ndarray) -> Array:
+    """Share out each opinion between its two nearest knots."""
     nearness = 1 - jnp.abs(opinions[..., None] - knots) / (knots[1] - knots[0])
     return jnp.maximum(nearness, 0).reshape(len(opinions), -1)
 
 
 def logits(params: Params, now: Situation, grid: Grid) -> Array:
+    """Return the logit of each next opinion, by (row, point)."""
     context = params.context[now.topic, now.negated]
     if params.by_stance is not None:
         context = context + params.by_stance[now.topic, now.negated, now.stance]
@@ -109,7 +113,7 @@ def log_prob(params: Params, now: Situation, after: Array, grid: Grid) -> Array:
 
 
 def sample(params: Params, key: Array, now: Situation, grid: Grid) -> Array:
-    """By the inverse of the distribution function, which takes one random number where `categorical` takes 41."""
+    """Draw each row's next opinion, with one random number for its point where `categorical` would take 41."""
     below = jax.nn.softmax(logits(params, now, grid)) @ np.tri(grid.size, dtype=np.float32).T[:, :-1]
     point = (below < jax.random.uniform(key, (len(below), 1))).sum(axis=1)
     if params.landings is None:
@@ -123,7 +127,7 @@ def sample(params: Params, key: Array, now: Situation, grid: Grid) -> Array:
 
 
 def discuss(params: Params, key: Array, opening: Opening, rounds: int, grid: Grid) -> Array:
-    """Free runs from round 0: opinions by (discussion, round, role)."""
+    """Run discussions freely from round 0, and return opinions by (discussion, round, role)."""
 
     def one_round(round_: Array, history: Array) -> Array:
         for role, own_key in enumerate(jax.random.split(jax.random.fold_in(key, round_))):

@@ -1,4 +1,4 @@
-"""The kernel law, as the rest of the package uses it."""
+"""Fits and runs the kernel law. Its weights mean nothing singly, so its summary is of what they forecast."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -8,30 +8,78 @@ import jax
 import numpy as np
 import xarray as xr
 
+from doxasim.calibrate import fit_files
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Discuss, Draws, Law
+from doxasim.calibrate.personas import NOBODY, Cast
 from doxasim.calibrate.recipe import Recipe
-from doxasim.laws.kernel import dynamics, fitting
+from doxasim.errors import InputError
+from doxasim.laws.discussions import starts
+from doxasim.laws.kernel import dynamics, training
+from doxasim.protocols import Protocol
 from doxasim.records.experiments import Experiment
+from doxasim.scales.grid import Grid
 from doxasim.surrogate.behaviour import Tree
 
+_LEAST_DISCUSSIONS = 10
+_DISCUSSIONS = 1000
+_DIMS = dynamics.Params(
+    context=("topic", "framing", "unit"),
+    hidden=("feature", "unit"),
+    output=("unit", "logit"),
+    offset=("logit",),
+    by_stance=("topic", "framing", "stance", "unit"),
+    landings=("landing_point", "landing_quantile"),
+)
 _discuss = jax.jit(dynamics.discuss, static_argnames=("rounds", "grid"))
+_discuss_by_member = jax.jit(jax.vmap(dynamics.discuss, (0, None, None, None, None)), static_argnums=(3, 4))
 
 
 class Kernel(Law):
     name = "kernel"
     has_pointwise = False
-    kinds = ("dyads",)
+    kinds = ("dyads",)  # GOES
     modelled = ("topic", "framing")
 
+    def unmet_need(self, protocol: Protocol) -> str | None:
+        return None if protocol.memory.lasts_rounds and protocol.seats == 2 else "two agents who discuss for rounds"
+
     def fit(self, data: Experiment, recipe: Recipe) -> xr.DataTree:
-        return fitting.fit(data.stored, recipe)
+        usable, constants = starts.usable(data), starts.constants(data)
+        if len(usable.opinion) < _LEAST_DISCUSSIONS:
+            raise InputError(
+                f"The kernel law needs {_LEAST_DISCUSSIONS} whole discussions. With fewer, use --law influence."
+            )
+        members = training.ensemble(usable, recipe.members, recipe.seed)
+        weights = {name: (("draw", *dims), x) for name, dims, x in zip(members._fields, _DIMS, members, strict=True)}
+        shown = _forecasts(members, constants, usable.grid, recipe.seed)
+        posterior = shown.assign(weights).assign_coords(constants["seen"].coords)
+        tree = fit_files.from_draws(posterior, list(map(str, shown)), "a bootstrap ensemble")
+        tree["constant_data"] = constants
+        return fit_files.finish(tree, recipe, data, {}, data.failure_notices)
 
     def settings(self, recipe: Recipe) -> dict[str, Any]:
         return {"members": recipe.members}
 
-    def discussion(self, fit: Fit, draws: Draws, rounds: int, without: Sequence[str]) -> tuple[Discuss, Tree]:
+    def discussion(
+        self, fit: Fit, draws: Draws, rounds: int, without: Sequence[str], cast: Cast = NOBODY
+    ) -> tuple[Discuss, Tree]:
         picked = fit.draws(draws.number, draws.seed)
-        names = [name for name in dynamics.Params._fields if name in picked]
-        params = dynamics.Params(**{name: picked[name].astype(np.float32) for name in names})
+        params = dynamics.Params(**{name: picked[name].astype(np.float32) for name in _DIMS._fields if name in picked})
         return partial(_discuss, rounds=rounds, grid=fit.grid), params
+
+
+def _forecasts(members: dynamics.Params, constants: xr.Dataset, grid: Grid, seed: int) -> xr.Dataset:
+    """Forecast over all stance pairs where discussions end, how far apart, and how often a round moves nobody."""
+    repeats, by_subject = max(1, _DISCUSSIONS // grid.scale.size**2), []
+    for subject in starts.subjects(constants):
+        opening = starts.of_every_pair(constants, grid, subject, repeats, seed)
+        runs = np.asarray(_discuss_by_member(members, jax.random.key(seed), opening, int(constants["rounds"]), grid))
+        ends = grid.from_axis(runs[:, :, -1])
+        figures = {
+            "end_opinion": ("draw", ends.mean(axis=(1, 2))),
+            "end_gap": ("draw", np.abs(np.diff(ends)).mean(axis=(1, 2))),
+            "stays": ("draw", (np.abs(np.diff(runs, axis=2)) < grid.spacing / 2).mean(axis=(1, 2, 3))),
+        }
+        by_subject.append(xr.Dataset(figures).expand_dims(framed_topic=[",".join(subject)], axis=-1))
+    return xr.concat(by_subject, "framed_topic")

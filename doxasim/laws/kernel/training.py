@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from doxasim import progress
 from doxasim.calibrate.law import Opening
+from doxasim.laws.discussions.starts import Discussions
 from doxasim.laws.kernel import disturbance, dynamics
 from doxasim.libraries import optax
 from doxasim.scales.grid import Grid
@@ -43,18 +44,16 @@ class Rows(NamedTuple):
     role: NDArray
 
 
-def ensemble(opening: Opening, history: NDArray, grid: Grid, members: int, seed: int) -> dynamics.Params:
-    """Each parameter has the member as its first axis.
-
-    `history` (discussion, round, role) is on the axis, and NaN past a discussion's end.
-    """
-    discussion, before, role = np.nonzero(np.isfinite(history[:, 1:]))
+def ensemble(usable: Discussions, members: int, seed: int) -> dynamics.Params:
+    """Train so many members, and return their parameters with the member as the first axis of each."""
+    grid, _, opening, history, _, evidence = usable
+    discussion, before, role = np.nonzero(evidence)
+    landings = _landings(history[discussion, before, role], history[discussion, before + 1, role], grid)
     steps = int(np.clip(_EPOCHS * len(discussion) / _BATCH, _LEAST_STEPS, _MOST_STEPS)) // _CHECKS
     # The first round counts double: a free run carries its error through all the others.
     counted = np.concatenate([np.arange(len(discussion)), np.flatnonzero(before == 0)])
     discussion, before, role = discussion[counted], before[counted], role[counted]
     optimiser = optax.adamw(optax.cosine_decay_schedule(_RATE, steps * _CHECKS), weight_decay=_DECAY)
-    landings = _landings(history, grid)
     known = jnp.asarray(np.nan_to_num(history), jnp.float32)
     features = jax.eval_shape(partial(dynamics.situation, round_=1, role=0, grid=grid), opening, known).features
 
@@ -96,7 +95,7 @@ def ensemble(opening: Opening, history: NDArray, grid: Grid, members: int, seed:
 
 
 def _loss(params: dynamics.Params, known: Array, rows: Rows, grid: Grid) -> Array:
-    """The mean negative log-likelihood of `rows`. `known` is the history, without NaN."""
+    """Return the mean negative log-likelihood of `rows`. `known` is the history, without NaN."""
 
     def situation(row: Rows) -> dynamics.Situation:
         opening = jax.tree.map(lambda field: field[None], row.opening)
@@ -108,10 +107,8 @@ def _loss(params: dynamics.Params, known: Array, rows: Rows, grid: Grid) -> Arra
     return -dynamics.log_prob(params, jax.vmap(situation)(rows), after, grid).mean()
 
 
-def _landings(history: NDArray, grid: Grid) -> NDArray:
-    """Quantiles of the opinions that agents moved to, by nearest point. A point that nobody moved to is itself."""
-    there = np.isfinite(history[:, 1:])
-    before, after = history[:, :-1][there], history[:, 1:][there]
+def _landings(before: NDArray, after: NDArray, grid: Grid) -> NDArray:
+    """Return quantiles of the opinions that agents moved to, by nearest point. One that nobody moved to is itself."""
     moved = after[grid.point_of(after) != grid.point_of(before)]
     points = grid.point_of(moved)
     landings = np.repeat(grid.axis[:, None], len(_QUANTILES), axis=1)
@@ -121,14 +118,14 @@ def _landings(history: NDArray, grid: Grid) -> NDArray:
 
 
 def _resample(discussion: NDArray, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
-    """The rows of a bootstrap resample of discussions, and the rows that it missed, of which there are some."""
+    """Return the rows of a bootstrap resample of discussions, and the rows that it missed, of which there are some."""
     count = discussion.max() + 1
     times = np.bincount(rng.choice(rng.permutation(count)[1:], count), minlength=count)[discussion]
     return np.repeat(np.arange(len(discussion)), times), np.flatnonzero(times == 0)
 
 
 def _initial(grid: Grid, topics: int, features: int, rng: np.random.Generator) -> dynamics.Params:
-    """A law of small steps, which is where scarce data leave it."""
+    """Draw the first weights. They make a law of small steps, which is where scarce data leave it."""
     offset = np.zeros(grid.size + dynamics.SHAPES)
     offset[grid.size + 1] = 2
     params = dynamics.Params(

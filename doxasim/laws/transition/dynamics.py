@@ -34,7 +34,7 @@ class Params(NamedTuple):
 
 
 def table(params: Params) -> Any:
-    """Outcome probabilities, (..., discussant, opponent, outcome), in the kind of array that `params` holds."""
+    """Return the chances by (..., discussant, opponent, outcome), in the kind of array that `params` holds."""
     accept, reject, opponent_accept, opponent_reject = params
     outcomes = [
         accept,
@@ -48,7 +48,7 @@ def table(params: Params) -> Any:
 
 
 def log_prob(params: Params, cell: tuple[ArrayLike, ...], possible: ArrayLike) -> Array:
-    """Log-probability that a debate in `cell` ended in one of the outcomes that `possible` (..., outcome) marks.
+    """Return the log-probability that a debate in `cell` had one of the outcomes that `possible` marks.
 
     An observation is a set of outcomes because sources leave steps out and the scale's ends censor them.
     """
@@ -73,7 +73,7 @@ class Stepping(Behaviour):
         if view.announced is SILENT:
             possible = first_after == view.others_now[0] - self.scale.low
         else:
-            possible = view.announced == _DECISION
+            possible = jnp.equal(view.announced, _DECISION)
         # After a decision that this law never takes, but another in the population may, the opponent stays.
         landed = (chances * possible) @ jax.nn.one_hot(second_after, self.scale.size)
         return jnp.log(landed + _TINY * jnp.where(view.options == view.own, 1, 1e-9))
@@ -96,53 +96,23 @@ class Stepping(Behaviour):
         return chances, *steps.settle(self.scale, *pair, jnp.arange(len(steps.Outcome)))
 
 
-class Landings(NamedTuple):
-    """The chance of each next opinion, or its log. An axis along which the law does not vary may have length 1."""
-
-    discussant: Array | NDArray
-    """(draw, neighbourhood, own opinion, other's opinion, next opinion)"""
-    opponent: Array | NDArray
-    """(draw, neighbourhood, the discussant's decision, own opinion, other's opinion, next opinion)"""
-    hidden_reject: Array | NDArray
-    """(draw, neighbourhood, own opinion, other's opinion): that a discussant who stays has rejected."""
-
-
-def landings(scale: Scale, tables: NDArray) -> Landings:
-    """The step form in the terms of the jump form, from (draw, neighbourhood, discussant, opponent, outcome)."""
-    discussant_after, opponent_after = steps.settled(scale)
-    is_opinion, is_decision = np.eye(scale.size), np.eye(len(steps.STEPS))[_DECISION]
-    first = np.einsum("dnijo,ijoa->dnija", tables, is_opinion[discussant_after])
-    together = np.einsum("dnijo,os,ijoa->dnsjia", tables, is_decision, is_opinion[opponent_after], optimize=True)
-    # After a decision that this law never takes, but another in the population may, the opponent stays.
-    together += _TINY * is_opinion[:, None]
-    stays = tables * (discussant_after == np.arange(scale.size)[:, None, None])
-    hidden_reject = stays[..., steps.Outcome.REJECT :].sum(axis=-1) / (stays.sum(axis=-1) + _TINY)
-    return Landings(first, together / together.sum(axis=-1, keepdims=True), hidden_reject)
-
-
 @dataclass(frozen=True)
-class Landing(Behaviour):
-    """Looks up one draw of log `Landings`."""
+class Jumping(Behaviour):
+    """The jump form's behaviour. It looks up each mover's log-probabilities, by (context, own, other, next opinion).
+
+    The discussant's context is its class of neighbourhood, and the opponent's is the discussant's step.
+    """
 
     scale: Scale
     aware: bool = False
+    caller: str = "discussant"
 
-    def predict(self, params: Landings, view: Situation) -> Array:
+    def predict(self, params: tuple[Array, Array], view: Situation) -> Array:
         own, other, other_now = (x - self.scale.low for x in (view.own, view.others[0], view.others_now[0]))
-        if view.role == "discussant":
-            return _read(params.discussant, view.neighbourhood, own, other)
-        seen = steps.seen_step(self.scale, other, own, other_now)
-        decision = jnp.where(view.announced == SILENT, seen, view.announced)
-        return _read(params.opponent, view.neighbourhood, decision, own, other)
+        if view.role == self.caller:
+            return jnp.asarray(params[0])[view.neighbourhood if self.aware else 0, own, other]
+        step = steps.seen_step(self.scale, other, own, other_now) if view.announced is SILENT else view.announced
+        return jnp.asarray(params[1]).at[step, own, other].get(mode="clip")
 
-    def announce(self, params: Landings, view: Situation, choice: Array, chance: Array) -> Array:
-        """The discussant's decision. A reject at the end of the scale, or among choices, shows in no step."""
-        own, other = view.own - self.scale.low, view.others[0] - self.scale.low
-        step = steps.seen_step(self.scale, own, other, choice)
-        rejected = chance < jnp.exp(_read(params.hidden_reject, view.neighbourhood, own, other))
-        return jnp.where((step == Seen.STAYED) & rejected, int(Seen.AWAY), step)
-
-
-def _read(table: Array | NDArray, *cell: ArrayLike) -> Array:
-    """Clipping reads an axis of length 1 as the same for every index."""
-    return jnp.asarray(table).at[cell].get(mode="clip")
+    def announce(self, params: tuple, view: Situation, choice: Array, chance: Array) -> Array:  # GOES
+        return steps.seen_step(self.scale, view.own - self.scale.low, view.others[0] - self.scale.low, choice)  # GOES

@@ -15,9 +15,10 @@ from doxasim.errors import InputError
 from doxasim.laws.transition import pairs
 from doxasim.laws.transition.pairs import Pairs
 from doxasim.protocols import steps
-from doxasim.records import chance
+from doxasim.records import debates
+from doxasim.records.answers import UNKNOWN
 from doxasim.records.debates import CELL, Seen
-from doxasim.records.runs import DebateRun
+from doxasim.records.experiments import Run
 from doxasim.scales.scale import Scale
 
 LISTING = ["neighbourhood", *CELL, "discussant_step", "opponent_step"]
@@ -50,6 +51,8 @@ class Accepts(NamedTuple):
 
 
 class Stretches(NamedTuple):
+    """Spans of sweeps, each with its debates and the population's change."""
+
     debates: NDArray
     """(stretch, listing): the debates whose discussants' steps fall in the stretch."""
     answers: NDArray
@@ -59,6 +62,8 @@ class Stretches(NamedTuple):
 
 
 class Evidence(NamedTuple):
+    """All that the step form's likelihood reads of some runs."""
+
     pairs: Pairs
     listings: Listings
     accepts: Accepts
@@ -73,7 +78,7 @@ class Evidence(NamedTuple):
 
 
 def flows(scale: Scale) -> tuple[NDArray, NDArray]:
-    """The flow that the discussant and the opponent cause in a debate, by (discussant, opponent, outcome, boundary)."""
+    """Return the flow that the discussant and the opponent cause, by (discussant, opponent, outcome, boundary)."""
     boundary = np.arange(scale.top)
 
     def crossings(before: NDArray, after: NDArray) -> NDArray:
@@ -84,14 +89,15 @@ def flows(scale: Scale) -> tuple[NDArray, NDArray]:
     return crossings(before[0], discussant_after), crossings(before[1], opponent_after)
 
 
-def lists_neighbourhoods(runs: Sequence[DebateRun]) -> bool:
-    """A neighbourhood that the discussant never saw is no part of its law."""
-    return all(run.has_neighbourhoods and run.conditions.get("aware", True) for run in runs)
+def lists_neighbourhoods(runs: Sequence[Run]) -> bool:
+    """Say whether every debate lists a neighbourhood that its discussant saw."""
+    return all(run.tallies.has_neighbourhoods and run.conditions.get("aware", True) for run in runs)
 
 
-def gather(runs: Sequence[DebateRun], mutual: bool) -> Evidence:
-    unequal = [run.tally.assign(new=_new_debates(run)).query("discussant != opponent") for run in runs]
-    rows = pd.concat([tally.assign(run=index) for index, tally in enumerate(unequal)], ignore_index=True)
+def gather(runs: Sequence[Run], mutual: bool) -> Evidence:
+    """Collect the evidence in some runs. `mutual` says whether opponents may move."""
+    rows = pd.concat([_debates(run).assign(run=index) for index, run in enumerate(runs)], ignore_index=True)
+    rows = rows[rows["discussant"] != rows["opponent"]].copy()
     if rows.empty:
         raise InputError("Every debate is between equal opinions, which move nobody, so there is nothing to fit.")
     scale, aware = runs[0].scale, lists_neighbourhoods(runs)
@@ -103,24 +109,35 @@ def gather(runs: Sequence[DebateRun], mutual: bool) -> Evidence:
     spans = [
         span
         for index, run in enumerate(runs)
-        if run.discussant_steps != "observed" or (mutual and run.opponent_steps == "unlisted")
+        if run.tallies.discussant_steps != "observed" or (mutual and run.tallies.opponent_steps == "unlisted")
+        # The population's change would give away the moves of agents who are held out.
+        if run.roster is None or run.roster.held_out is None
         for span in _stretches(run, rows[rows["run"] == index], len(listings.label))
     ]
     stretches = Stretches(*map(np.stack, zip(*spans, strict=True))) if spans else None
     return Evidence(pairs.of(scale), listings, _accepts(rows), stretches, mutual, len(runs), aware)
 
 
-def _new_debates(run: DebateRun) -> pd.Series:
-    """How many debates of each row of the tally are evidence. Under frozen chance, a repeat is none."""
-    tally = run.tally
-    if chance.of(run.conditions) == chance.FRESH or (run.states == "none" and not run.marks_repeats):
-        return tally["count"]
-    if run.marks_repeats:
-        return tally["count"] * (1 - tally["repeated"])
-    # Without names, a debate counts by the chance that its two agents have not met before.
+def _debates(run: Run) -> pd.DataFrame:
+    """Return a run's moves, with a column `new` that says how many of each row's debates are evidence."""
+    answers, moves = run.answers, run.tallies.moves
+    if answers is not None and answers.names_agents:
+        answers = answers.take(answers.after[:, 0] != UNKNOWN)
+        first, second, _, _ = debates.classify(run.scale, answers.before, answers.after)
+        second = np.where(answers.evidence[:, 0] > answers.evidence[:, 1], Seen.UNLISTED, second)
+        listed = pd.DataFrame(np.column_stack([answers.neighbourhood, answers.before, first, second]), columns=LISTING)
+        return listed.assign(sweep=answers.sweep, count=1, new=answers.evidence[:, 0] * 1)
+    assert moves is not None
+    if run.frozen and run.tallies.marks_repeats:
+        return moves.assign(new=moves["count"] * (1 - moves["repeated"]))
+    if not run.frozen or run.tallies.states == "none":
+        return moves.assign(new=moves["count"])
+    # Under frozen chance and without names, a debate counts by the chance that its two agents have not met before.
     partners = 2 * run.conditions["links"] if "links" in run.conditions else run.conditions["agents"] - 1
-    unmet = (1 - 1 / partners) ** np.arange(max(run.sweeps, tally["sweep"].max() + 1))
-    return tally["count"] * (unmet.mean() if run.states == "average" else unmet[tally["sweep"]])
+    unmet = (1 - 1 / partners) ** np.arange(max(run.sweeps, moves["sweep"].max() + 1))
+    return moves.assign(
+        new=moves["count"] * (unmet.mean() if run.tallies.states == "average" else unmet[moves["sweep"]])
+    )
 
 
 def _accepts(rows: pd.DataFrame) -> Accepts:
@@ -130,7 +147,8 @@ def _accepts(rows: pd.DataFrame) -> Accepts:
     return Accepts(*(sums[name].to_numpy() for name in ("pair", "neighbourhood", "accepted", "new")))
 
 
-def _listings(scale: Scale, table: pd.DataFrame, debates: NDArray) -> Listings:
+def _listings(scale: Scale, table: pd.DataFrame, counts: NDArray) -> Listings:
+    """Work out which outcomes each distinct row of the columns `LISTING` allows."""
     around, discussant, opponent, first, second = (table[name].to_numpy()[:, None] for name in LISTING)
     cell = discussant[:, 0], opponent[:, 0]
     discussant_after, opponent_after = steps.settled(scale)
@@ -139,20 +157,21 @@ def _listings(scale: Scale, table: pd.DataFrame, debates: NDArray) -> Listings:
     is_label = first >= Seen.LABEL_ACCEPT
     possible = (own == first) | ((first == Seen.NOT_TOWARD) & (own != Seen.TOWARD)) | is_label
     possible &= (other == second) | (second == Seen.UNLISTED)
-    return Listings(around[:, 0], *cell, possible, debates, np.where(is_label, first - Seen.LABEL_ACCEPT, -1)[:, 0])
+    return Listings(around[:, 0], *cell, possible, counts, np.where(is_label, first - Seen.LABEL_ACCEPT, -1)[:, 0])
 
 
-def _stretches(run: DebateRun, rows: pd.DataFrame, listings: int) -> Iterator[Stretches]:
-    if len(run.shares) < 2:
+def _stretches(run: Run, rows: pd.DataFrame, listings: int) -> Iterator[Stretches]:
+    """Cut a run whose shares are known over time into stretches."""
+    shares, begin = run.tallies.shares, 0
+    if len(shares) < 2:
         return
-    at_or_below = np.cumsum(run.shares, axis=1)[:, :-1] * run.conditions["agents"]
-    by_sweep = np.zeros((len(run.shares) + 1, listings))
+    at_or_below = np.cumsum(shares, axis=1)[:, :-1] * run.conditions["agents"]
+    by_sweep = np.zeros((len(shares) + 1, listings))
     np.add.at(by_sweep, (rows["sweep"], rows["listing"]), rows["count"])
-    begin = 0
-    for end in range(1, len(run.shares)):
-        debates = by_sweep[begin:end].sum(axis=0)
-        if debates.sum() >= _DEBATES_PER_STRETCH or end == len(run.shares) - 1:
+    for end in range(1, len(shares)):
+        held = by_sweep[begin:end].sum(axis=0)
+        if held.sum() >= _DEBATES_PER_STRETCH or end == len(shares) - 1:
             # A sweep's discussants already show about half of that sweep's moves by opponents.
-            lead = (by_sweep[end] - by_sweep[begin]) / 2 if run.states == "discussants" else 0
-            yield Stretches(debates, debates + lead, at_or_below[begin] - at_or_below[end])
+            lead = (by_sweep[end] - by_sweep[begin]) / 2 if run.tallies.states == "discussants" else 0
+            yield Stretches(held, held + lead, at_or_below[begin] - at_or_below[end])
             begin = end

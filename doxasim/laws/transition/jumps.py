@@ -6,10 +6,8 @@ cells have in common, and each cell's own chances are Dirichlet around that. So 
 counts, and one with none follows the cells that are like it.
 """
 
-from __future__ import annotations
-
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -18,24 +16,20 @@ import xarray as xr
 from jax.scipy.special import gammaln
 from numpy.typing import NDArray
 
-from doxasim import progress
-from doxasim.calibrate import density, fit_files, modes, nuts, priors
+from doxasim.calibrate import fit_files, nuts, priors
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws
 from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import require_memory
-from doxasim.laws import listed_moves
+from doxasim.laws import situations
 from doxasim.laws.transition import evidence, fitting, move_features, pairs
-from doxasim.laws.transition.dynamics import Landings
-from doxasim.laws.transition.move_features import Features
-from doxasim.libraries import dist, numpyro, special
+from doxasim.libraries import numpyro, special
 from doxasim.notices import Notice
-from doxasim.protocols import steps
+from doxasim.protocols import MUTUAL, steps
 from doxasim.protocols.steps import NEIGHBOURHOODS, STEPS
-from doxasim.records import debates, files, meetings, run_datasets
-from doxasim.records.debates import UNKNOWN
-from doxasim.records.meetings import Log
-from doxasim.records.runs import DebateRun
+from doxasim.records import debates
+from doxasim.records.answers import UNKNOWN, Answers
+from doxasim.records.experiments import Experiment
 from doxasim.scales.scale import Scale
 
 DEFAULT_PRIORS = {"jump_main": "Normal(0, 3)", "jump_detail": "Normal(0, 0.7)", "jump_likeness": "LogNormal(4, 2)"}
@@ -49,35 +43,20 @@ _MOST_OFF_RULE = 0.001
 _DRAWS_AT_A_TIME = 50
 
 
-class Decisions(NamedTuple):
-    """One role's moves."""
-
-    role: str
-    counts: NDArray
-    """(context, own opinion, other's opinion, opinion afterwards)"""
-    features: Features
+def has_jumps(data: Experiment) -> bool:
+    """Say whether an agent ever moves by more than a step or, among choices, to one that is not the other's."""
+    before, after = fitting.listed_moves(data)
+    near = np.abs(after - before) <= 1 if data.scale.ordered else (after == before) | (after == before[:, ::-1])
+    return not (near | (after == UNKNOWN)).all()
 
 
-def has_jumps(debate_runs: Sequence[DebateRun]) -> bool:
-    """Whether an agent ever moves by more than a step or, among choices, to one that is not the other's."""
-    for run in debate_runs:
-        if run.log is not None:
-            before, after = run.log.before, run.log.after
-            by_rule = [steps.move(run.scale, before, before[:, ::-1], pull) for pull in (1, 0, -1)]
-            near = np.abs(after - before) <= 1 if run.scale.ordered else np.any(after == np.array(by_rule), axis=0)
-            if not (near | (after == UNKNOWN)).all():
-                return True
-    return False
-
-
-def reason(debate_runs: Sequence[DebateRun]) -> str:
-    """Why these runs need the jump form, or nothing if the step form suits them."""
-    scale, logs = debate_runs[0].scale, [run.log for run in debate_runs if run.log is not None]
-    if has_jumps(debate_runs):
+def reason(data: Experiment) -> str:
+    """Say why these data need the jump form, or return "" if the step form suits them."""
+    scale, (before, after) = data.scale, fitting.listed_moves(data)
+    if has_jumps(data):
         return "agents move by more than one step" if scale.ordered else "agents take choices that neither held"
-    if logs and all(run.discussant_steps == "observed" for run in debate_runs):
-        log = meetings.joined(logs)
-        seen, equal = debates.classify(scale, log.before, log.after), log.before[:, 0] == log.before[:, 1]
+    if all(run.answers is not None for run in data.runs):
+        seen, equal = debates.classify(scale, before, after), before[:, 0] == before[:, 1]
         if seen.equals_moved.sum() > _MOST_OFF_RULE * equal.sum():
             return "agents move when they agree"
         if seen.unprovoked.sum() > _MOST_OFF_RULE * (~equal).sum():
@@ -85,137 +64,106 @@ def reason(debate_runs: Sequence[DebateRun]) -> str:
     return f"the scale has over {_LONGEST_STEPPED_SCALE} opinions" if scale.size > _LONGEST_STEPPED_SCALE else ""
 
 
-def fit(data: xr.Dataset, recipe: Recipe, why: str) -> xr.DataTree:
-    scale, aware = files.scale_of(data), evidence.lists_neighbourhoods(run_datasets.debates_in(data))
-    protocol, log, notices = listed_moves.of_runs(data)
-    log = log.take(listed_moves.new(data))
+def fit(data: Experiment, recipe: Recipe, why: str) -> xr.DataTree:
+    """Fit the jump form, with a notice that says `why` it was taken. The roles share no parameter."""
+    data, notices = situations.with_listed_movers(data)
+    scale, answers = data.scale, situations.joined_answers(data.runs)
     texts = {name: text for name, text in recipe.prior_texts().items() if name in DEFAULT_PRIORS}
-    parsed = {name: priors.parse(text) for name, text in texts.items()}
+    posterior, constants, step_chances, diverging = xr.Dataset(), xr.Dataset(), [], []
+    is_step = np.eye(len(STEPS))[steps.seen_step(scale, *np.indices((scale.size,) * 3))]
     rng = np.random.default_rng(recipe.seed)
-
-    posterior, constants, step_chances, stats = xr.Dataset(), xr.Dataset(), [], []
-    for role in protocol.movers:
-        decisions = _decisions(role, _counts(scale, log, role, aware), scale)
-        values, chains = _sample(decisions, parsed, recipe)
+    for seat in data.protocol.mover_seats:
+        role, counts = MUTUAL.roles[seat], _counts(scale, answers, seat, evidence.lists_neighbourhoods(data.runs))
+        features = _features(scale, seat, counts)
+        values, stats = nuts.sample_model(
+            partial(_model, counts, features, texts), recipe.effort, recipe.seed, climbs=1
+        )
         posterior[f"{role}_effects"] = ("chain", "draw", f"{role}_feature"), values["effects"]
         posterior[f"{role}_likeness"] = ("chain", "draw"), values["likeness"]
-        posterior = posterior.assign_coords({f"{role}_feature": decisions.features.names})
-        constants[f"{role}_moves"] = (f"{role}_context", "own", "other", "after"), decisions.counts
-        effects, likeness = np.concatenate(values["effects"]), np.concatenate(values["likeness"])
-        step_chances.append(_step_chances(decisions, effects, likeness, scale, rng))
-        stats.append(chains.stats)
+        posterior = posterior.assign_coords({f"{role}_feature": features.names})
+        constants[f"{role}_moves"] = (f"{role}_context", "own", "other", "after"), counts
+        pieces = _weights(counts, features, np.concatenate(values["effects"]), np.concatenate(values["likeness"]))
+        by_step = [np.einsum("dcija,ijas->dcijs", weights, is_step, optimize=True) for weights in pieces]
+        step_chances.append(_dirichlet(np.concatenate(by_step), rng))
+        diverging.append(stats["diverging"])
     rates = _rates(scale, recipe.effort.chains, *step_chances)
-    shown = [*map(str, rates), *(f"{role}_likeness" for role in protocol.movers)]
-
-    # The roles share no parameter and are sampled apart. A draw has diverged if either did.
-    diverging = np.any([one["diverging"] for one in stats], axis=0)
-    tree = fit_files.build(posterior.merge(rates), {"diverging": diverging}, fitting.training(data), shown)
+    shown = [*map(str, rates), *(str(name) for name in posterior if str(name).endswith("likeness"))]
+    stats = {"diverging": np.any(diverging, axis=0)}
+    tree = fit_files.from_chains(posterior.merge(rates), stats, shown, form="jumps", variant=recipe.variant)
     tree["constant_data"] = constants.assign_coords(dict.fromkeys(("own", "other", "after"), scale.coordinate))
-    tree.attrs.update(form="jumps", variant=recipe.variant)
     notices.append(Notice("jump-form", f"The law is fitted in its jump form, since {why}."))
     if unused := [name for name in recipe.priors if name not in texts]:
         notices.append(Notice("unused-option", f"The jump form has no {', '.join(unused)}, so that prior is not used."))
-    return fit_files.finish(tree, recipe, protocol, texts, notices)
+    return fit_files.finish(tree, recipe, data, texts, notices)
 
 
-def landings(fit: Fit, draws: Draws) -> Landings:
-    """Each draw's chances. Where opponents never move, they stay whatever the discussant does."""
+def landings(fit: Fit, draws: Draws) -> tuple[NDArray, ...]:
+    """Draw each role's log-probabilities by (draw, context, own, other, next opinion). An unfitted opponent stays."""
     size = fit.scale.size
     require_memory(f"Making {draws.number:,} draws on a scale of {size}", 60 * draws.number * size**3)
     picked, rng = fit.draws(draws.number, draws.seed), np.random.default_rng([draws.seed, 1])
-    stay = np.eye(size, dtype=np.float32)[:, None].repeat(size, axis=1)
-    chances = {"opponent": np.broadcast_to(stay, (draws.number, 1, *stay.shape))}
-    for role in fit.protocol.movers:
-        decisions = _decisions(role, fit.constants[f"{role}_moves"].values, fit.scale)
-        chances[role] = np.empty((draws.number, *decisions.counts.shape), np.float32)
-        for piece in _pieces(draws.number):
-            weights = _weights(decisions, picked[f"{role}_effects"][piece], picked[f"{role}_likeness"][piece])
-            chances[role][piece] = _dirichlet(weights, rng)
-    return Landings(chances["discussant"], chances["opponent"][:, None], np.zeros((draws.number, 1, 1, 1)))
+    chances = [np.broadcast_to(np.eye(size, dtype=np.float32)[:, None], (draws.number, 1, size, size, size))] * 2
+    for seat in fit.protocol.mover_seats:
+        role = MUTUAL.roles[seat]
+        counts, effects, likeness = (
+            fit.constants[f"{role}_moves"].values,
+            picked[f"{role}_effects"],
+            picked[f"{role}_likeness"],
+        )
+        pieces = _weights(counts, _features(fit.scale, seat, counts), effects, likeness)
+        chances[seat] = np.concatenate([_dirichlet(weights, rng) for weights in pieces])
+    return tuple(np.log(table + 1e-30) for table in chances)
 
 
-def _counts(scale: Scale, log: Log, role: str, aware: bool) -> NDArray:
-    (discussant, opponent), after = log.before.T, log.after
-    if role == "discussant":
-        contexts = len(NEIGHBOURHOODS) if aware else 1
-        # Between equals no neighbour leans either way, and the data need not say so.
-        context = np.where(discussant == opponent, steps.Neighbourhood.MIXED, log.neighbourhood)
-        context = context if aware else np.zeros_like(context)
-        cell = context, discussant, opponent, after[:, 0]
+def _counts(scale: Scale, answers: Answers, seat: int, aware: bool) -> NDArray:
+    """Count the moves from one seat by (context, own opinion, other's opinion, opinion afterwards)."""
+    answers = answers.take(answers.evidence[:, seat])
+    own, other = answers.before[:, seat], answers.before[:, 1 - seat]
+    if seat:
+        contexts, context = len(STEPS), steps.seen_step(scale, other, own, answers.after[:, 0])
     else:
-        contexts = len(STEPS)
-        cell = steps.seen_step(scale, discussant, opponent, after[:, 0]), opponent, discussant, after[:, 1]
+        # Between equals no neighbour leans either way, and the data need not say so.
+        context = np.where(own == other, steps.Neighbourhood.MIXED, answers.neighbourhood) * aware
+        contexts = len(NEIGHBOURHOODS) if aware else 1
     counts: NDArray = np.zeros((contexts, scale.size, scale.size, scale.size), np.int32)
-    np.add.at(counts, cell, 1)
+    np.add.at(counts, (context, own, other, answers.after[:, seat]), 1)
     return counts
 
 
-def _decisions(role: str, counts: NDArray, scale: Scale) -> Decisions:
-    contexts = STEPS if role == "opponent" else NEIGHBOURHOODS[: len(counts)]
-    return Decisions(role, counts, move_features.of(scale, tuple(contexts)))
+def _features(scale: Scale, seat: int, counts: NDArray) -> move_features.Features:
+    return move_features.of(scale, STEPS if seat else tuple(NEIGHBOURHOODS[: len(counts)]))
 
 
-def _model(counts: NDArray, features: Features, given: Mapping[str, dist.Distribution]) -> None:
-    """`counts` is (cell, opinion afterwards). Each cell's own chances are integrated out."""
-    main = numpyro.sample("main", given["jump_main"].expand((features.main,)))
-    detail = numpyro.sample("detail", given["jump_detail"].expand((len(features.names) - features.main,)))
-    likeness = numpyro.sample("likeness", given["jump_likeness"])
-    effects = numpyro.deterministic("effects", jnp.concatenate([main, detail]))
-    weights = likeness * jax.nn.softmax((effects[features.which] * features.value).sum(axis=-1))
-    cell, after = np.nonzero(counts)
-    seen = weights[cell, after] + 1e-300
-    by_move = gammaln(seen + counts[cell, after]) - gammaln(seen)
-    by_cell = gammaln(likeness + counts.sum(axis=1)) - gammaln(likeness)
+def _model(counts: NDArray, features: move_features.Features, texts: Mapping[str, str]) -> None:
+    """Draw one role's effects and score its moves, with each cell's own chances integrated out."""
+    main = numpyro.sample("main", priors.parse(texts["jump_main"]).expand((features.main,)))
+    detail = numpyro.sample("detail", priors.parse(texts["jump_detail"]).expand((len(features.names) - features.main,)))
+    likeness = numpyro.sample("likeness", priors.parse(texts["jump_likeness"]))
+    effects, met = numpyro.deterministic("effects", jnp.concatenate([main, detail])), counts.any(axis=-1)
+    weights = likeness * jax.nn.softmax((effects[features.which[met]] * features.value[met]).sum(axis=-1))
+    moves = np.nonzero(counts[met])
+    seen = weights[moves] + 1e-300
+    by_move = gammaln(seen + counts[met][moves]) - gammaln(seen)
+    by_cell = gammaln(likeness + counts[met].sum(axis=1)) - gammaln(likeness)
     numpyro.factor("moves", by_move.sum() - by_cell.sum())
 
 
-def _sample(
-    decisions: Decisions, given: Mapping[str, dist.Distribution], recipe: Recipe
-) -> tuple[dict[str, NDArray], nuts.Chains]:
-    """By NUTS, in coordinates in which the curvature at the mode is 1, since the effects are strongly correlated."""
-    met = decisions.counts.any(axis=-1)
-    features = decisions.features._replace(which=decisions.features.which[met], value=decisions.features.value[met])
-    with jax.enable_x64():
-        posterior = density.Density(_model, decisions.counts[met], features, given)
-        with progress.task("Finding the mode", 1):
-            mode = modes.Climber(posterior).climb(np.asarray(posterior.centre))
-        axes, size = np.linalg.cholesky(mode.covariance), len(mode.point)
-        starts = np.random.default_rng(recipe.seed).normal(0, 0.1, (recipe.effort.chains, size))
-        chains = nuts.sample(
-            lambda at: posterior(axes @ at + mode.point), starts, np.ones(size), recipe.effort, recipe.seed
-        )
-        return posterior.values(chains.positions @ axes.T + mode.point), chains
-
-
-def _weights(decisions: Decisions, effects: NDArray, likeness: NDArray) -> NDArray:
-    """Each cell's posterior Dirichlet, by (draw, context, own opinion, other's opinion, opinion afterwards)."""
-    common = special.softmax(decisions.features.logits(effects), axis=-1)
-    return likeness[:, None, None, None, None] * common + decisions.counts
+def _weights(
+    counts: NDArray, features: move_features.Features, effects: NDArray, likeness: NDArray
+) -> Iterator[NDArray]:
+    """Yield each cell's posterior Dirichlet for some draws at a time, by (draw, context, own, other, after)."""
+    for first in range(0, len(effects), _DRAWS_AT_A_TIME):
+        piece = slice(first, first + _DRAWS_AT_A_TIME)
+        yield likeness[piece, None, None, None, None] * special.softmax(features.logits(effects[piece]), -1) + counts
 
 
 def _dirichlet(weights: NDArray, rng: np.random.Generator) -> NDArray:
     drawn = rng.gamma(weights) + 1e-30 * weights
-    return drawn / drawn.sum(axis=-1, keepdims=True)
-
-
-def _pieces(draws: int) -> list[slice]:
-    return [slice(first, first + _DRAWS_AT_A_TIME) for first in range(0, draws, _DRAWS_AT_A_TIME)]
-
-
-def _step_chances(
-    decisions: Decisions, effects: NDArray, likeness: NDArray, scale: Scale, rng: np.random.Generator
-) -> NDArray:
-    """Draws of the chance of each of `STEPS`, by (draw, context, own opinion, other's opinion, step)."""
-    is_step = np.eye(len(STEPS))[steps.seen_step(scale, *np.indices((scale.size,) * 3))]
-    by_step = [
-        np.einsum("dcija,ijas->dcijs", _weights(decisions, effects[piece], likeness[piece]), is_step, optimize=True)
-        for piece in _pieces(len(effects))
-    ]
-    return _dirichlet(np.concatenate(by_step), rng).astype(np.float32)
+    return (drawn / drawn.sum(axis=-1, keepdims=True)).astype(np.float32)
 
 
 def _rates(scale: Scale, chains: int, discussant: NDArray, opponent: NDArray | None = None) -> xr.Dataset:
-    """The chances of a move toward and away for each pair, which is how people read the law."""
+    """Label the chances of a move toward and away for each pair, which is how people read the law."""
     unequal, aware = pairs.of(scale), discussant.shape[1] > 1
     first = discussant[:, :, unequal.discussant, unequal.opponent]
     rates = {"accept": first[..., 0], "reject": first[..., 1]}
@@ -225,4 +173,4 @@ def _rates(scale: Scale, chains: int, discussant: NDArray, opponent: NDArray | N
     dims = "chain", "draw", "neighbourhood", "pair"
     labelled = xr.Dataset({name: (dims, rate.reshape(chains, -1, *rate.shape[1:])) for name, rate in rates.items()})
     labelled = labelled.assign_coords(neighbourhood=NEIGHBOURHOODS) if aware else labelled.isel(neighbourhood=0)
-    return labelled.assign_coords(unequal.coords())
+    return labelled.assign_coords(pair=unequal.names)

@@ -20,6 +20,7 @@ from doxasim.libraries import dist, numpyro
 from doxasim.protocols.steps import NEIGHBOURHOODS
 
 Priors = Mapping[str, "dist.Distribution"]
+Rates = Callable[[Evidence, Priors], Params]
 
 # Each rate is a probability for each pair of opinions. The value is the prior of its mean logit.
 _RATES = {
@@ -42,38 +43,49 @@ DEFAULT_PRIORS = {
     "spread_median": "HalfNormal(0.2)",
     "spread_scale": "HalfNormal(0.7)",
     "unlisted_scale": "LogNormal(0.4, 0.2)",
-    # Only stored fits have this parameter. A prior for it is still accepted.
-    "lasting": "Uniform(0, 1)",
     "slack": "HalfNormal(1)",
 }
 POSITIVE = {name for name in DEFAULT_PRIORS if not name.endswith(("_mean", "_drift", "aligned"))}
 
 # Deviations of the classes that sum to zero, so that they do not trade off against the pair's own logit.
 _CONTRASTS = np.array([[1, -1, 0], [1, 1, -2]]) / np.sqrt([[2], [6]])
-LEAST_SPREAD = 1e-3
-LARGEST_LOGIT = 15.0
+_LEAST_SPREAD = 1e-3
+_LARGEST_LOGIT = 15.0
 _HALF_CENTRED_AT = 30.0
 _ROUNDING_VARIANCE = 0.25
 
 
 def pooled_rates(evidence: Evidence, priors: Priors) -> Params:
-    """The built-in law: a free table, whose sparse cells borrow from the others."""
-    accepts, rejects, moves, toward = centred_rates(evidence)
-    accept = _seen_rate("accept", priors, accepts, evidence)
-    none = jnp.zeros(evidence.pairs.size)
-    rejects_move_nobody = not evidence.mutual and not evidence.pairs.can_step_away.any()
-    if rejects_move_nobody:
+    """Draw the built-in law's rates: a free table, whose sparse cells borrow from the others."""
+    centred = dict(zip(_RATES, centred_rates(evidence), strict=False))
+
+    def draw(rate: str) -> Array:
+        return logits(rate, priors, centred[rate], evidence.pairs) + _shifts(rate, priors, evidence)
+
+    return from_logits(evidence, draw("accept"), draw)
+
+
+def from_logits(evidence: Evidence, of_accepting: Array, draw: Callable[[str], Array]) -> Params:
+    """Build the rates from their logits. `draw` is asked for those of each further rate that can move somebody."""
+    accept, none = jnp.atleast_2d(_probability(of_accepting)), jnp.zeros(evidence.pairs.size)
+    if not evidence.mutual and not evidence.pairs.can_step_away.any():
         return Params(accept, 0 * accept, none, none)
-    reject = (1 - accept) * _seen_rate("reject", priors, rejects, evidence)
+    reject = (1 - accept) * _probability(draw("reject"))
     if not evidence.mutual:
         return Params(accept, reject, none, none)
-    moves = _rate("opponent_moves", priors, moves, evidence.pairs)
-    toward = _rate("opponent_toward", priors, toward, evidence.pairs)
+    moves, toward = _probability(draw("opponent_moves")), _probability(draw("opponent_toward"))
     return Params(accept, reject, moves * toward, moves * (1 - toward))
 
 
-def model(evidence: Evidence, priors: Priors, rates: Callable[[Evidence, Priors], Params] = pooled_rates) -> None:
-    """`rates` gives the discussant's by (class, pair), and the opponent's by pair."""
+def recorded(by_pair: Params, evidence: Evidence) -> Params:
+    """Record the rates as sites of the NumPyro model, and return them by (class, discussant, opponent)."""
+    for name, value in by_pair._asdict().items():
+        numpyro.deterministic(name, value if evidence.aware else value.ravel())
+    return _on_grid(by_pair, evidence.pairs)
+
+
+def model(evidence: Evidence, priors: Priors, rates: Rates = pooled_rates) -> None:
+    """Score listed debates and stretches. `rates` draws the discussant's by (class, pair), the opponent's by pair."""
     listings, pairs = evidence.listings, evidence.pairs
     accept, reject, *opponent = rates(evidence, priors)
 
@@ -82,10 +94,7 @@ def model(evidence: Evidence, priors: Priors, rates: Callable[[Evidence, Priors]
     if evidence.has_labels:
         applied = _applied(priors, pairs)
         accept, reject = (labels[:, None] * applied[:, :, None]).sum(axis=0)
-    by_pair = Params(accept, reject, *opponent)
-    for name, value in by_pair._asdict().items():
-        numpyro.deterministic(name, value if evidence.aware else value.ravel())
-    law = _on_grid(by_pair, pairs)
+    law = recorded(Params(accept, reject, *opponent), evidence)
 
     cell = listings.discussant, listings.opponent
     listed = jnp.exp(dynamics.log_prob(law, (listings.neighbourhood, *cell), listings.possible))
@@ -104,22 +113,19 @@ def model(evidence: Evidence, priors: Priors, rates: Callable[[Evidence, Priors]
     spread = _spread(priors, pairs) if evidence.runs > 1 else jnp.zeros(pairs.size)
     numpyro.factor("accepts", _beta_binomial(evidence.accepts, labels[0], run_concentration(spread)))
     if evidence.stretches is not None:
-        _balance(
-            evidence.stretches,
-            [flow[cell] for flow in flows(pairs.scale)],
-            outcomes,
-            numpyro.sample("slack", priors["slack"]),
-        )
+        caused = [flow[cell] for flow in flows(pairs.scale)]
+        _balance(evidence.stretches, caused, outcomes, numpyro.sample("slack", priors["slack"]))
 
 
 def _spread(priors: Priors, pairs: Pairs) -> Array:
-    """How far each pair's accept rate differs between runs."""
+    """Draw how far each pair's accept rate differs between runs."""
     typical, scale = (numpyro.sample(name, priors[name]) for name in ("spread_median", "spread_scale"))
     raw = numpyro.sample("spread_raw", dist.Normal().expand((pairs.size,)))
     return numpyro.deterministic("spread", typical * jnp.exp(scale * raw))
 
 
 def _beta_binomial(accepts: Accepts, rate: Array, concentration: Array) -> Array:
+    """Return the log-likelihood of the accepts, with each run's own rates integrated out."""
     cell = accepts.neighbourhood * rate.shape[1] + accepts.pair
     mean, weight = rate.ravel(), jnp.tile(concentration, len(rate))
     return (
@@ -130,15 +136,15 @@ def _beta_binomial(accepts: Accepts, rate: Array, concentration: Array) -> Array
 
 
 def _rising(weight: Array, cell: NDArray, count: NDArray) -> Array:
-    """The sum of log rising factorials, of which a beta-binomial is a ratio. Equal terms are computed once."""
+    """Sum log rising factorials, of which a beta-binomial is a ratio. Equal terms are computed once."""
     (cell, count), times = np.unique(np.stack([cell, count])[:, count > 0], axis=1, return_counts=True)
     cell = cell.astype(int)
     return (gammaln(weight[cell] + count) - gammaln(weight)[cell]) @ times
 
 
 def run_concentration(spread: Any) -> Any:
-    """Each run has its own accept rates, drawn from a beta of this concentration around the law's."""
-    return 1 / (spread**2 + LEAST_SPREAD**2)
+    """Return the concentration of the beta from which each run draws its own accept rates."""
+    return 1 / (spread**2 + _LEAST_SPREAD**2)
 
 
 def _on_grid(by_pair: Params, pairs: Pairs) -> Params:
@@ -146,39 +152,34 @@ def _on_grid(by_pair: Params, pairs: Pairs) -> Params:
 
 
 def _grid(values: Array, pairs: Pairs) -> Array:
-    """From (..., pair) to (..., discussant, opponent)."""
+    """Lay out values from (..., pair) to (..., discussant, opponent)."""
     return jnp.where(pairs.number >= 0, values[..., pairs.number], 0)
 
 
 def _applied(priors: Priors, pairs: Pairs) -> Array:
-    """P(accept) and P(reject) as applied, by (label, decision, pair). No label means no step."""
+    """Draw P(accept) and P(reject) as applied, by (label, decision, pair). No label means no step."""
     unseen = np.zeros((2, pairs.size))
-    kept = _rate("label_kept", priors, unseen, pairs)
-    flipped = (1 - kept) * _rate("label_flipped", priors, unseen, pairs)
+    kept = _probability(logits("label_kept", priors, unseen, pairs))
+    flipped = (1 - kept) * _probability(logits("label_flipped", priors, unseen, pairs))
     return jnp.array([[kept[0], flipped[0]], [flipped[1], kept[1]], unseen])
 
 
-def _seen_rate(name: str, priors: Priors, centred: NDArray, evidence: Evidence) -> Array:
-    """A discussant's rate by (class, pair). Each class shifts all pairs alike, and each pair a little further."""
-    by_class = logits(name, priors, centred, evidence.pairs)[None]
-    if evidence.aware:
-        shifts = jnp.array([*(numpyro.sample(f"{name}_{shift}", priors[f"{name}_{shift}"]) for shift in _SHIFTED), 0])
-        scale = numpyro.sample(f"{name}_neighbourhood_scale", priors[f"{name}_neighbourhood_scale"])
-        raw = numpyro.sample(f"{name}_neighbourhood_raw", dist.Normal().expand((len(_CONTRASTS), evidence.pairs.size)))
-        by_class += shifts[:, None] - shifts.mean() + scale * _CONTRASTS.T @ raw
-    return probability(by_class)
+def _shifts(name: str, priors: Priors, evidence: Evidence) -> Array:
+    """Draw how a neighbourhood shifts a discussant's logit, by (class, pair): all pairs alike, and each a little."""
+    if not evidence.aware or name.startswith("opponent"):
+        return jnp.zeros(1)
+    shifts = jnp.array([*(numpyro.sample(f"{name}_{shift}", priors[f"{name}_{shift}"]) for shift in _SHIFTED), 0])
+    scale = numpyro.sample(f"{name}_neighbourhood_scale", priors[f"{name}_neighbourhood_scale"])
+    raw = numpyro.sample(f"{name}_neighbourhood_raw", dist.Normal().expand((len(_CONTRASTS), evidence.pairs.size)))
+    return shifts[:, None] - shifts.mean() + scale * _CONTRASTS.T @ raw
 
 
-def _rate(name: str, priors: Priors, centred: NDArray, pairs: Pairs) -> Array:
-    return probability(logits(name, priors, centred, pairs))
-
-
-def probability(logit: Array) -> Array:
-    return jax.nn.sigmoid(jnp.clip(logit, -LARGEST_LOGIT, LARGEST_LOGIT))
+def _probability(logit: Array) -> Array:
+    return jax.nn.sigmoid(jnp.clip(logit, -_LARGEST_LOGIT, _LARGEST_LOGIT))
 
 
 def logits(name: str, priors: Priors, centred: NDArray, pairs: Pairs) -> Array:
-    """One for each pair, normal around a mean that depends on the direction.
+    """Draw one logit for each pair, normal around a mean that depends on the direction.
 
     NUTS wants well-observed cells centred and empty ones non-centred, so `centred` sets each between 0 and 1.
     """
@@ -190,10 +191,12 @@ def logits(name: str, priors: Priors, centred: NDArray, pairs: Pairs) -> Array:
 
 
 def centredness(counts: NDArray) -> NDArray:
+    """Say how far to centre the logit of a pair with so many debates, from 0 to 1."""
     return counts**2 / (counts**2 + _HALF_CENTRED_AT**2)
 
 
 def typical_logits(name: str, priors: Priors, pairs: Pairs, shape: tuple[int, ...] = ()) -> Array:
+    """Draw the mean logit of a rate, which on an ordered scale differs between steps up and down."""
     mean = numpyro.sample(f"{name}_mean", priors[f"{name}_mean"].expand(shape))
     if not pairs.scale.ordered:
         return mean
@@ -201,7 +204,7 @@ def typical_logits(name: str, priors: Priors, pairs: Pairs, shape: tuple[int, ..
 
 
 def centred_rates(evidence: Evidence) -> NDArray:
-    """How far to centre each pair's logit of accepting, rejecting, the opponent's moving, and its moving toward."""
+    """Say how far to centre each pair's logit of accepting, rejecting, the opponent's moving, and its direction."""
     listings, pairs = evidence.listings, evidence.pairs
     accepted, ignored, stayed, came, went = listings.possible.T
     may_reject, is_step = stayed | came | went, listings.label < 0
@@ -223,7 +226,7 @@ def centred_rates(evidence: Evidence) -> NDArray:
 
 
 def _reliability(hits: NDArray, trials: NDArray, pairs: Pairs) -> NDArray:
-    """The share of each pair's observed logit that is not noise, by DerSimonian and Laird's estimate of the variance.
+    """Estimate the share of each pair's observed logit that is not noise, as DerSimonian and Laird do.
 
     Where all pairs have one rate, centred logits would make a funnel, however many debates there are.
     """
@@ -239,7 +242,7 @@ def _reliability(hits: NDArray, trials: NDArray, pairs: Pairs) -> NDArray:
 
 
 def _balance(stretches: Stretches, caused: list[NDArray], outcomes: Array, slack: Array) -> None:
-    """The population's change over a stretch is the sum of its debates' steps, listed or not.
+    """Score the population's change over each stretch, as the sum of its debates' steps, listed or not.
 
     `caused` has each role's flow by (listing, outcome, boundary). This is conditional on the listings, so no evidence
     counts twice.
@@ -256,7 +259,7 @@ def _balance(stretches: Stretches, caused: list[NDArray], outcomes: Array, slack
 
 
 def _normal_log_prob(residual: Array, covariance: Array) -> Array:
-    """A batch of multivariate normals, one boundary given the last: for so few, far cheaper than LAPACK."""
+    """Sum the log densities of many small multivariate normals, axis by axis, which is far cheaper than LAPACK."""
     total = jnp.zeros(())
     for _ in range(residual.shape[1]):
         variance, first = covariance[:, :1, 0], residual[:, :1]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from doxasim.libraries import sparse
+from doxasim.calibrate import choices
 from doxasim.protocols import steps
 from doxasim.scales.scale import Scale
 
@@ -24,10 +24,8 @@ class Features(NamedTuple):
     value: NDArray
 
     def logits(self, effects: NDArray) -> NDArray:
-        """From effects (draw, feature) to (draw, context, own, other, after)."""
-        row_starts = np.arange(0, self.which.size + 1, self.which.shape[-1])
-        shape = len(row_starts) - 1, len(self.names)
-        design = sparse.csr_array((self.value.ravel(), self.which.ravel(), row_starts), shape)
+        """Sum effects (draw, feature) to the logits of moves, by (draw, context, own, other, after)."""
+        design = choices.design_of(self.which, self.value, len(self.names))
         return (design @ effects.T).T.reshape(len(effects), *self.which.shape[:-1])
 
 
@@ -39,7 +37,7 @@ class _Family(NamedTuple):
 
 @cache
 def of(scale: Scale, contexts: tuple[str, ...]) -> Features:
-    """Stored fits hold an effect for each feature, so those of a scale must never change."""
+    """List the features of every move on a scale. Stored fits hold an effect for each, so they must never change."""
     context, own, other, after = np.indices((len(contexts), scale.size, scale.size, scale.size))
     kind = np.where(own == other, 2, np.minimum(steps.seen_step(scale, own, other, after), 1))
 

@@ -38,6 +38,7 @@ class Law:
             raise InputError(f"The fit uses the name {taken[0]!r} itself. Give that parameter another.")
 
     def evaluate(self, params: Mapping[str, Any], discussant: Any, opponent: Any) -> list[Any]:
+        """Return the four rates for these pairs of opinions, with 0 for any that the law leaves out."""
         given = self.rates(params, discussant, opponent)
         for name in given:
             require_choice("rate", name, _RATES)

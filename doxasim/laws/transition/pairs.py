@@ -11,6 +11,8 @@ from doxasim.scales.scale import Scale
 
 
 class Pairs(NamedTuple):
+    """Each ordered pair of a discussant's and an opponent's unequal opinions on a scale."""
+
     scale: Scale
     discussant: NDArray
     opponent: NDArray
@@ -35,18 +37,10 @@ class Pairs(NamedTuple):
     def can_step_away(self) -> NDArray:
         return steps.move(self.scale, self.discussant, self.opponent, -1) != self.discussant
 
-    def coords(self) -> dict[str, object]:
-        """The labels of the dimension `pair`."""
-        opinions = self.scale.coordinate
-        return {
-            "pair": self.names,
-            "discussant": ("pair", opinions[self.discussant]),
-            "opponent": ("pair", opinions[self.opponent]),
-        }
-
 
 @cache
 def of(scale: Scale) -> Pairs:
+    """List the pairs on a scale."""
     discussant, opponent = np.nonzero(~np.eye(scale.size, dtype=bool))
     number = np.full((scale.size, scale.size), -1)
     number[discussant, opponent] = np.arange(len(discussant))

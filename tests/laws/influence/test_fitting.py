@@ -7,13 +7,13 @@ from jax.flatten_util import ravel_pytree
 from scipy import stats
 
 from doxasim import InputError, api
-from doxasim.calibrate import fit_files, priors
+from doxasim.calibrate import fit_files
 from doxasim.laws.influence import dynamics, model
 from doxasim.laws.influence.chart import Chart
 from doxasim.laws.table import open_fit
 from doxasim.records import files
 
-pytestmark = pytest.mark.xdist_group("dyads")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("dyads")]
 TRUTH = synthetic.INFLUENCE
 QUICK = {"chains": 2, "warmup": 100, "draws": 200}
 
@@ -57,10 +57,9 @@ def test_one_topic_in_one_framing_fits_by_level_and_says_what_it_cannot_tell(dya
 
 
 def test_the_straight_chart_inverts_and_has_the_right_jacobian():
-    parsed = {name: priors.parse(text) for name, text in model.DEFAULT_PRIORS.items()}
     layout = model.Layout(["tea", "tax"], by_level=False)
     with jax.enable_x64():
-        chart = Chart(model.shaped_priors(parsed, model.VARIANTS["full"], layout), True, True)
+        chart = Chart(model.shaped_priors(model.DEFAULT_PRIORS, model.VARIANTS["full"], layout), True, True)
         flat, unravel = ravel_pytree(chart.point(jax.tree.map(jnp.asarray, TRUTH)))
         values, log_jacobian = chart.values(unravel(flat))
         jacobian = jax.jit(jax.jacfwd(lambda x: ravel_pytree(chart.values(unravel(x))[0])[0]))(flat)
@@ -94,11 +93,11 @@ def test_fits_are_reported_side_by_side_with_their_data(influence_fit, tmp_path)
 
 
 def test_the_wrong_kind_of_data_or_fit_is_refused_with_what_would_work(debate_data, dyad_data, influence_fit):
-    with pytest.raises(InputError, match=r"these data are debates.*\. They need one of transition, voter"):
+    with pytest.raises(InputError, match=r"does not suit the mutual protocol\. Take one of transition, .*voter"):
         api.calibrate(debate_data, "influence")
-    with pytest.raises(InputError, match="They need one of kernel, influence"):
+    with pytest.raises(InputError, match="Take one of kernel, influence"):
         api.calibrate(dyad_data, "transition")
-    with pytest.raises(InputError, match="are debates"):
+    with pytest.raises(InputError, match="is of the dyad protocol, but these data are"):
         api.validate(influence_fit, debate_data)
     with pytest.raises(InputError, match="Did you mean 'no-decay'"):
         api.compare(dyad_data, variants=["nodecay"])

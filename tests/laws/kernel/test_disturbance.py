@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 from doxasim.calibrate.law import Opening
+from doxasim.laws.discussions.starts import Discussions
 from doxasim.laws.kernel import disturbance, dynamics, training
 from doxasim.scales.grid import Grid
 from doxasim.scales.scale import DYAD_SCALE, Scale
@@ -20,16 +21,19 @@ def error_after_stray_openings():
     stance = np.tile(np.indices((5, 5)).reshape(2, -1).T, (2, 1))
     held = GRID.to_axis(DYAD_SCALE.values[stance])
     history = np.repeat(held[:, None], ROUNDS + 1, axis=1)
-    members = training.ensemble(opening_of(held, stance), history, GRID, members=2, seed=0)
+    usable = Discussions(GRID, ["tea"], opening_of(held, stance), history, 0 * history, np.isfinite(history[:, 1:]))
+    members = training.ensemble(usable, members=2, seed=0)
     discuss = jax.jit(jax.vmap(dynamics.discuss, (0, None, None, None, None)), static_argnums=(3, 4))
     runs = discuss(members, jax.random.key(0), opening_of(np.maximum(held - 0.4, -2), stance), ROUNDS, GRID)
     return np.abs(runs - history)[:, :, 1:].mean()
 
 
+@pytest.mark.slow
 def test_the_law_falls_back_on_the_stance_where_round_0_strays():
     assert error_after_stray_openings() < 0.1
 
 
+@pytest.mark.slow
 def test_a_law_trained_on_tidy_openings_follows_the_stray_opinion(monkeypatch):
     monkeypatch.setattr(disturbance, "_JITTERED", 0)
     assert error_after_stray_openings() > 0.2

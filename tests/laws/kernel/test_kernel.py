@@ -6,12 +6,13 @@ from scipy import stats
 
 from doxasim import api
 from doxasim.calibrate.law import Opening
+from doxasim.laws.discussions.starts import Discussions
 from doxasim.laws.kernel import dynamics, training
 from doxasim.laws.table import open_fit
 from doxasim.scales.grid import Grid
 from doxasim.scales.scale import DYAD_SCALE
 
-pytestmark = pytest.mark.xdist_group("dyads")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("dyads")]
 GRID = Grid.fine(DYAD_SCALE)
 
 
@@ -46,7 +47,8 @@ def test_agents_land_between_points_where_the_data_did():
     stance = np.zeros((50, 2), int)
     history = np.stack([np.full((50, 2), -2.0), np.full((50, 2), 0.53)], axis=1)
     opening = Opening(np.float32(history[:, 0]), stance, topic=np.zeros(50, int), framing=np.ones(50, int))
-    params = jax.tree.map(lambda leaf: leaf[0], training.ensemble(opening, history, GRID, members=1, seed=0))
+    usable = Discussions(GRID, ["tea"], opening, history, 0 * history, np.isfinite(history[:, 1:]))
+    params = jax.tree.map(lambda leaf: leaf[0], training.ensemble(usable, members=1, seed=0))
     discuss = jax.jit(dynamics.discuss, static_argnums=(3, 4))
     assert np.median(discuss(params, jax.random.key(0), opening, 1, GRID)[:, 1]) == pytest.approx(0.53)
     older = params._replace(landings=None)

@@ -8,12 +8,14 @@ import synthetic
 import xarray as xr
 
 from doxasim import InputError, api
-from doxasim.laws.transition import pairs
+from doxasim.laws.transition import evidence, model, pairs
 from doxasim.netgen import Homophily
 from doxasim.records import files
+from doxasim.records.experiments import Experiment
 from doxasim.scales.scale import DEBATE_SCALE
 from doxasim.society.scenario import Mixed, Scenario
 
+pytestmark = pytest.mark.slow
 QUICK = {"chains": 2, "warmup": 150, "draws": 150}
 PAIRS = pairs.of(DEBATE_SCALE)
 
@@ -64,8 +66,8 @@ def test_labels_that_were_not_applied_are_inferred_from_the_population(tmp_path)
 
 def test_a_fit_opens_in_arviz_and_leaves_jax_as_it_was(debate_fit, tmp_path):
     files.save(debate_fit, tmp_path / "fit.nc")
-    summary = arviz_stats.summary(xr.load_datatree(tmp_path / "fit.nc"), var_names=["accept"])
-    assert len(summary) == 42
+    summary = arviz_stats.summary(xr.load_datatree(tmp_path / "fit.nc"), var_names=["accept", "accept_mean"])
+    assert len(summary) == 42 + 1
     assert not jax.config.jax_enable_x64
 
 
@@ -87,3 +89,15 @@ def test_a_planted_neighbourhood_effect_is_recovered(tmp_path):
     simulated = api.transitions(api.simulate(fit, agents=100, homophily=0.5, start=[1] * 7, sweeps=8, draws=20))
     toward = simulated["side_probability"].sel(condition="all", discussant_side="low", opponent_side="high")
     assert toward.sel(neighbourhood="aligned") - toward.sel(neighbourhood="misaligned") == pytest.approx(0.4, abs=0.08)
+
+
+def test_logits_are_centred_only_where_the_pairs_differ():
+    """With one rate for all pairs, centred logits make a funnel in which the sampler diverges."""
+    society = Scenario(Mixed(100), shares=(1,) * 7)
+    uneven = np.random.default_rng(0).uniform(0.05, 0.9, (7, 7))
+    centred = []
+    for law in synthetic.law(reject=0), synthetic.law(uneven, uneven, reject=0):
+        data = Experiment.load(api.import_data(synthetic.runs(law, society, 5, range(8))))
+        centred.append(model.centred_rates(evidence.gather(data.runs, mutual=True)))
+    assert centred[0][:2].mean() < 0.15
+    assert centred[1][0].mean() > 0.6

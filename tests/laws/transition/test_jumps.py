@@ -6,9 +6,10 @@ from doxasim import InputError, api
 from doxasim.calibrate.law import Draws
 from doxasim.laws import table
 from doxasim.laws.transition import jumps
-from doxasim.records import files, run_datasets
+from doxasim.records import files
+from doxasim.records.experiments import Experiment
 
-pytestmark = pytest.mark.xdist_group("jumps")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("jumps")]
 QUICK = {"chains": 2, "warmup": 100, "draws": 100}
 
 
@@ -30,9 +31,9 @@ def fit(data):
 
 def test_jumps_and_an_opponent_who_follows_are_learnt(fit):
     assert "jump-form" in [notice.code for notice in files.notices_of(fit)]
-    discussant, opponent, _ = (one.mean(axis=0) for one in jumps.landings(table.open_fit(fit), Draws(200, 0)))
+    discussant, opponent = (np.exp(one).mean(axis=0) for one in jumps.landings(table.open_fit(fit), Draws(200, 0)))
     np.testing.assert_allclose(discussant[0, 0, 6], [0.6, 0, 0, 0.4, 0, 0, 0], atol=0.06)
-    after_a_move, after_none = opponent[0, [0, 2], 6, 0]
+    after_a_move, after_none = opponent[[0, 2], 6, 0]
     np.testing.assert_allclose(after_a_move[[3, 6]], [0.5, 0.5], atol=0.1)
     assert after_none[6] > 0.97
 
@@ -61,7 +62,7 @@ def test_on_a_long_scale_cells_that_never_met_follow_those_like_them(tmp_path):
         "not (discussant_opinion == 2 and opponent_opinion == 18)"
     )
     fit = table.open_fit(api.calibrate(imported(tmp_path, rows, scale="0..20"), **QUICK))
-    drawn = jumps.landings(fit, Draws(100, 0)).discussant[:, 0]
+    drawn = np.exp(jumps.landings(fit, Draws(100, 0))[0][:, 0])
     # No agent ever moved on meeting an equal, and no draw may think that it leaps away.
     assert drawn[:, 20, 20, 20].min() > 0.5
     chances = drawn.mean(axis=0)[2, 18]
@@ -81,7 +82,7 @@ def test_on_a_long_scale_cells_that_never_met_follow_those_like_them(tmp_path):
 )
 def test_the_data_decide_on_the_form(tmp_path, rule, options, why):
     reason = jumps.reason(
-        run_datasets.debates_in(imported(tmp_path, plain_runs.table(rule, [0, 1, 2, 3] * 3, 2, 1), **options))
+        Experiment.load(imported(tmp_path, plain_runs.table(rule, [0, 1, 2, 3] * 3, 2, 1), **options))
     )
     assert why in reason
     assert bool(reason) == bool(why)
@@ -100,7 +101,7 @@ def test_rare_moves_between_equals_are_forecast_and_a_single_slip_is_not(tmp_pat
 
     rows = plain_runs.table(plain_runs.step_toward, [0, 1] * 50, 1, 40)
     rows.loc[rows.query("discussant_opinion == 0 and opponent_opinion == 0").index[0], "discussant_after"] = 1
-    assert not jumps.reason(run_datasets.debates_in(imported(tmp_path, rows)))
+    assert not jumps.reason(Experiment.load(imported(tmp_path, rows)))
 
 
 def test_a_law_of_single_steps_refuses_jumps(data):

@@ -1,0 +1,122 @@
+"""The test of conditions, the hold-outs, changes of ties and whole-run inference, each against a known truth."""
+
+from dataclasses import replace
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import xarray as xr
+
+from doxasim import api, protocols
+from doxasim.calibrate import condition_effects, fit_files, part_runs, tie_changes, whole_runs, workflow
+from doxasim.calibrate.part_runs import Part
+from doxasim.calibrate.recipe import Recipe
+from doxasim.laws import table
+from doxasim.laws.transition import evidence
+from doxasim.protocols.exposures import Partners
+from doxasim.records import ties
+from doxasim.records.answers import Answers, Probes
+from doxasim.records.experiments import Experiment, Roster, Run
+from doxasim.scales.scale import Scale
+
+SCALE, AGENTS, SWEEPS = Scale(2), 40, 6
+ROLES = ("first", "second", "third")
+PANEL = api.Protocol("panel", ROLES, ROLES, exposure=Partners("earlier"))
+SOCIETIES = [protocols.STUBBORN, protocols.MUTUAL, protocols.GAME, protocols.VIEW, PANEL]
+DROPS = 0.1, 0.5
+
+
+def under(chosen):
+    return pytest.mark.parametrize("protocol", chosen, ids=lambda protocol: protocol.name)
+
+
+def played(protocol, seed, rate=0.3, rewires=False, **stated):
+    """A run in which every mover answers 1 with the chance `rate`. Listeners drop speakers with the chances `DROPS`."""
+    rng, stated = np.random.default_rng(seed), {"repeat": seed, **stated}
+    if protocol.memory.lasts_rounds:
+        probes = Probes((rng.random((SWEEPS + 1, 2)) < rate) * 0.9 + 0.1 * rng.random((SWEEPS + 1, 2)))
+        return Run("", protocol, SCALE, {"topic": "tea", "framing": "plain", **stated}, probes=probes)
+    start = np.arange(AGENTS) % 2
+    held, rows, seats = start.copy(), [], list(protocol.mover_seats)
+    speaker, listener = (np.arange(AGENTS) + 1) % AGENTS, np.arange(AGENTS)
+    listed = [ties.as_table(ties.Ties.of(speaker, listener, False), 0)]
+    for sweep in range(SWEEPS):
+        dropped = rng.random(AGENTS) < np.take(DROPS, held[speaker] != held)
+        speaker = np.where(dropped, (listener + rng.integers(1, AGENTS, AGENTS)) % AGENTS, speaker)
+        listed.append(ties.as_table(ties.Ties.of(speaker, listener, False), sweep + 1))
+        seen = held if protocol.moves_others else held.copy()
+        for caller in rng.permutation(AGENTS):
+            who = (caller + np.append(0, 1 + rng.permutation(AGENTS - 1)[: protocol.seats - 1])) % AGENTS
+            before, after = seen[who], seen[who]
+            held[who[seats]] = after[seats] = rng.random(len(seats)) < rate
+            rows.append((sweep, who, before if protocol.memory.holds_opinion else start[who], after))
+    answers = Answers.listed(*map(np.array, zip(*rows, strict=True)))
+    stated |= {"agents": AGENTS} | ({"protocol": protocol.name} if protocol.name in protocols.DEBATES else {})
+    graph = ties.joined(listed) if rewires else None
+    return Run(f"run{seed}", protocol, SCALE, stated, answers=answers, roster=Roster.numbered(start), ties=graph)
+
+
+def experiment(protocol, runs=6, first=0, **options):
+    runs *= 10 if protocol.memory.lasts_rounds else 1
+    return Experiment.from_runs([played(protocol, first + seed, **options) for seed in range(runs)])
+
+
+def fitted_answers(data):
+    return sum(run.answers.evidence.sum() for run in data.runs)
+
+
+@under([*SOCIETIES, protocols.DYAD])
+def test_a_condition_that_matters_is_told_from_one_that_does_not(protocol):
+    seeds = range(120 if protocol.memory.lasts_rounds else 12)
+    runs = [
+        played(protocol, n, 0.3 + 0.2 * (n % 2), rewires=True, mood="ab"[n % 2], host="xy"[n // 2 % 2]) for n in seeds
+    ]
+    effects = condition_effects.find(Experiment.from_runs(runs), ())
+    assert effects.keys == ["mood"]
+    assert effects.p_values["host"] > 0.01
+
+
+@pytest.mark.slow
+@under([*SOCIETIES, protocols.DYAD])
+@pytest.mark.parametrize("part", [Part(after=3), Part(agents=0.5)], ids=["sweeps", "agents"])
+def test_half_of_each_run_is_held_out_and_known_again(protocol, part):
+    data = experiment(protocol)
+    assert fitted_answers(part.fitted(data)) == pytest.approx(fitted_answers(data) / 2, rel=0.05)
+    fit = workflow.calibrate(data, Recipe(table.named("response")), part=part)
+    assert part_runs.partly_fitted(fit, data).all()
+    assert not part_runs.partly_fitted(fit, experiment(protocol, first=100)).any()
+
+
+@pytest.mark.parametrize("part", [Part(after=3), Part(agents=0.5)], ids=["sweeps", "agents"])
+def test_the_transition_law_counts_only_the_debates_that_are_not_held_out(part):
+    runs = part.fitted(experiment(protocols.MUTUAL)).runs
+    unequal = sum((run.answers.evidence[:, 0] & (np.ptp(run.answers.before, axis=1) > 0)).sum() for run in runs)
+    listings = evidence.gather(runs, mutual=True).listings
+    assert listings.debates.sum() == unequal
+    # Where the opponent alone is held out, a reject allows each of its answers.
+    assert listings.possible[:, 2:].all(axis=1).any() == (part.agents is not None)
+
+
+@under(SOCIETIES)
+def test_the_chances_of_dropping_a_tie_are_recovered(protocol):
+    fit = fit_files.from_draws(xr.Dataset({"x": ("draw", np.arange(200.0))}), ["x"], "")
+    tie_changes.add_to(fit, experiment(protocol, rewires=True), seed=0)
+    assert fit.attrs["keeper"] == "listener"
+    found = [float(fit["posterior"][name].mean()) for name in ("drops_same_side", "drops_other_side")]
+    assert found == pytest.approx(DROPS, abs=0.05)
+
+
+def says_one(params, view):
+    return jnp.log(jnp.array([1 - params["rate"], params["rate"]]))
+
+
+@pytest.mark.slow
+@under([protocols.GAME, protocols.VIEW, PANEL])
+def test_a_law_is_inferred_from_shares_alone(protocol, monkeypatch):
+    monkeypatch.setattr(whole_runs, "MEMBERS", 200)
+    runs = [replace(run, answers=None, roster=None) for run in experiment(protocol, runs=3).runs]
+    law = table.named(api.AgentLaw("coin", {"rate": "Beta(1, 1)"}, says_one))
+    fit = workflow.calibrate(Experiment.from_runs(runs), Recipe(law, chains=2, warmup=100, draws=100))
+    assert fit.tree.attrs["inference"] == whole_runs.METHOD
+    assert float(fit.posterior["rate"].mean()) == pytest.approx(0.3, abs=0.06)
+    assert fit.posterior["rate"].std() < 0.05
