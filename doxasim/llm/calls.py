@@ -72,7 +72,7 @@ class UnansweredError(Exception):
 
 
 class Backend(Protocol):
-    """Both methods yield each reply as soon as it is finished, in any order."""
+    """Answers calls with text or with probabilities, and yields each reply as soon as it is finished, in any order."""
 
     method: Method
     """The method of the collection that is asking. A server's backend settles what is still open in it."""

@@ -30,6 +30,8 @@ _OPTIONAL = ("scale", "personas", "wordings", "situations")
 
 
 class Journal:
+    """The replies that a folder has paid for, by the names of their calls, and the method that they settled."""
+
     def __init__(self, file: BinaryIO, retry_failed: bool = False, like: Method | None = None) -> None:
         """`like` is the method to take up if the folder has none yet."""
         self._file, self._folder, self._like = file, Path(file.name).parent, like or Method()
@@ -57,7 +59,7 @@ class Journal:
         self.method = (self._saved or (Method(sampling={}) if self.begun else self._like)).model_copy(deep=True)
 
     def __contains__(self, call: Call) -> bool:
-        """A failed call that succeeds later changes a society's course, and with it what a call of some name asks."""
+        """Say whether this very call is answered. Its name alone is not enough, since a society's course may change."""
         if call.id not in self.replies or self._prompts[call.id] not in (None, _prompt_hash(call)):
             return False
         # A message that was cut off is asked for again once it has more room.
@@ -107,7 +109,7 @@ class Journal:
             self._write(name, self._prompts[name], reply)
 
     def open_to_change(self, kept: Mapping[str, Any], design: Mapping[str, Any]) -> set[str]:
-        """The keys of the design whose new value would have given every reply that the journal holds."""
+        """Return the keys of the design whose new value would have given every reply that the journal holds."""
         asked = {kind for kind in self.method.ways if kind != method.MESSAGES}
         probed = asked or any(reply.probabilities is not None for reply in self.replies.values())
         could_be = {
@@ -128,7 +130,7 @@ class Journal:
 
 
 def deciding(fields: Mapping[str, Any] | None) -> dict[str, Any]:
-    """The fields of a request that can change how the model behaves. A provider is checked in each reply."""
+    """Return the fields of a request that can change how the model behaves. A provider is checked in each reply."""
     return {
         name: value
         for name, value in (fields or {}).items()
@@ -160,7 +162,7 @@ def opened(
 
 
 def begun_with(folder: Path) -> dict[str, Any]:
-    """The design of the work in a folder. It is empty where there is none beyond the trial calls."""
+    """Return the design of the work in a folder, or an empty one if there is none beyond the trial calls."""
     if not (folder / NAME).is_file():
         return {}
     with (folder / NAME).open("rb") as file:
@@ -169,7 +171,7 @@ def begun_with(folder: Path) -> dict[str, Any]:
 
 
 def spent(folder: Path) -> tuple[int, int]:
-    """The finished calls, and the tokens that they wrote."""
+    """Count a folder's finished calls, and the tokens that they wrote."""
     if not (folder / NAME).exists():
         return 0, 0
     with held(folder), (folder / NAME).open("a+b") as file:
@@ -191,7 +193,7 @@ def held(folder: Path) -> Iterator[None]:
 
 
 def keep_design(folder: Path, design: Mapping[str, Any], begun: bool, unused: Collection[str] = ()) -> None:
-    """Once work in a folder has begun, it keeps the design that it began with, but for the keys still `unused`."""
+    """Store a folder's design. Once work has `begun`, refuse a change in any key but those still `unused`."""
     design = _as_stored(design)
     if begun:
         kept = _kept(folder)
@@ -211,7 +213,7 @@ def keep_design(folder: Path, design: Mapping[str, Any], begun: bool, unused: Co
 
 
 def _as_stored(design: Mapping[str, Any]) -> dict[str, Any]:
-    """Tuples become lists."""
+    """Return the design as it would be read back from its file, with lists in place of tuples."""
     return json.loads(json.dumps(design))
 
 

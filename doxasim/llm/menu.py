@@ -63,6 +63,7 @@ class Menu:
         return ", ".join(map(self.shown, self.in_order))
 
     def shown(self, opinion: int) -> str:
+        """Write an opinion as prompts show it, such as "4 (agree)"."""
         label, meaning = self.labels[opinion], self.meanings[opinion]
         if label.isalpha() and not self.scale.words:
             meaning = " ".join(filter(None, [f"{self.scale.labels[opinion]} points", meaning]))

@@ -55,7 +55,7 @@ class Method(BaseModel):
 
     @property
     def conditions(self) -> dict[str, Any]:
-        """What of this can change the model's behaviour, as conditions of the data."""
+        """The parts of the method that can change the model's behaviour, as conditions of the data."""
         stated = {"served_model": self.models.get(""), "provider": self.provider, "thinking": self.thinks}
         stated["server_sampling"] = self.ignores_sampling or self.sampling == {}
         return {key: value for key, value in stated.items() if value}

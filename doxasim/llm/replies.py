@@ -40,6 +40,7 @@ class Probe(NamedTuple):
 
 
 def probe_of(call: Call, reply: Reply) -> Probe:
+    """Read the chance of each allowed answer from a reply's probabilities or, without those, from its text."""
     failed = np.full(len(call.answers), np.nan)
     if reply.failure:
         return Probe(failed, np.nan)
@@ -51,7 +52,7 @@ def probe_of(call: Call, reply: Reply) -> Probe:
 
 
 def failure_of(call: Call, reply: Reply) -> str:
-    """Why the reply fails its meeting. It is empty if the reply is of use."""
+    """Return why the reply fails its meeting, or an empty text if it is of use."""
     if reply.failure:
         return reply.failure
     if reply.probabilities is not None:
@@ -64,7 +65,7 @@ def failure_of(call: Call, reply: Reply) -> str:
 
 
 def from_text(reply: Reply, call: Call, cut_off: bool) -> Reply:
-    """A reply as the model wrote it, made into one whose text an agent may hear."""
+    """Part a written reply's thoughts from its text, and mark it as failed if no agent may hear it."""
     inline, message, mark = thoughts.apart(reply.text)
     reply = reply._replace(text=message, thoughts=inline or reply.thoughts)
     if mark:
@@ -75,13 +76,13 @@ def from_text(reply: Reply, call: Call, cut_off: bool) -> Reply:
 
 
 def spelling(token: str) -> str:
-    """Several tokens spell one answer: "4" and " 4", or "accept" and " Accept". The word "a" is not the label "A"."""
+    """Return the answer that a token spells, such as "accept" for " Accept". The word "a" is not the label "A"."""
     bare = _plain(token).strip()
     return bare if bare in WORD_LETTERS else bare.lower()
 
 
 def _plain(text: str) -> str:
-    """The text with the digits and signs of every script in ASCII, and without invisible characters."""
+    """Write the digits and signs of every script in ASCII, and drop invisible characters."""
 
     def plain(character: str) -> str:
         category = unicodedata.category(character)
@@ -96,7 +97,7 @@ def _plain(text: str) -> str:
 
 
 def read_answer(text: str, answers: Sequence[str], meanings: Sequence[str] = ()) -> str | None:
-    """The answer that a written reply plainly is. Anything more, such as "I cannot accept", is unreadable."""
+    """Return the answer that a written reply plainly is, or None if it says more, as in "I cannot accept"."""
     text = _plain(text).lower().strip(_EMPHASIS)
     bare = re.sub(r"^(?:i |(?:my )?(?:answer|decision)(?: is)?(?: to)?\b)", "", text)
     said = [_words(text), _words(bare)]
@@ -107,7 +108,7 @@ def read_answer(text: str, answers: Sequence[str], meanings: Sequence[str] = ())
 
 
 def _words(text: str) -> list[str]:
-    """A number keeps its sign and its decimals. Any other mark next to one counts as a word, as in "~3" or "3%"."""
+    """Split a text into words. A number keeps its sign and decimals, and a mark beside it, as in "~3", is a word."""
     text = _plain(text).lower()
     for opening, closing in _BRACKETS:
         text = re.sub(rf"\{opening}([^\{closing}]*)\{closing}", r" \1 ", text)

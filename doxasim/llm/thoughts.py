@@ -41,7 +41,7 @@ class Parted(NamedTuple):
 
 
 def apart(text: str) -> Parted:
-    """Some templates open the thoughts in the prompt, so only their end shows. Others never end."""
+    """Split a reply into thoughts and message, also where the prompt opened the thoughts or they never end."""
     *before, text = _FINAL.split(_END_OF_TURN.sub("", text))
     thoughts, message = list(before), ""
     *closed, rest = _CLOSES.split(text)

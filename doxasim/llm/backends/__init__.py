@@ -11,7 +11,7 @@ from doxasim.llm.options import BACKENDS, LLM
 
 
 def identity(llm: LLM) -> dict[str, Any]:
-    """What decides the replies to given calls. A server's address does not, and may hold a secret."""
+    """Return the settings that decide the replies to given calls. A server's address is none, and may hold a secret."""
     kept = "model", "backend", "dtype", "quantization", "temperature", "read_replies", "lead"
     weights = {"revision": _module(llm).revision(llm)}
     weights |= {f"adapter {name}": adapter.fingerprint for name, adapter in adapters.find(llm).items()}

@@ -21,7 +21,7 @@ _PLACEHOLDER = "Placeholder"
 
 
 def revision(llm: LLM) -> str | None:
-    """The hub's commit of the model; None for a local folder."""
+    """Return the model's commit on the hub, or None for a local folder."""
     try:
         config = cached_file(llm.model, "config.json", revision=llm.revision)
     except (OSError, ValueError) as error:
@@ -51,7 +51,7 @@ class ChatTokens:
         return self.tokenizer.encode(chat + call.lead, add_special_tokens=False)
 
     def encode_exchange(self, instruction: str, reply: str) -> tuple[list[int], list[int]]:
-        """A user's message, and the model's reply to it with the token that ends its turn."""
+        """Encode a user's message, and the model's reply to it with the token that ends its turn."""
         asked = [{"role": "user", "content": self._as_text(instruction)}]
         reply = self._as_text(reply)
         whole = str(
@@ -78,7 +78,7 @@ class ChatTokens:
 
     @cached_property
     def _past_thoughts(self) -> str:
-        """What takes a model from the end of its prompt to the start of its message, if `enable_thinking` does not."""
+        """The text that takes a model past its thoughts to its message, where `enable_thinking` does not."""
         asked = [{"role": "user", "content": "Hello"}]
         prompt = self._template(asked, add_generation_prompt=True)
         if closing := thoughts.closing_of(prompt):
@@ -89,7 +89,7 @@ class ChatTokens:
         return header if header.strip() else ""
 
     def _as_text(self, content: str) -> str:
-        """A control token's name inside a statement or reply must not end the turn."""
+        """Break up any control token's name in a statement or reply, so that it cannot end the turn."""
         return self._special.sub(lambda found: f"{found[0][0]} {found[0][1:]}", content)
 
     @cached_property

@@ -3,9 +3,9 @@
 import math
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel
+from pydantic import AliasPath, BaseModel, BeforeValidator, Field
 
 from doxasim.llm import thoughts
 from doxasim.llm.replies import WORD_LETTERS, spelling
@@ -15,6 +15,15 @@ _HIDDEN = "(hidden by the server)"
 _BLANKS = " \n\t*_`\"'"
 # What follows a letter that is a word, as in "I'm" or "A fair", and not what follows a label, as in "A is best".
 _AS_A_WORD = re.compile(r"['\u2019]\w| +(?!(?:is|as|because|since|again)\b)[^\W\d]")
+_CHOICE, _MESSAGE = ("choices", 0), ("choices", 0, "message")
+# Servers send null for what they leave out.
+Text = Annotated[str, BeforeValidator(lambda value: str(value or ""))]
+Count = Annotated[int, BeforeValidator(lambda value: value or 0)]
+
+
+def _at(*path: Any) -> Any:
+    """Declare a field that is read from this place in the reply, and is empty if the reply has no such place."""
+    return Field(None, validation_alias=AliasPath(*path), validate_default=True)
 
 
 class _Candidate(BaseModel):
@@ -38,20 +47,9 @@ class _Position(_Candidate):
         return max(self.top_logprobs or [self], key=lambda candidate: candidate.chance)
 
 
-class _Logprobs(BaseModel):
-    content: list[_Position] | None = None
-
-
 class _Part(BaseModel):
     text: str | None = None
     thinking: Any = None
-
-
-class _Message(BaseModel):
-    content: str | list[_Part] | None = None
-    reasoning: str | None = None
-    reasoning_content: str | None = None
-    refusal: str | None = None
 
 
 class Problem(BaseModel):
@@ -59,91 +57,50 @@ class Problem(BaseModel):
     message: str | None = None
 
 
-class _Choice(BaseModel):
-    message: _Message | None = None
-    logprobs: _Logprobs | None = None
-    finish_reason: str | None = None
-    error: Problem | None = None
-
-
-class _Details(BaseModel):
-    reasoning_tokens: int | None = None
-
-
-class _Usage(BaseModel):
-    prompt_tokens: int | None = None
-    completion_tokens: int | None = None
-    completion_tokens_details: _Details | None = None
-
-
 class Completion(BaseModel):
-    choices: list[_Choice] | None = None
-    usage: _Usage | None = None
-    error: Problem | str | None = None
-    model: Any = None
-    provider: Any = None
-    system_fingerprint: Any = None
+    """What a server's reply says of its first choice, of the model and of the tokens used."""
+
+    choice: dict | None = _at(*_CHOICE)
+    content: str | list[_Part] | None = _at(*_MESSAGE, "content")
+    reasoning: Text = _at(*_MESSAGE, "reasoning")
+    reasoning_content: Text = _at(*_MESSAGE, "reasoning_content")
+    refusal: Text = _at(*_MESSAGE, "refusal")
+    logprobs: list[_Position] | None = _at(*_CHOICE, "logprobs", "content")
+    finish_reason: Text = _at(*_CHOICE, "finish_reason")
+    error: Problem | str | None = _at("error")
+    error_of_choice: Problem | None = _at(*_CHOICE, "error")
+    tokens: Count = _at("usage", "completion_tokens")
+    prompt_tokens: Count = _at("usage", "prompt_tokens")
+    reasoning_tokens: Count = _at("usage", "completion_tokens_details", "reasoning_tokens")
+    model: Text = _at("model")
+    provider: Text = _at("provider")
+    fingerprint: Text = _at("system_fingerprint")
 
     @property
     def model_name(self) -> str:
-        """llama-server gives the path of its file, which may be moved without harm."""
-        name = str(self.model or "")
-        return re.split(r"[/\\]", name)[-1] if name.startswith("/") or name.endswith(".gguf") else name
-
-    @property
-    def fingerprint(self) -> str:
-        return str(self.system_fingerprint or "")
-
-    @property
-    def is_of_ollama(self) -> bool:
-        return self.fingerprint == "fp_ollama"
-
-    @property
-    def _choice(self) -> _Choice:
-        return self.choices[0] if self.choices else _Choice()
+        """The model's name without any folder, since llama-server gives the path of a file that may be moved."""
+        is_path = self.model.startswith("/") or self.model.endswith(".gguf")
+        return re.split(r"[/\\]", self.model)[-1] if is_path else self.model
 
     @property
     def problem(self) -> Problem | None:
         """An error that came with the status 200, as OpenRouter sends those of its providers."""
-        if error := self.error or self._choice.error:
+        if error := self.error or self.error_of_choice:
             return Problem(message=error) if isinstance(error, str) else error
-        return Problem(message="the reply ended in an error") if self._choice.finish_reason == "error" else None
-
-    @property
-    def filtered(self) -> bool:
-        message = self._choice.message
-        return self._choice.finish_reason == "content_filter" or bool(message and message.refusal)
-
-    @property
-    def ended(self) -> bool:
-        return self._choice.finish_reason == "stop"
+        return Problem(message="the reply ended in an error") if self.finish_reason == "error" else None
 
     @property
     def cut_off(self) -> bool:
-        return self._choice.finish_reason == "length"
-
-    @property
-    def tokens(self) -> int:
-        return (self.usage and self.usage.completion_tokens) or 0
-
-    @property
-    def prompt_tokens(self) -> int:
-        return (self.usage and self.usage.prompt_tokens) or 0
-
-    @property
-    def reasoning_tokens(self) -> int:
-        details = self.usage and self.usage.completion_tokens_details
-        return (details and details.reasoning_tokens) or 0
+        return self.finish_reason == "length"
 
     @property
     def positions(self) -> list[_Position]:
-        listed = (self._choice.logprobs and self._choice.logprobs.content) or []
-        return listed if listed and listed[0].top_logprobs else []
+        """Each written token with its likeliest rivals, if the server lists those."""
+        return self.logprobs if self.logprobs and self.logprobs[0].top_logprobs else []
 
     @property
     def _parts(self) -> list[_Part]:
-        content = (self._choice.message or _Message()).content
-        return content if isinstance(content, list) else [_Part(text=content)]
+        return self.content if isinstance(self.content, list) else [_Part(text=self.content)]
 
     @property
     def text(self) -> str:
@@ -151,17 +108,17 @@ class Completion(BaseModel):
 
     @property
     def _stated_thoughts(self) -> str:
-        message = self._choice.message or _Message()
-        apart = [message.reasoning, message.reasoning_content, *(part.thinking for part in self._parts)]
+        apart = [self.reasoning, self.reasoning_content, *(part.thinking for part in self._parts)]
         stated = next((str(one).strip() for one in apart if one and str(one).strip()), "")
         return stated or (_HIDDEN if self.reasoning_tokens else "")
 
     def separate_thoughts(self, limit: int, text: str) -> str:
-        """The thoughts outside the text. A reply that is cut off far short of its limit spent the rest on them."""
+        """Return the thoughts outside the text. A reply cut off far short of its limit spent the rest on them."""
         is_stump = self.cut_off and (len(text) < limit / 2 or 0 < self.tokens < limit - 1)
         return self._stated_thoughts or (_HIDDEN if is_stump else "")
 
     def thoughts_before_an_answer(self, text: str) -> str:
+        """Return the thoughts with which the model began, where it should have answered at once."""
         first = self.positions[0].likeliest.token if self.positions else ""
         hidden = thoughts.begin(text) or thoughts.begin(first or "") or (self.cut_off and not (text or self.positions))
         return self._stated_thoughts or (_HIDDEN if hidden else "")
@@ -176,7 +133,7 @@ class Completion(BaseModel):
 
     @property
     def reaches_its_answer(self) -> bool:
-        """It does not if the model mostly begins with a blank, and this sample happened to go another way."""
+        """Whether the sample got past the blank tokens with which the model mostly begins."""
         return bool(self.positions) and not self._up_to_the_answer[-1].likeliest.is_blank
 
     def begins_with_a_word(self, answers: Sequence[str]) -> bool:
@@ -186,7 +143,7 @@ class Completion(BaseModel):
         return spelling(first) in {*answers} & {*WORD_LETTERS} and bool(_AS_A_WORD.match("".join(rest)))
 
     def chances(self, answers: Sequence[str]) -> list[float]:
-        """The chance of each answer, at the first token or after any blank ones that the reply begins with."""
+        """Return the chance of each answer, at the first token or after any blank ones that the reply begins with."""
         sums, reached = dict.fromkeys(answers, 0.0), 1.0
         for position in self._up_to_the_answer:
             candidates = position.top_logprobs or []

@@ -29,7 +29,7 @@ class _Entry(NamedTuple):
 
 
 class Store:
-    """Past its budget, it forgets the conversations that were used longest ago."""
+    """The caches of conversations. Past its budget of bytes, it forgets those that were used longest ago."""
 
     def __init__(self, budget: float) -> None:
         self._budget = budget
@@ -37,7 +37,7 @@ class Store:
         self._entries: OrderedDict[str, _Entry] = OrderedDict()
 
     def recall(self, calls: Sequence[Call], prompts: Sequence[list[int]]) -> tuple[list[int], DynamicCache | None]:
-        """How many of each prompt's tokens are known, and their cache, padded on the right."""
+        """Return how many of each prompt's tokens are known, and their cache, padded on the right."""
         entries = [self._nearest(call, prompt) for call, prompt in zip(calls, prompts, strict=True)]
         # The last token is always computed, since its logits are what is wanted.
         known = [entry.shared_with(prompt[:-1]) if entry else 0 for entry, prompt in zip(entries, prompts, strict=True)]
@@ -53,7 +53,7 @@ class Store:
         return known, cache
 
     def _nearest(self, call: Call, prompt: list[int]) -> _Entry | None:
-        """A new conversation borrows from a recent one, since many open with the same persona."""
+        """Find the call's own cache or else the most alike recent one, since many open with the same persona."""
         if call.thread in self._entries:
             return self._entries[call.thread]
         recent = (entry for entry in islice(reversed(self._entries.values()), _RECENT) if entry.adapter == call.adapter)

@@ -33,7 +33,7 @@ class LocalBackend(ABC):
         return self._within_context(self._score, calls)
 
     def generate(self, calls: Sequence[Call]) -> Replies:
-        """A reply that thought until its limit is asked for again, with room to finish."""
+        """Write the messages. One that thought until its limit is asked for again, with room to finish."""
         again = {}
         for call, reply in self._parted(calls):
             if reply.failure == UNENDED_THOUGHTS:

@@ -41,7 +41,7 @@ class _OtherModelError(RefusalError):
 
 
 def revision(llm: LLM) -> str | None:
-    """A server does not say, so this is what the user states."""
+    """Return the revision that the user states, since a server names none."""
     return llm.revision
 
 
@@ -66,7 +66,7 @@ class Backend:
         return self._all(calls, method.PROBABILITIES)
 
     def _all(self, calls: Sequence[Call], kind: str) -> Iterator[tuple[Call, Reply]]:
-        """A refusal fails its call alone if the server answers a harmless copy of that call, and still not the call."""
+        """Answer calls of one kind. A refusal stops the run, unless the server takes a harmless copy of that call."""
         refused = []
         for call, found in self._batch(calls, kind):
             if isinstance(found, Reply):
@@ -99,7 +99,7 @@ class Backend:
                 raise self._stop(refusal, kind)
 
     def _stop(self, refusal: RefusalError, kind: str) -> InputError:
-        """Once calls of a kind have been answered, other options would change how the rest of them are measured."""
+        """Make the error that stops the run. It advises no other options once calls of this kind have been answered."""
         changed = kind in self.method.ways and refusal.status in (200, 400, 422)
         advice = " It answered such requests before, so check what has changed on it." if changed else refusal.advice
         return InputError(f"The server failed: {refusal}{advice} Finished calls are kept; rerun to go on.")
@@ -164,7 +164,7 @@ class Backend:
         return found
 
     def _written(self, call: Call, way: str, roomy: bool) -> tuple[Reply, bool]:
-        """The reply, and whether it is odd. A `roomy` one has room for thoughts."""
+        """Ask for text, with room for thoughts if `roomy`. Return the reply, and whether it is odd."""
         limit = call.max_tokens + roomy * self._llm.thinking_tokens
         if way == AFTER_THOUGHTS:
             # A started reply would stand where the thoughts belong.
@@ -187,7 +187,7 @@ class Backend:
         return reply, bool(reply.failure) or not reply.text.strip()
 
     def _scored(self, call: Call, way: str) -> tuple[Reply, bool]:
-        """The temperature is always 1, since some servers scale their logprobs by it."""
+        """Ask for probabilities, at the temperature 1 that leaves them unscaled. Also say whether the reply is odd."""
         limit = method.TOKENS_OF_A_PROBE
         asking = {"logprobs": True, "top_logprobs": _TOP_LOGPROBS, "max_completion_tokens": limit, "temperature": 1}
         completion = self._ask(call, way, **asking)
@@ -196,7 +196,7 @@ class Backend:
         if failure := self._failure_of_the_prompt(call, completion):
             return known._replace(failure=failure), False
         thoughts = completion.thoughts_before_an_answer(text)
-        if not (thoughts or completion.positions) and (text or not completion.ended):
+        if not (thoughts or completion.positions) and (text or completion.finish_reason != "stop"):
             if self.method.provider:
                 self._require_same_model(call, completion)
             raise self._lack_of_logprobs(call, completion)
@@ -218,7 +218,7 @@ class Backend:
         return RefusalError(f"{completion.provider or 'it'} gives no logprobs", 200, advice)
 
     def _failure_of_the_prompt(self, call: Call, completion: Completion) -> str:
-        if completion.filtered:
+        if completion.finish_reason == "content_filter" or completion.refusal:
             return FILTERED
         return DROPPED_TURNS if self._dropped_turns.shown_by(call, completion) else ""
 
@@ -229,9 +229,9 @@ class Backend:
             raise RefusalError(f"it wrote {tokens:,} tokens, past the limit of {limit:,}", 0, advice)
 
     def _require_same_model(self, call: Call, completion: Completion) -> None:
-        """The system fingerprint is recorded and may change: OpenAI serves one model under several at a time."""
+        """Refuse a reply of another model or provider than the first. Its system fingerprint may differ."""
         with self._settling:
-            known, model, provider = self.method, completion.model_name, str(completion.provider or "")
+            known, model, provider = self.method, completion.model_name, completion.provider
             if provider and known.provider and provider != known.provider:
                 raise _OtherModelError(f"the provider {provider}", known.provider)
             if model and model != (before := known.models.get(call.adapter, model)):
@@ -253,7 +253,7 @@ class Backend:
             return self._server.complete(request | {"provider": routing | {"require_parameters": True}})
         completion = self._sampled(request | ({"provider": routing} if routing else {}))
         self._is_router |= bool(completion.provider)
-        self.method.ignores_sampling |= completion.is_of_ollama
+        self.method.ignores_sampling |= completion.fingerprint == "fp_ollama"
         return completion
 
     def _sampled(self, request: dict[str, Any]) -> Completion:

@@ -31,7 +31,7 @@ _ADVICE = {
 
 
 class RefusalError(Exception):
-    """`status` is 0 where no reply came, and 200 where it was of no use."""
+    """The server gave no completion. `status` is 0 where no reply came, and 200 where the reply was of no use."""
 
     def __init__(self, text: str, status: int, advice: str = "") -> None:
         super().__init__(f"{' '.join(text.split())[:300].rstrip('.')}.")
@@ -61,7 +61,7 @@ class Server:
         )
 
     def complete(self, request: Mapping[str, Any]) -> Completion:
-        """The client repeats what fails by its status. This repeats what fails in the body of a reply."""
+        """Send a request, and repeat it while its reply holds an error. The client repeats a failing status itself."""
         body = with_fields(request, self._fields)
         for attempt in range(self._retries + 1):
             found = self._read(self._post(body), body)
@@ -84,11 +84,11 @@ class Server:
         try:
             completion = Completion.model_validate_json(text)
         except ValidationError:
-            completion = Completion()
+            completion = Completion.model_validate({})
         if problem := completion.problem:
             status = int(problem.code) if str(problem.code).isdecimal() else 200
             return self._refusal(f"{problem.code or 'error'}: {problem.message}", status, body)
-        if not completion.choices:
+        if completion.choice is None:
             return RefusalError("its reply is no whole chat completion", 200, " --base-url often ends in /v1.")
         return completion
 
@@ -104,6 +104,7 @@ class Server:
 
 
 def with_fields(request: Mapping[str, Any], fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the request with the user's fields set, removed or renamed."""
     body = dict(request)
     for name, value in fields.items():
         if value is None or value == "null":

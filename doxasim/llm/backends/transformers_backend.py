@@ -43,14 +43,14 @@ def _with_adapters(model: Any, found: dict[str, adapters.Adapter]) -> Any:
 
 
 def _release(attributes: dict[str, Any]) -> None:
-    """torch keeps the memory that it has freed, and a fit that follows needs it."""
+    """Give a backend's GPU memory back, which torch would keep from a fit that follows."""
     attributes.clear()
     gc.collect()
     torch.cuda.empty_cache()
 
 
 class Backend(LocalBackend):
-    """It has its own decoding loop because `generate` has one seed for a batch and no cache for each row."""
+    """A model with a decoding loop of our own, since `generate` has one seed for a batch and no cache for each row."""
 
     def __init__(self, llm: LLM) -> None:
         super().__init__(llm)
@@ -144,7 +144,7 @@ class Backend(LocalBackend):
         return self._forward(calls, unread, cache, mask)
 
     def _forward(self, calls: Sequence[Call], new: list[list[int]], cache: Any, mask: torch.Tensor) -> _Batch:
-        """`mask` marks the cache's real tokens. The new ones are padded on the left."""
+        """Run the model on each row's new tokens, padded on the left. `mask` marks the cache's real tokens."""
         width = max(map(len, new))
         ids = torch.tensor([[0] * (width - len(row)) + row for row in new])
         mask = torch.cat([mask, torch.arange(width) >= width - torch.tensor([[len(row)] for row in new])], dim=1)

@@ -18,7 +18,7 @@ def load(llm: LLM, **options: Any) -> Any:
 
 
 def outline(llm: LLM) -> Any:
-    """The model without its weights, for their names and sizes."""
+    """Make the model without its weights, to learn their names and sizes."""
     with _refusing(llm), torch.device("meta"):
         config = _config(llm)
         return _auto_class(config).from_config(config)
@@ -36,7 +36,7 @@ def _auto_class(config: Any) -> Any:
 
 @contextmanager
 def _refusing(llm: LLM) -> Iterator[None]:
-    """A quantised model may need another package, and a new kind of model a newer transformers."""
+    """Turn a failure to load the model, as for lack of a package, into an error of one line."""
     try:
         yield
     except (ImportError, OSError, RuntimeError, ValueError) as error:

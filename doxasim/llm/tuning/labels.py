@@ -14,12 +14,13 @@ _LONGEST_READ = 4000
 
 
 def on_topic(messages: pd.DataFrame, statement: str, setting: Setting, runner: Runner) -> pd.DataFrame:
+    """Keep the messages that the model finds to be about the statement."""
     chances = _ask(messages, "about", "about_lead", ["yes", "no"], statement, setting, runner)
     return messages[chances[:, 0] > 0.5]
 
 
 def scored(messages: pd.DataFrame, statement: str, setting: Setting, runner: Runner) -> pd.DataFrame:
-    """With the mean answer as `score`. A message whose probe failed is left out."""
+    """Give each message the model's mean rating of it as `score`, and drop those that it could not rate."""
     chances = _ask(messages, "rate", "probe_lead", list(map(str, LEVELS)), statement, setting, runner)
     return messages.assign(score=chances @ LEVELS).dropna(subset="score")
 

@@ -33,7 +33,7 @@ _INSTRUCTIONS = (
 
 
 def read(path: Path, scale: str | None) -> tuple[pd.DataFrame, list[Notice]]:
-    """The messages, without empty or repeated ones."""
+    """Read the messages of a CSV or JSON Lines file, without the empty or repeated ones."""
     scale = scale or "1..5"
     require_choice("scale", scale, _SCALES)
     table = _json_lines(path) if path.suffix.lower() in (".jsonl", ".ndjson") else tables.read(path, ("text", "level"))
@@ -69,7 +69,7 @@ def _json_lines(path: Path) -> pd.DataFrame:
 
 
 def nearest(scored: pd.DataFrame, per_level: int) -> pd.DataFrame:
-    """For each level, the messages whose `score` is nearest to it. None serves two levels, and all get as many."""
+    """Give each level equally many messages: those whose `score` is nearest to it. None serves two levels."""
     room = dict.fromkeys(LEVELS, min(per_level, len(scored) // len(LEVELS)))
     levels = {}
     apart = np.abs(scored["score"].to_numpy()[:, None] - LEVELS)
@@ -82,7 +82,7 @@ def nearest(scored: pd.DataFrame, per_level: int) -> pd.DataFrame:
 
 
 def split(labelled: pd.DataFrame, per_level: int | None, statement: str | None, seed: int) -> pd.DataFrame:
-    """Shuffled, with each message's `instruction`, and `evaluated` for a tenth of each level."""
+    """Shuffle the messages, give each an `instruction`, and mark a tenth of each level as `evaluated`."""
     rng = np.random.default_rng(seed)
     parts = []
     subject = "the topic" if statement is None else f'the statement "{statement}"'

@@ -15,7 +15,7 @@ def free_on_gpus() -> float:
 
 
 def require_room(model: Any, name: str, four_bit: bool, precision: str, free: float) -> None:
-    """`free` is the GPUs' memory in bytes, and 0 without any."""
+    """Refuse a model whose weights exceed the `free` bytes of the GPUs, which are 0 without any."""
     plain = sum(weights.numel() for weights in model.parameters()) * getattr(torch, precision).itemsize
     needed = _in_four_bits(model) if four_bit else plain
     estimate = f"The weights of {name} take about {needed / _GB:,.1f} GB"
@@ -31,7 +31,7 @@ def require_room(model: Any, name: str, four_bit: bool, precision: str, free: fl
 
 
 def _in_four_bits(model: Any) -> float:
-    """bitsandbytes shrinks the linear layers but the last. peft casts all else to 32 bits."""
+    """Count the bytes of a model whose linear layers, but the last, have 4 bits. peft casts all else to 32."""
     linear = [one for one in model.modules() if isinstance(one, torch.nn.Linear)]
     shrunk = sum(one.weight.numel() for one in linear if one is not model.get_output_embeddings())
     return shrunk / 2 + 4 * (sum(weights.numel() for weights in model.parameters()) - shrunk)

@@ -26,7 +26,7 @@ _NO_LOSS = -100
 
 
 def lora_config(llm: LLM, settings: Training) -> "peft.LoraConfig":
-    """It looks at the model's shape alone, so a wrong target is refused before any weights are loaded."""
+    """Choose the adapted modules from the model's shape, so that a wrong target is refused before any loading."""
     model = weights.outline(llm)
     sizing.require_room(model, llm.model, settings.four_bit, _precision(settings), sizing.free_on_gpus())
     # A vision tower has modules of the same names, which text never reaches.
@@ -58,7 +58,7 @@ def lora_config(llm: LLM, settings: Training) -> "peft.LoraConfig":
 
 
 def train(llm: LLM, messages: pd.DataFrame, settings: Training, folder: Path, seed: int) -> dict[str, Any]:
-    """Returns the losses. `folder` appears only when its adapter is finished; until then a rerun resumes."""
+    """Train one adapter, and return its losses. `folder` appears once it is finished; until then a rerun resumes."""
     if (folder / LOSSES).exists():
         return json.loads((folder / LOSSES).read_text())
     work = folder.with_name(f".{folder.name}-training")
@@ -139,7 +139,7 @@ def _arguments(settings: Training, work: Path, seed: int) -> "transformers.Train
 
 
 def _example(tokens: ChatTokens, instruction: str, text: str, length: int) -> dict[str, list[int]]:
-    """The loss covers the reply alone."""
+    """Encode one exchange for training, with labels such that the loss covers the reply alone."""
     prompt, reply = tokens.encode_exchange(instruction, text)
     if len(prompt) >= length:
         raise InputError(
@@ -161,7 +161,7 @@ def _padded(examples: Sequence[dict[str, list[int]]]) -> dict[str, torch.Tensor]
 
 
 def _last_whole_checkpoint(work: Path) -> str | None:
-    """The Trainer writes its state last, so a checkpoint that a kill cut short has none that can be read."""
+    """Find the last checkpoint whose state, which the Trainer writes last, can be read. Delete any later one."""
     for path in sorted(work.glob("checkpoint-*"), key=lambda path: -int(path.name.partition("-")[2])):
         try:
             json.loads((path / "trainer_state.json").read_text())
