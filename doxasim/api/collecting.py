@@ -102,7 +102,8 @@ def collect_game(
 
     Args:
         llm: The model, and how to ask it.
-        folder: Where to write what `collect_network` writes, and the same data as society tables.
+        folder: Where to write `data.nc`, the same data as society tables, `transcripts.jsonl` and the journal of
+            finished calls. The same call resumes there, and one with more `repeats` or `sweeps` extends the collection.
         sweeps: The length of each run. A sweep has as many meetings as there are agents.
         players: The game.
         amount: The runs.
@@ -135,7 +136,8 @@ def collect_view(
 
     Args:
         llm: The model, and how to ask it.
-        folder: Where to write what `collect_network` writes, and the same data as society tables.
+        folder: Where to write `data.nc`, the same data as society tables, `transcripts.jsonl` and the journal of
+            finished calls. The same call resumes there, and one with more `repeats` or `sweeps` extends the collection.
         sweeps: The length of each run. In a sweep, every agent answers once.
         unfollow: Before each sweep, ask every agent of each neighbour whether it goes on following it. A stranger
             replaces one that is dropped.

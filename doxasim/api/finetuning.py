@@ -54,7 +54,7 @@ def finetune(
         model: The base model's name on the Hugging Face hub, or its folder.
         folder: Where to write the adapters `level1` to `level5`, and `finetune.nc`. The same call resumes there.
         revision: The base model's branch or commit.
-        topic: The built-in topic that the messages are about, as `collect_dyads` names them.
+        topic: The built-in topic that the messages are about, such as "ai_dangers".
         statement: Your own statement that they are about. To label or filter messages, give this or `topic`.
         scale: How the column `level` is written: "1..5", the default, or "-2..2".
         per_level: The most messages to keep for each level. By default all, or 725 where a model gives the levels.

@@ -27,8 +27,6 @@ from doxasim.records.dyads import TopicPrior
 from doxasim.records.experiments import Experiment
 
 _OF_THE_SETTING = ("seed", "max_tokens", "min_mass", "system_role", "tuned", "keep_cut_off", "alphabet_labels")
-# A meeting's course depends on its name, so its dearest course is looked for among this many.
-_COURSES_TRIED = 300
 
 
 class Collected(NamedTuple):
@@ -66,10 +64,10 @@ class Collector:
         other.llm, other._folder = llm, folder
         return other
 
-    def meeting_cost(self, plan: Plan) -> Cost:
-        """Return the most that one of the plan's meetings can cost."""
-        courses = (_example(plan, str(course), self.settings[0]) for course in range(_COURSES_TRIED))
-        return max(costs.estimate([course], self.llm) for course in courses)
+    def meeting_cost(self, plan: Plan, courses: int = 300) -> Cost:
+        """Return the most that one of the plan's meetings costs, in so many of the courses that chance may give it."""
+        tried = (_example(plan, str(course), self.settings[0]) for course in range(courses))
+        return max(costs.estimate([course], self.llm) for course in tried)
 
     def check_cost(self, plan: Plan) -> Cost:
         """Return the most that the trial calls before the plan can cost."""
@@ -171,9 +169,11 @@ class Collector:
             if not record.begun:
                 # A whole meeting has the kinds of call that those trials lack, such as the longest.
                 runner.run(_example(plan, f"{TRIAL}meeting", self.settings[0]))
-        told = [notice.text for notice in notices] + [f"Some trials failed: {troubles.in_words(failed.values())}."]
-        for text in () if known else told if failed else told[:-1]:
-            logging.getLogger("doxasim").warning(text)
+        if not known:
+            for notice in notices:
+                logging.getLogger("doxasim").warning(notice.text)
+            if failed:
+                logging.getLogger("doxasim").warning(f"Some trials failed: {troubles.in_words(failed.values())}.")
         return notices
 
     def _notices(self, findings: Sequence[trials.Findings]) -> list[Notice]:
@@ -189,8 +189,8 @@ class Collector:
         """Hold the jobs a cohort at a time, so that a backend's cache still has a conversation at its next call."""
         results, meetings, size = [], self.meetings(plan), self.llm.batch_size
         with progress.task(f"Collecting {meetings:,} meetings", meetings) as advance:
-            # Progress counts calls at the dearest rate, and catches up whenever a cohort ends.
-            per_call, per_job = 1 / self.meeting_cost(plan).calls, meetings / len(jobs)
+            # Progress counts calls at a dear meeting's rate, and catches up whenever a cohort ends.
+            per_call, per_job = 1 / self.meeting_cost(plan, courses=20).calls, meetings / len(jobs)
             for cohort in (jobs[first : first + size] for first in range(0, len(jobs), size)):
                 before = runner.answered
                 results += runner.run(together(job() for job in cohort), lambda calls: advance(calls * per_call))

@@ -25,6 +25,7 @@ def llm(server):
     return lambda **options: api.LLM("stand-in", "openai", base_url=server.url, **options)
 
 
+@pytest.mark.slow
 def test_a_player_is_shown_its_last_meetings_and_a_committed_one_is_never_asked(llm, server, tmp_path):
     options = {"agents": 8, "memory": 2, "start": [1, 0], "committed": 0.25, "committed_opinion": "B"}
     data = api.collect_game(llm(check=False), tmp_path, sweeps=4, **options)
@@ -50,6 +51,7 @@ def test_a_player_is_shown_its_last_meetings_and_a_committed_one_is_never_asked(
 
 
 @pytest.mark.parametrize("more", [{}, {"reads": 2}, {"unfollow": True}, {"weights": True}])
+@pytest.mark.slow
 def test_the_data_of_a_view_hold_what_each_agent_was_shown(llm, tmp_path, more):
     graph = nx.gnm_random_graph(12, 30, seed=0, directed=True)
     if "weights" in more:
@@ -72,6 +74,7 @@ def test_the_data_of_a_view_hold_what_each_agent_was_shown(llm, tmp_path, more):
     assert answers.heard.sum(axis=-1).max() == 2 or "reads" not in more
 
 
+@pytest.mark.slow
 def test_a_stopped_view_writes_its_sweeps_and_resumes_to_the_same_data(llm, server, tmp_path):
     options = {"agents": 10, "family": "small-world", "links": 2, "sweeps": 4, "repeats": 2, "memory": 2, **EVEN}
     whole, calls = api.collect_view(llm(check=False), tmp_path / "whole", **options), len(server.requests)
@@ -93,6 +96,7 @@ def test_an_agent_whose_question_is_filtered_misses_that_sweep(llm, server, tmp_
     assert all(cell.startswith("holds 5") for cell in json.loads(data.attrs["failed_by_cell"]))
 
 
+@pytest.mark.slow
 def test_situations_that_are_asked_directly_give_the_law_that_whole_runs_follow(llm, tmp_path):
     asked = api.collect_game(llm(), tmp_path / "asked", memory=1, situations=["none", "A/A", "A/B", "B/A", "B/B"])
     fit = api.calibrate(asked)
@@ -139,6 +143,7 @@ def test_bad_options_are_refused_before_any_call(llm, server, tmp_path, collect,
     assert not server.requests
 
 
+@pytest.mark.slow
 def test_debates_take_words_and_personas(server, tmp_path):
     llm = api.LLM("stand-in", "openai", base_url=server.url, min_mass=0.01)
     options = {"scale": "against,unsure,for", "personas": PERSONAS}
@@ -160,6 +165,7 @@ def test_failures_and_a_prompt_that_shows_no_neighbours_are_told(llm, server, tm
     assert "Failures that gather in some cells bias a fit" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_collected_network_validates_its_own_recipe(llm, tmp_path):
     society = {"agents": 12, "homophily": 0.7, "sweeps": 2}
     data = api.collect_view(llm(check=False), tmp_path, repeats=3, **society)

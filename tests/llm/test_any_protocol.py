@@ -14,6 +14,7 @@ from doxasim.protocols.exposures import Partners
 from doxasim.records.answers import UNKNOWN
 from doxasim.records.experiments import Experiment
 
+pytestmark = pytest.mark.slow
 ROLES = ("first", "second", "third")
 PERSONAS = pd.DataFrame({"temper": ["open", "sceptic"]})
 

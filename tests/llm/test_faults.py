@@ -9,6 +9,8 @@ import pytest
 
 from doxasim import InputError, api
 
+pytestmark = pytest.mark.slow
+
 
 def collect(server, folder, repeats=1, **options):
     options = {"min_mass": 0.01, "check": False, "retries": 2, "batch_size": 8} | options

@@ -14,7 +14,7 @@ from doxasim.llm.calls import Call
 from doxasim.llm.tuning import messages
 
 peft, torch, transformers = map(pytest.importorskip, ("peft", "torch", "transformers"))
-pytestmark = pytest.mark.xdist_group("real model")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("real model")]
 
 WORDS = "never", "hardly", "perhaps", "mostly", "always"
 TABLE = pd.DataFrame(

@@ -16,7 +16,7 @@ from doxasim.llm.backends import connect
 from doxasim.llm.calls import Call
 
 torch, transformers, tiny_models = map(pytest.importorskip, ("torch", "transformers", "llm.tiny_models"))
-pytestmark = pytest.mark.xdist_group("real model")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("real model")]
 
 TURNS = "{% for m in messages %}[{{ m.role }}]%s{{ m.content | trim }}[end]{% endfor %}"
 TRIMS = TURNS.replace("%s", "") + "{% if add_generation_prompt %}[assistant]{% endif %}"

@@ -13,6 +13,7 @@ from doxasim import InputError, api
 from doxasim.records import files
 from doxasim.records.experiments import Experiment
 
+pytestmark = pytest.mark.slow
 DECIDES = {" accept": 0.6, " reject": 0.1, " ignore": 0.3}
 WHOLE = "I am right, and here is why."
 STORED = Path(__file__).parents[1] / "stored"

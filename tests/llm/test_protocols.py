@@ -38,6 +38,7 @@ def test_written_replies_are_read_rightly_or_not_at_all(reply, answer):
     assert read_answer(reply, ["4", "5", "accept", "reject"]) == answer
 
 
+@pytest.mark.slow
 def test_dyads_follow_the_protocol(server, tmp_path):
     data = api.collect_dyads(
         llm(server), tmp_path, topics="cats", statement=HOSTILE, negation="No.", repeats=1, rounds=2
@@ -59,6 +60,7 @@ def test_dyads_follow_the_protocol(server, tmp_path):
     assert said[0][1] in last[0]["content"]
 
 
+@pytest.mark.slow
 def test_a_dry_run_calls_nothing_and_states_the_calls_of_the_run(server, tmp_path):
     estimate = api.collect_dyads(llm(server), tmp_path / "new", repeats=1, rounds=1, dry_run=True)
     assert not server.requests
@@ -67,6 +69,7 @@ def test_a_dry_run_calls_nothing_and_states_the_calls_of_the_run(server, tmp_pat
     assert len(server.requests) == estimate.attrs["calls"]
 
 
+@pytest.mark.slow
 def test_debates_draw_decisions_from_the_stored_probabilities(server, tmp_path):
     data = api.collect_debates(llm(server), tmp_path, cells=[(2, 5)], repeats=300, neighbours=[1, 0, 0, 0, 0, 0, 3])
     accepted, chance = data["debate_discussant_step"].values == 1, data["debate_probabilities"].values[:, 0, 0]
@@ -77,6 +80,7 @@ def test_debates_draw_decisions_from_the_stored_probabilities(server, tmp_path):
 
 
 @pytest.mark.parametrize("protocol", ["mutual", "stubborn"])
+@pytest.mark.slow
 def test_a_batched_network_run_means_what_its_order_says(server, tmp_path, protocol):
     options = {"agents": 14, "links": 2, "homophily": 0.4, "sweeps": 3, "protocol": protocol, "aware": True}
     data = api.collect_network(llm(server), tmp_path, **options)

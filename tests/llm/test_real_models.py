@@ -9,7 +9,7 @@ from doxasim import api
 from doxasim.llm.backends import connect
 from doxasim.llm.calls import Call
 
-pytestmark = pytest.mark.xdist_group("real model")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("real model")]
 DIGITS = tuple("12345")
 
 

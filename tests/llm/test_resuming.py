@@ -14,6 +14,7 @@ from llm.faulty_server import conformist
 
 from doxasim import api
 
+pytestmark = pytest.mark.slow
 PERSONAS = pd.DataFrame({"temper": ["open", "sceptic"]})
 NETWORK = {"agents": 7, "links": 2, "homophily": 0.4, "sweeps": 2}
 COMMITTED = {"committed": 0.2, "committed_opinion": 2}
@@ -40,6 +41,19 @@ CASES = {
     "written view": ("view", {"agents": 4, "start": [1] * 5, "sweeps": 2}, {"read_replies": True, "check": False}),
     "pasts": ("game", {"memory": 2, "situations": "A/B", "spread": 4, "personas": PERSONAS}, {"read_replies": True}),
     "feeds": ("view", {"memory": 2, "situations": "1,2:0,1,0,4,0", "spread": 6}, {"read_replies": True}),
+}
+# The hash by which that release's data name each collection. A fit knows by it which runs it has seen.
+KNOWN_AS = {
+    "mutual": "f65b4e0b0e989d65",
+    "stubborn": "03679edd069bc695",
+    "dyad": "5f717b8f215223e4",
+    "dyads": "ea97ffe1c356b293",
+    "debates": "916fe02332aac495",
+    "game": "097928d561547b4d",
+    "view": "7aadae2d2021e527",
+    "written view": "4c06d910ee22bf9c",
+    "pasts": "058918e1e7c26207",
+    "feeds": "dcddf4bdb3f9143b",
 }
 
 
@@ -68,6 +82,6 @@ def test_a_half_finished_collection_makes_just_the_calls_that_it_lacks(case, ser
     trials = sum(json.loads(line)["id"].startswith("check/") for line in whole)
     kept = (trials + len(whole)) // 2
     journal.write_text("".join(whole[:kept]))
-    collect(case, server, folder)
+    assert collect(case, server, folder)["source_collection"].values[0] == KNOWN_AS[case]
     assert len(server.requests) == len(whole) - kept
     assert sorted(journal.read_text().splitlines(keepends=True)) == sorted(whole)

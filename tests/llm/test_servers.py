@@ -17,6 +17,7 @@ from doxasim.cli import main
 from doxasim.llm.backends import connect
 from doxasim.llm.calls import Call
 
+pytestmark = pytest.mark.slow
 DOCUMENTED = dict(
     re.findall(
         r"^\| (.+?) \| `--base-url [^ `]+ ?([^`]*)` \|",

@@ -83,7 +83,7 @@ class Script(ABC):
         return assembly.recorded(self.protocol, self.scale, played)
 
     def deal_personas(self, agents: int, rng: np.random.Generator, seed_of_run: int) -> NDArray:
-        """Give a persona to each agent of a society. `rng` has made the society, and `seed_of_run` is yet unused."""
+        """Give a persona to each agent of a society, by the `rng` that made it or else by the run's own seed."""
         return self.personas.deal(agents, rng)
 
     def seated(self, groups: list[tuple[int, ...]], rng: np.random.Generator) -> list[tuple[int, ...]]:
