@@ -10,25 +10,24 @@ import xarray as xr
 
 from doxasim import protocols
 from doxasim.api import inputs
-from doxasim.api.arguments import named_when_wrong
+from doxasim.api.arguments import checked
 from doxasim.api.results import deliver, require_output
 from doxasim.errors import InputError, require_count, require_seed
 from doxasim.importers import dispatch
-from doxasim.importers.columns import require_seen
 from doxasim.importers.headers import column_name
-from doxasim.importers.options import Options
+from doxasim.importers.options import Graph, Options
 from doxasim.netgen import edge_list, named, network_files
 from doxasim.notices import Notice
 from doxasim.protocols import Protocol
-from doxasim.records import conditions, files, units
+from doxasim.records import conditions, experiments, files
+from doxasim.records.experiments import Experiment
 from doxasim.records.files import PathLike
-from doxasim.records.runs import NamedGraph
 from doxasim.scales.scale import Scale
 
 Tables: TypeAlias = PathLike | pd.DataFrame | Mapping[str, PathLike | pd.DataFrame]
 
 
-@named_when_wrong
+@checked
 def import_data(
     sources: Tables | Sequence[Tables],
     *,
@@ -40,21 +39,15 @@ def import_data(
     protocol: str | Protocol | None = None,
     network: Any = None,
     columns: Mapping[str, str] | None = None,
-    ignore_columns: str | Sequence[str] = (),
+    ignore_columns: Sequence[str] = (),
     sheet: str | None = None,
     start_round: int = 0,
     output: PathLike | None = None,
 ) -> xr.Dataset:
     """Read published files, your own tables or collections into one Dataset, for `calibrate` and `validate`.
 
-    A table of debates has one row for each debate, with the columns `discussant_opinion`, `opponent_opinion`, and
-    `discussant_step` or `discussant_after`. A table of dyads has one row for each measured opinion, with `discussion`,
-    `round`, `role` and `opinion`. *Society tables* are `meetings` or `opinions`, with perhaps `agents`, `edges` and
-    `runs`. `docs/data.md` lists their columns, the optional ones, and the published formats.
-
-    Any other column is a condition if it is constant within each unit, and is otherwise named in the notice
-    "unused-columns". One that seems to stand for a column that doxasim knows, such as `run_id`, is refused until it is
-    listed in `columns` or `ignore_columns`.
+    A table has one row for each meeting or, for dyads, each measured opinion, and the tables `runs`, `agents` and
+    `edges` may stand beside it. `docs/data.md` lists their columns, what becomes of others, and the published formats.
 
     Args:
         sources: One or more files (.csv, .tsv, .txt, any of those with .gz, .xlsx, .parquet, .json, .jsonl, .npy
@@ -68,9 +61,9 @@ def import_data(
             "1..5", or words from low to high such as ["no", "unsure", "yes"]. The default is 0..6, or -2..2 for dyads.
             Opinions keep their values. A scale is never guessed, so tables that seem to be on another are refused.
         choices: In place of `scale`, 2 to 64 opinions that have no order, such as ["tea", "coffee", "water"].
-        protocol: How the agents met: "mutual", "stubborn", "dyad", or a `Protocol` of your own, whose `columns` the
-            tables must have. By default, the sources show whether they hold debates or dyads.
-        network: The graph that society tables or .jsonl logs were run on, in any form that `Society` lists.
+        protocol: How the agents met: the name of a built-in protocol, such as "mutual" or "stubborn", or a `Protocol`
+            of your own, whose `columns` the tables must have. By default, the sources show it.
+        network: The graph that tables or .jsonl logs were run on, in any form that `Society` lists.
         columns: Your tables' names for doxasim's columns, such as {"run": "run_id"}. A name that is mapped to itself
             stays a condition of your own, and {"run": "session+group"} joins two columns.
         ignore_columns: Columns of your tables to leave out.
@@ -88,41 +81,29 @@ def import_data(
         >>> data = api.import_data("debates.csv", scale="1..5", stated={"model": "llama"}, output="data.nc")
         >>> votes = api.import_data("votes.csv", choices=["tea", "coffee", "water"])
     """
-    listed = [sources] if isinstance(sources, str | os.PathLike | pd.DataFrame | Mapping) else sources
-    given = list(map(_source, listed))
-    paths = [path for source in given for path in dispatch.files_of(source)]
-    require_output(output, network, *inputs.of_sources(paths))
-    mapped, ignored = _column_names(columns or {}, ignore_columns)
-    graph, edges, notices = _graph(network, paths)
-    parsed = {key: conditions.stated(value, key) for key, value in (stated or {}).items()}
-    chosen = None if protocol is None else protocols.named(protocol)
-    if chosen is not None and chosen.is_debate:
-        parsed["protocol"] = chosen.name
-    options = Options(
-        where or {},
-        parsed,
-        _scale(scale, choices),
-        chosen,
-        topic,
-        graph,
-        edges,
-        sheet,
-        notices,
-        columns=mapped,
-        ignored=ignored,
-        start_round=require_count("start_round", start_round, least=0),
+    given = list(
+        map(_source, [sources] if isinstance(sources, str | os.PathLike | pd.DataFrame | Mapping) else sources)
     )
-    data = dispatch.read(given, options)
-    if edges is not None and "tie" not in data.dims:
-        raise InputError("--network gives the graph of society tables or of .jsonl logs, and these are neither.")
-    require_seen(options)
-    if start_round and "discussion" not in data.dims:
-        raise InputError("--start-round is for tables of dyads. In society tables, the agents' `start` is sweep 0.")
-    if mapped or ignored:
-        files.put(data, "settings", files.get(data, "settings") | {"columns": mapped, "ignore_columns": ignored})
-    if chosen is not None and chosen.kind != data.attrs["kind"]:
-        raise InputError(f"The {chosen.name} protocol makes {chosen.kind}, but the sources hold {data.attrs['kind']}.")
-    return deliver(data, output)
+    require_output(output, network, *inputs.of_sources(path for one in given for path in dispatch.files_of(one)))
+    if scale and choices:
+        raise InputError("Give --scale for ordered opinions or --choices for unordered ones, but not both.")
+    mapped = {column_name(ours): column_name(theirs) for ours, theirs in (columns or {}).items()}
+    ignored = tuple(dict.fromkeys(map(column_name, ignore_columns)))
+    used = [*mapped.values(), *ignored]
+    if twice := [name for name in used if used.count(name) > 1]:
+        raise InputError(f"The column {twice[0]} is given two uses. Map it to one name, or ignore it.")
+    chosen = None if protocol is None else protocols.named(protocol)
+    parsed = {key: conditions.stated(value, key) for key, value in (stated or {}).items()}
+    if chosen is not None and chosen.name in protocols.DEBATES:
+        parsed["protocol"] = chosen.name
+    on = Scale.of_choices(choices) if choices else Scale.parse(scale) if scale else None
+    graph, notices = None, list[Notice]()
+    if network is not None:
+        loaded, notices = network_files.load(network, honoured=named.Honoured(directions=None, weights=True))
+        graph = Graph(loaded.node_names.astype(str), loaded.group, edge_list.as_society_table(loaded))
+    first = require_count("start_round", start_round, least=0)
+    options = Options(where or {}, parsed, on, chosen, topic, graph, sheet, mapped, ignored, first, notices)
+    return deliver(dispatch.read(given, options), output)
 
 
 def _source(given: Any) -> Any:
@@ -131,37 +112,7 @@ def _source(given: Any) -> Any:
     return given if isinstance(given, pd.DataFrame) else Path(given)
 
 
-def _column_names(columns: Mapping[str, str], ignore: str | Sequence[str]) -> tuple[dict[str, str], tuple[str, ...]]:
-    """The mapped and the ignored columns, spelled as a table's header is once it is read."""
-    mapped = {column_name(ours): column_name(theirs) for ours, theirs in columns.items()}
-    ignored = tuple(map(column_name, [ignore] if isinstance(ignore, str) else ignore))
-    named = [*mapped.values(), *set(ignored)]
-    for name in named:
-        if named.count(name) > 1:
-            raise InputError(f"The column {name} is given two uses. Map it to one name, or ignore it.")
-    return mapped, ignored
-
-
-def _graph(network: object, paths: Sequence[Path]) -> tuple[NamedGraph | None, pd.DataFrame | None, list[Notice]]:
-    """In the form that logs take, or else in that of society tables."""
-    if network is None:
-        return None, None, []
-    if paths and all(path.suffix.lower() == ".jsonl" for path in paths):
-        loaded, notices = network_files.load(network)
-        return NamedGraph(loaded.node_names.astype(str).tolist(), loaded.edges(), loaded.group), None, notices
-    loaded, notices = network_files.load(network, honoured=named.Honoured(directions=None, weights=True))
-    return None, edge_list.as_society_table(loaded), notices
-
-
-def _scale(scale: str | Sequence[str] | None, choices: str | Sequence[str] | None) -> Scale | None:
-    if scale and choices:
-        raise InputError("Give --scale for ordered opinions or --choices for unordered ones, but not both.")
-    if choices:
-        return Scale.of_choices(choices)
-    return Scale.parse(scale) if scale else None
-
-
-@named_when_wrong
+@checked
 def transitions(
     data: PathLike | xr.Dataset,
     *,
@@ -175,7 +126,7 @@ def transitions(
     This describes debates as they happened, and fits no law.
 
     Args:
-        data: Data of debates, or a result of `simulate` that has a `tally`.
+        data: Data in which one agent answers one other, such as debates, or a forecast that has a `tally`.
         by: The conditions to split the runs by. By default, those of model, aware and homophily that vary.
         where: Keep only the units with these conditions, such as {"model": "llama", "homophily": [0, 0.5]}.
         seed: The seed of the permutation test.
@@ -196,8 +147,8 @@ def transitions(
     from doxasim.analysis.persuasion import analyse
 
     require_output(output, data)
-    source = units.settled(files.load(data, "debates", "run"))
+    source = files.load(data, *experiments.KINDS, "run")
     if where and "draw" in source.dims:
         raise InputError("A simulated run has one condition, so --where has nothing to choose.")
-    keys = [by] if isinstance(by, str) else by
-    return deliver(analyse(units.select(source, where or {}), keys, require_seed(seed)), output)
+    counted = source if "draw" in source.dims else Experiment.load(source, where).stored
+    return deliver(analyse(counted, by, require_seed(seed)), output)

@@ -19,7 +19,7 @@ _LINKS = 3
 
 
 def conditions_in_name(name: str) -> dict[str, Any]:
-    """Nothing where the name does not follow their pattern."""
+    """Return the conditions in a file's name, or none if the name does not follow the authors' pattern."""
     found = _NAME.fullmatch(Path(name).stem)
     if not found:
         return {}
@@ -39,7 +39,7 @@ def network_conditions(minority: float, homophily: float, reverse: bool) -> dict
 
 
 def camp_shares(agents: int, minority: float, reverse: bool) -> NDArray:
-    """The start of a network run: the majority at 6 and the minority at 0, or the reverse."""
+    """Return the start of a network run: the majority at 6 and the minority at 0, or the reverse."""
     shares = np.zeros(DEBATE_SCALE.size)
     shares[-1 if reverse else 0] = round(minority * agents) / agents
     shares[0 if reverse else -1] = 1 - shares.sum()

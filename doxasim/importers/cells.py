@@ -4,6 +4,7 @@ import csv
 import io
 import re
 import zipfile
+from collections import Counter
 from collections.abc import Collection, Sequence
 from itertools import islice
 from pathlib import Path
@@ -24,13 +25,12 @@ _SPACES = r"\s+"
 _NO_VALUE = "\x01"
 _HEAD = 100_000
 _BYTES_PER_CELL = 100
-_NUMBER = re.compile(r"-?\d+([.,]\d+)?")
 # R quotes text and leaves a missing value bare, so there "NA" in quotes is a name.
 _BARE_NA = re.compile(r'("[^"]*")|(?<![^,;\s])NA(?![^,;\s])')
 
 
 def read(path: Path, known: Collection[str] = (), sheet: str | None = None) -> pd.DataFrame:
-    """Without empty rows and columns. `known` has the columns that are expected, which show the separator or sheet."""
+    """Read a file's filled rows and columns. `known` has the expected columns, which show the separator or sheet."""
     suffix = unpacking.plain_name(path).suffix
     if suffix in WORKBOOKS:
         return chosen(path, sheets(path), known, sheet)
@@ -42,7 +42,7 @@ def read(path: Path, known: Collection[str] = (), sheet: str | None = None) -> p
 
 
 def of_frame(frame: pd.DataFrame) -> pd.DataFrame:
-    """The header is row -1. A named index is a column too."""
+    """Write a DataFrame as cells, with its header as row -1. A named index is a column too."""
     frame = frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True)
     header = pd.DataFrame([frame.columns.map(str)], index=[-1])
     body = pd.DataFrame({place: _as_text(column) for place, (_, column) in enumerate(frame.items())})
@@ -50,7 +50,7 @@ def of_frame(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _as_text(column: pd.Series) -> pd.Series:
-    """A float that is too large to be exact is written with an exponent, so that it is not taken for a whole id."""
+    """Write a column as text. A float that is too large to be exact gets an exponent, so it is not taken for an id."""
     if column.dtype == object and pd.api.types.infer_dtype(column) == "integer":
         # Beside an empty cell, pandas would take these through floats.
         return column.map(str).mask(column.isna(), "")
@@ -65,6 +65,7 @@ def _as_text(column: pd.Series) -> pd.Series:
 
 
 def of_text(path: Path, text: str, known: Collection[str]) -> pd.DataFrame:
+    """Split text into cells, as a spreadsheet, R or pandas wrote it."""
     # A table that is copied from a chat or a README brings its code fence.
     if text.lstrip().startswith("```"):
         text = re.sub(r"(?m)^```\w*$", "", text)
@@ -117,21 +118,18 @@ def _head(text: str, separator: str) -> list[list[str]]:
 
 
 def _separator(text: str, known: Collection[str]) -> str:
-    """The one that shows most of the known columns, and gives most rows as many cells as the header."""
+    """Return the separator that shows most of the known columns or else gives most rows one number of cells."""
 
-    def merit(separator: str) -> tuple[int, int, bool]:
-        rows = _head(text, separator) or [[]]
-        place = headers.find(rows, known)
-        header, body = rows[place], rows[place + 1 :]
-        if len(header) < 2:
-            return headers.known_in(header, known), 0, separator == ","
-        # One known word, such as "to", may as well be a part of a name.
-        named = count if (count := headers.known_in(header, known)) > 1 else 0
-        alike = sum(len(row) == len(header) for row in rows[place:])
-        return named, alike, all(_NUMBER.fullmatch(cell) for row in body for cell in row)
+    def merit(separator: str) -> tuple[int, int]:
+        rows = _head(text, separator)
+        # One known word, such as "to", may as well be a part of a name, unless it is the whole header.
+        named = [count for row in rows if (count := headers.known_in(row, known)) >= min(2, len(row))]
+        return max(named, default=0), max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
 
     has_decimal_commas = re.search(r"(?m)^[^,\s]+ [^,\s]+ \d+,\d+$", text)
-    return max(["\t", ";", *([_SPACES, ","] if has_decimal_commas else [",", _SPACES]), "|"], key=merit)
+    merits = {one: merit(one) for one in ["\t", ";", *([_SPACES, ","] if has_decimal_commas else [",", _SPACES]), "|"]}
+    best = max(merits, key=merits.__getitem__)
+    return "," if merits[best][0] == 1 or not any(merits[best]) else best
 
 
 def _filled(cells: pd.DataFrame) -> pd.DataFrame:
@@ -141,7 +139,7 @@ def _filled(cells: pd.DataFrame) -> pd.DataFrame:
 
 
 def sheets(path: Path) -> dict[str, pd.DataFrame]:
-    """Those of a workbook that hold anything."""
+    """Read the cells of each sheet of a workbook that holds anything."""
     import openpyxl
 
     try:
@@ -172,7 +170,7 @@ def sheets(path: Path) -> dict[str, pd.DataFrame]:
 
 
 def _shown_in(stored: Sequence[Any], written: Sequence[Any], is_uncomputed: bool) -> dict[int, str]:
-    """A row's filled cells. A library that writes a formula stores no value for it, or 0 in an uncomputed workbook."""
+    """Return a row's filled cells. A library that writes a formula stores no value for it, or an uncomputed 0."""
     shown = {}
     for place, (cell, source) in enumerate(zip(stored, written, strict=True)):
         is_absent = cell.value is None and cell.data_type != "str"
@@ -184,7 +182,7 @@ def _shown_in(stored: Sequence[Any], written: Sequence[Any], is_uncomputed: bool
 
 
 def computed(path: Path, sheet: pd.DataFrame) -> pd.DataFrame:
-    """The sheet, unless it has a formula whose value is not stored."""
+    """Return the sheet, or refuse it if it has a formula whose value is not stored."""
     for cell in sheet.to_numpy().ravel():
         if cell.startswith(_NO_VALUE):
             raise InputError(
@@ -195,14 +193,14 @@ def computed(path: Path, sheet: pd.DataFrame) -> pd.DataFrame:
 
 
 def _shown(value: object) -> str:
-    """Excel keeps 15 digits of a number, so a longer one is written as the float that it is."""
+    """Write a cell as text. Excel keeps 15 digits of a number, so a longer one is written as the float that it is."""
     if isinstance(value, int | float) and abs(value) >= 10**15:
         return f"{value:.14E}"
     return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
 
 
 def chosen(path: Path, found: dict[str, pd.DataFrame], known: Collection[str], name: str | None) -> pd.DataFrame:
-    """The sheet of that name, or else the only one that has known columns."""
+    """Return the sheet of that name, or else the only one that has known columns."""
     if name is not None:
         require_choice("sheet", name, found)
         return computed(path, found[name])

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from doxasim.errors import InputError
 from doxasim.importers import headers, tables
 from doxasim.notices import Notice
+from doxasim.records.answers import UNKNOWN, Answers
 
 # A copy is found by its first rows. Where rows are much alike, it takes more of them to tell one place from another.
 _FIRST_ROWS = (1, 3, 12, 48)
@@ -23,12 +24,14 @@ _ROWS_AROUND = 100
 _FALSE_ALARMS = 1e-3
 _FEWEST_DIFFERENT = 3
 _MOST_TRIED = 5
+Faults = Callable[[NDArray], int]
+"""Counts the contradictions among some rows of one run."""
 
 
 def listed_once(
     path: Path, table: pd.DataFrame, key: Sequence[str], values: Sequence[str]
 ) -> tuple[pd.DataFrame, list[Notice]]:
-    """The table with one row for each `key`. Rows of one key must agree in `values`, unless one has no opinion."""
+    """Keep one row for each `key`. Rows of one key must agree in `values`, unless one has no opinion."""
     key, values = [name for name in key if name in table], [name for name in values if name in table]
     if not key or not (shares_key := table.duplicated(key, keep=False)).any():
         return table, []
@@ -41,7 +44,7 @@ def listed_once(
         meant = tables.as_conditions(rows[name].str.casefold()).map(str)
         if (differs := meant != meant[first].to_numpy()).any():
             row = differs.idxmax()
-            which = ", ".join(f"{name} {rows[name][row][:40]}" for name in key)
+            which = ", ".join(f"{name} {str(rows[name][row])[:40]}" for name in key)
             raise InputError(
                 f"{path}, row {row}: {name} is {rows[name][row][:40]!r}, but an earlier row, {first[row]}, has "
                 f"{rows[name][first[row]][:40]!r} for {which}. Each must be listed once, so keep the row that counted."
@@ -51,7 +54,7 @@ def listed_once(
 
 
 def dropped(path: Path, rows: pd.Index) -> list[Notice]:
-    """The notice for the copies that have these row numbers, if there are any."""
+    """Return the notice for the copies that have these row numbers, if there are any."""
     if rows.empty:
         return []
     text = f"{path.name}: repeated rows were dropped: {len(rows):,}, from row {rows.min()} to row {rows.max()}."
@@ -76,9 +79,22 @@ class Meetings(NamedTuple):
 
 
 def hashed(*columns: NDArray) -> NDArray:
-    """A number for each row of these whole numbers, which is the same for equal rows."""
+    """Return a number for each row of these whole numbers, which is the same for equal rows."""
     table = pd.DataFrame(np.column_stack([column.astype(np.int64) for column in columns]))
     return pd.util.hash_pandas_object(table, index=False).to_numpy()
+
+
+def among_answers(
+    path: Path, others: pd.DataFrame, run: NDArray, answers: Answers, said: NDArray, faults: Faults | None = None
+) -> NDArray:
+    """Mark the copies among answers, as `among_meetings` does. `said` has a number for each meeting's text."""
+    situation = hashed(run, answers.sweep, answers.agent, answers.before, answers.neighbourhood)
+    is_named = answers.names_agents
+    schedule = hashed(answers.agent if is_named else answers.before)
+    meetings = Meetings(run, answers.sweep, schedule, situation, hashed(situation, answers.after, said))
+    turn = hashed(run, answers.sweep, answers.agent[:, 0]) if is_named and answers.sweep[0] != UNKNOWN else None
+    # Without names, one or two rows are often like those before them by luck.
+    return among_meetings(path, others, meetings, turn, faults, shortest=1 if is_named else 3)
 
 
 def among_meetings(
@@ -86,14 +102,13 @@ def among_meetings(
     others: pd.DataFrame,
     meetings: Meetings,
     turn: NDArray | None = None,
-    faults: Callable[[NDArray], int] | None = None,
+    faults: Faults | None = None,
     shortest: int = 1,
 ) -> NDArray:
-    """Which rows are copies, in a table whose meetings may also be alike by right.
+    """Mark the rows that are copies, in a table whose meetings may also be alike by right.
 
     `others` has the columns that are not read, of which one may hold an id or a time. `turn` numbers the pairs of a
-    sweep and its discussant. `faults` counts the contradictions among some rows of one run. Those show a
-    copy only if it has at least `shortest` rows.
+    sweep and its discussant. `faults` show a copy only if it has at least `shortest` rows.
     """
     copy = np.zeros(len(others), bool)
     ids = [name for name in others if headers.is_id(name) and (others[name] != "").all()]
@@ -126,7 +141,7 @@ def _again(numbers: NDArray) -> NDArray:
 
 
 def _copies_by(label: NDArray, whole: NDArray) -> NDArray:
-    """The rows that repeat another under its label, provided that a label stands for one meeting."""
+    """Mark the rows that repeat another under its label, provided that a label stands for one meeting."""
     copy = _again(hashed(label, whole))
     if not copy.any() or _again(label[~copy]).any():
         return np.zeros_like(copy)
@@ -135,7 +150,7 @@ def _copies_by(label: NDArray, whole: NDArray) -> NDArray:
 
 
 def _refuse_second_outcomes(path: Path, ids: pd.Series, label: NDArray, meetings: Meetings) -> None:
-    """A resumed job may hold a meeting again under its old id, and get another outcome."""
+    """Refuse a meeting that a resumed job held again under its old id, with another outcome."""
     again, same_meeting = _again(label), _again(hashed(label, meetings.schedule))
     held_again = same_meeting & ~_again(hashed(label, meetings.whole))
     # Ids that often recur, or mostly with other agents, are numbers that begin anew.
@@ -148,7 +163,7 @@ def _refuse_second_outcomes(path: Path, ids: pd.Series, label: NDArray, meetings
 
 
 def _echoes(rows: NDArray, shortest: int) -> tuple[NDArray, NDArray]:
-    """The starts and lengths of stretches that repeat the stretch just before them, the longest first."""
+    """Return the starts and lengths of stretches that repeat the stretch just before them, the longest first."""
     powers = np.cumprod(np.full(len(rows) + 1, _HASH_BASE))
     sums = np.concatenate([np.zeros(1, np.uint64), np.cumsum(rows * powers[:-1])])
     found = [np.empty((2, 0), int)]
@@ -175,8 +190,8 @@ def _echoes(rows: NDArray, shortest: int) -> tuple[NDArray, NDArray]:
     return starts[longest_first], lengths[longest_first]
 
 
-def _mended(rows: NDArray, whole: NDArray, faults: Callable[[NDArray], int], shortest: int) -> NDArray:
-    """A run's rows without their repeated stretches if that ends all its contradictions, and else as they are."""
+def _mended(rows: NDArray, whole: NDArray, faults: Faults, shortest: int) -> NDArray:
+    """Drop a run's repeated stretches if that ends all its contradictions, and otherwise keep all its rows."""
     kept, left = rows, faults(rows)
     while left:
         starts, lengths = (part[:_MOST_TRIED].tolist() for part in _echoes(whole[kept], shortest))
@@ -199,7 +214,7 @@ def _refuse_echoes(path: Path, numbers: pd.Index, run: Meetings, least_surprise:
 
 
 def _surprise(run: Meetings, start: int, length: int) -> float:
-    """Minus the log of the chance that luck repeats this stretch, judged by how common its rows are around it."""
+    """Return minus the log of the chance that luck repeats this stretch, by how common its rows are around it."""
     end = start + length
     different, places = np.unique(run.whole[start:end], return_index=True)
     if len(different) < _FEWEST_DIFFERENT:

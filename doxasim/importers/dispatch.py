@@ -1,92 +1,129 @@
-"""Published formats and tidy CSVs, read into one Dataset."""
+"""Finds what there is to read in the user's sources, and hands each part to the reader of its format."""
 
-from collections.abc import Mapping, Sequence
+import difflib
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import numpy as np
 import pandas as pd
 import xarray as xr
-from numpy.typing import NDArray
 
-from doxasim.errors import InputError
+from doxasim.errors import InputError, require_choice
 from doxasim.importers import (
+    assembly,
     cells,
-    discussion_assembly,
+    columns,
+    companions,
     dyad_arrays,
-    run_assembly,
-    society_tables,
-    table_forms,
+    dyad_shifts,
     tables,
+    tidy_tables,
     unpacking,
 )
-from doxasim.importers.options import Options
+from doxasim.importers.options import Found, Options
 from doxasim.notices import Notice
-from doxasim.records import conditions, dyads, files, selections, units
-from doxasim.records.runs import Run
+from doxasim.records import conditions, files
+from doxasim.records.experiments import Experiment
 
 _IN_FOLDERS = ("*_shifts.json", "*.jsonl", "opinion_proba_results.json", "priors_*.npy", *dyad_arrays.FILES)
-_FRAME = Path("DataFrame")
-_UNHASHED = "source "
-
 
 Source: TypeAlias = Path | pd.DataFrame | Mapping[str, Path | pd.DataFrame]
-"""A mapping holds society tables by their names."""
+"""A mapping holds a main table and its companions by their names."""
 
 
 def read(sources: Sequence[Source], options: Options) -> xr.Dataset:
-    parts = _parts(sources)
-    for source in sources:
-        if isinstance(source, Path) and _society_in(source):
-            options.notices.extend(society_tables.others_in(source))
-    items = [
-        _marked(item, f"{_UNHASHED}{number}") for number, part in enumerate(parts) for item in _read(part, options)
-    ]
-    paths = [path for part in parts for path in files_of(part)]
-    if not items and options.passed_over:
-        # This refuses the filter, and says which values the tables have.
-        conditions.matching(pd.concat(options.passed_over).fillna(""), options.where)
-    data = _with_batches(_assembled(items, sources, options))
-    if options.where or "complete" in data:
-        data = units.take(data, conditions.matching(units.table(data), options.where) & ~_repeated(data, options))
-    data = selections.with_extent(data)
-    notices = options.notices + options.scale_notices()
-    if "complete" in data:
-        notices += dyads.failure_notices(data)
-    scale = None if options.scale is None else str(options.scale)
-    settings = {"where": options.where, "set": options.stated, "scale": scale, "topic": options.topic}
-    inputs = {_shown(path): files.file_fingerprint(path) for path in paths}
+    """Read all sources into one stored experiment, which records its options, inputs and notices."""
+    parts = _parts(sources, options)
+    found = [_read(part, options) for part in parts]
+    if not any(source.runs for source in found):
+        if options.passed_over:
+            # This refuses the filter, and says which values the tables have.
+            conditions.matching(pd.concat(options.passed_over).fillna(""), options.where)
+        hint = " Topic priors are imported together with their model's discussions." * any(x.priors for x in found)
+        names = ", ".join(str(path) for source in sources for path in files_of(source))
+        raise InputError(f"No debates, discussions or society tables were found in: {names}.{hint}")
+    data = assembly.assemble(found, options)
+    _require_heeded(options, data)
+    notices = options.notices + options.scale_notices() + data.failure_notices
+    settings: dict[str, Any] = {
+        "where": options.where,
+        "set": options.stated,
+        "scale": options.scale and str(options.scale),
+        "topic": options.topic,
+    }
+    if options.columns or options.ignored:
+        settings |= {"columns": options.columns, "ignore_columns": options.ignored}
     if options.rows:
         data.attrs["rows"] = sum(options.rows)
-        files.put(data, "unused_columns", list(dict.fromkeys(options.unused)))
-    return files.stamp(data, data.attrs["kind"], settings=settings, inputs=inputs, notices=notices)
+        files.put(data.stored, "unused_columns", list(dict.fromkeys(options.unused)))
+    inputs = {_shown(path): files.file_fingerprint(path) for part in parts for path in files_of(part)}
+    return files.stamp(data.stored, data.attrs["kind"], settings=settings, inputs=inputs, notices=notices)
 
 
-def _parts(sources: Sequence[Source]) -> list[Source]:
-    """What is read at once, each only once: a file, a DataFrame, or one society's tables."""
+def _require_heeded(options: Options, data: Experiment) -> None:
+    """Refuse an option that these sources have no use for."""
+    if options.scale and options.scale != data.scale:
+        raise InputError(
+            f"The scale {options.scale} was asked for, but these sources are on the scale {data.scale}. Published "
+            "formats and stored files keep their own scales, so leave out --scale and --choices."
+        )
+    if options.protocol and not options.protocol.can_share_agents(data.protocol):
+        raise InputError(
+            f"The {options.protocol.name} protocol was asked for, but the sources hold {data.attrs['kind']}."
+        )
+    if options.network and not any(run.ties for run in (*data.listed, *data.societies)):
+        raise InputError("--network gives the graph of tables or of .jsonl logs, and these sources are neither.")
+    if options.start_round and not data.protocol.memory.lasts_rounds:
+        raise InputError("--start-round is for tables of dyads. In society tables, the agents' `start` is sweep 0.")
+    for name in (*options.columns.values(), *options.ignored):
+        require_choice("column", name, sorted(options.columns_seen))
+
+
+def _parts(sources: Sequence[Source], options: Options) -> list[Source]:
+    """Return what is read at once, each only once: a file, a DataFrame, or a main table with its companions."""
     parts: dict[object, Source] = {}
+    listed = [source for source in sources if isinstance(source, Path) and source.is_file()]
     for source in sources:
         if not isinstance(source, Path):
             parts[id(source)] = source
         elif named := _society_in(source):
+            others = [path.name for path in _tables(source.iterdir()) if path not in named.values()]
+            options.notices.extend(_not_read(source, others, named))
             parts[source.resolve()] = named
-        elif named := _society_with(source, sources):
+        elif len(named := _society(x for x in listed if x.parent == source.parent)) > 1 and source in named.values():
             parts[source.parent.resolve()] = named
         else:
             parts |= {path.resolve(): path for path in expand(source)}
     return list(parts.values())
 
 
+def _tables(paths: Iterable[Path]) -> list[Path]:
+    return sorted(path for path in set(paths) if unpacking.plain_name(path).suffix in set(cells.SUFFIXES) - {".txt"})
+
+
+def _society(paths: Iterable[Path]) -> dict[str, Path]:
+    """Return the society tables among some files by their names, if they include a main one."""
+    stems = {path: unpacking.plain_name(path).stem.lower() for path in _tables(paths)}
+    named: dict[str, Path] = {}
+    for path, stem in stems.items() if set(stems.values()) & {*tidy_tables.MAIN} else ():
+        if stem in tidy_tables.NAMES and named.setdefault(stem, path) != path:
+            raise InputError(f"Both {named[stem]} and {path} hold the {stem}. Name the files to import.")
+    return named
+
+
 def _society_in(source: Path) -> dict[str, Path]:
-    """A folder that also holds published files or a collection is read for those."""
-    return society_tables.files_in(source) if source.is_dir() and not _published_in(source) else {}
+    """Return a folder's society tables. One that also holds published files or a collection is read for those."""
+    return _society(source.iterdir()) if source.is_dir() and not _published_in(source) else {}
 
 
-def _society_with(file: Path, sources: Sequence[Source]) -> dict[str, Path]:
-    """The society tables of one folder that were given one by one, if this file is one of several."""
-    beside = [one for one in sources if isinstance(one, Path) and one.parent == file.parent and one.is_file()]
-    named = society_tables.among(beside)
-    return named if len(named) > 1 and file in named.values() else {}
+def _not_read(holder: Path, others: Sequence[str], read: Collection[str]) -> list[Notice]:
+    """Name the other files of a folder, or sheets of a workbook. One that seems to be misnamed is refused."""
+    for other in others:
+        stem, dot, suffix = other.partition(".")
+        for meant in difflib.get_close_matches(stem.lower(), {*companions.NAMES} - {*read}, cutoff=0.8):
+            raise InputError(f"{holder} has {other} and no {meant}{dot}{suffix}. Rename it, or move it away.")
+    text = f"{holder.name}: these are no society tables, and were not read: {', '.join(others)}."
+    return [Notice("unused-files", text)] if others else []
 
 
 def _published_in(folder: Path) -> list[Path]:
@@ -94,66 +131,17 @@ def _published_in(folder: Path) -> list[Path]:
 
 
 def files_of(source: Source) -> list[Path]:
-    parts = source.values() if isinstance(source, Mapping) else [source]
-    return [part for part in parts if isinstance(part, Path)]
-
-
-def _marked(item: Any, batch: str) -> Any:
-    """A unit stays in the batch that it was first read from."""
-    if isinstance(item, dyads.TopicPrior) or item.origin.batch:
-        return item
-    if isinstance(item, Run):
-        return item.relabelled(item.name, item.conditions, batch)
-    return item._replace(origin=item.origin._replace(batch=batch))
-
-
-def _with_batches(data: xr.Dataset) -> xr.Dataset:
-    """Name each new batch by all that it holds, so that it does not matter how its file was saved."""
-    marks = data["source_batch"].values.tolist()
-    held = pd.Series(data["fingerprint"].values).groupby(np.array(marks))
-    hashes = {mark: files.fingerprint(*sorted(own.tolist())) for mark, own in held if mark.startswith(_UNHASHED)}
-    return data.assign(source_batch=(data["source_batch"].dims, [hashes.get(mark, mark) for mark in marks]))
-
-
-def _repeated(data: xr.Dataset, options: Options) -> NDArray:
-    """The discussions that overlapping stored files gave again. Runs are kept once when they are assembled."""
-    if "run" in data.dims:
-        return np.zeros(data.sizes["run"], dtype=bool)
-    again = dyads.repeated(data)
-    if again.any():
-        text = f"{again.sum():,} discussions were given twice and are kept once."
-        options.notices.append(Notice("repeated-discussion", text))
-    return again
-
-
-def _assembled(items: Sequence[Any], sources: Sequence[Source], options: Options) -> xr.Dataset:
-    runs = [item for item in items if isinstance(item, Run)]
-    talks = [item for item in items if isinstance(item, dyads.Discussion)]
-    priors = [item for item in items if isinstance(item, dyads.TopicPrior)]
-    if runs and talks:
-        raise InputError("The sources hold both debates and dyads, which different laws take. Import them apart.")
-    if not runs and not talks:
-        hint = " Topic priors are imported together with their model's discussions." if priors else ""
-        names = ", ".join(str(path) for source in sources for path in files_of(source))
-        raise InputError(f"No debates, discussions or society tables were found in: {names}.{hint}")
-    first, *others = {item.scale: None for item in runs or talks}
-    for other in others:
-        first.require_same(other, "One source", "another")
-    if options.scale and options.scale != first:
-        raise InputError(
-            f"The scale {options.scale} was asked for, but these sources are on the scale {first}. Published formats "
-            "and stored files keep their own scales, so leave out --scale and --choices."
-        )
-    return run_assembly.assemble(runs, options) if runs else discussion_assembly.assemble(talks, priors, options)
+    """Return the files that a source names."""
+    return [part for part in (source.values() if isinstance(source, Mapping) else [source]) if isinstance(part, Path)]
 
 
 def _shown(path: Path) -> str:
-    """Every topic's arrays have the same names, so their model's and topic's folders tell them apart."""
+    """Name an input. Every topic's arrays have the same names, so their model's and topic's folders are added."""
     return "/".join(path.resolve().parts[-3:]) if path.name in dyad_arrays.FILES else path.resolve().name
 
 
 def expand(source: Path) -> list[Path]:
-    """The files to read. A topic's folder is named by its first array, whether or not that is there."""
+    """Return the files to read. A topic's folder is named by its first array, whether or not that is there."""
     if not source.exists():
         raise InputError(f"There is no file or folder {source}.")
     paths = [*_published_in(source), *_society_in(source).values()] if source.is_dir() else [source]
@@ -162,30 +150,46 @@ def expand(source: Path) -> list[Path]:
     return [path.with_name(dyad_arrays.FILES[0]) if path.name in dyad_arrays.FILES else path for path in paths]
 
 
-def _read(path: Source, options: Options) -> Sequence[Any]:
-    if isinstance(path, pd.DataFrame):
-        return table_forms.read(_FRAME, tables.of_frame(_FRAME, path), options)
-    if not isinstance(path, Path):
-        return table_forms.read_society(path, options)
-    if path.name in dyad_arrays.FILES:
-        return dyad_arrays.read_folder(path.parent)
-    if path.exists() and not path.stat().st_size:
-        raise InputError(f"{path} is empty.")
-    match path.suffix.lower():
+def _read(source: Source, options: Options) -> Found:
+    if not isinstance(source, Path) or unpacking.plain_name(source).suffix in cells.SUFFIXES:
+        sheets = {name: columns.renamed(*table, options) for name, table in _tables_of(source, options).items()}
+        if "" in sheets and sheets[""].rows.columns.isin(dyad_shifts.COLUMNS).sum() > len(dyad_shifts.COLUMNS) / 2:
+            return Found(dyad_shifts.read(*sheets[""], options))
+        return tidy_tables.read(sheets, options)
+    if source.name in dyad_arrays.FILES:
+        return Found(dyad_arrays.read_folder(source.parent))
+    if source.exists() and not source.stat().st_size:
+        raise InputError(f"{source} is empty.")
+    match source.suffix.lower():
         case ".json" | ".jsonl":
             from doxasim.importers import json_files
 
-            return json_files.read(path, options)
+            return Found(json_files.read(source, options))
         case ".nc":
-            stored = units.load(path)
+            data = Experiment.load(source)
             # Failed probes are counted anew, among the discussions that are kept.
-            options.notices.extend(notice for notice in files.notices_of(stored) if notice.code != "failed-probes")
-            return units.kind_of(stored).items(stored)
+            options.notices.extend(notice for notice in data.notices if notice.code != "failed-probes")
+            return Found(data.listed, data.societies_by_number, data.priors)
         case ".npy":
-            return dyad_arrays.read_priors(path)
-    if unpacking.plain_name(path).suffix in cells.SUFFIXES:
-        return table_forms.read_file(path, options)
+            return Found([], priors=dyad_arrays.read_priors(source))
     raise InputError(
-        f"{path} is not a format that doxasim imports: give .csv, .xlsx, .parquet, .json, .jsonl, .npy, .nc or a "
+        f"{source} is not a format that doxasim imports: give .csv, .xlsx, .parquet, .json, .jsonl, .npy, .nc or a "
         "folder. A graph goes with --network."
     )
+
+
+def _tables_of(source: Source, options: Options) -> dict[str, tuple[Path, pd.DataFrame]]:
+    """Read a source's tables by their names, which is "" for a table that stands alone."""
+    known = {*tidy_tables.known_columns(options), *dyad_shifts.COLUMNS}
+    if not isinstance(source, Path) or unpacking.plain_name(source).suffix not in cells.WORKBOOKS:
+        if options.sheet is not None:
+            raise InputError("--sheet is for a single .xlsx file, and a source is none.")
+        named = source if isinstance(source, Mapping) else {"": source}
+        return {name: tables.of_any(table, name or "DataFrame", known) for name, table in named.items()}
+    found = cells.sheets(source)
+    titles = {title.strip().lower(): title for title in found}
+    if options.sheet is not None or len(found) == 1 or not titles.keys() & tidy_tables.MAIN:
+        return {"": (source, tables.headed(source, cells.chosen(source, found, known, options.sheet), known))}
+    options.notices.extend(_not_read(source, [name for name in titles if name not in tidy_tables.NAMES], titles))
+    shown = {name: source.with_name(f"{source.name} [{titles[name]}]") for name in tidy_tables.NAMES if name in titles}
+    return {name: (x, tables.headed(x, cells.computed(x, found[titles[name]]), known)) for name, x in shown.items()}

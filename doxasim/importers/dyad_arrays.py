@@ -6,7 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from doxasim.errors import InputError
-from doxasim.records.dyads import FRAMINGS, LEVEL_KEYS, Discussion, TopicPrior
+from doxasim.protocols import DYAD
+from doxasim.records.answers import Probes
+from doxasim.records.dyads import FRAMINGS, LEVEL_KEYS, TopicPrior
+from doxasim.records.experiments import Run
 from doxasim.scales.scale import DYAD_SCALE
 
 FILES = ("all_R.npy", "all_probs.npy")
@@ -22,7 +25,8 @@ _END = 2
 _FAILED = -1
 
 
-def read_folder(folder: Path) -> list[Discussion]:
+def read_folder(folder: Path) -> list[Run]:
+    """Read the discussions of one topic and framing."""
     summaries = _load(folder / FILES[0], (25, "repeats", "rounds + 1", 2, 2, 3))
     listed = _load(folder / FILES[1], (*summaries.shape[:-1], 5, 2))
     mean, entropy = summaries[..., 0, 0], summaries[..., 0, 2]
@@ -37,15 +41,12 @@ def read_folder(folder: Path) -> list[Discussion]:
         "topic": folder.name.removesuffix("_rev"),
         "framing": "negated" if folder.name.endswith("_rev") else "plain",
     }
-    return [
-        Discussion(
-            shared | dict(zip(LEVEL_KEYS, DYAD_SCALE.values[list(divmod(pair, 5))], strict=True)) | {"repeat": repeat},
-            opinion[pair, repeat],
-            entropy[pair, repeat],
-            answers[pair, repeat],
-        )
-        for pair, repeat in np.ndindex(mean.shape[:2])
-    ]
+    runs = []
+    for cell in np.ndindex(mean.shape[:2]):
+        levels = dict(zip(LEVEL_KEYS, DYAD_SCALE.values[list(divmod(cell[0], 5))].tolist(), strict=True))
+        probes = Probes(opinion[cell], entropy[cell], answers[cell])
+        runs.append(Run("", DYAD, DYAD_SCALE, shared | levels | {"repeat": cell[1]}, probes=probes))
+    return runs
 
 
 def read_priors(path: Path) -> list[TopicPrior]:
@@ -59,13 +60,13 @@ def read_priors(path: Path) -> list[TopicPrior]:
 
 
 def _by_answer(listed: NDArray) -> NDArray:
-    """From rows of (probability, answer), which come in any order and may name one answer twice."""
+    """Sum by answer the rows of (probability, answer), which come in any order and may name one answer twice."""
     sums = (listed[..., :1] * (listed[..., 1:] == DYAD_SCALE.values + _MIDDLE)).sum(axis=-2)
     return sums / np.where(sums.any(axis=-1), sums.sum(axis=-1), np.nan)[..., None]
 
 
 def _load(path: Path, shape: tuple[int | str, ...]) -> NDArray:
-    """A name in `shape` stands for any length."""
+    """Load an array of this shape, in which a name stands for any length."""
     if not path.is_file():
         raise InputError(f"{path.parent} lacks {path.name}. A topic's folder needs {' and '.join(FILES)}.")
     try:

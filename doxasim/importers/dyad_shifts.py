@@ -6,11 +6,15 @@ import numpy as np
 import pandas as pd
 
 from doxasim.errors import InputError
-from doxasim.importers import copies, tables
+from doxasim.importers import columns, copies, tables
 from doxasim.importers.columns import Layout
 from doxasim.importers.dyad_arrays import PRIOR_FILES, TOPICS
 from doxasim.importers.options import Options
-from doxasim.records.dyads import LEVEL_KEYS, Discussion
+from doxasim.protocols import DYAD
+from doxasim.records.answers import Probes
+from doxasim.records.dyads import LEVEL_KEYS
+from doxasim.records.experiments import Run
+from doxasim.scales.scale import DYAD_SCALE
 
 COLUMNS = ("dx", "x_i", "h_i", "delta", "t", "is_initiator")
 _TOPIC_COLUMNS = dict(zip(("is_climate", "is_ai", "is_gwd"), TOPICS, strict=True))
@@ -21,7 +25,9 @@ _ROUNDING = 1e-3
 _END = 2
 
 
-def read(path: Path, table: pd.DataFrame, options: Options) -> list[Discussion]:
+def read(path: Path, table: pd.DataFrame, options: Options) -> list[Run]:
+    """Read the discussions, whose opinions are each round's start and the last one's end."""
+    columns.account_for(path, table, LAYOUT, options)
     tables.require_columns(path, table, COLUMNS)
     before = tables.numbers(path, table["x_i"], -_END - _ROUNDING, _END + _ROUNDING, "an opinion from -2 to 2")
     after = before + tables.as_numbers(table["dx"])
@@ -53,7 +59,8 @@ def read(path: Path, table: pd.DataFrame, options: Options) -> list[Discussion]:
     meetings = copies.Meetings(same, same, cell, cell, copies.hashed(cell, whole))
     kept = ~copies.among_meetings(path, others, meetings)
     options.notices.extend(copies.dropped(path, table.index[~kept.repeat(2 * rounds)]))
-    return list(map(Discussion, stated[kept].to_dict("records"), opinions[kept], entropies[kept]))
+    listed = zip(stated[kept].to_dict("records"), map(Probes, opinions[kept], entropies[kept]), strict=True)
+    return [Run("", DYAD, DYAD_SCALE, own, probes=probes) for own, probes in listed]
 
 
 def _rounds(path: Path, table: pd.DataFrame) -> int:
@@ -68,7 +75,7 @@ def _rounds(path: Path, table: pd.DataFrame) -> int:
 
 
 def _topics(path: Path, table: pd.DataFrame) -> pd.Series:
-    """The topic whose column is 1. Other columns may hold anything, as one published file's do."""
+    """Return the topic whose column is 1. Other columns may hold anything, as one published file's do."""
     marked = pd.DataFrame(
         {topic: tables.as_numbers(table[name]) == 1 for name, topic in _TOPIC_COLUMNS.items() if name in table},
         index=table.index,

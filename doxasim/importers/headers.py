@@ -14,6 +14,7 @@ _NUMBER_OR_TIME = re.compile(r"[-+\N{MINUS SIGN}]?\d[\d\s.,:/TZ+-]*")
 
 
 def column_name(written: str) -> str:
+    """Spell a column's name in lower case, with underscores between its words."""
     return re.sub(r"[\s-]+", "_", written.strip().lower())
 
 
@@ -22,21 +23,22 @@ def words(name: str) -> list[str]:
 
 
 def is_time(name: str) -> bool:
-    """Whether a column's name says that it holds times or dates."""
+    """Say whether a column's name says that it holds times or dates."""
     return not _TIMES.isdisjoint(words(name))
 
 
 def is_id(name: str) -> bool:
-    """Whether a column's name says that it identifies a row's meeting, and not an agent or a cell of a design."""
+    """Say whether a column is named as the id of a row's meeting, and not of an agent or a cell of a design."""
     return bool(_ID.fullmatch(name))
 
 
 def known_in(row: Row, known: Collection[str]) -> int:
+    """Count the known columns that a row names."""
     return len({column_name(cell) for cell in row}.intersection(known))
 
 
 def find(rows: Sequence[Row], known: Collection[str]) -> int:
-    """The row that names most of the `known` columns or, failing that, the first that is as full as the table."""
+    """Find the row that names most of the `known` columns or, failing that, the first that is as full as the rest."""
     filled = {place: count for place, row in enumerate(rows) if (count := sum(bool(cell.strip()) for cell in row))}
     if not filled:
         return 0
@@ -60,7 +62,7 @@ def find(rows: Sequence[Row], known: Collection[str]) -> int:
 
 
 def rows_of_labels(header: Row, rows: Sequence[Row]) -> int:
-    """How many of the rows below a header belong to it. Survey tools put their questions and their own ids there."""
+    """Count the rows below a header that belong to it. Survey tools put their questions and their own ids there."""
     for place, row in enumerate(rows[:2]):
         if any(re.match(r"""\{\s*["']ImportId["']""", cell) for cell in row):
             return place + 1

@@ -52,26 +52,27 @@ def refuse_by_agents(
                 raise _refusal(path, table, "run", name, f"agents meet only within their own {name}")
             continue
         # A column that follows from who the first agent is, such as its party, is a trait.
-        if is_timed or not _varies(table[name], runs, table[seats[0]]):
+        if is_timed or not varies(table[name], runs, table[seats[0]]):
             continue
         rows_of_part = meetings.groupby(["run", "part"]).sum()
         is_even = (rows_of_part.groupby("run").nunique() == 1).all() and (parts_of_agent > 1).all()
-        is_outcome = not _varies(table[name], *(table[one] for one in used if one in table and "opinion" in one))
+        is_outcome = not varies(table[name], *(table[one] for one in used if one in table and "opinion" in one))
         if is_named_so or (is_even and meetings.median() > 1 and not is_outcome) or mends(table[name]):
             raise _refusal(path, table, "run", name, f"the same agents' names occur in more than one {name} of a run")
 
 
 def _candidates(table: pd.DataFrame, unit: str, used: Collection[str]) -> Iterator[str]:
-    """The columns that are not `used`, and that part some unit into blocks of several rows."""
+    """Yield the columns that are not `used`, and that part some unit into blocks of several rows."""
     units = table.get(unit, pd.Series("", table.index))
     for name in table.columns.difference([unit, *used], sort=False):
-        if not headers.is_time(name) and _varies(table[name], units):
+        if not headers.is_time(name) and varies(table[name], units):
             sizes = table[name].groupby([units, table[name]]).size()
             if np.median(sizes) > 1:
                 yield name
 
 
-def _varies(column: pd.Series, *within: pd.Series) -> bool:
+def varies(column: pd.Series, *within: pd.Series) -> bool:
+    """Say whether the column has several values within any group of rows that agree in the other columns."""
     return bool((column.groupby(list(within)).nunique() > 1).any())
 
 

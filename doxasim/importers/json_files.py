@@ -9,12 +9,12 @@ from doxasim.errors import InputError, require_memory
 from doxasim.importers import logs, shifts, toward_counts
 from doxasim.importers.options import Options
 from doxasim.importers.problems import first_problem
-from doxasim.records.runs import DebateRun
+from doxasim.records.experiments import Run
 
 _JSON_BYTES_IN_MEMORY_PER_BYTE = 30
 
 
-def read(path: Path, options: Options) -> list[DebateRun]:
+def read(path: Path, options: Options) -> list[Run]:
     if path.suffix.lower() == ".jsonl":
         return logs.read(path, options)
     require_memory(f"Reading {path}", path.stat().st_size * _JSON_BYTES_IN_MEMORY_PER_BYTE)

@@ -14,13 +14,13 @@ from doxasim import progress
 from doxasim.errors import InputError
 from doxasim.importers import copies
 from doxasim.importers.cau_names import conditions_in_name
-from doxasim.importers.options import Options
+from doxasim.importers.options import Graph, Options
 from doxasim.importers.problems import first_problem
 from doxasim.notices import Notice
-from doxasim.protocols import steps
-from doxasim.records import chance, debates
-from doxasim.records.meetings import Log
-from doxasim.records.runs import DebateRun, Graph, NamedGraph
+from doxasim.protocols import MUTUAL, steps
+from doxasim.records import chance, debates, ties
+from doxasim.records.answers import UNKNOWN, Answers, Tallies
+from doxasim.records.experiments import Roster, Run
 from doxasim.scales.scale import DEBATE_SCALE
 
 _Opinion = Annotated[int, Field(ge=0, le=DEBATE_SCALE.top)]
@@ -53,7 +53,7 @@ class _Debate(BaseModel):
         return zlib.crc32(ascii((self.opponent_statement, self.discussant_answer, self.opponent_answer)).encode())
 
     def opinions(self) -> tuple[int, int, int, int]:
-        """Both agents' opinions before the debate, and then after it."""
+        """Return both agents' opinions before the debate, and then after it."""
         discussant, opponent = self.interacting_agents.discussant_opinion, self.interacting_agents.opponent_opinion
         after = discussant + self.opinion_variation_discussant, opponent + self.opinion_variation_opponent
         if min(after) < 0 or max(after) > DEBATE_SCALE.top:
@@ -61,17 +61,19 @@ class _Debate(BaseModel):
         return discussant, opponent, *after
 
 
-def read(path: Path, options: Options) -> list[DebateRun]:
+def read(path: Path, options: Options) -> list[Run]:
+    """Read a log as one run, of which the counts of its debates and each sweep's population are kept."""
     rows: list[tuple[int, ...]] = []
-    numbers = {"": debates.UNKNOWN}
+    numbers = {"": UNKNOWN}
     shares: list[NDArray] = []
-    agents, iteration, last, graph = 0, None, "", None
-    around = options.graph and _neighbours(options.graph)
+    agents, iteration, last, roster, tie = 0, None, "", None, None
+    around = options.network and _neighbours(options.network)
     for number, line in _lines(path):
         try:
             if not agents:
                 start = _State.model_validate_json(line).status
-                agents, graph = len(start), options.graph and _graph(options.graph, start)
+                agents = len(start)
+                roster, tie = _society(options.network, start) if options.network else (None, None)
             else:
                 debate = _Debate.model_validate_json(line)
                 if debate.iteration != iteration:
@@ -93,47 +95,40 @@ def read(path: Path, options: Options) -> list[DebateRun]:
             options.notices.append(Notice("cut-off", text))
     if not rows:
         raise InputError(f"{path} holds no debates.")
-    table = _once_each(path, np.array(rows), options)
-    log, texts = Log(table[:, 0], table[:, 1], table[:, 2:4], table[:, 4:6], table[:, 6:8]), table[:, 8]
-    if (log.sweep == len(shares) - 1).sum() >= agents:
+    table = np.array(rows)
+    answers = Answers.listed(table[:, 0], table[:, 2:4], table[:, 4:6], table[:, 6:8], table[:, 1])
+    texts, lines = table[:, 8], pd.DataFrame(index=table[:, 9])
+    # A neighbourhood is worked out from the line before, so it may differ in a copy.
+    copy = copies.among_answers(path, lines, 0 * texts, answers._replace(neighbourhood=0 * texts), texts)
+    answers, conditions = answers.take(~copy), conditions_in_name(path.name) | {"agents": agents}
+    if (answers.sweep == len(shares) - 1).sum() >= agents:
         shares.append(_State.model_validate_json(last).shares())
-    seen = debates.classify(DEBATE_SCALE, log.before, log.after)
-    conditions = conditions_in_name(path.name) | {"agents": agents}
-    options.notices.extend(seen.notices(path.name))
-    repeats = [chance.Repeats.of(log, texts)]
-    conditions |= chance.shown_by(repeats, [conditions | options.stated])
-    options.notices.extend(chance.notices(path.name, repeats, [conditions | options.stated]))
-    tally = debates.count(debates.rows(log.sweep, log.before, seen, log.neighbourhood, chance.repeated(log)))
-    return [DebateRun(path.stem, conditions, "exact", np.array(shares), graph, tally=tally)]
+    shown, of_chance = chance.verdict(path.name, [chance.repeats(answers, texts[~copy])], [conditions | options.stated])
+    off_rule = debates.classify(DEBATE_SCALE, answers.before, answers.after).notices(path.name)
+    options.notices.extend(copies.dropped(path, lines.index[copy]) + off_rule + of_chance)
+    tallies = Tallies(np.array(shares), "exact", moves=debates.from_answers(DEBATE_SCALE, answers))
+    return [Run(path.stem, MUTUAL, DEBATE_SCALE, conditions | shown, tallies, roster=roster, ties=tie)]
 
 
-def _once_each(path: Path, table: NDArray, options: Options) -> NDArray:
-    """The debates without those that a resumed job logged twice. The last column has the numbers of their lines."""
-    lines, who = pd.DataFrame(index=table[:, -1]), table[:, 2:4]
-    turn = copies.hashed(table[:, 0], who[:, 0]) if (who != debates.UNKNOWN).all() else None
-    situation, whole = copies.hashed(table[:, 0], table[:, 2:6]), copies.hashed(table[:, 0], table[:, 2:9])
-    meetings = copies.Meetings(np.zeros(len(table), int), table[:, 0], copies.hashed(table[:, 2:6]), situation, whole)
-    copy = copies.among_meetings(path, lines, meetings, turn)
-    options.notices.extend(copies.dropped(path, lines.index[copy]))
-    return table[~copy]
-
-
-def _graph(named: NamedGraph, start: dict[str, int]) -> Graph:
-    if strangers := sorted(set(start) ^ set(named.names)):
+def _society(graph: Graph, start: dict[str, int]) -> tuple[Roster, dict[str, NDArray]]:
+    """Return the roster and the ties of a log that was run on this graph."""
+    if strangers := sorted(set(start) ^ set(graph.names)):
         raise ValueError(f"{strangers[0]} is in only one of the log and the network")
-    return Graph(np.array(named.edges), named.group, np.array([start[name] for name in named.names]))
+    source, target = (pd.Index(graph.names).get_indexer(graph.edges.iloc[:, end]) for end in (0, 1))
+    roster = Roster.numbered(np.array([start[name] for name in graph.names]), graph.group)
+    return roster._replace(name=graph.names), ties.as_table(ties.Ties.of(source, target, both_ways=True))
 
 
-def _neighbours(graph: NamedGraph) -> dict[str, set[str]]:
+def _neighbours(graph: Graph) -> dict[str, set[str]]:
     around: dict[str, set[str]] = {name: set() for name in graph.names}
-    for one, other in np.take(graph.names, graph.edges).T.tolist():
+    for one, other, *_ in graph.edges.to_numpy().tolist():
         around[one].add(other)
         around[other].add(one)
     return around
 
 
 def _neighbourhood(around: dict[str, set[str]], pair: _Pair, line_before: str) -> int:
-    """From the state before the debate, which the line before it holds."""
+    """Classify the discussant's neighbours by the state before the debate, which the line before it holds."""
     names, state = around.get(str(pair.discussant), set()), _State.model_validate_json(line_before).status
     if str(pair.opponent) not in names or not names <= state.keys():
         raise ValueError(f"{pair.discussant} debates {pair.opponent}, so the network is not this log's")

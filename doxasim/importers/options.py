@@ -1,93 +1,106 @@
-"""What every importer is told, and where it leaves what it noticed."""
+"""What every reader is told, where it leaves what it noticed, and what it returns."""
 
-from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from doxasim.errors import InputError
-from doxasim.importers import tables
-from doxasim.notices import UNDERSTOOD, Notice
+from doxasim.notices import Notice
 from doxasim.protocols import Protocol
 from doxasim.records import conditions
-from doxasim.records.runs import NamedGraph
+from doxasim.records.dyads import TopicPrior
+from doxasim.records.experiments import Run
 from doxasim.scales.scale import Scale
 
 OTHER_SCALES = " (give another with --scale A..B, --scale low,middle,high or --choices X,Y)"
 _ENOUGH_TO_SHOW_A_SCALE = 100
 
 
+class Found(NamedTuple):
+    """What one source holds."""
+
+    runs: Sequence[Run]
+    societies: Mapping[int, Run] = MappingProxyType({})
+    """The societies in which its discussions were held, by the number that their places give."""
+    priors: Sequence[TopicPrior] = ()
+
+
+class Graph(NamedTuple):
+    """The network that the user gave with `--network`."""
+
+    names: NDArray
+    group: NDArray
+    edges: pd.DataFrame
+    """Its edges in the form of the table `edges`."""
+
+
 @dataclass(frozen=True)
 class Options:
+    """The options of `api.import_data`, and then what has been seen in the sources so far."""
+
     where: conditions.Filters = field(default_factory=dict)
     stated: dict[str, Any] = field(default_factory=dict)
-    """Conditions that the user states. They replace what a source says."""
     scale: Scale | None = None
-    """The scale that tidy tables are written on, where it is not their protocol's default."""
     protocol: Protocol | None = None
     topic: str | None = None
-    """The topic of discussions that name none."""
-    graph: NamedGraph | None = None
-    """The graph that logs were run on."""
-    edges: pd.DataFrame | None = None
-    """The same, as the edges of society tables."""
+    network: Graph | None = None
     sheet: str | None = None
+    columns: dict[str, str] = field(default_factory=dict)
+    ignored: tuple[str, ...] = ()
+    start_round: int = 0
 
     notices: list[Notice] = field(default_factory=list)
     passed_over: list[pd.DataFrame] = field(default_factory=list)
     """The tables of which `where` keeps no row."""
-    columns: dict[str, str] = field(default_factory=dict)
-    """The user's name for a column, by doxasim's name for it."""
-    ignored: tuple[str, ...] = ()
-    """The columns that the user leaves out."""
-    start_round: int = 0
-    """The round in which a table of dyads has the opinions before the discussion."""
     columns_seen: set[str] = field(default_factory=set)
-    """Those of all tables so far, under the user's names."""
+    """The columns of all tables, under the user's names."""
     rows: list[int] = field(default_factory=list)
-    """Of each table."""
+    """The number of rows in each table."""
     unused: list[str] = field(default_factory=list)
-    """The columns that were not used."""
-    _used: dict[Scale, Counter[int]] = field(default_factory=dict)
+    _used: dict[Scale, NDArray] = field(default_factory=dict)
 
-    def note_table(self, path: Path, table: pd.DataFrame) -> None:
-        below = f", from row {table.index[0]:,} on" if table.index[0] > 2 else ""
-        self.rows.append(len(table))
-        self.notices.append(Notice(UNDERSTOOD, f"{path.name}: {len(table):,} rows{below}"))
-        self.notices.extend(tables.header_notices(path, table))
-
-    def scale_for(self, protocol: Protocol) -> Scale:
-        """The scale that the user gave, or else the protocol's default."""
-        return self.scale or protocol.default_scale
+    def note_unused(self, path: Path, names: Sequence[str], hints: Mapping[str, str] = MappingProxyType({})) -> None:
+        """Leave a notice of a table's columns that were not used. `hints` has what some of them may stand for."""
+        self.unused.extend(names)
+        listed = ", ".join(f"{name} (did you mean {hints[name]}?)" if hints.get(name) else name for name in names)
+        advice = "To use one, give --column KNOWN=YOURS; to pass over it, --ignore-column YOURS."
+        if names:
+            self.notices.append(
+                Notice("unused-columns", f"{path.name}: these columns were not used: {listed}. {advice}")
+            )
 
     def note_used(self, scale: Scale, opinions: NDArray) -> None:
-        """Keep track of the opinions that tables hold, if the user gave no scale."""
+        """Count the opinions that a table holds, if the user gave no scale."""
         if self.scale is None:
-            self._used.setdefault(scale, Counter()).update(opinions.ravel().tolist())
+            self._used[scale] = self._used.get(scale, 0) + np.bincount(opinions[opinions >= 0], minlength=scale.size)
 
     def scale_notices(self) -> list[Notice]:
-        """Data that never reach an end of the default scale may be on another one.
+        """Point out data that never reach an end of the default scale, since they may be on another one.
 
         Many opinions that fill a range with a higher start, such as 1..5, almost surely are, and are refused.
         """
         notices = []
-        for scale, used in self._used.items():
-            if used and (min(used) > 0 or max(used) < scale.top):
-                low, high = scale.values[[min(used), max(used)]]
+        for scale, counts in self._used.items():
+            if counts.any() and not (counts[0] and counts[-1]):
+                low, high = scale.values[np.flatnonzero(counts)[[0, -1]]]
                 theirs = Scale(max(2, high - low + 1), low)
+                # A value that begins with a minus needs the equals sign.
+                given, default = (f"--scale{'=' if one.low < 0 else ' '}{one}" for one in (theirs, scale))
                 text = (
                     f"The opinions run only from {low} to {high}, but the default scale is {scale}. Say which scale "
-                    f"they are on, as in {_as_option(theirs)}, or confirm the default with {_as_option(scale)}."
+                    f"they are on, as in {given}, or confirm the default with {default}."
                 )
-                if min(used) > 0 and len(used) == theirs.size and used.total() >= _ENOUGH_TO_SHOW_A_SCALE:
+                if (
+                    not counts[0]
+                    and np.count_nonzero(counts) == theirs.size
+                    and counts.sum() >= _ENOUGH_TO_SHOW_A_SCALE
+                ):
                     raise InputError(text)
                 notices.append(Notice("part-of-scale", text))
         return notices
-
-
-def _as_option(scale: Scale) -> str:
-    """A value that begins with a minus needs the equals sign."""
-    return f"--scale{'=' if scale.low < 0 else ' '}{scale}"

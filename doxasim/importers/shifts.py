@@ -13,9 +13,11 @@ from doxasim.errors import InputError, require_count
 from doxasim.importers.cau_names import conditions_in_name
 from doxasim.importers.options import Options
 from doxasim.notices import Notice
+from doxasim.protocols import MUTUAL
+from doxasim.records.answers import Tallies
 from doxasim.records.chance import FROZEN
-from doxasim.records.debates import Seen, count, shares_of_discussants
-from doxasim.records.runs import DebateRun
+from doxasim.records.debates import Seen, count
+from doxasim.records.experiments import Run
 from doxasim.scales.scale import DEBATE_SCALE
 
 _AGENTS = 140
@@ -29,7 +31,7 @@ _AT_START = 0.15
 _LEFT_START = 0.3
 
 
-def read(path: Path, content: object, options: Options) -> list[DebateRun]:
+def read(path: Path, content: object, options: Options) -> list[Run]:
     rows = pd.DataFrame(_ROWS.validate_python(content), columns=["discussant", "opponent", "label"])
     rows = rows.assign(discussant_step=rows["label"].map(_LABELS), opponent_step=Seen.UNLISTED)
     agents = require_count("agents", options.stated.get("agents", _AGENTS), least=2)
@@ -51,13 +53,14 @@ def read(path: Path, content: object, options: Options) -> list[DebateRun]:
             )
             options.notices.append(Notice("uneven-sweeps", text))
         conditions = conditions_in_name(path.name) | {"repeat": repeat, "agents": agents, "chance": FROZEN}
-        shares = shares_of_discussants(DEBATE_SCALE, tally)[: length // agents]
-        runs.append(DebateRun(name, conditions, "discussants", shares, tally=tally))
+        discussants = rows["discussant"].to_numpy()[begin : end - length % agents].reshape(-1, agents)
+        shares = np.eye(DEBATE_SCALE.size)[discussants].sum(axis=1) / agents
+        runs.append(Run(name, MUTUAL, DEBATE_SCALE, conditions, Tallies(shares, "discussants", moves=tally)))
     return runs
 
 
 def run_starts(pairs: NDArray, agents: int) -> list[int]:
-    """The rows at which the population jumps back to the first sweep's distribution."""
+    """Find the rows at which the population jumps back to the first sweep's distribution."""
     running = np.cumsum(np.vstack([np.zeros(DEBATE_SCALE.size), np.eye(DEBATE_SCALE.size)[pairs[:, 0]]]), axis=0)
     ahead = (running[agents:] - running[:-agents]) / agents
     from_start = DEBATE_SCALE.distance(ahead, ahead[0])
@@ -72,7 +75,7 @@ def run_starts(pairs: NDArray, agents: int) -> list[int]:
 
 
 def _place_jump(pairs: NDArray, ahead: NDArray, near: int, previous: int, agents: int) -> int:
-    """The row that best divides the old population from the start, preferring a whole number of sweeps."""
+    """Find the row that best divides the old population from the start, preferring a whole number of sweeps."""
     rows = np.arange(near - agents // 2, min(near + agents, len(ahead)))
     old, new = (np.log(shares + 1 / agents) for shares in (ahead[near - agents], ahead[0]))
     evidence_for_old = (old - new)[pairs[rows]].sum(axis=1)

@@ -4,16 +4,18 @@ import re
 from collections.abc import Collection, Sequence
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from doxasim.errors import InputError
-from doxasim.importers import cells, headers
+from doxasim.importers import cells, headers, unpacking
 from doxasim.importers.headers import column_name
 from doxasim.notices import Notice
 from doxasim.records import conditions
+from doxasim.records.answers import UNKNOWN
 from doxasim.scales.scale import Scale
 
 MISSING = ("", "NA", "NaN", "nan", "<NA>", "#N/A")
@@ -22,29 +24,69 @@ _AS_FLOAT = r"-?\d([.,]\d+)?[eE]\+\d{2,3}|-?\d[.,]\d+E\d{1,3}|-?\d{16,}[.,]0"
 _EXCEL_ERRORS = ("#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!")
 
 
+class Sheet(NamedTuple):
+    """A table or some of its rows, with what to call it in a message. An absent column counts as empty."""
+
+    path: Path
+    rows: pd.DataFrame
+
+    @property
+    def stem(self) -> str:
+        """The name of the table's only run, if it has no column that names one."""
+        return unpacking.plain_name(self.path).stem
+
+    def take(self, chosen: NDArray) -> "Sheet":
+        return Sheet(self.path, self.rows.iloc[chosen])
+
+    def refuse(self, column: str, bad: Any, expected: str) -> None:
+        """Refuse the first row that is marked as bad, and say what was expected in its column."""
+        if np.any(bad):
+            refuse_rows(self.path, self.rows[column], pd.Series(np.asarray(bad), self.rows.index), expected)
+
+    def with_ids(self, *columns: str) -> "Sheet":
+        """Return the table with the names in these columns in one spelling."""
+        named = {column: ids(self.path, self.rows[column]) for column in self.rows.columns.intersection(columns)}
+        return Sheet(self.path, self.rows.assign(**named))
+
+    def counts(self, column: str) -> NDArray:
+        return whole_numbers(self.path, self.rows[column], (0, 10**9), "a whole number from 0").to_numpy()
+
+    def numbers(self, column: str, low: float, high: float, expected: str) -> NDArray:
+        """Read numbers within a range, with NaN for an empty cell."""
+        values = np.full(len(self.rows), np.nan)
+        if column in self.rows:
+            given = ~self.rows[column].isin(MISSING).to_numpy()
+            values[given] = numbers(self.path, self.rows[column][given], low, high, expected)
+        return values
+
+    def opinions(self, column: str, scale: Scale, hint: str, optional: bool = False) -> NDArray:
+        """Read the indices of opinions. If they are `optional`, an empty cell or R's NA gives `UNKNOWN`."""
+        indices, words = np.full(len(self.rows), UNKNOWN), {word.casefold() for word in scale.words}
+        if column in self.rows:
+            given = ~self.rows[column].isin([x for x in MISSING if optional and x.casefold() not in words]).to_numpy()
+            indices[given] = opinions(self.path, self.rows[column][given], scale, hint)
+        return indices
+
+
 def read(path: Path, known: Collection[str] = ()) -> pd.DataFrame:
-    """`known` has the columns that are expected, by which the header is found."""
+    """Read a file as a table of text. `known` has the columns that are expected, by which the header is found."""
     return headed(path, cells.read(path, known), known)
 
 
-def of_frame(name: Path, frame: pd.DataFrame) -> pd.DataFrame:
-    """A DataFrame as `read` gives a file, with its rows numbered from 0."""
-    return under(name, cells.of_frame(frame))
-
-
 def of_any(source: Any, name: str, known: Collection[str] = ()) -> tuple[Path, pd.DataFrame]:
-    """A file's table or a DataFrame's, and what to call it in a message."""
+    """Read a file's table or a DataFrame's, and say what to call it in a message. A DataFrame's rows count from 0."""
     if isinstance(source, pd.DataFrame):
-        return Path(name), of_frame(Path(name), source)
+        return Path(name), under(Path(name), cells.of_frame(source))
     return Path(source), read(Path(source), known)
 
 
 def headed(path: Path, rows: pd.DataFrame, known: Collection[str]) -> pd.DataFrame:
-    """The table in these cells, without any titles above it."""
+    """Return the table in these cells, without any titles above it."""
     return under(path, from_header(rows, known))
 
 
 def from_header(rows: pd.DataFrame, known: Collection[str]) -> pd.DataFrame:
+    """Return the cells from the header on."""
     if rows.empty or rows.index[0] < 0:
         return rows
     rows = rows.iloc[headers.find(rows[: headers.ROWS_SEARCHED].to_numpy().tolist(), known) :]
@@ -52,23 +94,20 @@ def from_header(rows: pd.DataFrame, known: Collection[str]) -> pd.DataFrame:
 
 
 def under(path: Path, rows: pd.DataFrame) -> pd.DataFrame:
-    """A table whose first row names its columns, in any letter case. The row names of R and pandas are dropped."""
-    if len(rows) < 2:
+    """Name the columns by the first row, in any letter case. The row names of R and pandas are dropped."""
+    if len(rows) < 2 or (body := below_header(rows)).empty:
         raise InputError(f"{path} has no rows below its header.")
     named = rows.iloc[0].map(column_name).str.replace(r"^(unnamed:_\d+|\.\.\.\d+)$", "", regex=True)
     repeated = named[named.duplicated() & (named != "")]
     if len(repeated):
         raise InputError(f"{path} has two columns named {repeated.iloc[0]!r} in its header, row {rows.index[0]}.")
-    body = below_header(rows)
-    if body.empty:
-        raise InputError(f"{path} has no rows below its header.")
     table = body.set_axis(list(named), axis=1).drop(columns="", errors="ignore").apply(_without_missing)
     table.attrs[_MORE_HEADERS] = rows.index[1:].difference(body.index).tolist()
     return table
 
 
 def below_header(rows: pd.DataFrame) -> pd.DataFrame:
-    """The rows of data: not a survey tool's further header rows, nor the header that a resumed job wrote again."""
+    """Return the rows of data, without a survey tool's further header rows or a header that was written again."""
     header, *first = rows[: headers.ROWS_SEARCHED].to_numpy().tolist()
     if all(re.fullmatch(r"\d*", cell) for cell in header):
         return rows.iloc[1:]
@@ -79,7 +118,7 @@ def below_header(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def header_notices(path: Path, table: pd.DataFrame) -> list[Notice]:
-    """The notice of any rows that `under` took for a part of the header."""
+    """Return the notice of any rows that `under` took for a part of the header."""
     rows = [str(row) for row in table.attrs.get(_MORE_HEADERS, [])]
     listed = (
         f"row {rows[0]} was" if len(rows) == 1 else f"rows {', '.join(rows[:-1][:9])} and {''.join(rows[-1:])} were"
@@ -88,7 +127,7 @@ def header_notices(path: Path, table: pd.DataFrame) -> list[Notice]:
 
 
 def _without_missing(column: pd.Series) -> pd.Series:
-    """Among numbers, NA is an empty cell. Among words it may be one of them."""
+    """Empty the cells that say NA among numbers. Among words, NA may be one of them."""
     missing = column.isin(MISSING[1:])
     if missing.any() and as_numbers(column[~column.isin(MISSING)]).notna().all():
         return column.mask(missing, "")
@@ -96,7 +135,7 @@ def _without_missing(column: pd.Series) -> pd.Series:
 
 
 def names(column: pd.Series) -> pd.Series:
-    """Names in one spelling. pandas writes 2 as 2.0, R writes 100000 as 1e+05, and macOS writes an accent apart."""
+    """Give names one spelling. pandas writes 2 as 2.0, R writes 100000 as 1e+05, and macOS writes an accent apart."""
     if (as_float := column.str.fullmatch(_AS_FLOAT)).any():
         column = column.mask(as_float, column[as_float].map(_in_digits))
     if column.str.fullmatch(r"(-?\d{1,15}([.,]0)?|-?\d+)?").all():
@@ -105,7 +144,7 @@ def names(column: pd.Series) -> pd.Series:
 
 
 def _in_digits(written: str) -> str:
-    """A whole number that was written as a float, in plain digits. If it may have been rounded, it stays as it is."""
+    """Spell out in digits a whole number that was written as a float, unless it may have been rounded."""
     number = Decimal(written.replace(",", "."))
     # R shortens only round numbers. Excel writes E+, and rounds any large number to do so.
     is_whole = len(number.as_tuple().digits) > min(number.adjusted(), 15) or len(number.as_tuple().digits) < 6
@@ -114,7 +153,7 @@ def _in_digits(written: str) -> str:
 
 
 def ids(path: Path, column: pd.Series) -> pd.Series:
-    """The `names` of agents, runs or discussions. Those that lost digits are refused, as two may have become one."""
+    """Read the names of agents or runs. Those that lost digits are refused, as two may have become one."""
     named = names(column)
     expected = "a name with all its digits. Save the names as text, since a float rounds long numbers"
     refuse_rows(path, column, named.str.fullmatch(_AS_FLOAT), expected)
@@ -123,7 +162,7 @@ def ids(path: Path, column: pd.Series) -> pd.Series:
 
 
 def weights(path: Path, column: pd.Series) -> pd.Series:
-    """An empty cell is a weight of 1."""
+    """Read the weights of edges. An empty cell is a weight of 1."""
     column = column.mask(column.isin(MISSING), "1")
     comma, point = (column.str.contains(mark, regex=False) for mark in ",.")
     like_thousands = column.str.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}")
@@ -132,23 +171,25 @@ def weights(path: Path, column: pd.Series) -> pd.Series:
     return numbers(path, column, 0, float(np.finfo(np.float32).max), "a number that is not negative")
 
 
-def require_columns(path: Path, table: pd.DataFrame, names: Sequence[str]) -> None:
+def require_columns(path: Path, table: pd.DataFrame, names: Sequence[str], advice: str = "") -> None:
     if missing := [name for name in names if name not in table]:
         noun = "columns" if len(missing) > 1 else "column"
         raise InputError(
-            f"{path} lacks the {noun} {', '.join(missing)}. Its header reads: {', '.join(table.columns)[:120]}."
+            f"{path} lacks the {noun} {', '.join(missing)}. Its header reads: {', '.join(table.columns)[:120]}.{advice}"
         )
 
 
 def as_numbers(column: pd.Series) -> pd.Series:
-    """Numbers with a decimal point or a decimal comma; NaN for anything else."""
+    """Read numbers with a decimal point or a decimal comma. Anything else gives NaN."""
+    if column.dtype.kind == "i":
+        return column.astype(float)
     which, distinct = pd.factorize(column, use_na_sentinel=False)
     plain = pd.Series(distinct, dtype=str).str.replace(",", ".").str.replace("\N{MINUS SIGN}", "-")
     return pd.Series(pd.to_numeric(plain, errors="coerce").to_numpy(float)[which], column.index, name=column.name)
 
 
 def as_conditions(column: pd.Series) -> pd.Series:
-    """Numbers where the cells are numbers, and text elsewhere. A column of names stays text throughout."""
+    """Read the cells that are numbers as such, and leave the others. A column of names stays text throughout."""
     if conditions.are_names(str(column.name), column.unique()):
         return column.astype(object)
     parsed = as_numbers(column)
@@ -158,7 +199,7 @@ def as_conditions(column: pd.Series) -> pd.Series:
 def refuse_rows(path: Path, column: pd.Series, bad: pd.Series, expected: str) -> None:
     if bad.any():
         row = bad.idxmax()
-        raise InputError(f"{path}, row {row}: {column.name} is {column[row][:40]!r}, but must be {expected}.")
+        raise InputError(f"{path}, row {row}: {column.name} is {str(column[row])[:40]!r}, but must be {expected}.")
 
 
 def whole_numbers(path: Path, column: pd.Series, span: tuple[int, int], expected: str) -> pd.Series:
@@ -174,7 +215,7 @@ def numbers(path: Path, column: pd.Series, low: float, high: float, expected: st
 
 
 def opinions(path: Path, column: pd.Series, scale: Scale, hint: str = "") -> pd.Series:
-    """The index of each cell's opinion. `hint` says how to give another scale."""
+    """Return the index of each cell's opinion. `hint` says how to give another scale."""
     which, distinct = pd.factorize(column)
     indices = []
     for text in distinct:
@@ -195,7 +236,7 @@ def choices(path: Path, column: pd.Series, allowed: Collection[str]) -> pd.Serie
 def constant_within(
     path: Path, table: pd.DataFrame, units: pd.Series, required: Collection[str]
 ) -> dict[str, dict[str, Any]]:
-    """Each unit's conditions: the columns that are constant within every unit, as those in `required` must be."""
+    """Return each unit's values in the columns that are constant within every unit, as `required` ones must be."""
     which, named = pd.factorize(units)
     first_row = np.unique(which, return_index=True)[1]
     shared: list[dict[str, Any]] = [{} for _ in named]

@@ -10,9 +10,12 @@ from doxasim.errors import InputError, require_count
 from doxasim.importers.cau_names import camp_shares, network_conditions
 from doxasim.importers.options import Options
 from doxasim.notices import Notice
+from doxasim.protocols import MUTUAL
+from doxasim.records.answers import Tallies
 from doxasim.records.chance import FROZEN
 from doxasim.records.debates import CELL, NO_SWEEP, Seen, count
-from doxasim.records.runs import DebateRun
+from doxasim.records.experiments import Run
+from doxasim.scales.scale import DEBATE_SCALE
 
 _AGENTS = 100
 
@@ -36,7 +39,7 @@ class _Entry(BaseModel):
     probabilities: dict[Annotated[str, StringConstraints(pattern=r"^\([0-6], [0-6]\)$")], _Cell]
 
 
-def read(path: Path, content: object, options: Options) -> list[DebateRun]:
+def read(path: Path, content: object, options: Options) -> list[Run]:
     runs = []
     for name, entry in TypeAdapter(dict[str, _Entry]).validate_python(content).items():
         rows = []
@@ -54,7 +57,7 @@ def read(path: Path, content: object, options: Options) -> list[DebateRun]:
     return runs
 
 
-def _run(name: str, params: _Conditions, tally: pd.DataFrame, options: Options) -> DebateRun:
+def _run(name: str, params: _Conditions, tally: pd.DataFrame, options: Options) -> Run:
     agents = require_count("agents", options.stated.get("agents", _AGENTS), least=2)
     reverse = "reverse" in params.prefix
     conditions = {
@@ -66,4 +69,5 @@ def _run(name: str, params: _Conditions, tally: pd.DataFrame, options: Options) 
         "chance": FROZEN,
         **network_conditions(params.min, params.h, reverse),
     }
-    return DebateRun(name, conditions, "average", camp_shares(agents, params.min, reverse)[None], tally=tally)
+    start = camp_shares(agents, params.min, reverse)
+    return Run(name, MUTUAL, DEBATE_SCALE, conditions, Tallies(start[None], "average", moves=tally))

@@ -12,12 +12,13 @@ _CHUNK = 2**22
 
 
 def plain_name(path: Path) -> Path:
-    """The file's name without .gz, and with its suffix in lower case."""
+    """Return the file's name without .gz, and with its suffix in lower case."""
     name = Path(path.stem if path.suffix.lower() == ".gz" else path.name)
     return Path(name.stem + name.suffix.lower())
 
 
 def content(path: Path) -> bytes:
+    """Read a file's bytes, unpacked, or refuse it if it would not fit in memory."""
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
     if path.suffix.lower() != ".gz":
@@ -43,7 +44,7 @@ def require_size(path: Path, unpacked: int) -> None:
 
 
 def text(path: Path) -> str:
-    """With the line ends of any system as \\n."""
+    """Read a file as UTF-8 text, with the line ends of any system as \\n."""
     try:
         return content(path).decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeError as error:

@@ -15,16 +15,15 @@ from numpy.typing import NDArray
 from doxasim.libraries import stats
 from doxasim.notices import Notice
 from doxasim.records import conditions
-from doxasim.records.answers import UNKNOWN
+from doxasim.records.answers import Answers
 
-Log = Any
 FRESH, FROZEN = CHANCES = ("fresh", "frozen")
 _FALSE_ALARMS = 0.01
 _BEYOND_DOUBT = 1e-6
 
 
 def of(stated: Mapping[Any, Any]) -> str:
-    """From a run's conditions or a result's attributes. It is fresh unless they say otherwise."""
+    """Read the kind of chance from a run's conditions or a result's attributes. By default it is fresh."""
     return FROZEN if str(stated.get("chance")).lower() == FROZEN else FRESH
 
 
@@ -38,76 +37,72 @@ def of_data(data: xr.Dataset) -> str:
     return FROZEN if of_units(data) == [FROZEN] else FRESH
 
 
-def earlier(log: Log) -> NDArray:
-    """The index of the last meeting that each one repeats, or -1. Without names, none is known to repeat."""
-    if not log.names_agents:
-        return np.full(len(log.sweep), -1)
-    heard = [] if getattr(log, "heard", None) is None else [np.nan_to_num(log.heard)]
-    situation = pd.DataFrame(np.column_stack([log.agent, log.before, log.neighbourhood, *heard]))
-    last = situation.index.to_series().groupby([situation[column] for column in situation]).shift()
-    return last.fillna(-1).to_numpy(int)
-
-
-def repeated(log: Log) -> NDArray | int:
-    """As a tally marks it."""
-    return (earlier(log) >= 0).astype(int) if log.names_agents else UNKNOWN
+def earlier(answers: Answers) -> NDArray:
+    """Return the index of the last meeting that each one repeats, or -1. Without names, none is known to repeat."""
+    if not answers.names_agents:
+        return np.full(len(answers.sweep), -1)
+    heard = [] if (listed := getattr(answers, "heard", None)) is None else [np.nan_to_num(listed)]
+    situation = _numbered(answers.agent, answers.before, answers.neighbourhood, *heard)
+    order, last = np.argsort(situation, kind="stable"), np.full(len(situation), -1)
+    again = np.diff(situation[order]) == 0
+    last[order[1:][again]] = order[:-1][again]
+    return last
 
 
 class Repeats(NamedTuple):
-    """Of the meetings that repeat an earlier one and could have gone otherwise."""
+    """Counts of the meetings that repeat an earlier one and could have gone otherwise."""
 
     number: int = 0
     alike: int = 0
-    """Those that went as the earlier one did."""
+    """How many of them went as the earlier one did."""
     expected: float = 0.0
     """How many would under fresh chance."""
 
-    @classmethod
-    def of(cls, log: Log, texts: NDArray | None = None) -> "Repeats":
-        """Of one run. `texts` has what was said in each meeting, or any number that stands for it."""
-        last = earlier(log)
-        again, before = np.flatnonzero(last >= 0), last[last >= 0]
-        cell = _numbered(log.before, log.neighbourhood)
-        result = _numbered(cell, log.after)
-        if texts is not None:
-            said = _numbered(cell, pd.factorize(texts)[0])
-            recurs = said[again] == said[before]
-            # Texts that never recur may hold a time or a number. One that recurs with another outcome is a template.
-            if recurs.any() and (result[again] == result[before])[recurs].all():
-                result = _numbered(result, said)
-        # Under fresh chance, a repeat is like any other meeting of its cell.
-        by_luck = (np.bincount(result)[result[before]] - 1) / (np.bincount(cell)[cell[before]] - 1)
-        alike, telling = result[again] == result[before], by_luck < 1
-        return cls(int(telling.sum()), int(alike[telling].sum()), float(by_luck[telling].sum()))
-
     @property
     def p_value(self) -> float:
-        """Of so many alike under fresh chance. Unequal chances only make the tail thinner (Hoeffding 1956)."""
+        """The chance of so many alike under fresh chance. Unequal chances only thin the tail (Hoeffding 1956)."""
         return float(stats.binom.sf(self.alike - 1, self.number, self.expected / self.number)) if self.number else 1.0
 
 
+def repeats(answers: Answers, texts: NDArray | None = None) -> Repeats:
+    """Count one run's repeated meetings. `texts` has what was said in each meeting, or a number that stands for it."""
+    if len(answers.sweep) < 2 or (last := earlier(answers)).max() < 0:
+        return Repeats()
+    again, before = np.flatnonzero(last >= 0), last[last >= 0]
+    cell = _numbered(answers.before, answers.neighbourhood)
+    result = _numbered(cell, answers.after)
+    if texts is not None:
+        said = _numbered(cell, pd.factorize(texts)[0])
+        recurs = said[again] == said[before]
+        # Texts that never recur may hold a time or a number. One that recurs with another outcome is a template.
+        if recurs.any() and (result[again] == result[before])[recurs].all():
+            result = _numbered(result, said)
+    # Under fresh chance, a repeat is like any other meeting of its cell.
+    by_luck = (np.bincount(result)[result[before]] - 1) / (np.bincount(cell)[cell[before]] - 1)
+    alike, telling = result[again] == result[before], by_luck < 1
+    return Repeats(int(telling.sum()), int(alike[telling].sum()), float(by_luck[telling].sum()))
+
+
 def _numbered(*columns: NDArray) -> NDArray:
-    """One number for each distinct row."""
-    return np.unique(np.column_stack(columns), axis=0, return_inverse=True)[1].ravel()
+    """Return one number for each distinct row."""
+    rows = np.ascontiguousarray(np.column_stack(columns))
+    return np.unique(rows.view(f"V{rows.itemsize * rows.shape[1]}").ravel(), return_inverse=True)[1]
 
 
-def shown_by(by_run: list[Repeats], stated: list[Mapping[str, Any]]) -> dict[str, str]:
-    """The condition to give runs that state no chance, if their repeated meetings leave no doubt that it was frozen."""
-    found = Repeats(*map(sum, zip(*by_run, strict=True)))
+def verdict(source: str, by_run: list[Repeats], stated: list[dict[str, Any]]) -> tuple[dict[str, str], list[Notice]]:
+    """Compare what a file's repeated meetings show with what its runs state.
+
+    Return the notices, after the condition to give runs that state no chance, if it was frozen beyond doubt.
+    """
+    found, notices = Repeats(*map(sum, zip(*by_run, strict=True))), []
     is_unstated = all(own.get("chance") is None for own in stated)
-    return {"chance": FROZEN} if is_unstated and found.alike == found.number and found.p_value < _BEYOND_DOUBT else {}
-
-
-def notices(source: str, by_run: list[Repeats], stated: list[Mapping[str, Any]]) -> list[Notice]:
-    """What a file's repeated meetings show, beside what its runs state."""
-    found = []
+    shown = {"chance": FROZEN} if is_unstated and found.alike == found.number and found.p_value < _BEYOND_DOUBT else {}
     for kind in CHANCES:
-        runs = [(repeats, own) for repeats, own in zip(by_run, stated, strict=True) if of(own) == kind]
-        if runs:
+        if runs := [(counts, own) for counts, own in zip(by_run, stated, strict=True) if of(own | shown) == kind]:
             # Agents who see their neighbours are in a new situation whenever one of those has moved.
             aware = any(conditions.show(own.get("aware")) == "true" for _, own in runs)
-            found += _notices(source, [repeats for repeats, _ in runs], kind == FROZEN, aware)
-    return found
+            notices += _notices(source, [counts for counts, _ in runs], kind == FROZEN, aware)
+    return shown, notices
 
 
 def _notices(source: str, by_run: list[Repeats], frozen: bool, aware: bool) -> list[Notice]:

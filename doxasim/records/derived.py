@@ -83,14 +83,20 @@ def average(run: Run) -> NDArray:
     return counts / counts.sum()
 
 
+def levels(run: Run) -> NDArray:
+    """Return the stance that each agent of a discussion was assigned or, where that is unstated, its first opinion."""
+    assert run.probes is not None
+    stated = np.array([run.conditions.get(f"{role}_level", np.nan) for role in run.protocol.roles], float)
+    return np.where(np.isnan(stated), run.probes.opinion[0], stated)
+
+
 def _discussion(run: Run) -> Run:
     """Write each round of a discussion as a meeting. Its answers are evidence only if no probe failed."""
     assert run.probes is not None
     points = run.opinions()
     rounds, seats = len(points) - 1, points.shape[1]
-    stated = np.array([run.conditions.get(f"{role}_level", np.nan) for role in run.protocol.roles], float)
-    levels = np.where(np.isnan(stated), run.probes.opinion[0], stated)
-    start = np.where(np.isnan(levels), UNKNOWN, np.rint(levels) - run.scale.low).astype(int)
+    stances = np.rint(levels(run)) - run.scale.low
+    start = np.where(np.isnan(stances), UNKNOWN, stances).astype(int)
     roster = run.roster or Roster.numbered(start)
     roster = roster._replace(start=np.where(roster.start == UNKNOWN, start, roster.start))
     evidence = np.tile((roster.committed == UNKNOWN) & (points != UNKNOWN).all(), (rounds, 1))

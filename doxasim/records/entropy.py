@@ -34,7 +34,7 @@ def next_shift_variance(data: Experiment, seed: int = 0) -> pd.DataFrame:
 
     The first round is left out, as the influence law leaves entropy out of it.
     """
-    stored = getattr(data, "stored", data)
+    stored = Experiment.load(data).stored
     entropy, shift = stored["entropy"].values[:, 1:-1], np.diff(stored["opinion"].values, axis=1)[:, 1:]
     known = np.isfinite(entropy + shift)
     discussion, entropy, shift = np.nonzero(known)[0], entropy[known], shift[known]

@@ -126,6 +126,12 @@ class Experiment:
         return files.get(self.stored, "settings", {})
 
     @property
+    def prompts(self) -> dict[str, str]:
+        """The templates that a collection of these data used, by their names. Imported data have none."""
+        names, design = (*origins.TEMPLATES[self.attrs["kind"]], "stance", "traits"), self.settings
+        return {name: design[f"prompt {name}"] for name in names if f"prompt {name}" in design}
+
+    @property
     def notices(self) -> list[Notice]:
         return files.notices_of(self.stored)
 
@@ -299,15 +305,18 @@ def protocol_shown(stored: xr.Dataset) -> Protocol:
         return protocols.DYAD
     if stored.attrs["kind"] != protocols.MUTUAL.usual.kind:
         return protocols.from_result(stored)
-    stated = set(stored["protocol"].values.tolist()) - {""} if "protocol" in stored.coords else set()
-    moved = "tally" in stored.dims and bool(np.isin(stored["tally_opponent_step"], [Seen.TOWARD, Seen.AWAY]).any())
+    stated = stored["protocol"].values.astype(str) if "protocol" in stored.coords else np.full(stored.sizes["run"], "")
+    moved = np.zeros(len(stated), bool)
+    if "tally" in stored.dims:
+        moved[stored["tally_run"].values[np.isin(stored["tally_opponent_step"], [Seen.TOWARD, Seen.AWAY])]] = True
     if "log" in stored.dims:
         before, after = (stored[name].values[:, 1] for name in ("log_before", "log_after"))
-        moved |= bool(((after != UNKNOWN) & (after != before)).any())
-    if moved and protocols.STUBBORN.name in stated:
+        moved[stored["log_run"].values[(after != UNKNOWN) & (after != before)]] = True
+    if (moved & (stated == protocols.STUBBORN.name)).any():
         raise InputError("The data state the stubborn protocol, but opponents move in them.")
-    unseen = ((stored["opponent_steps"].values == "unlisted") & (stored["states"].values != "none")).any()
-    return protocols.MUTUAL if (protocols.MUTUAL.name in stated if stated else moved or unseen) else protocols.STUBBORN
+    unseen = (stored["opponent_steps"].values == "unlisted") & (stored["states"].values != "none")
+    is_mutual = (stated == protocols.MUTUAL.name) | moved | (unseen & (stated == "").all())
+    return protocols.MUTUAL if is_mutual.any() else protocols.STUBBORN
 
 
 def pooled(parts: Sequence[tuple[Sequence[Run], Mapping[int, Run]]]) -> tuple[list[Run], list[Run]]:

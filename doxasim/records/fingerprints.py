@@ -71,8 +71,8 @@ def _observed(run: Run) -> tuple[str, str, list[NDArray]]:
         listed += [] if is_plain else _ties(run.ties)
     listed += _unusual_agents(run)
     if tally is None:
-        assert answers is not None
-        return of_integers(answers.sweep, answers.before, answers.after), "", listed
+        look = of_integers(answers.sweep, answers.before, answers.after) if answers else _of_reals(run.tallies.shares)
+        return look, "", listed
     moves = []
     for seat, step in enumerate(("discussant_step", "opponent_step")):
         by_step, direction, distance = debates.counts_by(tally, step), "", ""
@@ -93,9 +93,11 @@ def _debates(run: Run) -> pd.DataFrame | None:
 
 def _said(run: Run) -> list[NDArray]:
     """Return who said what, for a run whose table does not list the opinions that agents came with."""
+    if run.answers is None:
+        return []
     if run.protocol.seats == 1:
         return list(run.stated_opinions())
-    return [] if run.protocol.memory.holds_opinion or run.answers is None else [run.answers.agent, run.answers.after]
+    return [] if run.protocol.memory.holds_opinion else [run.answers.agent, run.answers.after]
 
 
 def _ties(table: ties.Table | None) -> list[NDArray]:
@@ -126,7 +128,8 @@ def is_distinctive(run: Run) -> bool:
         unequal = rows[rows[:, 1] != rows[:, 2]]
         # Which opinions meet is the design of a batch without sweeps, so there only uneven counts are telling.
         return len(np.unique(unequal[:, 3 if (rows[:, 0] == UNKNOWN).all() else 1 :], axis=0)) >= _DISTINCTIVE
-    assert run.answers is not None
+    if run.answers is None:
+        return len(np.unique(run.tallies.shares, axis=0)) >= _DISTINCTIVE
     if run.protocol.seats == 1:
         _, agent, opinion = run.stated_opinions()
         return bool((pd.Series(opinion).groupby(agent).diff().abs() > 0).sum() >= _DISTINCTIVE)

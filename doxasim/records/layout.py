@@ -5,7 +5,7 @@ variables `TABLE_column` along the dimension `TABLE`, of which `TABLE_run` holds
 column or array that no run has is left out. What `derived.whole` can work out is not stored.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -22,6 +22,7 @@ from doxasim.protocols.steps import NEIGHBOURHOODS
 from doxasim.records import conditions, debates, derived, files, fingerprints, origins
 from doxasim.records.answers import NO_TALLIES, UNKNOWN, Answers, Probes, Tallies, concatenated
 from doxasim.records.dyads import LEVEL_KEYS, TopicPrior
+from doxasim.records.origins import NEW_BATCH, Origin
 from doxasim.records.run import Place, Roster, Run, no_traits
 
 T = TypeVar("T")
@@ -42,11 +43,19 @@ def identified(runs: Sequence[Run]) -> tuple[list[Run], Columns]:
         return tallies, fingerprints.hashes(replace(run, tallies=tallies))
 
     found, done, seen = _for_each(runs, worked_out), [], Counter[str]()
+    # A new batch is named by all that it holds, so that it does not matter how its file was saved.
+    batches = defaultdict[Origin, list[str]](list)
+    for run, (_, hashes) in zip(runs, found, strict=True):
+        batches[run.origin].append(hashes.fingerprint)
+    named = {
+        origin: origin._replace(batch=files.fingerprint(*sorted(own))) if origin.batch.startswith(NEW_BATCH) else origin
+        for origin, own in batches.items()
+    }
     for run, (tallies, (look, _, fingerprint)) in zip(runs, found, strict=True):
         # A discussion keeps the number that it had among all those of its look that were first read with it.
         pattern = look if run.probes is None else run.pattern or fingerprints.numbered(look, seen[look])
         seen[look] += 1
-        done.append(replace(run, tallies=tallies, pattern=pattern, fingerprint=fingerprint))
+        done.append(replace(run, tallies=tallies, origin=named[run.origin], pattern=pattern, fingerprint=fingerprint))
     unit = runs[0].protocol.usual.unit
     finer = "moves_hash" if runs[0].probes is None else "opinions_hash"
     variables = {
@@ -56,7 +65,7 @@ def identified(runs: Sequence[Run]) -> tuple[list[Run], Columns]:
         "source_position": range(len(runs)),
     }
     along = {name: (unit, np.array(values)) for name, values in variables.items()}
-    return done, along | origins.to_variables([run.origin for run in runs], unit)
+    return done, along | origins.to_variables([run.origin for run in done], unit)
 
 
 def _for_each(runs: Sequence[Run], work: Callable[[Run], T]) -> list[T]:
@@ -143,7 +152,7 @@ def _write_probes(runs: Sequence[Run]) -> Columns:
 
 
 def _write_tables(runs: Sequence[Run]) -> Columns:
-    by_run, variables = _for_each(runs, _tables), {}
+    by_run, variables = _for_each(runs, _tables), dict[str, Any]()
     for table in dict.fromkeys(name for tables in by_run for name in tables):
         parts = {position: tables[table] for position, tables in enumerate(by_run) if table in tables}
         lengths = [len(next(iter(part.values()))) for part in parts.values()]
@@ -277,7 +286,7 @@ def _read_tallies(values: Columns, index: int, counts: Columns) -> Tallies:
         average=values["average_shares"][index] if "average_shares" in values else None,
         moves=None if rows is None else debates.as_tally(np.array(rows, np.int64).T),
         meetings=int(values["debates" if "debates" in values else "meetings"][index]),
-        **{key: str(values[key][index]) for key in ("states", "discussant_steps", "opponent_steps") if key in values},
+        **{key: values[key][index] for key in ("states", "discussant_steps", "opponent_steps") if key in values},
     )
 
 

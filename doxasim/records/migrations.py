@@ -1,6 +1,7 @@
-"""Brings results of an earlier format version up to the current one. Migrations only add; no value changes."""
+"""Brings results of an earlier format version up to the current one. No value is lost on the way."""
 
 import json
+import re
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from doxasim import protocols
 from doxasim.errors import InputError
 from doxasim.records import debates, files, fingerprints, origins, selections
 from doxasim.records.answers import UNKNOWN
+from doxasim.scales.grid import Grid
 from doxasim.scales.scale import DEBATE_SCALE, DYAD_SCALE
 
 # Version 1 had no codes. These notices are the ones whose code makes a difference, by how their text begins.
@@ -28,10 +30,48 @@ def to_current(result: Any) -> Any:
     if isinstance(result, xr.Dataset):
         return _migrated(result)
     result = result.copy()
-    for node in result.subtree:
+    for node in list(result.subtree):
         if "format_version" in node.attrs:
             node.dataset = _migrated(node.to_dataset(inherit=False))
+        if node.attrs.get("kind") == "fit":
+            _complete_fit(node)
     return result
+
+
+def design_to_current(design: dict[str, Any]) -> dict[str, Any]:
+    """Return the design of a collection's folder, with what formats 1 and 2 could leave unsaid."""
+    if "collection" not in design:
+        return design
+    # Agents heard cut-off messages, options went by A, B and C, and debates held the scale 1..7 as 0..6.
+    renumbered = {} if {"scale", "alphabet_labels"} & {*design} else {"renumbered": True}
+    design = {"keep_cut_off": True, "alphabet_labels": True} | renumbered | design
+    # A society's length was fixed, where more sweeps now extend it.
+    return {key: value for key, value in design.items() if key != "sweeps"}
+
+
+def _complete_fit(fit: xr.DataTree) -> None:
+    """Add to a fit what later versions store with every such fit."""
+    if "wordings" in fit.children:
+        # Version 2 could split a fit only by its wording.
+        fit.attrs.setdefault("split_by", '["wording"]')
+    if (patterns := files.get(fit, "also_fitted")) and "other_units" not in fit.children:
+        # Version 1 kept only the patterns of the runs of a fit that this one started from.
+        blank = "batch", "topic", "framing", "levels", "repeat", "collection", "prompt", "wording", "moves"
+        row = {"look": patterns, "pattern": patterns, "fitted": True} | dict.fromkeys(blank, "")
+        fit["other_units"] = xr.Dataset({name: ("unit", np.broadcast_to(x, len(patterns))) for name, x in row.items()})
+    posterior, scale = fit["posterior"].to_dataset(), files.scale_of(fit)
+    if "lasting" in posterior and "whole_spread" not in posterior:
+        # Only this share of the spread was a lasting difference between runs.
+        spread = posterior["spread"]
+        posterior = posterior.assign(whole_spread=spread, spread=spread * posterior["lasting"])
+    if fit.attrs["law"] == "kernel" and "by_stance" not in posterior:
+        # Stances had no shifts of their own.
+        posterior["by_stance"] = 0 * posterior["context"].expand_dims(stance=scale.size, axis=-2)
+    if fit.attrs["law"] == "kernel" and "landings" not in posterior:
+        # Agents landed on the grid's points.
+        points = xr.DataArray(Grid.fine(scale).axis[:, None], dims=("landing_point", "landing_quantile"))
+        posterior["landings"] = xr.zeros_like(posterior["offset"].isel(logit=0)) + points
+    fit["posterior"] = posterior
 
 
 def _migrated(result: xr.Dataset) -> xr.Dataset:
@@ -81,7 +121,7 @@ def _societies(data: xr.Dataset) -> dict[str, Any]:
     """A discussion's `repeat` was the number of its society, in which all who had a neighbour called one a sweep."""
     if data["repeat"].max() >= data.sizes["society"]:
         raise selections.cut("society", "discussion")
-    start = (np.rint(data["society_opinions"].isel(state=0)) - files.scale_of(data).low).astype(int).variable
+    start = (data["society_opinions"].isel(state=0).round() - files.scale_of(data).low).astype(int).variable
     names, talking = np.arange(data.sizes["agent"]).astype(str), np.full(data.sizes["society"], data.sizes["agent"])
     added: dict[str, Any] = {}
     if "society_edges" in data:
@@ -135,9 +175,19 @@ def _with_crps(validation: xr.Dataset) -> xr.Dataset:
     )
 
 
-def _with_level(loop: xr.Dataset) -> xr.Dataset:
-    """A loop's interval always had the level 90%."""
-    return loop.assign_attrs(level=loop.attrs.get("level", 0.9))
+def _with_cell_groups(loop: xr.Dataset) -> xr.Dataset:
+    """A loop's interval had the level 90%, and only the names of its cells said how a report is to group them."""
+    names, labels = loop["cell"].values.tolist(), files.scale_of(loop).labels
+    if "|" not in names[0]:
+        pairs = np.array([[labels.index(part) for part in name.split(",")[:2]] for name in names])
+        groups: dict[str, Any] = {"cell_first": ("cell", pairs[:, 0]), "cell_second": ("cell", pairs[:, 1])}
+    elif ":" in names[0]:
+        read = [2 ** sum(map(int, name.partition(":")[2].split(","))).bit_length() // 2 for name in names]
+        groups = {"cell_class": ("cell", read, {"long_name": "Neighbours that the agent reads, at least"})}
+    else:
+        unlike = [sum(said != heard for said, heard in re.findall(r"(-?\d+)/(-?\d+)", name)) for name in names]
+        groups = {"cell_class": ("cell", unlike, {"long_name": "Disagreements in the player's memory"})}
+    return loop.assign_coords(groups).assign_attrs(level=loop.attrs.get("level", 0.9))
 
 
 def _with_band_level(sweep: xr.Dataset) -> xr.Dataset:
@@ -145,7 +195,7 @@ def _with_band_level(sweep: xr.Dataset) -> xr.Dataset:
     return sweep if "band_level" in sweep else sweep.assign(band_level=sweep["draws"] * np.nan)
 
 
-_STEPS_TO_VERSION_3 = {"validation": _with_crps, "loop": _with_level, "sweep": _with_band_level}
+_STEPS_TO_VERSION_3 = {"validation": _with_crps, "loop": _with_cell_groups, "sweep": _with_band_level}
 
 
 def _added_in_version_2(node: xr.Dataset) -> dict[str, Any]:

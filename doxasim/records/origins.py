@@ -17,7 +17,7 @@ TEMPLATES = {
     "dyads": ("persona", "heard", "monologue", "thinker", "opening", "answer", "probe", "probe_lead"),
     "games": ("game", "game_subject", "game_round", "game_first", "answer_lead", "traits"),
     "views": ("view", "view_past", "view_heard", "view_count", "view_alone", "unfollow", "answer_lead", "traits"),
-    "meetings": ("meeting", "meeting_heard", "meeting_answered", "meeting_unheard", "answer_lead", "traits"),
+    "meetings": ("meeting", "meeting_heard", "meeting_unheard", "answer_lead", "traits"),
 }
 """The prompts that each kind of collection uses."""
 # The hashes of the packaged templates. A release that changes those leaves these as they are.
@@ -44,6 +44,8 @@ class Origin(NamedTuple):
 
 
 NO_ORIGIN = Origin()
+NEW_BATCH = "source "
+"""Begins the name that an importer gives a batch. When the runs are stored, their hash replaces it."""
 VARIABLES = tuple(f"source_{field}" for field in Origin._fields)
 
 

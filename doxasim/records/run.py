@@ -1,5 +1,6 @@
 """One run of an experiment under any protocol: its agents, their ties and what was observed of them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple, Self
@@ -38,6 +39,11 @@ class Roster(NamedTuple):
         agents = np.arange(len(start))
         group = 0 * agents if group is None else group
         return cls(agents.astype(str), start, np.full(len(start), UNKNOWN), group, no_traits(len(start)))
+
+    def take(self, agents: Sequence[int]) -> "Roster":
+        """Return the roster of these agents."""
+        name, start, committed, group = (column[agents] for column in self[:4])
+        return Roster(name, start, committed, group, self.traits.take(agents).reset_index(drop=True))
 
     @property
     def first_opinions(self) -> NDArray:

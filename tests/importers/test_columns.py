@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
-from doxasim import InputError, api
+from doxasim import InputError, api, protocols
 from doxasim.cli import main
-from doxasim.records import dyads, files, units
+from doxasim.records import files
+from doxasim.records.experiments import Experiment
 
 
 def debates():
@@ -19,7 +20,7 @@ def debates():
 
 def discussions():
     discussion, round_, role = np.indices((4, 2, 2)).reshape(3, -1)
-    table = pd.DataFrame({"discussion": discussion, "round": round_, "role": np.take(dyads.ROLES, role)})
+    table = pd.DataFrame({"discussion": discussion, "round": round_, "role": np.take(protocols.DYAD.roles, role)})
     framing = np.where(discussion % 2, "negated", "plain")
     return table.assign(opinion=(discussion + round_ + role) % 5 - 2, topic="tea", framing=framing)
 
@@ -116,17 +117,17 @@ def test_names_stay_text(imported, tmp_path, key, names):
     assert list(imported(table)[key].values) == names
     stored = (tmp_path / "data.nc").rename(tmp_path / "all.nc")
     for run, name in enumerate(names):
-        assert list(units.load(stored, {key: name})["run"]) == [str(run)]
+        assert [run.name for run in Experiment.load(stored, {key: name}).runs] == [str(run)]
         assert list(imported(table, where={key: name})["run"]) == [str(run)]
 
 
 def test_stated_names_and_topics_stay_text(imported):
     data = imported(discussions().drop(columns="topic"), topic="007", stated={"model": "3.10", "noise": "0.50"})
-    assert set(dyads.labels(data, "topic")) == {"007"}
+    assert set(data["topic"].values) == {"007"}
     assert set(data["model"].values) == {"3.10"}
     assert set(data["noise"].values) == {0.5}
     with pytest.raises(InputError, match=r"Nothing has model=3\.1\."):
-        units.select(data, {"model": "3.1"})
+        Experiment.load(data, {"model": "3.1"})
 
 
 @pytest.mark.parametrize("key", ["temperature", "noise"])
@@ -134,11 +135,11 @@ def test_a_number_matches_in_any_spelling(imported, key):
     table = debates().assign(**{key: np.repeat(["0.5", "0.50", "1"], 8)})
     data = imported(table)
     for spelling in ("0.50", ".5", 0.5):
-        assert units.select(data, {key: spelling}).sizes["run"] == 2
+        assert len(Experiment.load(data, {key: spelling})) == 2
         assert imported(table, where={key: spelling}).sizes["run"] == 2
 
 
 def test_a_name_that_a_release_stored_as_a_number_is_found(imported):
     data = imported(debates()).assign_coords(model=("run", [3.1, 3.1, 7.0]))
-    assert units.select(data, {"model": "3.1"}).sizes["run"] == 2
-    assert units.select(data, {"model": 7}).sizes["run"] == 1
+    assert len(Experiment.load(data, {"model": "3.1"})) == 2
+    assert len(Experiment.load(data, {"model": 7})) == 1

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from doxasim import InputError, api
 from doxasim.importers import shifts
-from doxasim.records import files, run_datasets
+from doxasim.records import files
+from doxasim.records.experiments import Experiment
 from doxasim.society.scenario import Mixed, Scenario
 
 CSV = """run,sweep,discussant_opinion,opponent_opinion,discussant_step,opponent_step,temperature
@@ -26,10 +27,10 @@ def imported(tmp_path, name, content, **options):
 
 def test_a_tidy_csv_becomes_runs_with_steps_and_conditions(tmp_path):
     data = imported(tmp_path, "debates.csv", CSV)
-    (run,) = run_datasets.from_dataset(data)
+    (run,) = Experiment.load(data).runs
     assert run.conditions == {"agents": 2, "temperature": 0.5}
-    assert (run.discussant_steps, run.opponent_steps) == ("observed", "observed")
-    assert run.tally.drop(columns=["neighbourhood", "repeated"]).to_numpy().tolist() == [
+    assert (run.tallies.discussant_steps, run.tallies.opponent_steps) == ("observed", "observed")
+    assert run.tallies.moves.drop(columns=["neighbourhood", "repeated"]).to_numpy().tolist() == [
         [0, 0, 6, 0, 2, 1],
         [0, 6, 1, 2, 0, 1],
         [1, 1, 6, 1, 0, 1],

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from doxasim import InputError, api
-from doxasim.records import dyads, entropy, files
+from doxasim.records import entropy, files
+from doxasim.records.experiments import Experiment
 from doxasim.scales.scale import DYAD_SCALE
 
 TIDY = """discussion,round,role,opinion
@@ -120,7 +121,8 @@ def test_published_dyads_have_their_known_sizes(published, source, shifts):
 
 def test_published_topic_priors_match_the_papers_table(published):
     folder = published / "brockers2025"
-    priors = dyads.topic_priors(api.import_data([folder / "raw/gpt_4o_mini/ai_dangers", folder / "topic_priors"]))
+    data = api.import_data([folder / "raw/gpt_4o_mini/ai_dangers", folder / "topic_priors"])
+    priors = Experiment.load(data).topic_priors
     assert priors["wealth_distribution", "plain"] == pytest.approx(-1.991, abs=0.002)
     assert priors["wealth_distribution", "negated"] == pytest.approx(1.731, abs=0.002)
 
@@ -137,8 +139,8 @@ def test_entropy_bounds_are_reached():
     np.testing.assert_allclose(entropy.least(np.array([-1, 0.5])), [0, np.log(2)])
 
 
-def test_variance_rises_with_entropy_where_the_noise_does(tmp_path):
+def test_variance_rises_with_entropy_where_the_noise_does():
     truth = synthetic.INFLUENCE | {"epsilon": 0.3}
-    bins = entropy.next_shift_variance(imported(tmp_path, synthetic.discussions(600, 0, truth).to_csv(index=False)))
+    bins = entropy.next_shift_variance(Experiment.load(api.import_data(synthetic.discussions(600, 0, truth))))
     assert bins["low"].iloc[-1] > bins["high"].iloc[0]
     assert bins["variance"].between(bins["low"], bins["high"]).all()

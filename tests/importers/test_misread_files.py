@@ -17,7 +17,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from doxasim import InputError, api
-from doxasim.records import files, run_datasets
+from doxasim.records import files
+from doxasim.records.experiments import Experiment
 from doxasim.scales.scale import Scale
 from doxasim.society import start_opinions, traits
 from doxasim.society.scenario import Mixed, Scenario
@@ -223,9 +224,9 @@ class TestTheStart:
         chances = {f"p_{value}": 0.2 for value in range(1, 6)}
         tables = self.society(opinions=lambda rows: rows.assign(**chances))
         tables["edges"] = pd.DataFrame({"source": "a", "target": ["b", "c"], "sweep": [1, 2]})
-        (run,) = run_datasets.societies_in(api.import_data(tables, **FIVE))
-        assert run.tables.tie["sweep"].tolist() == [1, 2]
-        assert np.isnan(run.tables.held["chances"][:, 0]).tolist() == [True] * 4 + [False] * 8
+        data = api.import_data(tables, **FIVE)
+        assert Experiment.load(data).runs[0].ties["sweep"].tolist() == [1, 2]
+        assert np.isnan(data["held_chances"].values[:, 0]).tolist() == [True] * 4 + [False] * 8
 
     @pytest.mark.parametrize("shift", [-1, 4])
     def test_a_first_sweep_that_cannot_follow_it_is_refused(self, shift):

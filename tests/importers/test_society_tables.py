@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from doxasim import InputError, api
-from doxasim.records import files, run_datasets, units
+from doxasim.records import files
+from doxasim.records.experiments import Experiment
 
 
 def game():
@@ -41,10 +42,10 @@ def test_one_file_is_enough_and_keeps_who_met_whom(tmp_path):
     meetings = game()["meetings"].query("run == 'run1'").drop(columns="run")
     meetings.to_csv(tmp_path / "mine.csv", index=False)
     api.import_data(tmp_path / "mine.csv", choices="a,b", output=tmp_path / "data.nc")
-    (run,) = run_datasets.societies_in(api.load(tmp_path / "data.nc"))
-    assert run.tables.person["name"][run.log.agent].tolist() == meetings[["agent", "partner"]].values.tolist()
+    (run,) = Experiment.load(tmp_path / "data.nc").runs
+    assert run.roster.name[run.answers.agent].tolist() == meetings[["agent", "partner"]].values.tolist()
     said = meetings[["opinion", "partner_opinion"]].to_numpy().reshape(3, 12)
-    np.testing.assert_allclose(run.shares[1:, 0], (said == "a").mean(axis=1))
+    np.testing.assert_allclose(run.tallies.shares[1:, 0], (said == "a").mean(axis=1))
 
 
 @settings(max_examples=8)
@@ -61,19 +62,19 @@ def test_the_order_of_rows_makes_no_difference(seed):
 @given(st.lists(st.integers(0, 2), min_size=1, unique=True))
 def test_chosen_runs_keep_their_own_agents_and_meetings(chosen):
     data = api.import_data(game(), choices="a,b")
-    every = run_datasets.societies_in(data)
-    for index, run in zip(chosen, run_datasets.societies_in(units.load(data.isel(run=chosen))), strict=True):
-        np.testing.assert_array_equal(run.log.after, every[index].log.after)
-        np.testing.assert_array_equal(run.tables.person["committed"], every[index].tables.person["committed"])
+    every = Experiment.load(data).runs
+    for index, run in zip(chosen, Experiment.load(data.isel(run=chosen)).runs, strict=True):
+        np.testing.assert_array_equal(run.answers.after, every[index].answers.after)
+        np.testing.assert_array_equal(run.roster.committed, every[index].roster.committed)
 
 
 def test_opinions_may_miss_sweeps_and_keep_traits_and_changing_directed_edges(tmp_path):
     api.import_data(views(), scale="1..3", output=tmp_path / "data.nc")
-    (run,) = run_datasets.societies_in(api.load(tmp_path / "data.nc"))
-    np.testing.assert_allclose(run.shares, [[1 / 3, 0, 2 / 3], [0, 0.5, 0.5], [0, 0, 1]])
-    person, tie = run.tables.person, run.tables.tie
-    assert dict(zip(person["name"], person["trait_role"], strict=True)) == {"ann": "judge", "bob": "007", "cy": "nurse"}
-    assert (person["name"][tie["source"]].tolist(), tie["sweep"].tolist()) == (["bob", "cy"], [0, 1])
+    (run,) = Experiment.load(tmp_path / "data.nc").runs
+    np.testing.assert_allclose(run.tallies.shares, [[1 / 3, 0, 2 / 3], [0, 0.5, 0.5], [0, 0, 1]])
+    roster, tie = run.roster, run.ties
+    assert dict(zip(roster.name, roster.traits["role"], strict=True)) == {"ann": "judge", "bob": "007", "cy": "nurse"}
+    assert (roster.name[tie["source"]].tolist(), tie["sweep"].tolist()) == (["bob", "cy"], [0, 1])
     assert "4 answers in 1 run." in api.report([tmp_path / "data.nc"], output=tmp_path / "page.html").read_text()
 
 

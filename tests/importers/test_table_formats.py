@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from doxasim import api
-from doxasim.records import run_datasets
+from doxasim.records.experiments import Experiment
 
 MODELS = st.sampled_from(["3.10", "007", "small model", "a;b", 'the "big" one', "Zoë, 2", "#1"])
 RUNS = st.lists(st.tuples(MODELS, st.sampled_from([0.25, 0.5, 1]), st.integers(1, 3)), min_size=1, max_size=4)
@@ -59,10 +59,10 @@ def test_runs_that_are_alike_are_each_what_they_are_alone():
     one = debates([("a", 0.5, 2)], 0).assign(discussant=list("wxyzwxyz"), opponent=list("xyzwzwxy"))
     others = one.assign(run="b", model="b", sweep=one["sweep"] + 1), one.assign(run="c", prompt="other")
     tables = [one, *others, debates([("a", 0.5, 2)], 1).assign(run="d", discussant="u", opponent="v")]
-    together = run_datasets.from_dataset(api.import_data(pd.concat(tables).sort_values("sweep", kind="stable")))
+    together = Experiment.load(api.import_data(pd.concat(tables).sort_values("sweep", kind="stable"))).runs
     by_name = {run.name: run for run in together}
     for table in tables:
-        (alone,) = run_datasets.from_dataset(api.import_data(table))
+        (alone,) = Experiment.load(api.import_data(table)).runs
         assert (by_name[alone.name].fingerprint, by_name[alone.name].conditions) == (
             alone.fingerprint,
             alone.conditions,

@@ -10,7 +10,7 @@ from doxasim import InputError, api
 from doxasim.laws.table import open_fit
 from doxasim.netgen import Homophily
 from doxasim.records import chance, files
-from doxasim.records.meetings import Log
+from doxasim.records.answers import Answers
 from doxasim.society.scenario import Scenario
 
 SCENARIO = Scenario(Homophily(30, 2, 0.4, 0.5), shares=(1,) * 7)
@@ -33,7 +33,7 @@ def repeats(table):
     before = table[["discussant_opinion", "opponent_opinion"]].to_numpy()
     after = before + table[["discussant_step", "opponent_step"]].to_numpy()
     sweep = table["sweep"].to_numpy()
-    return chance.Repeats.of(Log(sweep, 0 * sweep, table[["discussant", "opponent"]].to_numpy(), before, after))
+    return chance.repeats(Answers.listed(sweep, table[["discussant", "opponent"]].to_numpy(), before, after))
 
 
 def test_fresh_logs_seldom_raise_an_alarm_and_frozen_ones_do():
