@@ -21,7 +21,7 @@ TEMPLATES = {
 }
 """The prompts that each kind of collection uses."""
 # The hashes of the packaged templates. A release that changes those leaves these as they are.
-_PACKAGED = ("23eeae68", "d51eae1a", "8f05640b", "aa4be085")
+_PACKAGED = ("23eeae68", "d51eae1a", "8f05640b", "aa4be085", "ccc1d59c")
 # What decides a meeting's course. A fixed list, so that a later release's new options do not rename a collection.
 # Topics, cells and repeats only choose which meetings are held.
 _DECISIVE = (
