@@ -24,11 +24,11 @@ from doxasim.calibrate.law import Draws
 from doxasim.laws import table
 from doxasim.laws.transition import pairs, run_tables
 from doxasim.netgen import Homophily
-from doxasim.records import run_datasets
+from doxasim.records.experiments import Experiment
 from doxasim.scales.scale import DEBATE_SCALE
 from doxasim.society.scenario import Mixed, Scenario
 from doxasim.surrogate import reference
-from doxasim.validate import checks, of_runs, verdict
+from doxasim.validate import checks, runs, verdict
 
 MODELS = ["llama3.1", "gemma3-aware", "llama3.1-aware"]
 AGENTS, SWEEPS, TRAINING, HELD_OUT, DRAWS = 60, 12, 10, 60, 300
@@ -59,14 +59,14 @@ def synthetic_runs(law, scenario, conditions, number, rng):
         played.append(pd.DataFrame(debates).drop(columns="neighbourhood").assign(run=run, **conditions))
     with tempfile.TemporaryDirectory() as folder:
         pd.concat(played).to_csv(Path(folder) / "runs.csv", index=False)
-        return api.import_data(Path(folder) / "runs.csv")
+        return Experiment.load(api.import_data(Path(folder) / "runs.csv"))
 
 
 def as_fit(law, training):
     """A fit whose posterior is these draws of the rates, and whose replay is these runs."""
     ready = table.open_fit(MODELS[0])
     posterior = xr.Dataset({name: (("chain", "draw", "pair"), rates[None]) for name, rates in law.items()})
-    tree = xr.DataTree.from_dict({"posterior": posterior, "training": run_datasets.essentials(training)})
+    tree = xr.DataTree.from_dict({"posterior": posterior, "training": training.to_keep()})
     tree.attrs = ready.tree.attrs | {"chance": "fresh"}
     return Fit(tree, ready.law)
 
@@ -95,7 +95,10 @@ def scores_in_world(model, scenario, conditions, rng):
         "a band that covers everything": as_fit(all_covering(law, rng), training),
         "another model's fit": as_fit(other, synthetic_runs(other, scenario, conditions, TRAINING, rng)),
     }
-    return {name: of_runs.score(fit, held_out, None, Draws(DRAWS, 0)) for name, fit in fits.items()}
+    scored = {
+        name: runs.score(fit, held_out, np.zeros(HELD_OUT, int), None, Draws(DRAWS, 0)) for name, fit in fits.items()
+    }
+    return {name: xr.concat(list(by_run), "run") for name, by_run in scored.items()}
 
 
 def worlds(number, rng):
@@ -110,7 +113,7 @@ def count_verdicts(scored_worlds, rng):
             scores = scores.drop_dims(["sweep", "opinion", "bound"])
             for _ in range(SETS):
                 chosen = scores.isel(run=rng.choice(HELD_OUT, size, replace=False))
-                concluded = verdict.conclude(checks.pooled(chosen, "run", DEBATE_SCALE), "run", 3)
+                concluded = verdict.conclude(checks.pooled(chosen, "run", DEBATE_SCALE), "run")
                 counts.setdefault((name, size), Counter())[concluded.attrs["verdict"]] += 1
     return counts
 

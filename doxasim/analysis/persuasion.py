@@ -13,30 +13,34 @@ from doxasim.errors import InputError, require_choice
 from doxasim.libraries import stats
 from doxasim.notices import Notice
 from doxasim.protocols.steps import NEIGHBOURHOODS, STEPS
-from doxasim.records import conditions, files, units
-from doxasim.records.debates import NO_NEIGHBOURHOOD, Seen
+from doxasim.records import conditions, files
+from doxasim.records.debates import Seen
+from doxasim.records.experiments import Experiment
 from doxasim.scales.scale import Scale
 
 ALL = "all"
 _USUAL = ("model", "aware", "homophily")
 # NumPy's hypergeometric generator takes no more.
 _MOST_DEBATES = 10**9 - 1
-_STEP = {Seen.TOWARD: 0, Seen.LABEL_ACCEPT: 0, Seen.AWAY: 1, Seen.LABEL_REJECT: 1}
+_MOVED = {Seen.TOWARD: 0, Seen.LABEL_ACCEPT: 0, Seen.AWAY: 1, Seen.LABEL_REJECT: 1}
+_STEP = np.array([_MOVED.get(seen, 2) for seen in Seen])
 
 
 class Counts(NamedTuple):
     unequal: NDArray
     """(run, class, discussant, opponent, step). The last class is for debates whose neighbourhood is unknown."""
     debates: NDArray
-    """Of each run, with those between equals."""
+    """The number of debates in each run, with those between equals."""
     signed: NDArray
     """Whether each run lists the sign of every step."""
     conditions: pd.DataFrame
     scale: Scale
 
 
-def analyse(source: xr.Dataset, by: Sequence[str] | None, seed: int) -> xr.Dataset:
-    counts, notices = _of_data(source) if "run" in source.dims else _of_run(source)
+def analyse(source: Experiment | xr.Dataset, by: Sequence[str] | None, seed: int) -> xr.Dataset:
+    """Tabulate and test the steps in real data or in a forecast's tally, pooled and for each value of `by`."""
+    is_simulated = isinstance(source, xr.Dataset) and source.attrs["kind"] == "run"
+    counts, notices = _simulated(source) if is_simulated else _observed(Experiment.load(source))  # type: ignore[arg-type]
     stated, rng = counts.conditions, np.random.default_rng(seed)
     keys = [key for key in _USUAL if key in stated and stated[key].nunique() > 1] if by is None else list(by)
     for key in keys:
@@ -61,25 +65,26 @@ def analyse(source: xr.Dataset, by: Sequence[str] | None, seed: int) -> xr.Datas
     )
 
 
-def _of_data(data: xr.Dataset) -> tuple[Counts, list[Notice]]:
-    run, around, own, other, seen, count = (
-        data[f"tally_{name}"].values
-        for name in ("run", "neighbourhood", "discussant", "opponent", "discussant_step", "count")
+def _observed(data: Experiment) -> tuple[Counts, list[Notice]]:
+    """Count the steps of real runs."""
+    scale, listed = data.scale, np.array([run.tallies.discussant_steps for run in data.runs])
+    unequal = np.zeros((len(data), len(NEIGHBOURHOODS) + 1, scale.size, scale.size, len(STEPS)), dtype=np.int64)
+    for counted, run in zip(unequal, data.runs, strict=True):
+        if run.tallies.moves is None:
+            raise InputError(f"Under the {data.protocol.name} protocol, no agent steps toward one opponent.")
+        columns = ["neighbourhood", "discussant", "opponent", "discussant_step", "count"]
+        around, own, other, seen, count = run.tallies.moves[columns].to_numpy().T
+        # An unknown neighbourhood is -1, and so falls into the last class.
+        np.add.at(counted, (around, own, other, _STEP[seen]), count * (own != other))
+    text = "The data list labels and not steps, so an accept label counts as toward."
+    counts = Counts(
+        unequal, np.array([run.meetings for run in data.runs]), listed == "observed", data.conditions, scale
     )
-    scale = files.scale_of(data)
-    unequal = np.zeros((data.sizes["run"], len(NEIGHBOURHOODS) + 1, scale.size, scale.size, len(STEPS)), dtype=np.int64)
-    step = np.array([_STEP.get(one, 2) for one in Seen])[seen]
-    np.add.at(
-        unequal, (run, np.where(around == NO_NEIGHBOURHOOD, -1, around), own, other, step), count * (own != other)
-    )
-    listed = data["discussant_steps"].values
-    notices = []
-    if "labels" in listed:
-        notices.append(Notice("labels", "The data list labels and not steps, so an accept label counts as toward."))
-    return Counts(unequal, data["debates"].values, listed == "observed", units.table(data), scale), notices
+    return counts, [Notice("labels", text)] if "labels" in listed else []
 
 
-def _of_run(run: xr.Dataset) -> tuple[Counts, list[Notice]]:
+def _simulated(run: xr.Dataset) -> tuple[Counts, list[Notice]]:
+    """Count the steps of a forecast, with each draw as a run."""
     if "tally" not in run:
         raise InputError("This run did not count its debates. Simulate a fit of debates with --tally.")
     debates = int(run["group_agents"].sum()) * (run.sizes["sweep"] - 1)
@@ -96,12 +101,8 @@ def _of_run(run: xr.Dataset) -> tuple[Counts, list[Notice]]:
     return Counts(unequal, np.full(draws, debates), signed, no_conditions, files.scale_of(run)), notices
 
 
-def _is_high(scale: Scale) -> NDArray:
-    """The opinions above the middle of the scale, or the last of the choices. All others count as low."""
-    return scale.sides == scale.sides[-1]
-
-
 def _group(counts: Counts, rows: NDArray, rng: np.random.Generator) -> xr.Dataset:
+    """Tabulate and test the steps of these runs, by neighbourhood, for each pair of opinions and each pair of sides."""
     scale, by_class = counts.scale, counts.unequal[rows].sum(axis=0)
     pooled = by_class.sum(axis=0)
     toward, away = pooled[..., 0], pooled[..., 1]
@@ -132,8 +133,8 @@ def _group(counts: Counts, rows: NDArray, rng: np.random.Generator) -> xr.Datase
     classes = {ALL: pooled}
     if counts.unequal[:, :-1].any():
         classes |= dict(zip(NEIGHBOURHOODS, by_class[:-1], strict=True))
-    high = _is_high(scale)
-    tables = []
+    # High is above the middle of the scale, or the last of the choices. All others count as low.
+    high, tables = scale.sides == scale.sides[-1], []
     for cells in classes.values():
         by_opinion = tested(cells, np.eye(scale.size, dtype=int), "", ("discussant", "opponent"))
         by_side = tested(cells, np.array([~high, high], dtype=int), "side_", ("discussant_side", "opponent_side"))
@@ -149,7 +150,7 @@ def _group(counts: Counts, rows: NDArray, rng: np.random.Generator) -> xr.Datase
 
 
 def _drift(by_run: NDArray, is_high: NDArray) -> dict[str, float]:
-    """P(toward) from low to high, less that from high to low, with a 95% interval.
+    """Return P(toward) from low to high, less that from high to low, with a 95% interval.
 
     The interval is Student's, on the jackknife over whole runs. A bootstrap is far too narrow with few runs.
     """
@@ -170,6 +171,6 @@ def _drift(by_run: NDArray, is_high: NDArray) -> dict[str, float]:
 
 
 def _toward(steps: NDArray) -> NDArray:
-    """The share of steps toward, from counts of `STEPS` on the last axis. NaN where there is no debate."""
+    """Return the share of steps toward, from counts of `STEPS` on the last axis, or NaN where there is no debate."""
     debates = steps.sum(axis=-1)
     return steps[..., 0] / np.where(debates, debates, np.nan)

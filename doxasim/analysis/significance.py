@@ -15,7 +15,7 @@ LEVEL = 0.01
 
 
 def permutation_p(toward: NDArray, sizes: NDArray, steps: NDArray, total: int, rng: np.random.Generator) -> NDArray:
-    """Two-tailed, as in Appendix B of Cau et al.
+    """Return each cell's two-tailed p-value from shuffled steps, as in Appendix B of Cau et al.
 
     Only how many steps of each kind land in a cell matters, so those counts are drawn and no debates are shuffled.
     """
@@ -33,14 +33,14 @@ def permutation_p(toward: NDArray, sizes: NDArray, steps: NDArray, total: int, r
 
 
 def exact_p(toward: NDArray, sizes: NDArray, steps: NDArray, total: int) -> NDArray:
-    """Twice the smaller hypergeometric tail. NaN for a cell that is empty, or holds both directions."""
+    """Return twice each cell's smaller hypergeometric tail, or NaN if it is empty or holds both directions."""
     null = stats.hypergeom(total, steps[sizes.argmax(axis=1)], sizes.sum(axis=1))
     p = np.minimum(2 * np.minimum(null.cdf(toward), null.sf(toward - 1)), 1)
     return np.where(np.count_nonzero(sizes, axis=1) == 1, p, np.nan)
 
 
 def holm(p: NDArray) -> NDArray:
-    """Adjusted so that the chance of any false finding among these tests is at most the level."""
+    """Adjust p-values by Holm's method, so that the chance of any false finding among them is at most the level."""
     order = np.argsort(p)[: np.isfinite(p).sum()]
     adjusted = np.full(len(p), np.nan)
     adjusted[order] = np.minimum(np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)), 1)

@@ -2,33 +2,29 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import xarray as xr
 
 from doxasim.api import fitting, forecasting, inputs, validating
-from doxasim.api.arguments import named_when_wrong
+from doxasim.api.arguments import checked
 from doxasim.api.results import PAGES, require_format
 from doxasim.errors import InputError
-from doxasim.records import files, ready, units
+from doxasim.records import files, ready
 from doxasim.records.files import PathLike, Stored
 
+Results = PathLike | Stored | Sequence[PathLike | Stored] | Mapping[str, PathLike | Stored]
 SAMPLE = Path(__file__).parents[1] / "sample"
 _SAMPLE_NAME = "SmolLM2-1.7B"
-_SAMPLE_SOCIETY = forecasting.Society(agents=500, links=2, minority=0.3, homophily=0.75)
+_SMALL: dict[str, Any] = {"agents": 500, "links": 2, "sweeps": 5, "draws": 40, "keep_graph": True}
 _EVIDENCE = {
     "Llama 3 70B, fitted on 24 agents, forecasts 200": "llama3-70b",
     "Llama 3.1 70B, fitted with nobody committed, forecasts tipping": "llama3.1-70b",
 }
 
 
-@named_when_wrong
-def report(
-    results: PathLike | Stored | Sequence[PathLike | Stored] | Mapping[str, PathLike | Stored],
-    *,
-    output: PathLike,
-    export: PathLike | None = None,
-    style: str = "lines",
-) -> Path:
+@checked
+def report(results: Results, *, output: PathLike, export: PathLike | None = None, style: str = "lines") -> Path:
     """Write one HTML page with the figures, tables and notices of any results. It opens without a network connection.
 
     Args:
@@ -61,7 +57,7 @@ def report(
     return Path(output)
 
 
-@named_when_wrong
+@checked
 def demo(output: PathLike, *, agents: int = 1_000_000, sweeps: int = 60, draws: int = 40, seed: int = 0) -> xr.Dataset:
     """Show what doxasim does, with no data or model of your own.
 
@@ -86,38 +82,23 @@ def demo(output: PathLike, *, agents: int = 1_000_000, sweeps: int = 60, draws: 
 
     folder = Path(output)
     asked, audit, loop = (SAMPLE / f"view-{part}.nc" for part in ("situations", "audit", "loop"))
-    for name in ("report.html", "run.nc", "sample-fit.nc", "sample-validation.nc"):
-        files.require_writable(folder / name, asked, audit, loop, *map(ready.locate, ["llama3.1", *_EVIDENCE.values()]))
-    run = forecasting.simulate(
-        "llama3.1",
-        agents=agents,
-        minority=0.3,
-        homophily=0.75,
-        sweeps=sweeps,
-        draws=draws,
-        seed=seed,
-        output=folder / "run.nc",
-    )
-    fit = fitting.calibrate(asked, seed=seed, output=folder / "sample-fit.nc")
-    validation = validating.validate(fit, audit, seed=seed, output=folder / "sample-validation.nc")
-    of_sample = forecasting.simulate(
-        fit, **_SAMPLE_SOCIETY, sweeps=5, draws=40, validation=validation, keep_graph=True, seed=seed
-    )
+    written = [folder / name for name in ("report.html", "run.nc", "sample-fit.nc", "sample-validation.nc")]
+    for path in written:
+        files.require_writable(path, asked, audit, loop, *inputs.of_fits(["llama3.1", *_EVIDENCE.values()]))
+    society: dict[str, Any] = {"minority": 0.3, "homophily": 0.75, "seed": seed}
+    run = forecasting.simulate("llama3.1", **society, agents=agents, sweeps=sweeps, draws=draws, output=written[1])
+    fit = fitting.calibrate(asked, seed=seed, output=written[2])
+    validation = validating.validate(fit, audit, seed=seed, output=written[3])
+    small = forecasting.simulate(fit, **society, **_SMALL, validation=validation)
     evidence = {title: files.load(ready.locate(name))["validation"].to_dataset() for title, name in _EVIDENCE.items()}
-    results = evidence | {
-        "Llama 3.1 agents": run,
-        "llama3.1": files.load(ready.locate("llama3.1")),
-        f"{_SAMPLE_NAME} study": files.load(loop),
-        f"{_SAMPLE_NAME} agents": of_sample,
-        _SAMPLE_NAME: fit,
-        f"{_SAMPLE_NAME}, held out": validation,
-        f"{_SAMPLE_NAME} situations": units.load(asked),
-    }
-    page.write(list(results.items()), folder / "report.html", None, leading=list(evidence))
+    results = evidence | {"Llama 3.1 agents": run, "llama3.1": "llama3.1", _SAMPLE_NAME: fit}
+    of_sample = {" study": loop, " agents": small, ", held out": validation, " situations": asked}
+    results |= {_SAMPLE_NAME + part: result for part, result in of_sample.items()}
+    page.write(inputs.loaded(results.items()), written[0], None, leading=list(evidence))
     return run
 
 
 def _exported(folder: Path) -> list[Path]:
-    """The files in a folder that an export might replace."""
+    """List the files in a folder that an export might replace."""
     numbered = [path for path in folder.glob("[0-9]*-[0-9]*-*") if path.suffix in (".svg", ".png", ".csv")]
     return [*numbered, folder / "methods.txt", folder / "references.bib"]

@@ -1,12 +1,13 @@
 """`plot` and `table`, which `doxasim.api` exports."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from doxasim.api import inputs
-from doxasim.api.arguments import named_when_wrong
+from doxasim.api.arguments import checked
+from doxasim.api.reporting import Results
 from doxasim.api.results import require_figure, require_format
 from doxasim.records import files, tidy
 from doxasim.records.files import PathLike, Stored
@@ -16,9 +17,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-@named_when_wrong
+@checked
 def plot(
-    results: PathLike | Stored | Sequence[PathLike | Stored] | Mapping[str, PathLike | Stored],
+    results: Results,
     figure: str | None = None,
     *,
     ax: "Axes | Sequence[Axes] | None" = None,
@@ -28,7 +29,7 @@ def plot(
     """Draw one figure of the report with Matplotlib. Several forecasts, or several tipping points, are compared in one.
 
     Args:
-        results: As for `report`: one result, a list of them, or a mapping from the names that a legend shows.
+        results: One result or several, each an object, a file or a ready fit's name. A legend shows their names.
         figure: The figure's title in the report, or a part of it, such as "society". The default is the first. A
             title that is not there is refused, with a list of those that are.
         ax: Axes of your own to draw on. A figure of several panels takes as many axes, or divides the one given.
@@ -52,7 +53,7 @@ def plot(
     return drawn
 
 
-@named_when_wrong
+@checked
 def table(result: PathLike | Stored, of: str | None = None, *, output: PathLike | None = None) -> pd.DataFrame:
     """Give a result as a tidy table, with one observation in each row and outcomes as words.
 

@@ -1,20 +1,14 @@
+"""`doxasim crossval`."""
+
 from typing import Any
 
-import click
+from doxasim import api
+from doxasim.cli import answers
+from doxasim.cli.commands import command_for
+from doxasim.cli.running import Answer
 
-from doxasim.cli import answers, options
-from doxasim.cli.running import Answer, job
 
-
-@click.command("crossval")
-@click.argument("data")
-@click.option("--by", default="run", help="What to leave out: run, start, homophily or another condition.")
-@options.scored_sweeps
-@options.output("The validation to write (.nc), for the report.")
-@options.fitting
-@job
+@command_for("crossval")
 def command(**given: Any) -> Answer:
     """Fit and validate, leaving out each part of the data in turn."""
-    from doxasim import api
-
     return answers.validation(api.crossval(**given))

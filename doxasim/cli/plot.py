@@ -1,22 +1,15 @@
+"""`doxasim plot`."""
+
 from typing import Any
 
-import click
+from doxasim import api
+from doxasim.cli.commands import command_for
+from doxasim.cli.report import named_files
+from doxasim.cli.running import Answer
 
-from doxasim.cli import options
-from doxasim.cli.running import Answer, job
 
-
-@click.command("plot")
-@click.argument("results", nargs=-1, required=True, metavar="[NAME=]FILE...")
-@click.option(
-    "--figure", help="A part of the figure's title in the report. A wrong one lists them.  [default: the first]"
-)
-@options.style
-@options.output("The figure to write: .png, .svg or .pdf.", required=True)
-@job
+@command_for("plot", required=["output"], without=["ax"])
 def command(results: tuple[str, ...], **given: Any) -> Answer:
     """Draw one figure of the report. Several forecasts are compared in one."""
-    from doxasim import api
-
-    title = api.plot(options.named_files(results), **given).get_label()
+    title = api.plot(named_files(results), **given).get_label()
     return Answer(f"Drew “{title}”", {"figure": given["output"], "title": title})

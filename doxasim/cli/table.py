@@ -1,20 +1,15 @@
+"""`doxasim table`."""
+
 from typing import Any
 
-import click
+from doxasim import api
+from doxasim.cli.commands import command_for
+from doxasim.cli.running import Answer
 
-from doxasim.cli import options
-from doxasim.cli.running import Answer, job
 
-
-@click.command("table")
-@click.argument("result")
-@click.option("--of", help="Which table: for a forecast, shares, draws, sweeps or agents.  [default: the first]")
-@options.output("The table to write: .csv, .tsv, .parquet or .xlsx.", required=True)
-@job
+@command_for("table", required=["output"])
 def command(**given: Any) -> Answer:
     """Write a tidy table of a result, for R, pandas or a spreadsheet."""
-    from doxasim import api
-
     rows = api.table(**given)
     return Answer(
         f"{len(rows):,} rows of {', '.join(rows.columns)}", {"rows": len(rows), "columns": list(rows.columns)}

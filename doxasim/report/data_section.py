@@ -1,77 +1,85 @@
-"""Runs of debates or of other meetings, as they were imported or collected."""
+"""The sections on the data of an experiment under any protocol, as they were imported or collected."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from itertools import compress
+import json
 
-import xarray as xr
+import numpy as np
+import pandas as pd
 
-from doxasim import protocols
-from doxasim.records import files, run_datasets, runs, tidy_runs
+from doxasim.records import origins
+from doxasim.records.answers import UNKNOWN
+from doxasim.records.experiments import Experiment, Run
 from doxasim.records.kept_graph import KeptGraph
-from doxasim.report import opinion_plots, scale_styles, society_view
-from doxasim.report.parts import Plot, Section, Table, canvas, counted, first_drawn
+from doxasim.report import discussion_plots, scale_styles, share_plots, society_view
+from doxasim.report.marks import Curve
+from doxasim.report.parts import Excerpt, Plot, Section, Table, counted, first_drawn
 
 _MOST_PLOTS = 12
 
 
-def debates_section(name: str, data: xr.Dataset) -> Section:
-    debates, between_equals = data.attrs["observations"], data["tally_discussant"] == data["tally_opponent"]
-    equal = float(data["tally_count"].where(between_equals).sum()) / debates
-    lead = (
-        f"{debates:,} debates in {counted(data.sizes['run'], 'run')}; {equal:.0%} of them are between equal opinions."
-    )
-    return _section(name, data, lead, {}, ["debates", "discussant_steps", "opponent_steps"])
-
-
-def meetings_section(name: str, data: xr.Dataset) -> Section:
-    protocol = protocols.from_result(data)
-    lead = f"{data.attrs['observations']:,} meetings in {counted(data.sizes['run'], 'run')}."
+def section(data: Experiment) -> Section:
+    """Count the data, and plot what their runs have: shares, a network of named agents, or probes of discussions."""
+    protocol, runs = data.protocol, data.runs
     facts = {"Protocol": protocol.name, "Roles": ", ".join(protocol.roles), "May move": ", ".join(protocol.movers)}
-    return _section(name, data, lead, facts, ["meetings"])
+    made = Section(facts=facts, notices=data.failure_notices)
+    if runs[0].probes is not None:
+        discussion_plots.add_to(made, data)
+    else:
+        _count(made, data)
+    whole = data.societies or [run for run in runs if run.probes is None and not run.scripted]
+    made.lead += first_drawn(_MOST_PLOTS, len(whole), "runs")
+    for index, run in enumerate(whole[:_MOST_PLOTS]):
+        shares = run.grid.coarse(run.tallies.shares) if len(run.tallies.shares) > 1 else run.tallies.average
+        figure, _ = share_plots.one_run(run.scale, Curve(np.asarray(shares)), f"Share of {protocol.memory.counted}")
+        made.plots.append(Plot(run.name, "" if index else scale_styles.colours_in_words(run.scale), figure))
+    for run in whole:
+        if run.ties is not None and run.answers is not None and run.answers.names_agents:
+            society_view.add_to(made, KeptGraph.from_real_run(run), f"The run {run.name}")
+            break
+    return made
 
 
-def views_section(name: str, data: xr.Dataset) -> Section:
-    answers = tidy_runs.answers_by_run(data)
-    lead = f"{sum(answers):,} answers in {counted(data.sizes['run'], 'run')}."
-    facts = {"Protocol": protocols.from_result(data).name}
-    section = _section(name, data.assign(answers=("run", answers)), lead, facts, ["answers"])
-    networked = (run for run in _whole(data) if isinstance(run, runs.SocietyRun) and run.tables.tie)
-    if run := next(networked, None):
-        plot, table = society_view.of(KeptGraph.of_tables(run.tables, run.scale), f"The run {run.name}")
-        section.plots.append(plot)
-        section.tables.append(replace(table, rows=table.rows.drop(columns="group")))
-    return section
+def _count(made: Section, data: Experiment) -> None:
+    """Give the section its lead and its table, with the meetings of each run."""
+    what, runs = data.protocol.usual.meetings, data.runs
+    table = pd.DataFrame({what: list(map(_meetings, runs))}, data.conditions.index.rename("run"))
+    made.lead = f"{table[what].sum():,} {what} in {counted(len(runs), 'run')}."
+    if moves := [run.tallies.moves for run in runs if run.tallies.moves is not None]:
+        equal = pd.concat(moves).query("discussant == opponent")["count"].sum() / table[what].sum()
+        made.lead += f" {equal:.0%} of them are between equal opinions."
+        table["discussant_steps"] = [run.tallies.discussant_steps for run in runs]
+        table["opponent_steps"] = [run.tallies.opponent_steps for run in runs]
+    if scripted := sum(run.scripted for run in runs):
+        made.lead += f" In {counted(scripted, 'run')}, each agent was given its past and answered once."
+    made.tables.append(Table("Runs", table.reset_index()))
 
 
-def _whole(data: xr.Dataset) -> list[runs.Run]:
-    return list(compress(run_datasets.from_dataset(data), run_datasets.are_whole(data)))
+def _meetings(run: Run) -> int:
+    """Count a run's meetings. A start or a scripted past is none."""
+    if run.answers is None or run.tallies.only_counted:
+        return run.meetings
+    return int((run.answers.evidence if run.scripted else run.answers.after != UNKNOWN).any(axis=1).sum())
 
 
-def _section(name: str, data: xr.Dataset, lead: str, facts: dict[str, str], columns: list[str]) -> Section:
-    whole = _whole(data)
-    if scripted := data.sizes["run"] - len(whole):
-        lead += f" In {counted(scripted, 'run')}, each agent was given its past and answered once."
-    return Section(
-        f"Data: {name}",
-        lead + first_drawn(_MOST_PLOTS, len(whole), "runs"),
-        facts=facts,
-        notices=files.notices_of(data),
-        plots=_plots(whole[:_MOST_PLOTS]),
-        tables=[Table("Runs", data[columns].to_dataframe().reset_index(), folded=True)],
-    )
+def transcripts(name: str, data: Experiment) -> list[Section]:
+    """Make a section on a collection's prompts, examples and failures, or none for data that were imported."""
+    design, examples = data.settings, json.loads(data.attrs.get("examples", "[]"))
+    if "collection" not in design:
+        return []
+    names = [name for name in origins.TEMPLATES[data.attrs["kind"]] if f"prompt {name}" in design]
+    excerpts = [Excerpt("The prompts", [(name, design[f"prompt {name}"]) for name in names])]
+    for wording, own in design.get("wordings", {}).items():
+        changed = [(name, text) for name, text in own.items() if name in (*names, "order")]
+        excerpts.append(Excerpt(f"What the wording {wording} changes", changed))
+    for one in examples:
+        cause = f", by {one['cause']}" if "cause" in one else ""
+        title = f"{one['result'].capitalize()}{cause} (one of {one['count']:,}): {one['cell']}"
+        excerpts.append(Excerpt(title, one["said"]))
 
-
-def _plots(shown: Sequence[runs.Run]) -> list[Plot]:
-    plots: list[Plot] = []
-    for run in shown:
-        figure, axes = canvas(3.0, 2.2)
-        if len(run.shares) > 1:
-            opinion_plots.shares_over_time(axes, run.scale, run.shares)
-            if not run.scale.ordered or run.scale.words:
-                scale_styles.add_legend(figure, run.scale, run.shares.mean(axis=0), below=True)
-        else:
-            opinion_plots.time_average(axes, run.scale, run.average_shares)
-        explains_colours = run.scale.ordered and not plots
-        plots.append(Plot(run.name, scale_styles.colours_in_words(run.scale) if explains_colours else "", figure))
-    return plots
+    lead = "Each example is drawn at random from the meetings with its result." if examples else ""
+    facts = {"Model": design["model"], "Statement": " / ".join(topic[1] for topic in design["topics"]) or "none"}
+    if "completed" in data.attrs:
+        facts["Collected"] = f"{counted(data.attrs['completed'], 'meeting')}, and {data.attrs['failed']:,} failed"
+    failures = [(cell, *counts) for cell, counts in json.loads(data.attrs.get("failed_by_cell", "{}")).items()]
+    table = Table("Failures by cell", pd.DataFrame(failures, columns=["cell", "failed", "meetings"]), folded=True)
+    lead = f"{lead} All are in the collection's transcripts.jsonl.".strip()
+    return [Section(lead, [], [table] if failures else [], facts, excerpts=excerpts, title=f"Transcripts: {name}")]

@@ -13,7 +13,7 @@ _LONGEST_WALK = 5000
 
 
 def places(agents: int, edges: NDArray, order: NDArray) -> NDArray:
-    """By (agent, x or y), after Fruchterman and Reingold. Without edges, the agents fill a disc in the given order."""
+    """Place the agents by Fruchterman and Reingold's method, as (agent, x or y). Without edges they fill a disc."""
     turns = np.argsort(order)
     at = np.sqrt((turns + 0.5) / agents) * np.exp(1j * turns * np.pi * (3 - np.sqrt(5)))
     if len(edges):
@@ -24,6 +24,7 @@ def places(agents: int, edges: NDArray, order: NDArray) -> NDArray:
 
 
 def _relaxed(at: NDArray, sources: NDArray, targets: NDArray) -> NDArray:
+    """Move places in the complex plane, so that all agents push each other away and neighbours pull together."""
     agents, random = len(at), np.random.default_rng(0)
     spacing = agents**-0.5
     ends = np.concatenate([sources, targets])
@@ -41,7 +42,7 @@ def _relaxed(at: NDArray, sources: NDArray, targets: NDArray) -> NDArray:
 
 
 def sample(agents: int, edges: NDArray, most: int) -> NDArray:
-    """The first agents that a few random walks reach, so that the sample hangs together as the network does."""
+    """Choose the first agents that a few random walks reach, so that the sample hangs together as the network does."""
     if agents <= most:
         return np.arange(agents)
     random = np.random.default_rng(0)

@@ -2,8 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,9 +11,8 @@ import xarray as xr
 from doxasim import __version__, protocols
 from doxasim.forecast import scope, tipping_points, trust
 from doxasim.forecast.bands import Band
-from doxasim.netgen import groups
-from doxasim.records import conditions, files, tidy
-from doxasim.report import scale_styles, scenario_facts
+from doxasim.records import conditions, files
+from doxasim.report import scale_styles, scenario_facts, sections
 from doxasim.report.parts import counted
 
 _CITATION = re.compile(r"\[@(\w+)\]")
@@ -25,6 +23,7 @@ _LAW_SOURCES = {
     "influence": "brockers2025",
     "voter": "holley1975",
 }
+_HEADINGS = {"tipping": "Tipping point", "run": "Forecast", "validation": "Validation", "fit": "Fit"}
 _ORDERS = {
     "sequential": "Meetings took place one after another.",
     "synchronous": "In each sweep, every agent responded to the opinions of the sweep before.",
@@ -36,31 +35,33 @@ class Methods(NamedTuple):
     paragraphs: list[tuple[str, str]]
     """Each with its heading. Citations are keys as Pandoc writes them: [@key]."""
     bibtex: str
+    sources: list[tuple[str, str]]
+    """The source code of each user's law, after its heading. It is only ever shown, and never run."""
 
     @property
     def text(self) -> str:
-        return "\n".join(f"{heading}\n\n{paragraph}\n" for heading, paragraph in self.paragraphs)
+        return "\n".join(f"{heading}\n\n{text}\n" for heading, text in self.paragraphs + self.sources)
 
 
-def of(results: Sequence[tuple[str, Any]]) -> Methods:
+def of(given: Sequence[sections.Named]) -> Methods:
+    """Write the methods of the forecasts, validations and fits among the named results."""
+    results, paragraphs, sources = sections.unpacked(given), [], dict[str, str]()
     validations = [result for _, result in results if result.attrs["kind"] == "validation"]
-    of_run = partial(_of_run, validations=validations)
-    kinds: dict[str, tuple[str, Callable[[Any], list[str]]]] = {
-        "tipping": ("Tipping point", of_run),
-        "run": ("Forecast", of_run),
-        "validation": ("Validation", _of_validation),
-        "fit": ("Fit", _of_fit),
-    }
-    paragraphs = []
-    for kind, (heading, describe) in kinds.items():
-        for name, result in results:
-            if result.attrs["kind"] == kind:
-                paragraphs.append((f"{heading}: {name}", " ".join([*describe(result), _software(result)])))
+    describe: dict[str, Any] = {"validation": _of_validation, "fit": _of_fit}
+    for kind, heading in _HEADINGS.items():
+        for name, result in (named for named in results if named[1].attrs["kind"] == kind):
+            sentences = describe[kind](result) if kind in describe else _of_run(result, validations)
+            paragraphs.append((f"{heading}: {name}", " ".join([*sentences, _software(result)])))
+            fitted = [result.attrs, files.get(result, "fitted") or {}, *files.get(result, "others_fitted", {}).values()]
+            for source in filter(None, (account.get("law_source") for account in fitted)):
+                sources.setdefault(source, f"The source of the law in {name}")
     cited = {key for _, paragraph in paragraphs for key in _CITATION.findall(paragraph)}
-    return Methods(paragraphs, "\n\n".join(entry for key, entry in _entries().items() if key in cited) + "\n")
+    bibtex = "\n\n".join(entry for key, entry in _entries().items() if key in cited) + "\n"
+    return Methods(paragraphs, bibtex, [(heading, source) for source, heading in sources.items()])
 
 
 def _entries() -> dict[str, str]:
+    """Read the BibTeX entries that ship with the package, by key."""
     text = Path(__file__).with_name("references.bib").read_text(encoding="utf-8").replace("VERSION", __version__)
     return {entry[entry.index("{") + 1 : entry.index(",")]: entry for entry in text.strip().split("\n\n")}
 
@@ -72,7 +73,7 @@ def _software(result: files.Stored) -> str:
 
 
 def _fitting(account: Mapping[str, Any], subject: Mapping[str, Any]) -> list[str]:
-    """`account` is as `trust.account` gives it. Forecasts of format 1 know only the law."""
+    """Say how a law was fitted, as far as `account` tells, which is in the form that `trust.account` gives."""
     law = f"The {account['law']} law" + (f" [@{key}]" if (key := _LAW_SOURCES.get(account["law"])) else "")
     if "units" not in account:
         return [f"{law} gave the agents' moves."]
@@ -91,14 +92,14 @@ def _fitting(account: Mapping[str, Any], subject: Mapping[str, Any]) -> list[str
         sentences.append(f"Its uncertainty was given by {account['approximation']}.")
     if account.get("inference") == "whole runs":
         sentences.append("The rates that the data do not list were inferred by simulating whole runs.")
-    if split_by := account.get("split_by", ["wording"] if account.get("wordings") else []):
+    if split_by := account.get("split_by"):
         which = ", and these figures are of the one that was used" if account.get("laws") == 1 else ""
         sentences.append(f"The law was fitted separately by {' and '.join(split_by)}{which}.")
     return sentences
 
 
 def _data(account: Mapping[str, Any]) -> str:
-    """Answers to scripted situations are stored as runs, though no society was run."""
+    """Count the fitted runs. Answers to scripted situations are named apart, since no society was run for them."""
     scripted = account.get("scripted", 0)
     whole = [counted(account["units"] - scripted, account["unit"])] if account["units"] > scripted else []
     return " and ".join(whole + ["the answers to scripted situations"] * bool(scripted))
@@ -112,22 +113,16 @@ def _verdict(told: Mapping[str, Any]) -> list[str]:
 
 
 def _of_fit(tree: xr.DataTree) -> list[str]:
-    from doxasim.laws.table import open_fit
-
-    fit = open_fit(tree)
+    fit = sections.opened(tree)
     scale = f"The protocol was {fit.protocol.name}, on the scale {scale_styles.in_brief(fit.scale)}."
     priors = "; ".join(f"{name} {prior}" for name, prior in fit.settings.get("priors", {}).items())
-    return [
-        *_fitting(trust.account(fit), trust.subject(fit, {})),
-        scale,
-        *([f"The priors were: {priors}."] if priors else []),
-    ]
+    sentences = [*_fitting(trust.account(fit), trust.subject(fit, {})), scale]
+    return sentences + ([f"The priors were: {priors}."] if priors else [])
 
 
 def _society(run: xr.Dataset) -> list[str]:
     scenario, scale = files.get(run, "scenario"), files.scale_of(run)
-    labels = tidy.group_labels(run) if "group" in run.dims else groups.TWO_GROUPS
-    facts, network = scenario_facts.of(scenario, scale, labels), scenario["network"]
+    facts, network = scenario_facts.from_forecast(run), scenario["network"]
     names = {"mixed": "in a fully mixed population", "given": "on a given network"}
     where = names.get(network, f"on {network} networks" + (" [@karimi2018]" if network == "BA-homophily" else ""))
     settings = "Links", "Minority", "Homophily", "Rewiring", "Groups", "Reads"
@@ -159,16 +154,17 @@ def _chance(run: xr.Dataset) -> list[str]:
     protocol, sentences = protocols.from_result(run), []
     if order := _ORDERS.get(run.attrs.get("order", "")):
         sentences.append(order)
-    if run.attrs.get("chance") == "frozen" and not protocol.is_game:
+    if run.attrs.get("chance") == "frozen":
         sentences.append("Chance was frozen, so a repeated meeting ended as it had before.")
     shared = [] if files.get(run, "scenario")["network"] in ("mixed", "given") else ["one network"]
-    shared += [] if protocol.reads else ["one order of meetings"]
+    shared += ["one order of meetings"] if protocol.seats > 1 else []
     if files.get(run, "settings").get("independent") is False and shared and run.sizes["draw"] > 1:
         sentences.append(f"Sets of up to 16 runs shared {' and '.join(shared)}.")
     return sentences
 
 
 def _draws(run: xr.Dataset) -> list[str]:
+    """Say which parameters and conditions the runs took, and what their bands mean."""
     draws, band = run.sizes["draw"], Band.from_run(run)
     sentences = ["Each run took one draw of the fit's parameters."]
     if given := {key: value for key, value in files.get(run, "given", {}).items() if key != "topic"}:
@@ -185,6 +181,7 @@ def _draws(run: xr.Dataset) -> list[str]:
 
 
 def _of_run(run: xr.Dataset, validations: Sequence[xr.Dataset]) -> list[str]:
+    """Describe a forecast or a tipping point, in the light of those validations that are of its fits."""
     settings, (told, notices) = files.get(run, "settings"), trust.renewed(run, validations)
     sentences = _fits(run, told) + [notice.text for notice in notices if notice.code == "inferred-rates"]
     sentences += _society(run)
@@ -214,7 +211,7 @@ def _of_validation(validation: xr.Dataset) -> list[str]:
     tested = trust.tested_on(told["units"], told["unit"], told["method"])
     scale = scale_styles.in_brief(files.scale_of(validation))
     sentences = [f"Forecasts of the {attrs['law']} law were scored on {tested}.", f"The scale was {scale}."]
-    if "crps" in attrs:
+    if math.isfinite(attrs["crps"]):
         rivals = {f"replaying real {told['unit']}s": attrs["crps_replay"], "no change": attrs["crps_no_change"]}
         against = " and ".join(f"{score:.3f} for {rival}" for rival, score in rivals.items() if math.isfinite(score))
         sentences.append(

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,35 +10,40 @@ import jinja2
 
 from doxasim import __version__, progress
 from doxasim.records import files
+from doxasim.records.files import PathLike
 from doxasim.report import figures, methods, parts, sections
 from doxasim.report.sections import Named
+
+
+def _slug(title: str) -> str:
+    return re.sub(r"\W+", "-", title.lower()).strip("-")[:80]
+
+
+def _base64(content: bytes) -> str:
+    return base64.b64encode(content).decode()
+
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("doxasim.report"), autoescape=True, trim_blocks=True, lstrip_blocks=True
 )
-_TEMPLATES.filters.update(number=parts.number, slug=parts.slug)
+_TEMPLATES.filters.update(number=parts.number, slug=_slug, base64=_base64)
 
 
 def write(
-    results: Sequence[Named],
-    path: Path,
-    export: files.PathLike | None,
-    leading: Sequence[str] = (),
-    style: str = "lines",
+    results: Sequence[Named], path: Path, export: PathLike | None, leading: Sequence[str] = (), style: str = "lines"
 ) -> None:
-    """`results` pairs each result with the name to show for it. The sections on the `leading` names come first."""
+    """Write the page and, into `export`, its parts as files. The sections on the `leading` names come first."""
     with figures.styled(), progress.task("Drawing the report", 2) as advance:
-        made = sections.of(results, style)
-        made.sort(key=lambda section: not section.title.endswith(tuple(leading)))
+        made = sorted(sections.make(results, style), key=lambda section: not section.title.endswith(tuple(leading)))
         advance(1)
-        account = methods.of(sections.unpacked(results))
+        account = methods.of(results)
         # The page's policy lets this one script run, by its hash, and no other.
         script = (Path(__file__).parent / "templates" / "society.js").read_text(encoding="utf-8")
         html = _TEMPLATES.get_template("report.html").render(
             sections=made,
             methods=account,
             script=script if any(plot.live for section in made for plot in section.plots) else "",
-            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+            script_hash=hashlib.sha256(script.encode()).digest(),
             version=__version__,
         )
         _put(path, html.encode())
@@ -46,19 +52,20 @@ def write(
 
 
 def summary(result: files.Stored) -> str:
-    """The result's first section, with its first plot."""
+    """Return the HTML of a result's first section, with its first plot."""
     with figures.styled():
-        section = sections.of([("result", result)], "lines", given_first=True)[0]
+        section = sections.make([("result", result)], "lines", given_first=True)[0]
         names = result["posterior"] if result.attrs["kind"] == "fit" else result
         return _TEMPLATES.get_template("summary.html").render(section=section, variables=list(names.data_vars))
 
 
 def _export(made: Sequence[parts.Section], account: methods.Methods, folder: Path) -> None:
     for number, section in enumerate(made, start=1):
-        exported: list[parts.Plot | parts.Table] = [*section.plots, *section.tables]
-        for index, part in enumerate(exported, start=1):
-            for suffix, content in part.files().items():
-                _put(folder / f"{number}-{index}-{parts.slug(part.title)}{suffix}", content)
+        for index, plot in enumerate(section.plots, start=1):
+            for form in "svg", "png":
+                _put(folder / f"{number}-{index}-{_slug(plot.title)}.{form}", plot.image(form, 300))
+        for index, table in enumerate(section.tables, start=len(section.plots) + 1):
+            _put(folder / f"{number}-{index}-{_slug(table.title)}.csv", table.csv())
     if account.paragraphs:
         _put(folder / "methods.txt", account.text.encode())
         _put(folder / "references.bib", account.bibtex.encode())

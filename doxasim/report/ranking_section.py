@@ -1,42 +1,46 @@
-"""Laws side by side on the same held-out units."""
+"""Sections that rank laws by their forecasts of held-out data, or the influence law's variants by PSIS-LOO."""
 
-import numpy as np
+import pandas as pd
 import xarray as xr
 
 from doxasim.forecast.trust import tested_on
 from doxasim.records import files
-from doxasim.report import scale_styles
-from doxasim.report.parts import GREY, INK, SERIES, Plot, Section, Table, canvas, shortened
-from doxasim.validate import ranking
-
-_BASELINES = {"crps_replay": ("replay", "--"), "crps_no_change": ("no change", ":")}
-
-
-def section(name: str, ranked: xr.Dataset) -> Section:
-    unit = str(ranked["unit_crps"].dims[1])
-    return Section(
-        f"Laws compared: {name}",
-        ranking.in_words(ranked),
-        answers=True,
-        facts={"Tested on": tested_on(ranked.attrs["units"], unit, ranked.attrs["method"])},
-        notices=files.notices_of(ranked),
-        plots=[plot(ranked)],
-        tables=[Table("Scores", ranked.drop_dims(unit).to_dataframe().reset_index())],
-    )
+from doxasim.report import marks
+from doxasim.report.figures import WIDE
+from doxasim.report.parts import Plot, Section, Table
+from doxasim.report.validation_section import errors_plot
 
 
-def plot(ranked: xr.Dataset) -> Plot:
-    laws = [shortened(name, 28) for name in ranked["law"].values]
-    figure, axes = canvas(8.4, 1.3 + 0.32 * len(laws))
-    rows, errors = np.arange(len(laws)), np.nan_to_num(ranked["behind_se"].values)
-    axes.barh(rows, ranked["crps"], 0.6, color=[SERIES[0]] + [GREY] * (len(laws) - 1), alpha=0.55)
-    axes.errorbar(ranked["crps"], rows, xerr=errors, color=INK, linestyle="", linewidth=1.2)
-    for key, (label, style) in _BASELINES.items():
-        if np.isfinite(ranked.attrs[key]):
-            axes.axvline(ranked.attrs[key], color=INK, linestyle=style, linewidth=1, label=label)
-    scale = files.scale_of(ranked)
-    measure = scale_styles.titled("steps", scale) if scale.ordered else "shares of the agents"
-    axes.set(yticks=rows, yticklabels=laws, ylim=(len(laws) - 0.5, -0.5), xlabel=f"Held-out CRPS, in {measure}")
-    figure.legend(loc="outside upper center", ncols=2)
-    caption = "Less is better. A whisker is one standard error of the paired difference from the best law."
-    return Plot("Laws on the same held-out data", caption, figure)
+def laws(ranking: xr.Dataset) -> Section:
+    """Describe a ranking of laws."""
+    # Only here, since it loads JAX, which the other sections do without.
+    from doxasim.validate.ranking import in_words
+
+    unit = str(ranking["unit_crps"].dims[1])
+    facts = {"Tested on": tested_on(ranking.attrs["units"], unit, ranking.attrs["method"])}
+    table = Table("Scores", ranking.drop_dims(unit).to_dataframe().reset_index(), folded=False)
+    return Section(in_words(ranking), [plot(ranking)], [table], facts)
+
+
+def plot(ranking: xr.Dataset) -> Plot:
+    """Plot each law's error beside those of the baselines."""
+    errors = pd.DataFrame({"mean": ranking["crps"].to_series(), "sem": ranking["behind_se"].values})
+    for key, name in {"crps_replay": "(replay)", "crps_no_change": "(no change)"}.items():
+        errors.loc[name, "mean"] = ranking.attrs[key]
+    title, whisker = "Laws on the same held-out data", "the paired difference from the best law"
+    return errors_plot(title, errors.dropna(subset="mean"), files.scale_of(ranking), whisker)
+
+
+def variants(comparison: xr.Dataset) -> Section:
+    """Describe a comparison of the influence law's variants."""
+    parts = {f"leaving out {x}": comparison.sel(left_out=x).to_dataframe() for x in comparison["left_out"].values}
+    scores = {name: marks.with_errors(part["difference"], part["difference_se"]) for name, part in parts.items()}
+    what = "Expected log predictive density, against the full law (logarithmic past 10)"
+    figure, axes = marks.intervals(scores, what, WIDE, mark=0)
+    axes.set_xscale("symlog", linthresh=10)
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    caption = "Further left is worse. A whisker is one paired standard error. Rows of one discussion are dependent."
+    best, worst = comparison["variant"].values[[0, -1]]
+    lead = f"Leaving out whole discussions, {best} predicts best and {worst} worst."
+    table = Table("Scores", comparison.to_dataframe(["left_out", "variant"]).reset_index())
+    return Section(lead, [Plot("Ablations and variants by PSIS-LOO", caption, figure)], [table])

@@ -27,19 +27,19 @@ _MOST_LETTERS_LISTED = 60
 
 
 def is_long(scale: Scale) -> bool:
-    """Whether an ordered scale has too many opinions to name each one."""
+    """Say whether an ordered scale has too many opinions to name each one."""
     return scale.ordered and scale.size > MOST_NAMED
 
 
 def named(scale: Scale, commonness: NDArray) -> NDArray:
-    """The indices of the opinions that a plot tells apart: all, or only the most common of many choices."""
+    """Return the indices of the opinions that a plot tells apart: all, or only the most common of many choices."""
     if scale.ordered:
         return np.arange(scale.size)
     return np.sort(np.argsort(-commonness, kind="stable")[:MOST_NAMED])
 
 
 def lines(scale: Scale, commonness: NDArray) -> list[dict[str, Any]]:
-    """Matplotlib's options for each opinion's line."""
+    """Return Matplotlib's options for each opinion's line."""
     colours, styles = scale.colours, [_UNNAMED] * scale.size
     for index in named(scale, commonness):
         if scale.ordered:
@@ -52,7 +52,7 @@ def lines(scale: Scale, commonness: NDArray) -> list[dict[str, Any]]:
 
 
 def ticked(scale: Scale) -> NDArray:
-    """The indices of the opinions that get a tick. On a long scale these are round values."""
+    """Return the indices of the opinions that get a tick. On a long scale these are round values."""
     if not is_long(scale):
         return np.arange(scale.size)
     round_values = MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]).tick_values(scale.values[0], scale.values[-1])
@@ -60,7 +60,7 @@ def ticked(scale: Scale) -> NDArray:
 
 
 def set_ticks(axis: Axis, positions: Any, labels: list[str]) -> None:
-    """Labels that would run into each other along a horizontal axis are slanted."""
+    """Put labels on an axis, and slant them if they would run into each other."""
     texts = [shortened(label, 18) for label in labels]
     crowded = len(texts) * max(map(len, texts)) > _MOST_UPRIGHT_LETTERS
     if crowded and axis is axis.axes.xaxis:
@@ -73,12 +73,6 @@ def tick_opinions(axis: Axis, scale: Scale) -> None:
     """Label an axis whose coordinates are the scale's values."""
     indices = ticked(scale)
     set_ticks(axis, scale.values[indices], [scale.labels[index] for index in indices])
-
-
-def limits(scale: Scale) -> tuple[float, float]:
-    """The ends of an axis that shows a whole ordered scale, with a little room beyond them."""
-    room = scale.length / 40
-    return scale.values[0] - room, scale.values[-1] + room
 
 
 def add_legend(figure: Figure, scale: Scale, commonness: NDArray, below: bool = False, filled: bool = False) -> None:
@@ -110,12 +104,13 @@ def add_legend(figure: Figure, scale: Scale, commonness: NDArray, below: bool = 
 
 
 def described(scale: Scale, index: int) -> str:
+    """Write an opinion with its meaning, as in "6 strongly agree"."""
     label, name = scale.labels[index], scale.names[index]
     return label if name == label else f"{label} {name}"
 
 
 def in_brief(scale: Scale) -> str:
-    """The scale as users write it or, where that is long, its size."""
+    """Write the scale as users do or, where that is long, give its size."""
     if len(str(scale)) <= _MOST_LETTERS_LISTED:
         return str(scale)
     if scale.ordered:
@@ -124,10 +119,11 @@ def in_brief(scale: Scale) -> str:
 
 
 def titled(what: str, scale: Scale) -> str:
-    """The title of an axis or a legend of opinions. Words and choices are on its ticks, so only numbers need a name."""
+    """Add the scale to the title of an axis or a legend, unless its opinions are words, which name themselves."""
     return what if scale.words else f"{what} (scale {scale})"
 
 
 def colours_in_words(scale: Scale) -> str:
-    """An ordered scale's colours, for the caption of a plot that has no legend."""
-    return f"From {described(scale, 0)} (dark red) to {described(scale, scale.top)} (dark green)."
+    """Explain the colours of a numbered scale, for the caption of a plot that is too small for a legend."""
+    ends = f"From {described(scale, 0)} (dark red) to {described(scale, scale.top)} (dark green)."
+    return "" if scale.words else ends

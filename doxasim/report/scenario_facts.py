@@ -4,8 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from doxasim.netgen import groups
+from doxasim.records import files, tidy
 from doxasim.scales.scale import Scale
 from doxasim.society.scenario import without_absent
 
@@ -15,9 +17,9 @@ _MOST_OPINIONS = 4
 _MOST_AT_THE_START = 7
 
 
-def of(scenario: Mapping[str, Any], scale: Scale, group_labels: tuple[str, ...] = groups.TWO_GROUPS) -> dict[str, str]:
-    """`scenario` is as `Scenario.describe` gives it."""
-    scenario = without_absent(scenario)
+def from_forecast(run: xr.Dataset) -> dict[str, str]:
+    """List the network, the groups and the start of a forecast or a tipping point, each under its heading."""
+    scenario, scale = without_absent(files.get(run, "scenario")), files.scale_of(run)
     facts = {key.capitalize(): str(scenario[key]) for key in _SETTINGS if key in scenario}
     if "minority" in scenario and not scenario.keys() & {"groups", "reverse"}:
         facts["Minority"] = f"{100 * scenario['minority']:.3g}%"
@@ -30,7 +32,8 @@ def of(scenario: Mapping[str, Any], scale: Scale, group_labels: tuple[str, ...] 
         starts = [f"{label}: {_held(scale, shares)}" for label, shares in scenario["group_start"].items()]
         facts["Start"] = _listed(starts, _MOST_GROUPS, separator="; ")
     elif "start_shares" not in scenario:
-        facts["Start"] = _two_camps(scenario, scale, group_labels)
+        labels = tidy.group_labels(run) if "group" in run.dims else groups.TWO_GROUPS
+        facts["Start"] = _two_camps(scenario, scale, labels)
     else:
         facts["Start shares"] = _held(scale, scenario["start_shares"], _MOST_AT_THE_START)
     if committed := scenario.get("committed"):
@@ -50,7 +53,7 @@ def _two_camps(scenario: Mapping[str, Any], scale: Scale, group_labels: tuple[st
 
 
 def _held(scale: Scale, shares: Sequence[float], most: int = _MOST_OPINIONS) -> str:
-    """The opinions that anybody holds, the most common first."""
+    """List the opinions that anybody holds, the most common first."""
     ranked = np.argsort(np.negative(shares), kind="stable")
     held = [f"{shares[index]:.0%} at {scale.labels[index]}" for index in ranked if shares[index] > 0]
     return _listed(held, most)

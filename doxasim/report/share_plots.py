@@ -1,79 +1,101 @@
-"""A forecast's shares over time, in each style: lines with bands, stacked, or a panel for each opinion."""
+"""Plots of how many agents hold each opinion, in real runs or in forecasts: over time, or on average."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
-import xarray as xr
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import NDArray
 
-from doxasim import protocols
-from doxasim.forecast.bands import Band
-from doxasim.records import files
-from doxasim.report import opinion_plots, scale_styles
-from doxasim.report.parts import canvas, panels, shortened
+from doxasim.report import marks, scale_styles
+from doxasim.report.figures import INK, canvas, panels
+from doxasim.report.marks import SWEEP, Curve, Measure
+from doxasim.report.parts import shortened
 from doxasim.scales.scale import Scale
 
 STYLES = ("lines", "stacked", "panels")
+OF_AGENTS = "Share of agents"
 
 
-class Drawn(NamedTuple):
-    figure: Figure
-    axes: list[Axes]
-    caption: str
-    has_lines: bool
-    """Whether it has a line for each opinion, in one panel."""
+def over_time(
+    axes: Axes, scale: Scale, shares: Curve, common: NDArray, what: str = OF_AGENTS, stacked: bool = False
+) -> None:
+    """Draw shares by (sweep, opinion) as lines. A long scale has too many opinions for that, so they are stacked.
+
+    Of many choices, those that are highest in `common` are told apart, so that panels can share a legend.
+    """
+    if stacked or scale_styles.is_long(scale):
+        _stack(axes, scale, shares)
+        marks.label(axes, SWEEP, Measure(what, "percent", 0, 1))
+        return
+    named = scale_styles.named(scale, common)
+    for opinion, style in enumerate(scale_styles.lines(scale, common)):
+        marks.draw_curve(axes, (shares if opinion in named else Curve(shares.mean)).at(opinion), **style)
+    marks.label(axes, SWEEP, _share_axis(what, scale))
 
 
-def commonness(run: xr.Dataset) -> NDArray:
-    return run["shares"].mean(("draw", "sweep")).values
+def _share_axis(what: str, scale: Scale) -> Measure:
+    """Return an axis up to 100%, unless there are so many opinions that every share may be small."""
+    return Measure(what, "percent", 0, 1.02 if scale.size <= scale_styles.MOST_NAMED else None)
 
 
-def of(run: xr.Dataset, shares: xr.DataArray, style: str, size: tuple[float, float], keyed: bool = True) -> Drawn:
-    """`shares` are some of the run's, by (draw, sweep, opinion). `keyed` adds a legend."""
-    scale, common, band = files.scale_of(run), commonness(run), Band.from_run(run)
-    what = "Share of words said" if protocols.from_result(run).is_game else "Share of agents"
-    if style == "panels" and not scale_styles.is_long(scale):
-        figure, grid = by_opinion(scale, common, what)
-        for opinion, axes in grid.items():
-            opinion_plots.with_band(axes, shares.isel(opinion=opinion), band, color=scale.colours[opinion])
-        label_panels(grid)
-        return Drawn(figure, list(grid.values()), f"Means over draws, with their {band.name}s.", False)
-    figure, axes = canvas(*size)
-    stacked = style == "stacked" or scale_styles.is_long(scale)
-    bounds = None if stacked else band.bounds(shares)
-    opinion_plots.shares_over_time(axes, scale, shares.mean("draw").values, bounds, commonness=common, stacked=stacked)
-    axes.set(ylabel=what)
-    if keyed:
-        scale_styles.add_legend(figure, scale, common, filled=stacked)
-    if stacked:
-        return Drawn(figure, [axes], "Means over draws, stacked from the first opinion up.", False)
-    caption = f"Lines are means over draws. The {band.name}s hold both parameter uncertainty and chance."
-    return Drawn(figure, [axes], caption, True)
+def cuts(scale: Scale) -> list[int]:
+    """List the opinions up to which a stacked forecast is compared with real shares: each quarter of the scale."""
+    return [scale.size * quarter // 4 - 1 for quarter in (1, 2, 3)]
 
 
-def _columns(count: int) -> int:
-    return count if count <= 5 else 4
+def _stack(axes: Axes, scale: Scale, shares: Curve) -> None:
+    sweeps = marks.drawn_sweeps(len(shares.mean))
+    axes.stackplot(sweeps, shares.mean[sweeps].T, colors=scale.colours, linewidth=0)
+    axes.set(xmargin=0)
+    if shares.real is not None:
+        for cut, marker in zip(cuts(scale), "vo^", strict=True):
+            axes.plot(sweeps, shares.mean.cumsum(axis=1)[sweeps, cut], color=INK, linewidth=0.8)
+            axes.plot(sweeps, shares.real.cumsum(axis=1)[sweeps, cut], marker, color=INK, mfc="white", markersize=3.5)
 
 
-def by_opinion(scale: Scale, common: NDArray, what: str) -> tuple[Figure, dict[int, Axes]]:
-    """An empty panel for each opinion that a plot tells apart."""
-    shown = scale_styles.named(scale, common).tolist()
-    columns = _columns(len(shown))
-    figure, grid = panels(len(shown), columns, 8.4, 1.7, 0.7)
-    for index, (opinion, axes) in enumerate(zip(shown, grid, strict=True)):
-        axes.set_title(shortened(scale_styles.described(scale, opinion), 24), fontsize=8)
-        axes.set(ylabel="" if index % columns else what)
-        axes.tick_params(labelleft=not index % columns)
-    return figure, dict(zip(shown, grid, strict=True))
+def by_opinion(scale: Scale, series: Mapping[str, Curve], what: str) -> tuple[Figure, list[Axes]]:
+    """Make a figure with a panel for each opinion, which shows its share in one forecast or in several."""
+    shown = scale_styles.named(scale, np.sum([shares.mean.mean(axis=0) for shares in series.values()], axis=0))
+    columns = 5 if len(shown) <= 5 else 4
+    figure, listed = panels(len(shown), columns, 1.8)
+    top = min(1, max(np.nanmax(one.mean if one.band is None else one.band) for one in series.values()))
+    for place, (opinion, axes) in enumerate(zip(shown, listed, strict=True)):
+        for index, shares in enumerate(series.values()):
+            style = marks.line(index) if len(series) > 1 else {"color": scale.colours[opinion]}
+            marks.draw_curve(axes, shares.at(opinion), **style)
+        is_first, is_lowest = not place % columns, place + columns >= len(shown)
+        marks.label(axes, Measure("Sweep" * is_lowest, "whole"), Measure(what * is_first, "percent", 0, 1.02 * top))
+        axes.set_title(shortened(scale_styles.described(scale, opinion), 24), size=8)
+        axes.tick_params(labelleft=is_first)
+    marks.name_series(figure, series)
+    return figure, listed
 
 
-def label_panels(grid: Mapping[int, Axes]) -> None:
-    """Once they are drawn, give them one range."""
-    top = min(1.02, max(axes.get_ylim()[1] for axes in grid.values()))
-    for index, axes in enumerate(grid.values()):
-        axes.set(ylim=(0, top), xlabel="Sweep" if index + _columns(len(grid)) >= len(grid) else "")
-        axes.xaxis.set_major_locator(MaxNLocator(3, integer=True))
-        axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+def one_run(scale: Scale, shares: Curve, what: str = OF_AGENTS) -> tuple[Figure, Axes]:
+    """Make a small figure of one run: by sweep or, if its shares have no time axis, as bars of their average."""
+    figure, axes = canvas(3.0, 2.2)
+    if shares.mean.ndim == 1:
+        _bars(axes, scale, shares)
+        return figure, axes
+    over_time(axes, scale, shares, shares.mean.mean(axis=0), what)
+    if scale.words:
+        scale_styles.add_legend(figure, scale, shares.mean.mean(axis=0), below=True)
+    return figure, axes
+
+
+def _bars(axes: Axes, scale: Scale, shares: Curve) -> None:
+    shown = scale_styles.named(scale, shares.mean)
+    places, (mean, band, real) = scale.values[: len(shown)], shares.at(shown)
+    axes.bar(places, mean, color=np.array(scale.colours)[shown])
+    if band is not None:
+        axes.vlines(places, *band, color=INK, linewidth=1)
+    if real is not None:
+        size = 2.5 if scale_styles.is_long(scale) else 5
+        axes.plot(places, real, "D", color=INK, mfc="white", markersize=size, clip_on=False, zorder=3)
+    if len(shown) == scale.size:
+        x = Measure(scale_styles.titled("Opinion", scale), scale)
+    else:
+        x = Measure(f"The {len(shown)} most common choices")
+        scale_styles.set_ticks(axes.xaxis, places, [scale.labels[index] for index in shown])
+    marks.label(axes, x, _share_axis("Average share", scale))

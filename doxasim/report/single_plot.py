@@ -1,4 +1,4 @@
-"""One plot of a report, found by its title."""
+"""One plot of a report, found by its title, on a new figure or on a user's own axes."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,13 +9,19 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from doxasim.errors import InputError
-from doxasim.report import figures, overlay_section, sections
+from doxasim.records import files
+from doxasim.report import figures, scale_styles, sections
 from doxasim.report.parts import Plot
+
+_GAP = 0.3
 
 
 def draw(results: Sequence[sections.Named], title: str | None, given: Any, style: str) -> Figure:
-    if title is None:
-        overlay_section.require_comparable(results)
+    """Draw the plot whose title holds `title`, or else the first, and return its figure. `given` may hold axes."""
+    scales = {name: files.scale_of(result) for name, result in results if result.attrs["kind"] == "run"}
+    if title is None and len({tuple(scale.labels) for scale in scales.values()}) > 1:
+        listed = "; ".join(f"{name}: {scale_styles.in_brief(scale)}" for name, scale in scales.items())
+        raise InputError(f"Forecasts on different scales cannot share a figure ({listed}). Draw each on its own axes.")
     made: list[Figure] = []
 
     def noted(*shape: Any, **shared: Any) -> tuple[Figure, Any]:
@@ -23,16 +29,14 @@ def draw(results: Sequence[sections.Named], title: str | None, given: Any, style
         made.append(figure)
         return figure, axes
 
-    plot = _chosen(_plots(results, style, noted), title)
+    with figures.styled():
+        plot = _chosen(_plots(results, style, noted), title)
     if given is None:
         plot.figure.set_label(plot.title)
         return plot.figure
 
     own = np.ravel(np.array(given, dtype=object)).tolist()
-    if not own or not all(isinstance(axes, Axes) for axes in own):
-        raise InputError("ax must be Matplotlib axes, or a list of them.")
-    panels = [axes for axes in plot.figure.axes if axes.get_label() != "<colorbar>"]
-    borrowed, turns = figures.Borrowed(own, len(panels)), iter(made)
+    borrowed, turns = _Borrowed(own, sum(axes.get_label() != "<colorbar>" for axes in plot.figure.axes)), iter(made)
 
     # Plots are made in a fixed order, so the chosen one comes at the same turn again.
     def lending(size: tuple[float, float], rows: int, columns: int, **shared: Any) -> tuple[Any, Any]:
@@ -41,18 +45,17 @@ def draw(results: Sequence[sections.Named], title: str | None, given: Any, style
         return figures.new(size, rows, columns, **shared)
 
     with mpl.rc_context({"text.parse_math": False}):
-        _plots(results, style, lending, in_own_style=False)
+        _plots(results, style, lending)
     return own[0].get_figure(root=True)
 
 
-def _plots(results: Sequence[sections.Named], style: str, maker: Any, in_own_style: bool = True) -> list[Plot]:
+def _plots(results: Sequence[sections.Named], style: str, maker: Any) -> list[Plot]:
+    """Draw all plots of the results, on the figures that `maker` gives."""
     earlier = figures.maker.set(maker)
     try:
-        with figures.styled() if in_own_style else mpl.rc_context():
-            made = sections.of(results, style, given_first=True)
+        return [plot for section in sections.make(results, style, given_first=True) for plot in section.plots]
     finally:
         figures.maker.reset(earlier)
-    return [plot for section in made for plot in section.plots]
 
 
 def _chosen(plots: Sequence[Plot], title: str | None) -> Plot:
@@ -65,3 +68,57 @@ def _chosen(plots: Sequence[Plot], title: str | None) -> Plot:
     titles = "; ".join(dict.fromkeys(plot.title for plot in plots))
     hint = " A forecast shows its society if it was made with --keep-graph." if "societ" in wanted else ""
     raise InputError(f"No figure's title holds “{title}”.{hint} The titles are: {titles}.")
+
+
+class _Borrowed:
+    """A stand-in for a plot's figure, which puts the legend and the other parts of a figure beside a user's axes."""
+
+    def __init__(self, given: Sequence[Axes], needed: int) -> None:
+        if not given or not all(isinstance(axes, Axes) for axes in given):
+            raise InputError("ax must be Matplotlib axes, or a list of them.")
+        if len(given) not in (1, needed):
+            raise InputError(f"This figure has {needed} panels. Give one axes or {needed}, not {len(given)}.")
+        self._given, self._is_divided = list(given), len(given) < needed
+        self.axes = self._given
+
+    def subplots(self, rows: int, columns: int, squeeze: bool = True, **shared: bool) -> Any:
+        """Return the user's axes as a grid. If one was given for several panels, it is divided."""
+        host = self._given[0]
+        if self._is_divided:
+            host.set_axis_off()
+            width, height = 1 / (columns + _GAP * (columns - 1)), 1 / (rows + 2 * _GAP * (rows - 1))
+            corners = [(x, y) for y in np.linspace(1 - height, 0, rows) for x in np.linspace(0, 1 - width, columns)]
+            self.axes = [host.inset_axes((x, y, width, height)) for x, y in corners]
+        # A plot removes the last panels of a grid that it does not fill.
+        spare = [host.inset_axes((0, 0, 1, 1)) for _ in range(rows * columns - len(self.axes))]
+        for axes in self.axes[1:]:
+            for name in ("sharex", "sharey"):
+                if shared.get(name) and not getattr(axes, f"get_shared_{name[-1]}_axes")().get_siblings(axes)[1:]:
+                    getattr(axes, name)(self.axes[0])
+        grid = np.array([*self.axes, *spare], dtype=object).reshape(rows, columns)
+        return grid.squeeze()[()] if squeeze else grid
+
+    def legend(self, *entries: Any, **_: Any) -> None:
+        entries = entries or self.axes[0].get_legend_handles_labels()
+        last = self._given[-1]
+        if (earlier := last.get_legend()) is not None:
+            last.add_artist(earlier)
+        last.legend(*entries, loc="center left", bbox_to_anchor=(1, 0.5), fontsize="small", frameon=False)
+
+    def colorbar(self, colours: Any, **options: Any) -> Any:
+        options["ax"] = self._given
+        return self._given[0].figure.colorbar(colours, **options)
+
+    def supxlabel(self, label: str, **_: Any) -> None:
+        self.axes[-1].set_xlabel(label)
+
+    def supylabel(self, label: str, **_: Any) -> None:
+        self.axes[0].set_ylabel(label)
+
+    def get_figwidth(self) -> float:
+        return 6.0
+
+    get_figheight = get_figwidth
+
+    def set_figheight(self, _: float) -> None:
+        """Do nothing, since the user's figure keeps its size."""

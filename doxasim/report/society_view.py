@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 
 from doxasim.records.kept_graph import KeptGraph
 from doxasim.report import layout, scale_styles
-from doxasim.report.parts import GREY, INK, Plot, Table, canvas, drawn_sweeps
+from doxasim.report.figures import GREY, INK, canvas
+from doxasim.report.marks import drawn_sweeps
+from doxasim.report.parts import Plot, Section, Table
 
 _MOST_AGENTS = 3000
 _SAMPLED = 1500
@@ -19,8 +21,8 @@ _MOST_FRAMES = 61
 _EXTENT = 1000
 
 
-def of(whole: KeptGraph, which: str) -> tuple[Plot, Table]:
-    """`which` begins the caption, and says what run this is."""
+def add_to(section: Section, whole: KeptGraph, which: str) -> None:
+    """Give a section a picture of the society, and a table of who changed. `which` names the run in the caption."""
     agents, shown = len(whole.names), np.arange(len(whole.names))
     caption = f"{which}. Larger dots have more neighbours."
     if agents > _MOST_AGENTS:
@@ -53,10 +55,12 @@ def of(whole: KeptGraph, which: str) -> tuple[Plot, Table]:
     live |= {"places": places.round().astype(int).tolist(), "radii": radii.round(1).tolist()}
     changes = whole.changes().iloc[shown].sort_values(["changed", "moves"], ascending=False, kind="stable")
     title = "Who changed" if len(shown) == agents else "Who changed, of the agents drawn"
-    return Plot("The society", caption, figure, live), Table(title, changes, folded=True)
+    section.plots.append(Plot("The society", caption, figure, live))
+    section.tables.append(Table(title, changes if any(whole.groups != "") else changes.drop(columns="group")))
 
 
 def _frames(graph: KeptGraph, commonness: NDArray) -> dict[str, Any]:
+    """Pack the agents' names and their opinions in some of the sweeps, for the page's slider."""
     scale, sweeps = graph.scale, drawn_sweeps(graph.sweeps + 1, _MOST_FRAMES)
     keyed = scale_styles.ticked(scale) if scale.ordered else scale_styles.named(scale, commonness)
     return {

@@ -1,97 +1,62 @@
-"""A grid of scenarios: phase diagrams, and opinion shares over time as in Cau et al.'s Figures 4 to 8."""
+"""The section on a grid of scenarios: phase diagrams, and shares over time as in Cau et al.'s Figures 4 to 8."""
 
 import math
 from collections.abc import Sequence
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.patches import Patch
-from numpy.typing import NDArray
 
 from doxasim.forecast import trust
-from doxasim.notices import Notice
 from doxasim.records import conditions, files
-from doxasim.report import opinion_plots, scale_styles
-from doxasim.report.parts import INK, SERIES, Plot, Section, Table, canvas
-from doxasim.scales.scale import Scale
+from doxasim.report import marks, scale_styles, share_plots
+from doxasim.report.figures import SERIES, WIDE, canvas
+from doxasim.report.marks import Curve
+from doxasim.report.parts import Plot, Section, Table, first_drawn
 
-_MOST_SLICES = 12
-_MOST_ROWS = 8
-_MOST_COLUMNS = 6
+_MOST_SLICES, _MOST_ROWS, _MOST_COLUMNS = 12, 8, 6
 _COLOURS = np.array([to_rgb(SERIES[index]) for index in (0, 1, 3, 2)])
 
 
-class _Slice(NamedTuple):
-    """The cells that share a plot."""
-
-    cells: xr.Dataset
-    fixed: dict[str, Any]
-    """The values of the axes that do not vary within it."""
-    rows: list[dict[str, Any]]
-    """The values of the axes that run down the plot."""
-    across: str
-
-    def plot(self, title: str, caption: str, figure: Any) -> Plot:
-        if self.fixed:
-            title += f": {conditions.describe(self.fixed)}"
-        if self.cells["extrapolated"].all():
-            caption += " This is an extrapolation."
-        return Plot(title, caption, figure)
-
-    def by_row(self, variable: str) -> NDArray:
-        return np.array([self.cells[variable].sel(row).values for row in self.rows])
-
-
-def section(name: str, sweep: xr.Dataset) -> Section:
-    scale, axes = files.scale_of(sweep), [str(dim) for dim in sweep["draws"].dims]
-    # The last axis runs across, the starts run down, and each value of the others gets plots of its own.
+def section(sweep: xr.Dataset) -> Section:
+    """Describe a sweep. Its last axis runs across a plot, starts run down, and each slice of the rest has its own."""
+    axes = [str(dim) for dim in sweep["draws"].dims]
     *others, across = axes
     down = [axis for axis in others if axis in ("reverse", "minority")]
-    slices = _combinations(sweep, [axis for axis in others if axis not in down])
-    plots = []
+    rows = _combinations(sweep, down)
+    slices, plots = _combinations(sweep, [axis for axis in others if axis not in down]), []
     for fixed in slices[:_MOST_SLICES]:
-        part = _Slice(sweep.sel(fixed), fixed, _combinations(sweep, down), across)
-        plots += [_phases(part), _shares(part, scale)]
-    notices = files.notices_of(sweep)
-    if len(slices) > _MOST_SLICES:
-        notices.append(Notice("partly-drawn", f"The first {_MOST_SLICES} slices are drawn."))
+        cells, which = sweep.sel(fixed), f": {conditions.describe(fixed)}" if fixed else ""
+        warning = " This is an extrapolation." if cells["extrapolated"].all() else ""
+        for title, caption, figure, _ in _phases(cells, rows, across), _shares(cells, rows, across):
+            plots.append(Plot(title + which, caption + warning, figure))
     likeliest = sweep["probability"].idxmax("outcome")
     counts = [f"{outcome} in {int((likeliest == outcome).sum()):,}" for outcome in sweep["outcome"].values]
-    return Section(
-        f"Sweep: {name}",
+    lead = (
         f"Of {likeliest.size:,} scenarios, the likeliest outcome after {sweep.sizes['sweep'] - 1:,} sweeps is "
-        f"{', '.join(counts)}.",
-        answers=True,
-        facts=_facts(sweep, axes),
-        notices=notices,
-        plots=plots,
-        tables=[Table("Outcomes by scenario", _table(sweep, scale, axes), folded=True)],
+        f"{', '.join(counts)}.{first_drawn(_MOST_SLICES, len(slices), 'slices')}"
     )
-
-
-def _table(sweep: xr.Dataset, scale: Scale, axes: list[str]) -> pd.DataFrame:
-    table = sweep[[key for key in sweep if sweep[key].dims == tuple(axes)]]
-    table = table.merge(sweep["probability"].to_dataset("outcome"))
-    if not scale.ordered:
-        # Choices have no mean, so each has columns of its own.
-        for choice in scale.labels:
-            of_choice = sweep.sel(opinion=choice, drop=True)
-            table[f"final share of {choice}"] = of_choice["shares"].isel(sweep=-1, drop=True)
-            if "difference" in sweep:
-                table[f"difference in {choice}"] = of_choice["difference"]
-    return table.to_dataframe(axes).reset_index()
-
-
-def _facts(sweep: xr.Dataset, axes: list[str]) -> dict[str, str]:
     facts = {axis.capitalize(): ", ".join(map(conditions.show, sweep[axis].values)) for axis in axes}
     for name, told in files.get(sweep, "trust", {}).items():
         facts[name] = "; ".join(f"{heading.lower()}: {fact}" for heading, fact in trust.in_words(told).items())
-    return facts
+    table = Table("Outcomes by scenario", _table(sweep, axes))
+    return Section(lead, plots, [table], facts)
+
+
+def _table(sweep: xr.Dataset, axes: list[str]) -> pd.DataFrame:
+    table, scale = sweep[[key for key in sweep if sweep[key].dims == tuple(axes)]], files.scale_of(sweep)
+    table = table.merge(sweep["probability"].to_dataset("outcome"))
+    # Choices have no mean, so each has columns of its own.
+    for choice in () if scale.ordered else scale.labels:
+        of_choice = sweep.sel(opinion=choice, drop=True)
+        table[f"final share of {choice}"] = of_choice["shares"].isel(sweep=-1, drop=True)
+        if "difference" in sweep:
+            table[f"difference in {choice}"] = of_choice["difference"]
+    return table.to_dataframe(axes).reset_index()
 
 
 def _combinations(sweep: xr.Dataset, axes: list[str]) -> list[dict[str, Any]]:
@@ -103,71 +68,51 @@ def _thinned(items: Sequence, most: int) -> Sequence:
 
 
 def _label(row: dict[str, Any]) -> str:
-    lines = []
-    if "minority" in row:
-        lines.append(f"minority {row['minority']:g}")
-    if row.get("reverse"):
-        lines.append("reversed")
-    return "\n".join(lines)
+    minority = f"minority {row['minority']:g}" if "minority" in row else ""
+    return f"{minority}\nreversed".strip() if row.get("reverse") else minority
 
 
-def _phases(part: _Slice) -> Plot:
-    figure, panels = canvas(8.4, 1.3 + 0.36 * len(part.rows), 1, 3, sharey=True)
-    of_outcome, of_time, of_survival = panels
-
-    chances, outcomes = part.by_row("probability"), part.cells["outcome"].values
-    colours = _COLOURS[: len(outcomes)]
-    of_outcome.imshow((chances @ colours).clip(0, 1), aspect="auto")
-    _annotate(of_outcome, "Likeliest outcome, and its chance", chances.max(axis=-1), ".0%", "white")
-
-    # Only the pale half of these colour maps is used, so that dark text can be read on all of it.
-    challenged = "committed" in part.cells.coords
-    times = part.by_row("flip_time" if challenged else "consensus_time")
-    of_time.imshow(times, "Purples", aspect="auto", vmin=0, vmax=2 * part.cells.sizes["sweep"])
-    _annotate(of_time, f"Median sweeps to {'a flip' if challenged else 'consensus'}", times, ".0f", INK)
-
-    survival = part.by_row("flip_chance" if challenged else "minority_survival")
-    of_survival.imshow(survival, "Oranges", aspect="auto", vmin=0, vmax=2)
-    _annotate(of_survival, "Chance of a flip" if challenged else "Minority still on its side", survival, ".0%", INK)
-
-    values = part.cells[part.across].values
+def _phases(cells: xr.Dataset, rows: list[dict[str, Any]], across: str) -> Plot:
+    """Plot three tables of the scenarios: their likeliest outcome, how soon it comes, and who holds out or flips."""
+    figure, panels = canvas(WIDE, 1.3 + 0.36 * len(rows), 1, 3, sharey=True)
+    grid, values = xr.concat([cells.sel(row, drop=True) for row in rows], "row", data_vars="all"), cells[across].values
+    if "committed" in cells.coords:
+        shown = {"Median sweeps to a flip": "flip_time", "Chance of a flip": "flip_chance"}
+    else:
+        shown = {"Median sweeps to consensus": "consensus_time", "Minority still on its side": "minority_survival"}
+    tables = {"Likeliest outcome, and its chance": grid["probability"].max("outcome").values}
+    tables |= {title: grid[name].values for title, name in shown.items()}
+    # Each has a format, a colour map and its top. The first gets white text, and the others stay pale for dark text.
+    styles = (".0%", "Greys", 0.01), (".0f", "Purples", 2 * cells.sizes["sweep"]), (".0%", "Oranges", 2)
     ticks = _thinned(range(len(values)), _MOST_COLUMNS)
-    for axes in panels:
-        axes.set(xlabel=part.across, xticks=ticks, xticklabels=[conditions.show(values[tick])[:9] for tick in ticks])
+    for axes, (title, table), (form, colours, top) in zip(panels, tables.items(), styles, strict=True):
+        texts = marks.written(table, form, missing="-") if len(values) <= _MOST_COLUMNS else None
+        marks.draw_cells(axes, table, texts, colours, top, 7)
+        axes.set(title=title, xlabel=across, xticks=ticks, xticklabels=[conditions.show(values[x])[:9] for x in ticks])
         axes.tick_params(labelsize=7)
-    of_outcome.set(yticks=range(len(part.rows)), yticklabels=list(map(_label, part.rows)))
-    handles = [Patch(color=tuple(colour), label=name) for name, colour in zip(outcomes, colours, strict=True)]
-    figure.legend(handles=handles, loc="outside lower left", ncols=len(outcomes))
-    return part.plot("Phase diagram", "Colours mix by each outcome's chance. A dash means not reached.", figure)
+    outcomes = dict(zip(cells["outcome"].values, _COLOURS, strict=False))
+    panels[0].images[0].set_data((grid["probability"].values @ _COLOURS[: len(outcomes)]).clip(0, 1))
+    marks.name_rows(panels[0], list(map(_label, rows)))
+    figure.legend([Patch(color=tuple(x)) for x in outcomes.values()], list(outcomes), loc="outside lower left", ncols=4)
+    return Plot("Phase diagram", "Colours mix by each outcome's chance. A dash means not reached.", figure)
 
 
-def _annotate(axes: Axes, title: str, values: NDArray, form: str, colour: str) -> None:
-    """Give a panel its title, and each cell its number where there is room."""
-    axes.set_title(title, size=9)
-    if values.shape[1] <= _MOST_COLUMNS:
-        for (row, column), value in np.ndenumerate(values):
-            text = f"{value:{form}}" if np.isfinite(value) else "-"
-            axes.text(column, row, text, ha="center", va="center", size=7, color=colour)
-
-
-def _shares(part: _Slice, scale: Scale) -> Plot:
-    cells, across = part.cells, part.across
-    rows = _thinned(part.rows, _MOST_ROWS)
-    values = _thinned(list(cells[across].values), _MOST_COLUMNS)
-    commonness = cells["shares"].values.reshape(-1, scale.size).mean(axis=0)
-    figure, grid = canvas(8.4, 0.8 + 1.1 * len(rows), len(rows), len(values), sharex=True, sharey=True, squeeze=False)
+def _shares(cells: xr.Dataset, every_row: list[dict[str, Any]], across: str) -> Plot:
+    """Plot the shares over time in a grid of the scenarios, or of an even selection of them."""
+    rows, values = _thinned(every_row, _MOST_ROWS), _thinned(list(cells[across].values), _MOST_COLUMNS)
+    scale = files.scale_of(cells)
+    common = cells["shares"].values.reshape(-1, scale.size).mean(axis=0)
+    figure, grid = canvas(WIDE, 0.8 + 1.1 * len(rows), len(rows), len(values), sharex=True, sharey=True, squeeze=False)
     for (row, column), axes in np.ndenumerate(grid):
         cell = cells.sel(rows[row] | {across: values[column]})
-        mean, band = cell["shares"].values, cell["shares_band"].values
-        opinion_plots.shares_over_time(axes, scale, mean, band, commonness=commonness)
-        axes.set(ylabel=_label(rows[row]) or "Share of agents", yticks=[0, 0.5, 1], xticks=[0, len(mean) - 1])
-        if row == 0:
-            axes.set_title(f"{across} {conditions.show(values[column])}", size=8)
+        shares = Curve(cell["shares"].values, cell["shares_band"].values)
+        share_plots.over_time(axes, scale, shares, common, _label(rows[row]) or share_plots.OF_AGENTS)
+        axes.set(yticks=[0, 0.5, 1], xticks=[0, cells.sizes["sweep"] - 1])
+        axes.set_title("" if row else f"{across} {conditions.show(values[column])}", size=8)
         axes.tick_params(labelsize=7)
         axes.label_outer()
-    scale_styles.add_legend(figure, scale, commonness, below=True)
-    # A sweep that records no level holds plain quantiles of its draws.
-    levels = np.unique(cells["band_level"].values) if "band_level" in cells else np.empty(0)
-    bands = f"{' or '.join(f'{level:.0%}' for level in levels)} bands" if len(levels) else "5% to 95% quantiles"
-    drawn = "Stacked means" if scale_styles.is_long(scale) else f"Means and {bands}"
-    return part.plot("Opinion shares", f"{drawn}, from at least {int(cells['draws'].min()):,} draws.", figure)
+    scale_styles.add_legend(figure, scale, common, below=True)
+    levels = " or ".join(f"{level:.0%}" for level in np.unique(cells["band_level"]) if np.isfinite(level))
+    drawn = f"Means and {levels} bands" if levels else "Means and 5% to 95% quantiles"
+    caption = "Stacked means" if scale_styles.is_long(scale) else drawn
+    return Plot("Opinion shares", f"{caption}, from at least {int(cells['draws'].min()):,} draws.", figure)

@@ -1,5 +1,7 @@
 """Posterior-predictive checks: some statistics of each held-out unit, pooled, and placed on their forecast."""
 
+import re
+
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
@@ -13,19 +15,22 @@ FLAGGED = 0.01
 CONSENSUS = 3
 """The place of the check that counts the sweeps or rounds without a consensus, up to the first or to the end."""
 WITHOUT_CONSENSUS = "time without consensus"
-OF_GAMES = ["wins of the favourite", "time to lead for good"]
-
-
-def names(scale: Scale) -> list[str]:
-    centre = "mean opinion" if scale.ordered else "share of the first leader"
-    return [centre, "spread", "polarisation", WITHOUT_CONSENSUS, "drift"]
+_OF_WINNER = ["wins of the favourite", "time to lead for good"]
+_OPPOSITES = {"high": "low", "late": "early", "often": "seldom"}
+# How a failed check is told after "The forecast". If the forecast's value is too small, the word after "too" turns.
+_FAULT = "puts the {name} too high: at {0:.3g}, and real {unit}s have {1:.3g}"
+_OWN_FAULTS = {
+    WITHOUT_CONSENSUS: "reaches a consensus too late: after {0:.1f} {step}s, and real {unit}s do after {1:.1f}",
+    _OF_WINNER[0]: "lets its favourite win too often: in {0:.0%} of its draws, against {1:.0%} of real runs",
+    _OF_WINNER[1]: "settles too late: the winner takes the lead for good at sweep {0:.1f}, and in real runs at {1:.1f}",
+}
 
 
 def of_population(scale: Scale, shares: NDArray, start: NDArray, averaged: bool) -> NDArray:
-    """From (..., sweep, opinion) to (..., check). A time average has one row, and shows nothing of a consensus.
+    """Turn shares by (..., sweep, opinion) into statistics by (..., check).
 
-    Choices have no mean. Their centre is the share of the one that led at the start, and their spread is the chance
-    that two agents differ.
+    A time average has one row, and shows nothing of a consensus. Choices have no mean: their centre is the share of
+    the one that led at the start, and their spread is the chance that two agents differ.
     """
     sweeps = shares.shape[-2]
     if scale.ordered:
@@ -48,8 +53,8 @@ def of_population(scale: Scale, shares: NDArray, start: NDArray, averaged: bool)
     return np.stack(statistics, axis=-1)
 
 
-def of_game(shares: NDArray, favourite: int) -> NDArray:
-    """From (..., sweep, opinion) to (..., check): whether this opinion wins, and since when the winner has led."""
+def of_winner(shares: NDArray, favourite: int) -> NDArray:
+    """Say by (..., check) whether the favourite ends most common in these shares, and since when the winner has led."""
     leader = shares[..., 1:, :].argmax(axis=-1)
     behind = leader != leader[..., -1:]
     since = 1 + (behind * np.arange(1, leader.shape[-1] + 1)).max(axis=-1)
@@ -57,7 +62,7 @@ def of_game(shares: NDArray, favourite: int) -> NDArray:
 
 
 def of_discussions(scale: Scale, opinion: NDArray) -> NDArray:
-    """From (..., round, role) to (..., check). Opinions are near within an eighth of the scale's length."""
+    """Turn opinions by (..., round, role) into statistics by (..., check). Near is an eighth of the scale's length."""
     near, middle, end = scale.length / 8, scale.values.mean(), opinion[..., -1, :]
     agree = np.abs(opinion[..., 0] - opinion[..., 1]) < near
     statistics = [
@@ -76,7 +81,9 @@ def pooled(scores: xr.Dataset, unit: str, scale: Scale) -> xr.Dataset:
     tail = np.minimum((forecast <= real + 1e-6).sum("draw"), (forecast >= real - 1e-6).sum("draw"))
     p = np.minimum(2 * (tail + 1) / (forecast.sizes["draw"] + 1), 1)
     means = {"check_real": real, "check_forecast": forecast, "check_p": xr.where(real.notnull(), p, np.nan)}
-    checked = scores.assign(means).assign_coords(check=[*names(scale), *OF_GAMES][: scores.sizes["check"]])
+    centre = "mean opinion" if scale.ordered else "share of the first leader"
+    names = [centre, "spread", "polarisation", WITHOUT_CONSENSUS, "drift", *_OF_WINNER]
+    checked = scores.assign(means).assign_coords(check=names[: scores.sizes["check"]])
     return without_idle(checked.assign_attrs(scale=scale.to_json()))
 
 
@@ -94,21 +101,22 @@ def without_idle(validation: xr.Dataset) -> xr.Dataset:
 
 
 def never_agreed(validation: xr.Dataset) -> bool:
-    """Whether no held-out unit reached a consensus. Runs that give only a time average cannot tell."""
+    """Say whether no held-out unit reached a consensus. Runs that give only a time average cannot tell."""
     if "round" in validation.dims:
         return not validation["check_real"][CONSENSUS] < validation.sizes["round"] + 1
     agreed = outcomes.agreed(files.scale_of(validation), validation["real_shares"].values)
     return not (validation["averaged"].all() or agreed.any())
 
 
-def faults(validation: xr.Dataset) -> list[str]:
-    """The checks whose real value lies far out on the forecast, in words."""
-    if "check_p" not in validation:
-        return []
+def faults(validation: xr.Dataset, unit: str) -> list[str]:
+    """Write a sentence on each check whose real value lies far out on the forecast."""
+    sentences, step = [], "round" if "round" in validation.dims else "sweep"
     wrong = validation[["check_real", "check_forecast"]].mean("draw").isel(check=validation["check_p"].values < FLAGGED)
-    return [
-        "it forecasts a consensus, which was not reached"
-        if name == WITHOUT_CONSENSUS and never_agreed(validation)
-        else f"it puts {name} too {'high' if forecast > real else 'low'} ({forecast:.3g} against {real:.3g})"
-        for name, (real, forecast) in wrong.to_dataframe().iterrows()
-    ]
+    for name, (real, forecast) in wrong.to_dataframe().iterrows():
+        text = _OWN_FAULTS.get(name, _FAULT).format(forecast, real, name=name, unit=unit, step=step)
+        if name == WITHOUT_CONSENSUS and never_agreed(validation):
+            text = f"expects a consensus, but no real {unit} reached one"
+        elif forecast < real:
+            text = re.sub(r"(?<= too )\w+", lambda word: _OPPOSITES[word[0]], text)
+        sentences.append(f"The forecast {text}.")
+    return sentences

@@ -12,32 +12,35 @@ from doxasim.calibrate.law import Law
 from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import InputError, require_choice
 from doxasim.notices import Notice
-from doxasim.records import files, units
+from doxasim.records import files
+from doxasim.records.experiments import Experiment
 from doxasim.validate import workflow
-from doxasim.validate.verdict import OF_VIEWS, Estimate
+from doxasim.validate.scores import FURTHER
+from doxasim.validate.verdict import Estimate
 
-_FIGURES = ("crps", "crps_se", "coverage_90", "width_90", *OF_VIEWS[::2], "verdict")
-_BASELINES = ("crps_no_change", "crps_replay", *OF_VIEWS[1::2])
+_FIGURES = ("crps", "crps_se", "coverage_90", "width_90", *FURTHER, "verdict")
+_BASELINES = ("crps_no_change", "crps_replay", *(f"{name}_no_change" for name in FURTHER))
 # These say the same for every law, and nothing is lost without them.
 _ROUTINE = ("partly-scored",)
 
 
 def recipes(laws: Mapping[str, Law], options: Mapping[str, Any]) -> dict[str, Recipe]:
-    """Each law gets those of the priors and options that it has."""
+    """Make a recipe for each law, with those of the priors and options that it has."""
     priors = options.get("priors") or {}
     for name in priors:
         require_choice("parameter", name, {key: None for law in laws.values() for key in law.default_priors})
     made = {}
     for name, law in laws.items():
         own = {key: text for key, text in priors.items() if key in law.default_priors}
-        made[name] = Recipe.of(law, {**options, "priors": own, "by_level": law.has_levels and options.get("by_level")})
+        made[name] = Recipe(law, **{**options, "priors": own, "by_level": law.has_levels and options["by_level"]})
     return made
 
 
 def of(
-    data: xr.Dataset, recipes: Mapping[str, Recipe], fitted: Callable[[Recipe], Fit], sweeps: int | None, draws: int
+    data: Experiment, recipes: Mapping[str, Recipe], fitted: Callable[[Recipe], Fit], sweeps: int | None, draws: int
 ) -> xr.Dataset:
-    """`fitted` holds out the same units for every recipe. A law that cannot be fitted to them is left out."""
+    """Fit and validate each recipe, and rank them. `fitted` must hold out the same units for all of them."""
+    data = Experiment.load(data)
     validations, refusals, notices = {}, {}, []
     with progress.task("Comparing laws", len(recipes)) as advance:
         for name, recipe in recipes.items():
@@ -55,20 +58,12 @@ def of(
     notices += [Notice("law-left-out", f"{name} is left out. {error}") for name, error in refusals.items()]
     settings = {"laws": list(recipes), "sweeps": sweeps, "draws": draws}
     settings |= {key: value for key, value in fit.settings.items() if key.startswith("holdout")}
-    inputs = {"data": units.fingerprint(data)}
-    return files.stamp(
-        _table(validations),
-        "ranking",
-        seed=recipe.seed,
-        settings=settings,
-        inputs=inputs,
-        notices=notices,
-        scale=fit.scale,
-    )
+    record: dict = {"settings": settings, "inputs": {"data": data.fingerprint}, "notices": notices}
+    return files.stamp(_table(validations), "ranking", seed=recipe.seed, scale=fit.scale, **record)
 
 
 def _table(validations: Mapping[str, xr.Dataset]) -> xr.Dataset:
-    """The best law first. How far each is behind it has the standard error of paired differences."""
+    """List the laws from the best down, with how far each is behind it and the standard error of that difference."""
     ranked = sorted(validations, key=lambda name: validations[name].attrs["crps"])
     best = validations[ranked[0]]
     by_unit = xr.concat([validations[name]["crps"].reset_coords(drop=True) for name in ranked], "law")
@@ -81,6 +76,7 @@ def _table(validations: Mapping[str, xr.Dataset]) -> xr.Dataset:
 
 
 def in_words(ranking: xr.Dataset) -> str:
+    """Say which law is best, and how far behind the next one is."""
     best, *others = ranking["law"].values.tolist()
     text = f"Of these laws, {best} forecasts best, with a CRPS of {float(ranking['crps'][0]):.3f}."
     if not others:

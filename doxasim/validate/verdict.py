@@ -5,20 +5,20 @@ to be right. A forecast passes only without either. `benchmarks/verdict.py` meas
 """
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 
-from doxasim.errors import InputError
 from doxasim.libraries import stats
 from doxasim.validate import checks
+from doxasim.validate.scores import FURTHER, REPLAYS
 
-VERDICTS = ("fails", "rough", "too little data", "passes")
+FAILS, ROUGH, DOUBT, PASSES = VERDICTS = ("fails", "rough", "too little data", "passes")
 """From the worst to the best."""
-REPLAYS = ("crps_plain_replay", "crps_matched_replay")
-OF_VIEWS = ("agent_crps", "agent_crps_no_change", "same_side_crps", "same_side_crps_no_change")
-
+_OPENINGS = {FAILS: "Do not trust this forecast.", ROUGH: "Use this forecast with care."}
+_LEAST_FOR_A_VERDICT = {"run": 3, "discussion": 20}
 _CONFIDENCE = 0.95
 # For a pass. Three runs can show a fault, but too often miss that of a like model.
 _LEAST_UNITS, _LEAST_AGENTS = 4, 100
@@ -36,141 +36,120 @@ _WIDEST = 2.0
 
 
 class Estimate(NamedTuple):
-    """A mean over units, with one-sided confidence bounds."""
+    """A mean over units, with its standard error and one-sided confidence bounds."""
 
     mean: float
     error: float
     low: float
     high: float
+    units: int
 
     @classmethod
     def of(cls, by_unit: xr.DataArray) -> "Estimate":
+        """Estimate the mean of one value for each unit, by Student's t. Units with NaN are left out."""
         known = by_unit.values[~np.isnan(by_unit.values)].astype(float)
         if len(known) < 2:
-            return cls(float(known[0]) if len(known) else math.nan, math.nan, -math.inf, math.inf)
+            return cls(float(known[0]) if len(known) else math.nan, math.nan, -math.inf, math.inf, len(known))
         mean, error = float(known.mean()), float(known.std(ddof=1) / math.sqrt(len(known)))
         margin = error * float(stats.t.ppf(_CONFIDENCE, len(known) - 1))
-        return cls(mean, error, mean - margin, mean + margin)
+        return cls(mean, error, mean - margin, mean + margin, len(known))
+
+    def too_few(self, unit: str, question: str, room: float) -> str:
+        """Say that the units leave a question open, and how many like them would shrink the margin to `room`."""
+        more = np.unique(np.geomspace(self.units + 1, 100 * self.units, 100).round())
+        enough = more[self.error * np.sqrt(self.units / more) * stats.t.ppf(_CONFIDENCE, more - 1) < room]
+        advice = f" About {float(f'{enough[0]:.2g}'):,.0f} would tell." if len(enough) else ""
+        return f"{self.units:,} {unit}s are too few to tell whether {question}.{advice}"
 
 
-class Findings(NamedTuple):
-    failures: list[str]
-    """The faults that make the forecast useless."""
-    faults: list[str]
-    doubts: list[str]
+Findings = Iterator[tuple[str, str]]
+"""Each finding is the best verdict that it allows, and a sentence on it."""
 
 
-def conclude(validation: xr.Dataset, unit: str, least_units: int) -> xr.Dataset:
+def conclude(validation: xr.Dataset, unit: str) -> xr.Dataset:
     """Add the pooled figures and the verdict to scores along the dimension `unit`."""
-    units = validation.sizes[unit]
-    if not units:
-        raise InputError("There is nothing to score.")
-    validation = validation.assign(crps_replay=_better_replay(validation))
-    figures = _figures(validation) | {"units": units}
-    found = Findings([], [], [])
-    _against_no_change(validation, found)
-    _against_replay(validation, unit, found)
-    _of_bands(validation, found)
-    found.faults.extend(checks.faults(validation))
-    if units < _LEAST_UNITS:
-        found.doubts.append(f"a pass needs {_LEAST_UNITS} {unit}s")
-    if "held_out_agents" in validation and (agents := int(validation["held_out_agents"].sum())) < _LEAST_AGENTS:
-        found.doubts.append(f"they have {agents} agents in all, and a pass needs {_LEAST_AGENTS}")
-
-    if units < least_units:
-        verdict, reason = (
-            "too little data",
-            f"A verdict needs {least_units} held-out {unit}s, and these data have {units}.",
-        )
-        reason += (
-            f" On so few, the CRPS is {figures['crps']:.3f} against no change's {figures['crps_no_change']:.3f}, and "
-            f"the 90% band holds {figures['coverage_90']:.0%} of the time."
-        )
-    elif found.failures:
-        verdict, reason = "fails", f"Do not trust this forecast: {'; '.join(found.failures + found.faults)}."
-    elif found.faults:
-        verdict, reason = "rough", f"Use this forecast with care: {'; '.join(found.faults)}."
-    elif found.doubts:
-        verdict = "too little data"
-        reason = f"These {units:,} {unit}s show no fault, but cannot rule one out: {'; '.join(found.doubts)}."
-    else:
-        verdict = "passes"
-        reason = (
-            f"On {units:,} {unit}s, the forecast is about as good as replaying real ones, or better (CRPS "
-            f"{figures['crps']:.3f} against {figures['crps_replay']:.3f}), and its 90% band holds "
-            f"{figures['coverage_90']:.0%} of the time."
-        )
-    return validation.assign_attrs(figures, verdict=verdict, reason=reason)
-
-
-def without_pass(validation: xr.Dataset, cause: str) -> xr.Dataset:
-    """For scores that can show a fault, but cannot rule one out."""
-    if validation.attrs["verdict"] != "passes":
-        return validation
-    return validation.assign_attrs(verdict="too little data", reason=f"These runs show no fault, but {cause}.")
-
-
-def _better_replay(validation: xr.Dataset) -> xr.DataArray:
-    """The replay that the forecast is furthest behind, or least ahead of."""
+    # The better replay is the one that the forecast is furthest behind, or least ahead of.
     gaps = [np.nan_to_num(Estimate.of(validation["crps"] - validation[name]).mean, nan=-np.inf) for name in REPLAYS]
-    return validation[REPLAYS[int(np.argmax(gaps))]]
+    validation = validation.assign(crps_replay=validation[REPLAYS[int(np.argmax(gaps))]])
+    units, least, figures = validation.sizes[unit], _LEAST_FOR_A_VERDICT[unit], _figures(validation)
+    found = [*_against_no_change(validation, unit), *_against_replay(validation, unit), *_of_bands(validation, unit)]
+    found += [(ROUGH, sentence) for sentence in checks.faults(validation, unit)]
+    if units < _LEAST_UNITS:
+        found.append((DOUBT, f"A pass needs {_LEAST_UNITS} {unit}s."))
+    if "held_out_agents" in validation and (agents := int(validation["held_out_agents"].sum())) < _LEAST_AGENTS:
+        found.append((DOUBT, f"The runs have {agents} agents in all, and a pass needs {_LEAST_AGENTS}."))
+
+    verdict = min((grade for grade, _ in found), key=VERDICTS.index, default=PASSES)
+    holds = f"its 90% band holds {figures['coverage_90']:.0%} of the time"
+    if units < least:
+        verdict, reason = DOUBT, f"A verdict needs {least} held-out {unit}s, and these data have {units}. On so few, "
+        reason += f"the forecast has a {_errors(validation, 'crps_no_change')} for no change, and {holds}."
+    elif verdict == PASSES:
+        level = f"about as good as reusing real ones, or better ({_errors(validation, 'crps_replay')})"
+        reason = f"On {units:,} {unit}s, the forecast is {level}, and {holds}."
+    else:
+        # Beside a fault, a doubt is not worth telling.
+        told = [sentence for grade, sentence in found if grade != DOUBT or verdict == DOUBT]
+        reason = " ".join([_OPENINGS.get(verdict, f"These {unit}s show no fault, but cannot rule one out."), *told])
+    return validation.assign_attrs(figures, units=units, verdict=verdict, reason=reason)
 
 
 def _figures(validation: xr.Dataset) -> dict[str, float]:
-    means = ["crps_no_change", "crps_replay", *REPLAYS]
-    means += ["coverage_90", "share_coverage_90", "width_90"]
-    means += [name for name in OF_VIEWS if name in validation]
-    figures = {name: Estimate.of(validation[name]).mean for name in means}
-    with_errors = {
-        "crps": validation["crps"],
-        "crps_behind_replay": validation["crps"] - validation["crps_replay"],
-    }
-    for name, by_unit in with_errors.items():
-        figures[name], figures[f"{name}_se"], _, _ = Estimate.of(by_unit)
+    """Average each score over the units, and give the main two their standard errors."""
+    names = ["crps_no_change", "crps_replay", *REPLAYS, "coverage_90", "share_coverage_90", "width_90"]
+    names += [name + baseline for name in FURTHER if name in validation for baseline in ("", "_no_change")]
+    figures, crps = {name: Estimate.of(validation[name]).mean for name in names}, validation["crps"]
+    for name, by_unit in {"crps": crps, "crps_behind_replay": crps - validation["crps_replay"]}.items():
+        figures[name], figures[f"{name}_se"], *_ = Estimate.of(by_unit)
     return figures
 
 
-def _against_no_change(validation: xr.Dataset, found: Findings) -> None:
+def _errors(validation: xr.Dataset, baseline: str) -> str:
+    """Write the forecast's error and a baseline's, on the units that have both."""
+    both = validation[baseline].notnull()
+    return f"CRPS of {validation['crps'].where(both).mean():.3f}, against {validation[baseline].mean():.3f}"
+
+
+def _against_no_change(validation: xr.Dataset, unit: str) -> Findings:
     crps, no_change = validation["crps"], validation["crps_no_change"]
-    scores = f"CRPS {float(crps.mean()):.3f} against {float(no_change.mean()):.3f}"
     shortfall = Estimate.of(crps - (1 - _LEAST_GAIN) * no_change)
+    rival = f"assuming that no opinion changes ({_errors(validation, 'crps_no_change')})"
     if crps.mean() >= no_change.mean():
-        found.failures.append(f"it is no better than forecasting no change ({scores})")
+        yield FAILS, f"It is no better than {rival}."
     elif shortfall.mean >= 0:
-        found.faults.append(f"it hardly beats forecasting no change ({scores})")
+        yield ROUGH, f"It is hardly better than {rival}."
     elif shortfall.high >= 0:
-        found.doubts.append(
-            f"it may hardly beat forecasting no change ({scores}, with a paired error of {shortfall.error:.3f})"
-        )
+        yield DOUBT, shortfall.too_few(unit, f"this forecast is clearly better than {rival}", -shortfall.mean)
 
 
-def _against_replay(validation: xr.Dataset, unit: str, found: Findings) -> None:
+def _against_replay(validation: xr.Dataset, unit: str) -> Findings:
     gap = Estimate.of(validation["crps"] - validation["crps_replay"])
     if math.isnan(gap.mean):
-        found.doubts.append(f"no real {unit} of a like condition was there to compare it with")
+        yield DOUBT, f"There is no real {unit} of a like condition to compare the forecast with."
         return
     replay = Estimate.of(validation["crps_replay"]).mean
     gain = Estimate.of(validation["crps_no_change"] - validation["crps_replay"]).mean
-    sizes = f"its CRPS is {gap.mean:+.3f} ± {gap.error:.3f} from replay's {replay:.3f}"
+    rival = f"reusing real {unit}s ({_errors(validation, 'crps_replay')})"
+    level = max(_LEVEL * replay, _LEVEL_OF_GAIN * gain)
     if gap.low > _BEHIND * replay:
-        found.faults.append(f"it is behind replaying real {unit}s ({sizes})")
-    elif gap.high > max(_LEVEL * replay, _LEVEL_OF_GAIN * gain):
-        found.doubts.append(
-            f"the error is too large to rule out that it is well behind replaying real {unit}s ({sizes})"
-        )
+        yield ROUGH, f"It is worse than {rival}."
+    elif gap.high > level:
+        yield DOUBT, gap.too_few(unit, f"this forecast is as good as {rival}", level - gap.mean)
 
 
-def _of_bands(validation: xr.Dataset, found: Findings) -> None:
-    for name, what in {"coverage_90": "its 90% band holds", "share_coverage_90": "its shares' 90% bands hold"}.items():
+def _of_bands(validation: xr.Dataset, unit: str) -> Findings:
+    for name, band in {"coverage_90": "90% band", "share_coverage_90": "90% band of an opinion's share"}.items():
         coverage = Estimate.of(validation[name])
-        text = f"{what} only {coverage.mean:.0%} of the time"
         if coverage.mean < _GOOD_COVERAGE and coverage.high < _NOMINAL_COVERAGE:
-            (found.failures if coverage.mean < _FAILING_COVERAGE else found.faults).append(text)
+            grade = FAILS if coverage.mean < _FAILING_COVERAGE else ROUGH
+            yield grade, f"Its {band} holds only {coverage.mean:.0%} of the time."
         elif coverage.low < _LEAST_COVERAGE and not math.isnan(coverage.mean):
-            found.doubts.append(f"{what} {coverage.mean:.0%} of the time here, but may hold far less often")
+            question = f"the {band} holds often enough (here, {coverage.mean:.0%} of the time)"
+            yield DOUBT, coverage.too_few(unit, question, coverage.mean - _LEAST_COVERAGE)
 
-    draws, real = validation["draws_from_mean"], validation["real_from_mean"]
-    excess = Estimate.of(draws - _WIDEST * real)
-    if excess.mean > 0:
-        text = f"its bands are over {_WIDEST:g} times as wide as its errors need"
-        (found.faults if excess.low > 0 else found.doubts).append(text)
+    excess = Estimate.of(validation["draws_from_mean"] - _WIDEST * validation["real_from_mean"])
+    too_wide = f"over {_WIDEST:g} times as wide as its errors need"
+    if excess.low > 0:
+        yield ROUGH, f"Its bands are {too_wide}."
+    elif excess.mean > 0:
+        yield DOUBT, f"The forecast's bands may be {too_wide}."

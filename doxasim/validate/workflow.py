@@ -1,24 +1,23 @@
-"""Validate and cross-validate, for any law and the kind of data that it takes."""
+"""Validates a fit on held-out data, or cross-validates a recipe, for any law and any protocol."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from types import ModuleType
 
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from doxasim import progress, protocols
-from doxasim.calibrate import fit_files, splits
+from doxasim import progress
+from doxasim.calibrate import fit_files, part_runs, splits
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws
-from doxasim.calibrate.part_runs import Part
 from doxasim.calibrate.recipe import Recipe
 from doxasim.calibrate.workflow import calibrate
 from doxasim.errors import InputError, require_count
 from doxasim.forecast import cases
 from doxasim.notices import Notice
-from doxasim.records import chance, conditions, files, run_datasets, units
-from doxasim.validate import checks, of_discussions, of_dyad_societies, of_games, of_runs, of_views, verdict
+from doxasim.records import conditions, files
+from doxasim.records.experiments import Experiment
+from doxasim.validate import checks, discussions, runs, verdict
 
 _NOT_CLEAN = Notice(
     "no-clean-holdout",
@@ -27,144 +26,101 @@ _NOT_CLEAN = Notice(
 )
 
 
-class Scorer(NamedTuple):
-    unit: str
-    least_units: int
-    """For a verdict."""
-    scorable: Callable[[xr.Dataset, int | None], NDArray]
-    """Which of the data's units can be scored on so many sweeps."""
-    score: Callable[[Fit, xr.Dataset, int | None, Draws], xr.Dataset]
+def _scorer(data: Experiment, sweeps: int | None, in_parts: bool = False) -> ModuleType:
+    """Choose to score whole runs, unless the data are discussions outside a society, or were each fitted in part."""
+    if sweeps is not None:
+        require_count("sweeps", sweeps)
+    return discussions if data.protocol.memory.lasts_rounds and (in_parts or not data.societies) else runs
 
 
-def validate(fit: Fit, data: xr.Dataset, sweeps: int | None, draws: int, seed: int) -> xr.Dataset:
-    _require_alike(fit, data)
-    scorer, unit = _scorer(data), units.kind_of(data).unit
+def validate(fit: Fit, whole: Experiment, sweeps: int | None, draws: int, seed: int) -> xr.Dataset:
+    """Score a fit on the units that it has not seen, or on the parts of them that it has not, and give a verdict."""
+    whole = Experiment.load(whole)
+    if not (fit.protocol.includes(whole.protocol) or whole.protocol.includes(fit.protocol)):
+        raise InputError(f"This fit is of the {fit.protocol.name} protocol, and these data of {whole.protocol.name}.")
+    fit.scale.require_same(whole.scale, "The fit", "the data")
     draws = require_count("draws", draws, least=20)
-    distinct, of_copies = units.without_copies(data)
-    fitted, notices = fit.has_seen(distinct)
-    part = Part.of_settings(fit.settings, fit.tree.attrs["seed"])
-    if part:
-        fitted &= ~of_views.partly_fitted(fit, distinct)
+    part = part_runs.Part.of_settings(fit.settings, fit.tree.attrs["seed"])
+    data, notices = whole.without_copies()
+    (seen, of_likeness), partly = fit.has_seen(data), part_runs.partly_fitted(fit, data)
+    fitted, scorer = seen & ~partly, _scorer(data, sweeps, bool(partly.any()))
     if fitted.all():
         raise InputError(
-            f"The fit was trained on all {len(fitted):,} of these {unit}s, and a score on training data means "
+            f"The fit was trained on all {len(data):,} of these {data.unit}s, and a score on training data means "
             "nothing. Calibrate with --holdout or --holdout-where, or use `doxasim crossval`."
         )
-    unseen = units.take(distinct, ~fitted)
-    targets = units.take(unseen, _scorable(scorer, unseen, sweeps))
-    notices += of_copies + _foreign(fit, targets)
-    if targets.sizes[unit] < len(fitted):
-        text = (
-            f"Scored {targets.sizes[unit]:,} of {len(fitted):,} {unit}s: {fitted.sum():,} were fitted, and "
-            f"{unseen.sizes[unit] - targets.sizes[unit]:,} cannot be scored."
-        )
-        notices.append(Notice("partly-scored", text))
-    validation = _conclude(_scores(scorer, fit, targets, sweeps, Draws(draws, seed)), data)
-    validation.attrs.update(law=fit.law.name, fit_identity=fit.identity, method=f"held-out {scorer.unit}s")
-    if part and of_views.partly_fitted(fit, targets).any():
-        validation.attrs["method"] = part.in_words()
-        if part.agents is not None:
-            notices.append(_NOT_CLEAN)
-            validation = verdict.without_pass(validation, "the fitted agents took part in the scored runs")
-    settings = {"sweeps": sweeps, "draws": draws}
-    inputs = {"fit": fit.identity, "data": units.fingerprint(data)}
+    scored, firsts = ~fitted, partly * (part.after or 0)
+    scored[~fitted] = scorer.scorable(data.take(~fitted), sweeps)
+    targets = data.take(scored)
+    notices += of_likeness + _foreign(fit, targets)
+    if not scored.all():
+        text = f"{fitted.sum():,} were fitted, and {(~fitted & ~scored).sum():,} cannot be scored"
+        notices.append(Notice("partly-scored", f"Scored {len(targets):,} of {len(data):,} {data.unit}s: {text}."))
+    validation = _conclude(_scores(scorer, fit, targets, firsts[scored], sweeps, Draws(draws, seed)), scorer.UNIT, data)
+    method = part.in_words() if partly[scored].any() else f"held-out {scorer.UNIT}s"
+    validation.attrs.update(law=fit.law.name, fit_identity=fit.identity, method=method)
+    if partly[scored].any() and part.agents is not None:
+        notices.append(_NOT_CLEAN)
+        if validation.attrs["verdict"] == "passes":
+            reason = f"These {scorer.UNIT}s show no fault, but cannot earn a pass, since the fitted agents took part."
+            validation.attrs.update(verdict="too little data", reason=reason)
+    settings, inputs = {"sweeps": sweeps, "draws": draws}, {"fit": fit.identity, "data": whole.fingerprint}
     return files.stamp(validation, "validation", seed=seed, settings=settings, inputs=inputs, notices=notices)
 
 
-def crossval(whole: xr.Dataset, recipe: Recipe, by: str, sweeps: int | None, draws: int) -> xr.Dataset:
-    data, notices = units.without_copies(whole)
-    scorer = _scorer(data)
-    scorable = _scorable(scorer, data, sweeps)
-    if by == "run" and "run" not in data.dims:
-        by, folds = "fifth of the repeats", splits.fifths(units.table(data), recipe.seed)
+def crossval(whole: Experiment, recipe: Recipe, by: str, sweeps: int | None, draws: int) -> xr.Dataset:
+    """Leave out each fold in turn, and score it by a fit of the rest. The verdict speaks for a fit of all the data."""
+    data, notices = whole.without_copies()
+    scorer = _scorer(data, sweeps)
+    scorable, scores = scorer.scorable(data, sweeps), []
+    if by == "run" and data.unit != "run":
+        by, folds = "fifth of the repeats", splits.fifths(data.conditions, recipe.seed)
     else:
-        folds = splits.folds(units.table(data), by)
-    scores = []
+        folds = splits.folds(data.conditions, by)
     with progress.task(f"Leaving out each {by} in turn", len(folds)) as advance:
         for label, held_out in folds.items():
             if (held_out & scorable).any():
-                fit = calibrate(units.take(data, ~held_out), recipe)
-                scores += _scores(scorer, fit, units.take(data, held_out & scorable), sweeps, Draws(draws, recipe.seed))
-                for code, text in fit_files.sampling_notices(fit.tree):
-                    notices.append(Notice(code, f"Without {label}: {text}"))
+                fit, targets = calibrate(data.take(~held_out), recipe), data.take(held_out & scorable)
+                scores += _scores(scorer, fit, targets, np.zeros(len(targets), int), sweeps, Draws(draws, recipe.seed))
+                notices += [Notice(x.code, f"Without {label}: {x.text}") for x in fit_files.sampling_notices(fit.tree)]
             advance(1)
-    validation = _conclude(scores, data)
-    # Cross-validation speaks for the same recipe fitted to all of the data.
-    method = f"leaving out each {by} in turn"
-    validation.attrs.update(law=recipe.law.name, fit_identity=recipe.identity(whole), method=method)
-    validation.attrs["released_fit_identity"] = recipe.released_identity(whole)
-    settings = {"by": by, "sweeps": sweeps, **recipe.settings()}
-    inputs = {"data": units.fingerprint(whole)}
+    validation = _conclude(scores, scorer.UNIT, data)
+    identities = {"fit_identity": recipe.identity(whole), "released_fit_identity": recipe.released_identity(whole)}
+    validation.attrs.update(identities, law=recipe.law.name, method=f"leaving out each {by} in turn")
+    settings, inputs = {"by": by, "sweeps": sweeps, **recipe.settings()}, {"data": whole.fingerprint}
     return files.stamp(validation, "validation", seed=recipe.seed, settings=settings, inputs=inputs, notices=notices)
 
 
-def _scorable(scorer: Scorer, data: xr.Dataset, sweeps: int | None) -> NDArray:
-    if "run" not in data.dims:
-        return scorer.scorable(data, sweeps)
-    whole = run_datasets.are_whole(data)
-    if not whole.any():
-        raise InputError("Validation needs whole runs, and these situations were asked outside any society.")
-    return whole & scorer.scorable(data, sweeps)
-
-
-def _scores(scorer: Scorer, fit: Fit, data: xr.Dataset, sweeps: int | None, draws: Draws) -> list[xr.Dataset]:
-    """Each unit is forecast by the law of its own conditions, or by the pooled law if the fit never saw those."""
+def _scores(scorer: ModuleType, fit: Fit, data: Experiment, firsts: NDArray, sweeps: int | None, draws: Draws) -> list:
+    """Score each unit by the law of its own conditions, or by the pooled law if the fit never saw those."""
     if not fit.parts:
-        return [scorer.score(fit, data, sweeps, draws)]
-    stated = units.law_conditions(data).reindex(columns=fit.split_by, fill_value=conditions.UNSTATED)
-    scores = []
-    for values, rows in stated.reset_index(drop=True).groupby(fit.split_by, sort=False):
-        laws = cases.laws_for(fit, dict(zip(fit.split_by, values, strict=True)))
-        own = units.take(data, np.isin(np.arange(len(stated)), rows.index))
-        scores.append(scorer.score(laws[0] if len(laws) == 1 else fit, own, sweeps, draws))
+        return list(scorer.score(fit, data, firsts, sweeps, draws))
+    stated, scores = data.law_conditions.reindex(columns=fit.split_by, fill_value=conditions.UNSTATED), []
+    for values in stated.drop_duplicates().to_dict("records"):
+        laws, own = cases.laws_for(fit, values), (stated == values).all(axis=1).to_numpy()
+        scores += scorer.score(laws[0] if len(laws) == 1 else fit, data.take(own), firsts[own], sweeps, draws)
     return scores
 
 
-def _require_alike(fit: Fit, data: xr.Dataset) -> None:
-    stated = protocols.from_result(data) if "protocol" in data.attrs else None
-    if data.attrs["kind"] != fit.protocol.kind or stated not in (None, fit.protocol):
-        held = f"of the {stated.name} protocol" if stated else data.attrs["kind"]
-        raise InputError(f"This fit is of the {fit.protocol.name} protocol, but these data are {held}.")
-    fit.scale.require_same(files.scale_of(data), "The fit", "the data")
+def _conclude(scores: list[xr.Dataset], unit: str, data: Experiment) -> xr.Dataset:
+    """Join the units' scores, label them with their conditions, and add the checks and the verdict."""
+    validation = checks.pooled(xr.concat(scores, unit, join="outer", data_vars="minimal"), unit, data.scale)
+    stated = {run.name: run.conditions for run in (data.listed if unit == data.unit else data.societies)}
+    # A user's condition may be called as a score is.
+    taken = {*validation.variables, *validation.dims}
+    coords = conditions.to_coords((stated[str(name)] for name in validation[unit].values), unit)
+    validation = validation.assign_coords({f"condition_{key}" if key in taken else key: x for key, x in coords.items()})
+    return verdict.conclude(validation, unit)
 
 
-def _scorer(data: xr.Dataset) -> Scorer:
-    if "run" in data.dims and units.protocol_of(data).is_game:
-        return Scorer("run", 3, of_games.scorable, of_games.score)
-    if "run" in data.dims and units.protocol_of(data).reads:
-        return Scorer("run", 3, of_views.scorable, of_views.score)
-    if "run" in data.dims:
-        return Scorer("run", 3, of_runs.scorable, of_runs.score)
-    if "society" in data.dims:
-        return Scorer("run", 3, of_dyad_societies.scorable, of_dyad_societies.score)
-    return Scorer("discussion", 20, of_discussions.scorable, of_discussions.score)
-
-
-def _conclude(scores: list[xr.Dataset], data: xr.Dataset) -> xr.Dataset:
-    unit, least_units, _, _ = _scorer(data)
-    scale = files.scale_of(data)
-    validation = checks.pooled(xr.concat(scores, unit, join="outer", data_vars="minimal"), unit, scale)
-    if unit in data.dims:
-        stated = conditions.table(data, unit).loc[validation[unit].values]
-        # A user's condition may be called as a score is.
-        stated = stated.rename(
-            columns={name: f"condition_{name}" for name in [*validation.variables, *validation.dims]}
-        )
-        validation = validation.assign_coords(conditions.to_coords(stated.to_dict("records"), unit))
-    validation.attrs.update(data_kind=data.attrs["kind"], scale=scale.to_json())
-    return verdict.conclude(validation, unit, least_units)
-
-
-def _foreign(fit: Fit, data: xr.Dataset) -> list[Notice]:
-    training, held_out = units.table(fit.training), units.table(data)
-    notices = []
-    if chance.of_units(data) != [fit.chance]:
+def _foreign(fit: Fit, data: Experiment) -> list[Notice]:
+    """Warn where the held-out data come from another experiment than the fit's."""
+    training, held_out, notices = fit.data.conditions, data.conditions, []
+    if data.chances != [fit.chance]:
         text = f"The forecast has {fit.chance} chance, as its fit does, but not all of these data had."
         notices.append(Notice("other-chance", text))
     for key in dict.fromkeys(["model", "aware", "prompt", "memory", "wording", "temperature", *fit.split_by]):
-        if key in training and key in held_out:
-            others = ", ".join(sorted(set(held_out[key]) - set(training[key]) - {""}))
-            if others:
-                text = f"The fit has never seen {key}={others}, so this verdict is on another experiment's data."
-                notices.append(Notice("other-model", text))
+        if key in training and key in held_out and (others := sorted(set(held_out[key]) - {"", *training[key]})):
+            text = f"The fit has never seen {key}={', '.join(others)}, so this verdict is on another experiment's data."
+            notices.append(Notice("other-model", text))
     return notices

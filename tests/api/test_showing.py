@@ -13,6 +13,8 @@ from IPython.core.interactiveshell import InteractiveShell
 import doxasim
 from doxasim import InputError, api
 
+pytestmark = pytest.mark.slow
+
 SOCIETY = {"agents": 60, "homophily": 0.75, "sweeps": 6, "draws": 5}
 
 

@@ -15,7 +15,7 @@ from selenium.webdriver import ActionChains, Keys
 
 from doxasim import api
 
-pytestmark = pytest.mark.xdist_group("browser")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("browser")]
 
 HOSTILE = "<img src=x onerror=alert(1)><script>alert(2)</script>"
 _FLAGS = (

@@ -11,6 +11,8 @@ from doxasim.cli import answers
 from doxasim.records import files
 from doxasim.report import methods, sections
 
+pytestmark = pytest.mark.slow
+
 STORED = Path(__file__).parents[1] / "stored"
 SMALL = {"agents": 20, "sweeps": 2, "draws": 4}
 
@@ -20,7 +22,7 @@ def methods_of(*results):
 
 
 def section_of(result):
-    return sections.of([("it", result)], "lines")[0]
+    return sections.make([("it", result)], "lines")[0]
 
 
 @pytest.mark.parametrize(("family", "claimed"), [("erdos-renyi", False), ("small-world", False), ("block", True)])

@@ -1,7 +1,8 @@
-import base64
 import re
+from pathlib import Path
 
 import pandas as pd
+import pytest
 
 from doxasim import api
 from doxasim.report.parts import Table
@@ -33,5 +34,16 @@ def test_a_forecast_without_its_validation_says_so(debate_fit, tmp_path):
 
 
 def test_exported_cells_cannot_be_formulas():
-    uri = Table("t", pd.DataFrame({"name": ["=1+1"], "value": [-2]})).uri
-    assert base64.b64decode(uri.split(",")[1]).decode("utf-8-sig").split() == ["name,value", "'=1+1,-2"]
+    written = Table("t", pd.DataFrame({"name": ["=1+1"], "value": [-2]})).csv()
+    assert written.decode("utf-8-sig").split() == ["name,value", "'=1+1,-2"]
+
+
+@pytest.mark.slow
+def test_the_source_of_a_users_law_is_shown_as_text_in_the_methods(tmp_path):
+    source = f"def predict(params, view):\n    return view.own < 3  # {HOSTILE}\n"
+    fit = api.load(Path(__file__).parents[1] / "stored" / "v2" / "fit-own.nc")
+    fit.attrs["law_source"] = source
+    html = api.report(fit, output=tmp_path / "report.html", export=tmp_path).read_text()
+    assert "    return view.own &lt; 3  # &lt;script&gt;" in html
+    assert "<script" not in html
+    assert source in (tmp_path / "methods.txt").read_text()

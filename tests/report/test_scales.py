@@ -11,7 +11,16 @@ from doxasim import api
 from doxasim.laws.own.law import Own
 from doxasim.laws.table import open_fit
 from doxasim.records import files
-from doxasim.report import law_sections, network_section, opinion_plots, pair_plots, parts, run_section, scale_styles
+from doxasim.report import (
+    figures,
+    fit_section,
+    forecast_section,
+    network_section,
+    pair_plots,
+    scale_styles,
+    share_plots,
+)
+from doxasim.report.marks import Curve
 from doxasim.scales.scale import DEBATE_SCALE, Scale
 
 STORED = Path(__file__).parents[1] / "stored" / "v1"
@@ -37,20 +46,20 @@ def test_only_a_real_middle_opinion_is_grey_and_dotted(scale, middles):
 
 
 def test_a_long_scale_has_a_colour_bar_in_place_of_a_legend_and_of_numbers():
-    figure, axes = parts.canvas()
-    opinion_plots.shares_over_time(axes, LONG, np.full((3, 41), 1 / 41))
+    figure, axes = figures.canvas()
+    share_plots.over_time(axes, LONG, Curve(np.full((3, 41), 1 / 41)), np.ones(41))
     scale_styles.add_legend(figure, LONG, np.ones(41))
     assert not figure.legends
     assert [label.get_text() for label in figure.axes[1].get_yticklabels()] == ["-20", "-10", "0", "10", "20"]
 
     cells = np.full((41, 41), 0.5)
-    table, _bar = pair_plots.probabilities(LONG, cells, cells < 0, cells).axes
+    table, _bar = pair_plots.table(LONG, ("one", "other"), cells, cells).axes
     assert not table.texts
 
 
 def test_only_the_most_common_of_many_choices_are_named_and_no_two_look_alike():
     commonness = np.arange(64)
-    figure, _ = parts.canvas()
+    figure, _ = figures.canvas()
     scale_styles.add_legend(figure, MANY, commonness)
     assert legend_of(figure) == [*MANY.labels[-11:], "53 others"]
     styles = scale_styles.lines(MANY, commonness)[-11:]
@@ -62,14 +71,14 @@ def test_a_forecast_among_choices_has_no_mean_and_a_difference_for_each(run):
     among = run.drop_vars("mean_opinion").assign_coords(opinion=scale.coordinate).assign_attrs(scale=scale.to_json())
     among["difference"] = among["shares"] * 0 + 0.125
     files.put(among, "what_if", ["a symmetric law"])
-    section = run_section.section("run", among, [], "lines")
+    section = forecast_section.section(among, [], "lines")
     assert "mean opinion" not in section.lead
     assert "share of “a” by +12.5 (78% band: +12.5 to +12.5) percentage points" in section.lead
     assert legend_of(section.plots[-1].figure) == scale.labels
 
 
 def test_two_groups_show_under_their_own_labels(run):
-    section = run_section.section("run", run.assign_coords(group_label=("group", ["staff", "guests"])), [], "lines")
+    section = forecast_section.section(run.assign_coords(group_label=("group", ["staff", "guests"])), [], "lines")
     assert [plot.title for plot in section.plots[1:3]] == ["Group staff", "Group guests"]
     assert "Smallest group (guests) still on its side" in section.facts
 
@@ -79,20 +88,21 @@ def test_only_the_largest_of_many_groups_are_drawn_and_the_page_says_so(run):
     towns = run.isel(group=[0] * 12).assign_coords(group=labels)
     scenario = {"agents": 96, "network": "mixed", "groups": dict.fromkeys(labels, 1 / 12), "start_shares": [1 / 7] * 7}
     files.put(towns, "scenario", scenario)
-    section = run_section.section("run", towns, [], "lines")
+    section = forecast_section.section(towns, [], "lines")
     assert section.facts["Groups"].endswith("town 7 8%, and 4 more")
     of_groups = [plot for plot in section.plots if plot.title.startswith("Group")]
     assert len(of_groups) == 8
     assert "The 8 largest of 12 groups" in of_groups[0].caption
 
     network = api.network(agents=240, family="block", group_shares=dict.fromkeys(labels, 1))
-    assert "The 7 largest of 12 groups" in network_section.section("network", network).plots[0].caption
+    assert "The 7 largest of 12 groups" in network_section.section(network).plots[0].caption
 
 
+@pytest.mark.slow
 def test_a_law_without_a_section_of_its_own_gets_the_general_one():
     fit = open_fit(STORED / "fit-influence.nc")
     fit.tree.attrs["variant"] = "follower"
-    (section,) = law_sections.sections({"mine": replace(fit, law=Own(None))})
+    (section,) = fit_section.sections({"mine": replace(fit, law=Own(None))})
     assert section.lead.startswith("The follower law, fitted to")
     assert [plot.title for plot in section.plots] == ["Posteriors over priors", "Traces: mine"]
 

@@ -29,5 +29,18 @@ def test_a_consensus_that_never_came_has_no_time_and_no_p_value():
 
 
 def test_a_wrong_forecast_of_a_consensus_is_a_fault_either_way():
-    assert "it forecasts a consensus, which was not reached" in checks.faults(checked(0.7, [1] * 400))
-    assert "it puts time without consensus too high (3 against 2)" in checks.faults(checked(1, [0.7] * 400))
+    too_sure, too_slow = (
+        " ".join(checks.faults(checked(*ends), "run")) for ends in ((0.7, [1] * 400), (1, [0.7] * 400))
+    )
+    assert "The forecast expects a consensus, but no real run reached one." in too_sure
+    assert "The forecast reaches a consensus too late: after 3.0 sweeps, and real runs do after 2.0." in too_slow
+
+
+def test_a_forecast_that_settles_too_early_is_told_so():
+    wrong = xr.Dataset(
+        {"check_real": ("check", [4.92]), "check_forecast": (("draw", "check"), [[3.91]]), "check_p": ("check", [0])},
+        {"check": ["time to lead for good"]},
+    )
+    assert checks.faults(wrong, "run") == [
+        "The forecast settles too early: the winner takes the lead for good at sweep 3.9, and in real runs at 4.9."
+    ]

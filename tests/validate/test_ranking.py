@@ -26,6 +26,7 @@ def test_laws_are_ranked_on_the_runs_that_validate_scores(view_data, view_fit, t
     assert "response forecasts best" in api.report(ranking, output=tmp_path / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_law_that_cannot_be_fitted_is_left_out_with_its_reason(view_data):
     partnered = api.AgentLaw(
         "partnered", {"a": "Normal(0, 1)"}, lambda p, view: p["a"] * (view.options == view.others[0])
@@ -37,6 +38,7 @@ def test_a_law_that_cannot_be_fitted_is_left_out_with_its_reason(view_data):
     assert "view.heard" in ranking.attrs["notices"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "message"),
     [

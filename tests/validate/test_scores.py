@@ -29,3 +29,10 @@ def test_the_crps_of_shares_is_the_distance_for_one_member_and_rewards_an_honest
     too_sure, too_wide = (rng.dirichlet(np.full(5, weight), (40, 2000)) for weight in (10, 0.2))
     best, *others = (scores.crps_of_shares(grid, one, real).mean() for one in (honest, too_sure, too_wide))
     assert best < 0.95 * min(others)
+
+
+@pytest.mark.parametrize("grid", [Grid(Scale(5)), Grid.fine(Scale(3)), Grid(Scale.of_choices("a,b,c"))], ids=str)
+def test_one_agent_is_scored_as_a_society_of_one(grid):
+    real, *ensemble = np.random.default_rng(0).integers(grid.size, size=(9, 50))
+    as_shares = scores.crps_of_shares(grid, np.eye(grid.size)[ensemble], np.eye(grid.size)[real])
+    np.testing.assert_allclose(scores.crps_of_opinions(grid, np.array(ensemble), real), as_shares, atol=1e-9)

@@ -1,11 +1,10 @@
 from functools import partial
 
-import numpy as np
 import pytest
 import synthetic_games
 
 from doxasim import api
-from doxasim.records import files, societies
+from doxasim.records import files
 
 
 def validated(fit, **options):
@@ -46,11 +45,6 @@ def test_the_scope_is_the_sizes_and_interventions_that_were_validated(game_fit, 
     assert "agents 1,000" in outside(agents=1000)
     assert "agents 100 (validated: 30)" in outside(agents=100, **challenge)
     assert "committed to a at random (validated: none)" in outside(agents=30, **challenge | {"committed_opinion": "a"})
-
-
-def test_a_run_that_stopped_at_consensus_goes_on_with_its_last_shares_and_no_other_does():
-    assert societies.continued(np.array([[0.5, 0.5], [0.95, 0.05]]), 4)[:, 0].tolist() == [0.5, 0.95, 0.95, 0.95]
-    assert len(societies.continued(np.array([[0.5, 0.5], [0.6, 0.4]]), 4)) == 2
 
 
 def test_the_report_draws_sizes_and_tipping(game_data, larger, challenged, tmp_path):

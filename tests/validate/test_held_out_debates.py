@@ -27,9 +27,10 @@ def test_too_few_runs_never_pass(debate_fit, debate_data):
     assert api.validate(debate_fit, debate_data, where={"repeat": 9}).attrs["verdict"] == "too little data"
 
 
+@pytest.mark.slow
 def test_crossval_scores_every_run_once(debate_data):
     halves = debate_data.assign_coords(half=("run", list("ab") * 5))
     result = api.crossval(halves, by="half", sweeps=8, chains=2, warmup=100, draws=50)
     assert sorted(result["run"].values) == sorted(debate_data["run"].values)
-    assert result.sizes["sweep"] == 8
+    assert result["sweep"].values.tolist() == list(range(1 + 8))
     assert result.attrs["crps"] < result.attrs["crps_no_change"] / 2

@@ -1,0 +1,177 @@
+"""Forecasts whole held-out runs, under any protocol, and scores all that each run has: shares, agents and ties."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from doxasim import progress
+from doxasim.calibrate.fit import Fit
+from doxasim.calibrate.law import Draws
+from doxasim.errors import InputError
+from doxasim.forecast import outcomes, rules
+from doxasim.forecast.bands import BOUNDS, Band
+from doxasim.records import conditions, ties
+from doxasim.records.answers import UNKNOWN
+from doxasim.records.experiments import Experiment, Run
+from doxasim.society.scenario import Scenario
+from doxasim.surrogate import engine
+from doxasim.validate import checks, replay, scores
+
+UNIT = "run"
+_RECIPE = ("links", "minority", "homophily", "reverse")
+
+
+def scorable(data: Experiment, sweeps: int | None) -> NDArray:
+    """Mark the runs that have a population to compare with, or the discussions whose society is there whole."""
+    if data.runs[0].probes is not None:
+        if not data.societies:
+            raise InputError("Part of every society was fitted or filtered out. Hold out whole ones, by their repeat.")
+        return np.array([run.place is not None and run.place.society in data.societies_by_number for run in data.runs])
+    if all(run.scripted for run in data.runs):
+        raise InputError("Validation needs whole runs, and these situations were asked outside any society.")
+    kept = np.array([not run.scripted and (run.tallies.states == "average" or run.sweeps > 1) for run in data.runs])
+    if not kept.any():
+        raise InputError("Validation needs whole runs of at least two sweeps, and these data have none.")
+    for run in data.runs:
+        if run.tallies.states == "average" and sweeps not in (None, run.sweeps):
+            raise InputError(
+                f"{run.name} gives only its average over {run.sweeps} sweeps, so it cannot be scored on {sweeps}. "
+                "Leave --sweeps out."
+            )
+    return kept
+
+
+def score(fit: Fit, data: Experiment, firsts: NDArray, sweeps: int | None, draws: Draws) -> Iterator[xr.Dataset]:
+    """Score each run on so many sweeps after its entry of `firsts`, which is the last sweep that the fit saw of it.
+
+    By default all runs go as far as the longest, since a game's own length gives its outcome away.
+    """
+    runs, fitted = (data.societies, []) if data.societies else (data.runs, fit.data.runs)
+    longest = max(run.sweeps for run in runs)
+    with progress.task("Simulating held-out runs", len(runs)) as advance:
+        for run, first in zip(runs, firsts.tolist(), strict=False):
+            wanted = range(first, first + sweeps + 1 if sweeps else longest)
+            length = run.sweeps if run.tallies.states == "average" else len(replay.shares_in(run, wanted))
+            span = range(first, first + length)
+            yield _scored(fit, run, span, replay.ensembles(run, span, fitted, runs), draws).expand_dims(run=[run.name])
+            advance(1)
+
+
+def _scored(fit: Fit, run: Run, span: range, replays: tuple[NDArray, NDArray] | None, draws: Draws) -> xr.Dataset:
+    # Each run has chance of its own, whichever others are scored with it.
+    own, answered = int(run.pattern, 16), _answered(run)
+    rule, scenario = rules.from_run(fit, run, draws._replace(run=own), span.start)
+    schedule = engine.Schedule(max(1, len(span) - 1), history=answered is not None and scenario.opinions is not None)
+    played = engine.run(rule, scenario, schedule, [draws.seed, own % 2**32])
+    counts = played.counts.sum(axis=2)[:, : len(span)]
+    found: dict[str, Any] = {"first_sweep": span.start, "held_out_agents": scenario.agents}
+    if answered is not None and played.opinions is not None:
+        found |= _agents_and_ties(run, span, answered, played.opinions, played.survey)
+        if run.answers is not None and run.answers.heard is not None:
+            # The real shares of readers are of those who answered, so the forecast's are too.
+            by_point = [((played.opinions == point) & answered[span]).sum(axis=-1) for point in range(run.grid.size)]
+            counts = np.stack(by_point, axis=-1)
+        if played.free is not None:
+            found |= _flips(run, span, scenario, played.free[:, -1].sum(axis=1))
+    real, shares = replay.shares_in(run, span), outcomes.as_shares(counts)
+    shares[:, 0] = real[0]
+    found["scenario"] = json.dumps(_described(run, scenario) | {"sweeps": len(span) - (len(real) == len(span))})
+    return _shares(run, real, shares, replays, fit.size).assign(found)
+
+
+def _described(run: Run, scenario: Scenario) -> dict[str, Any]:
+    """Describe the scenario that a run speaks for. A network that was drawn from a recipe speaks for that recipe."""
+    described, stated = scenario.describe() | scenario.commitment(), run.conditions
+    if "links" in stated and "homophily" in stated:
+        described |= {key: stated[key] for key in _RECIPE if key in stated} | {"network": "BA-homophily"}
+    return described | ({"topic": conditions.show(stated["topic"])} if "topic" in stated else {})
+
+
+def _shares(run: Run, real: NDArray, shares: NDArray, replays: tuple[NDArray, NDArray] | None, laws: int) -> xr.Dataset:
+    """Score shares by (draw, sweep, point), whose draws take so many laws in turn, against the real ones."""
+    grid, scale, start, averaged = run.grid, run.scale, real[0], run.tallies.states == "average"
+    band = Band.from_ends(shares[:, -1], np.arange(len(shares)) % laws)
+    simulated = shares.mean(axis=1, keepdims=True) if averaged else shares
+    real = np.array([run.tallies.average]) if averaged else real
+
+    # The start is given, so it counts toward none of the figures.
+    later = slice(0 if averaged else 1, None)
+    ensembles = {"crps": simulated, "crps_no_change": np.broadcast_to(start, (1, *real.shape))}
+    ensembles |= zip(scores.REPLAYS, replays or (), strict=False)
+    found: dict[str, Any] = dict.fromkeys(scores.REPLAYS, np.nan)
+    found |= {name: scores.crps_of_shares(grid, members, real)[later].mean() for name, members in ensembles.items()}
+    found |= scores.of_bands(grid, band, simulated[:, later], real[later])
+
+    shares, simulated, real, start = map(grid.coarse, (shares, simulated, real, start))
+    checked = [checks.of_population(scale, values, start, averaged) for values in (real, simulated)]
+    if run.tallies.states == "said":
+        wins = np.bincount(shares[:, -1].argmax(axis=-1), minlength=scale.size) / len(shares)
+        found["win_chance"] = "opinion", wins
+        for index, values in enumerate((real, shares)):
+            checked[index] = np.hstack([checked[index], checks.of_winner(values, int(wins.argmax()))])
+    found |= {
+        "averaged": averaged,
+        "real_shares": (("sweep", "opinion"), np.full(shares.shape[1:], np.nan) if averaged else real),
+        "forecast_shares": (("sweep", "opinion"), shares.mean(axis=0)),
+        "forecast_band": (("bound", "sweep", "opinion"), band.bounds(shares)),
+        "real_average": ("opinion", real.mean(axis=0)),
+        "forecast_average": ("opinion", shares.mean(axis=(0, 1))),
+        "average_band": (("bound", "opinion"), band.bounds(shares.mean(axis=1))),
+        "check_real": ("check", checked[0]),
+        "check_forecast": (("draw", "check"), checked[1]),
+    }
+    return xr.Dataset(found, {"sweep": np.arange(shares.shape[1]), "opinion": scale.coordinate, "bound": BOUNDS})
+
+
+def _answered(run: Run) -> NDArray | None:
+    """Mark by (sweep, agent) who gave an answer that led to that state, or return None if no agent is named."""
+    if run.probes is not None:
+        return np.isfinite(run.probes.opinion)
+    if run.roster is None or run.answers is None or not run.answers.names_agents or run.tallies.states == "average":
+        return None
+    answers, seats = run.answers.take(run.answers.sweep < run.sweeps - 1), list(run.protocol.mover_seats)
+    meeting, turn = np.nonzero(answers.after[:, seats] != UNKNOWN)
+    answered = np.zeros((run.sweeps, len(run.roster.name)), bool)
+    answered[answers.sweep[meeting] + 1, answers.agent[:, seats][meeting, turn]] = True
+    return answered
+
+
+def _agents_and_ties(run: Run, span: range, answered: NDArray, opinions: NDArray, survey: NDArray | None) -> dict:
+    """Score each free agent's own answers and, if the engine surveyed the ties, the share of those within one side."""
+    assert run.roster is not None
+    # A game that was stopped at a consensus is shorter than its span.
+    held, rows = run.opinions()[span.start : span.stop], slice(span.start + 1, span.stop)
+    # Until it first answers, an agent counts with the opinion that it has at the forecast's start.
+    held, free = np.where(held == UNKNOWN, opinions[0, 0], held), answered[rows] & (run.roster.committed == UNKNOWN)
+    found: dict[str, Any] = {}
+    for name, members in {"agent_crps": opinions[:, 1 : len(held)], "agent_crps_no_change": held[None, :1]}.items():
+        found[name] = scores.crps_of_opinions(run.grid, members, held[1:])[free].mean() if free.any() else np.nan
+    if survey is None or (along := run.ties_by_sweep()) is None:
+        return found
+    forecast, sides = survey[..., 0], run.scale.sides[run.grid.stance_of(held)]
+    real = np.array([ties.same_side(*then) for then in zip(along[span.start :], sides, strict=False)])
+    return found | {
+        "same_side_crps": scores.crps(forecast[:, : len(real)], real)[1:].mean(),
+        "same_side_crps_no_change": np.abs(real - real[0])[1:].mean(),
+        "real_same_side": ("sweep", np.pad(real, (0, len(span) - len(real)), constant_values=np.nan)),
+        "forecast_same_side": ("sweep", forecast.mean(axis=0)),
+        "same_side_band": (("bound", "sweep"), Band(len(forecast)).bounds(forecast)),
+    }
+
+
+def _flips(run: Run, span: range, scenario: Scenario, forecast: NDArray) -> dict[str, float]:
+    """Say whether most free agents ended on the committed agents' side, and in what share of the draws they do."""
+    assert run.roster is not None
+    free = run.roster.committed == UNKNOWN
+    ends = run.opinions()[: span.stop][-1, free]
+    if run.tallies.states == "said" and run.answers is not None:
+        last = run.answers.take(run.answers.sweep < span[-1]).take(slice(-len(free), None))
+        ends = last.after[free[last.agent]]
+    real = np.bincount(ends[ends != UNKNOWN], minlength=run.grid.size)
+    challenger = run.scale.labels.index(scenario.commitment()["committed"]["opinion"])
+    flips = (outcomes.flipped(run.scale, run.grid.coarse(counts), challenger).mean() for counts in (real, forecast))
+    return dict(zip(("real_flip", "flip_chance"), flips, strict=True))
