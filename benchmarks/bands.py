@@ -14,7 +14,7 @@ import sys
 import numpy as np
 
 from doxasim import api
-from doxasim.surrogate.lanes import plan
+from doxasim.surrogate import paths
 
 DRAWS = 32
 CASES = {
@@ -44,12 +44,12 @@ CASES = {
 
 def spreads(run):
     final = run["shares"].values[:, -1] @ np.arange(run.sizes["opinion"])
-    return final.reshape(-1, plan.SHARING).var(axis=1, ddof=1).mean() ** 0.5, final
+    return final.reshape(-1, paths.SHARING).var(axis=1, ddof=1).mean() ** 0.5, final
 
 
 if __name__ == "__main__":
     logging.getLogger("doxasim").setLevel(logging.ERROR)
-    plan.LEAST_AGENTS = 0
+    paths.LEAST_AGENTS = 0
     print("| case | agents | spread, shared over independent | a draw's shift, in spreads |")
     for agents in map(float, sys.argv[1:] or ["1e3", "1e4", "1e5"]):
         for name, (fit, options) in CASES.items():

@@ -8,12 +8,14 @@ import numpy as np
 from doxasim.calibrate.law import Draws
 from doxasim.laws.table import open_fit
 from doxasim.laws.transition import run_tables
+from doxasim.laws.transition.dynamics import Stepping
 from doxasim.netgen import Homophily
 from doxasim.protocols import MUTUAL
+from doxasim.scales.grid import Grid
 from doxasim.scales.scale import DEBATE_SCALE
 from doxasim.society.scenario import Scenario
 from doxasim.surrogate import engine
-from doxasim.surrogate.rules import Tabulated
+from doxasim.surrogate.rules import from_behaviour
 
 AGENTS, SWEEPS, DRAWS = 200_000, 30, 16
 BLOCKS = (64, 1024, engine.Schedule.blocks)
@@ -25,7 +27,7 @@ def shares(rules, scenario, seed, *schedule):
 
 if __name__ == "__main__":
     table = run_tables.of_fit(open_fit("llama3.1"), Draws(400, seed=0)).mean(axis=0)
-    rules = Tabulated.of(np.stack([table] * DRAWS), MUTUAL, DEBATE_SCALE)
+    rules = from_behaviour(Stepping(DEBATE_SCALE), np.stack([table] * DRAWS), MUTUAL, Grid(DEBATE_SCALE))
     print(f"| minority, homophily | {' | '.join(f'{b} blocks' for b in BLOCKS)} | sequential again | one draw |")
     for minority, homophily in (0.1, 0.0), (0.3, 0.0), (0.1, 0.25), (0.3, 0.75):
         network = Homophily(AGENTS, 3, minority, homophily).generate(np.random.default_rng(0))

@@ -14,6 +14,8 @@ _MOST_NAMED = 6
 
 
 class Finding(NamedTuple):
+    """How much one condition matters to a forecast."""
+
     key: str
     """The condition."""
     measure: str
@@ -36,7 +38,7 @@ class Finding(NamedTuple):
 
 
 def findings(result: xr.Dataset) -> list[Finding]:
-    """One for each condition that differs between the draws of a forecast or a tipping point."""
+    """Return a finding for each condition that differs between the draws of a forecast or a tipping point."""
     return [_finding(result, key, of_draws) for key, of_draws in cases.along_draws(result).items()]
 
 
@@ -84,7 +86,7 @@ def _conclusions(result: xr.Dataset) -> dict[str, str]:
 
 
 def _share_between(values: pd.Series, groups: np.ndarray) -> float:
-    """The share of the variance that lies between groups, less what chance would give in so few draws."""
+    """Return the share of the variance that lies between groups, less what chance would give in so few draws."""
     within = values - values.groupby(groups).transform("mean")
     spare = len(values) - len(set(groups))
     if spare < 1 or not values.var():

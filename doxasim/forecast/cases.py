@@ -1,6 +1,7 @@
 """The *cases* of a fit: each combination of the conditions that change its law. Draws take them in turn."""
 
 from collections.abc import Mapping, Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ import xarray as xr
 from doxasim.calibrate.condition_effects import MOST_LAWS
 from doxasim.calibrate.fit import Fit
 from doxasim.errors import InputError, require_choice
+from doxasim.laws.discussions import starts
 from doxasim.notices import Notice
 from doxasim.records import conditions
 
@@ -20,19 +22,72 @@ _LAW = "/law"
 
 
 class Case(NamedTuple):
+    """One combination of conditions, with the laws that hold under it."""
+
     conditions: dict[str, str]
-    fit: Fit
-    """The law under these conditions."""
+    """Those that tell the cases apart."""
+    fits: list[Fit]
+    """The main law, and then those that share the population with it."""
+    stated: dict[str, str]
+    """Those that were asked for, and that the law may read."""
+
+
+def plan(fits: Sequence[Fit], given: Mapping[str, Any], seed: int) -> list[Case]:
+    """List the cases of the fitted units that have the `given` conditions.
+
+    A fit that shares the population takes the main fit's conditions where it has them, and else each of its laws.
+    """
+    (main, *others), known = fits, dict(given)
+    new_topic = {"topic": known.pop("topic")} if _is_new_topic(main, given) else {}
+    stated = _units_with(main, known).assign(**new_topic)
+    keys = list(dict.fromkeys([*listed_keys(main), *new_topic]))
+    rows = stated.drop_duplicates([*keys, _LAW]).to_dict("records")
+    if len(rows) > MOST_LAWS:
+        # There may be fewer draws than cases, and they should then be a fair sample.
+        rows = [rows[index] for index in np.random.default_rng(seed).permutation(len(rows))]
+    cases = []
+    for row in rows:
+        wanted = {key: conditions.show(value) for key, value in given.items()}
+        wanted |= {key: row[key] for key in (*keys, *main.law.modelled) if key in row}
+        laws = product([(main.parts or [main])[row[_LAW]]], *(laws_for(other, wanted) for other in others))
+        cases += [Case({key: row[key] for key in keys}, list(together), wanted) for together in laws]
+    return cases
 
 
 def listed_keys(fit: Fit) -> list[str]:
-    """The conditions that tell this fit's cases apart."""
-    keys = [*fit.split_by, *fit.law.modelled, *(("topic", "framing") if fit.protocol.has_rounds else ()), *_LISTED]
-    return [key for key in dict.fromkeys(keys) if key in fit.conditions and fit.conditions[key].nunique() > 1]
+    """Return the conditions that tell this fit's cases apart."""
+    keys = dict.fromkeys([*fit.split_by, *fit.law.modelled, *_subject_keys(fit), *_LISTED])
+    return [key for key in keys if key in fit.conditions and fit.conditions[key].nunique() > 1]
 
 
-def select(fit: Fit, given: Mapping[str, Any], seed: int) -> list[Case]:
-    """The cases of the fitted units that have the `given` conditions. A topic is taken as it is plainly stated."""
+def laws_for(fit: Fit, wanted: Mapping[str, str]) -> list[Fit]:
+    """Return the laws that may hold under these conditions. A value that the fit never saw narrows nothing."""
+    stated = _units(fit)
+    for key in listed_keys(fit):
+        if key in wanted and (same := stated[key] == wanted[key]).any():
+            stated = stated[same]
+    return [(fit.parts or [fit])[number] for number in stated[_LAW].unique()]
+
+
+def _subject_keys(fit: Fit) -> tuple[str, ...]:
+    """Return the conditions on which a discussion's first opinions depend, whatever the law is."""
+    return starts.Subject._fields if fit.protocol.memory.lasts_rounds else ()
+
+
+def _is_new_topic(fit: Fit, given: Mapping[str, Any]) -> bool:
+    """Say whether the fit never saw the given topic, and its law can forecast a new one."""
+    topic = given.get("topic")
+    if not isinstance(topic, str) or ("topic" in fit.conditions and (fit.conditions["topic"] == topic).any()):
+        return False
+    if _subject_keys(fit):
+        starts.require_seen(fit.constants, starts.Subject(topic, given.get("framing", "plain")))
+    if "topic" not in fit.conditions and not fit.law.topics(fit):
+        raise InputError("The data of this fit name no topics. Leave --topic out.")
+    return bool(fit.law.topics(fit))
+
+
+def _units_with(fit: Fit, given: Mapping[str, Any]) -> pd.DataFrame:
+    """Return the `_units` that have these conditions. A discussion's topic is taken as it is plainly stated."""
     for key in given:
         if conditions.sets_society(key):
             raise InputError(f"--given is for what changes the law, and {key} describes a society. Use its own option.")
@@ -41,38 +96,20 @@ def select(fit: Fit, given: Mapping[str, Any], seed: int) -> list[Case]:
             raise InputError(f"This fit pooled all values of {key} untested. Calibrate it again to use --given {key}.")
     stated = _units(fit)
     stated = stated[conditions.matching(stated, given)]
-    if fit.protocol.has_rounds and "framing" not in given:
-        plain = stated["framing"] == "plain"
-        stated = stated[plain | ~plain.groupby(stated["topic"]).transform("any")]
-    cases = _cases(fit, stated)
-    if len(cases) > MOST_LAWS:
-        # There may be fewer draws than cases, and they should then be a fair sample.
-        cases = [cases[index] for index in np.random.default_rng(seed).permutation(len(cases))]
-    return cases
-
-
-def laws_for(fit: Fit, wanted: Mapping[str, str]) -> list[Fit]:
-    """The laws that may hold under these conditions. A value that the fit never saw narrows nothing."""
-    stated = _units(fit)
-    for key in listed_keys(fit):
-        if key in wanted and (same := stated[key] == wanted[key]).any():
-            stated = stated[same]
-    return [(fit.parts or [fit])[number] for number in stated[_LAW].unique()]
+    if not _subject_keys(fit) or "framing" in given:
+        return stated
+    plain = stated["framing"] == "plain"
+    return stated[plain | ~plain.groupby(stated["topic"]).transform("any")]
 
 
 def _units(fit: Fit) -> pd.DataFrame:
-    """The conditions of each unit that has a law, and the number of that law."""
+    """Return the conditions of each unit that has a law, and the number of that law."""
     tables = [part.conditions.assign(**{_LAW: number}) for number, part in enumerate(fit.parts or [fit])]
     return pd.concat(tables, ignore_index=True).fillna(conditions.UNSTATED)
 
 
-def _cases(fit: Fit, stated: pd.DataFrame) -> list[Case]:
-    rows = stated[[*listed_keys(fit), _LAW]].drop_duplicates().to_dict("records")
-    return [Case(row, (fit.parts or [fit])[row.pop(_LAW)]) for row in rows]
-
-
 def _untested(fit: Fit) -> list[str]:
-    """The conditions that a fit of format 1 or 2 averaged over."""
+    """Return the conditions that a fit averaged over without testing whether they matter."""
     if "condition_p_values" in fit.tree.attrs:
         return []
     stated = fit.conditions.drop(columns=listed_keys(fit))
@@ -81,6 +118,7 @@ def _untested(fit: Fit) -> list[str]:
 
 
 def notices(fit: Fit, cases: int, draws: int) -> list[Notice]:
+    """Warn of conditions that the fit pooled, and of cases that no draw takes."""
     found = []
     if untested := _untested(fit):
         text = f"This fit pooled all values of {', '.join(untested)} untested. Calibrate it again to keep them apart."
@@ -91,11 +129,11 @@ def notices(fit: Fit, cases: int, draws: int) -> list[Notice]:
     return found
 
 
-def interleaved(parts: Sequence[xr.Dataset], cases: Sequence[Mapping[str, str]]) -> xr.Dataset:
+def interleaved(parts: Sequence[xr.Dataset], cases: Sequence[Case]) -> xr.Dataset:
     """Join the draws of each case. A condition that differs between them becomes a coordinate along `draw`."""
     if len(parts) == 1:
         return parts[0]
-    stated = pd.DataFrame(list(cases))
+    stated = pd.DataFrame([case.conditions for case in cases])
     stated = stated.loc[:, stated.nunique() > 1]
     numbered = [
         part.assign_coords(draw=turn + len(parts) * np.arange(part.sizes["draw"])) for turn, part in enumerate(parts)
@@ -107,12 +145,12 @@ def interleaved(parts: Sequence[xr.Dataset], cases: Sequence[Mapping[str, str]])
 
 
 def _coordinate(key: str) -> str:
-    """A user's condition may be called as a part of a forecast is."""
+    """Name a condition's coordinate. A user's condition may be called as a part of a forecast is."""
     taken = key in ("draw", "agent", "group", "outcome", "share", "threshold", "difference", "tally", "opinions")
     return f"condition_{key}" if taken else key
 
 
 def along_draws(result: xr.Dataset) -> dict[str, np.ndarray]:
-    """Each draw's value of the conditions that differ between the draws of a forecast or a tipping point."""
+    """Return each draw's value of the conditions that differ between the draws of a forecast or a tipping point."""
     coords = {str(name): coord.values for name, coord in result.coords.items() if coord.dims == ("draw",)}
     return {name: values for name, values in coords.items() if values.dtype.kind in "OUT" and len(set(values)) > 1}

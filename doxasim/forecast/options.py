@@ -1,7 +1,4 @@
-"""The options of a forecast, beside those of its society. `api.simulate` documents each.
-
-Making one of these objects checks all that can be checked without the fit.
-"""
+"""The options of a forecast, beside those of its society. Making one checks all that needs no fit."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -15,64 +12,119 @@ from doxasim.records.chance import CHANCES
 from doxasim.records.dyads import FRAMINGS
 from doxasim.records.files import PathLike
 from doxasim.society.events import Event
-from doxasim.society.options import SocietyOptions
+from doxasim.society.options import Society
 from doxasim.society.scenario import Committed, Scenario
 
 
 @dataclass(frozen=True)
-class Request:
-    """How to run a scenario. What is None follows from the fit and the size."""
+class Runs:
+    """How many runs of a society are made, and under which conditions.
+
+    Args:
+        sweeps: The length of each run. In a sweep, every agent calls one meeting.
+        draws: The number of runs, each with its own parameters from the posterior.
+        protocol: By default, the fit's own. "stubborn" on a fit of mutual debates drops the opponents' moves.
+        order: How a sweep's meetings are timed. "sequential" holds them one at a time, in a random order. "synchronous"
+            holds all at once, and suits only protocols in which a meeting moves nobody but its caller. "blocked"
+            approximates the sequential order in parallel blocks. By default, the protocol's exact order is used.
+        given: The conditions to forecast under, such as {"temperature": 0.7}. By default the draws take in turn each
+            value of the conditions that matter in the fit's data, and the forecast has those as coordinates.
+        topic: Short for giving the condition of that name. The response law also takes a topic that it never saw.
+        framing: For a fit of dyads, whether the statement is "plain", the default, or "negated".
+        validation: A result of `validate` or `crossval` for this fit, or several, whose worst verdict stands. A
+            forecast outside the conditions that were validated gets the notice "extrapolation". A ready fit brings
+            its own validation.
+        independent: Give every draw a network and an order of meetings of its own. By default, from 100,000 agents
+            on, each 16 draws share those, which is several times faster.
+        seed: The same seed gives the same result.
+    """
 
     sweeps: int = 100
     draws: int = 100
     seed: int = 0
     protocol: str | None = None
     order: str | None = None
+    given: Mapping[str, Any] = field(default_factory=dict)
     topic: str | None = None
     framing: str | None = None
-    blocks: int = 4096
-    history: bool = False
-    tally: bool | None = None
-    shard: bool = False
-    checkpoint: PathLike | None = None
+    validation: PathLike | xr.Dataset | Sequence[PathLike | xr.Dataset] = field(default=(), repr=False)
     independent: bool = False
-    keep_graph: bool | None = False
-    given: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        for name in ("sweeps", "draws", "blocks"):
-            object.__setattr__(self, name, require_count(name, getattr(self, name)))
+        vars(self).update(validation=self.validations, given=dict(self.given))
+        vars(self).update({name: require_count(name, getattr(self, name)) for name in ("sweeps", "draws")})
         require_seed(self.seed)
-        object.__setattr__(self, "given", dict(self.given or {}))
-        if not isinstance(self.topic, str | None):
-            raise InputError(f"topic must be one text, not a {type(self.topic).__name__}. Make a forecast for each.")
         for name, choices in {"protocol": protocols.BUILT_IN, "order": protocols.ORDERS, "framing": FRAMINGS}.items():
             if getattr(self, name) is not None:
                 require_choice(name, getattr(self, name), choices)
 
+    @property
+    def validations(self) -> list[Any]:
+        return list(self.validation) if isinstance(self.validation, list | tuple) else [self.validation]
+
+    @property
+    def conditions(self) -> dict[str, Any]:
+        """`given`, with the topic and the framing."""
+        return {**self.given, **{key: value for key in ("topic", "framing") if (value := getattr(self, key))}}
+
+
+@dataclass(frozen=True)
+class Request(Runs):
+    """The runs of a forecast, with what is kept of them.
+
+    Args:
+        blocks: The number of blocks in a sweep of the blocked order. More blocks are slower and more exact.
+        history: Keep every agent's opinion at every sweep.
+        tally: Count the debates by opinions and step, for `transitions`. By default they are counted in societies of up
+            to 10,000 agents.
+        keep_graph: Keep the first draw's network and its agents' opinions at each sweep, for the report, `plot`,
+            `table` and `to_networkx`. By default they are kept for up to 3,000 agents, with `network` or `history`.
+        shard: Split the network over all of JAX's devices.
+        checkpoint: A folder to keep progress in, so that the same call resumes.
+    """
+
+    blocks: int = 4096
+    history: bool = False
+    tally: bool | None = None
+    keep_graph: bool | None = None
+    shard: bool = False
+    checkpoint: PathLike | None = None
+
 
 @dataclass(frozen=True)
 class WhatIf:
-    """Changes whose effect the forecast shows beside the plain one."""
+    """Changes whose effect a forecast shows beside the plain one.
+
+    Args:
+        symmetric: What if the law favoured neither end of the scale?
+        without: What if the influence law lacked these terms: "interaction", "topic", "agreement" or "anchoring"?
+        committed: What if this share of the agents never moved?
+        committed_opinion: The opinion that the committed agents hold, as a value or a word of the scale.
+        committed_on: Which agents are committed: "random" ones, or "hubs", those with the most neighbours.
+        mix: What if some agents followed other fits? It maps each fit's file or name to its share of the agents.
+        chance: What if chance were "fresh", so that every meeting has new luck, or "frozen", so that the same agents at
+            the same opinions always end alike? By default it is as in the fit's data.
+        events: What if these things were done on the way? Each names the sweep after which it happens, and one of the
+            actions commit, release, switch, broadcast, cut and add with its share, as in
+            "sweep=10 commit=0.05 opinion=0 on=hubs". `docs/forecasts.md` lists the keys.
+        fixed_ties: What if nobody dropped a tie? It needs a fit of runs in which ties changed, as does the next.
+        recommender: What if this share of the new ties went to an agent of one's own opinion?
+    """
 
     symmetric: bool = False
     without: Sequence[str] = ()
     committed: float | None = None
     committed_opinion: int | str | None = None
     committed_on: str = "random"
-    mix: Mapping[str, float] = field(default_factory=dict)
+    mix: Mapping[Any, float] = field(default_factory=dict)
     chance: str | None = None
     events: Sequence[Any] = ()
-    """As they are written, which making this object turns into `Event`s."""
     fixed_ties: bool = False
     recommender: float | None = None
 
     def __post_init__(self) -> None:
-        terms = [self.without] if isinstance(self.without, str) else self.without or ()
-        object.__setattr__(self, "without", tuple(terms))
-        object.__setattr__(self, "mix", self.mix or {})
-        written = [self.events] if isinstance(self.events, str | Mapping) else self.events or ()
-        object.__setattr__(self, "events", tuple(map(Event.of, written)))
+        terms, events = ([one] if isinstance(one, str | Mapping) else one for one in (self.without, self.events))
+        vars(self).update(without=tuple(terms), events=tuple(map(Event.of, events)))
         if self.chance is not None:
             require_choice("chance", self.chance, CHANCES)
         if self.recommender is not None:
@@ -82,18 +134,17 @@ class WhatIf:
         for share in (*self.mix.values(), sum(self.mix.values())):
             require_share("Each share of a mix, and their sum,", round(share, 9))
         if (self.committed is None) != (self.committed_opinion is None):
-            raise InputError(
-                "--committed and --committed-opinion go together: the share, and the opinion that it holds."
-            )
+            raise InputError("--committed and --committed-opinion go together: a share, and the opinion that it holds.")
         if self.committed is not None:
             Committed(self.committed, 0, self.committed_on)
 
     @property
     def other_fits(self) -> list[Any]:
-        """Those that are mixed in, and then those that events switch to."""
+        """The fits that are mixed in, and then those that events switch to."""
         return [*self.mix, *(event.fit for event in self.events if event.fit is not None)]
 
     def applied_to(self, scenario: Scenario) -> Scenario:
+        """Return the scenario with the mix, the committed agents and the events."""
         if self.mix:
             scenario = replace(scenario, mix=(max(0, 1 - sum(self.mix.values())), *self.mix.values()))
         if self.committed is not None:
@@ -103,24 +154,17 @@ class WhatIf:
 
 
 class Options(NamedTuple):
-    society: SocietyOptions
+    """All options of one forecast."""
+
+    society: Society
     request: Request
     what_if: WhatIf = WhatIf()
-    validations: Sequence[PathLike | xr.Dataset] = ()
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> Self:
-        """From one flat table of the options of `simulate`, as a study file has them."""
-
-        def picked(kind: type) -> dict[str, Any]:
-            return {one.name: options[one.name] for one in fields(kind) if one.name in options}
-
-        request, what_if = Request(**picked(Request)), WhatIf(**picked(WhatIf))
-        return cls(SocietyOptions(**picked(SocietyOptions)), request, what_if, listed(options.get("validation")))
-
-
-def listed(validation: Any) -> list[PathLike | xr.Dataset]:
-    """From none, one or several."""
-    if isinstance(validation, list | tuple):
-        return list(validation)
-    return [] if validation is None else [validation]
+        """Sort one flat table of the options of `simulate`, as a study file has them. No graph is kept by default."""
+        given = {"keep_graph": False} | {name: value for name, value in options.items() if value is not None}
+        kinds = Society, Request, WhatIf
+        made = cls._make(kind(**{x.name: given[x.name] for x in fields(kind) if x.name in given}) for kind in kinds)
+        made.society.check()
+        return made

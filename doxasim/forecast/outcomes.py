@@ -17,25 +17,25 @@ _ROUNDING = 1e-9
 
 
 def as_shares(counts: NDArray) -> NDArray:
-    """NaN where there is no agent."""
+    """Turn counts into shares, which are NaN where there is no agent."""
     agents = counts.sum(axis=-1, keepdims=True)
     return counts / np.where(agents, agents, np.nan)
 
 
 def largest_camp(scale: Scale, shares: NDArray) -> NDArray:
-    """The share of the agents that the largest camp holds."""
+    """Return the share of the agents that the largest camp holds."""
     camps = scale.size - scale.camp_width + 1
     by_camp = sum((shares[..., first : first + camps] for first in range(1, scale.camp_width)), shares[..., :camps])
     return by_camp.max(axis=-1)
 
 
 def agreed(scale: Scale, shares: NDArray) -> NDArray:
-    """Whether one camp holds nearly all agents."""
+    """Say whether one camp holds nearly all agents."""
     return largest_camp(scale, shares) > _NEARLY_ALL + _ROUNDING
 
 
 def poles(scale: Scale, shares: NDArray) -> tuple[NDArray, NDArray]:
-    """The shares of the camps at the two ends of the scale, or of the two most common choices."""
+    """Return the shares of the camps at the two ends of the scale, or of the two most common choices."""
     if not scale.ordered:
         ranked = np.sort(shares, axis=-1)
         return ranked[..., -2], ranked[..., -1]
@@ -43,7 +43,7 @@ def poles(scale: Scale, shares: NDArray) -> tuple[NDArray, NDArray]:
 
 
 def classify(scale: Scale, shares: NDArray) -> NDArray:
-    """An index into `OUTCOMES`."""
+    """Return the outcome that these shares amount to, as an index into `OUTCOMES`."""
     one, other = poles(scale, shares)
     polarised = (one + other >= _MOST - _ROUNDING) & (np.minimum(one, other) >= _LEAST_CAMP - _ROUNDING)
     # Two camps that hold most agents are thus always polarised or dominated, and never fragmented.
@@ -52,28 +52,29 @@ def classify(scale: Scale, shares: NDArray) -> NDArray:
 
 
 def consensus_time(scale: Scale, shares: NDArray) -> NDArray:
-    """From (..., sweep, opinion): the first sweep with a consensus, or NaN."""
+    """Return the first sweep with a consensus, or NaN, from shares by (..., sweep, opinion)."""
     return first_sweep(agreed(scale, shares))
 
 
 def first_sweep(reached: NDArray) -> NDArray:
+    """Return the first sweep that is marked along the last axis, or NaN."""
     return np.where(reached.any(axis=-1), reached.argmax(axis=-1), np.nan)
 
 
 def survival(scale: Scale, minority: NDArray) -> NDArray:
-    """From the minority's shares (..., sweep, opinion): its share, at the end, on the side where it began."""
+    """Return the share of the minority that ends on the side where it began, from its shares by sweep."""
     start, end = minority[..., 0, :], minority[..., -1, :]
     began = np.sign(start @ scale.sides) if scale.ordered else start.argmax(axis=-1)
     return (end * (scale.sides == began[..., None])).sum(axis=-1)
 
 
 def flipped(scale: Scale, free: NDArray, challenger: int) -> NDArray:
-    """From the free agents' counts or shares: whether more than half are on the side of this opinion."""
+    """Say whether more than half of the free agents are on the challenger's side, from their counts or shares."""
     return 2 * (free @ (scale.sides == scale.sides[challenger])) > free.sum(axis=-1) + _ROUNDING
 
 
 def of_draws(scale: Scale, free: NDArray) -> xr.Dataset:
-    """From the agents who are free to move, counted by (draw, sweep, group, opinion)."""
+    """Return each draw's outcomes, from its free agents as counted by (draw, sweep, group, opinion)."""
     shares, minority = as_shares(np.einsum("dsgo->dso", free)), as_shares(free[:, [0, -1], -1])
     meanings = {"flag_values": list(range(len(OUTCOMES))), "flag_meanings": " ".join(OUTCOMES)}
     return xr.Dataset(
@@ -102,6 +103,6 @@ def summary(run: xr.Dataset) -> xr.Dataset:
 
 
 def _median_time(times: xr.DataArray) -> float:
-    """A draw that never gets there counts as the longest."""
+    """Return the median of times, in which a draw that never gets there counts as the longest."""
     time = np.quantile(times.fillna(np.inf), 0.5, method="lower")
     return time if np.isfinite(time) else np.nan

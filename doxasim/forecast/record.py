@@ -22,7 +22,7 @@ _MOST_LISTED = 10_000
 
 
 def of_call(command: str, options: Mapping[str, Any], output: files.PathLike | None) -> dict[str, Any]:
-    """`events` must be `Event`s."""
+    """Return a command's checked options as plain values, with each input as its place and hash."""
     folder = None if output is None else Path(output).resolve().parent
     plain = {name: value for name, value in options.items() if name not in _OUTPUTS}
     for name in plain.keys() & {"fit", "network", "groups", "opinions", "traits"}:
@@ -58,7 +58,7 @@ def _recorded(role: str, source: Any, folder: Path | None) -> Any:
 
 
 def _hash(role: str, source: Any) -> str | None:
-    """A stored result counts by what it holds, and any other file by its bytes."""
+    """Hash a stored result by what it holds, and any other file by its bytes."""
     is_path = isinstance(source, str | os.PathLike)
     if role == "fit":
         return files.attributes(ready.locate(source))["identity"]
@@ -78,7 +78,7 @@ def _inputs(value: Any) -> Iterator[dict[str, Any]]:
 
 
 def options_of(result: xr.Dataset, replaced: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
-    """The command and its options, with each input found again. `replaced` has inputs that now lie elsewhere."""
+    """Return a result's command and options, with each input found again. `replaced` has those that have moved."""
     record = files.get(result, "call")
     if record is None:
         raise InputError(

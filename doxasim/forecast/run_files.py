@@ -11,10 +11,11 @@ from doxasim.scales.scale import Scale
 from doxasim.society.scenario import Scenario
 from doxasim.surrogate.engine import Trajectories
 from doxasim.surrogate.rules import Rule
-from doxasim.surrogate.views import Survey
+from doxasim.surrogate.surveys import Survey
 
 
-def of(kept: Trajectories, rule: Rule, scenario: Scenario) -> xr.Dataset:
+def labelled(kept: Trajectories, rule: Rule, scenario: Scenario) -> xr.Dataset:
+    """Return what the engine kept as a forecast's variables."""
     grid, scale, labels = rule.grid, scenario.scale, scenario.groups.labels
     by_group = grid.coarse(kept.counts)
     everyone = np.einsum("dsgp->dsp", kept.counts)
@@ -62,13 +63,14 @@ def of(kept: Trajectories, rule: Rule, scenario: Scenario) -> xr.Dataset:
 
 
 def history_type(grid: Grid) -> np.dtype:
-    """The narrowest type that holds every opinion's value."""
+    """Return the narrowest type that holds every opinion's value."""
     if grid.per_step > 1:
         return np.dtype(np.float32)
     return np.dtype(np.uint8 if grid.scale.low == 0 else np.int16)
 
 
 def history(points: NDArray, grid: Grid) -> xr.Variable:
+    """Turn points of the grid, by (draw, sweep, agent), into values on the scale."""
     kind, scale = history_type(grid), grid.scale
     values = points if kind == points.dtype else grid.values.astype(kind)[points]
     meanings = " ".join(word.replace(" ", "_") for word in scale.words)
@@ -77,7 +79,7 @@ def history(points: NDArray, grid: Grid) -> xr.Variable:
 
 
 def with_baseline(run: xr.Dataset, plain: xr.Dataset, scale: Scale) -> xr.Dataset:
-    """`difference` is in the mean opinion or, among choices, in each one's share."""
+    """Add the plain forecast to a what-if, with the difference in mean opinion or in each choice's share."""
     changed = "mean_opinion" if scale.ordered else "shares"
     run = run.assign(baseline_shares=plain["shares"], difference=run[changed] - plain[changed])
     if "same_side" in run:

@@ -12,10 +12,9 @@ import xarray as xr
 
 from doxasim import protocols
 from doxasim.calibrate.fit import Fit
-from doxasim.errors import InputError
 from doxasim.notices import Notice
 from doxasim.records import files
-from doxasim.records.runs import Run
+from doxasim.records.experiments import Run
 from doxasim.scales.scale import Scale
 from doxasim.society.scenario import without_absent
 
@@ -34,7 +33,7 @@ CODES = (_NO_VALIDATION.code, _NO_SOCIETY_VALIDATION.code, "extrapolation")
 
 
 def scenarios(validation: xr.Dataset) -> list[dict[str, Any]]:
-    """The scenario of each held-out run. Single discussions have none."""
+    """Return the scenario of each held-out run. Single discussions have none."""
     return [json.loads(text) for text in validation["scenario"].values] if "scenario" in validation.data_vars else []
 
 
@@ -44,18 +43,13 @@ def of_collected(run: Run) -> dict[str, Any]:
     return stated | ({"network": "BA-homophily"} if "homophily" in stated else {}) if run.origin.collection else {}
 
 
-def require_of(fit: Fit, validations: Sequence[xr.Dataset]) -> None:
-    if not all(is_of(validation, fit.identity) for validation in validations):
-        raise InputError("That validation is of another fit.")
-
-
 def is_of(validation: xr.Dataset, fit_identity: str) -> bool:
-    """A cross-validation also has the identity by which a fit of format 1 knows the same recipe and data."""
+    """Say whether a validation is of this fit. A cross-validation may name a released fit of the same recipe too."""
     return fit_identity in (validation.attrs["fit_identity"], validation.attrs.get("released_fit_identity"))
 
 
 def unlikeness(one: Described, other: Described, scale: Scale) -> float:
-    """How far two scenarios differ. Opposite starts, another kind of network, or 10,000 times the size give 1."""
+    """Measure how far two scenarios differ. Opposite starts, another network or 10,000 times the size give 1."""
     starts = scale.distance(_start(one, scale), _start(other, scale)) / scale.length
     homophilies = abs(one.get("homophily", 0.5) - other.get("homophily", 0.5))
     sizes = abs(np.log10(one["agents"] / other["agents"])) / 4
@@ -65,8 +59,9 @@ def unlikeness(one: Described, other: Described, scale: Scale) -> float:
 
 
 def notices(run: xr.Dataset, scale: Scale, validated: Sequence[Described]) -> list[Notice]:
+    """Say in which ways a forecast lies outside the scenarios that were validated."""
     if not validated:
-        return [_NO_SOCIETY_VALIDATION if protocols.from_result(run).has_rounds else _NO_VALIDATION]
+        return [_NO_SOCIETY_VALIDATION if protocols.from_result(run).memory.lasts_rounds else _NO_VALIDATION]
     scenario, outside = without_absent(files.get(run, "scenario")), []
     validated = [without_absent(other) for other in validated]
     if "committed" in scenario:
@@ -104,7 +99,7 @@ def notices(run: xr.Dataset, scale: Scale, validated: Sequence[Described]) -> li
 
 
 def of_neighbours(run: xr.Dataset, fit: Fit) -> list[Notice]:
-    """A law that was fitted on few neighbours need not hold for many."""
+    """Warn if agents read more neighbours than any fitted one did, since the law need not hold for so many."""
     if "share_beyond_fit" not in run or not run["share_beyond_fit"].any():
         return []
     share, most = float(run["share_beyond_fit"].mean("draw").max()), fit.tree.attrs["most_neighbours"]
@@ -117,7 +112,7 @@ def of_neighbours(run: xr.Dataset, fit: Fit) -> list[Notice]:
 
 
 def renewed(run: xr.Dataset, validations: Sequence[xr.Dataset]) -> list[Notice]:
-    """A run's notices, in the light of validations of its fit that it may not have known of."""
+    """Return a run's notices, in the light of validations of its fit that it may not have known of."""
     validated = files.get(run, "validated") + [one for validation in validations for one in scenarios(validation)]
     kept = [notice for notice in files.notices_of(run) if notice.code not in CODES]
     return kept + notices(run, files.scale_of(run), validated)
@@ -137,7 +132,7 @@ def _committed_share(scenario: Described) -> float:
 
 
 def _near(scale: Scale) -> float:
-    """How far apart two like starts may be: half a step, but from a twelfth to an eighth of the scale's length."""
+    """Return how far apart two like starts may be: half a step, but from a twelfth to an eighth of the scale."""
     return float(np.clip(0.5, scale.length / 12, scale.length / 8))
 
 

@@ -1,55 +1,68 @@
 """From a fit to a forecast: each simulated draw takes one posterior draw."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import xarray as xr
 
 from doxasim import progress, protocols
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws
-from doxasim.errors import InputError
-from doxasim.forecast import cases, casting, first_draw, run_files, scope, trust, turns
+from doxasim.errors import InputError, require_choice
+from doxasim.forecast import cases, first_draw, rules, run_files, scope, trust
+from doxasim.forecast.cases import Case
 from doxasim.forecast.options import Options, Request, WhatIf
-from doxasim.forecast.rules import Setting
 from doxasim.laws import table
 from doxasim.netgen import Network
 from doxasim.notices import Notice
 from doxasim.protocols import Protocol
 from doxasim.records import files
-from doxasim.society.events import Event
+from doxasim.records.chance import FROZEN
 from doxasim.society.scenario import Mixed, Scenario
-from doxasim.surrogate import engine
-from doxasim.surrogate.lanes import plan
+from doxasim.surrogate import engine, paths
+from doxasim.surrogate.rules import Rule
+from doxasim.surrogate.schedules import Schedule
 
 _LARGEST_TALLIED = 10_000
 _FEW_REPLACED = 0.05
 _SEEDS_APART = 1_000_003
 # Change this when the same options come to give another kind of answer, so that no sweep reuses a stale cell.
-_MEANING = "prediction bands, four outcomes"
+_MEANING = "prediction bands, four outcomes, one source of luck"
+
+
+class Job(NamedTuple):
+    """The draws of one case, as `engine.run` takes them."""
+
+    rule: Rule
+    scenario: Scenario
+    schedule: Schedule
+    seed: int
 
 
 @dataclass(frozen=True)
 class Forecast:
     """A forecast whose options have been checked. It holds all of its inputs, so any machine can run it."""
 
-    setting: Setting
+    fits: Sequence[Fit]
+    """The main fit, and then any that share the population with it."""
+    protocol: Protocol
     scenario: Scenario
+    """With the what-if's agents and events."""
     request: Request
-    schedule: engine.Schedule
+    what_if: WhatIf
+    schedule: Schedule
+    turns: Sequence[Case]
+    """The cases that the draws take in turn."""
     validations: Sequence[xr.Dataset]
     notices: Sequence[Notice]
     """From reading its inputs."""
-    events: Sequence[Event]
-    """As the user wrote them."""
-    turns: Sequence[turns.Turn]
-    """The draws take these in turn. `setting` names the fits that they come from."""
 
     @classmethod
     def of_options(cls, fit: Fit, options: Options) -> Self:
+        """Read the files that the options name, and check the forecast."""
         scenario, notices = options.society.scenario(fit.scale, fit.protocol)
-        validations = [files.load(one, "validation") for one in options.validations]
+        validations = [files.load(one, "validation") for one in options.request.validations]
         return cls.of(fit, scenario, options.request, options.what_if, validations, notices)
 
     @classmethod
@@ -62,41 +75,26 @@ class Forecast:
         validations: Sequence[xr.Dataset] = (),
         notices: Sequence[Notice] = (),
     ) -> Self:
-        what_if, protocol = what_if or WhatIf(), _protocol(fit, request.protocol)
+        """Check a forecast of this scenario, and fill in what its request leaves open."""
+        what_if, protocol = what_if or WhatIf(), protocols.named(request.protocol or fit.protocol)
         fits = [fit, *map(table.open_fit, what_if.other_fits)]
-        if late := [event.sweep for event in what_if.events if event.sweep >= request.sweeps]:
-            raise InputError(f"An event after sweep {late[0]:,} changes nothing in {request.sweeps:,} sweeps.")
-        other_chance = None if what_if.chance == fit.chance else what_if.chance
-        planned, of_turns = turns.plan(fits, scenario, request)
-        first, notices = planned[0], [*notices, *of_turns]
-        scenario = first.scenario
-        setting = Setting(fits, protocol, first.subject, None, what_if.symmetric, what_if.without, other_chance)
-        setting = replace(setting, fixed_ties=what_if.fixed_ties, recommender=what_if.recommender)
-        setting = replace(setting, cast=first.cast, reads=scenario.reads)
-        if (what_if.fixed_ties or what_if.recommender is not None) and isinstance(scenario.population, Mixed):
-            raise InputError("A fully mixed population has no ties to change. Give --homophily, --family or --network.")
-        scenario = what_if.applied_to(scenario)
-        schedules = [_schedule(_in_turn(setting, turn), scenario, request) for turn in planned]
-        schedule = min(schedules, key=lambda one: one.shared)
-        for validation in validations:
-            if not any(scope.is_of(validation, other.identity) for other in fits[1:]):
-                scope.require_of(fit, [validation])
-        return cls(setting, scenario, request, schedule, validations, notices, what_if.events, planned)
+        _require_possible(fits, protocol, scenario, what_if, request.sweeps)
+        if not all(any(scope.is_of(one, own.identity) for own in fits) for one in validations):
+            raise InputError("That validation is of another fit.")
+        turns, scenario = cases.plan(fits, request.conditions, request.seed), what_if.applied_to(scenario)
+        of_casts = (notice for turn in turns for notice in rules.cast_for(turn.fits[0], scenario, turn.stated)[2])
+        notices = [*notices, *dict.fromkeys(of_casts), *cases.notices(fit, len(turns), request.draws)]
+
+        is_small = scenario.agents <= _LARGEST_TALLIED and scenario.agents * request.sweeps < 2**31
+        tally = protocol.has_steps and is_small if request.tally is None else request.tally
+        shared = not request.independent and paths.can_share(scenario, fit.rewires)
+        kept = request.blocks, bool(request.history), bool(tally), bool(request.shard), shared
+        schedule = Schedule(request.sweeps, request.order or "", *kept).settled(protocol, scenario)
+        return cls(fits, protocol, scenario, request, what_if, schedule, turns, validations, notices)
 
     @property
     def fit(self) -> Fit:
-        return self.setting.fits[0]
-
-    @property
-    def chance(self) -> str:
-        return self.setting.chance or self.fit.chance
-
-    def judged(self, run: xr.Dataset | None = None) -> trust.Trust:
-        """Whose laws the forecast follows, and the worst of their verdicts. `run` adds the bands of like runs."""
-        fits = {fit.identity: fit for fit in self.setting.fits}
-        subjects = [trust.subject(fit, self.given) | {"identity": identity} for identity, fit in fits.items()]
-        carried = [validation for fit in fits.values() for validation in fit.validations]
-        return trust.of_fits(subjects, [*carried, *self.validations], run)
+        return self.fits[0]
 
     @property
     def given(self) -> dict[str, str]:
@@ -105,192 +103,163 @@ class Forecast:
         return {key: value for key, value in first.items() if all(other[key] == value for other in others)}
 
     @property
-    def _one_topic(self) -> bool:
-        return len({turn.conditions.get("topic") for turn in self.turns}) == 1
-
-    @property
     def fingerprint(self) -> str:
-        laws = [values.values for fit in self.setting.fits for values in fit.posterior.data_vars.values()]
-        options = self.request, self.setting.symmetric, self.setting.without, len(self.validations)
-        validated = [repr(scope.scenarios(validation)) for validation in self.validations]
-        changes = [self.chance] if self.setting.frozen or self.setting.chance else []
-        changes += self._tie_changes() + (["shared"] if self.schedule.shared else [])
-        return files.fingerprint(_MEANING, repr(options), self.scenario.fingerprint, *laws, *validated, *changes)
+        """A hash of all that the forecast depends on."""
+        laws = [values.values for fit in self.fits for values in fit.posterior.data_vars.values()]
+        validated = [scope.scenarios(validation) for validation in self.validations]
+        asked = self.request, self.schedule, self._changes(), validated, [fit.law.source for fit in self.fits]
+        return files.fingerprint(_MEANING, repr(asked), self.scenario.fingerprint, *laws)
+
+    def judged(self, run: xr.Dataset | None = None) -> trust.Trust:
+        """Say whose laws the forecast follows, and the worst of their verdicts. `run` adds the bands of like runs."""
+        fits = {fit.identity: fit for fit in self.fits}
+        subjects = [trust.subject(fit, self.given) | {"identity": identity} for identity, fit in fits.items()]
+        carried = [validation for fit in fits.values() for validation in fit.validations]
+        return trust.of_fits(subjects, [*carried, *self.validations], run)
+
+    def in_turns(self, make: Callable[[Job], xr.Dataset]) -> xr.Dataset:
+        """Call `make` for the draws of each case, which has a law and luck of its own, and join the results."""
+        taken, draws = self.turns[: self.request.draws], self.request.draws
+        parts = [make(self._job(number, len(range(number, draws, len(taken))))) for number in range(len(taken))]
+        return cases.interleaved(parts, taken)
 
     def run(self) -> xr.Dataset:
-        """A what-if is run a second time without its change, on the same random numbers."""
-        fit, run, changes = self.fit, self._simulate(), self._changes()
-        if changes:
-            run = run_files.with_baseline(run, self._plain()._simulate(" without the what-if"), fit.scale)
+        """Make the forecast. A what-if is run a second time without its change, on the same random numbers."""
+        run = self._simulate()
+        if self._changes():
+            # The other fits stay, though nobody follows them, so that both runs take the same path of the engine.
+            plain = replace(self, what_if=WhatIf(), schedule=replace(self.schedule, history=False, tally=False))
+            plain = replace(plain, scenario=replace(self.scenario, committed=None, mix=(), events=()))
+            run = run_files.with_baseline(run, plain._simulate(" without the what-if"), self.fit.scale)
         if first_draw.is_kept(self.request.keep_graph, self.scenario, self.request.history):
-            run = run.merge(self._first_draw())
-        run.attrs.update(protocols.attributes(self.setting.protocol))
-        run.attrs.update(law=fit.law.name, fit_identity=fit.identity, order=self.schedule.order, chance=self.chance)
-        laws = min(self.request.draws, *(one.size for one in self.setting.fits))
-        run.attrs.update(scale=fit.scale.to_json(), distinct_laws=laws)
-        validations = [*fit.validations, *(one for one in self.validations if scope.is_of(one, fit.identity))]
-        topic = casting.described(self.setting) if self._one_topic else {}
-        validated = [one for validation in validations for one in scope.scenarios(validation)]
-        files.put(run, "scenario", self.scenario.describe() | self.scenario.commitment() | topic)
-        files.put(run, "given", self.given)
-        if self.events:
-            files.put(run, "events", [{"sweep": one.sweep, "what": one.in_words()} for one in self.events])
-        if isinstance(network := self.scenario.population, Network) and network.given is not None:
-            used = {"directions": not network.given.both_ways, "weights": (network.given.weight != 1).any()}
-            files.put(run, "heeded", [name for name, is_used in used.items() if is_used])
-        files.put(run, "trust", self.judged(run))
-        files.put(run, "what_if", changes)
-        files.put(run, "fitted", trust.account(fit, self._laws(0)))
-        if others := list(enumerate(self.setting.fits))[1:]:
-            accounts = {other.identity: trust.account(other, self._laws(place)) for place, other in others}
-            files.put(run, "others_fitted", accounts)
-        files.put(run, "validated", validated)
-        return files.stamp(
-            run,
-            "run",
-            seed=self.request.seed,
-            settings=self._settings(),
-            inputs=self._inputs(),
-            notices=self._notices(run, scope.notices(run, fit.scale, validated)),
-        )
+            with progress.task("Keeping the first draw's graph", 1):
+                run = run.merge(first_draw.graph(*self._job(0, 1)))
+        return self._described(run)
 
-    def in_turns(self, make: Callable[["Forecast"], xr.Dataset]) -> xr.Dataset:
-        """Call `make` for the draws of each turn, which has a law and luck of its own, and join the results."""
-        taken = self.turns[: self.request.draws]
-        parts = [make(self._of_turn(number, len(taken))) for number in range(len(taken))]
-        return cases.interleaved(parts, [turn.conditions for turn in taken])
-
-    def _of_turn(self, number: int, among: int) -> "Forecast":
-        turn, request = self.turns[number], self.request
-        draws, seed = len(range(number, request.draws, among)), (request.seed + number * _SEEDS_APART) % 2**32
-        return replace(
-            self,
-            setting=_in_turn(self.setting, turn),
-            scenario=replace(self.scenario, traits=turn.scenario.traits),
-            request=replace(request, draws=draws, seed=seed),
-        )
+    def _job(self, number: int, draws: int) -> Job:
+        turn, seed = self.turns[number], (self.request.seed + number * _SEEDS_APART) % 2**32
+        scenario, cast, _ = rules.cast_for(turn.fits[0], self.scenario, turn.stated)
+        rule = rules.from_fits(turn.fits, self.protocol, cast, Draws(draws, seed), self.what_if)
+        return Job(rule, scenario, self.schedule, seed)
 
     def _simulate(self, remark: str = "") -> xr.Dataset:
         request = self.request
         work = f"Simulating {request.draws:,} draws of {self.scenario.agents:,} agents{remark}"
         with progress.task(work, request.draws * request.sweeps) as advance:
-            return self.in_turns(lambda turn: turn._draws(advance))
+            return self.in_turns(
+                lambda job: run_files.labelled(engine.run(*job, advance, request.checkpoint), job.rule, job.scenario)
+            )
 
-    def _draws(self, advance: Callable[..., None]) -> xr.Dataset:
-        request, scenario = self.request, self.scenario
-        rule = self.setting.rule(Draws(request.draws, request.seed), self.schedule.shared)
-        kept = engine.run(rule, scenario, self.schedule, request.seed, advance, request.checkpoint)
-        return run_files.of(kept, rule, scenario)
+    def _described(self, run: xr.Dataset) -> xr.Dataset:
+        """Record in the run's attributes what it is a forecast of, how it was made, and how far to trust it."""
+        fit, request, schedule = self.fit, self.request, self.schedule
+        scenario, cast, _ = rules.cast_for(self.turns[0].fits[0], self.scenario, self.turns[0].stated)
+        topic = cast.topic if len({turn.conditions.get("topic") for turn in self.turns}) == 1 else ""
+        chosen = {"protocol": self.protocol.name, "order": schedule.order, "chance": self.what_if.chance or fit.chance}
+        run.attrs.update(protocols.attributes(self.protocol), **chosen, law=fit.law.name, fit_identity=fit.identity)
+        run.attrs.update(scale=fit.scale.to_json(), distinct_laws=min(request.draws, *(one.size for one in self.fits)))
+        validations = [*fit.validations, *(one for one in self.validations if scope.is_of(one, fit.identity))]
+        validated = [one for validation in validations for one in scope.scenarios(validation)]
+        of_topic = {"topic": topic} if topic and fit.law.topics(fit) else {}
+        files.put(run, "scenario", scenario.describe() | scenario.commitment() | of_topic)
+        files.put(run, "given", self.given)
+        files.put(run, "trust", self.judged(run))
+        files.put(run, "what_if", self._changes())
+        files.put(run, "validated", validated)
+        accounts = [trust.account(one, self._laws(place)) for place, one in enumerate(self.fits)]
+        files.put(run, "fitted", accounts[0])
+        if others := dict(zip((other.identity for other in self.fits[1:]), accounts[1:], strict=True)):
+            files.put(run, "others_fitted", others)
+        if self.what_if.events:
+            files.put(run, "events", [{"sweep": one.sweep, "what": one.in_words()} for one in self.what_if.events])
+        if isinstance(network := scenario.population, Network) and network.given is not None:
+            used = {"directions": not network.given.both_ways, "weights": (network.given.weight != 1).any()}
+            files.put(run, "heeded", [name for name, is_used in used.items() if is_used])
 
-    def _first_draw(self) -> xr.Dataset:
-        first = self._of_turn(0, 1)
-        rule = first.setting.rule(Draws(1, self.request.seed), self.schedule.shared)
-        with progress.task("Keeping the first draw's graph", 1):
-            return first_draw.watched(rule, first.scenario, self.schedule, self.request.seed)
-
-    def _plain(self) -> "Forecast":
-        return replace(
-            self,
-            setting=replace(
-                self.setting,
-                fits=[self.fit],
-                symmetric=False,
-                without=(),
-                chance=None,
-                fixed_ties=False,
-                recommender=None,
-            ),
-            scenario=replace(self.scenario, committed=None, mix=(), events=()),
-            schedule=replace(self.schedule, history=False, tally=False),
-        )
+        settings = {key: x for key, x in vars(request).items() if key not in ("checkpoint", "keep_graph", "validation")}
+        settings |= chosen | {"tally": schedule.tally, "independent": not schedule.shared}
+        settings |= {"topic": topic, "framing": cast.conditions.get("framing")} if topic else {}
+        inputs = {"fit": fit.identity, "society": scenario.fingerprint}
+        if self.validations:
+            inputs["validated_on"] = " ".join(files.get(one, "inputs")["data"] for one in self.validations)
+        notices = self._notices(run, scope.notices(run, fit.scale, validated))
+        return files.stamp(run, "run", seed=request.seed, settings=settings, inputs=inputs, notices=notices)
 
     def _changes(self) -> list[str]:
-        changes = ["a symmetric law"] if self.setting.symmetric else []
-        changes += [f"no {term} term" for term in self.setting.without]
-        if self.setting.chance:
-            changes.append(f"{self.setting.chance} chance")
-        if committed := self.scenario.committed:
-            opinion = self.scenario.scale.labels[committed.opinion]
+        """Describe each part of the what-if in words."""
+        what_if, scenario = self.what_if, self.scenario
+        changes = ["a symmetric law"] * bool(what_if.symmetric) + [f"no {term} term" for term in what_if.without]
+        if what_if.chance not in (None, self.fit.chance):
+            changes.append(f"{what_if.chance} chance")
+        if committed := scenario.committed:
             where = "on hubs" if committed.placement == "hubs" else "at random"
-            changes.append(f"{100 * committed.share:.3g}% committed to {opinion}, {where}")
-        if self.scenario.mix:
-            changes.append(f"{1 - self.scenario.mix[0]:.0%} following other fits")
-        return changes + self._tie_changes() + [event.in_words() for event in self.events]
-
-    def _tie_changes(self) -> list[str]:
-        if self.setting.recommender is not None:
-            return [f"a recommender that gives {self.setting.recommender:.0%} of new ties to the like-minded"]
-        return ["no rewiring"] if self.setting.fixed_ties else []
-
-    def _inputs(self) -> dict[str, str]:
-        """A validation is known by the data that it scored."""
-        scored = [files.get(validation, "inputs")["data"] for validation in self.validations]
-        of_validations = {"validated_on": " ".join(scored)} if scored else {}
-        return {"fit": self.fit.identity, "society": self.scenario.fingerprint} | of_validations
-
-    def _settings(self) -> dict[str, object]:
-        """The request, with what it left open filled in."""
-        settings = asdict(self.request)
-        del settings["checkpoint"], settings["keep_graph"]
-        settings.update(protocol=self.setting.protocol.name, order=self.schedule.order, tally=self.schedule.tally)
-        settings.update(chance=self.chance, independent=not self.schedule.shared)
-        if self.setting.cast and self._one_topic:
-            settings["topic"] = self.setting.cast.topic or None
-        return settings | (self.setting.subject._asdict() if self.setting.subject and self._one_topic else {})
+            changes.append(
+                f"{100 * committed.share:.3g}% committed to {scenario.scale.labels[committed.opinion]}, {where}"
+            )
+        if scenario.mix:
+            changes.append(f"{1 - scenario.mix[0]:.0%} following other fits")
+        if what_if.recommender is not None:
+            changes.append(f"a recommender that gives {what_if.recommender:.0%} of new ties to the like-minded")
+        return changes + ["no rewiring"] * bool(what_if.fixed_ties) + [event.in_words() for event in what_if.events]
 
     def _notices(self, run: xr.Dataset, of_scope: list[Notice]) -> list[Notice]:
         notices = list(self.notices)
-        if self.setting.protocol != self.fit.protocol:
+        if self.protocol != self.fit.protocol:
             text = "This is a what-if: the fit's opponents move, and this forecast drops their moves."
             notices.append(Notice("other-protocol", text))
-        notices += scope.of_neighbours(run, self.fit)
-        notices += of_scope + trust.verdict_notices(files.get(run, "trust"))
+        notices += scope.of_neighbours(run, self.fit) + of_scope + trust.verdict_notices(files.get(run, "trust"))
         notices += trust.of_validations(self.validations)
         if self.scenario.mix:
             text = "A population that mixes fits is an extrapolation: each was fitted among its own kind."
             notices.append(Notice("mixed-fits", text))
-        if self.events and not run["difference"].any():
+        if self.what_if.events and not run["difference"].any():
             text = "The events change nothing in any draw. Check that their shares come to at least one agent or tie."
             notices.append(Notice("idle-events", text))
-        if self.setting.recommender is not None and self.fit.posterior["replaces"].mean() < _FEW_REPLACED:
+        if self.what_if.recommender is not None and self.fit.posterior["replaces"].mean() < _FEW_REPLACED:
             text = "The fitted agents hardly ever replace a dropped tie, so a recommender has almost none to draw."
             notices.append(Notice("idle-recommender", text))
         if self.scenario.blank is True and self.scenario.commits:
             text = "The agents start without a past. To challenge a convention, set one up with --start, as in 1,0."
             notices.append(Notice("blank-start", text))
         notices += trust.draw_notices(run)
-        for place, fit in enumerate(self.setting.fits):
+        for place, fit in enumerate(self.fits):
             notices += trust.inherited(fit, self._laws(place), "a mixed-in" if place else "the")
         return notices
 
     def _laws(self, place: int) -> list[Fit]:
-        """The parts of the fit at this place that the draws follow, or that fit itself if it has no parts."""
-        return list(
-            {turn.fits[place].tree.path: turn.fits[place] for turn in self.turns[: self.request.draws]}.values()
-        )
+        """Return the parts of the fit at this place that the draws follow, or that fit itself if it has no parts."""
+        laws = (turn.fits[place] for turn in self.turns[: self.request.draws])
+        return list({law.tree.path: law for law in laws}.values())
 
 
-def _protocol(fit: Fit, asked: str | None) -> Protocol:
-    protocol = fit.protocol if asked is None else protocols.named(asked)
-    if not fit.protocol.includes(protocol):
+def _require_possible(
+    fits: Sequence[Fit], protocol: Protocol, scenario: Scenario, what_if: WhatIf, sweeps: int
+) -> None:
+    """Refuse fits that cannot run together under this protocol, and what-ifs that mean nothing for them."""
+    main = fits[0]
+    if not main.protocol.includes(protocol):
         raise InputError(
-            f"This fit of the {fit.law.name} law knows the moves of the {fit.protocol.name} protocol, and not those "
+            f"This fit of the {main.law.name} law knows the moves of the {main.protocol.name} protocol, and not those "
             f"of the {protocol.name} protocol. Leave --protocol out."
         )
-    return protocol
-
-
-def _in_turn(setting: Setting, turn: turns.Turn) -> Setting:
-    return replace(setting, fits=turn.fits[: len(setting.fits)], subject=turn.subject, cast=turn.cast)
-
-
-def _schedule(setting: Setting, scenario: Scenario, request: Request) -> engine.Schedule:
-    agents = scenario.agents
-    order = request.order or engine.default_order(setting.protocol, agents, setting.tabulated, request.shard)
-    tally = request.tally
-    if tally is None:
-        tally = setting.protocol.is_debate and agents <= _LARGEST_TALLIED and agents * request.sweeps < 2**31
-    schedule = engine.Schedule(request.sweeps, order, request.blocks, request.history, bool(tally), request.shard)
-    schedule.require_able(setting.protocol)
-    may_share = agents >= plan.LEAST_AGENTS and not (request.independent or request.shard)
-    return replace(schedule, shared=may_share and setting.has_lanes(scenario, order))
+    for fit in fits:
+        main.scale.require_same(fit.scale, "The fit", "the one that it is mixed with")
+        if not main.protocol.can_share_agents(fit.protocol):
+            both = f"A fit of the {main.protocol.name} protocol and one of the {fit.protocol.name} protocol"
+            raise InputError(f"{both} cannot share a population.")
+        fit.law.require_suits(protocol)
+        if what_if.without and not fit.law.terms:
+            raise InputError(f"--without needs a law with separate terms, and the {fit.law.name} law has none.")
+        for term in what_if.without:
+            require_choice("term", term, fit.law.terms)
+    if late := [event.sweep for event in what_if.events if event.sweep >= sweeps]:
+        raise InputError(f"An event after sweep {late[0]:,} changes nothing in {sweeps:,} sweeps.")
+    if what_if.chance == FROZEN != main.chance and not protocol.memory.holds_opinion:
+        raise InputError("Frozen chance belongs to two agents at two opinions, which a game's players do not see.")
+    if what_if.symmetric and not main.scale.ordered and main.scale.size > 2:
+        raise InputError(f"--symmetric mirrors the scale, and the choices {main.scale} have no mirror image.")
+    if what_if.fixed_ties or what_if.recommender is not None:
+        if not main.rewires:
+            raise InputError("--fixed-ties and --recommender need a fit of runs in which the ties changed.")
+        if isinstance(scenario.population, Mixed):
+            raise InputError("A fully mixed population has no ties to change. Give --homophily, --family or --network.")

@@ -15,10 +15,9 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from doxasim import progress
-from doxasim.calibrate.law import Draws
 from doxasim.forecast import outcomes
 from doxasim.forecast.bands import Band
-from doxasim.forecast.simulation import Forecast
+from doxasim.forecast.simulation import Forecast, Job
 from doxasim.forecast.tipping_points import MOST
 from doxasim.notices import Notice
 from doxasim.records import files
@@ -43,8 +42,15 @@ class _Trial(NamedTuple):
 
 
 def of(forecast: Forecast) -> xr.Dataset:
-    """`forecast` says what is committed to and where, at any share. The result also holds the median's forecast."""
-    searched = forecast.in_turns(_by_draw)
+    """Search for the tipping point of a forecast's committed agents. The result also holds the median's forecast."""
+
+    def search(job: Job) -> xr.Dataset:
+        found = crossings(*job, advance)
+        return xr.Dataset({"threshold": ("draw", _least_shares(found)), "crossings": (("draw", "crossing"), found)})
+
+    work = _USUAL_PASSES * forecast.request.draws * forecast.request.sweeps
+    with progress.task("Searching for the tipping point", work) as advance:
+        searched = forecast.in_turns(search)
     threshold = searched["threshold"].values
     endless = np.nan_to_num(threshold, nan=np.inf)
     median = float(np.quantile(endless, 0.5, method="inverted_cdf"))
@@ -62,14 +68,6 @@ def of(forecast: Forecast) -> xr.Dataset:
     return result
 
 
-def _by_draw(forecast: Forecast) -> xr.Dataset:
-    request, scenario = forecast.request, forecast.scenario
-    rule = forecast.setting.rule(Draws(request.draws, request.seed), forecast.schedule.shared)
-    with progress.task("Searching for the tipping point", _USUAL_PASSES * request.draws * request.sweeps) as advance:
-        found = crossings(rule, scenario, forecast.schedule, request.seed, advance)
-    return xr.Dataset({"threshold": ("draw", _least_shares(found)), "crossings": (("draw", "crossing"), found)})
-
-
 def thresholds(rule: Rule, scenario: Scenario, schedule: engine.Schedule, seed: int) -> NDArray:
     """Return a threshold for each draw, as a share of all agents, or NaN where none is up to `MOST`."""
     return _least_shares(crossings(rule, scenario, schedule, seed))
@@ -82,7 +80,7 @@ def crossings(
     assert scenario.committed is not None
     scale, challenger = scenario.scale, scenario.committed.opinion
     scanned = sorted({int(share * scenario.agents) for share in _SCANNED})
-    tried: list[list[_Trial]] = [[] for _ in range(engine.draws_of(rule))]
+    tried: list[list[_Trial]] = [[] for _ in range(rule.draws)]
     while set(wanted := [_next_trial(trials, scanned) for trials in tried]) != {None}:
         variants = {number: committing(scenario, (number or 0) / scenario.agents) for number in set(wanted)}
         by_draw = [variants[number] for number in wanted]
@@ -139,6 +137,7 @@ def _least_shares(found: NDArray) -> NDArray:
 
 
 def committing(scenario: Scenario, share: float) -> Scenario:
+    """Return the scenario with this share of its agents committed."""
     assert scenario.committed is not None
     return replace(scenario, committed=replace(scenario.committed, share=share))
 

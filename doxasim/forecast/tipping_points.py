@@ -14,7 +14,7 @@ _LEAST_FALL = 0.2
 
 
 def falls(result: xr.Dataset) -> bool:
-    """Whether more committed agents make a flip clearly less likely somewhere, by over two standard errors."""
+    """Say whether more committed agents make a flip clearly less likely somewhere, by over two standard errors."""
     return _steepest_fall(result) is not None
 
 
@@ -29,6 +29,7 @@ def _steepest_fall(result: xr.Dataset) -> tuple[int, int] | None:
 
 
 def in_words(result: xr.Dataset) -> str:
+    """Say in a sentence or two which committed share flips the society."""
     scenario = files.get(result, "scenario")
     committed, agents, sweeps = scenario["committed"], scenario["agents"], result.sizes["sweep"] - 1
     who = f"{'hubs' if committed['placement'] == 'hubs' else 'random agents'} committed to {committed['opinion']}"

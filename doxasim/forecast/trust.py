@@ -10,7 +10,7 @@ from doxasim.calibrate.fit import Fit
 from doxasim.forecast import scope
 from doxasim.forecast.bands import Band
 from doxasim.notices import Notice
-from doxasim.records import conditions, files, ready, run_datasets
+from doxasim.records import conditions, files, ready
 from doxasim.records.chance import FROZEN
 
 Trust = dict[str, Any]
@@ -40,8 +40,8 @@ _NOT_UNTOUCHED = {
 
 
 def subject(fit: Fit, given: Mapping[str, str]) -> Trust:
-    """The model, statement and prompt of a fit's units with the `given` conditions. Each is None if not stated."""
-    stated = fit.conditions.assign(text=fit.training["source_wording"].values)
+    """Return the model, statement and prompt of a fit's units with the `given` conditions, or None for each."""
+    stated = fit.conditions.assign(text=[run.origin.wording for run in fit.data.listed])
     for key, value in given.items():
         if key in stated and (stated[key] == value).any():
             stated = stated[stated[key] == value]
@@ -56,22 +56,25 @@ def subject(fit: Fit, given: Mapping[str, str]) -> Trust:
 
 
 def of_validation(validation: xr.Dataset) -> Trust:
+    """Return a validation's verdict, and what it rests on."""
     attrs = validation.attrs
     told = {key: attrs[key] for key in ("verdict", "reason", "method")}
-    told |= {"units": int(attrs["units"]), "unit": str(validation["coverage_90"].dims[0]), "by_crps": "crps" in attrs}
+    told |= {
+        "units": int(attrs["units"]),
+        "unit": str(validation["coverage_90"].dims[0]),
+        "by_crps": bool(np.isfinite(attrs.get("crps", np.nan))),
+    }
     return told | {"foreign": any(notice.code == "other-model" for notice in files.notices_of(validation))}
 
 
 def account(fit: Fit, parts: Sequence[Fit] = ()) -> dict[str, Any]:
-    """How a fit was made, for the methods of a paper. It counts only what the `parts` in use were fitted to."""
+    """Say how a fit was made, for the methods of a paper. Only what the `parts` in use were fitted to counts."""
     laws = parts or fit.parts or [fit]
-    told = fit.account | {"laws": len(laws), "units": sum(law.account["units"] for law in laws)}
+    told = fit.account | {"laws": len(laws), "units": sum(int(law.data.complete.sum()) for law in laws)}
     if "diagnosis" in told:
         told["diagnosis"] = "; ".join(law.account.get("diagnosis", "") for law in laws)
-    if fit.protocol.has_rounds:
-        return told | {"units": sum(int(law.training["complete"].sum()) for law in laws)}
     told |= {key: fit.settings.get(key) for key in ("holdout_after", "holdout_agents")}
-    return told | {"scripted": sum(int((~run_datasets.are_whole(law.training)).sum()) for law in laws)}
+    return told | {"scripted": sum(run.scripted for law in laws for run in law.data.listed)}
 
 
 def of_fits(subjects: Sequence[Trust], validations: Sequence[xr.Dataset], run: xr.Dataset | None = None) -> Trust:
@@ -91,13 +94,13 @@ def of_fits(subjects: Sequence[Trust], validations: Sequence[xr.Dataset], run: x
 
 
 def of_run(run: xr.Dataset, validations: Sequence[xr.Dataset]) -> Trust:
-    """What the run records, in the light of those of these validations that are of its fits."""
+    """Return the trust that a run records, in the light of those of these validations that are of its fits."""
     trust = dict.fromkeys(_SUBJECT) | {"identity": run.attrs["fit_identity"]} | files.get(run, "trust", {})
     return of_fits(trust.get("fits", [trust]), validations, run)
 
 
 def _judged(trust: Trust, validations: Sequence[xr.Dataset], run: xr.Dataset | None) -> Trust:
-    """Of one fit's several verdicts, the worst stands."""
+    """Give one fit the worst of its verdicts."""
     trust = {"verdict": None} | trust
     if not validations:
         return trust
@@ -115,7 +118,7 @@ def tested_on(count: int, unit: str, method: str) -> str:
 
 
 def caveats(trust: Mapping[str, Any]) -> list[str]:
-    """Sentences on what a verdict is not: a test of this very fit, on untouched data of its own experiment."""
+    """List the ways in which a verdict falls short of a test of this very fit on untouched data of its own kind."""
     method, said = trust.get("method", ""), []
     if method.startswith("leaving out"):
         said.append("The verdict is of other fits by the same recipe, each without a part of this fit's data.")
@@ -129,7 +132,7 @@ def caveats(trust: Mapping[str, Any]) -> list[str]:
 
 
 def _bands(run: xr.Dataset, validation: xr.Dataset) -> dict[str, Any]:
-    """How wide the held-out bands were, and how often they held, in the units that are most like this run."""
+    """Say how wide the held-out bands were, and how often they held, in the units that are most like this run."""
     unit, held_out = str(validation["width_90"].dims[0]), scope.scenarios(validation)
     like = np.ones(validation.sizes[unit], dtype=bool)
     if held_out:
@@ -141,7 +144,7 @@ def _bands(run: xr.Dataset, validation: xr.Dataset) -> dict[str, Any]:
 
 
 def in_words(trust: Mapping[str, Any]) -> dict[str, str]:
-    """Short facts under their headings, for the terminal and the report."""
+    """Return short facts under their headings, for the terminal and the report."""
     facts = {key.capitalize(): trust[key] or "not stated" for key in _SUBJECT}
     if trust.get("wording"):
         facts["Statement"] += f", “{trust['wording']}”"
@@ -169,6 +172,7 @@ def _counted(count: int, thing: str) -> str:
 
 
 def verdict_notices(trust: Mapping[str, Any], fit: str = "this fit") -> list[Notice]:
+    """Warn of each verdict that falls short of a pass."""
     if "fits" in trust:
         named = [(own, f"the fit of {own['model']}" if own["model"] else "one of the fits") for own in trust["fits"]]
         return [notice for own, name in named for notice in verdict_notices(own, name)]
@@ -182,8 +186,8 @@ def verdict_notices(trust: Mapping[str, Any], fit: str = "this fit") -> list[Not
 
 
 def inherited(fit: Fit, parts: Sequence[Fit], whose: str = "the") -> list[Notice]:
-    """The warnings from collecting and importing a fit's data, and from fitting those of its `parts` that are used."""
-    of_data = [notice for notice in files.notices_of(fit.training) if notice.code not in _NO_WARNINGS]
+    """Pass on the warnings from collecting and importing a fit's data, and from fitting the `parts` in use."""
+    of_data = [notice for notice in fit.data.notices if notice.code not in _NO_WARNINGS]
     notices = [Notice(code, f"From {whose} fit's data: {text}") for code, text in of_data]
     of_parts = dict.fromkeys(notice for part in parts for notice in part.notices)
     of_fit = [notice for notice in of_parts if notice not in of_data and notice.code not in _TOLD_BY_THE_FORECAST]
@@ -195,12 +199,13 @@ def inherited(fit: Fit, parts: Sequence[Fit], whose: str = "the") -> list[Notice
 
 
 def of_validations(validations: Sequence[xr.Dataset]) -> list[Notice]:
-    """The warnings that bear on what their verdicts are worth."""
+    """Pass on the validations' warnings that bear on what their verdicts are worth."""
     notices = [notice for validation in validations for notice in files.notices_of(validation)]
     return [Notice(code, f"From the validation: {text}") for code, text in notices if code not in _ROUTINE]
 
 
 def draw_notices(run: xr.Dataset) -> list[Notice]:
+    """Warn if the draws repeat a few laws, and so tell less than their number suggests."""
     draws, laws = run.sizes["draw"], run.attrs["distinct_laws"]
     if laws >= min(draws, _STEADY_DRAWS):
         return []
@@ -213,7 +218,7 @@ def draw_notices(run: xr.Dataset) -> list[Notice]:
 
 
 def renewed(run: xr.Dataset, validations: Sequence[xr.Dataset]) -> tuple[Trust, list[Notice]]:
-    """A run's trust and notices, in the light of validations that it may not have known of. Other fits' are ignored."""
+    """Return a run's trust and notices, in the light of validations of its fits that it may not have known of."""
     trust = of_run(run, validations)
     of_main = [one for one in validations if scope.is_of(one, run.attrs["fit_identity"])]
     of_any = [

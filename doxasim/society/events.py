@@ -31,24 +31,21 @@ _MOST_TRIES = 20
 Written = str | Mapping[str, Any]
 
 
-class Broadcast(NamedTuple):
-    opinion: Any
-    share: Any
-    """Of the meetings, in which the broadcaster takes the partner's place."""
-
-
 class Standing(NamedTuple):
-    """What events can change of one draw's society."""
+    """What events can change of one draw's society. `opinions` and `kind` end with an entry for the broadcaster."""
 
     network: Network | None
     group: NDArray
     opinions: NDArray[np.uint8]
     kind: NDArray[np.uint8]
-    broadcast: Broadcast
+    broadcast: float
+    """The share of the meetings in which the broadcaster takes the partner's place."""
 
 
 @dataclass(frozen=True)
 class Event:
+    """One action on a share of a society's agents, ties or meetings."""
+
     sweep: int
     """It happens once so many sweeps are over."""
     action: str
@@ -62,7 +59,7 @@ class Event:
 
     @classmethod
     def of(cls, written: Written) -> Self:
-        """From a mapping, or from text such as "sweep=10 commit=0.1 opinion=Q"."""
+        """Read an event from a mapping, or from text such as "sweep=10 commit=0.1 opinion=Q"."""
         given = _pairs(written) if isinstance(written, str) else dict(written)
         for key in given:
             require_choice("key of an event", key, dict.fromkeys(["sweep", *_KEYS, *chain(*_KEYS.values())]))
@@ -86,16 +83,20 @@ class Event:
         return cls(require_count("An event's sweep", sweep, least=0), action, share, names=tuple(names), **given)
 
     @property
+    def changes_ties(self) -> bool:
+        return self.action in ("cut", "add")
+
+    @property
     def needs_network(self) -> bool:
-        return self.action in ("cut", "add") or self.on == "hubs"
+        return self.changes_ties or self.on == "hubs"
 
     def as_written(self) -> dict[str, Any]:
-        """What `of` takes, but for the fit."""
+        """Return the mapping that this event can be read from, without its fit."""
         keys = {"opinion": self.opinion, "on": self.on, "group": self.group, "names": list(self.names) or None}
         return {"sweep": self.sweep, self.action: self.share} | {x: keys[x] for x in _KEYS[self.action] if x in keys}
 
     def in_words(self) -> str:
-        """Of the event as it was written."""
+        """Describe the event for a reader. It must still have the labels that the user wrote, and no indices."""
         share, place = f"{100 * self.share:.3g}%", _PLACES[self.on]
         who = f"{len(self.names):,} named agents" if self.names else "agents"
         who += "" if self.group is None else f" of the group {self.group}"
@@ -111,34 +112,36 @@ class Event:
         return f"{said[self.action]} after sweep {self.sweep}"
 
     def applied_to(self, now: Standing, rng: np.random.Generator) -> Standing:
-        """The event's opinion, group, names and fit must be indices by now. Whom it picks depends on no opinion."""
-        if self.action == "broadcast":
-            return now._replace(broadcast=Broadcast(self.opinion or 0, self.share))
-        if self.action in ("cut", "add"):
+        """Return the society after this event, which by now holds indices. The agents' arrays are changed in place."""
+        if self.changes_ties:
             assert now.network is not None
             ties = (self._cut if self.action == "cut" else self._added)(now.network.ties(), now.network, rng)
-            return now._replace(network=_with_ties(now.network, ties))
-        chosen, kind, opinions = self._chosen(now, rng), now.kind.copy(), now.opinions.copy()
-        if self.action == "commit" and len(chosen):
-            kind[chosen] |= COMMITTED
-            opinions[chosen] = self.opinion
-        elif self.action == "release":
+            return now._replace(network=with_ties(now.network, ties))
+        if self.action == "broadcast":
+            now.opinions[-1] = self.opinion or 0
+            return now._replace(broadcast=self.share)
+        chosen, kind = self._chosen(now, rng), now.kind
+        if self.action == "release":
             kind[chosen] %= COMMITTED
-        elif len(chosen):
-            kind[chosen] = kind[chosen] // COMMITTED * COMMITTED + self.fit
-        return now._replace(kind=kind, opinions=opinions)
+        elif self.action == "commit":
+            kind[chosen], now.opinions[chosen] = kind[chosen] | COMMITTED, self.opinion or 0
+        else:
+            kind[chosen] = kind[chosen] // COMMITTED * COMMITTED + (self.fit or 0)
+        return now
 
     def _chosen(self, now: Standing, rng: np.random.Generator) -> NDArray:
-        eligible = np.isin(np.arange(len(now.kind)), self.names) if self.names else np.ones(len(now.kind), dtype=bool)
+        """Pick the agents whom the event reaches. The choice depends on no opinion, so what-ifs share it."""
+        agents = len(now.group)
+        eligible = np.isin(np.arange(agents), self.names) if self.names else np.ones(agents, dtype=bool)
         if self.group is not None:
             eligible &= now.group == self.group
         if self.action == "release":
-            eligible &= now.kind >= COMMITTED
-        order = ranked(len(now.kind), now.network if self.on == "hubs" else None, rng)
+            eligible &= now.kind[:agents] >= COMMITTED
+        order = ranked(agents, now.network if self.on == "hubs" else None, rng)
         return order[eligible[order]][: round(self.share * eligible.sum())]
 
     def _cut(self, ties: Ties, network: Network, rng: np.random.Generator) -> Ties:
-        """A cut tie leaves its place empty, because the random numbers of the other ties go by their places."""
+        """Cut ties. Each leaves its place empty, because the random numbers of the others go by their places."""
         ends = np.column_stack(ties[:2])
         order = rng.permutation(len(ends))
         order = order[ties.weight[order] > 0]
@@ -151,7 +154,7 @@ class Event:
         return ties._replace(weight=weight)
 
     def _added(self, ties: Ties, network: Network, rng: np.random.Generator) -> Ties:
-        """Fewer are added where the network has no room. On hubs, one end is drawn in proportion to its degree."""
+        """Add ties, as far as the network has room. On hubs, one end is drawn in proportion to its degree."""
         ends = np.column_stack(ties[:2])[ties.weight > 0]
         ends = np.sort(ends, axis=1) if ties.both_ways else ends
         wanted = len(ends) + round(self.share * len(ends))
@@ -174,7 +177,7 @@ class Event:
         return ties.joined(made._replace(age=made.age + np.uint8(Age.NEW))).take(taken)
 
 
-def _with_ties(network: Network, ties: Ties) -> Network:
+def with_ties(network: Network, ties: Ties) -> Network:
     """Return the network with these ties. Each agent's list of neighbours keeps its order, and new ones go last.
 
     An agent draws its partner by a place in that list, so those whose ties stay meet whom they would have met.
@@ -198,7 +201,7 @@ def _among(codes: NDArray, others: NDArray) -> NDArray:
 
 
 def ranked(agents: int, network: Network | None, rng: np.random.Generator) -> NDArray:
-    """All agents in a random order or, given their network, from the most neighbours to the fewest."""
+    """Return all agents in a random order or, given their network, from the most neighbours to the fewest."""
     order = rng.permutation(agents)
     return order if network is None else order[np.argsort(-network.degree[order], kind="stable")]
 

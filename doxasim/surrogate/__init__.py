@@ -1,1 +1,1 @@
-"""The JAX engine that runs agents on a network: its orders, its general path and its tuned paths."""
+"""The engine, which runs agents who follow a rule in a society: in compiled CPU kernels, or by the general JAX path."""

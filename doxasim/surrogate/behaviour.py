@@ -1,4 +1,4 @@
-"""How one agent decides: all that the engine's general path asks of a law."""
+"""How one agent decides, and what it knows when it does. This is all that the engine asks of a law."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -17,6 +17,8 @@ from doxasim.scales.grid import Grid
 Tree = Any
 """Any nest of tuples and dicts of arrays."""
 SILENT = -1
+"""Stands in `Situation.announced` if nobody has announced anything."""
+_TINY = 1e-30
 
 
 class Situation(NamedTuple):
@@ -34,25 +36,27 @@ class Situation(NamedTuple):
     neighbourhood: Array | int = 0
     """The caller's `steps.Neighbourhood`, for a behaviour that is `aware`."""
     announced: Array | int = SILENT
-    """What the agent who decided just before this one said of its decision."""
+    """The one of `steps.STEPS` that the agent who decided just before this one meant to take."""
     heard: Any = None
-    """How many of the others hold each of `options`. Under the view protocol this stands in place of `others`."""
+    """How many of the others hold each of `options`. An agent who reads its neighbours has no `others`."""
     persona: Array | int = 0
     """Which of the society's combinations of traits the agent has."""
 
 
 class Behaviour(ABC):
-    """Its methods are for one agent, and are traced by JAX. Equal behaviours share their compiled code."""
+    """How one agent answers and remembers. JAX traces its methods, and equal behaviours share their compiled code."""
 
     aware = False
+    """Whether it looks at `Situation.neighbourhood`."""
 
     @abstractmethod
     def predict(self, params: Tree, view: Situation) -> Array:
-        """The log-probability of each of `view.options`, up to a constant."""
+        """Return the log-probability of each of `view.options`, up to a constant."""
 
-    def announce(self, params: Tree, view: Situation, choice: Array, chance: Array) -> Array | int:
-        """What the next mover learns of this choice. It can matter although the agent does not move, or may not."""
-        return SILENT
+    @property
+    def announces(self) -> bool:
+        """Whether it has an `intent` of its own."""
+        return type(self).intent is not Behaviour.intent
 
     def intent(self, params: Tree, view: Situation, choice: Array) -> Array | None:
         """Return the chance that the agent meant each of `steps.STEPS` by this choice, or None if it is the step seen.
@@ -62,11 +66,11 @@ class Behaviour(ABC):
         return None
 
     def start(self, opinion: Array, options: Array) -> Tree:
-        """The state of an agent that starts at this opinion. In a game, one off the scale means no past."""
+        """Return the state of an agent that starts at this opinion. A `blank` one means that it has no past."""
         return ()
 
     def remember(self, view: Situation, after: Array) -> Tree:
-        """Its state once it has taken the opinion `after`."""
+        """Return the agent's state once it has taken the opinion `after`."""
         return view.state
 
 
@@ -84,17 +88,17 @@ class Symmetric(Behaviour):
         straight, mirrored = (jax.nn.log_softmax(self.plain.predict(params, one)) for one in self._views(view))
         return jnp.logaddexp(straight, mirrored[::-1])
 
-    def announce(self, params: Tree, view: Situation, choice: Array, chance: Array) -> Array | int:
-        """The half that made the choice announces it. One chance picks the half, and what is left of it serves that."""
-        straight, mirrored = self._views(view)
-        mirrored_choice = len(view.options) - 1 - choice
-        weight = jax.nn.softmax(self.plain.predict(params, straight))[choice]
-        share = weight / (weight + jax.nn.softmax(self.plain.predict(params, mirrored))[mirrored_choice])
-        return jnp.where(
-            chance < share,
-            self.plain.announce(params, straight, choice, chance / share),
-            self.plain.announce(params, mirrored, mirrored_choice, (chance - share) / (1 - share)),
-        )
+    @property
+    def announces(self) -> bool:
+        return self.plain.announces
+
+    def intent(self, params: Tree, view: Situation, choice: Array) -> Array | None:
+        """Return the intents of the two halves, weighted by how likely each was to make this choice."""
+        if not self.announces:
+            return None
+        halves = list(zip(self._views(view), (choice, len(view.options) - 1 - choice), strict=True))
+        weights = jnp.array([jax.nn.softmax(self.plain.predict(params, one))[made] + _TINY for one, made in halves])
+        return weights / weights.sum() @ jnp.array([self.plain.intent(params, one, made) for one, made in halves])
 
     def start(self, opinion: Array, options: Array) -> Tree:
         return self.plain.start(opinion, options), self.plain.start(_mirror(opinion, options), options)
@@ -112,7 +116,7 @@ class Symmetric(Behaviour):
 
 
 def _mirror(opinion: Array, options: Array) -> Array:
-    return options[0] + options[-1] - opinion
+    return jnp.where(opinion < options[0], opinion, options[0] + options[-1] - opinion)
 
 
 @dataclass(frozen=True)
@@ -132,7 +136,7 @@ class Discussing(Behaviour):
 def play(
     protocol: Protocol,
     options: Array,
-    before: Array | NDArray,
+    before: Array | NDArray | Sequence[Array],
     states: Sequence[Tree],
     decide: Callable[[int, Situation], Array],
     neighbourhood: Array | int = 0,
@@ -192,22 +196,25 @@ def blank(options: Array) -> Array:
 def afterwards(
     protocol: Protocol, views: Sequence[Situation], decisions: Sequence[Array], before: Any = None
 ) -> list[Situation]:
-    """Return the situations by which the movers remember a meeting.
-
-    Agents who heard nobody while they answered now learn what the others said. For a seat that does not move, that
-    is its entry in `before`.
-    """
-    if protocol.seats == 1 or protocol.exposure.audible(protocol.seats).any():
-        return list(views)
+    """Return the situations by which the movers remember a meeting. A seat that does not move says its `before`."""
     said = dict(enumerate([] if before is None else before)) | dict(zip(protocol.mover_seats, decisions, strict=True))
-    told = []
-    for seat, view in zip(protocol.mover_seats, views, strict=True):
-        others = view.options[jnp.array([said[other] for other in range(protocol.seats) if other != seat])]
-        told.append(_counting_others(view._replace(others=others, others_now=others)))
-    return told
+    return [remembered(protocol, view, seat, said) for seat, view in zip(protocol.mover_seats, views, strict=True)]
+
+
+def remembered(protocol: Protocol, view: Situation, seat: int, said: Any) -> Situation:
+    """Return one mover's situation after its meeting. If nobody was heard in it, all now learn what each seat said."""
+    if protocol.seats == 1 or protocol.exposure.audible(protocol.seats).any():
+        return view
+    others = view.options[jnp.array([said[other] for other in range(protocol.seats) if other != seat])]
+    return _counting_others(view._replace(others=others, others_now=others))
 
 
 def choose(logits: Array, chance: Array) -> Array:
-    """The option on which a uniform `chance` falls. Like laws then choose alike, which what-ifs gain from."""
-    cumulative = jnp.cumsum(jnp.exp(logits - logits.max()))
+    """Return the option on which a uniform `chance` falls. Like laws then choose alike, which what-ifs gain from."""
+    return pick(jnp.exp(logits - logits.max()), chance)
+
+
+def pick(weights: Array, chance: Array) -> Array:
+    """Do what `choose` does, for probabilities up to a factor."""
+    cumulative = jnp.cumsum(weights)
     return (cumulative[:-1] <= chance * cumulative[-1]).sum(dtype=jnp.int32)

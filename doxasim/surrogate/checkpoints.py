@@ -1,7 +1,8 @@
-"""Lets a killed run go on. Each batch keeps its state, and its counts so far, in a file of its own."""
+"""Lets a killed run go on. Each batch keeps its agents, and its results so far, in a file of its own."""
 
 import time
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import jax
@@ -11,44 +12,46 @@ from numpy.typing import NDArray
 from doxasim import notices
 from doxasim.notices import Notice
 from doxasim.records import files
-from doxasim.surrogate.orders import State
+from doxasim.surrogate.batches import Batch
+from doxasim.surrogate.behaviour import Tree
 
 _SECONDS_BETWEEN_SAVES = 30
 
 
 class Checkpoint:
-    """`name` identifies the run and the batch, so that one folder can serve many runs."""
+    """The file of one batch. `name` identifies the run and the batch, so that one folder can serve many runs."""
 
-    def __init__(self, folder: files.PathLike, name: str) -> None:
-        self._path, self._saved = Path(folder) / f"{name}.npz", time.monotonic()
+    def __init__(self, folder: files.PathLike, name: str, keeps_ties: bool) -> None:
+        self._path, self._saved, self._keeps_ties = Path(folder) / f"{name}.npz", time.monotonic(), keeps_ties
         files.require_writable(self._path)
 
-    def load(self, state: State, kind: NDArray | None) -> tuple[tuple[State, NDArray | None], NDArray] | None:
-        """Return the saved state and kinds of agents, in the shapes of these, and the counts, or else None."""
-        like = state, kind
+    def restore(self, batch: Batch, results: list[NDArray]) -> list[NDArray]:
+        """Put the batch back as it was saved and return the saved results, or else return the given ones."""
         if not self._path.exists():
-            return None
-        fresh, structure = jax.tree.flatten(like)
+            return results
+        fresh, structure = jax.tree.flatten(self._contents(batch, results))
         try:
             with self._path.open("rb") as file, np.lib.npyio.NpzFile(file) as kept:
-                saved = [kept[name].reshape(leaf.shape) for name, leaf in zip(_names(like), fresh, strict=True)]
-                return jax.tree.unflatten(structure, saved), kept["counts"]
+                agents, ties, results = structure.unflatten([kept[f"arr_{number}"] for number in range(len(fresh))])
         except (zipfile.BadZipFile, OSError, EOFError, KeyError, ValueError, RuntimeError):
             text = f"The checkpoint {self._path} is cut off or damaged, so its draws are made again."
             notices.log([Notice("made-again", text)])
-            return None
+            return results
+        batch.opinions, batch.kind, batch.memory, batch.tally, batch.broadcast = agents
+        if ties:
+            batch.use_networks([replace(one, **saved) for one, saved in zip(batch.networks, ties, strict=True)])
+        return results
 
     @property
     def due(self) -> bool:
         return time.monotonic() - self._saved >= _SECONDS_BETWEEN_SAVES
 
-    def save(self, state: State, kind: NDArray | None, counts: NDArray) -> None:
-        kept = state, kind
+    def save(self, batch: Batch, results: list[NDArray]) -> None:
         with files.atomic(self._path) as scratch:
-            np.savez(scratch, counts=counts, **dict(zip(_names(kept), jax.tree.leaves(kept), strict=True)))
+            np.savez(scratch, *jax.tree.leaves(self._contents(batch, results)))
         self._saved = time.monotonic()
 
-
-def _names(state: tuple) -> list[str]:
-    """A name for each array of the state, such as "0/opinions" or "0/memory/0"."""
-    return [jax.tree_util.keystr(path, simple=True, separator="/") for path, _ in jax.tree.leaves_with_path(state)]
+    def _contents(self, batch: Batch, results: list[NDArray]) -> Tree:
+        networks = batch.networks if self._keeps_ties else []
+        ties = [{"offsets": one.offsets, "neighbours": one.neighbours, "given": one.given} for one in networks]
+        return (batch.opinions, batch.kind, batch.memory, batch.tally, batch.broadcast), ties, results

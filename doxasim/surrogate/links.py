@@ -1,52 +1,64 @@
-"""A network in the forms that the engine runs on: adjacency lists for meetings, and ties for the view protocol."""
+"""Networks in the form that the engine runs on: for each agent, the list of those that it listens to."""
 
-import math
-from dataclasses import replace
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from doxasim.errors import require_memory
+from doxasim import compiling
 from doxasim.netgen import Network
-from doxasim.records.ties import Ties
-from doxasim.surrogate.rewiring import Rewiring
-from doxasim.surrogate.sharding import Adjacency
-
-# Weights that are no small whole numbers are rounded to this many parts of an agent's mean weight.
-_PARTS = 32
-# Up to this many ties, arrays are padded to a few sizes, so that like networks share their compiled code.
-_MOST_PADDED = 2**16
 
 
-def adjacency(network: Network) -> Adjacency:
-    """Each agent's possible partners: those that it listens to, each as many times as its weight says."""
-    offsets, neighbours = network.offsets, network.neighbours
-    if network.given is not None:
-        given = network.given.one_way()
-        given = given.take(np.argsort(given.listener, kind="stable"))
-        times = _times(given)
-        require_memory("This weighted network", 8 * times.sum())
-        neighbours = np.repeat(given.speaker, times)
-        offsets = np.append(0, np.bincount(given.listener, times, network.agents).cumsum()).astype(np.int32)
-    # An array without entries cannot be indexed, even by no agent.
-    return Adjacency(offsets, neighbours if len(neighbours) else np.zeros(1, np.int32))
+class Links(NamedTuple):
+    """Agent `i` listens to `neighbours[offsets[i]:offsets[i + 1]]`. A fully mixed population has empty arrays."""
+
+    offsets: Any
+    neighbours: Any
+    weights: Any
+    """Each neighbour's weight, with a mean of 1 for each listener. It is empty if all weigh alike."""
 
 
-def _times(ties: Ties) -> NDArray:
-    if (ties.weight % 1 == 0).all() and ties.weight.mean() <= _PARTS:
-        return ties.weight.astype(int)
-    mean = np.bincount(ties.listener, ties.weight)[ties.listener] / np.bincount(ties.listener)[ties.listener]
-    return np.maximum(1, (_PARTS * ties.weight / mean).round()).astype(int)
+def from_networks(networks: Sequence[Network]) -> Links:
+    """Return the links of several societies, along a first axis. Societies with one network have one entry."""
+    if not networks:
+        return Links(np.empty((1, 0), np.int32), np.empty((1, 0), np.int32), np.empty((1, 0), np.float32))
+    distinct = networks[:1] if all(network is networks[0] for network in networks) else networks
+    return Links(*map(stacked, zip(*map(_from_network, distinct), strict=True)))
 
 
-def ties(network: Network, rewiring: Rewiring | None, room: float) -> Ties:
-    """With `room` times as many places. Where speakers or listeners drop ties, each direction is one of its own."""
-    own = network.ties().one_way() if rewiring and rewiring.keeper != "either" else network.ties()
-    places = math.ceil(len(own.weight) * room) + 16 * (room > 1)
-    return own.padded(places if places > _MOST_PADDED else 2 ** math.ceil(math.log2(max(places, 1))))
+def _from_network(network: Network) -> Links:
+    weights = np.empty(0, np.float32)
+    if network.given is None:
+        return Links(network.offsets, network.neighbours, weights)
+    ties = network.given.one_way()
+    # Places that hold no tie go after the last agent's list, so the arrays keep their length while ties change.
+    listener = np.where(ties.weight > 0, ties.listener, network.agents)
+    offsets, order = grouped(listener, network.agents + 1)
+    if ((ties.weight > 0) & (ties.weight != 1)).any():
+        mean = np.bincount(listener, ties.weight, network.agents + 1) / np.maximum(np.diff(offsets), 1)
+        weights = (ties.weight / np.maximum(mean[listener], 1e-30))[order].astype(np.float32)
+    return Links(offsets[:-1], ties.speaker[order], weights)
 
 
-def network(ties: Ties, group: NDArray) -> Network:
-    """Return the network that events act on. Its `given` ties keep their places, the empty ones too."""
-    present = ties.take(ties.weight > 0)
-    return replace(Network.from_edges(present.speaker, present.listener, group), given=ties)
+def stacked(rows: Sequence[NDArray]) -> NDArray:
+    """Stack arrays, and fill the shorter ones with 1. A single one is not copied."""
+    if len(rows) == 1:
+        return rows[0][None]
+    together = np.ones((len(rows), max(map(len, rows))), rows[0].dtype)
+    for room, row in zip(together, rows, strict=True):
+        room[: len(row)] = row
+    return together
+
+
+@compiling.jit(nogil=True)
+def grouped(labels: NDArray, size: int) -> tuple[NDArray, NDArray]:
+    """Sort by counting. The items with the label `i` are `order[offsets[i]:offsets[i + 1]]`, in their first order."""
+    offsets, order = np.zeros(size + 2, np.int32), np.empty(len(labels), np.int32)
+    for label in labels:
+        offsets[label + 2] += 1
+    offsets[:] = np.cumsum(offsets)
+    for item, label in enumerate(labels):
+        order[offsets[label + 1]] = item
+        offsets[label + 1] += 1
+    return offsets[:-1], order

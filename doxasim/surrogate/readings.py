@@ -1,61 +1,169 @@
-"""The rules of the view protocol that run in lanes. The first axis of each array is the draw."""
+"""Derives the table of agents who read their neighbours, by probing `predict` and verifying the form that is found.
 
-from dataclasses import dataclass, field
-from typing import ClassVar, NamedTuple
+An agent can hear too many things to list them all, so the table takes the first of three forms that fits:
+
+- `ONE_VOICE`: it answers as if it heard one neighbour, picked at random. The voter does.
+- `ADDITIVE`: its logits are linear in the features of `_features` and `_own_features`. The response law's are.
+- `LISTED`: all that an agent with few neighbours can hear is listed, and `predict` itself answers for the others.
+"""
+
+import math
+from itertools import combinations_with_replacement
+from typing import NamedTuple
 
 import jax
 import numpy as np
+from jax import Array
 from numpy.typing import NDArray
 
-from doxasim.protocols import VIEW, Protocol
-from doxasim.scales.grid import Grid
+from doxasim.surrogate import behaviour, states
+from doxasim.surrogate.behaviour import Tree
+from doxasim.surrogate.rules import Rule
+from doxasim.surrogate.states import Cell, Lookup, States
+from doxasim.surrogate.thresholds import Thresholds
 
-_STATIC = {"static": True}
-COPIES, FOLLOWS_MOST, AVERAGES, AVERAGES_WITH_FIRST = range(4)
-
-
-class Averaging(NamedTuple):
-    """A classical law."""
-
-    form: NDArray
-    shares: NDArray
-    """Its rate, noise, weight, confidence and anchor."""
-
-    def first_memory(self, opinions: NDArray) -> NDArray | None:
-        return opinions.copy() if self.form[0] == AVERAGES_WITH_FIRST else None
-
-
-class Responding(NamedTuple):
-    """A law whose logits are sums of these terms. An agent's state is the number of its *past*."""
-
-    of_past: NDArray
-    """(past, own opinion, option)"""
-    of_share: NDArray
-    """(own opinion, option, opinion heard): the slope on that opinion's share of the voices."""
-    of_voice: NDArray
-    """(option, opinion heard): if anyone holds it."""
-    of_counts: NDArray
-    """The slope on the logarithm of 1 + an option's voices, and the gain of staying if there is no voice at all."""
-    habits: NDArray
-    """(persona, habit): a constant for each option, and those for staying, for its share, and for any voice of it."""
-    first: NDArray
-    """By opinion, the past of an agent who starts with it."""
-    later: NDArray
-    """(past, own opinion, answer): the next past."""
-
-    def first_memory(self, opinions: NDArray) -> NDArray:
-        return self.first[0].astype(np.uint16)[opinions]
+ONE_VOICE, ADDITIVE, LISTED = range(3)
+ANSWERS_AT_A_TIME = 2**15
+_MOST_ENTRIES = 2**17
+_PROBES, _PROBES_OF_A_PERSONA = 2048, 6
+_LARGEST_CROWD = 10**5
+_LONGEST_ADDITIVE_SCALE = 11
+# In probability. A form must match `predict` so closely in every probe and draw.
+_TOLERANCE = 2e-5
+_NO_TERMS = np.empty((0, 0), np.float32)
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class Listed:
-    table: Averaging | Responding
-    grid: Grid = field(metadata=_STATIC)
-    frozen: bool = field(metadata=_STATIC)
-    most_fitted: int = field(metadata=_STATIC)
-    protocol: ClassVar[Protocol] = VIEW
-    aware: ClassVar[bool] = False
+class ReadingTable(NamedTuple):
+    """The answers of agents who read their neighbours. Each form leaves the others' arrays empty."""
 
-    def first_memory(self, opinions: NDArray) -> NDArray | None:
-        return self.table.first_memory(opinions)
+    form: int
+    thresholds: Thresholds
+    lookup: Lookup
+    """Its axis `other` is the rank of what is heard: the sum of `binomials[j, voices at the opinions up to j]`."""
+    binomials: NDArray
+    """By (opinion, voices), up to the most voices that are listed."""
+    silent: NDArray = _NO_TERMS
+    """By (state and own opinion and option, draw): the logits of the first persona, when it hears nobody."""
+    slopes: NDArray = _NO_TERMS
+    """By (option and feature, draw)."""
+    habits: NDArray = _NO_TERMS
+    """By (persona and option and own feature, draw): how each persona differs from the first."""
+
+
+def tabulate(rule: Rule, reached: States, shape: Cell) -> ReadingTable:
+    """Return the table of the rule's draws, whose answers depend on the axes of `shape` and on what is heard."""
+    size, rng = rule.grid.size, np.random.default_rng(0)
+    probes, heard = _probes(shape, size, rng)
+    truth = _chances(ask(rule, reached.trees, probes, heard)[0])
+    most, room = -1, _MOST_ENTRIES // (math.prod(shape) * size)
+    while math.comb(most + 1 + size, size) <= room:
+        most += 1
+
+    # Under frozen chance, which neighbour is picked could not follow from the counts alone.
+    if most >= 1 and not rule.frozen:
+        table, chances = _listed(rule, reached, shape, 1)
+        by_voice = chances[:, np.ravel_multi_index(probes, shape), :0:-1]
+        if _matches(np.einsum("pv,dpvo->dpo", heard / heard.sum(axis=1, keepdims=True), by_voice), truth):
+            return table._replace(form=ONE_VOICE)
+    if shape.law == 1 and size <= _LONGEST_ADDITIVE_SCALE:
+        with np.errstate(invalid="ignore"):
+            silent, slopes, habits = _regress(rule, reached, shape, rng)
+            logits = silent[:, probes.state, probes.own] + _features(probes.own, heard) @ slopes.swapaxes(1, 2)
+            logits += np.einsum("pof,dpof->dpo", _own_features(probes.own, heard), habits[:, probes.persona])
+            if _matches(_chances(logits), truth):
+                terms = (np.array(x.reshape(rule.draws, -1).T, np.float32, order="C") for x in (silent, slopes, habits))
+                unlisted = Thresholds.empty(rule.draws, 0), Lookup.from_shape(shape), np.empty((size, 0), np.uint32)
+                return ReadingTable(ADDITIVE, *unlisted, *terms)
+    return _listed(rule, reached, shape, most)[0]
+
+
+def _listed(rule: Rule, reached: States, shape: Cell, most: int) -> tuple[ReadingTable, NDArray]:
+    """List the answers to up to so many voices. Their chances, by (draw, cell, rank, option), are returned too."""
+    size = rule.grid.size
+    binomials = np.array([[math.comb(x + j, j + 1) for x in range(most + 1)] for j in range(size)], np.uint32)
+    running = np.array(list(combinations_with_replacement(range(most + 1), size)), int).reshape(-1, size)
+    heard = np.diff(running[binomials[np.arange(size), running].sum(axis=1).argsort()], prepend=0)
+    cells = states.all_cells(ranked := shape._replace(other=len(heard)))
+    chances = _chances(ask(rule, reached.trees, cells, heard[cells.other])[0])
+    thresholds = Thresholds.empty(rule.draws, len(cells.other) * (size - 1))
+    thresholds.fill(chances)
+    table = ReadingTable(LISTED, thresholds, Lookup.from_shape(ranked, width=size - 1), binomials)
+    return table, chances.reshape(rule.draws, math.prod(shape), len(heard), size)
+
+
+def _regress(rule: Rule, reached: States, shape: Cell, rng: np.random.Generator) -> tuple[NDArray, NDArray, NDArray]:
+    """Fit the additive form by least squares, and return its `silent`, `slopes` and `habits` by draw."""
+    size, draws = rule.grid.size, rule.draws
+    quiet = states.all_cells(shape._replace(persona=1, own=size))
+    silent = ask(rule, reached.trees, quiet, np.zeros((len(quiet.own), size)))[0].reshape(draws, -1, size, size)
+    probes, heard = _probes(shape._replace(persona=1, own=size), size, rng)
+    logits = ask(rule, reached.trees, probes, heard)[0]
+    slopes = np.linalg.pinv(_features(probes.own, heard)) @ (logits - silent[:, probes.state, probes.own])
+
+    few = _PROBES_OF_A_PERSONA * size
+    persona, probe = np.indices((shape.persona, few)).reshape(2, -1)
+    again = Cell(state=probes.state[probe], persona=persona, own=probes.own[probe])
+    gains = ask(rule, reached.trees, again, heard[probe])[0].reshape(draws, -1, few, size) - logits[:, None, :few]
+    inverse = np.linalg.pinv(_own_features(probes.own[:few], heard[:few]).swapaxes(0, 1))
+    return silent, slopes.swapaxes(1, 2), np.einsum("ofp,dapo->daof", inverse, gains)
+
+
+def _features(own: NDArray, heard: NDArray) -> NDArray:
+    """Return by (situation, feature): each opinion's share by own opinion, whether it is heard, and its log count."""
+    shares = heard / heard.sum(axis=1, keepdims=True)
+    by_own = np.eye(heard.shape[1])[own][:, :, None] * shares[:, None]
+    return np.hstack([by_own.reshape(len(own), -1), heard > 0, np.log1p(heard)])
+
+
+def _own_features(own: NDArray, heard: NDArray) -> NDArray:
+    """Return by (situation, option, feature): 1, whether the option is to stay, its share, and whether it is heard."""
+    stays = np.eye(heard.shape[1])[own]
+    return np.stack([np.ones_like(stays), stays, heard / heard.sum(axis=1, keepdims=True), heard > 0], axis=-1)
+
+
+def _probes(shape: Cell, size: int, rng: np.random.Generator) -> tuple[Cell, NDArray]:
+    """Make up cells and what is heard in them: mostly a few voices, and now and then a crowd."""
+    cells = Cell._make(rng.integers(length, size=_PROBES) for length in shape)
+    voices = (_LARGEST_CROWD ** (rng.random(_PROBES) ** 2.5)).astype(int)
+    heard = rng.multinomial(voices, rng.dirichlet(np.full(size, 0.5), _PROBES))
+    return cells._replace(own=np.arange(_PROBES) % shape.own), heard
+
+
+def _chances(logits: NDArray) -> NDArray:
+    weights = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return weights / weights.sum(axis=-1, keepdims=True)
+
+
+def _matches(chances: NDArray, truth: NDArray) -> bool:
+    return bool((np.abs(chances - truth) < _TOLERANCE).all())
+
+
+def ask(rule: Rule, trees: Tree, cells: Cell, heard: NDArray, chance: NDArray | float = 0.0) -> list[NDArray]:
+    """Return the logits in these situations, by (draw, situation, option), and the answers that `chance` picks.
+
+    The arguments are by situation, or by (draw, situation). They go in pieces of one size, which is compiled once.
+    """
+    shape, piece = (rule.draws, heard.shape[-2]), max(ANSWERS_AT_A_TIME // max(rule.draws, 4), 1)
+
+    def padded(values: NDArray, dtype: type, *more: int) -> NDArray:
+        room: NDArray = np.zeros((shape[0], -(-max(shape[1], 1) // piece) * piece, *more), dtype)
+        room[:, : shape[1]] = values
+        return room
+
+    cells = Cell(*(padded(axis, np.int32) for axis in cells[: Cell._fields.index("other")]))
+    inputs = cells[:4], padded(heard, np.float32, heard.shape[-1]), padded(np.asarray(chance), np.float32)
+    pieces = [
+        _answers(rule, trees, *jax.tree.map(lambda leaf, first=first: leaf[:, first : first + piece], inputs))
+        for first in range(0, cells.own.shape[1], piece)
+    ]
+    return [np.concatenate(parts, axis=1)[:, : shape[1]] for parts in zip(*pieces, strict=True)]
+
+
+@jax.jit
+def _answers(rule: Rule, trees: Tree, axes: tuple, heard: Array, chance: Array) -> tuple[Array, Array]:
+    def answer(rule: Rule, axes: tuple, heard: Array, chance: Array) -> tuple[Array, Array]:
+        cell = states.with_states(Cell(*axes), trees)
+        logits = rule.logits(cell.law, states.situation(rule, 0, cell, heard))
+        return logits, behaviour.choose(logits, chance)
+
+    return jax.vmap(jax.vmap(answer, (None, 0, 0, 0)))(rule, axes, heard, chance)

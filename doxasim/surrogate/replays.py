@@ -1,52 +1,66 @@
 """Many short runs of one scenario under changing rules, on a pool of societies that is made once."""
 
-from collections.abc import Sequence
+from copy import copy
+from functools import cache
 
 import jax
 import numpy as np
 from numpy.typing import NDArray
 
 from doxasim.protocols.steps import tally_shape
-from doxasim.scales.grid import Grid
 from doxasim.society.scenario import Scenario
-from doxasim.surrogate import batches, orders
-from doxasim.surrogate.orders import State
-from doxasim.surrogate.rules import Looped, Rule
+from doxasim.surrogate import engine, paths
+from doxasim.surrogate.batches import Batch, Seed
+from doxasim.surrogate.lanes import running
+from doxasim.surrogate.rules import Rule
+from doxasim.surrogate.schedules import Schedule
+from doxasim.surrogate.tables import MeetingTable
 
 _SOCIETIES = 200
+_LARGEST_POOLED = 5000
 
 
 class Replays:
-    """All of its runs are in the sequential order."""
+    """Runs a scenario in its protocol's exact order. A society that is large or changes is made anew for each run."""
 
-    def __init__(self, scenario: Scenario, sweeps: int, seed: int | Sequence[int]) -> None:
-        self._sweeps, self._groups = sweeps, len(scenario.groups.labels)
-        self._pool = batches.start(lambda _: scenario, Grid(scenario.scale), seed, np.arange(_SOCIETIES))
-        self._start = batches.census(self._pool, self._groups, scenario.scale.size)
+    def __init__(self, scenario: Scenario, sweeps: int, seed: Seed) -> None:
+        self._scenario, self._sweeps = scenario, sweeps
+        self._pool = cache(lambda grid: Batch.start(lambda _: scenario, grid, seed, np.arange(_SOCIETIES)))
 
-    def run(self, rules: Rule, rng: np.random.Generator, draws: NDArray | None = None) -> NDArray:
-        """Agents by (draw, sweep, group, opinion)."""
-        if draws is not None:
-            rules = jax.tree.map(lambda leaf: leaf[draws], rules)
-        return self._run(rules, rng, tallied=False)[0]
+    def run(self, rule: Rule, rng: np.random.Generator, draws: NDArray | None = None) -> NDArray:
+        """Return the counts by (run, sweep, group, point). Each run follows the rule's draw that `draws` names."""
+        return self._run(rule, rng, np.arange(rule.draws) if draws is None else draws, tally=False)[0]
 
-    def averaged(self, rules: Rule, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
-        """Shares by (draw, opinion) over the start of each sweep, and debates by (draw, discussant, opponent, step)."""
-        counts, end = self._run(rules, rng, tallied=True)
+    def averaged(self, rule: Rule, rng: np.random.Generator) -> tuple[NDArray, NDArray | None]:
+        """Return the shares by (draw, point), over the start of each sweep, and the debates if the protocol has steps.
+
+        Those are counted by (draw, discussant, opponent, step).
+        """
+        counts, tally = self._run(rule, rng, np.arange(rule.draws), rule.protocol.has_steps)
         total = np.einsum("dsgo->do", counts[:, :-1])
-        return total / total.sum(axis=1, keepdims=True), np.einsum("dnijs->dijs", np.asarray(end.tally))
+        return total / total.sum(axis=1, keepdims=True), None if tally is None else tally.sum(axis=1)
 
-    def _run(self, rules: Rule, rng: np.random.Generator, tallied: bool) -> tuple[NDArray, State]:
-        draws, sweeps = len(jax.tree.leaves(rules)[0]), range(self._sweeps)
-        society = np.arange(draws) % _SOCIETIES
-        keys = rng.integers(2**32, size=(draws, 2), dtype=np.uint32)
-        opinions = self._pool.state.opinions[society]
-        tally = np.zeros((draws, *tally_shape(rules.grid.scale)), np.int32) if tallied else None
-        state = State(opinions, tally, rules.first_memory(np.asarray(opinions)))
-        if isinstance(rules, Looped):
-            steps = batches.in_loop(rules, self._pool._replace(keys=keys, state=state), self._groups, sweeps)
+    def _run(self, rule: Rule, rng: np.random.Generator, draws: NDArray, tally: bool) -> tuple[NDArray, NDArray | None]:
+        scenario, cells = self._scenario, tally_shape(rule.grid.scale)
+        schedule = Schedule(self._sweeps, tally=tally).settled(rule.protocol, scenario)
+        if scenario.events or rule.rewiring is not None or scenario.agents > _LARGEST_POOLED:
+            kept = engine.run(rule.take(draws), scenario, schedule, int(rng.integers(2**32)))
+            return kept.counts, kept.tally
+
+        path, batch = paths.choose(rule, scenario, schedule), copy(self._pool(rule.grid))
+        society = np.arange(len(draws)) % _SOCIETIES
+        batch.opinions, batch.kind = batch.opinions[society], batch.kind[society]
+        batch.turn_keys = rng.integers(2**64, size=len(draws), dtype=np.uint64)
+        batch.keys = rng.integers(2**32, size=(len(draws), 2), dtype=np.uint32)
+        batch.tally = np.zeros((len(draws), np.prod(cells) * tally), np.int32)
+        batch.memory = path.first_memory(rule, batch)
+        if isinstance(table := path.tabulate(rule), MeetingTable):
+            table = table._replace(thresholds=table.thresholds._replace(firsts=table.thresholds.firsts[draws]))
         else:
-            batch = jax.tree.map(lambda leaf: leaf[society], self._pool)._replace(keys=keys, state=state)
-            steps = batches.in_jax(rules, batch, self._groups, sweeps, "sequential", orders.BLOCKS, jax.devices()[0])
-        states, later = zip(*steps, strict=True)
-        return np.concatenate([self._start[society, None], *later], axis=1, dtype=np.int32), states[-1]
+            rule = rule.take(draws)
+        start, steps = running.census(batch), path.advance(rule, table, batch, range(self._sweeps), jax.devices()[0])
+        counts = np.concatenate([start, *(step.counts for step in steps)], axis=1)
+        counts = counts[:, :, : batch.groups] + counts[:, :, batch.groups :]
+        if not rule.protocol.memory.holds_opinion:
+            engine.fill_silence(counts)
+        return counts, batch.tally.reshape(-1, *cells) if tally else None

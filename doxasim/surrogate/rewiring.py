@@ -4,20 +4,23 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import jax
-import jax.numpy as jnp
-from jax import Array
+import numpy as np
+from numpy.typing import NDArray
 
+from doxasim import compiling
+from doxasim.netgen import Network
 from doxasim.records.ties import NEXT_AGE, Age, Ties
-from doxasim.surrogate import bits
+from doxasim.surrogate.links import grouped
+from doxasim.surrogate.luck import below, fraction, wide_bits
 
-KEEPERS = ("speaker", "listener", "either")
-_DROP, _REPLACE, _END, _ALIKE, _WHOM = range(5)
+_KEPT_BY_SPEAKER = {"speaker": 1.0, "listener": 0.0, "either": 0.5}
+_END, _ALIKE, _WHOM, _REPLACE = range(4)
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Rewiring:
-    """The first axis of each array is the draw, until the engine runs one."""
+    """How ties are dropped and replaced. The first axis of each array is the draw."""
 
     drop: Any
     """The chance that a tie is dropped, by (age, speaker's opinion, listener's opinion)."""
@@ -26,35 +29,48 @@ class Rewiring:
     likeness: Any
     """The share of new ties that go to an agent of the keeper's opinion. The others go to anyone."""
     keeper: str = field(metadata={"static": True})
-    """The end that stays when a tie is replaced. It is "either" where ties go both ways."""
+    """The end that stays when a tie is replaced: "speaker", "listener" or, where ties go both ways, "either"."""
 
-    def step(self, stream: Array, ties: Ties, opinions: Array) -> Ties:
-        number = jnp.arange(len(ties.speaker), dtype=jnp.int32)
+    def first_ties(self, network: Network) -> Ties:
+        """Copy a network's ties. Where speakers or listeners drop them, each direction is a tie of its own."""
+        ties = network.ties() if self.keeper == "either" else network.ties().one_way()
+        return ties.take(np.arange(len(ties.weight)))
 
-        def chance(purpose: int) -> Array:
-            return bits.uniform(bits.substream(stream, purpose), number)
+    def change(self, draw: int, ties: Ties, opinions: NDArray, key: np.uint64, sweep: int) -> None:
+        """Change one draw's ties in place, given each agent's opinion as an index on the scale."""
+        chances = np.array(self.drop[draw], float), float(self.replace[draw]), float(self.likeness[draw])
+        _change(*ties[:-1], opinions.astype(np.int32), *chances, _KEPT_BY_SPEAKER[self.keeper], key, sweep)
 
-        dropped = chance(_DROP) < self.drop[ties.age, opinions[ties.speaker], opinions[ties.listener]]
-        by_speaker = chance(_END) < 0.5 if self.keeper == "either" else self.keeper == "speaker"
-        keeper = jnp.where(by_speaker, ties.speaker, ties.listener)
-        found = self._found(bits.substream(stream, _WHOM), number, keeper, opinions, chance(_ALIKE) < self.likeness)
-        return ties._replace(
-            speaker=jnp.where(dropped & jnp.logical_not(by_speaker), found, ties.speaker),
-            listener=jnp.where(dropped & by_speaker, found, ties.listener),
-            weight=jnp.where(dropped & (chance(_REPLACE) >= self.replace), 0, ties.weight),
-            age=jnp.where(dropped, Age.NEW, jnp.asarray(NEXT_AGE)[ties.age]).astype(jnp.uint8),
+
+@compiling.jit(nogil=True)
+def _change(
+    speaker: NDArray,
+    listener: NDArray,
+    weight: NDArray,
+    age: NDArray,
+    opinions: NDArray,
+    drop: NDArray,
+    replace: float,
+    likeness: float,
+    kept_by_speaker: float,
+    key: np.uint64,
+    sweep: int,
+) -> None:
+    stream, (firsts, by_opinion) = wide_bits(~key, sweep), grouped(opinions, drop.shape[-1])
+    for tie in range(len(weight)):
+        word = wide_bits(stream, tie)
+        if fraction(word) >= drop[age[tie], opinions[speaker[tie]], opinions[listener[tie]]]:
+            age[tie] = NEXT_AGE[age[tie]]
+            continue
+        stays, changes = (
+            (speaker, listener) if fraction(wide_bits(word, _END)) < kept_by_speaker else (listener, speaker)
         )
-
-    def _found(self, stream: Array, number: Array, keeper: Array, opinions: Array, alike: Array) -> Array:
-        """Another agent for each keeper: of its own opinion, where `alike` asks for that and there is one."""
-        agents = len(opinions)
-        census = jnp.bincount(opinions, length=self.drop.shape[-1]).astype(jnp.int32)
-        by_opinion = jnp.argsort(opinions, stable=True).astype(jnp.int32)
+        keeper, first, last = stays[tie], 0, len(opinions)
         own = opinions[keeper]
-        alike &= census[own] > 1
-        first, count = (jnp.cumsum(census) - census)[own], census[own]
-        like = by_opinion[first + bits.below(stream, number, count - 1)]
-        # The last of them was left out of the draw, and takes the place of the keeper itself.
-        like = jnp.where(like == keeper, by_opinion[first + count - 1], like)
-        anyone = bits.below(stream, number, agents - 1)
-        return jnp.where(alike, like, anyone + (anyone >= keeper))
+        if fraction(wide_bits(word, _ALIKE)) < likeness and firsts[own + 1] - firsts[own] > 1:
+            first, last = firsts[own], firsts[own + 1]
+        # The last candidate is left out of the draw, and takes the place of the keeper itself.
+        found = by_opinion[first + np.int64(below(wide_bits(word, _WHOM), last - first - 1))]
+        changes[tie], age[tie] = by_opinion[last - 1] if found == keeper else found, Age.NEW.value
+        if fraction(wide_bits(word, _REPLACE)) >= replace:
+            weight[tie] = 0

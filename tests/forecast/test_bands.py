@@ -63,6 +63,7 @@ def test_one_draw_gives_no_band():
     assert Band(3).around([1.0, 2.0, 6.0], ".1f") == "3.0 (50% band: 1.0 to 6.0)"
 
 
+@pytest.mark.slow
 def test_over_200_seeds_the_printed_band_of_20_draws_holds_a_further_draw_nine_times_in_ten():
     fit, holds = api.load("llama3.1"), []
     scenario = {"agents": 200, "minority": 0.3, "reverse": True, "sweeps": 3, "chance": "frozen", "tally": False}
@@ -74,6 +75,7 @@ def test_over_200_seeds_the_printed_band_of_20_draws_holds_a_further_draw_nine_t
     assert np.mean(holds) == pytest.approx(0.9, abs=0.03)
 
 
+@pytest.mark.slow
 def test_every_output_calls_the_band_of_few_draws_what_it_is(tmp_path):
     run = api.simulate("llama3.1", agents=30, minority=0.3, sweeps=2, draws=16, symmetric=True)
     answer, ends = answers.forecast(run), run["mean_opinion"].values[:, -1]

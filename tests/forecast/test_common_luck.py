@@ -7,8 +7,9 @@ import pytest
 
 from doxasim import api
 from doxasim.records import files
-from doxasim.surrogate.lanes import plan
+from doxasim.surrogate import paths
 
+pytestmark = pytest.mark.slow
 STORED = Path(__file__).parents[1] / "stored" / "v2"
 SMALL = {"agents": 60, "homophily": 0.5, "sweeps": 6, "draws": 4, "tally": False}
 # A fit, its options, and another fit that takes another path or sees more.
@@ -16,7 +17,7 @@ PATHS = {
     "debates": ("llama3.1", {}, "llama3.1-aware"),
     "blocked": ("llama3.1", {"order": "blocked"}, "llama3.1-aware"),
     "synchronous": ("llama3.1-aware", {"protocol": "stubborn"}, "llama3.1"),
-    "general": (STORED / "fit-jumps.nc", {}, STORED / "fit-jumps.nc"),
+    "jumps": (STORED / "fit-jumps.nc", {}, STORED / "fit-jumps.nc"),
     "dyads": ("dolphin-mixtral", {}, "dolphin-mixtral"),
     "game": ("llama3.1-70b", {}, "llama2-70b"),
     "changing ties": ("gun-control", {}, "gun-control"),
@@ -48,8 +49,8 @@ def test_what_ifs_that_change_nothing_make_no_difference(path):
 
 @pytest.mark.parametrize(("path", "ties"), [("debates", False), ("debates", True), ("game", False), ("dyads", False)])
 def test_nor_do_they_in_lanes(path, ties, monkeypatch):
-    monkeypatch.setattr(plan, "LEAST_AGENTS", 10)
-    monkeypatch.setattr("doxasim.surrogate.engine._AGENTS_PER_BATCH", 1)
+    monkeypatch.setattr(paths, "LEAST_AGENTS", 10)
+    monkeypatch.setattr("doxasim.surrogate.paths._AGENTS_PER_BATCH", 1)
     run = forecast(path, **nothing(path, ties))
     assert files.get(run, "settings")["independent"] == ties
     assert not run["difference"].any()

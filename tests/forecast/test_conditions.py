@@ -15,10 +15,12 @@ from doxasim import InputError, api
 from doxasim.calibrate import condition_effects
 from doxasim.cli import main
 from doxasim.forecast.bands import Band
+from doxasim.records.experiments import Experiment
 from doxasim.report import methods
 from doxasim.scales.scale import Scale
 from doxasim.society.scenario import Mixed, Scenario
 
+pytestmark = pytest.mark.slow
 SHORT = {"chains": 2, "warmup": 150, "draws": 200}
 
 
@@ -196,7 +198,7 @@ def test_conditions_that_make_no_difference_or_number_the_runs_get_no_laws(sprea
     for seed in range(4):
         tables = games_that_differ_by_chance(seed, spread)
         data = api.import_data(tables, choices="a,b", columns={"ticket": "ticket", "job": "job"})
-        effects = condition_effects.find(data, ())
+        effects = condition_effects.find(Experiment.load(data), ())
         assert set(effects.p_values) == {"ticket", "host", "job"}
         assert not effects.keys
 
@@ -204,7 +206,7 @@ def test_conditions_that_make_no_difference_or_number_the_runs_get_no_laws(sprea
 def test_a_quantity_with_another_value_in_each_run_is_found_by_its_trend():
     heats = np.linspace(0, 1, 20).round(2)
     runs = {heat: synthetic_games.tables([n], law=partial(leaning_game, liking=heat)) for n, heat in enumerate(heats)}
-    effects = condition_effects.find(api.import_data(joined(runs, "heat"), choices="a,b"), ())
+    effects = condition_effects.find(Experiment.load(api.import_data(joined(runs, "heat"), choices="a,b")), ())
     assert effects.keys == ["heat"]
     assert (np.diff(effects.law_of_unit) >= 0).all()
     assert effects.law_of_unit.max() == 5

@@ -3,7 +3,7 @@ import pytest
 from doxasim import api
 from doxasim.records import files
 from doxasim.scales.scale import DEBATE_SCALE
-from doxasim.society.options import SocietyOptions
+from doxasim.society.options import Society
 
 EVEN = {"start": [1] * 7}
 
@@ -22,7 +22,7 @@ EVEN = {"start": [1] * 7}
     ],
 )
 def test_a_scenario_is_described_by_what_it_has(options, named):
-    scenario, _ = SocietyOptions(agents=50, **options).scenario(DEBATE_SCALE)
+    scenario, _ = Society(agents=50, **options).scenario(DEBATE_SCALE)
     assert {"minority", "homophily", "rewiring"} & set(scenario.describe()) == named
 
 
@@ -39,4 +39,4 @@ def test_the_scope_of_a_game_without_groups_names_no_minority(network):
     [({"family": "erdos-renyi", **EVEN}, "c3122bfbfb83ed73"), ({"minority": 0}, "2bc649849965bccc")],
 )
 def test_stored_collections_still_know_their_society(options, fingerprint):
-    assert SocietyOptions(agents=50, **options).scenario(DEBATE_SCALE)[0].fingerprint == fingerprint
+    assert Society(agents=50, **options).scenario(DEBATE_SCALE)[0].fingerprint == fingerprint

@@ -17,6 +17,7 @@ from doxasim.surrogate import engine
 CHALLENGE = {"agents": 20, "start": [1, 0], "committed_opinion": "b", "sweeps": 10, "draws": 200}
 
 
+@pytest.mark.slow
 def test_the_search_gives_the_curve_that_a_dense_grid_gives(game_fit, tmp_path):
     found = api.tipping(game_fit, figure=tmp_path / "curve.svg", **CHALLENGE)
     shares = np.arange(1, 12) / 20
@@ -29,6 +30,7 @@ def test_the_search_gives_the_curve_that_a_dense_grid_gives(game_fit, tmp_path):
 
 
 @pytest.mark.parametrize(("fit", "opinion"), [("llama3.1", 0), ("gpt-4o-mini", -2)])
+@pytest.mark.slow
 def test_laws_of_debates_and_dyads_are_searched_too(fit, opinion, tmp_path):
     options = {"committed_opinion": opinion, "agents": 40, "homophily": 0.5, "minority": 0.1, "sweeps": 30, "draws": 10}
     found = api.tipping(fit, **options)
@@ -36,12 +38,14 @@ def test_laws_of_debates_and_dyads_are_searched_too(fit, opinion, tmp_path):
     assert "committed to" in api.report([found], output=tmp_path / "page.html").read_text()
 
 
+@pytest.mark.slow
 def test_hubs_flip_a_network_with_fewer_agents(game_fit):
     options = CHALLENGE | {"agents": 500, "homophily": 0.5, "draws": 20}
     hubs, random = (api.tipping(game_fit, committed_on=on, **options).attrs for on in ("hubs", "random"))
     assert hubs["high"] < random["low"]
 
 
+@pytest.mark.slow
 def test_where_nothing_flips_that_is_said(tmp_path):
     found = api.tipping("llama3.1", committed_opinion=0, agents=100, start=[0] * 6 + [1], sweeps=1, draws=5)
     assert math.isnan(found.attrs["median"])
@@ -49,6 +53,7 @@ def test_where_nothing_flips_that_is_said(tmp_path):
     assert "no share of random agents" in api.report([found], output=tmp_path / "page.html").read_text()
 
 
+@pytest.mark.slow
 def test_the_committed_share_and_its_placement_are_axes_of_a_sweep(tmp_path):
     (tmp_path / "study.toml").write_text(
         "[simulate]\nfit = 'llama3.1-70b'\nagents = 100\nhomophily = 0.5\nstart = [1, 0]\ncommitted_opinion = 'Q'\n"
@@ -80,6 +85,7 @@ def resisting_fit():
     return api.calibrate(api.import_data(tables, choices="a,b"))
 
 
+@pytest.mark.slow
 def test_agents_who_resist_a_word_that_they_hear_too_often_get_a_curve_that_falls(resisting_fit):
     options = CHALLENGE | {"agents": 200, "draws": 40}
     found = api.tipping(resisting_fit, **options)
@@ -100,10 +106,9 @@ def searched(monkeypatch, support, draws=1):
         return SimpleNamespace(free=1000 * np.column_stack([1 - ends, ends])[:, None, None])
 
     monkeypatch.setattr(engine, "run", run)
-    monkeypatch.setattr(engine, "draws_of", lambda _: draws)
     scale = Scale.of_choices("a,b")
     scenario = Scenario(Mixed(1000), shares=(1, 0), scale=scale, committed=Committed(0, 1))
-    return SimpleNamespace(grid=Grid(scale)), scenario, None, 0
+    return SimpleNamespace(grid=Grid(scale), draws=draws), scenario, None, 0
 
 
 def test_a_narrow_range_of_shares_that_flip_is_found_between_the_scanned_ones(monkeypatch):
@@ -118,6 +123,7 @@ def test_lucky_flips_that_never_come_together_are_no_tipping_point(monkeypatch):
 
 
 @pytest.mark.parametrize(("draws", "rank", "level"), [(9, 0, "80%"), (39, 1, "90%")])
+@pytest.mark.slow
 def test_the_interval_is_a_prediction_interval_for_its_number_of_draws(game_fit, draws, rank, level):
     found = api.tipping(game_fit, **CHALLENGE | {"agents": 200, "draws": draws})
     assert [found.attrs["low"], found.attrs["high"]] == np.sort(found["threshold"])[[rank, -1 - rank]].tolist()

@@ -18,6 +18,7 @@ def codes(result):
 
 
 @pytest.mark.parametrize("verdict", ["fails", "rough", "too little data"])
+@pytest.mark.slow
 def test_a_verdict_short_of_a_pass_stays_with_the_forecast(verdict, tmp_path):
     validation = api.load(V1 / "validation.nc").assign_attrs(verdict=verdict, reason="It is off.")
     run = api.simulate(V1 / "fit-transition.nc", validation=validation, **SMALL)
@@ -35,6 +36,7 @@ def test_a_pass_by_the_earlier_rule_is_said_to_be_one():
     assert "verdict-by-earlier-rule" in codes(api.simulate(V1 / "fit-transition.nc", validation=validation, **SMALL))
 
 
+@pytest.mark.slow
 def test_a_warning_from_collection_reaches_the_forecast():
     run = api.simulate(V1 / "fit-kernel.nc", **SMALL)
     assert "stances-not-taken" in codes(run)
@@ -61,6 +63,7 @@ def test_the_bands_are_those_of_the_most_like_held_out_runs():
     assert all(3 <= one["units"] < held_out.sizes["run"] for one in widths)
 
 
+@pytest.mark.slow
 def test_inferred_rates_look_different_from_measured_ones(tmp_path):
     assert "inferred-rates" in codes(api.simulate("llama3.1", **SMALL))
     page = api.report("llama3.1", output=tmp_path / "report.html").read_text()
@@ -69,6 +72,7 @@ def test_inferred_rates_look_different_from_measured_ones(tmp_path):
     assert "inferred-rates" not in codes(api.simulate(V1 / "fit-transition.nc", **SMALL))
 
 
+@pytest.mark.slow
 def test_draws_that_repeat_a_small_ensemble_are_not_counted_as_more():
     run = api.simulate("gpt-4o-mini", agents=20, sweeps=1, draws=100)
     assert run.attrs["distinct_laws"] == 16
@@ -98,6 +102,7 @@ def test_of_several_validations_the_worst_stands(tmp_path):
     assert "Fit's verdict: fails, on 3 held-out runs" in CliRunner().invoke(main, line.split()).stdout
 
 
+@pytest.mark.slow
 def test_a_verdict_on_another_models_data_says_so_in_the_forecast():
     data = api.load(V1 / "debates.nc")
     other = data.assign_coords(model=("run", ["other"] * data.sizes["run"]))

@@ -3,6 +3,7 @@ import pytest
 from doxasim import InputError, api
 from doxasim.records import files
 
+pytestmark = pytest.mark.slow
 SOCIETY = {"agents": 200, "minority": 0.5, "homophily": 0.5, "sweeps": 20, "draws": 100}
 
 

@@ -13,6 +13,7 @@ from doxasim.forecast import by_condition
 SOCIETY = {"agents": 20, "family": "small-world", "links": 2, "start": [1] * 5}
 
 
+@pytest.mark.slow
 def test_each_wording_is_fitted_scored_and_forecast_and_the_report_shows_it(server, tmp_path):
     server.respond = conformist
     llm = api.LLM("stand-in", "openai", base_url=server.url, orders="listed,reversed")
@@ -26,7 +27,7 @@ def test_each_wording_is_fitted_scored_and_forecast_and_the_report_shows_it(serv
     (finding,) = by_condition.findings(run)
     np.testing.assert_allclose(finding.table["mean"], [2.21, 3.79], atol=0.2)
     assert 0.5 < finding.share < 0.98
-    assert "but not where wording is" in finding.in_words()
+    assert "does not hold where wording is" in finding.in_words()
     # A band of the pooled law would miss both.
     assert api.validate(tmp_path / "fit.nc", data, draws=40).attrs["coverage_90"] > 0.7
 

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from doxasim import InputError, api, progress
 from doxasim.netgen import Homophily
 from doxasim.records import files
-from doxasim.society.events import Broadcast, Event, Standing
-from doxasim.surrogate import batches, checkpoints
+from doxasim.society.events import Event, Standing
+from doxasim.surrogate import checkpoints
+from doxasim.surrogate.lanes import running
 
 STORED = Path(__file__).parents[1] / "stored" / "v2"
 SMALL = {"agents": 60, "homophily": 0.5, "sweeps": 8, "draws": 8}
@@ -20,7 +21,7 @@ PATHS = {
     "loop": ("llama3.1", {}),
     "blocked": ("llama3.1", {"order": "blocked"}),
     "synchronous": ("llama3.1-aware", {"protocol": "stubborn"}),
-    "general": (STORED / "fit-jumps.nc", {}),
+    "jumps": (STORED / "fit-jumps.nc", {}),
     "dyads": ("dolphin-mixtral", {}),
     "game": ("llama3.1-70b", {}),
     "blocked game": ("llama3.1-70b", {"order": "blocked"}),
@@ -36,6 +37,7 @@ def at_the_bottom(path, *events):
 
 
 @pytest.mark.parametrize("path", PATHS)
+@pytest.mark.slow
 def test_a_forecast_is_its_baseline_until_agents_are_committed_and_they_move_once_released(path):
     run = at_the_bottom(path, "sweep=3 commit=1 opinion={top}", "sweep=6 release=0.5")
     np.testing.assert_array_equal(run["shares"][:, :4], run["baseline_shares"][:, :4])
@@ -44,6 +46,7 @@ def test_a_forecast_is_its_baseline_until_agents_are_committed_and_they_move_onc
 
 
 @pytest.mark.parametrize("path", PATHS)
+@pytest.mark.slow
 def test_a_broadcaster_draws_agents_and_one_whom_nobody_meets_changes_nothing(path):
     run = at_the_bottom(path, "sweep=0 broadcast=1e-12 opinion={top}", "sweep=2 broadcast=0.9 opinion={top}")
     np.testing.assert_array_equal(run["shares"][:, :3], run["baseline_shares"][:, :3])
@@ -52,6 +55,7 @@ def test_a_broadcaster_draws_agents_and_one_whom_nobody_meets_changes_nothing(pa
 
 
 @pytest.mark.parametrize("path", PATHS)
+@pytest.mark.slow
 def test_nobody_moves_while_all_ties_are_cut(path):
     fit, options = PATHS[path]
     moved = api.simulate(fit, events="sweep=2 cut=1", **SMALL, **options)["shares"].diff("sweep").values
@@ -64,6 +68,7 @@ def test_an_event_that_reaches_nobody_is_pointed_out(event):
     assert "idle-events" in dict(files.notices_of(api.simulate("llama3.1", events=event, **SMALL)))
 
 
+@pytest.mark.slow
 def test_a_switch_of_all_agents_gives_the_other_fit():
     options = {"agents": 500, "sweeps": 10, "draws": 20, "start": [1, 0]}
     challenge = "sweep=0 commit=0.25 opinion=Q"
@@ -95,7 +100,7 @@ def test_agents_are_chosen_as_hubs_by_name_or_by_group(who, expected):
 def test_ties_are_cut_or_added_in_the_number_and_place_that_was_asked(action, on, share):
     rng = np.random.default_rng(0)
     network = Homophily(60, 2, 0.4, 0.7).generate(rng)
-    now = Standing(network, network.group, network.group, network.group, Broadcast(0, 0))
+    now = Standing(network, network.group, network.group, network.group, 0.0)
     after = Event.of({"sweep": 0, action: share, "on": on}).applied_to(now, rng).network
     old, new = ({*zip(*one.edges(), strict=True)} for one in (network, after))
     across = {ends for ends in old | new if network.group[ends[0]] != network.group[ends[1]]}
@@ -106,12 +111,13 @@ def test_ties_are_cut_or_added_in_the_number_and_place_that_was_asked(action, on
 
 @pytest.mark.parametrize("stop", [3, 4, 6])
 @pytest.mark.parametrize(("fit", "opinion"), [("llama3.1", 0), ("llama3.1-70b", "Q")])
+@pytest.mark.slow
 def test_a_run_with_events_resumes_from_its_checkpoint(fit, opinion, stop, tmp_path, monkeypatch):
     events = [f"sweep=2 commit=0.2 opinion={opinion}", "sweep=3 add=0.5", "sweep=4 release=1"]
     options = SMALL | {"events": events, "draws": 1}
     whole, done = api.simulate(fit, **options), []
     monkeypatch.setattr(checkpoints, "_SECONDS_BETWEEN_SAVES", 0)
-    monkeypatch.setattr(batches, "_DEBATES_PER_CALL", 1)
+    monkeypatch.setattr(running, "_MEETINGS_PER_CALL", 1)
 
     def advance(sweeps):
         done.append(sweeps)

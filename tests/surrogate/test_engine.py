@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import synthetic
 from scipy import stats
+from surrogate.known_laws import on_general_path, stepping
 
 from doxasim import InputError
 from doxasim.netgen import Homophily, Network
@@ -11,8 +12,8 @@ from doxasim.protocols import MUTUAL, STUBBORN
 from doxasim.scales.scale import Scale
 from doxasim.society.scenario import Mixed, Scenario
 from doxasim.surrogate import engine, reference
-from doxasim.surrogate.rules import Tabulated
 
+pytestmark = pytest.mark.slow
 RATES = {"accept_up": 0.3, "accept_down": 0.2, "reject": 0.5, "opponent_accept": 0.6, "opponent_reject": 0.1}
 SCENARIOS = {
     "hubs": Scenario(Homophily(31, 2, 0.2, 0.05)),
@@ -27,14 +28,9 @@ def table_of(scenario, **rates):
     return synthetic.table(synthetic.law(**RATES | rates, size=scenario.scale.size))
 
 
-def run(scenario, order, protocol=MUTUAL, draws=3000, table=None, path="tuned", seed=0, sweeps=SWEEPS, **schedule):
-    if table is None:
-        table = table_of(scenario)
-    if path == "general":
-        rules = synthetic.general([table], protocol, scenario.scale, draws)
-    else:
-        rules = Tabulated.of(np.stack([table] * draws), protocol, scenario.scale)
-    return engine.run(rules, scenario, engine.Schedule(sweeps, order, **schedule), seed)
+def run(scenario, order, protocol=MUTUAL, draws=3000, table=None, seed=0, sweeps=SWEEPS, **schedule):
+    rule = stepping([table_of(scenario) if table is None else table], protocol, scenario.scale, draws)
+    return engine.run(rule, scenario, engine.Schedule(sweeps, order, **schedule), seed)
 
 
 @functools.cache
@@ -60,24 +56,32 @@ def least_p_value(counts, expected):
     return min(*means, spread)
 
 
-@pytest.mark.parametrize("name", SCENARIOS)
-@pytest.mark.parametrize("path", ["tuned", "general"])
-@pytest.mark.parametrize(
+ORDERS = pytest.mark.parametrize(
     ("order", "protocol"),
-    [("synchronous", STUBBORN), ("sequential", STUBBORN), ("sequential", MUTUAL), ("blocked", MUTUAL)],
-    ids=["synchronous", "sequential stubborn", "sequential mutual", "blocked"],
+    [("synchronous", STUBBORN), ("sequential", STUBBORN), ("sequential", MUTUAL)],
+    ids=["synchronous", "sequential stubborn", "sequential mutual"],
 )
-def test_each_order_matches_the_plain_reference(name, path, order, protocol):
-    counts = run(SCENARIOS[name], order, protocol, path=path).counts
+
+
+@pytest.mark.parametrize("name", SCENARIOS)
+@ORDERS
+def test_each_order_matches_the_plain_reference_on_both_paths(name, order, protocol):
+    counts = run(SCENARIOS[name], order, protocol).counts
     assert least_p_value(counts, plain(name, protocol.moves_others, order == "synchronous")) > 1e-4
+    with on_general_path():
+        np.testing.assert_array_equal(run(SCENARIOS[name], order, protocol, draws=200).counts, counts[:200])
 
 
-@pytest.mark.parametrize("path", ["tuned", "general"])
-def test_the_comparison_notices_a_wrong_order_or_law(path):
+def test_blocks_of_one_meeting_are_the_sequential_order():
+    exact, blocked = (run(SCENARIOS["hubs"], order, draws=200).counts for order in ("sequential", "blocked"))
+    np.testing.assert_array_equal(blocked, exact)
+
+
+def test_the_comparison_notices_a_wrong_order_or_law():
     scenario, right = SCENARIOS["hubs"], plain("hubs", True, False)
-    assert least_p_value(run(scenario, "blocked", path=path, blocks=1).counts, right) < 1e-6
+    assert least_p_value(run(scenario, "blocked", blocks=1).counts, right) < 1e-6
     wrong = table_of(scenario, accept_up=0.26, accept_down=0.16)
-    assert least_p_value(run(scenario, "sequential", table=wrong, path=path).counts, right) < 1e-6
+    assert least_p_value(run(scenario, "sequential", table=wrong).counts, right) < 1e-6
 
 
 def test_blocked_matches_sequential_where_hubs_meet_many_in_a_block():
@@ -93,13 +97,12 @@ def test_draws_differ_and_do_not_depend_on_how_many_are_asked_for():
     np.testing.assert_array_equal(one, many[:1])
 
 
-@pytest.mark.parametrize("path", ["tuned", "general"])
 @pytest.mark.parametrize(
     ("order", "protocol"), [("synchronous", STUBBORN), ("sequential", MUTUAL), ("blocked", MUTUAL)]
 )
-def test_agents_without_neighbours_keep_their_opinion(order, protocol, path):
+def test_agents_without_neighbours_keep_their_opinion(order, protocol):
     network = Network.from_edges(np.array([1, 2]), np.array([2, 3]), np.array([1, 0, 1, 0, 1]))
-    counts, history, *_ = run(Scenario(network), order, protocol, draws=20, path=path, history=True, blocks=2)
+    counts, history, *_ = run(Scenario(network), order, protocol, draws=20, history=True, blocks=2)
     assert (history[:, :, [0, 4]] == 0).all()
     assert (history[:, -1] != history[:, 0]).any()
     np.testing.assert_array_equal(counts.sum(axis=2), (history[..., None] == np.arange(7)).sum(axis=2))

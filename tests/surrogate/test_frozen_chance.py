@@ -1,10 +1,10 @@
 import functools
-from dataclasses import replace
 
 import numpy as np
 import pytest
 import synthetic
 from scipy import stats
+from surrogate.known_laws import on_general_path, stepping
 
 from doxasim import api
 from doxasim.netgen import Homophily, Network
@@ -13,8 +13,8 @@ from doxasim.records import files
 from doxasim.scales.scale import DEBATE_SCALE
 from doxasim.society.scenario import Mixed, Scenario
 from doxasim.surrogate import engine, reference
-from doxasim.surrogate.rules import Tabulated
 
+pytestmark = pytest.mark.slow
 SWEEPS = 12
 SCENARIOS = {"tree": Scenario(Homophily(12, 1, 0.4, 0.2)), "mixed": Scenario(Mixed(4), shares=(1, 0, 0, 0, 0, 0, 1))}
 PLAIN = synthetic.law(0.3, 0.2, reject=0.2)
@@ -24,12 +24,9 @@ TABLES = {
 }
 
 
-def history(scenario, table, order, path, frozen=True, draws=2000):
-    protocol = STUBBORN if order == "synchronous" else MUTUAL
-    rules = Tabulated.of(np.stack([table] * draws), protocol, DEBATE_SCALE)
-    if path == "general":
-        rules = synthetic.general([table], protocol, DEBATE_SCALE, draws)
-    return engine.run(replace(rules, frozen=frozen), scenario, engine.Schedule(SWEEPS, order, history=True), 0).opinions
+def history(scenario, table, order, frozen=True, draws=2000):
+    rule = stepping([table], STUBBORN if order == "synchronous" else MUTUAL, DEBATE_SCALE, draws, frozen)
+    return engine.run(rule, scenario, engine.Schedule(SWEEPS, order, history=True), 0).opinions
 
 
 @functools.cache
@@ -48,26 +45,25 @@ def least_p_value(ends, expected):
 
 
 @pytest.mark.parametrize(("name", "law"), [("tree", "plain"), ("tree", "aware"), ("mixed", "aware")])
-@pytest.mark.parametrize(
-    ("order", "path"), [("synchronous", "tuned"), ("sequential", "tuned"), ("blocked", "tuned"), ("blocked", "general")]
-)
-def test_each_order_matches_a_reference_that_remembers_every_debate(name, law, order, path):
-    ends = history(SCENARIOS[name], TABLES[law], order, path)[:, -1]
-    assert least_p_value(ends, plain_ends(name, law, order == "synchronous")) > 1e-4
+@pytest.mark.parametrize("order", ["synchronous", "sequential"])
+def test_both_paths_match_a_reference_that_remembers_every_debate(name, law, order):
+    opinions = history(SCENARIOS[name], TABLES[law], order)
+    assert least_p_value(opinions[:, -1], plain_ends(name, law, order == "synchronous")) > 1e-4
+    with on_general_path():
+        np.testing.assert_array_equal(history(SCENARIOS[name], TABLES[law], order, draws=200), opinions[:200])
 
 
 @pytest.mark.parametrize("law", TABLES)
 def test_the_comparison_notices_fresh_chance(law):
-    ends = history(SCENARIOS["tree"], TABLES[law], "sequential", "tuned", frozen=False)[:, -1]
+    ends = history(SCENARIOS["tree"], TABLES[law], "sequential", frozen=False)[:, -1]
     assert least_p_value(ends, plain_ends("tree", law, False)) < 1e-6
 
 
-@pytest.mark.parametrize("path", ["tuned", "general"])
 @pytest.mark.parametrize("order", ["synchronous", "sequential"])
-def test_two_agents_who_once_stood_still_never_move_again(order, path):
+def test_two_agents_who_once_stood_still_never_move_again(order):
     pair = Scenario(Network.from_edges(np.array([0]), np.array([1]), np.array([0, 1])))
     table = synthetic.table(synthetic.law(0.5, 0.5, reject=0.0))
-    moved = np.diff(history(pair, table, order, path, draws=200), axis=1).any(axis=2)
+    moved = np.diff(history(pair, table, order, draws=200), axis=1).any(axis=2)
     assert 0.65 < moved[:, 0].mean() < 0.85
     assert not (moved[:, 1:] & ~moved[:, :-1]).any()
 

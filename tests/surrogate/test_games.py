@@ -1,24 +1,48 @@
 import functools
+from dataclasses import dataclass
 
+import jax.numpy as jnp
 import networkx as nx
 import numpy as np
 import pytest
 import synthetic_games
 from scipy import stats
+from surrogate.known_laws import on_general_path
 
-from doxasim.laws.memory import dynamics, features
 from doxasim.netgen import Network
 from doxasim.protocols import GAME
-from doxasim.records.debates import UNKNOWN
+from doxasim.records.answers import UNKNOWN
 from doxasim.scales.grid import Grid
 from doxasim.scales.scale import Scale
 from doxasim.society.scenario import Mixed, Scenario
-from doxasim.surrogate import engine, memories
-from doxasim.surrogate.rules import General, Remembering
+from doxasim.surrogate import engine, tables
+from doxasim.surrogate.behaviour import Behaviour
+from doxasim.surrogate.rules import from_behaviour
 
+pytestmark = pytest.mark.slow
 SCALE, AGENTS, SWEEPS, DRAWS = Scale.of_choices("a,b"), 10, 4, 2000
 GRAPH = nx.lollipop_graph(4, 6)
 CASES = {"blank": {}, "challenged on a network": {"start": 0, "committed": [3, 7], "graph": GRAPH}}
+
+
+@dataclass(frozen=True)
+class Player(Behaviour):
+    """`synthetic_games.chances` for a memory of two meetings, by (age, said or heard)."""
+
+    def start(self, opinion, options):
+        return jnp.full((2, 2), opinion)
+
+    def predict(self, pull, view):
+        said, heard = view.state.T
+        pulls = pull * jnp.array([1, 0.7]) * (1 + (said == heard))
+        return 0.4 * (view.options == 0) + pulls @ (heard[:, None] == view.options)
+
+    def remember(self, view, after):
+        return jnp.stack([jnp.stack([after, view.others[0]]), view.state[0]])
+
+
+def rule(pull=1.3):
+    return from_behaviour(Player(), np.full(DRAWS, pull, np.float32), GAME, Grid(SCALE))
 
 
 @functools.cache
@@ -29,21 +53,13 @@ def plain(case):
     return played[..., 2:].reshape(len(played), SWEEPS, -1).mean(axis=-1)
 
 
-def in_engine(case, path, order, pull=1.3):
-    every = memories.every(2, 2)
-    table = [synthetic_games.chances([pair for pair in one[::-1] if pair[0] >= 0], pull=pull) for one in every]
-    tables = np.tile(np.array(table, np.float32), (DRAWS, 1, 1))
-    rules = Remembering.of(tables[:, None], SCALE, 2)
-    if path == "general":
-        effects = np.zeros((DRAWS, len(features.are_main(SCALE, 2))), np.float32)
-        params = dynamics.Params(effects, np.tile(memories.number(every, 2), (DRAWS, 1)), np.log(tables))
-        rules = General((params,), (dynamics.Remembers(SCALE, 2),), GAME, Grid(SCALE))
+def in_engine(case, pull=1.3):
     scenario = Scenario(Mixed(AGENTS), scale=SCALE, blank=True)
     if CASES[case]:
         network = Network.from_edges(*np.array(GRAPH.edges).T, np.zeros(AGENTS, int))
         fixed = np.where(np.isin(np.arange(AGENTS), CASES[case]["committed"]), 1, UNKNOWN)
         scenario = Scenario(network, shares=(1, 0), scale=SCALE, fixed=fixed)
-    said = engine.run(rules, scenario, engine.Schedule(SWEEPS, order), 0).counts[:, 1:].sum(axis=2)
+    said = engine.run(rule(pull), scenario, engine.Schedule(SWEEPS), 0).counts[:, 1:].sum(axis=2)
     assert (said.sum(axis=-1) == 2 * AGENTS).all()
     return said[..., 1] / (2 * AGENTS)
 
@@ -52,12 +68,18 @@ def least_p_value(shares, expected):
     return min(stats.ttest_ind(of(shares), of(expected)).pvalue.min() for of in (np.array, lambda x: x * (1 - x)))
 
 
+def test_the_table_has_every_memory_that_can_occur_and_no_other():
+    assert tables.layout(rule()).states.count == 1 + 4 + 4 * 4
+
+
 @pytest.mark.parametrize("case", CASES)
-@pytest.mark.parametrize(("path", "order"), [("tuned", "sequential"), ("tuned", "blocked"), ("general", "sequential")])
-def test_each_path_matches_a_plain_game(case, path, order):
-    assert least_p_value(in_engine(case, path, order), plain(case)) > 1e-4
+def test_both_paths_match_a_plain_game(case):
+    shares = in_engine(case)
+    assert least_p_value(shares, plain(case)) > 1e-4
+    with on_general_path():
+        np.testing.assert_array_equal(in_engine(case), shares)
 
 
 @pytest.mark.parametrize("case", CASES)
 def test_the_comparison_notices_a_wrong_law(case):
-    assert least_p_value(in_engine(case, "tuned", "sequential", pull=0.8), plain(case)) < 1e-6
+    assert least_p_value(in_engine(case, pull=0.8), plain(case)) < 1e-6

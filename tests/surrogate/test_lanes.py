@@ -1,18 +1,17 @@
-"""Lanes beside the paths that they stand in for: number for number where that is a loop, and else in distribution."""
+"""Lanes beside the paths that they stand in for: number for number, and else in distribution."""
 
 import numpy as np
 import pytest
+from surrogate.known_laws import on_general_path
 
 from doxasim import api
-from doxasim.calibrate.law import Draws
 from doxasim.forecast.options import Options
 from doxasim.forecast.simulation import Forecast
 from doxasim.laws import table
 from doxasim.netgen import Homophily, network
-from doxasim.surrogate import engine, orders
-from doxasim.surrogate.lanes import plan
+from doxasim.surrogate import engine, paths
 
-pytestmark = pytest.mark.xdist_group("lanes")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("lanes")]
 NETWORK = {"agents": 300, "homophily": 0.4, "sweeps": 4}
 MEDDLING = {
     "committed": 0.1,
@@ -23,8 +22,8 @@ MEDDLING = {
 
 @pytest.fixture(autouse=True)
 def small_societies_share(monkeypatch):
-    monkeypatch.setattr(plan, "LEAST_AGENTS", 100)
-    monkeypatch.setattr(plan, "_cores", lambda: 1)
+    monkeypatch.setattr(paths, "LEAST_AGENTS", 100)
+    monkeypatch.setattr(paths, "_cores", lambda: 1)
 
 
 def classical(like, name, **shares):
@@ -42,6 +41,12 @@ def both(fit, **options):
     shared, apart = (api.simulate(fit, independent=independent, **options) for independent in (False, True))
     assert '"independent": false' in shared.attrs["settings"]
     return shared, apart
+
+
+def on_both_paths(fit, **options):
+    in_lanes = api.simulate(fit, **options)
+    with on_general_path():
+        return in_lanes, api.simulate(fit, independent=True, **options)
 
 
 @pytest.mark.parametrize(
@@ -64,7 +69,7 @@ def both(fit, **options):
         ("voter", {"chance": "frozen"}),
     ],
 )
-def test_a_draw_that_leads_its_lanes_is_that_of_the_plain_loop(fit, options):
+def test_a_draw_that_leads_its_lanes_is_that_of_a_single_lane(fit, options):
     if fit in table.LAWS:
         fit = classical(api.load("llama3.1"), fit, **{"weight": 0.5, "anchor": 0.3} if fit != "voter" else {})
     shared, apart = both(fit, draws=20, **NETWORK | options)
@@ -75,7 +80,7 @@ def test_a_draw_that_leads_its_lanes_is_that_of_the_plain_loop(fit, options):
 def test_a_draw_depends_on_neither_the_number_of_draws_nor_the_cores(monkeypatch):
     options = NETWORK | {"start": [1] * 7, "history": True}
     many = api.simulate("llama3.1", draws=19, **options)["opinions"]
-    monkeypatch.setattr(plan, "_cores", lambda: 64)
+    monkeypatch.setattr(paths, "_cores", lambda: 64)
     assert api.simulate("llama3.1", draws=3, **options)["opinions"].equals(many[:3])
     assert len(np.unique(many[:, -1], axis=0)) == 19
 
@@ -106,7 +111,7 @@ def test_classical_readers_agree_with_the_general_path_and_another_rate_is_notic
         return (run["opinions"].diff("sweep") != 0).mean("agent")
 
     options = {"network": graph, "start": [5, 1, 3], "sweeps": 3, "draws": 16, "history": True}
-    shared, apart = both(classical(view_fit, name, **shares), **options)
+    shared, apart = on_both_paths(classical(view_fit, name, **shares), **options)
     assert max(gap(shared[key], apart[key]) for key in ("shares", "same_side", "mean_neighbours")) < 3.5
     assert gap(moved(shared), moved(apart)) < 3.5
     slower = api.simulate(classical(view_fit, name, rate=0.5, **shares), **options)
@@ -129,7 +134,9 @@ def test_the_response_law_agrees_with_the_general_path(graph, more):
     """With the same law in the same draw, their difference is chance alone."""
     rng, fitted = np.random.default_rng(0), api.load("specialists")["personas"].to_dataset()
     traits = fitted["label"].to_pandas().sample(2000, replace=True, random_state=rng).reset_index(drop=True)
-    shared, apart = both("specialists", network=graph, traits=traits, start=[2, 1, 2], sweeps=5, draws=16, **more)
+    shared, apart = on_both_paths(
+        "specialists", network=graph, traits=traits, start=[2, 1, 2], sweeps=5, draws=16, **more
+    )
     for key in "shares", "same_side":
         difference = shared[key] - apart[key]
         assert gap(difference, 0 * difference) < 3.5
@@ -137,15 +144,18 @@ def test_the_response_law_agrees_with_the_general_path(graph, more):
 
 @pytest.mark.parametrize(("fit", "options"), [("llama3.1", {"protocol": "stubborn"}), ("mixtral-8x7b", {})])
 def test_the_synchronous_order_agrees_with_jax(graph, fit, options):
-    shared, apart = both(fit, network=graph, sweeps=3, draws=64, committed=0.05, committed_opinion=1, **options)
+    shared, apart = on_both_paths(
+        fit, network=graph, sweeps=3, draws=64, committed=0.05, committed_opinion=1, **options
+    )
     difference = shared["free_shares"] - apart["free_shares"]
     assert abs(difference.mean("draw")).max() < 0.015
 
 
 def test_a_killed_run_in_lanes_resumes_to_the_same_result(tmp_path, monkeypatch):
     forecast = Forecast.of_options(table.open_fit("llama3.1-70b"), Options.of(NETWORK | {"draws": 16}))
-    rule, stop = forecast.setting.rule(Draws(16, 0)), iter([0, 16, 16])
+    rule, stop = forecast._job(0, 16).rule, iter([0, 16, 16])
     monkeypatch.setattr("doxasim.surrogate.checkpoints._SECONDS_BETWEEN_SAVES", 0)
+    monkeypatch.setattr("doxasim.surrogate.lanes.running._MEETINGS_PER_CALL", 1)
     with pytest.raises((StopIteration, RuntimeError)):
         engine.run(rule, forecast.scenario, forecast.schedule, 0, lambda _: next(stop), tmp_path)
     done = []
@@ -168,23 +178,15 @@ def test_offsets_of_64_bits_give_the_same_forecast(monkeypatch):
     assert api.simulate("llama3.1", draws=16, **NETWORK).equals(narrow)
 
 
-def test_on_any_device_an_agent_keeps_the_write_that_a_cpu_makes_last():
-    agents = np.random.default_rng(0).integers(9, size=(2, 20))
-    in_order, backward = np.full(10, -1), np.full(10, -1)
-    in_order[agents.ravel()] = np.arange(40)
-    backward[np.asarray(orders.only_last(agents, 9)).ravel()[::-1]] = np.arange(40)[::-1]
-    np.testing.assert_array_equal(backward[:9], in_order[:9])
-
-
 def test_voters_hear_a_broadcaster_as_on_the_general_path_and_keep_their_luck(view_fit, graph):
     events = [f"sweep={sweep} broadcast={share} opinion=unsure" for sweep, share in enumerate([1e-12, 0.6])]
     options = {"network": graph, "start": [5, 1, 3], "sweeps": 3, "draws": 16, "events": events}
-    shared, apart = both(classical(view_fit, "voter"), **options)
+    shared, apart = on_both_paths(classical(view_fit, "voter"), **options)
     assert not shared["difference"][:, :2].any()
     assert gap(shared["shares"], apart["shares"]) < 3.5 < gap(shared["shares"], shared["baseline_shares"])
 
 
-def test_a_mix_without_a_common_table_takes_the_plain_forecast_to_the_general_path_too():
+def test_a_mix_of_unlike_laws_shares_its_luck_with_the_plain_forecast():
     voter = classical(api.load("llama3.1"), "voter")
     run = api.simulate(voter, mix={"llama3.1": 0}, agents=50, sweeps=3, draws=4)
     assert run["shares"].diff("sweep").any()

@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 
 from doxasim import api, progress
-from doxasim.surrogate import batches, checkpoints
+from doxasim.surrogate import checkpoints, general, tables
+from doxasim.surrogate.lanes import running
 
-pytestmark = pytest.mark.xdist_group("scale")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("scale")]
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +61,7 @@ def test_a_stopped_run_resumes_from_its_checkpoint_to_the_same_result(protocol, 
     }
     whole, done = api.simulate("llama3.1", **options), []
     monkeypatch.setattr(checkpoints, "_SECONDS_BETWEEN_SAVES", 0)
-    monkeypatch.setattr(batches, "_DEBATES_PER_CALL", 1)
+    monkeypatch.setattr(running, "_MEETINGS_PER_CALL", 1)
 
     def advance(sweeps):
         done.append(sweeps)
@@ -74,9 +75,10 @@ def test_a_stopped_run_resumes_from_its_checkpoint_to_the_same_result(protocol, 
     assert done[4:] == [3, 1, 1, 1, 1, 1]
 
 
-def test_other_parameters_seeds_and_sweeps_compile_nothing_new():
-    options = {"agents": 40_001, "homophily": 0.3, "protocol": "stubborn", "draws": 1}
+@pytest.mark.parametrize("order", ["sequential", "blocked"])
+def test_other_parameters_seeds_and_sweeps_compile_nothing_new(order):
+    options = {"agents": 40_001, "homophily": 0.3, "order": order, "blocks": 64, "draws": 1}
     api.simulate("llama3.1-aware", sweeps=2, **options)
-    compiled = batches._sweep._cache_size(), batches._count._cache_size()
+    compiled = general._sweep._cache_size(), tables._all_weights._cache_size()
     api.simulate("gemma3-aware", sweeps=5, seed=7, **options)
-    assert (batches._sweep._cache_size(), batches._count._cache_size()) == compiled
+    assert (general._sweep._cache_size(), tables._all_weights._cache_size()) == compiled

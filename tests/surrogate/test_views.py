@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import jax
 import networkx as nx
 import numpy as np
 import pytest
@@ -10,16 +11,19 @@ from scipy import stats
 
 from doxasim import InputError
 from doxasim.laws.classical import majority, voter
+from doxasim.netgen import Network
 from doxasim.protocols import STUBBORN, VIEW
-from doxasim.records import panels
-from doxasim.records.ties import Ties
+from doxasim.records.ties import Ties, heard_along
 from doxasim.scales.scale import Scale
 from doxasim.society.events import Event
-from doxasim.society.options import SocietyOptions
+from doxasim.society.options import Society
 from doxasim.society.scenario import Mixed, Scenario
-from doxasim.surrogate import engine, views
+from doxasim.surrogate import engine, hearing, links
 from doxasim.surrogate.rewiring import Rewiring
+from doxasim.surrogate.surveys import Survey
 
+pytestmark = pytest.mark.slow
+HEARD = jax.jit(hearing.heard, static_argnums=3)
 SCALE, DRAWS = Scale(3), 3000
 START = {"a": 0, "b": 1, "c": 2}
 
@@ -39,8 +43,10 @@ def test_the_engine_and_the_fit_hear_what_a_plain_loop_hears(rows, both_ways):
     plain *= neighbours / np.maximum(plain.sum(axis=1, keepdims=True), 1)
     speaker, listener, weight = np.array(rows).T
     ties = Ties.of(speaker, listener, both_ways, weight)
-    np.testing.assert_allclose(views._heard(ties.padded(16), opinions, 3), plain, rtol=1e-5)
-    np.testing.assert_allclose(panels.heard_along(opinions, ties, 3), plain, rtol=1e-5)
+    network = replace(Network.from_edges(speaker, listener, np.zeros(6)), given=ties)
+    lists = links.Links(*(array[0] for array in links.from_networks([network])))
+    np.testing.assert_allclose(HEARD(lists, opinions, np.arange(6), 3), plain, rtol=1e-5)
+    np.testing.assert_allclose(heard_along(opinions, ties, 3), plain, rtol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -60,7 +66,7 @@ def test_direction_and_weights_count_for_views_and_on_request_for_pairs(
     (tmp_path / "edges.csv").write_text("speaker,listener,weight\na,c,0.4\nb,c,0.1\n")
     graph = nx.DiGraph([("a", "c", {"weight": 4}), ("b", "c", {"weight": 1})])
     for network in tmp_path / "edges.csv", graph:
-        scenario, _ = SocietyOptions(network, opinions=START, **options).scenario(SCALE, protocol)
+        scenario, _ = Society(network=network, opinions=START, **options).scenario(SCALE, protocol)
         after = run(textbook.rule(voter, protocol, SCALE, DRAWS), scenario).opinions[:, 1]
         by_name = dict(zip(scenario.agent_names, after.T, strict=True))
         assert (by_name["c"] == 0).mean() == pytest.approx(c_copies_a, abs=0.03)
@@ -70,13 +76,13 @@ def test_direction_and_weights_count_for_views_and_on_request_for_pairs(
 def test_two_weights_for_one_edge_are_refused(tmp_path):
     (tmp_path / "edges.csv").write_text("source,target,weight\na,c,2\nc,a,1\nb,c,1\n")
     with pytest.raises(InputError, match="a,c is listed with two different weights"):
-        SocietyOptions(tmp_path / "edges.csv", opinions=START).scenario(SCALE, VIEW)
+        Society(network=tmp_path / "edges.csv", opinions=START).scenario(SCALE, VIEW)
 
 
 def test_a_cap_reads_neighbours_without_replacement():
     """Each of the 6 agents at 0 has 5 others at 0 and 3 at 1, and reads 5 of those 8."""
     scenario = Scenario(Mixed(9), opinions=np.repeat([0, 1], [6, 3]), scale=SCALE)
-    moved = run(textbook.rule(majority, VIEW, SCALE, DRAWS, reading={"reads": 5}), scenario).opinions[:, 1, :6]
+    moved = run(textbook.rule(majority, VIEW, SCALE, DRAWS), replace(scenario, reads=5)).opinions[:, 1, :6]
     assert moved.mean() == pytest.approx(stats.hypergeom(8, 3, 5).sf(2), abs=0.01)
     assert not run(textbook.rule(majority, VIEW, SCALE, DRAWS), scenario).opinions[:, 1].any()
 
@@ -84,17 +90,17 @@ def test_a_cap_reads_neighbours_without_replacement():
 def rewiring(keeper, drop, replace=1.0, likeness=0.0, draws=20):
     table = np.broadcast_to(np.float32(drop) * (1 - np.eye(3, dtype=np.float32)), (draws, 4, 3, 3))
     changes = Rewiring(table, np.full(draws, replace, np.float32), np.full(draws, likeness, np.float32), keeper)
-    return textbook.rule(voter, VIEW, SCALE, draws, reading={"rewiring": changes}, rate=0)
+    return replace(textbook.rule(voter, VIEW, SCALE, draws, rate=0), rewiring=changes)
 
 
 def ring():
-    return SocietyOptions(nx.cycle_graph(600), opinions={i: i % 3 for i in range(600)}).scenario(SCALE, VIEW)[0]
+    return Society(network=nx.cycle_graph(600), opinions={i: i % 3 for i in range(600)}).scenario(SCALE, VIEW)[0]
 
 
 @pytest.mark.parametrize(("keeper", "uneven"), [("listener", False), ("speaker", True), ("either", True)])
 @pytest.mark.parametrize("likeness", [0, 0.7])
 def test_ties_across_opinions_decay_at_the_rate_that_theory_gives(keeper, uneven, likeness):
-    survey = views.Survey(*run(rewiring(keeper, 0.3, likeness=likeness), ring(), 5).survey.mean(axis=0).T)
+    survey = Survey(*run(rewiring(keeper, 0.3, likeness=likeness), ring(), 5).survey.mean(axis=0).T)
     settles = 0.3 * (likeness + (1 - likeness) / 3)
     np.testing.assert_allclose(survey.same_side, 1 - (1 - settles) ** np.arange(6), atol=0.02)
     np.testing.assert_allclose(survey.mean_neighbours, 2)
@@ -102,7 +108,7 @@ def test_ties_across_opinions_decay_at_the_rate_that_theory_gives(keeper, uneven
 
 
 def test_ties_that_are_not_replaced_are_lost():
-    survey = views.Survey(*run(rewiring("either", 0.5, replace=0), ring(), 3).survey.mean(axis=0).T)
+    survey = Survey(*run(rewiring("either", 0.5, replace=0), ring(), 3).survey.mean(axis=0).T)
     np.testing.assert_allclose(survey.mean_neighbours, 2 * 0.5 ** np.arange(4), atol=0.03)
 
 

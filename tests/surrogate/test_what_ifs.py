@@ -6,17 +6,19 @@ import numpy as np
 import pytest
 import synthetic
 from scipy import stats
+from surrogate.known_laws import on_general_path, stepping
 
-from doxasim.forecast.rules import mixed_tables
 from doxasim.netgen import Homophily
-from doxasim.protocols import MUTUAL, STUBBORN
-from doxasim.protocols.steps import seen_step, tally_shape
+from doxasim.protocols import DYAD, MUTUAL, STUBBORN
+from doxasim.protocols.steps import Outcome, seen_step, tally_shape
 from doxasim.scales.grid import Grid
 from doxasim.scales.scale import DEBATE_SCALE, DYAD_SCALE
 from doxasim.society.scenario import Committed, Mixed, Scenario
 from doxasim.surrogate import engine, reference
-from doxasim.surrogate.rules import Discussed, Tabulated
+from doxasim.surrogate.behaviour import Discussing
+from doxasim.surrogate.rules import from_behaviour
 
+pytestmark = pytest.mark.slow
 # Each fit's outcomes by (neighbourhood, discussant, opponent, outcome).
 AWARE = synthetic.table(synthetic.aware_law())
 OTHER = synthetic.table(synthetic.law(0.1, 0.6, 0.3, 0.1, 0.7))[None]
@@ -33,16 +35,18 @@ def features(counts, tally):
 
 
 def mixed(fits):
-    return mixed_tables([table[None] for table in fits])[0]
+    """Outcomes by (law, opponent's law, ...). The discussant's law may reject, and the opponent's answers."""
+    laws = np.stack(np.broadcast_arrays(*fits))
+    rejects = laws[..., Outcome.REJECT :]
+    chance = rejects.sum(axis=-1, keepdims=True)
+    answered = chance[:, None] * (rejects / chance)
+    others = np.broadcast_to(laws[:, None, ..., : Outcome.REJECT], (*answered.shape[:-1], Outcome.REJECT))
+    return np.concatenate([others, answered], axis=-1)
 
 
-def run(name, order, path, fits=(AWARE, OTHER)):
-    protocol = STUBBORN if order == "synchronous" else MUTUAL
-    if path == "general":
-        rules = synthetic.general(fits, protocol, DEBATE_SCALE, DRAWS)
-    else:
-        rules = Tabulated.of(np.stack([mixed(fits)] * DRAWS), protocol, DEBATE_SCALE)
-    kept = engine.run(rules, SCENARIOS[name], engine.Schedule(SWEEPS, order, tally=True), 0)
+def run(name, order, fits=(AWARE, OTHER), draws=DRAWS):
+    rule = stepping(fits, STUBBORN if order == "synchronous" else MUTUAL, DEBATE_SCALE, draws)
+    kept = engine.run(rule, SCENARIOS[name], engine.Schedule(SWEEPS, order, tally=True), 0)
     return features(kept.counts[:, -1].sum(axis=1), kept.tally)
 
 
@@ -62,17 +66,17 @@ def plain(name, synchronous):
 
 
 @pytest.mark.parametrize("name", SCENARIOS)
-@pytest.mark.parametrize("order", ["synchronous", "sequential", "blocked"])
-@pytest.mark.parametrize("path", ["tuned", "general"])
-def test_each_order_matches_the_plain_reference(name, order, path):
-    expected = plain(name, order == "synchronous")
-    assert stats.ttest_ind(run(name, order, path), expected, equal_var=False).pvalue.min() > 1e-4
+@pytest.mark.parametrize("order", ["synchronous", "sequential"])
+def test_each_order_matches_the_plain_reference_on_both_paths(name, order):
+    found = run(name, order)
+    assert stats.ttest_ind(found, plain(name, order == "synchronous"), equal_var=False).pvalue.min() > 1e-4
+    with on_general_path():
+        np.testing.assert_array_equal(run(name, order, draws=200), found[:200])
 
 
-@pytest.mark.parametrize("path", ["tuned", "general"])
-def test_the_comparison_notices_swapped_neighbourhoods_or_fits(path):
+def test_the_comparison_notices_swapped_neighbourhoods_or_fits():
     for wrong in (AWARE[[1, 0, 2]], OTHER), (OTHER, AWARE):
-        assert stats.ttest_ind(run("hubs", "sequential", path, wrong), plain("hubs", False)).pvalue.min() < 1e-6
+        assert stats.ttest_ind(run("hubs", "sequential", wrong), plain("hubs", False)).pvalue.min() < 1e-6
 
 
 @pytest.mark.parametrize(
@@ -83,24 +87,30 @@ def test_the_comparison_notices_swapped_neighbourhoods_or_fits(path):
     ],
     ids=["committed discussants", "mixed fits at the ends"],
 )
-def test_both_paths_answer_a_reject_that_moves_no_discussant(scenario, rejects):
+def test_an_opponent_answers_a_reject_that_moves_no_discussant(scenario, rejects):
     fits = [synthetic.table(synthetic.law(0.1, 0.1, reject, opponent_accept=0.8))[None] for reject in rejects]
-
-    def ends(rules):
-        return engine.run(rules, scenario, engine.Schedule(1, "sequential"), 0).counts[:, -1].sum(axis=1)
-
-    tuned = ends(Tabulated.of(np.stack([mixed(fits)] * DRAWS), MUTUAL, DEBATE_SCALE))
-    general = ends(synthetic.general(fits, MUTUAL, DEBATE_SCALE, DRAWS))
-    varying = tuned.std(axis=0) > 0
-    assert stats.ttest_ind(tuned[:, varying], general[:, varying], equal_var=False).pvalue.min() > 1e-4
+    ends = (
+        engine.run(stepping(fits, MUTUAL, DEBATE_SCALE, DRAWS), scenario, engine.Schedule(1), 0)
+        .counts[:, -1]
+        .sum(axis=1)
+    )
+    rng, expected = np.random.default_rng(1), []
+    for _ in range(500):
+        society = scenario.realise(rng)
+        list(reference.debates(mixed(fits), society, 1, rng, mutual=True, synchronous=False))
+        expected.append(np.bincount(society.opinions, minlength=7))
+    common = ends.std(axis=0) > 0.3
+    assert stats.ttest_ind(ends[:, common], np.array(expected)[:, common], equal_var=False).pvalue.min() > 1e-4
 
 
 def test_under_a_dyad_law_each_agent_takes_an_end_of_its_own_stance_pair():
     own, other, which = np.indices((5, 5, 2))
-    ends = (own * 5 + other + 7 * which).astype(np.uint8)
+    ends, grid = own * 5 + other + 7 * which, Grid.fine(DYAD_SCALE)
+    logits = np.where((ends[..., None] == np.arange(grid.size)).any(axis=2), 0, -np.inf).astype(np.float32)
+    rule = from_behaviour(Discussing(grid), logits[None], DYAD, grid)
     scenario = Scenario(Mixed(4000), shares=(1, 0, 0, 0, 3), scale=DYAD_SCALE)
-    grid = Grid.fine(DYAD_SCALE)
-    counts = engine.run(Discussed(ends[None, None], grid), scenario, engine.Schedule(1, "synchronous"), 0).counts
-    chance = np.array([1, 0, 0, 0, 3]) / 4
+    counts, chance = engine.run(rule, scenario, engine.Schedule(2), 0).counts, np.array([1, 0, 0, 0, 3]) / 4
     expected = np.bincount(ends.ravel(), (chance[own] * chance[other] / 2).ravel(), grid.size)
     np.testing.assert_allclose(counts[0, 1].sum(axis=0) / 4000, expected, atol=0.02)
+    with on_general_path():
+        np.testing.assert_array_equal(engine.run(rule, scenario, engine.Schedule(2), 0).counts, counts)

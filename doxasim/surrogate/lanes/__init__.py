@@ -1,1 +1,1 @@
-"""Many draws in one pass over a network that they share. Each draw is a *lane* of the CPU's vector instructions."""
+"""The CPU kernels. Draws that share a society are *lanes* of vector instructions, and a single draw is one lane."""

@@ -13,24 +13,24 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from doxasim.prefetching import intrinsic
+from doxasim.surrogate.thresholds import AT_ONCE
 
-_INDEX = ir.IntType(32)
+_INDEX, _ADDRESS = ir.IntType(32), ir.IntType(64)
 # Each operator's instruction, for whole numbers and for floats. Whole numbers count as unsigned.
 _ARITHMETIC = {
     operator.add: ("add", "fadd"),
     operator.sub: ("sub", "fsub"),
     operator.mul: ("mul", "fmul"),
-    operator.truediv: ("udiv", "fdiv"),
+    operator.floordiv: ("udiv", None),
     operator.rshift: ("lshr", None),
     operator.and_: ("and_", None),
     operator.or_: ("or_", None),
     operator.xor: ("xor", None),
 }
-_IN_PLACE = {operator.iadd: operator.add, operator.imul: operator.mul, operator.iand: operator.and_}
+_IN_PLACE = {operator.iadd: operator.add, operator.imul: operator.mul}
 _COMPARISONS = {operator.eq: "==", operator.ne: "!=", operator.lt: "<", operator.gt: ">", operator.ge: ">="}
 
 
@@ -47,7 +47,7 @@ class _Model(models.PrimitiveModel):
 
 
 def _common(*operands: Any) -> Vector | None:
-    """A mask counts as 0 or 1 beside numbers."""
+    """Return the type in which operands are combined. A mask counts as 0 or 1 beside numbers."""
     vectors = {one for one in operands if isinstance(one, Vector)}
     numeric = {one for one in vectors if one.dtype != types.boolean}
     return next(iter(numeric or vectors)) if len(numeric or vectors) == 1 else None
@@ -104,7 +104,7 @@ for _operation, _sign in _COMPARISONS.items():
 
 
 def _row(context: Any, builder: Any, kinds: Any, values: Any, vector: Vector) -> Any:
-    """The address of a row. The first two of `values` are the array and the row's number."""
+    """Emit the address of a row. The first two of `values` are the array and the row's number."""
     data = context.make_array(kinds[0])(context, builder, values[0]).data
     start = builder.bitcast(data, context.get_value_type(vector).as_pointer())
     return builder.gep(start, [context.cast(builder, values[1], kinds[1], types.intp)])
@@ -133,7 +133,7 @@ def store(_: Any, array: Any, row: Any, vector: Any) -> Any:
 
 @intrinsic
 def filled(_: Any, value: Any, dtype: Any, lanes: Any) -> Any:
-    """A number in every lane, or a vector as another type. A whole number that is too large wraps around."""
+    """Put a number in every lane, or convert a vector. A whole number that is too large wraps around."""
     wanted = Vector(dtype.dtype, len(lanes))
     return wanted(value, dtype, lanes), lambda context, builder, _, values: _converted(
         context, builder, values[0], value, wanted
@@ -161,28 +161,59 @@ def any_lane(_: Any, mask: Any) -> Any:
     return types.boolean(mask), emit
 
 
-@intrinsic
-def first_of(_: Any, vector: Any, mask: Any) -> Any:
-    """The value in the first lane that the mask marks. There must be one."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        packed = builder.bitcast(values[1], ir.IntType(mask.width))
-        return builder.extract_element(values[0], builder.cttz(packed, cgutils.true_bit))
-
-    return vector.dtype(vector, mask), emit
+def _lane_by_lane(context: Any, builder: Any, array: Any, value: Any, index: Any, by_lane: bool = False) -> list[tuple]:
+    """Emit each lane's number and the address of its entry in a flat array or, `by_lane`, in an array of lanes."""
+    data, width, found = context.make_array(array)(context, builder, value).data, index.type.count, []
+    for lane in range(width):
+        place = builder.zext(builder.extract_element(index, _INDEX(lane)), _ADDRESS)
+        if by_lane:
+            place = builder.add(builder.mul(place, _ADDRESS(width)), _ADDRESS(lane))
+        found.append((_INDEX(lane), builder.gep(data, [place])))
+    return found
 
 
 @intrinsic
 def take(_: Any, array: Any, index: Any) -> Any:
-    """`array[index]` for each lane, as if the array were flat. It costs as much as a load for each lane."""
+    """Return `array[index]` for each lane, as if the array were flat. It costs as much as a load for each lane."""
     vector = Vector(array.dtype, index.width)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        data = context.make_array(array)(context, builder, values[0]).data
         taken = context.get_value_type(vector)(ir.Undefined)
-        for lane in map(_INDEX, range(index.width)):
-            place = context.cast(builder, builder.extract_element(values[1], lane), index.dtype, types.intp)
-            taken = builder.insert_element(taken, builder.load(builder.gep(data, [place])), lane)
+        for lane, address in _lane_by_lane(context, builder, array, *values):
+            taken = builder.insert_element(taken, builder.load(address), lane)
         return taken
 
     return vector(array, index), emit
+
+
+@intrinsic
+def add_at(_: Any, array: Any, row: Any, amount: Any) -> Any:
+    """Add an amount to each lane's own row of an array of lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        amounts = _converted(context, builder, values[2], amount, Vector(array.dtype, row.width))
+        for lane, address in _lane_by_lane(context, builder, array, *values[:2], by_lane=True):
+            builder.store(builder.add(builder.load(address), builder.extract_element(amounts, lane)), address)
+
+    return types.void(array, row, amount), emit
+
+
+@intrinsic
+def passed(_: Any, thresholds: Any, place: Any, chance: Any, number: Any) -> Any:
+    """Count for each lane the thresholds from its place on that its chance has reached.
+
+    It looks at `number` of them, and at most at `AT_ONCE`, which one instruction compares.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        row, counted = ir.VectorType(_INDEX, AT_ONCE), context.get_value_type(chance)(ir.Undefined)
+        limit = _repeated(builder, context.cast(builder, values[3], number, types.int32), AT_ONCE)
+        wanted = builder.bitcast(builder.icmp_signed("<", row(list(range(AT_ONCE))), limit), ir.IntType(AT_ONCE))
+        for lane, address in _lane_by_lane(context, builder, thresholds, *values[:2]):
+            bounds = builder.load(builder.bitcast(address, row.as_pointer()), align=1, typ=row)
+            own = _repeated(builder, builder.extract_element(values[2], lane), AT_ONCE)
+            reached = builder.and_(builder.bitcast(builder.icmp_signed(">=", own, bounds), wanted.type), wanted)
+            counted = builder.insert_element(counted, builder.ctpop(builder.zext(reached, _INDEX)), lane)
+        return counted
+
+    return chance(thresholds, place, chance, number), emit

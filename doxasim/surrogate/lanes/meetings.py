@@ -1,0 +1,181 @@
+"""The kernel for meetings in pairs, under any rule that has a `MeetingTable`."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from doxasim.prefetching import prefetch
+from doxasim.protocols.steps import STEPS, Neighbourhood
+from doxasim.surrogate import luck, turns
+from doxasim.surrogate.kernels import AHEAD, FAR, inlined, kernel
+from doxasim.surrogate.lanes import societies
+from doxasim.surrogate.lanes.societies import Agent, Society, agent_at, cell_of, count_one, outcome, remember
+from doxasim.surrogate.lanes.vectors import add_at, any_lane, filled, load, store, take, where
+from doxasim.surrogate.states import Lookup
+from doxasim.surrogate.tables import MeetingTable
+from doxasim.surrogate.turns import Calling
+
+_STEPS = len(STEPS)
+_MISALIGNED, _MIXED = Neighbourhood.MISALIGNED.value, Neighbourhood.MIXED.value
+
+
+class Terms(NamedTuple):
+    """What the kernel needs to know of a rule, beside its table."""
+
+    size: int
+    """The number of opinions on the scale."""
+    mutual: bool
+    announces: bool
+    frozen: bool
+    counts_answers: bool
+    """Whether a sweep's counts are of all that was said in it, and not of the opinions at its end."""
+    later: NDArray
+    later_lookups: tuple[Lookup, Lookup]
+    aware: NDArray
+    """1 for each law that sees the caller's neighbours, and else 0. It is empty if none does."""
+    leanings: NDArray
+    seen_steps: NDArray
+    """Like `leanings`, by two opinions and a third, as in `protocols.steps`."""
+
+
+class Room(NamedTuple):
+    """The kernel's working arrays."""
+
+    turns: NDArray
+    before: NDArray
+    """The opinions at the start of a sweep. It is empty if meetings are held in turn."""
+    heard: NDArray
+    census: NDArray
+    """By (opinion, lane), as `heard` is. It is kept up only where it is every caller's neighbourhood."""
+
+
+@kernel
+def run(
+    batch: Society, table: MeetingTable, terms: Terms, calling: Calling, room: Room, first: int, counts: NDArray
+) -> None:
+    """Run each society in place from the sweep `first`, and add to `counts`, by (society, sweep, class, lane).
+
+    If `calling` has no keys, `room` already holds the turns of the one sweep that is asked for.
+    """
+    lanes = batch.lanes
+    for number in range(len(counts)):
+        society, settled = societies.pick(batch, number), False
+        firsts = load(table.thresholds.firsts, number, lanes)
+        for sweep in range(counts.shape[1]):
+            if settled:
+                for row in range(counts.shape[2]):
+                    store(counts[number, sweep], row, load(counts[number, sweep - 1], row, lanes))
+                continue
+            if len(calling.keys):
+                turns.draw(calling, number, first + sweep, room.turns)
+            stream = societies.stream_of(society, 0 if terms.frozen else first + sweep)
+            _sweep(society, table, terms, room, firsts, stream, counts[number, sweep])
+            if not terms.counts_answers:
+                societies.count_all(society, counts[number, sweep])
+            settled = table.equals_stay and not calling.broadcast and _all_agree(society)
+
+
+@inlined
+def _all_agree(society: Society) -> bool:
+    first = load(society.opinions, 0, society.lanes)
+    agent = 1
+    while agent < len(society.group) and not any_lane(load(society.opinions, agent, society.lanes) != first):
+        agent += 1
+    return agent == len(society.group)
+
+
+@inlined
+def _sweep(
+    society: Society, table: MeetingTable, terms: Terms, room: Room, firsts: Any, stream: tuple, counts: NDArray
+) -> None:
+    lanes, agents, now, size = society.lanes, len(society.group), society.opinions, terms.size
+    before, thresholds = room.before if len(room.before) else now, table.thresholds.values
+    for agent in range(len(room.before)):
+        store(before, agent, load(now, agent, lanes))
+    for opinion in range(len(room.census)):
+        store(room.census, opinion, filled(0, np.uint32, lanes))
+    for agent in range(agents if len(room.census) else 0):
+        add_at(room.census, load(now, agent, lanes), 1)
+
+    for turn in range(agents):
+        if agents > FAR and turn + AHEAD < agents:
+            for seat in range(2):
+                _fetch(society, before, room.turns[turn + AHEAD, seat], terms.counts_answers)
+        caller, guest = room.turns[turn, 0], room.turns[turn, 1]
+        one, other = agent_at(society, before, caller), agent_at(society, before, guest)
+        if caller == agents or (table.equals_stay and not any_lane(one.opinion != other.opinion)):
+            continue
+        mine, theirs = one.opinion, other.opinion
+        if len(society.stances) > size:
+            mine, theirs = take(society.stances, mine), take(society.stances, theirs)
+        index, around = filled(turn, np.uint32, lanes), filled(0, np.uint32, lanes)
+        if terms.frozen:
+            index = luck.fold(luck.fold(filled(luck.fold(caller, guest), np.uint32, lanes), mine), theirs)
+        if len(terms.aware):
+            around = _neighbourhood(society, terms, room, before, caller, one, other)
+            if terms.frozen:
+                sees = take(terms.aware, one.law) | take(terms.aware, other.law)
+                index += societies.mark_of(room.heard, lanes) * sees
+
+        word = luck.bits(stream, index)
+        said = meant = outcome(thresholds, firsts, table.lookups[0], cell_of(one, mine, theirs, around, 0, 0, 0), word)
+        if terms.announces:
+            said = meant // _STEPS
+            meant = meant - said * _STEPS
+        elif table.lookups[1].strides.announced:
+            meant = take(terms.seen_steps, (mine * size + theirs) * size + said)
+        said, replied = where(one.free, said, one.opinion), other.opinion
+        store(now, caller, said)
+        if terms.mutual:
+            cell = cell_of(other, theirs, mine, around, said, meant, 0)
+            replied = outcome(thresholds, firsts, table.lookups[1], cell, luck.bits(stream, word))
+            replied = where(other.free, replied, other.opinion)
+            store(now, guest, replied)
+
+        if len(terms.later):
+            cell_of_caller = cell_of(one, mine, theirs, around, replied, 0, said)
+            remember(society, caller, terms.later, terms.later_lookups[0], cell_of_caller)
+            if terms.mutual:
+                cell_of_guest = cell_of(other, theirs, mine, around, said, 0, replied)
+                remember(society, guest, terms.later, terms.later_lookups[1], cell_of_guest)
+        if terms.counts_answers:
+            count_one(society, caller, one.free, said, counts)
+            if terms.mutual and guest != agents:
+                count_one(society, guest, other.free, replied, counts)
+        if len(society.tally):
+            pair = mine * size + theirs
+            step = take(terms.seen_steps, pair * size + said)
+            add_at(society.tally, (around * (size * size) + pair) * _STEPS + step, mine != theirs)
+        if len(room.census) and not len(room.before):
+            for left, taken in (one.opinion, said), (other.opinion, replied):
+                add_at(room.census, left, -1)
+                add_at(room.census, taken, 1)
+
+
+@inlined
+def _fetch(society: Society, opinions: NDArray, agent: Any, with_group: bool) -> None:
+    prefetch(opinions, agent)
+    if len(society.kind):
+        prefetch(society.kind, agent)
+    if len(society.memory):
+        prefetch(society.memory, agent)
+    if with_group:
+        prefetch(society.group, agent)
+
+
+@inlined
+def _neighbourhood(
+    society: Society, terms: Terms, room: Room, opinions: NDArray, caller: Any, one: Agent, other: Agent
+) -> Any:
+    """Fill `room.heard` with the caller's neighbours, and return the `steps.Neighbourhood` that they make."""
+    lanes, lean = society.lanes, filled(0, np.uint32, society.lanes)
+    for opinion in range(len(room.census)):
+        store(room.heard, opinion, load(room.census, opinion, lanes) - (one.opinion == opinion))
+    if not len(room.census):
+        societies.listen(society, opinions, caller, room.heard)
+    row = (one.opinion * terms.size + other.opinion) * terms.size
+    for opinion in range(terms.size):
+        lean += take(terms.leanings, row + opinion) * load(room.heard, opinion, lanes)
+    # The sum has no sign, so its top bit says that it is negative.
+    return where(lean == 0, _MIXED, (lean >> 31) * _MISALIGNED)

@@ -1,0 +1,118 @@
+"""Derives from a rule's behaviours the table that a CPU kernel runs. No law writes one itself."""
+
+import math
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import NDArray
+
+from doxasim.errors import require_memory
+from doxasim.protocols.steps import STEPS
+from doxasim.surrogate import readings, states
+from doxasim.surrogate.behaviour import Tree
+from doxasim.surrogate.readings import ReadingTable
+from doxasim.surrogate.rules import Rule
+from doxasim.surrogate.states import Cell, Lookup, States
+from doxasim.surrogate.thresholds import Thresholds
+
+_MOST_ENTRIES = 2**19
+# One number, so that one compiled function serves any number of draws.
+_DRAWS_AT_A_TIME = 16
+_NEGLIGIBLE = 1e-8
+
+
+class Layout(NamedTuple):
+    """The form of a rule's table, which is the same for all parameters."""
+
+    states: States
+    shapes: list[Cell]
+    """The lengths of the axes of each mover's table."""
+    outcomes: list[int]
+    """How many things each mover can do."""
+
+    @property
+    def entries(self) -> list[int]:
+        """The thresholds that each mover has in one draw."""
+        return [math.prod(shape) * (number - 1) for shape, number in zip(self.shapes, self.outcomes, strict=True)]
+
+
+class MeetingTable(NamedTuple):
+    """The answers of agents who meet in pairs, as cumulative probabilities for each draw, mover and cell."""
+
+    thresholds: Thresholds
+    lookups: tuple[Lookup, Lookup]
+    """The first and the last mover's place among one draw's thresholds."""
+    equals_stay: bool
+    """Whether a meeting of two agents at one opinion never changes anything."""
+
+
+Table = MeetingTable | ReadingTable
+
+
+def layout(rule: Rule, personas: int = 1) -> Layout | None:
+    """Return the form of the rule's table, or None if its meetings, states or cells are too large for one."""
+    if rule.protocol.seats > 2 or rule.movers[0] != 0:
+        return None
+    one_draw = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape[1:], leaf.dtype), _answering(rule))
+    leaves, structure = jax.tree.flatten(one_draw)
+    return _layout(structure, tuple(leaves), personas)
+
+
+@lru_cache(maxsize=32)
+def _layout(structure: Any, leaves: tuple, personas: int) -> Layout | None:
+    rule = structure.unflatten(leaves)
+    if (reached := states.reachable(rule, personas)) is None:
+        return None
+    turns = range(len(rule.movers))
+    shapes = [states.table_shape(_weights, rule, turn, reached, personas)[0] for turn in turns]
+    found = Layout(reached, shapes, [rule.grid.size * (len(STEPS) if rule.announces and not x else 1) for x in turns])
+    return found if rule.alone or sum(found.entries) <= _MOST_ENTRIES else None
+
+
+def tabulate(rule: Rule, form: Layout) -> Table:
+    """Fill the table of each of the rule's draws, by asking its behaviours."""
+    rule = _answering(rule)
+    if rule.alone:
+        return readings.tabulate(rule, form.states, form.shapes[0])
+    require_memory(f"Making {rule.draws:,} draws", 4 * rule.draws * sum(form.entries))
+    thresholds, starts = Thresholds.empty(rule.draws, sum(form.entries)), [0, form.entries[0]]
+    cells, trees = jax.device_put((list(map(states.all_cells, form.shapes)), form.states.trees))
+    equals_stay = not len(form.states.later) and rule.protocol.memory.holds_opinion and rule.grid.per_step == 1
+    equals_stay &= all(min(shape.own, shape.other) > 1 for shape in form.shapes)
+    for first in range(0, rule.draws, _DRAWS_AT_A_TIME):
+        some = rule.take(np.minimum(first + np.arange(_DRAWS_AT_A_TIME), rule.draws - 1))
+        for start, (weights, equals_move) in zip(starts, _all_weights(some, cells, trees), strict=False):
+            thresholds.fill(np.asarray(weights), first, start)
+            equals_stay &= not np.asarray(equals_move)
+    lookups = [Lookup.from_shape(x, starts[turn], form.outcomes[turn] - 1) for turn, x in enumerate(form.shapes)]
+    return MeetingTable(thresholds, (lookups[0], lookups[-1]), bool(equals_stay))
+
+
+def _answering(rule: Rule) -> Rule:
+    """Drop what no answer depends on, so that like rules share their compiled code."""
+    return replace(rule, rewiring=None, most_fitted=0, frozen=rule.frozen and rule.alone)
+
+
+def _weights(rule: Rule, turn: int, cell: Cell, heard: Array | NDArray) -> Array:
+    return rule.weights(cell.law, states.situation(rule, turn, cell, jnp.asarray(heard)), turn)
+
+
+@jax.jit
+def _all_weights(rule: Rule, cells: list[Cell], trees: Tree) -> list[tuple[Array, Array]]:
+    """For each mover, return its weights by (draw, cell, outcome), and whether it may move when it meets an equal."""
+
+    def of_mover(turn: int, cells: Cell) -> tuple[Array, Array]:
+        def in_cell(rule: Rule, cell: Cell) -> Array:
+            return _weights(rule, turn, states.with_states(cell, trees), np.zeros(rule.grid.size, np.float32))
+
+        weights = jax.vmap(jax.vmap(in_cell, (None, 0)), (0, None))(rule, cells)
+        answer = jnp.arange(weights.shape[-1]) // (weights.shape[-1] // rule.grid.size)
+        leaves_an_equal = (cells.own == cells.other)[:, None] & (answer != cells.own[:, None])
+        return weights, (leaves_an_equal & (weights > _NEGLIGIBLE)).any()
+
+    return [of_mover(turn, own) for turn, own in enumerate(cells)]
