@@ -74,7 +74,9 @@ def variance(published):
     print("| setting | real | fresh | frozen |")
     for name, data in each_setting(published).items():
         fit, real, rng = open_fit(name), Experiment.load(data).runs, np.random.default_rng(0)
-        cells = [f"{run_summaries.excess_variance(Counts.of_runs(real)).mean():.1f}"]
+        averages, steps = zip(*((run.tallies.average, run_summaries.steps_by_pair(run)) for run in real), strict=True)
+        observed = Counts.of_tallies(np.array(averages), np.array(steps))
+        cells = [f"{run_summaries.excess_variance(observed).mean():.1f}"]
         for chance in "fresh", "frozen":
             by_run = []
             for number, run in enumerate(real):

@@ -79,6 +79,7 @@ def test_bad_input_gets_one_line_and_leaves_no_file(line, cause, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("line", ["simulate llama3.1 --agents 20 --sweeps 1 --draws 2", "transitions {debates}"])
 def test_a_command_names_its_scale(line):
     words = line.format(debates=Path(__file__).parent / "stored" / "v1" / "debates.nc").split()

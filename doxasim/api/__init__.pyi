@@ -1,9 +1,10 @@
 # isort: skip_file
-from .answering import collect_game as collect_game, collect_view as collect_view
 from .collecting import (
     collect_debates as collect_debates,
     collect_dyads as collect_dyads,
+    collect_game as collect_game,
     collect_network as collect_network,
+    collect_view as collect_view,
 )
 from .data import import_data as import_data, transitions as transitions
 from .finetuning import finetune as finetune

@@ -58,6 +58,7 @@ def test_a_graph_comes_back_with_its_names(name, data, tmp_path_factory):
     assert nx.utils.edges_equal(api.to_networkx(path).edges, graph.edges)
 
 
+@pytest.mark.slow
 @given(graphs(NUMBERS))
 def test_matrices_and_frames_come_back(tmp_path_factory, graph):
     matrix, path = nx.to_scipy_sparse_array(graph), tmp_path_factory.mktemp("g") / "g.mtx"

@@ -24,6 +24,7 @@ def theory(minority, homophily):
     return optimize.brentq(excess, 1e-9, 1 - 1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("minority", "homophily"), [(0.2, 0.2), (0.2, 0.8), (0.1, 0.75), (0.3, 0.25)])
 def test_minority_degree_share_follows_theory_at_a_million(minority, homophily):
     share = generate(10**6, 3, minority, homophily).summary()["minority_degree_share"]
@@ -51,6 +52,7 @@ def plain_cross_edges(group, links, homophily, rng):
     return crossing, degree.max()
 
 
+@pytest.mark.slow
 def test_matches_the_plain_definition_on_small_graphs():
     rng = np.random.default_rng(0)
     fast = [generate(20, 3, 0.3, 0.85, seed) for seed in range(600)]

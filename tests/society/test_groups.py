@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from doxasim import InputError, api
 from doxasim.netgen.groups import Groups
-from doxasim.protocols import GAME, VIEW
+from doxasim.protocols import GAME, MUTUAL, VIEW
+from doxasim.protocols.exposures import Partners
 from doxasim.records import files
 from doxasim.scales.scale import DEBATE_SCALE, Scale
 from doxasim.society.options import Society
@@ -23,6 +24,7 @@ def start_of(run):
     return run["group_shares"].isel(sweep=0).mean("draw").idxmax("opinion").to_series().to_dict()
 
 
+@pytest.mark.slow
 def test_les_miserables_runs_with_three_named_communities(tmp_path):
     graph = nx.les_miserables_graph()
     communities = nx.community.greedy_modularity_communities(graph, cutoff=3, best_n=3)
@@ -48,6 +50,7 @@ def test_les_miserables_runs_with_three_named_communities(tmp_path):
     assert "default-start" in [notice.code for notice in files.notices_of(by_size)]
 
 
+@pytest.mark.slow
 def test_groups_that_are_named_after_opinions_start_at_those():
     run = api.simulate("llama3.1", agents=50, group_shares={"disagree": 0.51, "Agree": 0.49}, **QUICK)
     assert start_of(run) == {"disagree": 1, "Agree": 5}
@@ -71,6 +74,7 @@ def test_no_start_is_invented(options, scale):
     assert Society(**options).scenario(scale, GAME)[0].blank
 
 
+@pytest.mark.slow
 def test_a_plain_majority_starts_at_the_top_also_in_a_saved_network():
     run = api.simulate("llama3.1", network=api.network(agents=50), **QUICK)
     assert start_of(run) == {"majority": 6, "minority": 0}
@@ -89,6 +93,7 @@ def test_a_block_network_has_its_groups_and_keeps_them_in_every_format(tmp_path,
     assert crossing / len(graph.edges) == pytest.approx(0.062 / (0.062 + 0.342), abs=0.03)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"order": "blocked"}, {"protocol": "stubborn"}], ids=str)
 def test_hundreds_of_groups_are_counted_apart_in_every_order(options):
     shares = {f"class {number}": 1 for number in range(300)}
@@ -98,6 +103,7 @@ def test_hundreds_of_groups_are_counted_apart_in_every_order(options):
     np.testing.assert_allclose(run["group_shares"].mean("group"), run["shares"], atol=1e-5)
 
 
+@pytest.mark.slow
 def test_two_groups_keep_their_labels_with_the_larger_first():
     starts = {"cats": [1, 0, 0, 0, 0, 0, 3], "majority": 2}
     run = api.simulate(
@@ -128,4 +134,20 @@ def test_group_sizes_add_up_and_follow_their_shares(sizes, agents):
 )
 def test_groups_that_cannot_be_are_named(options, cause):
     with pytest.raises(InputError, match=cause):
-        api.simulate("llama3.1", agents=50, group_shares=SHARES, **options)
+        Society(agents=50, group_shares=SHARES, **options).scenario(DEBATE_SCALE)
+
+
+PANEL = api.Protocol("panel", ("first", "second", "third"), ("first", "second"), exposure=Partners(hears="earlier"))
+
+
+@pytest.mark.parametrize("protocol", [MUTUAL, GAME, VIEW, PANEL], ids=lambda protocol: protocol.name)
+def test_traits_go_with_every_protocol_and_reads_only_with_agents_who_read(protocol):
+    traits = pd.DataFrame({"agent": [2, 0, 1], "temper": ["mule", "sheep", "sheep"]})
+    scenario, _ = Society(agents=3, start=[1, 1, 1], traits=traits).scenario(DRINKS, protocol)
+    assert scenario.traits.personas["temper"][scenario.traits.rows].tolist() == ["sheep", "sheep", "mule"]
+    capped = Society(agents=3, start=[1, 1, 1], reads=2)
+    if protocol is VIEW:
+        assert capped.scenario(DRINKS, protocol)[0].reads == 2
+    else:
+        with pytest.raises(InputError, match="--reads is for agents who read"):
+            capped.scenario(DRINKS, protocol)
