@@ -94,9 +94,6 @@ def sources_digest(name: str) -> bytes:
             # The file may differ from what this process imported, so no other process may share its entries.
             digest.update(uuid.uuid4().bytes)
         for key, value in vars(module).items():
-            if isinstance(value, ModuleType) and type(value) is not ModuleType:
-                # This is a lazy library, which any further question would load.
-                continue
             if isinstance(value, _CONSTANTS) and not key.startswith("__"):
                 digest.update(pickle.dumps(value) if isinstance(value, np.ndarray) else repr(value).encode())
             elif (home := _home(value)) and home.__name__.startswith("doxasim.") and home not in modules:

@@ -3,12 +3,12 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-import lazy_loader
-
 __all__ = ["blackjax", "dist", "linalg", "numpyro", "optax", "optimize", "sparse", "special", "stats"]
 
 
 class _Deferred:
+    """Stands in for a module. `lazy_loader.load` cannot: a submodule of a package that it defers is imported twice."""
+
     def __init__(self, name: str) -> None:
         self._name = name
 
@@ -23,8 +23,7 @@ if TYPE_CHECKING:
     import optax
     from scipy import linalg, optimize, sparse, special, stats
 else:
-    blackjax, numpyro, optax = map(lazy_loader.load, ["blackjax", "numpyro", "optax"])
-    dist = _Deferred("numpyro.distributions")
+    blackjax, numpyro, dist, optax = map(_Deferred, ["blackjax", "numpyro", "numpyro.distributions", "optax"])
     linalg, optimize, sparse, special, stats = (
         _Deferred(f"scipy.{name}") for name in ["linalg", "optimize", "sparse", "special", "stats"]
     )
