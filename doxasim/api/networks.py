@@ -1,8 +1,6 @@
 """`network` and `to_networkx`, which `doxasim.api` exports."""
 
-import os
 from dataclasses import asdict
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +10,6 @@ from doxasim.api.arguments import checked
 from doxasim.api.declarations import flat
 from doxasim.errors import require_seed
 from doxasim.netgen import network_files
-from doxasim.netgen.graph_tables import Hints
 from doxasim.netgen.recipes import NetworkOptions
 from doxasim.records import files
 from doxasim.records.files import PathLike
@@ -72,10 +69,9 @@ def to_networkx(network: Any, *, sweep: int = -1, header: bool | None = None) ->
         >>> graph.nodes[0]["group"]
         'majority'
     """
-    is_path = isinstance(network, str | os.PathLike)
-    if isinstance(network, xr.Dataset) or (is_path and Path(network).suffix.lower() == ".nc"):
+    if network_files.is_stored(network):
         network = files.load(network, "network", "run")
         if network.attrs["kind"] == "run":
             return KeptGraph.of(network).to_networkx(sweep)
-    loaded, _ = network_files.load(network, hints=Hints(header))
+    loaded, _ = network_files.load(network, header=header)
     return loaded.to_networkx()

@@ -1,7 +1,7 @@
 """Networks in compact form: generators, and users' own graphs in every format."""
 
-from doxasim.netgen.homophily import Homophily
 from doxasim.netgen.network import Network
-from doxasim.netgen.random_graphs import RandomGraph
+from doxasim.netgen.recipes import RandomNetwork
 
-__all__ = ["Homophily", "Network", "RandomGraph"]
+Homophily = RandomNetwork
+__all__ = ["Network", "RandomNetwork"]

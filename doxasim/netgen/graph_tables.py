@@ -7,7 +7,6 @@ refused, with the header or the option that would settle it.
 import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -33,19 +32,11 @@ _DATE = r"\d{1,4}[-/.]\w{1,3}[-/.]\d{2,4}(\D|$)|\d{1,2}:\d\d"
 _LARGEST_WEIGHT = 10**7
 
 
-class Hints(NamedTuple):
-    """What settles a file that can be read in two ways."""
-
-    header: bool | None = None
-    nodes: Collection[str] = ()
-    """The nodes that other inputs name."""
-
-
-def read(path: Path, hints: Hints) -> Edges:
+def read(path: Path, header: bool | None, nodes: Collection[str]) -> Edges:
     """Read a file of edges or a matrix. The comments at its top may name its columns, or say that it is directed."""
     suffix = unpacking.plain_name(path).suffix
     if suffix in (*cells.WORKBOOKS, *cells.PARQUET):
-        return from_cells(path, cells.read(path, _KNOWN), hints)
+        return from_cells(path, cells.read(path, _KNOWN), header, nodes)
     text = unpacking.text(path)
     top = _TOP_COMMENTS.findall(text, endpos=100_000)[0]
     text = "\n" * top.count("\n") + text[len(top) :]
@@ -64,7 +55,7 @@ def read(path: Path, hints: Hints) -> Edges:
         return _edges(path, table, konect[1] == "asym", "a KONECT edge list")
     if len(stated) == rows.shape[1] and _ends_in(stated):
         rows = pd.concat([pd.DataFrame([stated], [-1], rows.columns), rows])
-    edges = from_cells(path, rows, hints._replace(header=False) if "Nodes:" in top else hints)
+    edges = from_cells(path, rows, False if "Nodes:" in top else header, nodes)
     return edges._replace(directed=edges.directed or bool(re.search(r"(?m)^#\s*Directed\b", top)))
 
 
@@ -83,20 +74,20 @@ def _without_comments(path: Path, text: str) -> str:
     return plain
 
 
-def from_cells(path: Path, rows: pd.DataFrame, hints: Hints) -> Edges:
+def from_cells(path: Path, rows: pd.DataFrame, header: bool | None, nodes: Collection[str]) -> Edges:
     """Read a table's cells as edges under a known header, or else as a matrix, or else as edges by their places."""
     titles = len(rows) - len(body := tables.from_header(rows, _KNOWN))
     if body.shape[1] < 2:
         raise InputError(f"{path} is no edge list: each line needs two names.")
     first = [headers.column_name(cell) for cell in body.iloc[0]]
-    if (ends := _ends_in(first)) and (hints.header is not False or body.index[0] < 0):
+    if (ends := _ends_in(first)) and (header is not False or body.index[0] < 0):
         table = tables.under(path, body)
         log(tables.header_notices(path, table))
         return _edges(path, table.rename(columns=dict(zip(ends, _ENDS, strict=True))), ends == _DIRECTED)
     if (matrix := _matrix(body)) is not None:
         return named.from_matrix(path, matrix.to_numpy(float), matrix.index)
 
-    has_header = _has_header(path, body, hints)
+    has_header = _has_header(path, body, header, nodes)
     if titles and not has_header and rows.index[titles] == rows.index[titles - 1] + 1:
         raise InputError(f"The first line of {path} may be a title or a node. Put source,target above the edges.")
     table = tables.below_header(body).set_axis(first, axis=1) if has_header else body.rename(columns=lambda _: "0")
@@ -110,18 +101,18 @@ def _ends_in(header: Sequence[str]) -> tuple[str, ...] | None:
     return next((pair for pair in _HEADERS if set(header).issuperset(pair)), None)
 
 
-def _has_header(path: Path, rows: pd.DataFrame, hints: Hints) -> bool:
+def _has_header(path: Path, rows: pd.DataFrame, header: bool | None, nodes: Collection[str]) -> bool:
     """Say whether a first line that names no known columns is a header all the same."""
-    if rows.index[0] < 0 or hints.header is not None:
-        return rows.index[0] < 0 or bool(hints.header)
+    if rows.index[0] < 0 or header is not None:
+        return rows.index[0] < 0 or bool(header)
     first, body = rows.iloc[0], rows.iloc[1:]
     pair = tables.names(first[:2]).tolist()
-    nodes = hints.nodes if len(hints.nodes) else {name for end in body.columns[:2] for name in tables.names(body[end])}
+    others = nodes if len(nodes) else {name for end in body.columns[:2] for name in tables.names(body[end])}
     are_numbers = all(name.isdecimal() for name in pair)
     # pandas writes the header 0,1, and only with commas. Other numbers are no header.
-    counts_columns = first.tolist() == list(map(str, range(len(first)))) and "0" not in nodes
-    may_be_pandas = counts_columns and (len(hints.nodes) or unpacking.plain_name(path).suffix == ".csv")
-    recurs = any(name in nodes for name in pair) and not may_be_pandas
+    counts_columns = first.tolist() == list(map(str, range(len(first)))) and "0" not in others
+    may_be_pandas = counts_columns and (len(nodes) or unpacking.plain_name(path).suffix == ".csv")
+    recurs = any(name in others for name in pair) and not may_be_pandas
     if pair[0] and (body.empty or recurs):
         return False
     numeric = (rows.isin(tables.MISSING) | rows.apply(tables.as_numbers).notna()).to_numpy()
@@ -129,13 +120,8 @@ def _has_header(path: Path, rows: pd.DataFrame, hints: Hints) -> bool:
     if are_numbers and not (may_be_pandas or word_tops_numbers):
         return False
     is_from_r = not are_numbers and first.str.fullmatch(_UNNAMED, case=False).all()
-    if (
-        not pair[0]
-        or len(hints.nodes)
-        or word_tops_numbers
-        or is_from_r
-        or any(map(headers.is_time, first.str.lower()))
-    ):
+    names_a_time = any(map(headers.is_time, first.str.lower()))
+    if not pair[0] or len(nodes) or word_tops_numbers or is_from_r or names_a_time:
         return True
     raise InputError(
         f"The first line of {path}, {','.join(first[:2])}, may be a header or an edge. Give --header or "

@@ -21,13 +21,8 @@ from doxasim.records.ties import Ties
 if TYPE_CHECKING:
     import networkx as nx
 
-
-class Honoured(NamedTuple):
-    """What is kept of a graph's edges, beside their ends."""
-
-    directions: bool | None = False
-    """None keeps them if the graph says that it is directed."""
-    weights: bool = False
+IN_MEMORY = Path("the network")
+"""What messages call a graph that came as an object, and not as a file."""
 
 
 class Edges(NamedTuple):
@@ -45,23 +40,22 @@ class Edges(NamedTuple):
     """The columns that were not read."""
 
 
-def build(graph: Edges, honoured: Honoured = Honoured()) -> tuple[Network, list[Notice]]:
+def build(graph: Edges, directed: bool | None = False, weighted: bool = False) -> tuple[Network, list[Notice]]:
     """Number a graph's nodes, and return its network with notices of all that was dropped."""
-    edges, directed = graph.table, graph.directed
+    edges, one_way = graph.table, graph.directed if directed is None else directed
     labels = pd.Series(dtype=object) if graph.groups is None else graph.groups
     listed = [labels.index, edges[["source", "target"]].to_numpy(object).ravel(), graph.nodes]
     numbers, names = pd.factorize(np.concatenate(listed))
     ends, weight = numbers[len(labels) :][: 2 * len(edges)].reshape(-1, 2), np.ones(len(edges))
-    one_way = directed if honoured.directions is None else honoured.directions
     notices = []
-    if directed and not one_way:
+    if graph.directed and not one_way:
         notices.append(Notice("directed", "The graph is directed; each edge is used both ways. See --directed."))
     if "weight" in edges:
         if (bad := ~edges["weight"].between(0, math.inf)).any():
             source, target, weight = edges[bad].iloc[0][["source", "target", "weight"]]
             raise InputError(f"The edge {source},{target} has the weight {weight:g}, and a weight cannot be negative.")
         weight = edges["weight"].to_numpy(float)
-        if (weight != 1).any() and not honoured.weights:
+        if (weight != 1).any() and not weighted:
             text = "Weights are ignored, except that an edge of weight 0 is no edge. See --weighted."
             notices.append(Notice("weights", text))
         ends, weight = ends[weight > 0], weight[weight > 0]
@@ -73,8 +67,8 @@ def build(graph: Edges, honoured: Honoured = Honoured()) -> tuple[Network, list[
     group, ordered = _numbered(labels.reindex(names)) if len(labels) else (np.zeros(len(names)), TWO_GROUPS)
     network = Network.from_edges(sources, targets, group, names, ordered)
     distinct = len(sources)
-    if one_way or (honoured.weights and np.ptp(weight)):
-        network = replace(network, given=_given(between_two, weight if honoured.weights else None, one_way, names))
+    if one_way or (weighted and np.ptp(weight)):
+        network = replace(network, given=_given(between_two, weight if weighted else None, one_way, names))
         distinct = len(network.ties().speaker)
     if len(ordered) == 2 and ordered[1] != TWO_GROUPS[1]:
         text = f"The group {ordered[1]} ({network.group_sizes[1]:,} of {network.agents:,} nodes) is the minority."
@@ -121,7 +115,7 @@ def from_networkx(graph: "nx.Graph", form: str = "a networkx graph") -> Edges:
     """Read a graph with groups in the node attribute `group`. If only one is named, the rest are the majority."""
     usual = graph.graph.get("node_default", {}).get("group")
     written = pd.Series([str(node) for node in graph], dtype=str, name="node")
-    names = tables.ids(Path("the network"), written).to_numpy(object)
+    names = tables.ids(IN_MEMORY, written).to_numpy(object)
     own = pd.Series([_label(group) for _, group in graph.nodes(data="group", default=usual)], names, dtype=object)
     if own.index.has_duplicates:
         raise InputError("Two nodes have the same name when written as text, such as 7 and '7'.")

@@ -1,16 +1,92 @@
-"""The options of a generated network, and the recipe that they make for a number of agents."""
+"""Random networks: the options that users give, and the recipe from which each draw generates a network."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from doxasim.errors import InputError, require_choice
-from doxasim.netgen.groups import Groups
-from doxasim.netgen.homophily import Homophily
-from doxasim.netgen.random_graphs import FAMILIES, RandomGraph
+import numpy as np
 
-DEFAULT_LINKS = 3
-DEFAULT_MINORITY = 0.3
+from doxasim.errors import InputError, require_choice, require_count, require_memory, require_share
+from doxasim.netgen.groups import Groups
+from doxasim.netgen.network import Network, adjacency_lists
+
 BA = "ba-homophily"
+DEFAULT_LINKS, DEFAULT_MINORITY = 3, 0.3
+_FAMILIES = (BA, "erdos-renyi", "small-world", "block")
+# networkx, which generates all families but the first, keeps a Python object for each edge.
+_MOST_NETWORKX_EDGES = 5_000_000
+_BYTES_PER_EDGE_OR_AGENT = 12
+
+
+@dataclass(frozen=True)
+class RandomNetwork:
+    """The recipe of a random network. `NetworkOptions` explains its fields."""
+
+    agents: int
+    links: int = DEFAULT_LINKS
+    minority: float = DEFAULT_MINORITY
+    homophily: float = 0.5
+    groups: Groups | None = None
+    """The groups, if they are other than a plain majority and minority."""
+    family: str = BA
+    rewiring: float = 0.1
+
+    def __post_init__(self) -> None:
+        require_choice("network family", self.family, _FAMILIES)
+        object.__setattr__(self, "links", require_count("links", self.links))
+        agents = require_count("agents", self.agents, least=2 if self.family == BA else 2 * self.links + 1, most=10**18)
+        for name in ("minority", "homophily", "rewiring"):
+            require_share(name, getattr(self, name))
+        if self.family != BA and agents * self.links > _MOST_NETWORKX_EDGES:
+            raise InputError(f"The {self.family} family is limited to {_MOST_NETWORKX_EDGES:,} edges, unlike {BA}.")
+        if self.family == BA and self.groups and len(self.groups.labels) > 2:
+            raise InputError(f"BA-homophily has two groups. For {len(self.groups.labels)}, use --family block.")
+        if agents <= self.links:
+            raise InputError(f"There must be more agents than links: {agents} agents, {self.links} links.")
+        require_memory(f"A network of {agents:,} agents", _BYTES_PER_EDGE_OR_AGENT * agents * (self.links + 1))
+        object.__setattr__(self, "agents", require_count("agents", agents))
+
+    def generate(self, rng: np.random.Generator) -> Network:
+        """Draw one network."""
+        groups = self.groups or Groups.from_minority(self.minority)
+        return self._by_attachment(groups, rng) if self.family == BA else self._by_networkx(groups, rng)
+
+    def _by_attachment(self, groups: Groups, rng: np.random.Generator) -> Network:
+        """Grow a network by preferential attachment with homophily (Karimi et al. 2018), in linear time.
+
+        It starts from `links` unlinked agents. Each later agent links to `links` distinct earlier ones, with
+        weight `homophily` x degree within its group and (1 - `homophily`) x degree across.
+        """
+        from doxasim.netgen import loops
+
+        group, edges = np.zeros(self.agents, dtype=np.uint8), self.links * (self.agents - self.links)
+        group[: round(self.minority * self.agents)] = 1
+        rng.shuffle(group)
+        # NumPy makes the arrays, since it asks the system for large pages.
+        targets, ends = np.empty(edges, np.int32), np.empty(2 * edges, np.int32)
+        loops.attach(group, self.links, float(self.homophily), rng, targets, ends)
+        offsets, neighbours = adjacency_lists(targets[:0], targets, self.agents, ends, self.links)
+        return Network(offsets, neighbours, group, labels=groups.labels)
+
+    def _by_networkx(self, groups: Groups, rng: np.random.Generator) -> Network:
+        """Generate a network of another family, with about as many edges as preferential attachment would make."""
+        import networkx as nx
+
+        group, seed = groups.members(self.agents), int(rng.integers(2**32))
+        if self.family == "block":
+            sizes = groups.sizes(self.agents)
+            weights = np.where(np.eye(len(sizes)), self.homophily, 1 - self.homophily)
+            pairs = (weights * (np.outer(sizes, sizes) - np.diag(sizes))).sum() / 2
+            chances = np.minimum(weights * self.agents * self.links / max(pairs, 1), 1)
+            graph = nx.stochastic_block_model(sizes.tolist(), chances.tolist(), seed=seed)
+        elif self.family == "small-world":
+            graph = nx.watts_strogatz_graph(self.agents, 2 * self.links, self.rewiring, seed)
+            rng.shuffle(group)
+        else:
+            graph = nx.gnm_random_graph(self.agents, self.agents * self.links, seed)
+        if not graph.number_of_edges():
+            raise InputError(f"A {self.family} network with these settings has no edges.")
+        sources, targets = np.array(graph.edges, dtype=np.int32).T.copy()
+        return Network.from_edges(sources, targets, group, labels=groups.labels)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,20 +115,16 @@ class NetworkOptions:
     rewiring: float | None = None
     group_shares: Mapping[str, float] | None = None
 
-    def recipe(self, agents: int) -> Homophily | RandomGraph:
+    def recipe(self, agents: int) -> RandomNetwork:
         """Return the recipe from which networks of so many agents are generated."""
-        family = self.family or BA
-        require_choice("network family", family, (BA, *FAMILIES))
-        needless_homophily = self.homophily is not None and family not in (BA, "block")
-        if needless_homophily or (self.rewiring is not None and family != "small-world"):
-            raise InputError(f"--homophily belongs to {BA} and block, and --rewiring to small-world; this is {family}.")
-        links = DEFAULT_LINKS if self.links is None else self.links
-        homophily = RandomGraph.homophily if self.homophily is None else self.homophily
-        rewiring = RandomGraph.rewiring if self.rewiring is None else self.rewiring
-        minority, named = self.group_sizes(DEFAULT_MINORITY)
-        if family == BA:
-            return Homophily(agents, links, minority, homophily, named)
-        return RandomGraph(family, agents, links, minority, homophily, rewiring, named)
+        minority, groups = self.group_sizes(DEFAULT_MINORITY)
+        given = {name: getattr(self, name) for name in ("links", "homophily", "family", "rewiring")}
+        given = {name: value for name, value in given.items() if value is not None}
+        recipe = RandomNetwork(agents, minority=minority, groups=groups, **given)
+        for name, families in {"homophily": (BA, "block"), "rewiring": ("small-world",)}.items():
+            if name in given and recipe.family not in families:
+                raise InputError(f"--{name} belongs to {' and '.join(families)}, and this is {recipe.family}.")
+        return recipe
 
     def group_sizes(self, default_minority: float) -> tuple[float, Groups | None]:
         """Return the smallest group's share, and the groups if the user has named any."""
@@ -62,9 +134,3 @@ class NetworkOptions:
             raise InputError("Give --minority or --group-share, but not both.")
         named = Groups.from_sizes(self.group_shares)
         return named.shares[-1], named
-
-
-def recipe(agents: int, *options):  # type: ignore[no-untyped-def]
-    """This goes once `api.forecasting.network` has gone."""
-    names = "links", "minority", "homophily", "family", "rewiring", "group_shares"
-    return NetworkOptions(**dict(zip(names, options, strict=True))).recipe(agents)

@@ -1,6 +1,6 @@
 """The options that describe a society, and the scenario that they make on a scale."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
@@ -8,9 +8,7 @@ import numpy as np
 
 from doxasim.errors import InputError, require_choice, require_count
 from doxasim.netgen import Network, network_files
-from doxasim.netgen.graph_tables import Hints
 from doxasim.netgen.groups import TWO_GROUPS, Groups
-from doxasim.netgen.named import Honoured
 from doxasim.netgen.recipes import DEFAULT_MINORITY, NetworkOptions
 from doxasim.notices import Notice
 from doxasim.protocols import MUTUAL, Protocol
@@ -114,7 +112,7 @@ class Society(NetworkOptions, Mapping[str, Any]):
         elif self.agents is not None:
             self._generated(self.agents)
         elif self.opinions is None:
-            raise InputError("Say who debates: --network FILE, or --agents N with --homophily H for a network.")
+            raise InputError("Say who takes part: --network FILE, or --agents N with --homophily H for a network.")
 
     def scenario(self, scale: Scale, protocol: Protocol = MUTUAL) -> tuple[Scenario, list[Notice]]:
         """Return the scenario that these options describe under a protocol, and the notices from reading its files."""
@@ -130,39 +128,26 @@ class Society(NetworkOptions, Mapping[str, Any]):
             scenario, notices = replace(self, start=[1] * scale.size).scenario(scale, protocol)
             return replace(scenario, blank=True), notices
         named = None if self.opinions is None else start_opinions.read(self.opinions, self.scale, scale)
-        population: Population
-        if self.network is not None:
-            hints = Hints(self.header, () if named is None else named.index)
-            population, notices = network_files.load(self.network, self.groups, self._honoured(protocol), hints)
-        elif named is None:
-            population, notices = self._generated(self.agents), []
-        elif self.agents in (None, len(named)):
-            population, notices = self._generated(len(named)), []
-        else:
-            raise InputError(f"There are {len(named):,} start opinions for {self.agents:,} agents.")
-
-        opinions = names = None
-        if named is not None:
-            opinions, names = named.to_numpy(), named.index.to_numpy(object)
-            if self.scale is None and not scale.words and scale.low < 1 and scale.low + int(opinions.min()) == 1:
-                text = (
-                    f"The start opinions begin at 1, and are read on this society's scale, {scale}. If they count "
-                    f"from 1, subtract {1 - scale.low} from each."
-                )
-                notices.append(Notice("part-of-scale", text))
-            if isinstance(population, Network):
-                population, opinions, more = start_opinions.on_network(named, population)
-                notices += more
+        population, notices = self._population(protocol, () if named is None else named.index)
+        begins_at_1 = named is not None and not scale.words and scale.low < 1 and scale.low + int(named.min()) == 1
+        if begins_at_1 and self.scale is None:
+            text = (
+                f"The start opinions begin at 1, and are read on this society's scale, {scale}. If they count from 1, "
+                f"subtract {1 - scale.low} from each."
+            )
+            notices.append(Notice("part-of-scale", text))
+        if named is not None and isinstance(population, Network):
+            population, named, more = start_opinions.on_network(named, population)
+            notices += more
+        by_group = _by_group(self.group_start, population_groups(population), scale) if self.group_start else None
         scenario = Scenario(
             population,
             bool(self.reverse),
             None if self.start is None else tuple(self.start),
-            opinions,
+            None if named is None else named.to_numpy(),
             scale,
-            names=names,
-            group_shares=_by_group(self.group_start, population_groups(population), scale)
-            if self.group_start
-            else None,
+            names=None if named is None else named.index.to_numpy(object),
+            group_shares=by_group,
             reads=None if self.reads is None else int(self.reads),
         )
         if self.traits is not None:
@@ -200,11 +185,19 @@ class Society(NetworkOptions, Mapping[str, Any]):
         text = f"The groups start as camps: {starts}. To choose otherwise, give --group-start GROUP=OPINION."
         return scenario, [Notice("default-start", text)]
 
-    def _honoured(self, protocol: Protocol) -> Honoured:
-        """Say whether the graph's directions and weights count. By default they do for an agent who meets nobody."""
-        if protocol.seats == 1:
-            return Honoured(self.directed, self.weighted is not False)
-        return Honoured(bool(self.directed), bool(self.weighted))
+    def _population(self, protocol: Protocol, names: Collection[str]) -> tuple[Population, list[Notice]]:
+        """Read the user's network, or make a recipe. `names` has the agents that the start opinions list."""
+        if self.network is None:
+            if len(names) and self.agents not in (None, len(names)):
+                raise InputError(f"There are {len(names):,} start opinions for {self.agents:,} agents.")
+            return self._generated(len(names) or self.agents), []
+        # By default, directions and weights count only for an agent who reads, and so is alone in its meeting.
+        is_alone = protocol.seats == 1
+        directed = self.directed if is_alone else bool(self.directed)
+        weighted = is_alone if self.weighted is None else self.weighted
+        return network_files.load(
+            self.network, self.groups, header=self.header, nodes=names, directed=directed, weighted=weighted
+        )
 
     def _generated(self, agents: Any) -> Population:
         agents = require_count("agents", agents, least=2, most=10**18)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from doxasim.errors import InputError, require_count
-from doxasim.netgen import Homophily, Network
+from doxasim.netgen import Network, RandomNetwork
 from doxasim.records.answers import UNKNOWN
 from doxasim.records.experiments import Run
 from doxasim.society.scenario import Mixed, Population, Scenario
@@ -57,7 +57,7 @@ def by_recipe(run: Run, sweep: int = 0) -> Scenario:
         return Scenario(Mixed(len(seated)), shares=tuple(counts.tolist()), scale=scale)
     population = _population(run, stated["agents"] if run.roster is None else len(run.roster.name))
     start = run.grid.coarse(run.tallies.shares[sweep])
-    if isinstance(population, Homophily) and not sweep:
+    if isinstance(population, RandomNetwork) and not sweep:
         # Callers' opinions show the start only roughly, so a stated `reverse` is trusted over them.
         if "reverse" in stated:
             return Scenario(population, stated["reverse"], scale=scale)
@@ -67,10 +67,10 @@ def by_recipe(run: Run, sweep: int = 0) -> Scenario:
     return Scenario(population, shares=tuple(start), scale=scale)
 
 
-def _population(run: Run, agents: int) -> Mixed | Homophily:
+def _population(run: Run, agents: int) -> Mixed | RandomNetwork:
     stated = run.conditions
     if "homophily" in stated and len(run.tallies.shares):
-        return Homophily(stated["agents"], stated["links"], stated["minority"], stated["homophily"])
+        return RandomNetwork(stated["agents"], stated["links"], stated["minority"], stated["homophily"])
     return Mixed(agents)
 
 

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from doxasim.errors import InputError, require_choice, require_count, require_memory, require_share
-from doxasim.netgen import Homophily, Network, RandomGraph
+from doxasim.netgen import Network, RandomNetwork
 from doxasim.netgen.groups import Groups
+from doxasim.netgen.recipes import BA
 from doxasim.records import files, panels
 from doxasim.records.answers import UNKNOWN
 from doxasim.records.runs import Run, SocietyRun
@@ -40,7 +41,7 @@ class Mixed:
         require_share("minority", self.minority)
 
 
-Population = Mixed | Homophily | RandomGraph | Network
+Population = Mixed | RandomNetwork | Network
 
 
 @dataclass(frozen=True)
@@ -126,7 +127,7 @@ class Scenario:
             return cls(Network.from_edges(sources, targets, group), opinions=opinions, scale=scale)
         if "homophily" not in stated:
             return cls(Mixed(stated["agents"]), shares=tuple(start), scale=scale)
-        network = Homophily(stated["agents"], stated["links"], stated["minority"], stated["homophily"])
+        network = RandomNetwork(stated["agents"], stated["links"], stated["minority"], stated["homophily"])
         # Discussants' opinions show the start only roughly, so a stated `reverse` is trusted over them.
         if "reverse" in stated:
             return cls(network, stated["reverse"], scale=scale)
@@ -317,8 +318,10 @@ class Scenario:
         else:
             described = asdict(population)
             del described["groups"]
-            names: dict[type, str] = {Mixed: "mixed", Homophily: "BA-homophily"}
-            described["network"] = names.get(type(population)) or described.pop("family")
+            family = described.pop("family", "mixed")
+            described["network"] = "BA-homophily" if family == BA else family
+            if family == BA:
+                del described["rewiring"]
         if len(groups.labels) > 2:
             described["groups"] = dict(zip(groups.labels, groups.shares, strict=True))
         return described

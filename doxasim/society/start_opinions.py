@@ -45,7 +45,7 @@ def read(source: Any, written_as: str | Sequence[str] | None, scale: Scale) -> p
     return opinions
 
 
-def on_network(opinions: pd.Series, network: Network) -> tuple[Network, np.ndarray, list[Notice]]:
+def on_network(opinions: pd.Series, network: Network) -> tuple[Network, pd.Series, list[Notice]]:
     """Return the network, and the opinions in the order of its agents.
 
     An edge list cannot name a node without edges, so agents that only the opinions name are added to the network.
@@ -57,7 +57,7 @@ def on_network(opinions: pd.Series, network: Network) -> tuple[Network, np.ndarr
         raise InputError(f"The start opinions lack the node {missing[0]}{more}.")
     lone = opinions.index.difference(names, sort=False)
     if not len(lone):
-        return network, opinions[names].to_numpy(), []
+        return network, opinions[names], []
     names = names.append(lone)
     larger = replace(
         network,
@@ -66,4 +66,4 @@ def on_network(opinions: pd.Series, network: Network) -> tuple[Network, np.ndarr
         names=names.to_numpy(object),
     )
     text = f"{len(lone):,} agents, such as {lone[0]}, are not in the network. They take part without neighbours."
-    return larger, opinions[names].to_numpy(), [Notice("lone-nodes", text)]
+    return larger, opinions[names], [Notice("lone-nodes", text)]

@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 from scipy import optimize, stats
 
 from doxasim import InputError, api
-from doxasim.netgen import Homophily, named
+from doxasim.netgen import RandomNetwork, named
 
 
 def generate(agents, links, minority, homophily, seed=0):
-    return Homophily(agents, links, minority, homophily).generate(np.random.default_rng(seed))
+    return RandomNetwork(agents, links, minority, homophily).generate(np.random.default_rng(seed))
 
 
 def theory(minority, homophily):

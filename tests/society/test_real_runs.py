@@ -9,13 +9,13 @@ import synthetic_games
 import synthetic_views
 
 from doxasim import api
-from doxasim.netgen import Homophily
+from doxasim.netgen import RandomNetwork
 from doxasim.records.experiments import Experiment
 from doxasim.society import real_runs
 from doxasim.society.events import COMMITTED
 from doxasim.society.scenario import Mixed, Scenario
 
-RECIPE = Homophily(20, 2, 0.3, 0.75)
+RECIPE = RandomNetwork(20, 2, 0.3, 0.75)
 
 
 def only_run(tables, **options):
