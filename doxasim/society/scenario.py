@@ -13,11 +13,10 @@ from doxasim.errors import InputError, require_choice, require_count, require_me
 from doxasim.netgen import Network, RandomNetwork
 from doxasim.netgen.groups import Groups
 from doxasim.netgen.recipes import BA
-from doxasim.records import files, panels
+from doxasim.records import files
 from doxasim.records.answers import UNKNOWN
-from doxasim.records.runs import Run, SocietyRun
 from doxasim.scales.scale import DEBATE_SCALE, Scale
-from doxasim.society import events, traits
+from doxasim.society import events
 from doxasim.society.events import COMMITTED, Event
 from doxasim.society.traits import Traits
 
@@ -115,60 +114,6 @@ class Scenario:
             raise InputError(f"A mix needs shares that are not negative, for fewer than {COMMITTED} fits.")
         if self.committed and self.committed.placement == "hubs" and isinstance(self.population, Mixed):
             raise InputError("A fully mixed population has no hubs. Give --homophily or --network.")
-
-    @classmethod
-    def of(cls, run: Run) -> "Scenario":
-        """The scenario of a real run."""
-        if isinstance(run, SocietyRun):
-            return cls.of_views(run) if run.protocol.reads else cls._of_game(run)
-        stated, start, scale = run.conditions, run.shares[0], run.scale
-        if run.graph is not None:
-            (sources, targets), group, opinions = run.graph
-            return cls(Network.from_edges(sources, targets, group), opinions=opinions, scale=scale)
-        if "homophily" not in stated:
-            return cls(Mixed(stated["agents"]), shares=tuple(start), scale=scale)
-        network = RandomNetwork(stated["agents"], stated["links"], stated["minority"], stated["homophily"])
-        # Discussants' opinions show the start only roughly, so a stated `reverse` is trusted over them.
-        if "reverse" in stated:
-            return cls(network, stated["reverse"], scale=scale)
-        bottom, top = start[0], start[-1]
-        if bottom + top > 0.9 and abs(min(bottom, top) - stated["minority"]) < 0.1:
-            return cls(network, reverse=bool(bottom > top), scale=scale)
-        return cls(network, shares=tuple(start), scale=scale)
-
-    @classmethod
-    def of_views(cls, run: SocietyRun, sweep: int = 0) -> "Scenario":
-        """As the run stood after this sweep. Agents who have not answered yet take the others' opinions in turn."""
-        opinions, along, agents = panels.opinions(run)[sweep], panels.ties_of(run), run.tables.agents
-        unknown, committed = opinions == UNKNOWN, run.tables.person["committed"]
-        opinions = opinions.copy()
-        opinions[unknown] = np.resize(opinions[~unknown], unknown.sum())
-        population: Population = Mixed(agents)
-        if along is not None:
-            population = replace(Network.from_edges(*along[sweep][:2], np.zeros(agents, int)), given=along[sweep])
-        return cls(
-            population,
-            opinions=opinions,
-            scale=run.scale,
-            fixed=None if (committed == UNKNOWN).all() else committed,
-            traits=Traits.of(traits.of_run(run)),
-            reads=panels.reads(run),
-        )
-
-    @classmethod
-    def _of_game(cls, run: SocietyRun) -> "Scenario":
-        person, tie, agents = run.tables.person, run.tables.tie, run.tables.agents
-        population: Population = Mixed(agents)
-        if tie is not None:
-            sources, targets = np.unique(np.sort([tie["source"], tie["target"]], axis=0), axis=1)
-            population = Network.from_edges(sources, targets, np.zeros(agents, int))
-        blank, free = person["start"] == UNKNOWN, person["committed"] == UNKNOWN
-        opinions = np.where(blank, np.arange(agents) % run.scale.size, person["start"])
-        if not blank[free].all():
-            # A committed agent's own start makes no difference, so it counts with the commonest of the others.
-            opinions[blank & ~free] = np.bincount(opinions[free & ~blank]).argmax()
-        fixed = None if free.all() else person["committed"]
-        return cls(population, opinions=opinions, scale=run.scale, blank=blank[free].all() or blank, fixed=fixed)
 
     def with_events(self, written: Sequence[Event], fits: Sequence[Any]) -> "Scenario":
         """Return the scenario with these events in order of sweep. `fits` lists the fits as the events name them."""

@@ -11,8 +11,7 @@ from doxasim.errors import InputError
 from doxasim.importers import tables
 from doxasim.netgen.network_files import NODE_COLUMNS, named_once
 from doxasim.notices import log
-from doxasim.records import files, societies
-from doxasim.records.runs import SocietyRun
+from doxasim.records import files
 
 
 @dataclass(frozen=True)
@@ -45,13 +44,6 @@ class Traits:
     @property
     def fingerprint(self) -> str:
         return files.fingerprint(self.personas.to_json(), str(self.resampled), self.rows)
-
-
-def of_run(run: SocietyRun) -> pd.DataFrame:
-    """One row for each agent."""
-    person = run.tables.person
-    columns = {key.removeprefix(societies.TRAIT): person[key] for key in person if key.startswith(societies.TRAIT)}
-    return pd.DataFrame(columns, index=range(run.tables.agents), dtype=object)
 
 
 def read(source: Any, agents: int, names: NDArray | None) -> Traits:
