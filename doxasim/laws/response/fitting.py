@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from doxasim.calibrate import choices, fit_files
 from doxasim.calibrate.personas import CONDITION, Vocabulary
 from doxasim.calibrate.recipe import Recipe
-from doxasim.errors import InputError, require_count, require_memory
+from doxasim.errors import InputError, require_count
 from doxasim.laws import exchanges, situations
 from doxasim.laws.bridge import starts
 from doxasim.laws.response import factors, habits, terms
@@ -33,7 +33,6 @@ _MAIN_SPREAD, _DETAIL_GUESS, _RUN_GUESS = 4.0, 0.5, 0.2
 _FACTOR_GUESSES = {1: 0.7, 2: 0.2}
 # The posterior's covariance is a dense matrix over all effects.
 _MOST_EFFECTS = 7500
-_ROWS_AT_A_TIME = 2**14
 _STRETCHES = 5
 _SIGNIFICANCE = 0.01
 
@@ -65,7 +64,7 @@ def fit(data: Experiment, recipe: Recipe, notices: list[Notice]) -> xr.DataTree:
     has_slope = len(openings) > 2
     lean = factors.opening_lean(openings.loc[cells.personas[TOPIC]].to_numpy()) * has_slope
     distinct, row = found.distinct()
-    made = choices.Choices(_design(responds, distinct), _loadings(responds, pooling, lean), distinct.weights)
+    made = _choices(responds, distinct, pooling, lean)
     exact = all(run.origin.collection for run in data.runs) and (found.weights.max(axis=1) < 1).mean() > 0.5
     fitter = choices.fit_to_chances if exact else choices.fit
     posterior = fitter(made, _groups(responds, pooling), "Fitting the response law")
@@ -99,7 +98,7 @@ def traits_that_matter(data: Experiment) -> list[str]:
     found = situations.from_runs(responds, data.runs)
     (distinct, row), own = found.distinct(), len(responds.habit_of)
     nobody = _Pooling([], pd.Index([]), np.zeros(0, int), sparse.csr_array((1, 0)))
-    made = choices.Choices(_design(responds, distinct), _loadings(responds, nobody, np.zeros((1, 1))), distinct.weights)
+    made = _choices(responds, distinct, nobody, np.zeros((1, 1)))
     mode = choices.fit(made, _groups(responds, nobody), "Testing whether traits matter").mode
     residual = found.weights - np.exp(made.log_chances(mode))[row]
     pulls = residual @ np.arange(found.grid.size) if data.scale.ordered else residual
@@ -193,23 +192,8 @@ def _pooling(cells: pd.DataFrame, responds: Responds) -> tuple[_Pooling, list[No
     return _Pooling(kept, levels, of_level, membership), [Notice("too-many-effects", text)] if left_out else []
 
 
-def _design(responds: Responds, distinct: Situations) -> sparse.csr_array:
-    """Return the map from coefficients to logits. The shared coefficients come first, and then each cell's habits."""
-    own, cell = len(responds.habit_of), distinct.seen.persona
-    shared, parts = responds.coefficients - own, []
-    require_memory(f"Fitting {distinct.turn.size:,} answers", 600 * distinct.weights.size)
-    for first in range(0, distinct.turn.size, _ROWS_AT_A_TIME):
-        some = distinct.take(slice(first, first + _ROWS_AT_A_TIME))
-        numbers, values = terms.of_many(responds, some.seen, some.turn)
-        numbers = np.where(
-            numbers < own, shared + own * np.reshape(some.seen.persona, (-1, 1, 1)) + numbers, numbers - own
-        )
-        parts.append(choices.design_of(numbers, values.astype(float), shared + own * (np.max(cell) + 1)))
-    return sparse.vstack(parts, format="csr")
-
-
-def _loadings(responds: Responds, pooling: _Pooling, lean: NDArray) -> sparse.csr_array:
-    """Return the map to coefficients from effects: the usual ones, the opening's weight, and each level's habits."""
+def _choices(responds: Responds, distinct: Situations, pooling: _Pooling, lean: NDArray) -> choices.Choices:
+    """Set up the logit. Its effects are the usual coefficients, the opening's weight, and each level's habits."""
     own, coefficients = len(responds.habit_of), responds.coefficients
     of_cells = [
         sparse.kron(np.ones((len(lean), 1)), sparse.eye_array(own, coefficients)),
@@ -217,7 +201,8 @@ def _loadings(responds: Responds, pooling: _Pooling, lean: NDArray) -> sparse.cs
         sparse.kron(pooling.membership, sparse.eye_array(own)),
     ]
     shared = sparse.eye_array(coefficients - own, coefficients, k=own)
-    return sparse.block_array([[shared, None, None], of_cells], format="csr")
+    loadings = sparse.block_array([[shared, None, None], of_cells], format="csr")
+    return choices.Choices(terms.design(responds, distinct.seen, distinct.turn), loadings, distinct.weights)
 
 
 def _groups(responds: Responds, pooling: _Pooling) -> choices.Groups:

@@ -36,9 +36,8 @@ def summarise(responds: terms.Responds, found: Situations, cells: pd.DataFrame, 
     settled = partial(responds.settled, voices=max(1, np.median(found.seen.heard.sum(axis=1))))
     voices = np.hstack([other, own, np.full(grid.size, UNKNOWN)])
     seen = jax.device_get(jax.jit(jax.vmap(settled))(np.hstack([own, own, np.arange(grid.size)]), voices))
-    numbers, values = terms.of_many(responds, seen, np.zeros(len(voices), int))
-    design = np.zeros((*numbers.shape[:2], responds.coefficients), np.float32)
-    np.add.at(design, (*np.indices(numbers.shape)[:2], numbers), values)
+    design = terms.design(responds, seen, np.zeros_like(voices)).astype(np.float32).toarray()
+    of_shared, of_habits = np.split(design.reshape(len(voices), grid.size, -1), [-habits], axis=-1)
 
     who = {EVERYONE: np.ones(len(cells), dtype=bool)}
     for trait in cells.columns.drop([TOPIC, RUN]):
@@ -49,10 +48,8 @@ def summarise(responds: terms.Responds, found: Situations, cells: pd.DataFrame, 
     by_who, by_topic = (sets / sets.sum(axis=1, keepdims=True) for sets in weighed)
 
     conforms, holds_out, pull = [], [], []
-    for shared, of_cells in zip(*np.split(coefficients, [design.shape[-1] - habits], axis=1), strict=True):
-        logits = (
-            np.tensordot(of_cells.reshape(-1, habits), design[..., :habits], (1, 2)) + design[..., habits:] @ shared
-        )
+    for shared, of_cells in zip(*np.split(coefficients, [of_shared.shape[-1]], axis=1), strict=True):
+        logits = np.tensordot(of_cells.reshape(-1, habits), of_habits, (1, 2)) + of_shared @ shared
         opposed, backed, split = np.split(special.softmax(logits, axis=-1), [len(own), 2 * len(own)], axis=1)
         conforms.append(by_who @ ((opposed - backed)[:, pair, other] @ weight))
         holds_out.append(by_who @ (opposed[:, pair, own] @ weight))

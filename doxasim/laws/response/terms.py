@@ -15,8 +15,11 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
+from doxasim.calibrate import choices
+from doxasim.errors import require_memory
 from doxasim.laws import exchanges
 from doxasim.laws.memory import features
+from doxasim.libraries import sparse
 from doxasim.protocols import Protocol, steps
 from doxasim.records.answers import UNKNOWN
 from doxasim.scales.grid import Grid
@@ -24,7 +27,7 @@ from doxasim.scales.scale import Scale
 from doxasim.surrogate.behaviour import Behaviour, Situation, Tree
 
 # On a longer scale, pairs and triples of opinions have no coefficients of their own.
-MOST_DETAILED = 7
+_MOST_DETAILED = 7
 # How long an agent has held its opinion is told apart up to this many sweeps. One more class is for the start.
 _LONGEST_TENURE = 4
 AT_START = _LONGEST_TENURE + 1
@@ -178,7 +181,7 @@ def _of_opinions(scale: Scale, own: Array, heard: Array, past: Past) -> dict[str
         made["far_from_own"] = Block(1, 0, jnp.abs(option - own) / scale.top)
         made["far_from_heard"] = Block(1, 0, (scale.gap(option, jnp.arange(size)) @ shares)[:, None] / scale.top)
         made["step"] = Block(2 * size - 1, option - own + scale.top, 1, pooled=True)
-    if size <= MOST_DETAILED:
+    if size <= _MOST_DETAILED:
         move, voice = own * size + option, jnp.arange(size)
         made["move"] = Block(size**2, move, 1, pooled=True)
         made["heard"] = Block(size**2, option * size + voice, shares, pooled=True)
@@ -207,16 +210,24 @@ def _of_meeting(scale: Scale, own: Array, heard: Array, context: Array, contexts
     }
 
 
-def of_many(responds: Responds, seen: Situation, turn: NDArray) -> tuple[NDArray, NDArray]:
-    """Return `Responds.terms` by (situation, option, term). They go in pieces of one size, which compile once."""
-    pieces = []
+def design(responds: Responds, seen: Situation, turn: NDArray) -> "sparse.csr_array":
+    """Return the map from coefficients to logits by (situation and option).
+
+    The shared coefficients come first, and then each persona's habits.
+    """
+    require_memory(f"Fitting {len(turn):,} answers", 600 * len(turn) * responds.grid.size)
+    columns, pieces = responds.coefficients + len(responds.habit_of) * np.max(seen.persona), []
+    # Pieces of one size are compiled once.
     for first in range(0, len(turn), _SITUATIONS_AT_A_TIME):
         rows = np.minimum(first + np.arange(_SITUATIONS_AT_A_TIME), len(turn) - 1)
-        pieces.append(jax.device_get(_of_piece(responds, *jax.tree.map(itemgetter(rows), (seen, turn)))))
-    numbers, values = (np.concatenate(parts)[: len(turn)] for parts in zip(*pieces, strict=True))
-    return numbers, values
+        piece = jax.device_get(_terms(responds, *jax.tree.map(itemgetter(rows), (seen, turn))))
+        numbers, values = (part[: len(turn) - first] for part in piece)
+        pieces.append(choices.design_of(numbers, values.astype(float), columns))
+    return sparse.vstack(pieces, format="csr")
 
 
 @partial(jax.jit, static_argnums=0)
-def _of_piece(responds: Responds, seen: Situation, turn: Array) -> tuple[Array, Array]:
-    return jax.vmap(responds.terms)(seen, turn)
+def _terms(responds: Responds, seen: Situation, turn: Array) -> tuple[Array, Array]:
+    (numbers, values), own = jax.vmap(responds.terms)(seen, turn), len(responds.habit_of)
+    first_habit = responds.coefficients - own + own * jnp.reshape(seen.persona, (-1, 1, 1))
+    return jnp.where(numbers < own, first_habit + numbers, numbers - own), values
