@@ -48,6 +48,13 @@ class Split:
     def holds_out(self) -> bool:
         return bool(self.holdout_where) or {self.holdout, self.holdout_after, self.holdout_agents} != {None}
 
+    def training(self, data: Experiment, seed: int) -> Experiment:
+        """Return the data as a fit may see them."""
+        from doxasim.calibrate import part_runs, splits
+
+        held_out = splits.held_out(data.conditions, self.holdout, self.holdout_where, seed)
+        return part_runs.Part(self.holdout_after, self.holdout_agents, seed).fitted(data.take(~held_out))
+
     def fit(self, data: Experiment, recipe: Recipe) -> "Fit":
         from doxasim.calibrate import part_runs, workflow
 
@@ -98,13 +105,11 @@ def calibrate(
         >>> fit = api.calibrate("data.nc", holdout=0.3, chains=2, output="fit.nc")
         >>> fit["summary"].to_dataset().to_dataframe()
     """
-    from doxasim.calibrate import splits
     from doxasim.laws import table
 
     require_output(output, data)
     loaded, options = Experiment.load(data, split.where), vars(fitting)
-    held_out = splits.held_out(loaded.conditions, split.holdout, split.holdout_where, fitting.seed)
-    recipe = Recipe(table.for_data(law, loaded, options, held_out), **options)
+    recipe = Recipe(table.for_data(law, loaded, options, partial(split.training, seed=fitting.seed)), **options)
     return deliver(split.fit(loaded, recipe).tree, output)
 
 
@@ -170,7 +175,7 @@ def compare(
     if not laws:
         if (influence := table.named("influence")).unmet_need(loaded.protocol):
             raise InputError("The influence law's variants are for dyads. For other data, give --laws A,B.")
-        return deliver(comparison.compare(loaded.stored, Recipe.of(influence, options), variants), output)
+        return deliver(comparison.compare(loaded, Recipe.of(influence, options), variants), output)
 
     listed = [one for law in laws for one in (map(str.strip, law.split(",")) if isinstance(law, str) else [law])]
     chosen = [table.for_protocol(law, loaded.protocol) for law in listed]

@@ -98,8 +98,7 @@ class Law(ABC):
 
     def unmet_need(self, protocol: Protocol) -> str | None:
         """Name what the law needs and this protocol lacks, or return None if the law suits the protocol."""
-        kinds = getattr(self, "kinds", [protocol.usual.kind])  # GOES
-        return None if protocol.usual.kind in kinds else " or ".join(kinds)  # GOES
+        return None
 
     def require_suits(self, protocol: Protocol) -> None:
         if need := self.unmet_need(protocol):

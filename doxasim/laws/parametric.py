@@ -8,14 +8,13 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from doxasim.calibrate import fit_files, priors
+from doxasim.calibrate import fit_files, nuts, priors, whole_runs
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws, Law
 from doxasim.calibrate.personas import NOBODY, Cast
 from doxasim.calibrate.recipe import Recipe
-from doxasim.errors import InputError
 from doxasim.laws import situations
-from doxasim.laws.bridge import nuts, starts, whole_runs
+from doxasim.laws.discussions import starts
 from doxasim.libraries import numpyro
 from doxasim.notices import Notice
 from doxasim.protocols import Protocol
@@ -69,13 +68,7 @@ class Parametric(Law):
                 logs = jnp.where(distinct.weights > 0, distinct.log_chances(form, prior()), 0)
                 numpyro.factor("all answers", (distinct.weights * logs).sum())
 
-            try:
-                values, stats = nuts.sample_model(model, recipe.effort, recipe.seed, self.climbs)
-            except nuts.NotFinite as error:
-                raise InputError(
-                    "Near its priors' means, this law gives NaN, or rules out a move that the data hold. "
-                    "Give every move some chance, and keep each parameter within its range by its prior."
-                ) from error
+            values, stats = nuts.sample_model(model, recipe.effort, recipe.seed, self.climbs)
         posterior = xr.Dataset({name: (("chain", "draw"), values[name]) for name in texts})
         tree = fit_files.from_chains(posterior, stats, **attrs)
         if data.protocol.memory.lasts_rounds:

@@ -5,7 +5,6 @@ from types import MappingProxyType
 from typing import Any
 
 import xarray as xr
-from numpy.typing import NDArray
 
 from doxasim.calibrate import failures
 from doxasim.calibrate.fit import Fit
@@ -65,11 +64,14 @@ def for_protocol(choice: Choice | None, protocol: Protocol, options: Mapping[str
 
 
 def for_data(
-    choice: Choice | None, data: Experiment, options: Mapping[str, Any] = _NO_OPTIONS, held_out: NDArray | None = None
+    choice: Choice | None,
+    data: Experiment,
+    options: Mapping[str, Any] = _NO_OPTIONS,
+    training: Callable[[Experiment], Experiment] = lambda data: data,
 ) -> Law:
     """Return the law for these data. By default, agents who answer differently by their traits get the response law.
 
-    The runs that `held_out` marks have no say in that.
+    That is tested on the part of the data that `training` returns, so that held-out answers have no say in it.
     """
     data = Experiment.load(data)
     law = for_protocol(choice, data.protocol, options)
@@ -77,7 +79,7 @@ def for_data(
         return law
     if not any(run.roster and run.roster.traits.size for run in data.runs) or any(x.answers is None for x in data.runs):
         return law
-    traits = " and ".join(traits_that_matter(data if held_out is None else data.take(~held_out)))
+    traits = " and ".join(traits_that_matter(training(data)))
     text = f"Agents answer differently by {traits}, which the {law.name} law would ignore, so this is the response law."
     return Response(Notice("law-for-traits", text)) if traits else law
 

@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
+from doxasim.calibrate import whole_runs
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws, Law
 from doxasim.calibrate.personas import CONDITION, NO_VALUE, NOBODY, Cast, Vocabulary
@@ -16,7 +17,6 @@ from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import InputError
 from doxasim.importers import tables
 from doxasim.laws import situations
-from doxasim.laws.bridge import whole_runs
 from doxasim.laws.own.definition import DEFINED, AgentLaw
 from doxasim.laws.own.dynamics import Columns, OwnBehaviour
 from doxasim.laws.parametric import Parametric

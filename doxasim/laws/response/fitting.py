@@ -11,12 +11,12 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from doxasim.calibrate import choices, fit_files
+from doxasim.calibrate import choices, fit_files, whole_runs
 from doxasim.calibrate.personas import CONDITION, Vocabulary
 from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import InputError, require_count
 from doxasim.laws import exchanges, situations
-from doxasim.laws.bridge import starts
+from doxasim.laws.discussions import starts
 from doxasim.laws.response import factors, habits, terms
 from doxasim.laws.response.factors import RUN, TOPIC, Factor
 from doxasim.laws.response.terms import Responds
@@ -48,6 +48,11 @@ class _Pooling(NamedTuple):
 
 
 def fit(data: Experiment, recipe: Recipe, notices: list[Notice]) -> xr.DataTree:
+    if whole_runs.needed(data):
+        raise InputError(
+            "The response law needs single answers, but these runs list only labels or counts, or were under frozen "
+            "chance and do not name their agents. Take a law that can be fitted to whole runs, such as a classical one."
+        )
     data, of_data = situations.with_listed_movers(data)
     responds = _behaviour(data)
     found = situations.from_runs(responds, data.runs)
