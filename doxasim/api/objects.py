@@ -1,7 +1,6 @@
 """The public names that other packages define."""
 
-from doxasim.laws.own.code import load_law
-from doxasim.laws.own.definition import AgentLaw
+from doxasim.laws.own.definition import AgentLaw, load_law
 from doxasim.laws.transition.own_rates import Law
 from doxasim.llm.options import LLM
 from doxasim.llm.tuning.settings import Training

@@ -112,10 +112,6 @@ class Law(ABC):
         """Return the options that make a difference to this law, for a fit to record."""
         return {"priors": recipe.priors, "variant": recipe.variant, "by_level": recipe.by_level} | vars(recipe.effort)
 
-    def of_fit(self, tree: xr.DataTree) -> "Law":
-        """Return the law that runs this stored fit."""
-        return self
-
     def inferred(self, fit: "Fit") -> list[str]:
         """List the parts of the posterior that were inferred from how populations changed, and not measured."""
         return []

@@ -52,7 +52,7 @@ class Vocabulary(NamedTuple):
     @classmethod
     def learn(cls, table: pd.DataFrame) -> tuple[Self, list[Notice]]:
         """Cut the traits with many numbers into ranges, and leave out those that are empty or are names."""
-        cuts, unused = {}, []
+        table, cuts, unused = table[[name for name in table if not name.startswith(CONDITION)]], {}, []
         for trait, texts in table.items():
             given = texts[~texts.isin(NO_VALUE)]
             numbers = tables.as_numbers(given)
@@ -66,6 +66,7 @@ class Vocabulary(NamedTuple):
         return cls(fitted, cuts), [Notice("unused-traits", text)] if unused else []
 
     def store(self, fit: xr.DataTree) -> None:
+        """Add the fitted personas to a fit, with the number of agents that had each."""
         personas, agents = self.fitted.personas, np.bincount(self.fitted.rows)
         variables = {"label": (("persona", "trait"), personas.to_numpy(str)), "agents": ("persona", agents)}
         if self.traits:
@@ -124,7 +125,16 @@ def _in_ranges(table: pd.DataFrame, cuts: dict[str, list[float]]) -> pd.DataFram
     return table
 
 
-def order(value: str) -> tuple[float, str]:
+def by_value(personas: pd.DataFrame) -> dict[str, NDArray]:
+    """Mark the personas that have each value of each trait, under names such as "temper=mule"."""
+    return {
+        f"{trait}={value}": (values == value).to_numpy()
+        for trait, values in personas.items()
+        for value in sorted(set(values) - {""}, key=_lowest_first)
+    }
+
+
+def _lowest_first(value: str) -> tuple[float, str]:
     """Return a key that sorts ranges from the lowest, and other values by their text."""
     lowest = re.fullmatch(r"over (-?[\d.]+(?:e[+-]\d+)?)(?:, up to .*)?", value)
     return float(lowest[1]) if lowest else -math.inf, value

@@ -27,12 +27,13 @@ _POSITIVE = {"scale", "df", "rate", "shape", "alpha", "beta"}
 
 
 def parse(text: str) -> dist.Distribution:
+    """Return the NumPyro distribution that a text names."""
     family, values = written(text)
     return getattr(dist, family)(*values, validate_args=False)
 
 
 def written(text: str) -> tuple[str, list[float]]:
-    """The family and its arguments."""
+    """Split a prior into its family and its arguments, or refuse it and say how to write it."""
     found = re.fullmatch(r"\s*(\w+)\s*\((.*)\)\s*", text)
     if not found:
         raise InputError(f"The prior {text!r} is not a distribution with numbers, such as Normal(0, 1).")
@@ -54,6 +55,7 @@ def written(text: str) -> tuple[str, list[float]]:
 
 
 def bounds(prior: dist.Distribution) -> tuple[float, float]:
+    """Return the lowest and the highest value that a prior allows."""
     support = prior.support
     return float(getattr(support, "lower_bound", -math.inf)), float(getattr(support, "upper_bound", math.inf))
 
@@ -61,12 +63,12 @@ def bounds(prior: dist.Distribution) -> tuple[float, float]:
 def resolve(
     defaults: Mapping[str, str], given: Mapping[str, str], positive: Collection[str], shares: Collection[str] = ()
 ) -> dict[str, str]:
-    """The defaults with the user's replacements, checked. Parameters in `positive` cannot go below zero."""
+    """Put a user's priors in place of the defaults. Those of `positive` and `shares` must keep to their range."""
     for name, text in given.items():
         require_choice("parameter", name, defaults)
-        if bounds(parse(text))[0] < 0 and name in positive:
-            raise InputError(f"{name} cannot be negative, but {text} can. Use a prior such as HalfNormal(1).")
         low, high = bounds(parse(text))
+        if name in positive and low < 0:
+            raise InputError(f"{name} cannot be negative, but {text} can. Use a prior such as HalfNormal(1).")
         if name in shares and (low < 0 or high > 1):
             raise InputError(f"{name} lies between 0 and 1, but {text} does not. Use a prior such as Beta(2, 5).")
     return {**defaults, **given}

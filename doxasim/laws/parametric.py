@@ -5,6 +5,7 @@ from abc import abstractmethod
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
@@ -39,7 +40,7 @@ class Parametric(Law):
 
     def behaviour(self, fit: Fit, draws: Draws, cast: Cast = NOBODY) -> tuple[Behaviour, Tree]:
         drawn = fit.draws(draws.number, draws.seed)
-        params = {name: drawn[name].astype(np.float32) for name in self.parameters(fit.protocol)}
+        params = {name: drawn[name].astype(np.float32) for name in self.default_priors if name in drawn}
         return self.form(fit.protocol, fit.grid), params
 
     def fit(self, data: Experiment, recipe: Recipe) -> xr.DataTree:
@@ -47,14 +48,24 @@ class Parametric(Law):
         return self.sample(self.form(data.protocol, data.protocol.grid(data.scale)), data, recipe, notices)
 
     def sample(
-        self, form: Behaviour, data: Experiment, recipe: Recipe, notices: list[Notice], persona: NDArray | None = None
+        self,
+        form: Behaviour,
+        data: Experiment,
+        recipe: Recipe,
+        notices: list[Notice],
+        persona: NDArray | None = None,
+        **vectors: pd.Index,
     ) -> xr.DataTree:
-        """Sample the posterior of a behaviour's parameters, and return the finished fit."""
-        texts = {name: recipe.prior_texts()[name] for name in self.parameters(data.protocol)}
+        """Sample the posterior of a behaviour's parameters, and return the finished fit.
+
+        `persona` has an entry for each agent. `vectors` labels the entries of any parameters that are not one number.
+        """
+        texts = {name: recipe.prior_texts()[name] for name in (*self.parameters(data.protocol), *vectors)}
+        shapes = {name: vectors[name].shape if name in vectors else () for name in texts}
         attrs: dict = {"variant": self.variant(recipe)}
 
         def prior() -> Tree:
-            return {name: numpyro.sample(name, priors.parse(text)) for name, text in texts.items()}
+            return {name: numpyro.sample(name, priors.parse(text).expand(shapes[name])) for name, text in texts.items()}
 
         if whole_runs.needed(data):
             values, stats, notices = whole_runs.sample(prior, form, data, recipe)
@@ -69,12 +80,13 @@ class Parametric(Law):
                 numpyro.factor("all answers", (distinct.weights * logs).sum())
 
             values, stats = nuts.sample_model(model, recipe.effort, recipe.seed, self.climbs)
-        posterior = xr.Dataset({name: (("chain", "draw"), values[name]) for name in texts})
-        tree = fit_files.from_chains(posterior, stats, **attrs)
+        dims = {name: ("chain", "draw", *(vectors[name].names if name in vectors else ())) for name in texts}
+        posterior = xr.Dataset({name: (dims[name], values[name]) for name in texts})
+        tree = fit_files.from_chains(posterior.assign_coords({x.name: x for x in vectors.values()}), stats, **attrs)
         if data.protocol.memory.lasts_rounds:
             tree["constant_data"] = starts.constants(data)
         if recipe.pointwise:
-            draws = ({name: values[name][at] for name in texts} for at in np.ndindex(*posterior.sizes.values()))
+            draws = ({name: values[name][at] for name in texts} for at in np.ndindex(stats["diverging"].shape))
             with jax.enable_x64():
                 each = map(jax.jit(lambda params: distinct.log_chances(form, params)), draws)
                 situations.add_pointwise(tree, data.runs, found, row, each)

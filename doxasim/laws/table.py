@@ -1,6 +1,6 @@
 """The one table of laws. A new law gets a folder beside this file, and a line in `LAWS`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import Any
 
@@ -14,8 +14,7 @@ from doxasim.laws.classical import LAWS as CLASSICAL
 from doxasim.laws.influence.law import Influence
 from doxasim.laws.kernel.law import Kernel
 from doxasim.laws.memory.law import Memory
-from doxasim.laws.own import code
-from doxasim.laws.own.definition import AgentLaw
+from doxasim.laws.own.definition import AgentLaw, load_law, source_of
 from doxasim.laws.own.law import Own
 from doxasim.laws.response.fitting import traits_that_matter
 from doxasim.laws.response.law import Response
@@ -29,7 +28,6 @@ from doxasim.records.experiments import Experiment
 LAWS: dict[str, Law] = {
     law.name: law for law in (Transition(), Kernel(), Influence(), Memory(), Response(), *CLASSICAL)
 }
-_STORED_AS = LAWS | {Own.name: Own(None)}
 _NO_OPTIONS: Mapping[str, Any] = MappingProxyType({})
 
 Choice = str | own_rates.Law | AgentLaw
@@ -40,9 +38,9 @@ def named(choice: Choice) -> Law:
     if isinstance(choice, str) and ":" not in choice and not choice.endswith(".py"):
         require_choice("law", choice, LAWS)
         return LAWS[choice]
-    defined = code.load_law(choice) if isinstance(choice, str) else choice
+    defined = load_law(choice) if isinstance(choice, str) else choice
     law = Own(defined) if isinstance(defined, AgentLaw) else OwnRates(defined)
-    law.source = code.source(choice)
+    law.source = source_of(choice)
     return law
 
 
@@ -103,9 +101,9 @@ def open_fit(source: files.PathLike | xr.DataTree | Fit) -> Fit:
 def read_fit(source: files.PathLike | xr.DataTree) -> Fit:
     """Open a fit only to show it. Unlike `open_fit`, this takes a stored one whose sampler failed, and says so."""
     tree = files.load(ready.locate(source), "fit")
-    if tree.attrs["law"] not in _STORED_AS:
+    law = Own.from_fit(tree) if tree.attrs["law"] == Own.name else LAWS.get(tree.attrs["law"])
+    if law is None:
         raise InputError(f"This fit is of the {tree.attrs['law']} law, which this doxasim lacks. Upgrade doxasim.")
-    law = _STORED_AS[tree.attrs["law"]].of_fit(tree)
     if failure := failures.in_fit(tree):
         tree = tree.copy()
         files.put_notices(tree, [Notice("sampler-failed", failures.explain(failure, law)), *files.notices_of(tree)])

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from laws import known_societies
 from laws.known_societies import FOLLOWING, NOISE, PROTOCOLS
+from scipy import special
 
 from doxasim import InputError, api
 from doxasim.laws import table
@@ -40,7 +41,7 @@ def test_by_default_agents_who_differ_by_a_trait_get_a_law_that_knows_it(name):
 def test_a_trait_that_makes_no_difference_or_only_among_held_out_runs_leaves_the_usual_law(name, law):
     alike, differing = known_societies.runs(name, following=ALIKE), known_societies.runs(name, range(8, 16))
     data = Experiment.from_runs(alike + differing)
-    assert table.for_data(None, data, held_out=np.arange(len(data)) >= len(alike)).name == law
+    assert table.for_data(None, data, training=lambda data: data.take(np.arange(len(data)) < len(alike))).name == law
 
 
 @pytest.mark.parametrize("name", ["mutual", "game", "in turn"])
@@ -50,6 +51,15 @@ def test_a_voters_rate_and_noise_are_recovered(name):
     # The first in turn hears nobody, so nothing tells its rate.
     assert mean["partner_rate" if name == "in turn" else "rate"] == pytest.approx(0.4, abs=0.06)
     assert mean["noise"] == pytest.approx(NOISE, abs=0.04)
+
+
+@pytest.mark.parametrize("name", ["stubborn", "game", "view"])
+def test_a_voters_rate_may_depend_on_its_traits(name):
+    fit = api.calibrate(known_societies.data(known_societies.runs(name)), "voter", variant="traits", **QUICK)
+    rates = special.expit(special.logit(fit["posterior"]["rate"]) + fit["posterior"]["rate_shift"])
+    expected = {f"temper={temper}": rate for temper, rate in FOLLOWING.items()}
+    assert rates.mean(("chain", "draw")).to_series().to_dict() == pytest.approx(expected, abs=0.08)
+    assert moved(fit, "sheep") > 1.2 * moved(fit, "cat") > 1.44 * moved(fit, "mule")
 
 
 def test_a_classical_law_is_fitted_to_dyads_and_forecasts_them():

@@ -44,7 +44,7 @@ class Remembers(Behaviour):
     def predict(self, params: Params, view: Situation) -> Array:
         own = number(view.state, self.scale.size)
         place = jnp.minimum(jnp.searchsorted(params.numbers, own), len(params.numbers) - 1)
-        common = params.effects[features.of(view.state, self.scale)].sum(axis=-1)
+        common = params.effects[features.numbers(view.state, self.scale)].sum(axis=-1)
         return jnp.where(params.numbers[place] == own, params.logits[place], common)
 
     def start(self, opinion: Array, options: Array) -> Array:
@@ -76,7 +76,7 @@ def draw_chances(
 
     `counted` has the `memories` in the data, and how often each opinion was `said` from them.
     """
-    numbers = features.of(remembered, scale)
+    numbers = features.numbers(remembered, scale)
     design = choices.design_of(numbers, np.ones(numbers.shape), drawn["effects"].shape[1])
     said = dict(zip(number(counted["memories"].values, scale.size).tolist(), counted["said"].values, strict=True))
     counts = np.array([said.get(own, np.zeros(scale.size)) for own in number(remembered, scale.size).tolist()])

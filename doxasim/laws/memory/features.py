@@ -41,7 +41,7 @@ def are_main(scale: Scale, length: int) -> NDArray:
     )
 
 
-def of(memory: Any, scale: Scale) -> Any:
+def numbers(memory: Any, scale: Scale) -> Any:
     """Return the numbers (..., opinion, feature) of the features of memories (..., lag, speaker), in NumPy or JAX."""
     arrays, length = memory.__array_namespace__(), memory.shape[-2]
     opinion = np.arange(scale.size)
@@ -70,11 +70,11 @@ def of(memory: Any, scale: Scale) -> Any:
             values.append((kind, [arrays.where(last == UNKNOWN, scale.size, abs(opinion - last))]))
     shapes = kinds(scale, length)
     firsts = dict(zip(shapes, np.cumsum([0, *map(math.prod, shapes.values())]).tolist(), strict=False))
-    numbers = [firsts[kind] + _flat(combined, shapes[kind]) + 0 * known for kind, combined in values]
-    return arrays.stack(numbers, axis=-1)
+    return arrays.stack([firsts[kind] + _flat(combined, shapes[kind]) + 0 * known for kind, combined in values], -1)
 
 
 def _flat(values: Any, shape: tuple[int, ...]) -> Any:
+    """Return the position of an entry in a flattened array of this shape."""
     number = 0
     for value, size in zip(values, shape, strict=True):
         number = number * size + value

@@ -106,7 +106,7 @@ def _words_said(games: Sequence[Run], found: situations.Situations, row: NDArray
 
 def _mode(remembered: NDArray, said: NDArray, scale: Scale, texts: dict[str, str]) -> modes.Mode:
     """Find the mode of the effects and the log of `likeness`. Each memory's own chances are integrated out."""
-    numbers, main = features.of(remembered, scale), features.are_main(scale, remembered.shape[1])
+    numbers, main = features.numbers(remembered, scale), features.are_main(scale, remembered.shape[1])
     of_main, of_detail, of_likeness = (priors.parse(texts[name]) for name in _PRIORS)
     voiced, totals = np.nonzero(said), said.sum(axis=1)
 

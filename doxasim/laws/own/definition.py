@@ -1,11 +1,16 @@
-"""What a user writes to define a law. Importing this loads no JAX."""
+"""What a user writes to define a law, and how it is loaded from their file. Importing this loads no JAX."""
 
+import inspect
+import runpy
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from doxasim import protocols
-from doxasim.errors import InputError
+from doxasim.errors import InputError, require_choice
+from doxasim.laws.transition.own_rates import Law
 from doxasim.protocols import Protocol
 
 # Stored code is never run, so a stored fit finds its law again by name. The latest definition of a name counts.
@@ -30,8 +35,9 @@ class AgentLaw:
     - `traits` and `conditions`: the agent's traits and its run's conditions, by name. One that holds numbers is a
       number. Compare any other with a text, as in `view.traits["temper"] == "stubborn"`.
 
-    In a game both speak at once, so `own` and `others` are one below the scale in `logits`, and `remember` finds the
-    partner's word in `others`. `start` gets that value too for an agent without a past.
+    In a game both speak at once. Since nobody has spoken yet, `own` and `others` in `logits` are the scale's lowest
+    value minus one, which `start` also gets for an agent without a past. `remember` finds the partner's word in
+    `others`.
 
     A fit keeps the law's code only for reading. Before you simulate or validate a stored fit, define the law again or
     get it by `load_law`.
@@ -70,3 +76,47 @@ class AgentLaw:
         if self.protocol is not None:
             object.__setattr__(self, "protocol", protocols.named(self.protocol))
         DEFINED[self.name] = self
+
+
+def load_law(address: str) -> Law | AgentLaw:
+    """Run a Python file, and return the `Law` or `AgentLaw` that it defines. Stored fits of that law can then be used.
+
+    Only name a file that you trust. Its `__name__` is not "__main__", so code under that test does not run.
+
+    Args:
+        address: The file and the variable that holds the law, as in "my_law.py:law".
+
+    Returns:
+        The law, which `calibrate`, `compare` and `crossval` take. They also take the address itself.
+
+    Example:
+        >>> api.load_law("examples/first_opinion.py:law").name
+        'first opinion'
+    """
+    path, _, name = address.rpartition(":")
+    if not path.endswith(".py") or not name:
+        raise InputError(f"Give a law of your own as FILE.py:NAME, where NAME is its variable, and not as {address}.")
+    if not Path(path).is_file():
+        raise InputError(f"There is no file {path} to load a law from.")
+    try:
+        variables = runpy.run_path(path)
+    except (Exception, SystemExit) as error:
+        raise InputError(f"Running {path} failed with {type(error).__name__}: {error}") from error
+    laws = {key: value for key, value in variables.items() if isinstance(value, Law | AgentLaw)}
+    require_choice(f"law in {path}", name, laws)
+    if isinstance(law := laws[name], AgentLaw):
+        # The file may define other versions under the same name.
+        DEFINED[law.name] = law
+    return law
+
+
+def source_of(law: Law | AgentLaw | str) -> str:
+    """Return the whole file of a law that is given by its address, and otherwise the code of the law's functions."""
+    if isinstance(law, str):
+        return Path(law.rpartition(":")[0]).read_text(encoding="utf-8", errors="replace")
+    parts = []
+    for function in filter(callable, vars(law).values()):
+        # Python does not have the code of a function that was typed at its prompt.
+        with suppress(OSError, TypeError):
+            parts.append(inspect.getsource(function))
+    return "\n".join(dict.fromkeys(parts))

@@ -1,7 +1,7 @@
 """A user's `AgentLaw`, as the rest of the package uses it."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from doxasim.calibrate import whole_runs
 from doxasim.calibrate.fit import Fit
-from doxasim.calibrate.law import Draws, Law
+from doxasim.calibrate.law import Draws
 from doxasim.calibrate.personas import CONDITION, NO_VALUE, NOBODY, Cast, Vocabulary
 from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import InputError
@@ -91,10 +91,11 @@ class Own(Parametric):
         self.modelled = _conditions_read(tree)
         return tree
 
-    def of_fit(self, tree: xr.DataTree) -> Law:
+    @classmethod
+    def from_fit(cls, tree: xr.DataTree) -> Self:
         """Return the law that is defined under the fit's name, if it gives the chances that the fitted one gave."""
-        fit, signature = Fit(tree, self), files.get(tree, "signature")
-        law = Own(DEFINED.get(tree.attrs["variant"]))
+        law = cls(DEFINED.get(tree.attrs["variant"]))
+        fit, signature = Fit(tree, law), files.get(tree, "signature")
         try:
             law.require_suits(fit.protocol)
             same = set(law.default_priors) == set(signature["params"]) and np.allclose(
@@ -102,7 +103,7 @@ class Own(Parametric):
             )
         except InputError:
             same = False
-        law = law if same else Own(None)
+        law = law if same else cls(None)
         law.modelled = _conditions_read(tree)
         return law
 

@@ -12,7 +12,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from doxasim.calibrate import choices, fit_files, whole_runs
-from doxasim.calibrate.personas import CONDITION, Vocabulary
+from doxasim.calibrate.personas import Vocabulary
 from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import InputError, require_count
 from doxasim.laws import exchanges, situations
@@ -149,7 +149,7 @@ def _labelled(drawn: NDArray, coefficients: int, pooling: _Pooling) -> xr.Datase
 def _agents(data: Experiment) -> tuple[Vocabulary, pd.DataFrame, list[Notice]]:
     """Return the agents of all runs, with their traits as the fit knows them, their topic and their run."""
     agents = situations.agents_in(data.runs)
-    vocabulary, notices = Vocabulary.learn(agents[[name for name in agents if not name.startswith(CONDITION)]])
+    vocabulary, notices = Vocabulary.learn(agents)
     known = vocabulary.fitted.personas.iloc[vocabulary.fitted.rows].set_axis(agents.index)
     return vocabulary, known.assign(**{TOPIC: agents.get(TOPIC, ""), RUN: agents.index.astype(str)}), notices
 

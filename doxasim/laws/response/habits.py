@@ -36,12 +36,13 @@ def summarise(responds: terms.Responds, found: Situations, cells: pd.DataFrame, 
     settled = partial(responds.settled, voices=max(1, np.median(found.seen.heard.sum(axis=1))))
     voices = np.hstack([other, own, np.full(grid.size, UNKNOWN)])
     seen = jax.device_get(jax.jit(jax.vmap(settled))(np.hstack([own, own, np.arange(grid.size)]), voices))
-    design = terms.design(responds, seen, np.zeros_like(voices)).astype(np.float32).toarray()
+    # It takes the first turn in which anyone is heard.
+    protocol = responds.protocol
+    turn = protocol.exposure.audible(protocol.seats)[list(protocol.mover_seats)].any(axis=1).argmax()
+    design = terms.design(responds, seen, np.full_like(voices, turn)).astype(np.float32).toarray()
     of_shared, of_habits = np.split(design.reshape(len(voices), grid.size, -1), [-habits], axis=-1)
 
-    who = {EVERYONE: np.ones(len(cells), dtype=bool)}
-    for trait in cells.columns.drop([TOPIC, RUN]):
-        who |= {f"{trait}={x}": cells[trait] == x for x in sorted(set(cells[trait]) - {""}, key=personas.order)}
+    who = {EVERYONE: np.ones(len(cells), dtype=bool)} | personas.by_value(cells.drop(columns=[TOPIC, RUN]))
     topics, answered = sorted(set(cells[TOPIC])), np.bincount(found.seen.persona)
     # In the mean of a set of cells, each weighs as much as it answered.
     weighed = (np.array(sets) * answered for sets in (list(who.values()), [cells[TOPIC] == x for x in topics]))

@@ -147,7 +147,7 @@ class Responds(Behaviour):
         if recalls:
             made |= {name: x._replace(value=x.value * (own != UNKNOWN)) for name, x in made.items() if name != "pull"}
             count = len(features.are_main(scale, len(view.state)))
-            made["memory"] = Block(count, features.of(view.state, scale), 1, pooled=True)
+            made["memory"] = Block(count, features.numbers(view.state, scale), 1, pooled=True)
         return made
 
     def _past(self, state: Tree, own: Array) -> Past:

@@ -62,8 +62,8 @@ def test_a_memory_that_is_unknown_too_long_or_mixed_is_refused(memory, message):
 def test_fitting_and_simulating_read_a_memory_alike(meetings):
     memory = np.array(meetings + [(UNKNOWN,) * 2] * (4 - len(meetings)), np.int8)
     scale = Scale.parse("1..4")
-    np.testing.assert_array_equal(features.of(memory, scale), features.of(jnp.asarray(memory), scale))
-    assert features.of(memory, scale).max() < len(features.are_main(scale, 4))
+    np.testing.assert_array_equal(features.numbers(memory, scale), features.numbers(jnp.asarray(memory), scale))
+    assert features.numbers(memory, scale).max() < len(features.are_main(scale, 4))
     assert dynamics.number(memory, 4) == dynamics.number(jnp.asarray(memory), 4)
 
 
