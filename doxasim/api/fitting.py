@@ -175,7 +175,7 @@ def compare(
     if not laws:
         if (influence := table.named("influence")).unmet_need(loaded.protocol):
             raise InputError("The influence law's variants are for dyads. For other data, give --laws A,B.")
-        return deliver(comparison.compare(loaded, Recipe.of(influence, options), variants), output)
+        return deliver(comparison.compare(loaded, Recipe(influence, **options), variants), output)
 
     listed = [one for law in laws for one in (map(str.strip, law.split(",")) if isinstance(law, str) else [law])]
     chosen = [table.for_protocol(law, loaded.protocol) for law in listed]
@@ -185,9 +185,7 @@ def compare(
     if sampling.by_level and not any(law.has_levels for law in chosen):
         raise InputError("Only the influence law has attractors by level. Add it to --laws, or drop --by-level.")
     fitted = partial((split if split.holds_out else Split(holdout=_COMPARED_SHARE)).fit, loaded)
-    result = deliver(
-        ranking.of(loaded.stored, ranking.recipes(by_name, options), fitted, sweeps, _VALIDATION_DRAWS), output
-    )
+    result = deliver(ranking.of(loaded, ranking.recipes(by_name, options), fitted, sweeps, _VALIDATION_DRAWS), output)
     if figure is not None:
         from doxasim.report import ranking_section
 

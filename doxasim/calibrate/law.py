@@ -120,20 +120,6 @@ class Law(ABC):
         """List the fitted topics, if the law pools their effects and so can forecast a new one."""
         return []
 
-    # GOES
-    lands_alone = False
-
-    def offers_reading(self, fit: "Fit") -> bool:
-        return False
-
-    def listed_memory(self, fit: "Fit") -> int:
-        return 0
-
-    def offers_tables(self, fit: "Fit") -> bool:
-        return False
-
-    # GONE
-
 
 @partial(jax.jit, static_argnums=(0, 1, 2, 3))
 def _discuss(

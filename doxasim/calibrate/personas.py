@@ -130,11 +130,11 @@ def by_value(personas: pd.DataFrame) -> dict[str, NDArray]:
     return {
         f"{trait}={value}": (values == value).to_numpy()
         for trait, values in personas.items()
-        for value in sorted(set(values) - {""}, key=_lowest_first)
+        for value in sorted(set(values) - {""}, key=order)
     }
 
 
-def _lowest_first(value: str) -> tuple[float, str]:
+def order(value: str) -> tuple[float, str]:
     """Return a key that sorts ranges from the lowest, and other values by their text."""
     lowest = re.fullmatch(r"over (-?[\d.]+(?:e[+-]\d+)?)(?:, up to .*)?", value)
     return float(lowest[1]) if lowest else -math.inf, value

@@ -1,8 +1,8 @@
 """Everything about a fit but its data. Importing this loads no JAX, so that a command's help is quick."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any, Self
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 from doxasim.calibrate import priors
 from doxasim.errors import InputError, require_choice, require_count, require_seed
@@ -62,13 +62,6 @@ class Recipe(Fitting):
 
     law: "Law"
 
-    @classmethod
-    def of(cls, law: "Law", options: Mapping[str, Any]) -> Self:
-        """Make a recipe from the options of `calibrate`. One that is None takes its default."""
-        for key in options:
-            require_choice("option", key, [one.name for one in fields(Fitting)])
-        return cls(law, **{key: value for key, value in options.items() if value is not None})
-
     def __post_init__(self) -> None:
         require_choice(f"variant of the {self.law.name} law", self.variant, self.law.variants)
         require_seed(self.seed)
@@ -84,23 +77,23 @@ class Recipe(Fitting):
 
     @property
     def effort(self) -> "Effort":
+        """How long the sampler runs."""
         from doxasim.calibrate.nuts import Effort
 
         draws = self.law.default_draws if self.draws is None else self.draws
         return Effort(self.chains, self.warmup, draws, self.target_accept)
 
     def prior_texts(self) -> dict[str, str]:
+        """Return the prior of each of the law's parameters: the user's, or else the default."""
         return priors.resolve(self.law.default_priors, self.priors, self.law.positive, self.law.shares)
 
     def identity(self, data: Experiment) -> str:
         """Return a hash that any fit of this recipe to these units has, which ties a validation to its fit."""
-        data = data if isinstance(data, Experiment) else Experiment(data, None)  # GOES
         identity = self._hash(data.fingerprints)
         return files.fingerprint(identity, chance.FROZEN) if data.chance == chance.FROZEN else identity
 
     def released_identity(self, data: Experiment) -> str:
         """Return the identity that a fit of format 1 has, which rests on its units' patterns alone."""
-        data = data if isinstance(data, Experiment) else Experiment(data, None)  # GOES
         return self._hash(data.patterns)
 
     def _hash(self, units: Iterable[str]) -> str:
@@ -108,4 +101,5 @@ class Recipe(Fitting):
         return files.fingerprint(repr(model), *sorted(units))
 
     def settings(self) -> dict[str, Any]:
+        """Return the options that make a difference to the law, for a fit to record."""
         return self.law.settings(self)

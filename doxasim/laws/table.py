@@ -71,7 +71,6 @@ def for_data(
 
     That is tested on the part of the data that `training` returns, so that held-out answers have no say in it.
     """
-    data = Experiment.load(data)
     law = for_protocol(choice, data.protocol, options)
     if choice or isinstance(law, Response) or not _has_options(Response(), options):
         return law

@@ -105,15 +105,3 @@ def draw(fit: Fit, draws: Draws) -> Params:
     chances = draw_chances(fit.constants, fit.scale, remembered, drawn, np.random.default_rng([draws.seed, 1]))
     numbers = np.tile(number(remembered, fit.scale.size), (draws.number, 1))
     return Params(drawn["effects"].astype(np.float32), numbers, np.log(list(chances)).astype(np.float32))
-
-
-# GOES
-def weights(fit: Fit, remembered: NDArray, drawn: dict[str, NDArray]) -> NDArray:
-    return 1e6 * np.array(list(draw_chances(fit.constants, fit.scale, remembered, drawn, np.random.default_rng(0))))
-
-
-def table(fit: Fit, draws: Draws) -> NDArray:
-    params, size = draw(fit, draws), fit.scale.size
-    chances = np.full((draws.number, (size**2 + 1) ** length_of(fit), size), 1 / size, np.float32)
-    chances[:, params.numbers[0]] = np.exp(params.logits)
-    return chances
