@@ -8,27 +8,28 @@ All debates here are synthetic. They give only the decision that was drawn, as a
 import itertools
 import sys
 import time
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 from matplotlib.figure import Figure
 
 from doxasim.laws.table import open_fit
 from doxasim.laws.transition import dynamics, run_tables
-from doxasim.llm import prompts
-from doxasim.loop.budget import UNLIMITED, Cost
-from doxasim.loop.cells import Meeting
-from doxasim.loop.debate_cells import DebateCells
-from doxasim.loop.question import Question
-from doxasim.loop.rounds import Loop
+from doxasim.llm import planning, preparing
+from doxasim.llm.design import Design
+from doxasim.llm.meetings import Meeting
+from doxasim.loop import cells
+from doxasim.loop.budget import Cost
+from doxasim.loop.question import Question, Responder
+from doxasim.loop.rounds import Bought, Loop
 from doxasim.netgen import Homophily
-from doxasim.protocols import MUTUAL
+from doxasim.protocols import MUTUAL, steps
 from doxasim.scales.scale import DEBATE_SCALE
 from doxasim.society.scenario import Scenario
 from doxasim.surrogate import engine
-from doxasim.surrogate.rules import Tabulated
+from doxasim.surrogate.rules import from_behaviour
 
 BUDGET, NETWORK_SWEEPS, SWEEPS = 3000, 100, 20
 TRUTHS = ("llama3.1", "llama3.1-aware", "gemma3-aware")
@@ -37,32 +38,42 @@ QUESTIONS = [
     (Scenario(Homophily(100, 3, 0.3, 0.75), reverse=True), "final_mean"),
     (Scenario(Homophily(100, 3, 0.1, 0.25), reverse=True), "final_mean"),
 ]
-# No LLM is asked, so any topic will do.
-CELLS = DebateCells(Meeting(MUTUAL, prompts.topic("climate_change", None, None), aware=False, rounds=1))
-PAIRS = len(CELLS.names)
+SCRIPT = preparing.script_for(Design())
+FIRST = cells.first_round(SCRIPT, 2, 0)
 
 
 class Synthetic:
-    """Plays the debates that it is asked for, at one call each."""
+    """Holds the meetings that it is asked for, at one call each. `hold` draws the answers in a cell."""
 
     price = Cost(1, 1)
 
-    def __init__(self, table, rng):
-        self._table = table[*CELLS.opinions]
-        self._rng = rng
-        self._outcomes = np.zeros(self._table.shape, int)
+    def __init__(self, script, hold):
+        self._script, self._hold, self._held = script, hold, {}
 
     def collect(self, wanted):
-        self._outcomes += self._rng.multinomial(wanted - self._outcomes.sum(axis=1), self._table)
-        cell, outcome = np.indices(self._outcomes.shape).reshape(2, -1).repeat(self._outcomes.ravel(), axis=1)
-        columns = dict(zip(("discussant_opinion", "opponent_opinion"), CELLS.opinions[:, cell], strict=True))
-        columns |= {"neighbourhood": np.zeros_like(cell), "outcome": outcome}
-        data = xr.Dataset({f"debate_{name}": ("debate", column) for name, column in columns.items()})
-        return data.assign(debate_probabilities=(("debate", "agent", "decision"), np.full((len(cell), 2, 3), np.nan)))
+        for cell, count in wanted.items():
+            for repeat in range(count):
+                if (cell, repeat) not in self._held:
+                    situation = self._script.for_each_persona(cell)[0]
+                    self._held[cell, repeat] = Meeting(str(len(self._held)), situation, self._hold(cell))
+                    self._held[cell, repeat].decisions = np.full((2, 3), np.nan)
+        played = planning.in_batches(self._script, list(self._held.values()))
+        played[0].conditions = self._script.conditions()
+        return Bought(self._script.record(played).data, +wanted, {})
 
     def spent(self):
-        debates = self._outcomes.sum()
-        return Cost(debates, debates)
+        return Cost(len(self._held), len(self._held))
+
+
+def rounds(loop):
+    wanted = loop.first
+    while not isinstance(wanted, str):
+        yield (done := loop.assess(loop.source.collect(wanted)))
+        wanted = loop.next(done)
+
+
+def rule_of(tables):
+    return from_behaviour(dynamics.Stepping(DEBATE_SCALE), tables.astype(np.float32), MUTUAL, MUTUAL.grid(DEBATE_SCALE))
 
 
 def table_of(name):
@@ -76,38 +87,37 @@ def table_of(name):
 def network_run(table, scenario, seed):
     """How often each cell meets in one run of 10,000 debates, those between equals aside."""
     schedule = engine.Schedule(NETWORK_SWEEPS, "sequential", tally=True)
-    tally = engine.run(Tabulated.of(table, MUTUAL, DEBATE_SCALE), scenario, schedule, seed).tally[0]
-    return tally.sum(axis=(0, 3))[*CELLS.opinions]
+    tally = engine.run(rule_of(table), scenario, schedule, seed).tally[0].sum(axis=(0, 3))
+    return Counter({cell: int(tally[cell.opinions]) for cell in FIRST})
 
 
 def trial(table, question, seed):
     def loop():
-        source = Synthetic(table[0, 0], np.random.default_rng(seed))
-        return Loop(CELLS, CELLS.first(2), question, source, UNLIMITED._replace(calls=BUDGET), 0, seed)
+        def hold(cell):
+            outcome = rng.choice(len(steps.Outcome), p=table[0, 0, *cell.opinions])
+            return steps.settle(DEBATE_SCALE, *cell.opinions, outcome)
 
-    def at_once(wanted):
-        fresh = loop()
-        return fresh.assess(wanted, fresh.source.collect(wanted))
+        rng = np.random.default_rng(seed)
+        return Loop(SCRIPT, question, Synthetic(SCRIPT, hold), FIRST, Cost(BUDGET, np.inf), seed)
 
-    chosen = loop()
-    rounds = [chosen.assess(chosen.first, chosen.source.collect(chosen.first))]
-    rounds += chosen.rounds(rounds[0])
-    yield from (("the loop", one) for one in rounds)
+    yield from (("the loop", done) for done in rounds(loop()))
     for debates in 500, 1500, BUDGET:
-        yield "even spread", at_once(np.bincount(np.arange(debates) % PAIRS))
-    yield "network run", at_once(network_run(table, question.scenario, seed))
+        even = Counter(itertools.islice(itertools.cycle(FIRST), debates))
+        yield "even spread", loop().assess(loop().source.collect(even))
+    yield "network run", loop().assess(loop().source.collect(network_run(table, question.scenario, seed)))
 
 
 def measure(seeds):
     rows = []
     for name, (scenario, outcome) in itertools.product(TRUTHS, QUESTIONS):
         table, question = table_of(name), Question(scenario, SWEEPS, outcome, MUTUAL, 0)
-        known = Tabulated.of(table.repeat(question.draws, axis=0), MUTUAL, DEBATE_SCALE)
-        truth = question.answer(known, np.random.default_rng(0)).mean
+        known = Responder(rule_of(table.repeat(question.draws, axis=0)), scenario, np.zeros(1, int))
+        truth = question.answer([known], np.random.default_rng(0)).mean
         for seed in range(seeds):
             for method, done in trial(table, question, seed):
-                debates = NETWORK_SWEEPS * scenario.agents if method == "network run" else done.spent.calls
-                rows.append((name, method, debates, (done.mean - truth) ** 2, done.low <= truth <= done.high))
+                (mean, low, high, _), debates = done.answer, done.bought.meetings.total()
+                debates = NETWORK_SWEEPS * scenario.agents if method == "network run" else debates
+                rows.append((name, method, debates, (mean - truth) ** 2, low <= truth <= high))
     return pd.DataFrame(rows, columns=["truth", "method", "debates", "squared", "held"])
 
 

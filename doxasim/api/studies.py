@@ -1,45 +1,25 @@
 """`run`, `sweep` and `loop`, which `doxasim.api` exports. `docs/studies.md` describes the file that they read."""
 
-import typing
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import xarray as xr
 
-from doxasim.api import answering, collecting, data, fitting, forecasting, inputs, ready_fits, reporting, validating
-from doxasim.api.arguments import named_when_wrong
-from doxasim.api.forecasting import Society
+from doxasim.api import collecting, data, fitting, forecasting, inputs, ready_fits, reporting, validating
+from doxasim.api.arguments import checked
 from doxasim.api.results import deliver
 from doxasim.errors import InputError
-from doxasim.llm.options import LLM
 from doxasim.records import files
 from doxasim.records.files import PathLike
-from doxasim.study import study_file
-from doxasim.study.study_file import Study, blamed, keys_of
+from doxasim.study import study_file, tables
+from doxasim.study.study_file import Study
 
-if typing.TYPE_CHECKING:
-    from doxasim.study.pipeline import Pipeline
-
-_COLLECTORS: dict[str, Callable[..., xr.Dataset]] = {
-    "dyads": collecting.collect_dyads,
-    "debates": collecting.collect_debates,
-    "network": collecting.collect_network,
-    "game": answering.collect_game,
-    "view": answering.collect_view,
-}
-AXES: dict[str, type] = {
-    "fit": str,
-    "protocol": str,
-    "agents": int,
-    "reverse": bool,
-    "minority": float,
-    "homophily": float,
-}
-AXES |= {"committed_on": str, "committed": float}
+_COMMANDS = tables.Commands(
+    data.import_data, collecting.COLLECTORS, fitting.calibrate, validating.validate, forecasting.simulate
+)
 
 
-@named_when_wrong
+@checked
 def run(study: PathLike, *, seed: int | None = None, output: PathLike | None = None) -> xr.DataTree:
     """Run a study from its data to its report: import or collect, calibrate, validate and simulate.
 
@@ -61,34 +41,22 @@ def run(study: PathLike, *, seed: int | None = None, output: PathLike | None = N
         >>> stages = api.run("examples/own_data.toml", output="results")
         >>> stages["fit"].attrs["diagnosis"]
     """
+    from doxasim.study import pipeline
+
     parsed = _read(study, output, seed)
     if "sweep" in parsed.tables:
         raise InputError("This study has a [sweep] table. Run it with `doxasim sweep`.")
-    forecast = ["run.nc"] if "simulate" in parsed.tables else []
-    _require_inputs_kept(parsed, [*_stage_files(parsed), *forecast])
-    pipeline = _pipeline(parsed)
-    if pipeline.has_data:
-        results = pipeline.fitted()
-    else:
-        parsed.require("simulate", "fit")
-        results = {}
-    if "simulate" in parsed.tables:
-        options = parsed.tables["simulate"]
-        earlier: dict[str, Any] = {stage: results[stage] for stage in ("fit", "validation") if stage in results}
-        simulate = partial(forecasting.simulate, **options, **earlier, seed=parsed.seed)
-        with blamed("[simulate]"):
-            results["run"] = pipeline.stage("run", simulate, options, pipeline.key_of(*earlier))
-
-    reported = dict(results)
-    if not pipeline.has_data:
-        reported["fit"] = ready_fits.load(parsed.tables["simulate"]["fit"])
-    page = reporting.report(reported, output=parsed.folder / "report.html")
-    tree = xr.DataTree(children={stage: _as_tree(result) for stage, result in results.items()})
-    tree.attrs.update(report=str(page), ran=pipeline.ran)
-    return tree
+    _require_inputs_kept(parsed, pipeline.outputs(parsed))
+    stages = pipeline.Pipeline(parsed, _COMMANDS)
+    named = {} if stages.has_data else {"fit": ready_fits.load(parsed.require("simulate", "fit")["fit"])}
+    results = stages.results()
+    page = reporting.report(results | named, output=parsed.folder / "report.html")
+    nodes = {stage: one if isinstance(one, xr.DataTree) else xr.DataTree(one) for stage, one in results.items()}
+    scale = str(files.scale_of(next(iter(results.values()))))
+    return xr.DataTree(xr.Dataset(attrs={"report": str(page), "ran": stages.ran, "scale": scale}), nodes)
 
 
-@named_when_wrong
+@checked
 def sweep(
     study: PathLike,
     *,
@@ -124,32 +92,19 @@ def sweep(
         >>> grid = api.sweep("examples/network_paper.toml", where={"agents": 100}, output="paper")
         >>> grid["probability"].sel(outcome="consensus")
     """
-    from doxasim.study import grid
+    from doxasim.study import grid, pipeline
 
     parsed = _read(study, output, seed)
     swept = parsed.require("sweep")
-    _require_inputs_kept(parsed, [*_stage_files(parsed), "sweep.nc", "cells"])
-    fixed = parsed.tables.get("simulate", {})
-    pipeline = _pipeline(parsed)
-    scheduler = scheduler or swept.get("scheduler")
-    axes = {name: swept[name] for name in AXES if name in swept}
-    if pipeline.has_data:
-        if "fit" in axes:
-            raise InputError("The study calibrates its own fit, so [sweep] cannot name others.")
-        with blamed("[sweep]"):
-            grid.check_without_fit(axes, fixed)
-        fixed = fixed | {name: result for name, result in pipeline.fitted().items() if name != "data"}
-    with blamed("[sweep]"):
-        planned = grid.plan(axes, swept.get("draws", []), fixed, where or {}, parsed.seed)
-    result = grid.run(planned, parsed.folder, scheduler, parsed.seed)
-    path = parsed.folder / "sweep.nc"
-    files.put_notices(result, files.notices_of(result) + grid.keep_earlier(path, planned))
-    deliver(result, path)
+    _require_inputs_kept(parsed, [*pipeline.outputs(parsed), "sweep.nc", "cells"])
+    planned = grid.plan(swept, pipeline.Pipeline(parsed, _COMMANDS), where or {}, parsed.seed)
+    result = grid.run(planned, parsed.folder, scheduler or swept.get("scheduler"), parsed.seed)
+    deliver(result, parsed.folder / "sweep.nc")
     page = reporting.report({"sweep": result}, output=parsed.folder / "report.html")
     return result.assign_attrs(report=str(page))
 
 
-@named_when_wrong
+@checked
 def loop(study: PathLike, *, seed: int | None = None, output: PathLike | None = None) -> xr.Dataset:
     """Answer one question about a society of LLM agents, within a budget of LLM calls.
 
@@ -183,18 +138,6 @@ def loop(study: PathLike, *, seed: int | None = None, output: PathLike | None = 
     return result.assign_attrs(report=str(parsed.folder / "report.html"))
 
 
-def _stage_files(study: Study) -> list[str]:
-    """What the stages before the forecast write into the study's folder."""
-    names = ["stages.json"]
-    if "data" in study.tables:
-        names += ["data.nc", "fit.nc"]
-    if "collect" in study.tables:
-        names += ["collected", "fit.nc"]
-    if study.tables.get("calibrate", {}).keys() & {"holdout", "holdout_where"}:
-        names.append("validation.nc")
-    return names
-
-
 def _require_inputs_kept(study: Study, written: Sequence[str]) -> None:
     """Refuse a study whose report, or one of the files and folders that it writes, would replace what it reads."""
     read: list[object] = [study.path]
@@ -204,34 +147,6 @@ def _require_inputs_kept(study: Study, written: Sequence[str]) -> None:
     files.require_apart([study.folder / name for name in (*written, "report.html")], read)
 
 
-def _as_tree(result: files.Stored) -> xr.DataTree:
-    return result if isinstance(result, xr.DataTree) else xr.DataTree(result)
-
-
-def _pipeline(study: Study) -> "Pipeline":
-    from doxasim.study.pipeline import Commands, Pipeline
-
-    return Pipeline(study, Commands(data.import_data, _COLLECTORS, fitting.calibrate, validating.validate))
-
-
 def _read(path: PathLike, output: PathLike | None, seed: int | None) -> Study:
-    """Read a study file. Most of its tables take the parameters of a public function, with their types."""
-    of_collect = {"kind": str}
-    for function in _COLLECTORS.values():
-        of_collect |= keys_of(function, "llm", "folder", "dry_run")
-    words = dict.fromkeys(("outcome", "protocol", "topic", "statement", "negation", "framing"), str)
-    of_answers = {key: of_collect[key] for key in ("choices", "memory", "personas")} | {"opinion": int | str}
-    of_answers |= {key: of_collect[key] for key in ("committed", "committed_opinion", "committed_on")}
-    schema: dict[str, Any] = {
-        "data": keys_of(data.import_data) | {"sources": str | list[str], "protocol": str},
-        "model": typing.get_type_hints(LLM),
-        "collect": of_collect,
-        "calibrate": keys_of(fitting.calibrate, "data") | {"law": str},
-        "validate": keys_of(validating.validate, "fit", "data"),
-        "simulate": keys_of(forecasting.simulate, "validation") | {"fit": str, "events": list[str | dict[str, Any]]},
-        "sweep": {name: list[kind] for name, kind in (AXES | {"draws": int}).items()} | {"scheduler": str},  # type: ignore[valid-type]
-        "question": typing.get_type_hints(Society) | words | of_answers | {"sweeps": int, "rounds": int, "aware": bool},
-        "loop": {"tolerance": float, "calls": int, "tokens": int, "seconds": float, "first": int, "start_from": str},
-        "audit": dict.fromkeys(("runs", "agents", "sweeps"), int) | {"committed": list[float]},
-    }
-    return study_file.read(path, schema, output, seed)
+    """Read a study file, whose tables take the options of the public functions."""
+    return study_file.read(path, tables.keys_by_table(_COMMANDS), output, seed)

@@ -1,28 +1,20 @@
+"""`doxasim run`."""
+
 from typing import Any
 
-import click
+from doxasim import api
+from doxasim.cli import answers
+from doxasim.cli.commands import command_for
+from doxasim.cli.running import Answer
 
-from doxasim.cli import answers, options
-from doxasim.cli.running import Answer, job
 
-
-@click.command("run")
-@options.study
-@job
+@command_for("run")
 def command(**given: Any) -> Answer:
     """Run a study from its data to its report, reusing finished stages."""
-    from doxasim import api
-    from doxasim.records import files
-
     stages = api.run(**given)
-    scale = str(files.scale_of(next(iter(stages.children.values()))))
-    lines = [f"Scale: {scale}"]
-    fields: dict[str, Any] = {"scale": scale}
-    for stage, answer_to in (("validation", answers.validation), ("run", answers.forecast)):
-        if stage in stages.children:
-            answer = answer_to(stages[stage].to_dataset())
-            lines.append(answer.text)
-            fields |= answer.fields
-    fields |= {"report": stages.attrs["report"], "ran": stages.attrs["ran"]}
-    lines.append(f"Open {fields['report']} in a browser")
+    describers = {"validation": answers.validation, "run": answers.forecast}
+    told = [describe(stages[stage].to_dataset()) for stage, describe in describers.items() if stage in stages.children]
+    fields = {key: value for answer in told for key, value in answer.fields.items()}
+    fields |= {key: stages.attrs[key] for key in ("scale", "report", "ran")}
+    lines = [f"Scale: {fields['scale']}", *(answer.text for answer in told), f"Open {fields['report']} in a browser"]
     return Answer("\n".join(lines), fields)

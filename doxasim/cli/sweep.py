@@ -1,24 +1,15 @@
+"""`doxasim sweep`."""
+
 from typing import Any
 
-import click
+from doxasim import api
+from doxasim.cli.commands import command_for
+from doxasim.cli.running import Answer
 
-from doxasim.cli import options
-from doxasim.cli.running import Answer, job
 
-
-@click.command("sweep")
-@click.option("--scheduler", metavar="ADDRESS", help="A Dask scheduler, such as tcp://127.0.0.1:8786.")
-@options.pairs("--where", metavar="AXIS=V1,V2", help="Run only this part of the grid.", lists=True)
-@options.study
-@job
+@command_for("sweep")
 def command(**given: Any) -> Answer:
     """Forecast a study's grid of scenarios. The same command resumes."""
-    from doxasim import api
-
     result = api.sweep(**given)
-    fields = {
-        "cells": result["draws"].size,
-        "axes": dict(result["draws"].sizes),
-        "report": result.attrs["report"],
-    }
-    return Answer(f"{fields['cells']:,} cells\nOpen {fields['report']} in a browser", fields, result)
+    fields = {"cells": result["draws"].size, "axes": dict(result["draws"].sizes), "report": result.attrs["report"]}
+    return Answer("{cells:,} cells\nOpen {report} in a browser".format(**fields), fields, result)

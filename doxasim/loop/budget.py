@@ -16,17 +16,15 @@ class Cost(NamedTuple):
         return Cost(*(own + times * more for own, more in zip(self, other, strict=True)))
 
 
-UNLIMITED = Cost(math.inf, math.inf)
-
-
 def affordable(budget: Cost, spent: Cost, price: Cost) -> tuple[float, str]:
-    """How many meetings the rest of the budget surely buys, and which of its limits says so."""
+    """Count the meetings that the rest of the budget surely buys, and name the limit that allows no more."""
     left = ((limit - used) / each for limit, used, each in zip(budget, spent, price, strict=True))
     meetings, name = min(zip(left, Cost._fields, strict=True))
     return meetings if math.isinf(meetings) else max(0, math.floor(meetings)), name
 
 
 def require_enough(budget: Cost, needed: Cost) -> None:
+    """Refuse a budget that is below what the first round and the audit may need."""
     for name, limit, least in zip(Cost._fields, budget, needed, strict=True):
         if limit < least:
             raise InputError(

@@ -1,85 +1,74 @@
-"""A *cell* is one kind of meeting that the loop can buy. This is what the loop asks of a protocol's cells."""
+"""A *cell* is a situation that the loop can buy: one meeting, whose agents are given their opinions and their pasts."""
 
-from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from itertools import product
+from typing import Any
 
 import numpy as np
-import pandas as pd
-import xarray as xr
-from numpy.typing import NDArray
 
-from doxasim.calibrate.fit import Fit
-from doxasim.llm import plans
-from doxasim.llm.agents import Setting
-from doxasim.llm.answering.situations import Terms
-from doxasim.llm.prompts import Topic
-from doxasim.loop.question import Answer, Question
+from doxasim.llm.meetings import Party, Situation
+from doxasim.llm.scripts.script import Script
 from doxasim.protocols import Protocol
-from doxasim.scales.scale import Scale
+from doxasim.records.answers import UNKNOWN
+
+_FIRST = 30
+# By `steps.Neighbourhood`: how many neighbours hold the caller's opinion, and how many its partner's.
+_NEIGHBOURS = ((1, 3), (3, 1), (2, 2))
 
 
-class Meeting(NamedTuple):
-    """How the LLM agents meet."""
-
-    protocol: Protocol
-    topic: Topic
-    aware: bool
-    rounds: int
-    terms: Terms | None = None
-    """Of a game or a view."""
-    own_scale: Scale | None = None
-    """The scale of debates or discussions, where it is not their protocol's default."""
-
-    @property
-    def scale(self) -> Scale:
-        return self.terms.scale if self.terms else self.own_scale or self.protocol.default_scale
+def parties(protocol: Protocol) -> int:
+    """Count the agents in a cell. One whose partners bring no opinion to the meeting can be asked alone."""
+    return protocol.seats if protocol.memory.holds_opinion else 1
 
 
-class Weighed(NamedTuple):
-    """The answer so far, and by cell what is to be gained."""
-
-    answer: Answer
-    variances: NDArray
-    """How much of the answer's variance each cell explains, up to a factor."""
-    prices: NDArray
-    """What a meeting is expected to cost, relative to the others."""
-    most: float = np.inf
-    """The meetings after which a cell has nothing more to tell."""
+def are_listed(protocol: Protocol) -> bool:
+    """Say whether a cell is a pair of opinions. Those are so few that the first round buys them all."""
+    return parties(protocol) == 2
 
 
-class Cells(ABC):
-    names: list[str]
-    """Weighing may add to them."""
-    weight: NDArray | float = 0.0
-    """The meetings that the starting fit is worth in each cell."""
-    design: dict[str, Any]
-    """What cannot change in the folder of the collected meetings."""
-    conditions: dict[str, Any]
-    """What all of those state."""
+def from_opinions(script: Script, opinions: Sequence[int], neighbourhood: int) -> Situation | None:
+    """Make the cell in which agents with these opinions meet, or return None if their meeting can move nobody."""
+    if script.protocol.has_steps and opinions[0] == opinions[1]:
+        return None
+    counts = np.bincount(opinions, _NEIGHBOURS[neighbourhood], script.scale.size) if script.aware else None
+    return Situation(tuple(map(Party, opinions)), None if counts is None else tuple(map(int, counts)))
 
-    def first(self, repeats: int) -> NDArray:
-        """Each cell's meetings in the first round."""
-        return np.full(len(self.names), repeats)
 
-    def add(self, names: Sequence[str]) -> None:  # noqa: B027  (most protocols have a fixed list)
-        """Take up the cells that an earlier run added."""
+def first_round(script: Script, repeats: int, seed: int) -> Counter[Situation]:
+    """Choose the meetings of the first round. Where cells are many, more of them take the place of repeats."""
+    if not are_listed(script.protocol):
+        return Counter(dict.fromkeys((holding(script, one) for one in script.spread(_FIRST * repeats, seed)), 1))
+    classes, opinions = range(len(_NEIGHBOURS) if script.aware else 1), range(script.scale.size)
+    every = (from_opinions(script, pair, around) for around, *pair in product(classes, opinions, opinions))
+    return Counter(dict.fromkeys(filter(None, every), repeats))
 
-    @abstractmethod
-    def of(self, data: xr.Dataset) -> NDArray:
-        """The cell of each meeting."""
 
-    @abstractmethod
-    def plan(self, design: Sequence[tuple[int, int]], settings: Sequence[Setting]) -> plans.Plan:
-        """The LLM meetings for each (repeat, cell)."""
+def holding(script: Script, situation: Situation) -> Situation:
+    """Return the cell that a situation belongs to. Only the cell of an agent who reads others fixes its persona."""
+    return situation if script.protocol.seats == 1 else situation.with_personas([UNKNOWN] * len(situation.parties))
 
-    @abstractmethod
-    def weigh(self, data: xr.Dataset, question: Question, rng: np.random.Generator) -> Weighed: ...
 
-    @abstractmethod
-    def fit(self, data: xr.Dataset, seed: int) -> Fit:
-        """The fit that the loop ends with."""
+def asked_for(script: Script, cell: Situation) -> list[Situation]:
+    """List the situations that one meeting of a cell buys.
 
-    def audit(self, fit: Fit, runs: xr.Dataset) -> pd.DataFrame:
-        """For each cell that the runs met: what the LLMs did, what the fit expects, and their gap as a normal score."""
-        return pd.DataFrame()
+    A lone agent without a persona is asked as each persona, since asking it once may tell all. Others draw theirs.
+    """
+    return script.for_each_persona(cell) if cell.personas == (UNKNOWN,) else [cell]
+
+
+def coordinates(script: Script, cells: Sequence[Situation]) -> dict[str, Any]:
+    """Label the cells along the dimension `cell`, with what a report can group them by."""
+    labels = [script.label(cell).split("|")[UNKNOWN in cell.personas :] for cell in cells]
+    named, opinions = {"cell": list(map("|".join, labels))}, np.array([cell.opinions for cell in cells])
+    if opinions.shape[1] == 2:
+        return named | {"cell_first": ("cell", opinions[:, 0]), "cell_second": ("cell", opinions[:, 1])}
+    if opinions.shape[1] > 2:
+        name, values = "Different opinions in the meeting", [len(set(row)) for row in opinions]
+    elif cells[0].heard is None:
+        name = "Disagreements in the player's memory"
+        values = [sum(len(set(met)) > 1 for met in cell.parties[0].past) for cell in cells]
+    else:
+        name = "Neighbours that the agent reads, at least"
+        values = [2 ** sum(cell.heard or ()).bit_length() // 2 for cell in cells]
+    return named | {"cell_class": ("cell", values, {"long_name": name})}

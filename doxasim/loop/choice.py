@@ -10,15 +10,23 @@ _EVEN_SHARE = 0.1
 _PRIOR_MEETINGS = 2
 
 
-def variances(features: NDArray, outcome: NDArray, visits: NDArray) -> NDArray:
-    """How much of the outcome's variance over posterior draws each cell explains.
+def by_visits(features: NDArray, visits: NDArray) -> NDArray:
+    """Estimate, up to a factor, how much of the answer's variance lies in each cell's features (draw, cell, feature).
 
-    Cells are independent, so each is regressed on by itself. What a regression finds by chance is taken off, and
+    An error in a cell's chances moves the answer about in proportion to its visits.
+    """
+    return visits**2 * features.var(axis=0).sum(axis=-1)
+
+
+def by_regression(features: NDArray, outcome: NDArray, visits: NDArray) -> NDArray:
+    """Estimate how much of the outcome's variance over posterior draws each of a few cells explains.
+
+    The outcome is regressed on each cell by itself. What a regression finds by chance is taken off, and
     dealt out again by how unsure and how visited each cell is, which decides wherever the regression cannot.
     """
     draws, centred = len(outcome), (features - features.mean(axis=0)).swapaxes(0, 1)
     axes, sizes, _ = np.linalg.svd(centred, full_matrices=False)
-    real = sizes > 1e-6 * sizes[:, :1]
+    real = sizes > 1e-4 * sizes[:, :1] + 1e-5
     explained = (((outcome - outcome.mean()) @ axes) ** 2 * real).sum(axis=1) / draws
     by_chance = real.sum(axis=1) * outcome.var() / draws
     expected = (visits + 1e-4 * visits.max() + 1e-12) * (sizes**2).sum(axis=1)
@@ -26,7 +34,7 @@ def variances(features: NDArray, outcome: NDArray, visits: NDArray) -> NDArray:
 
 
 def allocate(variance: NDArray, held: NDArray, prices: NDArray, meetings: int) -> NDArray:
-    """New meetings for each cell. A cell's variance falls in proportion to 1 / its meetings."""
+    """Share out new meetings among the cells. A cell's variance falls in proportion to 1 / its meetings."""
     counts, weight = held + _PRIOR_MEETINGS, variance * (held + _PRIOR_MEETINGS) / prices
     even = round(_EVEN_SHARE * meetings)
     more = _greedy((variance > 0) * 1.0, counts, even)
@@ -34,11 +42,12 @@ def allocate(variance: NDArray, held: NDArray, prices: NDArray, meetings: int) -
 
 
 def likeliest_to_tell(variance: NDArray, meetings: int) -> NDArray:
-    """One meeting in each of the cells of most variance, where one tells all that a cell can."""
+    """Give one meeting to each of the cells of most variance. This suits cells that one meeting tells all about."""
     return (np.argsort(np.argsort(-variance, kind="stable")) < meetings) * (variance > 0) * 1
 
 
 def _greedy(weight: NDArray, counts: NDArray, meetings: int) -> NDArray:
+    """Give the meetings, one by one, to the cell in which `weight / count` then falls most."""
     more = np.zeros(len(counts), dtype=int)
 
     def entry(cell: int) -> tuple[float, int]:

@@ -1,47 +1,83 @@
 """`rounds.json`: the loop's rounds so far, and the one that it planned last, so that a rerun pays for nothing twice."""
 
-import json
 import logging
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
+from pydantic import BaseModel, ValidationError
 
 from doxasim.errors import InputError
+from doxasim.loop import cells
 from doxasim.loop.budget import Cost
-from doxasim.loop.rounds import Round
+from doxasim.loop.rounds import Loop, Plan, Round
 from doxasim.records import files
 
 
-class Record:
-    def __init__(self, path: Path, question: Mapping[str, Any]) -> None:
-        self._path, self._question = path, json.loads(json.dumps(question))
-        try:
-            kept = json.loads(path.read_text()) if path.exists() else {"question": self._question, "rounds": []}
-        except ValueError as error:
-            raise InputError(f"{path} is damaged. Delete it to plan again; finished calls are kept.") from error
-        if kept.get("format_version", 0) > files.FORMAT_VERSION:
-            raise InputError(f"{path} was written by a newer doxasim. Upgrade doxasim.")
-        if changed := [key for key in self._question if kept["question"].get(key) != self._question[key]]:
-            raise InputError(f"{path.parent} holds a loop with another {changed[0]}. Use a new folder.")
-        self.rounds = [Round(**one | {"spent": Cost(*one["spent"])}) for one in kept["rounds"]]
-        self.planned: NDArray | None = np.array(kept["planned"]) if kept.get("planned") else None
+class Entry(BaseModel):
+    """One finished round. The cells are those of the first round, and then those that each round `added`."""
 
-    def plan(self, wanted: NDArray | None) -> None:
-        self.planned = wanted
-        content = {
-            "format_version": files.FORMAT_VERSION,
-            "question": self._question,
-            "rounds": [one._asdict() for one in self.rounds],
-            "planned": None if wanted is None else wanted.tolist(),
-        }
+    meetings: list[int]
+    spent: Cost
+    mean: float
+    low: float
+    high: float
+    added: list[str] = []
+
+
+class _Content(BaseModel):
+    format_version: int = files.FORMAT_VERSION
+    question: dict[str, Any]
+    rounds: list[Entry] = []
+    planned: list[int] | None = None
+
+
+class Record:
+    """The course of one loop, which is written to its file at every change."""
+
+    def __init__(self, path: Path, loop: Loop, question: Mapping[str, Any]) -> None:
+        """`question` is what may not change when the loop is resumed."""
+        self._path, self._script, kept = path, loop.script, _Content(question=dict(question))
+        try:
+            kept = _Content.model_validate_json(path.read_bytes()) if path.exists() else kept
+        except ValidationError as error:
+            raise InputError(f"{path} is damaged. Delete it to plan again; finished calls are kept.") from error
+        if kept.format_version > files.FORMAT_VERSION:
+            raise InputError(f"{path} was written by a newer doxasim. Upgrade doxasim.")
+        if changed := [key for key in question if kept.question.get(key) != question[key]]:
+            raise InputError(f"{path.parent} holds a loop with another {changed[0]}. Use a new folder.")
+        self._question, self.rounds = kept.question, kept.rounds
+        added = (loop.script.from_label(label) for entry in self.rounds for label in entry.added)
+        self.cells = [*loop.first, *(cells.holding(loop.script, situation) for situation in added)]
+        self.planned = self.by_cell(kept.planned) if kept.planned else None
+
+    def by_cell(self, meetings: list[int]) -> Plan:
+        """Give each of these numbers of meetings to the cell at its place."""
+        return +Counter(dict(zip(self.cells, meetings, strict=False)))
+
+    def plan(self, wanted: Plan | None) -> None:
+        """Write down the round that is about to be paid for, or that there is none."""
+        known, self.planned = set(self.cells), wanted
+        for cell in wanted or ():
+            if cell not in known:
+                self.cells.append(cell)
+                self.rounds[-1].added.append(self._script.label(cell))
+        planned = None if wanted is None else [wanted[cell] for cell in self.cells]
         with files.atomic(self._path) as scratch:
-            scratch.write_text(json.dumps(content))
+            scratch.write_text(_Content(question=self._question, rounds=self.rounds, planned=planned).model_dump_json())
+
+    def including(self, done: Round) -> list[Entry]:
+        """List the rounds with this one. If it has the meetings of the last, it only renews that round's answer."""
+        answer = done.answer._asdict()
+        if self.rounds and self.by_cell(self.rounds[-1].meetings) == done.bought.meetings:
+            return [*self.rounds[:-1], Entry(**self.rounds[-1].model_dump() | answer)]
+        meetings = [done.bought.meetings[cell] for cell in self.cells]
+        return [*self.rounds, Entry(meetings=meetings, spent=done.spent, **answer)]
 
     def add(self, done: Round) -> None:
-        self.rounds.append(done)
+        """Write down a finished round, and tell the user of its answer."""
+        self.rounds = self.including(done)
         self.plan(None)
-        answer = f"{done.mean:.3f} ({done.low:.3f} to {done.high:.3f})"
+        answer = "{:.3f} ({:.3f} to {:.3f})".format(*done.answer[:3])
         logging.getLogger("doxasim").warning(f"Round {len(self.rounds)}, {done.spent.calls:,.0f} calls: {answer}")

@@ -1,84 +1,134 @@
 """The loop itself. It is handed whatever collects, and knows nothing of LLMs."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 import numpy as np
-import xarray as xr
 from numpy.typing import NDArray
 
-from doxasim.loop import choice
+from doxasim.calibrate import workflow
+from doxasim.calibrate.fit import Fit
+from doxasim.calibrate.law import Law
+from doxasim.calibrate.recipe import Recipe
+from doxasim.forecast import tipping
+from doxasim.laws import table
+from doxasim.llm.meetings import Situation
+from doxasim.llm.scripts.script import Script
+from doxasim.loop import cells, chances, choice, visits
 from doxasim.loop.budget import Cost, affordable
-from doxasim.loop.cells import Cells
-from doxasim.loop.question import Question
+from doxasim.loop.pair_rates import PairRates
+from doxasim.loop.question import TIPPING, Answer, Question, Responder
+from doxasim.loop.start import Start
+from doxasim.records.experiments import Experiment, joined_answers
 
 # Each round adds this share to the meetings so far.
 _GROWTH = 0.6
+_WATCHED_AGENTS, _MOST_WATCHED = 5000, 40
+
+Plan = Counter[Situation]
+"""The meetings of each cell, with those of earlier rounds."""
+
+
+class Bought(NamedTuple):
+    """All meetings that the loop has collected."""
+
+    data: Experiment
+    meetings: Plan
+    prices: dict[Situation, float]
+    """What a cell's meetings have cost, relative to the others."""
 
 
 class Source(Protocol):
+    """Whatever holds the meetings that the loop asks for."""
+
     @property
     def price(self) -> Cost:
         """The most that one meeting costs."""
 
-    def collect(self, wanted: NDArray) -> xr.Dataset:
-        """All data so far, once each cell has so many meetings. It pays for none twice."""
+    def collect(self, wanted: Plan) -> Bought:
+        """Return all data so far, once each cell has so many meetings. None is paid for twice."""
 
-    def spent(self) -> Cost: ...
+    def spent(self) -> Cost:
+        """Return what has been spent in all."""
 
 
 class Round(NamedTuple):
-    meetings: list[int]
-    """In each cell, with those of earlier rounds."""
+    """What the loop knows once it has fitted its data so far."""
+
+    bought: Bought
     spent: Cost
-    mean: float
-    low: float
-    high: float
-    variances: list[float]
-    prices: list[float]
-    added: Sequence[str] = ()
-    """The cells that this round found, after those that it bought."""
-    most: float | None = None
-    """The meetings after which a cell has nothing more to tell."""
+    fit: Fit
+    answer: Answer
+    variances: Counter[Situation]
+    """How much of the answer's variance lies in each cell, up to a factor."""
 
 
 @dataclass(frozen=True)
 class Loop:
-    cells: Cells
-    first: NDArray
-    """The meetings of each cell in the first round."""
+    """Buys meetings round by round, where they narrow the answer to a question most."""
+
+    script: Script
     question: Question
     source: Source
+    first: Plan
     budget: Cost
-    tolerance: float
     seed: int
+    tolerance: float = 0
+    law: Law | None = None
+    """By default, the one that `calibrate` would take for each round's data."""
+    start: Start = field(default_factory=Start)
 
-    def assess(self, wanted: NDArray, data: xr.Dataset) -> Round:
-        rng = np.random.default_rng([self.seed, int(wanted.sum())])
-        answer, variances, prices, most = self.cells.weigh(data, self.question, rng)
-        meetings = np.pad(wanted, (0, len(variances) - len(wanted))).tolist()
-        found = self.cells.names[len(wanted) :], None if np.isinf(most) else most
-        return Round(meetings, self.source.spent(), *answer[:3], variances.tolist(), prices.tolist(), *found)
+    def assess(self, bought: Bought) -> Round:
+        """Fit the law to these meetings, answer the question, and find the cells on which the answer still depends."""
+        rng, variances = np.random.default_rng([self.seed, bought.meetings.total()]), Counter[Situation]()
+        data = self.start.beside(bought.data)
+        law = self.law or table.for_data(None, data)
+        recipe = Recipe(PairRates() if law is table.LAWS[PairRates.name] else law, seed=self.seed)
+        fit = self.start.noted_in(workflow.calibrate(data, recipe))
+        laws = self.question.responders(fit)
+        answer = self.question.answer(laws, rng, fit.size)
+        for responder in laws:
+            variances.update(self._variances(responder.first(fit.size), answer.by_draw[: fit.size], rng))
+        return Round(bought, self.source.spent(), fit, answer, variances)
 
-    def next(self, last: Round) -> NDArray | str:
-        """Each cell's meetings after another round, or the name of the rule that stops the loop."""
-        if (last.high - last.low) / 2 <= self.tolerance and self.tolerance:
+    def _variances(self, law: Responder, by_draw: NDArray, rng: np.random.Generator) -> dict[Situation, float]:
+        """Watch some forecasts for the cells that they visit, and find how much of the answer's variance each holds."""
+        script, few = self.script, law.first(_MOST_WATCHED)
+        scenarios = [law.scenario] * int(np.clip(_WATCHED_AGENTS // law.scenario.agents, 1, few.rule.draws))
+        if self.question.outcome == TIPPING:
+            # A threshold is decided in the societies that are near their own.
+            scenarios = [tipping.committing(law.scenario, share) for share in by_draw[: len(scenarios)]]
+        listed = cells.are_listed(script.protocol)
+        visited = dict.fromkeys(self.first, 0.0) | visits.weights(script, law, scenarios, self.question.sweeps, rng)
+        features, weight = chances.features(law if listed else few, list(visited)), np.array(list(visited.values()))
+        variances = choice.by_regression(features, by_draw, weight) if listed else choice.by_visits(features, weight)
+        if script.protocol.seats == 1:
+            # No two hubs read alike. So a cell is bought at a chance that goes by its error, and stands for its likes.
+            variances /= (1 - rng.random(len(variances))) ** 2
+        return dict(zip(visited, variances.tolist(), strict=True))
+
+    def next(self, last: Round, earlier: Sequence[Cost] = ()) -> Plan | str:
+        """Plan another round, or name the rule that stops the loop.
+
+        `earlier` is what had been spent by each round before the last. A round that cost nothing found no new prompt.
+        """
+        if self.tolerance and (last.answer.high - last.answer.low) / 2 <= self.tolerance:
             return "tolerance"
         most, limit = affordable(self.budget, self.source.spent(), self.source.price)
+        meetings = last.bought.meetings
         # A round of a handful would cost more time to plan than it could repay.
-        if most < max(1, sum(last.meetings) // 100):
+        if most < max(1, meetings.total() // 100):
             return limit
-        held, variances = np.array(last.meetings), np.array(last.variances)
-        size = int(min(most, max(self.first.size, round(_GROWTH * held.sum()))))
-        if last.most is None:
-            return held + choice.allocate(variances, held + self.cells.weight, np.array(last.prices), size)
-        more = choice.likeliest_to_tell(variances * (held < last.most), size)
-        return held + more if more.any() else "having asked every situation that it visits"
-
-    def rounds(self, last: Round, planned: Callable[[NDArray], None] = lambda _: None) -> Iterator[Round]:
-        """`planned` is told of each round before it is paid for."""
-        while not isinstance(wanted := self.next(last), str):
-            planned(wanted)
-            last = self.assess(wanted, self.source.collect(wanted))
-            yield last
+        size, listed = int(min(most, max(len(self.first), round(_GROWTH * meetings.total())))), list(last.variances)
+        held, variances = (np.array([by_cell[cell] for cell in listed]) for by_cell in (meetings, last.variances))
+        if cells.parties(self.script.protocol) == 1 and joined_answers(last.bought.data.runs)[0].chances is not None:
+            # The model's own probabilities are the same however often it is asked.
+            more = choice.likeliest_to_tell(variances * (held == 0), size)
+        else:
+            prices = np.array([last.bought.prices.get(cell, 1) for cell in listed])
+            more = choice.allocate(variances, held + [self.start.worth[cell] for cell in listed], prices, size)
+        if not more.any() or last.spent in earlier:
+            return "having asked every situation that it visits"
+        return meetings + Counter(dict(zip(listed, more.tolist(), strict=True)))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,30 +10,28 @@ import numpy as np
 import xarray as xr
 
 from doxasim import notices, protocols
-from doxasim.calibrate.fit import Fit
-from doxasim.calibrate.law import Draws
 from doxasim.errors import BackendError, InputError, OutOfTimeError
 from doxasim.forecast import tipping
 from doxasim.forecast.bands import Band
 from doxasim.forecast.options import Request
-from doxasim.forecast.rules import Setting
 from doxasim.forecast.simulation import Forecast
-from doxasim.laws.discussions.starts import Subject
 from doxasim.llm import journal, transcripts
-from doxasim.loop import audit, budget
-from doxasim.loop.budget import Cost
+from doxasim.loop import audit, budget, cells
 from doxasim.loop.question import TIPPING
 from doxasim.loop.record import Record
 from doxasim.loop.rounds import Loop, Round
 from doxasim.loop.source import LLMSource
 from doxasim.notices import Notice
-from doxasim.records import dyads, files
+from doxasim.records import files
+from doxasim.records.experiments import Experiment
 from doxasim.validate import workflow
 
-_AUDIT_DRAWS = 400
+_AUDIT_DRAWS, _COMPARED_DRAWS = 400, 40
 
 
 class Setup(NamedTuple):
+    """A loop that is ready to run in its folder."""
+
     loop: Loop
     source: LLMSource
     identity: Mapping[str, Any]
@@ -42,122 +40,107 @@ class Setup(NamedTuple):
     notices: list[Notice]
 
 
-class Spent(NamedTuple):
-    audit_runs: xr.Dataset | None
-    stopped_by: str
-    failure: str = ""
-    """The backend's message, if its failure stopped the loop."""
+@dataclass
+class _Reached:
+    """How far a loop got before it stopped."""
+
+    last: Round | None = None
+    audit_runs: Experiment | None = None
+    stopped_by: str = ""
 
 
 def run(setup: Setup) -> tuple[dict[str, Any], str]:
-    """The results by name, with the loop's own under "loop", and the backend's failure if there was one."""
+    """Run a loop, and return its results by name, with the backend's message if a failure stopped it."""
     with journal.held(setup.folder):
-        record = Record(setup.folder / "rounds.json", setup.identity)
-        for done in record.rounds:
-            setup.loop.cells.add(done.added)
-        spent = _spend(setup, record)
+        record, reached, failure = Record(setup.folder / "rounds.json", setup.loop, setup.identity), _Reached(), ""
         try:
-            return _conclude(setup, record, spent), spent.failure
+            _spend(setup.loop, setup.source, record, reached)
+        except OutOfTimeError:
+            reached.stopped_by = "seconds"
+        except BackendError as error:
+            reached.stopped_by, failure = "a failure of the backend", str(error)
+        try:
+            return _conclude(setup, record, reached), failure
         except InputError as error:
-            cause = spent.failure or f"The loop stopped by {spent.stopped_by}."
-            raise InputError(f"{cause} {error}") from error
+            raise InputError(f"{failure or f'The loop stopped by {reached.stopped_by}.'} {error}") from error
 
 
-def _spend(setup: Setup, record: Record) -> Spent:
-    """The audit is bought right after the first round, so that all the rest of the budget is free to plan with.
+def _spend(loop: Loop, source: LLMSource, record: Record, reached: _Reached) -> None:
+    """Buy round after round until a rule stops the loop, and note in `reached` what each step gave.
 
-    It is not looked at until the end.
+    The audit is bought right after the first round, so that all the rest of the budget is free to plan with. A
+    resumed loop finishes the round that it had planned or else fits its last one again, since the law may be another.
     """
-    loop, source, runs = setup.loop, setup.source, None
-    try:
-        if not record.rounds:
-            record.plan(loop.first)
-            record.add(loop.assess(loop.first, source.collect(loop.first)))
-        runs, last = source.audit(), record.rounds[-1]
-        if (wanted := record.planned) is not None:
-            # What was paid for since the last round is part of the planned one, so count from that round.
-            base = last.spent if len(record.rounds) > 1 else last.spent.plus(source.audit_spent())
-            if wanted.sum() - sum(last.meetings) <= budget.affordable(loop.budget, base, source.price)[0]:
-                record.add(loop.assess(wanted, source.collect(wanted)))
-        for done in loop.rounds(record.rounds[-1], record.plan):
-            record.add(done)
-    except OutOfTimeError:
-        return Spent(runs, "seconds")
-    except BackendError as error:
-        return Spent(runs, "a failure of the backend", str(error))
-    return Spent(runs, str(loop.next(record.rounds[-1])))
+    wanted = loop.first
+    if record.rounds:
+        reached.audit_runs, last = source.audit(), record.rounds[-1]
+        # What was paid for since the last round is part of the planned one, so count from that round.
+        base = last.spent if len(record.rounds) > 1 else last.spent.plus(source.audit_spent())
+        wanted, most = record.by_cell(last.meetings), budget.affordable(loop.budget, base, source.price)[0]
+        if record.planned and record.planned.total() - wanted.total() <= most:
+            wanted = record.planned
+    while True:
+        record.plan(wanted)
+        reached.last = loop.assess(source.collect(wanted))
+        record.add(reached.last)
+        reached.audit_runs = reached.audit_runs or source.audit()
+        following = loop.next(reached.last, [entry.spent for entry in record.rounds[:-1]])
+        if isinstance(following, str):
+            reached.stopped_by = following
+            return
+        wanted = following
 
 
-def _conclude(setup: Setup, record: Record, spent: Spent) -> dict[str, Any]:
-    loop, rounds = setup.loop, record.rounds
-    wanted = np.array(rounds[-1].meetings) if record.planned is None else record.planned
-    data = setup.source.collect(wanted, paying=False)
-    if record.planned is not None:
-        rounds = [*rounds, loop.assess(np.bincount(loop.cells.of(data), minlength=len(wanted)), data)]
-    fit = loop.cells.fit(data, loop.seed)
+def _conclude(setup: Setup, record: Record, reached: _Reached) -> dict[str, Any]:
+    """Score the last fit on the audit, forecast with it, and save each result in the loop's folder."""
+    loop, question, seed, last = setup.loop, setup.loop.question, setup.loop.seed, reached.last
+    if last is None or record.planned:
+        last = loop.assess(setup.source.collect(record.planned or record.by_cell(record.rounds[-1].meetings), False))
+    fit, failures = last.fit, transcripts.failures(last.bought.data.stored)
     files.save(fit.tree, setup.folder / "fit.nc")
-    failures = transcripts.failures(data)
-    if spent.audit_runs is not None:
-        failures += [Notice(code, f"In the audit: {text}") for code, text in transcripts.failures(spent.audit_runs)]
-    notices.log(failures + fit.notices)
-
-    topic = str(dyads.labels(data, "topic")[0]) if fit.protocol.has_rounds else None
-    band = Band(loop.question.draws if topic is None else min(loop.question.draws, fit.size))
-    if topic is not None:
-        rounds = [*rounds[:-1], _answered_by(fit, Subject(topic), loop, rounds[-1], band)]
-    result = _history(rounds, loop.cells.names)
-    result.attrs.update(setup.source.spent()._asdict(), outcome=loop.question.outcome, stopped_by=spent.stopped_by)
-    result.attrs.update(protocols.attributes(fit.protocol), level=band.level)
+    result = _history(loop, record, last)
+    result.attrs.update(setup.source.spent()._asdict(), outcome=question.outcome, stopped_by=reached.stopped_by)
+    result.attrs.update(protocols.attributes(fit.protocol), level=Band(min(question.draws, fit.size)).level)
     result.attrs.update(verdict="too little data", reason="The audit did not finish. Rerun to go on.", advice="")
-    results: dict[str, Any] = {"loop": result, "fit": fit.tree, "collected": data}
-    if spent.audit_runs is not None:
-        checked = results["audit"] = workflow.validate(fit, spent.audit_runs, None, _AUDIT_DRAWS, loop.seed)
+    results: dict[str, Any] = {"loop": result, "fit": fit.tree, "collected": last.bought.data.stored}
+    if (runs := reached.audit_runs) is not None:
+        failures += [Notice(code, f"In the audit: {text}") for code, text in transcripts.failures(runs.stored)]
+        checked = results["audit"] = workflow.validate(fit, runs, None, _AUDIT_DRAWS, seed)
         files.save(checked, setup.folder / "audit.nc")
         notices.log(files.notices_of(checked))
-        table = loop.cells.audit(fit, spent.audit_runs)
+        # The fit's own posterior pools all wordings, as the table does.
+        law = question.responder(fit, fit.conditions.iloc[0].to_dict()).first(_COMPARED_DRAWS)
+        table = audit.table(loop.script, law, runs.runs)
         result.update({f"audit_{name}": ("transition", column.to_numpy()) for name, column in table.items()})
         result.attrs.update({key: checked.attrs[key] for key in ("verdict", "reason", "crps", "coverage_90")})
         if checked.attrs["verdict"] in ("fails", "rough"):
             result.attrs["advice"] = audit.advice(table)
+    notices.log(fit.notices)
 
-    request = Request(loop.question.sweeps, seed=loop.seed, topic=topic)
     validations = [results["audit"]] if "audit" in results else []
-    forecast = Forecast.of(fit, loop.question.scenario, request, validations=validations)
-    if loop.question.outcome == TIPPING:
+    request = Request(question.sweeps, seed=seed, keep_graph=False)
+    forecast = Forecast.of(fit, question.scenario, request, validations=validations)
+    if question.outcome == TIPPING:
         results["tipping"] = tipping.of(forecast)
         files.save(results["tipping"], setup.folder / "tipping.nc")
-        forecast = replace(forecast, scenario=tipping.committing(forecast.scenario, rounds[-1].mean))
+        forecast = replace(forecast, scenario=tipping.committing(forecast.scenario, last.answer.mean))
     results["forecast"] = forecast.run()
     files.save(results["forecast"], setup.folder / "run.nc")
     limits = {name: limit for name, limit in loop.budget._asdict().items() if math.isfinite(limit)}
-    settings, inputs = {"tolerance": loop.tolerance, **limits}, {"fit": fit.identity}
-    files.stamp(
-        result,
-        "loop",
-        seed=loop.seed,
-        settings=settings,
-        inputs=inputs,
-        notices=setup.notices + failures,
-        scale=fit.scale,
-    )
+    made = {"settings": {"tolerance": loop.tolerance, **limits}, "inputs": {"fit": fit.identity}}
+    files.stamp(result, "loop", seed=seed, notices=setup.notices + failures, scale=fit.scale, **made)
     files.save(result, setup.folder / "loop.nc")
     return results
 
 
-def _answered_by(fit: Fit, subject: Subject, loop: Loop, last: Round, band: Band) -> Round:
-    """Dyads are planned by their cells but fitted by a law. The answer must come from the law that is audited."""
-    rule = Setting([fit], fit.protocol, subject).rule(Draws(loop.question.draws, loop.seed))
-    answer = loop.question.answer(rule, np.random.default_rng(loop.seed), band=band)
-    return last._replace(mean=answer.mean, low=answer.low, high=answer.high)
-
-
-def _history(rounds: list[Round], cells: list[str]) -> xr.Dataset:
-    history = xr.Dataset(coords={"round": np.arange(1, len(rounds) + 1), "cell": cells})
-    meetings = np.array([np.pad(one.meetings, (0, len(cells) - len(one.meetings))) for one in rounds])
-    history["meetings"] = ("round", "cell"), meetings
+def _history(loop: Loop, record: Record, last: Round) -> xr.Dataset:
+    """Lay out the answer, the spending and each bought cell's meetings by round."""
+    rounds, bought = record.including(last), list(last.bought.meetings)
+    history = xr.Dataset(coords={"round": np.arange(1, len(rounds) + 1)} | cells.coordinates(loop.script, bought))
+    plans = [record.by_cell(entry.meetings) for entry in rounds]
+    history["meetings"] = ("round", "cell"), [[plan[cell] for cell in bought] for plan in plans]
     for name in ("mean", "low", "high"):
-        history[name] = "round", [getattr(one, name) for one in rounds]
-    for name in Cost._fields:
-        history[name] = "round", [int(getattr(one.spent, name)) for one in rounds]
-    # Of situations, far more are found than bought.
-    return history.isel(cell=meetings.any(axis=0)) if any(one.added for one in rounds) else history
+        history[name] = "round", [getattr(entry, name) for entry in rounds]
+    for name in budget.Cost._fields:
+        history[name] = "round", [int(getattr(entry.spent, name)) for entry in rounds]
+    return history

@@ -2,75 +2,77 @@
 
 import math
 import time
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 from typing import NamedTuple
 
-import numpy as np
-import xarray as xr
-from numpy.typing import NDArray
-
-from doxasim.errors import InputError
-from doxasim.llm import costs, journal, plans
-from doxasim.llm.job import Job
+from doxasim.llm import journal, planning
+from doxasim.llm.collector import Collector
+from doxasim.llm.meetings import Meeting, Situation
 from doxasim.llm.method import Method
 from doxasim.llm.options import LLM
-from doxasim.llm.personas import Personas
+from doxasim.llm.scripts.script import Script
+from doxasim.loop import cells
 from doxasim.loop.budget import Cost
-from doxasim.loop.cells import Cells, Meeting
+from doxasim.loop.rounds import Bought, Plan
+from doxasim.records.experiments import Experiment
 from doxasim.society.scenario import Scenario
 
 
 class Audit(NamedTuple):
     """The whole runs on which the loop's fit is checked."""
 
+    script: Script
     scenarios: Sequence[Scenario]
     """One for each run."""
     sweeps: int
 
 
 class LLMSource:
+    """Buys the loop's meetings and its audit from one model, within a budget of seconds and of tokens."""
+
     def __init__(
-        self,
-        llm: LLM,
-        folder: Path,
-        seed: int,
-        cells: Cells,
-        meeting: Meeting,
-        audit: Audit,
-        seconds: float,
-        tokens: float = math.inf,
+        self, llm: LLM, folder: Path, seed: int, script: Script, audit: Audit, seconds: float, tokens: float = math.inf
     ) -> None:
-        self._folder, self._cells, self._meeting, self._audit = folder, cells, meeting, audit
-        self._job = Job(llm, folder / "collected", seed, False, deadline=time.monotonic() + seconds)
-        self._tokens, llm = tokens, self._job.llm
-        if len(self._job.settings) > 1 and meeting.terms is None:
-            raise InputError("The loop takes several wordings for games and views alone. Give one, as `prompts`.")
-        self._auditor = self._job.beside(replace(llm, check=False), folder / "audit")
-        plan = self._plan(np.ones(1, dtype=int))
-        self._of_a_meeting = costs.of_plan(plan, llm)
-        of_audit = self._runs(self._job.beside(self._auditor.llm, folder, dry_run=True)).attrs
-        self.fixed = Cost(of_audit["calls"], of_audit["written_tokens_without_thinking"])
+        self._folder, self._script, self._tokens = folder, script, tokens
+        self._collector = Collector(llm, folder / "collected", seed, deadline=time.monotonic() + seconds)
+        self._auditor = self._collector.beside(replace(self._collector.llm, check=False), folder / "audit")
+        self._runs = planning.for_societies(*audit, seed)
+        self.wordings = [setting.wording for setting in self._collector.settings]
+        cell = next(iter(cells.first_round(script, 1, seed)))
+        plan = self._plan(Counter([cell]))
+        self._of_a_meeting = self._collector.meeting_cost(plan)
+        self._times = len(self.wordings) * len(cells.asked_for(script, cell))
+        self.fixed = Cost(*self._auditor.cost(self._runs)[:2]).plus(Cost(*self._collector.check_cost(plan)[:2]))
         """The most that the checks of the model and the audit can cost, unless the model thinks."""
-        self.fixed = self.fixed.plus(Cost(*costs.of_checks(plan, llm)[:2]))
 
     @property
     def price(self) -> Cost:
         """The most that a meeting costs. It rises once the first replies have shown that the model thinks."""
         cost, method = self._of_a_meeting, Method.from_folder(self._folder / "collected")
-        return Cost(
-            cost.calls, cost.written_tokens if method and method.thinks else cost.written_tokens_without_thinking
-        )
+        tokens = cost.written_tokens if method and method.thinks else cost.written_tokens_without_thinking
+        return Cost(self._times * cost.calls, self._times * tokens)
 
-    def collect(self, wanted: NDArray, paying: bool = True) -> xr.Dataset:
-        """Without `paying`, the meetings that the journal already holds whole."""
-        self._job.most_tokens = self._tokens - self.audit_spent().tokens
-        return self._job.run(self._plan(wanted), self._cells.design, self._cells.conditions, paying)
+    def collect(self, wanted: Plan, paying: bool = True) -> Bought:
+        """Hold the wanted meetings. Without `paying`, return only those that the journal already holds whole."""
+        self._collector.most_tokens = self._tokens - self.audit_spent().tokens
+        collected = self._collector.run(self._plan(wanted), paying)
+        by_cell = defaultdict[Situation, list[Meeting]](list)
+        for meeting in collected.meetings:
+            by_cell[cells.holding(self._script, meeting.situation)].append(meeting)
+        meetings = +Counter({cell: len({one.repeat for one in by_cell[cell]}) for cell in wanted})
+        # Each turn of a meeting is a call. A cell with few meetings is taken to cost about what the others do.
+        usual = fmean(len(one.said) for one in collected.meetings)
+        prices = {cell: fmean([usual, *(len(one.said) for one in by_cell[cell])]) / usual for cell in meetings}
+        return Bought(collected.data, meetings, prices)
 
-    def audit(self) -> xr.Dataset:
+    def audit(self) -> Experiment:
+        """Hold the audit's runs, or read them back."""
         self._auditor.most_tokens = self._tokens - journal.spent(self._folder / "collected")[1]
-        return self._runs(self._auditor)
+        return self._auditor.run(self._runs).data
 
     def spent(self) -> Cost:
         return Cost(*journal.spent(self._folder / "collected")).plus(self.audit_spent())
@@ -78,12 +80,8 @@ class LLMSource:
     def audit_spent(self) -> Cost:
         return Cost(*journal.spent(self._folder / "audit"))
 
-    def _runs(self, job: Job) -> xr.Dataset:
-        (protocol, topic, aware, rounds, terms, _), (scenarios, sweeps) = self._meeting, self._audit
-        if terms is not None:
-            return job.answering(protocol, topic, terms, scenarios, sweeps)
-        return job.network(topic, scenarios[0], len(scenarios), sweeps, protocol, aware, rounds, Personas.read(None))
-
-    def _plan(self, wanted: NDArray) -> plans.Plan:
-        design = sorted((repeat, cell) for cell, count in enumerate(wanted) for repeat in range(count))
-        return self._cells.plan(design, self._job.settings)
+    def _plan(self, wanted: Plan) -> planning.Plan:
+        """Order the meetings so that every cell has one before any has two."""
+        repeats = ((repeat, cell) for repeat in range(max(wanted.values())) for cell in wanted if repeat < wanted[cell])
+        asked = [(repeat, situation) for repeat, cell in repeats for situation in cells.asked_for(self._script, cell)]
+        return planning.for_situations(self._script, asked)

@@ -1,83 +1,98 @@
-"""The situations that the agents of a forecast find themselves in, and how much each matters."""
+"""The cells that the agents of a forecast find themselves in, and how much each matters."""
 
-from collections import deque
-from collections.abc import Iterable
-from operator import itemgetter
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
-import jax
+import jax.numpy as jnp
 import numpy as np
-import pandas as pd
+from jax import Array
 from numpy.typing import NDArray
 
-from doxasim.llm.answering.runs import feeds_along
-from doxasim.llm.answering.situations import Feed, Round, Situation
-from doxasim.society.events import COMMITTED
-from doxasim.surrogate import memories
-from doxasim.surrogate.batches import Batch
-from doxasim.surrogate.rules import Remembering, Rule
+from doxasim.llm.meetings import Party, Situation
+from doxasim.llm.scripts.script import Script
+from doxasim.llm.society import counts_heard
+from doxasim.loop import cells
+from doxasim.loop.question import Responder
+from doxasim.protocols import Protocol
+from doxasim.records.answers import UNKNOWN
+from doxasim.society.scenario import Scenario
+from doxasim.surrogate import behaviour, engine
+from doxasim.surrogate.behaviour import Behaviour, Tree
 
-Visits = dict[Situation, float]
-
-
-def of_game(rule: Rule, course: Iterable[Batch], most: int, rng: np.random.Generator) -> Visits:
-    """A player speaks about as often as it has neighbours, so those of few count less."""
-    rows, weights = [], []
-    for batch in course:
-        memory = batch.state.memory
-        memory = memories.every(rule.grid.size, rule.length)[memory] if isinstance(rule, Remembering) else memory[0]
-        degree = np.ones(batch.group.shape) if batch.links is None else np.diff(batch.links.offsets)
-        weight = (degree + degree.mean()) * _free(batch) * _undecided(batch)[:, None]
-        rows.append(memory.reshape(weight.size, -1))
-        weights.append(weight.ravel())
-    visited = _sampled(rows, weights, most, rng)
-    pasts = (zip(row[-2::-2], row[::-2], strict=True) for row in visited)
-    met = (tuple(pair for pair in past if pair[0] != memories.EMPTY) for past in pasts)
-    return {Round(0, past): weight for past, weight in zip(met, visited.values(), strict=True)}
+_MOST_CELLS, _MOST_AGENTS = 1000, 5000
 
 
-def of_view(
-    rule: Rule, course: Iterable[Batch], persona: NDArray, memory: int, most: int, rng: np.random.Generator
-) -> Visits:
-    """An answer matters to its agent and to all who read it, so a hub's counts for many."""
-    shown: deque[NDArray] = deque(maxlen=max(memory, 1))
-    size, rows, weights = rule.grid.size, [], []
-    for batch in course:
-        shown.append(np.asarray(batch.state.opinions))
-        own = np.stack([np.full(batch.group.shape, -1)] * (max(memory, 1) - len(shown)) + list(shown), axis=-1)
-        for draw, (now, free) in enumerate(zip(shown[-1].astype(int), _free(batch), strict=True)):
-            ties, readers = jax.tree.map(itemgetter(draw), batch.state.ties), np.zeros(len(now), int)
-            if ties is not None:
-                ties = ties.take(ties.weight > 0).one_way()
-                readers = np.bincount(ties.speaker, minlength=len(now))
-            heard = feeds_along(ties, now, size, getattr(rule, "reads", None), rng)
-            rows.append(np.column_stack([persona, own[draw], heard]))
-            weights.append((1 + readers) * free)
-    return {
-        Feed(row[0], tuple(opinion for opinion in row[1:-size] if opinion >= 0), row[-size:]): weight
-        for row, weight in _sampled(rows, weights, most, rng).items()
-    }
+@dataclass(frozen=True)
+class _Recording(Behaviour):
+    """Acts as another behaviour does, and adds to its state what was said in the agent's last few meetings."""
+
+    plain: Behaviour
+    protocol: Protocol
+    length: int
+
+    def predict(self, params: Tree, view: behaviour.Situation) -> Array:
+        return self.plain.predict(params, view._replace(state=view.state[0]))
+
+    def start(self, opinion: Array, options: Array) -> Tree:
+        past = jnp.full((self.length, self.protocol.seats), opinion - options[0], jnp.int8)
+        past = past.at[:-1].set(UNKNOWN) if self.protocol.memory.holds_opinion else past
+        return self.plain.start(opinion, options), past
+
+    def remember(self, view: behaviour.Situation, after: Array) -> Tree:
+        state, past = view.state
+        said = (jnp.append(after, view.others) - view.options[0]).astype(jnp.int8)
+        return self.plain.remember(view._replace(state=state), after), jnp.vstack([past[1:], said])
 
 
-def _free(batch: Batch) -> NDArray:
-    return np.ones(batch.group.shape, dtype=bool) if batch.kind is None else batch.kind < COMMITTED
+def weights(
+    script: Script, law: Responder, scenarios: Sequence[Scenario], sweeps: int, rng: np.random.Generator
+) -> dict[Situation, float]:
+    """Run one draw of each scenario, and weigh the cells of its meetings by their visits."""
+    rule, protocol, visited = law.first(len(scenarios)).rule, script.protocol, Counter[Situation | None]()
+    is_alone = cells.parties(protocol) == 1
+    if is_alone:
+        rule = replace(rule, behaviours=(_Recording(rule.behaviours[0], protocol, max(script.memory, 1)),))
+    for seen in engine.snapshots(rule, scenarios, sweeps, int(rng.integers(2**32))):
+        for draw, free in enumerate(seen.free):
+            held, ties = rule.grid.stance_of(seen.opinions[draw].astype(int)), seen.ties[draw] if seen.ties else None
+            # An answer matters to all who hear it, so a hub's counts for many.
+            listeners = np.bincount(ties.speaker, minlength=len(held)) if is_alone and ties else 0
+            agents, weight = sample((1 + listeners) * free * _undecided(held, free), _MOST_AGENTS, rng)
+            if is_alone:
+                pasts, personas = np.asarray(seen.state[1][draw])[agents], law.told(seen.persona[draw, agents], rng)
+                heard = counts_heard(ties, held, script.scale.size, law.scenario.reads, rng)[agents]
+                found = map(partial(_lone_cell, script), pasts.tolist(), personas.tolist(), heard.tolist())
+            else:
+                # Partners and neighbourhoods are drawn from all agents, which is near enough to guide a choice.
+                seated = np.column_stack([held[agents], rng.choice(held, (len(agents), protocol.seats - 1))])
+                found = map(partial(cells.from_opinions, script), seated.tolist(), rng.integers(3, size=len(agents)))
+            for cell, each in zip(found, weight.tolist(), strict=True):
+                visited[cell] += each
+    listed = [cell for cell in visited if cell is not None]
+    kept, weight = sample(np.array([visited[cell] for cell in listed]), _MOST_CELLS, rng)
+    return {listed[index]: each for index, each in zip(kept, weight.tolist(), strict=True)}
 
 
-def _undecided(batch: Batch) -> NDArray:
-    """By draw. Once the committed agents have won nearly all, little that is said changes the outcome."""
-    free, opinions = _free(batch), np.asarray(batch.state.opinions)
-    theirs = np.take_along_axis(opinions, free.argmin(axis=1)[:, None], axis=1)
-    won = ((opinions == theirs) & free).sum(axis=1) > 0.9 * free.sum(axis=1)
-    return np.where(won & ~free.all(axis=1), 0.05, 1)
+def sample(weight: NDArray, most: int, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
+    """Keep at most so many items by priority sampling (Duffield, Lund and Thorup 2007), and give their new weights.
 
-
-def _sampled(rows: list[NDArray], weights: list[NDArray], most: int, rng: np.random.Generator) -> dict[tuple, float]:
-    """At most so many distinct rows, by priority sampling (Duffield, Lund and Thorup 2007).
-
-    A light row that is kept stands for those that are not. So hubs are heard of, though no two are alike.
+    A light item that is kept stands for those that are not. So hubs are heard of, though no two are alike.
     """
-    table = pd.DataFrame(np.concatenate(rows))
-    total = pd.Series(np.concatenate(weights)).groupby([table[column] for column in table]).sum()
-    total = total[total > 0]
-    priority = (total / (1 - rng.random(len(total)))).sort_values(ascending=False, kind="stable")
-    least = priority.iloc[most] if len(priority) > most else 0
-    return total[priority.index[:most]].clip(lower=least).to_dict()
+    priority = weight / (1 - rng.random(len(weight)))
+    order = np.argsort(-priority, kind="stable")[: np.count_nonzero(weight)]
+    return order[:most], weight[order[:most]].clip(min=priority[order[most]] if len(order) > most else 0)
+
+
+def _lone_cell(script: Script, past: list[list[int]], persona: int, heard: list[int]) -> Situation | None:
+    """Make the cell of an agent that is asked alone, from its recorded past and the neighbours that it reads."""
+    met = tuple(tuple(said) for said in past if said[0] != UNKNOWN)
+    if script.protocol.seats > 1:
+        return Situation((Party(past=met),))
+    return Situation((Party(met[-1][0], met, persona),), tuple(heard))
+
+
+def _undecided(held: NDArray, free: NDArray) -> float:
+    """Weigh a society down once its committed agents have won nearly all, since little can then change its outcome."""
+    return 0.05 if not free.all() and (held[free] == held[free.argmin()]).sum() > 0.9 * free.sum() else 1.0

@@ -21,66 +21,65 @@ from doxasim.forecast.simulation import Forecast
 from doxasim.laws import table
 from doxasim.notices import Notice
 from doxasim.records import conditions, files
+from doxasim.study.pipeline import Pipeline
 from doxasim.study.study_file import blamed
+from doxasim.study.tables import AXES
 
 _MOST_CELLS = 100_000
 _SECONDS_TO_CONNECT = 20
 
 
 class Grid(NamedTuple):
+    """The scenarios of a sweep."""
+
     axes: dict[str, list[Any]]
     cells: list[Forecast]
     """One forecast for each combination of the axes' values, with the last axis changing fastest."""
 
 
-def check_without_fit(axes: Mapping[str, list[Any]], fixed: Mapping[str, Any]) -> None:
-    """Check what can be checked of each cell's options before the study's fit is made."""
+def plan(given: Mapping[str, Any], stages: Pipeline, where: Mapping[str, Any], seed: int) -> Grid:
+    """Plan the grid of a table [sweep]. A study with data is fitted first, once the cells' options are checked."""
+    swept, fixed = {name: given[name] for name in AXES if name in given}, stages.forecast_options
+    if stages.has_data and "fit" in swept:
+        raise InputError("The study calibrates its own fit, so [sweep] cannot name others.")
+    with blamed("[sweep]"):
+        for cell in _combinations(axes := _checked(swept, given.get("draws", []), where)):
+            with blamed(f"the cell {conditions.describe(cell)}"):
+                Options.of(fixed | cell)
+    fixed = fixed | {name: result for name, result in stages.results().items() if name != "data"}
+    with blamed("[sweep]"):
+        fits, cells = _fits(axes, fixed), []
+    draws_by_size = dict(zip(swept.get("agents", []), given.get("draws", []), strict=False))
     for cell in _combinations(axes):
-        Options.of({**fixed, **cell})
-
-
-def plan(
-    swept: Mapping[str, list[Any]],
-    draws_by_size: Sequence[int],
-    fixed: Mapping[str, Any],
-    where: Mapping[str, Any],
-    seed: int,
-) -> Grid:
-    """Make and check the forecast of every cell. All take one seed, so they share their random numbers."""
-    if not swept or any(not values or len(set(values)) < len(values) for values in swept.values()):
-        raise InputError("Give at least one axis, and a list of different values for each.")
-    sizes = swept.get("agents", [])
-    if draws_by_size and len(draws_by_size) != len(sizes):
-        raise InputError("draws needs one number for each entry of agents. For one in all, use [simulate].")
-    axes = _selected(swept, where)
-    count = math.prod(len(values) for values in axes.values())
-    if count > _MOST_CELLS:
-        raise InputError(f"The grid has {count:,} cells, and the limit is {_MOST_CELLS:,}.")
-    fits = _fits(axes, fixed)
-
-    cells = []
-    for cell in _combinations(axes):
+        # All cells take one seed, so they share their random numbers.
         options = {**fixed, **cell, "seed": seed, "tally": False}
         if draws_by_size:
-            options["draws"] = draws_by_size[sizes.index(cell["agents"])]
-        with blamed(f"the cell {conditions.describe(cell)}"):
+            options["draws"] = draws_by_size[cell["agents"]]
+        with blamed(f"[sweep], the cell {conditions.describe(cell)}"):
             cells.append(Forecast.of_options(fits[cell.get("fit")], Options.of(options)))
     return Grid(axes, cells)
 
 
-def _combinations(axes: Mapping[str, list[Any]]) -> Iterator[dict[str, Any]]:
-    for values in product(*axes.values()):
-        yield dict(zip(axes, values, strict=True))
-
-
-def _selected(swept: Mapping[str, list[Any]], where: Mapping[str, Any]) -> dict[str, list[Any]]:
-    """The axes, with only the values that `where` asks for."""
+def _checked(swept: Mapping[str, list[Any]], draws: Sequence[int], where: Mapping[str, Any]) -> dict[str, list[Any]]:
+    """Check the axes of a sweep, and keep only the values that `where` asks for."""
+    if not swept or any(not values or len(set(values)) < len(values) for values in swept.values()):
+        raise InputError("Give at least one axis, and a list of different values for each.")
+    if draws and len(draws) != len(swept.get("agents", [])):
+        raise InputError("draws needs one number for each entry of agents. For one in all, use [simulate].")
     axes = dict(swept)
     for name, wanted in where.items():
         require_choice("axis", name, axes)
         matches = conditions.matching(pd.DataFrame({name: axes[name]}), {name: wanted})
         axes[name] = list(compress(axes[name], matches))
+    count = math.prod(len(values) for values in axes.values())
+    if count > _MOST_CELLS:
+        raise InputError(f"The grid has {count:,} cells, and the limit is {_MOST_CELLS:,}.")
     return axes
+
+
+def _combinations(axes: Mapping[str, list[Any]]) -> Iterator[dict[str, Any]]:
+    """List each cell's values, with the last axis changing fastest."""
+    return (dict(zip(axes, values, strict=True)) for values in product(*axes.values()))
 
 
 def _fits(axes: Mapping[str, list[Any]], fixed: Mapping[str, Any]) -> dict[str | None, Fit]:
@@ -104,8 +103,8 @@ def run(grid: Grid, folder: Path, scheduler: str | None, seed: int) -> xr.Datase
     open_cells = {path: cell for path, cell in zip(paths, grid.cells, strict=True) if path not in done}
     work = {path: cell.scenario.agents * cell.request.sweeps * cell.request.draws for path, cell in open_cells.items()}
     with progress.task(f"Sweeping {len(open_cells):,} of {len(paths):,} cells", sum(work.values())) as advance:
-        finished = _on_cluster(open_cells, scheduler) if scheduler and open_cells else _here(open_cells)
-        for path, summary in finished:
+        here = zip(open_cells, map(summarised, open_cells.values()), strict=True)
+        for path, summary in _on_cluster(open_cells, scheduler) if scheduler and open_cells else here:
             files.save(summary, path)
             done[path] = summary
             advance(work[path])
@@ -131,19 +130,20 @@ def run(grid: Grid, folder: Path, scheduler: str | None, seed: int) -> xr.Datase
     if extrapolated:
         text = f"{extrapolated:,} of {len(paths):,} cells are extrapolations: no validation covers their conditions."
         notices.append(Notice("extrapolation", text))
+    notices += _keep_earlier(folder / "sweep.nc", grid)
     return files.stamp(
         result, "sweep", seed=seed, settings=grid.axes, inputs=inputs, notices=notices, scale=scenario.scale
     )
 
 
 def _trust_by_fit(grid: Grid, names: Sequence[str] | None) -> dict[str, trust.Trust]:
-    """Each fit's subject and verdict. These are not read from the cells, which may be older than a validation."""
+    """Give each fit's subject and verdict as they are now, since the cells may be older than a validation."""
     cell_of_each = {id(cell.fit): cell for cell in grid.cells}.values()
     return {name: cell.judged() for name, cell in zip(names or ["The fit"], cell_of_each, strict=True)}
 
 
 def _read_cell(path: Path) -> xr.Dataset | None:
-    """A cell's summary, or None if the file holds none."""
+    """Read a cell's summary, or return None if its file is damaged."""
     try:
         summary = xr.load_dataset(path, engine="h5netcdf")
     except (OSError, ValueError, KeyError, RuntimeError):
@@ -151,7 +151,7 @@ def _read_cell(path: Path) -> xr.Dataset | None:
     return summary if "extrapolated" in summary else None
 
 
-def keep_earlier(path: Path, grid: Grid) -> list[Notice]:
+def _keep_earlier(path: Path, grid: Grid) -> list[Notice]:
     """Copy the result in `path` to another name, unless this grid's result has all of its cells."""
     try:
         earlier = files.load(path)
@@ -168,7 +168,7 @@ def keep_earlier(path: Path, grid: Grid) -> list[Notice]:
 
 
 def _fingerprint_of_part(grid: Grid, axes: Mapping[str, list[Any]]) -> str:
-    """What a sweep over these axes records of its cells, if they are all cells of `grid`."""
+    """Hash the cells of `grid` that lie on these axes, as a sweep over them alone would have recorded them."""
     by_values = {
         frozenset(values.items()): cell for values, cell in zip(_combinations(grid.axes), grid.cells, strict=True)
     }
@@ -193,12 +193,8 @@ def summarised(cell: Forecast) -> xr.Dataset:
     return result.assign(extrapolated=any(notice.code in scope.CODES for notice in notices))
 
 
-def _here(cells: Mapping[Path, Forecast]) -> Iterator[tuple[Path, xr.Dataset]]:
-    return ((path, summarised(cell)) for path, cell in cells.items())
-
-
 def _on_cluster(cells: Mapping[Path, Forecast], scheduler: str) -> Iterator[tuple[Path, xr.Dataset]]:
-    """Workers get all that they need with each task and write nothing, so they need no shared disk."""
+    """Run the cells on a Dask cluster. Each task carries its inputs, so the workers need no shared disk."""
     try:
         import distributed
     except ModuleNotFoundError as error:

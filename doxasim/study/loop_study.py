@@ -1,44 +1,48 @@
 """From the tables of a study file to a calibration loop, and its report."""
 
 import math
-from dataclasses import replace
-from pathlib import Path
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import fields, replace
+from typing import Any, TypeVar
 
 import numpy as np
 import xarray as xr
 
-from doxasim import protocols
+from doxasim.calibrate import workflow
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Law
 from doxasim.calibrate.recipe import Recipe
-from doxasim.calibrate.workflow import calibrate
 from doxasim.errors import BackendError, InputError, require_count
 from doxasim.forecast import tipping
 from doxasim.laws import table
-from doxasim.llm import job, journal
+from doxasim.llm import preparing
+from doxasim.llm.design import Design
 from doxasim.llm.options import LLM
-from doxasim.loop import budget
+from doxasim.llm.scripts.script import Script
+from doxasim.loop import budget, cells
 from doxasim.loop import run as loops
 from doxasim.loop.budget import Cost
-from doxasim.loop.cells import Cells, Meeting
-from doxasim.loop.debate_cells import DebateCells
-from doxasim.loop.dyad_cells import DyadCells
-from doxasim.loop.question import TIPPING
+from doxasim.loop.question import FINAL_SHARE, TIPPING, Question
 from doxasim.loop.rounds import Loop
-from doxasim.loop.situation_cells import GameCells, ViewCells
 from doxasim.loop.source import Audit, LLMSource
-from doxasim.records import files, ready, units
+from doxasim.loop.start import Start
+from doxasim.records import experiments, files, ready
+from doxasim.records.experiments import Experiment
 from doxasim.report import page
-from doxasim.study.loop_question import Asked, Society
+from doxasim.society.options import Society
+from doxasim.society.scenario import Scenario
+from doxasim.society.traits import Traits
 from doxasim.study.study_file import Study, blamed
+from doxasim.study.tables import Asked, AuditOptions, LoopOptions
 
+Options = TypeVar("Options", Asked, Design, Society)
 _LARGEST_AUDIT = 100
 # The audit is bought before a threshold is known, so its runs have committed shares over this range.
 _AUDITED_SHARES = 0.05, 0.4
 
 
 def run(study: Study) -> xr.Dataset:
+    """Run the loop of a study, write its report, and return its course."""
     results, failure = loops.run(_setup(study))
     page.write(list(results.items()), study.folder / "report.html", None)
     if failure:
@@ -47,85 +51,89 @@ def run(study: Study) -> xr.Dataset:
 
 
 def _setup(study: Study) -> loops.Setup:
-    limits = study.require("loop")
+    """Check all of a study's tables, and make its loop. No call is paid for yet."""
+    options, seed = LoopOptions(**study.require("loop")), study.seed
     with blamed("[model]"):
         llm = LLM(**study.require("model", "model"))
     with blamed("[question]"):
-        asked = Asked.of(study.require("question"))
-        society = _on_stored_scale(asked.made(), study.folder)
-        question = asked.question(society, study.seed)
+        asked, design = _asked(study.require("question"))
+        script, real, notices = preparing.society_for(design, study.folder / "collected")
+        question = _question(asked, script, real, design, seed)
     with blamed("[audit]"):
-        meeting, audit = _audit(study.tables.get("audit", {}), asked, society)
+        audit = _audit(AuditOptions(**study.tables.get("audit", {})), asked, design, real, study)
     with blamed("[loop]"):
-        has_budget = any(key in limits for key in ("calls", "tokens", "seconds"))
-        tolerance = limits.get("tolerance", 0.0)
-        if not (has_budget and tolerance >= 0):
+        limits = [math.inf if limit is None else limit for limit in (options.calls, options.tokens, options.seconds)]
+        if min(limits) == math.inf or options.tolerance < 0:
             raise InputError("Give a budget in calls, tokens or seconds, and a tolerance that is not negative.")
-        cells, start = _cells(society.meeting, limits.get("start_from"), study.seed)
-        first = cells.first(require_count("first", limits.get("first", 2), most=1000))
-        allowed = Cost(limits.get("calls", math.inf), limits.get("tokens", math.inf))
-        seconds = limits.get("seconds", math.inf)
-        source = LLMSource(llm, study.folder, study.seed, cells, meeting, audit, seconds, allowed.tokens)
-        budget.require_enough(allowed, source.fixed.plus(source.price, first.sum()))
+        allowed, law = Cost(*limits[:2]), table.for_protocol(options.law, script.protocol)
+        first = cells.first_round(script, require_count("first", options.first, most=1000), seed)
+        source = LLMSource(llm, study.folder, seed, script, audit, limits[2], allowed.tokens)
+        budget.require_enough(allowed, source.fixed.plus(source.price, first.total()))
+        earlier = None if options.start_from is None else _earlier_fit(options.start_from, script, law, seed)
+        start = Start.from_fit(earlier, script, question, source.wordings, seed) if earlier else Start()
 
     identity = {
         "society": question.scenario.fingerprint,
         "sweeps": asked.sweeps,
         "outcome": asked.outcome,
         "audit": [audit.scenarios[0].fingerprint, len(audit.scenarios), audit.sweeps],
-        "start": start.identity if start else None,
+        "start": earlier.identity if earlier else None,
         "opinion": asked.opinion,
-        "first": len(first) if asked.answers else None,
+        "first": None if cells.are_listed(script.protocol) else len(first),
     }
-    loop = Loop(cells, first, question, source, allowed, tolerance, study.seed)
-    return loops.Setup(loop, source, identity, study.folder, society.notices)
+    loop = Loop(script, question, source, first, allowed, seed, options.tolerance, law if options.law else None, start)
+    return loops.Setup(loop, source, identity, study.folder, notices)
 
 
-def _on_stored_scale(society: Society, folder: Path) -> Society:
-    """A loop of debates or discussions goes on with the scale that its folder began with."""
-    meeting, real = society.meeting, society.real
-    if meeting.terms is not None:
-        return society
-    scale = job.kept_on(
-        journal.begun_with(folder / "collected"), real.scale, meeting.protocol, real.opinions is not None
-    )
-    real = replace(real, scale=scale)
-    return Society(meeting._replace(own_scale=scale), real, real, society.notices)
+def _asked(given: Mapping[str, Any]) -> tuple[Asked, Design]:
+    """Part the table [question] into what is asked, and the design of the experiment that it is asked about."""
+    asked, given = _picked(Asked, given), {"framing": "plain", **given}
+    if asked.outcome == TIPPING:
+        if "committed_opinion" not in given or "committed" in given:
+            raise InputError(f"{TIPPING} needs committed_opinion, and finds the committed share itself.")
+        given["committed"] = 0
+    return asked, _picked(Design, given | {"society": _picked(Society, given)})
 
 
-def _audit(given: dict[str, Any], asked: Asked, society: Society) -> tuple[Meeting, Audit]:
-    """The audit runs the question's society. A large generated one is scaled down, since it is run by real LLMs."""
-    if "agents" in given or (society.real.agents > _LARGEST_AUDIT and asked.society.agents is not None):
-        society = asked.made(require_count("agents", given.get("agents", _LARGEST_AUDIT), least=2))
-    runs = require_count("runs", given.get("runs", len(given.get("committed", ())) or 3), most=10_000)
-    scenarios = [society.real] * runs
-    if "committed" in given and (society.real.committed is None or not given["committed"]):
+def _picked(kind: type[Options], given: Mapping[str, Any]) -> Options:
+    return kind(**{field.name: given[field.name] for field in fields(kind) if field.name in given})
+
+
+def _question(asked: Asked, script: Script, real: Scenario, design: Design, seed: int) -> Question:
+    """Make the question about a society of fitted agents, whose traits are those of the LLM agents' personas."""
+    opinion = design.committed_opinion if asked.opinion is None else asked.opinion
+    if asked.outcome == FINAL_SHARE and opinion is None:
+        raise InputError(f"{FINAL_SHARE} needs the key opinion, which says whose share it is.")
+    index = -1 if opinion is None else script.scale.index_of(opinion, "The opinion")
+    if script.personas or script.protocol.seats == 1:
+        dealt = script.personas.table
+        real = replace(real, traits=Traits(script.personas.traits, dealt.rows, dealt.resampled))
+    return Question(real, asked.sweeps, asked.outcome, script.protocol, seed, index)
+
+
+def _audit(options: AuditOptions, asked: Asked, design: Design, real: Scenario, study: Study) -> Audit:
+    """Plan the audit on the question's society. A large generated one is scaled down, since real LLMs run it."""
+    if options.agents is not None or (real.agents > _LARGEST_AUDIT and design.society.get("agents")):
+        agents = require_count("agents", _LARGEST_AUDIT if options.agents is None else options.agents, least=2)
+        design = replace(design, society={**design.society, "agents": agents})
+    script, real, _ = preparing.society_for(design, study.folder / "collected")
+    if options.committed is not None and (real.committed is None or not options.committed):
         raise InputError("committed needs a list of shares, and committed_opinion in [question].")
-    if asked.outcome == TIPPING or "committed" in given:
-        shares = np.resize(given.get("committed", np.linspace(*_AUDITED_SHARES, runs)), runs)
-        scenarios = [tipping.committing(society.real, share) for share in shares.tolist()]
-    return society.meeting, Audit(scenarios, require_count("sweeps", given.get("sweeps", asked.sweeps)))
+    usual = len(options.committed) if options.committed else 3
+    runs = require_count("runs", usual if options.runs is None else options.runs, most=10_000)
+    scenarios = [real] * runs
+    if asked.outcome == TIPPING or options.committed:
+        shares = np.resize(options.committed or np.linspace(*_AUDITED_SHARES, runs), runs)
+        scenarios = [tipping.committing(real, share) for share in shares.tolist()]
+    return Audit(script, scenarios, require_count("sweeps", asked.sweeps if options.sweeps is None else options.sweeps))
 
 
-def _cells(meeting: Meeting, start_from: str | None, seed: int) -> tuple[Cells, Fit | None]:
-    if meeting.terms is None:
-        of_pairs = DyadCells if meeting.protocol.has_rounds else DebateCells
-        start = _start(start_from, meeting, of_pairs.law, seed)
-        return of_pairs(meeting, start), start
-    if start_from is not None:
-        raise InputError("start_from is for debates and dyads.")
-    return (GameCells if meeting.protocol.is_game else ViewCells)(meeting, seed), None
-
-
-def _start(source: str | None, meeting: Meeting, law: Law, seed: int) -> Fit | None:
-    """The fit that the loop starts from: the one in `source`, or a new one if that holds data."""
-    if source is None:
-        return None
-    start = files.load(ready.locate(source), "fit", *units.KINDS)
-    protocol = meeting.protocol
-    meeting.scale.require_same(files.scale_of(start), "The question", "start_from")
-    is_fit = isinstance(start, xr.DataTree)
-    kind = protocols.from_result(start).kind if is_fit else start.attrs["kind"]
-    if kind != protocol.kind:
-        raise InputError(f"start_from is of {kind}, but the question's {protocol.name} protocol makes {protocol.kind}.")
-    return table.open_fit(start) if is_fit else calibrate(start, Recipe(law, seed=seed))
+def _earlier_fit(source: str, script: Script, law: Law, seed: int) -> Fit:
+    """Open the fit that the loop starts from or, if `source` holds data, fit the loop's law to them."""
+    stored = files.load(ready.locate(source), "fit", *experiments.KINDS)
+    earlier = table.open_fit(stored) if isinstance(stored, xr.DataTree) else Experiment.load(stored)
+    script.scale.require_same(earlier.scale, "The question", "start_from")
+    if not earlier.protocol.can_share_agents(script.protocol):
+        names = earlier.protocol.name, script.protocol.name
+        raise InputError("start_from is of the {} protocol, but the question is of the {} protocol.".format(*names))
+    return earlier if isinstance(earlier, Fit) else workflow.calibrate(earlier, Recipe(law, seed=seed))

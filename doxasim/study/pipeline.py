@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import xarray as xr
 from pydantic import TypeAdapter, ValidationError
@@ -18,30 +18,21 @@ from doxasim.forecast.options import Options
 from doxasim.laws import table
 from doxasim.llm.options import LLM
 from doxasim.notices import Notice
-from doxasim.records import files, units
+from doxasim.records import files
+from doxasim.records.experiments import Experiment
 from doxasim.records.files import StoredT
-from doxasim.study import study_file
+from doxasim.study import study_file, tables
 from doxasim.study.study_file import Study, blamed
+from doxasim.study.tables import Commands
 
 _HOLDOUT = ("holdout", "holdout_where", "holdout_after", "holdout_agents")
-
-
-class Commands(NamedTuple):
-    """The public functions whose options a study's tables hold."""
-
-    import_data: Callable[..., xr.Dataset]
-    collect: Mapping[str, Callable[..., xr.Dataset]]
-    calibrate: Callable[..., xr.DataTree]
-    validate: Callable[..., xr.Dataset]
 
 
 class Pipeline:
     """Runs a study's stages. The constructor checks every table that will be used, and does no other work."""
 
     def __init__(self, study: Study, commands: Commands) -> None:
-        self._study = study
-        self._commands = commands
-        self._tables = study.tables
+        self._study, self._commands, self._tables = study, commands, study.tables
         self._record = study.folder / "stages.json"
         files.require_writable(self._record)
         # Under a finished stage's name, its key: a fingerprint of all that its result depends on. Under the name of
@@ -50,49 +41,64 @@ class Pipeline:
         self.ran: list[str] = []
         self.has_data = "data" in self._tables or "collect" in self._tables
         self._forecasts_once = "simulate" in self._tables and "sweep" not in self._tables
+        self.forecast_options = dict(self._tables.get("simulate", {}))
 
         if "data" in self._tables and "collect" in self._tables:
             raise InputError("A study takes [data] or [collect], not both.")
         for name in ("calibrate", "validate"):
             if name in self._tables and not self.has_data:
                 raise InputError(f"[{name}] needs [data] or [collect].")
+        with blamed("[simulate]"):
+            # A stored fit of a user's law can be run once the law's file has been.
+            laws = self.forecast_options.pop("law", [])
+            for law in [laws] if isinstance(laws, str) else laws:
+                table.named(law)
+            if self._forecasts_once:
+                Options.of(self.forecast_options)
         if "collect" in self._tables:
             self._collect(dry_run=True)
         if self.has_data:
             self._check_fitting()
 
-    def fitted(self) -> dict[str, files.Stored]:
-        """Run the stages up to the forecast: the data, the fit and, if anything is held out, the validation."""
-        seed = self._study.seed
+    def results(self) -> dict[str, files.Stored]:
+        """Run the study's stages: the data, the fit, the validation and the forecast. A sweep makes no forecast."""
+        results = self._fitted() if self.has_data else {}
+        if self._forecasts_once:
+            earlier = {stage: result for stage, result in results.items() if stage != "data"}
+            simulate = partial(self._commands.simulate, **self.forecast_options, **earlier, seed=self._study.seed)
+            with blamed("[simulate]"):
+                results["run"] = self._stage("run", simulate, "simulate", [self._keys[stage] for stage in earlier])
+        return results
+
+    def _fitted(self) -> dict[str, files.Stored]:
+        """Make or read back the data, the fit and, if anything is held out, the validation."""
         if "collect" in self._tables:
-            loaded = self._collect()
+            stored = self._collect()
         else:
-            given = self._study.require("data", "sources")
-            loaded = self.stage("data", partial(self._commands.import_data, **given), given)
+            importing = partial(self._commands.import_data, **self._study.require("data", "sources"))
+            stored = self._stage("data", importing, "data")
+        data, seed = Experiment.load(stored), self._study.seed
         if self._forecasts_once:
             with blamed("[simulate]"):
                 # The data give the scale, so the rest of this table can be checked before the fit is made.
-                forecast = Options.of(self._tables["simulate"])
-                scenario, _ = forecast.society.scenario(files.scale_of(loaded), units.protocol_of(loaded))
-                forecast.what_if.applied_to(scenario)
+                forecast = Options.of(self.forecast_options)
+                forecast.what_if.applied_to(forecast.society.scenario(data.scale, data.protocol)[0])
 
         options = self._tables.get("calibrate", {})
-        content = files.fingerprint(repr(loaded.coords), *loaded["fingerprint"].values)
-        calibrate = partial(self._commands.calibrate, loaded, **options, seed=seed)
-        fit = self.stage("fit", calibrate, options, (content, self._keys.get("data")))
-        results: dict[str, files.Stored] = {"data": loaded, "fit": fit}
+        calibrate = partial(self._commands.calibrate, stored, **options, seed=seed)
+        inputs = data.fingerprint, data.conditions.to_csv(), self._keys.get("data")
+        fit = self._stage("fit", calibrate, "calibrate", inputs)
+        results: dict[str, files.Stored] = {"data": stored, "fit": fit}
         if options.keys() & _HOLDOUT:
-            scoring = self._tables.get("validate", {})
-            validate = partial(self._commands.validate, fit, loaded, **scoring, seed=seed)
-            results["validation"] = self.stage("validation", validate, scoring, self._keys["fit"])
+            validate = partial(self._commands.validate, fit, stored, **self._tables.get("validate", {}), seed=seed)
+            results["validation"] = self._stage("validation", validate, "validate", self._keys["fit"])
         return results
 
-    def stage(self, name: str, make: Callable[..., StoredT], options: Mapping[str, Any], *inputs: object) -> StoredT:
-        """Call `make(output=path)`, unless the stored result was made from the same options, inputs and files."""
-        path = self._study.folder / f"{name}.nc"
+    def _stage(self, name: str, make: Callable[..., StoredT], table_name: str, *inputs: object) -> StoredT:
+        """Call `make(output=path)`, unless the stored result was made from the same table, inputs and files."""
+        path, options = self._study.folder / f"{name}.nc", self._tables.get(table_name, {})
         settings = (sorted(options.items()), self._study.seed, inputs, version("doxasim"))
-        file_stamps = [_stamp(file) for file in study_file.files_in(options)]
-        key = files.fingerprint(repr(settings), *file_stamps)
+        key = files.fingerprint(repr(settings), *map(_stamp, study_file.files_in(options)))
         if self._keys.get(name) == key and path.is_file():
             if self._keys.get(path.name) == files.file_fingerprint(path):
                 logging.getLogger("doxasim").warning(f"Reusing {path}.")
@@ -106,10 +112,8 @@ class Pipeline:
         self.ran.append(name)
         return result
 
-    def key_of(self, *stages: str) -> list[str]:
-        return [self._keys[name] for name in stages]
-
     def _collect(self, dry_run: bool = False) -> xr.Dataset:
+        """Run the collection that [model] and [collect] describe. A dry run only checks their options."""
         with blamed("[model]"):
             llm = LLM(**self._study.require("model", "model"))
         given = self._study.require("collect", "kind")
@@ -119,10 +123,11 @@ class Pipeline:
             require_choice("kind", kind, self._commands.collect)
             collect = self._commands.collect[kind]
             for key in options:
-                require_choice(f"key for {kind}", key, study_file.keys_of(collect, "llm", "folder", "dry_run"))
+                require_choice(f"key for {kind}", key, tables.collect_keys(collect))
             return collect(llm, self._study.folder / "collected", **options, seed=self._study.seed, dry_run=dry_run)
 
     def _check_fitting(self) -> None:
+        """Refuse what is wrong in [calibrate] and [validate] before the data are made."""
         options = self._tables.get("calibrate", {})
         with blamed("[calibrate]"):
             if "holdout" in options and not 0 < options["holdout"] < 1:
@@ -140,12 +145,23 @@ class Pipeline:
                 require_count("sweeps", scoring["sweeps"])
         if "fit" in self._tables.get("simulate", {}):
             raise InputError("The study calibrates its own fit, so [simulate] cannot name another.")
-        if self._forecasts_once:
-            with blamed("[simulate]"):
-                Options.of(self._tables["simulate"])
+
+
+def outputs(study: Study) -> list[str]:
+    """List the files and folders that the stages write into the study's folder."""
+    given = study.tables.keys()
+    is_written = {
+        "data.nc": "data" in given,
+        "collected": "collect" in given,
+        "fit.nc": given & {"data", "collect"},
+        "validation.nc": study.tables.get("calibrate", {}).keys() & _HOLDOUT,
+        "run.nc": "simulate" in given and "sweep" not in given,
+    }
+    return ["stages.json", *filter(is_written.get, is_written)]
 
 
 def _read_record(path: Path) -> dict[str, str]:
+    """Read the keys of the finished stages. A damaged record has none."""
     if not path.exists():
         return {}
     try:
@@ -160,7 +176,7 @@ def _require_suits_any(laws: Iterable[str], sampling: Mapping[str, Any]) -> None
     refusals = []
     for law in laws:
         try:
-            Recipe.of(table.named(law), sampling)
+            Recipe(table.named(law), **sampling)
         except InputError as error:
             refusals.append(error)
         else:

@@ -1,32 +1,31 @@
 """A study file: TOML whose tables hold the options of the commands, checked before any work starts."""
 
-import inspect
 import tomllib
-import typing
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from doxasim.errors import InputError, require_choice, require_seed
+from doxasim.protocols import Partners, Protocol
 from doxasim.records.files import PathLike
 
 Keys = Mapping[str, Any]
 """Each key of a table, with its type."""
 
 _LARGEST_FILE = 10**6
-_FILE_KEYS = {"sources", "network", "groups", "opinions", "traits", "checkpoint"}
-_FILE_KEYS |= {"prompts", "wordings", "personas", "adapters"}
+_FILE_KEYS = {"sources", "network", "groups", "opinions", "traits", "prompts", "wordings", "personas", "adapters"}
 # These may also name a ready fit or a model on the hub.
 _FILE_OR_NAME_KEYS = {"fit", "model", "start_from"}
 # These hold conditions, which stay as they are written: the model 3.10 is not the model 3.1.
-_LABEL_KEYS = {"where", "holdout_where", "stated"}
-_INPUT_KEYS = (_FILE_KEYS | _FILE_OR_NAME_KEYS | {"mix"}) - {"checkpoint"}
+_LABEL_KEYS = {"where", "holdout_where", "stated", "given"}
 
 
 @dataclass(frozen=True)
 class Study:
+    """A study file that has been checked, with the folder for its results. Its tables hold whole paths."""
+
     path: Path
     folder: Path
     seed: int
@@ -39,20 +38,6 @@ class Study:
         if missing := [key for key in keys if key not in self.tables[table]]:
             raise InputError(f"[{table}] needs the key {missing[0]}.")
         return self.tables[table]
-
-
-def keys_of(function: Callable[..., Any], *left_out: str) -> dict[str, Any]:
-    """The keys of the table that holds a function's options. The study itself gives the seed and the output."""
-    hints = typing.get_type_hints(function)
-    keys: dict[str, Any] = {}
-    for name, parameter in inspect.signature(function).parameters.items():
-        if parameter.kind is parameter.VAR_KEYWORD:
-            # The annotation is Unpack[SomeTypedDict], whose keys are options too.
-            (typed_dict,) = typing.get_args(hints[name])
-            keys |= typing.get_type_hints(typed_dict)
-        else:
-            keys[name] = hints[name]
-    return {name: kind for name, kind in keys.items() if name not in ("seed", "output", *left_out)}
 
 
 def read(path: PathLike, schema: Mapping[str, Keys], output: PathLike | None, seed: int | None) -> Study:
@@ -74,7 +59,7 @@ def read(path: PathLike, schema: Mapping[str, Keys], output: PathLike | None, se
         with blamed(f"[{name}]"):
             labels = {key: value for key, value in as_written[name].items() if key.replace("-", "_") in _LABEL_KEYS}
             checked = _checked(top[name] | labels, schema[name])
-            tables[name] = {key: _located(key, value, path.parent) for key, value in checked.items()}
+            tables[name] = {key: _resolved(key, value, path.parent) for key, value in checked.items()}
     if output is None:
         output = path.parent / top.get("output", f"{path.stem}-results")
     if seed is None:
@@ -92,6 +77,7 @@ def blamed(place: str) -> Iterator[None]:
 
 
 def _checked(table: Mapping[str, Any], keys: Keys) -> dict[str, Any]:
+    """Refuse a key that the table does not take, or a value of the wrong type."""
     from pydantic import ConfigDict, TypeAdapter, ValidationError
 
     from doxasim.importers.problems import first_problem
@@ -115,25 +101,39 @@ def _whole(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def _located(key: str, value: Any, folder: Path) -> Any:
-    """Resolve the paths in a key's value against the study's folder. Other values stay as they are."""
+def _resolved(key: str, value: Any, folder: Path) -> Any:
+    """Resolve the paths in a key's value against the study's folder, and make a protocol that is written out."""
     if isinstance(value, str | Path):
-        if key in _FILE_KEYS or (key in _FILE_OR_NAME_KEYS and (folder / value).exists()):
+        is_path = key in (*_FILE_KEYS, "checkpoint") or (key == "law" and ".py:" in str(value))
+        if is_path or (key in _FILE_OR_NAME_KEYS and (folder / value).exists()):
             return str(folder / Path(value).expanduser())
     elif isinstance(value, Sequence):
-        return [_located(key, item, folder) for item in value]
+        return [_resolved(key, item, folder) for item in value]
+    elif key == "protocol":
+        return _own_protocol(value)
     elif key == "events" and "fit" in value:
-        return {**value, "fit": _located("fit", value["fit"], folder)}
+        return {**value, "fit": _resolved("fit", value["fit"], folder)}
     elif key == "mix":
-        return {_located("fit", name, folder): share for name, share in value.items()}
+        return {_resolved("fit", name, folder): share for name, share in value.items()}
     return value
 
 
+def _own_protocol(written: Mapping[str, Any]) -> Protocol:
+    """Make a user's protocol from a table such as {name = "duo", roles = ["host", "guest"], hears = "earlier"}."""
+    given = _checked(written, {"name": str, "roles": list[str], "movers": list[str], "hears": str})
+    exposure = Partners(given.get("hears", "all"))
+    return Protocol(given.get("name", "own"), given.get("roles", ()), given.get("movers", ()), exposure=exposure)
+
+
 def files_in(options: Mapping[str, Any]) -> list[Path]:
-    """The files and folders that a stage may read. A checkpoint is left out, since the stage itself writes it."""
-    paths = []
+    """List the files and folders that a table names for reading. A checkpoint is none, since the stage writes it."""
+    names = []
     for key, value in options.items():
-        if key in _INPUT_KEYS:
-            names = [value] if isinstance(value, str) else value
-            paths += [Path(name) for name in names]
-    return paths
+        listed = [value] if isinstance(value, str) else value
+        if key in (*_FILE_KEYS, *_FILE_OR_NAME_KEYS, "mix"):
+            names += [name for name in listed if isinstance(name, str)]
+        elif key == "law":
+            names += [law.rpartition(":")[0] for law in listed if ".py:" in law]
+        elif key == "events":
+            names += [event["fit"] for event in listed if isinstance(event, Mapping) and "fit" in event]
+    return list(map(Path, names))

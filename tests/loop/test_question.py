@@ -2,13 +2,22 @@ import numpy as np
 import pytest
 import synthetic
 
-from doxasim.loop.question import Question
+from doxasim.laws.transition.dynamics import Stepping
+from doxasim.loop.question import Question, Responder
 from doxasim.netgen import Homophily
 from doxasim.protocols import MUTUAL
 from doxasim.protocols.steps import Outcome
 from doxasim.scales.scale import DEBATE_SCALE
 from doxasim.society.scenario import Committed, Mixed, Scenario
-from doxasim.surrogate.rules import Tabulated
+from doxasim.surrogate.rules import from_behaviour
+
+pytestmark = pytest.mark.slow
+
+
+def answered(question, tables, rng):
+    by_draw = tables.reshape(len(tables), 1, *tables.shape[-3:]).astype(np.float32)
+    rule = from_behaviour(Stepping(DEBATE_SCALE), by_draw, MUTUAL, MUTUAL.grid(DEBATE_SCALE))
+    return question.answer([Responder(rule, question.scenario, np.zeros(1, int))], rng)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -19,7 +28,7 @@ def test_a_small_uncertainty_is_not_lost_in_the_chance_of_single_runs(seed):
     def answer(rates):
         tables = np.stack([synthetic.table(synthetic.law(accept_up=rate)) for rate in rates])
         by_draw = tables.repeat(question.draws // len(rates), axis=0)
-        return question.answer(Tabulated.of(by_draw, MUTUAL, DEBATE_SCALE), rng)
+        return answered(question, by_draw, rng)
 
     uncertain = answer(np.linspace(0.35, 0.55, 20))
     low, high = answer([0.36]).mean, answer([0.54]).mean
@@ -31,4 +40,4 @@ def test_committed_agents_who_convert_nobody_do_not_spoil_a_consensus():
     question = Question(scenario, 500, "consensus", MUTUAL, 0)
     still = np.zeros((question.draws, *synthetic.table(synthetic.law()).shape))
     still[..., Outcome.IGNORE] = 1
-    assert question.answer(Tabulated.of(still, MUTUAL, DEBATE_SCALE), np.random.default_rng(0)).mean == 1
+    assert answered(question, still, np.random.default_rng(0)).mean == 1

@@ -3,37 +3,17 @@ import sys
 import threading
 
 import pytest
+from loop import stand_in
 
 from doxasim import InputError, api
 from doxasim.records import files
 from doxasim.scales.scale import Scale
 
-STUDY = """
-[model]
-model = "stand-in"
-backend = "openai"
-base_url = "{url}"
-min_mass = 0.01
-max_tokens = 120
-retries = 0
-batch_size = 8
-check = false
-[question]
-agents = 6
-sweeps = 3
-{question}
-[audit]
-sweeps = 2
-[loop]
-first = 1
-{loop}
-"""
+pytestmark = pytest.mark.slow
 
 
 def study(server, folder, loop="calls = 420", question=""):
-    folder.mkdir(exist_ok=True)
-    (folder / "loop.toml").write_text(STUDY.format(url=server.url, loop=loop, question=question))
-    return folder / "loop.toml"
+    return stand_in.study(server, folder, f"agents = 6\nsweeps = 3\n{question}", loop)
 
 
 def test_a_killed_loop_pays_for_nothing_twice_keeps_its_budget_and_can_be_extended(server, tmp_path):
@@ -58,6 +38,7 @@ def test_a_killed_loop_pays_for_nothing_twice_keeps_its_budget_and_can_be_extend
 
 
 @pytest.mark.parametrize(("loop", "rule"), [("calls = 9000\ntolerance = 5", "tolerance"), ("tokens = 20000", "tokens")])
+@pytest.mark.usefixtures("brief")
 def test_the_output_says_which_rule_stopped_it(server, tmp_path, loop, rule):
     server.tokens = 120
     result = api.loop(study(server, tmp_path, loop))
@@ -71,6 +52,7 @@ def test_a_budget_too_small_is_refused_before_any_call_with_the_least_that_would
     assert not server.requests
 
 
+@pytest.mark.usefixtures("few_runs")
 def test_a_backend_that_fails_midway_leaves_a_fit_and_a_report(server, tmp_path):
     server.fault = lambda number: 500 if number > 260 else None
     with pytest.raises(InputError, match=r"500.*The fit and the report"):
@@ -79,6 +61,7 @@ def test_a_backend_that_fails_midway_leaves_a_fit_and_a_report(server, tmp_path)
     assert "a failure of the backend" in (tmp_path / "loop-results" / "report.html").read_text()
 
 
+@pytest.mark.usefixtures("brief")
 def test_the_loop_runs_on_dyads_and_is_audited_on_their_networks(server, tmp_path):
     result = api.loop(study(server, tmp_path, "calls = 540", "protocol = 'dyad'\nrounds = 1"))
     assert result.sizes["cell"] == 25
@@ -86,6 +69,7 @@ def test_the_loop_runs_on_dyads_and_is_audited_on_their_networks(server, tmp_pat
     assert api.load(tmp_path / "loop-results" / "audit.nc").sizes["run"] == 3
 
 
+@pytest.mark.usefixtures("brief")
 def test_the_loop_of_debates_keeps_the_scale_that_the_question_gives(server, tmp_path):
     api.loop(study(server, tmp_path, "calls = 320", "scale = '1..7'"))
     for name in ("fit.nc", "audit.nc"):

@@ -3,25 +3,12 @@ import json
 import numpy as np
 import pytest
 from llm.faulty_server import conformist
+from loop import stand_in
 
 from doxasim import InputError, api
 from doxasim.loop import visits
+from doxasim.records.experiments import Experiment
 
-STUDY = """
-[model]
-model = "stand-in"
-backend = "openai"
-base_url = "{url}"
-retries = 0
-{model}
-[question]
-{question}
-[audit]
-{audit}
-[loop]
-first = 1
-calls = {calls}
-"""
 GAME = """protocol = "game"
 memory = 2
 agents = 12
@@ -39,20 +26,13 @@ sweeps = 3
 """
 
 
-@pytest.fixture(autouse=True)
-def few_runs(monkeypatch):
-    monkeypatch.setattr("doxasim.loop.question._DEBATES_PER_ROUND", 1)
-
-
 def study(server, folder, question, calls, audit="sweeps = 2", model=""):
     server.respond = conformist
-    (folder / "personas.csv").write_text("temper\nopen\nsceptic\n")
-    (folder / "loop.toml").write_text(
-        STUDY.format(url=server.url, question=question, calls=calls, audit=audit, model=model)
-    )
-    return folder / "loop.toml"
+    return stand_in.study(server, folder, question, f"calls = {calls}", audit, model)
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("brief")
 def test_a_game_is_asked_each_visited_memory_once_and_finds_the_threshold(server, tmp_path):
     result = api.loop(study(server, tmp_path, GAME, 400))
     assert result.attrs["stopped_by"].startswith("having asked every situation")
@@ -62,10 +42,12 @@ def test_a_game_is_asked_each_visited_memory_once_and_finds_the_threshold(server
     )
     truth = api.tipping(api.calibrate(everything), committed_opinion="B", agents=12, start=[1, 0], sweeps=6, draws=400)
     assert float(result["mean"][-1]) == pytest.approx(float(truth["threshold"].mean()), abs=0.02)
-    audited = api.load(tmp_path / "loop-results" / "audit" / "data.nc")
-    assert np.bincount(audited["person_run"], audited["person_committed"] >= 0).tolist() == [1, 3, 5]
+    audited = Experiment.load(tmp_path / "loop-results" / "audit" / "data.nc")
+    assert [(run.roster.committed >= 0).sum() for run in audited.runs] == [1, 3, 5]
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("few_runs")
 def test_a_view_asks_about_hubs_that_its_audit_lacks_and_resumes_without_paying_twice(server, tmp_path):
     path = study(server, tmp_path, VIEW, 260, "agents = 10\nruns = 2\nsweeps = 2", "orders = ['listed', 'reversed']")
     server.fault = lambda number: 503 if number > 180 else None
@@ -84,17 +66,16 @@ def test_a_view_asks_about_hubs_that_its_audit_lacks_and_resumes_without_paying_
 
 
 def test_a_sample_of_visits_keeps_the_weight_of_the_rare_ones():
-    rows = np.append(np.zeros(5000, int), np.arange(1, 2001)).reshape(-1, 1).repeat(2, axis=1)
-    kept = visits._sampled([rows], [np.ones(len(rows))], 200, np.random.default_rng(0))
+    kept, weights = visits.sample(np.append(5000.0, np.ones(2000)), 200, np.random.default_rng(0))
     assert len(kept) == 200
-    assert kept.pop((0, 0)) == 5000
-    assert sum(kept.values()) == pytest.approx(2000, rel=0.2)
+    assert weights[kept == 0] == 5000
+    assert weights[kept > 0].sum() == pytest.approx(2000, rel=0.2)
 
 
 @pytest.mark.parametrize(
     ("question", "cause"),
     [
-        ("agents = 9\nmemory = 2", "memory is for the game and view"),
+        ("agents = 9\nmemory = 2", "memory has no meaning under the mutual protocol"),
         ("agents = 9\nprotocol = 'game'", "Choices have no mean"),
         ("agents = 9\nprotocol = 'game'\noutcome = 'tipping_threshold'", "committed_opinion"),
         ("agents = 9\nprotocol = 'view'\noutcome = 'final_share'", "needs the key opinion"),

@@ -42,6 +42,7 @@ def written(folder, text):
     return folder / "study.toml"
 
 
+@pytest.mark.slow
 def test_a_study_runs_from_data_to_report_and_reuses_finished_stages(tmp_path):
     synthetic.runs(synthetic.law(), Scenario(Mixed(30), shares=(1,) * 7), 4, range(2)).to_csv(tmp_path / "debates.csv")
     first = api.run(written(tmp_path, STUDY))
@@ -70,6 +71,7 @@ def test_a_wrong_key_or_value_is_named_before_any_work(tmp_path, command, text, 
     assert [path.name for path in tmp_path.iterdir()] == ["study.toml"]
 
 
+@pytest.mark.slow
 def test_a_sweep_resumes_and_its_cells_are_what_simulate_gives(tmp_path):
     study = written(tmp_path, SWEEP)
     api.sweep(study, where={"fit": "llama3.1", "reverse": False})
@@ -92,6 +94,7 @@ def until(condition):
     pytest.fail("the cluster made no progress")
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker_gives_the_single_machine_result(tmp_path):
     text = "[simulate]\nfit = 'llama3.1'\nagents = 2e4\nsweeps = 30\ndraws = 8\n[sweep]\nhomophily = "
     study, address = written(tmp_path, text + str([step / 12 for step in range(13)])), tmp_path / "scheduler.json"
