@@ -75,6 +75,6 @@ def simulate(
         size = opinions_kept * run_files.history_type(forecast.fit.grid).itemsize
         logging.getLogger("doxasim").warning(f"Each agent's history will take {size / 1e6:,.1f} MB.")
     asked = {"fit": fit, **society, **vars(request), **vars(what_if)}
-    call, run = record.of_call("simulate", asked, output), forecast.run()
+    call, run = record.describe_call("simulate", asked, output), forecast.run()
     files.put(run, "call", call)
     return deliver(run, output)

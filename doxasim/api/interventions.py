@@ -74,7 +74,7 @@ def tipping(
         forecast = replace(forecast, request=replace(request, draws=_DRAWS_IF_LARGE))
     challenge = {"committed_opinion": committed_opinion, "committed_on": committed_on, "chance": chance}
     asked = {"fit": fit, **society, **vars(runs), **challenge, "draws": draws}
-    call, result = record.of_call("tipping", asked, output), search.of(forecast)
+    call, result = record.describe_call("tipping", asked, output), search.of(forecast)
     files.put(result, "call", call)
     deliver(result, output)
     if figure is not None:

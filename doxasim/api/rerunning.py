@@ -40,7 +40,7 @@ def rerun(
     """
     require_output(output, result)
     first = files.load(result, "run", "tipping")
-    command, options = record.options_of(first, inputs or {})
+    command, options = record.restore_call(first, inputs or {})
     again = {"simulate": simulate, "tipping": tipping}[command](**options, output=output)  # type: ignore[operator]
     again.attrs["same_numbers"] = int(again["shares"].equals(first["shares"]))
     if not again.attrs["same_numbers"]:

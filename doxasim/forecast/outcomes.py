@@ -73,7 +73,7 @@ def flipped(scale: Scale, free: NDArray, challenger: int) -> NDArray:
     return 2 * (free @ (scale.sides == scale.sides[challenger])) > free.sum(axis=-1) + _ROUNDING
 
 
-def of_draws(scale: Scale, free: NDArray) -> xr.Dataset:
+def by_draw(scale: Scale, free: NDArray) -> xr.Dataset:
     """Return each draw's outcomes, from its free agents as counted by (draw, sweep, group, opinion)."""
     shares, minority = as_shares(np.einsum("dsgo->dso", free)), as_shares(free[:, [0, -1], -1])
     meanings = {"flag_values": list(range(len(OUTCOMES))), "flag_meanings": " ".join(OUTCOMES)}

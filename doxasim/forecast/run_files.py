@@ -9,12 +9,13 @@ from doxasim.protocols.steps import NEIGHBOURHOODS, STEPS
 from doxasim.scales.grid import Grid
 from doxasim.scales.scale import Scale
 from doxasim.society.scenario import Scenario
-from doxasim.surrogate.engine import Trajectories
+from doxasim.surrogate import engine
 from doxasim.surrogate.rules import Rule
+from doxasim.surrogate.schedules import Schedule
 from doxasim.surrogate.surveys import Survey
 
 
-def labelled(kept: Trajectories, rule: Rule, scenario: Scenario) -> xr.Dataset:
+def labelled(kept: engine.Trajectories, rule: Rule, scenario: Scenario) -> xr.Dataset:
     """Return what the engine kept as a forecast's variables."""
     grid, scale, labels = rule.grid, scenario.scale, scenario.groups.labels
     by_group = grid.coarse(kept.counts)
@@ -50,7 +51,7 @@ def labelled(kept: Trajectories, rule: Rule, scenario: Scenario) -> xr.Dataset:
         for name, values in zip(Survey._fields, np.moveaxis(kept.survey, -1, 0), strict=True):
             run[name] = ("draw", "sweep"), values
     if kept.free is None:
-        return run.merge(outcomes.of_draws(scale, by_group))
+        return run.merge(outcomes.by_draw(scale, by_group))
     free = grid.coarse(kept.free)
     if scenario.committed is not None:
         flipped = outcomes.flipped(scale, free.sum(axis=2), scenario.committed.opinion)
@@ -59,7 +60,32 @@ def labelled(kept: Trajectories, rule: Rule, scenario: Scenario) -> xr.Dataset:
     run["committed_agents"] = ("draw", "group"), kept.committed
     run["free_shares"] = ("draw", "sweep", "opinion"), outcomes.as_shares(free.sum(axis=2))
     # Where every agent is committed, the outcome can only be theirs.
-    return run.merge(outcomes.of_draws(scale, free if free.any() else by_group))
+    return run.merge(outcomes.by_draw(scale, free if free.any() else by_group))
+
+
+def first_graph(rule: Rule, scenario: Scenario, schedule: Schedule, seed: int) -> xr.Dataset:
+    """Run a forecast's first draw again, and return the variables that `records.kept_graph` reads."""
+    # A tie is one number: its speaker, and then its listener. A row of `ended` adds its first and its last sweep.
+    opinions, ended, ties, symmetric = [], [], None, True
+    codes = since = np.empty(0, np.int64)
+    for sweep, now in enumerate(engine.snapshots(rule, [scenario], schedule.sweeps + 1, seed, schedule)):
+        opinions.append(now.opinions)
+        if now.ties and now.ties[0] is not ties:
+            ties, later = now.ties[0], np.unique(now.ties[0].codes())
+            symmetric &= np.array_equal(later, np.sort(later << 32 | later >> 32))
+            _, kept, carried = np.intersect1d(codes, later, assume_unique=True, return_indices=True)
+            ended.append(np.delete(np.column_stack([codes, since, 0 * codes + sweep - 1]), kept, axis=0))
+            begun = np.full(len(later), sweep)
+            begun[carried] = since[kept]
+            codes, since = later, begun
+    codes, first, last = np.concatenate([*ended, np.column_stack([codes, since, 0 * codes + schedule.sweeps])]).T
+    edges = {"source": codes >> 32, "target": codes & 0xFFFFFFFF, "first": first, "last": last}
+    listed = (edges["source"] < edges["target"]) | (not symmetric)
+    found = xr.Dataset({f"graph_{name}": ("edge", values[listed].astype(np.int32)) for name, values in edges.items()})
+    found["graph_source"].attrs["directed"] = int(not symmetric)
+    found["graph_opinions"] = history(np.stack(opinions, axis=1), rule.grid).isel(draw=0)
+    found["graph_group"] = "agent", now.group[0]
+    return found if scenario.agent_names is None else found.assign_coords(agent=scenario.agent_names)
 
 
 def history_type(grid: Grid) -> np.dtype:

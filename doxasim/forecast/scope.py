@@ -14,7 +14,6 @@ from doxasim import protocols
 from doxasim.calibrate.fit import Fit
 from doxasim.notices import Notice
 from doxasim.records import files
-from doxasim.records.experiments import Run
 from doxasim.scales.scale import Scale
 from doxasim.society.scenario import without_absent
 
@@ -35,12 +34,6 @@ CODES = (_NO_VALIDATION.code, _NO_SOCIETY_VALIDATION.code, "extrapolation")
 def scenarios(validation: xr.Dataset) -> list[dict[str, Any]]:
     """Return the scenario of each held-out run. Single discussions have none."""
     return [json.loads(text) for text in validation["scenario"].values] if "scenario" in validation.data_vars else []
-
-
-def of_collected(run: Run) -> dict[str, Any]:
-    """The recipe of a society that doxasim collected. Its tables show only the one network that came of it."""
-    stated = {key: run.conditions[key] for key in ("minority", "links", "homophily") if key in run.conditions}
-    return stated | ({"network": "BA-homophily"} if "homophily" in stated else {}) if run.origin.collection else {}
 
 
 def is_of(validation: xr.Dataset, fit_identity: str) -> bool:
@@ -98,7 +91,7 @@ def notices(run: xr.Dataset, scale: Scale, validated: Sequence[Described]) -> li
     return [Notice("extrapolation", f"This forecast is an extrapolation: {'; '.join(outside)}.")] if outside else []
 
 
-def of_neighbours(run: xr.Dataset, fit: Fit) -> list[Notice]:
+def neighbour_notices(run: xr.Dataset, fit: Fit) -> list[Notice]:
     """Warn if agents read more neighbours than any fitted one did, since the law need not hold for so many."""
     if "share_beyond_fit" not in run or not run["share_beyond_fit"].any():
         return []

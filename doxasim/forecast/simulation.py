@@ -10,7 +10,7 @@ from doxasim import progress, protocols
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws
 from doxasim.errors import InputError, require_choice
-from doxasim.forecast import cases, first_draw, rules, run_files, scope, trust
+from doxasim.forecast import cases, rules, run_files, scope, trust
 from doxasim.forecast.cases import Case
 from doxasim.forecast.options import Options, Request, WhatIf
 from doxasim.laws import table
@@ -24,7 +24,7 @@ from doxasim.surrogate import engine, paths
 from doxasim.surrogate.rules import Rule
 from doxasim.surrogate.schedules import Schedule
 
-_LARGEST_TALLIED = 10_000
+_LARGEST_TALLIED, _LARGEST_GRAPH = 10_000, 3000
 _FEW_REPLACED = 0.05
 _SEEDS_APART = 1_000_003
 # Change this when the same options come to give another kind of answer, so that no sweep reuses a stale cell.
@@ -115,7 +115,7 @@ class Forecast:
         fits = {fit.identity: fit for fit in self.fits}
         subjects = [trust.subject(fit, self.given) | {"identity": identity} for identity, fit in fits.items()]
         carried = [validation for fit in fits.values() for validation in fit.validations]
-        return trust.of_fits(subjects, [*carried, *self.validations], run)
+        return trust.worst_verdict(subjects, [*carried, *self.validations], run)
 
     def in_turns(self, make: Callable[[Job], xr.Dataset]) -> xr.Dataset:
         """Call `make` for the draws of each case, which has a law and luck of its own, and join the results."""
@@ -131,9 +131,10 @@ class Forecast:
             plain = replace(self, what_if=WhatIf(), schedule=replace(self.schedule, history=False, tally=False))
             plain = replace(plain, scenario=replace(self.scenario, committed=None, mix=(), events=()))
             run = run_files.with_baseline(run, plain._simulate(" without the what-if"), self.fit.scale)
-        if first_draw.is_kept(self.request.keep_graph, self.scenario, self.request.history):
+        is_given, asked = isinstance(self.scenario.population, Network), self.request.keep_graph
+        if asked or (asked is None and self.scenario.agents <= _LARGEST_GRAPH and (self.request.history or is_given)):
             with progress.task("Keeping the first draw's graph", 1):
-                run = run.merge(first_draw.graph(*self._job(0, 1)))
+                run = run.merge(run_files.first_graph(*self._job(0, 1)))
         return self._described(run)
 
     def _job(self, number: int, draws: int) -> Job:
@@ -207,8 +208,8 @@ class Forecast:
         if self.protocol != self.fit.protocol:
             text = "This is a what-if: the fit's opponents move, and this forecast drops their moves."
             notices.append(Notice("other-protocol", text))
-        notices += scope.of_neighbours(run, self.fit) + of_scope + trust.verdict_notices(files.get(run, "trust"))
-        notices += trust.of_validations(self.validations)
+        notices += scope.neighbour_notices(run, self.fit) + of_scope + trust.verdict_notices(files.get(run, "trust"))
+        notices += trust.validation_notices(self.validations)
         if self.scenario.mix:
             text = "A population that mixes fits is an extrapolation: each was fitted among its own kind."
             notices.append(Notice("mixed-fits", text))
@@ -223,7 +224,7 @@ class Forecast:
             notices.append(Notice("blank-start", text))
         notices += trust.draw_notices(run)
         for place, fit in enumerate(self.fits):
-            notices += trust.inherited(fit, self._laws(place), "a mixed-in" if place else "the")
+            notices += trust.inherited_notices(fit, self._laws(place), "a mixed-in" if place else "the")
         return notices
 
     def _laws(self, place: int) -> list[Fit]:

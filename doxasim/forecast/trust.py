@@ -77,7 +77,7 @@ def account(fit: Fit, parts: Sequence[Fit] = ()) -> dict[str, Any]:
     return told | {"scripted": sum(run.scripted for law in laws for run in law.data.listed)}
 
 
-def of_fits(subjects: Sequence[Trust], validations: Sequence[xr.Dataset], run: xr.Dataset | None = None) -> Trust:
+def worst_verdict(subjects: Sequence[Trust], validations: Sequence[xr.Dataset], run: xr.Dataset | None = None) -> Trust:
     """Judge a population by the worst verdict of its fits, whichever of them is named first.
 
     Each subject has its fit's `identity`, by which it finds its own among `validations`. If there are several, the
@@ -96,7 +96,7 @@ def of_fits(subjects: Sequence[Trust], validations: Sequence[xr.Dataset], run: x
 def of_run(run: xr.Dataset, validations: Sequence[xr.Dataset]) -> Trust:
     """Return the trust that a run records, in the light of those of these validations that are of its fits."""
     trust = dict.fromkeys(_SUBJECT) | {"identity": run.attrs["fit_identity"]} | files.get(run, "trust", {})
-    return of_fits(trust.get("fits", [trust]), validations, run)
+    return worst_verdict(trust.get("fits", [trust]), validations, run)
 
 
 def _judged(trust: Trust, validations: Sequence[xr.Dataset], run: xr.Dataset | None) -> Trust:
@@ -185,7 +185,7 @@ def verdict_notices(trust: Mapping[str, Any], fit: str = "this fit") -> list[Not
     return []
 
 
-def inherited(fit: Fit, parts: Sequence[Fit], whose: str = "the") -> list[Notice]:
+def inherited_notices(fit: Fit, parts: Sequence[Fit], whose: str = "the") -> list[Notice]:
     """Pass on the warnings from collecting and importing a fit's data, and from fitting the `parts` in use."""
     of_data = [notice for notice in fit.data.notices if notice.code not in _NO_WARNINGS]
     notices = [Notice(code, f"From {whose} fit's data: {text}") for code, text in of_data]
@@ -198,7 +198,7 @@ def inherited(fit: Fit, parts: Sequence[Fit], whose: str = "the") -> list[Notice
     return notices
 
 
-def of_validations(validations: Sequence[xr.Dataset]) -> list[Notice]:
+def validation_notices(validations: Sequence[xr.Dataset]) -> list[Notice]:
     """Pass on the validations' warnings that bear on what their verdicts are worth."""
     notices = [notice for validation in validations for notice in files.notices_of(validation)]
     return [Notice(code, f"From the validation: {text}") for code, text in notices if code not in _ROUTINE]
@@ -225,4 +225,4 @@ def renewed(run: xr.Dataset, validations: Sequence[xr.Dataset]) -> tuple[Trust, 
         one for one in validations if any(scope.is_of(one, own["identity"]) for own in trust.get("fits", [trust]))
     ]
     kept = [notice for notice in scope.renewed(run, of_main) if notice.code not in CODES]
-    return trust, list(dict.fromkeys(verdict_notices(trust) + kept + of_validations(of_any)))
+    return trust, list(dict.fromkeys(verdict_notices(trust) + kept + validation_notices(of_any)))

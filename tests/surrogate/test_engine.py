@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import synthetic
 from scipy import stats
+from surrogate import reference
 from surrogate.known_laws import on_general_path, stepping
 
 from doxasim import InputError
@@ -11,7 +12,7 @@ from doxasim.netgen import Homophily, Network
 from doxasim.protocols import MUTUAL, STUBBORN
 from doxasim.scales.scale import Scale
 from doxasim.society.scenario import Mixed, Scenario
-from doxasim.surrogate import engine, reference
+from doxasim.surrogate import engine
 
 pytestmark = pytest.mark.slow
 RATES = {"accept_up": 0.3, "accept_down": 0.2, "reject": 0.5, "opponent_accept": 0.6, "opponent_reject": 0.1}

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import synthetic
 from scipy import stats
+from surrogate import reference
 from surrogate.known_laws import on_general_path, stepping
 
 from doxasim import api
@@ -12,7 +13,7 @@ from doxasim.protocols import MUTUAL, STUBBORN
 from doxasim.records import files
 from doxasim.scales.scale import DEBATE_SCALE
 from doxasim.society.scenario import Mixed, Scenario
-from doxasim.surrogate import engine, reference
+from doxasim.surrogate import engine
 
 pytestmark = pytest.mark.slow
 SWEEPS = 12

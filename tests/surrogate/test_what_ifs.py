@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import synthetic
 from scipy import stats
+from surrogate import reference
 from surrogate.known_laws import on_general_path, stepping
 
 from doxasim.netgen import Homophily
@@ -14,7 +15,7 @@ from doxasim.protocols.steps import Outcome, seen_step, tally_shape
 from doxasim.scales.grid import Grid
 from doxasim.scales.scale import DEBATE_SCALE, DYAD_SCALE
 from doxasim.society.scenario import Committed, Mixed, Scenario
-from doxasim.surrogate import engine, reference
+from doxasim.surrogate import engine
 from doxasim.surrogate.behaviour import Discussing
 from doxasim.surrogate.rules import from_behaviour
 
