@@ -1,4 +1,4 @@
-"""Our own warm-up and PSIS beside the libraries', each inside a whole job.
+"""Our own warm-up, and PSIS of the uneven units alone, beside the libraries' ways, each inside a whole job.
 
 python benchmarks/libraries.py {nuts,psis} [DATA ...] [--seeds 2]
 
@@ -95,7 +95,7 @@ def window_adapted(log_density, starts, metric, effort, seed, shrinkage):
 
 
 def arviz_leave_one_out(log_likelihood):
-    """Do what `psis.leave_one_out` does with ArviZ's smoothing."""
+    """Do what `psis.leave_one_out` does but smooth every unit."""
     from arviz_stats.base import array_stats
 
     log_weights, k = array_stats.psislw(log_likelihood, axis=-1)

@@ -17,4 +17,7 @@ def test_psis_matches_arviz_on_light_and_heavy_tails():
     log_likelihood = np.random.default_rng(0).normal(size=(4, 1000)) ** 2 * -np.array([[0.001], [0.1], [0.4], [1]])
     log_weights, k = array_stats.psislw(log_likelihood, axis=-1)
     expected = special.logsumexp(special.log_softmax(log_weights, axis=1) + log_likelihood, axis=1)
-    np.testing.assert_allclose(psis.leave_one_out(log_likelihood), [expected, k], atol=0.02)
+    density, shape = psis.leave_one_out(log_likelihood)
+    np.testing.assert_allclose(density, expected, atol=1e-4)
+    # The first unit's weights are so even that they are not smoothed.
+    np.testing.assert_allclose(shape, [np.nan, *k[1:]])

@@ -25,7 +25,7 @@ _DECISION = np.array([Seen.TOWARD, Seen.STAYED, Seen.AWAY, Seen.AWAY, Seen.AWAY]
 
 
 class Params(NamedTuple):
-    """Probabilities by (..., [neighbourhood,] discussant, opponent). What is left of each pair is "ignore"."""
+    """The chances of decisions by pair of opinions, and perhaps by neighbourhood. What is left is "ignore"."""
 
     accept: Array | NDArray
     reject: Array | NDArray
@@ -34,7 +34,7 @@ class Params(NamedTuple):
 
 
 def table(params: Params) -> Any:
-    """Return the chances by (..., discussant, opponent, outcome), in the kind of array that `params` holds."""
+    """Return the chance of each outcome along a new last axis, in the kind of array that `params` holds."""
     accept, reject, opponent_accept, opponent_reject = params
     outcomes = [
         accept,

@@ -77,11 +77,10 @@ def from_logits(evidence: Evidence, of_accepting: Array, draw: Callable[[str], A
     return Params(accept, reject, moves * toward, moves * (1 - toward))
 
 
-def recorded(by_pair: Params, evidence: Evidence) -> Params:
-    """Record the rates as sites of the NumPyro model, and return them by (class, discussant, opponent)."""
+def record(by_pair: Params, evidence: Evidence) -> None:
+    """Record the rates as sites of the NumPyro model, so that a fit holds their draws."""
     for name, value in by_pair._asdict().items():
         numpyro.deterministic(name, value if evidence.aware else value.ravel())
-    return _on_grid(by_pair, evidence.pairs)
 
 
 def model(evidence: Evidence, priors: Priors, rates: Rates = pooled_rates) -> None:
@@ -94,20 +93,21 @@ def model(evidence: Evidence, priors: Priors, rates: Rates = pooled_rates) -> No
     if evidence.has_labels:
         applied = _applied(priors, pairs)
         accept, reject = (labels[:, None] * applied[:, :, None]).sum(axis=0)
-    law = recorded(Params(accept, reject, *opponent), evidence)
+    law = Params(accept, reject, *opponent)
+    record(law, evidence)
 
     cell = listings.discussant, listings.opponent
-    listed = jnp.exp(dynamics.log_prob(law, (listings.neighbourhood, *cell), listings.possible))
-    outcomes = dynamics.table(law)[listings.neighbourhood, *cell] * listings.possible / listed[:, None]
+    pair = pairs.number[cell]
+    listed = jnp.exp(dynamics.log_prob(law, (listings.neighbourhood, pair), listings.possible))
+    outcomes = dynamics.table(law)[listings.neighbourhood, pair] * listings.possible / listed[:, None]
     if evidence.has_labels:
-        is_label, which = listings.label >= 0, (listings.label, *cell)
-        given_label = _on_grid(Params(applied[:, 0], applied[:, 1], *opponent), pairs)
-        listed = jnp.where(is_label, _grid(labels[:, 0], pairs)[which], listed)
-        outcomes = jnp.where(is_label[:, None], dynamics.table(given_label)[which], outcomes)
+        is_label, given_label = listings.label >= 0, dynamics.table(Params(applied[:, 0], applied[:, 1], *opponent))
+        listed = jnp.where(is_label, labels[listings.label, 0, pair], listed)
+        outcomes = jnp.where(is_label[:, None], given_label[listings.label, pair], outcomes)
 
     # Accepts vary from run to run; the other listings are fixed shares of what is left.
     is_accept = (listings.label == 0) | ((listings.label < 0) & listings.possible[:, 0])
-    log_left = jnp.log1p(-labels[0])[listings.neighbourhood, pairs.number[cell]]
+    log_left = jnp.log1p(-labels[0])[listings.neighbourhood, pair]
     numpyro.factor("others", np.where(is_accept, 0, listings.debates) @ (jnp.log(listed) - log_left))
     # One run cannot show how runs differ.
     spread = _spread(priors, pairs) if evidence.runs > 1 else jnp.zeros(pairs.size)
@@ -145,15 +145,6 @@ def _rising(weight: Array, cell: NDArray, count: NDArray) -> Array:
 def run_concentration(spread: Any) -> Any:
     """Return the concentration of the beta from which each run draws its own accept rates."""
     return 1 / (spread**2 + _LEAST_SPREAD**2)
-
-
-def _on_grid(by_pair: Params, pairs: Pairs) -> Params:
-    return Params(*(_grid(rate, pairs) for rate in jnp.broadcast_arrays(*by_pair)))
-
-
-def _grid(values: Array, pairs: Pairs) -> Array:
-    """Lay out values from (..., pair) to (..., discussant, opponent)."""
-    return jnp.where(pairs.number >= 0, values[..., pairs.number], 0)
 
 
 def _applied(priors: Priors, pairs: Pairs) -> Array:

@@ -55,4 +55,5 @@ def prior(evidence: Evidence, priors: Priors, rates: Rates = pooled_rates) -> tu
     if evidence.aware:
         apart = by_class[:2, :2] - by_class[:2, 2:]
         features += [apart.mean(axis=-1).ravel(), (apart * pairs.upward).mean(axis=-1).ravel()]
-    return dynamics.table(model.recorded(law, evidence)), jnp.concatenate(features)
+    model.record(law, evidence)
+    return dynamics.table(law)[:, pairs.number], jnp.concatenate(features)
