@@ -41,7 +41,7 @@ def blackjax_sample(log_density, centre, root, effort, seed, shrinkage):
     offsets, stats = window_adapted(
         lambda offset: log_density(centre + jax.numpy.dot(root, offset)),
         starts,
-        np.eye(len(centre)),
+        np.eye(len(centre)) if len(centre) <= 30 else np.ones(len(centre)),
         effort,
         seed,
         shrinkage,
@@ -102,8 +102,8 @@ def arviz_leave_one_out(log_likelihood):
     return np.stack([special.logsumexp(log_weights + log_likelihood, axis=1), k])
 
 
-def calibrate(data, seed, law=None):
-    fit = api.calibrate(data, law, seed=seed)
+def calibrate(data, seed):
+    fit = api.calibrate(data, "influence" if api.load(data).attrs["kind"] == "dyads" else None, seed=seed)
     return {
         "least ESS": float(fit["summary"]["ess"].min()),
         "R-hat": float(fit["summary"]["r_hat"].max()),
@@ -130,13 +130,12 @@ class Contest(NamedTuple):
 
 CONTESTS = {
     "nuts": Contest(
-        partial(calibrate, law="influence"),
-        ["dyads.nc"],
+        calibrate,
+        ["debates.nc", "dyads.nc"],
         nuts,
         "sample",
         {
-            "BlackJAX, learning the metric": partial(blackjax_sample, shrinkage=5),
-            "BlackJAX, trusting the first metric": partial(blackjax_sample, shrinkage=1000),
+            "BlackJAX": partial(blackjax_sample, shrinkage=5),
         },
     ),
     "psis": Contest(compare, ["dyads.nc"], psis, "leave_one_out", {"ArviZ": arviz_leave_one_out}),
