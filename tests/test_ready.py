@@ -1,9 +1,12 @@
+import arviz_stats
+import numpy as np
 import pytest
+import xarray as xr
 
 from doxasim import InputError, api
 from doxasim.forecast import scope
 from doxasim.records import files
-from doxasim.records.ready import SOURCES
+from doxasim.records.ready import FOLDER, SOURCES
 
 
 def final_shares(**scenario):
@@ -51,3 +54,16 @@ def test_a_ready_fit_cannot_be_scored_on_the_published_runs_that_made_it(publish
 @pytest.mark.parametrize("name", [name for name, source in SOURCES.items() if source.publication.law != "kernel"])
 def test_a_ready_fit_of_societies_knows_where_it_was_validated(name):
     assert scope.scenarios(api.load(name)["validation"].to_dataset())[0]["agents"] > 0
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("name", SOURCES)
+def test_arviz_summarises_every_variable_of_a_ready_fit(name):
+    fit = xr.load_datatree(FOLDER / f"{name}.nc")
+    # ArviZ takes a millisecond or two for each of a network's 12,000 weights, and a few of each kind will do.
+    few = {dim: slice(2) for dim in fit["posterior"].dims if dim not in ("chain", "draw")}
+    fit["posterior"] = posterior = fit["posterior"].to_dataset().isel(few)
+    summary = arviz_stats.summary(fit, round_to="none")
+    assert len(summary) == sum(values[0, 0].size for values in posterior.values())
+    assert np.isfinite(summary["mean"]).all()
