@@ -1,34 +1,120 @@
-"""Chooses the units, whole runs or whole discussions, that are held out."""
+"""Chooses what is held out: whole runs or discussions, their later sweeps, or some of their agents."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from doxasim.errors import InputError, require_choice
+from doxasim.calibrate.fit import Fit
+from doxasim.errors import InputError, require_choice, require_count
 from doxasim.records import conditions
 from doxasim.records.dyads import LEVEL_KEYS
+from doxasim.records.experiments import Experiment, Run
 
 Mask = NDArray[np.bool_]
 _START = ("start", "minority", "reverse", *LEVEL_KEYS)
 
 
-def held_out(units: pd.DataFrame, fraction: float | None, where: conditions.Filters, seed: int) -> Mask:
-    """Mark a share of the units, or those whose conditions meet some filters. `units` has a row for each."""
-    if fraction is not None and where:
-        raise InputError("Give --holdout or --holdout-where, not both.")
-    if fraction is None and not where:
-        return np.zeros(len(units), dtype=bool)
-    mask = conditions.matching(units, where) if fraction is None else _last_repeats(units, fraction, seed)
-    if mask.all():
-        hint = " For one long run, give --holdout-after SWEEP." if len(units) == 1 else ""
-        raise InputError(f"The holdout takes all {len(units)} units and leaves nothing to fit.{hint}")
-    return mask
+@dataclass(frozen=True)
+class Split:
+    """Which of the data are fitted, and which are held out for `validate`.
+
+    Args:
+        where: Keep only the units with these conditions, such as {"model": "llama", "homophily": [0, 0.5]}.
+        holdout: The share of units to leave out of the fit. It takes the last repeats of each condition, or random
+            units where no condition is repeated.
+        holdout_where: In place of `holdout`, leave out the units with these conditions.
+        holdout_after: For few runs: fit each run up to this sweep or round, so that `validate` forecasts the rest.
+        holdout_agents: Or leave out the answers of this share of each run's agents. That is no clean hold-out, since
+            `validate` then scores the runs that the fitted agents took part in.
+    """
+
+    where: Mapping[str, Any] = field(default_factory=dict)
+    holdout: float | None = None
+    holdout_where: Mapping[str, Any] = field(default_factory=dict)
+    holdout_after: int | None = None
+    holdout_agents: float | None = None
+
+    def __post_init__(self) -> None:
+        shares = {"--holdout": self.holdout, "--holdout-agents": self.holdout_agents}
+        if sum(one is not None for one in (*shares.values(), self.holdout_after, self.holdout_where or None)) > 1:
+            raise InputError("Give only one of --holdout, --holdout-where, --holdout-after and --holdout-agents.")
+        for option, share in shares.items():
+            if share is not None and not 0 < share < 1:
+                raise InputError(f"{option} must lie between 0 and 1, not {share}.")
+        if self.holdout_after is not None:
+            object.__setattr__(self, "holdout_after", require_count("--holdout-after", self.holdout_after))
+
+    @classmethod
+    def within_runs_of(cls, fit: Fit) -> Self:
+        """Return the hold-out of later sweeps or of agents that a fit was made with."""
+        return cls(**{key: fit.settings.get(key) for key in ("holdout_after", "holdout_agents")})
+
+    @property
+    def holds_out(self) -> bool:
+        return bool(self.holdout or self.holdout_where) or self.within_runs
+
+    @property
+    def within_runs(self) -> bool:
+        """Whether it holds out a part of each run, in place of whole runs."""
+        return bool(self.holdout_after or self.holdout_agents)
+
+    def settings(self) -> dict[str, Any]:
+        """Return the options that a fit records."""
+        keys = "holdout", "holdout_where", *(("holdout_after", "holdout_agents") if self.within_runs else ())
+        return {key: getattr(self, key) for key in keys}
+
+    def in_words(self) -> str:
+        """Describe what a validation scores, if the hold-out is within runs."""
+        if self.holdout_after:
+            return f"the sweeps after {self.holdout_after:,} of the fitted runs"
+        share = f"{self.holdout_agents:.0%}"
+        return f"the fitted runs, with {share} of their agents left out of the fit; no clean hold-out"
+
+    def held_out(self, units: pd.DataFrame, seed: int) -> Mask:
+        """Mark the units that are held out whole. `units` has the conditions of each."""
+        if not (self.holdout or self.holdout_where):
+            return np.zeros(len(units), dtype=bool)
+        share = self.holdout
+        mask = _last_repeats(units, share, seed) if share else conditions.matching(units, self.holdout_where)
+        if mask.all():
+            hint = " For one long run, give --holdout-after SWEEP." if len(units) == 1 else ""
+            raise InputError(f"The holdout takes all {len(units)} units and leaves nothing to fit.{hint}")
+        return mask
+
+    def training(self, data: Experiment, seed: int) -> Experiment:
+        """Return the data as a fit may see them."""
+        if self.within_runs:
+            return data.with_runs([self._fitted_part(run, seed) for run in data.runs])
+        return data.take(~self.held_out(data.conditions, seed))
+
+    def _fitted_part(self, run: Run, seed: int) -> Run:
+        if self.holdout_after:
+            last = len(run.tallies.shares if run.probes is None else run.probes.opinion) - 1
+            return run.until(self.holdout_after) if last > self.holdout_after and not run.scripted else run
+        if not self.holdout_agents or run.roster is None or run.answers is None or not run.answers.names_agents:
+            return run
+        agents, rng = len(run.roster.name), np.random.default_rng([seed, int(run.pattern, 16)])
+        # Rounding at random keeps the share right over many runs of few agents, such as discussions.
+        held_out = rng.permutation(agents) < int(self.holdout_agents * agents + rng.random())
+        return replace(run, roster=run.roster._replace(held_out=held_out)) if held_out.any() else run
+
+
+def partly_fitted(fit: Fit, data: Experiment) -> Mask:
+    """Mark the runs of which the fit saw only the early sweeps, or only some agents' answers."""
+    seen = Split.within_runs_of(fit).training(data, fit.tree.attrs["seed"])
+    return np.isin(seen.patterns, fit.data.patterns) & (seen.fingerprints != data.fingerprints)
+
+
+def held_out(units, fraction, where, seed):  # GOES
+    return Split({}, fraction, where).held_out(units, seed)  # GOES
 
 
 def _last_repeats(units: pd.DataFrame, fraction: float, seed: int) -> Mask:
     """Mark the last repeats of every condition, or a seeded choice where no condition is repeated."""
-    if not 0 < fraction < 1:
-        raise InputError(f"--holdout must lie between 0 and 1, not {fraction}.")
     if "repeat" in units:
         repeat = pd.to_numeric(units["repeat"], errors="coerce").reset_index(drop=True)
         by_condition = repeat.groupby(_labels(units, units.columns.drop("repeat")))

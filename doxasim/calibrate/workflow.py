@@ -2,38 +2,33 @@
 
 from dataclasses import replace
 from itertools import compress
-from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from doxasim.calibrate import condition_effects, fit_files, splits, tie_changes
+from doxasim.calibrate import condition_effects, fit_files, tie_changes
 from doxasim.calibrate.fit import Fit
-from doxasim.calibrate.part_runs import WHOLE, Part
 from doxasim.calibrate.recipe import Recipe
+from doxasim.calibrate.splits import Split
 from doxasim.errors import InputError
 from doxasim.notices import Notice
 from doxasim.records import conditions, files, identity
 from doxasim.records.experiments import Experiment
 
 
-def calibrate(
-    data: Experiment,
-    recipe: Recipe,
-    holdout: float | None = None,
-    holdout_where: conditions.Filters | None = None,
-    part: Part = WHOLE,
-) -> Fit:
-    """Fit the recipe's law, leaving out a share of the runs, those with some conditions, or a part of each run."""
+def calibrate(data: Experiment, recipe: Recipe, split: Split | None = None, *old) -> Fit:
+    """Fit the recipe's law to the data that the split does not hold out."""
     data = Experiment.load(data)  # GOES
-    if sum([holdout is not None or bool(holdout_where), part.after is not None, part.agents is not None]) > 1:
-        raise InputError("Give only one of --holdout, --holdout-where, --holdout-after and --holdout-agents.")
-    held_out = splits.held_out(data.conditions, holdout, holdout_where or {}, recipe.seed)
-    training = part.fitted(data.take(~held_out))
-    if part and training.fingerprint == data.fingerprint:
-        raise InputError(part.why_nothing_is_held_out())
+    if old:  # GOES
+        split = Split({}, split, old[0] or {}, *([old[1].after, old[1].agents] if old[1:] else []))  # GOES
+    split = split or Split()
+    held_out, training = split.held_out(data.conditions, recipe.seed), split.training(data, recipe.seed)
+    if split.within_runs and training.fingerprint == data.fingerprint:
+        cause = f"--holdout-after {split.holdout_after} holds out nothing: no run lists a later sweep."
+        if split.holdout_agents:
+            cause = f"--holdout-agents {split.holdout_agents} holds out nothing: the runs name too few agents, or none."
+        raise InputError(f"{cause} Hold out whole runs, with --holdout or --holdout-where.")
     training.require_same("aware", "protocol")
-    split = {"holdout": holdout, "holdout_where": holdout_where or {}} | part.settings()
     tree = _fit_one_law(training, recipe, split)
     notices = _add_laws_by_condition(tree, training, recipe, split)
     tree.attrs.update(units=len(training), held_out=int(held_out.sum()))
@@ -44,7 +39,7 @@ def calibrate(
     return Fit(tree, recipe.law)
 
 
-def _fit_one_law(data: Experiment, recipe: Recipe, split: dict[str, Any]) -> xr.DataTree:
+def _fit_one_law(data: Experiment, recipe: Recipe, split: Split) -> xr.DataTree:
     """Fit the law, and add what the data show under any law: how ties change, and how many neighbours agents read."""
     tree = recipe.law.fit(data, recipe)
     tie_changes.add_to(tree, data, recipe.seed)
@@ -53,11 +48,11 @@ def _fit_one_law(data: Experiment, recipe: Recipe, split: dict[str, Any]) -> xr.
         tree.attrs.update(answers=sum(map(len, read)), most_neighbours=round(float(np.concatenate(read).max())))
         if len(caps := {run.reads for run in data.runs}) == 1 and None not in caps:
             tree.attrs["reads"] = caps.pop()
-    files.put(tree, "settings", files.get(tree, "settings") | split)
+    files.put(tree, "settings", files.get(tree, "settings") | split.settings())
     return tree
 
 
-def _add_laws_by_condition(fit: xr.DataTree, data: Experiment, recipe: Recipe, split: dict[str, Any]) -> list[Notice]:
+def _add_laws_by_condition(fit: xr.DataTree, data: Experiment, recipe: Recipe, split: Split) -> list[Notice]:
     """Fit a law for each value of the conditions that matter, since their average is an LLM that never existed."""
     effects, notices = condition_effects.find(data, recipe.law.modelled), []
     files.put(fit, "condition_p_values", effects.p_values)

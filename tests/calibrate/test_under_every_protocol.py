@@ -8,9 +8,9 @@ import pytest
 import xarray as xr
 
 from doxasim import api, protocols
-from doxasim.calibrate import condition_effects, fit_files, part_runs, tie_changes, whole_runs, workflow
-from doxasim.calibrate.part_runs import Part
+from doxasim.calibrate import condition_effects, fit_files, splits, tie_changes, whole_runs, workflow
 from doxasim.calibrate.recipe import Recipe
+from doxasim.calibrate.splits import Split
 from doxasim.laws import table
 from doxasim.laws.transition import evidence
 from doxasim.protocols.exposures import Partners
@@ -78,23 +78,23 @@ def test_a_condition_that_matters_is_told_from_one_that_does_not(protocol):
 
 @pytest.mark.slow
 @under([*SOCIETIES, protocols.DYAD])
-@pytest.mark.parametrize("part", [Part(after=3), Part(agents=0.5)], ids=["sweeps", "agents"])
-def test_half_of_each_run_is_held_out_and_known_again(protocol, part):
+@pytest.mark.parametrize("split", [Split(holdout_after=3), Split(holdout_agents=0.5)], ids=["sweeps", "agents"])
+def test_half_of_each_run_is_held_out_and_known_again(protocol, split):
     data = experiment(protocol)
-    assert fitted_answers(part.fitted(data)) == pytest.approx(fitted_answers(data) / 2, rel=0.05)
-    fit = workflow.calibrate(data, Recipe(table.named("response")), part=part)
-    assert part_runs.partly_fitted(fit, data).all()
-    assert not part_runs.partly_fitted(fit, experiment(protocol, first=100)).any()
+    assert fitted_answers(split.training(data, 0)) == pytest.approx(fitted_answers(data) / 2, rel=0.05)
+    fit = workflow.calibrate(data, Recipe(table.named("response")), split)
+    assert splits.partly_fitted(fit, data).all()
+    assert not splits.partly_fitted(fit, experiment(protocol, first=100)).any()
 
 
-@pytest.mark.parametrize("part", [Part(after=3), Part(agents=0.5)], ids=["sweeps", "agents"])
-def test_the_transition_law_counts_only_the_debates_that_are_not_held_out(part):
-    runs = part.fitted(experiment(protocols.MUTUAL)).runs
+@pytest.mark.parametrize("split", [Split(holdout_after=3), Split(holdout_agents=0.5)], ids=["sweeps", "agents"])
+def test_the_transition_law_counts_only_the_debates_that_are_not_held_out(split):
+    runs = split.training(experiment(protocols.MUTUAL), 0).runs
     unequal = sum((run.answers.evidence[:, 0] & (np.ptp(run.answers.before, axis=1) > 0)).sum() for run in runs)
     listings = evidence.gather(runs, mutual=True).listings
     assert listings.debates.sum() == unequal
     # Where the opponent alone is held out, a reject allows each of its answers.
-    assert listings.possible[:, 2:].all(axis=1).any() == (part.agents is not None)
+    assert listings.possible[:, 2:].all(axis=1).any() == (split.holdout_agents is not None)
 
 
 @under(SOCIETIES)

@@ -21,7 +21,7 @@ _JITTER = 0.4
 
 def disturbed(opening: Opening, chosen: NDArray, grid: Grid, rng: np.random.Generator) -> Opening:
     """Return the openings of the `chosen` discussions, some of them disturbed. The axes of `chosen` come first."""
-    opinion, stance, topic, framing = (np.asarray(field)[chosen] for field in opening)
+    opinion, stance, topic, framing = (np.asarray(field)[chosen] for field in opening[:4])
     swapped, jittered, unstated = (rng.random((*chosen.shape, 1)) < share for share in (_SWAPPED, _JITTERED, _UNSTATED))
 
     opinion = np.where(swapped, _of_like_agents(opening, chosen, rng), opinion)
