@@ -14,7 +14,7 @@ from doxasim.errors import InputError
 from doxasim.llm import method
 from doxasim.llm.calls import TRIAL, Call, Reply
 from doxasim.llm.method import Method
-from doxasim.records import files
+from doxasim.records import files, migrations
 
 NAME = "journal.jsonl"
 DESIGN = "design.json"
@@ -227,12 +227,4 @@ def _kept(folder: Path) -> dict[str, Any]:
         ) from error
     if format_version > files.FORMAT_VERSION:
         raise InputError(f"{folder} was begun by a newer doxasim. Upgrade doxasim.")
-    return _design_to_current(kept)
-
-
-def _design_to_current(design: dict[str, Any]) -> dict[str, Any]:
-    if "collection" not in design:
-        return design
-    renumbered = {} if {"scale", "alphabet_labels"} & {*design} else {"renumbered": True}
-    design = {"keep_cut_off": True, "alphabet_labels": True} | renumbered | design
-    return {key: value for key, value in design.items() if key != "sweeps"}
+    return migrations.design_to_current(kept)

@@ -1,1 +1,0 @@
-"""Real games and views, whose agents only answer questions and write no messages."""
