@@ -30,7 +30,7 @@ def plain_loop():
     import torch
     import transformers
 
-    from doxasim.llm.backends.chat_tokens import ChatTokens
+    from doxasim.llm.backends.local import ChatTokens
 
     model, tokens = transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype="float32"), ChatTokens(LLM(MODEL))
 
@@ -43,7 +43,8 @@ def plain_loop():
         written = model.generate(prompt, max_new_tokens=call.max_tokens, do_sample=True, top_k=0)
         return Reply(tokens.decode(written[0, prompt.shape[1] :].tolist()))
 
-    setting, start = Setting(prompts.load(None), 0, TOKENS, 0.001, True), time.perf_counter()
+    llm = LLM(MODEL, max_tokens=TOKENS, min_mass=0.001, keep_cut_off=True)
+    setting, start = Setting(llm, 0, prompts.load(None)), time.perf_counter()
     script = preparing.script_for(Design("climate_change", protocol="dyad", rounds=ROUNDS))
     for index in range(PLAIN_DISCUSSIONS):
         situation = Situation((Party(index + 1, persona=0), Party(3 - index, persona=0)))

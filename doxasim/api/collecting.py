@@ -16,11 +16,12 @@ from doxasim.api.declarations import flat
 from doxasim.errors import InputError, require_count
 from doxasim.llm import journal, planning, preparing, prompts, transcripts
 from doxasim.llm.collector import Collector
-from doxasim.llm.design import Design, Members, Subject
+from doxasim.llm.design import Design, Subject
 from doxasim.llm.meetings import Party, Situation
 from doxasim.llm.options import LLM
 from doxasim.llm.scripts.discussion import Discussion
 from doxasim.llm.scripts.script import Script
+from doxasim.protocols import Protocol
 from doxasim.records import files
 from doxasim.records.files import PathLike
 from doxasim.society.options import Society
@@ -47,6 +48,8 @@ class Amount(Running):
     """How many runs a collection has, or which situations it asks in their place.
 
     Args:
+        sweeps: The length of each run, in which a sweep has one meeting for each agent. By default it is 30, or 20 in
+            a game and 10 in a view.
         repeats: The number of runs, or how often each situation is asked. A generated network is made anew for each.
         situations: Situations to ask for every persona, in place of a society. A game's lists what the player said and
             heard, from its oldest meeting on, as in "A/B,B/B", or is "none". A view's is the agent's opinion, after any
@@ -55,6 +58,7 @@ class Amount(Running):
         spread: How many situations to draw, from unanimous to mixed, and to ask in place of a society.
     """
 
+    sweeps: int | None = None
     repeats: int = 1
     situations: str | Sequence[str] = ()
     spread: int = 0
@@ -63,7 +67,7 @@ class Amount(Running):
 @checked
 @flat("design", "amount", "society")
 def collect_network(
-    llm: LLM, folder: PathLike, *, sweeps: int = 30, design: Design, amount: Amount, society: Society
+    llm: LLM, folder: PathLike, *, protocol: str | Protocol = "mutual", design: Design, amount: Amount, society: Society
 ) -> xr.Dataset:
     """Run whole societies of real LLM agents under any protocol, sweep by sweep.
 
@@ -74,7 +78,8 @@ def collect_network(
         llm: The model, and how to ask it.
         folder: Where to write `data.nc`, `transcripts.jsonl` and the journal of finished calls. The same call resumes
             there, and one with more `repeats` or `sweeps` extends the collection.
-        sweeps: The length of each run. A sweep has one meeting for each agent.
+        protocol: How agents meet: in "mutual" or "stubborn" debates, in a "dyad" of several rounds, or under any other
+            built-in protocol or `Protocol` of your own.
         design: The experiment.
         amount: The runs.
         society: Who takes part.
@@ -90,71 +95,35 @@ def collect_network(
         >>> cost = api.collect_network(llm, "runs", agents=100, homophily=0.5, repeats=5, dry_run=True)
         >>> cost.attrs["calls"]
     """
-    return _collect(llm, folder, replace(design, society=society), amount, sweeps)
+    return _collect(llm, folder, replace(design, protocol=protocol, society=society), amount)
 
 
-@checked
-@flat("players", "amount", "society")
-def collect_game(
-    llm: LLM, folder: PathLike, *, sweeps: int = 20, players: Members, amount: Amount, society: Society
-) -> xr.Dataset:
-    """Have real LLM agents play a game in which two partners gain by choosing alike, by default between A and B.
+def _collector_for(protocol: str) -> Callable[..., xr.Dataset]:
+    """Make the function that is `collect_network` under one built-in protocol."""
 
-    Args:
-        llm: The model, and how to ask it.
-        folder: Where to write `data.nc`, the same data as society tables, `transcripts.jsonl` and the journal of
-            finished calls. The same call resumes there, and one with more `repeats` or `sweeps` extends the collection.
-        sweeps: The length of each run. A sweep has as many meetings as there are agents.
-        players: The game.
-        amount: The runs.
-        society: Who takes part.
+    def collect(llm: LLM, folder: PathLike, *, design: Design, amount: Amount, society: Society) -> xr.Dataset:
+        """Run whole societies of real LLM agents under the protocol "{protocol}", as `collect_network` does.
 
-    Returns:
-        Data for `calibrate` and `validate`, as `import_data` gives them for society tables. The attributes `completed`
-        and `failed` count meetings.
+        Args:
+            llm: The model, and how to ask it.
+            folder: Where to write the data, `transcripts.jsonl` and the journal of finished calls. The same call
+                resumes there, and one with more `repeats` or `sweeps` extends the collection.
+            design: The experiment.
+            amount: The runs.
+            society: Who takes part.
 
-    Example:
-        >>> llm = api.LLM("HuggingFaceTB/SmolLM2-135M-Instruct")
-        >>> data = api.collect_game(llm, "games", choices="M,Q", memory=3, agents=24, repeats=5)
-    """
-    return _collect(llm, folder, Design(**vars(players), protocol=protocols.GAME, society=society), amount, sweeps)
+        Returns:
+            Data for `calibrate` and `validate`. The attributes `completed` and `failed` count meetings.
 
+        Example:
+            >>> llm = api.LLM("HuggingFaceTB/SmolLM2-135M-Instruct", orders="listed,reversed")
+            >>> data = api.collect_{protocol}(llm, "runs", choices="M,Q", memory=3, agents=24, start=[1, 1], repeats=5)
+        """
+        return _collect(llm, folder, replace(design, protocol=protocol, society=society), amount)
 
-@checked
-@flat("readers", "amount", "society")
-def collect_view(
-    llm: LLM,
-    folder: PathLike,
-    *,
-    sweeps: int = 10,
-    unfollow: bool = False,
-    readers: Members,
-    amount: Amount,
-    society: Society,
-) -> xr.Dataset:
-    """Have real LLM agents read their neighbours' opinions and answer, by default from 1 to 5, sweep by sweep.
-
-    Args:
-        llm: The model, and how to ask it.
-        folder: Where to write `data.nc`, the same data as society tables, `transcripts.jsonl` and the journal of
-            finished calls. The same call resumes there, and one with more `repeats` or `sweeps` extends the collection.
-        sweeps: The length of each run. In a sweep, every agent answers once.
-        unfollow: Before each sweep, ask every agent of each neighbour whether it goes on following it. A stranger
-            replaces one that is dropped.
-        readers: The question.
-        amount: The runs.
-        society: Who takes part.
-
-    Returns:
-        Data for `calibrate` and `validate`, as `import_data` gives them for society tables. The attributes `completed`
-        and `failed` count meetings.
-
-    Example:
-        >>> llm = api.LLM("HuggingFaceTB/SmolLM2-135M-Instruct", orders="listed,reversed")
-        >>> data = api.collect_view(llm, "views", agents=30, family="small-world", start=[1, 1, 1, 1, 1], repeats=4)
-    """
-    design = Design(**vars(readers), protocol=protocols.VIEW, unfollow=unfollow, society=society)
-    return _collect(llm, folder, design, amount, sweeps)
+    collect.__name__ = collect.__qualname__ = f"collect_{protocol}"
+    collect.__doc__ = (collect.__doc__ or "").format(protocol=protocol)
+    return checked(flat("design", "amount", "society")(collect))
 
 
 @checked
@@ -209,9 +178,8 @@ def collect_debates(
         raise InputError(f"--neighbours needs {given.size} counts, one for each opinion, and not all of them 0.")
     pairs = pairs or list(permutations(range(given.size), 2))
     asked = _repeated([Situation(tuple(map(Party, pair)), heard) for pair in pairs], repeats)
-    plan = planning.for_situations(
-        script, asked, collection="debates", cells=pairs, protocol=protocol, neighbours=heard
-    )
+    chosen = {"collection": "debates", "cells": pairs, "protocol": protocol, "neighbours": heard}
+    plan = planning.for_situations(script, asked, **chosen)
     return _run(llm, folder, design, plan, running)
 
 
@@ -270,27 +238,22 @@ def collect_dyads(
     return _run(llm, folder, design, plan._replace(priors=[partial(script.prior, x) for x in subjects]), running)
 
 
-COLLECTORS: dict[str, Callable[..., xr.Dataset]] = {
-    "dyads": collect_dyads,
-    "debates": collect_debates,
-    "network": collect_network,
-    "game": collect_game,
-    "view": collect_view,
-}
+COLLECTORS = {"dyads": collect_dyads, "debates": collect_debates, "network": collect_network}
 """The functions by the names that commands and study files give them."""
+COLLECTORS |= {name: _collector_for(name) for name in protocols.BUILT_IN}
+collect_game, collect_view = COLLECTORS["game"], COLLECTORS["view"]
 
 
-def _collect(llm: LLM, folder: PathLike, design: Design, amount: Amount, sweeps: int) -> xr.Dataset:
+def _collect(llm: LLM, folder: PathLike, design: Design, amount: Amount) -> xr.Dataset:
     """Collect whole societies or, if the amount names any, single situations."""
     if not (amount.situations or amount.spread):
         script, scenario, from_files = preparing.society_for(design, folder)
         notices.log(from_files)
         scenarios = [scenario] * require_count("repeats", amount.repeats, most=10**6)
+        sweeps = script.usual_sweeps if amount.sweeps is None else amount.sweeps
         return _run(llm, folder, design, planning.for_societies(script, scenarios, sweeps, amount.seed), amount)
     of_runs = {**design.society, "scale": None, "committed": design.committed, "unfollow": design.unfollow}
-    if given := [
-        key for key, value in of_runs.items() if (value if isinstance(value, bool | dict) else value is not None)
-    ]:
+    if given := [key for key, x in of_runs.items() if (x if isinstance(x, bool | dict) else x is not None)]:
         raise InputError(f"Situations are asked outside any society, so drop --{given[0].replace('_', '-')}.")
     script = preparing.script_for(design, folder)
     asked = _repeated(_situations(script, amount), amount.repeats)
@@ -315,7 +278,7 @@ def _repeated(situations: Sequence[Situation], repeats: int) -> list[tuple[int, 
 
 def _run(llm: LLM, folder: PathLike, design: Design, plan: planning.Plan, running: Running) -> xr.Dataset:
     """Run the plan into the folder, or only estimate its cost."""
-    written = journal.FILES + (() if plan.script.table is None else journal.TABLES)
+    written = journal.FILES + (journal.TABLES if plan.script.writes_tables else ())
     read = [*inputs.of_llm(llm), design.personas, *inputs.of_society(design.society)]
     files.require_apart([Path(folder) / name for name in written], read)
     collector = Collector(llm, folder, running.seed)

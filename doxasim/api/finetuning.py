@@ -14,17 +14,13 @@ from doxasim.api.arguments import checked
 from doxasim.api.results import deliver
 from doxasim.errors import InputError, missing_extra, require_count, require_seed
 from doxasim.llm import adapters, backends, journal, prompts
-from doxasim.llm.agents import Setting
 from doxasim.llm.options import LLM
-from doxasim.llm.runner import Runner
 from doxasim.llm.tuning import labels
 from doxasim.llm.tuning import messages as message_tables
 from doxasim.llm.tuning.settings import EXPERTS, Training
 from doxasim.notices import Notice
 from doxasim.records import files
 from doxasim.records.files import PathLike
-
-_MODEL_LABELLED_PER_LEVEL = 725
 
 
 @checked
@@ -72,18 +68,14 @@ def finetune(
         >>> losses = api.finetune("messages.csv", model, "adapters", topic="ai_dangers", per_level=250)
         >>> tuned = api.LLM(model, adapters="adapters")
     """
-    folder = Path(folder)
-    llm = LLM(model, revision=revision)
+    folder, llm, training = Path(folder), LLM(model, revision=revision), training or Training()
     written = [folder / name for name in ("messages.jsonl", "finetune.nc", journal.DESIGN, "labels")]
     written += filter(Path.is_dir, folder.glob("*level[1-5]*"))
     files.require_apart(written, [messages, model, *inputs.of_llm(labeller or llm)])
-    training = training or Training()
     require_seed(seed)
     if per_level:
         per_level = require_count("per_level", per_level, least=message_tables.LEAST_PER_LEVEL)
-    claim = None
-    if topic is not None or statement is not None:
-        claim = prompts.topic(topic or "own", statement, None).plain
+    claim = None if topic is None and statement is None else prompts.topic(topic or "own", statement, None).plain
     table, notices = message_tables.read(Path(messages), scale)
     needs_labeller = on_topic or "level" not in table
     if needs_labeller and claim is None:
@@ -95,24 +87,14 @@ def finetune(
         trainer = importlib.import_module("doxasim.llm.tuning.training")
     except ModuleNotFoundError as error:
         raise missing_extra("finetune", error, "llm") from error
-    message_fingerprint = files.fingerprint(table.to_json())
-    design = {
-        "model": model,
-        "revision": backends.identity(llm)["revision"],
-        "statement": claim,
-        "seed": seed,
-        "messages": message_fingerprint,
-        "per_level": per_level,
-        "on_topic": on_topic,
-        **asdict(training),
-    }
+    made_from = {"messages": files.fingerprint(table.to_json())}
+    design = {"model": model, "revision": backends.identity(llm)["revision"], "statement": claim, "seed": seed}
+    design |= made_from | {"per_level": per_level, "on_topic": on_topic} | asdict(training)
     # This refuses a wrong target before the labelling, which is slow.
     trainer.lora_config(llm, training)
     if needs_labeller:
-        table, label_notices = _labelled(
-            labeller or llm, table, str(claim), on_topic, per_level, folder / "labels", seed
-        )
-        notices += label_notices
+        table, told = labels.labelled(labeller or llm, table, str(claim), on_topic, per_level, folder / "labels", seed)
+        notices += told
     table = message_tables.split(table, per_level, claim, seed)
 
     begun = any(folder.glob("*level[1-5]*"))
@@ -131,46 +113,13 @@ def finetune(
     if len(no_better):
         text = f"The adapter of level {', '.join(map(str, no_better))} does no better than the base model."
         notices.append(Notice("no-gain", text))
-    made_from = {"messages": message_fingerprint}
     files.stamp(result, "finetune", seed=seed, settings=design, inputs=made_from, notices=notices)
     return deliver(result, folder / "finetune.nc")
 
 
-def _labelled(
-    llm: LLM,
-    table: pd.DataFrame,
-    claim: str,
-    on_topic: bool,
-    per_level: int | None,
-    folder: Path,
-    seed: int,
-) -> tuple[pd.DataFrame, list[Notice]]:
-    """Have an LLM drop the messages that are off the topic, if asked to, and give levels to those that have none."""
-    notices = []
-    templates = prompts.load(llm.prompts)
-    setting = Setting(templates, seed, llm.max_tokens, llm.min_mass, llm.system_role)
-    used = {f"prompt {name}": templates[name] for name in ("heard", "about", "about_lead", "rate", "probe_lead")}
-    with journal.opened(folder, backends.identity(llm) | used | {"statement": claim}) as record:
-        runner = Runner(lambda: backends.connect(llm), record, llm)
-        if on_topic:
-            given = len(table)
-            table = labels.on_topic(table, claim, setting, runner)
-            text = f"{llm.model} found {len(table):,} of {given:,} messages to be on the topic."
-            notices.append(Notice("on-topic", text))
-        if "level" in table:
-            return table, notices
-        scored = labels.scored(table, claim, setting, runner)
-    chosen = message_tables.nearest(scored, per_level or _MODEL_LABELLED_PER_LEVEL)
-    means = ", ".join(f"{score:.1f}" for score in chosen.groupby("level")["score"].mean())
-    text = (
-        f"The levels are model-labelled, by {llm.model}, which could score {len(scored):,} of {len(table):,} messages. "
-        f"Those kept for levels 1 to 5 have the mean scores {means}."
-    )
-    notices.append(Notice("model-labelled", text))
-    return chosen, notices
-
-
 def _dataset(losses: Mapping[int, Mapping[str, Any]], table: pd.DataFrame) -> xr.Dataset:
+    """Put the losses of all levels into one dataset, with the number of messages of each."""
+
     def curve(name: str) -> xr.DataArray:
         steps = pd.DataFrame({level: one[name] for level, one in losses.items()}).rename(index=int).sort_index()
         return xr.DataArray(steps.to_numpy().T, {"level": list(losses), "step": steps.index.to_numpy()})

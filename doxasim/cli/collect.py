@@ -1,6 +1,7 @@
-"""`doxasim collect`, with a subcommand for each `collect_` function."""
+"""`doxasim collect`, with a subcommand for each `collect_` function and each built-in protocol."""
 
 import json
+from functools import cached_property
 from typing import Any
 
 import click
@@ -10,11 +11,9 @@ from doxasim.cli.commands import command_for
 from doxasim.cli.running import Answer
 
 _SUMMARIES = {
-    "dyads": "Collect two-agent discussions for all 25 pairs of stances.",
+    "dyads": "Collect single discussions of two agents, for all 25 pairs of stances.",
     "debates": "Collect single debates between chosen opinions, by default from 0 to 6.",
-    "network": "Run a whole society of LLM agents under any protocol, sweep by sweep.",
-    "game": "Have LLM agents play a game of choosing alike, by default between A and B.",
-    "view": "Have LLM agents read their neighbours and answer, by default from 1 to 5.",
+    "network": "Run whole societies of LLM agents under any protocol, sweep by sweep.",
 }
 _ESTIMATE = (
     "{meetings:,} meetings: up to {calls:,} calls, {written_tokens_without_thinking:,} tokens written and about "
@@ -23,14 +22,31 @@ _ESTIMATE = (
 )
 
 
-@click.group("collect")
-def command() -> None:
-    """Run real LLM agents, and keep their data and transcripts."""
+class _Group(click.Group):
+    @cached_property
+    def commands(self) -> dict[str, click.Command]:  # type: ignore[override]
+        """The subcommands, which are made on first use so that `doxasim --help` need not load the protocols."""
+        from doxasim import protocols
+        from doxasim.llm.preparing import script_class
+
+        made = [_subcommand(name, f"collect_{name}", summary) for name, summary in _SUMMARIES.items()]
+        for name, protocol in protocols.BUILT_IN.items():
+            meaningless = {"memory", "rounds", "aware", "unfollow"} - {*script_class(protocol).options}
+            summary = f"Run whole societies of LLM agents under the {name} protocol."
+            made.append(_subcommand(name, "collect_network", summary, *meaningless, protocol=name))
+        return {str(one.name): one for one in made}
 
 
-def _subcommand(kind: str, summary: str) -> click.Command:
+command = _Group("collect", help="Run real LLM agents, and keep their data and transcripts.")
+# click has put an empty mapping in the property's place.
+del command.commands
+
+
+def _subcommand(name: str, function: str, summary: str, *left_out: str, **fixed: str) -> click.Command:
+    """Make a command of a `collect_` function, without the options that are `left_out` or `fixed`."""
+
     def job(**given: Any) -> Answer:
-        result = getattr(api, f"collect_{kind}")(**given)
+        result = getattr(api, function)(**given, **fixed)
         if given["dry_run"]:
             keys = "meetings", "calls", "written_tokens", "written_tokens_without_thinking", "prompt_tokens"
             return Answer(_ESTIMATE.format(**result.attrs), {key: result.attrs[key] for key in keys})
@@ -40,8 +56,4 @@ def _subcommand(kind: str, summary: str) -> click.Command:
         return Answer(text, fields, result)
 
     job.__doc__ = summary
-    return command_for(f"collect_{kind}", kind)(job)
-
-
-for _kind, _summary in _SUMMARIES.items():
-    command.add_command(_subcommand(_kind, _summary))
+    return command_for(function, name, without=[*left_out, *fixed])(job)

@@ -18,11 +18,6 @@ class Adapter(NamedTuple):
     fingerprint: str
 
 
-def name_at(position: float) -> str:
-    """Return the name of the adapter that is nearest to a position from 0 to 1 along an opinion scale."""
-    return NAMES[round(position * (len(NAMES) - 1))]
-
-
 def find(llm: LLM) -> dict[str, Adapter]:
     """Read the model's adapters by name, if it has any."""
     return {} if llm.adapters is None else {name: _read(Path(llm.adapters) / name, llm) for name in NAMES}

@@ -10,6 +10,7 @@ import numpy as np
 
 from doxasim.llm import adapters, replies
 from doxasim.llm.calls import TRIAL, Call, Conversation, Message
+from doxasim.llm.options import LLM
 from doxasim.llm.replies import Probe
 from doxasim.records import files
 
@@ -27,23 +28,18 @@ def seed_for(seed: int, name: str) -> int:
 class Setting:
     """What all agents of a collection share, in one of its wordings."""
 
-    prompts: Mapping[str, str]
+    llm: LLM
     seed: int
-    max_tokens: int
-    min_mass: float
-    system_role: bool = True
-    tuned: bool = False
-    scored: bool = True
-    """Whether the model is asked for the probabilities of its answers."""
+    prompts: Mapping[str, str]
     wording: str = ""
     """Its name, where a collection has several."""
     order: str = "listed"
-    keep_cut_off: bool = False
     alphabet_labels: bool = False
     """Whether options go by A, B, C and so on, words among them. A collection that began so must go on so."""
 
     def adapter_at(self, position: float) -> str:
-        return adapters.name_at(position) if self.tuned else ""
+        """Return the name of the model's adapter nearest to a position from 0 to 1 along the scale, if it has any."""
+        return "" if self.llm.adapters is None else adapters.NAMES[round(position * (len(adapters.NAMES) - 1))]
 
     def own(self, name: str) -> str:
         """Mark a name with this wording, so that no other wording of the collection has it."""
@@ -84,7 +80,7 @@ class Agent:
     def say(self, instruction: str) -> Conversation[str]:
         """Have the agent write a message. One that fails, as by being cut off, is empty."""
         turn = self._turn(instruction)
-        call = self._call(turn, max_tokens=self.setting.max_tokens, may_be_cut=self.setting.keep_cut_off)
+        call = self._call(turn, max_tokens=self.setting.llm.max_tokens, may_be_cut=self.setting.llm.keep_cut_off)
         (reply,) = yield [call]
         text = "" if replies.failure_of(call, reply) else reply.text.strip()
         self._history += [turn, {"role": "assistant", "content": text}]
@@ -102,7 +98,7 @@ class Agent:
         lead = self.prompt("answer_lead")
         # Tokenizers join a space to the word after it, and to no digit.
         call = self._probing(question, lead if answers[0].isdigit() else lead.rstrip(), answers, **reading)
-        if self.setting.scored and not call.written:
+        if call.is_scored(self.setting.llm.read_replies):
             name = SHARED + files.fingerprint(repr((call.messages, call.lead, call.adapter)))
             shared = call if call.id.startswith(TRIAL) else replace(call, id=name, seed=self.setting.seed)
             (reply,) = yield [shared]
@@ -116,7 +112,7 @@ class Agent:
         return {"role": "user", "content": "\n\n".join([*self._unanswered, instruction])}
 
     def _probing(self, question: str, lead: str, answers: Sequence[str], **reading: Any) -> Call:
-        limits = {"max_tokens": _TOKENS_OF_A_WRITTEN_ANSWER, "least_mass": self.setting.min_mass}
+        limits = {"max_tokens": _TOKENS_OF_A_WRITTEN_ANSWER, "least_mass": self.setting.llm.min_mass}
         return self._call(self._turn(question), answers=tuple(answers), lead=lead, **limits, **reading)
 
     def _call(self, turn: Message, **asking: Any) -> Call:
@@ -125,7 +121,7 @@ class Agent:
         messages = [*self._history, turn]
         if self.system:
             messages.insert(0, {"role": "system", "content": self.system})
-        if not self.setting.system_role:
+        if not self.setting.llm.system_role:
             messages = without_system(messages)
         asking |= {"adapter": self.adapter, "meeting": self.meeting and own(self.meeting)}
         return Call(own(name), own(self.name), tuple(messages), self.setting.seed_of(name), **asking)

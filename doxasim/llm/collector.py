@@ -2,7 +2,6 @@
 
 import copy
 import json
-import logging
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -12,7 +11,7 @@ from typing import Any, NamedTuple
 
 from doxasim import progress
 from doxasim.errors import BackendError, InputError, require_seed
-from doxasim.llm import adapters, backends, costs, journal, planning, prompts, provenance, transcripts, trials, troubles
+from doxasim.llm import adapters, backends, costs, journal, planning, prompts, transcripts, trials, troubles
 from doxasim.llm.agents import Setting
 from doxasim.llm.calls import TRIAL, Conversation, together
 from doxasim.llm.costs import Cost
@@ -21,12 +20,13 @@ from doxasim.llm.method import Method
 from doxasim.llm.options import LLM, MAX_TOKENS
 from doxasim.llm.planning import Plan
 from doxasim.llm.runner import Runner
-from doxasim.notices import Notice
+from doxasim.llm.scripts.script import Script
+from doxasim.notices import Notice, log
 from doxasim.records import files
 from doxasim.records.dyads import TopicPrior
 from doxasim.records.experiments import Experiment
 
-_OF_THE_SETTING = ("seed", "max_tokens", "min_mass", "system_role", "tuned", "keep_cut_off", "alphabet_labels")
+_OF_THE_DESIGN = ("max_tokens", "min_mass", "system_role", "keep_cut_off")
 
 
 class Collected(NamedTuple):
@@ -50,12 +50,11 @@ class Collector:
         self.most_tokens = math.inf
         """A run stops once its folder holds more written tokens than this."""
         self._templates = prompts.load(llm.prompts)
-        shared = require_seed(seed), llm.max_tokens, llm.min_mass, llm.system_role, bool(adapters.find(llm))
-        kept = llm.keep_cut_off, self._begun.get("alphabet_labels", False)
-        self.settings = [
-            Setting(wording.templates, *shared, not llm.read_replies, wording.name, wording.order, *kept)
-            for wording in prompts.wordings(llm.prompts, llm.wordings, llm.orders)
-        ]
+        # This refuses adapters of another model before any work.
+        adapters.find(llm)
+        wordings = prompts.wordings(llm.prompts, llm.wordings, llm.orders)
+        labels = self._begun.get("alphabet_labels", False)
+        self.settings = [Setting(llm, require_seed(seed), *one, labels) for one in wordings]
         self._connect, self._identity = cache(partial(backends.connect, llm)), cache(partial(backends.identity, llm))
 
     def beside(self, llm: LLM, folder: Path) -> "Collector":
@@ -112,16 +111,18 @@ class Collector:
                     kept = str(error)
                 if isinstance(stop, BackendError):
                     raise BackendError(f"{stop} {kept}") from None
-                logging.getLogger("doxasim").warning(kept)
+                log([Notice("unfinished", kept)])
                 raise
             return write(results, notices)
 
     def _design(self, plan: Plan) -> dict[str, Any]:
         """Return all that decides the plan's calls and their replies."""
-        design = self._identity() | plan.design | {name: getattr(self.settings[0], name) for name in _OF_THE_SETTING}
+        llm, first = self.llm, self.settings[0]
+        design = self._identity() | plan.design | {name: getattr(llm, name) for name in _OF_THE_DESIGN}
+        design |= {"seed": first.seed, "tuned": llm.adapters is not None, "alphabet_labels": first.alphabet_labels}
         design |= {f"prompt {name}": text for name, text in self._templates.items()}
         design |= {"renumbered": True} if self._begun.get("renumbered") else {}
-        for setting in self.settings if self.settings[0].wording else ():
+        for setting in self.settings if first.wording else ():
             own = {name: text for name, text in setting.prompts.items() if text != self._templates[name]}
             design.setdefault("wordings", {})[setting.wording] = own | {"order": setting.order}
         return design
@@ -131,9 +132,8 @@ class Collector:
         planning.require_size(self.meetings(plan))
         asking: dict[str, str] = {}
         for setting in self.settings:
-            calls = costs.asked_by(
-                together([plan.script.check(setting), _example(plan, "", replace(setting, wording=""))])
-            )
+            example = _example(plan, "", replace(setting, wording=""))
+            calls = costs.asked_by(together([plan.script.check(setting), example]))
             other = asking.setdefault(repr([(call.messages, call.lead) for call in calls]), setting.wording)
             if other != setting.wording:
                 raise InputError(
@@ -149,9 +149,7 @@ class Collector:
         record, llm, failed = runner.journal, self.llm, runner.troubles.failed_trials
         if llm.adapters is not None and (idle := runner.run(trials.idle_adapters(not llm.read_replies))):
             record.forget_trials()
-            raise InputError(
-                f"The adapter {idle[0]} changes nothing in the output: it is untrained, or the backend drops it."
-            )
+            raise InputError(f"The adapter {idle[0]} changes nothing: it is untrained, or the backend drops it.")
         if not llm.check:
             return []
         known = runner.replay(self._checks(plan))
@@ -170,10 +168,8 @@ class Collector:
                 # A whole meeting has the kinds of call that those trials lack, such as the longest.
                 runner.run(_example(plan, f"{TRIAL}meeting", self.settings[0]))
         if not known:
-            for notice in notices:
-                logging.getLogger("doxasim").warning(notice.text)
-            if failed:
-                logging.getLogger("doxasim").warning(f"Some trials failed: {troubles.in_words(failed.values())}.")
+            causes = Notice("failed-trials", f"Some trials failed: {troubles.in_words(failed.values())}.")
+            log([*notices, causes] if failed else notices)
         return notices
 
     def _notices(self, findings: Sequence[trials.Findings]) -> list[Notice]:
@@ -207,14 +203,12 @@ class Collector:
         if not played:
             raise InputError("No meeting, or no sweep of a society, has finished, so there are no data yet.")
         for run in played:
-            run.conditions = (
-                provenance.conditions(design, script) | plan.conditions | method.conditions | run.conditions
-            )
+            run.conditions = _conditions(design, script) | plan.conditions | method.conditions | run.conditions
         priors = [one._replace(model=design["model"]) for one in results if isinstance(one, TopicPrior)]
         data, tables = script.record(played, [prior for prior in priors if not math.isnan(prior.answers.sum())])
 
         held = transcripts.listed(played, runner.troubles.failed)
-        notices = [*notices, *runner.troubles.notices, *provenance.notices(runner.journal), *transcripts.notices(held)]
+        notices = [*notices, *runner.troubles.notices, *runner.journal.notices, *transcripts.notices(held)]
         data = data.collected(design, notices)
         measured = method.model_dump() | {"system_fingerprints": runner.journal.fingerprints}
         data.attrs.update(transcripts.summary(held, design["seed"]), measured=json.dumps(measured))
@@ -230,3 +224,29 @@ class Collector:
 
 def _example(plan: Plan, name: str, setting: Setting) -> Conversation[Meeting]:
     return plan.script.hold(Meeting(name, plan.example), setting)
+
+
+def _conditions(design: dict[str, Any], script: Script) -> dict[str, Any]:
+    """Return the settings that can change the model's behaviour. Beside the first two, a default goes unstated."""
+    stated = {key: design[key] for key in ("model", "temperature")}
+    options = "backend", "revision", "dtype", "quantization", "system_role", "lead", "read_replies"
+    stated |= {key: design[key] for key in options if design[key] != getattr(LLM, key)}
+    if design["keep_cut_off"] and script.writes_messages:
+        # Otherwise the limit changes no message that is heard.
+        stated["max_tokens"] = design["max_tokens"]
+    if fields := journal.deciding(design["fields"]):
+        stated["fields"] = json.dumps(fields, sort_keys=True)
+    if script.unfollow:
+        stated["unfollow"] = True
+    packaged = prompts.load(None)
+    too_long_to_state = {
+        "adapters_id": [value for key, value in design.items() if key.startswith("adapter ")],
+        "personas_id": design.get("personas"),
+        "statement_id": [topic for topic in script.topics if topic.name not in prompts.TOPICS and topic.plain],
+        # The condition `prompt` names the other templates.
+        "system_prompt": [
+            design[f"prompt {key}"] for key in ("stance", "traits") if design[f"prompt {key}"] != packaged[key]
+        ],
+    }
+    hashes = {key: files.fingerprint(json.dumps(one))[:8] for key, one in too_long_to_state.items() if one}
+    return stated | {key: f"own-{digest}" for key, digest in hashes.items()}

@@ -28,39 +28,29 @@ class Subject:
 
 
 @dataclass(frozen=True)
-class Members(Subject):
-    """The subject, with what the members of a society remember and which of them never move.
+class Design(Subject):
+    """All that describes an experiment under any protocol, apart from the model and the amount of data.
 
     Args:
         memory: How many of its last meetings a player of a game is shown, by default 5, or how many of its own last
-            answers a reader of neighbours is shown, by default 1.
+            answers any other agent is shown, by default 1. Debates and dyads have no memory.
+        rounds: The number of rounds in each discussion of a dyad.
+        aware: In debates, tell each discussant which opinions its neighbours hold.
+        unfollow: In a view, ask every agent of each neighbour, before each sweep, whether it goes on following it. A
+            stranger replaces one that is dropped.
         committed: The share of agents who always give `committed_opinion`. They still argue for it.
         committed_opinion: The opinion of the committed agents.
         committed_on: Which agents are committed: "random" ones, or "hubs", those with the most neighbours.
     """
 
     memory: int | None = None
-    committed: float | None = None
-    committed_opinion: int | str | None = None
-    committed_on: str = "random"
-
-
-@dataclass(frozen=True)
-class Design(Members):
-    """All that describes an experiment under any protocol, apart from the model and the amount of data.
-
-    Args:
-        protocol: How agents meet: in "mutual" or "stubborn" debates, in a "dyad" of several rounds, or under any other
-            built-in protocol or `Protocol` of your own.
-        rounds: The number of rounds in each discussion of a dyad.
-        aware: In debates, tell each discussant which opinions its neighbours hold.
-        unfollow: In a view, ask every agent of each neighbour, before each sweep, whether it goes on following it.
-    """
-
-    protocol: str | Protocol = "mutual"
     rounds: int = 5
     aware: bool = False
     unfollow: bool = False
+    committed: float | None = None
+    committed_opinion: int | str | None = None
+    committed_on: str = "random"
+    protocol: str | Protocol = "mutual"
     negation: str | None = None
     framing: str | None = None
     """The one framing of the topic that is used, as a topic of its own."""

@@ -14,6 +14,7 @@ from doxasim.errors import InputError
 from doxasim.llm import method
 from doxasim.llm.calls import TRIAL, Call, Reply
 from doxasim.llm.method import Method
+from doxasim.notices import Notice
 from doxasim.records import files, migrations
 
 NAME = "journal.jsonl"
@@ -71,11 +72,28 @@ class Journal:
         return Counter(reply.fingerprint for reply in self.replies.values() if reply.fingerprint)
 
     @property
+    def notices(self) -> list[Notice]:
+        """What the replies have shown about their server."""
+        sampling = Notice(
+            "server-sampling",
+            "Ollama takes top_k, min_p and the penalty on repeats from the Modelfile, whatever a request says. The "
+            "data therefore have the condition server_sampling.",
+        )
+        fingerprints = Notice(
+            "several-fingerprints",
+            f"The server answered as one model under {len(self.fingerprints):,} system fingerprints. That is usual "
+            "for a hosted model. On a server of your own, it means that its version or settings changed. "
+            "journal.jsonl has the fingerprint of each reply.",
+        )
+        return [sampling] * self.method.ignores_sampling + [fingerprints] * (len(self.fingerprints) > 1)
+
+    @property
     def begun(self) -> bool:
         """Whether it holds any work beyond the trial calls."""
         return any(not name.startswith(TRIAL) for name in self._prompts)
 
     def add(self, call: Call, reply: Reply) -> None:
+        """Append a reply, after storing anything that it has settled in the method."""
         if self.method != self._saved:
             self._saved = self.method.model_copy(deep=True)
             self._saved.save(self._folder)
@@ -126,6 +144,7 @@ class Journal:
         return {key for key, could in could_be.items() if could}
 
     def sync(self) -> None:
+        """Wait until the replies are on the disk."""
         os.fsync(self._file.fileno())
 
 
@@ -222,9 +241,7 @@ def _kept(folder: Path) -> dict[str, Any]:
         kept = json.loads((folder / DESIGN).read_text())
         format_version = int(kept.pop("format_version"))
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-        raise InputError(
-            f"{folder / DESIGN} is missing or damaged, so the work beside it cannot be resumed."
-        ) from error
+        raise InputError(f"{folder / DESIGN} is missing or damaged, so its work cannot be resumed.") from error
     if format_version > files.FORMAT_VERSION:
         raise InputError(f"{folder} was begun by a newer doxasim. Upgrade doxasim.")
     return migrations.design_to_current(kept)

@@ -60,8 +60,8 @@ class Meeting:
 
     name: str
     situation: Situation
-    after: tuple[int, ...] | None = None
-    """Each seat's answer. It is None if the meeting failed."""
+    after: tuple[int, ...] = ()
+    """Each seat's answer. It stays empty if the meeting fails."""
     chances: NDArray | None = None
     """(seat, opinion): the model's probability of each answer, or NaN."""
     wording: str = ""
@@ -107,4 +107,4 @@ class Played:
 
     @property
     def completed(self) -> list[Meeting]:
-        return [meeting for meeting in self.meetings if meeting.after is not None]
+        return [meeting for meeting in self.meetings if meeting.after]

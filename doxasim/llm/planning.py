@@ -66,11 +66,8 @@ def in_batches(script: Script, meetings: Sequence[Meeting]) -> list[Played]:
     """Make one run for each wording of meetings outside any society. Each seat of each meeting is a new agent."""
     batches = []
     for wording in dict.fromkeys(meeting.wording for meeting in meetings):
-        own, names, parties = (
-            [meeting for meeting in meetings if meeting.wording == wording],
-            list[str](),
-            list[Party](),
-        )
+        own = [meeting for meeting in meetings if meeting.wording == wording]
+        names, parties = list[str](), list[Party]()
         for meeting in own:
             meeting.agents = tuple(range(len(names), len(names) + len(meeting.situation.parties)))
             names += [f"{agent} {script.label(meeting.situation)}" for agent in meeting.agents]
@@ -88,9 +85,8 @@ def for_societies(script: Script, scenarios: Sequence[Scenario], sweeps: int, se
     require_size(sum(scenario.agents for scenario in scenarios) * sweeps)
     starts = [society.Start.from_scenario(script, one, require_seed(seed), run) for run, one in enumerate(scenarios)]
     design = {"collection": "network", "protocol": script.protocol.name, "aware": script.aware}
-    keys = ["agents", "minority", "reverse", "reads"] + ["links", "homophily"] * (
-        described["network"] == "BA-homophily"
-    )
+    keys = ["agents", "minority", "reverse", "reads"]
+    keys += ["links", "homophily"] if described["network"] == "BA-homophily" else []
     return Plan(
         script,
         [partial(society.play, script, start, sweeps) for start in starts],

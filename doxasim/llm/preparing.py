@@ -32,12 +32,17 @@ _SCRIPTS: dict[protocols.Protocol, type[Script]] = {
 _MOST_ROUNDS, _LONGEST_MEMORY = 100, 10
 
 
+def script_class(protocol: protocols.Protocol) -> type[Script]:
+    """Return the class whose conversation and prompts hold the protocol's meetings."""
+    if protocol not in _SCRIPTS and (protocol.seats == 1 or type(protocol.memory) is not Memory):
+        raise InputError(f"The {protocol.name} protocol has no conversation, and its agents do not simply meet.")
+    return _SCRIPTS.get(protocol, Poll)
+
+
 def script_for(design: Design, folder: PathLike | None = None) -> Script:
     """Check the options, and return the script of meetings outside any society. `folder` may hold some already."""
     protocol = protocols.named(design.protocol)
-    kind = _SCRIPTS.get(protocol, Poll)
-    if kind is Poll and (protocol.seats == 1 or type(protocol.memory) is not Memory):
-        raise InputError(f"The {protocol.name} protocol has no conversation, and its agents do not simply meet.")
+    kind = script_class(protocol)
     for option in {"memory", "aware", "unfollow"} - {*kind.options}:
         if getattr(design, option) != getattr(Design, option):
             raise InputError(f"--{option} has no meaning under the {protocol.name} protocol.")
@@ -50,7 +55,7 @@ def script_for(design: Design, folder: PathLike | None = None) -> Script:
         _as_begun(_scale(design, kind.usual_scale or protocol.usual.scale), design, folder),
         (prompts.framed(topic, design.framing) if design.framing and topic.plain else topic,),
         Personas.read(design.personas),
-        require_count("memory", memory, least=0 if protocol.memory.holds_opinion else 1, most=_LONGEST_MEMORY),
+        require_count("memory", memory, least=0 if protocol.seats == 1 else 1, most=_LONGEST_MEMORY),
         require_count("rounds", design.rounds, most=_MOST_ROUNDS),
         design.aware,
         design.unfollow,

@@ -22,8 +22,8 @@ _OPTION = re.compile(r"\$\$|\$\[([^]\n]*)]")
 
 
 class Wording(NamedTuple):
-    name: str
     templates: dict[str, str]
+    name: str
     order: str
 
 
@@ -58,11 +58,6 @@ def topic(name: str, statement: str | None, negation: str | None) -> Topic:
     return TOPICS[name]
 
 
-def of_game(statement: str | None) -> Topic:
-    """A game needs no subject."""
-    return Topic("game", "") if statement is None else topic("own_statement", statement, None)
-
-
 def framed(topic: Topic, framing: str) -> Topic:
     """Return one framing of a topic as a topic of its own."""
     require_choice("framing", framing, ["plain", "negated"] if topic.negated else ["plain"])
@@ -94,7 +89,7 @@ def wordings(path: PathLike | None, file: PathLike | None, orders: str | Sequenc
         order = asked or table.get("order", ORDERS[0])
         require_choice("order of options", order, ORDERS)
         given = _checked({key: text for key, text in table.items() if key != "order"}, f"{file}, [{name}]")
-        made.append(Wording("-".join(filter(None, [name.strip(), asked])), _ordered(common | given, order), order))
+        made.append(Wording(_ordered(common | given, order), "-".join(filter(None, [name.strip(), asked])), order))
     if len(made) > _MOST_WORDINGS:
         raise InputError(f"That makes {len(made):,} wordings, and a collection takes at most {_MOST_WORDINGS}.")
     return made
@@ -137,6 +132,8 @@ def _ordered(templates: Mapping[str, str], order: str) -> dict[str, str]:
 
 
 def _reordered(text: str, order: str) -> str:
+    """Return a template without its marks, and with the marked options of each line in this order."""
+
     def of_line(line: str) -> str:
         options = iter(in_order([found[1] for found in _OPTION.finditer(line) if found[1] is not None], order))
         return _OPTION.sub(lambda found: found[0] if found[1] is None else next(options), line)

@@ -18,6 +18,8 @@ from doxasim.llm.troubles import Troubles
 
 
 class Runner:
+    """Runs conversations against one journal and one backend."""
+
     def __init__(
         self,
         connect: Callable[[], Backend],

@@ -12,7 +12,6 @@ from doxasim.llm.agents import Setting, seed_for
 from doxasim.llm.calls import Conversation, UnansweredError, together
 from doxasim.llm.meetings import Meeting, Party, Played, Situation
 from doxasim.llm.scripts.script import Script
-from doxasim.llm.scripts.view import View
 from doxasim.netgen import Network
 from doxasim.protocols.timings import InTurn
 from doxasim.records.answers import UNKNOWN
@@ -39,9 +38,7 @@ class Start(NamedTuple):
         if (committed != UNKNOWN).all():
             raise InputError("Every agent would be committed, so there is nobody to ask.")
         if script.unfollow and network is None:
-            raise InputError(
-                "A fully mixed population has nobody to unfollow. Give --homophily, --family or --network."
-            )
+            raise InputError("Fully mixed agents have nobody to unfollow. Give --homophily, --family or --network.")
         persona = script.deal_personas(scenario.agents, rng, seed_for(seed, f"run{repeat}"))
         names = np.arange(scenario.agents) if scenario.agent_names is None else scenario.agent_names
         start = np.where(scenario.blank, UNKNOWN, opinions.astype(int))
@@ -75,33 +72,27 @@ def play(script: Script, start: Start, sweeps: int, setting: Setting) -> Convers
 
 def _sweep(script: Script, start: Start, parties: list[Party], played: Played, setting: Setting) -> Conversation[None]:
     """Hold the meetings of the next sweep. Only once all have ended are they added to `played`."""
-    name, in_turn = (
-        f"run{start.repeat}/{played.sweeps + script.first_sweep}",
-        isinstance(script.protocol.timing, InTurn),
-    )
+    name = f"run{start.repeat}/{played.sweeps + script.first_sweep}"
+    in_turn = isinstance(script.protocol.timing, InTurn)
     ties, unfollowing = played.ties[-1] if played.ties else None, list[Meeting]()
     if script.unfollow:
-        assert isinstance(script, View)
-        assert ties is not None
-        ties, unfollowing = yield from _rewired(script, name, ties, parties, setting)
+        ties, unfollowing = yield from script.rewire(name, played.ties[-1], parties, setting)
     meetings = schedule(script, start, played.sweeps, name, setting.rng(name))
     if not in_turn:
         # Only the caller would keep its answer.
         meetings = [meeting for meeting in meetings if parties[meeting.caller].committed == UNKNOWN]
-    for wave in waves(meetings, start.network, len(parties), script.aware) if in_turn else [meetings]:
+    for wave in waves(meetings, start.network, len(parties), script.shows_neighbours) if in_turn else [meetings]:
         heard = None
-        if script.aware or script.protocol.seats == 1:
+        if script.shows_neighbours:
             now = np.array([party.opinion for party in parties])
             heard = counts_heard(ties, now, script.scale.size, start.reads, setting.rng(f"{name}/reads")).tolist()
         for meeting in wave:
             seated = tuple(parties[agent] for agent in meeting.agents)
-            meeting.situation, meeting.wording = (
-                Situation(seated, heard and tuple(heard[meeting.caller])),
-                setting.wording,
-            )
+            meeting.situation = Situation(seated, heard and tuple(heard[meeting.caller]))
+            meeting.wording = setting.wording
         for meeting in (yield from together(script.hold(meeting, setting) for meeting in wave)):
             for seat, agent in enumerate(meeting.agents):
-                if meeting.after is not None and (in_turn or agent == meeting.caller):
+                if meeting.after and (in_turn or agent == meeting.caller):
                     parties[agent] = _remembering(script, parties[agent], meeting.after, seat)
     played.meetings += meetings
     played.unfollowing += unfollowing
@@ -161,20 +152,3 @@ def counts_heard(ties: Ties | None, now: NDArray, size: int, reads: int | None, 
         for agent in np.flatnonzero(heard.sum(axis=1) > reads):
             heard[agent] = rng.multivariate_hypergeometric(heard[agent], reads)
     return heard
-
-
-def _rewired(
-    script: View, name: str, ties: Ties, parties: list[Party], setting: Setting
-) -> Conversation[tuple[Ties, list[Meeting]]]:
-    """Ask each listener about each of its speakers, and replace one that it drops by a stranger drawn at random."""
-    asking = (
-        Meeting(f"{name}/{own}/follows{other}", Situation((parties[own], parties[other])), wording=setting.wording)
-        for other, own in zip(ties.speaker.tolist(), ties.listener.tolist(), strict=True)
-    )
-    asked = yield from together(script.ask_to_unfollow(meeting, setting) for meeting in asking)
-    rng, speakers = setting.rng(f"{name}/strangers"), ties.speaker.copy()
-    for tie in np.flatnonzero([meeting.after == (1,) for meeting in asked]):
-        mine = ties.listener == ties.listener[tie]
-        strangers = np.setdiff1d(np.arange(len(parties)), [ties.listener[tie], *ties.speaker[mine], *speakers[mine]])
-        speakers[tie] = rng.choice(strangers) if len(strangers) else speakers[tie]
-    return ties._replace(speaker=speakers), asked

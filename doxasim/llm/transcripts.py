@@ -28,8 +28,8 @@ def listed(played: Sequence[Played], causes: Mapping[str, str]) -> list[Transcri
         for meeting in *run.meetings, *run.unfollowing:
             name = f"{meeting.name}@{meeting.wording}" if meeting.wording else meeting.name
             place = {"sweep": meeting.sweep, "agents": run.roster.name[list(meeting.agents)].tolist()}
-            told = {"cell": meeting.cell, "result": meeting.result, "failed": meeting.after is None}
-            told |= {"cause": causes.get(name, "an unreadable reply")} if meeting.after is None else {}
+            told = {"cell": meeting.cell, "result": meeting.result, "failed": not meeting.after}
+            told |= {} if meeting.after else {"cause": causes.get(name, "an unreadable reply")}
             transcripts.append({"run": run.name, "meeting": name, **(place if run.sweeps else {}), **told})
             transcripts[-1]["said"] = meeting.said
     return transcripts

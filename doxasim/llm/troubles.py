@@ -1,6 +1,5 @@
 """What went wrong in a collection's replies, as far as they show it."""
 
-import logging
 import math
 from collections import Counter
 from collections.abc import Iterable
@@ -8,7 +7,7 @@ from collections.abc import Iterable
 from doxasim.errors import BackendError
 from doxasim.llm import replies
 from doxasim.llm.calls import CUT_OFF, DROPPED_TURNS, TRIAL, UNENDED_THOUGHTS, Call, Reply
-from doxasim.notices import Notice
+from doxasim.notices import Notice, log
 
 _THINKS = Notice(
     "thinking",
@@ -25,6 +24,8 @@ _REMEDIES = {
 
 
 class Troubles:
+    """The failures of one run of a collection, and the advice on them."""
+
     def __init__(self) -> None:
         self.failed: dict[str, str] = {}
         """The cause, by the name of each meeting that failed."""
@@ -36,14 +37,10 @@ class Troubles:
         """Remember the cause if the reply fails its meeting, and tell if the model thinks."""
         if call.meeting and (cause := replies.failure_of(call, reply)):
             (self.failed_trials if call.id.startswith(TRIAL) else self.failed).setdefault(call.meeting, cause)
-        if reply.thoughts and not reply.failure:
-            self._tell(_THINKS)
-
-    def _tell(self, notice: Notice) -> None:
-        """Log a notice at once, since the user may want to stop a long run for it."""
-        if notice not in self.notices:
-            self.notices.append(notice)
-            logging.getLogger("doxasim").warning(notice.text)
+        if reply.thoughts and not (reply.failure or self.notices):
+            # This is told at once, since the user may want to stop a long run for it.
+            self.notices.append(_THINKS)
+            log(self.notices)
 
     def advice_on_trials(self) -> str:
         """Say why the trial calls failed, and which options may help."""

@@ -7,9 +7,11 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 from llm.faulty_server import completion, question
 
 from doxasim import api, protocols
+from doxasim.cli import collect
 from doxasim.protocols.exposures import Partners
 from doxasim.records.answers import UNKNOWN
 from doxasim.records.experiments import Experiment
@@ -108,3 +110,27 @@ def test_debates_keep_which_persona_decided_and_its_chance_of_each_opinion(serve
     assert 0 < is_open.sum() < 20
     np.testing.assert_allclose(run.answers.chances[:, 0, 1:3], np.where(is_open[:, None], [0.25, 0.75], [1, 0]))
     assert np.isnan(run.answers.chances[:, 1]).all()
+
+
+def test_a_mover_is_shown_as_many_of_its_own_answers_as_its_memory_holds(server, tmp_path):
+    options = {"protocol": trio("earlier"), "agents": 4, "scale": "1..7", "start": [1] * 7, "sweeps": 2, "memory": 2}
+    (run,) = Experiment.load(api.collect_network(llm(server, check=False), tmp_path, **options)).runs
+    pasts = [[opinion] for opinion in run.roster.start]
+    for held, agents, after in zip(transcripts(tmp_path), run.answers.agent, run.answers.after, strict=True):
+        prompts = [text for who, text in held["said"] if who == "prompt"]
+        for agent, answer, prompt in zip(agents, after, prompts, strict=True):
+            assert [int(x) - 1 for x in re.findall(r"(?:so far:|then) (\d)", prompt)] == pasts[agent][-2:]
+            pasts[agent].append(answer)
+    assert run.conditions["memory"] == 2
+
+
+def test_a_protocol_gets_its_command_by_being_built_in(server, tmp_path, monkeypatch):
+    monkeypatch.setitem(protocols.BUILT_IN, "trio", trio("earlier"))
+    server.respond, group = one_above, type(collect.command)("collect")
+    del group.commands
+    line = f"trio --model m --backend openai --base-url {server.url} --agents 6 --scale 1..7 --sweeps 2 --json"
+    answer = CliRunner().invoke(group, [*line.split(), "-o", str(tmp_path)], catch_exceptions=False)
+    assert json.loads(answer.stdout)["completed"] == 12
+    assert Experiment.load(tmp_path / "data.nc").protocol.name == "trio"
+    assert "The second answers" in dict(transcripts(tmp_path)[0]["said"])["prompt"]
+    assert "--aware" not in CliRunner().invoke(group, ["trio", "--help"]).stdout

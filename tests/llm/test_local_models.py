@@ -32,7 +32,7 @@ def probe(text="Tea?", **more):
 
 
 def tokens_of(model):
-    from doxasim.llm.backends.chat_tokens import ChatTokens
+    from doxasim.llm.backends.local import ChatTokens
 
     return ChatTokens(api.LLM(model))
 
@@ -109,12 +109,12 @@ def test_a_call_past_the_context_fails_alone(smol, tmp_path):
     ("four_bit", "free", "cause"), [(False, 160e9, ""), (False, 80e9, "93.4 GB"), (True, 160e9, "18")]
 )
 def test_mixtral_fits_its_cards_or_is_refused_with_the_estimate(four_bit, free, cause):
-    from doxasim.llm.tuning import sizing
+    from doxasim.llm.tuning import training
 
     with torch.device("meta"):
         model = transformers.AutoModelForCausalLM.from_config(transformers.MixtralConfig())
     try:
-        sizing.require_room(model, "Mixtral", four_bit, "bfloat16", free)
+        training.require_room(model, "Mixtral", four_bit, "bfloat16", free)
     except InputError as error:
         refusal = str(error)
     else:

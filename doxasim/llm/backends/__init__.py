@@ -13,20 +13,21 @@ from doxasim.llm.options import BACKENDS, LLM
 def identity(llm: LLM) -> dict[str, Any]:
     """Return the settings that decide the replies to given calls. A server's address is none, and may hold a secret."""
     kept = "model", "backend", "dtype", "quantization", "temperature", "read_replies", "lead"
-    weights = {"revision": _module(llm).revision(llm)}
+    weights = {"revision": _backend_class(llm).revision(llm)}
     weights |= {f"adapter {name}": adapter.fingerprint for name, adapter in adapters.find(llm).items()}
     return {key: getattr(llm, key) for key in kept} | weights | {"fields": dict(llm.fields or {})}
 
 
 def connect(llm: LLM) -> Backend:
-    return _module(llm).Backend(llm)
+    """Load the model, or prepare the requests to its server."""
+    return _backend_class(llm)(llm)
 
 
-def _module(llm: LLM) -> Any:
+def _backend_class(llm: LLM) -> Any:
     if llm.backend == "vllm":
         # vLLM reads this on import, and would otherwise log into the output of --json.
         os.environ.setdefault("VLLM_LOGGING_STREAM", "ext://sys.stderr")
     try:
-        return importlib.import_module(f"{__name__}.{llm.backend}_backend")
+        return importlib.import_module(f"{__name__}.{llm.backend}_backend").Backend
     except ModuleNotFoundError as error:
         raise missing_extra(f"The {llm.backend} backend", error, BACKENDS[llm.backend]) from error

@@ -2,12 +2,15 @@
 
 import math
 import re
+import threading
+from collections import OrderedDict
 from collections.abc import Sequence
 from typing import Annotated, Any
 
 from pydantic import AliasPath, BaseModel, BeforeValidator, Field
 
 from doxasim.llm import thoughts
+from doxasim.llm.calls import Call
 from doxasim.llm.replies import WORD_LETTERS, spelling
 
 _HIDDEN = "(hidden by the server)"
@@ -15,6 +18,11 @@ _HIDDEN = "(hidden by the server)"
 _BLANKS = " \n\t*_`\"'"
 # What follows a letter that is a word, as in "I'm" or "A fair", and not what follows a label, as in "A is best".
 _AS_A_WORD = re.compile(r"['\u2019]\w| +(?!(?:is|as|because|since|again)\b)[^\W\d]")
+# Every word takes at least one token. This leaves a margin below that.
+_LEAST_TOKENS_PER_WORD = 0.8
+# No context is this small. A lower count is that of a server which does not count, or leaves out what it has cached.
+_LEAST_TOKENS = 128
+_THREADS_REMEMBERED = 20_000
 _CHOICE, _MESSAGE = ("choices", 0), ("choices", 0, "message")
 # Servers send null for what they leave out.
 Text = Annotated[str, BeforeValidator(lambda value: str(value or ""))]
@@ -153,3 +161,27 @@ class Completion(BaseModel):
             # The blank that was written stands for all of them, since it was drawn by its chance.
             reached *= sum(candidate.chance for candidate in candidates if candidate.is_blank)
         return list(sums.values())
+
+
+class DroppedTurns:
+    """Notices when a server drops old turns, as Ollama does past its context. Only its count of tokens shows that."""
+
+    def __init__(self) -> None:
+        self._last: OrderedDict[str, tuple[int, int, int]] = OrderedDict()
+        """For each thread, the turns, words and tokens of its last prompt for a message. Longer prompts begin so."""
+        self._lock = threading.Lock()
+
+    def shown_by(self, call: Call, completion: Completion) -> bool:
+        """Whether the server read too few tokens for the prompt's words, or for those that it has gained."""
+        words, tokens = sum(len(message["content"].split()) for message in call.messages), completion.prompt_tokens
+        with self._lock:
+            turns, words_before, tokens_before = self._last.get(call.thread, (0, 0, 0))
+            too_few = tokens < _LEAST_TOKENS_PER_WORD * words or (
+                len(call.messages) > turns and tokens - tokens_before < _LEAST_TOKENS_PER_WORD * (words - words_before)
+            )
+            if not (call.answers or too_few):
+                self._last[call.thread] = len(call.messages), words, tokens
+                self._last.move_to_end(call.thread)
+                if len(self._last) > _THREADS_REMEMBERED:
+                    self._last.popitem(last=False)
+        return too_few and tokens >= _LEAST_TOKENS

@@ -1,20 +1,105 @@
-"""What the backends of local models share: the limit of the context, and models that think."""
+"""What the backends of local models share: the tokenizer, the limit of the context, and models that think."""
 
+import re
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
 
-from doxasim.llm import replies
-from doxasim.llm.backends.chat_tokens import ChatTokens
-from doxasim.llm.calls import TOO_LONG, UNENDED_THOUGHTS, Call, Reply
+import jinja2
+import transformers
+from transformers.utils import cached_file
+
+from doxasim.errors import InputError
+from doxasim.llm import replies, thoughts
+from doxasim.llm.agents import without_system
+from doxasim.llm.calls import TOO_LONG, UNENDED_THOUGHTS, Call, Message, Reply
 from doxasim.llm.method import Method
 from doxasim.llm.options import LLM
 
+_PLACEHOLDER = "Placeholder"
 Replies = Iterator[tuple[Call, Reply]]
 Prompts = Sequence[list[int]]
 
 
+class ChatTokens:
+    """A local model's tokenizer: chats as token ids, and the tokens that spell each answer."""
+
+    def __init__(self, llm: LLM) -> None:
+        # Mistral's own tokenizer, which transformers would prefer, has no chat template.
+        self.tokenizer = transformers.AutoTokenizer.from_pretrained(
+            llm.model, revision=llm.revision, mistral_format=False
+        )
+        if not self.tokenizer.chat_template:
+            raise InputError(f"{llm.model} has no chat template. Use an instruction-tuned model.")
+        special = {id_: token.content for id_, token in self.tokenizer.added_tokens_decoder.items() if token.special}
+        self._special = re.compile("|".join(map(re.escape, special.values())) or "(?!)")
+        self._unspoken = {id_ for id_, content in special.items() if not thoughts.is_mark(content)}
+
+    def encode(self, call: Call) -> list[int]:
+        messages = [message | {"content": self._as_text(message["content"])} for message in call.messages]
+        try:
+            chat = self._render(messages)
+        except jinja2.TemplateError:
+            chat = self._render(without_system(messages))
+        # The lead goes on after the template, which would trim the space that it ends with.
+        return self.tokenizer.encode(chat + call.lead, add_special_tokens=False)
+
+    def encode_exchange(self, instruction: str, reply: str) -> tuple[list[int], list[int]]:
+        """Encode a user's message, and the model's reply to it with the token that ends its turn."""
+        asked = [{"role": "user", "content": self._as_text(instruction)}]
+        reply = self._as_text(reply)
+        whole = str(
+            self.tokenizer.apply_chat_template([*asked, {"role": "assistant", "content": reply}], tokenize=False)
+        )
+        ending = whole.rpartition(reply)[2].strip() or self.tokenizer.eos_token
+        prompt = self.tokenizer.encode(self._render(asked), add_special_tokens=False)
+        answer = self.tokenizer.encode(reply + ending, add_special_tokens=False)
+        return prompt, answer
+
+    def decode(self, ids: list[int]) -> str:
+        return str(self.tokenizer.decode([id_ for id_ in ids if id_ not in self._unspoken]))
+
+    def spellings(self, answer: str) -> list[int]:
+        if answer not in self._vocabulary:
+            raise InputError(f"No single token of this model spells {answer!r}. Use --read-replies.")
+        return self._vocabulary[answer]
+
+    def _render(self, messages: Sequence[Message]) -> str:
+        return self._template(messages, add_generation_prompt=True) + self._past_thoughts
+
+    def _template(self, messages: Sequence[Message], **options: bool) -> str:
+        return str(self.tokenizer.apply_chat_template(messages, tokenize=False, enable_thinking=False, **options))
+
+    @cached_property
+    def _past_thoughts(self) -> str:
+        """The text that takes a model past its thoughts to its message, where `enable_thinking` does not."""
+        asked = [{"role": "user", "content": "Hello"}]
+        prompt = self._template(asked, add_generation_prompt=True)
+        if closing := thoughts.closing_of(prompt):
+            return f"\n{closing}\n\n"
+        # A finished chat shows what stands before a message, such as the header of gpt-oss's final channel.
+        before = self._template([*asked, {"role": "assistant", "content": _PLACEHOLDER}]).partition(_PLACEHOLDER)[0]
+        header = before[len(prompt) :] if before.startswith(prompt) else ""
+        return header if header.strip() else ""
+
+    def _as_text(self, content: str) -> str:
+        """Break up any control token's name in a statement or reply, so that it cannot end the turn."""
+        return self._special.sub(lambda found: f"{found[0][0]} {found[0][1:]}", content)
+
+    @cached_property
+    def _vocabulary(self) -> dict[str, list[int]]:
+        ids = defaultdict(list)
+        for index, token in enumerate(self.tokenizer.batch_decode([[index] for index in range(len(self.tokenizer))])):
+            ids[replies.spelling(token)].append(index)
+        return ids
+
+
 class LocalBackend(ABC):
+    """A model on this machine, whose subclass says how it scores and writes a batch of encoded prompts."""
+
     _context: float
 
     def __init__(self, llm: LLM) -> None:
@@ -22,6 +107,15 @@ class LocalBackend(ABC):
         self._tokens = ChatTokens(llm)
         self._temperature = llm.temperature
         self._thinking_tokens = llm.thinking_tokens
+
+    @staticmethod
+    def revision(llm: LLM) -> str | None:
+        """Return the model's commit on the hub, or None for a local folder."""
+        try:
+            config = cached_file(llm.model, "config.json", revision=llm.revision)
+        except (OSError, ValueError) as error:
+            raise InputError(f"Cannot load the model {llm.model}: {str(error).splitlines()[0]}") from error
+        return None if Path(llm.model).is_dir() else Path(str(config)).parent.name
 
     @abstractmethod
     def _score(self, calls: Sequence[Call], prompts: Prompts) -> Replies: ...
@@ -35,18 +129,18 @@ class LocalBackend(ABC):
     def generate(self, calls: Sequence[Call]) -> Replies:
         """Write the messages. One that thought until its limit is asked for again, with room to finish."""
         again = {}
-        for call, reply in self._parted(calls):
+        for call, reply in self._within_context(self._generate, calls):
             if reply.failure == UNENDED_THOUGHTS:
                 again[call.id] = call, reply.tokens
             else:
                 yield call, reply
-        for longer, reply in self._parted([self._with_room(call) for call, _ in again.values()]):
+        for longer, reply in self._within_context(self._generate, [self._with_room(x) for x, _ in again.values()]):
             call, discarded = again[longer.id]
             yield call, reply._replace(discarded=discarded)
 
-    def _parted(self, calls: Sequence[Call]) -> Replies:
-        for call, reply in self._within_context(self._generate, calls):
-            yield call, replies.from_text(reply._replace(cut_at=0), call, cut_off=bool(reply.cut_at))
+    def _reply(self, call: Call, written: list[int], cut_off: bool) -> Reply:
+        """Turn the tokens that the model wrote into its message and its thoughts."""
+        return replies.from_text(Reply(self._tokens.decode(written), tokens=len(written)), call, cut_off)
 
     def _with_room(self, call: Call) -> Call:
         left = self._context - len(self._tokens.encode(call))
@@ -61,5 +155,9 @@ class LocalBackend(ABC):
             else:
                 fitting.append(call)
                 prompts.append(prompt)
-        if fitting:
-            yield from ask(fitting, prompts)
+        for batch in self._batches(fitting, prompts) if fitting else ():
+            yield from ask(*batch)
+
+    def _batches(self, calls: Sequence[Call], prompts: Prompts) -> Iterator[tuple[Sequence[Call], Prompts]]:
+        """Yield the calls that can share a batch, which by default are all of them."""
+        yield calls, prompts

@@ -13,8 +13,7 @@ from typing import Any
 
 from doxasim.errors import InputError
 from doxasim.llm import method, replies
-from doxasim.llm.backends.completions import Completion
-from doxasim.llm.backends.dropped_turns import DroppedTurns
+from doxasim.llm.backends.completions import Completion, DroppedTurns
 from doxasim.llm.backends.server import RefusalError, Server
 from doxasim.llm.calls import CUT_OFF, DROPPED_TURNS, FILTERED, TOO_LONG, TRIAL, UNENDED_THOUGHTS, Call, Reply
 from doxasim.llm.method import AFTER_THOUGHTS, SWITCHES, Method
@@ -40,16 +39,13 @@ class _OtherModelError(RefusalError):
         super().__init__(f"it answers as {now}, and this collection's replies come from {before}", 0, advice)
 
 
-def revision(llm: LLM) -> str | None:
-    """Return the revision that the user states, since a server names none."""
-    return llm.revision
-
-
 def _tokens_of(found: Iterable[Found]) -> dict[str, int]:
     return {call.id: one.tokens + one.discarded for call, one in found if isinstance(one, Reply)}
 
 
 class Backend:
+    """A server, and the way of asking it that the collection has settled on."""
+
     def __init__(self, llm: LLM) -> None:
         self.method = Method()
         self._llm = llm
@@ -57,6 +53,11 @@ class Backend:
         self._dropped_turns = DroppedTurns()
         self._is_router = False
         self._settling = threading.Lock()
+
+    @staticmethod
+    def revision(llm: LLM) -> str | None:
+        """Return the revision that the user states, since a server names none."""
+        return llm.revision
 
     def generate(self, calls: Sequence[Call]) -> Iterator[tuple[Call, Reply]]:
         yield from self._all([call for call in calls if not call.answers], method.MESSAGES)

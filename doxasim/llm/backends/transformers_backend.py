@@ -14,13 +14,10 @@ import transformers
 
 from doxasim.llm import adapters
 from doxasim.llm.backends import weights
-from doxasim.llm.backends.chat_tokens import revision
 from doxasim.llm.backends.kv_store import Store
 from doxasim.llm.backends.local import LocalBackend, Prompts, Replies
 from doxasim.llm.calls import Call, Reply
 from doxasim.llm.options import LLM
-
-__all__ = ["Backend", "revision"]
 
 _SHARE_OF_FREE_MEMORY_FOR_CACHE = 0.25
 
@@ -70,10 +67,8 @@ class Backend(LocalBackend):
             self._mixed = not self._in_turn
         config = self._model.config.get_text_config()
         self._context = getattr(config, "max_position_embeddings", np.inf)
-        self._ends = {
-            self._tokens.tokenizer.eos_token_id,
-            *np.ravel(self._model.generation_config.eos_token_id).tolist(),
-        }
+        ends = np.ravel(self._model.generation_config.eos_token_id).tolist()
+        self._ends = {self._tokens.tokenizer.eos_token_id, *ends}
         # Reuse leaves padding between old and new tokens, which a sliding window or a recurrent layer would count.
         layers = transformers.DynamicCache(config=config).layers
         reusable = all(type(layer) is transformers.DynamicLayer for layer in layers)
@@ -81,14 +76,6 @@ class Backend(LocalBackend):
         self._store = Store(free * _SHARE_OF_FREE_MEMORY_FOR_CACHE if reusable else 0)
         if on_gpu:
             weakref.finalize(self, _release, vars(self))
-
-    def _score(self, calls: Sequence[Call], prompts: Prompts) -> Replies:
-        for batch in self._batches(calls, prompts):
-            yield from self._score_batch(*batch)
-
-    def _generate(self, calls: Sequence[Call], prompts: Prompts) -> Replies:
-        for batch in self._batches(calls, prompts):
-            yield from self._generate_batch(*batch)
 
     def _batches(self, calls: Sequence[Call], prompts: Prompts) -> Iterator[tuple[Sequence[Call], Prompts]]:
         """Yield the calls that can share a batch. Where adapters cannot mix, each batch's own is switched on first."""
@@ -103,7 +90,7 @@ class Backend(LocalBackend):
                 yield [calls[row] for row in rows], [prompts[row] for row in rows]
 
     @torch.inference_mode()
-    def _score_batch(self, calls: Sequence[Call], prompts: Prompts) -> Replies:
+    def _score(self, calls: Sequence[Call], prompts: Prompts) -> Replies:
         batch = self._read(calls, prompts)
         for row, (call, probabilities) in enumerate(zip(calls, batch.logits.softmax(-1), strict=True)):
             self._store.keep(call, prompts[row], batch.cache, row, batch.mask)
@@ -111,7 +98,7 @@ class Backend(LocalBackend):
             yield call, Reply(probabilities=sums, tokens=1)
 
     @torch.inference_mode()
-    def _generate_batch(self, calls: Sequence[Call], prompts: Prompts) -> Replies:
+    def _generate(self, calls: Sequence[Call], prompts: Prompts) -> Replies:
         batch = self._read(calls, prompts)
         rows = [
             (call, np.random.default_rng(call.seed), prompt, list[int]())
@@ -124,8 +111,7 @@ class Backend(LocalBackend):
                 written.append(token)
                 if token in self._ends or len(written) == call.max_tokens:
                     self._store.keep(call, prompt + written, batch.cache, row, batch.mask)
-                    cut_at = 0 if token in self._ends else call.max_tokens
-                    yield call, Reply(self._tokens.decode(written), tokens=len(written), cut_at=cut_at)
+                    yield call, self._reply(call, written, cut_off=token not in self._ends)
                 else:
                     going.append(row)
             if not going:
@@ -133,9 +119,8 @@ class Backend(LocalBackend):
             if len(going) < len(rows):
                 batch.cache.reorder_cache(torch.tensor(going))
             rows = [rows[row] for row in going]
-            batch = self._forward(
-                [row[0] for row in rows], [[tokens[row]] for row in going], batch.cache, batch.mask[going]
-            )
+            latest = [[tokens[row]] for row in going]
+            batch = self._forward([call for call, *_ in rows], latest, batch.cache, batch.mask[going])
 
     def _read(self, calls: Sequence[Call], prompts: Prompts) -> _Batch:
         known, cache = self._store.recall(calls, prompts)

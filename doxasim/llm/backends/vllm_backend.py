@@ -11,12 +11,9 @@ from vllm.lora.request import LoRARequest
 
 from doxasim.errors import InputError
 from doxasim.llm import adapters
-from doxasim.llm.backends.chat_tokens import revision
 from doxasim.llm.backends.local import LocalBackend, Prompts, Replies
 from doxasim.llm.calls import Call, Reply
 from doxasim.llm.options import LLM
-
-__all__ = ["Backend", "revision"]
 
 # The ranks that vLLM can reserve room for.
 _LORA_RANKS = (8, 16, 32, 64, 128, 256, 512)
@@ -62,8 +59,7 @@ class Backend(LocalBackend):
     def _generate(self, calls: Sequence[Call], prompts: Prompts) -> Replies:
         settings = [{"max_tokens": call.max_tokens, "temperature": self._temperature} for call in calls]
         for call, output in zip(calls, self._run(calls, prompts, settings), strict=True):
-            cut_at = call.max_tokens if output.finish_reason == "length" else 0
-            yield call, Reply(self._tokens.decode(list(output.token_ids)), tokens=len(output.token_ids), cut_at=cut_at)
+            yield call, self._reply(call, list(output.token_ids), cut_off=output.finish_reason == "length")
 
     def _score(self, calls: Sequence[Call], prompts: Prompts) -> Replies:
         spelled = [[self._tokens.spellings(answer) for answer in call.answers] for call in calls]

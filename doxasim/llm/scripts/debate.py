@@ -136,14 +136,13 @@ class Debate(Script):
         """Make the data, with the variables `debate_*`, which list failed debates and the decisions too."""
         held = [meeting for run in played for meeting in run.meetings]
         before = np.array([meeting.situation.opinions for meeting in held])
-        after = np.array([meeting.after or (UNKNOWN, UNKNOWN) for meeting in held])
-        steps = np.where(after == UNKNOWN, 0, after - before)
+        steps = np.array([meeting.after or meeting.situation.opinions for meeting in held]) - before
         columns: dict[str, Any] = {
             "run": np.repeat(range(len(played)), [len(run.meetings) for run in played]),
             "sweep": [meeting.sweep for meeting in held],
             "neighbourhood": [assembly.neighbourhood(self.scale, meeting.situation) for meeting in held],
             "outcome": [UNKNOWN if meeting.outcome is None else int(meeting.outcome) for meeting in held],
-            "failed": [meeting.after is None for meeting in held],
+            "failed": [not meeting.after for meeting in held],
         }
         for seat, (role, agent) in enumerate(zip(self.protocol.roles, ("agent", "other"), strict=True)):
             columns |= {f"{role}_opinion": before[:, seat] + self.scale.low, f"{role}_step": steps[:, seat]}
@@ -165,7 +164,7 @@ def _decision(listener: Agent, argument: str) -> Conversation[Probe]:
 
 
 def _stubborn_outcome(exchange: Exchange) -> Conversation[Outcome]:
-    """The discussant argues first, and decides only for as long as the opponent rejects its arguments."""
+    """Hold a stubborn debate. The discussant argues first, and decides only while the opponent rejects."""
     for _ in range(_STUBBORN_ROUNDS):
         if (yield from exchange(1)) != Outcome.REJECT_OPPONENT_REJECTS:
             break

@@ -36,6 +36,8 @@ def stance(opinion: int) -> dict[str, object]:
 class Discussion(Script):
     """The script of dyads, whose agents answer between the points of the scale."""
 
+    options = ("rounds",)
+
     def __post_init__(self) -> None:
         if not (self.scale.ordered and self.scale.size == len(_STANCES)):
             raise InputError(f"Dyads need an ordered scale of five points, not {self.scale}. For others, use debates.")
@@ -72,9 +74,8 @@ class Discussion(Script):
         meeting.course = Probes(answers @ self.scale.values, special.entr(answers).sum(axis=-1), answers, mass)
         if not np.isnan(answers).any():
             first, last = np.ptp(meeting.course.opinion[[0, -1]], axis=1)
-            result = (
-                "kept their gap" if abs(last - first) <= _A_MOVE else "drew closer" if last < first else "drew apart"
-            )
+            moved = "drew closer" if last < first else "drew apart"
+            result = moved if abs(last - first) > _A_MOVE else "kept their gap"
             meeting.end(nearest_stance(answers[-1] @ DYAD_SCALE.values) - DYAD_SCALE.low, result)
         return meeting
 
@@ -110,9 +111,8 @@ class Discussion(Script):
 
     def seated(self, groups: list[tuple[int, ...]], rng: np.random.Generator) -> list[tuple[int, ...]]:
         """Let each caller take a random role."""
-        return [
-            pair[::-1] if role else pair for pair, role in zip(groups, rng.integers(2, size=len(groups)), strict=True)
-        ]
+        roles = rng.integers(2, size=len(groups))
+        return [pair[::-1] if role else pair for pair, role in zip(groups, roles, strict=True)]
 
     def name(self, situation: Situation) -> str:
         topic, framing = self.subjects[situation.subject]
@@ -135,10 +135,8 @@ class Discussion(Script):
                     committed=one.roster.committed[list(meeting.agents)],
                     traits=self.personas.traits_of(list(meeting.situation.personas)),
                 )
-                differ = self.personas or (roster.committed != UNKNOWN).any()
-                run = Run(
-                    "", self.protocol, self.scale, stated, roster=roster if differ else None, probes=meeting.course
-                )
+                told_apart = roster if self.personas or (roster.committed != UNKNOWN).any() else None
+                run = Run("", self.protocol, self.scale, stated, roster=told_apart, probes=meeting.course)
                 place = Place(number, meeting.sweep, meeting.caller, sum(meeting.agents) - meeting.caller)
                 runs.append(replace(run, place=place) if one.sweeps else run)
             if one.sweeps:
@@ -150,9 +148,8 @@ class Discussion(Script):
         states: NDArray = np.tile(self.scale.values[played.roster.start].astype(float), (played.sweeps + 1, 1))
         for meeting in played.completed:
             assert meeting.course is not None
-            states[meeting.sweep + 1 :, meeting.caller] = meeting.course.opinion[
-                -1, meeting.agents.index(meeting.caller)
-            ]
+            seat = meeting.agents.index(meeting.caller)
+            states[meeting.sweep + 1 :, meeting.caller] = meeting.course.opinion[-1, seat]
         return Probes(states)
 
 

@@ -1,28 +1,27 @@
 """The conversation of a game: both players are shown their last meetings, and choose at once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from doxasim.errors import InputError
 from doxasim.llm.agents import Agent
-from doxasim.llm.meetings import Party, Situation
+from doxasim.llm.meetings import Party, Played, Situation
 from doxasim.llm.menu import Menu
 from doxasim.llm.prompts import Topic
-from doxasim.llm.scripts.poll import Poll
+from doxasim.llm.scripts.recall import NO_PAST, Recall
+from doxasim.records.answers import UNKNOWN
 from doxasim.scales.scale import Scale
 
-_NO_PAST = "none"
 
+class Game(Recall):
+    """The script of games, in which a player's situation is its past alone."""
 
-class Game(Poll):
-    """A player's situation is its past. Outside any society it has no partner, so its meeting has one party."""
-
-    options = ("memory",)
     usual_topic = Topic("game", "")
-    table = "meetings"
     usual_scale = Scale.of_choices("A,B")
+    usual_sweeps = 20
 
     def _question(self, agent: Agent, menu: Menu, situation: Situation, seat: int, now: Sequence[int]) -> str:
         rounds = [
@@ -50,17 +49,27 @@ class Game(Poll):
         past = rng.choice(self.scale.size, (length, 2), p=shares).tolist()
         return Situation((Party(past=tuple(map(tuple, past)), persona=0),))
 
-    def _written(self, situation: Situation) -> str:
-        low = self.scale.low
-        return ",".join(f"{low + said}/{low + heard}" for said, heard in situation.parties[0].past) or _NO_PAST
+    def _form(self) -> str:
+        example = "/".join(self.scale.labels[:2])
+        return f"up to {self.memory} meetings as SAID/HEARD, such as {example},{example}, or {NO_PAST}"
 
-    def read(self, text: str) -> Situation:
-        """Read a user's situation: what the player said and heard, from its oldest meeting on, as in "A/B,B/B"."""
-        pairs = [] if text.strip().lower() == _NO_PAST else [part.split("/") for part in text.split(",")]
-        if len(pairs) > self.memory or any(len(pair) != 2 for pair in pairs):
-            example = f"{self.scale.labels[0]}/{self.scale.labels[1]}"
-            raise InputError(
-                f"A game's situation is up to {self.memory} meetings as SAID/HEARD, such as {example},{example}, or "
-                f"{_NO_PAST}. It cannot be {text[:60]!r}."
-            )
-        return Situation((Party(past=tuple(tuple(self._opinion(word, text) for word in pair) for pair in pairs)),))
+    def _tables(self, run: Played, agents: pd.DataFrame) -> dict[str, pd.DataFrame]:
+        labels, roster = self.scale.labels, run.roster
+        agents["start"] = self._labels[np.where(roster.committed == UNKNOWN, roster.start, UNKNOWN)]
+        voices = pd.DataFrame({"agent": [f"says {label}" for label in labels], "committed": labels})
+        meetings = pd.DataFrame(self._meetings(run)).rename_axis("step").reset_index()
+        return {"meetings": meetings, "agents": agents if run.sweeps else pd.concat([agents, voices])}
+
+    def _meetings(self, run: Played) -> Iterator[dict[str, Any]]:
+        """List a run's meetings. A player who is asked alone first lives through its past, with committed partners."""
+        labels = self.scale.labels
+        for meeting in run.completed:
+            agent, *partner = run.roster.name[list(meeting.agents)]
+            rows = [
+                {"agent": agent, "partner": partner[0] if partner else f"says {labels[heard]}"}
+                | {"opinion": labels[said], "partner_opinion": labels[heard]}
+                for said, heard in (
+                    [meeting.after] if partner else [*meeting.situation.parties[0].past, meeting.after * 2]
+                )
+            ]
+            yield from [*rows[:-1], rows[-1] | ({} if partner else self._by_opinion("p", meeting.chances))]

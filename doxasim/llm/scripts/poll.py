@@ -1,7 +1,7 @@
 """The general conversation: each mover is told what its protocol lets it hear, and answers on the scale."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from doxasim import protocols
 from doxasim.llm import trials
 from doxasim.llm.agents import Agent, Setting
 from doxasim.llm.calls import TRIAL, Conversation, together
-from doxasim.llm.meetings import Meeting, Situation
+from doxasim.llm.meetings import Meeting, Party, Situation
 from doxasim.llm.menu import Menu
 from doxasim.llm.scripts.script import Script
 from doxasim.records.answers import UNKNOWN
@@ -20,6 +20,7 @@ _TRIALS = 6
 class Poll(Script):
     """A meeting in which nobody writes a message. It serves any protocol of single answers."""
 
+    options: ClassVar[tuple[str, ...]] = ("memory",)
     writes_messages = False
 
     def hold(self, meeting: Meeting, setting: Setting) -> Conversation[Meeting]:
@@ -72,9 +73,11 @@ class Poll(Script):
         audible = np.flatnonzero(self.protocol.exposure.audible(len(now))[seat]).tolist()
         lines = [agent.prompt("meeting_heard", role=roles[other], answer=menu.shown(now[other])) for other in audible]
         heard = "\n".join(lines) or agent.prompt("meeting_unheard")
-        return menu.question(
-            agent, "meeting", number=len(now), role=roles[seat], own=menu.shown(now[seat]), heard=heard
-        )
+        own = self._own_answers(menu, situation.parties[seat])
+        return menu.question(agent, "meeting", number=len(now), role=roles[seat], own=own, heard=heard)
+
+    def _own_answers(self, menu: Menu, party: Party) -> str:
+        return ", then ".join(map(menu.shown, party.answers[-self.memory :]))
 
     def _cell(self, situation: Situation) -> str:
         return ",".join(self.scale.labels[opinion] for opinion in situation.opinions)
@@ -95,12 +98,7 @@ class Poll(Script):
         return longest._replace(parties=longest.parties[:1] * self.protocol.seats)
 
     def conditions(self) -> dict[str, Any]:
-        topic = {"topic": self.topic.name} if self.topic.plain else {}
-        return ({"memory": self.memory} if "memory" in self.options else {}) | topic
+        return {"memory": self.memory} | ({"topic": self.topic.name} if self.topic.plain else {})
 
     def design(self, collection: dict[str, Any]) -> dict[str, Any]:
-        # A collection of polls is named after its protocol.
-        design = super().design(collection) | protocols.attributes(self.protocol)
-        design |= {"collection": design.pop("protocol"), "scale": self.scale.to_json(), "memory": self.memory}
-        design.pop("aware", None)
-        return design | ({"unfollow": self.unfollow} if "society" in design else {"situations": True})
+        return super().design(collection) | protocols.attributes(self.protocol) | {"memory": self.memory}

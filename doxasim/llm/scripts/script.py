@@ -1,15 +1,16 @@
 """A *script* says how LLM agents hold one meeting of a protocol, and how such meetings are named and recorded."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from doxasim.errors import InputError, require_count
-from doxasim.llm import assembly, society_tables
+from doxasim.llm import assembly
 from doxasim.llm.agents import Setting
 from doxasim.llm.calls import Conversation
 from doxasim.llm.meetings import Meeting, Party, Played, Situation
@@ -19,9 +20,11 @@ from doxasim.llm.trials import Findings
 from doxasim.protocols import Protocol
 from doxasim.records.answers import UNKNOWN
 from doxasim.records.dyads import TopicPrior
+from doxasim.records.ties import Ties
 from doxasim.scales.scale import Scale
 
-_MOST_NEIGHBOURS = 10**6
+Rewiring = Conversation[tuple[Ties, list[Meeting]]]
+"""A conversation that gives the new ties, and the questions that were asked about the old ones."""
 
 
 @dataclass(frozen=True)
@@ -39,21 +42,26 @@ class Script(ABC):
     unfollow: bool
 
     options: ClassVar[tuple[str, ...]] = ()
-    """Which of `memory`, `aware` and `unfollow` have a meaning for it."""
+    """Which of `memory`, `rounds`, `aware` and `unfollow` have a meaning for it."""
     usual_topic: ClassVar[Topic] = TOPICS["theseus"]
     usual_scale: ClassVar[Scale | None] = None
     """Its default scale, if that is not the protocol's."""
+    usual_sweeps: ClassVar[int] = 30
     first_sweep: ClassVar[int] = 0
     """The number of a run's first sweep in the names of its calls."""
     writes_messages: ClassVar[bool] = True
-    table: ClassVar[str | None] = None
-    """The main one of the society tables in which its data are also written, if they are."""
+    writes_tables: ClassVar[bool] = False
     batch: ClassVar[str] = "situations"
     """The name of a run of meetings that belong to no society."""
 
     @property
     def topic(self) -> Topic:
         return self.topics[0]
+
+    @property
+    def shows_neighbours(self) -> bool:
+        """Whether a caller is told how many of its neighbours hold each opinion."""
+        return self.aware or self.protocol.seats == 1
 
     @abstractmethod
     def hold(self, meeting: Meeting, setting: Setting) -> Conversation[Meeting]:
@@ -78,8 +86,6 @@ class Script(ABC):
 
     def record(self, played: Sequence[Played], priors: Sequence[TopicPrior] = ()) -> assembly.Recorded:
         """Make the data of these runs."""
-        if self.table:
-            return society_tables.recorded(self.table, self.scale, played)
         return assembly.recorded(self.protocol, self.scale, played)
 
     def deal_personas(self, agents: int, rng: np.random.Generator, seed_of_run: int) -> NDArray:
@@ -89,6 +95,10 @@ class Script(ABC):
     def seated(self, groups: list[tuple[int, ...]], rng: np.random.Generator) -> list[tuple[int, ...]]:
         """Put the agents of a sweep's meetings into their seats. Each group begins with its caller."""
         return groups
+
+    def rewire(self, name: str, ties: Ties, parties: Sequence[Party], setting: Setting) -> Rewiring:
+        """Ask the agents which ties they keep. Only a script that has the option `unfollow` can."""
+        raise NotImplementedError
 
     def name(self, situation: Situation) -> str:
         """Return what the calls of a meeting outside any society are named after."""
@@ -130,24 +140,23 @@ class Script(ABC):
         return ",".join(str(self.scale.low + opinion) for opinion in situation.opinions)
 
     def read(self, text: str) -> Situation:
-        """Read a user's situation: each seat's opinion and, for an aware debate, the counts, as in "2,5:1,0,3"."""
-        opinions, _, counts = text.partition(":")
-        if len(opinions.split(",")) != self.protocol.seats or bool(counts) != self.aware:
-            raise InputError(
-                f"A situation lists the opinions of {', '.join(self.protocol.roles)} and, only with --aware, a colon "
-                f"and how many neighbours hold each opinion. It cannot be {text[:60]!r}."
-            )
-        parties = tuple(Party(self._opinion(opinion, text)) for opinion in opinions.split(","))
-        return Situation(parties, self._counts(counts, text) if counts else None)
+        """Read a user's situation, such as "2,5" or, with the number of neighbours at each opinion, "2,5:1,0,3"."""
+        listed, _, counted = text.rpartition(":") if self.shows_neighbours else (text, "", "")
+        counts = [count.strip() for count in counted.split(",")] if self.shows_neighbours else None
+        is_counted = counts is None or (len(counts) == self.scale.size and all(map(str.isdecimal, counts)))
+        opinion = partial(self.scale.index_of, what=f"An opinion of the situation {text[:60]!r}")
+        if not (is_counted and (parties := self._parties(listed, opinion))):
+            heard = f", then a colon, and then how many neighbours hold each of {self.scale}" * self.shows_neighbours
+            raise InputError(f"A situation is {self._form()}{heard}. It cannot be {text[:60]!r}.")
+        if counts is None:
+            return Situation(parties)
+        return Situation(parties, tuple(require_count("A count of neighbours", int(x), 0, 10**6) for x in counts))
 
-    def _opinion(self, word: str, text: str) -> int:
-        return self.scale.index_of(word, f"An opinion of the situation {text[:60]!r}")
+    def _form(self) -> str:
+        """Say in words how a user writes the parties of a situation."""
+        return f"the opinions of {', '.join(self.protocol.roles)}"
 
-    def _counts(self, listed: str, text: str) -> tuple[int, ...]:
-        counts = [count.strip() for count in listed.split(",")]
-        if len(counts) != self.scale.size or not all(map(str.isdecimal, counts)):
-            raise InputError(
-                f"After its colon, a situation says how many neighbours hold each of {self.scale}, as in "
-                f"{','.join('2' * self.scale.size)}. It cannot be {text[:60]!r}."
-            )
-        return tuple(require_count("A count of neighbours", int(count), 0, _MOST_NEIGHBOURS) for count in counts)
+    def _parties(self, listed: str, opinion: Callable[[str], int]) -> tuple[Party, ...]:
+        """Read the parties of a user's situation, or return none if the text does not have their form."""
+        words = listed.split(",")
+        return tuple(Party(opinion(word)) for word in words) if len(words) == self.protocol.seats else ()

@@ -1,40 +1,57 @@
 """The conversation of a view: an agent is shown its last answers and its neighbours' opinions, and answers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from doxasim.errors import InputError
 from doxasim.llm import trials
 from doxasim.llm.agents import Agent, Setting
 from doxasim.llm.calls import TRIAL, Conversation, together
-from doxasim.llm.meetings import Meeting, Party, Situation
+from doxasim.llm.meetings import Meeting, Party, Played, Situation
 from doxasim.llm.menu import Menu
-from doxasim.llm.scripts.poll import Poll
+from doxasim.llm.scripts.recall import Recall
+from doxasim.llm.scripts.script import Rewiring
 from doxasim.records.answers import UNKNOWN
+from doxasim.records.ties import Ties
 from doxasim.scales.scale import Scale
 
 # A spread reaches from an agent with one neighbour to a hub.
 _NEIGHBOURS = (1, 2, 3, 3, 4, 4, 5, 6, 8, 12, 20, 50)
 
 
-class View(Poll):
-    """A reader's past ends with its opinion, even where `memory` is 0 and it is not shown that."""
+class View(Recall):
+    """The script of views. A reader's past ends with its opinion, even where `memory` is 0 and it is not shown that."""
 
     options = ("memory", "unfollow")
-    table = "opinions"
     usual_scale = Scale(5, low=1)
+    usual_sweeps = 10
     first_sweep = 1
 
     def _question(self, agent: Agent, menu: Menu, situation: Situation, seat: int, now: Sequence[int]) -> str:
-        own, heard = situation.parties[0].answers[-self.memory :], situation.heard or ()
-        past = agent.prompt("view_past", answers=", then ".join(map(menu.shown, own))) if self.memory else ""
+        own, heard = self._own_answers(menu, situation.parties[0]), situation.heard or ()
+        past = agent.prompt("view_past", answers=own) if self.memory else ""
         counts = [agent.prompt("view_count", answer=menu.shown(x), number=heard[x]) for x in menu.in_order if heard[x]]
         told = agent.prompt("view_heard", counts=", ".join(counts)) if counts else agent.prompt("view_alone")
         return menu.question(agent, "view", past=past, heard=told)
 
-    def ask_to_unfollow(self, meeting: Meeting, setting: Setting) -> Conversation[Meeting]:
+    def rewire(self, name: str, ties: Ties, parties: Sequence[Party], setting: Setting) -> Rewiring:
+        """Ask each listener about each of its speakers, and replace one that it drops by a stranger drawn at random."""
+        asking = (
+            Meeting(f"{name}/{own}/follows{other}", Situation((parties[own], parties[other])), wording=setting.wording)
+            for other, own in zip(ties.speaker.tolist(), ties.listener.tolist(), strict=True)
+        )
+        asked = yield from together(self._ask_to_unfollow(meeting, setting) for meeting in asking)
+        rng, speakers = setting.rng(f"{name}/strangers"), ties.speaker.copy()
+        for tie in np.flatnonzero([meeting.after == (1,) for meeting in asked]):
+            mine = ties.listener == ties.listener[tie]
+            strangers = np.setdiff1d(range(len(parties)), [ties.listener[tie], *ties.speaker[mine], *speakers[mine]])
+            speakers[tie] = rng.choice(strangers) if len(strangers) else speakers[tie]
+        return ties._replace(speaker=speakers), asked
+
+    def _ask_to_unfollow(self, meeting: Meeting, setting: Setting) -> Conversation[Meeting]:
         """Ask the first party whether it goes on following the second. Its answer is 0 for yes, and 1 for no."""
         agent, menu = self._agent(meeting.name, meeting, 0, setting), Menu(self.scale, setting)
         own, other = meeting.situation.opinions
@@ -59,7 +76,7 @@ class View(Poll):
         if not (self.unfollow and findings.usable):
             return findings
         tried = (Meeting(f"{TRIAL}follows{x}", Situation((Party(0, (), 0), Party(x)))) for x in (0, self.scale.top))
-        held = yield from together(self.ask_to_unfollow(meeting, setting) for meeting in tried)
+        held = yield from together(self._ask_to_unfollow(meeting, setting) for meeting in tried)
         on_ties = trials.judge_answers([meeting.probes[0] for meeting in held])
         return on_ties._replace(summary=f"{findings.summary} On unfollowing, {on_ties.summary}")
 
@@ -74,16 +91,22 @@ class View(Poll):
         heard = rng.multinomial(_NEIGHBOURS[index // size % len(_NEIGHBOURS)], shares).tolist()
         return Situation((Party(own[-1], tuple(zip(own)), int(rng.integers(self.personas.size))),), tuple(heard))
 
-    def _written(self, situation: Situation) -> str:
-        return ",".join(str(self.scale.low + answer) for answer in situation.parties[0].answers)
+    def _form(self) -> str:
+        return "the agent's opinion, after as many earlier ones as --memory allows"
 
-    def read(self, text: str) -> Situation:
-        """Read a user's situation: the agent's last answers and its neighbours at each opinion, as in "1,2:0,4,1"."""
-        past, _, counts = text.rpartition(":")
-        if not past or len(past.split(",")) > max(self.memory, 1):
-            raise InputError(
-                "A view's situation is the agent's opinion, after as many earlier ones as --memory allows, then a "
-                f"colon, and then how many neighbours hold each of {self.scale}. It cannot be {text[:60]!r}."
-            )
-        own = [self._opinion(word, text) for word in past.split(",")]
-        return Situation((Party(own[-1], tuple(zip(own))),), self._counts(counts, text))
+    def _tables(self, run: Played, agents: pd.DataFrame) -> dict[str, pd.DataFrame]:
+        rows = pd.DataFrame(self._opinions(run)).sort_values("sweep", kind="stable")
+        # A run's sweeps have no gaps, so it ends before any in which every answer failed.
+        return {"opinions": rows[rows["sweep"].rank(method="dense") == rows["sweep"] + 1], "agents": agents}
+
+    def _opinions(self, run: Played) -> Iterator[dict[str, Any]]:
+        """List a run's opinions, from the start on. An agent who is asked alone first gives those of its past."""
+        names, labels = run.roster.name, self.scale.labels
+        for name, start, committed in zip(names, run.roster.start, run.roster.committed, strict=True):
+            unasked = 0 if not run.sweeps else 1 if committed == UNKNOWN else run.sweeps + 1
+            yield from ({"sweep": sweep, "agent": name, "opinion": labels[start]} for sweep in range(unasked))
+        for meeting in sorted(run.completed, key=lambda meeting: meeting.agents):
+            name, past = names[meeting.agents[0]], () if run.sweeps else meeting.situation.parties[0].answers
+            yield from ({"sweep": sweep, "agent": name, "opinion": labels[x]} for sweep, x in enumerate(past))
+            answer = {"sweep": len(past) or meeting.sweep + 1, "agent": name, "opinion": labels[meeting.after[0]]}
+            yield answer | self._by_opinion("p", meeting.chances) | self._by_opinion("heard", meeting.situation.heard)

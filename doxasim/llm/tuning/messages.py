@@ -89,9 +89,7 @@ def split(labelled: pd.DataFrame, per_level: int | None, statement: str | None, 
     for level in LEVELS:
         own = labelled[labelled["level"] == level].sample(frac=1, random_state=rng)[:per_level]
         if len(own) < LEAST_PER_LEVEL:
-            raise InputError(
-                f"Level {level} of 5 has {len(own)} different messages, and needs at least {LEAST_PER_LEVEL}."
-            )
+            raise InputError(f"Level {level} of 5 has {len(own)} different messages, and needs {LEAST_PER_LEVEL}.")
         fields = discussion.stance(level - 1)
         asked = [Template(text).substitute(fields, subject=subject) for text in rng.choice(_INSTRUCTIONS, len(own))]
         parts.append(own.assign(instruction=asked, evaluated=np.arange(len(own)) < round(_EVALUATED * len(own))))

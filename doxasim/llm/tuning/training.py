@@ -3,7 +3,7 @@
 import json
 import re
 import shutil
-from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +15,8 @@ import transformers
 from doxasim import progress
 from doxasim.errors import InputError
 from doxasim.llm.backends import weights
-from doxasim.llm.backends.chat_tokens import ChatTokens
+from doxasim.llm.backends.local import ChatTokens
 from doxasim.llm.options import LLM
-from doxasim.llm.tuning import sizing
 from doxasim.llm.tuning.settings import EXPERTS, Training
 
 LOSSES = "losses.json"
@@ -28,7 +27,8 @@ _NO_LOSS = -100
 def lora_config(llm: LLM, settings: Training) -> "peft.LoraConfig":
     """Choose the adapted modules from the model's shape, so that a wrong target is refused before any loading."""
     model = weights.outline(llm)
-    sizing.require_room(model, llm.model, settings.four_bit, _precision(settings), sizing.free_on_gpus())
+    free = sum(torch.cuda.mem_get_info(device)[0] for device in range(torch.cuda.device_count()))
+    require_room(model, llm.model, settings.four_bit, _precision(settings), free)
     # A vision tower has modules of the same names, which text never reaches.
     inside = next((name for name, _ in model.named_modules() if name.endswith("language_model")), "")
     kinds = torch.nn.Linear, transformers.pytorch_utils.Conv1D
@@ -38,9 +38,7 @@ def lora_config(llm: LLM, settings: Training) -> "peft.LoraConfig":
     # transformers fuses a layer's experts into single tensors, which no module's name reaches.
     fused = {".".join(name.split(".")[-2:]) for name, x in model.named_parameters() if x.ndim == 3 and EXPERTS in name}
     targets = list(settings.targets) or (list(_ATTENTION) if linear.issuperset(_ATTENTION) else sorted(linear))
-    known = sorted(linear)
-    if fused:
-        known.append(EXPERTS)
+    known = sorted(linear) + [EXPERTS] * bool(fused)
     if unknown := [target for target in targets if target not in known]:
         raise InputError(f"The target {unknown[0]} matches nothing in {llm.model}. It has: {', '.join(known)}.")
     modules: list[str] | str = [target for target in targets if target != EXPERTS]
@@ -57,19 +55,38 @@ def lora_config(llm: LLM, settings: Training) -> "peft.LoraConfig":
     )
 
 
+def require_room(model: Any, name: str, four_bit: bool, precision: str, free: float) -> None:
+    """Refuse a model whose weights exceed the `free` bytes of the GPUs, which are 0 without any."""
+    size = sum(one.numel() for one in model.parameters())
+    # In four bits, the linear layers but the last are shrunk, and peft casts all else to 32 bits.
+    linear = [one for one in model.modules() if isinstance(one, torch.nn.Linear)]
+    shrunk = sum(one.weight.numel() for one in linear if one is not model.get_output_embeddings())
+    needed = shrunk / 2 + 4 * (size - shrunk) if four_bit else size * getattr(torch, precision).itemsize
+    estimate = f"The weights of {name} take about {needed / 1e9:,.1f} GB"
+    if four_bit and needed > 2 * size:
+        estimate += " with --four-bit, which leaves a mixture's experts in 32 bits."
+        estimate += f" Without that flag they take {2 * size / 1e9:,.1f} GB"
+    if four_bit and not (free and find_spec("bitsandbytes")):
+        raise InputError(f"--four-bit needs a GPU and bitsandbytes (pip install bitsandbytes). {estimate}.")
+    if free and needed > free:
+        raise InputError(f"{estimate}. The GPUs have {free / 1e9:,.1f} GB free.")
+
+
 def train(llm: LLM, messages: pd.DataFrame, settings: Training, folder: Path, seed: int) -> dict[str, Any]:
     """Train one adapter, and return its losses. `folder` appears once it is finished; until then a rerun resumes."""
     if (folder / LOSSES).exists():
         return json.loads((folder / LOSSES).read_text())
     work = folder.with_name(f".{folder.name}-training")
     tokens = ChatTokens(llm)
+    # Padding is masked, so any token serves, and many chat models name none.
+    tokens.tokenizer.pad_token_id, tokens.tokenizer.padding_side = 0, "right"
     examples = [_example(tokens, row.instruction, row.text, settings.max_length) for row in messages.itertuples()]
     transformers.set_seed(seed)
     with progress.task(f"Training {folder.name}", 1) as advance:
         trainer = transformers.Trainer(
             peft.get_peft_model(_base(llm, settings), lora_config(llm, settings)),
             _arguments(settings, work, seed),
-            data_collator=_padded,
+            data_collator=transformers.DataCollatorForSeq2Seq(tokens.tokenizer, label_pad_token_id=_NO_LOSS),
             train_dataset=[one for one, held in zip(examples, messages["evaluated"], strict=True) if not held],
             eval_dataset=[one for one, held in zip(examples, messages["evaluated"], strict=True) if held],
             callbacks=[_Watcher(advance)],
@@ -142,22 +159,8 @@ def _example(tokens: ChatTokens, instruction: str, text: str, length: int) -> di
     """Encode one exchange for training, with labels such that the loss covers the reply alone."""
     prompt, reply = tokens.encode_exchange(instruction, text)
     if len(prompt) >= length:
-        raise InputError(
-            f"An instruction takes {len(prompt)} tokens, so --max-length {length} leaves no room for a reply."
-        )
+        raise InputError(f"An instruction takes {len(prompt)} tokens, so --max-length {length} leaves none to reply.")
     return {"input_ids": (prompt + reply)[:length], "labels": ([_NO_LOSS] * len(prompt) + reply)[:length]}
-
-
-def _padded(examples: Sequence[dict[str, list[int]]]) -> dict[str, torch.Tensor]:
-    def pad(rows: list[list[int]], value: int) -> torch.Tensor:
-        return torch.nn.utils.rnn.pad_sequence(list(map(torch.tensor, rows)), batch_first=True, padding_value=value)
-
-    ids, labels = ([example[name] for example in examples] for name in ("input_ids", "labels"))
-    return {
-        "input_ids": pad(ids, 0),
-        "labels": pad(labels, _NO_LOSS),
-        "attention_mask": pad([[1] * len(x) for x in ids], 0),
-    }
 
 
 def _last_whole_checkpoint(work: Path) -> str | None:
