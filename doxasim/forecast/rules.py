@@ -103,9 +103,3 @@ def cast_for(fit: Fit, scenario: Scenario, conditions: Mapping[str, str]) -> tup
     cast = Cast(personas=personas, topic=topic, opening=scenario.start_shares(), conditions=conditions)
     reads = scenario.reads or int(fit.tree.attrs.get("reads", 0)) or None
     return replace(scenario, traits=traits, reads=reads), cast, notices
-
-
-# All below goes once nothing uses it.
-class Setting:
-    def __init__(self, fits, protocol, *_, **__):  # type: ignore[no-untyped-def]
-        self.rule = self.general = lambda draws: from_fits(fits, protocol, NOBODY, draws, WhatIf())

@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
-from doxasim.protocols import VIEW, Protocol
+from doxasim.protocols import Protocol
 from doxasim.scales.grid import Grid
 
 Tree = Any
@@ -181,11 +181,6 @@ def situation(
 
 def _counting_others(view: Situation) -> Situation:
     return view._replace(heard=(view.others[:, None] == view.options).sum(axis=0, dtype=jnp.float32))
-
-
-def reading(options: Array, own: Array, heard: Array, state: Tree, persona: Array | int = 0) -> Situation:
-    """Return the situation of an agent who reads its neighbours. `own` is an index into `options`."""
-    return situation(VIEW, options, 0, [own], [own], state, heard)._replace(persona=persona)
 
 
 def blank(options: Array) -> Array:

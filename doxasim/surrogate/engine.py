@@ -226,11 +226,3 @@ def _room(rule: Rule, scenario: Scenario, schedule: Schedule) -> Trajectories:
         np.zeros((draws, groups), np.int32),
         survey=np.empty((*shape, len(Survey._fields)), np.float32) if is_surveyed else None,
     )
-
-
-# All below goes once nothing uses it.
-watched = snapshots
-
-
-def default_schedule(rule: Rule, agents: int, sweeps: int) -> Schedule:
-    return Schedule(sweeps)

@@ -108,16 +108,3 @@ class Rule:
 def from_behaviour(one: Behaviour, params: Tree, protocol: Protocol, grid: Grid, frozen: bool = False) -> Rule:
     """Return the rule by which all agents follow one behaviour. The first axis of its parameters is the draw."""
     return Rule((params,), (one,), protocol, grid, frozen)
-
-
-# All below goes once nothing uses it.
-General = Discussed = Remembering = Rule
-
-
-class Tabulated:
-    @staticmethod
-    def of(tables, protocol, scale, frozen=False):  # type: ignore[no-untyped-def]
-        from doxasim.laws.transition.dynamics import Stepping
-
-        by_class = tables.reshape(len(tables), -1, *tables.shape[-3:]).astype("float32")
-        return from_behaviour(Stepping(scale, by_class.shape[1] > 1), by_class, protocol, Grid(scale), frozen)

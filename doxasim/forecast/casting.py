@@ -1,3 +1,0 @@
-"""This goes once nothing uses it."""
-
-of = described = None
