@@ -55,7 +55,7 @@ def read(path: Path, header: bool | None, nodes: Collection[str]) -> Edges:
         return _edges(path, table, konect[1] == "asym", "a KONECT edge list")
     if len(stated) == rows.shape[1] and _ends_in(stated):
         rows = pd.concat([pd.DataFrame([stated], [-1], rows.columns), rows])
-    edges = from_cells(path, rows, False if "Nodes:" in top else header, nodes)
+    edges = from_cells(path, rows, header, nodes)
     return edges._replace(directed=edges.directed or bool(re.search(r"(?m)^#\s*Directed\b", top)))
 
 
@@ -86,6 +86,8 @@ def from_cells(path: Path, rows: pd.DataFrame, header: bool | None, nodes: Colle
         return _edges(path, table.rename(columns=dict(zip(ends, _ENDS, strict=True))), ends == _DIRECTED)
     if (matrix := _matrix(body)) is not None:
         return named.from_matrix(path, matrix.to_numpy(float), matrix.index)
+    if not first[0] and any(not name.isdecimal() and name in body.iloc[1:, 0].values for name in body.iloc[0, 1:]):
+        raise InputError(f"{path} has the same names above and beside its cells, but these are no square of numbers.")
 
     has_header = _has_header(path, body, header, nodes)
     if titles and not has_header and rows.index[titles] == rows.index[titles - 1] + 1:
@@ -133,8 +135,8 @@ def _named_by_place(path: Path, table: pd.DataFrame) -> pd.DataFrame:
     """Name the columns source, target and perhaps weight, after dropping row names and those that are called times."""
     times = [name for name, column in table.items() if headers.is_time(name) and column.str.match(r"\d").all()]
     kept = table.drop(columns=[*times, *([""] if table.columns[0] == "" else [])])
-    if not 2 <= kept.shape[1] <= 3:
-        raise InputError(f"{path} has {table.shape[1]} columns, so name them, as in time,source,target,weight.")
+    if not 2 <= kept.shape[1] <= 3 or "weight" in kept.columns[:2]:
+        raise InputError(f"{path} needs a header that names the ends of its edges, as in time,source,target,weight.")
     third = ["weight" if re.fullmatch(_UNNAMED, name) else name for name in kept.columns[2:]]
     is_guessed, kept = third != list(kept.columns[2:]), kept.set_axis([*_ENDS, *third], axis=1)
     if third and (place := _place_of_times(kept, is_guessed)):

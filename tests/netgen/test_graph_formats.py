@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.io import mmwrite
 
-from doxasim import api
+from doxasim import InputError, api
 
 NUMBERS = st.integers(1, 30).map(str)
 WORDS = st.sampled_from(["ann", "Bob", "007", "7", "Zoë", "van Dyke", "a,b", "x;y", "#tag", "<b>", "=1", "3.10", "3.1"])
@@ -68,3 +68,22 @@ def test_matrices_and_frames_come_back(tmp_path_factory, graph):
         assert nx.utils.edges_equal(api.to_networkx(source).edges, numbered.edges)
     for frame in listed(graph), nx.to_pandas_adjacency(graph), pd.DataFrame(list(graph.edges)):
         assert nx.utils.edges_equal(api.to_networkx(frame).edges, graph.edges)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("target,weight\nann,1\nbo,2\ncy,4\n", "names the ends of its edges"),
+        (",a,b,c\na,0,1,1\nb,1,0,1\nc,1,1,0\nd,0,0,2\n", "no square of numbers"),
+        (",a,b,c,d\na,0,1,1,n/a\nb,1,0,1,0\nc,1,1,0,2\nd,0,0,2,0\n", "no square of numbers"),
+    ],
+)
+def test_a_table_that_lost_a_column_or_a_number_is_not_read_as_another_graph(text, cause, tmp_path):
+    (tmp_path / "g.csv").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        api.to_networkx(tmp_path / "g.csv")
+
+
+def test_a_line_of_column_names_below_snaps_comments_is_no_edge(tmp_path):
+    (tmp_path / "g.txt").write_text("# Nodes: 3 Edges: 2\nFromNodeId\tToNodeId\n0\t1\n1\t2\n")
+    assert sorted(api.to_networkx(tmp_path / "g.txt")) == ["0", "1", "2"]
