@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from surrogate import reference
 
 from doxasim.protocols.steps import NEIGHBOURHOODS
-from doxasim.surrogate import reference
 
 DISCUSSANT, OPPONENT = np.indices((7, 7))
 UPWARD = OPPONENT > DISCUSSANT
@@ -40,26 +40,6 @@ def table(params):
     after_reject = 1 - opponent_accept - opponent_reject, opponent_accept, opponent_reject
     outcomes = accept, 1 - accept - reject, *(reject * chance for chance in after_reject)
     return np.stack(np.broadcast_arrays(*outcomes), axis=-1).clip(0)
-
-
-def behaviour(outcomes, scale):
-    """One table of outcomes as the general path takes it: a behaviour, and one draw of its parameters."""
-    from doxasim.laws.transition import dynamics
-
-    by_neighbourhood = outcomes.reshape(-1, *outcomes.shape[-3:])
-    return dynamics.Stepping(scale, len(by_neighbourhood) > 1), by_neighbourhood.astype(np.float32)
-
-
-def general(tables, protocol, scale, draws):
-    """The general rule of a population that follows these tables of outcomes, the same in every draw."""
-    import jax
-
-    from doxasim.scales.grid import Grid
-    from doxasim.surrogate.rules import General
-
-    behaviours, logits = zip(*(behaviour(outcomes, scale) for outcomes in tables), strict=True)
-    params = jax.tree.map(lambda leaf: np.broadcast_to(leaf, (draws, *leaf.shape)), logits)
-    return General(params, behaviours, protocol, Grid(scale))
 
 
 def debates(params, scenario, sweeps, seed, mutual=True, frozen=False, named=False):

@@ -108,6 +108,3 @@ def _plain(value: Any) -> Any:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     return int(value) if isinstance(value, float) and value.is_integer() else value
-
-
-named_when_wrong = checked

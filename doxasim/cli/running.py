@@ -1,6 +1,5 @@
 """What every command does around its job: progress, notices, `--json` and one-line errors."""
 
-import functools
 import json
 import logging
 import math
@@ -27,17 +26,6 @@ class Answer(NamedTuple):
     fields: dict[str, Any]
     result: "Stored | None" = None
     """The stored result, whose notices go into the JSON too."""
-
-
-def job(function: Callable[..., Answer]) -> Callable[..., None]:
-    """Add `--json` to a command, call `function` with its other options, and print the answer or a one-line error."""
-
-    @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-    @functools.wraps(function)
-    def command(as_json: bool, **options: Any) -> None:
-        run(functools.partial(function, **options), as_json, options.get("output"))
-
-    return command
 
 
 def run(job: Callable[[], Answer], as_json: bool, output: str | None) -> None:

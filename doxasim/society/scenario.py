@@ -1,6 +1,5 @@
 """A scenario says who can meet whom and what they believe at the start. Each draw realises it as a society."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -143,11 +142,6 @@ class Scenario:
     def commits(self) -> bool:
         """Whether any agent may ever be committed."""
         return bool(self.committed or self.fixed is not None or any(one.action == "commit" for one in self.events))
-
-    @property
-    def growth(self) -> float:
-        """By what factor the events may multiply the ties, at most."""
-        return math.prod(1 + event.share for event in self.events if event.action == "add")
 
     @property
     def agents(self) -> int:
