@@ -1,9 +1,7 @@
 """`calibrate` and `compare`, which `doxasim.api` exports."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
 
 import xarray as xr
 
@@ -11,55 +9,15 @@ from doxasim.api.arguments import checked
 from doxasim.api.declarations import flat
 from doxasim.api.results import deliver, draw, require_figure, require_output
 from doxasim.calibrate.recipe import Fitting, Recipe, Sampling
+from doxasim.calibrate.splits import Split
 from doxasim.errors import InputError
 from doxasim.laws.own.definition import AgentLaw
 from doxasim.laws.transition.own_rates import Law
 from doxasim.records.experiments import Experiment
 from doxasim.records.files import PathLike
 
-if TYPE_CHECKING:
-    from doxasim.calibrate.fit import Fit
-
 _VALIDATION_DRAWS = 400
 _COMPARED_SHARE = 0.3
-
-
-@dataclass(frozen=True)
-class Split:
-    """Which of the data are fitted, and which are held out for `validate`.
-
-    Args:
-        where: Keep only the units with these conditions, such as {"model": "llama", "homophily": [0, 0.5]}.
-        holdout: The share of units to leave out of the fit. It takes the last repeats of each condition, or random
-            units where no condition is repeated.
-        holdout_where: In place of `holdout`, leave out the units with these conditions.
-        holdout_after: For few runs: fit each run up to this sweep, so that `validate` forecasts the rest.
-        holdout_agents: Or leave out the answers of this share of each run's agents. That is no clean hold-out, since
-            `validate` then scores the runs that the fitted agents took part in.
-    """
-
-    where: Mapping[str, Any] = field(default_factory=dict)
-    holdout: float | None = None
-    holdout_where: Mapping[str, Any] = field(default_factory=dict)
-    holdout_after: int | None = None
-    holdout_agents: float | None = None
-
-    @property
-    def holds_out(self) -> bool:
-        return bool(self.holdout_where) or {self.holdout, self.holdout_after, self.holdout_agents} != {None}
-
-    def training(self, data: Experiment, seed: int) -> Experiment:
-        """Return the data as a fit may see them."""
-        from doxasim.calibrate import part_runs, splits
-
-        held_out = splits.held_out(data.conditions, self.holdout, self.holdout_where, seed)
-        return part_runs.Part(self.holdout_after, self.holdout_agents, seed).fitted(data.take(~held_out))
-
-    def fit(self, data: Experiment, recipe: Recipe) -> "Fit":
-        from doxasim.calibrate import part_runs, workflow
-
-        part = part_runs.Part(self.holdout_after, self.holdout_agents, recipe.seed)
-        return workflow.calibrate(data, recipe, self.holdout, self.holdout_where, part)
 
 
 @checked
@@ -105,12 +63,13 @@ def calibrate(
         >>> fit = api.calibrate("data.nc", holdout=0.3, chains=2, output="fit.nc")
         >>> fit["summary"].to_dataset().to_dataframe()
     """
+    from doxasim.calibrate import workflow
     from doxasim.laws import table
 
     require_output(output, data)
     loaded, options = Experiment.load(data, split.where), vars(fitting)
     recipe = Recipe(table.for_data(law, loaded, options, partial(split.training, seed=fitting.seed)), **options)
-    return deliver(split.fit(loaded, recipe).tree, output)
+    return deliver(workflow.calibrate(loaded, recipe, split).tree, output)
 
 
 @checked
@@ -163,6 +122,7 @@ def compare(
         >>> ranking = api.compare("dyads.nc", variants=["no-anchoring", "no-decay"])
         >>> ranking["difference"].sel(left_out="discussions").to_series()
     """
+    from doxasim.calibrate import workflow
     from doxasim.laws import table
     from doxasim.laws.influence import comparison
     from doxasim.validate import ranking
@@ -184,7 +144,7 @@ def compare(
         raise InputError("Two of these laws have one name. List each once.")
     if sampling.by_level and not any(law.has_levels for law in chosen):
         raise InputError("Only the influence law has attractors by level. Add it to --laws, or drop --by-level.")
-    fitted = partial((split if split.holds_out else Split(holdout=_COMPARED_SHARE)).fit, loaded)
+    fitted = partial(workflow.calibrate, loaded, split=split if split.holds_out else Split(holdout=_COMPARED_SHARE))
     result = deliver(ranking.of(loaded, ranking.recipes(by_name, options), fitted, sweeps, _VALIDATION_DRAWS), output)
     if figure is not None:
         from doxasim.report import ranking_section

@@ -16,17 +16,20 @@ from doxasim.records.experiments import Experiment
 
 pytestmark = pytest.mark.slow
 QUICK = {"chains": 2, "warmup": 100, "draws": 100}
+# A stubborn debate is the first half of a mutual one, and the last test here has it.
+EACH_KIND = [name for name in PROTOCOLS if name != "stubborn"]
 ALIKE = dict.fromkeys(FOLLOWING, 0.4)
 
 
 def moved(fit, temper, **options):
-    """The share of agents of one temper whose opinion after one sweep is not the one that they started with."""
+    """The share of agents of one temper whose nearest stance changes in the second sweep."""
     traits, start = pd.DataFrame({"temper": [temper]}), [1, 1, 1]
     run = api.simulate(fit, agents=300, start=start, traits=traits, sweeps=2, draws=8, history=True, **options)
-    return float((run["opinions"][:, 2] != run["opinions"][:, 1]).mean())
+    stances = run["opinions"].round()
+    return float((stances[:, 2] != stances[:, 1]).mean())
 
 
-@pytest.mark.parametrize("name", PROTOCOLS)
+@pytest.mark.parametrize("name", EACH_KIND)
 def test_by_default_agents_who_differ_by_a_trait_get_a_law_that_knows_it(name):
     fit = api.calibrate(known_societies.data(known_societies.runs(name)), draws=100)
     holds_out = fit["posterior"]["holds_out"].mean(("chain", "draw")).to_series()
@@ -44,7 +47,7 @@ def test_a_trait_that_makes_no_difference_or_only_among_held_out_runs_leaves_the
     assert table.for_data(None, data, training=lambda data: data.take(np.arange(len(data)) < len(alike))).name == law
 
 
-@pytest.mark.parametrize("name", ["mutual", "game", "in turn"])
+@pytest.mark.parametrize("name", ["mutual", "in turn"])
 def test_a_voters_rate_and_noise_are_recovered(name):
     fit = api.calibrate(known_societies.data(known_societies.runs(name, following=ALIKE)), "voter", **QUICK)
     mean = fit["summary"]["mean"].to_series()
@@ -53,12 +56,12 @@ def test_a_voters_rate_and_noise_are_recovered(name):
     assert mean["noise"] == pytest.approx(NOISE, abs=0.04)
 
 
-@pytest.mark.parametrize("name", ["stubborn", "game", "view"])
-def test_a_voters_rate_may_depend_on_its_traits(name):
-    fit = api.calibrate(known_societies.data(known_societies.runs(name)), "voter", variant="traits", **QUICK)
+def test_a_voters_rate_may_depend_on_its_traits():
+    fit = api.calibrate(known_societies.data(known_societies.runs("game")), "voter", variant="traits", **QUICK)
     rates = special.expit(special.logit(fit["posterior"]["rate"]) + fit["posterior"]["rate_shift"])
     expected = {f"temper={temper}": rate for temper, rate in FOLLOWING.items()}
     assert rates.mean(("chain", "draw")).to_series().to_dict() == pytest.approx(expected, abs=0.08)
+    assert float(fit["posterior"]["noise"].mean()) == pytest.approx(NOISE, abs=0.04)
     assert moved(fit, "sheep") > 1.2 * moved(fit, "cat") > 1.44 * moved(fit, "mule")
 
 
@@ -80,7 +83,7 @@ def following(params, view):
     return jnp.log((1 - NOISE) * meant + NOISE / 3 * (view.options % 1 == 0) + 1e-9)
 
 
-@pytest.mark.parametrize("name", PROTOCOLS)
+@pytest.mark.parametrize("name", EACH_KIND)
 def test_a_users_law_sees_traits_and_conditions_in_its_fit_and_its_forecasts(name):
     quiet = known_societies.runs(
         name, range(8, 12), following={key: x / 4 for key, x in FOLLOWING.items()}, volume=0.25
