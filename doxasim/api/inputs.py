@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from doxasim.errors import InputError
-from doxasim.importers import dispatch, dyad_arrays
+from doxasim.importers import brockers, dispatch
 from doxasim.llm import journal
 from doxasim.llm.options import LLM
 from doxasim.records import experiments, files, ready
@@ -18,8 +18,8 @@ def of_sources(sources: Iterable[PathLike]) -> list[Path]:
     found = [path for source in map(Path, sources) if source.exists() for path in dispatch.expand(source)]
     companions = []
     for path in found:
-        if path.name in dyad_arrays.FILES:
-            companions += [path.with_name(name) for name in dyad_arrays.FILES]
+        if path.name in brockers.FILES:
+            companions += [path.with_name(name) for name in brockers.FILES]
         elif path.with_name(journal.NAME).exists():
             companions += [path.with_name(name) for name in journal.FILES]
     return found + companions

@@ -9,23 +9,13 @@ import pandas as pd
 import xarray as xr
 
 from doxasim.errors import InputError, require_choice
-from doxasim.importers import (
-    assembly,
-    cells,
-    columns,
-    companions,
-    dyad_arrays,
-    dyad_shifts,
-    tables,
-    tidy_tables,
-    unpacking,
-)
+from doxasim.importers import assembly, brockers, cells, columns, companions, tables, tidy_tables, unpacking
 from doxasim.importers.options import Found, Options
 from doxasim.notices import Notice
 from doxasim.records import conditions, files
 from doxasim.records.experiments import Experiment
 
-_IN_FOLDERS = ("*_shifts.json", "*.jsonl", "opinion_proba_results.json", "priors_*.npy", *dyad_arrays.FILES)
+_IN_FOLDERS = ("*_shifts.json", "*.jsonl", "opinion_proba_results.json", "priors_*.npy", *brockers.FILES)
 
 Source: TypeAlias = Path | pd.DataFrame | Mapping[str, Path | pd.DataFrame]
 """A mapping holds a main table and its companions by their names."""
@@ -137,7 +127,7 @@ def files_of(source: Source) -> list[Path]:
 
 def _shown(path: Path) -> str:
     """Name an input. Every topic's arrays have the same names, so their model's and topic's folders are added."""
-    return "/".join(path.resolve().parts[-3:]) if path.name in dyad_arrays.FILES else path.resolve().name
+    return "/".join(path.resolve().parts[-3:]) if path.name in brockers.FILES else path.resolve().name
 
 
 def expand(source: Path) -> list[Path]:
@@ -147,31 +137,32 @@ def expand(source: Path) -> list[Path]:
     paths = [*_published_in(source), *_society_in(source).values()] if source.is_dir() else [source]
     collections = [path.parent for path in paths if path.name == "journal.jsonl"]
     paths = [path for path in paths if path.parent not in collections] + [folder / "data.nc" for folder in collections]
-    return [path.with_name(dyad_arrays.FILES[0]) if path.name in dyad_arrays.FILES else path for path in paths]
+    return [path.with_name(brockers.FILES[0]) if path.name in brockers.FILES else path for path in paths]
 
 
 def _read(source: Source, options: Options) -> Found:
+    """Read one part with the reader of its format."""
     if not isinstance(source, Path) or unpacking.plain_name(source).suffix in cells.SUFFIXES:
         sheets = {name: columns.renamed(*table, options) for name, table in _tables_of(source, options).items()}
-        if "" in sheets and sheets[""].rows.columns.isin(dyad_shifts.COLUMNS).sum() > len(dyad_shifts.COLUMNS) / 2:
-            return Found(dyad_shifts.read(*sheets[""], options))
+        if "" in sheets and sheets[""].rows.columns.isin(brockers.COLUMNS).sum() > len(brockers.COLUMNS) / 2:
+            return Found(brockers.read_shifts(*sheets[""], options))
         return tidy_tables.read(sheets, options)
-    if source.name in dyad_arrays.FILES:
-        return Found(dyad_arrays.read_folder(source.parent))
+    if source.name in brockers.FILES:
+        return Found(brockers.read_folder(source.parent))
     if source.exists() and not source.stat().st_size:
         raise InputError(f"{source} is empty.")
     match source.suffix.lower():
         case ".json" | ".jsonl":
-            from doxasim.importers import json_files
+            from doxasim.importers import cau, cau_logs  # They need pydantic, which is slow to load.
 
-            return Found(json_files.read(source, options))
+            return Found((cau if source.suffix.lower() == ".json" else cau_logs).read(source, options))
         case ".nc":
             data = Experiment.load(source)
             # Failed probes are counted anew, among the discussions that are kept.
             options.notices.extend(notice for notice in data.notices if notice.code != "failed-probes")
             return Found(data.listed, data.societies_by_number, data.priors)
         case ".npy":
-            return Found([], priors=dyad_arrays.read_priors(source))
+            return Found([], priors=brockers.read_priors(source))
     raise InputError(
         f"{source} is not a format that doxasim imports: give .csv, .xlsx, .parquet, .json, .jsonl, .npy, .nc or a "
         "folder. A graph goes with --network."
@@ -180,7 +171,7 @@ def _read(source: Source, options: Options) -> Found:
 
 def _tables_of(source: Source, options: Options) -> dict[str, tuple[Path, pd.DataFrame]]:
     """Read a source's tables by their names, which is "" for a table that stands alone."""
-    known = {*tidy_tables.known_columns(options), *dyad_shifts.COLUMNS}
+    known = {*tidy_tables.known_columns(options), *brockers.COLUMNS}
     if not isinstance(source, Path) or unpacking.plain_name(source).suffix not in cells.WORKBOOKS:
         if options.sheet is not None:
             raise InputError("--sheet is for a single .xlsx file, and a source is none.")

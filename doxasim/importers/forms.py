@@ -13,18 +13,9 @@ from doxasim.scales.scale import Scale
 
 # These conditions mean something to doxasim, and so may not change within a run.
 _OF_RECIPES = (
-    "aware",
-    "reverse",
-    "start",
-    "repeat",
-    "statement",
-    "agents",
-    "links",
-    "minority",
-    "homophily",
-    "protocol",
+    *("agents", "links", "minority", "homophily", "reverse", "start"),
+    *("aware", "repeat", "statement", "protocol"),
 )
-_USUAL = (protocols.MUTUAL, protocols.VIEW, protocols.GAME, protocols.DYAD)
 
 
 class Form(NamedTuple):
@@ -75,7 +66,9 @@ def from_protocol(protocol: Protocol) -> Form:
 
 def candidates(protocol: Protocol | None) -> list[Form]:
     """Return the form of the protocol that the user gave, or else those of the built-in ones."""
-    return [from_protocol(one) for one in ([protocol] if protocol else _USUAL)]
+    # The table of stubborn debates is that of mutual ones.
+    built_in = [one for one in protocols.BUILT_IN.values() if one != protocols.STUBBORN]
+    return [from_protocol(one) for one in ([protocol] if protocol else built_in)]
 
 
 def nearest(table: pd.DataFrame, name: str, protocol: Protocol | None) -> Form:

@@ -55,6 +55,7 @@ class Answers(NamedTuple):
 
     @property
     def names_agents(self) -> bool:
+        """Whether the source says who took part in every meeting."""
         return bool((self.agent != UNKNOWN).all())
 
     def first_opinions(self, agents: int) -> NDArray:

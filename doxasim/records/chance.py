@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 from numpy.typing import NDArray
 
 from doxasim.libraries import stats
@@ -27,21 +26,11 @@ def of(stated: Mapping[Any, Any]) -> str:
     return FROZEN if str(stated.get("chance")).lower() == FROZEN else FRESH
 
 
-def of_units(data: xr.Dataset) -> list[str]:
-    """The kinds of chance that occur in some data."""
-    stated = np.ravel(data["chance"].values) if "chance" in data.coords else [FRESH]
-    return sorted({of({"chance": value}) for value in stated})
-
-
-def of_data(data: xr.Dataset) -> str:
-    return FROZEN if of_units(data) == [FROZEN] else FRESH
-
-
 def earlier(answers: Answers) -> NDArray:
     """Return the index of the last meeting that each one repeats, or -1. Without names, none is known to repeat."""
     if not answers.names_agents:
         return np.full(len(answers.sweep), -1)
-    heard = [] if (listed := getattr(answers, "heard", None)) is None else [np.nan_to_num(listed)]
+    heard = [] if answers.heard is None else [np.nan_to_num(answers.heard)]
     situation = _numbered(answers.agent, answers.before, answers.neighbourhood, *heard)
     order, last = np.argsort(situation, kind="stable"), np.full(len(situation), -1)
     again = np.diff(situation[order]) == 0
@@ -106,6 +95,7 @@ def verdict(source: str, by_run: list[Repeats], stated: list[dict[str, Any]]) ->
 
 
 def _notices(source: str, by_run: list[Repeats], frozen: bool, aware: bool) -> list[Notice]:
+    """Say whether the repeated meetings of runs that state one kind of chance bear that out."""
     found = Repeats(*map(sum, zip(*by_run, strict=True)))
     counted = f"{source}: {found.alike:,} of {found.number:,} repeated meetings went just as the last one did"
     wholly = sum(run.alike == run.number and run.p_value < _FALSE_ALARMS / len(by_run) for run in by_run)

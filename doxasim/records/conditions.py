@@ -23,30 +23,15 @@ Value = bool | float | str
 Filters = Mapping[str, Any]
 
 # The last word of a condition that holds names, as in `model` or `judge_model`.
-_NAMES = (
-    "model",
-    "llm",
-    "topic",
-    "statement",
-    "prompt",
-    "persona",
-    "fit",
-    "name",
-    "id",
-    "label",
-    "version",
-    "revision",
-)
-_QUANTITIES = (
-    "agents",
-    "links",
-    "minority",
-    "homophily",
-    "repeat",
-    "temperature",
-    "initiator_level",
-    "responder_level",
-)
+_NAMES = {
+    *("model", "llm", "topic", "statement", "prompt", "persona"),
+    *("fit", "name", "id", "label", "version", "revision"),
+}
+# These are numbers or switches in any spelling.
+_QUANTITIES = {
+    *("agents", "links", "minority", "homophily", "aware", "reverse"),
+    *("repeat", "temperature", "initiator_level", "responder_level"),
+}
 # These say who met whom and from which start, or only count the runs. A law does not depend on them.
 _OF_SOCIETY = {
     *("agents", "links", "minority", "homophily", "family", "network", "graph", "rewiring", "reads", "chance"),
@@ -58,30 +43,32 @@ _OF_LLM = ("model", "llm", "revision", "temperature", "prompt", "wording", "pers
 UNSTATED = "unstated"
 SCRIPTED = "scripted"
 """The condition of a run whose agents were given their pasts, so that only the last answer of each is its own."""
-_SWITCHES = ("aware", "reverse")
 # Digits that a number would lose: leading zeros, or more than `show` writes.
 _CODE = re.compile(r"0\d+|\d{13,}")
 _VERSION = re.compile(r"[1-9]\d*\.[1-9]\d*")
 
 
 def is_name(key: str) -> bool:
+    """Say whether a condition's values are names, which stay text even where they look like numbers."""
     return key.rpartition("_")[2] in _NAMES
 
 
 def sets_society(key: str) -> bool:
+    """Say whether a condition only describes who met whom and from which start, so that no law depends on it."""
     return key in _OF_SOCIETY
 
 
 def sets_llm(key: str) -> bool:
+    """Say whether a condition is known to change what an LLM is, or what it is told."""
     return key.rpartition("_")[2] in _OF_LLM
 
 
 def are_names(key: str, texts: Iterable[str]) -> bool:
-    """Whether what a user wrote for a condition must stay text.
+    """Say whether what a user wrote for a condition must stay text.
 
     Where the key does not tell, the values do: a code such as 007, or versions such as 3.1 beside 3.10.
     """
-    if key in _QUANTITIES or key in _SWITCHES:
+    if key in _QUANTITIES:
         return False
     distinct = set(texts)
     versions = [float(text) for text in distinct if _VERSION.fullmatch(text)]
@@ -89,22 +76,22 @@ def are_names(key: str, texts: Iterable[str]) -> bool:
 
 
 def stated(value: Any, key: str) -> Value | None:
-    """The value of a condition that the user states."""
+    """Read the value that the user gives a condition, as with `--set`."""
     return parse(value, key) if are_names(key, [show(value)]) else _typed(value)
 
 
 def parse(value: Any, key: str = "") -> Value | None:
-    """A condition's value. Text becomes a number only if the key is a quantity's, or if no digit is lost."""
+    """Read a condition's value. Text becomes a number only if the key is a quantity's, or if no digit is lost."""
     if is_name(key):
         return show(value) or None
     typed = _typed(value)
-    if isinstance(typed, float) and key not in _QUANTITIES and key not in _SWITCHES and show(typed) != show(value):
+    if isinstance(typed, float) and key not in _QUANTITIES and show(typed) != show(value):
         return show(value)
     return typed
 
 
 def _typed(value: Any) -> Value | None:
-    """One spelling for each value, so that "0.50" equals 0.5 and "TRUE" equals True."""
+    """Read a value as a switch or a number where it is one, so that "0.50" equals 0.5 and "TRUE" equals True."""
     if value is None or isinstance(value, bool | np.bool_):
         return None if value is None else bool(value)
     text = str(value).strip()
@@ -118,7 +105,7 @@ def _typed(value: Any) -> Value | None:
 
 
 def show(value: Any) -> str:
-    """Text as it is, and one spelling for any other value."""
+    """Write a value as text, with one spelling for each number or switch."""
     if isinstance(value, str):
         return value.strip()
     value = _typed(value)
@@ -128,6 +115,7 @@ def show(value: Any) -> str:
 
 
 def describe(conditions: Mapping[str, Any]) -> str:
+    """Write conditions as in `model=llama, homophily=0.5`."""
     return ", ".join(f"{key}={show(value)}" for key, value in conditions.items() if show(value))
 
 
@@ -137,7 +125,7 @@ def _parsed(values: Iterable[Any], key: str) -> list[Value | None]:
 
 
 def to_coords(conditions: Iterable[Mapping[str, Any]], dim: str) -> dict[str, tuple[str, NDArray]]:
-    """One coordinate for each condition, of the narrowest type that netCDF can hold."""
+    """Return one coordinate for each condition, of the narrowest type that netCDF can hold."""
     coords: dict[str, tuple[str, NDArray]] = {}
     for key, column in pd.DataFrame(list(conditions), dtype=object).items():
         values = _parsed(column.tolist(), key)
@@ -151,7 +139,7 @@ def to_coords(conditions: Iterable[Mapping[str, Any]], dim: str) -> dict[str, tu
 
 
 def table(data: xr.Dataset, dim: str) -> pd.DataFrame:
-    """The table of units: every coordinate along `dim` is a condition."""
+    """Return the table of units of stored data, in which every coordinate along `dim` is a condition."""
     columns = {
         key: _parsed(coord.values.tolist(), str(key))
         for key, coord in data.coords.items()
@@ -161,7 +149,7 @@ def table(data: xr.Dataset, dim: str) -> pd.DataFrame:
 
 
 def matching(units: pd.DataFrame, filters: Filters) -> NDArray[np.bool_]:
-    """Which units meet every filter. A filter is a value or a list of values, each of which must occur."""
+    """Mark the units that meet every filter. A filter is a value or a list of values, each of which must occur."""
     keep = np.ones(len(units), dtype=bool)
     for key, wanted in filters.items():
         require_choice("condition", key, units.columns)
@@ -177,7 +165,7 @@ def matching(units: pd.DataFrame, filters: Filters) -> NDArray[np.bool_]:
 
 
 def is_among(shown: pd.Series, wanted: Any, key: str = "") -> NDArray[np.bool_]:
-    """Which values, as `show` writes them, meet a filter. Unless they are names, another spelling of a number does."""
+    """Mark the values, as `show` writes them, that meet a filter. A number does in any spelling, but not a name."""
     present = shown.str.lower()
     texts = set(present.unique())
     accepted = set()
@@ -194,8 +182,8 @@ def _listed(wanted: Any) -> Iterable[Any]:
     return wanted if isinstance(wanted, list | tuple | set) else [wanted]
 
 
-def require_names(keys: Iterable[str], reserved: Iterable[str], prefix: str | tuple[str, ...] = ()) -> None:
+def require_names(keys: Iterable[str], reserved: Iterable[str]) -> None:
     """Refuse conditions that would take the name of a stored variable."""
     for key in keys:
-        if key in reserved or key.startswith(prefix) or "/" in key:
+        if key in reserved or "/" in key:
             raise InputError(f"A condition cannot be called {key!r}. Rename it.")

@@ -1,4 +1,4 @@
-"""Debates counted by what their source lists about them. Such a table of counts is a *tally*."""
+"""Meetings of two agents, counted by their opinions and steps. Such a table of counts is a *tally*."""
 
 from enum import IntEnum
 from typing import NamedTuple
@@ -30,7 +30,6 @@ class Seen(IntEnum):
 CELL = ["discussant", "opponent"]
 TALLY_KEYS = ["sweep", *CELL, "discussant_step", "opponent_step", "neighbourhood", "repeated"]
 """`repeated` is 1 for a debate of the same agents and opinions as an earlier one, and `UNKNOWN` without names."""
-NO_SWEEP = NO_NEIGHBOURHOOD = UNKNOWN
 _COLUMNS = pd.Index([*TALLY_KEYS, "count"])
 
 
@@ -45,6 +44,7 @@ class Classified(NamedTuple):
     """The opponent moved although the discussant cannot have rejected. This counts as no step."""
 
     def notices(self, source: str) -> list[Notice]:
+        """Return notices that count the moves which the step rule does not allow."""
         counts = {
             "debates between equals moved an agent": self.equals_moved.sum(),
             "opponents moved without a reject": self.unprovoked.sum(),
@@ -57,7 +57,7 @@ class Classified(NamedTuple):
 
 
 def classify(scale: Scale, before: NDArray, after: NDArray) -> Classified:
-    """From opinions by (debate, role). An opponent's opinion afterwards may be `UNKNOWN`."""
+    """Work out both agents' steps from their opinions by (debate, role). An opponent's last may be `UNKNOWN`."""
     discussant, opponent = before.T.astype(int)
     listed = after[:, 1] != UNKNOWN
     first = steps.seen_step(scale, discussant, opponent, after[:, 0])
@@ -74,36 +74,21 @@ def classify(scale: Scale, before: NDArray, after: NDArray) -> Classified:
 
 
 def count(debates: pd.DataFrame) -> pd.DataFrame:
-    """A tally from one row for each debate, or from rows that already have a `count`."""
-    usual = {"neighbourhood": NO_NEIGHBOURHOOD, "repeated": UNKNOWN, "count": 1}
+    """Make a tally from one row for each debate, or from rows that already have a `count`."""
+    usual = {"neighbourhood": UNKNOWN, "repeated": UNKNOWN, "count": 1}
     given = dict(zip(debates.columns.tolist(), debates.to_numpy().T, strict=True))
     *keys, counts = np.broadcast_arrays(*((usual | given)[name] for name in _COLUMNS))
-    return pd.DataFrame(summed(np.column_stack(keys).astype(np.int64), counts.astype(np.int64)), columns=_COLUMNS)
+    return as_tally(summed(np.column_stack(keys).astype(np.int64), counts.astype(np.int64)))
 
 
 def summed(rows: NDArray, counts: NDArray) -> NDArray:
-    """The distinct rows in order, each followed by the sum of its counts."""
+    """Return the distinct rows in order, each followed by the sum of its counts."""
     if len(rows) > 1:
         order = np.lexsort(rows.T[::-1])
         rows = rows[order]
         firsts = np.flatnonzero(np.append(True, (rows[1:] != rows[:-1]).any(axis=1)))
         rows, counts = rows[firsts], np.add.reduceat(counts[order], firsts)
     return np.concatenate([rows, counts[:, None]], axis=1)
-
-
-def rows(
-    sweep: NDArray, before: NDArray, seen: Classified, neighbourhood: NDArray, repeated: NDArray | int = UNKNOWN
-) -> pd.DataFrame:
-    """One row for each debate, with the columns that `count` takes."""
-    columns = sweep, *before.T, seen.discussant_step, seen.opponent_step, neighbourhood, repeated
-    return pd.DataFrame(np.column_stack(np.broadcast_arrays(*columns)), columns=_COLUMNS[:-1])
-
-
-def shares_of_discussants(scale: Scale, tally: pd.DataFrame) -> NDArray:
-    """Each sweep's discussants, which are the population at its start but for opponents' moves."""
-    counts = np.zeros((tally["sweep"].max() + 1, scale.size))
-    np.add.at(counts, (tally["sweep"], tally["discussant"]), tally["count"])
-    return counts / counts.sum(axis=1, keepdims=True)
 
 
 def from_answers(scale: Scale, answers: Answers) -> pd.DataFrame:

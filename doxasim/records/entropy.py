@@ -14,23 +14,24 @@ _LEAST_IN_BIN = 10
 
 
 def of(answers: NDArray) -> NDArray:
+    """Return the entropy of probabilities that lie along the last axis."""
     return special.entr(answers).sum(axis=-1)
 
 
 def least(opinion: NDArray) -> NDArray:
-    """All of the mass on the two nearest answers."""
+    """Return the least entropy that this mean opinion allows, which has all mass on the two nearest answers."""
     upper = opinion - np.floor(opinion)
     return special.entr(upper) + special.entr(1 - upper)
 
 
 def greatest(scale: Scale, opinion: NDArray) -> NDArray:
-    """That of the Gibbs distribution with this mean."""
+    """Return the greatest entropy that this mean opinion allows, which is that of the Gibbs distribution."""
     gibbs = special.softmax(np.linspace(-20, 20, 8001)[:, None] * scale.values, axis=1)
     return np.interp(opinion, gibbs @ scale.values, of(gibbs), left=0, right=0)
 
 
 def next_shift_variance(data: Experiment, seed: int = 0) -> pd.DataFrame:
-    """The variance of the next shift in even bins of entropy, with 95% intervals that resample discussions.
+    """Return the variance of the next shift in even bins of entropy, with 95% intervals that resample discussions.
 
     The first round is left out, as the influence law leaves entropy out of it.
     """

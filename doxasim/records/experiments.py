@@ -15,7 +15,7 @@ from doxasim import protocols
 from doxasim.errors import InputError
 from doxasim.notices import Notice
 from doxasim.protocols import Protocol
-from doxasim.records import chance, conditions, derived, files, fingerprints, layout, migrations, origins, selections
+from doxasim.records import chance, conditions, derived, files, fingerprints, layout, origins, selections
 from doxasim.records.answers import UNKNOWN, Answers
 from doxasim.records.debates import Seen
 from doxasim.records.dyads import TopicPrior
@@ -50,19 +50,21 @@ class Experiment:
         `societies` are those in which discussions were held. `extras` are further variables to store: a dimension
         `D` with a variable `D_run` is a table whose rows follow their runs through any selection.
         """
+        first = runs[0]
         for other in {(id(run.protocol), id(run.scale)): run for run in runs}.values():
-            runs[0].scale.require_same(other.scale, "One source", "another")
-            if other.protocol != runs[0].protocol and not {other.protocol.name, runs[0].protocol.name} <= {
-                *protocols.DEBATES
-            }:
+            first.scale.require_same(other.scale, "One source", "another")
+            are_built_in = {first.protocol.name, other.protocol.name} <= protocols.BUILT_IN.keys()
+            if other.protocol != first.protocol and not (
+                are_built_in and first.protocol.can_share_agents(other.protocol)
+            ):
                 raise InputError(
-                    f"The sources hold runs of different protocols, {runs[0].protocol.name} and {other.protocol.name}, "
+                    f"The sources hold runs of different protocols, {first.protocol.name} and {other.protocol.name}, "
                     "which different laws take. Import them apart."
                 )
         listed, identity = layout.identified(runs)
         societies = [replace(one, tallies=derived.tallies(one)) for one in societies]
         stored = layout.to_dataset(listed, identity, societies, priors)
-        return cls._from_stored(stored if extras is None else stored.merge(extras), runs[0].protocol, listed)
+        return cls._from_stored(stored if extras is None else stored.merge(extras), first.protocol, listed)
 
     @classmethod
     def load(cls, source: files.PathLike | xr.Dataset | Self, where: conditions.Filters | None = None) -> Self:
@@ -70,18 +72,17 @@ class Experiment:
         if isinstance(source, Experiment):
             return source.where(where)  # type: ignore[return-value]
         stored = files.load(source, *KINDS)
-        unit = "discussion" if "rounds" in stored.data_vars else "run"
-        stored = selections.with_own_rows(migrations.to_layout_3(selections.restored(stored, unit)), unit)
-        selections.require_each_once(stored, unit)
-        protocol = protocol_shown(stored)
+        protocol = protocols.from_result(stored)
+        stored = selections.with_own_rows(selections.restored(stored, protocol), protocol)
+        selections.require_each_once(stored, protocol)
+        protocol = _with_movers_shown(stored, protocol)
         listed, identity = layout.identified(layout.to_runs(stored, protocol))
         return cls._from_stored(stored.assign(identity), protocol, listed).where(where)
 
     @classmethod
     def kept_by_fit(cls, training: xr.Dataset, protocol: Protocol) -> Self:
         """Open what a fit kept of its data: each run's conditions and shares, and the probes of discussions."""
-        training = migrations.to_layout_3(training)
-        return cls(training.assign_attrs(kind=protocol.usual.kind), protocol)
+        return cls(training.assign_attrs(kind=protocol.usual.kind, **protocols.attributes(protocol)), protocol)
 
     @classmethod
     def joined(cls, parts: Sequence["Experiment"]) -> Self:
@@ -92,18 +93,20 @@ class Experiment:
 
     @classmethod
     def _from_stored(cls, stored: xr.Dataset, protocol: Protocol, listed: Sequence[Run] | None) -> Self:
-        """Bring the counts among the attributes up to date. `listed` has the runs, if they have been read already."""
-        if "rounds" in stored:
+        """Bring the attributes up to date with the runs. `listed` has those, if they have been read already."""
+        if protocol.memory.lasts_rounds:
             observations = protocol.seats * stored["rounds"].values[stored["complete"].values].sum()
         else:
-            observations = stored["debates" if "debates" in stored else "meetings"].values.sum()
-        protocol = protocol_shown(stored) if "tally" in stored.dims and protocol.name in protocols.DEBATES else protocol
-        made = cls(selections.with_extent(stored).assign_attrs(observations=int(observations)), protocol)
+            observations = stored["meetings"].values.sum()
+        protocol = _with_movers_shown(stored, protocol)
+        attrs = {"observations": int(observations), **protocols.attributes(protocol)}
+        made = cls(selections.with_extent(stored).assign_attrs(attrs), protocol)
         if listed is not None:
             vars(made)["listed"] = listed
         return made
 
     def _with_attrs(self, attrs: Mapping[Any, Any]) -> Self:
+        """Add those of the attributes that the data do not have yet."""
         self.stored.attrs = {**attrs, **self.attrs}
         return self
 
@@ -162,12 +165,13 @@ class Experiment:
     @property
     def chances(self) -> list[str]:
         """The kinds of chance that occur among the runs."""
-        return chance.of_units(self.stored)
+        stated = np.unique(self.stored["chance"].values) if "chance" in self.stored.coords else [chance.FRESH]
+        return sorted({chance.of({"chance": value}) for value in stated})
 
     @property
     def chance(self) -> str:
-        """Frozen if it was so in all runs, and otherwise fresh."""
-        return chance.of_data(self.stored)
+        """The kind of chance of the whole experiment, which is frozen only if it was so in all runs."""
+        return chance.FROZEN if self.chances == [chance.FROZEN] else chance.FRESH
 
     @property
     def fingerprints(self) -> NDArray:
@@ -209,6 +213,7 @@ class Experiment:
 
     @property
     def priors(self) -> list[TopicPrior]:
+        """The answers that models gave on each topic without a persona, if the source has them."""
         columns = [self.stored[f"prior_{name}"].values for name in TopicPrior._fields if "prior" in self.stored.dims]
         return [TopicPrior(*map(str, labels), answers) for *labels, answers in zip(*columns, strict=True)]  # type: ignore[call-arg,arg-type]
 
@@ -222,7 +227,7 @@ class Experiment:
     @property
     def complete(self) -> NDArray:
         """Marks the runs in which no probe failed."""
-        return self.stored["complete"].values if "complete" in self.stored else np.ones(len(self), bool)
+        return self.stored["complete"].values if self.protocol.memory.lasts_rounds else np.ones(len(self), bool)
 
     @property
     def failure_notices(self) -> list[Notice]:
@@ -241,10 +246,9 @@ class Experiment:
         """Return the runs that a mask marks."""
         if np.all(chosen):
             return self
-        stored = selections.with_own_rows(self.stored.isel({self.unit: np.asarray(chosen, bool)}), self.unit)
-        return self._from_stored(
-            stored, self.protocol, list(compress(self.listed, chosen)) if "listed" in vars(self) else None
-        )
+        stored = selections.with_own_rows(self.stored.isel({self.unit: np.asarray(chosen, bool)}), self.protocol)
+        listed = list(compress(self.listed, chosen)) if "listed" in vars(self) else None
+        return self._from_stored(stored, self.protocol, listed)
 
     def where(self, filters: Mapping[str, Any] | None) -> Self:
         """Return the runs whose conditions meet every filter."""
@@ -278,14 +282,14 @@ class Experiment:
         stored = files.stamp(
             self.stored.copy(), self.attrs["kind"], seed=design["seed"], settings=design, notices=notices
         )
-        if "rounds" not in stored:
+        if not self.protocol.memory.lasts_rounds:
             stored = stored.assign_coords(chance=(self.unit, [chance.FRESH] * len(self)))
         return self.load(origins.derived(stored, self.unit, prompt))
 
     def to_keep(self, probes: bool = True) -> xr.Dataset:
         """Return what a fit keeps of its data, which is enough to know the runs again and to replay them."""
         kept = self.stored.drop_dims([*selections.long_tables(self.stored), "society"], errors="ignore")
-        if "shares" in kept:
+        if not self.protocol.memory.lasts_rounds:
             return kept.assign(average_shares=((self.unit, "opinion"), [derived.average(run) for run in self.listed]))
         return kept.drop_vars(["answers", "mass", *([] if probes else ["opinion", "entropy"])], errors="ignore")
 
@@ -295,21 +299,18 @@ def settled(result: Any) -> Any:
     return Experiment.load(result).stored if result.attrs["kind"] in KINDS else result
 
 
-def protocol_shown(stored: xr.Dataset) -> Protocol:
-    """Return the protocol of stored data.
+def _with_movers_shown(stored: xr.Dataset, protocol: Protocol) -> Protocol:
+    """Return the protocol, with the movers that the runs show.
 
     Sources of debates need not say whether opponents may move, so there it is as the chosen runs state or show it.
-    Opponents whose steps are unlisted in a society may have moved.
+    Opponents whose steps are unlisted in a society may have moved. Any other protocol is as it was given.
     """
-    if stored.attrs["kind"] == "dyads":
-        return protocols.DYAD
-    if stored.attrs["kind"] != protocols.MUTUAL.usual.kind:
-        return protocols.from_result(stored)
+    if protocol.name not in protocols.DEBATES or "tally_run" not in stored:
+        return protocol
     stated = stored["protocol"].values.astype(str) if "protocol" in stored.coords else np.full(stored.sizes["run"], "")
     moved = np.zeros(len(stated), bool)
-    if "tally" in stored.dims:
-        moved[stored["tally_run"].values[np.isin(stored["tally_opponent_step"], [Seen.TOWARD, Seen.AWAY])]] = True
-    if "log" in stored.dims:
+    moved[stored["tally_run"].values[np.isin(stored["tally_opponent_step"], [Seen.TOWARD, Seen.AWAY])]] = True
+    if "log_run" in stored:
         before, after = (stored[name].values[:, 1] for name in ("log_before", "log_after"))
         moved[stored["log_run"].values[(after != UNKNOWN) & (after != before)]] = True
     if (moved & (stated == protocols.STUBBORN.name)).any():

@@ -54,10 +54,12 @@ def stamp(
 
 
 def put(result: Stored, name: str, value: Any) -> None:
+    """Store a value as JSON in one of the result's attributes."""
     result.attrs[name] = json.dumps(value, default=lambda item: np.asarray(item).tolist())
 
 
 def get(result: Stored, name: str, default: Any = None) -> Any:
+    """Read an attribute that `put` has stored."""
     return json.loads(result.attrs[name]) if name in result.attrs else default
 
 
@@ -71,16 +73,17 @@ def put_notices(result: Stored, notices: Sequence[Notice]) -> None:
 
 
 def notices_of(result: Stored) -> list[Notice]:
-    texts = get(result, "notices", [])
-    return list(map(Notice, get(result, "notice_codes", ["other"] * len(texts)), texts))
+    """Return the notices that are stored with a result."""
+    return list(map(Notice, get(result, "notice_codes", []), get(result, "notices", [])))
 
 
 def scale_of(result: Stored) -> Scale:
+    """Return the scale that a result's opinions are on."""
     return Scale.from_json(result.attrs["scale"])
 
 
 def fingerprint(*parts: Any) -> str:
-    """A short hash of arrays and strings that is the same on every machine."""
+    """Return a short hash of arrays and strings that is the same on every machine."""
     digest = hashlib.sha256()
     for part in parts:
         digest.update(part.encode() if isinstance(part, str) else np.ascontiguousarray(part).data)
@@ -88,6 +91,7 @@ def fingerprint(*parts: Any) -> str:
 
 
 def file_fingerprint(path: Path) -> str:
+    """Return a short hash of a file's bytes."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
@@ -125,6 +129,7 @@ def require_apart(outputs: Iterable[PathLike], inputs: Iterable[object]) -> None
 
 
 def _path_of(source: object) -> Path | None:
+    """Return the existing file that a path names or that a result was opened from, if there is one."""
     if isinstance(source, Stored):
         source = source.encoding.get("source")
     if isinstance(source, str | os.PathLike) and Path(source).exists():
@@ -159,6 +164,7 @@ def atomic(path: PathLike) -> Iterator[Path]:
 
 
 def save(result: Stored, path: PathLike) -> None:
+    """Write a result as netCDF. If that fails, the file at `path` stays as it was."""
     if isinstance(result, xr.DataTree):
         encoding = {node.path: _packing(node) for node in result.subtree}
     else:
@@ -168,8 +174,9 @@ def save(result: Stored, path: PathLike) -> None:
 
 
 def _packing(result: Stored) -> dict[Any, dict[str, Any]]:
-    """Small arrays gain nothing from compression, and large ones would spend more time on it than on their making.
+    """Choose the variables to compress.
 
+    Small arrays gain nothing, and large ones would spend more time on it than on their making.
     Text is packed at any size, since HDF5 is slower still with a great many strings of their own lengths.
     """
     return {
@@ -207,7 +214,7 @@ def load(source: PathLike | Stored, *kinds: str) -> Any:
 
 
 def attributes(source: PathLike | Stored) -> Mapping[Any, Any]:
-    """Those of a result or its file, without reading the rest."""
+    """Return the attributes of a result or of its file, without reading the rest."""
     if isinstance(source, Stored):
         return source.attrs
     try:

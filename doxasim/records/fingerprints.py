@@ -19,6 +19,8 @@ _DISTINCTIVE_PROBES = ((3, 2), (6, 1))
 
 
 class Hashes(NamedTuple):
+    """The hashes of one run, from the coarsest to the finest."""
+
     look: str
     """A hash of what every source of such a run lists, however the run was named or imported."""
     moves: str
@@ -32,14 +34,14 @@ def hashes(run: Run) -> Hashes:
     scale, origin = run.scale.to_json(), run.origin
     if run.probes is not None:
         entropy = run.probes.opinion * np.nan if run.probes.entropy is None else run.probes.entropy
-        look, keys = _of_reals(run.probes.opinion), ("prompt", "framing", *(f"{x}_level" for x in run.protocol.roles))
+        look, keys = hash_reals(run.probes.opinion), ("prompt", "framing", *(f"{x}_level" for x in run.protocol.roles))
         stated = [conditions.show(run.conditions.get(key)) for key in keys]
-        described = "\n".join([look, _of_reals(entropy), origin.collection, origin.wording, *stated])
+        described = "\n".join([look, hash_reals(entropy), origin.collection, origin.wording, *stated])
         return Hashes(look, "", files.fingerprint(scale, described, *_unusual_agents(run)))
     look, moves, content = _observed(run)
     described = repr((scale, conditions.show(run.conditions.get("prompt")), origin.collection, origin.wording))
     shares = run.tallies.shares.round(9).astype("<f8").ravel() if len(run.tallies.shares) else ""
-    return Hashes(look, moves, files.fingerprint(described, of_integers(*content), shares))
+    return Hashes(look, moves, files.fingerprint(described, hash_integers(*content), shares))
 
 
 def numbered(look: str, number: int) -> str:
@@ -47,11 +49,13 @@ def numbered(look: str, number: int) -> str:
     return files.fingerprint(look, str(number))
 
 
-def of_integers(*arrays: NDArray) -> str:
+def hash_integers(*arrays: NDArray) -> str:
+    """Hash arrays of whole numbers, whatever their types and shapes."""
     return files.fingerprint(*(array.astype("<i8").ravel() for array in arrays))
 
 
-def _of_reals(values: NDArray) -> str:
+def hash_reals(values: NDArray) -> str:
+    """Hash numbers to nine decimals."""
     # Adding zero turns -0.0 into 0.0.
     return files.fingerprint((np.where(np.isnan(values), 9, values).round(9) + 0.0).astype("<f8"))
 
@@ -63,7 +67,7 @@ def _observed(run: Run) -> tuple[str, str, list[NDArray]]:
         assert roster is not None
         # A reader's start is among the opinions that it stated.
         start = np.full_like(roster.start, UNKNOWN) if run.protocol.seats == 1 else roster.start
-        return of_integers(*said), "", [*said, start, roster.committed, *_ties(run.ties), *_held_out(run)]
+        return hash_integers(*said), "", [*said, start, roster.committed, *_ties(run.ties), *_held_out(run)]
     listed = [] if answers is None else [answers.sweep, answers.neighbourhood, *answers[1:4]]
     if run.ties is not None and roster is not None:
         listed += [run.ties["source"], run.ties["target"], roster.group, roster.start]
@@ -71,19 +75,21 @@ def _observed(run: Run) -> tuple[str, str, list[NDArray]]:
         listed += [] if is_plain else _ties(run.ties)
     listed += _unusual_agents(run)
     if tally is None:
-        look = of_integers(answers.sweep, answers.before, answers.after) if answers else _of_reals(run.tallies.shares)
+        look = (
+            hash_integers(answers.sweep, answers.before, answers.after) if answers else hash_reals(run.tallies.shares)
+        )
         return look, "", listed
     moves = []
     for seat, step in enumerate(("discussant_step", "opponent_step")):
         by_step, direction, distance = debates.counts_by(tally, step), "", ""
         if by_step[:, 3].max(initial=0) <= Seen.STAYED:
-            direction = of_integers(by_step)
+            direction = hash_integers(by_step)
             if answers is not None:
                 rows = np.column_stack([answers.sweep, answers.before, answers.after[:, seat]])
-                distance = of_integers(debates.summed(rows, np.ones(len(rows), dtype=int)))
+                distance = hash_integers(debates.summed(rows, np.ones(len(rows), dtype=int)))
         moves += [direction, distance]
     counted = debates.counts_by(tally, "discussant_step", "opponent_step", "neighbourhood")
-    return of_integers(debates.counts_by(tally)), "/".join(moves), [counted, *listed]
+    return hash_integers(debates.counts_by(tally)), "/".join(moves), [counted, *listed]
 
 
 def _debates(run: Run) -> pd.DataFrame | None:
@@ -101,6 +107,7 @@ def _said(run: Run) -> list[NDArray]:
 
 
 def _ties(table: ties.Table | None) -> list[NDArray]:
+    """Return a run's ties as whole numbers, with their weights if those differ."""
     if table is None:
         return []
     weight = np.nan_to_num(table.get("weight", 1), nan=1)

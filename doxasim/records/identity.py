@@ -1,4 +1,4 @@
-"""Which units a fit has seen, told by what they hold and where they come from.
+"""Which *units*, that is runs or discussions, a fit has seen, told by what they hold and where they come from.
 
 A unit *matches* a known one if both look the same and nothing tells them apart. That settles it for a *distinctive*
 unit, which chance would not make twice. A plain one, such as a discussion in which nobody moved, recurs in any batch.
@@ -7,7 +7,6 @@ It counts as fitted only where its batch shows itself a copy, and each known uni
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
-from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from doxasim.notices import Notice
-from doxasim.records import dyads, fingerprints, origins, units
+from doxasim.records import dyads, fingerprints, origins
 from doxasim.records.experiments import Experiment
 
 # Two runs follow one course by chance about once in 2 ** this many tries.
@@ -31,6 +30,7 @@ class Signs(NamedTuple):
     moves: str = ""
 
     def contradict(self, other: "Signs") -> bool:
+        """Say whether any sign that both units have differs between them."""
         pairs = [(self.collection, other.collection), (self.wording, other.wording)]
         # A collection's hash covers its templates, whatever a user has called the prompt since.
         if not (self.collection and other.collection):
@@ -43,7 +43,7 @@ class Trace(NamedTuple):
     """What is kept of a unit to know it again."""
 
     look: str
-    """A run's pattern, or the hash of a discussion's opinions. The ready fits of format 1 lack the latter."""
+    """A run's pattern, or the hash of a discussion's opinions."""
     pattern: str
     batch: str = ""
     topic: str = ""
@@ -68,20 +68,14 @@ _EXACT_PAIRINGS = 3
 
 def traces(data: Experiment, fitted: bool = True) -> list[Trace]:
     """Return the trace of each unit of some data, or of what a fit kept of them."""
-    data = units.opened(data)
-    stored, dim = data.stored, data.unit
     stated = data.conditions.reindex(columns=["topic", "framing", "repeat", "prompt", *dyads.LEVEL_KEYS])
-    unknown, patterns = [""] * len(data), data.patterns.tolist()
-    moves = stored["moves_hash"].values.tolist() if "moves_hash" in stored else unknown
-    looks = patterns
-    if "rounds" in stored:
-        looks = stored["opinions_hash"].values.tolist() if "opinions_hash" in stored else unknown
-
-    found = []
-    rows = stated.astype(object).fillna("").itertuples(index=False)
-    for look, pattern, moved, origin, row in zip(
-        looks, patterns, moves, origins.of_units(stored, dim), rows, strict=True
-    ):
+    patterns, found = data.patterns.tolist(), []
+    if data.protocol.memory.lasts_rounds:
+        looks, moves = data.stored["opinions_hash"].values.tolist(), [""] * len(data)
+    else:
+        looks, moves = patterns, data.stored["moves_hash"].values.tolist()
+    rows, sources = stated.astype(object).fillna("").itertuples(index=False), origins.from_variables(data.stored)
+    for look, pattern, moved, origin, row in zip(looks, patterns, moves, sources, rows, strict=True):
         topic, framing, repeat, prompt, *levels = row
         signs = Signs(origin.collection, prompt, origin.wording, moved)
         found.append(Trace(look, pattern, origin.batch, topic, framing, ",".join(levels), repeat, signs, fitted))
@@ -89,12 +83,14 @@ def traces(data: Experiment, fitted: bool = True) -> list[Trace]:
 
 
 def to_dataset(known: Sequence[Trace]) -> xr.Dataset:
+    """Return traces in the form in which a fit stores them."""
     rows = [trace._asdict() | trace.signs._asdict() for trace in known]
     names = [name for name in rows[0] if name != "signs"]
     return xr.Dataset({name: ("unit", np.array([row[name] for row in rows])) for name in names})
 
 
 def from_dataset(stored: xr.Dataset) -> list[Trace]:
+    """Read the traces that a fit has stored."""
     known = []
     for row in stored.to_dataframe().to_dict("records"):
         signs = Signs(*(row.pop(name) for name in Signs._fields))
@@ -103,10 +99,8 @@ def from_dataset(stored: xr.Dataset) -> list[Trace]:
 
 
 def recognise(known: Sequence[Trace], data: Experiment) -> tuple[NDArray, list[Notice]]:
-    """Which units of `data` are among the fitted ones of `known`, and a notice of those that only look so."""
-    data = units.opened(data)
+    """Mark the units of `data` that are among the fitted ones of `known`, with a notice of any that only look so."""
     given = traces(data)
-    known = _with_looks(known, given)
     looks_fitted = _matches(given, [trace for trace in known if trace.fitted])
     distinctive = np.array([fingerprints.is_distinctive(run) for run in data.listed])
     seen = looks_fitted & distinctive
@@ -129,23 +123,8 @@ def recognise(known: Sequence[Trace], data: Experiment) -> tuple[NDArray, list[N
     return seen, [Notice("look-alikes", text)] if alike else []
 
 
-def _with_looks(known: Sequence[Trace], given: Sequence[Trace]) -> Sequence[Trace]:
-    """Fill in the looks that a fit lacks. Its patterns number the discussions of each look from 0."""
-    patterns = {trace.pattern for trace in known if not trace.look}
-    if not patterns:
-        return known
-    looks = {}
-    for look in {trace.look for trace in given}:
-        for number in count():
-            pattern = fingerprints.numbered(look, number)
-            if pattern not in patterns:
-                break
-            looks[pattern] = look
-    return [trace._replace(look=trace.look or looks.get(trace.pattern, "")) for trace in known]
-
-
 def _matches(given: Sequence[Trace], known: Iterable[Trace]) -> NDArray:
-    """Which given units look like a known one from which nothing tells them apart."""
+    """Mark the given units that look like a known one from which nothing tells them apart."""
     signs = defaultdict[str, set[Signs]](set)
     for trace in known:
         signs[trace.look].add(trace.signs)
@@ -153,7 +132,7 @@ def _matches(given: Sequence[Trace], known: Iterable[Trace]) -> NDArray:
 
 
 def _in_copies(given: Sequence[Trace], known: Sequence[Trace], matched: NDArray, proven: NDArray) -> NDArray:
-    """Which given units lie in a copy of fitted data. `proven` marks the distinctive ones that were fitted."""
+    """Mark the given units that lie in a copy of fitted data. `proven` marks the distinctive ones that were fitted."""
     fitted = Counter(trace.look for trace in known if trace.fitted)
     held_out = Counter(trace.look for trace in known if not trace.fitted)
     known_batches = {trace.batch for trace in known} - {""}
@@ -178,7 +157,7 @@ def _in_copies(given: Sequence[Trace], known: Sequence[Trace], matched: NDArray,
 
 
 def _paired(given: Sequence[Trace], known: Sequence[Trace], exactly: NDArray, loosely: NDArray) -> dict[int, Trace]:
-    """A known unit for each given one that finds a free match. Fitted ones are taken first."""
+    """Pair given units with known ones that match them, each known one at most once and the fitted ones first."""
     free = dict(enumerate(sorted(known, key=lambda trace: not trace.fitted)))
     partners: dict[int, Trace] = {}
     for rank, key in enumerate(_PAIRINGS):

@@ -9,10 +9,9 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from doxasim.errors import InputError, require_count
-from doxasim.records import files, ties
+from doxasim.records import files
 from doxasim.records.answers import UNKNOWN
 from doxasim.records.run import Run
-from doxasim.records.societies import Tables
 from doxasim.scales.scale import Scale
 
 if TYPE_CHECKING:
@@ -21,9 +20,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class KeptGraph:
+    """The agents of one simulated or real run, with their opinions and ties at every sweep."""
+
     names: NDArray
     groups: NDArray
-    """Each agent's label."""
+    """The label of each agent's group."""
     values: NDArray
     """(sweep, agent): opinions as values of the scale. Words and choices count from 0."""
     edges: pd.DataFrame
@@ -33,6 +34,7 @@ class KeptGraph:
 
     @classmethod
     def of(cls, run: xr.Dataset) -> Self:
+        """Read the draw that a forecast kept agent by agent."""
         if "graph_opinions" not in run:
             raise InputError("This forecast kept no graph. Make it with --keep-graph, or keep_graph=True in Python.")
         values, labels = run["graph_opinions"].values, run.coords.get("group_label", run["group"]).values
@@ -40,27 +42,6 @@ class KeptGraph:
         edges = pd.DataFrame({key: run[f"graph_{key}"].values for key in ("source", "target", "first", "last")})
         directed = bool(run["graph_source"].attrs["directed"])
         return cls(names, labels[run["graph_group"].values], values, edges, directed, files.scale_of(run))
-
-    @classmethod
-    def of_tables(cls, tables: Tables, scale: Scale) -> Self:
-        """Of real agents who answered in each sweep. One who did not keeps its last opinion, or else its first."""
-        assert tables.held is not None
-        assert tables.tie is not None
-        held = np.full((tables.held["sweep"].max() + 1, tables.agents), np.nan)
-        held[tables.held["sweep"], tables.held["agent"]] = scale.values[tables.held["opinion"]]
-        values = pd.DataFrame(held).ffill().bfill().to_numpy()
-        each = [
-            pd.DataFrame({"source": now.speaker, "target": now.listener, "sweep": sweep})
-            for sweep, now in enumerate(ties.by_sweep(tables.tie, len(held)))
-        ]
-        listed = pd.concat(each, ignore_index=True)
-        # This stays the same for as long as a tie is listed without a gap.
-        listed["spell"] = listed["sweep"] - listed.groupby(["source", "target"]).cumcount()
-        edges = listed.groupby(["source", "target", "spell"])["sweep"].agg(["first", "last"]).reset_index()
-        directed, groups = bool(tables.tie["directed"].any()), np.full(tables.agents, "")
-        graph = cls(tables.person["name"], groups, values, edges.drop(columns="spell"), directed, scale)
-        graph = graph.among(np.flatnonzero(np.isfinite(values[0])))
-        return replace(graph, values=graph.values.astype(np.int16))
 
     @classmethod
     def from_real_run(cls, run: Run) -> Self:
@@ -80,7 +61,7 @@ class KeptGraph:
         return replace(graph, values=graph.values.astype(run.grid.values.dtype))
 
     def among(self, agents: NDArray) -> Self:
-        """These agents, with the ties between them."""
+        """Return the graph of these agents, with the ties between them."""
         numbers = np.full(len(self.names), -1)
         numbers[agents] = np.arange(len(agents))
         edges = self.edges.assign(source=numbers[self.edges["source"]], target=numbers[self.edges["target"]])
@@ -93,19 +74,20 @@ class KeptGraph:
         return len(self.values) - 1
 
     def indices(self, sweep: int | NDArray) -> NDArray:
-        """Each agent's nearest opinion, as its index on the scale."""
+        """Return each agent's nearest opinion at a sweep, as its index on the scale."""
         return np.rint(self.values[sweep] - self.scale.values[0].astype(np.int16)).astype(np.uint8)
 
     def opinions(self, sweep: int) -> NDArray:
-        """As users write them."""
+        """Return each agent's opinion at a sweep, as the number or word that users write."""
         return np.array(self.scale.words)[self.indices(sweep)] if self.scale.words else self.values[sweep]
 
     def edges_at(self, sweep: int) -> NDArray:
+        """Return the two ends of each edge that is there at a sweep."""
         present = (self.edges["first"] <= sweep) & (sweep <= self.edges["last"])
         return self.edges.loc[present, ["source", "target"]].to_numpy()
 
     def changes(self) -> pd.DataFrame:
-        """One row for each agent."""
+        """Return a table that says for each agent where it began and ended, and how often it moved."""
         moves = self.values[1:] != self.values[:-1]
         last_move = pd.array(self.sweeps - moves[::-1].argmax(axis=0), "Int64")
         last_move[~moves.any(axis=0)] = pd.NA
@@ -123,6 +105,7 @@ class KeptGraph:
         )
 
     def to_networkx(self, sweep: int) -> "nx.Graph":
+        """Return the graph at one sweep, with each agent's group and opinion as attributes."""
         import networkx as nx
 
         sweep = require_count("sweep", sweep, least=-self.sweeps - 1, most=self.sweeps) % (self.sweeps + 1)

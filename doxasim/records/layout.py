@@ -16,7 +16,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from doxasim import progress, protocols
+from doxasim import progress
 from doxasim.protocols import Protocol
 from doxasim.protocols.steps import NEIGHBOURHOODS
 from doxasim.records import conditions, debates, derived, files, fingerprints, origins
@@ -92,9 +92,7 @@ def to_dataset(
         data[f"prior_{name}"] = ("prior", "answer")[: np.ndim(column)], np.array(column)
     stated = conditions.to_coords((run.conditions for run in runs), unit)
     conditions.require_names(stated, {*map(str, data.variables), *map(str, data.dims), "average_shares"})
-    # Debates show their protocol themselves, as `experiments.protocol_shown` explains.
-    named = {} if protocol.name in protocols.DEBATES else protocols.attributes(protocol)
-    attrs = {"kind": protocol.usual.kind, "format_version": files.FORMAT_VERSION, "scale": scale.to_json(), **named}
+    attrs = {"kind": protocol.usual.kind, "format_version": files.FORMAT_VERSION, "scale": scale.to_json()}
     return data.assign_coords(stated | {unit: _names(runs)}).assign_attrs(attrs)
 
 
@@ -121,21 +119,22 @@ def _padded(arrays: Sequence[NDArray | None], fill: Any = np.nan) -> NDArray:
 
 
 def _write_shares(runs: Sequence[Run]) -> Columns:
+    """Store each run's shares by sweep, its number of meetings, and how much its source lists."""
     tallies, scale = [run.tallies for run in runs], runs[0].scale
     unknown = np.full((1, scale.size), np.nan)
     shares = _padded([one.shares if len(one.shares) else unknown for one in tallies])
-    counts = "debates" if runs[0].protocol.name in protocols.DEBATES else "meetings"
     steps = ("discussant_steps", "opponent_steps") if tallies[0].moves is not None else ()
     return {
         "shares": (("run", "sweep", "opinion"), shares),
         "sweep": np.arange(shares.shape[1]),
         "opinion": scale.coordinate,
-        counts: ("run", [one.meetings for one in tallies]),
+        "meetings": ("run", [one.meetings for one in tallies]),
         **{name: ("run", np.array([getattr(one, name) for one in tallies])) for name in ("states", *steps)},
     }
 
 
 def _write_probes(runs: Sequence[Run]) -> Columns:
+    """Store each discussion's probes by round and role, and its place in any society."""
     probes, unit = [run.probes for run in runs if run.probes], runs[0].protocol.usual.unit
     variables: Columns = {"role": list(runs[0].protocol.roles), "answer": runs[0].scale.coordinate}
     for name, arrays in zip(_PROBES, zip(*probes, strict=True), strict=True):
@@ -152,6 +151,7 @@ def _write_probes(runs: Sequence[Run]) -> Columns:
 
 
 def _write_tables(runs: Sequence[Run]) -> Columns:
+    """Store the long tables, with the rows of all runs end to end."""
     by_run, variables = _for_each(runs, _tables), dict[str, Any]()
     for table in dict.fromkeys(name for tables in by_run for name in tables):
         parts = {position: tables[table] for position, tables in enumerate(by_run) if table in tables}
@@ -179,15 +179,11 @@ def _tables(run: Run) -> dict[str, Columns]:
         tables["person"] = _write_roster(run.roster)
     if run.ties is not None:
         tables["tie"] = dict(run.ties)
-    if run.ties is not None and run.roster is not None and run.protocol.name in protocols.DEBATES:
-        # These repeat a part of the two above, under the names by which users read the graph of debates.
-        tables["edge"] = {end: run.ties[end] for end in ("source", "target")}
-        tables["member"] = {"group": run.roster.group, "start": run.roster.start}
     return tables
 
 
 def _held(run: Run, listed: Columns) -> Columns:
-    """An agent who is alone in its meeting needs one opinion for each row. The starts come first, as sweep 0."""
+    """Return the rows of `held`, for agents who answer alone: one opinion each, with the starts first as sweep 0."""
     held: Columns = dict(zip(("sweep", "agent", "opinion"), run.stated_opinions(), strict=True))
     lengths = len(held["sweep"]) - len(listed["sweep"]), len(listed["sweep"])
     for name in listed.keys() & {"chances", "heard"}:
@@ -196,6 +192,7 @@ def _held(run: Run, listed: Columns) -> Columns:
 
 
 def _write_roster(roster: Roster) -> Columns:
+    """Return a roster as the columns of the table `person`."""
     columns = {"name": np.asarray(roster.name, str), "start": roster.start, "committed": roster.committed}
     columns |= {"group": roster.group} if roster.group.any() else {}
     columns |= {} if roster.held_out is None else {"fitted": ~roster.held_out}
@@ -233,8 +230,9 @@ def to_runs(data: xr.Dataset, protocol: Protocol) -> list[Run]:
     scale, unit = files.scale_of(data), protocol.usual.unit
     values = {str(name): variable.values for name, variable in data.data_vars.items() if unit in variable.dims}
     tables = {name: rows_by_run(data, name, unit) for name in ("tally", "log", "held", "person", "tie")}
-    stated, sources, runs = conditions.table(data, unit), origins.of_units(data, unit), []
+    stated, sources, runs = conditions.table(data, unit), origins.from_variables(data), []
     keys, patterns, prints = list(stated), values["pattern"].tolist(), values["fingerprint"].tolist()
+    places = [values[f"meeting_{key}"] for key in Place._fields if f"meeting_{key}" in values]
     for index, (name, row) in enumerate(zip(stated.index.tolist(), stated.to_numpy(), strict=True)):
         own = {name: by_run[index] for name, by_run in tables.items()}
         answers, roster = _read_answers(own), _read_roster(own["person"]) if own["person"] else None
@@ -242,22 +240,22 @@ def to_runs(data: xr.Dataset, protocol: Protocol) -> list[Run]:
             first, start = own["held"]["sweep"] == 0, roster.start.copy()
             start[own["held"]["agent"][first]] = own["held"]["opinion"][first]
             roster = roster._replace(start=start)
-        place = (
-            Place(*(int(values[f"meeting_{key}"][index]) for key in Place._fields))
-            if "meeting_society" in values
-            else None
-        )
+        probes, place = None, Place(*(int(column[index]) for column in places)) if places else None
+        if protocol.memory.lasts_rounds:
+            tallies, probes = NO_TALLIES._replace(meetings=int(values["rounds"][index])), _read_probes(values, index)
+        else:
+            tallies = _read_tallies(values, index, own["tally"])
         runs.append(
             Run(
                 name=str(name),
                 protocol=protocol,
                 scale=scale,
                 conditions={key: value for key, value in zip(keys, row, strict=True) if value is not None},
-                tallies=_read_tallies(values, index, own["tally"]),
+                tallies=tallies,
                 answers=answers,
                 roster=roster,
                 ties=own["tie"] or None,
-                probes=_read_probes(values, index),
+                probes=probes,
                 origin=sources[index],
                 pattern=patterns[index],
                 fingerprint=prints[index],
@@ -277,28 +275,26 @@ def rows_by_run(data: xr.Dataset, table: str, unit: str) -> list[Columns]:
 
 
 def _read_tallies(values: Columns, index: int, counts: Columns) -> Tallies:
-    if "shares" not in values:
-        return NO_TALLIES._replace(meetings=int(values["rounds"][index]))
+    """Read one run's shares, and its rows of the table `tally`, which are the `counts`."""
     shares = values["shares"][index]
     rows = [counts[name] for name in (*debates.TALLY_KEYS, "count")] if counts else None
     return Tallies(
         shares[np.isfinite(shares[:, 0])],
         average=values["average_shares"][index] if "average_shares" in values else None,
         moves=None if rows is None else debates.as_tally(np.array(rows, np.int64).T),
-        meetings=int(values["debates" if "debates" in values else "meetings"][index]),
+        meetings=int(values["meetings"][index]),
         **{key: values[key][index] for key in ("states", "discussant_steps", "opponent_steps") if key in values},
     )
 
 
 def _read_probes(values: Columns, index: int) -> Probes | None:
-    if "opinion" not in values:
-        return None
-    return Probes._make(
-        values[name][index, : values["rounds"][index] + 1] if name in values else None for name in _PROBES
-    )
+    """Read one discussion's probes, unless a fit has left them out."""
+    rows = index, slice(values["rounds"][index] + 1)
+    return Probes._make(values[x][rows] if x in values else None for x in _PROBES) if "opinion" in values else None
 
 
 def _read_answers(tables: Mapping[str, Columns]) -> Answers | None:
+    """Read one run's answers from its rows of the table `log` or `held`."""
     if not tables["held"]:
         return Answers.listed(**tables["log"]) if tables["log"] else None
     held = {name: column[tables["held"]["sweep"] > 0] for name, column in tables["held"].items()}
@@ -310,6 +306,7 @@ def _read_answers(tables: Mapping[str, Columns]) -> Answers | None:
 
 
 def _read_roster(columns: Columns) -> Roster:
+    """Read one run's rows of the table `person`."""
     traits = {key.removeprefix(_TRAIT): column for key, column in columns.items() if key.startswith(_TRAIT)}
     table = pd.DataFrame(traits, dtype=object) if traits else no_traits(len(columns["name"]))
     group = np.nan_to_num(columns.get("group", 0 * columns["start"])).astype(int)
@@ -328,6 +325,8 @@ def to_societies(data: xr.Dataset, discussions: Sequence[Run]) -> dict[int, Run]
 
 
 def _read_society(own: xr.Dataset, discussions: Sequence[Run]) -> Run:
+    """Read one society as a run, whose conditions are those that all of its discussions share."""
+
     def columns(dim: str, rows: NDArray) -> Columns:
         prefix = f"society_{dim}_"
         return {str(key).removeprefix(prefix): x.values[rows] for key, x in own.items() if str(key).startswith(prefix)}
@@ -344,15 +343,8 @@ def _read_society(own: xr.Dataset, discussions: Sequence[Run]) -> Run:
         if key not in LEVEL_KEYS and all(run.conditions.get(key) == value for run in discussions)
     }
     stated["rounds"] = max(run.meetings for run in discussions)
-    society = Run(
-        str(own["society_name"].item()),
-        first.protocol,
-        first.scale,
-        stated,
-        roster=roster,
-        ties=listed,
-        probes=Probes(opinion),
-    )
+    name = str(own["society_name"].item())
+    society = Run(name, first.protocol, first.scale, stated, roster=roster, ties=listed, probes=Probes(opinion))
     shares = (society.opinions()[..., None] == np.arange(society.grid.size)).mean(axis=1)
     tallies = Tallies(shares, "exact", shares.mean(axis=0), meetings=len(discussions))
     return replace(society, tallies=tallies, pattern=files.fingerprint(opinion), origin=first.origin)

@@ -75,26 +75,37 @@ def _complete_fit(fit: xr.DataTree) -> None:
 
 
 def _migrated(result: xr.Dataset) -> xr.Dataset:
+    """Bring one Dataset of version 1 or 2 up to the current version."""
     is_first = result.attrs["format_version"] == 1
     result = result.assign_attrs(_added_in_version_2(result) if is_first else {})
     if "fingerprint" in result:
-        unit = "discussion" if "rounds" in result else "run"
-        result = selections.restored(result, unit)
-        result = to_layout_3(_with_identity(result, unit) if is_first else result)
+        # Dyads and debates did not record their protocol. Whether opponents move is settled when debates are opened.
+        unrecorded = {"dyads": protocols.DYAD, "debates": protocols.MUTUAL}.get(result.attrs["kind"])
+        protocol = unrecorded or protocols.from_result(result)
+        result = selections.restored(result.assign_attrs(protocols.attributes(protocol)), protocol)
+        result = _in_layout_3(_with_identity(result, protocol.usual.unit) if is_first else result, protocol.usual.unit)
     elif step := _STEPS_TO_VERSION_3.get(result.attrs["kind"]):
         result = step(result)
     return result.assign_attrs(format_version=files.FORMAT_VERSION)
 
 
 def _with_identity(data: xr.Dataset, unit: str) -> xr.Dataset:
-    """What version 1 called a unit's fingerprint is now its pattern. Its origin follows from the stored settings."""
+    """Add each run's pattern, which version 1 called its fingerprint, and the origin that the settings imply."""
     added = origins.derived(data, unit).assign(pattern=data["fingerprint"].variable)
     return added.assign_coords(prompt=data["prompt"]) if "prompt" in data.coords else added
 
 
-def to_layout_3(data: xr.Dataset) -> xr.Dataset:
-    """Version 3 holds the runs of every protocol in the same tables."""
-    unit, added = str(data["fingerprint"].dims[0]), dict[str, Any]()
+def _in_layout_3(data: xr.Dataset, unit: str) -> xr.Dataset:
+    """Add the variables of version 3, which holds the runs of every protocol in the same tables."""
+    added: dict[str, Any] = {}
+    if "debates" in data:
+        added["meetings"] = data["debates"].variable.astype(np.int64)
+    if "rounds" in data and "opinions_hash" not in data:
+        probes = zip(data["opinion"].values, data["rounds"].values, strict=True) if "opinion" in data else ()
+        looks = [fingerprints.hash_reals(opinion[: rounds + 1]) for opinion, rounds in probes]
+        added["opinions_hash"] = unit, looks or [""] * data.sizes[unit]
+    if "rounds" not in data and "moves_hash" not in data:
+        added["moves_hash"] = unit, [""] * data.sizes[unit]
     if "source_position" not in data:
         added["source_position"] = unit, _traced(data) if "tally" in data.dims else np.arange(data.sizes[unit])
     if "tally" in data.dims and "tally_repeated" not in data:
@@ -114,11 +125,14 @@ def to_layout_3(data: xr.Dataset) -> xr.Dataset:
         added["log_chances"] = ("log", "seat", "opinion"), chances
     if unit == "discussion" and "society" in data.dims and "meeting_society" not in data:
         added |= _societies(data)
-    return data.assign(added).assign_attrs(protocols.attributes(protocols.DYAD) if unit == "discussion" else {})
+    return data.assign(added)
 
 
 def _societies(data: xr.Dataset) -> dict[str, Any]:
-    """A discussion's `repeat` was the number of its society, in which all who had a neighbour called one a sweep."""
+    """Return the variables that tie discussions to their societies and name those societies' agents.
+
+    A discussion's `repeat` was the number of its society, in which all who had a neighbour called one a sweep.
+    """
     if data["repeat"].max() >= data.sizes["society"]:
         raise selections.cut("society", "discussion")
     start = (data["society_opinions"].isel(state=0).round() - files.scale_of(data).low).astype(int).variable
@@ -140,12 +154,12 @@ def _societies(data: xr.Dataset) -> dict[str, Any]:
 
 
 def _traced(data: xr.Dataset) -> list[int]:
-    """Version 1 kept no positions, so each run that a user selected is looked for in the tally by its pattern."""
+    """Find by its pattern where in the tally each selected run lies, since version 1 kept no positions."""
     keys = "sweep", *debates.CELL, "count"
     tally = pd.DataFrame({key: data[f"tally_{key}"].values for key in keys})
     by_run = [rows for _, rows in tally.groupby(data["tally_run"].values)]
     held = [
-        fingerprints.of_integers(debates.summed(rows.to_numpy()[:, :3], rows["count"].to_numpy())) for rows in by_run
+        fingerprints.hash_integers(debates.summed(rows.to_numpy()[:, :3], rows["count"].to_numpy())) for rows in by_run
     ]
     wanted = data["fingerprint"].values.tolist()
     if wanted != held and any(held.count(pattern) != 1 for pattern in wanted):
@@ -163,7 +177,7 @@ def _traced(data: xr.Dataset) -> list[int]:
 
 
 def _with_crps(validation: xr.Dataset) -> xr.Dataset:
-    """Version 1 scored discussions by their CRPS, but runs by the distance of the forecast's mean, which is none."""
+    """Add the CRPS under its present names. It is NaN for runs, which version 1 scored by the forecast's mean."""
     if "crps" in validation.attrs:
         return validation
     old = {"crps": "score", "crps_no_change": "no_change", "crps_replay": "replay", "crps_plain_replay": "replay"}
@@ -176,7 +190,7 @@ def _with_crps(validation: xr.Dataset) -> xr.Dataset:
 
 
 def _with_cell_groups(loop: xr.Dataset) -> xr.Dataset:
-    """A loop's interval had the level 90%, and only the names of its cells said how a report is to group them."""
+    """Add a loop's level, which was 90%, and the groups of its cells, which only their names used to show."""
     names, labels = loop["cell"].values.tolist(), files.scale_of(loop).labels
     if "|" not in names[0]:
         pairs = np.array([[labels.index(part) for part in name.split(",")[:2]] for name in names])
@@ -191,7 +205,7 @@ def _with_cell_groups(loop: xr.Dataset) -> xr.Dataset:
 
 
 def _with_band_level(sweep: xr.Dataset) -> xr.Dataset:
-    """A sweep's bands were plain quantiles, whose level is not known."""
+    """Add NaN as the level of a sweep's bands, which were plain quantiles."""
     return sweep if "band_level" in sweep else sweep.assign(band_level=sweep["draws"] * np.nan)
 
 
@@ -199,19 +213,19 @@ _STEPS_TO_VERSION_3 = {"validation": _with_crps, "loop": _with_cell_groups, "swe
 
 
 def _added_in_version_2(node: xr.Dataset) -> dict[str, Any]:
-    """Version 2 records the scale, and a code for each notice."""
+    """Return the attributes that version 1 lacked: the scale, and a code for each notice."""
     codes = [
         next((code for start, code in _CODES_OF_VERSION_1.items() if text.startswith(start)), "other")
         for text in json.loads(node.attrs.get("notices", "[]"))
     ]
     added = {"notice_codes": json.dumps(codes)}
     if node.attrs["kind"] not in ("network", "finetune"):
-        added["scale"] = (DYAD_SCALE if _of_dyads(node) else DEBATE_SCALE).to_json()
+        added["scale"] = (DYAD_SCALE if _is_of_dyads(node) else DEBATE_SCALE).to_json()
     return added
 
 
-def _of_dyads(node: xr.Dataset) -> bool:
-    """Version 1 had two scales, -2..2 for dyads and 0..6 for debates."""
+def _is_of_dyads(node: xr.Dataset) -> bool:
+    """Say whether a result of version 1 is of dyads, whose scale was -2..2, and not of debates on 0..6."""
     attrs = node.attrs
     match attrs["kind"]:
         case "fit" | "run":

@@ -1,4 +1,4 @@
-"""Where a unit comes from: its batch and, if doxasim collected it, its collection, prompt and statement.
+"""Where a run comes from: its batch and, if doxasim collected it, its collection, prompt and statement.
 
 Nothing here rests on the name or the place of a file.
 """
@@ -33,10 +33,10 @@ _ALSO_DECISIVE = ("fields", "scale", "personas", "memory", "unfollow", "situatio
 
 
 class Origin(NamedTuple):
-    """Each field is empty where it is not known."""
+    """Where a run comes from. Each field is empty where it is not known."""
 
     batch: str = ""
-    """A hash of all the units that were first read from one file with this one, or else its collection."""
+    """A hash of all the runs that were first read from one file with this one, or else its collection."""
     collection: str = ""
     """A hash of the collection's design."""
     wording: str = ""
@@ -50,17 +50,18 @@ VARIABLES = tuple(f"source_{field}" for field in Origin._fields)
 
 
 def to_variables(origins: Sequence[Origin], dim: str) -> dict[str, Any]:
+    """Return the variables that store the runs' origins."""
     columns = zip(*origins, strict=True)
     return {name: (dim, np.array(column)) for name, column in zip(VARIABLES, columns, strict=True)}
 
 
-def of_units(data: xr.Dataset, dim: str) -> list[Origin]:
-    columns = [data[name].values.tolist() if name in data else [""] * data.sizes[dim] for name in VARIABLES]
-    return [Origin(*row) for row in zip(*columns, strict=True)]
+def from_variables(data: xr.Dataset) -> list[Origin]:
+    """Read the origin of each run of stored data."""
+    return list(map(Origin, *(data[name].values.tolist() for name in VARIABLES)))
 
 
 def prompt_of(design: Mapping[str, Any], kind: str) -> str:
-    """A short name for the templates that a collection's meetings use."""
+    """Return a short name for the templates that a collection's meetings use."""
     digest = _hash([design.get(f"prompt {name}") for name in TEMPLATES[kind]])[:8]
     # Without the prefix, some hashes would be read as numbers.
     return DEFAULT_PROMPT if digest in _PACKAGED else f"own-{digest}"
@@ -82,7 +83,7 @@ def derived(data: xr.Dataset, dim: str, prompt: str | None = None) -> xr.Dataset
 
 
 def _wordings(data: xr.Dataset, topics: Sequence[Sequence[str]], size: int) -> list[str]:
-    """Each topic is its name, its statement and that statement's negation."""
+    """Return the statement that each run discussed. Each topic is a name, a statement and that one's negation."""
     if "framing" not in data.coords:
         return [topics[0][1]] * size
     by_name = {name: {"plain": plain, "negated": negated} for name, plain, negated in topics}

@@ -30,11 +30,13 @@ class Publication:
 
 @dataclass(frozen=True)
 class Source:
+    """The file or folder of a publication that one ready fit is made from, and the runs of it that are used."""
+
     publication: Publication
     path: str
     where: dict[str, Any] = field(default_factory=dict)
     sweeps: int | None = None
-    """How many its validation scores, if not all."""
+    """How many sweeps the fit's validation scores, if not all."""
 
 
 _CAU = Publication(
@@ -90,7 +92,7 @@ SOURCES = {
 
 
 def locate(source: PathLike | files.Stored) -> PathLike | files.Stored:
-    """A ready fit's file for its name. Anything else, a user's file of that name too, stays as it is."""
+    """Return the file of the ready fit with this name. A result, or a user's file of that name, passes through."""
     if isinstance(source, files.Stored) or Path(source).is_file():
         return source
     if Path(source).suffix == ".nc":

@@ -1,19 +1,19 @@
 """Data that a user selected or reordered with xarray, brought back into the form in which they are stored.
 
 Runs may be chosen, reordered and renamed in any way. Any other cut would leave parts that no longer belong together,
-and is refused. `unit` is the dimension of the runs throughout.
+and is refused. Throughout, `unit` is the dimension of the runs.
 """
 
 import numpy as np
 import xarray as xr
 
 from doxasim.errors import InputError
-from doxasim.protocols import DYAD
+from doxasim.protocols import Protocol
 from doxasim.records import conditions, files
 
 _AXES = ("sweep", "opinion", "round", "role", "answer", "society", "decider", "decision")
 _ORDER = ("society", "prior", "sweep", "round", "role", "state", "end", "seat", "decider")
-_COUNTS = ("rounds", "debates", "source_position")
+_COUNTS = ("rounds", "source_position")
 _REALS = ("_chances", "_heard", "_weight", "_opinions", "_probabilities", "_answers")
 
 
@@ -30,11 +30,12 @@ def with_extent(data: xr.Dataset) -> xr.Dataset:
     return data
 
 
-def restored(data: xr.Dataset, unit: str) -> xr.Dataset:
+def restored(data: xr.Dataset, protocol: Protocol) -> xr.Dataset:
     """Return the chosen runs with every variable in its stored dimensions and type."""
+    unit = protocol.usual.unit
     if "fingerprint" not in data:
         raise InputError(f"These data lack some of their variables. Select whole {unit}s, and keep every variable.")
-    _require_whole(data, unit)
+    _require_whole(data, protocol)
     shared = {"society", "prior", *long_tables(data)}
     if unit not in data.dims:
         data = _single(data, unit, shared)
@@ -45,14 +46,14 @@ def restored(data: xr.Dataset, unit: str) -> xr.Dataset:
         raise InputError(f"This selection holds no {unit}.")
     data = data if chosen.all() else data.isel({unit: chosen})
     data = data.assign({name: _as_stored(str(name), x.variable, unit, shared) for name, x in data.items()})
-    if "rounds" in data and data["rounds"].max() >= data.sizes["round"]:
+    if protocol.memory.lasts_rounds and data["rounds"].max() >= data.sizes["round"]:
         raise cut("round", unit)
-    return _in_order(data, unit).transpose(unit, *long_tables(data), *_ORDER, ..., missing_dims="ignore")
+    return _in_order(data, protocol).transpose(unit, *long_tables(data), *_ORDER, ..., missing_dims="ignore")
 
 
-def with_own_rows(data: xr.Dataset, unit: str) -> xr.Dataset:
+def with_own_rows(data: xr.Dataset, protocol: Protocol) -> xr.Dataset:
     """Leave in the long tables just the rows of the runs that are there, in their order."""
-    positions = data["source_position"].values
+    unit, positions = protocol.usual.unit, data["source_position"].values
     for table in long_tables(data):
         if len(np.unique(positions)) < len(positions):
             raise _twice(unit)
@@ -63,29 +64,24 @@ def with_own_rows(data: xr.Dataset, unit: str) -> xr.Dataset:
             rows = np.argsort(owner, kind="stable")[(owner < 0).sum() :]
             data = data.isel({table: rows}).assign({f"{table}_run": (table, owner[rows])})
             data = data if len(rows) else data.drop_dims(table)
-    if "shares" in data:
+    if not protocol.memory.lasts_rounds:
         data = data.isel(sweep=slice(np.isfinite(data["shares"].values[..., 0]).sum(axis=1).max(initial=1)))
-        # These societies are the runs themselves.
-        data = (
-            data.isel(society=positions).assign_coords(society=range(len(positions)))
-            if "society" in data.dims
-            else data
-        )
+        if "society" in data.dims:
+            # These societies are the runs themselves.
+            data = data.isel(society=positions).assign_coords(society=range(len(positions)))
     elif not data.get_index(unit).is_unique:
         data = data.assign_coords({unit: np.arange(len(positions))})
     return data.assign(source_position=(unit, np.arange(len(positions))))
 
 
-def repeated(data: xr.Dataset, unit: str) -> np.ndarray:
-    """Mark the runs that are an earlier one again: they have its conditions, and its place in its batch."""
-    keys = conditions.table(data, unit).map(conditions.show)
-    return keys.assign(pattern=data["pattern"].values, source_batch=data["source_batch"].values).duplicated().to_numpy()
-
-
-def require_each_once(data: xr.Dataset, unit: str) -> None:
-    """Refuse a selection that holds a discussion twice, or two runs of one name."""
-    if "rounds" in data and repeated(data, unit).any():
-        raise _twice(unit)
+def require_each_once(data: xr.Dataset, protocol: Protocol) -> None:
+    """Refuse a selection that holds two runs of one name, or a discussion twice."""
+    unit = protocol.usual.unit
+    if protocol.memory.lasts_rounds:
+        # Discussions have no names, so one is known by its conditions and its place in its batch.
+        keys = conditions.table(data, unit).map(conditions.show)
+        if keys.assign(pattern=data["pattern"].values, source_batch=data["source_batch"].values).duplicated().any():
+            raise _twice(unit)
     if len(set(map(str, data[unit].values))) < data.sizes[unit]:
         raise InputError("Two runs of these data have one name. Give each its own.")
 
@@ -100,15 +96,16 @@ def cut(dim: str, unit: str) -> InputError:
     return InputError(f"These data were cut or reordered along {dim}. Select whole {unit}s, as in {example}.")
 
 
-def _require_whole(data: xr.Dataset, unit: str) -> None:
-    needed = ("round", "role") if "rounds" in data else ("sweep", "opinion")
+def _require_whole(data: xr.Dataset, protocol: Protocol) -> None:
+    """Refuse data that have lost an axis, or whose length along one is no longer the recorded one."""
+    needed = ("round", "role") if protocol.memory.lasts_rounds else ("sweep", "opinion")
     lost = [dim for dim in _AXES if dim not in data.dims and (dim in data.coords or dim in needed)]
     for dim, size in files.get(data, "extent", {}).items():
         # A fit keeps its data without some tables, which is no cut.
         is_there = dim in data.dims or any(str(name).startswith(f"{dim}_") for name in data.data_vars)
         lost += [dim] if is_there and data.sizes.get(dim) != size else []
     if lost:
-        raise cut(lost[0], unit)
+        raise cut(lost[0], protocol.usual.unit)
 
 
 def _single(data: xr.Dataset, unit: str, shared: set[str]) -> xr.Dataset:
@@ -135,13 +132,13 @@ def _as_stored(name: str, values: xr.Variable, unit: str, shared: set[str]) -> x
     return values.astype(np.int64) if is_count and values.dtype.kind == "f" and not (values % 1).any() else values
 
 
-def _in_order(data: xr.Dataset, unit: str) -> xr.Dataset:
+def _in_order(data: xr.Dataset, protocol: Protocol) -> xr.Dataset:
     """Put back the labelled axes that were only reordered."""
     points = files.scale_of(data).coordinate.tolist()
-    labels = {"opinion": points, "answer": points, "role": list(DYAD.roles)}
+    labels = {"opinion": points, "answer": points, "role": list(protocol.roles)}
     for dim in data.indexes.keys() & {*labels, "sweep", "round", "society"}:
         wanted, held = labels.get(str(dim), list(range(data.sizes[dim]))), data[dim].values.tolist()
         if sorted(held) != sorted(wanted):
-            raise cut(str(dim), unit)
+            raise cut(str(dim), protocol.usual.unit)
         data = data if held == wanted else data.sel({dim: wanted})
     return data

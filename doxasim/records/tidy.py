@@ -8,9 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import NDArray
 
 from doxasim.errors import InputError, require_choice, require_memory
-from doxasim.records import files, tidy_runs
+from doxasim.records import files
+from doxasim.records.answers import UNKNOWN
+from doxasim.records.experiments import Experiment, Run
 from doxasim.records.kept_graph import KeptGraph
 
 SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx")
@@ -18,7 +21,6 @@ EVERYONE = "everyone"
 # The variable whose table comes first, by kind of result.
 _FIRST = {
     "comparison": "elpd",
-    "dyads": "opinion",
     "finetune": "eval_loss",
     "loop": "mean",
     "ranking": "crps",
@@ -27,14 +29,14 @@ _FIRST = {
     "transitions": "probability",
     "validation": "crps",
 }
-# Long tables that number their runs, agents and opinions. `tidy_runs` gives them in the user's words.
+# Long tables that number their runs, agents and opinions. `_rows_of_runs` gives them in the user's words.
 _CODED = ("graph_", "source_", "tally_", "log_", "edge_", "member_", "person_", "tie_", "held_")
 _ROWS_IN_A_SHEET = 2**20 - 1
 _BYTES_PER_ROW = 300
 
 
 def table(result: files.Stored, name: str | None = None) -> pd.DataFrame:
-    """By default the first of the result's tables. Its last column names the scale."""
+    """Return the result's table of this name, or by default its first. The last column names the scale."""
     makers = _makers(result)
     if name is not None:
         require_choice("table", name, makers)
@@ -46,19 +48,23 @@ def table(result: files.Stored, name: str | None = None) -> pd.DataFrame:
 
 
 def _makers(result: files.Stored) -> dict[str, Callable[[], pd.DataFrame]]:
+    """Return, by its name, a function that makes each table that the result has."""
     if isinstance(result, xr.DataTree):
         posterior = result["posterior"].to_dataset()
         summary = result["summary"].to_dataset()
         return {"parameters": partial(_long, summary), "draws": partial(_draws, posterior, summary)}
     by_dims: dict[tuple, list[str]] = {}
-    first = _FIRST.get(result.attrs["kind"], "shares")
+    first = _FIRST.get(result.attrs["kind"], "shares" if "shares" in result else "opinion")
     for name in sorted(map(str, result.data_vars), key=lambda name: name not in (first, "outcome")):
         if result[name].ndim and not name.startswith(_CODED):
             by_dims.setdefault(result[name].dims, []).append(name)
     makers: dict[str, Any] = {names[0]: partial(_long, result[names]) for names in by_dims.values()}
     if "states" in result:
         makers["runs"] = makers.pop("states")
-        return makers | tidy_runs.makers(result)
+        listed = {"meetings": ("log_run", _meetings), "opinions": ("held_run", _opinions)}
+        return makers | {
+            name: partial(_rows_of_runs, result, rows) for name, (x, rows) in listed.items() if x in result
+        }
     if result.attrs["kind"] != "run":
         return makers
     of_run = {"shares": partial(_shares, result), "draws": makers.pop("outcome")}
@@ -69,7 +75,7 @@ def _makers(result: files.Stored) -> dict[str, Callable[[], pd.DataFrame]]:
 
 
 def _long(part: xr.Dataset) -> pd.DataFrame:
-    """With words in place of codes."""
+    """Turn variables of the same dimensions into a table, with words in place of codes."""
     dims = list(next(iter(part.data_vars.values())).dims)
     require_memory("This table", _BYTES_PER_ROW * np.prod([part.sizes[dim] for dim in dims], dtype=float))
     rows = part.to_dataframe(dims).reset_index()
@@ -82,7 +88,7 @@ def _long(part: xr.Dataset) -> pd.DataFrame:
 
 
 def _draws(posterior: xr.Dataset, summary: xr.Dataset) -> pd.DataFrame:
-    """With a column for each parameter of the summary."""
+    """Return a row for each posterior draw, with a column for each parameter of the summary."""
     names, shown = summary["parameter"].values.tolist(), dict[str, np.ndarray]()
     for variable in dict.fromkeys(name.partition("[")[0] for name in names):
         draws = posterior[variable].values.reshape(posterior.sizes["chain"] * posterior.sizes["draw"], -1)
@@ -92,12 +98,12 @@ def _draws(posterior: xr.Dataset, summary: xr.Dataset) -> pd.DataFrame:
 
 
 def group_labels(run: xr.Dataset) -> tuple[str, ...]:
-    """The user's labels of a forecast's groups, from the largest. Some stored runs keep them in `group_label`."""
+    """Return the user's labels of a forecast's groups, from the largest."""
     return tuple(map(str, run.coords.get("group_label", run["group"]).values))
 
 
 def _shares(run: xr.Dataset) -> pd.DataFrame:
-    """The group "everyone" comes first, and alone has the shares of a what-if's plain forecast."""
+    """Return a forecast's shares by draw, sweep and group. Only "everyone" has those without a what-if too."""
     labels = group_labels(run)
     present = np.flatnonzero(run["group_agents"].values)
     whole = run[[name for name in ("shares", "baseline_shares", "free_shares") if name in run]]
@@ -112,8 +118,39 @@ def _shares(run: xr.Dataset) -> pd.DataFrame:
     return rows[leading + [name for name in rows if name not in leading]]
 
 
+def _rows_of_runs(data: xr.Dataset, columns_of: Callable[[Run], dict]) -> pd.DataFrame:
+    """Put end to end the rows of all real runs that list single meetings or answers."""
+    runs = [run for run in Experiment.load(data).runs if not run.tallies.only_counted]
+    return pd.concat([pd.DataFrame({"run": run.name} | columns_of(run)) for run in runs], ignore_index=True)
+
+
+def _as_written(run: Run, indices: NDArray) -> pd.Series:
+    """Turn the indices of opinions into the user's numbers or words."""
+    return pd.Series(run.scale.coordinate[indices]).convert_dtypes().mask(indices == UNKNOWN)
+
+
+def _meetings(run: Run) -> dict:
+    """Return a row for each meeting. An agent who holds no opinion between meetings has only what it said."""
+    answers = run.answers
+    assert answers is not None
+    rows = {"sweep": pd.Series(answers.sweep, dtype="Int64").mask(answers.sweep == UNKNOWN)}
+    for seat, role in enumerate(run.protocol.roles):
+        before, after = _as_written(run, answers.before[:, seat]), _as_written(run, answers.after[:, seat])
+        rows |= {role: run.roster.name[answers.agent[:, seat]]} if run.roster and answers.names_agents else {}
+        holds = run.protocol.memory.holds_opinion
+        rows |= {f"{role}_opinion": before, f"{role}_after": after} if holds else {f"{role}_opinion": after}
+    return rows
+
+
+def _opinions(run: Run) -> dict:
+    """Return a row for each start and each answer of agents who answer alone."""
+    assert run.roster is not None
+    sweep, agent, opinion = run.stated_opinions()
+    return {"sweep": sweep, "agent": run.roster.name[agent], "opinion": _as_written(run, opinion)}
+
+
 def defused(rows: pd.DataFrame) -> pd.DataFrame:
-    """Spreadsheets run text that starts like a formula. An apostrophe keeps it text."""
+    """Put an apostrophe before any text that starts like a formula, so that no spreadsheet runs it."""
 
     def cell(value: Any) -> Any:
         return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
@@ -126,6 +163,7 @@ def defused(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def write(rows: pd.DataFrame, path: files.PathLike) -> None:
+    """Write a table as CSV, TSV, Parquet or a workbook, as the path's suffix says."""
     suffix = Path(path).suffix.lower()
     if suffix == ".xlsx" and len(rows) > _ROWS_IN_A_SHEET:
         raise InputError(f"A sheet cannot hold {len(rows):,} rows. Write {Path(path).stem}.csv or .parquet.")

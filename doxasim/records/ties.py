@@ -17,7 +17,7 @@ The sweep is `UNKNOWN` if the graph never changes.
 
 
 class Age(IntEnum):
-    """The ties that a run starts with are `FIRST` and then `SECOND`. One that is made later is `NEW`."""
+    """How long a tie has lasted. Those that a run starts with are `FIRST`, then `SECOND`. A later one is `NEW`."""
 
     FIRST = 0
     SECOND = 1
@@ -29,7 +29,7 @@ NEXT_AGE = np.array([Age.SECOND, Age.SETTLED, Age.SETTLED, Age.SETTLED], np.uint
 
 
 class Ties(NamedTuple):
-    """Each field but the last has one entry for each tie, in NumPy or in JAX."""
+    """The ties of a society at one time. Each field but the last has one entry for each tie, in NumPy or in JAX."""
 
     speaker: Any
     listener: Any
@@ -41,28 +41,32 @@ class Ties(NamedTuple):
 
     @classmethod
     def of(cls, speaker: NDArray, listener: NDArray, both_ways: bool, weight: NDArray | None = None) -> Self:
+        """Make the ties that a run starts with, from their ends."""
         weight = np.ones(len(speaker), np.float32) if weight is None else weight.astype(np.float32)
         speaker, listener = (np.asarray(end, np.int32) for end in (speaker, listener))
         return cls(speaker, listener, weight, np.zeros(len(speaker), np.uint8), np.bool_(both_ways))
 
     def take(self, chosen: NDArray) -> "Ties":
+        """Return the chosen ties."""
         return Ties._make([*(field[chosen] for field in self[:-1]), self.both_ways])
 
     def padded(self, places: int) -> "Ties":
+        """Fill up the arrays to this length with places that hold no tie."""
         return Ties._make([*(np.pad(field, (0, places - len(field))) for field in self[:-1]), self.both_ways])
 
     def joined(self, other: "Ties") -> "Ties":
+        """Return these ties followed by the others."""
         return Ties._make([*map(np.concatenate, zip(self[:-1], other[:-1], strict=True)), self.both_ways])
 
     def one_way(self) -> "Ties":
-        """With a tie in each direction, in place of each that goes both ways."""
+        """Replace each tie that goes both ways by one in each direction."""
         if not self.both_ways:
             return self
         back = self._replace(speaker=self.listener, listener=self.speaker)
         return self.joined(back)._replace(both_ways=np.False_)
 
     def codes(self) -> NDArray:
-        """One number for each pair of ends."""
+        """Return a number for each tie that identifies its pair of ends."""
         return self.speaker.astype(np.int64) << 32 | self.listener
 
 
@@ -81,7 +85,7 @@ def joined(tables: Sequence[Table]) -> dict[str, NDArray]:
 
 
 def by_sweep(tie: Table, sweeps: int) -> list[Ties]:
-    """A run's ties in each sweep. A sweep that lists none keeps the last that were listed, or else takes the first."""
+    """Return a run's ties in each sweep. One that lists none keeps the last that were listed, or takes the first."""
     listed: dict[int, Ties] = {}
     for sweep in np.unique(tie["sweep"]).tolist():
         rows = tie["sweep"] == sweep
@@ -100,11 +104,12 @@ def by_sweep(tie: Table, sweeps: int) -> list[Ties]:
 
 
 def are_by_sweep(tie: Table | None) -> bool:
+    """Say whether a run lists its ties sweep by sweep, so that they may change."""
     return tie is not None and bool((tie["sweep"] != UNKNOWN).any())
 
 
 def same_side(ties: Ties, sides: NDArray) -> float:
-    """The share of the ties whose ends are on one side. `sides` has each agent's."""
+    """Return the share of the ties whose two ends are on one side. `sides` has each agent's side."""
     return float(np.mean(sides[ties.speaker] == sides[ties.listener]))
 
 

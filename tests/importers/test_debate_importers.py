@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from doxasim import InputError, api
-from doxasim.importers import shifts
 from doxasim.records import files
 from doxasim.records.experiments import Experiment
 from doxasim.society.scenario import Mixed, Scenario
@@ -117,7 +116,7 @@ def test_runs_are_found_when_short_or_lacking_rows(lengths, lost, seed):
 
 def test_published_shifts_split_into_three_runs_each(published):
     data = api.import_data(sorted((published / "cau2025").glob("*_shifts.json")))
-    assert sorted(data["debates"].values) == [4200] * 9 + [14000] * 9
+    assert sorted(data["meetings"].values) == [4200] * 9 + [14000] * 9
     assert set(data["discussant_steps"].values) == {"labels"}
 
 

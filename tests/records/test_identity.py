@@ -9,7 +9,8 @@ from doxasim import InputError, api
 from doxasim.calibrate.recipe import Recipe
 from doxasim.laws.table import named, open_fit
 from doxasim.llm import prompts
-from doxasim.records import files, identity, origins, overlaps, units
+from doxasim.records import files, identity, origins
+from doxasim.records.experiments import Experiment
 
 
 def imported(folder, name, table, **options):
@@ -35,7 +36,19 @@ def discussions(seed, count=60, whole_numbers=False, **stated):
 
 
 def seen(training, data):
-    return identity.recognise(identity.traces(training), units.load(data))[0]
+    return recognised(training, data)[0]
+
+
+def recognised(training, data):
+    return identity.recognise(identity.traces(Experiment.load(training)), Experiment.load(data))
+
+
+def overlapping(training, data):
+    return identity.overlapping(Experiment.load(training), Experiment.load(data))
+
+
+def fingerprint(data):
+    return Experiment.load(data).fingerprint
 
 
 def collected(server, folder, **options):
@@ -47,7 +60,7 @@ def collected(server, folder, **options):
 
 def test_runs_that_differ_only_in_their_moves_are_told_apart(tmp_path):
     always, never = imported(tmp_path, "always", debates(1)), imported(tmp_path, "never", debates(0))
-    recipe = Recipe(named("transition"))
+    recipe, always, never = Recipe(named("transition")), Experiment.load(always), Experiment.load(never)
     assert recipe.released_identity(always) == recipe.released_identity(never)
     assert recipe.identity(always) != recipe.identity(never)
     assert not seen(always, never).any()
@@ -56,7 +69,7 @@ def test_runs_that_differ_only_in_their_moves_are_told_apart(tmp_path):
 def test_a_run_is_known_under_another_name_and_with_fewer_columns(tmp_path):
     data = imported(tmp_path, "first", debates(1))
     renamed = imported(tmp_path, "second", debates(1), stated={"model": "other"})
-    assert units.fingerprint(renamed) == units.fingerprint(data)
+    assert fingerprint(renamed) == fingerprint(data)
     assert seen(data, imported(tmp_path, "third", debates(1).drop(columns="opponent_step"))).all()
 
 
@@ -72,7 +85,7 @@ def test_a_copy_or_a_part_is_recognised(tmp_path, whole_numbers):
 @pytest.mark.parametrize("whole_numbers", [False, True])
 def test_a_fresh_batch_keeps_the_discussions_in_which_nobody_moved(tmp_path, whole_numbers):
     data, fresh = (imported(tmp_path, f"batch{n}", discussions(n, whole_numbers=whole_numbers)) for n in (0, 1))
-    mask, (notice,) = identity.recognise(identity.traces(data), fresh)
+    mask, (notice,) = recognised(data, fresh)
     assert not mask.any()
     assert notice.code == "look-alikes"
     assert notice.text.startswith("20 of")
@@ -97,13 +110,13 @@ def test_what_was_held_out_stays_unseen_however_it_comes_back(tmp_path):
     api.calibrate(data, "kernel", holdout=0.3, members=2, output=tmp_path / "fit.nc")
     fit = open_fit(tmp_path / "fit.nc")
     fitted = np.isin(data["discussion"], fit.training["discussion"])
-    assert fit.has_seen(data)[0].tolist() == fitted.tolist()
+    assert fit.has_seen(Experiment.load(data))[0].tolist() == fitted.tolist()
     for mask in fitted, ~fitted:
         files.save(data.isel(discussion=mask), tmp_path / "part.nc")
         table = discussions(0, count=150)
         resaved = imported(tmp_path, "part", table[mask[table["discussion"]]])
         for part in resaved, api.import_data(tmp_path / "part.nc"):
-            assert fit.has_seen(part)[0].tolist() == fitted[mask].tolist()
+            assert fit.has_seen(Experiment.load(part))[0].tolist() == fitted[mask].tolist()
 
 
 def test_the_packaged_prompts_are_the_default():
@@ -118,8 +131,8 @@ def test_two_prompts_are_two_values_of_a_condition(server, tmp_path):
     collected(server, tmp_path / "a")
     own = collected(server, tmp_path / "b", file=tmp_path / "own.toml")["prompt"].item()
     both = api.import_data([tmp_path / "a", tmp_path / "b"])
-    assert units.law_conditions(both)["prompt"].tolist() == ["default", own]
-    assert units.load(both, {"prompt": own}).sizes["run"] == 1
+    assert Experiment.load(both).law_conditions["prompt"].tolist() == ["default", own]
+    assert len(Experiment.load(both, {"prompt": own})) == 1
 
 
 @pytest.mark.parametrize(
@@ -128,14 +141,14 @@ def test_two_prompts_are_two_values_of_a_condition(server, tmp_path):
 def test_two_statements_differ_in_a_condition_even_under_one_name(server, tmp_path, options, key):
     collected(server, tmp_path / "a", statement="Cats rule.")
     collected(server, tmp_path / "b", repeats=3, **options)
-    stated = units.law_conditions(api.import_data([tmp_path / "a", tmp_path / "b"]))
+    stated = Experiment.load(api.import_data([tmp_path / "a", tmp_path / "b"])).law_conditions
     assert stated.columns[stated.nunique() > 1].tolist() == ["statement_id", key]
 
 
 def test_a_collection_is_its_design_and_not_its_folder(server, tmp_path):
     first, elsewhere = collected(server, tmp_path / "a"), collected(server, tmp_path / "b")
     longer, reseeded = collected(server, tmp_path / "a", repeats=3), collected(server, tmp_path / "c", seed=1)
-    assert units.fingerprint(first) == units.fingerprint(elsewhere)
+    assert fingerprint(first) == fingerprint(elsewhere)
     assert first["source_collection"].item() == longer["source_collection"].item()
     assert first["source_collection"].item() != reseeded["source_collection"].item()
     assert seen(first, elsewhere).all()
@@ -144,13 +157,14 @@ def test_a_collection_is_its_design_and_not_its_folder(server, tmp_path):
 
 def test_a_ready_fit_tells_its_discussions_from_another_batch(published):
     data = api.import_data(published / "brockers2025" / "processed" / "dolphin_mixtral_data.csv")
-    assert open_fit("dolphin-mixtral").has_seen(data)[0].tolist() == (data["framing"] == "plain").values.tolist()
+    mask, _ = open_fit("dolphin-mixtral").has_seen(Experiment.load(data))
+    assert mask.tolist() == (data["framing"] == "plain").values.tolist()
 
 
 def test_a_new_topic_of_the_published_data_loses_no_discussion(published):
     data = api.import_data(published / "brockers2025" / "raw" / "gpt_4o_mini")
     new = (data["topic"] == "climate_change").values
-    mask, (notice,) = identity.recognise(identity.traces(data.isel(discussion=~new)), data.isel(discussion=new))
+    mask, (notice,) = recognised(data.isel(discussion=~new), data.isel(discussion=new))
     assert not mask.any()
     assert notice.text.startswith("100 of these 1,250")
 
@@ -159,13 +173,13 @@ def test_a_new_topic_of_the_published_data_loses_no_discussion(published):
 def test_a_run_is_known_without_some_of_its_sweeps(kept, tmp_path):
     fitted, fresh = (plain_runs.table(plain_runs.step_toward, np.arange(70) % 7, 6, 8, seed=seed) for seed in (0, 1))
     training = imported(tmp_path, "fitted", fitted)
-    assert overlaps.with_any(training, imported(tmp_path, "cut", fitted.query(kept))).all()
-    assert not overlaps.with_any(training, imported(tmp_path, "fresh", fresh.query(kept))).any()
+    assert overlapping(training, imported(tmp_path, "cut", fitted.query(kept))).all()
+    assert not overlapping(training, imported(tmp_path, "fresh", fresh.query(kept))).any()
 
 
 def test_runs_that_stand_still_alike_are_no_copies(tmp_path):
     still = imported(tmp_path, "still", plain_runs.table(plain_runs.step_toward, [6] * 20, 6, 2))
-    assert not overlaps.with_any(still, still).any()
+    assert not overlapping(still, still).any()
 
 
 def test_one_run_under_many_names_is_one_held_out_run(tmp_path):

@@ -7,7 +7,8 @@ from doxasim import api
 from doxasim.calibrate.recipe import Recipe
 from doxasim.forecast import scope
 from doxasim.laws.table import open_fit
-from doxasim.records import files, units
+from doxasim.records import files
+from doxasim.records.experiments import Experiment
 
 V1 = Path(__file__).parents[1] / "stored" / "v1"
 SCALES = dict.fromkeys(["debates", "fit-transition", "loop", "run", "sweep", "transitions", "validation"], "0..6")
@@ -55,8 +56,8 @@ def test_an_old_collection_gains_its_prompt_and_keeps_its_notices(name, code):
 
 @pytest.mark.parametrize(("law", "name", "fitted"), [("transition", "debates", 4), ("kernel", "dyads", 50)])
 def test_an_old_fit_knows_its_own_data(law, name, fitted):
-    fit, data = open_fit(V1 / f"fit-{law}.nc"), units.load(V1 / f"{name}.nc")
+    fit, data = open_fit(V1 / f"fit-{law}.nc"), Experiment.load(V1 / f"{name}.nc")
     seen, _ = fit.has_seen(data)
     assert seen.sum() == fitted
-    assert set(fit.training["source_collection"].values) == set(data["source_collection"].values)
-    assert Recipe(fit.law).released_identity(units.take(data, seen)) == fit.identity
+    assert set(fit.training["source_collection"].values) == set(data.stored["source_collection"].values)
+    assert Recipe(fit.law).released_identity(data.take(seen)) == fit.identity

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 import doxasim
 from doxasim import api
 from doxasim.errors import InputError
-from doxasim.records import dyads, files, run_datasets, units
+from doxasim.records import files
+from doxasim.records.experiments import Experiment
 
 STORED = Path(__file__).parents[1] / "stored"
 SOURCES = {
@@ -22,17 +23,26 @@ SOURCES = {
 }
 
 
+def reloaded(source):
+    return Experiment.load(source).stored
+
+
 @cache
+def opened(name):
+    return Experiment.load(SOURCES[name])
+
+
 def loaded(name):
-    return units.load(SOURCES[name])
+    return opened(name).stored
+
+
+def unit_of(data):
+    return data["fingerprint"].dims[0]
 
 
 def contents(data):
-    """What each unit holds, read from the tables and not from the stored hashes."""
-    if "run" in data.dims:
-        return [(run.fingerprint, run.conditions) for run in run_datasets.from_dataset(data)]
-    talks = [item for item in dyads.from_dataset(data) if isinstance(item, dyads.Discussion)]
-    return [(talk.opinion.tobytes(), talk.entropy.tobytes(), talk.conditions) for talk in talks]
+    """What each unit holds. Loading hashes the tables anew, and does not trust the stored hashes."""
+    return [(run.fingerprint, run.conditions) for run in Experiment.load(data).listed]
 
 
 def selected(data, unit, way, picks):
@@ -63,14 +73,13 @@ def selected(data, unit, way, picks):
 @given(chance=st.data())
 def test_a_selection_gives_exactly_its_units(name, way, chance):
     data = loaded(name)
-    unit = units.kind_of(data).unit
+    unit = unit_of(data)
     picks = chance.draw(st.lists(st.integers(0, data.sizes[unit] - 1), min_size=1, unique=True))
     selection, places = selected(data, unit, way, picks)
-    result, whole = units.load(selection), contents(data)
+    result, whole = reloaded(selection), [(run.fingerprint, run.conditions) for run in opened(name).listed]
     assert contents(result) == [whole[place] for place in places]
     assert result["fingerprint"].values.tolist() == data["fingerprint"].values[places].tolist()
-    assert result.attrs["observations"] == units.take(data, np.isin(range(len(whole)), places)).attrs["observations"]
-    assert contents(units.load(result)) == contents(result)
+    assert result.attrs["observations"] == opened(name).take(np.isin(range(len(whole)), places)).observations
     for table in ("society_opinions", "society_edges", "prior_answers"):
         if unit == "discussion" and table in data:
             xr.testing.assert_equal(result[table], data[table])
@@ -79,7 +88,7 @@ def test_a_selection_gives_exactly_its_units(name, way, chance):
 @pytest.mark.parametrize("name", ["debates", "dyads"])
 def test_a_saved_selection_is_imported_as_its_units(name, tmp_path):
     data = loaded(name)
-    selection = data.isel({units.kind_of(data).unit: [5, 2]})
+    selection = data.isel({unit_of(data): [5, 2]})
     files.save(selection, tmp_path / "part.nc")
     imported = api.import_data(tmp_path / "part.nc")
     assert contents(imported) == [contents(data)[place] for place in (5, 2)]
@@ -91,15 +100,15 @@ def test_a_saved_selection_is_imported_as_its_units(name, tmp_path):
 @pytest.mark.parametrize("name", ["debates", "dyads"])
 def test_a_selection_from_format_1_is_traced(name, way, opener):
     data = loaded(name)
-    selection, places = selected(opener(SOURCES[name]), units.kind_of(data).unit, way, [6, 1, 4])
-    assert contents(units.load(selection)) == [contents(data)[place] for place in places]
+    selection, places = selected(opener(SOURCES[name]), unit_of(data), way, [6, 1, 4])
+    assert contents(reloaded(selection)) == [contents(data)[place] for place in places]
 
 
 def test_reordered_axes_are_put_back():
     debates, talks = loaded("debates"), loaded("dyads")
     backward = slice(None, None, -1)
-    assert contents(units.load(debates.isel(sweep=backward, opinion=backward))) == contents(debates)
-    assert contents(units.load(talks.isel(role=backward, round=backward))) == contents(talks)
+    assert contents(reloaded(debates.isel(sweep=backward, opinion=backward))) == contents(debates)
+    assert contents(reloaded(talks.isel(role=backward, round=backward))) == contents(talks)
 
 
 @pytest.mark.parametrize(
@@ -121,11 +130,11 @@ def test_reordered_axes_are_put_back():
 )
 def test_any_other_cut_is_refused_in_one_line(name, cut):
     with pytest.raises(InputError) as refusal:
-        units.load(loaded(name).isel(cut))
+        reloaded(loaded(name).isel(cut))
     assert "\n" not in str(refusal.value)
 
 
 def test_a_mask_within_units_is_refused():
     data = loaded("dyads")
     with pytest.raises(InputError, match="masked within"):
-        units.load(data.where(data["opinion"] > 0))
+        reloaded(data.where(data["opinion"] > 0))

@@ -1,9 +1,9 @@
-"""`*.jsonl` logs: a start state, then one debate a line. Streamed, so memory does not grow with the text."""
+"""The `*.jsonl` logs of Cau et al.: a start state, then one debate a line. They are streamed, to save memory."""
 
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field, ValidationError
 from doxasim import progress
 from doxasim.errors import InputError
 from doxasim.importers import copies
-from doxasim.importers.cau_names import conditions_in_name
+from doxasim.importers.cau import Opinion, conditions_in_name
 from doxasim.importers.options import Graph, Options
 from doxasim.importers.problems import first_problem
 from doxasim.notices import Notice
@@ -23,11 +23,9 @@ from doxasim.records.answers import UNKNOWN, Answers, Tallies
 from doxasim.records.experiments import Roster, Run
 from doxasim.scales.scale import DEBATE_SCALE
 
-_Opinion = Annotated[int, Field(ge=0, le=DEBATE_SCALE.top)]
-
 
 class _State(BaseModel):
-    status: dict[str, _Opinion] = Field(min_length=2)
+    status: dict[str, Opinion] = Field(min_length=2)
 
     def shares(self) -> NDArray:
         return np.bincount(list(self.status.values()), minlength=DEBATE_SCALE.size) / len(self.status)
@@ -36,8 +34,8 @@ class _State(BaseModel):
 class _Pair(BaseModel):
     discussant: str | int = ""
     opponent: str | int = ""
-    discussant_opinion: _Opinion
-    opponent_opinion: _Opinion
+    discussant_opinion: Opinion
+    opponent_opinion: Opinion
 
 
 class _Debate(BaseModel):
@@ -82,7 +80,7 @@ def read(path: Path, options: Options) -> list[Run]:
                     # Only the state that ends a sweep is needed, and parsing the others is most of the work.
                     shares.append(_State.model_validate_json(last).shares())
                     iteration = debate.iteration
-                place = _neighbourhood(around, debate.interacting_agents, last) if around else debates.NO_NEIGHBOURHOOD
+                place = _neighbourhood(around, debate.interacting_agents, last) if around else UNKNOWN
                 names = debate.interacting_agents.discussant, debate.interacting_agents.opponent
                 who = [numbers.setdefault(str(name), len(numbers)) for name in names]
                 rows.append((len(shares) - 1, place, *who, *debate.opinions(), debate.text_hash(), number))
