@@ -16,7 +16,7 @@ from doxasim.errors import InputError, require_count, require_seed
 from doxasim.importers import dispatch
 from doxasim.importers.headers import column_name
 from doxasim.importers.options import Graph, Options
-from doxasim.netgen import edge_list, named, network_files
+from doxasim.netgen import network_files
 from doxasim.notices import Notice
 from doxasim.protocols import Protocol
 from doxasim.records import conditions, experiments, files
@@ -99,8 +99,8 @@ def import_data(
     on = Scale.of_choices(choices) if choices else Scale.parse(scale) if scale else None
     graph, notices = None, list[Notice]()
     if network is not None:
-        loaded, notices = network_files.load(network, honoured=named.Honoured(directions=None, weights=True))
-        graph = Graph(loaded.node_names.astype(str), loaded.group, edge_list.as_society_table(loaded))
+        loaded, notices = network_files.load(network, directed=None, weighted=True)
+        graph = Graph(loaded.node_names.astype(str), loaded.group, network_files.as_society_table(loaded))
     first = require_count("start_round", start_round, least=0)
     options = Options(where or {}, parsed, on, chosen, topic, graph, sheet, mapped, ignored, first, notices)
     return deliver(dispatch.read(given, options), output)

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from doxasim import InputError, api
+from doxasim.importers import cau
 from doxasim.records import files
 from doxasim.records.experiments import Experiment
 from doxasim.society.scenario import Mixed, Scenario
@@ -111,7 +112,7 @@ def test_runs_are_found_when_short_or_lacking_rows(lengths, lost, seed):
         rows = synthetic.debates(synthetic.law(0.9, 0.6, 0.05), scenario, 9, [seed, index])[:length]
         listed.append(rows[["discussant_opinion", "opponent_opinion"]].to_numpy()[rng.random(length) >= lost])
     expected = np.cumsum([0, *map(len, listed[:-1])])
-    np.testing.assert_allclose(shifts.run_starts(np.concatenate(listed), 140), expected, atol=3)
+    np.testing.assert_allclose(cau.run_starts(np.concatenate(listed), 140), expected, atol=3)
 
 
 def test_published_shifts_split_into_three_runs_each(published):
