@@ -17,12 +17,24 @@ from doxasim.records import files
 HERE = Path(__file__).parent
 RESULTS = sorted(HERE.glob("stored/*/*.nc"))
 FITS = sorted(HERE.glob("stored/*/fit-*.nc"))
+FOLDERS = sorted(HERE.glob("stored/*/collection-*"))
 DRAWS_TIMES = 4
 FIRST_VERSION = dict.fromkeys(["meetings", "games", "views", "tipping", "ranking"], 2)
 COLLECTIONS = {
-    "game": (api.collect_game, {"agents": 4, "memory": 2, "sweeps": 2, "repeats": 1}),
-    "view": (api.collect_view, {"agents": 5, "start": [1] * 5, "sweeps": 2, "repeats": 1}),
+    "game": ("collect_game", {"agents": 4, "memory": 2, "sweeps": 2, "repeats": 1}),
+    "view": ("collect_view", {"agents": 5, "start": [1] * 5, "sweeps": 2, "repeats": 1}),
+    "panel": ("collect_network", {"protocol": "panel", "agents": 5, "start": [1] * 7, "sweeps": 1, "repeats": 1}),
+    "network": ("collect_network", {"agents": 4, "start": [1] * 7, "sweeps": 1, "repeats": 1}),
+    "debates": ("collect_debates", {"cells": [(1, 5), (4, 2)], "repeats": 2}),
+    "dyads": ("collect_dyads", {"repeats": 1, "rounds": 1}),
 }
+"""The call that made each stored folder `collection-NAME`."""
+
+
+def stand_in(server, kind):
+    """The LLM of the stored collections of this kind. Games and views were asked in two orders."""
+    orders = {"orders": ["listed", "reversed"]} if kind in ("game", "view") else {"min_mass": 0.01}
+    return api.LLM("stand-in", "openai", base_url=server.url, check=False, **orders)
 
 
 def stored_law():
@@ -42,6 +54,11 @@ def digest(result):
     }
 
 
+def final_shares(fit, options):
+    final = api.simulate(fit, **options).isel(sweep=-1)
+    return np.hstack([final[name].mean("draw") for name in ("shares", "same_side") if name in final])
+
+
 def forecasts_as_stored(fit, path):
     """Whether the final shares lie within five standard errors, or one agent, of those in `forecasts.json`.
 
@@ -51,8 +68,7 @@ def forecasts_as_stored(fit, path):
     """
     stored = json.loads((path.parent / "forecasts.json").read_text())[path.name]
     options = stored["options"] | {"draws": DRAWS_TIMES * stored["options"]["draws"]}
-    final = api.simulate(fit, **options).isel(sweep=-1)
-    shares = np.hstack([final[name].mean("draw") for name in ("shares", "same_side") if name in final])
+    shares = final_shares(fit, options)
     noise = np.multiply(stored["standard_error"], np.sqrt(1 + stored["seeds"] / DRAWS_TIMES))
     return (abs(shares - stored["mean"]) <= np.maximum(5 * noise, 1 / options["agents"])).all()
 
@@ -71,12 +87,14 @@ def test_there_is_a_stored_file_of_each_kind_and_version():
         assert {api.load(path).attrs["kind"] for path in HERE.glob(f"stored/v{version}/*.nc")} == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", FITS, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_a_stored_fit_gives_back_its_stored_forecast(path):
     stored_law()
     assert forecasts_as_stored(path, path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "parameter", "factor"),
     [
@@ -101,10 +119,10 @@ def test_a_stored_collection_resumes_without_a_call(server, tmp_path):
     assert not server.requests
 
 
-@pytest.mark.parametrize("kind", COLLECTIONS)
-def test_a_stored_game_or_view_resumes_without_a_call(kind, server, tmp_path):
-    folder = shutil.copytree(HERE / "stored" / "v2" / f"collection-{kind}", tmp_path / "collection")
-    collect, options = COLLECTIONS[kind]
-    llm = api.LLM("stand-in", "openai", base_url=server.url, check=False, orders=["listed", "reversed"])
-    assert collect(llm, folder, **options).sizes["run"] == 2
+@pytest.mark.parametrize("path", FOLDERS, ids=lambda path: f"{path.parent.name}-{path.name}")
+def test_a_stored_journal_resumes_without_a_call(path, server, tmp_path):
+    kind = path.name.removeprefix("collection-")
+    function, options = COLLECTIONS[kind]
+    data = getattr(api, function)(stand_in(server, kind), shutil.copytree(path, tmp_path / "collection"), **options)
+    assert data["fingerprint"].size == {"game": 2, "view": 2, "dyads": 25}.get(kind, 1)
     assert not server.requests
