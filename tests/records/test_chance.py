@@ -11,6 +11,7 @@ from doxasim.laws.table import open_fit
 from doxasim.netgen import Homophily
 from doxasim.records import chance, files
 from doxasim.records.answers import Answers
+from doxasim.records.experiments import Experiment
 from doxasim.society.scenario import Scenario
 
 SCENARIO = Scenario(Homophily(30, 2, 0.4, 0.5), shares=(1,) * 7)
@@ -23,6 +24,10 @@ def played(seed, frozen):
 def imported(table, folder, **options):
     table.to_csv(folder / "debates.csv", index=False)
     return api.import_data(folder / "debates.csv", **options)
+
+
+def kind(data):
+    return Experiment.load(data).chance
 
 
 def codes(data):
@@ -45,13 +50,13 @@ def test_fresh_logs_seldom_raise_an_alarm_and_frozen_ones_do():
 
 def test_chance_that_was_frozen_beyond_doubt_is_recorded_unless_the_user_states_it(tmp_path):
     data = imported(played(0, frozen=True), tmp_path)
-    assert chance.of_data(data) == "frozen"
+    assert kind(data) == "frozen"
     assert "frozen-as-stated" in codes(data)
-    assert chance.of_data(imported(played(0, frozen=False), tmp_path)) == "fresh"
+    assert kind(imported(played(0, frozen=False), tmp_path)) == "fresh"
     overruled = imported(played(0, frozen=True), tmp_path, stated={"chance": "fresh"})
-    assert chance.of_data(overruled) == "fresh"
+    assert kind(overruled) == "fresh"
     assert "--set chance=frozen" in dict(files.notices_of(overruled))["frozen-chance"]
-    assert chance.of_data(imported(played(0, frozen=True).assign(chance="Frozen"), tmp_path)) == "frozen"
+    assert kind(imported(played(0, frozen=True).assign(chance="Frozen"), tmp_path)) == "frozen"
 
 
 def test_a_claim_of_frozen_chance_that_the_repeats_contradict_is_named(tmp_path):
@@ -70,18 +75,18 @@ def test_a_chance_that_is_mistyped_or_changes_within_a_run_is_not_passed_over(tm
 def test_repeated_text_shows_frozen_chance_where_nobody_moves(tmp_path):
     table = played(0, frozen=False).assign(discussant_opinion=1, opponent_opinion=5, discussant_step=0, opponent_step=0)
     cached = table["discussant"].astype(str) + " to " + table["opponent"].astype(str)
-    assert chance.of_data(imported(table.assign(text=cached), tmp_path)) == "frozen"
+    assert kind(imported(table.assign(text=cached), tmp_path)) == "frozen"
     for text in table.index, "END":
         assert not [code for code in codes(imported(table.assign(text=text), tmp_path)) if "frozen" in code]
 
 
 def test_a_time_in_the_text_does_not_hide_repeated_outcomes(tmp_path):
     table = played(0, frozen=True)
-    assert chance.of_data(imported(table.assign(text=table.index), tmp_path)) == "frozen"
+    assert kind(imported(table.assign(text=table.index), tmp_path)) == "frozen"
 
 
 def test_a_table_with_both_kinds_of_run_is_told_to_say_which_is_which(tmp_path):
-    table = pd.concat([played(0, frozen=kind == "frozen").assign(run=kind) for kind in chance.CHANCES])
+    table = pd.concat([played(0, frozen=name == "frozen").assign(run=name) for name in chance.CHANCES])
     assert "partly-frozen" in codes(imported(table, tmp_path))
     stated = codes(imported(table.assign(chance=table["run"]), tmp_path))
     assert [code for code in stated if "frozen" in code] == ["frozen-as-stated"]
@@ -92,7 +97,7 @@ def test_the_published_log_was_frozen_under_any_name(published, tmp_path):
     (tmp_path / "renamed.jsonl").write_bytes(log.read_bytes())
     assert "6 of 6 repeated" in dict(files.notices_of(api.import_data(tmp_path / "renamed.jsonl")))["frozen-as-stated"]
     for source in "cau2025", "cau2026":
-        assert chance.of_data(api.import_data(published / source)) == "frozen"
+        assert kind(api.import_data(published / source)) == "frozen"
 
 
 def test_stored_fits_stay_fresh_and_the_ready_debate_fits_are_frozen():
