@@ -1,3 +1,4 @@
+import gc
 import os
 import pickle
 import threading
@@ -14,6 +15,8 @@ from llm.faulty_server import Server
 from doxasim import api
 from doxasim.society.scenario import Mixed, Scenario
 
+# Tracing for JAX makes millions of lasting objects, which the collector would go through again and again.
+gc.set_threshold(100_000, 50, 100)
 settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.load_profile("quick")
 

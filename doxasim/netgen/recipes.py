@@ -10,7 +10,7 @@ from doxasim.netgen.groups import Groups
 from doxasim.netgen.network import Network, adjacency_lists
 
 BA = "ba-homophily"
-DEFAULT_LINKS, DEFAULT_MINORITY = 3, 0.3
+DEFAULT_MINORITY = 0.3
 _FAMILIES = (BA, "erdos-renyi", "small-world", "block")
 # networkx, which generates all families but the first, keeps a Python object for each edge.
 _MOST_NETWORKX_EDGES = 5_000_000
@@ -22,7 +22,7 @@ class RandomNetwork:
     """The recipe of a random network. `NetworkOptions` explains its fields."""
 
     agents: int
-    links: int = DEFAULT_LINKS
+    links: int = 3
     minority: float = DEFAULT_MINORITY
     homophily: float = 0.5
     groups: Groups | None = None

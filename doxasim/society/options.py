@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from doxasim.errors import InputError, require_choice, require_count
+from doxasim.errors import InputError, require_count
 from doxasim.netgen import Network, network_files
 from doxasim.netgen.groups import TWO_GROUPS, Groups
 from doxasim.netgen.recipes import DEFAULT_MINORITY, NetworkOptions
@@ -208,20 +208,6 @@ class Society(NetworkOptions, Mapping[str, Any]):
         # A fully mixed population has a minority by default only where the start needs one.
         needs_groups = self.start is None and self.opinions is None
         return Mixed(agents, *self.group_sizes(DEFAULT_MINORITY if needs_groups else 0.0))
-
-
-@dataclass(frozen=True)
-class SocietyOptions(Society):
-    """This goes once all use `Society`."""
-
-    @classmethod
-    def of(cls, options: Mapping[str, Any]) -> Self:
-        for key in options:
-            require_choice("option", key, [field.name for field in fields(cls)])
-        return cls(**options)
-
-    def __post_init__(self) -> None:
-        self.check()
 
 
 def _by_group(given: Mapping[str, Any], groups: Groups, scale: Scale) -> tuple[Shares, ...]:

@@ -49,6 +49,7 @@ OF_NUMBERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", OF_WORDS | OF_NUMBERS)
 @settings(max_examples=12)
 @given(data=st.data())
