@@ -128,7 +128,7 @@ def from_networkx(graph: "nx.Graph", form: str = "a networkx graph") -> Edges:
     return Edges(edges, graph.is_directed(), names, form, own)
 
 
-of_networkx, Honoured = from_networkx, dict
+of_networkx = from_networkx
 
 
 def from_matrix(path: Path, matrix: Any, names: Iterable[object]) -> Edges:

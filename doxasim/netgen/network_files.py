@@ -77,15 +77,12 @@ def load(
     nodes: Collection[str] = (),
     directed: bool | None = False,
     weighted: bool = False,
-    honoured: Any = None,
 ) -> tuple[Network, list[Notice]]:
     """Read a network from a file or an object, with notices of what was found. `groups` replaces the graph's own.
 
     `header` and `nodes`, the names that other inputs list, settle a file that could be read in two ways. `directed`
     and `weighted` say what is kept of the edges, and `directed=None` keeps directions if the graph says it has them.
     """
-    if honoured:
-        directed, weighted = None, True
     labels = None if groups is None else by_node(groups, "the groups", ("group", "class", "community"))[2]
     if labels is not None and not len(nodes):
         nodes = labels.index

@@ -28,9 +28,9 @@ def read(source: Any, written_as: str | Sequence[str] | None, scale: Scale) -> p
 
     given: list[tuple[Any, Any]]
     if is_path:
-        from doxasim.importers import agent_lists
+        from doxasim.importers import cau
 
-        given = agent_lists.read(Path(source))
+        given = cau.read_agents(Path(source))
     elif isinstance(source, Mapping | pd.Series):
         given = list(source.items())
     elif np.ndim(source) == 1:
