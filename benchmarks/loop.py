@@ -21,9 +21,9 @@ from doxasim.llm import planning, preparing
 from doxasim.llm.design import Design
 from doxasim.llm.meetings import Meeting
 from doxasim.loop import cells
-from doxasim.loop.budget import Cost
 from doxasim.loop.question import Question, Responder
-from doxasim.loop.rounds import Bought, Loop
+from doxasim.loop.rounds import Loop
+from doxasim.loop.source import Bought, Spending
 from doxasim.netgen import Homophily
 from doxasim.protocols import MUTUAL, steps
 from doxasim.scales.scale import DEBATE_SCALE
@@ -45,7 +45,7 @@ FIRST = cells.first_round(SCRIPT, 2, 0)
 class Synthetic:
     """Holds the meetings that it is asked for, at one call each. `hold` draws the answers in a cell."""
 
-    price = Cost(1, 1)
+    price = Spending(1, 1)
 
     def __init__(self, script, hold):
         self._script, self._hold, self._held = script, hold, {}
@@ -62,7 +62,7 @@ class Synthetic:
         return Bought(self._script.record(played).data, +wanted, {})
 
     def spent(self):
-        return Cost(len(self._held), len(self._held))
+        return Spending(len(self._held), len(self._held))
 
 
 def rounds(loop):
@@ -98,7 +98,7 @@ def trial(table, question, seed):
             return steps.settle(DEBATE_SCALE, *cell.opinions, outcome)
 
         rng = np.random.default_rng(seed)
-        return Loop(SCRIPT, question, Synthetic(SCRIPT, hold), FIRST, Cost(BUDGET, np.inf), seed)
+        return Loop(SCRIPT, question, Synthetic(SCRIPT, hold), FIRST, Spending(BUDGET, np.inf), seed)
 
     yield from (("the loop", done) for done in rounds(loop()))
     for debates in 500, 1500, BUDGET:

@@ -22,9 +22,9 @@ from doxasim.llm import preparing
 from doxasim.llm.design import Design
 from doxasim.llm.meetings import Party, Situation
 from doxasim.loop import cells, chances
-from doxasim.loop.budget import Cost
 from doxasim.loop.question import TIPPING, Question, Responder
 from doxasim.loop.rounds import Loop
+from doxasim.loop.source import Spending
 from doxasim.protocols import GAME
 from doxasim.scales.scale import Scale
 from doxasim.society.scenario import Committed, Mixed, Scenario
@@ -72,7 +72,9 @@ def whole_runs(table, challenger, calls, rng):
 def trial(table, question, seed):
     rng, challenger = np.random.default_rng(seed), question.scenario.committed.opinion
     source = Synthetic(SCRIPT, lambda cell: (int(rng.random() < table[cell.parties[0].past]),))
-    *_, last = rounds(Loop(SCRIPT, question, source, cells.first_round(SCRIPT, 8, seed), Cost(BUDGET, np.inf), seed))
+    *_, last = rounds(
+        Loop(SCRIPT, question, source, cells.first_round(SCRIPT, 8, seed), Spending(BUDGET, np.inf), seed)
+    )
     yield f"the loop, {BUDGET:,} calls", last.answer
     for calls in 2 * BUDGET, 4 * BUDGET:
         fit = open_fit(api.calibrate(whole_runs(table, challenger, calls, rng), seed=seed))

@@ -1,6 +1,7 @@
 """`run`, `sweep` and `loop`, which `doxasim.api` exports. `docs/studies.md` describes the file that they read."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import xarray as xr
@@ -11,10 +12,10 @@ from doxasim.api.results import deliver
 from doxasim.errors import InputError
 from doxasim.records import files
 from doxasim.records.files import PathLike
-from doxasim.study import study_file, tables
+from doxasim.study import study_file
 from doxasim.study.study_file import Study
 
-_COMMANDS = tables.Commands(
+_COMMANDS = study_file.Commands(
     data.import_data, collecting.COLLECTORS, fitting.calibrate, validating.validate, forecasting.simulate
 )
 
@@ -46,8 +47,8 @@ def run(study: PathLike, *, seed: int | None = None, output: PathLike | None = N
     parsed = _read(study, output, seed)
     if "sweep" in parsed.tables:
         raise InputError("This study has a [sweep] table. Run it with `doxasim sweep`.")
-    _require_inputs_kept(parsed, pipeline.outputs(parsed))
     stages = pipeline.Pipeline(parsed, _COMMANDS)
+    _require_inputs_kept(parsed, stages.outputs())
     named = {} if stages.has_data else {"fit": ready_fits.load(parsed.require("simulate", "fit")["fit"])}
     results = stages.results()
     page = reporting.report(results | named, output=parsed.folder / "report.html")
@@ -95,9 +96,9 @@ def sweep(
     from doxasim.study import grid, pipeline
 
     parsed = _read(study, output, seed)
-    swept = parsed.require("sweep")
-    _require_inputs_kept(parsed, [*pipeline.outputs(parsed), "sweep.nc", "cells"])
-    planned = grid.plan(swept, pipeline.Pipeline(parsed, _COMMANDS), where or {}, parsed.seed)
+    swept, stages = parsed.require("sweep"), pipeline.Pipeline(parsed, _COMMANDS)
+    _require_inputs_kept(parsed, [*stages.outputs(), "sweep.nc", "cells"])
+    planned = grid.plan(swept, stages, where or {}, parsed.seed)
     result = grid.run(planned, parsed.folder, scheduler or swept.get("scheduler"), parsed.seed)
     deliver(result, parsed.folder / "sweep.nc")
     page = reporting.report({"sweep": result}, output=parsed.folder / "report.html")
@@ -140,13 +141,12 @@ def loop(study: PathLike, *, seed: int | None = None, output: PathLike | None = 
 
 def _require_inputs_kept(study: Study, written: Sequence[str]) -> None:
     """Refuse a study whose report, or one of the files and folders that it writes, would replace what it reads."""
-    read: list[object] = [study.path]
-    for name, options in study.tables.items():
-        paths = study_file.files_in(options)
-        read += inputs.of_sources(paths) if name == "data" else inputs.of_fits(paths)
+    read = [*inputs.of_fits(chain([study.path], *study.files.values())), *inputs.of_sources(study.files["data"])]
     files.require_apart([study.folder / name for name in (*written, "report.html")], read)
 
 
 def _read(path: PathLike, output: PathLike | None, seed: int | None) -> Study:
     """Read a study file, whose tables take the options of the public functions."""
-    return study_file.read(path, tables.keys_by_table(_COMMANDS), output, seed)
+    from doxasim.study import loop_study
+
+    return study_file.read(path, _COMMANDS.tables() | loop_study.TABLES, output, seed)

@@ -1,6 +1,9 @@
 """Which cells to collect next: those that are expected to remove most of the forecast's variance for each call."""
 
 import heapq
+from collections.abc import Iterator
+from itertools import count, islice
+from operator import itemgetter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,14 +51,9 @@ def likeliest_to_tell(variance: NDArray, meetings: int) -> NDArray:
 
 def _greedy(weight: NDArray, counts: NDArray, meetings: int) -> NDArray:
     """Give the meetings, one by one, to the cell in which `weight / count` then falls most."""
-    more = np.zeros(len(counts), dtype=int)
 
-    def entry(cell: int) -> tuple[float, int]:
-        return -weight[cell] / (counts[cell] + more[cell]) / (counts[cell] + more[cell] + 1), cell
+    def gains(cell: int) -> Iterator[tuple[float, int]]:
+        return ((weight[cell] / held / (held + 1), cell) for held in count(counts[cell]))
 
-    heap = sorted(map(entry, range(len(counts))))
-    for _ in range(meetings):
-        _, cell = heap[0]
-        more[cell] += 1
-        heapq.heapreplace(heap, entry(cell))
-    return more
+    best = islice(heapq.merge(*map(gains, range(len(counts))), key=itemgetter(0), reverse=True), meetings)
+    return np.bincount([cell for _, cell in best], minlength=len(counts))

@@ -1,7 +1,6 @@
 """The question that the loop answers, and its forecast with the uncertainty that more data can remove."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,34 +25,9 @@ _WORK_PER_ROUND = 2 * 10**8
 # In meetings of two: the time that an agent takes to read its neighbours, and that of making a society.
 _WORK_OF_A_READING, _WORK_OF_A_START = 100, 20_000
 _RUNS_OF_A_SEARCH = 8
-
-
-def _shares(counts: NDArray) -> NDArray:
-    return counts / np.maximum(counts.sum(axis=-1, keepdims=True), 1)
-
-
-def _final_share(opinion: int | slice, grid: Grid, counts: NDArray) -> NDArray:
-    return _shares(grid.coarse(counts[:, -1].sum(axis=1)))[:, opinion]
-
-
-def _ends_in(outcome: int, grid: Grid, counts: NDArray) -> NDArray:
-    return outcomes.classify(grid.scale, _final_share(slice(None), grid, counts)) == outcome
-
-
-def _minority_survival(grid: Grid, counts: NDArray) -> NDArray:
-    return outcomes.survival(grid.scale, _shares(grid.coarse(counts[:, [0, -1], -1])))
-
-
-# From counts (run, sweep, group, point) to one number for each run.
-_OF_COUNTS: dict[str, Callable[[Grid, NDArray], NDArray]] = {
-    "final_mean": lambda grid, counts: _shares(counts[:, -1].sum(axis=1)) @ grid.values,
-    "average_mean": lambda grid, counts: _shares(counts.sum(axis=(1, 2))) @ grid.values,
-    "minority_survival": _minority_survival,
-    **{name: partial(_ends_in, index) for index, name in enumerate(outcomes.OUTCOMES)},
-}
-_OF_FREE_AGENTS = ("minority_survival", *outcomes.OUTCOMES)
 FINAL_SHARE, TIPPING = "final_share", "tipping_threshold"
-OUTCOMES = (*_OF_COUNTS, FINAL_SHARE, TIPPING)
+_OF_FREE_AGENTS = ("minority_survival", *outcomes.OUTCOMES)
+OUTCOMES = ("final_mean", "average_mean", *_OF_FREE_AGENTS, FINAL_SHARE, TIPPING)
 
 
 class Responder(NamedTuple):
@@ -76,7 +50,7 @@ class Responder(NamedTuple):
         return drawn[known_as]
 
 
-class Answer(NamedTuple):
+class Estimate(NamedTuple):
     """The outcome's expected value and its interval. The chance of a single run, which no data remove, is left out."""
 
     mean: float
@@ -96,7 +70,7 @@ class Question:
         if outcome.endswith("_mean") and not scenario.scale.ordered:
             raise InputError(f"Choices have no mean. Ask for another outcome than {outcome}, such as {FINAL_SHARE}.")
         self.scenario, self.sweeps, self.outcome = scenario, require_count("sweeps", sweeps), outcome
-        self._measure, self._seed = _OF_COUNTS.get(outcome, partial(_final_share, opinion)), seed
+        self._opinion, self._seed = opinion, seed
         is_plain = scenario.committed is None and scenario.traits is None
         self._pool = Replays(scenario, self.sweeps, seed) if is_plain else None
 
@@ -124,7 +98,7 @@ class Question:
             for stated in part.conditions.drop_duplicates().to_dict("records") or [{}]
         ]
 
-    def answer(self, laws: Sequence[Responder], rng: np.random.Generator, distinct: int = _MOST_DRAWS) -> Answer:
+    def answer(self, laws: Sequence[Responder], rng: np.random.Generator, distinct: int = _MOST_DRAWS) -> Estimate:
         """Forecast the outcome's mean over these laws, whose fit has `distinct` posterior draws.
 
         Each draw is run again and again, until the draws differ by clearly more than their runs' chance.
@@ -140,7 +114,7 @@ class Question:
         lasting = max(total - chance, total * np.sqrt(2 / self.draws))
         bounds = Band(min(self.draws, distinct)).bounds(by_draw)
         low, high = by_draw.mean() + np.sqrt(lasting / total) * (bounds - by_draw.mean())
-        return Answer(float(by_draw.mean()), float(low), float(high), by_draw)
+        return Estimate(float(by_draw.mean()), float(low), float(high), by_draw)
 
     def _outcomes(self, law: Responder, rng: np.random.Generator) -> NDArray:
         """Run each draw a few times, and return the outcomes by (draw, run)."""
@@ -158,3 +132,16 @@ class Question:
             free = kept.free if self.outcome in _OF_FREE_AGENTS else None
             values = self._measure(law.rule.grid, kept.counts if free is None else free)
         return values[order.argsort()].reshape(self.draws, -1)
+
+    def _measure(self, grid: Grid, counts: NDArray) -> NDArray:
+        """Return the outcome of each run, from its counts by (run, sweep, group, point)."""
+        if self.outcome == "minority_survival":
+            return outcomes.survival(grid.scale, _shares(grid.coarse(counts[:, [0, -1], -1])))
+        shares = _shares(counts.sum(axis=(1, 2)) if self.outcome == "average_mean" else counts[:, -1].sum(axis=1))
+        if self.outcome in outcomes.OUTCOMES:
+            return outcomes.classify(grid.scale, grid.coarse(shares)) == outcomes.OUTCOMES.index(self.outcome)
+        return grid.coarse(shares)[:, self._opinion] if self.outcome == FINAL_SHARE else shares @ grid.values
+
+
+def _shares(counts: NDArray) -> NDArray:
+    return counts / np.maximum(counts.sum(axis=-1, keepdims=True), 1)

@@ -3,15 +3,14 @@
 import logging
 from collections import Counter
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
 from doxasim.errors import InputError
 from doxasim.loop import cells
-from doxasim.loop.budget import Cost
-from doxasim.loop.rounds import Loop, Plan, Round
+from doxasim.loop.rounds import Loop, Round
+from doxasim.loop.source import Allocation, Spending
 from doxasim.records import files
 
 
@@ -19,7 +18,7 @@ class Entry(BaseModel):
     """One finished round. The cells are those of the first round, and then those that each round `added`."""
 
     meetings: list[int]
-    spent: Cost
+    spent: Spending
     mean: float
     low: float
     high: float
@@ -33,12 +32,14 @@ class _Content(BaseModel):
     planned: list[int] | None = None
 
 
-class Record:
+class RoundsFile:
     """The course of one loop, which is written to its file at every change."""
 
-    def __init__(self, path: Path, loop: Loop, question: Mapping[str, Any]) -> None:
+    def __init__(self, loop: Loop, question: Mapping[str, Any]) -> None:
         """`question` is what may not change when the loop is resumed."""
-        self._path, self._script, kept = path, loop.script, _Content(question=dict(question))
+        self._path = path = loop.source.folder / "rounds.json"
+        self._script, kept = loop.script, _Content(question=dict(question))
+        self.last: Round | None = None
         try:
             kept = _Content.model_validate_json(path.read_bytes()) if path.exists() else kept
         except ValidationError as error:
@@ -52,11 +53,11 @@ class Record:
         self.cells = [*loop.first, *(cells.holding(loop.script, situation) for situation in added)]
         self.planned = self.by_cell(kept.planned) if kept.planned else None
 
-    def by_cell(self, meetings: list[int]) -> Plan:
+    def by_cell(self, meetings: list[int]) -> Allocation:
         """Give each of these numbers of meetings to the cell at its place."""
         return +Counter(dict(zip(self.cells, meetings, strict=False)))
 
-    def plan(self, wanted: Plan | None) -> None:
+    def plan(self, wanted: Allocation | None) -> None:
         """Write down the round that is about to be paid for, or that there is none."""
         known, self.planned = set(self.cells), wanted
         for cell in wanted or ():
@@ -77,7 +78,7 @@ class Record:
 
     def add(self, done: Round) -> None:
         """Write down a finished round, and tell the user of its answer."""
-        self.rounds = self.including(done)
+        self.rounds, self.last = self.including(done), done
         self.plan(None)
         answer = "{:.3f} ({:.3f} to {:.3f})".format(*done.answer[:3])
         logging.getLogger("doxasim").warning(f"Round {len(self.rounds)}, {done.spent.calls:,.0f} calls: {answer}")

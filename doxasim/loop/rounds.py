@@ -1,9 +1,9 @@
-"""The loop itself. It is handed whatever collects, and knows nothing of LLMs."""
+"""One round of the loop: fit the meetings so far, answer the question, and plan which meetings to buy next."""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,50 +17,24 @@ from doxasim.laws import table
 from doxasim.llm.meetings import Situation
 from doxasim.llm.scripts.script import Script
 from doxasim.loop import cells, chances, choice, visits
-from doxasim.loop.budget import Cost, affordable
 from doxasim.loop.pair_rates import PairRates
-from doxasim.loop.question import TIPPING, Answer, Question, Responder
+from doxasim.loop.question import TIPPING, Estimate, Question, Responder
+from doxasim.loop.source import Allocation, Bought, Buyer, Spending
 from doxasim.loop.start import Start
-from doxasim.records.experiments import Experiment, joined_answers
+from doxasim.records.experiments import joined_answers
 
 # Each round adds this share to the meetings so far.
 _GROWTH = 0.6
 _WATCHED_AGENTS, _MOST_WATCHED = 5000, 40
-
-Plan = Counter[Situation]
-"""The meetings of each cell, with those of earlier rounds."""
-
-
-class Bought(NamedTuple):
-    """All meetings that the loop has collected."""
-
-    data: Experiment
-    meetings: Plan
-    prices: dict[Situation, float]
-    """What a cell's meetings have cost, relative to the others."""
-
-
-class Source(Protocol):
-    """Whatever holds the meetings that the loop asks for."""
-
-    @property
-    def price(self) -> Cost:
-        """The most that one meeting costs."""
-
-    def collect(self, wanted: Plan) -> Bought:
-        """Return all data so far, once each cell has so many meetings. None is paid for twice."""
-
-    def spent(self) -> Cost:
-        """Return what has been spent in all."""
 
 
 class Round(NamedTuple):
     """What the loop knows once it has fitted its data so far."""
 
     bought: Bought
-    spent: Cost
+    spent: Spending
     fit: Fit
-    answer: Answer
+    answer: Estimate
     variances: Counter[Situation]
     """How much of the answer's variance lies in each cell, up to a factor."""
 
@@ -71,9 +45,9 @@ class Loop:
 
     script: Script
     question: Question
-    source: Source
-    first: Plan
-    budget: Cost
+    source: Buyer
+    first: Allocation
+    budget: Spending
     seed: int
     tolerance: float = 0
     law: Law | None = None
@@ -109,14 +83,19 @@ class Loop:
             variances /= (1 - rng.random(len(variances))) ** 2
         return dict(zip(visited, variances.tolist(), strict=True))
 
-    def next(self, last: Round, earlier: Sequence[Cost] = ()) -> Plan | str:
+    def affordable(self, spent: Spending) -> tuple[float, str]:
+        """Count the meetings that the rest of the budget buys at the dearest price, and name the tightest limit."""
+        left = np.subtract(self.budget, spent) / self.source.price
+        return max(0, np.floor(left.min())), Spending._fields[left.argmin()]
+
+    def next(self, last: Round, earlier: Sequence[Spending] = ()) -> Allocation | str:
         """Plan another round, or name the rule that stops the loop.
 
         `earlier` is what had been spent by each round before the last. A round that cost nothing found no new prompt.
         """
         if self.tolerance and (last.answer.high - last.answer.low) / 2 <= self.tolerance:
             return "tolerance"
-        most, limit = affordable(self.budget, self.source.spent(), self.source.price)
+        most, limit = self.affordable(self.source.spent())
         meetings = last.bought.meetings
         # A round of a handful would cost more time to plan than it could repay.
         if most < max(1, meetings.total() // 100):

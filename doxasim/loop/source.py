@@ -1,6 +1,5 @@
-"""Real LLM meetings for the calibration loop: chosen cells in one folder, and the audit's runs in another."""
+"""Buys real LLM meetings for the loop: chosen cells in one folder, and the audit's whole runs in another."""
 
-import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -16,49 +15,59 @@ from doxasim.llm.method import Method
 from doxasim.llm.options import LLM
 from doxasim.llm.scripts.script import Script
 from doxasim.loop import cells
-from doxasim.loop.budget import Cost
-from doxasim.loop.rounds import Bought, Plan
 from doxasim.records.experiments import Experiment
-from doxasim.society.scenario import Scenario
+
+Allocation = Counter[Situation]
+"""The meetings of each cell, with those of earlier rounds."""
 
 
-class Audit(NamedTuple):
-    """The whole runs on which the loop's fit is checked."""
+class Spending(NamedTuple):
+    """Amounts spent or allowed. Tokens are those that the model writes."""
 
-    script: Script
-    scenarios: Sequence[Scenario]
-    """One for each run."""
-    sweeps: int
+    calls: float = 0
+    tokens: float = 0
+
+    def plus(self, other: "Spending", times: float = 1) -> "Spending":
+        return Spending(*(own + times * more for own, more in zip(self, other, strict=True)))
 
 
-class LLMSource:
+class Bought(NamedTuple):
+    """All meetings that the loop has collected."""
+
+    data: Experiment
+    meetings: Allocation
+    prices: dict[Situation, float]
+    """What a cell's meetings have cost, relative to the others."""
+
+
+class Buyer:
     """Buys the loop's meetings and its audit from one model, within a budget of seconds and of tokens."""
 
     def __init__(
-        self, llm: LLM, folder: Path, seed: int, script: Script, audit: Audit, seconds: float, tokens: float = math.inf
+        self, llm: LLM, folder: Path, seed: int, script: Script, audit: planning.Plan, seconds: float, tokens: float
     ) -> None:
-        self._folder, self._script, self._tokens = folder, script, tokens
+        self.folder, self._script, self._audit, self._tokens = folder, script, audit, tokens
+        self.audited: Experiment | None = None
         self._collector = Collector(llm, folder / "collected", seed, deadline=time.monotonic() + seconds)
         self._auditor = self._collector.beside(replace(self._collector.llm, check=False), folder / "audit")
-        self._runs = planning.for_societies(*audit, seed)
         self.wordings = [setting.wording for setting in self._collector.settings]
         cell = next(iter(cells.first_round(script, 1, seed)))
         plan = self._plan(Counter([cell]))
         self._of_a_meeting = self._collector.meeting_cost(plan)
         self._times = len(self.wordings) * len(cells.asked_for(script, cell))
-        self.fixed = Cost(*self._auditor.cost(self._runs)[:2]).plus(Cost(*self._collector.check_cost(plan)[:2]))
+        self.fixed = Spending(*self._auditor.cost(audit)[:2]).plus(Spending(*self._collector.check_cost(plan)[:2]))
         """The most that the checks of the model and the audit can cost, unless the model thinks."""
 
     @property
-    def price(self) -> Cost:
+    def price(self) -> Spending:
         """The most that a meeting costs. It rises once the first replies have shown that the model thinks."""
-        cost, method = self._of_a_meeting, Method.from_folder(self._folder / "collected")
+        cost, method = self._of_a_meeting, Method.from_folder(self.folder / "collected")
         tokens = cost.written_tokens if method and method.thinks else cost.written_tokens_without_thinking
-        return Cost(self._times * cost.calls, self._times * tokens)
+        return Spending(self._times * cost.calls, self._times * tokens)
 
-    def collect(self, wanted: Plan, paying: bool = True) -> Bought:
+    def collect(self, wanted: Allocation, paying: bool = True) -> Bought:
         """Hold the wanted meetings. Without `paying`, return only those that the journal already holds whole."""
-        self._collector.most_tokens = self._tokens - self.audit_spent().tokens
+        self._collector.most_tokens = self._tokens - self.spent(["audit"]).tokens
         collected = self._collector.run(self._plan(wanted), paying)
         by_cell = defaultdict[Situation, list[Meeting]](list)
         for meeting in collected.meetings:
@@ -69,18 +78,16 @@ class LLMSource:
         prices = {cell: fmean([usual, *(len(one.said) for one in by_cell[cell])]) / usual for cell in meetings}
         return Bought(collected.data, meetings, prices)
 
-    def audit(self) -> Experiment:
-        """Hold the audit's runs, or read them back."""
-        self._auditor.most_tokens = self._tokens - journal.spent(self._folder / "collected")[1]
-        return self._auditor.run(self._runs).data
+    def audit(self) -> None:
+        """Hold the audit's runs or read them back, and keep them as `audited`."""
+        self._auditor.most_tokens = self._tokens - self.spent(["collected"]).tokens
+        self.audited = self.audited or self._auditor.run(self._audit).data
 
-    def spent(self) -> Cost:
-        return Cost(*journal.spent(self._folder / "collected")).plus(self.audit_spent())
+    def spent(self, parts: Sequence[str] = ("collected", "audit")) -> Spending:
+        """Add up what the journals in these folders have paid for."""
+        return Spending(*map(sum, zip(*(journal.spent(self.folder / part) for part in parts), strict=True)))
 
-    def audit_spent(self) -> Cost:
-        return Cost(*journal.spent(self._folder / "audit"))
-
-    def _plan(self, wanted: Plan) -> planning.Plan:
+    def _plan(self, wanted: Allocation) -> planning.Plan:
         """Order the meetings so that every cell has one before any has two."""
         repeats = ((repeat, cell) for repeat in range(max(wanted.values())) for cell in wanted if repeat < wanted[cell])
         asked = [(repeat, situation) for repeat, cell in repeats for situation in cells.asked_for(self._script, cell)]

@@ -3,6 +3,7 @@
 import math
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import compress, product
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,14 +23,13 @@ from doxasim.laws import table
 from doxasim.notices import Notice
 from doxasim.records import conditions, files
 from doxasim.study.pipeline import Pipeline
-from doxasim.study.study_file import blamed
-from doxasim.study.tables import AXES
+from doxasim.study.study_file import AXES, blamed
 
 _MOST_CELLS = 100_000
 _SECONDS_TO_CONNECT = 20
 
 
-class Grid(NamedTuple):
+class Scenarios(NamedTuple):
     """The scenarios of a sweep."""
 
     axes: dict[str, list[Any]]
@@ -37,7 +37,7 @@ class Grid(NamedTuple):
     """One forecast for each combination of the axes' values, with the last axis changing fastest."""
 
 
-def plan(given: Mapping[str, Any], stages: Pipeline, where: Mapping[str, Any], seed: int) -> Grid:
+def plan(given: Mapping[str, Any], stages: Pipeline, where: Mapping[str, Any], seed: int) -> Scenarios:
     """Plan the grid of a table [sweep]. A study with data is fitted first, once the cells' options are checked."""
     swept, fixed = {name: given[name] for name in AXES if name in given}, stages.forecast_options
     if stages.has_data and "fit" in swept:
@@ -57,7 +57,7 @@ def plan(given: Mapping[str, Any], stages: Pipeline, where: Mapping[str, Any], s
             options["draws"] = draws_by_size[cell["agents"]]
         with blamed(f"[sweep], the cell {conditions.describe(cell)}"):
             cells.append(Forecast.of_options(fits[cell.get("fit")], Options.of(options)))
-    return Grid(axes, cells)
+    return Scenarios(axes, cells)
 
 
 def _checked(swept: Mapping[str, list[Any]], draws: Sequence[int], where: Mapping[str, Any]) -> dict[str, list[Any]]:
@@ -95,12 +95,15 @@ def _fits(axes: Mapping[str, list[Any]], fixed: Mapping[str, Any]) -> dict[str |
     return fits
 
 
-def run(grid: Grid, folder: Path, scheduler: str | None, seed: int) -> xr.Dataset:
+def run(grid: Scenarios, folder: Path, scheduler: str | None, seed: int) -> xr.Dataset:
     """Run the cells that `folder` does not hold yet, and put all together."""
     paths = [folder / "cells" / f"{cell.fingerprint}.nc" for cell in grid.cells]
-    found = {path: _read_cell(path) for path in paths if path.exists()}
-    done = {path: summary for path, summary in found.items() if summary is not None}
+    done = {}
+    for path in filter(Path.exists, paths):
+        with suppress(InputError):
+            done[path] = files.load(path, "cell")
     open_cells = {path: cell for path, cell in zip(paths, grid.cells, strict=True) if path not in done}
+    damaged = sum(map(Path.exists, open_cells))
     work = {path: cell.scenario.agents * cell.request.sweeps * cell.request.draws for path, cell in open_cells.items()}
     with progress.task(f"Sweeping {len(open_cells):,} of {len(paths):,} cells", sum(work.values())) as advance:
         here = zip(open_cells, map(summarised, open_cells.values()), strict=True)
@@ -109,71 +112,39 @@ def run(grid: Grid, folder: Path, scheduler: str | None, seed: int) -> xr.Datase
             done[path] = summary
             advance(work[path])
 
-    labels = dict(grid.axes)
-    if "fit" in labels:
-        labels["fit"] = _names(labels["fit"])
-    result = _assembled([done[path] for path in paths], labels)
-    scenario = grid.cells[0].scenario
+    labels = {name: _names(values) if name == "fit" else values for name, values in grid.axes.items()}
+    result, scenario = _assembled([done[path] for path in paths], labels), grid.cells[0].scenario
     files.put(result, "scenario", {key: value for key, value in scenario.describe().items() if key not in labels})
-    inputs = {"cells": files.fingerprint(*(path.stem for path in paths))}
-    by_fit = _trust_by_fit(grid, labels.get("fit"))
+    # The verdicts are taken anew, since the cells may be older than a validation.
+    cell_of_each = {id(cell.fit): cell for cell in grid.cells}.values()
+    by_fit = {name: cell.judged() for name, cell in zip(labels.get("fit", ["The fit"]), cell_of_each, strict=True)}
     files.put(result, "trust", by_fit)
-    notices = [
-        Notice(code, f"{name}: {text}") for name, told in by_fit.items() for code, text in trust.verdict_notices(told)
-    ]
+    notices = [Notice(code, f"{fit}: {text}") for fit in by_fit for code, text in trust.verdict_notices(by_fit[fit])]
     notices += [notice for path in paths for notice in files.notices_of(done[path]) if notice.code not in trust.CODES]
-    damaged = len(found) - sum(summary is not None for summary in found.values())
     if damaged:
         text = f"{damaged:,} of the cells in {folder / 'cells'} were cut off or damaged, and were made again."
         notices.append(Notice("made-again", text))
-    extrapolated = int(result["extrapolated"].sum())
-    if extrapolated:
+    if extrapolated := int(result["extrapolated"].sum()):
         text = f"{extrapolated:,} of {len(paths):,} cells are extrapolations: no validation covers their conditions."
         notices.append(Notice("extrapolation", text))
-    notices += _keep_earlier(folder / "sweep.nc", grid)
-    return files.stamp(
-        result, "sweep", seed=seed, settings=grid.axes, inputs=inputs, notices=notices, scale=scenario.scale
-    )
+    files.put(result, "cells", names := [path.stem for path in paths])
+    notices += _keep_earlier(folder / "sweep.nc", names)
+    made: dict[str, Any] = {"settings": grid.axes, "inputs": {"cells": files.fingerprint(*names)}}
+    return files.stamp(result, "sweep", seed=seed, notices=notices, scale=scenario.scale, **made)
 
 
-def _trust_by_fit(grid: Grid, names: Sequence[str] | None) -> dict[str, trust.Trust]:
-    """Give each fit's subject and verdict as they are now, since the cells may be older than a validation."""
-    cell_of_each = {id(cell.fit): cell for cell in grid.cells}.values()
-    return {name: cell.judged() for name, cell in zip(names or ["The fit"], cell_of_each, strict=True)}
-
-
-def _read_cell(path: Path) -> xr.Dataset | None:
-    """Read a cell's summary, or return None if its file is damaged."""
+def _keep_earlier(path: Path, cells: Sequence[str]) -> list[Notice]:
+    """Copy the result in `path` to another name, unless all of its cells are among these."""
     try:
-        summary = xr.load_dataset(path, engine="h5netcdf")
-    except (OSError, ValueError, KeyError, RuntimeError):
-        return None
-    return summary if "extrapolated" in summary else None
-
-
-def _keep_earlier(path: Path, grid: Grid) -> list[Notice]:
-    """Copy the result in `path` to another name, unless this grid's result has all of its cells."""
-    try:
-        earlier = files.load(path)
+        if set(files.get(files.load(path), "cells", [None])) <= set(cells):
+            return []
     except InputError:
-        return []
-    cells = files.get(earlier, "inputs", {}).get("cells")
-    if cells is not None and cells == _fingerprint_of_part(grid, files.get(earlier, "settings")):
         return []
     copy = path.with_stem(f"{path.stem}-{files.file_fingerprint(path)[:8]}")
     with files.atomic(copy) as scratch:
         shutil.copyfile(path, scratch)
     text = f"{path} held another result, which is kept as {copy.name}. `doxasim report` draws its page again."
     return [Notice("earlier-sweep", text)]
-
-
-def _fingerprint_of_part(grid: Grid, axes: Mapping[str, list[Any]]) -> str:
-    """Hash the cells of `grid` that lie on these axes, as a sweep over them alone would have recorded them."""
-    by_values = {
-        frozenset(values.items()): cell for values, cell in zip(_combinations(grid.axes), grid.cells, strict=True)
-    }
-    part = [by_values.get(frozenset(values.items())) for values in _combinations(axes)]
-    return files.fingerprint(*("absent" if cell is None else cell.fingerprint for cell in part))
 
 
 def summarised(cell: Forecast) -> xr.Dataset:
@@ -188,9 +159,8 @@ def summarised(cell: Forecast) -> xr.Dataset:
             final = run[variable].isel(sweep=-1, drop=True)
             result[name] = final.mean("draw")
             result[f"{name}_band"] = band.labelled(final)
-    notices = files.notices_of(run)
-    files.put_notices(result, [notice for notice in notices if notice.code not in scope.CODES])
-    return result.assign(extrapolated=any(notice.code in scope.CODES for notice in notices))
+    notices = [notice for notice in files.notices_of(run) if notice.code not in scope.CODES]
+    return files.stamp(result.assign(extrapolated=notices != files.notices_of(run)), "cell", notices=notices)
 
 
 def _on_cluster(cells: Mapping[Path, Forecast], scheduler: str) -> Iterator[tuple[Path, xr.Dataset]]:
@@ -222,10 +192,7 @@ def _names(fits: Sequence[str]) -> list[str]:
 
 def _assembled(cells: Sequence[xr.Dataset], axes: Mapping[str, list[Any]]) -> xr.Dataset:
     """Stack the cells' summaries, so that each variable gains a dimension for each axis."""
-    first = cells[0]
-    grid_shape = [len(values) for values in axes.values()]
-    variables = {}
-    for name, variable in first.data_vars.items():
-        stacked = np.reshape([cell[name].values for cell in cells], (*grid_shape, *variable.shape))
-        variables[name] = ((*axes, *variable.dims), stacked)
+    first, shape, variables = cells[0], tuple(map(len, axes.values())), {}
+    for name, one in first.data_vars.items():
+        variables[name] = (*axes, *one.dims), np.reshape([cell[name].values for cell in cells], shape + one.shape)
     return xr.Dataset(variables, {**axes, **{dim: first[dim].values for dim in first.dims}})

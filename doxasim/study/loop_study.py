@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import fields, replace
-from typing import Any, TypeVar
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -15,16 +15,15 @@ from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import BackendError, InputError, require_count
 from doxasim.forecast import tipping
 from doxasim.laws import table
-from doxasim.llm import preparing
+from doxasim.llm import planning, preparing
 from doxasim.llm.design import Design
 from doxasim.llm.options import LLM
 from doxasim.llm.scripts.script import Script
-from doxasim.loop import budget, cells
+from doxasim.loop import cells
 from doxasim.loop import run as loops
-from doxasim.loop.budget import Cost
 from doxasim.loop.question import FINAL_SHARE, TIPPING, Question
 from doxasim.loop.rounds import Loop
-from doxasim.loop.source import Audit, LLMSource
+from doxasim.loop.source import Buyer, Spending
 from doxasim.loop.start import Start
 from doxasim.records import experiments, files, ready
 from doxasim.records.experiments import Experiment
@@ -32,27 +31,46 @@ from doxasim.report import page
 from doxasim.society.options import Society
 from doxasim.society.scenario import Scenario
 from doxasim.society.traits import Traits
-from doxasim.study.study_file import Study, blamed
-from doxasim.study.tables import Asked, AuditOptions, LoopOptions
+from doxasim.study.study_file import ANY_PROTOCOL, Study, blamed, keys_of, picked
 
-Options = TypeVar("Options", Asked, Design, Society)
 _LARGEST_AUDIT = 100
 # The audit is bought before a threshold is known, so its runs have committed shares over this range.
 _AUDITED_SHARES = 0.05, 0.4
 
 
+@dataclass(frozen=True)
+class _Asked:
+    """What [question] holds beside the options of a collection: the outcome that the loop forecasts."""
+
+    outcome: str = "final_mean"
+    opinion: int | str | None = None
+    sweeps: int = 30
+
+
+@dataclass(frozen=True)
+class _LoopOptions:
+    """The table [loop]: the budget, the tolerance, the size of the first round, and what to fit."""
+
+    calls: int = math.inf  # type: ignore[assignment]
+    tokens: int = math.inf  # type: ignore[assignment]
+    seconds: float = math.inf
+    tolerance: float = 0.0
+    first: int = 2
+    law: str | None = None
+    start_from: str | None = None
+
+
+TABLES = {
+    "question": keys_of(Society) | keys_of(Design, "society", "unfollow") | keys_of(_Asked) | ANY_PROTOCOL,
+    "loop": keys_of(_LoopOptions),
+    "audit": {"runs": int, "agents": int, "sweeps": int, "committed": list[float]},
+}
+"""The keys of the tables that only the loop reads, with their types."""
+
+
 def run(study: Study) -> xr.Dataset:
-    """Run the loop of a study, write its report, and return its course."""
-    results, failure = loops.run(_setup(study))
-    page.write(list(results.items()), study.folder / "report.html", None)
-    if failure:
-        raise BackendError(f"{failure} The fit and the report of what was collected are in {study.folder}.")
-    return results["loop"]
-
-
-def _setup(study: Study) -> loops.Setup:
-    """Check all of a study's tables, and make its loop. No call is paid for yet."""
-    options, seed = LoopOptions(**study.require("loop")), study.seed
+    """Check all of a study's tables before any call is paid for. Then run its loop, and write its report."""
+    options, seed = _LoopOptions(**study.require("loop")), study.seed
     with blamed("[model]"):
         llm = LLM(**study.require("model", "model"))
     with blamed("[question]"):
@@ -60,46 +78,48 @@ def _setup(study: Study) -> loops.Setup:
         script, real, notices = preparing.society_for(design, study.folder / "collected")
         question = _question(asked, script, real, design, seed)
     with blamed("[audit]"):
-        audit = _audit(AuditOptions(**study.tables.get("audit", {})), asked, design, real, study)
+        audit, audited = _audit(study, asked, design, real)
     with blamed("[loop]"):
-        limits = [math.inf if limit is None else limit for limit in (options.calls, options.tokens, options.seconds)]
-        if min(limits) == math.inf or options.tolerance < 0:
+        budget, law = Spending(options.calls, options.tokens), table.for_protocol(options.law, script.protocol)
+        if min(*budget, options.seconds) == math.inf or options.tolerance < 0:
             raise InputError("Give a budget in calls, tokens or seconds, and a tolerance that is not negative.")
-        allowed, law = Cost(*limits[:2]), table.for_protocol(options.law, script.protocol)
         first = cells.first_round(script, require_count("first", options.first, most=1000), seed)
-        source = LLMSource(llm, study.folder, seed, script, audit, limits[2], allowed.tokens)
-        budget.require_enough(allowed, source.fixed.plus(source.price, first.total()))
+        source = Buyer(llm, study.folder, seed, script, audit, options.seconds, budget.tokens)
+        for name, limit, least in zip(
+            Spending._fields, budget, source.fixed.plus(source.price, first.total()), strict=True
+        ):
+            if limit < least:
+                raise InputError(
+                    f"A budget of {limit:,.0f} {name} cannot cover the first round and the audit. The least that "
+                    f"would do is {least:,.0f} {name}; a smaller [audit] needs less."
+                )
         earlier = None if options.start_from is None else _earlier_fit(options.start_from, script, law, seed)
         start = Start.from_fit(earlier, script, question, source.wordings, seed) if earlier else Start()
 
-    identity = {
-        "society": question.scenario.fingerprint,
-        "sweeps": asked.sweeps,
-        "outcome": asked.outcome,
-        "audit": [audit.scenarios[0].fingerprint, len(audit.scenarios), audit.sweeps],
-        "start": earlier.identity if earlier else None,
-        "opinion": asked.opinion,
+    identity = vars(asked) | {"society": question.scenario.fingerprint, "audit": audited}
+    identity |= {
+        "start": earlier and earlier.identity,
         "first": None if cells.are_listed(script.protocol) else len(first),
     }
-    loop = Loop(script, question, source, first, allowed, seed, options.tolerance, law if options.law else None, start)
-    return loops.Setup(loop, source, identity, study.folder, notices)
+    loop = Loop(script, question, source, first, budget, seed, options.tolerance, law if options.law else None, start)
+    results, failure = loops.run(loop, identity, notices)
+    page.write(list(results.items()), study.folder / "report.html", None)
+    if failure:
+        raise BackendError(f"{failure} The fit and the report of what was collected are in {study.folder}.")
+    return results["loop"]
 
 
-def _asked(given: Mapping[str, Any]) -> tuple[Asked, Design]:
+def _asked(given: Mapping[str, Any]) -> tuple[_Asked, Design]:
     """Part the table [question] into what is asked, and the design of the experiment that it is asked about."""
-    asked, given = _picked(Asked, given), {"framing": "plain", **given}
+    asked, given = picked(_Asked, given), {"framing": "plain", **given}
     if asked.outcome == TIPPING:
         if "committed_opinion" not in given or "committed" in given:
             raise InputError(f"{TIPPING} needs committed_opinion, and finds the committed share itself.")
         given["committed"] = 0
-    return asked, _picked(Design, given | {"society": _picked(Society, given)})
+    return asked, picked(Design, given | {"society": picked(Society, given)})
 
 
-def _picked(kind: type[Options], given: Mapping[str, Any]) -> Options:
-    return kind(**{field.name: given[field.name] for field in fields(kind) if field.name in given})
-
-
-def _question(asked: Asked, script: Script, real: Scenario, design: Design, seed: int) -> Question:
+def _question(asked: _Asked, script: Script, real: Scenario, design: Design, seed: int) -> Question:
     """Make the question about a society of fitted agents, whose traits are those of the LLM agents' personas."""
     opinion = design.committed_opinion if asked.opinion is None else asked.opinion
     if asked.outcome == FINAL_SHARE and opinion is None:
@@ -111,21 +131,22 @@ def _question(asked: Asked, script: Script, real: Scenario, design: Design, seed
     return Question(real, asked.sweeps, asked.outcome, script.protocol, seed, index)
 
 
-def _audit(options: AuditOptions, asked: Asked, design: Design, real: Scenario, study: Study) -> Audit:
-    """Plan the audit on the question's society. A large generated one is scaled down, since real LLMs run it."""
-    if options.agents is not None or (real.agents > _LARGEST_AUDIT and design.society.get("agents")):
-        agents = require_count("agents", _LARGEST_AUDIT if options.agents is None else options.agents, least=2)
+def _audit(study: Study, asked: _Asked, design: Design, real: Scenario) -> tuple[planning.Plan, list[Any]]:
+    """Plan the audit, and list what identifies it. A large generated society is scaled down, since real LLMs run it."""
+    given = study.tables.get("audit", {})
+    if "agents" in given or (real.agents > _LARGEST_AUDIT and design.society.get("agents")):
+        agents = require_count("agents", given.get("agents", _LARGEST_AUDIT), least=2)
         design = replace(design, society={**design.society, "agents": agents})
     script, real, _ = preparing.society_for(design, study.folder / "collected")
-    if options.committed is not None and (real.committed is None or not options.committed):
+    committed, sweeps = given.get("committed"), given.get("sweeps", asked.sweeps)
+    if committed is not None and (real.committed is None or not committed):
         raise InputError("committed needs a list of shares, and committed_opinion in [question].")
-    usual = len(options.committed) if options.committed else 3
-    runs = require_count("runs", usual if options.runs is None else options.runs, most=10_000)
+    runs = require_count("runs", given.get("runs", len(committed) if committed else 3), most=10_000)
     scenarios = [real] * runs
-    if asked.outcome == TIPPING or options.committed:
-        shares = np.resize(options.committed or np.linspace(*_AUDITED_SHARES, runs), runs)
+    if asked.outcome == TIPPING or committed:
+        shares = np.resize(committed or np.linspace(*_AUDITED_SHARES, runs), runs)
         scenarios = [tipping.committing(real, share) for share in shares.tolist()]
-    return Audit(script, scenarios, require_count("sweeps", asked.sweeps if options.sweeps is None else options.sweeps))
+    return planning.for_societies(script, scenarios, sweeps, study.seed), [scenarios[0].fingerprint, runs, sweeps]
 
 
 def _earlier_fit(source: str, script: Script, law: Law, seed: int) -> Fit:

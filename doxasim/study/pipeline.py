@@ -12,7 +12,8 @@ import xarray as xr
 from pydantic import TypeAdapter, ValidationError
 
 from doxasim import notices
-from doxasim.calibrate.recipe import Recipe
+from doxasim.calibrate.recipe import Fitting, Recipe
+from doxasim.calibrate.splits import Split
 from doxasim.errors import InputError, require_choice, require_count
 from doxasim.forecast.options import Options
 from doxasim.laws import table
@@ -21,11 +22,7 @@ from doxasim.notices import Notice
 from doxasim.records import files
 from doxasim.records.experiments import Experiment
 from doxasim.records.files import StoredT
-from doxasim.study import study_file, tables
-from doxasim.study.study_file import Study, blamed
-from doxasim.study.tables import Commands
-
-_HOLDOUT = ("holdout", "holdout_where", "holdout_after", "holdout_agents")
+from doxasim.study.study_file import GIVEN_TO_COLLECTORS, Commands, Study, blamed, keys_of, picked
 
 
 class Pipeline:
@@ -89,7 +86,7 @@ class Pipeline:
         inputs = data.fingerprint, data.conditions.to_csv(), self._keys.get("data")
         fit = self._stage("fit", calibrate, "calibrate", inputs)
         results: dict[str, files.Stored] = {"data": stored, "fit": fit}
-        if options.keys() & _HOLDOUT:
+        if self._validates:
             validate = partial(self._commands.validate, fit, stored, **self._tables.get("validate", {}), seed=seed)
             results["validation"] = self._stage("validation", validate, "validate", self._keys["fit"])
         return results
@@ -98,7 +95,7 @@ class Pipeline:
         """Call `make(output=path)`, unless the stored result was made from the same table, inputs and files."""
         path, options = self._study.folder / f"{name}.nc", self._tables.get(table_name, {})
         settings = (sorted(options.items()), self._study.seed, inputs, version("doxasim"))
-        key = files.fingerprint(repr(settings), *map(_stamp, study_file.files_in(options)))
+        key = files.fingerprint(repr(settings), *map(_stamp, self._study.files[table_name]))
         if self._keys.get(name) == key and path.is_file():
             if self._keys.get(path.name) == files.file_fingerprint(path):
                 logging.getLogger("doxasim").warning(f"Reusing {path}.")
@@ -116,48 +113,34 @@ class Pipeline:
         """Run the collection that [model] and [collect] describe. A dry run only checks their options."""
         with blamed("[model]"):
             llm = LLM(**self._study.require("model", "model"))
-        given = self._study.require("collect", "kind")
-        kind = given["kind"]
-        options = {key: value for key, value in given.items() if key != "kind"}
+        options = dict(self._study.require("collect", "kind"))
         with blamed("[collect]"):
-            require_choice("kind", kind, self._commands.collect)
+            require_choice("kind", kind := options.pop("kind"), self._commands.collect)
             collect = self._commands.collect[kind]
             for key in options:
-                require_choice(f"key for {kind}", key, tables.collect_keys(collect))
+                require_choice(f"key for {kind}", key, keys_of(collect, *GIVEN_TO_COLLECTORS))
             return collect(llm, self._study.folder / "collected", **options, seed=self._study.seed, dry_run=dry_run)
 
     def _check_fitting(self) -> None:
         """Refuse what is wrong in [calibrate] and [validate] before the data are made."""
-        options = self._tables.get("calibrate", {})
+        options, scoring = (self._tables.get(name, {}) for name in ("calibrate", "validate"))
         with blamed("[calibrate]"):
-            if "holdout" in options and not 0 < options["holdout"] < 1:
-                raise InputError(f"holdout must lie between 0 and 1, not {options['holdout']}.")
-            sampling = {key: value for key, value in options.items() if key not in (*_HOLDOUT, "law", "where")}
+            self._validates = picked(Split, options).holds_out
             # Without a law, the data will choose one, so the options need to suit only one of them.
-            _require_suits_any([options["law"]] if "law" in options else table.LAWS, sampling)
+            _suited_recipe([options["law"]] if "law" in options else table.LAWS, vars(picked(Fitting, options)))
         with blamed("[validate]"):
-            if "validate" in self._tables and not options.keys() & _HOLDOUT:
+            if "validate" in self._tables and not self._validates:
                 raise InputError("Validation needs holdout or holdout_where in [calibrate].")
-            scoring = self._tables.get("validate", {})
-            if "draws" in scoring:
-                require_count("draws", scoring["draws"], least=20)
-            if "sweeps" in scoring:
-                require_count("sweeps", scoring["sweeps"])
-        if "fit" in self._tables.get("simulate", {}):
+            require_count("draws", scoring.get("draws", 20), least=20)
+            require_count("sweeps", scoring.get("sweeps", 1))
+        if "fit" in self.forecast_options:
             raise InputError("The study calibrates its own fit, so [simulate] cannot name another.")
 
-
-def outputs(study: Study) -> list[str]:
-    """List the files and folders that the stages write into the study's folder."""
-    given = study.tables.keys()
-    is_written = {
-        "data.nc": "data" in given,
-        "collected": "collect" in given,
-        "fit.nc": given & {"data", "collect"},
-        "validation.nc": study.tables.get("calibrate", {}).keys() & _HOLDOUT,
-        "run.nc": "simulate" in given and "sweep" not in given,
-    }
-    return ["stages.json", *filter(is_written.get, is_written)]
+    def outputs(self) -> list[str]:
+        """List the files and folders that the stages write into the study's folder."""
+        written = {"data.nc": "data" in self._tables, "collected": "collect" in self._tables, "fit.nc": self.has_data}
+        written |= {"validation.nc": self.has_data and self._validates, "run.nc": self._forecasts_once}
+        return ["stages.json", *filter(written.get, written)]
 
 
 def _read_record(path: Path) -> dict[str, str]:
@@ -171,16 +154,14 @@ def _read_record(path: Path) -> dict[str, str]:
         return {}
 
 
-def _require_suits_any(laws: Iterable[str], sampling: Mapping[str, Any]) -> None:
-    """Raise the first law's refusal, unless one of the laws takes these options."""
+def _suited_recipe(laws: Iterable[str], sampling: Mapping[str, Any]) -> Recipe:
+    """Return the recipe of the first law that takes these options, or else raise the first law's refusal."""
     refusals = []
     for law in laws:
         try:
-            Recipe(table.named(law), **sampling)
+            return Recipe(table.named(law), **sampling)
         except InputError as error:
             refusals.append(error)
-        else:
-            return
     raise refusals[0]
 
 

@@ -5,7 +5,7 @@ import functools
 import pytest
 
 from doxasim import api
-from doxasim.api import fitting, reporting
+from doxasim.api import fitting, reporting, studies
 from doxasim.api.results import deliver
 from doxasim.records import files
 
@@ -54,7 +54,7 @@ def test_a_study_maps_columns(study, tmp_path, monkeypatch):
     def without_fitting(data, seed, output):
         return deliver(data, output)
 
-    monkeypatch.setattr(fitting, "calibrate", without_fitting)
+    monkeypatch.setattr(studies, "_COMMANDS", studies._COMMANDS._replace(calibrate=without_fitting))
     stages = api.run(study("[data]\nsources = 'd.csv'\ncolumns = {run = 'trial'}"))
     assert list(stages["data"]["run"].values) == ["a", "b"]
 
