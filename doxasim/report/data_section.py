@@ -1,15 +1,19 @@
-"""The sections on the data of an experiment under any protocol, as they were imported or collected."""
+"""The sections on what a user brings: the data of an experiment under any protocol, and a network."""
 
 import json
 
 import numpy as np
 import pandas as pd
+import xarray as xr
+from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
-from doxasim.records import origins
+from doxasim.netgen import groups
+from doxasim.netgen.network import Network
 from doxasim.records.answers import UNKNOWN
 from doxasim.records.experiments import Experiment, Run
 from doxasim.records.kept_graph import KeptGraph
-from doxasim.report import discussion_plots, scale_styles, share_plots, society_view
+from doxasim.report import discussion_plots, marks, scale_styles, share_plots, society_view
+from doxasim.report.figures import SERIES, canvas
 from doxasim.report.marks import Curve
 from doxasim.report.parts import Excerpt, Plot, Section, Table, counted, first_drawn
 
@@ -29,7 +33,7 @@ def section(data: Experiment) -> Section:
     made.lead += first_drawn(_MOST_PLOTS, len(whole), "runs")
     for index, run in enumerate(whole[:_MOST_PLOTS]):
         shares = run.grid.coarse(run.tallies.shares) if len(run.tallies.shares) > 1 else run.tallies.average
-        figure, _ = share_plots.one_run(run.scale, Curve(np.asarray(shares)), f"Share of {protocol.memory.counted}")
+        figure = share_plots.one_run(run.scale, Curve(np.asarray(shares)), f"Share of {protocol.memory.counted}")
         made.plots.append(Plot(run.name, "" if index else scale_styles.colours_in_words(run.scale), figure))
     for run in whole:
         if run.ties is not None and run.answers is not None and run.answers.names_agents:
@@ -65,10 +69,9 @@ def transcripts(name: str, data: Experiment) -> list[Section]:
     design, examples = data.settings, json.loads(data.attrs.get("examples", "[]"))
     if "collection" not in design:
         return []
-    names = [name for name in origins.TEMPLATES[data.attrs["kind"]] if f"prompt {name}" in design]
-    excerpts = [Excerpt("The prompts", [(name, design[f"prompt {name}"]) for name in names])]
+    excerpts = [Excerpt("The prompts", list(data.prompts.items()))]
     for wording, own in design.get("wordings", {}).items():
-        changed = [(name, text) for name, text in own.items() if name in (*names, "order")]
+        changed = [(name, text) for name, text in own.items() if name in (*data.prompts, "order")]
         excerpts.append(Excerpt(f"What the wording {wording} changes", changed))
     for one in examples:
         cause = f", by {one['cause']}" if "cause" in one else ""
@@ -83,3 +86,30 @@ def transcripts(name: str, data: Experiment) -> list[Section]:
     table = Table("Failures by cell", pd.DataFrame(failures, columns=["cell", "failed", "meetings"]), folded=True)
     lead = f"{lead} All are in the collection's transcripts.jsonl.".strip()
     return [Section(lead, [], [table] if failures else [], facts, excerpts=excerpts, title=f"Transcripts: {name}")]
+
+
+def network_section(stored: xr.Dataset) -> Section:
+    """Describe a network's size, and how its groups are linked."""
+    network = Network.from_dataset(stored)
+    summary, labels = network.summary(), network.labels
+    lead = f"{summary['agents']:,} agents and {summary['edges']:,} edges"
+    if len(labels) > 1:
+        joined = "the two groups" if len(labels) == 2 else f"two of the {len(labels):,} groups"
+        smallest = "The minority" if labels == groups.TWO_GROUPS else f"The smallest group, {labels[-1]},"
+        lead += f", of which {summary['cross_edges']:,} join {joined}. "
+        lead += f"{smallest} holds {summary['minority_degree_share']:.1%} of the edge ends"
+    return Section(f"{lead}.", [_degrees(network)])
+
+
+def _degrees(network: Network) -> Plot:
+    (figure, axes), present = canvas(4.6, 3), np.flatnonzero(network.group_sizes)
+    shown = {network.labels[group]: network.degree[network.group == group] for group in present[: len(SERIES)]}
+    for index, of_group in enumerate(shown.values()):
+        degrees, counts = np.unique(of_group, return_counts=True)
+        axes.loglog(degrees, counts[::-1].cumsum()[::-1] / counts.sum(), **marks.line(index))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set(major_formatter=StrMethodFormatter("{x:,g}"), minor_formatter=NullFormatter())
+    marks.label(axes, "Degree", "Share with at least this degree")
+    marks.name_series(figure, shown)
+    caption = f"The {len(shown)} largest of {len(present):,} groups are drawn." if len(shown) < len(present) else ""
+    return Plot("Degrees by group", caption, figure)

@@ -10,14 +10,20 @@ from numpy.typing import NDArray
 
 from doxasim.records import dyads, entropy
 from doxasim.records.experiments import Experiment
-from doxasim.report import flows, marks
+from doxasim.report import marks
 from doxasim.report.figures import BLUE, GREY, INK, SERIES, WIDE, canvas
 from doxasim.report.marks import Measure
 from doxasim.report.parts import Plot, Section, Table, first_drawn
+from doxasim.scales.scale import Scale
 
 _MOST_TOPICS = 6
 _LEAST_BINS = 3
 _BIT = np.log(2)
+_POINTS = 41
+# The kernel's width is this share of the scale's length, but on a short scale it still reaches toward the next opinion.
+_BANDWIDTH = 0.075
+_LEAST_BANDWIDTH = 0.3
+_LEAST_WEIGHT = 1.0
 
 
 def add_to(section: Section, every: Experiment) -> None:
@@ -54,18 +60,18 @@ def _panels(data: Experiment, x: str, y: str) -> tuple[Figure, Iterator[tuple[Ax
 def _flows(data: Experiment) -> Plot:
     figure, panels = _panels(data, "Initiator's opinion", "Responder's opinion")
     scale, priors, shade = data.scale, data.topic_priors, None
-    grid = flows.grid(scale)
+    grid = _side(scale)
     for axes, subject, probes in panels:
         pairs, bits = _joined(probes, "opinion"), _joined(probes, "entropy").mean(axis=1) / _BIT
         if np.isfinite(bits).any():
-            local, most = flows.local_mean(scale, pairs, bits), np.ceil(np.log2(scale.size))
+            local, most = _local_mean(scale, pairs, bits), np.ceil(np.log2(scale.size))
             shade = axes.pcolormesh(grid, grid, local, cmap="Oranges", vmin=0, vmax=most, rasterized=True)
-        flow = flows.of_discussions(scale, [one.opinion for one in probes])
+        flow = _mean_shifts(scale, [one.opinion for one in probes])
         if np.nansum(np.abs(flow)) > 0:
             # A line is at its thickest where a pair shifts by a quarter of the scale.
             width = 0.4 + 1.2 * np.nan_to_num(np.hypot(*flow) / (scale.length / 4)).clip(max=1)
             axes.streamplot(grid, grid, flow[0], flow[1], color=INK, density=0.6, linewidth=width, arrowsize=0.7)
-        if (attractor := flows.attractor(scale, flow, np.array([one.opinion[-1] for one in probes]))) is not None:
+        if (attractor := _attractor(scale, flow, np.array([one.opinion[-1] for one in probes]))) is not None:
             axes.plot(*attractor, "*", ms=15, color=SERIES[5], mec=INK, clip_on=False, zorder=9)
         if subject in priors:
             axes.plot(priors[subject], priors[subject], "X", ms=10, color=SERIES[2], mec=INK, clip_on=False, zorder=9)
@@ -108,3 +114,43 @@ def _variance_by_entropy(bins: pd.DataFrame) -> Plot:
     line = f"Slope {slope:.3f} a bit, r = {bits.corr(bins['variance']):.2f}."
     caption = f"From the second round on. Bars are 95% intervals from resampling discussions. {line}"
     return Plot("Entropy and the next shift", caption, figure)
+
+
+def _side(scale: Scale) -> NDArray:
+    """Return the values along either side of the square grid over which pairs of opinions are smoothed."""
+    return np.linspace(scale.values[0], scale.values[-1], _POINTS)
+
+
+def _local_mean(scale: Scale, pairs: NDArray, values: NDArray) -> NDArray:
+    """Average the values near each point of the grid, or give NaN far from all `pairs`, which are by (value, role)."""
+    known = np.isfinite(pairs).all(axis=1) & np.isfinite(values)
+    across, up = _nearness(scale, pairs[known])
+    weight = up @ across.T
+    return (up * values[known]) @ across.T / np.where(weight > _LEAST_WEIGHT, weight, np.nan)
+
+
+def _mean_shifts(scale: Scale, opinions: list[NDArray]) -> NDArray:
+    """Turn discussions' opinions by (round, role) into the mean shift in a round, by (role, responder, initiator)."""
+    before = np.concatenate([one[:-1] for one in opinions])
+    shifts = np.concatenate([np.diff(one, axis=0) for one in opinions])
+    return np.array([_local_mean(scale, before, of_role) for of_role in shifts.T])
+
+
+def _attractor(scale: Scale, flow: NDArray, ends: NDArray) -> NDArray | None:
+    """Find the slowest point of the flow among those where it converges and many discussions end."""
+    converging = np.gradient(flow[0], axis=1) + np.gradient(flow[1], axis=0) < 0
+    across, up = _nearness(scale, ends[np.isfinite(ends).all(axis=1)])
+    ending = up @ across.T
+    candidates = converging & (ending > ending.max() / 4)
+    if not candidates.any():
+        return None
+    speed = np.where(candidates, np.hypot(*flow), np.inf)
+    row, column = np.unravel_index(speed.argmin(), speed.shape)
+    return _side(scale)[[column, row]]
+
+
+def _nearness(scale: Scale, pairs: NDArray) -> NDArray:
+    """Return each pair's kernel weight along each side of the grid, by (role, grid point, pair)."""
+    bandwidth = max(_BANDWIDTH * scale.length, _LEAST_BANDWIDTH)
+    gaps = _side(scale)[:, None] - pairs.T[:, None]
+    return np.exp(-(gaps**2) / (2 * bandwidth**2))

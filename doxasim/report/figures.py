@@ -1,8 +1,9 @@
 """Matplotlib figures in doxasim's style, on which all plots are drawn."""
 
 import io
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from pathlib import Path
@@ -37,6 +38,9 @@ _STYLE: dict[Any, Any] = {
     "text.color": INK,
     "text.parse_math": False,
 }
+_SERIALS = itertools.count()
+lent: ContextVar[Iterator[Any]] = ContextVar("lent")
+"""The figures that the next plots take in place of new ones, by which `single_plot` draws on a user's axes."""
 
 
 def styled() -> AbstractContextManager:
@@ -46,6 +50,10 @@ def styled() -> AbstractContextManager:
 
 class StyledFigure(Figure):
     """A figure that keeps doxasim's style when a user shows it, which is when Matplotlib makes its ticks."""
+
+    def __init__(self, size: tuple[float, float]) -> None:
+        super().__init__(size, layout="constrained")
+        self.serial = next(_SERIALS)
 
     def draw(self, renderer: Any) -> None:
         with styled():
@@ -57,19 +65,10 @@ class StyledFigure(Figure):
         return image.getvalue()
 
 
-def new(size: tuple[float, float], rows: int, columns: int, **shared: Any) -> tuple[Figure, Any]:
-    """Make a figure of this size in inches, with a grid of axes."""
-    figure = StyledFigure(size, layout="constrained")
-    return figure, figure.subplots(rows, columns, **shared)
-
-
-maker: ContextVar[Callable[..., tuple[Figure, Any]]] = ContextVar("maker", default=new)
-"""The function that gives each plot its figure and axes. `single_plot` replaces it to draw on a user's axes."""
-
-
 def canvas(width: float = HALF, height: float = 2.8, rows: int = 1, columns: int = 1, **shared: Any) -> Any:
-    """Return the figure and the axes for the next plot."""
-    return maker.get()((width, height), rows, columns, **shared)
+    """Return the figure of this size in inches for the next plot, and its grid of axes."""
+    figure = next(lent.get(iter(())), None) or StyledFigure((width, height))
+    return figure, figure.subplots(rows, columns, **shared)
 
 
 def panels(count: int, most_columns: int, row_height: float, width: float = WIDE) -> tuple[Figure, list[Axes]]:

@@ -53,7 +53,7 @@ def with_trust(made: Section, run: xr.Dataset, validations: Sequence[xr.Dataset]
     made.facts = trust.in_words(trusted) | found | scenario_facts.from_forecast(run)
     for finding in by_condition.findings(run):
         table, measure = finding.table, finding.measure[0].upper() + finding.measure[1:]
-        figure, _ = marks.intervals({"": table[["mean", "low", "high"]]}, measure, 6.4)
+        figure = marks.intervals({"": table[["mean", "low", "high"]]}, measure, 6.4)
         bands = " or ".join(f"{level:.0%}" for level in table["level"].unique())
         made.lead += f" {finding.in_words()}"
         made.plots.append(Plot(f"Each {finding.key} by itself", f"Means with {bands} bands.", figure))
@@ -114,8 +114,8 @@ def shares_plot(title: str, run: xr.Dataset, shares: xr.DataArray, style: str, w
     common, what = run["shares"].mean(("draw", "sweep")).values, f"Share of {protocols.from_result(run).memory.counted}"
     stacked = style == "stacked" or scale_styles.is_long(scale)
     if style == "panels" and not stacked:
-        figure, listed = share_plots.by_opinion(scale, {"": curve}, what)
-        return Plot(title, caption + _mark_events(listed, run), figure)
+        figure = share_plots.by_opinion(scale, {"": curve}, what)
+        return Plot(title, caption + _mark_events(figure.axes, run), figure)
     figure, axes = canvas(width, 3.4 if width == WIDE else 2.6)
     share_plots.over_time(axes, scale, curve, common, what, stacked)
     if width != WIDE:
@@ -166,14 +166,12 @@ def _ties(run: xr.Dataset) -> list[Plot]:
 
     sides = held({"same_side": "what-if", "baseline_same_side": "baseline"})
     caption = f"Ties whose two ends are on the same side of the scale, with the {Band.from_run(run).name}."
-    plots = [Plot("Ties within one side", caption, marks.curves(sides, Measure.share("Share of ties"), HALF)[0])]
+    plots = [Plot("Ties within one side", caption, marks.curves(sides, Measure.share("Share of ties"), HALF))]
     if run["sd_neighbours"].diff("sweep").any() or run["mean_neighbours"].diff("sweep").any():
         degrees = held({"most_neighbours": "most", "mean_neighbours": "mean", "sd_neighbours": "standard deviation"})
-        figure, axes = marks.curves(degrees, Measure("Neighbours", low=0), HALF)
         # Hubs would flatten the other two lines.
-        if run["most_neighbours"].max() > 25 * run["mean_neighbours"].max():
-            axes.set_yscale("symlog", linthresh=10)
-            axes.yaxis.set_major_formatter("{x:,.0f}")
+        has_hubs = run["most_neighbours"].max() > 25 * run["mean_neighbours"].max()
+        figure = marks.curves(degrees, Measure("Neighbours", "symlog" if has_hubs else "plain", low=0), HALF)
         start, *_, end = run["share_alone"].mean("draw").values
         caption = f"How many each agent listens to. At the start {start:.1%} have none, and at the end {end:.1%}."
         plots.append(Plot("Degree over time", caption, figure))
@@ -185,7 +183,7 @@ def _what_if(run: xr.Dataset, scale: Scale) -> list[Plot]:
     difference = Curve.from_draws(run["difference"], run)
     if scale.ordered:
         plain = run.assign(mean_opinion=run["mean_opinion"] - run["difference"])
-        figure, axes = marks.curves({"": difference}, scale_styles.titled("Change in the mean", scale))
+        figure = marks.curves({"": difference}, scale_styles.titled("Change in the mean", scale))
     else:
         plain = run.assign(shares=run["baseline_shares"])
         (figure, axes), common = canvas(WIDE), run["shares"].mean(("draw", "sweep")).values
@@ -193,10 +191,10 @@ def _what_if(run: xr.Dataset, scale: Scale) -> list[Plot]:
             marks.draw_curve(axes, difference.at(choice), **style)
         marks.label(axes, SWEEP, Measure("Change in each choice's share", "percent"))
         scale_styles.add_legend(figure, scale, common)
-    axes.axhline(0, color=GREY, linewidth=0.6)
+    figure.axes[0].axhline(0, color=GREY, linewidth=0.6)
     caption = f"Each draw against itself without the change, with the {Band.from_run(run).name}."
     beside = _together({"baseline": plain, "what-if": run}, scale.ordered, "The what-if beside its baseline")
-    return [beside, Plot("What the what-if changes", caption + _mark_events([axes], run), figure)]
+    return [beside, Plot("What the what-if changes", caption + _mark_events(figure.axes, run), figure)]
 
 
 def _together(runs: Mapping[str, xr.Dataset], by_mean: bool, title: str) -> Plot:
@@ -204,7 +202,7 @@ def _together(runs: Mapping[str, xr.Dataset], by_mean: bool, title: str) -> Plot
     drawn, scale = list(runs.items())[: marks.MOST_SERIES], files.scale_of(next(iter(runs.values())))
     curves = {name: Curve.from_draws(run["mean_opinion" if by_mean else "shares"], run) for name, run in drawn}
     mean = Measure.opinion(scale_styles.titled("Mean opinion", scale), scale)
-    figure, _ = marks.curves(curves, mean) if by_mean else share_plots.by_opinion(scale, curves, "Share")
+    figure = marks.curves(curves, mean) if by_mean else share_plots.by_opinion(scale, curves, "Share")
     bands = " or ".join(dict.fromkeys(Band.from_run(run).name for _, run in drawn))
     cut = first_drawn(len(drawn), len(runs), "forecasts")
     return Plot(title, f"Means over draws, each with its {bands}.{cut}", figure)

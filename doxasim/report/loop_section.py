@@ -5,8 +5,8 @@ import pandas as pd
 import xarray as xr
 
 from doxasim.records import files, tidy
-from doxasim.report import marks, pair_plots
-from doxasim.report.figures import BLUE, GREY, canvas
+from doxasim.report import marks
+from doxasim.report.figures import BLUE, GREY, HALF, canvas
 from doxasim.report.marks import Measure
 from doxasim.report.parts import Plot, Section, Table
 
@@ -43,10 +43,8 @@ def _uncertainty(loop: xr.Dataset) -> Plot:
 
 def _answers(loop: xr.Dataset, outcome: str) -> Plot:
     table = loop[["mean", "low", "high"]].to_dataframe()[["mean", "low", "high"]].rename(index="Round {}".format)
-    figure, axes = canvas()
-    marks.draw_intervals(axes, [table], outcome.capitalize())
     caption = f"Intervals of the uncertainty that data can remove. The last holds {loop.attrs['level']:.0%} of it."
-    return Plot("The forecast by round", caption, figure)
+    return Plot("The forecast by round", caption, marks.intervals({"": table}, outcome.capitalize(), HALF))
 
 
 def _spending(loop: xr.Dataset) -> Plot:
@@ -56,7 +54,7 @@ def _spending(loop: xr.Dataset) -> Plot:
         scale, roles = files.scale_of(loop), ("first agent", "second agent")
         counts = bought.groupby(["cell_first", "cell_second"])["meetings"].sum().unstack()
         square = counts.reindex(index=range(scale.size), columns=range(scale.size)).to_numpy(float)
-        return Plot(title, "Meetings by both opinions.", pair_plots.table(scale, roles, square, np.nan_to_num(square)))
+        return Plot(title, "Meetings by both opinions.", marks.pair_table(scale, roles, square, np.nan_to_num(square)))
     (figure, axes), counts = canvas(), bought.groupby("cell_class")["meetings"].sum()
     axes.bar(counts.index.map("{:,g}".format), counts, color=BLUE)
     marks.label(axes, loop["cell_class"].attrs["long_name"], "Situations asked")

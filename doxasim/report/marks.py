@@ -1,6 +1,6 @@
 """The marks that plots are made of: labelled axes, curves over sweeps, intervals, and tables of coloured cells."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -30,7 +30,7 @@ class Measure(NamedTuple):
     """What an axis shows: its label, the kind of its ticks, and its range. A scale puts a tick at its opinions."""
 
     label: str
-    ticks: Literal["plain", "whole", "percent"] | Scale = "plain"
+    ticks: Literal["plain", "whole", "percent", "symlog"] | Scale = "plain"
     low: float | None = None
     high: float | None = None
 
@@ -60,6 +60,9 @@ def label(axes: Axes, x: Measure | str, y: Measure | str) -> None:
             axis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
         elif ticks == "percent":
             axis.set_major_formatter(PercentFormatter(1))
+        elif ticks == "symlog":
+            getattr(axes, f"set_{name}scale")("symlog", linthresh=10)
+            axis.set_major_formatter("{x:,.0f}")
         if (low, high) != (None, None):
             axes.set(**{f"{name}lim": (low, high)})
 
@@ -101,14 +104,14 @@ class Curve(NamedTuple):
         return Curve._make(None if field is None else field[..., index] for field in self)
 
 
-def drawn_sweeps(count: int, most: int = 400) -> NDArray:
-    """Choose at most so many of `count` sweeps, evenly spread, with the first and the last."""
+def spread_evenly(count: int, most: int = 400) -> NDArray:
+    """Choose at most so many of `count` indices, evenly spread, with the first and the last."""
     return np.linspace(0, count - 1, min(count, most)).round().astype(int)
 
 
 def draw_curve(axes: Axes, curve: Curve, first: int = 0, **style: Any) -> None:
     """Draw a line with its band, and real values as dots, over the sweeps from `first` on."""
-    sweeps = drawn_sweeps(len(curve.mean))
+    sweeps = spread_evenly(len(curve.mean))
     mean, band, real = curve.at(sweeps)
     axes.plot(first + sweeps, mean, **style)
     if band is not None:
@@ -118,14 +121,14 @@ def draw_curve(axes: Axes, curve: Curve, first: int = 0, **style: Any) -> None:
     axes.set(xmargin=0)
 
 
-def curves(named: Mapping[str, Curve], y: Measure | str, width: float = WIDE, first: int = 0) -> tuple[Figure, Axes]:
+def curves(named: Mapping[str, Curve], y: Measure | str, width: float = WIDE, first: int = 0) -> Figure:
     """Make a figure of one or more curves over the sweeps."""
     figure, axes = canvas(width)
     for index, curve in enumerate(named.values()):
         draw_curve(axes, curve, first, **line(index))
     label(axes, SWEEP, y)
     name_series(figure, named)
-    return figure, axes
+    return figure
 
 
 def offset(index: int, count: int) -> float:
@@ -149,13 +152,13 @@ def draw_intervals(axes: Axes, tables: list[pd.DataFrame], x: Measure | str, mar
     name_rows(axes, rows)
 
 
-def intervals(tables: Mapping[str, pd.DataFrame], x: Measure | str, width: float, mark: float | None = None) -> Any:
-    """Make a figure of `draw_intervals` that is as high as its rows need, and return it with its axes."""
+def intervals(tables: Mapping[str, pd.DataFrame], x: Measure | str, width: float, mark: float | None = None) -> Figure:
+    """Make a figure of `draw_intervals` that is as high as its rows need."""
     rows = row_names(list(tables.values()))
     figure, axes = canvas(width, 1.0 + len(rows) * (0.14 + 0.12 * len(tables)) + 0.2 * (len(tables) // 2))
     draw_intervals(axes, list(tables.values()), x, mark)
     name_series(figure, tables, dot)
-    return figure, axes
+    return figure
 
 
 def with_errors(mean: pd.Series, error: pd.Series) -> pd.DataFrame:
@@ -185,3 +188,35 @@ def written(values: NDArray, form: str, unsure: NDArray | bool = False, missing:
     """Format the numbers of a table of cells. Those that are `unsure` get brackets."""
     texts = np.vectorize(lambda value: f"{value:{form}}".replace("0.", "."))(values)
     return np.where(np.isnan(values), missing, np.where(unsure, np.vectorize("({})".format)(texts), texts))
+
+
+def pair_table(
+    scale: Scale, roles: Sequence[str], values: NDArray, meetings: NDArray, unsure: Any = False, colours: str = "Blues"
+) -> Figure:
+    """Draw chances or counts by the opinions of the two `roles`, and mark the `unsure` ones as `unsure_marks` says.
+
+    NaN cells are blank. Of many choices, those with the most `meetings` are shown. On a long scale, a colour bar takes
+    the place of the numbers.
+    """
+    shown, is_long = scale_styles.named(scale, meetings.sum(axis=0) + meetings.sum(axis=1)), scale_styles.is_long(scale)
+    cells, is_small = np.ix_(shown, shown), len(shown) <= 7
+    figure, axes = canvas(3.9, 3.4) if is_small else canvas(4.8, 4.2)
+    top, form = (1, ".2f") if np.nanmax(values, initial=0) <= 1 else (np.nanmax(values), ".0f")
+    texts = None if is_long else written(values, form, unsure)[cells]
+    image = draw_cells(axes, values[cells], texts, colours, top, 7.5 if is_small else 6.5)
+    if is_long:
+        figure.colorbar(image, shrink=0.7)
+        axes.scatter(*np.nonzero(unsure & ~np.isnan(values))[::-1], s=1, color=INK, linewidths=0)
+    ticks = scale_styles.ticked(scale) if is_long else np.arange(len(shown))
+    for axis, role in zip((axes.yaxis, axes.xaxis), roles, strict=True):
+        scale_styles.set_ticks(axis, ticks, [scale.labels[index] for index in shown[ticks]])
+        axis.set_label_text(f"{role.capitalize()}'s opinion")
+    if len(shown) < scale.size:
+        axes.set_title(f"The {len(shown)} most common of {scale.size} choices", size=8)
+    axes.spines[:].set_visible(False)
+    return figure
+
+
+def unsure_marks(scale: Scale) -> str:
+    """Name what marks the unsure cells of a table on this scale, as the first word of a sentence."""
+    return "Dots" if scale_styles.is_long(scale) else "Brackets"

@@ -7,6 +7,7 @@ from doxasim.forecast.trust import tested_on
 from doxasim.records import files
 from doxasim.report import marks
 from doxasim.report.figures import WIDE
+from doxasim.report.marks import Measure
 from doxasim.report.parts import Plot, Section, Table
 from doxasim.report.validation_section import errors_plot
 
@@ -36,9 +37,7 @@ def variants(comparison: xr.Dataset) -> Section:
     parts = {f"leaving out {x}": comparison.sel(left_out=x).to_dataframe() for x in comparison["left_out"].values}
     scores = {name: marks.with_errors(part["difference"], part["difference_se"]) for name, part in parts.items()}
     what = "Expected log predictive density, against the full law (logarithmic past 10)"
-    figure, axes = marks.intervals(scores, what, WIDE, mark=0)
-    axes.set_xscale("symlog", linthresh=10)
-    axes.xaxis.set_major_formatter("{x:,.0f}")
+    figure = marks.intervals(scores, Measure(what, "symlog"), WIDE, mark=0)
     caption = "Further left is worse. A whisker is one paired standard error. Rows of one discussion are dependent."
     best, worst = comparison["variant"].values[[0, -1]]
     lead = f"Leaving out whole discussions, {best} predicts best and {worst} worst."

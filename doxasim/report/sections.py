@@ -12,7 +12,6 @@ from doxasim.report import (
     finetune_section,
     forecast_section,
     loop_section,
-    network_section,
     ranking_section,
     scale_styles,
     share_plots,
@@ -39,10 +38,10 @@ _KINDS: dict[str, tuple[str, Callable[..., Section]]] = {
     "comparison": ("Comparison", ranking_section.variants),
     "finetune": ("Adapters", finetune_section.section),
     **dict.fromkeys(experiments.KINDS, ("Data", data_section.section)),
-    "network": ("Network", network_section.section),
+    "network": ("Network", data_section.network_section),
 }
 _COMPARED = {"run": forecast_section.compared, "tipping": tipping_section.compared}
-_WITHOUT_ANSWER = (ranking_section.variants, data_section.section, network_section.section)
+_WITHOUT_ANSWER = (ranking_section.variants, data_section.section, data_section.network_section)
 
 
 def make(results: Sequence[Named], style: str, given_first: bool = False) -> list[Section]:

@@ -45,7 +45,7 @@ def cuts(scale: Scale) -> list[int]:
 
 
 def _stack(axes: Axes, scale: Scale, shares: Curve) -> None:
-    sweeps = marks.drawn_sweeps(len(shares.mean))
+    sweeps = marks.spread_evenly(len(shares.mean))
     axes.stackplot(sweeps, shares.mean[sweeps].T, colors=scale.colours, linewidth=0)
     axes.set(xmargin=0)
     if shares.real is not None:
@@ -54,7 +54,7 @@ def _stack(axes: Axes, scale: Scale, shares: Curve) -> None:
             axes.plot(sweeps, shares.real.cumsum(axis=1)[sweeps, cut], marker, color=INK, mfc="white", markersize=3.5)
 
 
-def by_opinion(scale: Scale, series: Mapping[str, Curve], what: str) -> tuple[Figure, list[Axes]]:
+def by_opinion(scale: Scale, series: Mapping[str, Curve], what: str) -> Figure:
     """Make a figure with a panel for each opinion, which shows its share in one forecast or in several."""
     shown = scale_styles.named(scale, np.sum([shares.mean.mean(axis=0) for shares in series.values()], axis=0))
     columns = 5 if len(shown) <= 5 else 4
@@ -69,19 +69,19 @@ def by_opinion(scale: Scale, series: Mapping[str, Curve], what: str) -> tuple[Fi
         axes.set_title(shortened(scale_styles.described(scale, opinion), 24), size=8)
         axes.tick_params(labelleft=is_first)
     marks.name_series(figure, series)
-    return figure, listed
+    return figure
 
 
-def one_run(scale: Scale, shares: Curve, what: str = OF_AGENTS) -> tuple[Figure, Axes]:
+def one_run(scale: Scale, shares: Curve, what: str = OF_AGENTS) -> Figure:
     """Make a small figure of one run: by sweep or, if its shares have no time axis, as bars of their average."""
     figure, axes = canvas(3.0, 2.2)
     if shares.mean.ndim == 1:
         _bars(axes, scale, shares)
-        return figure, axes
+        return figure
     over_time(axes, scale, shares, shares.mean.mean(axis=0), what)
     if scale.words:
         scale_styles.add_legend(figure, scale, shares.mean.mean(axis=0), below=True)
-    return figure, axes
+    return figure
 
 
 def _bars(axes: Axes, scale: Scale, shares: Curve) -> None:

@@ -1,6 +1,8 @@
 """One plot of a report, found by its title, on a new figure or on a user's own axes."""
 
 from collections.abc import Sequence
+from contextvars import copy_context
+from operator import attrgetter
 from typing import Any
 
 import matplotlib as mpl
@@ -22,40 +24,21 @@ def draw(results: Sequence[sections.Named], title: str | None, given: Any, style
     if title is None and len({tuple(scale.labels) for scale in scales.values()}) > 1:
         listed = "; ".join(f"{name}: {scale_styles.in_brief(scale)}" for name, scale in scales.items())
         raise InputError(f"Forecasts on different scales cannot share a figure ({listed}). Draw each on its own axes.")
-    made: list[Figure] = []
-
-    def noted(*shape: Any, **shared: Any) -> tuple[Figure, Any]:
-        figure, axes = figures.new(*shape, **shared)
-        made.append(figure)
-        return figure, axes
-
     with figures.styled():
-        plot = _chosen(_plots(results, style, noted), title)
+        plots = [plot for section in sections.make(results, style, given_first=True) for plot in section.plots]
+    plot = _chosen(plots, title)
     if given is None:
         plot.figure.set_label(plot.title)
         return plot.figure
 
     own = np.ravel(np.array(given, dtype=object)).tolist()
-    borrowed, turns = _Borrowed(own, sum(axes.get_label() != "<colorbar>" for axes in plot.figure.axes)), iter(made)
-
+    borrowed = _Borrowed(own, sum(axes.get_label() != "<colorbar>" for axes in plot.figure.axes))
     # Plots are made in a fixed order, so the chosen one comes at the same turn again.
-    def lending(size: tuple[float, float], rows: int, columns: int, **shared: Any) -> tuple[Any, Any]:
-        if next(turns) is plot.figure:
-            return borrowed, borrowed.subplots(rows, columns, **shared)
-        return figures.new(size, rows, columns, **shared)
-
+    context, in_turn = copy_context(), sorted(plots, key=attrgetter("figure.serial"))
+    context.run(figures.lent.set, (borrowed if one is plot else None for one in in_turn))
     with mpl.rc_context({"text.parse_math": False}):
-        _plots(results, style, lending)
+        context.run(sections.make, results, style, given_first=True)
     return own[0].get_figure(root=True)
-
-
-def _plots(results: Sequence[sections.Named], style: str, maker: Any) -> list[Plot]:
-    """Draw all plots of the results, on the figures that `maker` gives."""
-    earlier = figures.maker.set(maker)
-    try:
-        return [plot for section in sections.make(results, style, given_first=True) for plot in section.plots]
-    finally:
-        figures.maker.reset(earlier)
 
 
 def _chosen(plots: Sequence[Plot], title: str | None) -> Plot:

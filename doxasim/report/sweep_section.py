@@ -1,7 +1,5 @@
 """The section on a grid of scenarios: phase diagrams, and shares over time as in Cau et al.'s Figures 4 to 8."""
 
-import math
-from collections.abc import Sequence
 from itertools import product
 from typing import Any
 
@@ -63,10 +61,6 @@ def _combinations(sweep: xr.Dataset, axes: list[str]) -> list[dict[str, Any]]:
     return [dict(zip(axes, values, strict=True)) for values in product(*(sweep[axis].values for axis in axes))]
 
 
-def _thinned(items: Sequence, most: int) -> Sequence:
-    return items[:: math.ceil(len(items) / most)]
-
-
 def _label(row: dict[str, Any]) -> str:
     minority = f"minority {row['minority']:g}" if "minority" in row else ""
     return f"{minority}\nreversed".strip() if row.get("reverse") else minority
@@ -84,7 +78,7 @@ def _phases(cells: xr.Dataset, rows: list[dict[str, Any]], across: str) -> Plot:
     tables |= {title: grid[name].values for title, name in shown.items()}
     # Each has a format, a colour map and its top. The first gets white text, and the others stay pale for dark text.
     styles = (".0%", "Greys", 0.01), (".0f", "Purples", 2 * cells.sizes["sweep"]), (".0%", "Oranges", 2)
-    ticks = _thinned(range(len(values)), _MOST_COLUMNS)
+    ticks = marks.spread_evenly(len(values), _MOST_COLUMNS)
     for axes, (title, table), (form, colours, top) in zip(panels, tables.items(), styles, strict=True):
         texts = marks.written(table, form, missing="-") if len(values) <= _MOST_COLUMNS else None
         marks.draw_cells(axes, table, texts, colours, top, 7)
@@ -99,8 +93,8 @@ def _phases(cells: xr.Dataset, rows: list[dict[str, Any]], across: str) -> Plot:
 
 def _shares(cells: xr.Dataset, every_row: list[dict[str, Any]], across: str) -> Plot:
     """Plot the shares over time in a grid of the scenarios, or of an even selection of them."""
-    rows, values = _thinned(every_row, _MOST_ROWS), _thinned(list(cells[across].values), _MOST_COLUMNS)
-    scale = files.scale_of(cells)
+    rows = [every_row[index] for index in marks.spread_evenly(len(every_row), _MOST_ROWS)]
+    scale, values = files.scale_of(cells), cells[across].values[marks.spread_evenly(cells.sizes[across], _MOST_COLUMNS)]
     common = cells["shares"].values.reshape(-1, scale.size).mean(axis=0)
     figure, grid = canvas(WIDE, 0.8 + 1.1 * len(rows), len(rows), len(values), sharex=True, sharey=True, squeeze=False)
     for (row, column), axes in np.ndenumerate(grid):

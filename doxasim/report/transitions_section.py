@@ -5,7 +5,7 @@ import xarray as xr
 
 from doxasim.analysis.significance import LEVEL
 from doxasim.records import files
-from doxasim.report import marks, pair_plots
+from doxasim.report import marks
 from doxasim.report.figures import HALF, WIDE, panels
 from doxasim.report.parts import Plot, Section, Table, shortened
 from doxasim.scales.scale import Scale
@@ -47,17 +47,17 @@ def _lead(pooled: xr.Dataset, scale: Scale) -> str:
 
 def _by_opinion(pooled: xr.Dataset, scale: Scale) -> Plot:
     caption = (
-        f"Pooled. {pair_plots.unsure_marks(scale)} mark cells that the exact test, with Holm's correction, does not "
+        f"Pooled. {marks.unsure_marks(scale)} mark cells that the exact test, with Holm's correction, does not "
         f"set apart at {LEVEL}."
     )
     cells = pooled["probability"].values, pooled["debates"].values, ~(pooled["p_holm"].values < LEVEL)
-    return Plot("P(toward) by both opinions", caption, pair_plots.table(scale, ("discussant", "opponent"), *cells))
+    return Plot("P(toward) by both opinions", caption, marks.pair_table(scale, ("discussant", "opponent"), *cells))
 
 
 def _drift(result: xr.Dataset, scale: Scale) -> Plot:
     table = result[["drift", "drift_low", "drift_high"]].to_dataframe()
     unit = "Up less down" if scale.ordered else "Adopted less given up"
-    figure, _ = marks.intervals({"": table}, unit, HALF if len(table) < 8 else WIDE, mark=0)
+    figure = marks.intervals({"": table}, unit, HALF if len(table) < 8 else WIDE, mark=0)
     title = "Agreement drift" if scale.ordered else f"Drift toward {scale.labels[-1]}"
     return Plot(title, "With 95% intervals from the differences between whole runs.", figure)
 

@@ -73,7 +73,7 @@ def crossval(whole: Experiment, recipe: Recipe, by: str, sweeps: int | None, dra
     data, notices = whole.without_copies()
     scorer = _scorer(data, sweeps)
     scorable, scores = scorer.scorable(data, sweeps), []
-    if by == "run" and data.unit != "run":
+    if by == "run" and data.protocol.memory.lasts_rounds:
         by, folds = "fifth of the repeats", splits.fifths(data.conditions, recipe.seed)
     else:
         folds = splits.folds(data.conditions, by)

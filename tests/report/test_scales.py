@@ -12,11 +12,11 @@ from doxasim.laws.own.law import Own
 from doxasim.laws.table import open_fit
 from doxasim.records import files
 from doxasim.report import (
+    data_section,
     figures,
     fit_section,
     forecast_section,
-    network_section,
-    pair_plots,
+    marks,
     scale_styles,
     share_plots,
 )
@@ -53,7 +53,7 @@ def test_a_long_scale_has_a_colour_bar_in_place_of_a_legend_and_of_numbers():
     assert [label.get_text() for label in figure.axes[1].get_yticklabels()] == ["-20", "-10", "0", "10", "20"]
 
     cells = np.full((41, 41), 0.5)
-    table, _bar = pair_plots.table(LONG, ("one", "other"), cells, cells).axes
+    table, _bar = marks.pair_table(LONG, ("one", "other"), cells, cells).axes
     assert not table.texts
 
 
@@ -95,7 +95,7 @@ def test_only_the_largest_of_many_groups_are_drawn_and_the_page_says_so(run):
     assert "The 8 largest of 12 groups" in of_groups[0].caption
 
     network = api.network(agents=240, family="block", group_shares=dict.fromkeys(labels, 1))
-    assert "The 7 largest of 12 groups" in network_section.section(network).plots[0].caption
+    assert "The 7 largest of 12 groups" in data_section.network_section(network).plots[0].caption
 
 
 @pytest.mark.slow
