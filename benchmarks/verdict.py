@@ -8,7 +8,6 @@ Each forecast is scored on 60 others, and the verdict is taken on random sets of
 
 import logging
 import sys
-import tempfile
 from collections import Counter
 from itertools import cycle, islice, product
 from pathlib import Path
@@ -23,12 +22,14 @@ from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws
 from doxasim.laws import table
 from doxasim.laws.transition import pairs, run_tables
-from doxasim.netgen import Homophily
+from doxasim.netgen import RandomNetwork
 from doxasim.records.experiments import Experiment
 from doxasim.scales.scale import DEBATE_SCALE
 from doxasim.society.scenario import Mixed, Scenario
-from doxasim.surrogate import reference
 from doxasim.validate import checks, runs, verdict
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from surrogate import reference
 
 MODELS = ["llama3.1", "gemma3-aware", "llama3.1-aware"]
 AGENTS, SWEEPS, TRAINING, HELD_OUT, DRAWS = 60, 12, 10, 60, 300
@@ -36,10 +37,10 @@ SIZES, SETS = (3, 4, 10, 30), 25
 RATES = ["accept", "reject", "opponent_accept", "opponent_reject"]
 SCENARIOS = [
     (Scenario(Mixed(AGENTS), shares=(1,) * 7), {}),
-    (Scenario(Homophily(AGENTS, 3, 0.3, 0.5)), {"links": 3, "minority": 0.3, "homophily": 0.5, "reverse": False}),
+    (Scenario(RandomNetwork(AGENTS, 3, 0.3, 0.5)), {"links": 3, "minority": 0.3, "homophily": 0.5, "reverse": False}),
     (Scenario(Mixed(AGENTS), shares=(2, 0, 0, 0, 0, 0, 1)), {}),
     (
-        Scenario(Homophily(AGENTS, 3, 0.3, 0.75), True),
+        Scenario(RandomNetwork(AGENTS, 3, 0.3, 0.75), True),
         {"links": 3, "minority": 0.3, "homophily": 0.75, "reverse": True},
     ),
 ]
@@ -57,9 +58,7 @@ def synthetic_runs(law, scenario, conditions, number, rng):
     for run in range(number):
         debates = reference.debates(outcomes, scenario.realise(rng), SWEEPS, rng, mutual=True, synchronous=False)
         played.append(pd.DataFrame(debates).drop(columns="neighbourhood").assign(run=run, **conditions))
-    with tempfile.TemporaryDirectory() as folder:
-        pd.concat(played).to_csv(Path(folder) / "runs.csv", index=False)
-        return Experiment.load(api.import_data(Path(folder) / "runs.csv"))
+    return Experiment.load(api.import_data(pd.concat(played)))
 
 
 def as_fit(law, training):

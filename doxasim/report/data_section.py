@@ -1,7 +1,5 @@
 """The sections on what a user brings: the data of an experiment under any protocol, and a network."""
 
-import json
-
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -15,7 +13,7 @@ from doxasim.records.kept_graph import KeptGraph
 from doxasim.report import discussion_plots, marks, scale_styles, share_plots, society_view
 from doxasim.report.figures import SERIES, canvas
 from doxasim.report.marks import Curve
-from doxasim.report.parts import Excerpt, Plot, Section, Table, counted, first_drawn
+from doxasim.report.parts import Plot, Section, Table, counted, first_drawn
 
 _MOST_PLOTS = 12
 
@@ -62,30 +60,6 @@ def _meetings(run: Run) -> int:
     if run.answers is None or run.tallies.only_counted:
         return run.meetings
     return int((run.answers.evidence if run.scripted else run.answers.after != UNKNOWN).any(axis=1).sum())
-
-
-def transcripts(name: str, data: Experiment) -> list[Section]:
-    """Make a section on a collection's prompts, examples and failures, or none for data that were imported."""
-    design, examples = data.settings, json.loads(data.attrs.get("examples", "[]"))
-    if "collection" not in design:
-        return []
-    excerpts = [Excerpt("The prompts", list(data.prompts.items()))]
-    for wording, own in design.get("wordings", {}).items():
-        changed = [(name, text) for name, text in own.items() if name in (*data.prompts, "order")]
-        excerpts.append(Excerpt(f"What the wording {wording} changes", changed))
-    for one in examples:
-        cause = f", by {one['cause']}" if "cause" in one else ""
-        title = f"{one['result'].capitalize()}{cause} (one of {one['count']:,}): {one['cell']}"
-        excerpts.append(Excerpt(title, one["said"]))
-
-    lead = "Each example is drawn at random from the meetings with its result." if examples else ""
-    facts = {"Model": design["model"], "Statement": " / ".join(topic[1] for topic in design["topics"]) or "none"}
-    if "completed" in data.attrs:
-        facts["Collected"] = f"{counted(data.attrs['completed'], 'meeting')}, and {data.attrs['failed']:,} failed"
-    failures = [(cell, *counts) for cell, counts in json.loads(data.attrs.get("failed_by_cell", "{}")).items()]
-    table = Table("Failures by cell", pd.DataFrame(failures, columns=["cell", "failed", "meetings"]), folded=True)
-    lead = f"{lead} All are in the collection's transcripts.jsonl.".strip()
-    return [Section(lead, [], [table] if failures else [], facts, excerpts=excerpts, title=f"Transcripts: {name}")]
 
 
 def network_section(stored: xr.Dataset) -> Section:

@@ -9,9 +9,8 @@ from doxasim.records import experiments, files
 from doxasim.records.experiments import Experiment
 from doxasim.report import (
     data_section,
-    finetune_section,
     forecast_section,
-    loop_section,
+    llm_sections,
     ranking_section,
     scale_styles,
     share_plots,
@@ -27,7 +26,7 @@ Named = tuple[str, Any]
 
 # Each kind of result in the page's order, with its heading and what makes its section. Fits are described together.
 _KINDS: dict[str, tuple[str, Callable[..., Section]]] = {
-    "loop": ("Loop", loop_section.section),
+    "loop": ("Loop", llm_sections.loop_section),
     "tipping": ("Tipping point", tipping_section.section),
     "run": ("Forecast", forecast_section.section),
     "sweep": ("Sweep", sweep_section.section),
@@ -36,7 +35,7 @@ _KINDS: dict[str, tuple[str, Callable[..., Section]]] = {
     "transitions": ("Transitions", transitions_section.section),
     "fit": ("Fit", Section),
     "comparison": ("Comparison", ranking_section.variants),
-    "finetune": ("Adapters", finetune_section.section),
+    "finetune": ("Adapters", llm_sections.finetune_section),
     **dict.fromkeys(experiments.KINDS, ("Data", data_section.section)),
     "network": ("Network", data_section.network_section),
 }
@@ -74,7 +73,7 @@ def _sections(kind: str, results: dict[str, Any], validations: list[Any], style:
             section.notices = list(dict.fromkeys(files.notices_of(result) + section.notices))
         if "scale" in result.attrs:
             section.facts["Scale"] = scale_styles.in_brief(files.scale_of(result))
-        made += [section, *(data_section.transcripts(name, result) if isinstance(result, Experiment) else [])]
+        made += [section, *(llm_sections.transcripts(name, result) if isinstance(result, Experiment) else [])]
     return made
 
 

@@ -7,7 +7,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from doxasim import progress
-from doxasim.calibrate import fit_files, part_runs, splits
+from doxasim.calibrate import fit_files, splits
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws
 from doxasim.calibrate.recipe import Recipe
@@ -40,16 +40,16 @@ def validate(fit: Fit, whole: Experiment, sweeps: int | None, draws: int, seed: 
         raise InputError(f"This fit is of the {fit.protocol.name} protocol, and these data of {whole.protocol.name}.")
     fit.scale.require_same(whole.scale, "The fit", "the data")
     draws = require_count("draws", draws, least=20)
-    part = part_runs.Part.of_settings(fit.settings, fit.tree.attrs["seed"])
+    split = splits.Split.within_runs_of(fit)
     data, notices = whole.without_copies()
-    (seen, of_likeness), partly = fit.has_seen(data), part_runs.partly_fitted(fit, data)
+    (seen, of_likeness), partly = fit.has_seen(data), splits.partly_fitted(fit, data)
     fitted, scorer = seen & ~partly, _scorer(data, sweeps, bool(partly.any()))
     if fitted.all():
         raise InputError(
             f"The fit was trained on all {len(data):,} of these {data.unit}s, and a score on training data means "
             "nothing. Calibrate with --holdout or --holdout-where, or use `doxasim crossval`."
         )
-    scored, firsts = ~fitted, partly * (part.after or 0)
+    scored, firsts = ~fitted, partly * (split.holdout_after or 0)
     scored[~fitted] = scorer.scorable(data.take(~fitted), sweeps)
     targets = data.take(scored)
     notices += of_likeness + _foreign(fit, targets)
@@ -57,9 +57,9 @@ def validate(fit: Fit, whole: Experiment, sweeps: int | None, draws: int, seed: 
         text = f"{fitted.sum():,} were fitted, and {(~fitted & ~scored).sum():,} cannot be scored"
         notices.append(Notice("partly-scored", f"Scored {len(targets):,} of {len(data):,} {data.unit}s: {text}."))
     validation = _conclude(_scores(scorer, fit, targets, firsts[scored], sweeps, Draws(draws, seed)), scorer.UNIT, data)
-    method = part.in_words() if partly[scored].any() else f"held-out {scorer.UNIT}s"
+    method = split.in_words() if partly[scored].any() else f"held-out {scorer.UNIT}s"
     validation.attrs.update(law=fit.law.name, fit_identity=fit.identity, method=method)
-    if partly[scored].any() and part.agents is not None:
+    if partly[scored].any() and split.holdout_agents:
         notices.append(_NOT_CLEAN)
         if validation.attrs["verdict"] == "passes":
             reason = f"These {scorer.UNIT}s show no fault, but cannot earn a pass, since the fitted agents took part."

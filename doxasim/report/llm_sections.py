@@ -1,17 +1,20 @@
-"""The section on a calibration loop: what it spent, where, and what that bought."""
+"""The sections on work with a real LLM: a calibration loop, fine-tuned adapters, and a collection's transcripts."""
+
+import json
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from doxasim.records import files, tidy
+from doxasim.records.experiments import Experiment
 from doxasim.report import marks
-from doxasim.report.figures import BLUE, GREY, HALF, canvas
+from doxasim.report.figures import BLUE, GREY, HALF, ORANGE, WIDE, canvas
 from doxasim.report.marks import Measure
-from doxasim.report.parts import Plot, Section, Table
+from doxasim.report.parts import Excerpt, Plot, Section, Table, counted
 
 
-def section(loop: xr.Dataset) -> Section:
+def loop_section(loop: xr.Dataset) -> Section:
     """Describe a loop's answer, its rounds and its audit."""
     attrs, rounds = loop.attrs, loop[["calls", "tokens", "mean", "low", "high"]].to_dataframe().reset_index()
     outcome, last = attrs["outcome"].replace("_", " "), rounds.iloc[-1]
@@ -70,3 +73,46 @@ def _audit(table: pd.DataFrame) -> Plot:
     marks.label(axes, "The fit expects", "The audit found")
     marks.name_series(figure, measures, marks.dot)
     return Plot("Transitions in the audit", "Each dot is a cell; a larger one met more often.", figure)
+
+
+def finetune_section(result: xr.Dataset) -> Section:
+    """Plot each adapter's losses, and count those that beat the base model."""
+    figure, panels = canvas(WIDE, 2.5, 1, result.sizes["level"], sharey=True)
+    for axes, level in zip(panels, result["level"].values, strict=True):
+        one = result.sel(level=level)
+        tested = one["eval_loss"].dropna("step")
+        axes.plot(one["step"], one["train_loss"], color=GREY, linewidth=0.7)
+        axes.plot([0, *tested["step"].values], [one["base_loss"], *tested.values], "o-", color=BLUE, markersize=3)
+        axes.axhline(one["base_loss"].item(), color=ORANGE, linestyle=":")
+        axes.set(title=f"Level {level}", xlabel="Step")
+    panels[0].set(ylabel="Loss, nats a token")
+    caption = "Grey: each training batch. Blue: the tenth that was held out. Dotted: the base model on that tenth."
+    losses = result[["messages", "base_loss", "best_loss"]].to_dataframe().reset_index()
+    better = (losses["best_loss"] < losses["base_loss"]).sum()
+    lead = f"{better} of {len(losses)} adapters predict their held-out messages better than the base model."
+    facts = {"Base model": result.attrs["model"], "Levels": result.attrs["labels"]}
+    return Section(lead, [Plot("Loss curves", caption, figure)], [Table("Losses by level", losses)], facts)
+
+
+def transcripts(name: str, data: Experiment) -> list[Section]:
+    """Make a section on a collection's prompts, examples and failures, or none for data that were imported."""
+    design, examples = data.settings, json.loads(data.attrs.get("examples", "[]"))
+    if "collection" not in design:
+        return []
+    excerpts = [Excerpt("The prompts", list(data.prompts.items()))]
+    for wording, own in design.get("wordings", {}).items():
+        changed = [(name, text) for name, text in own.items() if name in (*data.prompts, "order")]
+        excerpts.append(Excerpt(f"What the wording {wording} changes", changed))
+    for one in examples:
+        cause = f", by {one['cause']}" if "cause" in one else ""
+        title = f"{one['result'].capitalize()}{cause} (one of {one['count']:,}): {one['cell']}"
+        excerpts.append(Excerpt(title, one["said"]))
+
+    lead = "Each example is drawn at random from the meetings with its result." if examples else ""
+    facts = {"Model": design["model"], "Statement": " / ".join(topic[1] for topic in design["topics"]) or "none"}
+    if "completed" in data.attrs:
+        facts["Collected"] = f"{counted(data.attrs['completed'], 'meeting')}, and {data.attrs['failed']:,} failed"
+    failures = [(cell, *counts) for cell, counts in json.loads(data.attrs.get("failed_by_cell", "{}")).items()]
+    table = Table("Failures by cell", pd.DataFrame(failures, columns=["cell", "failed", "meetings"]), folded=True)
+    lead = f"{lead} All are in the collection's transcripts.jsonl.".strip()
+    return [Section(lead, [], [table] if failures else [], facts, excerpts=excerpts, title=f"Transcripts: {name}")]
