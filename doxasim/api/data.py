@@ -107,6 +107,7 @@ def import_data(
 
 
 def _source(given: Any) -> Any:
+    """Turn the names of files in a source into paths."""
     if isinstance(given, Mapping):
         return {name: _source(table) for name, table in given.items()}
     return given if isinstance(given, pd.DataFrame) else Path(given)

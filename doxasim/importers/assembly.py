@@ -62,6 +62,7 @@ def _has_recipe(run: Run) -> bool:
 
 
 def _checked(run: Run, options: Options) -> dict[str, Any]:
+    """Return a run's conditions with those that the user states, refusing any that are invalid or incomplete."""
     # NaN is the one value that differs from itself.
     stated = {key: x for key, x in (run.conditions | options.stated).items() if x is not None and x == x and x != ""}
     if run.probes is not None:
@@ -90,6 +91,7 @@ def _checked(run: Run, options: Options) -> dict[str, Any]:
 
 
 def _notices(runs: Sequence[Run], options: Options) -> list[Notice]:
+    """Point out runs without a network, an unknown kind of chance, and a topic that was not used."""
     notices = []
     whole = [run for run in runs if run.tallies.states != "none" and run.ties is None and _has_recipe(run)]
     if unplaced := sum("homophily" not in run.conditions and "start" not in run.conditions for run in whole):

@@ -60,6 +60,8 @@ class _Cell(BaseModel):
 
 
 class _Entry(BaseModel):
+    """One run in a file of counts: its conditions, and its counts by pair of opinions."""
+
     params: _Conditions
     probabilities: dict[Annotated[str, StringConstraints(pattern=r"^\([0-6], [0-6]\)$")], _Cell]
 

@@ -25,6 +25,8 @@ from doxasim.scales.scale import DEBATE_SCALE
 
 
 class _State(BaseModel):
+    """A line of a log, of which only every agent's opinion is read."""
+
     status: dict[str, Opinion] = Field(min_length=2)
 
     def shares(self) -> NDArray:
@@ -39,6 +41,8 @@ class _Pair(BaseModel):
 
 
 class _Debate(BaseModel):
+    """A line of a log that holds a debate."""
+
     interacting_agents: _Pair
     opinion_variation_discussant: Literal[-1, 0, 1]
     opinion_variation_opponent: Literal[-1, 0, 1]
@@ -135,6 +139,7 @@ def _neighbourhood(around: dict[str, set[str]], pair: _Pair, line_before: str) -
 
 
 def _lines(path: Path) -> Iterator[tuple[int, str]]:
+    """Yield the file's filled lines with their numbers, and show the progress."""
     with (
         path.open(encoding="utf-8-sig", errors="replace") as file,
         progress.task(f"Reading {path.name}", path.stat().st_size) as advance,

@@ -109,6 +109,7 @@ def of_text(path: Path, text: str, known: Collection[str]) -> pd.DataFrame:
 
 
 def _head(text: str, separator: str) -> list[list[str]]:
+    """Split the first lines into cells, to look for the header among them."""
     lines = io.StringIO(text.replace("\0", ""))
     if separator == _SPACES:
         rows = csv.reader((" ".join(line.split()) for line in lines), delimiter=" ")
@@ -133,6 +134,7 @@ def _separator(text: str, known: Collection[str]) -> str:
 
 
 def _filled(cells: pd.DataFrame) -> pd.DataFrame:
+    """Strip the cells, and drop the rows and columns that are empty."""
     cells = cells.fillna("").astype(str).apply(lambda column: column.str.strip())
     filled = cells != ""
     return cells.loc[filled.any(axis=1), filled.any(axis=0)]

@@ -143,6 +143,7 @@ def require_linked(main: Sheet, seats: Sequence[str], agent: NDArray, tie: Mappi
 
 
 def _ends(edges: Sheet) -> tuple[str, str]:
+    """Return the names of the two columns that hold the edges' ends."""
     ends = DIRECTED if set(DIRECTED) & set(edges.rows) else UNDIRECTED
     if not set(ends) <= set(edges.rows):
         raise InputError(

@@ -137,6 +137,7 @@ def among_meetings(
 
 
 def _again(numbers: NDArray) -> NDArray:
+    """Mark the numbers that have occurred before."""
     return pd.Series(numbers).duplicated().to_numpy()
 
 
@@ -204,6 +205,7 @@ def _mended(rows: NDArray, whole: NDArray, faults: Faults, shortest: int) -> NDA
 
 
 def _refuse_echoes(path: Path, numbers: pd.Index, run: Meetings, least_surprise: float) -> None:
+    """Refuse a run in which a stretch of rows repeats the one before it, beyond what luck explains."""
     for start, length in zip(*_echoes(run.whole, _FEWEST_DIFFERENT), strict=True):
         if _surprise(run, start, length) > least_surprise:
             first, last, again, last_again = numbers[[start - length, start - 1, start, start + length - 1]]
@@ -230,5 +232,6 @@ def _surprise(run: Meetings, start: int, length: int) -> float:
 
 
 def _counts(values: NDArray, among: NDArray) -> NDArray:
+    """Count how often each of the values occurs among the others."""
     among = np.sort(among)
     return np.searchsorted(among, values, "right") - np.searchsorted(among, values)

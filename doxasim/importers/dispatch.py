@@ -117,6 +117,7 @@ def _not_read(holder: Path, others: Sequence[str], read: Collection[str]) -> lis
 
 
 def _published_in(folder: Path) -> list[Path]:
+    """Find the published files and collections anywhere below a folder."""
     return sorted(path for pattern in _IN_FOLDERS for path in folder.rglob(pattern))
 
 

@@ -37,6 +37,7 @@ class Form(NamedTuple):
 
 
 def by_opinion(prefix: str, scale: Scale) -> list[str]:
+    """Name a column for each opinion, as in p_yes and p_no."""
     return [column_name(f"{prefix}_{label}") for label in scale.labels]
 
 

@@ -85,9 +85,7 @@ def _agents(main: Sheet, form: Form, are_needed: bool, options: Options) -> tupl
     elif not all(seat in main.rows and (main.rows[seat] != "").all() for seat in form.names):
         return np.full((len(main.rows), len(form.names)), UNKNOWN), np.array([], str)
     numbers, names = pd.factorize(pd.concat([main.rows[seat] for seat in form.names]), sort=True)
-    if len(alike := sorted(names[names.str.casefold().duplicated(keep=False)], key=str.casefold)):
-        text = f"{main.path.name}: names that differ only in letter case, as {' and '.join(alike[:2])}, are two agents."
-        options.notices.append(Notice("similar-names", text))
+    options.note_similar(main.path, names, "agents")
     return numbers.reshape(len(form.names), -1).T, names.to_numpy(str)
 
 
@@ -324,5 +322,6 @@ def _populations(answers: Answers, start: NDArray) -> list[NDArray]:
 
 
 def _shares(populations: Sequence[NDArray], scale: Scale) -> NDArray:
+    """Count the share of each opinion in each population."""
     counts = np.array([np.bincount(held[held != UNKNOWN], minlength=scale.size) for held in populations])
     return counts / counts.sum(axis=1, keepdims=True)

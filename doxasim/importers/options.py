@@ -75,6 +75,14 @@ class Options:
                 Notice("unused-columns", f"{path.name}: these columns were not used: {listed}. {advice}")
             )
 
+    def note_similar(self, path: Path, names: pd.Index, what: str) -> None:
+        """Leave a notice if two different names may be one, since they differ only in case, width or a last stop."""
+        plain = names.str.normalize("NFKC").str.casefold().str.rstrip(".")
+        if plain.has_duplicates:
+            one, other, *_ = names[plain == plain[plain.duplicated()][0]]
+            text = f"{path.name}: {one} and {other} count as two {what}. If they are one, spell them alike."
+            self.notices.append(Notice("similar-names", text))
+
     def note_used(self, scale: Scale, opinions: NDArray) -> None:
         """Count the opinions that a table holds, if the user gave no scale."""
         if self.scale is None:

@@ -4,6 +4,7 @@ from pydantic import ValidationError
 
 
 def first_problem(error: ValueError, place: bool = True) -> str:
+    """Describe the first thing that a parser found wrong and, with `place`, where it is."""
     if not isinstance(error, ValidationError):
         return str(error)
     problem = error.errors()[0]

@@ -49,9 +49,11 @@ class Sheet(NamedTuple):
         return Sheet(self.path, self.rows.assign(**named))
 
     def counts(self, column: str) -> NDArray:
+        """Read a column of whole numbers from 0, such as sweeps."""
         return whole_numbers(self.path, self.rows[column], (0, 10**9), "a whole number from 0").to_numpy()
 
     def numbers(self, column: str, low: float, high: float, expected: str) -> NDArray:
+        """Read a column of numbers, refusing any cell outside the range."""
         """Read numbers within a range, with NaN for an empty cell."""
         values = np.full(len(self.rows), np.nan)
         if column in self.rows:
@@ -172,6 +174,7 @@ def weights(path: Path, column: pd.Series) -> pd.Series:
 
 
 def require_columns(path: Path, table: pd.DataFrame, names: Sequence[str], advice: str = "") -> None:
+    """Refuse a table that lacks any of these columns."""
     if missing := [name for name in names if name not in table]:
         noun = "columns" if len(missing) > 1 else "column"
         raise InputError(
@@ -197,12 +200,14 @@ def as_conditions(column: pd.Series) -> pd.Series:
 
 
 def refuse_rows(path: Path, column: pd.Series, bad: pd.Series, expected: str) -> None:
+    """Refuse the first row that is marked as bad, naming its cell and what was expected there."""
     if bad.any():
         row = bad.idxmax()
         raise InputError(f"{path}, row {row}: {column.name} is {str(column[row])[:40]!r}, but must be {expected}.")
 
 
 def whole_numbers(path: Path, column: pd.Series, span: tuple[int, int], expected: str) -> pd.Series:
+    """Read a column of whole numbers, refusing any cell outside the span."""
     parsed = numbers(path, column, *span, expected)
     refuse_rows(path, column, parsed % 1 != 0, expected)
     return parsed.astype(int)
@@ -229,6 +234,7 @@ def opinions(path: Path, column: pd.Series, scale: Scale, hint: str = "") -> pd.
 
 
 def choices(path: Path, column: pd.Series, allowed: Collection[str]) -> pd.Series:
+    """Read a column of words in lower case, refusing any that is not allowed."""
     refuse_rows(path, column, ~column.str.lower().isin(list(allowed)), " or ".join(allowed))
     return column.str.lower()
 

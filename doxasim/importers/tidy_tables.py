@@ -75,6 +75,7 @@ def read(sheets: Mapping[str, Sheet], options: Options) -> Found:
     units = main.rows[unit] if unit in main.rows else pd.Series(main.stem, main.rows.index, name=unit)
     main.refuse(unit, units == "", f"the name of a {unit}")
     stated = _conditions(main, units, form, beside)
+    options.note_similar(main.path, pd.Index(stated.keys()), f"{unit}s")
     reader = discussions if form.protocol.memory.lasts_rounds else meetings
     found = reader.read(main, pd.factorize(units)[0], stated, form, beside, options)
     whole = found.societies.values() if found.societies else found.runs

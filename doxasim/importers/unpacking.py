@@ -39,6 +39,7 @@ def content(path: Path) -> bytes:
 
 
 def require_size(path: Path, unpacked: int) -> None:
+    """Refuse a packed file that holds more bytes than the limit."""
     if unpacked > MOST_UNPACKED:
         raise InputError(f"{path} unpacks to over {MOST_UNPACKED / 1e9:g} GB, the limit. Give it as a plain CSV file.")
 

@@ -1,1 +1,1 @@
-"""Scales, protocols, data as xarray, importers and stored files."""
+"""The one record of an experiment under any protocol, and the stored files of all results."""

@@ -225,6 +225,7 @@ def attributes(source: PathLike | Stored) -> Mapping[Any, Any]:
 
 
 def _read(path: Path) -> xr.DataTree:
+    """Load a whole netCDF file into memory."""
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
     try:

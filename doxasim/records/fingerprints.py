@@ -116,6 +116,7 @@ def _ties(table: ties.Table | None) -> list[NDArray]:
 
 
 def _held_out(run: Run) -> list[NDArray]:
+    """Return which agents are fitted, if any are held out."""
     return [] if run.roster is None or run.roster.held_out is None else [~run.roster.held_out]
 
 

@@ -15,6 +15,8 @@ _LARGEST_BLOCK_KEPT = 2**20
 
 
 class _Target(io.FileIO):
+    """A file that notes its first failed write, and from then on only pretends to write."""
+
     def __init__(self, path: Path) -> None:
         super().__init__(path, "w+")
         self.failure: BaseException | None = None

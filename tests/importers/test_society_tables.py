@@ -144,7 +144,9 @@ def test_meetings_that_are_listed_from_both_sides_are_refused():
         api.import_data(pd.concat([meetings, mirrored]).sort_index(), choices="a,b")
 
 
-def test_names_that_differ_only_in_case_are_pointed_out():
+@pytest.mark.parametrize("column", ["agent", "run"])
+@pytest.mark.parametrize("misspelt", [str.upper, "{}.".format, lambda name: chr(ord(name[0]) + 0xFEE0) + name[1:]])
+def test_names_that_differ_only_in_case_width_or_a_stop_are_pointed_out(column, misspelt):
     meetings = game()["meetings"]
-    meetings.loc[0, "agent"] = meetings.loc[0, "agent"].upper()
-    assert "similar-names" in dict(files.notices_of(api.import_data(meetings, choices="a,b")))
+    meetings.loc[0, column] = misspelt(meetings.loc[0, column])
+    assert f"two {column}s" in dict(files.notices_of(api.import_data(meetings, choices="a,b")))["similar-names"]
