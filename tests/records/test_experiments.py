@@ -18,7 +18,7 @@ from doxasim.records.experiments import Experiment, Place, Roster, Run
 from doxasim.scales.scale import Scale
 
 SCALE, AGENTS, SWEEPS = Scale(5, low=-2), 6, 3
-PANEL = api.Protocol("panel", ["first", "second", "third"], ["first", "second", "third"], exposure=Partners("earlier"))
+PANEL = api.Protocol("trio", ["first", "second", "third"], ["first", "second", "third"], exposure=Partners("earlier"))
 MEETING = [protocols.STUBBORN, protocols.MUTUAL, protocols.GAME, protocols.VIEW, PANEL]
 STORED = [
     *Path(__file__).parents[1].glob("stored/v2/[dgmv]*s.nc"),
