@@ -168,6 +168,7 @@ def collect_debates(
     """
     debate = protocols.named(protocol, protocols.DEBATES)
     design = Design(**vars(subject), protocol=debate, aware=neighbours is not None, society={"scale": scale})
+    _protect_inputs(llm, folder, design)
     # The cells are on the scale that was given, even if the folder has renumbered it.
     given, script = preparing.script_for(replace(design, personas=None)).scale, preparing.script_for(design, folder)
     pairs = list(dict.fromkeys(tuple(given.index_of(x, "An opinion of a cell") for x in cell) for cell in cells))
@@ -180,7 +181,7 @@ def collect_debates(
     asked = _repeated([Situation(tuple(map(Party, pair)), heard) for pair in pairs], repeats)
     chosen = {"collection": "debates", "cells": pairs, "protocol": protocol, "neighbours": heard}
     plan = planning.for_situations(script, asked, **chosen)
-    return _run(llm, folder, design, plan, running)
+    return _run(llm, folder, plan, running)
 
 
 @checked
@@ -230,12 +231,13 @@ def collect_dyads(
     if not chosen or (statement is not None and len(chosen) > 1):
         raise InputError("Give at least one --topic. A --statement is one topic, so give one --topic as its name.")
     design = Design(protocol=protocols.DYAD, personas=personas, rounds=rounds)
+    _protect_inputs(llm, folder, design)
     script = replace(preparing.script_for(design), topics=chosen)
     assert isinstance(script, Discussion)
     subjects, parties = range(len(script.subjects)), map(Party, range(script.scale.size))
     situations = [Situation(pair, None, subject) for subject, pair in product(subjects, product(parties, repeat=2))]
     plan = planning.for_situations(script, _repeated(situations, repeats), collection="dyads")
-    return _run(llm, folder, design, plan._replace(priors=[partial(script.prior, x) for x in subjects]), running)
+    return _run(llm, folder, plan._replace(priors=[partial(script.prior, x) for x in subjects]), running)
 
 
 COLLECTORS = {"dyads": collect_dyads, "debates": collect_debates, "network": collect_network}
@@ -246,19 +248,20 @@ collect_game, collect_view = COLLECTORS["game"], COLLECTORS["view"]
 
 def _collect(llm: LLM, folder: PathLike, design: Design, amount: Amount) -> xr.Dataset:
     """Collect whole societies or, if the amount names any, single situations."""
+    _protect_inputs(llm, folder, design)
     if not (amount.situations or amount.spread):
         script, scenario, from_files = preparing.society_for(design, folder)
         notices.log(from_files)
         scenarios = [scenario] * require_count("repeats", amount.repeats, most=10**6)
         sweeps = script.usual_sweeps if amount.sweeps is None else amount.sweeps
-        return _run(llm, folder, design, planning.for_societies(script, scenarios, sweeps, amount.seed), amount)
+        return _run(llm, folder, planning.for_societies(script, scenarios, sweeps, amount.seed), amount)
     of_runs = {**design.society, "scale": None, "committed": design.committed, "unfollow": design.unfollow}
     if given := [key for key, x in of_runs.items() if (x if isinstance(x, bool | dict) else x is not None)]:
         raise InputError(f"Situations are asked outside any society, so drop --{given[0].replace('_', '-')}.")
     script = preparing.script_for(design, folder)
     asked = _repeated(_situations(script, amount), amount.repeats)
     chosen = {"collection": "situations", "protocol": script.protocol.name, "aware": script.aware}
-    return _run(llm, folder, design, planning.for_situations(script, asked, **chosen), amount)
+    return _run(llm, folder, planning.for_situations(script, asked, **chosen), amount)
 
 
 def _situations(script: Script, amount: Amount) -> list[Situation]:
@@ -276,11 +279,15 @@ def _repeated(situations: Sequence[Situation], repeats: int) -> list[tuple[int, 
     return list(product(range(int(repeats)), situations))
 
 
-def _run(llm: LLM, folder: PathLike, design: Design, plan: planning.Plan, running: Running) -> xr.Dataset:
-    """Run the plan into the folder, or only estimate its cost."""
-    written = journal.FILES + (journal.TABLES if plan.script.writes_tables else ())
+def _protect_inputs(llm: LLM, folder: PathLike, design: Design) -> None:
+    """Refuse a folder in which the collection would write over a file that it reads."""
+    has_tables = preparing.script_class(protocols.named(design.protocol)).writes_tables
     read = [*inputs.of_llm(llm), design.personas, *inputs.of_society(design.society)]
-    files.require_apart([Path(folder) / name for name in written], read)
+    files.require_apart([Path(folder) / name for name in journal.FILES + journal.TABLES * has_tables], read)
+
+
+def _run(llm: LLM, folder: PathLike, plan: planning.Plan, running: Running) -> xr.Dataset:
+    """Run the plan into the folder, or only estimate its cost."""
     collector = Collector(llm, folder, running.seed)
     if running.dry_run:
         estimate = {"meetings": collector.meetings(plan), **collector.cost(plan)._asdict()}

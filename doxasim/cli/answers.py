@@ -1,4 +1,4 @@
-"""The answers to forecasts, validations and data, which several commands print."""
+"""What several commands print of forecasts, tipping points, validations and comparisons."""
 
 import json
 import math
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 
 def forecast(run: "xr.Dataset") -> Answer:
+    """Describe the end of a forecast: its shares, outcomes and any what-if, and how far it can be trusted."""
     from doxasim.forecast import trust
     from doxasim.forecast.bands import Band
     from doxasim.records import chance
@@ -68,6 +69,7 @@ def forecast(run: "xr.Dataset") -> Answer:
 
 
 def tipping(result: "xr.Dataset") -> Answer:
+    """Describe a tipping point, and how far it can be trusted."""
     from doxasim.forecast import trust
     from doxasim.forecast.bands import Band
     from doxasim.forecast.tipping_points import in_words
@@ -84,7 +86,7 @@ def tipping(result: "xr.Dataset") -> Answer:
 
 
 def by_conditions(result: "xr.Dataset", fields: dict[str, Any]) -> list[str]:
-    """Lines on each condition that differs between the draws. Its keys are added to `fields`."""
+    """Return lines on each condition that differs between the draws, and add its keys to `fields`."""
     from doxasim.forecast import by_condition
 
     lines = []
@@ -129,6 +131,7 @@ def _bounds(values: "xr.DataArray", band: "Band") -> dict[str, Any]:
 
 
 def validation(result: "xr.Dataset") -> Answer:
+    """Describe a validation: its verdict, and its scores beside those of the baselines."""
     from doxasim.forecast import trust
 
     attrs = result.attrs
@@ -151,6 +154,7 @@ def validation(result: "xr.Dataset") -> Answer:
 
 
 def ranking(result: "xr.Dataset") -> Answer:
+    """Describe a comparison of laws, with a row for each."""
     from doxasim.validate.ranking import in_words
 
     attrs, table = result.attrs, result.drop_dims(result["unit_crps"].dims[1:]).to_dataframe()

@@ -24,6 +24,7 @@ def find(llm: LLM) -> dict[str, Adapter]:
 
 
 def _read(path: Path, llm: LLM) -> Adapter:
+    """Read one adapter, and refuse it if it is incomplete or was made for another model."""
     try:
         config = json.loads((path / "adapter_config.json").read_bytes())
         base, rank = config["base_model_name_or_path"], config["r"]

@@ -75,6 +75,7 @@ class Agent:
         return Template(self.setting.prompts[name]).substitute(statement=self.statement, **fields)
 
     def hear(self, text: str) -> None:
+        """Put another agent's message before the agent's next instruction."""
         self._unanswered.append(self.prompt("heard", text=text))
 
     def say(self, instruction: str) -> Conversation[str]:
@@ -87,9 +88,9 @@ class Agent:
         self._unanswered.clear()
         return text
 
-    def probe(self, question: str, lead: str, answers: Sequence[str]) -> Conversation[Probe]:
+    def probe(self, question: str, lead: str, answers: Sequence[str], prolonging: int = 0) -> Conversation[Probe]:
         """Ask how likely each of the answers is. The question never enters the agent's history."""
-        call = self._probing(self.prompt(question), self.prompt(lead), answers)
+        call = self._probing(self.prompt(question), self.prompt(lead), answers, prolonging=prolonging)
         (reply,) = yield [call]
         return replies.probe_of(call, reply)
 
@@ -116,6 +117,7 @@ class Agent:
         return self._call(self._turn(question), answers=tuple(answers), lead=lead, **limits, **reading)
 
     def _call(self, turn: Message, **asking: Any) -> Call:
+        """Make the agent's next call. Its name and its seed follow from the number of its earlier calls."""
         self._calls += 1
         name, own = f"{self.name}#{self._calls}", self.setting.own
         messages = [*self._history, turn]

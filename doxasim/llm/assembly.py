@@ -40,6 +40,7 @@ def society(protocol: Protocol, scale: Scale, played: Played) -> Run:
 
 
 def _run(protocol: Protocol, scale: Scale, played: Played) -> Run:
+    """Make a run whose answers are those of the meetings that did not fail."""
     done, unstated = played.completed, np.full((protocol.seats, scale.size), np.nan)
     chances = np.array([unstated if meeting.chances is None else meeting.chances for meeting in done])
     answers = Answers.listed(

@@ -40,6 +40,8 @@ class Call:
     """Whether the answer must be written out, even where the model gives probabilities."""
     may_be_cut: bool = False
     """Whether a message counts even if it is cut off at `max_tokens`."""
+    prolonging: int = 0
+    """The answer after which its meeting can go on longest. An estimate of the cost assumes this one."""
 
     def is_scored(self, read_replies: bool) -> bool:
         """Say whether the model is asked for probabilities, and not for text."""

@@ -63,10 +63,9 @@ class Collector:
         other.llm, other._folder = llm, folder
         return other
 
-    def meeting_cost(self, plan: Plan, courses: int = 300) -> Cost:
-        """Return the most that one of the plan's meetings costs, in so many of the courses that chance may give it."""
-        tried = (_example(plan, str(course), self.settings[0]) for course in range(courses))
-        return max(costs.estimate([course], self.llm) for course in tried)
+    def meeting_cost(self, plan: Plan) -> Cost:
+        """Return the most that one of the plan's meetings can cost."""
+        return costs.estimate([_example(plan, "", self.settings[0])], self.llm)
 
     def check_cost(self, plan: Plan) -> Cost:
         """Return the most that the trial calls before the plan can cost."""
@@ -173,6 +172,7 @@ class Collector:
         return notices
 
     def _notices(self, findings: Sequence[trials.Findings]) -> list[Notice]:
+        """Return what the check has found in each wording."""
         return [
             Notice(
                 "stances-taken" if found.takes_stances else "stances-not-taken",
@@ -185,8 +185,8 @@ class Collector:
         """Hold the jobs a cohort at a time, so that a backend's cache still has a conversation at its next call."""
         results, meetings, size = [], self.meetings(plan), self.llm.batch_size
         with progress.task(f"Collecting {meetings:,} meetings", meetings) as advance:
-            # Progress counts calls at a dear meeting's rate, and catches up whenever a cohort ends.
-            per_call, per_job = 1 / self.meeting_cost(plan, courses=20).calls, meetings / len(jobs)
+            # Progress counts calls at the dearest meeting's rate, and catches up whenever a cohort ends.
+            per_call, per_job = 1 / self.meeting_cost(plan).calls, meetings / len(jobs)
             for cohort in (jobs[first : first + size] for first in range(0, len(jobs), size)):
                 before = runner.answered
                 results += runner.run(together(job() for job in cohort), lambda calls: advance(calls * per_call))
@@ -223,6 +223,7 @@ class Collector:
 
 
 def _example(plan: Plan, name: str, setting: Setting) -> Conversation[Meeting]:
+    """Hold the plan's example meeting under this name."""
     return plan.script.hold(Meeting(name, plan.example), setting)
 
 

@@ -28,22 +28,27 @@ class Cost(NamedTuple):
 
 
 def estimate(conversations: Iterable[Conversation[Any]], llm: LLM) -> Cost:
-    """Return the cost of these conversations, in the course that filler replies give them."""
-    return reduce(Cost.plus, (_of_a_call(call, llm) for call in asked_by(together(conversations))), Cost())
+    """Return the most that these conversations can cost."""
+    return reduce(Cost.plus, (_call_cost(call, llm) for call in asked_by(together(conversations))), Cost())
 
 
 def asked_by(conversation: Conversation[Any]) -> list[Call]:
-    """Return the calls that a conversation makes if every message is as long as it may be."""
-    calls, filler = [], "x" * _CHARACTERS_PER_TOKEN
+    """Return the calls that a conversation makes in its longest course, with every message as long as it may be."""
+    calls = []
     with suppress(StopIteration):
         ready = next(conversation)
         while True:
             calls += ready
-            ready = conversation.send([Reply(filler * call.max_tokens, [1.0] * len(call.answers)) for call in ready])
+            ready = conversation.send(list(map(_filler, ready)))
     return calls
 
 
-def _of_a_call(call: Call, llm: LLM) -> Cost:
+def _filler(call: Call) -> Reply:
+    chances = [float(answer == call.prolonging) for answer in range(len(call.answers))]
+    return Reply("x" * _CHARACTERS_PER_TOKEN * call.max_tokens, chances)
+
+
+def _call_cost(call: Call, llm: LLM) -> Cost:
     read = sum(len(message["content"]) for message in call.messages) // _CHARACTERS_PER_TOKEN
     scored, with_thoughts = call.is_scored(llm.read_replies), call.max_tokens + llm.thinking_tokens
     if llm.backend != "openai":

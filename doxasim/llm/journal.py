@@ -237,6 +237,7 @@ def _as_stored(design: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _kept(folder: Path) -> dict[str, Any]:
+    """Read the design that a folder has stored."""
     try:
         kept = json.loads((folder / DESIGN).read_text())
         format_version = int(kept.pop("format_version"))

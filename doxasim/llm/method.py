@@ -38,6 +38,7 @@ class Method(BaseModel):
 
     @classmethod
     def from_folder(cls, folder: Path) -> Self | None:
+        """Read the method that a folder has stored, or return None if it has none yet."""
         try:
             return cls.model_validate_json((folder / NAME).read_bytes())
         except FileNotFoundError:

@@ -100,6 +100,7 @@ def _packaged() -> dict[str, str]:
 
 
 def _marked(path: PathLike | None) -> dict[str, str]:
+    """Return the templates in use, with their options still marked."""
     return _packaged() | ({} if path is None else _checked(_read(path), str(path)))
 
 
@@ -113,6 +114,7 @@ def _read(path: PathLike) -> dict[str, Any]:
 
 
 def _checked(given: dict[str, Any], place: str) -> dict[str, str]:
+    """Return a user's templates, after refusing unknown names and fields. `place` names them in a message."""
     packaged = _packaged()
     for name, text in given.items():
         require_choice("prompt", name, packaged)

@@ -74,6 +74,7 @@ class Runner:
         return replies
 
     def _buy(self, calls: Sequence[Call], advance: progress.Advance) -> None:
+        """Ask the backend for those of the calls that the journal lacks."""
         new = {call.id: call for call in calls if call not in self.journal}
         advance(len(calls) - len(new))
         self.answered += len(calls)

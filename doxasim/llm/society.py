@@ -32,6 +32,7 @@ class Start(NamedTuple):
 
     @classmethod
     def from_scenario(cls, script: Script, scenario: Scenario, seed: int, repeat: int) -> "Start":
+        """Draw the network, opinions and personas of the run with this number."""
         rng = np.random.default_rng([seed, repeat])
         network, group, opinions, kind = scenario.realise(rng)
         committed = np.where(kind is not None and kind >= COMMITTED, opinions.astype(int), UNKNOWN)

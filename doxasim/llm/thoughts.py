@@ -61,16 +61,16 @@ def apart(text: str) -> Parted:
 
 
 def begin(text: str) -> bool:
-    """Whether a reply, or its first token, opens thoughts."""
+    """Say whether a reply, or its first token, opens thoughts."""
     return bool(_OPENS.match(text.lstrip()))
 
 
 def is_mark(token: str) -> bool:
-    """Whether `apart` needs this special token of a local model in the text."""
+    """Say whether `apart` needs this special token of a local model in the text."""
     return bool(_OPENS.fullmatch(token) or _CLOSES.fullmatch(token)) or token == "<|message|>"
 
 
 def closing_of(prompt: str) -> str:
-    """The tag that ends the thoughts which a prompt opens at its very end, if it does."""
+    """Return the tag that ends the thoughts which a prompt opens at its very end, if it does."""
     opened = re.search(rf"([<\[])({_NAME}[>\]])\s*\Z", prompt, re.IGNORECASE)
     return f"{opened[1]}/{opened[2]}" if opened else ""

@@ -69,6 +69,13 @@ def test_a_dry_run_calls_nothing_and_states_the_calls_of_the_run(server, tmp_pat
     assert len(server.requests) == estimate.attrs["calls"]
 
 
+@pytest.mark.parametrize(("protocol", "exchanges"), [("mutual", 2), ("stubborn", 6)])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_dry_run_counts_the_longest_course_of_a_debate(server, tmp_path, protocol, exchanges, seed):
+    options = {"cells": [(2, 5)], "repeats": 1, "protocol": protocol, "seed": seed, "dry_run": True}
+    assert api.collect_debates(llm(server), tmp_path, **options).attrs["calls"] == 2 * exchanges
+
+
 @pytest.mark.slow
 def test_debates_draw_decisions_from_the_stored_probabilities(server, tmp_path):
     data = api.collect_debates(llm(server), tmp_path, cells=[(2, 5)], repeats=300, neighbours=[1, 0, 0, 0, 0, 0, 3])

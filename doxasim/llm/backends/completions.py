@@ -145,7 +145,7 @@ class Completion(BaseModel):
         return bool(self.positions) and not self._up_to_the_answer[-1].likeliest.is_blank
 
     def begins_with_a_word(self, answers: Sequence[str]) -> bool:
-        """Whether the model wrote one of the answers as a word of a sentence, as in "A fair choice is B"."""
+        """Say whether the model wrote one of the answers as a word of a sentence, as in "A fair choice is B"."""
         from_the_answer = self.positions[len(self._up_to_the_answer) - 1 :]
         first, *rest = [one.token or one.likeliest.token or "" for one in from_the_answer] or [""]
         return spelling(first) in {*answers} & {*WORD_LETTERS} and bool(_AS_A_WORD.match("".join(rest)))
@@ -172,7 +172,7 @@ class DroppedTurns:
         self._lock = threading.Lock()
 
     def shown_by(self, call: Call, completion: Completion) -> bool:
-        """Whether the server read too few tokens for the prompt's words, or for those that it has gained."""
+        """Say whether the server read too few tokens for the prompt's words, or for those that it has gained."""
         words, tokens = sum(len(message["content"].split()) for message in call.messages), completion.prompt_tokens
         with self._lock:
             turns, words_before, tokens_before = self._last.get(call.thread, (0, 0, 0))

@@ -60,6 +60,7 @@ class Store:
         return max(recent, key=lambda entry: entry.shared_with(prompt), default=None)
 
     def keep(self, call: Call, ids: list[int], cache: Any, row: int, mask: torch.Tensor) -> None:
+        """Store one row of a batch's cache, without its padding, as that of the call's conversation."""
         if not self._budget:
             return
         real = mask[row].nonzero()[:, 0].cpu()

@@ -39,6 +39,7 @@ class ChatTokens:
         self._unspoken = {id_ for id_, content in special.items() if not thoughts.is_mark(content)}
 
     def encode(self, call: Call) -> list[int]:
+        """Return a call's prompt as token ids, up to where the model's reply goes on."""
         messages = [message | {"content": self._as_text(message["content"])} for message in call.messages]
         try:
             chat = self._render(messages)
@@ -63,6 +64,7 @@ class ChatTokens:
         return str(self.tokenizer.decode([id_ for id_ in ids if id_ not in self._unspoken]))
 
     def spellings(self, answer: str) -> list[int]:
+        """Return the ids of all tokens that spell an answer, in any letter case and with or without a space."""
         if answer not in self._vocabulary:
             raise InputError(f"No single token of this model spells {answer!r}. Use --read-replies.")
         return self._vocabulary[answer]
@@ -143,10 +145,12 @@ class LocalBackend(ABC):
         return replies.from_text(Reply(self._tokens.decode(written), tokens=len(written)), call, cut_off)
 
     def _with_room(self, call: Call) -> Call:
+        """Return the call with a limit that leaves room for thoughts, as far as the context allows."""
         left = self._context - len(self._tokens.encode(call))
         return replace(call, max_tokens=int(min(call.max_tokens + self._thinking_tokens, left)))
 
     def _within_context(self, ask: Callable[[Sequence[Call], Prompts], Replies], calls: Sequence[Call]) -> Replies:
+        """Fail the calls that are too long for the model's context, and pass the others to `ask`."""
         fitting, prompts = [], []
         for call in calls:
             prompt = self._tokens.encode(call)

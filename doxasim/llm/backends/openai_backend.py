@@ -95,6 +95,7 @@ class Backend:
         self._require_of_prompts(again, kind)
 
     def _require_of_prompts(self, refusals: Sequence[RefusalError], kind: str) -> None:
+        """Stop the run for any refusal that a single prompt cannot have caused."""
         for refusal in refusals:
             if not refusal.may_be_of_the_prompt:
                 raise self._stop(refusal, kind)
@@ -242,6 +243,7 @@ class Backend:
                 known.models = known.models | {call.adapter: model}
 
     def _ask(self, call: Call, way: str, **fields: Any) -> Completion:
+        """Send the request for one call, with its started reply and any routing to the known provider."""
         messages = list(call.messages)
         if call.lead and self._llm.lead:
             messages.append({"role": "assistant", "content": call.lead})

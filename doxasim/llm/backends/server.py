@@ -81,6 +81,7 @@ class Server:
             raise self._refusal(str(error), getattr(error, "status_code", 0), body) from None
 
     def _read(self, text: str, body: Mapping[str, Any]) -> Completion | RefusalError:
+        """Return the completion in a reply's text, or the error that the text holds in its place."""
         try:
             completion = Completion.model_validate_json(text)
         except ValidationError:
@@ -93,6 +94,7 @@ class Server:
         return completion
 
     def _refusal(self, text: str, status: int, body: Mapping[str, Any]) -> RefusalError:
+        """Make an error that hides the key, and advises an option for each field that the server names."""
         advice = " Set the key in OPENAI_API_KEY." if status == 401 else ""
         if status in (400, 422):
             named = [name for name in body if name not in ("model", "messages") and re.search(rf"\b{name}\b", text)]

@@ -123,6 +123,7 @@ class Backend(LocalBackend):
             batch = self._forward([call for call, *_ in rows], latest, batch.cache, batch.mask[going])
 
     def _read(self, calls: Sequence[Call], prompts: Prompts) -> _Batch:
+        """Run the model on the part of each prompt that no stored cache covers."""
         known, cache = self._store.recall(calls, prompts)
         mask = torch.arange(max(known)) < torch.tensor(known)[:, None]
         unread = [prompt[length:] for prompt, length in zip(prompts, known, strict=True)]
@@ -141,6 +142,7 @@ class Backend(LocalBackend):
         return _Batch(output.logits[:, -1].float(), getattr(output, self._cache_name), mask)
 
     def _sample(self, logits: torch.Tensor, uniforms: list[float]) -> list[int]:
+        """Draw each row's next token at the temperature, by its own uniform number."""
         if not self._temperature:
             return logits.argmax(-1).tolist()
         cumulative = (logits / self._temperature).softmax(-1).cumsum(-1)

@@ -78,7 +78,8 @@ class Debate(Script):
             speaker = agents[1 - listener]
             text = yield from speaker.say(speaker.prompt("argue"))
             meeting.said.append((roles[1 - listener], text))
-            if not text or (probe := (yield from _decision(agents[listener], text))).failed:
+            prolonging = "reject" if listener or self.protocol.moves_others else "ignore"
+            if not text or (probe := (yield from _decision(agents[listener], text, prolonging))).failed:
                 raise _UnreadableError
             assert meeting.decisions is not None
             meeting.decisions[listener] = probe.stated
@@ -158,9 +159,10 @@ class Debate(Script):
         return assembly.recorded(self.protocol, self.scale, played, extras)
 
 
-def _decision(listener: Agent, argument: str) -> Conversation[Probe]:
+def _decision(listener: Agent, argument: str, prolonging: str = "reject") -> Conversation[Probe]:
+    """Have an agent hear an argument, and ask whether it accepts, rejects or ignores it."""
     listener.hear(argument)
-    return listener.probe("decide", "decide_lead", DECISIONS)
+    return listener.probe("decide", "decide_lead", DECISIONS, DECISIONS.index(prolonging))
 
 
 def _stubborn_outcome(exchange: Exchange) -> Conversation[Outcome]:

@@ -24,6 +24,7 @@ class Poll(Script):
     writes_messages = False
 
     def hold(self, meeting: Meeting, setting: Setting) -> Conversation[Meeting]:
+        """Ask each free mover in the order of the roles. One failed question fails the meeting."""
         parties = meeting.situation.parties
         meeting.cell, meeting.chances = self._cell(meeting.situation), np.full((len(parties), self.scale.size), np.nan)
         now = [party.opinion if party.committed == UNKNOWN else party.committed for party in parties]
@@ -80,12 +81,15 @@ class Poll(Script):
         return ", then ".join(map(menu.shown, party.answers[-self.memory :]))
 
     def _cell(self, situation: Situation) -> str:
+        """Return the class of situations under which a failure of this one is counted."""
         return ",".join(self.scale.labels[opinion] for opinion in situation.opinions)
 
     def _result(self, situation: Situation, answers: Sequence[int]) -> str:
+        """Say in words how a meeting ended, by which the examples in a report are grouped."""
         return f"{np.not_equal(situation.opinions, answers).sum()} of {len(answers)} moved"
 
     def _trials(self) -> list[Situation]:
+        """Return the situations that are asked in the check."""
         return self.spread(_TRIALS + self.memory, seed=0)[-_TRIALS:]
 
     def check(self, setting: Setting) -> Conversation[trials.Findings]:

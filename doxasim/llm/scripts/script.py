@@ -137,6 +137,7 @@ class Script(ABC):
         return by_value.read(text).with_personas(map(int, personas.split(",")))
 
     def _written(self, situation: Situation) -> str:
+        """Write the parties of a situation as `_parties` reads them."""
         return ",".join(str(self.scale.low + opinion) for opinion in situation.opinions)
 
     def read(self, text: str) -> Situation:

@@ -55,6 +55,7 @@ def read(path: Path, scale: str | None) -> tuple[pd.DataFrame, list[Notice]]:
 
 
 def _json_lines(path: Path) -> pd.DataFrame:
+    """Read a JSON Lines file as a table of text."""
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
     require_memory(f"Reading {path}", path.stat().st_size * _JSON_BYTES_IN_MEMORY_PER_BYTE)

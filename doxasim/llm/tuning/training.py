@@ -116,6 +116,7 @@ def _precision(settings: Training) -> str:
 
 
 def _base(llm: LLM, settings: Training) -> Any:
+    """Load the base model in the precision of the training."""
     dtype = getattr(torch, _precision(settings))
     options = {"device_map": "auto"} if torch.cuda.is_available() else {}
     if settings.four_bit:
