@@ -3,7 +3,8 @@
 from doxasim.protocols.protocol import Protocol, Usual
 
 _ROLES = ("discussant", "opponent")
-_USUAL = Usual("debates", meetings="debates", law="transition")
+_PROMPTS = ("persona", "heard", "neighbours", "argue", "decide", "decide_lead")
+_USUAL = Usual("debates", meetings="debates", law="transition", prompts=_PROMPTS)
 
 STUBBORN = Protocol("stubborn", _ROLES, usual=_USUAL)
 MUTUAL = Protocol("mutual", _ROLES, movers=_ROLES, usual=_USUAL)

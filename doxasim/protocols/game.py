@@ -5,6 +5,9 @@ from doxasim.protocols.memories import Exchanges
 from doxasim.protocols.protocol import Protocol, Usual
 from doxasim.protocols.timings import InTurn
 
+_COLUMNS = ("run", "step", "agent", "partner", "opinion", "partner_opinion")
+_PROMPTS = ("game", "game_subject", "game_round", "game_first", "answer_lead", "traits")
+
 GAME = Protocol(
     "game",
     roles=("agent", "partner"),
@@ -12,5 +15,5 @@ GAME = Protocol(
     exposure=Partners(hears="afterwards"),
     timing=InTurn(each_calls_once=False),
     memory=Exchanges(usual_length=5),
-    usual=Usual("games", columns=("run", "step", "agent", "partner", "opinion", "partner_opinion"), law="memory"),
+    usual=Usual("games", columns=_COLUMNS, law="memory", prompts=_PROMPTS),
 )

@@ -29,6 +29,8 @@ class Usual:
     """The columns that its table needs, if they do not follow from the roles."""
     scale: Scale = DEBATE_SCALE
     law: str = "response"
+    prompts: tuple[str, ...] = ("meeting", "meeting_heard", "meeting_unheard", "answer_lead", "traits")
+    """The templates that its collections use. Stored hashes rest on them and on their order."""
 
 
 @dataclass(frozen=True)
@@ -129,11 +131,3 @@ class Protocol:
     def includes(self, other: "Protocol") -> bool:
         """Whether a law that was fitted under this protocol knows every move of the other one."""
         return self.can_share_agents(other) and set(other.movers) <= set(self.movers)
-
-    # The six below go once nothing asks for them.
-    kind = property(lambda self: self.usual.kind)
-    default_scale = property(lambda self: self.usual.scale)
-    is_debate = property(lambda self: self.usual.kind == "debates")
-    has_rounds = property(lambda self: self.usual.kind == "dyads")
-    is_game = property(lambda self: self.usual.kind == "games")
-    reads = property(lambda self: self.usual.kind == "views")

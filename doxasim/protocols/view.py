@@ -4,10 +4,12 @@ from doxasim.protocols.exposures import Neighbours
 from doxasim.protocols.protocol import Protocol, Usual
 from doxasim.protocols.timings import AtOnce
 
+_PROMPTS = ("view", "view_past", "view_heard", "view_count", "view_alone", "unfollow", "answer_lead", "traits")
+
 VIEW = Protocol(
     "view",
     roles=("listener", "speaker"),
     exposure=Neighbours(),
     timing=AtOnce(),
-    usual=Usual("views", meetings="answers", columns=("run", "sweep", "agent", "opinion")),
+    usual=Usual("views", meetings="answers", columns=("run", "sweep", "agent", "opinion"), prompts=_PROMPTS),
 )
