@@ -18,6 +18,8 @@ pytestmark = pytest.mark.slow
 QUICK = {"chains": 2, "warmup": 100, "draws": 100}
 # A stubborn debate is the first half of a mutual one, and the last test here has it.
 EACH_KIND = [name for name in PROTOCOLS if name != "stubborn"]
+# Two sheep who copy each other in both rounds of a discussion end where they began, so fewer seem to move.
+MARGINS = {"dyad": 1.15}
 ALIKE = dict.fromkeys(FOLLOWING, 0.4)
 
 
@@ -37,7 +39,7 @@ def test_by_default_agents_who_differ_by_a_trait_get_a_law_that_knows_it(name):
         true = (1 - NOISE) * (1 - following) + NOISE / 3
         assert holds_out[f"temper={temper}"] == pytest.approx(true, abs=0.12)
     assert ("law-for-traits" in json.loads(fit.attrs["notice_codes"])) == (PROTOCOLS[name].usual.law != "response")
-    assert moved(fit, "sheep") > 1.5 * moved(fit, "mule")
+    assert moved(fit, "sheep") > MARGINS.get(name, 1.5) * moved(fit, "mule")
 
 
 @pytest.mark.parametrize(("name", "law"), [("stubborn", "transition"), ("game", "memory"), ("dyad", "kernel")])
@@ -95,7 +97,8 @@ def test_a_users_law_sees_traits_and_conditions_in_its_fit_and_its_forecasts(nam
     assert fit["summary"]["mean"].to_series().to_dict() == pytest.approx(FOLLOWING, abs=0.07)
     assert "parts" not in fit.children
     sheep = moved(fit, "sheep", given={"volume": 1})
-    assert sheep > 1.3 * max(moved(fit, "mule", given={"volume": 1}), moved(fit, "sheep", given={"volume": 0.25}))
+    slower = moved(fit, "mule", given={"volume": 1}), moved(fit, "sheep", given={"volume": 0.25})
+    assert sheep > MARGINS.get(name, 1.3) * max(slower)
 
 
 def test_a_numeric_trait_reaches_a_users_law_as_a_number():
