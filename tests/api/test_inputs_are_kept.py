@@ -13,7 +13,7 @@ from click.testing import CliRunner
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from doxasim import InputError, api
+from doxasim import InputError, api, protocols
 from doxasim.cli import main
 from doxasim.records import ready
 
@@ -90,7 +90,8 @@ def commands(group, prefix=""):
 
 def test_every_command_has_a_case():
     left_out = {name for name in commands(main) if not any(case.line.startswith(f"{name} ") for case in CASES)}
-    assert left_out == READ_NO_FILE
+    # The command of each protocol is `collect network` under another name.
+    assert left_out - {f"collect {name}" for name in protocols.BUILT_IN} == READ_NO_FILE
 
 
 def contents():
