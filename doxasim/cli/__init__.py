@@ -1,14 +1,11 @@
-"""The command line. Each module beside this one that has a `command` adds it.
+"""The command line. The modules beside this one define its commands, by topic.
 
 A command imports its function of `doxasim.api` only when it is used, so `doxasim --help` is quick.
 """
 
-import importlib
-import pkgutil
-
 import click
 
-from doxasim.cli import running
+from doxasim.cli import collecting, data, fitting, forecasting, reporting, running, studies
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 120})
@@ -18,6 +15,7 @@ def main() -> None:
     running.set_up_jax()
 
 
-for _found in pkgutil.iter_modules(__path__, f"{__name__}."):
-    if _command := getattr(importlib.import_module(_found.name), "command", None):
-        main.add_command(_command)
+for _module in data, collecting, fitting, forecasting, studies, reporting:
+    for _value in vars(_module).values():
+        if isinstance(_value, click.Command):
+            main.add_command(_value)

@@ -1,4 +1,4 @@
-"""`doxasim rerun`."""
+"""The commands that forecast a society."""
 
 from typing import Any
 
@@ -8,8 +8,21 @@ from doxasim.cli.commands import command_for
 from doxasim.cli.running import Answer
 
 
+@command_for("simulate")
+def simulate(**given: Any) -> Answer:
+    """Forecast a society from a fit, or from a ready fit's name."""
+    return answers.forecast(api.simulate(**given))
+
+
+@command_for("tipping")
+def tipping(**given: Any) -> Answer:
+    """Find the least share of committed agents that brings most of the others to their side."""
+    answer = answers.tipping(api.tipping(**given))
+    return answer._replace(text=f"{answer.text}\nDrew {given['figure']}") if given["figure"] else answer
+
+
 @command_for("rerun")
-def command(**given: Any) -> Answer:
+def rerun(**given: Any) -> Answer:
     """Make a forecast or a tipping point again, from what its file records."""
     result = api.rerun(**given)
     text, fields, _ = answers.forecast(result) if result.attrs["kind"] == "run" else answers.tipping(result)
