@@ -123,14 +123,14 @@ def _mirror(opinion: Array, options: Array) -> Array:
 class Discussing(Behaviour):
     """The agent takes the opinion at which a whole discussion between its own stance and its partner's may end.
 
-    Its parameters are the log-probabilities of those ends, by (own stance, partner's stance, point of the grid).
+    Its parameters are the log-probabilities of those ends, by (persona, own stance, partner's stance, point).
     """
 
     grid: Grid
 
     def predict(self, params: Array, view: Situation) -> Array:
         stances = (jnp.round(x - self.grid.scale.low).astype(jnp.int32) for x in (view.own, view.others[0]))
-        return jnp.asarray(params)[*stances]
+        return jnp.asarray(params)[view.persona if len(params) > 1 else 0, *stances]
 
 
 def play(

@@ -19,8 +19,10 @@ from doxasim.surrogate.behaviour import Situation, Tree
 from doxasim.surrogate.hearing import Sharded, lookup
 from doxasim.surrogate.lanes import running
 from doxasim.surrogate.lanes.running import Step
+from doxasim.surrogate.lanes.societies import first_entry
 from doxasim.surrogate.links import Links
 from doxasim.surrogate.rules import Rule
+from doxasim.surrogate.states import Cell, Lookup
 
 # The sequential order holds up to so many meetings at once, in a society so large that they seldom share an agent.
 _AT_ONCE, _LARGE = 64, 4096
@@ -37,6 +39,8 @@ class Timetable(NamedTuple):
     blocks: int
     reads: int | None
     groups: int
+    lookups: tuple[Lookup, Lookup] | None
+    """The movers' places in `World.thresholds`, or None if the behaviours themselves are asked for each answer."""
 
 
 class World(NamedTuple):
@@ -47,6 +51,7 @@ class World(NamedTuple):
     group: Any
     persona: Any
     kind: Any
+    thresholds: Any
     links: Links | Sharded | None
     """None if no law hears the neighbours, or if the population is fully mixed."""
 
@@ -63,7 +68,9 @@ class State(NamedTuple):
     """The count of each opinion, where that is every caller's neighbourhood."""
 
 
-def advance(rule: Rule, batch: Batch, timetable: Timetable, sweeps: range, device: Any) -> Iterator[Step]:
+def advance(
+    rule: Rule, thresholds: NDArray | None, batch: Batch, timetable: Timetable, sweeps: range, device: Any
+) -> Iterator[Step]:
     """Run sweeps on a device. Without one, the links of the batch's one society are split over all devices."""
     draws, links = np.arange(len(batch.keys)), None
 
@@ -75,7 +82,7 @@ def advance(rule: Rule, batch: Batch, timetable: Timetable, sweeps: range, devic
     if is_heard and not split:
         links = Links(*map(by_draw, _padded(batch.links)))
     own = replace(rule, rewiring=None, most_fitted=0), batch.keys, by_draw(batch.group), by_draw(batch.persona)
-    world = World(*own, batch.kind, links)
+    world = World(*own, batch.kind, thresholds, links)
     if split:
         world = world._replace(links=hearing.split(Links(*(array[0] for array in batch.links))))
     else:
@@ -210,13 +217,14 @@ def _meet(timetable: Timetable, world: World, sweep: Array, state: State, number
             heard = hearing.at_most(timetable.reads, heard, stream, numbers.astype(jnp.uint32))
 
     memory = [jax.tree.map(partial(lookup, index=seats[seat]), state.memory) for seat in rule.protocol.mover_seats]
-    hold = partial(_hold, rule, luck.sweep_stream(key, 0 * sweep if rule.frozen else sweep))
+    hold = partial(_hold, world, timetable.lookups, luck.sweep_stream(key, 0 * sweep if rule.frozen else sweep))
     after, memory = jax.vmap(hold)(index, held, laws, free, personas, memory, around, heard if rule.alone else None)
     return held, free, around, after[: len(rule.movers)], memory[: len(rule.movers)]
 
 
 def _hold(
-    rule: Rule,
+    world: World,
+    lookups: tuple[Lookup, Lookup] | None,
     stream: tuple,
     word: Array,
     held: list[Array],
@@ -228,19 +236,27 @@ def _hold(
     heard: Array | None,
 ) -> tuple[list[Array], list[Tree]]:
     """Hold one meeting, and return each mover's answer and next state. A mover's luck is a hash of the one before."""
-    announced: Array | int = behaviour.SILENT
+    rule, stances = world.rule, list(map(world.rule.grid.stance_of, held))
+    announced = choice = jnp.int32(behaviour.SILENT)
 
     def decide(turn: int, view: Situation) -> Array:
-        nonlocal word, announced
+        nonlocal word, announced, choice
         seat, word = rule.protocol.mover_seats[turn], luck.bits(stream, word)
-        choice = behaviour.pick(rule.weights(laws[seat], view._replace(announced=announced), turn), luck.uniform(word))
+        if lookups:
+            cell = Cell(0, laws[seat], personas[seat], stances[seat], stances[1 - seat], around, choice, announced)
+            row = lookup(world.thresholds, first_entry(lookups[turn], cell) + np.arange(lookups[turn].width))
+            choice = (row <= word >> (32 - luck.CHANCE_BITS)).sum(dtype=jnp.int32)
+        else:
+            view = view._replace(announced=announced) if turn and rule.is_answered else view
+            choice = behaviour.pick(rule.weights(laws[seat], view, turn), luck.uniform(word))
         if rule.announces and not turn:
             choice, announced = jnp.divmod(choice, len(steps.STEPS))
         elif rule.is_answered:
             announced = steps.seen_step(rule.grid.scale, held[0], held[1], choice)
-        return jnp.where(free[seat], choice, held[seat])
+        choice = jnp.where(free[seat], choice, held[seat])
+        return choice
 
-    before = [rule.grid.stance_of(point) * rule.grid.per_step for point in held]
+    before = [stance * rule.grid.per_step for stance in stances]
     views, answers = behaviour.play(rule.protocol, rule.options, before, memory, decide, around, personas, heard)
     return answers, list(map(rule.remember, behaviour.afterwards(rule.protocol, views, answers, before), answers))
 

@@ -25,6 +25,7 @@ from doxasim.surrogate.lanes.running import Step
 from doxasim.surrogate.rules import Rule
 from doxasim.surrogate.schedules import Schedule
 from doxasim.surrogate.tables import Layout, MeetingTable, Table
+from doxasim.surrogate.thresholds import AT_ONCE
 
 SHARING = 16
 LEAST_AGENTS = 100_000
@@ -76,8 +77,13 @@ class Path:
         """Run some sweeps of a batch in place. Each is a step of its own if the schedule looks at every sweep."""
         schedule = self.schedule
         if self.layout is None or table is None:
-            timetable = general.Timetable(schedule.order, schedule.blocks, self.scenario.reads, batch.groups)
-            return general.advance(rule, batch, timetable, sweeps, None if schedule.shard else device)
+            # JAX too looks up the answers of agents who meet in pairs and have no state, which spares it the law.
+            form, thresholds, lookups = None if rule.alone else _layout(rule, self.scenario), None, None
+            if form and not len(form.states.later):
+                own = tables.tabulate_meetings(rule, form)
+                thresholds, lookups = own.thresholds.values[:-AT_ONCE].reshape(rule.draws, -1), own.lookups
+            timetable = general.Timetable(schedule.order, schedule.blocks, self.scenario.reads, batch.groups, lookups)
+            return general.advance(rule, thresholds, batch, timetable, sweeps, None if schedule.shard else device)
         if isinstance(table, MeetingTable):
             states = self.layout.states
             return running.meet(
@@ -88,9 +94,8 @@ class Path:
 
 def choose(rule: Rule, scenario: Scenario, schedule: Schedule, steady: bool = False) -> Path:
     """Choose the path. A checkpoint needs a `steady` size of batch, which the machine does not decide."""
-    draws, agents, layout = rule.draws, scenario.agents, None
-    if _suits_a_kernel(rule, scenario, schedule):
-        layout = tables.layout(rule, len(scenario.traits.personas) if scenario.traits else 1)
+    draws, agents = rule.draws, scenario.agents
+    layout = _layout(rule, scenario) if _suits_a_kernel(rule, scenario, schedule) else None
     if layout is None and (rule.aware or rule.alone) and 2 * _edges(scenario) > MOST_NARROW_ENDS:
         raise InputError(f"This order or law takes a network of up to {MOST_NARROW_ENDS:,} edge ends.")
 
@@ -107,6 +112,10 @@ def choose(rule: Rule, scenario: Scenario, schedule: Schedule, steady: bool = Fa
     if layout is None:
         workers = 1 if schedule.shard else max(workers, jax.local_device_count())
     return Path(scenario, schedule, layout, size, workers, draws <= size and agents >= LEAST_AGENTS and _cores() > 1)
+
+
+def _layout(rule: Rule, scenario: Scenario) -> Layout | None:
+    return tables.layout(rule, len(scenario.traits.personas) if scenario.traits else 1)
 
 
 def _suits_a_kernel(rule: Rule, scenario: Scenario, schedule: Schedule) -> bool:

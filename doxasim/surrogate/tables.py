@@ -76,9 +76,14 @@ def _layout(structure: Any, leaves: tuple, personas: int) -> Layout | None:
 
 def tabulate(rule: Rule, form: Layout) -> Table:
     """Fill the table of each of the rule's draws, by asking its behaviours."""
-    rule = _answering(rule)
     if rule.alone:
-        return readings.tabulate(rule, form.states, form.shapes[0])
+        return readings.tabulate(_answering(rule), form.states, form.shapes[0])
+    return tabulate_meetings(rule, form)
+
+
+def tabulate_meetings(rule: Rule, form: Layout) -> MeetingTable:
+    """Fill the table of agents who meet in pairs, in which every cell is listed."""
+    rule = _answering(rule)
     require_memory(f"Making {rule.draws:,} draws", 4 * rule.draws * sum(form.entries))
     thresholds, starts = Thresholds.empty(rule.draws, sum(form.entries)), [0, form.entries[0]]
     cells, trees = jax.device_put((list(map(states.all_cells, form.shapes)), form.states.trees))

@@ -21,7 +21,7 @@ class Thresholds(NamedTuple):
 
     @classmethod
     def empty(cls, draws: int, entries: int) -> "Thresholds":
-        return cls(np.empty(draws * entries + AT_ONCE, np.int32), np.arange(draws, dtype=np.uint32) * entries)
+        return cls(np.empty(draws * entries + AT_ONCE, np.uint32), np.arange(draws, dtype=np.uint32) * entries)
 
     def fill(self, weights: NDArray, first_draw: int = 0, start: int = 0) -> None:
         """Enter weights by (draw, cell, outcome), from this draw on and from this place among each draw's entries."""
@@ -39,5 +39,5 @@ def _cumulate(weights: NDArray, firsts: NDArray, start: int, values: NDArray) ->
             units = 2.0**CHANCE_BITS / total
             for outcome in range(weights.shape[2] - 1):
                 below += weights[draw, cell, outcome]
-                values[place] = np.int32(below * units + 0.5)
+                values[place] = np.uint32(below * units + 0.5)
                 place += np.uint64(1)

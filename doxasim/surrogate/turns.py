@@ -62,7 +62,7 @@ def _draw_all(calling: Calling, sweep: int, turns: NDArray) -> None:
 
 
 @inlined
-def links_of(links: Links, society: int) -> Links:
+def pick_links(links: Links, society: int) -> Links:
     """Pick one society's links. They repeat if there are fewer of them than societies."""
     own = society % len(links.offsets)
     return Links(links.offsets[own], links.neighbours[own], links.weights[own])
@@ -71,7 +71,7 @@ def links_of(links: Links, society: int) -> Links:
 @kernel
 def draw(calling: Calling, society: int, sweep: int, turns: NDArray) -> None:
     """Fill `turns` for one society. Agents who each call once are shuffled as they go, which reads links in order."""
-    links, agents, seats = links_of(calling.links, society), len(turns), len(calling.seats)
+    links, agents, seats = pick_links(calling.links, society), len(turns), len(calling.seats)
     stream, shuffled = wide_bits(calling.keys[society], sweep), calling.in_turn and calling.each_calls_once
     for turn in range(agents):
         word = wide_bits(stream, turn)

@@ -18,4 +18,5 @@ def stepping(tables, protocol, scale, draws, frozen=False):
 
 
 def on_general_path():
-    return mock.patch.object(paths, "_suits_a_kernel", return_value=False)
+    """Find no table for any rule, so that JAX asks the behaviours for each answer."""
+    return mock.patch.object(paths, "_layout", return_value=None)

@@ -108,7 +108,7 @@ def test_under_a_dyad_law_each_agent_takes_an_end_of_its_own_stance_pair():
     own, other, which = np.indices((5, 5, 2))
     ends, grid = own * 5 + other + 7 * which, Grid.fine(DYAD_SCALE)
     logits = np.where((ends[..., None] == np.arange(grid.size)).any(axis=2), 0, -np.inf).astype(np.float32)
-    rule = from_behaviour(Discussing(grid), logits[None], DYAD, grid)
+    rule = from_behaviour(Discussing(grid), logits[None, None], DYAD, grid)
     scenario = Scenario(Mixed(4000), shares=(1, 0, 0, 0, 3), scale=DYAD_SCALE)
     counts, chance = engine.run(rule, scenario, engine.Schedule(2), 0).counts, np.array([1, 0, 0, 0, 3]) / 4
     expected = np.bincount(ends.ravel(), (chance[own] * chance[other] / 2).ravel(), grid.size)

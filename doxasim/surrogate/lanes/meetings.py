@@ -10,7 +10,7 @@ from doxasim.protocols.steps import STEPS, Neighbourhood
 from doxasim.surrogate import luck, turns
 from doxasim.surrogate.kernels import AHEAD, FAR, inlined, kernel
 from doxasim.surrogate.lanes import societies
-from doxasim.surrogate.lanes.societies import Agent, Society, agent_at, cell_of, count_one, outcome, remember
+from doxasim.surrogate.lanes.societies import Agent, Society, agent_at, cell_for, count_one, outcome, remember
 from doxasim.surrogate.lanes.vectors import add_at, any_lane, filled, load, store, take, where
 from doxasim.surrogate.states import Lookup
 from doxasim.surrogate.tables import MeetingTable
@@ -69,7 +69,7 @@ def run(
                 continue
             if len(calling.keys):
                 turns.draw(calling, number, first + sweep, room.turns)
-            stream = societies.stream_of(society, 0 if terms.frozen else first + sweep)
+            stream = societies.luck_stream(society, 0 if terms.frozen else first + sweep)
             _sweep(society, table, terms, room, firsts, stream, counts[number, sweep])
             if not terms.counts_answers:
                 societies.count_all(society, counts[number, sweep])
@@ -116,10 +116,10 @@ def _sweep(
             around = _neighbourhood(society, terms, room, before, caller, one, other)
             if terms.frozen:
                 sees = take(terms.aware, one.law) | take(terms.aware, other.law)
-                index += societies.mark_of(room.heard, lanes) * sees
+                index += societies.hash_heard(room.heard, lanes) * sees
 
         word = luck.bits(stream, index)
-        said = meant = outcome(thresholds, firsts, table.lookups[0], cell_of(one, mine, theirs, around, 0, 0, 0), word)
+        said = meant = outcome(thresholds, firsts, table.lookups[0], cell_for(one, mine, theirs, around, 0, 0, 0), word)
         if terms.announces:
             said = meant // _STEPS
             meant = meant - said * _STEPS
@@ -128,17 +128,17 @@ def _sweep(
         said, replied = where(one.free, said, one.opinion), other.opinion
         store(now, caller, said)
         if terms.mutual:
-            cell = cell_of(other, theirs, mine, around, said, meant, 0)
+            cell = cell_for(other, theirs, mine, around, said, meant, 0)
             replied = outcome(thresholds, firsts, table.lookups[1], cell, luck.bits(stream, word))
             replied = where(other.free, replied, other.opinion)
             store(now, guest, replied)
 
         if len(terms.later):
-            cell_of_caller = cell_of(one, mine, theirs, around, replied, 0, said)
-            remember(society, caller, terms.later, terms.later_lookups[0], cell_of_caller)
+            callers_cell = cell_for(one, mine, theirs, around, replied, 0, said)
+            remember(society, caller, terms.later, terms.later_lookups[0], callers_cell)
             if terms.mutual:
-                cell_of_guest = cell_of(other, theirs, mine, around, said, 0, replied)
-                remember(society, guest, terms.later, terms.later_lookups[1], cell_of_guest)
+                guests_cell = cell_for(other, theirs, mine, around, said, 0, replied)
+                remember(society, guest, terms.later, terms.later_lookups[1], guests_cell)
         if terms.counts_answers:
             count_one(society, caller, one.free, said, counts)
             if terms.mutual and guest != agents:

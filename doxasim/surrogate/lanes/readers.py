@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from doxasim.surrogate import luck
 from doxasim.surrogate.kernels import inlined, kernel
 from doxasim.surrogate.lanes import societies
-from doxasim.surrogate.lanes.societies import Agent, Society, cell_of, outcome
+from doxasim.surrogate.lanes.societies import Agent, Society, cell_for, outcome
 from doxasim.surrogate.lanes.vectors import add_at, filled, load, store, take, where
 from doxasim.surrogate.readings import ADDITIVE, ONE_VOICE, ReadingTable
 from doxasim.surrogate.states import Lookup
@@ -58,7 +58,10 @@ def run(
     """
     society, waiting = societies.pick(batch, 0), 0
     lanes, agents, size = society.lanes, len(society.group), len(society.stances)
-    stream, firsts = societies.stream_of(society, 0 if terms.frozen else sweep), load(table.thresholds.firsts, 0, lanes)
+    stream, firsts = (
+        societies.luck_stream(society, 0 if terms.frozen else sweep),
+        load(table.thresholds.firsts, 0, lanes),
+    )
     for number in range(first, agents):
         if waiting == len(room.waiting):
             return number, waiting
@@ -72,7 +75,7 @@ def run(
             if broadcast:
                 add_at(heard, load(before, agents, lanes), 1)
             if terms.frozen:
-                index = luck.fold(index, agent.opinion) + societies.mark_of(heard, lanes)
+                index = luck.fold(index, agent.opinion) + societies.hash_heard(heard, lanes)
         word = luck.bits(stream, index)
 
         if table.form == ADDITIVE:
@@ -82,8 +85,8 @@ def run(
             if table.form == ONE_VOICE:
                 rank = (size - _any_voice(society, before, number, voices, luck.bits(stream, word))) * (voices > 0)
             else:
-                rank = _rank(table.binomials, heard, lanes)
-            cell = cell_of(agent, agent.opinion, rank, 0, 0, 0, 0)
+                rank = _rank(table.binomials, heard, voices, lanes)
+            cell = cell_for(agent, agent.opinion, rank, 0, 0, 0, 0)
             said = outcome(table.thresholds.values, firsts, table.lookup, cell, word)
         else:
             room.waiting[waiting] = number
@@ -108,7 +111,7 @@ def _settle(society: Society, terms: Terms, number: Any, agent: Agent, said: Any
     said = where(agent.free, said, agent.opinion)
     store(society.opinions, number, said)
     if len(terms.later):
-        cell = cell_of(agent, agent.opinion, 0, 0, 0, 0, said)
+        cell = cell_for(agent, agent.opinion, 0, 0, 0, 0, said)
         societies.remember(society, number, terms.later, terms.later_lookup, cell)
 
 
@@ -125,11 +128,13 @@ def _any_voice(society: Society, before: NDArray, agent: int, voices: int, word:
 
 
 @inlined
-def _rank(binomials: NDArray, heard: NDArray, lanes: tuple) -> Any:
-    rank = voices = filled(0, np.uint32, lanes)
-    for opinion in range(len(heard)):
-        voices += load(heard, opinion, lanes)
-        rank += take(binomials[opinion], voices)
+def _rank(binomials: NDArray, heard: NDArray, voices: int, lanes: tuple) -> Any:
+    """Return the place of what is heard in a `ReadingTable`. The first and the last term need no look-up by lane."""
+    so_far = load(heard, 0, lanes)
+    rank = so_far + binomials[len(heard) - 1, voices]
+    for opinion in range(1, len(heard) - 1):
+        so_far += load(heard, opinion, lanes)
+        rank += take(binomials[opinion], so_far)
     return rank
 
 

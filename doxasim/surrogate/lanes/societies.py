@@ -9,11 +9,11 @@ from doxasim.prefetching import prefetch
 from doxasim.society.events import COMMITTED
 from doxasim.surrogate import luck
 from doxasim.surrogate.kernels import AHEAD, inlined, kernel
-from doxasim.surrogate.lanes.vectors import add_at, filled, load, passed, store, take, where
+from doxasim.surrogate.lanes.vectors import add_at, any_lane, filled, load, passed, store, take, where
 from doxasim.surrogate.links import Links
 from doxasim.surrogate.states import Cell, Lookup
 from doxasim.surrogate.thresholds import AT_ONCE
-from doxasim.surrogate.turns import links_of
+from doxasim.surrogate.turns import pick_links
 
 
 class Society(NamedTuple):
@@ -47,14 +47,14 @@ class Agent(NamedTuple):
 @inlined
 def pick(batch: Society, number: int) -> Society:
     """Return one society of a batch. Links, groups and personas repeat if there are fewer of them."""
-    shared = links_of(batch.links, number), batch.group[number % len(batch.group)]
+    shared = pick_links(batch.links, number), batch.group[number % len(batch.group)]
     own = batch.keys[number], batch.opinions[number], batch.kind[number], batch.memory[number], batch.tally[number]
     persona = batch.persona[number % len(batch.persona)]
     return Society(batch.lanes, batch.groups, batch.stances, *shared, persona, *own)
 
 
 @inlined
-def stream_of(society: Society, sweep: int) -> tuple:
+def luck_stream(society: Society, sweep: int) -> tuple:
     return luck.sweep_stream((load(society.keys, 0, society.lanes), load(society.keys, 1, society.lanes)), sweep)
 
 
@@ -71,32 +71,49 @@ def agent_at(society: Society, opinions: NDArray, agent: Any) -> Agent:
 
 
 @inlined
-def cell_of(
+def cell_for(
     agent: Agent, own: Any, other: Any, neighbourhood: Any, other_now: Any, announced: Any, answer: Any
 ) -> Cell:
     return Cell(agent.state, agent.law, agent.persona, own, other, neighbourhood, other_now, announced, answer)
 
 
 @inlined
-def place_of(lookup: Lookup, cell: Cell) -> Any:
+def first_entry(lookup: Lookup, cell: Cell) -> Any:
     """Return where a cell's entries begin."""
     by = lookup.strides
-    place = lookup.start + cell.own * by.own + cell.other * by.other + cell.announced * by.announced
-    # Most tables have none of the other axes.
-    if by.state | by.law | by.persona | by.neighbourhood | by.other_now | by.answer:
-        place += cell.state * by.state + cell.law * by.law + cell.persona * by.persona + cell.answer * by.answer
-        place += cell.neighbourhood * by.neighbourhood + cell.other_now * by.other_now
+    place = lookup.start + cell.own * by.own + cell.other * by.other
+    # Most tables have few of the other axes.
+    if by.announced:
+        place += cell.announced * by.announced
+    if by.state:
+        place += cell.state * by.state
+    if by.other_now | by.answer:
+        place += cell.other_now * by.other_now + cell.answer * by.answer
+    if by.law | by.persona | by.neighbourhood:
+        place += cell.law * by.law + cell.persona * by.persona + cell.neighbourhood * by.neighbourhood
     return place
 
 
 @inlined
 def outcome(thresholds: NDArray, firsts: Any, lookup: Lookup, cell: Cell, word: Any) -> Any:
     """Return the outcome on which 32 random bits fall in this cell. `firsts` has where each lane's table begins."""
-    place, chance = firsts + place_of(lookup, cell), word >> (32 - luck.CHANCE_BITS)
-    found = passed(thresholds, place, chance, lookup.width)
-    for first in range(AT_ONCE, lookup.width, AT_ONCE):
-        found += passed(thresholds, place + first, chance, lookup.width - first)
-    return found
+    first, chance = firsts + first_entry(lookup, cell), word >> (32 - luck.CHANCE_BITS)
+    place, left = first, lookup.width
+    # A long row is bisected until one instruction can compare what is left of it.
+    while left > AT_ONCE or left == 1:
+        half, left = (left + 1) // 2, left // 2
+        place = where(chance >= take(thresholds, place + (half - 1)), place + half, place)
+    return place - first + passed(thresholds, place, chance, left) if left else place - first
+
+
+@inlined
+def add_one(counts: NDArray, first: Any, rows: int, row: Any, lanes: tuple) -> None:
+    """Add 1 to the row `first + row` of each lane. Where `rows` are few, it is quicker to add a mask to each."""
+    if 2 * rows > len(lanes):
+        add_at(counts, filled(row, np.uint32, lanes) + first, 1)
+        return
+    for one in range(rows):
+        store(counts, first + one, load(counts, first + one, lanes) + (row == one))
 
 
 @inlined
@@ -106,11 +123,11 @@ def listen(society: Society, opinions: NDArray, agent: Any, heard: NDArray) -> N
     for opinion in range(len(heard)):
         store(heard, opinion, filled(0, np.uint32, lanes))
     for slot in range(links.offsets[agent], links.offsets[agent + 1]):
-        add_at(heard, load(opinions, links.neighbours[np.uint64(slot)], lanes), 1)
+        add_one(heard, 0, len(heard), load(opinions, links.neighbours[np.uint64(slot)], lanes), lanes)
 
 
 @inlined
-def mark_of(heard: NDArray, lanes: tuple) -> Any:
+def hash_heard(heard: NDArray, lanes: tuple) -> Any:
     """Return the sum of `luck.MARKS` over the voices that were heard."""
     mark = filled(0, np.uint32, lanes)
     for opinion in range(len(heard)):
@@ -122,7 +139,11 @@ def mark_of(heard: NDArray, lanes: tuple) -> Any:
 def count_one(society: Society, agent: Any, free: Any, opinion: Any, counts: NDArray) -> None:
     """Add an opinion to `counts`, by (class and point, lane). A class is a group, with the committed after the free."""
     points = len(society.stances)
-    add_at(counts, where(free, opinion, opinion + society.groups * points) + society.group[agent] * points, 1)
+    first = society.group[agent] * points
+    if len(society.kind) and any_lane(free ^ True):
+        add_at(counts, where(free, opinion, opinion + society.groups * points) + first, 1)
+    else:
+        add_one(counts, first, points, opinion, society.lanes)
 
 
 @inlined
@@ -170,4 +191,4 @@ def survey(batch: Society, middle: tuple[int, int], alike: NDArray) -> None:
 @inlined
 def remember(society: Society, agent: Any, later: NDArray, lookup: Lookup, cell: Cell) -> None:
     """Give the agent the state that follows from this cell."""
-    store(society.memory, agent, take(later, place_of(lookup, cell)))
+    store(society.memory, agent, take(later, first_entry(lookup, cell)))
