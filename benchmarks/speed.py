@@ -12,7 +12,7 @@ from pathlib import Path
 import processes
 
 CASES = {
-    "debates": ["NDlib", "lanes", "independent", "stubborn", "aware", "dyads", "blocked", "general", "small"],
+    "debates": ["NDlib", "lanes", "independent", "stubborn", "aware", "dyads", "own", "blocked", "general", "small"],
     "edges": ["doxasim", "NetworKit", "igraph", "networkx"],
 }
 

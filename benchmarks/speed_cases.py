@@ -48,13 +48,14 @@ def fresh_fit(name):
     return fit
 
 
-def general_fit():
-    """A user's law with a state for each agent, fitted to a few made-up debates."""
+def own_fit(remember=None):
+    """Fit a user's law to a few made-up debates. Each agent keeps its first opinion, unless `remember` changes that."""
 
     def logits(params, view):
         return -params["pull"] * abs(view.options - view.others[0]) - params["hold"] * abs(view.options - view.state)
 
-    law = api.AgentLaw("held", {"pull": "Normal(0, 1)", "hold": "Normal(0, 1)"}, logits, start=lambda opinion: opinion)
+    priors = {"pull": "Normal(0, 1)", "hold": "Normal(0, 1)"}
+    law = api.AgentLaw("held", priors, logits, start=lambda opinion: 1.0 * opinion, remember=remember)
     with tempfile.TemporaryDirectory() as folder:
         table = Path(folder) / "debates.csv"
         table.write_text(
@@ -65,7 +66,9 @@ def general_fit():
 
 FITS = {
     "aware": lambda: fresh_fit("llama3.1-aware"),
-    "general": general_fit,
+    "own": own_fit,
+    # A running mean can take too many values for a table.
+    "general": lambda: own_fit(lambda view, after: 0.9 * view.state + 0.1 * after),
     "dyads": lambda: api.load("mixtral-8x7b"),
 }
 

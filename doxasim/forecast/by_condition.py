@@ -43,6 +43,7 @@ def findings(result: xr.Dataset) -> list[Finding]:
 
 
 def _finding(result: xr.Dataset, key: str, of_draws: np.ndarray) -> Finding:
+    """Summarise the draws under each value of one condition, and compare their conclusions with the whole."""
     (measure, values), whole = _measure(result), _conclusions(result)
     rows, differing = {}, {conclusion: list[str]() for conclusion in whole.values()}
     for value in dict.fromkeys(of_draws.tolist()):
@@ -58,6 +59,7 @@ def _finding(result: xr.Dataset, key: str, of_draws: np.ndarray) -> Finding:
 
 
 def _measure(result: xr.Dataset) -> tuple[str, np.ndarray]:
+    """Return the name of the result's main quantity, and its value in each draw."""
     if "threshold" in result:
         return "the threshold", result["threshold"].fillna(1).values
     final = result.isel(sweep=-1)
@@ -68,6 +70,7 @@ def _measure(result: xr.Dataset) -> tuple[str, np.ndarray]:
 
 
 def _conclusions(result: xr.Dataset) -> dict[str, str]:
+    """Put into words what a reader would conclude from these draws, under a key for each question."""
     if "threshold" in result:
         minority = result["threshold"].fillna(1).median() < 0.5
         return {"tipping": f"a committed minority {'can' if minority else 'cannot'} flip the society"}

@@ -30,7 +30,7 @@ class Runs:
         given: The conditions to forecast under, such as {"temperature": 0.7}. By default the draws take in turn each
             value of the conditions that matter in the fit's data, and the forecast has those as coordinates.
         topic: Short for giving the condition of that name. The response law also takes a topic that it never saw.
-        framing: For a fit of dyads, whether the statement is "plain", the default, or "negated".
+        framing: For a fit of discussions, whether the statement is "plain", the default, or "negated".
         validation: A result of `validate` or `crossval` for this fit, or several, whose worst verdict stands. A
             forecast outside the conditions that were validated gets the notice "extrapolation". A ready fit brings
             its own validation.
@@ -124,7 +124,7 @@ class WhatIf:
 
     def __post_init__(self) -> None:
         terms, events = ([one] if isinstance(one, str | Mapping) else one for one in (self.without, self.events))
-        vars(self).update(without=tuple(terms), events=tuple(map(Event.of, events)))
+        vars(self).update(without=tuple(terms), events=tuple(map(Event.parse, events)))
         if self.chance is not None:
             require_choice("chance", self.chance, CHANCES)
         if self.recommender is not None:

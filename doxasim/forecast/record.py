@@ -33,6 +33,7 @@ def describe_call(command: str, options: Mapping[str, Any], output: files.PathLi
 
 
 def _recorded(role: str, source: Any, folder: Path | None) -> Any:
+    """Return an input's record: its values if they are a short list, and otherwise its paths and its hash."""
     if source is None:
         return None
     if role in ("opinions", "groups") and not isinstance(source, str | os.PathLike | pd.DataFrame):

@@ -130,6 +130,7 @@ def _near(scale: Scale) -> float:
 
 
 def _start(scenario: Described, scale: Scale) -> np.ndarray:
+    """Return the share of each opinion at a described scenario's start."""
     if "start_shares" in scenario:
         return np.array(scenario["start_shares"])
     shares = np.zeros(scale.size)

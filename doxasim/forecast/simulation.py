@@ -138,6 +138,7 @@ class Forecast:
         return self._described(run)
 
     def _job(self, number: int, draws: int) -> Job:
+        """Return what the engine needs in order to run so many draws of the case with this number."""
         turn, seed = self.turns[number], (self.request.seed + number * _SEEDS_APART) % 2**32
         scenario, cast, _ = rules.cast_for(turn.fits[0], self.scenario, turn.stated)
         rule = rules.from_fits(turn.fits, self.protocol, cast, Draws(draws, seed), self.what_if)
@@ -204,6 +205,7 @@ class Forecast:
         return changes + ["no rewiring"] * bool(what_if.fixed_ties) + [event.in_words() for event in what_if.events]
 
     def _notices(self, run: xr.Dataset, of_scope: list[Notice]) -> list[Notice]:
+        """List all that a reader should know about this run, including the warnings of its fits and their data."""
         notices = list(self.notices)
         if self.protocol != self.fit.protocol:
             text = "This is a what-if: the fit's opponents move, and this forecast drops their moves."
@@ -256,7 +258,7 @@ def _require_possible(
     if late := [event.sweep for event in what_if.events if event.sweep >= sweeps]:
         raise InputError(f"An event after sweep {late[0]:,} changes nothing in {sweeps:,} sweeps.")
     if what_if.chance == FROZEN != main.chance and not protocol.memory.holds_opinion:
-        raise InputError("Frozen chance belongs to two agents at two opinions, which a game's players do not see.")
+        raise InputError("Frozen chance goes by the agents' opinions, and these agents hold none between meetings.")
     if what_if.symmetric and not main.scale.ordered and main.scale.size > 2:
         raise InputError(f"--symmetric mirrors the scale, and the choices {main.scale} have no mirror image.")
     if what_if.fixed_ties or what_if.recommender is not None:

@@ -143,6 +143,7 @@ def committing(scenario: Scenario, share: float) -> Scenario:
 
 
 def _notices(chance: NDArray) -> list[Notice]:
+    """Point out draws that never flip, and draws that flip with nobody committed."""
     notices = []
     if chance.max() < 1:
         text = f"Whatever share is committed, up to {MOST:.0%}, at least {1 - chance.max():.0%} of draws do not flip."

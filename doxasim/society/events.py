@@ -58,7 +58,7 @@ class Event:
     fit: Any = None
 
     @classmethod
-    def of(cls, written: Written) -> Self:
+    def parse(cls, written: Written) -> Self:
         """Read an event from a mapping, or from text such as "sweep=10 commit=0.1 opinion=Q"."""
         given = _pairs(written) if isinstance(written, str) else dict(written)
         for key in given:

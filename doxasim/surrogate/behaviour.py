@@ -108,6 +108,7 @@ class Symmetric(Behaviour):
         return self.plain.remember(straight, after), self.plain.remember(mirrored, _mirror(after, view.options))
 
     def _views(self, view: Situation) -> tuple[Situation, Situation]:
+        """Return the situation as it is and its mirror image, each with its own state."""
         own, others, others_now = (_mirror(x, view.options) for x in (view.own, view.others, view.others_now))
         straight_state, mirrored_state = view.state
         mirrored = view._replace(own=own, others=others, others_now=others_now, state=mirrored_state)
@@ -180,6 +181,7 @@ def situation(
 
 
 def _counting_others(view: Situation) -> Situation:
+    """Fill in `heard` from the opinions of the others in the meeting."""
     return view._replace(heard=(view.others[:, None] == view.options).sum(axis=0, dtype=jnp.float32))
 
 

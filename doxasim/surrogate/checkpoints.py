@@ -47,6 +47,7 @@ class Checkpoint:
         return time.monotonic() - self._saved >= _SECONDS_BETWEEN_SAVES
 
     def save(self, batch: Batch, results: list[NDArray]) -> None:
+        """Write the batch's agents and ties, and the results of its sweeps so far."""
         with files.atomic(self._path) as scratch:
             np.savez(scratch, *jax.tree.leaves(self._contents(batch, results)))
         self._saved = time.monotonic()

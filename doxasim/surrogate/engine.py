@@ -195,6 +195,7 @@ def _course(path: Path, rule: Rule, batch: Batch, seed: Seed, draws: NDArray, do
 def _keep(
     kept: Trajectories, draws: NDArray, done: int, batch: Batch, step: Step, surveyor: Surveyor, last: bool
 ) -> None:
+    """Copy what a step gave into the results, after the sweeps that are `done`."""
     kept.counts[draws, done + 1 : done + 1 + step.counts.shape[1]] = step.counts[:, :, : kept.counts.shape[2]]
     if kept.opinions is not None:
         kept.opinions[draws, done + 1] = batch.opinions[:, :-1]
@@ -213,6 +214,7 @@ def fill_silence(counts: NDArray) -> None:
 
 
 def _room(rule: Rule, scenario: Scenario, schedule: Schedule) -> Trajectories:
+    """Allocate the results of all draws, or refuse if they would not fit into memory."""
     draws, groups, points = rule.draws, len(scenario.groups.labels), rule.grid.size
     shape, classes = (draws, schedule.sweeps + 1), 2 * groups if scenario.commits else groups
     # Shares and their copies follow the counts, at about ten times their size.

@@ -96,6 +96,7 @@ def advance(
 
 
 def _padded(links: Links) -> Links:
+    """Pad a small network's arrays to a power of two."""
     length = links.neighbours.shape[1]
     if length > _MOST_PADDED:
         return links
@@ -105,6 +106,7 @@ def _padded(links: Links) -> Links:
 
 @partial(jax.jit, static_argnames="timetable")
 def _sweep(timetable: Timetable, world: World, sweep: Array, seats: Array, state: State) -> State:
+    """Run one sweep of every draw in a batch."""
     if len(seats) > 1:
         return jax.vmap(partial(_sweep_of_draw, timetable, sweep))(world, seats, state)
     # Gathers without a batch axis compile to much faster code.
@@ -244,7 +246,8 @@ def _hold(
         seat, word = rule.protocol.mover_seats[turn], luck.bits(stream, word)
         if lookups:
             cell = Cell(0, laws[seat], personas[seat], stances[seat], stances[1 - seat], around, choice, announced)
-            row = lookup(world.thresholds, first_entry(lookups[turn], cell) + np.arange(lookups[turn].width))
+            first = jnp.uint32(first_entry(lookups[turn], cell))
+            row = jax.lax.dynamic_slice_in_dim(world.thresholds, first, lookups[turn].width)
             choice = (row <= word >> (32 - luck.CHANCE_BITS)).sum(dtype=jnp.int32)
         else:
             view = view._replace(announced=announced) if turn and rule.is_answered else view

@@ -10,5 +10,5 @@ inlined = register_jitable(_nrt=False, error_model="numpy", forceinline=True)
 
 AHEAD = 24
 """How many meetings ahead a kernel starts to fetch an agent from memory."""
-FAR = 2**12
-"""Up to so many agents a society stays in the cache, and nothing is fetched ahead."""
+FAR = 2**19
+"""An array of up to so many entries mostly stays in the cache, and nothing of it is fetched ahead."""

@@ -1,7 +1,7 @@
 """The one place that chooses how draws are run: by a kernel or by the general path, and how many at a time.
 
 All paths take the same turns and the same luck, so the choice changes a result only by rounding. The exception is a
-reader who hears one voice, which a kernel picks with luck of its own.
+reader who follows one voice: a kernel uses its luck first to pick that voice, and then to answer.
 """
 
 import os
@@ -139,12 +139,14 @@ def can_share(scenario: Scenario, rewires: bool) -> bool:
 
 
 def _lanes(draws: int, scenario: Scenario, steady: bool) -> int:
+    """Choose how many draws run side by side, so that all cores have work and the memory suffices."""
     wanted = draws if steady else -(-draws // _cores())
     fitting = [one for one in _WIDTHS if steady or _bytes(scenario, one) < psutil.virtual_memory().available / 2]
     return next((one for one in fitting if 2 * one >= wanted + (one == 1)), max(fitting, default=1))
 
 
 def _bytes(scenario: Scenario, draws: int) -> float:
+    """Estimate the memory that a batch of so many lanes needs."""
     return _BYTES_PER_EDGE * _edges(scenario) + scenario.agents * (_BYTES_PER_AGENT + _BYTES_PER_LANE * draws)
 
 

@@ -59,8 +59,7 @@ def tabulate(rule: Rule, reached: States, shape: Cell) -> ReadingTable:
     while math.comb(most + 1 + size, size) <= room:
         most += 1
 
-    # Under frozen chance, which neighbour is picked could not follow from the counts alone.
-    if most >= 1 and not rule.frozen:
+    if most >= 1:
         table, chances = _listed(rule, reached, shape, 1)
         by_voice = chances[:, np.ravel_multi_index(probes, shape), :0:-1]
         if _matches(np.einsum("pv,dpvo->dpo", heard / heard.sum(axis=1, keepdims=True), by_voice), truth):

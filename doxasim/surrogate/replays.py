@@ -41,6 +41,7 @@ class Replays:
         return total / total.sum(axis=1, keepdims=True), None if tally is None else tally.sum(axis=1)
 
     def _run(self, rule: Rule, rng: np.random.Generator, draws: NDArray, tally: bool) -> tuple[NDArray, NDArray | None]:
+        """Return the counts and, if it is asked for, the tally of a run for each of these draws."""
         scenario, cells = self._scenario, tally_shape(rule.grid.scale)
         schedule = Schedule(self._sweeps, tally=tally).settled(rule.protocol, scenario)
         if scenario.events or rule.rewiring is not None or scenario.agents > _LARGEST_POOLED:

@@ -56,6 +56,7 @@ def _change(
     key: np.uint64,
     sweep: int,
 ) -> None:
+    """Drop each tie with its chance, and give its keeper a new partner or leave its place empty."""
     stream, (firsts, by_opinion) = wide_bits(~key, sweep), grouped(opinions, drop.shape[-1])
     for tie in range(len(weight)):
         word = wide_bits(stream, tie)

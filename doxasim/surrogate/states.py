@@ -125,6 +125,7 @@ def reachable(rule: Rule, personas: int) -> States | None:
 
 @lru_cache(maxsize=32)
 def _reachable(rule: Rule, personas: int) -> States | None:
+    """Search the states breadth first, from those at the start, through every cell that can change them."""
     leaves, structure = jax.tree.flatten(starts := jax.device_get(rule.first_states()))
     unused = (Lookup.from_shape(Cell._make([1] * len(Cell._fields))),) * 2
     stateless = States(starts, 1, np.zeros(rule.grid.size + 1, np.uint16), np.empty(0, np.uint16), unused)

@@ -100,7 +100,7 @@ def tabulate_meetings(rule: Rule, form: Layout) -> MeetingTable:
 
 def _answering(rule: Rule) -> Rule:
     """Drop what no answer depends on, so that like rules share their compiled code."""
-    return replace(rule, rewiring=None, most_fitted=0, frozen=rule.frozen and rule.alone)
+    return replace(rule, rewiring=None, most_fitted=0, frozen=False)
 
 
 def _weights(rule: Rule, turn: int, cell: Cell, heard: Array | NDArray) -> Array:

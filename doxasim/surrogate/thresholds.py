@@ -30,6 +30,7 @@ class Thresholds(NamedTuple):
 
 @kernel
 def _cumulate(weights: NDArray, firsts: NDArray, start: int, values: NDArray) -> None:
+    """Write the cumulative probabilities of each cell as whole numbers, without the last, which is always 1."""
     for draw in range(min(len(weights), len(firsts))):
         place = np.uint64(firsts[draw] + start)
         for cell in range(weights.shape[1]):

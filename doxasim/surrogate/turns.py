@@ -77,9 +77,9 @@ def draw(calling: Calling, society: int, sweep: int, turns: NDArray) -> None:
         word = wide_bits(stream, turn)
         caller = np.uint64(turn) if calling.each_calls_once else below(word, agents)
         place = below(word, turn + 1) if shuffled else np.uint64(turn)
-        if agents > FAR and shuffled:
+        if turns.size > FAR and shuffled:
             prefetch(turns, below(wide_bits(stream, turn + AHEAD), turn + AHEAD + 1))
-        elif agents > FAR and len(links.offsets) and not calling.each_calls_once:
+        elif len(links.neighbours) > FAR and not calling.each_calls_once:
             prefetch(links.offsets, below(wide_bits(stream, turn + 2 * AHEAD), agents))
             prefetch(links.neighbours, links.offsets[below(wide_bits(stream, turn + AHEAD), agents)])
         for seat in range(seats):
@@ -115,6 +115,7 @@ def _invite(links: Links, agents: int, caller: np.uint64, word: np.uint64, seate
 
 @inlined
 def _neighbour(links: Links, caller: np.uint64, first: int, degree: int, word: np.uint64) -> Any:
+    """Pick one of the caller's neighbours by its weight, or any other agent of a fully mixed population."""
     slot = below(word, degree)
     if not len(links.offsets):
         return slot + np.uint64(slot >= caller)

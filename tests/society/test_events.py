@@ -101,7 +101,7 @@ def test_ties_are_cut_or_added_in_the_number_and_place_that_was_asked(action, on
     rng = np.random.default_rng(0)
     network = Homophily(60, 2, 0.4, 0.7).generate(rng)
     now = Standing(network, network.group, network.group, network.group, 0.0)
-    after = Event.of({"sweep": 0, action: share, "on": on}).applied_to(now, rng).network
+    after = Event.parse({"sweep": 0, action: share, "on": on}).applied_to(now, rng).network
     old, new = ({*zip(*one.edges(), strict=True)} for one in (network, after))
     across = {ends for ends in old | new if network.group[ends[0]] != network.group[ends[1]]}
     assert (new <= old) if action == "cut" else (old <= new)

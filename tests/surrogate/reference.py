@@ -1,6 +1,9 @@
 """The engine's meaning in plain, slow Python. Tests compare each order with it."""
 
+from bisect import bisect
+from collections import Counter
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -36,33 +39,41 @@ def debates(
 ) -> Iterator[Debate]:
     """Yield each debate, changing `society.opinions` as they happen. `table` has the chance of each `steps.Outcome`."""
     network, _, opinions, kind = society
-    discussant_after, opponent_after = settled(scale)
-    committed, law = np.divmod(np.zeros(len(opinions), int) if kind is None else kind, COMMITTED)
+    agents, (discussant_after, opponent_after) = len(opinions), (after.tolist() for after in settled(scale))
+    committed, law = np.divmod(np.zeros(agents, int) if kind is None else kind, COMMITTED)
     cumulative = np.cumsum(table, axis=-1)[..., :-1]
     cumulative = np.broadcast_to(cumulative, (law.max() + 1, law.max() + 1, len(Neighbourhood), *cumulative.shape[-3:]))
-    aware = table.ndim > 3 and table.shape[-4] == len(Neighbourhood)
-    luck: dict[tuple, float] = {}
+    aware, leaning = table.ndim > 3 and table.shape[-4] == len(Neighbourhood), leanings(scale).tolist()
+    committed, law, now, luck = committed.tolist(), law.tolist(), opinions.tolist(), {}
+    if network is not None:
+        ends = network.neighbours.tolist()
+        lists = [ends[first:last] for first, last in pairwise(network.offsets.tolist())]
     for sweep in range(sweeps):
-        visible = opinions.copy() if synchronous else opinions
-        for agent in rng.permutation(len(opinions)):
+        visible = now.copy() if synchronous else now
+        census = Counter(visible)
+        for agent in rng.permutation(agents).tolist():
+            mine = visible[agent]
             if network is None:
-                around: NDArray = np.delete(np.arange(len(opinions)), agent)
+                other = int(rng.integers(agents - 1))
+                other += other >= agent
+                around = census - Counter([mine])
+            elif lists[agent]:
+                other = lists[agent][rng.integers(len(lists[agent]))]
+                around = Counter([visible[one] for one in lists[agent]])
             else:
-                around = network.neighbours[network.offsets[agent] : network.offsets[agent + 1]]
-            if not len(around):
                 continue
-            other = around[rng.integers(len(around))]
-            mine, theirs = int(visible[agent]), int(visible[other])
-            neighbourhood = neighbourhood_of(leanings(scale)[mine, theirs][visible[around]].sum())
-            bounds = cumulative[law[agent], law[other], neighbourhood, mine, theirs]
+            theirs = visible[other]
+            neighbourhood = neighbourhood_of(sum(leaning[mine][theirs][held] * count for held, count in around.items()))
             chance = rng.random()
             if frozen:
-                shown = sorted(visible[around]) if aware else ()
+                shown = sorted(around.items()) if aware else ()
                 chance = luck.setdefault((agent, other, mine, theirs, *shown), chance)
-            outcome = bounds.searchsorted(chance, side="right")
-            step = 0 if committed[agent] else discussant_after[mine, theirs, outcome] - mine
-            answer = opponent_after[mine, theirs, outcome] - theirs if mutual and not committed[other] else 0
-            opinions[agent] = mine + step
-            if mutual:
-                opinions[other] = theirs + answer
+            outcome = bisect(cumulative[law[agent], law[other], neighbourhood, mine, theirs].tolist(), chance)
+            step = 0 if committed[agent] else discussant_after[mine][theirs][outcome] - mine
+            answer = opponent_after[mine][theirs][outcome] - theirs if mutual and not committed[other] else 0
+            for mover, before, moved in [(agent, mine, step), (other, theirs, answer)][: 1 + mutual]:
+                opinions[mover] = now[mover] = before + moved
+                if not synchronous:
+                    census[before] -= 1
+                    census[before + moved] += 1
             yield Debate(sweep, mine, theirs, step, answer, neighbourhood, agent, other)

@@ -111,7 +111,7 @@ def test_a_law_with_a_small_state_gets_a_kernel_and_the_numbers_of_the_general_p
     traits = Traits(pd.DataFrame({"likes": list("abc")}), np.arange(3), resampled=True)
     scenario = Scenario(Homophily(500, 3, 0.1, 0), shares=(1, 1, 1), scale=SCALE, traits=traits)
     events = "sweep=1 broadcast=0.3 opinion=2", "sweep=2 commit=0.2 opinion=0 on=hubs"
-    scenario = scenario.with_events(list(map(Event.of, events)), [])
+    scenario = scenario.with_events(list(map(Event.parse, events)), [])
     law, schedule = rule(logits, protocol, 16, 2), engine.Schedule(4, history=True, shared=True)
     assert paths.choose(law, scenario, schedule.settled(protocol, scenario)).layout
     in_lanes = engine.run(law, scenario, schedule, 0)

@@ -119,7 +119,7 @@ def test_events_act_on_ties_and_a_checkpoint_keeps_them(tmp_path):
         "sweep=3 commit=0.5 opinion=2 on=hubs",
         "sweep=3 broadcast=1 opinion=0",
     ]
-    scenario = ring().with_events(list(map(Event.of, written)), [])
+    scenario = ring().with_events(list(map(Event.parse, written)), [])
     rule = rewiring("speaker", 0.2, draws=2)
     kept = run(rule, scenario, 5, checkpoints=tmp_path)
     np.testing.assert_allclose(kept.survey[0, :, 1], [2, 2, 4, 1, 1, 1])
@@ -129,7 +129,7 @@ def test_events_act_on_ties_and_a_checkpoint_keeps_them(tmp_path):
 
 def test_a_broadcaster_is_one_more_voice():
     scenario = Scenario(Mixed(4), shares=(1, 0, 0), scale=SCALE).with_events(
-        [Event.of("sweep=0 broadcast=0.8 opinion=2")], []
+        [Event.parse("sweep=0 broadcast=0.8 opinion=2")], []
     )
     assert (run(textbook.rule(voter, VIEW, SCALE, DRAWS), scenario).opinions[:, 1] == 2).mean() == pytest.approx(
         0.2, abs=0.02

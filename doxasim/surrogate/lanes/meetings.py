@@ -78,6 +78,7 @@ def run(
 
 @inlined
 def _all_agree(society: Society) -> bool:
+    """Say whether all agents hold one opinion, in each of the lanes."""
     first = load(society.opinions, 0, society.lanes)
     agent = 1
     while agent < len(society.group) and not any_lane(load(society.opinions, agent, society.lanes) != first):
@@ -89,6 +90,7 @@ def _all_agree(society: Society) -> bool:
 def _sweep(
     society: Society, table: MeetingTable, terms: Terms, room: Room, firsts: Any, stream: tuple, counts: NDArray
 ) -> None:
+    """Hold the meetings in `room.turns` one after another, each in all lanes at once."""
     lanes, agents, now, size = society.lanes, len(society.group), society.opinions, terms.size
     before, thresholds = room.before if len(room.before) else now, table.thresholds.values
     for agent in range(len(room.before)):
@@ -99,13 +101,15 @@ def _sweep(
         add_at(room.census, load(now, agent, lanes), 1)
 
     for turn in range(agents):
-        if agents > FAR and turn + AHEAD < agents:
+        if now.size > FAR and turn + AHEAD < agents:
             for seat in range(2):
                 _fetch(society, before, room.turns[turn + AHEAD, seat], terms.counts_answers)
         caller, guest = room.turns[turn, 0], room.turns[turn, 1]
-        one, other = agent_at(society, before, caller), agent_at(society, before, guest)
-        if caller == agents or (table.equals_stay and not any_lane(one.opinion != other.opinion)):
+        if table.equals_stay and not any_lane(load(before, caller, lanes) != load(before, guest, lanes)):
             continue
+        if caller == agents:
+            continue
+        one, other = agent_at(society, before, caller), agent_at(society, before, guest)
         mine, theirs = one.opinion, other.opinion
         if len(society.stances) > size:
             mine, theirs = take(society.stances, mine), take(society.stances, theirs)
@@ -119,7 +123,8 @@ def _sweep(
                 index += societies.hash_heard(room.heard, lanes) * sees
 
         word = luck.bits(stream, index)
-        said = meant = outcome(thresholds, firsts, table.lookups[0], cell_for(one, mine, theirs, around, 0, 0, 0), word)
+        cell = cell_for(one, mine, theirs, around, 0, 0, 0)
+        said = meant = outcome(thresholds, firsts, table.lookups[0], cell, word, lanes)
         if terms.announces:
             said = meant // _STEPS
             meant = meant - said * _STEPS
@@ -128,17 +133,17 @@ def _sweep(
         said, replied = where(one.free, said, one.opinion), other.opinion
         store(now, caller, said)
         if terms.mutual:
-            cell = cell_for(other, theirs, mine, around, said, meant, 0)
-            replied = outcome(thresholds, firsts, table.lookups[1], cell, luck.bits(stream, word))
+            guests_cell = cell_for(other, theirs, mine, around, said, meant, 0)
+            replied = outcome(thresholds, firsts, table.lookups[1], guests_cell, luck.bits(stream, word), lanes)
             replied = where(other.free, replied, other.opinion)
             store(now, guest, replied)
 
         if len(terms.later):
-            callers_cell = cell_for(one, mine, theirs, around, replied, 0, said)
-            remember(society, caller, terms.later, terms.later_lookups[0], callers_cell)
+            answered = cell_for(one, mine, theirs, around, replied, 0, said)
+            remember(society, caller, terms.later, terms.later_lookups[0], answered)
             if terms.mutual:
-                guests_cell = cell_for(other, theirs, mine, around, said, 0, replied)
-                remember(society, guest, terms.later, terms.later_lookups[1], guests_cell)
+                answered = cell_for(other, theirs, mine, around, said, 0, replied)
+                remember(society, guest, terms.later, terms.later_lookups[1], answered)
         if terms.counts_answers:
             count_one(society, caller, one.free, said, counts)
             if terms.mutual and guest != agents:
@@ -155,6 +160,7 @@ def _sweep(
 
 @inlined
 def _fetch(society: Society, opinions: NDArray, agent: Any, with_group: bool) -> None:
+    """Start to fetch an agent's rows from memory, some meetings before they are needed."""
     prefetch(opinions, agent)
     if len(society.kind):
         prefetch(society.kind, agent)
@@ -173,7 +179,7 @@ def _neighbourhood(
     for opinion in range(len(room.census)):
         store(room.heard, opinion, load(room.census, opinion, lanes) - (one.opinion == opinion))
     if not len(room.census):
-        societies.listen(society, opinions, caller, room.heard)
+        societies.listen(society, opinions, caller, room.heard, False)
     row = (one.opinion * terms.size + other.opinion) * terms.size
     for opinion in range(terms.size):
         lean += take(terms.leanings, row + opinion) * load(room.heard, opinion, lanes)

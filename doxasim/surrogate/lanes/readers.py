@@ -22,7 +22,7 @@ class Terms(NamedTuple):
     frozen: bool
     later: NDArray
     later_lookup: Lookup
-    middle: tuple[int, int]
+    sides: NDArray
     """As `societies.count_alike` takes it."""
     logarithms: NDArray
     """The logarithm of 1 + each number of voices."""
@@ -57,7 +57,7 @@ def run(
     `turns` may be empty if nobody hears a broadcaster.
     """
     society, waiting = societies.pick(batch, 0), 0
-    lanes, agents, size = society.lanes, len(society.group), len(society.stances)
+    lanes, agents = society.lanes, len(society.group)
     stream, firsts = (
         societies.luck_stream(society, 0 if terms.frozen else sweep),
         load(table.thresholds.firsts, 0, lanes),
@@ -66,16 +66,15 @@ def run(
         if waiting == len(room.waiting):
             return number, waiting
         agent, heard = societies.agent_at(society, before, number), room.heard[waiting]
-        societies.count_alike(society, before, number, terms.middle, room.alike)
-        broadcast = len(turns) > 0 and turns[number, 1] == agents
-        voices = society.links.offsets[number + 1] - society.links.offsets[number] + broadcast
+        societies.listen(society, before, number, heard, True)
+        societies.count_alike(agent.opinion, heard, terms.sides, room.alike, lanes)
+        voices = society.links.offsets[number + 1] - society.links.offsets[number]
+        if len(turns) and turns[number, 1] == agents:
+            add_at(heard, load(before, agents, lanes), 1)
+            voices += 1
         index = filled(number, np.uint32, lanes)
-        if table.form != ONE_VOICE:
-            societies.listen(society, before, number, heard)
-            if broadcast:
-                add_at(heard, load(before, agents, lanes), 1)
-            if terms.frozen:
-                index = luck.fold(index, agent.opinion) + societies.hash_heard(heard, lanes)
+        if terms.frozen:
+            index = luck.fold(index, agent.opinion) + societies.hash_heard(heard, lanes)
         word = luck.bits(stream, index)
 
         if table.form == ADDITIVE:
@@ -83,11 +82,14 @@ def run(
             said = _choose(room.weights, word, lanes)
         elif table.form == ONE_VOICE or voices < table.binomials.shape[1]:
             if table.form == ONE_VOICE:
-                rank = (size - _any_voice(society, before, number, voices, luck.bits(stream, word))) * (voices > 0)
+                # The high half of this product picks the voice, and its low half is the chance of the answer.
+                product = filled(word, np.uint64, lanes) * np.uint32(max(voices, 1))
+                rank = _rank_of_voice(heard, filled(product >> 32, np.uint32, lanes), lanes)
+                word = filled(product, np.uint32, lanes)
             else:
                 rank = _rank(table.binomials, heard, voices, lanes)
             cell = cell_for(agent, agent.opinion, rank, 0, 0, 0, 0)
-            said = outcome(table.thresholds.values, firsts, table.lookup, cell, word)
+            said = outcome(table.thresholds.values, firsts, table.lookup, cell, word, lanes)
         else:
             room.waiting[waiting] = number
             store(room.words, waiting, word)
@@ -108,6 +110,7 @@ def settle(batch: Society, terms: Terms, waiting: NDArray, before: NDArray, answ
 
 @inlined
 def _settle(society: Society, terms: Terms, number: Any, agent: Agent, said: Any) -> None:
+    """Give one agent its answer, unless it is committed, and the state that follows."""
     said = where(agent.free, said, agent.opinion)
     store(society.opinions, number, said)
     if len(terms.later):
@@ -116,15 +119,13 @@ def _settle(society: Society, terms: Terms, number: Any, agent: Agent, said: Any
 
 
 @inlined
-def _any_voice(society: Society, before: NDArray, agent: int, voices: int, word: Any) -> Any:
-    """Return the opinion of a neighbour who is picked at random. A broadcaster is the voice after the last one."""
-    lanes, links, first = society.lanes, society.links, society.links.offsets[agent]
-    picked = filled((filled(word, np.uint64, lanes) * np.uint32(voices)) >> 32, np.uint32, lanes)
-    voice = filled(load(before, len(society.group), lanes), np.uint32, lanes)
-    for slot in range(first, links.offsets[agent + 1]):
-        held = filled(load(before, links.neighbours[np.uint64(slot)], lanes), np.uint32, lanes)
-        voice = where(picked == slot - first, held, voice)
-    return voice
+def _rank_of_voice(heard: NDArray, picked: Any, lanes: tuple) -> Any:
+    """Return the rank in a `ReadingTable` of hearing only the voice with this number, or 0 if there is none."""
+    rank = so_far = filled(0, np.uint32, lanes)
+    for opinion in range(len(heard)):
+        so_far += load(heard, opinion, lanes)
+        rank += picked < so_far
+    return rank
 
 
 @inlined

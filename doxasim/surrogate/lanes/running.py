@@ -62,7 +62,7 @@ def read(rule: Rule, states: States, table: ReadingTable, batch: Batch, sweeps: 
     society, size, lanes = _society(batch), rule.grid.size, batch.lanes
     logarithms = np.log1p(np.arange(np.diff(batch.links.offsets).max() + 2), dtype=np.float32)
     places = np.arange(lanes, dtype=np.uint32)
-    terms = readers.Terms(bool(rule.frozen), states.later, states.lookups[0], _middle(rule.grid), logarithms, places)
+    terms = readers.Terms(bool(rule.frozen), states.later, states.lookups[0], _sides(rule.grid), logarithms, places)
     most = readings.ANSWERS_AT_A_TIME // max(lanes, 4)
     waiting = (np.empty(shape, np.uint32) for shape in (most, (most, size, lanes), (most, lanes)))
     sums = (_aligned((rows, lanes), np.float32) for rows in (size * (size + 2), size))
@@ -96,7 +96,8 @@ def census(batch: Batch) -> NDArray:
 def same_side(batch: Batch) -> NDArray:
     """Return each draw's share of links whose ends are on one side of the scale."""
     alike = np.zeros((len(batch.turn_keys), 1, batch.lanes), np.uint64)
-    societies.survey(_society(batch, with_memory=False), _middle(batch.grid), alike)
+    heard = np.empty((batch.grid.size, batch.lanes), np.uint32)
+    societies.survey(_society(batch, with_memory=False), _sides(batch.grid), heard, alike)
     return alike.ravel() / _links_in_all(batch)
 
 
@@ -105,9 +106,11 @@ def _links_in_all(batch: Batch) -> NDArray:
     return np.where(ends > 0, ends, np.nan)
 
 
-def _middle(grid: Grid) -> tuple[int, int]:
+def _sides(grid: Grid) -> NDArray:
+    """Return the sides of the scale in the form that `societies.count_alike` takes."""
     sides = grid.scale.sides[grid.stance_of(np.arange(grid.size))]
-    return (int((sides < 0).sum()), int((sides <= 0).sum())) if grid.scale.ordered else (0, 0)
+    alike = sides[:, None] == sides
+    return np.column_stack([alike.argmax(axis=1), alike.sum(axis=1)]).astype(np.uint32)
 
 
 def _no_counts(batch: Batch, sweeps: int) -> NDArray:

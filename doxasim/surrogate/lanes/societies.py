@@ -15,6 +15,8 @@ from doxasim.surrogate.states import Cell, Lookup
 from doxasim.surrogate.thresholds import AT_ONCE
 from doxasim.surrogate.turns import pick_links
 
+_PACKED_OPINIONS, _PACKED_VOICES = 8, 15
+
 
 class Society(NamedTuple):
     """The arrays of a `Batch`, with a last axis for the lanes. Before `pick`, their first axis is the society."""
@@ -60,6 +62,7 @@ def luck_stream(society: Society, sweep: int) -> tuple:
 
 @inlined
 def agent_at(society: Society, opinions: NDArray, agent: Any) -> Agent:
+    """Load one agent in all lanes."""
     lanes = society.lanes
     kind = state = filled(0, np.uint32, lanes)
     if len(society.kind):
@@ -95,35 +98,46 @@ def first_entry(lookup: Lookup, cell: Cell) -> Any:
 
 
 @inlined
-def outcome(thresholds: NDArray, firsts: Any, lookup: Lookup, cell: Cell, word: Any) -> Any:
+def outcome(thresholds: NDArray, firsts: Any, lookup: Lookup, cell: Cell, word: Any, lanes: tuple) -> Any:
     """Return the outcome on which 32 random bits fall in this cell. `firsts` has where each lane's table begins."""
     first, chance = firsts + first_entry(lookup, cell), word >> (32 - luck.CHANCE_BITS)
     place, left = first, lookup.width
-    # A long row is bisected until one instruction can compare what is left of it.
-    while left > AT_ONCE or left == 1:
+    # A long row is bisected first, except in a single lane, where that would compile to branches.
+    while len(lanes) > 1 and (left > AT_ONCE or left == 1):
         half, left = (left + 1) // 2, left // 2
         place = where(chance >= take(thresholds, place + (half - 1)), place + half, place)
-    return place - first + passed(thresholds, place, chance, left) if left else place - first
+    found = place - first
+    while left > 0:
+        found += passed(thresholds, place, chance, left)
+        place, left = place + AT_ONCE, left - AT_ONCE
+    return found
 
 
 @inlined
-def add_one(counts: NDArray, first: Any, rows: int, row: Any, lanes: tuple) -> None:
-    """Add 1 to the row `first + row` of each lane. Where `rows` are few, it is quicker to add a mask to each."""
-    if 2 * rows > len(lanes):
-        add_at(counts, filled(row, np.uint32, lanes) + first, 1)
-        return
-    for one in range(rows):
-        store(counts, first + one, load(counts, first + one, lanes) + (row == one))
+def listen(society: Society, opinions: NDArray, agent: Any, heard: NDArray, in_order: bool) -> None:
+    """Fill `heard`, by (opinion, lane), with the number of the agent's neighbours at each opinion.
 
-
-@inlined
-def listen(society: Society, opinions: NDArray, agent: Any, heard: NDArray) -> None:
-    """Fill `heard`, by (opinion, lane), with the number of the agent's neighbours at each opinion."""
-    lanes, links = society.lanes, society.links
+    On a short scale, a few neighbours at a time are counted in one word for each lane, with four bits for an opinion.
+    If agents listen `in_order`, the neighbours of later ones are fetched meanwhile.
+    """
+    lanes, neighbours, last = society.lanes, society.links.neighbours, society.links.offsets[agent + 1]
+    is_packed = len(lanes) > 1 and len(heard) <= _PACKED_OPINIONS
     for opinion in range(len(heard)):
         store(heard, opinion, filled(0, np.uint32, lanes))
-    for slot in range(links.offsets[agent], links.offsets[agent + 1]):
-        add_one(heard, 0, len(heard), load(opinions, links.neighbours[np.uint64(slot)], lanes), lanes)
+    first = society.links.offsets[agent]
+    while first < last:
+        packed, end = filled(0, np.uint32, lanes), min(first + _PACKED_VOICES, last) if is_packed else last
+        for slot in range(first, end):
+            if in_order:
+                prefetch(opinions, neighbours[np.uint64(min(slot + 2 * AHEAD, len(neighbours) - 1))])
+            held = filled(load(opinions, neighbours[np.uint64(slot)], lanes), np.uint32, lanes)
+            if is_packed:
+                packed += 1 << (4 * held)
+            else:
+                add_at(heard, held, 1)
+        for opinion in range(len(heard) * is_packed):
+            store(heard, opinion, load(heard, opinion, lanes) + ((packed >> (4 * opinion)) & _PACKED_VOICES))
+        first = end
 
 
 @inlined
@@ -138,12 +152,14 @@ def hash_heard(heard: NDArray, lanes: tuple) -> Any:
 @inlined
 def count_one(society: Society, agent: Any, free: Any, opinion: Any, counts: NDArray) -> None:
     """Add an opinion to `counts`, by (class and point, lane). A class is a group, with the committed after the free."""
-    points = len(society.stances)
+    lanes, points = society.lanes, len(society.stances)
     first = society.group[agent] * points
-    if len(society.kind) and any_lane(free ^ True):
+    if 2 * points > len(lanes) or (len(society.kind) and any_lane(free ^ True)):
         add_at(counts, where(free, opinion, opinion + society.groups * points) + first, 1)
-    else:
-        add_one(counts, first, points, opinion, society.lanes)
+        return
+    # With more lanes than points, it is quicker to add a mask to each row.
+    for point in range(points):
+        store(counts, first + point, load(counts, first + point, lanes) + (opinion == point))
 
 
 @inlined
@@ -161,31 +177,25 @@ def census(batch: Society, counts: NDArray) -> None:
 
 
 @inlined
-def _side(opinion: Any, middle: tuple[int, int], lanes: tuple) -> Any:
-    return filled(opinion >= middle[0], np.uint8, lanes) + (opinion >= middle[1]) if middle[1] else opinion
+def count_alike(own: Any, heard: NDArray, sides: NDArray, alike: NDArray, lanes: tuple) -> None:
+    """Add the neighbours that an agent heard on its own side of the scale to `alike`, by (1, lane).
 
-
-@inlined
-def count_alike(society: Society, opinions: NDArray, agent: int, middle: tuple[int, int], alike: NDArray) -> None:
-    """Add the agent's neighbours on its own side to `alike`, by (1, lane), and fetch later agents' neighbours.
-
-    `middle` has the first point that is not below the scale's middle and the first above it, or zeros for choices.
+    `sides` has for each point the first point of its side, and the number of points on that side.
     """
-    lanes, links = society.lanes, society.links
-    side, found = _side(load(opinions, agent, lanes), middle, lanes), filled(0, np.uint32, lanes)
-    for slot in range(links.offsets[agent], links.offsets[agent + 1]):
-        prefetch(opinions, links.neighbours[np.uint64(min(slot + 2 * AHEAD, len(links.neighbours) - 1))])
-        found += _side(load(opinions, links.neighbours[np.uint64(slot)], lanes), middle, lanes) == side
+    found = filled(0, np.uint32, lanes)
+    for point in range(len(heard)):
+        found += where(own - sides[point, 0] < sides[point, 1], load(heard, point, lanes), 0)
     store(alike, 0, load(alike, 0, lanes) + filled(found, np.uint64, lanes))
 
 
 @kernel
-def survey(batch: Society, middle: tuple[int, int], alike: NDArray) -> None:
-    """Add each society's links within one side of the scale to its entry of `alike`."""
+def survey(batch: Society, sides: NDArray, heard: NDArray, alike: NDArray) -> None:
+    """Add each society's links within one side of the scale to its entry of `alike`. `heard` is working space."""
     for number in range(len(alike)):
         society = pick(batch, number)
         for agent in range(len(society.group)):
-            count_alike(society, society.opinions, agent, middle, alike[number])
+            listen(society, society.opinions, agent, heard, True)
+            count_alike(agent_at(society, society.opinions, agent).opinion, heard, sides, alike[number], society.lanes)
 
 
 @inlined

@@ -25,6 +25,7 @@ _ARITHMETIC = {
     operator.sub: ("sub", "fsub"),
     operator.mul: ("mul", "fmul"),
     operator.floordiv: ("udiv", None),
+    operator.lshift: ("shl", None),
     operator.rshift: ("lshr", None),
     operator.and_: ("and_", None),
     operator.or_: ("or_", None),
@@ -54,6 +55,7 @@ def _common(*operands: Any) -> Vector | None:
 
 
 def _converted(context: Any, builder: Any, value: Any, given: Any, wanted: Vector) -> Any:
+    """Emit the conversion of a number or a vector to the wanted type of vector."""
     target = context.get_value_type(wanted)
     if not isinstance(given, Vector):
         return _repeated(builder, context.cast(builder, value, given, wanted.dtype), wanted.width)
@@ -70,6 +72,8 @@ def _repeated(builder: Any, value: Any, width: int) -> Any:
 
 
 def _define(operation: Callable, emit: Callable[[Any, bool, Any, Any], Any], compares: bool) -> None:
+    """Teach numba an operator between two vectors, or between a vector and a number."""
+
     @type_callable(operation)
     def typed(_: Any) -> Callable:
         def typer(left: Any, right: Any) -> Vector | None:
@@ -112,6 +116,7 @@ def _row(context: Any, builder: Any, kinds: Any, values: Any, vector: Vector) ->
 
 @intrinsic
 def load(_: Any, array: Any, row: Any, lanes: Any) -> Any:
+    """Return one row of an array of lanes."""
     vector = Vector(array.dtype, len(lanes))
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -123,6 +128,8 @@ def load(_: Any, array: Any, row: Any, lanes: Any) -> Any:
 
 @intrinsic
 def store(_: Any, array: Any, row: Any, vector: Any) -> Any:
+    """Write one row of an array of lanes."""
+
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         stored = Vector(array.dtype, vector.width)
         value = _converted(context, builder, values[2], vector, stored)
@@ -142,6 +149,7 @@ def filled(_: Any, value: Any, dtype: Any, lanes: Any) -> Any:
 
 @intrinsic
 def where(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
+    """Do what `np.where` does, lane by lane."""
     common = _common(chosen, other)
     assert common is not None
 
