@@ -1,6 +1,7 @@
 """Protocols and laws that the package does not ship, and features that once belonged to one protocol."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import jax.numpy as jnp
 import networkx as nx
@@ -9,8 +10,11 @@ import pandas as pd
 import pytest
 from surrogate.known_laws import on_general_path
 
+from doxasim.calibrate.law import Draws
+from doxasim.forecast import rules
+from doxasim.laws.table import open_fit
 from doxasim.netgen import Homophily, Network
-from doxasim.protocols import GAME, MUTUAL, VIEW, Protocol
+from doxasim.protocols import DYAD, GAME, MUTUAL, VIEW, Protocol
 from doxasim.protocols.exposures import Partners
 from doxasim.scales.grid import Grid
 from doxasim.scales.scale import Scale
@@ -18,7 +22,7 @@ from doxasim.society.events import Event
 from doxasim.society.scenario import Mixed, Scenario
 from doxasim.society.traits import Traits
 from doxasim.surrogate import behaviour, engine, paths, readings, tables
-from doxasim.surrogate.behaviour import Behaviour
+from doxasim.surrogate.behaviour import Behaviour, Discussing
 from doxasim.surrogate.replays import Replays
 from doxasim.surrogate.rewiring import Rewiring
 from doxasim.surrogate.rules import from_behaviour
@@ -75,6 +79,21 @@ def test_agents_answer_by_their_traits_and_their_ties_change_under_every_protoco
     kept = engine.run(changing, scenario, engine.Schedule(4, history=True), 0)
     assert (kept.opinions == persona).all()
     np.testing.assert_allclose(Survey(*kept.survey.mean(axis=0).T).same_side, 1 - 0.7 ** np.arange(5), atol=0.02)
+
+
+def test_a_discussion_ends_as_those_of_the_agents_own_persona_do():
+    grid, persona = Grid.fine(SCALE), np.arange(30) % 3
+    ends = np.where(np.arange(grid.size) == grid.per_step * np.arange(3)[:, None, None, None], 0, -np.inf)
+    law = from_behaviour(Discussing(grid), np.broadcast_to(ends, (2, 3, 3, 3, grid.size)).astype("float32"), DYAD, grid)
+    scenario = Scenario(Mixed(30), shares=(1, 0, 0), scale=SCALE, traits=Traits(pd.DataFrame({"a": [*"abc"]}), persona))
+    assert (
+        engine.run(law, scenario, engine.Schedule(1, history=True), 0).opinions[:, 1] == grid.per_step * persona
+    ).all()
+
+
+def test_the_transition_law_with_jumps_has_a_table():
+    fit = open_fit(Path(__file__).parents[1] / "stored" / "v2" / "fit-jumps.nc")
+    assert tables.layout(rules.from_fit(fit, Scenario(Mixed(10), scale=fit.scale), Draws(2, 0))[0])
 
 
 def loyal(view):

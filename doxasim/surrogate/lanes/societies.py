@@ -16,6 +16,7 @@ from doxasim.surrogate.thresholds import AT_ONCE
 from doxasim.surrogate.turns import pick_links
 
 _PACKED_OPINIONS, _PACKED_VOICES = 8, 15
+_FEW_THRESHOLDS = 4
 
 
 class Society(NamedTuple):
@@ -102,15 +103,17 @@ def outcome(thresholds: NDArray, firsts: Any, lookup: Lookup, cell: Cell, word: 
     """Return the outcome on which 32 random bits fall in this cell. `firsts` has where each lane's table begins."""
     first, chance = firsts + first_entry(lookup, cell), word >> (32 - luck.CHANCE_BITS)
     place, left = first, lookup.width
-    # A long row is bisected first, except in a single lane, where that would compile to branches.
-    while len(lanes) > 1 and (left > AT_ONCE or left == 1):
+    if len(lanes) == 1:
+        # Bisection would compile to branches here, which the CPU cannot predict.
+        found = filled(0, np.uint32, lanes)
+        for done in range(0, left, AT_ONCE):
+            found += passed(thresholds, first + done, chance, left - done)
+        return found
+    # One `passed` costs about as much as three steps of bisection.
+    while left > AT_ONCE or 0 < left < _FEW_THRESHOLDS:
         half, left = (left + 1) // 2, left // 2
         place = where(chance >= take(thresholds, place + (half - 1)), place + half, place)
-    found = place - first
-    while left > 0:
-        found += passed(thresholds, place, chance, left)
-        place, left = place + AT_ONCE, left - AT_ONCE
-    return found
+    return place - first + passed(thresholds, place, chance, left) if left else place - first
 
 
 @inlined
