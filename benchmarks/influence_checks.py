@@ -13,11 +13,11 @@ from scipy import stats
 
 from doxasim import api
 from doxasim.calibrate import nuts
-from doxasim.calibrate.recipe import Recipe
-from doxasim.laws.influence import dynamics, fitting, model, posterior
-from doxasim.laws.influence.law import Influence
-from doxasim.laws.influence.model import VARIANTS, Layout, Rows
+from doxasim.laws.influence import dynamics, model, posterior
+from doxasim.laws.influence.model import VARIANTS, Rows
 from doxasim.records.experiments import Experiment
+from doxasim.scales.grid import Grid
+from doxasim.scales.scale import DYAD_SCALE
 
 # The default priors make shifts of hundreds of scale steps. These span what real models show.
 PRIORS = model.DEFAULT_PRIORS | {
@@ -30,14 +30,15 @@ PRIORS = model.DEFAULT_PRIORS | {
     "epsilon": "HalfNormal(0.2)",
 }
 ROWS, KEPT = 800, 99
+SPEAKER = dynamics.Speaker(Grid.fine(DYAD_SCALE), ("a", "b"), by_level=False)
 
 
-def shaped(texts, layout):
-    return model.shaped_priors(texts, VARIANTS["full"], layout)
+def shaped(texts, speaker):
+    return model.shaped_priors(texts, VARIANTS["full"], speaker)
 
 
 def ranks_of_truth(seed):
-    rng, distributions = np.random.default_rng(seed), shaped(PRIORS, Layout(["a", "b"], by_level=False))
+    rng, distributions = np.random.default_rng(seed), shaped(PRIORS, SPEAKER)
     keys = jax.random.split(jax.random.key(seed), len(distributions))
     truth = {
         name: np.asarray(prior.sample(key)) for (name, prior), key in zip(distributions.items(), keys, strict=True)
@@ -57,7 +58,7 @@ def ranks_of_truth(seed):
     now = jax.tree.map(np.float32, now)
     after = np.float32(own + rng.normal(*dynamics.moments(dynamics.Params(**truth), now)))
     effort = nuts.Effort(chains=2, warmup=200, draws=5 * KEPT)
-    values = posterior.sample(Rows(now, after, np.arange(ROWS)), distributions, effort, seed).values
+    values = posterior.sample(Rows(now, after, np.arange(ROWS)), distributions, effort, seed)[0]
     jax.clear_caches()
     kept = {name: value.reshape(-1, truth[name].size)[::10] for name, value in values.items()}
     return {name: (draws < truth[name]).sum(axis=0)[0] for name, draws in kept.items()}
@@ -72,9 +73,9 @@ def ranks(fits="60"):
 
 def modes(raw):
     for folder in sorted(Path(raw).iterdir()):
-        rows, layout = fitting.prepare(Experiment.load(api.import_data(folder)), Recipe(Influence()))
+        rows, speaker = model.rows(Experiment.load(api.import_data(folder)), by_level=False)
         heights = [
-            posterior.highest_mode(rows, shaped(model.DEFAULT_PRIORS, layout), seed).log_density for seed in range(5)
+            posterior.highest_mode(rows, shaped(model.DEFAULT_PRIORS, speaker), seed).log_density for seed in range(5)
         ]
         print(f"{folder.name}: log density at the mode {np.round(heights, 2)}", flush=True)
 

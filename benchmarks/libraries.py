@@ -29,7 +29,8 @@ from blackjax.adaptation.base import get_filter_adapt_info_fn
 from scipy import special
 
 from doxasim import api
-from doxasim.calibrate import nuts, psis
+from doxasim.calibrate import nuts
+from doxasim.laws.influence import comparison
 
 SAMPLES = resources.files("doxasim") / "sample"
 AS_RATIOS = {"CPU seconds", "wall seconds", "least ESS per CPU second", "gradients after warm-up"}
@@ -95,7 +96,7 @@ def window_adapted(log_density, starts, metric, effort, seed, shrinkage):
 
 
 def arviz_leave_one_out(log_likelihood):
-    """Do what `psis.leave_one_out` does but smooth every unit."""
+    """Do what `comparison.leave_one_out` does but smooth every unit."""
     from arviz_stats.base import array_stats
 
     log_weights, k = array_stats.psislw(log_likelihood, axis=-1)
@@ -138,7 +139,7 @@ CONTESTS = {
             "BlackJAX": partial(blackjax_sample, shrinkage=5),
         },
     ),
-    "psis": Contest(compare, ["dyads.nc"], psis, "leave_one_out", {"ArviZ": arviz_leave_one_out}),
+    "psis": Contest(compare, ["dyads.nc"], comparison, "leave_one_out", {"ArviZ": arviz_leave_one_out}),
 }
 
 

@@ -13,15 +13,14 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from doxasim.calibrate import fit_files, priors, run_summaries, whole_runs
+from doxasim.calibrate import fit_files, run_summaries, whole_runs
 from doxasim.importers.cau_names import camp_shares, network_conditions
-from doxasim.laws.transition import evidence, fitting, model, pairs
-from doxasim.laws.transition import whole_runs as step_form
+from doxasim.laws.transition import evidence, fitting, pairs, prior
 from doxasim.laws.transition.dynamics import Stepping
 from doxasim.protocols import MUTUAL
 from doxasim.records import debates
-from doxasim.records.answers import Tallies
-from doxasim.records.debates import NO_SWEEP, Seen
+from doxasim.records.answers import UNKNOWN, Tallies
+from doxasim.records.debates import Seen
 from doxasim.records.experiments import Experiment, Run
 from doxasim.scales.scale import DEBATE_SCALE
 
@@ -31,10 +30,10 @@ DESIGN = [(share, h, reverse) for share, reverse in ((0.5, False), (0.1, False),
 
 def planned(minority, homophily, reverse):
     """A run of which only the design is used. Its counts merely tell the sampler how well-observed pairs will be."""
-    unequal = pairs.of(DEBATE_SCALE)
+    unequal = pairs.on_scale(DEBATE_SCALE)
     rows = pd.DataFrame({"discussant": [*unequal.discussant, 0], "opponent": [*unequal.opponent, 0], "count": 20})
     rows.loc[unequal.size, "count"] = AGENTS * SWEEPS - 20 * unequal.size
-    tally = debates.count(rows.assign(sweep=NO_SWEEP, discussant_step=Seen.NOT_TOWARD, opponent_step=Seen.UNLISTED))
+    tally = debates.count(rows.assign(sweep=UNKNOWN, discussant_step=Seen.NOT_TOWARD, opponent_step=Seen.UNLISTED))
     stated = network_conditions(minority, homophily, reverse) | {"agents": AGENTS, "chance": "frozen"}
     tallies = Tallies(camp_shares(AGENTS, minority, reverse)[None], "average", moves=tally)
     return Run("synthetic", MUTUAL, DEBATE_SCALE, stated, tallies)
@@ -67,8 +66,9 @@ def show(trials):
 
 if __name__ == "__main__":
     runs = Experiment.from_runs([planned(*scenario) for scenario in DESIGN]).runs
-    given = {name: priors.parse(text) for name, text in model.DEFAULT_PRIORS.items()}
-    law = partial(step_form.prior, evidence.gather(runs, mutual=True)._replace(aware=True), given)
+    listings = evidence.gather(runs, mutual=True).listings
+    rates = prior.Prior(prior.DEFAULT_PRIORS, pairs.on_scale(DEBATE_SCALE), mutual=True, aware=True)
+    law = partial(rates.for_whole_runs, np.bincount(listings.pair, listings.debates))
     inference, trials = whole_runs.Inference(law, Stepping(DEBATE_SCALE, aware=True), runs, seed=0), []
     for seed in range(int(sys.argv[1]) if sys.argv[1:] else 100):
         trials.append(ranks(inference, run_summaries.of_real_runs(runs)[1], seed))

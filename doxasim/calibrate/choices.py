@@ -20,12 +20,12 @@ _CLIMBS_BY_ROUND, _MOST_STEPS = (2, 10), 25
 _CELLS_AT_A_TIME = 100_000
 # A learnt spread starts at its guess, which then weighs as much as so many well-measured effects.
 _WEIGHT_OF_GUESS = 2
-# In drawn answers: the most that one answer's probabilities can be worth.
+# One answer's probabilities are worth at most so many drawn answers.
 _MOST_WORTH, _REWEIGHINGS = 100, 2
 
 
 class Choices(NamedTuple):
-    """Rows in which options were chosen. Their logits, end to end, are `design @ loadings @ effects`."""
+    """Rows in which options were chosen. Their logits, end to end, are `design @ loadings @ effects`, plus `offset`."""
 
     design: sparse.csr_array
     """(row and option, coefficient)"""
@@ -33,9 +33,11 @@ class Choices(NamedTuple):
     """(coefficient, effect)"""
     counts: NDArray
     """(row, option): how often each option was chosen, perhaps in part."""
+    offset: NDArray | float = 0
 
     def log_chances(self, effects: NDArray) -> NDArray:
-        return special.log_softmax((self.design @ (self.loadings @ effects)).reshape(self.counts.shape), axis=1)
+        logits = (self.design @ (self.loadings @ effects)).reshape(self.counts.shape)
+        return special.log_softmax(logits + self.offset, axis=1)
 
 
 class Groups(NamedTuple):
@@ -118,9 +120,8 @@ def _climbed(choices: Choices, effects: NDArray, root: NDArray, precision: NDArr
         return precision @ point**2 / 2 - (choices.counts * logs).sum(), root @ (precision * point - slope)
 
     options = {"maxiter": _MOST_STEPS, "gtol": 0.02, "ftol": 0}
-    return (
-        effects + optimize.minimize(loss, np.zeros_like(effects), jac=True, method="L-BFGS-B", options=options).x @ root
-    )
+    found = optimize.minimize(loss, np.zeros_like(effects), jac=True, method="L-BFGS-B", options=options)
+    return effects + found.x @ root
 
 
 def _root(choices: Choices, effects: NDArray, precision: NDArray) -> NDArray:

@@ -107,15 +107,12 @@ class Fit:
     def known(self) -> list[Trace]:
         """Each unit that the fit saw, itself or through a fit that it started from, and each that was held out."""
         known = identity.traces(self.data)
-        # Format 1 kept only the patterns of the runs of a fit that this one started from.
-        known += [Trace(pattern, pattern) for pattern in files.get(self.tree, "also_fitted", [])]
         if "other_units" in self.tree.children:
             known += identity.from_dataset(self.tree["other_units"].to_dataset())
         return known
 
     def has_seen(self, data: Experiment) -> tuple[NDArray, list[Notice]]:
         """Mark the units of `data` that were fitted, and say what a user should know of those that only look so."""
-        data = Experiment.load(data)  # GOES
         seen, notices = identity.recognise(self.known, data)
         return seen | identity.overlapping(self.data, data), notices
 
@@ -137,8 +134,8 @@ class Fit:
 
     @property
     def split_by(self) -> list[str]:
-        """The conditions whose values have laws of their own. In format 2 that could only be the wording."""
-        return files.get(self.tree, "split_by", ["wording"] if self.parts else [])
+        """The conditions whose values have laws of their own."""
+        return files.get(self.tree, "split_by", [])
 
     @property
     def size(self) -> int:

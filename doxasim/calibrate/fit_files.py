@@ -52,10 +52,7 @@ def finish(
     fit: xr.DataTree, recipe: Recipe, data: Experiment, priors: Mapping[str, str], notices: list[Notice]
 ) -> xr.DataTree:
     """Record how the fit was made and from what, or refuse it if its sampler failed. `priors` are those it used."""
-    if not isinstance(data, Experiment):  # GOES
-        data = Experiment.kept_by_fit(fit["training"].to_dataset(), data)  # GOES
-    else:  # GOES
-        fit["training"] = data.to_keep()
+    fit["training"] = data.to_keep()
     failures.require_none(fit, recipe.law)
     fit.attrs.update(protocols.attributes(data.protocol), scale=data.scale.to_json(), chance=data.chance)
     fit.attrs.update(law=recipe.law.name, identity=recipe.identity(data))
@@ -67,6 +64,12 @@ def finish(
         notices = [*notices, Notice("mixed-chance", text)]
     notices = notices + sampling_notices(fit) + [one for one in data.notices if one.code == "stances-not-taken"]
     return files.stamp(fit, "fit", seed=recipe.seed, settings=recipe.settings() | {"priors": priors}, notices=notices)
+
+
+def add_draws(fit: xr.DataTree, shown: xr.Dataset, **hidden: xr.DataArray) -> None:
+    """Add variables to a fit's posterior, and those that are `shown` to its summary too."""
+    fit["posterior"] = fit["posterior"].to_dataset().merge(shown).assign(hidden)
+    fit["summary"] = xr.concat([fit["summary"].to_dataset(), summarise(shown)], "parameter")
 
 
 def add_pointwise(fit: xr.DataTree, log_chances: Iterable[NDArray], observed: NDArray) -> None:
@@ -98,20 +101,14 @@ def scalars(posterior: xr.Dataset) -> dict[str, np.ndarray]:
 
 def summarise(posterior: xr.Dataset) -> xr.Dataset:
     """Tabulate each scalar's mean, 94% highest-density interval, bulk effective sample size and R-hat."""
+    from arviz_stats.base import array_stats
+
     columns = scalars(posterior)
     draws = np.array(list(columns.values()), dtype=float)
-    ess, r_hat = np.isfinite(draws).sum(axis=(1, 2), dtype=float), np.full(len(draws), np.nan)
-    if posterior.sizes["chain"] > 1:
-        # This import takes over a second, which fits without chains are spared.
-        from arviz_stats.base import array_stats
-
-        # A parameter that is the same in every draw, such as the rate of a step off the scale, has no R-hat.
-        with np.errstate(invalid="ignore", divide="ignore"):
-            ess, r_hat = array_stats.ess(draws), array_stats.rhat(draws)
-    ordered = np.sort(draws.reshape(len(draws), -1))
-    inside = int(HDI * ordered.shape[1])
-    first = (ordered[:, inside:] - ordered[:, : ordered.shape[1] - inside]).argmin(axis=1)
-    low, high = ordered[np.arange(len(draws)), [first, first + inside]]
+    (low, high), ess = array_stats.hdi(draws, HDI, axis=(1, 2)).T, np.isfinite(draws).sum(axis=(1, 2), dtype=float)
+    # Independent draws have no R-hat, nor has a constant such as the rate of a step off the scale.
+    with np.errstate(invalid="ignore", divide="ignore"):
+        ess, r_hat = (array_stats.ess(draws), array_stats.rhat(draws)) if draws.shape[1] > 1 else (ess, np.nan * ess)
     summary = {"mean": draws.mean(axis=(1, 2)), "hdi_low": low, "hdi_high": high, "ess": ess, "r_hat": r_hat}
     return xr.Dataset({name: ("parameter", values) for name, values in summary.items()}, {"parameter": list(columns)})
 
@@ -134,7 +131,3 @@ def sampling_notices(fit: xr.DataTree) -> list[Notice]:
         text = f"{ess.idxmin()} has an effective sample size of {ess.min():.0f}; {_LEAST_ESS} gives steady intervals. "
         notices.append(Notice("few-effective-draws", f"{text}Try more --draws."))
     return notices
-
-
-def build_independent(draws: xr.Dataset, shown: list[str], training: xr.Dataset, method: str) -> xr.DataTree:  # GOES
-    return from_draws(draws, shown, method).assign(training=xr.DataTree(training))  # GOES

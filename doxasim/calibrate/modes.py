@@ -1,6 +1,6 @@
 """Finds a posterior's highest mode from several starts, and its curvature there."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax
@@ -8,9 +8,9 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
-from doxasim.libraries import optax, optimize
+from doxasim import progress
+from doxasim.libraries import optimize
 
-_ADAM_STEPS = 200
 _LEAST_CURVATURE = 0.1
 _DIFFERENCE_STEP = 1e-3
 
@@ -23,76 +23,25 @@ class Mode(NamedTuple):
     covariance: NDArray
 
 
-class Climber:
-    """Climbs a log density by minimising its negative, the loss.
+def highest(log_density: Callable[[Array], Array], starts: Sequence[NDArray] | NDArray) -> Mode:
+    """Climb a log density from each start by L-BFGS, and return the highest mode that is reached."""
+    compiled = jax.jit(jax.value_and_grad(lambda point: -log_density(point)))
 
-    Only the gradient is compiled. Each optimiser step is a Python call, which costs less than compiling a loop.
-    """
+    def loss(point: NDArray) -> tuple[float, NDArray]:
+        value, gradient = jax.device_get(compiled(point))
+        return (float(value), gradient) if np.isfinite(value + gradient).all() else (np.inf, np.zeros_like(gradient))
 
-    def __init__(self, log_density: Callable[[Array], Array]) -> None:
-        self._compiled = jax.jit(jax.value_and_grad(lambda point: -log_density(point)))
+    with progress.task("Finding the highest mode", 1):
+        climbs = [optimize.minimize(loss, start, jac=True, method="L-BFGS-B") for start in starts]
+    best = min(climbs, key=lambda climb: climb.fun)
+    # Central differences of the gradient spare compiling the second derivatives.
+    steps = _DIFFERENCE_STEP * np.eye(len(best.x))
+    changes = np.array([loss(best.x + step)[1] - loss(best.x - step)[1] for step in steps])
+    curvatures, axes = np.linalg.eigh((changes + changes.T) / (4 * _DIFFERENCE_STEP))
+    # A direction that is flat, or curves the wrong way, must still get a finite and positive variance.
+    return Mode(best.x, -best.fun, (axes / np.maximum(np.abs(curvatures), _LEAST_CURVATURE)) @ axes.T)
 
-    def explore(self, starts: NDArray) -> NDArray:
-        """Climb from each of `starts` (start, dimension), and return the points reached, the highest first.
 
-        The optimiser is Adam, whose momentum carries it past small modes.
-        """
-        learning_rate = optax.cosine_decay_schedule(0.15, _ADAM_STEPS, alpha=0.05)
-        optimiser = optax.adam(learning_rate, b2=0.95)
-        update = jax.jit(optimiser.update)
-        state = jax.jit(optimiser.init)(starts)
-
-        points = starts
-        losses = np.empty(len(starts))
-        for _ in range(_ADAM_STEPS):
-            gradients = np.empty(points.shape)
-            for index, point in enumerate(points):
-                losses[index], gradients[index] = self._loss_and_gradient(point)
-            steps, state = update(gradients, state)
-            points = points + np.asarray(steps)
-        return points[np.argsort(losses)]
-
-    def polish(self, point: NDArray) -> Mode:
-        """Climb from `point` to its mode by Newton's method, which follows a ridge where Adam crawls."""
-        found = optimize.minimize(
-            self._loss_and_gradient,
-            point,
-            jac=True,
-            hess=self._hessian,
-            method="trust-exact",
-            options={"maxiter": 40, "gtol": 0.05},
-        )
-        return self.at(found.x)
-
-    def climb(self, point: NDArray) -> Mode:
-        """Climb from `point` to its mode by L-BFGS, which takes more dimensions than Newton's method does."""
-        return self.at(optimize.minimize(self._loss_and_gradient, point, jac=True, method="L-BFGS-B").x)
-
-    def at(self, point: NDArray) -> Mode:
-        """Describe `point` as a mode, without climbing."""
-        loss, _ = self._loss_and_gradient(point)
-        curvatures, axes = np.linalg.eigh(self._hessian(point))
-        # A direction that is flat, or curves the wrong way, must still get a finite and positive variance.
-        curvatures = np.maximum(np.abs(curvatures), _LEAST_CURVATURE)
-        covariance = (axes / curvatures) @ axes.T
-        return Mode(point, -loss, covariance)
-
-    def _loss_and_gradient(self, point: NDArray) -> tuple[float, NDArray]:
-        """Return the loss and its gradient. If either is not finite, return infinity and no slope in their place."""
-        loss, gradient = self._compiled(point)
-        loss = float(loss)
-        gradient = np.asarray(gradient)
-        if np.isfinite(loss) and np.isfinite(gradient).all():
-            return loss, gradient
-        return np.inf, np.zeros_like(gradient)
-
-    def _hessian(self, point: NDArray) -> NDArray:
-        """Estimate the loss's second derivatives by central differences, which spares compiling them."""
-        rows = []
-        for offset in _DIFFERENCE_STEP * np.eye(len(point)):
-            _, ahead = self._loss_and_gradient(point + offset)
-            _, behind = self._loss_and_gradient(point - offset)
-            rows.append(ahead - behind)
-        differences = np.array(rows)
-        symmetric = (differences + differences.T) / 2
-        return symmetric / (2 * _DIFFERENCE_STEP)
+class Climber:  # GOES
+    def __init__(self, log_density):  # GOES
+        self.climb = lambda start: highest(log_density, [start])  # GOES

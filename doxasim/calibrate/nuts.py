@@ -64,8 +64,7 @@ def sample_model(model: Callable[[], Any], effort: Effort, seed: int, climbs: in
         centre, root = posterior.centre, np.ones(())
         if climbs:
             starts = [centre, *posterior.prior_draws(climbs - 1, np.random.default_rng([seed, 1]))]
-            with progress.task("Finding the highest mode", 1):
-                mode = max(map(modes.Climber(posterior).climb, starts), key=lambda one: one.log_density)
+            mode = modes.highest(posterior, starts)
             centre, root = mode.point, np.linalg.cholesky(mode.covariance)
         positions, stats = sample(posterior, centre, root, effort, seed)
         return posterior.values(positions), stats

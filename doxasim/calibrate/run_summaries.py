@@ -59,10 +59,10 @@ def _of_course(counts: NDArray) -> tuple[NDArray, NDArray]:
 def steps_by_pair(run: Run) -> NDArray:
     """Count a run's moves by (discussant, opponent, step). The label "accept" counts as a step toward."""
     moves, counts = run.tallies.moves, np.zeros((run.scale.size, run.scale.size, 3))
-    assert moves is not None
-    listed = moves["discussant_step"]
-    step = np.select([listed.isin([Seen.TOWARD, Seen.LABEL_ACCEPT]), listed == Seen.AWAY], [0, 1], 2)
-    np.add.at(counts, (moves["discussant"], moves["opponent"], step), moves["count"])
+    if moves is not None:
+        listed = moves["discussant_step"]
+        step = np.select([listed.isin([Seen.TOWARD, Seen.LABEL_ACCEPT]), listed == Seen.AWAY], [0, 1], 2)
+        np.add.at(counts, (moves["discussant"], moves["opponent"], step), moves["count"])
     return counts
 
 

@@ -109,10 +109,6 @@ def partly_fitted(fit: Fit, data: Experiment) -> Mask:
     return np.isin(seen.patterns, fit.data.patterns) & (seen.fingerprints != data.fingerprints)
 
 
-def held_out(units, fraction, where, seed):  # GOES
-    return Split({}, fraction, where).held_out(units, seed)  # GOES
-
-
 def _last_repeats(units: pd.DataFrame, fraction: float, seed: int) -> Mask:
     """Mark the last repeats of every condition, or a seeded choice where no condition is repeated."""
     if "repeat" in units:

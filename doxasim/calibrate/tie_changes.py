@@ -42,8 +42,8 @@ def add_to(fit: xr.DataTree, data: Experiment, seed: int) -> None:
     old, new = changes[changes["change"] != _MADE], changes[changes["change"] == _MADE]
     counts = np.zeros((len(Age), scale.size, scale.size, 2))
     np.add.at(counts, (old["age"], old["speaker_opinion"], old["listener_opinion"], -old["change"]), 1)
-    dropped, made, posterior = int(counts[..., 1].sum()), len(new), fit["posterior"].to_dataset()
-    shape, replaced = (posterior.sizes["chain"], posterior.sizes["draw"]), min(made, dropped)
+    dropped, made = int(counts[..., 1].sum()), len(new)
+    shape, replaced = (fit["posterior"].sizes["chain"], fit["posterior"].sizes["draw"]), min(made, dropped)
     drop = _drop_chances(counts, scale, keeper, shape[0] * shape[1], rng).reshape(*shape, *counts.shape[:-1])
     alike = counts.sum(axis=-1) * (scale.sides[:, None] == scale.sides)
     unlike = counts.sum(axis=-1) - alike
@@ -55,9 +55,7 @@ def add_to(fit: xr.DataTree, data: Experiment, seed: int) -> None:
     }
     shown = xr.Dataset({name: (("chain", "draw"), values) for name, values in by_draw.items()})
     coords = {"age": AGES, "speaker": scale.coordinate, "listener": scale.coordinate}
-    drops = ("chain", "draw", *coords), drop.astype(np.float32)
-    fit["posterior"] = posterior.merge(shown).assign(drops=drops).assign_coords(coords)
-    fit["summary"] = xr.concat([fit["summary"].to_dataset(), fit_files.summarise(shown)], "parameter")
+    fit_files.add_draws(fit, shown, drops=xr.DataArray(drop.astype(np.float32), coords, ("chain", "draw", *coords)))
     fit.attrs["keeper"] = keeper
     if made - replaced > _MOST_UNEXPLAINED * made:
         text = (

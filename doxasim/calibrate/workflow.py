@@ -16,11 +16,8 @@ from doxasim.records import conditions, files, identity
 from doxasim.records.experiments import Experiment
 
 
-def calibrate(data: Experiment, recipe: Recipe, split: Split | None = None, *old) -> Fit:
+def calibrate(data: Experiment, recipe: Recipe, split: Split | None = None) -> Fit:
     """Fit the recipe's law to the data that the split does not hold out."""
-    data = Experiment.load(data)  # GOES
-    if old:  # GOES
-        split = Split({}, split, old[0] or {}, *([old[1].after, old[1].agents] if old[1:] else []))  # GOES
     split = split or Split()
     held_out, training = split.held_out(data.conditions, recipe.seed), split.training(data, recipe.seed)
     if split.within_runs and training.fingerprint == data.fingerprint:

@@ -1,6 +1,7 @@
 """The test of conditions, the hold-outs, changes of ties and whole-run inference, each against a known truth."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import jax.numpy as jnp
 import numpy as np
@@ -15,7 +16,7 @@ from doxasim.laws import table
 from doxasim.laws.transition import evidence
 from doxasim.protocols.exposures import Partners
 from doxasim.records import ties
-from doxasim.records.answers import Answers, Probes
+from doxasim.records.answers import Answers, Probes, Tallies
 from doxasim.records.experiments import Experiment, Roster, Run
 from doxasim.scales.scale import Scale
 
@@ -97,13 +98,30 @@ def test_the_transition_law_counts_only_the_debates_that_are_not_held_out(split)
     assert listings.possible[:, 2:].all(axis=1).any() == (split.holdout_agents is not None)
 
 
-@under(SOCIETIES)
+def rewiring(protocol):
+    """Runs whose ties change. Discussions get societies of readers around them, since only those have ties."""
+    if not protocol.memory.lasts_rounds:
+        return experiment(protocol, rewires=True)
+    societies = [
+        replace(run, protocol=protocol, answers=None, probes=Probes(run.opinions().astype(float)))
+        for run in experiment(protocols.VIEW, rewires=True).runs
+    ]
+    return SimpleNamespace(runs=experiment(protocol, runs=1).runs, societies=societies, scale=SCALE)
+
+
+@under([*SOCIETIES, protocols.DYAD])
 def test_the_chances_of_dropping_a_tie_are_recovered(protocol):
     fit = fit_files.from_draws(xr.Dataset({"x": ("draw", np.arange(200.0))}), ["x"], "")
-    tie_changes.add_to(fit, experiment(protocol, rewires=True), seed=0)
+    tie_changes.add_to(fit, rewiring(protocol), seed=0)
     assert fit.attrs["keeper"] == "listener"
     found = [float(fit["posterior"][name].mean()) for name in ("drops_same_side", "drops_other_side")]
     assert found == pytest.approx(DROPS, abs=0.05)
+
+
+def shares_alone(protocol):
+    runs = experiment(protocol, runs=3).runs
+    bare = (Tallies(run.tallies.shares, run.tallies.states) for run in runs)
+    return Experiment.from_runs([replace(run, answers=None, roster=None, tallies=next(bare)) for run in runs])
 
 
 def says_one(params, view):
@@ -111,12 +129,20 @@ def says_one(params, view):
 
 
 @pytest.mark.slow
-@under([protocols.GAME, protocols.VIEW, PANEL])
+@under(SOCIETIES)
 def test_a_law_is_inferred_from_shares_alone(protocol, monkeypatch):
     monkeypatch.setattr(whole_runs, "MEMBERS", 200)
-    runs = [replace(run, answers=None, roster=None) for run in experiment(protocol, runs=3).runs]
     law = table.named(api.AgentLaw("coin", {"rate": "Beta(1, 1)"}, says_one))
-    fit = workflow.calibrate(Experiment.from_runs(runs), Recipe(law, chains=2, warmup=100, draws=100))
+    fit = workflow.calibrate(shares_alone(protocol), Recipe(law, chains=2, warmup=100, draws=100))
     assert fit.tree.attrs["inference"] == whole_runs.METHOD
     assert float(fit.posterior["rate"].mean()) == pytest.approx(0.3, abs=0.06)
     assert fit.posterior["rate"].std() < 0.05
+
+
+@pytest.mark.slow
+def test_the_transition_law_is_inferred_from_shares_alone(monkeypatch):
+    monkeypatch.setattr(whole_runs, "MEMBERS", 200)
+    recipe = Recipe(table.named("transition"), chains=2, warmup=100, draws=100)
+    accept = workflow.calibrate(shares_alone(protocols.STUBBORN), recipe).posterior["accept"].mean(("chain", "draw"))
+    # Agents drift toward 0, which only a greater readiness to accept a 0 can explain.
+    assert accept.sel(pair="1,0") > accept.sel(pair="0,1") + 0.1

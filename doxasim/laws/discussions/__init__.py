@@ -1,1 +1,1 @@
-"""What every law of the dyad protocol needs: where discussions start, and free runs from there."""
+"""What every law of discussions needs: how they open, how their rounds are played, and free runs from there."""

@@ -1,5 +1,6 @@
 """Free runs of discussions under a fit, and the table of their ends that the engine reads."""
 
+import math
 from collections.abc import Iterator, Sequence
 from operator import itemgetter
 
@@ -18,7 +19,7 @@ from doxasim.laws.discussions.starts import Subject
 from doxasim.records.experiments import Experiment
 from doxasim.society.traits import Traits
 
-# Of each stance pair, for each posterior draw. Their noise is small beside that of the few dozen that were fitted.
+# The discussions of each pair of stances for each posterior draw. They are far more than the few dozen that are fitted.
 _DISCUSSIONS = 256
 # On a long scale there are many pairs, and like pairs make up for each one's fewer discussions.
 _MOST_IN_ALL = 32_768
@@ -56,6 +57,29 @@ def from_data(fit: Fit, data: Experiment, rounds: int, draws: Draws) -> NDArray:
     return simulated
 
 
+def end_chances(
+    fit: Fit, subject: Subject, draws: Draws, without: Sequence[str], rounds: int | None, cast: Cast = NOBODY
+) -> NDArray:
+    """Return the log-probability of an agent's last opinion, by (draw, persona, own stance, partner's stance, point).
+
+    The agent takes each role equally often, and its partner has any of the cast's personas.
+    """
+    stances, personas, rng = fit.scale.size, len(cast.personas), np.random.default_rng(draws.seed)
+    repeats = max(1, min(_DISCUSSIONS, _MOST_IN_ALL // (personas * stances**2)))
+    shape = min(draws.number, fit.size), personas, stances, stances, fit.grid.size
+    require_memory(f"Making {draws.number:,} draws", 12 * draws.number * math.prod(shape[1:]))
+    persona = rng.permuted(np.indices((2, stances**2 * repeats, personas))[2], axis=2).reshape(2, -1).T
+    opening = starts.of_every_pair(fit.constants, fit.grid, subject, personas * repeats, draws.seed)
+    cast = cast._replace(topic=subject.topic, conditions={**cast.conditions, **subject._asdict()})
+    rounds, times = rounds or int(fit.constants["rounds"]), np.zeros(shape, np.float32)
+    runs = of(fit, opening._replace(persona=persona), rounds, draws._replace(number=len(times)), without, cast)
+    for of_draw, run in zip(times, runs, strict=True):
+        np.add.at(of_draw, (persona, opening.stance, opening.stance[:, ::-1], fit.grid.point_of(run[:, -1])), 1)
+    with np.errstate(divide="ignore"):
+        return np.log(times / (2 * repeats))[np.arange(draws.number) % len(times)]
+
+
+# GOES
 def ends(
     fit: Fit,
     subject: Subject,
@@ -74,6 +98,6 @@ def ends(
     runs = of(fit, opening, rounds or int(fit.constants["rounds"]), distinct, without, cast)
     last = np.array([grid.point_of(run[:, -1]).astype(np.uint8).reshape(stances, stances, -1, 2) for run in runs])
     as_initiator, as_responder = last[..., 0], last[..., 1].swapaxes(1, 2)
-    # In order, one random number picks like ends under two laws, which what-ifs gain from.
+    # Once they are sorted, one random number picks similar ends under two laws, which makes what-ifs less noisy.
     in_order = np.sort(np.concatenate([as_initiator, as_responder], axis=-1))
     return in_order[np.arange(draws.number) % len(in_order)]

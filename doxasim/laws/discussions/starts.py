@@ -1,14 +1,17 @@
 """Discussions as arrays for a law to be fitted to, and the openings from which its free runs start."""
 
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import NamedTuple
 
+import jax
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
 from doxasim.calibrate.law import Opening
 from doxasim.errors import InputError
+from doxasim.laws.discussions.rounds import Turns
 from doxasim.records import conditions
 from doxasim.records.dyads import FRAMINGS
 from doxasim.records.experiments import Experiment, Run
@@ -36,6 +39,12 @@ class Discussions(NamedTuple):
     evidence: NDArray
     """Whether the shift from this round to the next may be fitted."""
 
+    def turns(self) -> tuple[Turns, NDArray]:
+        """Return the turns whose answers may be fitted, and the discussion of each."""
+        discussion, before, role = np.nonzero(self.evidence)
+        opening = jax.tree.map(itemgetter(discussion), self.opening)
+        return Turns(opening, np.nan_to_num(self.opinion[discussion]).astype(np.float32), before + 1, role), discussion
+
 
 def usable(data: Experiment) -> Discussions:
     """Return the discussions that have any evidence. One with a failed probe has none."""
@@ -44,10 +53,9 @@ def usable(data: Experiment) -> Discussions:
         raise InputError("Every discussion has a failed probe, so there is nothing to fit.")
     opinion, entropy, evidence = np.full((3, len(runs), max(run.meetings for run in runs) + 1, 2), np.nan)
     for index, run in enumerate(runs):
-        assert run.probes is not None
-        assert run.answers is not None
-        opinion[index, : run.meetings + 1], entropy[index, : run.meetings + 1] = run.probes.opinion, run.probes.entropy
-        evidence[index, : run.meetings] = run.answers.evidence
+        if run.probes is not None and run.answers is not None:
+            opinion[index, : run.meetings + 1], entropy[index, : run.meetings + 1] = run.probes[:2]
+            evidence[index, : run.meetings] = run.answers.evidence
     grid, topics = runs[0].grid, list(dict.fromkeys(conditions.show(run.conditions["topic"]) for run in runs))
     return Discussions(grid, topics, openings(runs, topics), grid.to_axis(opinion), entropy, evidence == 1)
 
@@ -69,6 +77,7 @@ def subjects(constants: xr.Dataset) -> list[Subject]:
 
 
 def require_seen(constants: xr.Dataset, subject: Subject) -> None:
+    """Refuse a subject that the fit has not seen."""
     if subject not in subjects(constants):
         known = ", ".join(f"{topic} ({framing})" for topic, framing in subjects(constants))
         raise InputError(
@@ -118,7 +127,3 @@ def _entropies(opinion: NDArray, entropy: NDArray, grid: Grid) -> NDArray:
     points, entropy = grid.point_of(opinion[known]), entropy[known]
     nearest = (points[np.abs(points - point).argmin()] for point in range(grid.size))
     return np.array([np.quantile(entropy[points == point], _QUANTILES) for point in nearest])
-
-
-def of_data(data: xr.Dataset, topics: list[str]) -> Opening:  # GOES
-    return openings(Experiment.load(data).runs, topics)  # GOES

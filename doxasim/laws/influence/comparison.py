@@ -1,7 +1,6 @@
-"""Ranks the influence law's ablations and variants by PSIS-LOO, leaving out rows and whole discussions."""
+"""Ranks the influence law's ablations and variants by PSIS-LOO (Vehtari et al. 2024), leaving out rows and whole discussions."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import jax
 import numpy as np
@@ -9,11 +8,12 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from doxasim import progress
-from doxasim.calibrate import failures, fit_files, psis
+from doxasim.calibrate import failures, fit_files
 from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import InputError, require_choice
-from doxasim.laws.influence import fitting, model
+from doxasim.laws.influence import law, model, posterior
 from doxasim.laws.influence.model import VARIANTS, Rows
+from doxasim.libraries import special
 from doxasim.notices import Notice
 from doxasim.records import files
 from doxasim.records.experiments import Experiment
@@ -21,25 +21,26 @@ from doxasim.records.experiments import Experiment
 UNITS = ("rows", "discussions")
 _DISCUSSIONS_AT_A_TIME = 250
 _RELIABLE_K = 0.7
+# Importance weights whose logarithm has a smaller standard deviation than this are too even to need smoothing.
+_EVEN = 0.1
 
 
 def compare(data: Experiment, recipe: Recipe, variants: Sequence[str]) -> xr.Dataset:
     """Fit the full law and these variants, or all of them, and return their table of scores with the best first."""
-    data = Experiment.load(data)  # GOES
     data.require_same("model", "prompt")
     for name in variants:
         require_choice("variant", name, VARIANTS)
     names = list(dict.fromkeys(["full", *(variants or VARIANTS)]))
-    rows, layout = fitting.prepare(data, recipe)
-    scores, r_hats = {}, {}
-    notices = data.failure_notices
+    (rows, speaker), texts = model.rows(data, recipe.by_level), recipe.prior_texts()
+    scores, r_hats, notices = {}, {}, data.failure_notices
     with progress.task("Comparing variants", len(names)) as advance:
         for name in names:
-            values, stats, _ = fitting.draw(rows, layout, replace(recipe, variant=name))
-            r_hat = fit_files.summarise(fitting.labelled(values, layout))["r_hat"]
+            priors = model.shaped_priors(texts, VARIANTS[name], speaker)
+            values, stats, _ = posterior.sample(rows, priors, recipe.effort, recipe.seed)
+            r_hat = fit_files.summarise(law.labelled(values, speaker))["r_hat"]
             failure = failures.in_chains(xr.DataArray(stats["diverging"], dims=("chain", "draw")), r_hat)
             if not failure:
-                scores[name], r_hats[name] = _leave_one_out(values, rows), float(r_hat.max())
+                scores[name], r_hats[name] = _scores(values, rows), float(r_hat.max())
             elif name == "full":
                 raise InputError(failures.explain(failure, recipe.law))
             else:
@@ -57,15 +58,14 @@ def compare(data: Experiment, recipe: Recipe, variants: Sequence[str]) -> xr.Dat
     if unmixed := table["variant"].values[table["r_hat"] > 1.05].tolist():
         text = f"The chains differ (R-hat above 1.05) for {', '.join(unmixed)}. Try a larger --warmup."
         notices.append(Notice("chains-differ", text))
-    settings = recipe.settings() | {"priors": recipe.prior_texts()}
-    inputs = {"data": data.fingerprint}
+    settings, inputs = recipe.settings() | {"priors": texts}, {"data": data.fingerprint}
     return files.stamp(
-        table, "comparison", seed=recipe.seed, settings=settings, inputs=inputs, notices=notices, scale=layout.scale
+        table, "comparison", seed=recipe.seed, settings=settings, inputs=inputs, notices=notices, scale=data.scale
     )
 
 
-def _leave_one_out(values: Mapping[str, NDArray], rows: Rows) -> list[NDArray]:
-    """Apply `psis.leave_one_out` for each of `UNITS`, in pieces, so that memory does not grow with the rows."""
+def _scores(values: Mapping[str, NDArray], rows: Rows) -> list[NDArray]:
+    """Apply `leave_one_out` for each of `UNITS`, in pieces, so that memory does not grow with the rows."""
     draws = {name: value.reshape(-1, *value.shape[2:]) for name, value in values.items()}
     pointwise = jax.jit(jax.vmap(model.pointwise, (0, None), out_axes=1))
     firsts = np.flatnonzero(np.diff(rows.discussion, prepend=-1))
@@ -74,8 +74,22 @@ def _leave_one_out(values: Mapping[str, NDArray], rows: Rows) -> list[NDArray]:
         piece = jax.tree.map(lambda column, indices=indices: column[..., indices], rows)
         by_row = np.asarray(pointwise(draws, piece), dtype=float)
         by_discussion = np.add.reduceat(by_row, np.flatnonzero(np.diff(piece.discussion, prepend=-1)))
-        pieces.append((psis.leave_one_out(by_row), psis.leave_one_out(by_discussion)))
+        pieces.append((leave_one_out(by_row), leave_one_out(by_discussion)))
     return [np.concatenate(part, axis=1) for part in zip(*pieces, strict=True)]
+
+
+def leave_one_out(log_likelihood: NDArray) -> NDArray:
+    """Return each unit's left-out log density and its Pareto k, stacked as (2, unit), from values by (unit, draw).
+
+    ArviZ smooths one unit at a time, so it gets only those with uneven weights, and always the most uneven one. The
+    others have no k. The larger a unit's k, the less reliable its density.
+    """
+    from arviz_stats.base import array_stats
+
+    spread, k = log_likelihood.std(axis=1), np.full(len(log_likelihood), np.nan)
+    log_weights, uneven = -log_likelihood, spread >= min(_EVEN, spread.max())
+    log_weights[uneven], k[uneven] = array_stats.psislw(log_likelihood[uneven], axis=-1)
+    return np.stack([special.logsumexp(special.log_softmax(log_weights, axis=1) + log_likelihood, axis=1), k])
 
 
 def _figures(scores: Sequence[NDArray], full: Sequence[NDArray]) -> xr.Dataset:

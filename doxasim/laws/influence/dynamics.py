@@ -10,14 +10,16 @@ where t is 1 in the first round, and entropy, in nats, counts from the second ro
 `scales.grid`.
 """
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.scipy.stats import norm
 
-from doxasim.calibrate.law import Opening
+from doxasim.laws.discussions.rounds import Turns
 from doxasim.scales.grid import AXIS_END, Grid
 
 # Each term of the mean, with its coefficient.
@@ -99,35 +101,34 @@ def log_prob(params: Params, now: Situation, after: Array) -> Array:
     return norm.logpdf(after - now.own, *moments(params, now))
 
 
-def sample(params: Params, key: Array, now: Situation) -> Array:
-    """Draw the next opinion, stopped at the scale's ends."""
-    mean, sd = moments(params, now)
-    return jnp.clip(now.own + mean + sd * jax.random.normal(key, jnp.shape(mean)), -AXIS_END, AXIS_END)
+@dataclass(frozen=True)
+class Speaker:
+    """Reads an agent's situation from its discussion, and draws its next opinion."""
 
+    grid: Grid
+    topics: tuple[str, ...]
+    by_level: bool
 
-def discuss(
-    params: Params, key: Array, opening: Opening, rounds: int, grid: Grid, entropies: Array, by_level: bool
-) -> Array:
-    """Run discussions freely from round 0, and return opinions by (discussion, round, role).
+    @property
+    def attractors(self) -> list[str]:
+        """The names of the entries of `b_topic`."""
+        levels = [f",{level}" for level in self.grid.scale.labels] if self.by_level else [""]
+        return [topic + level for topic in self.topics for level in levels]
 
-    The law does not say what entropy comes next, so each is drawn from `entropies` (point of the grid, quantile).
-    """
-    topic, framing = jnp.repeat(opening.topic, 2), jnp.repeat(opening.framing, 2)
-    attractor = topic * grid.scale.size + opening.stance.ravel() if by_level else topic
-    fixed = {
-        "anchor": jnp.repeat(opening.opinion[:, 0], 2),
-        "responds": jnp.arange(len(topic)) % 2,
-        "topic": jax.nn.one_hot(topic, 0 if params.alpha is None else params.alpha.size, axis=0),
-        "attractor": jax.nn.one_hot(attractor, 0 if params.b_topic is None else len(params.b_topic), axis=0) * framing,
-    }
+    def situation(self, turns: Turns, entropy: Any) -> Situation:
+        (opening, history, round_, role), topic = turns, turns.opening.topic
+        attractor = topic * self.grid.scale.size + turns.stance(role) if self.by_level else topic
+        is_topic = topic == np.arange(len(self.topics))[:, None]
+        framing = (attractor == np.arange(len(self.attractors))[:, None]) * opening.framing
+        own, other = turns.own(round_ - 1), turns.other(round_ - 1)
+        return Situation(own, other, entropy, round_, history[:, 0, 0], role, is_topic, framing)
 
-    def one_round(opinion: Array, round_: Array) -> tuple[Array, Array]:
-        sureness, noise = jax.random.split(jax.random.fold_in(key, round_))
-        own = opinion.ravel()
-        entropy = entropies[grid.point_of(own), jax.random.randint(sureness, own.shape, 0, entropies.shape[1])]
-        after = sample(params, noise, Situation(own, opinion[:, ::-1].ravel(), entropy, round_, **fixed))
-        after = after.reshape(opinion.shape)
-        return after, after
+    def __call__(self, drawn: tuple[Params, Array], key: Array, turns: Turns) -> Array:
+        """Draw the next opinion, stopped at the scale's ends.
 
-    _, later = jax.lax.scan(one_round, jnp.asarray(opening.opinion), jnp.arange(1, rounds + 1))
-    return jnp.concatenate([opening.opinion[None], later]).swapaxes(0, 1)
+        The law does not say what entropy comes next, so `drawn` also has those of the data, by (point, quantile).
+        """
+        (params, entropies), (sureness, noise), own = drawn, jax.random.split(key), turns.own(turns.round - 1)
+        entropy = entropies[self.grid.point_of(own), jax.random.randint(sureness, own.shape, 0, entropies.shape[1])]
+        mean, sd = moments(params, self.situation(turns, entropy))
+        return jnp.clip(own + mean + sd * jax.random.normal(noise, own.shape), -AXIS_END, AXIS_END)

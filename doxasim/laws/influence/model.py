@@ -10,9 +10,12 @@ from jax import Array
 from numpy.typing import NDArray
 
 from doxasim.calibrate import priors
-from doxasim.laws.discussions.starts import Discussions
+from doxasim.errors import InputError
+from doxasim.laws.discussions import starts
 from doxasim.laws.influence import dynamics
-from doxasim.scales.scale import DYAD_SCALE, Scale
+from doxasim.laws.influence.dynamics import Speaker
+from doxasim.records import dyads
+from doxasim.records.experiments import Experiment
 
 # Table 2 of the paper, but for `beta_topic`, which the paper's own fits kept above zero.
 PAPER_PRIORS = {
@@ -64,43 +67,22 @@ class Rows(NamedTuple):
     discussion: NDArray
 
 
-class Layout(NamedTuple):
-    """What the entries of the vector parameters stand for."""
-
-    topics: list[str]
-    by_level: bool
-    scale: Scale = DYAD_SCALE
-
-    @property
-    def attractors(self) -> list[str]:
-        if not self.by_level:
-            return self.topics
-        return [f"{topic},{level}" for topic in self.topics for level in self.scale.labels]
-
-
-def rows(usable: Discussions, layout: Layout) -> Rows:
-    """List the shifts that are evidence, each with the situation in which it was made."""
-    _, _, opening, opinion, entropy, evidence = usable
-    discussion, before, role = np.nonzero(evidence)
-    topic, framing = opening.topic[discussion], opening.framing[discussion]
-    attractor = topic * layout.scale.size + opening.stance[discussion, role] if layout.by_level else topic
-    now = dynamics.Situation(
-        own=opinion[discussion, before, role],
-        other=opinion[discussion, before, 1 - role],
-        entropy=np.nan_to_num(entropy[discussion, before, role]),
-        round=before + 1,
-        anchor=opinion[discussion, 0, 0],
-        responds=role,
-        topic=np.arange(len(layout.topics))[:, None] == topic,
-        attractor=(np.arange(len(layout.attractors))[:, None] == attractor) * framing,
-    )
-    now, after = jax.tree.map(lambda column: column.astype(np.float32), (now, opinion[discussion, before + 1, role]))
-    return Rows(now, after, discussion)
+def rows(data: Experiment, by_level: bool) -> tuple[Rows, Speaker]:
+    """Return the shifts that are evidence, each with its situation, and the speaker that read those."""
+    usable = starts.usable(data)
+    levels = data.conditions.reindex(columns=list(dyads.LEVEL_KEYS), fill_value="")[data.complete]
+    if by_level and (levels == "").any(axis=None):
+        raise InputError("Attractors by level need each agent's start level, which these data lack. Drop --by-level.")
+    speaker, (turns, discussion) = Speaker(usable.grid, tuple(usable.topics), by_level), usable.turns()
+    now = speaker.situation(turns, np.nan_to_num(usable.entropy[usable.evidence]))
+    if ((after := turns.own(turns.round)) == now.own).all():
+        raise InputError("No opinion ever changes in these discussions, so there is nothing to fit.")
+    return Rows(jax.tree.map(np.float32, now), after, discussion), speaker
 
 
-def shaped_priors(texts: Mapping[str, str], variant: Variant, layout: Layout) -> dict:
+def shaped_priors(texts: Mapping[str, str], variant: Variant, speaker: Speaker) -> dict:
     """Return the prior of each parameter that this variant has, with that parameter's shape."""
-    shapes = {"b_topic": (len(layout.attractors),), "alpha": (len(layout.topics),) if variant.alpha_by_topic else ()}
+    shapes = {"b_topic": (len(speaker.attractors),), "alpha": (len(speaker.topics),) if variant.alpha_by_topic else ()}
     names = [name for name in (*PAPER_PRIORS, *variant.extra) if name not in variant.without]
     return {name: priors.parse(texts[name]).expand(shapes.get(name, ())) for name in names}
 

@@ -1,10 +1,7 @@
 """Samples the influence law's posterior: several starts find the highest mode, and NUTS starts there."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -12,7 +9,6 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 from numpy.typing import NDArray
 
-from doxasim import progress
 from doxasim.calibrate import modes, nuts
 from doxasim.laws.influence import model
 from doxasim.laws.influence.chart import Chart, Point, first_round
@@ -22,7 +18,6 @@ from doxasim.libraries import dist
 Priors = Mapping[str, "dist.Distribution"]
 
 _STARTS = 12
-_POLISHED = 3
 # A ridge is straightened once it is this many standard deviations clear of where its chart breaks down.
 _CLEAR = 4
 # In each prior's unconstrained coordinates: small pulls and a modest noise, as starts that are never absurd.
@@ -30,31 +25,23 @@ _START_CENTRE = {"beta_topic": -2.5, "beta_agree": -2.5, "sigma_0": -1.5, "epsil
 _START_SPREAD = {"alpha": 0.3, "beta_anchor": 0.02, "bias_decay": 0.1}
 
 
-class Posterior(NamedTuple):
-    """Draws of the parameters, the sampler's statistics, and the height of the mode that it started from."""
-
-    values: nuts.Values
-    stats: nuts.Values
-    mode_log_density: float
-
-
-def sample(rows: Rows, priors: Priors, effort: nuts.Effort, seed: int) -> Posterior:
+def sample(rows: Rows, priors: Priors, effort: nuts.Effort, seed: int) -> tuple[nuts.Values, nuts.Values, float]:
+    """Return draws of the parameters, the sampler's statistics, and the log density at the highest mode."""
     mode = highest_mode(rows, priors, seed)
     with jax.enable_x64():
         _, unravel = _flat(priors, {}, 0.0)
         chart, point, covariance = _straighten(Chart(priors), mode, unravel)
         positions, stats = nuts.sample(_density(rows, chart), point, np.linalg.cholesky(covariance), effort, seed)
         values = jax.jit(jax.vmap(jax.vmap(lambda flat: chart.values(unravel(flat))[0])))(positions)
-    return Posterior({name: np.asarray(values[name]) for name in priors}, stats, mode.log_density)
+    return {name: np.asarray(values[name]) for name in priors}, stats, mode.log_density
 
 
 def highest_mode(rows: Rows, priors: Priors, seed: int) -> modes.Mode:
-    """Find the highest mode, in unconstrained coordinates. A quarter of all climbs end far below it."""
-    with jax.enable_x64(), progress.task("Finding the highest mode", 1):
+    """Find the highest mode, in unconstrained coordinates. Some climbs end far below it."""
+    with jax.enable_x64():
         (centre, _), (spread, _) = _flat(priors, _START_CENTRE, 0.0), _flat(priors, _START_SPREAD, 1.0)
-        climber = modes.Climber(_density(rows, Chart(priors)))
-        explored = climber.explore(np.random.default_rng(seed).normal(centre, spread, (_STARTS, len(centre))))
-        return max(map(climber.polish, explored[:_POLISHED]), key=lambda mode: mode.log_density)
+        starts = np.random.default_rng(seed).normal(centre, spread, (_STARTS, len(centre)))
+        return modes.highest(_density(rows, Chart(priors)), starts)
 
 
 def _flat(priors: Priors, values: Mapping[str, float], default: float) -> tuple[Array, Callable[[Array], Point]]:

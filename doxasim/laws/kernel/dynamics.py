@@ -6,6 +6,7 @@ One hidden layer makes `target` and `weight` from the discussion so far. Targets
 The shapes let it stay, drift or jump from its opinion, and return to its start, its past or its partner.
 """
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
@@ -13,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from doxasim.calibrate.law import Opening
+from doxasim.laws.discussions.rounds import Turns
 from doxasim.scales.grid import AXIS_END, Grid
 
 ROUNDS = 5
@@ -33,41 +34,32 @@ class Params(NamedTuple):
     output: Any
     """(unit, point or shape)"""
     offset: Any
-    by_stance: Any = None
-    """(topic, framing, stance, unit): a further shift for the agent's own stance. Older fits have none."""
+    by_stance: Any
+    """(topic, framing, stance, unit): a further shift for the agent's own stance."""
     landings: Any = None
-    """(point, quantile): where exactly agents that moved to a point landed. Older fits land on the point itself."""
+    """(point, quantile): where exactly agents that moved to a point landed. This is counted, and not trained."""
 
 
-class Situation(NamedTuple):
-    """One agent as its round begins. The first axis of each field is the row."""
+def inputs(turns: Turns, grid: Grid) -> tuple[Array, Array]:
+    """Return the network's features and the references of its shapes, both by row.
 
-    features: Any
-    references: Any
-    """(row, 5): its opinion, its start, its opinion a round ago, its mean so far, and its partner's opinion."""
-    topic: Any
-    negated: Any
-    stance: Any
-
-
-def situation(opening: Opening, history: Array, round_: Any, role: Any, grid: Grid) -> Situation:
-    """Read a role's situation from `history` (discussion, round, role). The responder sees the initiator's move."""
-    own, other = history[..., role], history[..., 1 - role]
-    mean = jnp.where(jnp.arange(own.shape[1]) < round_, own, 0).sum(axis=1) / round_
-    references = own[:, round_ - 1], own[:, 0], own[:, jnp.maximum(round_ - 2, 0)], mean, other[:, round_ - 1 + role]
-    opinions = jnp.stack([*references, other[:, 0]], axis=1)
-    stances = jnp.stack([opening.stance[:, role], opening.stance[:, 1 - role]], axis=1)
-    rows = len(history)
+    The references are the agent's opinion, its start, its opinion a round ago, its mean so far, and its partner's
+    opinion. The responder sees the initiator's move of this round.
+    """
+    _, history, round_, role = turns
+    rounds, roles = (jnp.broadcast_to(x, len(history))[:, None] for x in (round_, role))
+    mean = (turns.own(slice(None)) * (np.arange(history.shape[1]) < rounds)).sum(axis=1) / round_
+    own = turns.own(round_ - 1), turns.own(0), turns.own(jnp.maximum(round_ - 2, 0)), mean
+    opinions = jnp.stack([*own, turns.other(round_ - 1 + role), turns.other(0)], axis=1)
     features = [
         opinions / AXIS_END,
         _hats(opinions[:, :2], _FINE_KNOTS),
         _hats(opinions[:, 2:], _COARSE_KNOTS),
-        jax.nn.one_hot(stances, grid.scale.size).reshape(rows, -1),
-        jnp.broadcast_to(jax.nn.one_hot(jnp.minimum(round_, ROUNDS) - 1, ROUNDS), (rows, ROUNDS)),
-        jnp.full((rows, 1), 2.0 * role - 1),
+        *(jax.nn.one_hot(turns.stance(one), grid.scale.size) for one in (role, 1 - role)),
+        jnp.minimum(rounds, ROUNDS) == np.arange(1, ROUNDS + 1),
+        2.0 * roles - 1,
     ]
-    negated = (opening.framing < 0).astype(jnp.int32)
-    return Situation(jnp.concatenate(features, axis=1), opinions[:, :5], opening.topic, negated, stances[:, 0])
+    return jnp.concatenate(features, axis=1), opinions[:, :5]
 
 
 def _hats(opinions: Array, knots: np.ndarray) -> Array:
@@ -76,15 +68,14 @@ def _hats(opinions: Array, knots: np.ndarray) -> Array:
     return jnp.maximum(nearness, 0).reshape(len(opinions), -1)
 
 
-def logits(params: Params, now: Situation, grid: Grid) -> Array:
+def logits(params: Params, turns: Turns, grid: Grid) -> Array:
     """Return the logit of each next opinion, by (row, point)."""
-    context = params.context[now.topic, now.negated]
-    if params.by_stance is not None:
-        context = context + params.by_stance[now.topic, now.negated, now.stance]
-    units = jax.nn.gelu(now.features @ params.hidden + context)
+    (features, references), subject = inputs(turns, grid), (turns.opening.topic, (turns.opening.framing < 0) * 1)
+    context = params.context[subject] + params.by_stance[*subject, turns.stance(turns.role)]
+    units = jax.nn.gelu(features @ params.hidden + context)
     target, weight = jnp.split(units @ params.output + params.offset, [grid.size], axis=1)
     points = grid.axis.astype(np.float32)
-    step, start, previous, mean, other = (points - now.references[:, k, None] for k in range(5))
+    step, start, previous, mean, other = (points - references[:, k, None] for k in range(5))
     shapes = [
         jnp.abs(step) < grid.spacing / 2,
         -jnp.abs(step),
@@ -107,32 +98,21 @@ def _bump(apart: Array, width: float) -> Array:
     return 1 / (1 + (apart / width) ** 2)
 
 
-def log_prob(params: Params, now: Situation, after: Array, grid: Grid) -> Array:
-    taken = jax.nn.one_hot(grid.point_of(after), grid.size)
-    return (jax.nn.log_softmax(logits(params, now, grid)) * taken).sum(axis=1)
+def log_prob(params: Params, turns: Turns, grid: Grid) -> Array:
+    """Return the log-probability of the answer that each row's history holds."""
+    taken = jax.nn.one_hot(grid.point_of(turns.own(turns.round)), grid.size)
+    return (jax.nn.log_softmax(logits(params, turns, grid)) * taken).sum(axis=1)
 
 
-def sample(params: Params, key: Array, now: Situation, grid: Grid) -> Array:
-    """Draw each row's next opinion, with one random number for its point where `categorical` would take 41."""
-    below = jax.nn.softmax(logits(params, now, grid)) @ np.tri(grid.size, dtype=np.float32).T[:, :-1]
-    point = (below < jax.random.uniform(key, (len(below), 1))).sum(axis=1)
-    if params.landings is None:
-        moved = jnp.asarray(grid.axis, jnp.float32)[point]
-    else:
+@dataclass(frozen=True)
+class Speaker:
+    """Draws each row's next opinion. An agent that stays keeps its very opinion, and not the nearest point."""
+
+    grid: Grid
+
+    def __call__(self, params: Params, key: Array, turns: Turns) -> Array:
+        # This takes one random number for a row, where `categorical` would take one for each point.
+        below = jax.nn.softmax(logits(params, turns, self.grid)) @ np.tri(self.grid.size, dtype=np.float32).T[:, :-1]
+        point, own = (below < jax.random.uniform(key, (len(below), 1))).sum(axis=1), turns.own(turns.round - 1)
         quantile = jax.random.randint(jax.random.fold_in(key, 1), point.shape, 0, params.landings.shape[1])
-        moved = jnp.asarray(params.landings)[point, quantile]
-    # An agent that stays keeps its very opinion, and not the nearest point.
-    own = now.references[:, 0]
-    return jnp.where(point == grid.point_of(own), own, moved)
-
-
-def discuss(params: Params, key: Array, opening: Opening, rounds: int, grid: Grid) -> Array:
-    """Run discussions freely from round 0, and return opinions by (discussion, round, role)."""
-
-    def one_round(round_: Array, history: Array) -> Array:
-        for role, own_key in enumerate(jax.random.split(jax.random.fold_in(key, round_))):
-            after = sample(params, own_key, situation(opening, history, round_, role, grid), grid)
-            history = history.at[:, round_, role].set(after)
-        return history
-
-    return jax.lax.fori_loop(1, rounds + 1, one_round, jnp.repeat(opening.opinion[:, None], rounds + 1, axis=1))
+        return jnp.where(point == self.grid.point_of(own), own, params.landings[point, quantile])

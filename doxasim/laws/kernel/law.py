@@ -10,13 +10,13 @@ import xarray as xr
 
 from doxasim.calibrate import fit_files
 from doxasim.calibrate.fit import Fit
-from doxasim.calibrate.law import Discuss, Draws, Law
+from doxasim.calibrate.law import Discuss, Draws
 from doxasim.calibrate.personas import NOBODY, Cast
 from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import InputError
 from doxasim.laws.discussions import starts
+from doxasim.laws.discussions.rounds import DiscussionLaw, play
 from doxasim.laws.kernel import dynamics, training
-from doxasim.protocols import Protocol
 from doxasim.records.experiments import Experiment
 from doxasim.scales.grid import Grid
 from doxasim.surrogate.behaviour import Tree
@@ -31,18 +31,11 @@ _DIMS = dynamics.Params(
     by_stance=("topic", "framing", "stance", "unit"),
     landings=("landing_point", "landing_quantile"),
 )
-_discuss = jax.jit(dynamics.discuss, static_argnames=("rounds", "grid"))
-_discuss_by_member = jax.jit(jax.vmap(dynamics.discuss, (0, None, None, None, None)), static_argnums=(3, 4))
 
 
-class Kernel(Law):
+class Kernel(DiscussionLaw):
     name = "kernel"
     has_pointwise = False
-    kinds = ("dyads",)  # GOES
-    modelled = ("topic", "framing")
-
-    def unmet_need(self, protocol: Protocol) -> str | None:
-        return None if protocol.memory.lasts_rounds and protocol.seats == 2 else "two agents who discuss for rounds"
 
     def fit(self, data: Experiment, recipe: Recipe) -> xr.DataTree:
         usable, constants = starts.usable(data), starts.constants(data)
@@ -65,16 +58,17 @@ class Kernel(Law):
         self, fit: Fit, draws: Draws, rounds: int, without: Sequence[str], cast: Cast = NOBODY
     ) -> tuple[Discuss, Tree]:
         picked = fit.draws(draws.number, draws.seed)
-        params = dynamics.Params(**{name: picked[name].astype(np.float32) for name in _DIMS._fields if name in picked})
-        return partial(_discuss, rounds=rounds, grid=fit.grid), params
+        params = dynamics.Params(**{name: picked[name].astype(np.float32) for name in _DIMS._fields})
+        return partial(play, dynamics.Speaker(fit.grid), rounds), params
 
 
 def _forecasts(members: dynamics.Params, constants: xr.Dataset, grid: Grid, seed: int) -> xr.Dataset:
     """Forecast over all stance pairs where discussions end, how far apart, and how often a round moves nobody."""
     repeats, by_subject = max(1, _DISCUSSIONS // grid.scale.size**2), []
+    by_member = jax.vmap(partial(play, dynamics.Speaker(grid), int(constants["rounds"])), (0, None, None))
     for subject in starts.subjects(constants):
         opening = starts.of_every_pair(constants, grid, subject, repeats, seed)
-        runs = np.asarray(_discuss_by_member(members, jax.random.key(seed), opening, int(constants["rounds"]), grid))
+        runs = np.asarray(by_member(members, jax.random.key(seed), opening))
         ends = grid.from_axis(runs[:, :, -1])
         figures = {
             "end_opinion": ("draw", ends.mean(axis=(1, 2))),

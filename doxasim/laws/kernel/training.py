@@ -1,14 +1,16 @@
 """Trains the kernel law. Its parameter uncertainty is a bootstrap ensemble.
 
 Each member starts from its own random weights and is fitted to a resample of whole discussions. The discussions that
-its resample missed tell it when to stop, so one recipe serves fifty discussions and thousands. Some of the
-openings that it is shown are disturbed, so that it does not lean too hard on round 0.
+its resample missed tell it when to stop, so one recipe serves fifty discussions and thousands.
+
+The opinion at round 0 is one probe, and can lie elsewhere in another batch of the same model. So some of the openings
+that a member is shown are disturbed, and it learns how far to trust that opinion, and how far the assigned stance.
 """
 
 import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -18,70 +20,56 @@ from numpy.typing import NDArray
 
 from doxasim import progress
 from doxasim.calibrate.law import Opening
+from doxasim.laws.discussions.rounds import Turns
 from doxasim.laws.discussions.starts import Discussions
-from doxasim.laws.kernel import disturbance, dynamics
+from doxasim.laws.kernel import dynamics
 from doxasim.libraries import optax
-from doxasim.scales.grid import Grid
+from doxasim.scales.grid import AXIS_END, Grid
 
-_UNITS = 64
-_BATCH = 256
-_EPOCHS = 25
+_UNITS, _BATCH, _EPOCHS = 64, 256, 25
 _LEAST_STEPS, _MOST_STEPS = 400, 5000
-_CHECKS = 20
-_CHECKED_ROWS = 4096
-_RATE = 0.01
-_DECAY = 0.1
-_LASSO = 0.001
+_CHECKS, _CHECKED_ROWS = 20, 4096
+_RATE, _DECAY, _LASSO = 0.01, 0.1, 0.001
 _QUANTILES = (np.arange(8) + 0.5) / 8
-
-
-class Rows(NamedTuple):
-    """Opinion shifts: whose each is, and the opening that the law is shown with it."""
-
-    opening: Opening
-    discussion: NDArray
-    round_: NDArray
-    role: NDArray
+# The shares of openings that are disturbed in each way, independently, and the mean size of a jitter on the axis.
+_SWAPPED, _JITTERED, _UNSTATED, _JITTER = 0.08, 0.15, 0.2, 0.4
 
 
 def ensemble(usable: Discussions, members: int, seed: int) -> dynamics.Params:
     """Train so many members, and return their parameters with the member as the first axis of each."""
-    grid, _, opening, history, _, evidence = usable
-    discussion, before, role = np.nonzero(evidence)
-    landings = _landings(history[discussion, before, role], history[discussion, before + 1, role], grid)
+    grid, (turns, discussion) = usable.grid, usable.turns()
+    landings = _landings(turns.own(turns.round - 1), turns.own(turns.round), grid)
     steps = int(np.clip(_EPOCHS * len(discussion) / _BATCH, _LEAST_STEPS, _MOST_STEPS)) // _CHECKS
     # The first round counts double: a free run carries its error through all the others.
-    counted = np.concatenate([np.arange(len(discussion)), np.flatnonzero(before == 0)])
-    discussion, before, role = discussion[counted], before[counted], role[counted]
+    counted = np.concatenate([np.arange(len(discussion)), np.flatnonzero(turns.round == 1)])
     optimiser = optax.adamw(optax.cosine_decay_schedule(_RATE, steps * _CHECKS), weight_decay=_DECAY)
-    known = jnp.asarray(np.nan_to_num(history), jnp.float32)
-    features = jax.eval_shape(partial(dynamics.situation, round_=1, role=0, grid=grid), opening, known).features
+    features = jax.eval_shape(partial(dynamics.inputs, grid=grid), turns)[0].shape[1]
 
-    def rows(chosen: NDArray, rng: np.random.Generator) -> Rows:
-        shown = disturbance.disturbed(opening, discussion[chosen], grid, rng)
-        return Rows(shown, discussion[chosen], before[chosen] + 1, role[chosen])
+    def shown(rows: NDArray, rng: np.random.Generator) -> Turns:
+        opening, history = disturbed(usable.opening, discussion[rows], grid, rng), turns.history[rows]
+        history[..., 0, :] = opening.opinion
+        return Turns(opening, history, turns.round[rows], turns.role[rows])
 
-    def penalised(params: dynamics.Params, known: Array, batch: Rows) -> Array:
+    def loss(params: dynamics.Params, batch: Turns, lasso: float = _LASSO) -> Array:
         # A group lasso: a feature that tells little is dropped whole, so its noise does not reach a forecast.
         by_feature = jnp.sqrt((params.hidden**2).sum(axis=1) + 1e-8)
-        return _loss(params, known, batch, grid) + _LASSO * by_feature.sum()
+        return lasso * by_feature.sum() - dynamics.log_prob(params, batch, grid).mean()
 
     @jax.jit
-    def train(params: dynamics.Params, state: Any, known: Array, batches: Rows, checked: Rows) -> tuple:
-        def step(carry: tuple, batch: Rows) -> tuple[tuple, None]:
-            updates, state = optimiser.update(jax.grad(penalised)(carry[0], known, batch), carry[1], carry[0])
+    def train(params: dynamics.Params, state: Any, batches: Turns, checked: Turns) -> tuple:
+        def step(carry: tuple, batch: Turns) -> tuple[tuple, None]:
+            updates, state = optimiser.update(jax.grad(loss)(carry[0], batch), carry[1], carry[0])
             return (optax.apply_updates(carry[0], updates), state), None
 
         (params, state), _ = jax.lax.scan(step, (params, state), batches)
-        return params, state, _loss(params, known, checked, grid)
+        return params, state, loss(params, checked, lasso=0)
 
     def member(rng: np.random.Generator) -> dynamics.Params:
-        drawn, missed = _resample(discussion, rng)
-        params = _initial(grid, int(opening.topic.max()) + 1, features.shape[1], rng)
-        state, checked, kept = optimiser.init(params), rows(rng.choice(missed, _CHECKED_ROWS), rng), []
+        drawn, missed = (counted[rows] for rows in _resample(discussion[counted], rng))
+        params = _initial(grid, len(usable.topics), features, rng)
+        state, checked, kept = optimiser.init(params), shown(rng.choice(missed, _CHECKED_ROWS), rng), []
         for _ in range(_CHECKS):
-            batches = rows(rng.choice(drawn, (steps, _BATCH)), rng)
-            params, state, unseen_loss = train(params, state, known, batches, checked)
+            params, state, unseen_loss = train(params, state, shown(rng.choice(drawn, (steps, _BATCH)), rng), checked)
             kept.append((float(unseen_loss), params))
             advance(1)
         return min(kept, key=lambda pair: pair[0])[1]._replace(landings=landings)
@@ -94,17 +82,28 @@ def ensemble(usable: Discussions, members: int, seed: int) -> dynamics.Params:
         return jax.tree.map(lambda *leaves: np.stack(leaves), *fitted)
 
 
-def _loss(params: dynamics.Params, known: Array, rows: Rows, grid: Grid) -> Array:
-    """Return the mean negative log-likelihood of `rows`. `known` is the history, without NaN."""
+def disturbed(opening: Opening, chosen: NDArray, grid: Grid, rng: np.random.Generator) -> Opening:
+    """Return the openings of the `chosen` discussions, some of them disturbed. The axes of `chosen` come first."""
+    opinion, stance, topic, framing = (np.asarray(field)[chosen] for field in opening[:4])
+    swapped, jittered, unstated = (rng.random((*chosen.shape, 1)) < share for share in (_SWAPPED, _JITTERED, _UNSTATED))
 
-    def situation(row: Rows) -> dynamics.Situation:
-        opening = jax.tree.map(lambda field: field[None], row.opening)
-        history = known[row.discussion].at[0].set(row.opening.opinion)[None]
-        now = dynamics.situation(opening, history, row.round_, row.role, grid)
-        return jax.tree.map(lambda field: field[0], now)
+    opinion = np.where(swapped, _of_like_agents(opening, chosen, rng), opinion)
+    opinion = np.where(jittered, opinion + rng.laplace(0, _JITTER, opinion.shape), opinion)
+    opinion = np.clip(opinion, -AXIS_END, AXIS_END).astype(np.float32)
 
-    after = known[rows.discussion, rows.round_, rows.role]
-    return -dynamics.log_prob(params, jax.vmap(situation)(rows), after, grid).mean()
+    # Where data state no stances, each agent is given the one that is nearest to its first opinion.
+    nearest = np.rint(grid.from_axis(opinion)).astype(int) - grid.scale.low
+    return Opening(opinion, np.where(unstated, nearest, stance), topic, framing)
+
+
+def _of_like_agents(opening: Opening, chosen: NDArray, rng: np.random.Generator) -> NDArray:
+    """Draw for each chosen agent the first opinion of a random agent of the same topic, framing and stance."""
+    subject = 2 * np.asarray(opening.topic) + (np.asarray(opening.framing) < 0)
+    group = subject[:, None] * (opening.stance.max() + 1) + np.asarray(opening.stance)
+    by_group = np.ravel(opening.opinion)[np.argsort(group, axis=None, kind="stable")]
+    sizes = np.bincount(group.ravel())
+    firsts = np.cumsum(sizes) - sizes
+    return by_group[firsts[group[chosen]] + rng.integers(sizes[group[chosen]])]
 
 
 def _landings(before: NDArray, after: NDArray, grid: Grid) -> NDArray:

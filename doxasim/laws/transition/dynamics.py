@@ -11,15 +11,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.typing import ArrayLike
 from numpy.typing import NDArray
 
 from doxasim.protocols import steps
 from doxasim.records.debates import Seen
 from doxasim.scales.scale import Scale
-from doxasim.surrogate.behaviour import SILENT, Behaviour, Situation, choose
+from doxasim.surrogate.behaviour import SILENT, Behaviour, Situation
 
-_TINY = 1e-20
+_TINY, _LEAST_SPREAD = 1e-20, 1e-3
 # By outcome, the discussant's decision as the step that it asks for.
 _DECISION = np.array([Seen.TOWARD, Seen.STAYED, Seen.AWAY, Seen.AWAY, Seen.AWAY])
 
@@ -47,12 +46,9 @@ def table(params: Params) -> Any:
     return arrays.maximum(arrays.stack(arrays.broadcast_arrays(*outcomes), axis=-1), 0)
 
 
-def log_prob(params: Params, cell: tuple[ArrayLike, ...], possible: ArrayLike) -> Array:
-    """Return the log-probability that a debate in `cell` had one of the outcomes that `possible` marks.
-
-    An observation is a set of outcomes because sources leave steps out and the scale's ends censor them.
-    """
-    return jnp.log((table(params)[cell] * possible).sum(axis=-1))
+def run_concentration(spread: Any) -> Any:
+    """Return the concentration of the beta distribution from which each run draws its own accept rates."""
+    return 1 / (spread**2 + _LEAST_SPREAD**2)
 
 
 @dataclass(frozen=True)
@@ -85,9 +81,6 @@ class Stepping(Behaviour):
         meant = meant.at[Seen.STAYED].add(_TINY)
         return meant / meant.sum()
 
-    def announce(self, params: Array, view: Situation, choice: Array, chance: Array) -> Array:
-        return choose(jnp.log(self.intent(params, view, choice)), chance)
-
     def _outcomes(self, table: Array, view: Situation) -> tuple[Array, Array, Array]:
         """Return each outcome's chance in this debate, and the discussant's and the opponent's opinion after it."""
         own, other = view.own - self.scale.low, view.others[0] - self.scale.low
@@ -113,6 +106,3 @@ class Jumping(Behaviour):
             return jnp.asarray(params[0])[view.neighbourhood if self.aware else 0, own, other]
         step = steps.seen_step(self.scale, other, own, other_now) if view.announced is SILENT else view.announced
         return jnp.asarray(params[1]).at[step, own, other].get(mode="clip")
-
-    def announce(self, params: tuple, view: Situation, choice: Array, chance: Array) -> Array:  # GOES
-        return steps.seen_step(self.scale, view.own - self.scale.low, view.others[0] - self.scale.low, choice)  # GOES

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from doxasim.errors import InputError
 from doxasim.laws.transition import pairs
-from doxasim.laws.transition.pairs import Pairs
 from doxasim.protocols import steps
 from doxasim.records import debates
 from doxasim.records.answers import UNKNOWN
@@ -32,22 +31,15 @@ class Listings(NamedTuple):
 
     neighbourhood: NDArray
     """0 throughout, unless the law is conditioned on listed neighbourhoods."""
-    discussant: NDArray
-    opponent: NDArray
+    pair: NDArray
     possible: NDArray
     """(listing, outcome): the outcomes that would be listed so."""
+    flows: NDArray
+    """(role, listing, outcome, boundary): 1 or -1 where the agent would cross that boundary upward or downward."""
     debates: NDArray
+    accepted: NDArray
     label: NDArray
     """0, 1 or 2 where the listing is the label accept, reject or none; -1 where it is a step."""
-
-
-class Accepts(NamedTuple):
-    """For each cell in each run in which it occurs: how often the discussant is listed as accepting."""
-
-    pair: NDArray
-    neighbourhood: NDArray
-    accepted: NDArray
-    debates: NDArray
 
 
 class Stretches(NamedTuple):
@@ -64,29 +56,10 @@ class Stretches(NamedTuple):
 class Evidence(NamedTuple):
     """All that the step form's likelihood reads of some runs."""
 
-    pairs: Pairs
     listings: Listings
-    accepts: Accepts
+    accepts: pd.DataFrame
+    """The accepts and the debates of each (neighbourhood, pair, run) that occurs."""
     stretches: Stretches | None
-    mutual: bool
-    runs: int
-    aware: bool
-
-    @property
-    def has_labels(self) -> bool:
-        return bool((self.listings.label >= 0).any())
-
-
-def flows(scale: Scale) -> tuple[NDArray, NDArray]:
-    """Return the flow that the discussant and the opponent cause, by (discussant, opponent, outcome, boundary)."""
-    boundary = np.arange(scale.top)
-
-    def crossings(before: NDArray, after: NDArray) -> NDArray:
-        return (after[..., None] > boundary).astype(float) - (before[..., None] > boundary)
-
-    discussant_after, opponent_after = steps.settled(scale)
-    before = np.indices(discussant_after.shape)
-    return crossings(before[0], discussant_after), crossings(before[1], opponent_after)
 
 
 def lists_neighbourhoods(runs: Sequence[Run]) -> bool:
@@ -95,17 +68,16 @@ def lists_neighbourhoods(runs: Sequence[Run]) -> bool:
 
 
 def gather(runs: Sequence[Run], mutual: bool) -> Evidence:
-    """Collect the evidence in some runs. `mutual` says whether opponents may move."""
+    """Collect the evidence in some runs that list their moves. `mutual` says whether opponents may move."""
     rows = pd.concat([_debates(run).assign(run=index) for index, run in enumerate(runs)], ignore_index=True)
     rows = rows[rows["discussant"] != rows["opponent"]].copy()
     if rows.empty:
         raise InputError("Every debate is between equal opinions, which move nobody, so there is nothing to fit.")
-    scale, aware = runs[0].scale, lists_neighbourhoods(runs)
-    if not aware:
-        rows["neighbourhood"] = 0
+    rows["neighbourhood"] *= lists_neighbourhoods(runs)
+    rows["pair"] = pairs.on_scale(runs[0].scale).number[rows["discussant"], rows["opponent"]]
     rows["listing"] = rows.groupby(LISTING).ngroup()
-    listings = _listings(scale, rows.groupby("listing")[LISTING].first(), np.bincount(rows["listing"], rows["new"]))
-    rows["pair"] = pairs.of(scale).number[rows["discussant"], rows["opponent"]]
+    listings = _listings(runs[0].scale, rows)
+    rows["accepted"] = rows["new"] * listings.accepted[rows["listing"]]
     spans = [
         span
         for index, run in enumerate(runs)
@@ -115,7 +87,7 @@ def gather(runs: Sequence[Run], mutual: bool) -> Evidence:
         for span in _stretches(run, rows[rows["run"] == index], len(listings.label))
     ]
     stretches = Stretches(*map(np.stack, zip(*spans, strict=True))) if spans else None
-    return Evidence(pairs.of(scale), listings, _accepts(rows), stretches, mutual, len(runs), aware)
+    return Evidence(listings, rows.groupby(["neighbourhood", "pair", "run"])[["accepted", "new"]].sum(), stretches)
 
 
 def _debates(run: Run) -> pd.DataFrame:
@@ -140,24 +112,17 @@ def _debates(run: Run) -> pd.DataFrame:
     )
 
 
-def _accepts(rows: pd.DataFrame) -> Accepts:
-    accepted = rows["new"] * rows["discussant_step"].isin([Seen.TOWARD, Seen.LABEL_ACCEPT])
-    keys = ["pair", "run", "neighbourhood"]
-    sums = rows.assign(accepted=accepted).groupby(keys)[["accepted", "new"]].sum().reset_index()
-    return Accepts(*(sums[name].to_numpy() for name in ("pair", "neighbourhood", "accepted", "new")))
-
-
-def _listings(scale: Scale, table: pd.DataFrame, counts: NDArray) -> Listings:
-    """Work out which outcomes each distinct row of the columns `LISTING` allows."""
-    around, discussant, opponent, first, second = (table[name].to_numpy()[:, None] for name in LISTING)
-    cell = discussant[:, 0], opponent[:, 0]
-    discussant_after, opponent_after = steps.settled(scale)
-    own = steps.seen_step(scale, discussant, opponent, discussant_after[cell])
-    other = steps.seen_step(scale, opponent, discussant, opponent_after[cell])
-    is_label = first >= Seen.LABEL_ACCEPT
-    possible = (own == first) | ((first == Seen.NOT_TOWARD) & (own != Seen.TOWARD)) | is_label
-    possible &= (other == second) | (second == Seen.UNLISTED)
-    return Listings(around[:, 0], *cell, possible, counts, np.where(is_label, first - Seen.LABEL_ACCEPT, -1)[:, 0])
+def _listings(scale: Scale, rows: pd.DataFrame) -> Listings:
+    """Work out which outcomes each distinct listing among the rows allows, and how they would move the agents."""
+    around, discussant, opponent, first, second, pair = rows.groupby("listing")[[*LISTING, "pair"]].first().to_numpy().T
+    before, after = np.array([discussant, opponent])[..., None], np.array(steps.settled(scale))[:, discussant, opponent]
+    (own, other), is_label = steps.seen_step(scale, before, before[::-1], after), first >= Seen.LABEL_ACCEPT
+    possible = (own.T == first) | ((first == Seen.NOT_TOWARD) & (own.T != Seen.TOWARD)) | is_label
+    possible &= (other.T == second) | (second == Seen.UNLISTED)
+    flows = (after[..., None] > np.arange(scale.top)) * 1.0 - (before[..., None] > np.arange(scale.top))
+    accepted = np.isin(first, [Seen.TOWARD, Seen.LABEL_ACCEPT])
+    label = np.where(is_label, first - Seen.LABEL_ACCEPT, -1)
+    return Listings(around, pair, possible.T, flows, np.bincount(rows["listing"], rows["new"]), accepted, label)
 
 
 def _stretches(run: Run, rows: pd.DataFrame, listings: int) -> Iterator[Stretches]:

@@ -3,20 +3,16 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-import jax.numpy as jnp
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from doxasim.calibrate import fit_files, nuts, priors, run_summaries, whole_runs
+from doxasim.calibrate import fit_files, nuts, run_summaries, whole_runs
 from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import InputError
-from doxasim.laws.transition import model, pairs
-from doxasim.laws.transition import whole_runs as replayed_form
-from doxasim.laws.transition.dynamics import Params, Stepping
-from doxasim.laws.transition.evidence import Evidence, gather
-from doxasim.laws.transition.own_rates import Law
-from doxasim.libraries import numpyro
+from doxasim.laws.transition import evidence, model, own_rates, pairs
+from doxasim.laws.transition.dynamics import Stepping
+from doxasim.laws.transition.prior import Prior
 from doxasim.notices import Notice
 from doxasim.protocols import Protocol
 from doxasim.protocols.steps import NEIGHBOURHOODS
@@ -24,24 +20,23 @@ from doxasim.records import debates
 from doxasim.records.experiments import Experiment
 from doxasim.scales.scale import Scale
 
-_TINY = 1e-9
 _MOST_PAIRS_NAMED = 42
 
 
-def fit(data: Experiment, recipe: Recipe, own: Law | None = None) -> xr.DataTree:
+def fit(data: Experiment, recipe: Recipe, own: own_rates.Law | None = None) -> xr.DataTree:
     """Fit the step form to single debates, or else to whole runs. With `own`, the rates follow a user's formula."""
     texts, protocol, attrs = recipe.prior_texts(), data.protocol, {"variant": recipe.law.variant(recipe)}
-    given = {name: priors.parse(text) for name, text in texts.items()}
-    evidence, rates = gather(data.runs, protocol.moves_others), {"rates": partial(_own_rates, own)} if own else {}
-    if whole_runs.needed(data, reads_labels=own is None):
-        saw_neighbours = evidence.aware or all(run.conditions.get("aware") for run in data.runs)
-        evidence, attrs["inference"] = evidence._replace(aware=own is None and saw_neighbours), whole_runs.METHOD
-        prior = partial(replayed_form.prior, evidence, given, **rates)
-        behaviour = Stepping(data.scale, evidence.aware, protocol.roles[0])
+    unequal, aware = pairs.on_scale(data.scale), evidence.lists_neighbourhoods(data.runs)
+    found = evidence.gather(data.runs, protocol.moves_others) if run_summaries.have_moves(data.runs) else None
+    if found is None or whole_runs.needed(data, reads_labels=own is None):
+        aware = own is None and (aware or all(run.conditions.get("aware") for run in data.runs))
+        counts = np.bincount(found.listings.pair, found.listings.debates, unequal.size) if found else 0 * unequal.upward
+        prior = partial(Prior(texts, unequal, protocol.moves_others, aware, own).for_whole_runs, counts)
+        behaviour, attrs["inference"] = Stepping(data.scale, aware, protocol.roles[0]), whole_runs.METHOD
         values, stats, notices = whole_runs.sample(prior, behaviour, data, recipe, has_features=True)
     else:
-        values, stats = nuts.sample_model(partial(model.model, evidence, given, **rates), recipe.effort, recipe.seed)
-        notices = _notices_of_listings(data)
+        posterior = partial(model.model, found, Prior(texts, unequal, protocol.moves_others, aware, own))
+        (values, stats), notices = nuts.sample_model(posterior, recipe.effort, recipe.seed), _notices_of_listings(data)
     for agent in ("", "opponent_") if own else ():
         if not (values[f"{agent}accept"] + values[f"{agent}reject"] <= 1 + 1e-6).all():
             raise InputError(f"In the law {attrs['variant']}, {agent}accept and {agent}reject must sum to at most 1.")
@@ -50,16 +45,7 @@ def fit(data: Experiment, recipe: Recipe, own: Law | None = None) -> xr.DataTree
         del values["reject"]
     tree = fit_files.from_chains(labelled(values, protocol, data.scale), stats, None, **attrs)
     used = {name: text for name, text in texts.items() if name in values}
-    return fit_files.finish(tree, recipe, data, used, _notices_of_gaps(data, evidence) + notices)
-
-
-def _own_rates(law: Law, evidence: Evidence, given: model.Priors) -> Params:
-    """Draw the parameters of a user's law, and return the rates that follow from them."""
-    params, unequal = {name: numpyro.sample(name, given[name]) for name in law.priors}, evidence.pairs
-    opinions = unequal.scale.values[unequal.discussant], unequal.scale.values[unequal.opponent]
-    accept, reject, *opponent = (jnp.clip(rate, _TINY, 1 - 2 * _TINY) for rate in law.evaluate(params, *opinions))
-    shape = len(NEIGHBOURHOODS) if evidence.aware else 1, unequal.size
-    return Params(jnp.broadcast_to(accept, shape), jnp.broadcast_to(reject, shape), *opponent)
+    return fit_files.finish(tree, recipe, data, used, (_notices_of_gaps(data, aware) if found else []) + notices)
 
 
 def labelled(
@@ -78,7 +64,7 @@ def labelled(
             own_dims = ("neighbourhood", "pair") if draws.ndim == len(lead) + 2 else ("pair",)
             by_pair[name] = (*lead, *own_dims), draws
     posterior = xr.Dataset(by_pair | pooling)
-    labels = {"pair": pairs.of(scale).names, "label": ["accept", "reject"], "neighbourhood": NEIGHBOURHOODS}
+    labels = {"pair": pairs.on_scale(scale).names, "label": ["accept", "reject"], "neighbourhood": NEIGHBOURHOODS}
     return posterior.assign_coords({dim: names for dim, names in labels.items() if dim in posterior.dims})
 
 
@@ -91,7 +77,7 @@ def listed_moves(data: Experiment) -> tuple[NDArray, NDArray]:
 
 
 def _pair_debates(data: Experiment) -> xr.DataArray:
-    unequal, counts = pairs.of(data.scale), np.sum([run_summaries.steps_by_pair(run) for run in data.runs], (0, -1))
+    counts, unequal = np.sum(list(map(run_summaries.steps_by_pair, data.runs)), (0, -1)), pairs.on_scale(data.scale)
     return xr.DataArray(counts[unequal.discussant, unequal.opponent].astype(int), {"pair": unequal.names})
 
 
@@ -100,7 +86,7 @@ def add_pair_debates(fit: xr.DataTree, data: Experiment) -> None:
     fit["training"] = fit["training"].to_dataset().assign(pair_debates=_pair_debates(data))
 
 
-def _notices_of_gaps(data: Experiment, evidence: Evidence) -> list[Notice]:
+def _notices_of_gaps(data: Experiment, aware: bool) -> list[Notice]:
     """Say what the data lack, and which of their moves break the step rule."""
     notices, observed = [], _pair_debates(data)
     if unseen := [f"({pair})" for pair in observed["pair"].values[observed.values == 0]]:
@@ -110,11 +96,11 @@ def _notices_of_gaps(data: Experiment, evidence: Evidence) -> list[Notice]:
             f"tell them from the other pairs of their direction: {named}."
         )
         notices.append(Notice("unseen-pairs", text))
-    if not evidence.aware and any(run.conditions.get("aware") for run in data.runs):
+    if not aware and any(run.conditions.get("aware") for run in data.runs):
         text = "The data do not list each debate's neighbourhood, so the law averages over them."
         notices.append(Notice("no-neighbourhoods", text))
     unlisted = any(run.tallies.opponent_steps == "unlisted" and "protocol" not in run.conditions for run in data.runs)
-    if unlisted and not evidence.mutual and "protocol" not in data.attrs:
+    if unlisted and not data.protocol.moves_others and "protocol" not in data.attrs:
         text = "The data list no opponents' steps and no sweeps to infer them from; opponents stay put."
         notices.append(Notice("no-opponent-steps", text))
     return notices + debates.classify(data.scale, *listed_moves(data)).notices("In these runs")
@@ -129,7 +115,3 @@ def _notices_of_listings(data: Experiment) -> list[Notice]:
     if len(data) == 1:
         notices.append(Notice("one-run", "One run cannot show how runs differ, so the bands leave that out."))
     return notices
-
-
-def training(data: xr.Dataset) -> xr.Dataset:  # GOES
-    return Experiment.load(data).to_keep().assign(pair_debates=_pair_debates(Experiment.load(data)))  # GOES

@@ -75,9 +75,8 @@ def fit(data: Experiment, recipe: Recipe, why: str) -> xr.DataTree:
     for seat in data.protocol.mover_seats:
         role, counts = MUTUAL.roles[seat], _counts(scale, answers, seat, evidence.lists_neighbourhoods(data.runs))
         features = _features(scale, seat, counts)
-        values, stats = nuts.sample_model(
-            partial(_model, counts, features, texts), recipe.effort, recipe.seed, climbs=1
-        )
+        model = partial(_model, counts, features, texts)
+        values, stats = nuts.sample_model(model, recipe.effort, recipe.seed, climbs=1)
         posterior[f"{role}_effects"] = ("chain", "draw", f"{role}_feature"), values["effects"]
         posterior[f"{role}_likeness"] = ("chain", "draw"), values["likeness"]
         posterior = posterior.assign_coords({f"{role}_feature": features.names})
@@ -105,12 +104,8 @@ def landings(fit: Fit, draws: Draws) -> tuple[NDArray, ...]:
     chances = [np.broadcast_to(np.eye(size, dtype=np.float32)[:, None], (draws.number, 1, size, size, size))] * 2
     for seat in fit.protocol.mover_seats:
         role = MUTUAL.roles[seat]
-        counts, effects, likeness = (
-            fit.constants[f"{role}_moves"].values,
-            picked[f"{role}_effects"],
-            picked[f"{role}_likeness"],
-        )
-        pieces = _weights(counts, _features(fit.scale, seat, counts), effects, likeness)
+        counts, effects = fit.constants[f"{role}_moves"].values, picked[f"{role}_effects"]
+        pieces = _weights(counts, _features(fit.scale, seat, counts), effects, picked[f"{role}_likeness"])
         chances[seat] = np.concatenate([_dirichlet(weights, rng) for weights in pieces])
     return tuple(np.log(table + 1e-30) for table in chances)
 
@@ -131,7 +126,7 @@ def _counts(scale: Scale, answers: Answers, seat: int, aware: bool) -> NDArray:
 
 
 def _features(scale: Scale, seat: int, counts: NDArray) -> move_features.Features:
-    return move_features.of(scale, STEPS if seat else tuple(NEIGHBOURHOODS[: len(counts)]))
+    return move_features.of_moves(scale, STEPS if seat else tuple(NEIGHBOURHOODS[: len(counts)]))
 
 
 def _model(counts: NDArray, features: move_features.Features, texts: Mapping[str, str]) -> None:
@@ -164,7 +159,7 @@ def _dirichlet(weights: NDArray, rng: np.random.Generator) -> NDArray:
 
 def _rates(scale: Scale, chains: int, discussant: NDArray, opponent: NDArray | None = None) -> xr.Dataset:
     """Label the chances of a move toward and away for each pair, which is how people read the law."""
-    unequal, aware = pairs.of(scale), discussant.shape[1] > 1
+    unequal, aware = pairs.on_scale(scale), discussant.shape[1] > 1
     first = discussant[:, :, unequal.discussant, unequal.opponent]
     rates = {"accept": first[..., 0], "reject": first[..., 1]}
     if opponent is not None:

@@ -15,22 +15,23 @@ import xarray as xr
 from doxasim.calibrate import whole_runs
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws, Law
-from doxasim.calibrate.personas import NOBODY, Cast
+from doxasim.calibrate.personas import NOBODY, Cast, Vocabulary
 from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import InputError
 from doxasim.laws import situations
-from doxasim.laws.transition import dynamics, fitting, jumps, model, own_rates, run_tables
+from doxasim.laws.transition import dynamics, fitting, jumps, own_rates, prior, run_tables, traits
 from doxasim.protocols import Protocol
 from doxasim.records.experiments import Experiment
+from doxasim.society.traits import Traits
 from doxasim.surrogate.behaviour import Behaviour, Tree
 
 
 class Transition(Law):
     name = "transition"
-    kinds = ("debates",)  # GOES
-    default_priors: Mapping[str, str] = model.DEFAULT_PRIORS | jumps.DEFAULT_PRIORS
-    positive = model.POSITIVE | jumps.POSITIVE
+    default_priors: Mapping[str, str] = prior.DEFAULT_PRIORS | jumps.DEFAULT_PRIORS
+    positive = prior.POSITIVE | jumps.POSITIVE
     variants: tuple[str, ...] = ("full", "jumps")
+    has_traits = True
 
     def unmet_need(self, protocol: Protocol) -> str | None:
         suits = protocol.has_steps and protocol.memory.holds_opinion and 0 in protocol.mover_seats
@@ -39,6 +40,8 @@ class Transition(Law):
     def fit(self, data: Experiment, recipe: Recipe) -> xr.DataTree:
         tree = self._fit_form(data, recipe)
         fitting.add_pair_debates(tree, data)
+        if self.has_traits:
+            traits.add_to(Fit(tree, self), data, recipe.seed)
         if recipe.pointwise:
             self._add_pointwise(tree, situations.with_listed_movers(data)[0])
         return tree
@@ -52,13 +55,14 @@ class Transition(Law):
         """Score each debate at the law's own rates, since the fit has integrated out how each run differs."""
         pooled = Fit(tree.copy(), self)
         pooled.tree["posterior"] = pooled.posterior.drop_vars("spread", errors="ignore")
-        behaviour, params = self.behaviour(pooled, Draws(pooled.size, 0))
-        found = situations.from_runs(behaviour, data.runs)
+        vocabulary, agents = Vocabulary.of(tree), Traits.of(situations.agents_in(data.runs))
+        agents = vocabulary.read(agents) if vocabulary else agents.relabelled(agents.personas[[]])
+        behaviour, params = self.behaviour(pooled, Draws(pooled.size, 0), NOBODY._replace(personas=agents.personas))
+        found = situations.from_runs(behaviour, data.runs, agents.rows)
         distinct, row = found.distinct()
         draws = (jax.tree.map(itemgetter(place), params) for place in np.argsort(pooled.order(0)))
-        situations.add_pointwise(
-            tree, data.runs, found, row, map(jax.jit(partial(distinct.log_chances, behaviour)), draws)
-        )
+        log_chances = map(jax.jit(partial(distinct.log_chances, behaviour)), draws)
+        situations.add_pointwise(tree, data.runs, found, row, log_chances)
 
     def inferred(self, fit: Fit) -> list[str]:
         tallies, replayed = [run.tallies for run in fit.data.runs], fit.tree.attrs.get("inference") == whole_runs.METHOD
@@ -71,27 +75,25 @@ class Transition(Law):
         }
         return [name for name, is_unlisted in unlisted.items() if is_unlisted and name in fit.posterior]
 
-    def offers_tables(self, fit: Fit) -> bool:  # GOES
-        return fit.tree.attrs.get("form") != "jumps"  # GOES
-
-    def outcome_tables(self, fit: Fit, draws: Draws) -> np.ndarray:  # GOES
-        return run_tables.of_fit(fit, draws)  # GOES
-
     def behaviour(self, fit: Fit, draws: Draws, cast: Cast = NOBODY) -> tuple[Behaviour, Tree]:
-        aware, caller = "neighbourhood" in fit.posterior.dims, fit.protocol.roles[0]
-        if fit.tree.attrs.get("form") == "jumps":
-            return dynamics.Jumping(fit.scale, aware, caller), jumps.landings(fit, draws)
-        return dynamics.Stepping(fit.scale, aware, caller), run_tables.of_fit(fit, draws).astype(np.float32)
+        jumping = fit.tree.attrs.get("form") == "jumps"
+        form = dynamics.Jumping if jumping else dynamics.Stepping
+        plain = form(fit.scale, "neighbourhood" in fit.posterior.dims, fit.protocol.roles[0])
+        params = jumps.landings(fit, draws) if jumping else run_tables.of_fit(fit, draws).astype(np.float32)
+        if "trait_shift" in fit.posterior:
+            return traits.ByTraits(plain), (params, traits.shifts(fit, draws, cast.personas))
+        return plain, params
 
 
 class OwnRates(Transition):
     """The step form, with rates that follow a user's `api.Law`. Its fit is stored as any other, and runs without it."""
 
     variants = ("full",)
+    has_traits = False
 
     def __init__(self, rates: own_rates.Law) -> None:
         self._rates = rates
-        self.default_priors = {**model.DEFAULT_PRIORS, **rates.priors}
+        self.default_priors = {**prior.DEFAULT_PRIORS, **rates.priors}
 
     def variant(self, recipe: Recipe) -> str:
         return self._rates.name

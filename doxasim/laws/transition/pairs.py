@@ -39,9 +39,12 @@ class Pairs(NamedTuple):
 
 
 @cache
-def of(scale: Scale) -> Pairs:
+def on_scale(scale: Scale) -> Pairs:
     """List the pairs on a scale."""
     discussant, opponent = np.nonzero(~np.eye(scale.size, dtype=bool))
     number = np.full((scale.size, scale.size), -1)
     number[discussant, opponent] = np.arange(len(discussant))
     return Pairs(scale, discussant, opponent, number)
+
+
+of = on_scale  # GOES

@@ -12,7 +12,6 @@ from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws
 from doxasim.errors import require_memory
 from doxasim.laws.transition import dynamics, pairs
-from doxasim.laws.transition.model import run_concentration
 from doxasim.scales.scale import Scale
 
 _EDGE = 1e-7
@@ -27,12 +26,12 @@ def of_fit(fit: Fit, draws: Draws) -> NDArray:
 
 def draw(posterior: Mapping[str, NDArray], scale: Scale, rng: np.random.Generator) -> NDArray:
     """Draw one run's table for each draw, with that run's accept rates. A stubborn fit has no rates for opponents."""
-    draws, unequal = len(posterior["accept"]), pairs.of(scale)
+    draws, unequal = len(posterior["accept"]), pairs.on_scale(scale)
     rates = (posterior.get(name, np.zeros((draws, unequal.size))) for name in dynamics.Params._fields)
     tables = dynamics.table(dynamics.Params(*(rate.reshape(draws, -1, unequal.size).astype(float) for rate in rates)))
     if "spread" in posterior:
         accept, others = np.clip(tables[..., 0], _EDGE, 1 - _EDGE), tables[..., 1:] + _EDGE**2
-        concentration = run_concentration(posterior["spread"].astype(float))[:, None]
+        concentration = dynamics.run_concentration(posterior["spread"].astype(float))[:, None]
         own = rng.beta(concentration * accept, concentration * (1 - accept))[..., None]
         tables = np.concatenate([own, (1 - own) * others / others.sum(axis=-1, keepdims=True)], axis=-1)
     # Equals never move, so whichever row they get is as good as any.

@@ -8,13 +8,18 @@ from scipy import stats
 
 from doxasim import InputError, api
 from doxasim.calibrate import fit_files
+from doxasim.calibrate.law import Opening
+from doxasim.laws.discussions.rounds import Turns
 from doxasim.laws.influence import dynamics, model
 from doxasim.laws.influence.chart import Chart
 from doxasim.laws.table import open_fit
 from doxasim.records import files
+from doxasim.scales.grid import Grid
+from doxasim.scales.scale import DYAD_SCALE
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("dyads")]
 TRUTH = synthetic.INFLUENCE
+SPEAKER = dynamics.Speaker(Grid.fine(DYAD_SCALE), ("tea", "tax"), by_level=False)
 QUICK = {"chains": 2, "warmup": 100, "draws": 200}
 
 
@@ -57,9 +62,8 @@ def test_one_topic_in_one_framing_fits_by_level_and_says_what_it_cannot_tell(dya
 
 
 def test_the_straight_chart_inverts_and_has_the_right_jacobian():
-    layout = model.Layout(["tea", "tax"], by_level=False)
     with jax.enable_x64():
-        chart = Chart(model.shaped_priors(model.DEFAULT_PRIORS, model.VARIANTS["full"], layout), True, True)
+        chart = Chart(model.shaped_priors(model.DEFAULT_PRIORS, model.VARIANTS["full"], SPEAKER), True, True)
         flat, unravel = ravel_pytree(chart.point(jax.tree.map(jnp.asarray, TRUTH)))
         values, log_jacobian = chart.values(unravel(flat))
         jacobian = jax.jit(jax.jacfwd(lambda x: ravel_pytree(chart.values(unravel(x))[0])[0]))(flat)
@@ -72,7 +76,9 @@ def test_sample_agrees_with_log_prob():
     now, params = jax.tree.map(lambda x: np.repeat(np.asarray(x)[..., None], 4000, -1), row), dynamics.Params(**TRUTH)
     grid = np.linspace(-2, 2, 4000)
     cdf = np.cumsum(np.exp(dynamics.log_prob(params, now, grid))) * (grid[1] - grid[0])
-    drawn = dynamics.sample(params, jax.random.key(0), now)
+    history, first = np.tile([[-1.0, 0], [-1, 0.5]], (4000, 1, 1)), np.zeros(4000, int)
+    turns = Turns(Opening(history[:, 0], None, topic=first, framing=first - 1), history, round=2, role=1)
+    drawn = SPEAKER((params, jnp.full((SPEAKER.grid.size, 1), 0.8)), jax.random.key(0), turns)
     assert stats.kstest(drawn, lambda x: np.interp(x, grid, cdf)).pvalue > 0.001
 
 

@@ -3,8 +3,9 @@ import numpy as np
 import pytest
 
 from doxasim.calibrate.law import Opening
+from doxasim.laws.discussions.rounds import play
 from doxasim.laws.discussions.starts import Discussions
-from doxasim.laws.kernel import disturbance, dynamics, training
+from doxasim.laws.kernel import dynamics, training
 from doxasim.scales.grid import Grid
 from doxasim.scales.scale import DYAD_SCALE, Scale
 
@@ -23,8 +24,8 @@ def error_after_stray_openings():
     history = np.repeat(held[:, None], ROUNDS + 1, axis=1)
     usable = Discussions(GRID, ["tea"], opening_of(held, stance), history, 0 * history, np.isfinite(history[:, 1:]))
     members = training.ensemble(usable, members=2, seed=0)
-    discuss = jax.jit(jax.vmap(dynamics.discuss, (0, None, None, None, None)), static_argnums=(3, 4))
-    runs = discuss(members, jax.random.key(0), opening_of(np.maximum(held - 0.4, -2), stance), ROUNDS, GRID)
+    stray = opening_of(np.maximum(held - 0.4, -2), stance)
+    runs = jax.vmap(lambda member: play(dynamics.Speaker(GRID), ROUNDS, member, jax.random.key(0), stray))(members)
     return np.abs(runs - history)[:, :, 1:].mean()
 
 
@@ -35,7 +36,7 @@ def test_the_law_falls_back_on_the_stance_where_round_0_strays():
 
 @pytest.mark.slow
 def test_a_law_trained_on_tidy_openings_follows_the_stray_opinion(monkeypatch):
-    monkeypatch.setattr(disturbance, "_JITTERED", 0)
+    monkeypatch.setattr(training, "_JITTERED", 0)
     assert error_after_stray_openings() > 0.2
 
 
@@ -45,7 +46,7 @@ def test_disturbed_openings_stay_on_the_scale_and_most_are_untouched(scale):
     stance = rng.integers(scale.size, size=(200, 2))
     opening = opening_of(grid.to_axis(scale.values[stance]), stance)
     chosen = rng.integers(200, size=(10, 500))
-    shown = disturbance.disturbed(opening, chosen, grid, rng)
+    shown = training.disturbed(opening, chosen, grid, rng)
     assert np.abs(shown.opinion).max() <= 2
     assert set(shown.stance.ravel()) == set(range(scale.size))
     # Agents of one stance hold one opinion here, so only the jitter can move it.

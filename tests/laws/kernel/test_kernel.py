@@ -6,6 +6,7 @@ from scipy import stats
 
 from doxasim import api
 from doxasim.calibrate.law import Opening
+from doxasim.laws.discussions.rounds import Turns, play
 from doxasim.laws.discussions.starts import Discussions
 from doxasim.laws.kernel import dynamics, training
 from doxasim.laws.table import open_fit
@@ -14,6 +15,7 @@ from doxasim.scales.scale import DYAD_SCALE
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("dyads")]
 GRID = Grid.fine(DYAD_SCALE)
+SPEAKER = dynamics.Speaker(GRID)
 
 
 def test_the_kernel_law_learns_to_sit_jump_and_return(kernel_fit, jumpy_data, tmp_path):
@@ -32,13 +34,13 @@ def test_sample_agrees_with_log_prob(kernel_fit):
     fitted = dynamics.Params(*(kernel_fit["posterior"][name].values[0, 0] for name in dynamics.Params._fields))
     params = jax.tree.map(lambda weights: jnp.asarray(weights) / 3, fitted)._replace(landings=fitted.landings)
 
-    def situation(rows):
-        opinion, stance = np.tile([1.0, -1], (rows, 1)), np.tile([3, 1], (rows, 1))
-        opening = Opening(opinion, stance, topic=np.zeros(rows, int), framing=np.ones(rows))
-        return dynamics.situation(opening, jnp.asarray(opinion[:, None]), 1, 0, GRID)
+    def turns(answers):
+        opinion, stance = np.tile([1.0, -1], (len(answers), 1)), np.tile([3, 1], (len(answers), 1))
+        opening = Opening(opinion, stance, topic=np.zeros(len(answers), int), framing=np.ones(len(answers)))
+        return Turns(opening, np.stack([opinion, np.column_stack([answers, answers])], axis=1), round=1, role=0)
 
-    expected = np.exp(jax.jit(lambda: dynamics.log_prob(params, situation(GRID.size), GRID.axis, GRID))(), dtype=float)
-    drawn = jax.jit(lambda: GRID.point_of(dynamics.sample(params, jax.random.key(0), situation(20_000), GRID)))()
+    expected = np.exp(jax.jit(dynamics.log_prob, static_argnums=2)(params, turns(GRID.axis), GRID), dtype=float)
+    drawn = GRID.point_of(jax.jit(SPEAKER)(params, jax.random.key(0), turns(np.zeros(20_000))))
     counts = np.bincount(drawn, minlength=GRID.size)
     assert stats.chisquare(counts, 20_000 * expected / expected.sum()).pvalue > 0.001
 
@@ -49,7 +51,6 @@ def test_agents_land_between_points_where_the_data_did():
     opening = Opening(np.float32(history[:, 0]), stance, topic=np.zeros(50, int), framing=np.ones(50, int))
     usable = Discussions(GRID, ["tea"], opening, history, 0 * history, np.isfinite(history[:, 1:]))
     params = jax.tree.map(lambda leaf: leaf[0], training.ensemble(usable, members=1, seed=0))
-    discuss = jax.jit(dynamics.discuss, static_argnums=(3, 4))
-    assert np.median(discuss(params, jax.random.key(0), opening, 1, GRID)[:, 1]) == pytest.approx(0.53)
-    older = params._replace(landings=None)
-    assert np.median(discuss(older, jax.random.key(0), opening, 1, GRID)[:, 1]) == pytest.approx(0.5)
+    assert np.median(play(SPEAKER, 1, params, jax.random.key(0), opening)[:, 1]) == pytest.approx(0.53)
+    older = params._replace(landings=GRID.axis[:, None])
+    assert np.median(play(SPEAKER, 1, older, jax.random.key(0), opening)[:, 1]) == pytest.approx(0.5)

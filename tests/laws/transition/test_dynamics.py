@@ -39,7 +39,7 @@ def p_value(scale, law, pair, after):
     ends = np.array([settle(scale, *pair, outcome) for outcome in Outcome])
     distinct = np.unique(ends, axis=0)
     possible = (distinct[:, None] == ends).all(axis=-1)
-    expected = np.exp(np.asarray(dynamics.log_prob(law, pair, possible), dtype=float))
+    expected = possible @ synthetic.table(law)[pair]
     assert expected.sum() == pytest.approx(1, abs=1e-6)
     counts = [(after == end).all(axis=1).sum() for end in distinct]
     assert sum(counts) == DEBATES
@@ -57,7 +57,7 @@ def p_value(scale, law, pair, after):
     ids=str,
 )
 @pytest.mark.parametrize("announces", [True, False])
-def test_the_behaviour_agrees_with_log_prob(scale, pair, announces):
+def test_the_behaviour_agrees_with_the_table_of_outcomes(scale, pair, announces):
     law = synthetic.law(size=scale.size)
     assert p_value(scale, law, pair, played(scale, law, pair, announces)) > 0.001
 

@@ -17,7 +17,7 @@ from doxasim.society.scenario import Mixed, Scenario
 
 pytestmark = pytest.mark.slow
 QUICK = {"chains": 2, "warmup": 150, "draws": 150}
-PAIRS = pairs.of(DEBATE_SCALE)
+PAIRS = pairs.on_scale(DEBATE_SCALE)
 
 
 def errors(fit, law, name):
@@ -98,6 +98,6 @@ def test_logits_are_centred_only_where_the_pairs_differ():
     centred = []
     for law in synthetic.law(reject=0), synthetic.law(uneven, uneven, reject=0):
         data = Experiment.load(api.import_data(synthetic.runs(law, society, 5, range(8))))
-        centred.append(model.centred_rates(evidence.gather(data.runs, mutual=True)))
+        centred.append(model.centred_rates(evidence.gather(data.runs, mutual=True).listings, PAIRS))
     assert centred[0][:2].mean() < 0.15
     assert centred[1][0].mean() > 0.6
