@@ -57,29 +57,6 @@ def from_data(fit: Fit, data: Experiment, rounds: int, draws: Draws) -> NDArray:
     return simulated
 
 
-def end_chances(
-    fit: Fit, subject: Subject, draws: Draws, without: Sequence[str], rounds: int | None, cast: Cast = NOBODY
-) -> NDArray:
-    """Return the log-probability of an agent's last opinion, by (draw, persona, own stance, partner's stance, point).
-
-    The agent takes each role equally often, and its partner has any of the cast's personas.
-    """
-    stances, personas, rng = fit.scale.size, len(cast.personas), np.random.default_rng(draws.seed)
-    repeats = max(1, min(_DISCUSSIONS, _MOST_IN_ALL // (personas * stances**2)))
-    shape = min(draws.number, fit.size), personas, stances, stances, fit.grid.size
-    require_memory(f"Making {draws.number:,} draws", 12 * draws.number * math.prod(shape[1:]))
-    persona = rng.permuted(np.indices((2, stances**2 * repeats, personas))[2], axis=2).reshape(2, -1).T
-    opening = starts.of_every_pair(fit.constants, fit.grid, subject, personas * repeats, draws.seed)
-    cast = cast._replace(topic=subject.topic, conditions={**cast.conditions, **subject._asdict()})
-    rounds, times = rounds or int(fit.constants["rounds"]), np.zeros(shape, np.float32)
-    runs = of(fit, opening._replace(persona=persona), rounds, draws._replace(number=len(times)), without, cast)
-    for of_draw, run in zip(times, runs, strict=True):
-        np.add.at(of_draw, (persona, opening.stance, opening.stance[:, ::-1], fit.grid.point_of(run[:, -1])), 1)
-    with np.errstate(divide="ignore"):
-        return np.log(times / (2 * repeats))[np.arange(draws.number) % len(times)]
-
-
-# GOES
 def ends(
     fit: Fit,
     subject: Subject,
@@ -88,16 +65,19 @@ def ends(
     rounds: int | None = None,
     cast: Cast = NOBODY,
 ) -> NDArray:
-    """Return the points where agents end, by (draw, own stance, partner's stance, discussion), half in each role."""
-    stances, grid = fit.scale.size, fit.grid
-    repeats = min(_DISCUSSIONS, _MOST_IN_ALL // stances**2)
-    require_memory(f"Making {draws.number:,} draws", draws.number * 8 * stances**2 * repeats)
-    opening = starts.of_every_pair(fit.constants, grid, subject, repeats, draws.seed)
-    distinct = draws._replace(number=min(draws.number, fit.size))
+    """Return the points where agents end, by (draw, persona, own stance, partner's stance, discussion).
+
+    An agent takes each role in half of the discussions, and its partner has any of the cast's personas.
+    """
+    stances, personas = fit.scale.size, len(cast.personas)
+    shape = stances, stances, max(1, min(_DISCUSSIONS, _MOST_IN_ALL // (personas * stances**2))), personas
+    require_memory(f"Making {draws.number:,} draws", 8 * draws.number * math.prod(shape))
+    persona = np.random.default_rng(draws.seed).permuted(np.indices((*shape, 2))[3], axis=3)
+    opening = starts.of_every_pair(fit.constants, fit.grid, subject, shape[2] * personas, draws.seed)
     cast = cast._replace(topic=subject.topic, conditions={**cast.conditions, **subject._asdict()})
-    runs = of(fit, opening, rounds or int(fit.constants["rounds"]), distinct, without, cast)
-    last = np.array([grid.point_of(run[:, -1]).astype(np.uint8).reshape(stances, stances, -1, 2) for run in runs])
-    as_initiator, as_responder = last[..., 0], last[..., 1].swapaxes(1, 2)
-    # Once they are sorted, one random number picks similar ends under two laws, which makes what-ifs less noisy.
-    in_order = np.sort(np.concatenate([as_initiator, as_responder], axis=-1))
-    return in_order[np.arange(draws.number) % len(in_order)]
+    rounds, distinct = rounds or int(fit.constants["rounds"]), draws._replace(number=min(draws.number, fit.size))
+    runs = of(fit, opening._replace(persona=persona.reshape(-1, 2)), rounds, distinct, without, cast)
+    last = np.array([fit.grid.point_of(run[:, -1]).astype(np.uint8).reshape(persona.shape) for run in runs])
+    last = np.take_along_axis(last, persona.argsort(axis=3)[None], axis=4)
+    both_roles = np.concatenate([last[..., 0], last[..., 1].swapaxes(1, 2)], axis=3)
+    return np.moveaxis(both_roles, -1, 1)[np.arange(draws.number) % len(last)]

@@ -1,4 +1,4 @@
-"""Ranks the influence law's ablations and variants by PSIS-LOO (Vehtari et al. 2024), leaving out rows and whole discussions."""
+"""Ranks the influence law's ablations and variants by PSIS-LOO, leaving out rows and whole discussions."""
 
 from collections.abc import Mapping, Sequence
 

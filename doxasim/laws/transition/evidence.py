@@ -117,8 +117,8 @@ def _listings(scale: Scale, rows: pd.DataFrame) -> Listings:
     around, discussant, opponent, first, second, pair = rows.groupby("listing")[[*LISTING, "pair"]].first().to_numpy().T
     before, after = np.array([discussant, opponent])[..., None], np.array(steps.settled(scale))[:, discussant, opponent]
     (own, other), is_label = steps.seen_step(scale, before, before[::-1], after), first >= Seen.LABEL_ACCEPT
-    possible = (own.T == first) | ((first == Seen.NOT_TOWARD) & (own.T != Seen.TOWARD)) | is_label
-    possible &= (other.T == second) | (second == Seen.UNLISTED)
+    possible = (first == own.T) | ((first == Seen.NOT_TOWARD) & (own.T != Seen.TOWARD)) | is_label
+    possible &= (second == other.T) | (second == Seen.UNLISTED)
     flows = (after[..., None] > np.arange(scale.top)) * 1.0 - (before[..., None] > np.arange(scale.top))
     accepted = np.isin(first, [Seen.TOWARD, Seen.LABEL_ACCEPT])
     label = np.where(is_label, first - Seen.LABEL_ACCEPT, -1)
