@@ -9,8 +9,9 @@ from jax import Array
 from numpy.typing import NDArray
 
 from doxasim import progress
-from doxasim.libraries import optimize
+from doxasim.libraries import optax, optimize
 
+_ADAM_STEPS, _FINISHED = 200, 3
 _LEAST_CURVATURE = 0.1
 _DIFFERENCE_STEP = 1e-3
 
@@ -23,8 +24,11 @@ class Mode(NamedTuple):
     covariance: NDArray
 
 
-def highest(log_density: Callable[[Array], Array], starts: Sequence[NDArray] | NDArray) -> Mode:
-    """Climb a log density from each start by L-BFGS, and return the highest mode that is reached."""
+def highest(log_density: Callable[[Array], Array], starts: Sequence[NDArray] | NDArray, rugged: bool = False) -> Mode:
+    """Climb a log density from each start by L-BFGS, and return the highest mode that is reached.
+
+    On a `rugged` density Adam climbs first, since its momentum carries it past small modes, and the best few go on.
+    """
     compiled = jax.jit(jax.value_and_grad(lambda point: -log_density(point)))
 
     def loss(point: NDArray) -> tuple[float, NDArray]:
@@ -32,6 +36,7 @@ def highest(log_density: Callable[[Array], Array], starts: Sequence[NDArray] | N
         return (float(value), gradient) if np.isfinite(value + gradient).all() else (np.inf, np.zeros_like(gradient))
 
     with progress.task("Finding the highest mode", 1):
+        starts = _explored(loss, np.array(starts))[:_FINISHED] if rugged else starts
         climbs = [optimize.minimize(loss, start, jac=True, method="L-BFGS-B") for start in starts]
     best = min(climbs, key=lambda climb: climb.fun)
     # Central differences of the gradient spare compiling the second derivatives.
@@ -40,6 +45,17 @@ def highest(log_density: Callable[[Array], Array], starts: Sequence[NDArray] | N
     curvatures, axes = np.linalg.eigh((changes + changes.T) / (4 * _DIFFERENCE_STEP))
     # A direction that is flat, or curves the wrong way, must still get a finite and positive variance.
     return Mode(best.x, -best.fun, (axes / np.maximum(np.abs(curvatures), _LEAST_CURVATURE)) @ axes.T)
+
+
+def _explored(loss: Callable[[NDArray], tuple[float, NDArray]], points: NDArray) -> NDArray:
+    """Descend the loss from each point by Adam, and return the points reached, the best first."""
+    optimiser = optax.adam(optax.cosine_decay_schedule(0.15, _ADAM_STEPS, alpha=0.05), b2=0.95)
+    update, state = jax.jit(optimiser.update), jax.jit(optimiser.init)(points)
+    for _ in range(_ADAM_STEPS):
+        losses, gradients = zip(*map(loss, points), strict=True)
+        steps, state = update(np.array(gradients), state)
+        points = points + np.asarray(steps)
+    return points[np.argsort(losses)]
 
 
 class Climber:  # GOES
