@@ -68,7 +68,7 @@ class Transition(Law):
         tallies, replayed = [run.tallies for run in fit.data.runs], fit.tree.attrs.get("inference") == whole_runs.METHOD
         opponents_unlisted = replayed or all(one.opponent_steps != "observed" for one in tallies)
         unlisted = {
-            "accept": all(one.discussant_steps == "labels" for one in tallies),
+            "accept": all(one.discussant_steps in ("labels", "") for one in tallies),
             "reject": all(one.discussant_steps != "observed" for one in tallies),
             **dict.fromkeys(("opponent_accept", "opponent_reject"), opponents_unlisted),
             **dict.fromkeys(("accept_aligned", "accept_misaligned"), replayed),
