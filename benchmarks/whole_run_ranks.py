@@ -11,10 +11,10 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from doxasim.importers.cau import camp_shares, network_conditions
 from scipy import stats
 
 from doxasim.calibrate import fit_files, run_summaries, whole_runs
+from doxasim.importers.cau import camp_shares, network_conditions
 from doxasim.laws.transition import evidence, fitting, pairs, prior
 from doxasim.laws.transition.dynamics import Stepping
 from doxasim.protocols import MUTUAL
