@@ -72,10 +72,10 @@ def network_section(stored: xr.Dataset) -> Section:
         smallest = "The minority" if labels == groups.TWO_GROUPS else f"The smallest group, {labels[-1]},"
         lead += f", of which {summary['cross_edges']:,} join {joined}. "
         lead += f"{smallest} holds {summary['minority_degree_share']:.1%} of the edge ends"
-    return Section(f"{lead}.", [_degrees(network)])
+    return Section(f"{lead}.", [_plot_degrees(network)])
 
 
-def _degrees(network: Network) -> Plot:
+def _plot_degrees(network: Network) -> Plot:
     (figure, axes), present = canvas(4.6, 3), np.flatnonzero(network.group_sizes)
     shown = {network.labels[group]: network.degree[network.group == group] for group in present[: len(SERIES)]}
     for index, of_group in enumerate(shown.values()):

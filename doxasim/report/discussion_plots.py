@@ -34,11 +34,11 @@ def add_to(section: Section, every: Experiment) -> None:
     if not every.complete.any():
         return
     data = every.take(every.complete)
-    section.plots.append(_flows(data))
-    if np.isfinite(_joined([run.probes for run in data.runs], "entropy")).any():
-        section.plots.append(_entropies(data))
+    section.plots.append(_plot_flows(data))
+    if np.isfinite(_concatenated([run.probes for run in data.runs], "entropy")).any():
+        section.plots.append(_plot_entropies(data))
         if len(bins := entropy.next_shift_variance(data)) >= _LEAST_BINS:
-            section.plots.append(_variance_by_entropy(bins))
+            section.plots.append(_plot_variance_by_entropy(bins))
             section.tables.append(Table("Variance of the next shift by entropy in nats", bins))
 
 
@@ -57,12 +57,12 @@ def _panels(data: Experiment, x: str, y: str) -> tuple[Figure, Iterator[tuple[Ax
     return figure, ((placed[x], x, [data.runs[row].probes for row in subjects[x]]) for x in subjects if x in placed)
 
 
-def _flows(data: Experiment) -> Plot:
+def _plot_flows(data: Experiment) -> Plot:
     figure, panels = _panels(data, "Initiator's opinion", "Responder's opinion")
     scale, priors, shade = data.scale, data.topic_priors, None
     grid = _side(scale)
     for axes, subject, probes in panels:
-        pairs, bits = _joined(probes, "opinion"), _joined(probes, "entropy").mean(axis=1) / _BIT
+        pairs, bits = _concatenated(probes, "opinion"), _concatenated(probes, "entropy").mean(axis=1) / _BIT
         if np.isfinite(bits).any():
             local, most = _local_mean(scale, pairs, bits), np.ceil(np.log2(scale.size))
             shade = axes.pcolormesh(grid, grid, local, cmap="Oranges", vmin=0, vmax=most, rasterized=True)
@@ -87,15 +87,15 @@ def _flows(data: Experiment) -> Plot:
     return Plot("Where discussions flow", caption, figure)
 
 
-def _joined(probes: list, field: str) -> NDArray:
+def _concatenated(probes: list, field: str) -> NDArray:
     return np.concatenate([getattr(one, field) for one in probes])
 
 
-def _entropies(data: Experiment) -> Plot:
+def _plot_entropies(data: Experiment) -> Plot:
     (figure, panels), scale = _panels(data, "Opinion", "Entropy (bits)"), data.scale
     opinions = np.linspace(scale.values[0], scale.values[-1], 100 * scale.length + 1)
     for axes, _, probes in panels:
-        probed, bits = _joined(probes, "opinion"), _joined(probes, "entropy") / _BIT
+        probed, bits = _concatenated(probes, "opinion"), _concatenated(probes, "entropy") / _BIT
         axes.scatter(probed, bits, s=3, color=BLUE, alpha=0.25, linewidths=0, rasterized=True)
         axes.plot(opinions, entropy.greatest(scale, opinions) / _BIT, color=INK, linewidth=0.8)
         axes.plot(opinions, entropy.least(opinions) / _BIT, "--", color=INK, linewidth=0.8)
@@ -104,7 +104,7 @@ def _entropies(data: Experiment) -> Plot:
     return Plot("How sure the agents are", caption, figure)
 
 
-def _variance_by_entropy(bins: pd.DataFrame) -> Plot:
+def _plot_variance_by_entropy(bins: pd.DataFrame) -> Plot:
     (figure, axes), bits = canvas(), bins["entropy"] / _BIT
     slope, intercept = np.polyfit(bits, bins["variance"], 1)
     axes.vlines(bits, bins["low"], bins["high"], color=BLUE, linewidth=1)

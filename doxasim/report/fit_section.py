@@ -89,7 +89,7 @@ def _posteriors(fits: Fits) -> list[Plot]:
     if not any(scalars.values()):
         return []
     sampled = [name for name, fit in fits.items() if fit.account["has_chains"]]
-    return [_over_priors(fits, list(scalars.values())), *(_traces(name, scalars[name]) for name in sampled)]
+    return [_over_priors(fits, list(scalars.values())), *(_plot_traces(name, scalars[name]) for name in sampled)]
 
 
 def _panels(names: Sequence[str], height: float) -> tuple[Figure, dict[str, Axes], str]:
@@ -125,7 +125,7 @@ def _over_priors(fits: Fits, scalars: list[dict[str, NDArray]]) -> Plot:
     return Plot("Posteriors over priors", f"Priors are grey. Each is scaled to its peak.{cut}", figure)
 
 
-def _traces(name: str, scalars: dict[str, NDArray]) -> Plot:
+def _plot_traces(name: str, scalars: dict[str, NDArray]) -> Plot:
     figure, by_name, cut = _panels(list(scalars), 1.1)
     for parameter, axes in by_name.items():
         for chain, draws in enumerate(scalars[parameter]):

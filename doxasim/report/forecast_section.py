@@ -1,4 +1,4 @@
-"""The sections on forecasts: what a simulated society comes to believe, and how several forecasts compare."""
+"""The sections on forecasts: their scenario, what the society comes to believe, and how several of them compare."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -16,14 +16,18 @@ from doxasim.netgen import groups
 from doxasim.notices import Notice
 from doxasim.records import files, tidy
 from doxasim.records.kept_graph import KeptGraph
-from doxasim.report import marks, scale_styles, scenario_facts, share_plots, society_view
+from doxasim.report import marks, scale_styles, share_plots, society_view
 from doxasim.report.figures import GREY, HALF, WIDE, canvas
 from doxasim.report.marks import SWEEP, Curve, Measure
 from doxasim.report.parts import Plot, Section, Table, counted, first_drawn
 from doxasim.scales.scale import Scale
+from doxasim.society.scenario import without_absent
 
 _STEADY_DRAWS = 40
 _MOST_GROUPS = 8
+_SETTINGS = ("network", "links", "homophily", "rewiring", "reads")
+_MOST_OPINIONS = 4
+_MOST_AT_THE_START = 7
 
 
 def section(run: xr.Dataset, validations: Sequence[xr.Dataset], style: str) -> Section:
@@ -32,7 +36,7 @@ def section(run: xr.Dataset, validations: Sequence[xr.Dataset], style: str) -> S
     plots = [shares_plot("Opinion shares over time", run, run["shares"], style)]
     if scale_styles.is_long(scale):
         plots.append(_together({"": run}, True, "Mean opinion over time"))
-    plots += _by_group(run, style) + _ties(run) + (_what_if(run, scale) if files.get(run, "what_if") else [])
+    plots += _plot_groups(run, style) + _ties(run) + (_what_if(run, scale) if files.get(run, "what_if") else [])
     made = Section(_lead(run, scale), plots, [Table("Final shares", _final_shares(run, scale))])
     if "graph_opinions" in run:
         society_view.add_to(made, KeptGraph.of(run), "The first draw")
@@ -50,7 +54,7 @@ def with_trust(made: Section, run: xr.Dataset, validations: Sequence[xr.Dataset]
     """Add what forecasts and tipping points share: the fit's verdict, the scenario, and the answer by condition."""
     trusted, made.notices = trust.renewed(run, validations)
     made.verdict = trusted["verdict"] or ""
-    made.facts = trust.in_words(trusted) | found | scenario_facts.from_forecast(run)
+    made.facts = trust.in_words(trusted) | found | scenario_facts(run)
     for finding in by_condition.findings(run):
         table, measure = finding.table, finding.measure[0].upper() + finding.measure[1:]
         figure = marks.intervals({"": table[["mean", "low", "high"]]}, measure, 6.4)
@@ -143,7 +147,7 @@ def _mark_events(panels: Sequence[Axes], run: xr.Dataset) -> str:
     return key
 
 
-def _by_group(run: xr.Dataset, style: str) -> list[Plot]:
+def _plot_groups(run: xr.Dataset, style: str) -> list[Plot]:
     sizes, labels = run["group_agents"].values, tidy.group_labels(run)
     present, plots = np.flatnonzero(sizes), list[Plot]()
     for group in present[:_MOST_GROUPS] if len(present) > 1 else ():
@@ -229,13 +233,13 @@ def compared(runs: Mapping[str, xr.Dataset]) -> list[Section]:
         scale = files.scale_of(next(iter(alike.values())))
         plots = [_together(alike, True, "Mean opinions compared")] if scale.ordered else []
         plots += [] if scale_styles.is_long(scale) else [_together(alike, False, "Shares compared")]
-        table = Table("At the end", pd.DataFrame(map(_ending, alike, alike.values())), folded=False)
+        table = Table("At the end", pd.DataFrame(map(_final_row, alike, alike.values())), folded=False)
         lead = f"{len(alike)} forecasts on the scale {scale_styles.in_brief(scale)}."
         made.append(Section(lead, plots, [table], title="Forecasts compared"))
     return made
 
 
-def _ending(name: str, run: xr.Dataset) -> dict[str, Any]:
+def _final_row(name: str, run: xr.Dataset) -> dict[str, Any]:
     final, scale, band = run.isel(sweep=-1), files.scale_of(run), Band.from_run(run)
     leading = int(final["shares"].mean("draw").values.argmax())
     row = {"forecast": name, "agents": int(run["group_agents"].sum()), "sweeps": run.sizes["sweep"] - 1}
@@ -244,3 +248,51 @@ def _ending(name: str, run: xr.Dataset) -> dict[str, Any]:
         low, high = band.bounds(final["mean_opinion"])
         row |= {"mean opinion": float(final["mean_opinion"].mean()), "low": low, "high": high, "of": band.name}
     return row
+
+
+def scenario_facts(run: xr.Dataset) -> dict[str, str]:
+    """List the network, the groups and the start of a forecast or a tipping point, each under its heading."""
+    scenario, scale = without_absent(files.get(run, "scenario")), files.scale_of(run)
+    facts = {key.capitalize(): str(scenario[key]) for key in _SETTINGS if key in scenario}
+    if "minority" in scenario and not scenario.keys() & {"groups", "reverse"}:
+        facts["Minority"] = f"{100 * scenario['minority']:.3g}%"
+    if "groups" in scenario:
+        sizes = [f"{label} {share:.0%}" for label, share in scenario["groups"].items()]
+        facts["Groups"] = _abridged_list(sizes, _MOST_GROUPS)
+    if "blank" in scenario:
+        facts["Start"] = "no agent has a past"
+    elif "group_start" in scenario:
+        starts = [f"{label}: {_held(scale, shares)}" for label, shares in scenario["group_start"].items()]
+        facts["Start"] = _abridged_list(starts, _MOST_GROUPS, separator="; ")
+    elif "start_shares" not in scenario:
+        labels = tidy.group_labels(run) if "group" in run.dims else groups.TWO_GROUPS
+        facts["Start"] = _describe_two_camps(scenario, scale, labels)
+    else:
+        facts["Start shares"] = _held(scale, scenario["start_shares"], _MOST_AT_THE_START)
+    if committed := scenario.get("committed"):
+        where = "hubs" if committed["placement"] == "hubs" else "agents at random"
+        facts["Then committed"] = f"{committed['agents']:,} {where}, to {committed['opinion']}"
+    return facts
+
+
+def _describe_two_camps(scenario: Mapping[str, Any], scale: Scale, group_labels: tuple[str, ...]) -> str:
+    bottom, top = scale.labels[0], scale.labels[-1]
+    opinions = (bottom, top) if scenario["reverse"] else (top, bottom)
+    shares = 1 - scenario["minority"], scenario["minority"]
+    camps = [f"{share:.0%} at {opinion}" for share, opinion in zip(shares, opinions, strict=True)]
+    if all(shares):
+        camps = [f"{camp} ({label})" for camp, label in zip(camps, group_labels, strict=True)]
+    return ", ".join(camps)
+
+
+def _held(scale: Scale, shares: Sequence[float], most: int = _MOST_OPINIONS) -> str:
+    """List the opinions that anybody holds, the most common first."""
+    ranked = np.argsort(np.negative(shares), kind="stable")
+    held = [f"{shares[index]:.0%} at {scale.labels[index]}" for index in ranked if shares[index] > 0]
+    return _abridged_list(held, most)
+
+
+def _abridged_list(items: Sequence[str], most: int, separator: str = ", ") -> str:
+    if len(items) > most:
+        items = [*items[:most], f"and {len(items) - most:,} more"]
+    return separator.join(items)

@@ -83,24 +83,27 @@ def _kernel(fit: Fit) -> Section:
 
 def influence(fits: Fits) -> Section:
     """Describe fits of the influence law on one scale, side by side."""
-    made, scale = Section(" ".join(map(_driver, fits, fits.values())), answers=True), next(iter(fits.values())).scale
+    made, scale = (
+        Section(" ".join(map(_name_main_driver, fits, fits.values())), answers=True),
+        next(iter(fits.values())).scale,
+    )
     made.plots += _vectors(fits, _INFLUENCE_EFFECTS, _HDI, mark=0)
     with_attractors = {name: fit for name, fit in fits.items() if "attractor" in fit.posterior}
     by_level = {name: fit for name, fit in with_attractors.items() if fit.settings["by_level"]}
     if by_topic := {name: fit for name, fit in with_attractors.items() if name not in by_level}:
-        made.plots.append(_attractors(scale, by_topic))
+        made.plots.append(_plot_attractors(scale, by_topic))
     topics = dict.fromkeys(topic for fit in by_level.values() for topic in fit.constants["topic"].values)
-    made.plots += [_attractors_by_level(scale, by_level, topic) for topic in topics]
+    made.plots += [_plot_attractors_by_level(scale, by_level, topic) for topic in topics]
     return made
 
 
-def _driver(name: str, fit: Fit) -> str:
+def _name_main_driver(name: str, fit: Fit) -> str:
     effects = _entries(fit, "effect")["mean"]
     term = effects.abs().idxmax()
     return f"In {name}, an agent is driven most by {_DRIVERS[term]} (standardised effect {effects[term]:.2f})."
 
 
-def _attractors(scale: Scale, fits: Fits) -> Plot:
+def _plot_attractors(scale: Scale, fits: Fits) -> Plot:
     tables = {name: _entries(fit, "attractor") for name, fit in fits.items()}
     figure = marks.intervals(tables, Measure.opinion("Opinion", scale), WIDE, mark=scale.values.mean())
     rows = marks.row_names(list(tables.values()))
@@ -113,7 +116,7 @@ def _attractors(scale: Scale, fits: Fits) -> Plot:
     return Plot("Attractors by topic and framing", caption, figure)
 
 
-def _attractors_by_level(scale: Scale, fits: Fits, topic: str) -> Plot:
+def _plot_attractors_by_level(scale: Scale, fits: Fits, topic: str) -> Plot:
     figure, axes = canvas(HALF, 3.2)
     for index, fit in enumerate(fits.values()):
         table = fit.grid.from_axis(_entries(fit, "b_topic").reindex([f"{topic},{level}" for level in scale.labels]))
@@ -162,7 +165,7 @@ def _response(fit: Fit) -> Section:
     topic, opinion = np.unravel_index(pull.argmax(), pull.shape)
     named = f" is that of {fit.posterior['topic'].values[topic]}," if len(pull) > 1 else " is"
     lead += f" The strongest pull{named} toward “{fit.scale.names[opinion]}” ({pull.max():.0%} of answers)."
-    return Section(lead, [_who(fit), _topics(fit)])
+    return Section(lead, [_plot_habits_by_trait(fit), _plot_topic_pulls(fit)])
 
 
 def _ends(ranked: list) -> tuple[list, str]:
@@ -173,7 +176,7 @@ def _ends(ranked: list) -> tuple[list, str]:
     return ranked[:half] + ranked[-half:], f" The {half} at each end of {len(ranked):,} are drawn."
 
 
-def _who(fit: Fit) -> Plot:
+def _plot_habits_by_trait(fit: Fit) -> Plot:
     ranked, cut = _ends(list(_entries(fit, "conforms")["mean"].drop(EVERYONE).sort_values(ascending=False).index))
     # Each trait's values stand together: ranges in their order, and others from the most conforming.
     ranked.sort(key=lambda who: (who.partition("=")[0], personas.order(who.partition("=")[2])[0]))
@@ -186,7 +189,7 @@ def _who(fit: Fit) -> Plot:
     return Plot("Who conforms, and who holds out", caption + cut, figure)
 
 
-def _topics(fit: Fit) -> Plot:
+def _plot_topic_pulls(fit: Fit) -> Plot:
     scale, pull = fit.scale, fit.posterior["pull"].mean(("chain", "draw"))
     order, cut = _ends(np.argsort(pull.values @ scale.values if scale.ordered else pull.values[:, 0]).tolist())
     (figure, axes), shares = canvas(WIDE, 1.1 + 0.2 * len(order)), pull.values[order]

@@ -24,16 +24,16 @@ def loop_section(loop: xr.Dataset) -> Section:
     )
     facts = {"Stopped by": attrs["stopped_by"], "Rounds": str(len(rounds))}
     facts |= {"Calls, with the audit's": f"{attrs['calls']:,.0f}", "Tokens written": f"{attrs['tokens']:,.0f}"}
-    plots, tables = [_uncertainty(loop), _answers(loop, outcome)], [Table("Rounds", rounds)]
-    plots += [_spending(loop)] if {"cell_first", "cell_class"} & set(loop.coords) else []
+    plots, tables = [_plot_uncertainty(loop), _plot_answer_by_round(loop, outcome)], [Table("Rounds", rounds)]
+    plots += [_plot_spending(loop)] if {"cell_first", "cell_class"} & set(loop.coords) else []
     if loop.sizes.get("transition"):
         audit = tidy.table(loop, "audit_cell").rename(columns=lambda name: name.removeprefix("audit_"))
-        plots.append(_audit(audit))
+        plots.append(_plot_audit(audit))
         tables.append(Table("Transitions in the audit", audit))
     return Section(lead, plots, tables, facts)
 
 
-def _uncertainty(loop: xr.Dataset) -> Plot:
+def _plot_uncertainty(loop: xr.Dataset) -> Plot:
     figure, axes = canvas()
     axes.plot(loop["calls"], (loop["high"] - loop["low"]) / 2, "o-", color=BLUE, clip_on=False)
     caption = "The audit is paid for after the first round."
@@ -44,13 +44,13 @@ def _uncertainty(loop: xr.Dataset) -> Plot:
     return Plot("Uncertainty against calls", caption, figure)
 
 
-def _answers(loop: xr.Dataset, outcome: str) -> Plot:
+def _plot_answer_by_round(loop: xr.Dataset, outcome: str) -> Plot:
     table = loop[["mean", "low", "high"]].to_dataframe()[["mean", "low", "high"]].rename(index="Round {}".format)
     caption = f"Intervals of the uncertainty that data can remove. The last holds {loop.attrs['level']:.0%} of it."
     return Plot("The forecast by round", caption, marks.intervals({"": table}, outcome.capitalize(), HALF))
 
 
-def _spending(loop: xr.Dataset) -> Plot:
+def _plot_spending(loop: xr.Dataset) -> Plot:
     """Plot the meetings that were bought: by their two opinions if they have two, and otherwise by their class."""
     title, bought = "Where the calls went", loop["meetings"].isel(round=-1).to_dataframe()
     if "cell_first" in bought:
@@ -64,7 +64,7 @@ def _spending(loop: xr.Dataset) -> Plot:
     return Plot(title, "Each is asked in every wording.", figure)
 
 
-def _audit(table: pd.DataFrame) -> Plot:
+def _plot_audit(table: pd.DataFrame) -> Plot:
     (figure, axes), measures = canvas(height=3.4), dict(list(table.groupby("measure")))
     for index, rows in enumerate(measures.values()):
         sizes, style = 8 + 80 * rows["meetings"] / table["meetings"].max(), marks.dot(index)

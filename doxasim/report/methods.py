@@ -12,7 +12,7 @@ from doxasim import __version__, protocols
 from doxasim.forecast import scope, tipping_points, trust
 from doxasim.forecast.bands import Band
 from doxasim.records import conditions, files
-from doxasim.report import scale_styles, scenario_facts, sections
+from doxasim.report import forecast_section, scale_styles, sections
 from doxasim.report.parts import counted
 
 _CITATION = re.compile(r"\[@(\w+)\]")
@@ -47,11 +47,11 @@ def of(given: Sequence[sections.Named]) -> Methods:
     """Write the methods of the forecasts, validations and fits among the named results."""
     results, paragraphs, sources = sections.unpacked(given), [], dict[str, str]()
     validations = [result for _, result in results if result.attrs["kind"] == "validation"]
-    describe: dict[str, Any] = {"validation": _of_validation, "fit": _of_fit}
+    describe: dict[str, Any] = {"validation": _describe_validation, "fit": _describe_fit}
     for kind, heading in _HEADINGS.items():
         for name, result in (named for named in results if named[1].attrs["kind"] == kind):
-            sentences = describe[kind](result) if kind in describe else _of_run(result, validations)
-            paragraphs.append((f"{heading}: {name}", " ".join([*sentences, _software(result)])))
+            sentences = describe[kind](result) if kind in describe else _describe_forecast(result, validations)
+            paragraphs.append((f"{heading}: {name}", " ".join([*sentences, _cite_software(result)])))
             fitted = [result.attrs, files.get(result, "fitted") or {}, *files.get(result, "others_fitted", {}).values()]
             for source in filter(None, (account.get("law_source") for account in fitted)):
                 sources.setdefault(source, f"The source of the law in {name}")
@@ -66,7 +66,7 @@ def _entries() -> dict[str, str]:
     return {entry[entry.index("{") + 1 : entry.index(",")]: entry for entry in text.strip().split("\n\n")}
 
 
-def _software(result: files.Stored) -> str:
+def _cite_software(result: files.Stored) -> str:
     version = files.get(result, "versions", {}).get("doxasim", "")
     seed = f", with seed {result.attrs['seed']}" if "seed" in result.attrs else ""
     return f"This was done with doxasim {version} [@doxasim]{seed}."
@@ -105,14 +105,14 @@ def _data(account: Mapping[str, Any]) -> str:
     return " and ".join(whole + ["the answers to scripted situations"] * bool(scripted))
 
 
-def _verdict(told: Mapping[str, Any]) -> list[str]:
+def _state_verdict(told: Mapping[str, Any]) -> list[str]:
     if not told["verdict"]:
         return ["No verdict on this fit is recorded."]
     tested = trust.tested_on(told["units"], told["unit"], told["method"])
     return [f"The verdict was “{told['verdict']}”, on {tested}.", *trust.caveats(told)]
 
 
-def _of_fit(tree: xr.DataTree) -> list[str]:
+def _describe_fit(tree: xr.DataTree) -> list[str]:
     fit = sections.opened(tree)
     scale = f"The protocol was {fit.protocol.name}, on the scale {scale_styles.in_brief(fit.scale)}."
     priors = "; ".join(f"{name} {prior}" for name, prior in fit.settings.get("priors", {}).items())
@@ -120,9 +120,9 @@ def _of_fit(tree: xr.DataTree) -> list[str]:
     return sentences + ([f"The priors were: {priors}."] if priors else [])
 
 
-def _society(run: xr.Dataset) -> list[str]:
+def _describe_society(run: xr.Dataset) -> list[str]:
     scenario, scale = files.get(run, "scenario"), files.scale_of(run)
-    facts, network = scenario_facts.from_forecast(run), scenario["network"]
+    facts, network = forecast_section.scenario_facts(run), scenario["network"]
     names = {"mixed": "in a fully mixed population", "given": "on a given network"}
     where = names.get(network, f"on {network} networks" + (" [@karimi2018]" if network == "BA-homophily" else ""))
     settings = "Links", "Minority", "Homophily", "Rewiring", "Groups", "Reads"
@@ -139,10 +139,14 @@ def _society(run: xr.Dataset) -> list[str]:
 def _fits(run: xr.Dataset, told: Mapping[str, Any]) -> list[str]:
     """Describe each fit that the population followed, with its own verdict."""
     main, *others = told.get("fits", [told])
-    sentences = _fitting(files.get(run, "fitted") or {"law": run.attrs["law"]}, main) + _verdict(main)
+    sentences = _fitting(files.get(run, "fitted") or {"law": run.attrs["law"]}, main) + _state_verdict(main)
     for other in others:
         account = files.get(run, "others_fitted")[other["identity"]]
-        sentences += ["In the what-if, some agents followed another fit.", *_fitting(account, other), *_verdict(other)]
+        sentences += [
+            "In the what-if, some agents followed another fit.",
+            *_fitting(account, other),
+            *_state_verdict(other),
+        ]
     if others:
         verdict = f"the worst of their verdicts, “{told['verdict']}”" if told["verdict"] else "no verdict"
         sentences.append(f"The fits were not tested together, and the forecast has {verdict}.")
@@ -180,11 +184,11 @@ def _draws(run: xr.Dataset) -> list[str]:
     return sentences
 
 
-def _of_run(run: xr.Dataset, validations: Sequence[xr.Dataset]) -> list[str]:
+def _describe_forecast(run: xr.Dataset, validations: Sequence[xr.Dataset]) -> list[str]:
     """Describe a forecast or a tipping point, in the light of those validations that are of its fits."""
     settings, (told, notices) = files.get(run, "settings"), trust.renewed(run, validations)
     sentences = _fits(run, told) + [notice.text for notice in notices if notice.code == "inferred-rates"]
-    sentences += _society(run)
+    sentences += _describe_society(run)
     if heeded := files.get(run, "heeded"):
         sentences.append(f"The agents heeded the {' and '.join(heeded)} of the network's edges.")
     if topic := settings.get("topic"):
@@ -206,7 +210,7 @@ def _of_run(run: xr.Dataset, validations: Sequence[xr.Dataset]) -> list[str]:
     return sentences
 
 
-def _of_validation(validation: xr.Dataset) -> list[str]:
+def _describe_validation(validation: xr.Dataset) -> list[str]:
     attrs, told = validation.attrs, trust.of_validation(validation)
     tested = trust.tested_on(told["units"], told["unit"], told["method"])
     scale = scale_styles.in_brief(files.scale_of(validation))

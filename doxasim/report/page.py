@@ -46,7 +46,7 @@ def write(
             script_hash=hashlib.sha256(script.encode()).digest(),
             version=__version__,
         )
-        _put(path, html.encode())
+        _write_file(path, html.encode())
         if export is not None:
             _export(made, account, Path(export))
 
@@ -63,14 +63,14 @@ def _export(made: Sequence[parts.Section], account: methods.Methods, folder: Pat
     for number, section in enumerate(made, start=1):
         for index, plot in enumerate(section.plots, start=1):
             for form in "svg", "png":
-                _put(folder / f"{number}-{index}-{_slug(plot.title)}.{form}", plot.image(form, 300))
+                _write_file(folder / f"{number}-{index}-{_slug(plot.title)}.{form}", plot.image(form, 300))
         for index, table in enumerate(section.tables, start=len(section.plots) + 1):
-            _put(folder / f"{number}-{index}-{_slug(table.title)}.csv", table.csv())
+            _write_file(folder / f"{number}-{index}-{_slug(table.title)}.csv", table.csv())
     if account.paragraphs:
-        _put(folder / "methods.txt", account.text.encode())
-        _put(folder / "references.bib", account.bibtex.encode())
+        _write_file(folder / "methods.txt", account.text.encode())
+        _write_file(folder / "references.bib", account.bibtex.encode())
 
 
-def _put(path: Path, content: bytes) -> None:
+def _write_file(path: Path, content: bytes) -> None:
     with files.atomic(path) as scratch:
         scratch.write_bytes(content)

@@ -25,7 +25,7 @@ def over_time(
     Of many choices, those that are highest in `common` are told apart, so that panels can share a legend.
     """
     if stacked or scale_styles.is_long(scale):
-        _stack(axes, scale, shares)
+        _draw_stacked(axes, scale, shares)
         marks.label(axes, SWEEP, Measure(what, "percent", 0, 1))
         return
     named = scale_styles.named(scale, common)
@@ -44,7 +44,7 @@ def cuts(scale: Scale) -> list[int]:
     return [scale.size * quarter // 4 - 1 for quarter in (1, 2, 3)]
 
 
-def _stack(axes: Axes, scale: Scale, shares: Curve) -> None:
+def _draw_stacked(axes: Axes, scale: Scale, shares: Curve) -> None:
     sweeps = marks.spread_evenly(len(shares.mean))
     axes.stackplot(sweeps, shares.mean[sweeps].T, colors=scale.colours, linewidth=0)
     axes.set(xmargin=0)
@@ -76,7 +76,7 @@ def one_run(scale: Scale, shares: Curve, what: str = OF_AGENTS) -> Figure:
     """Make a small figure of one run: by sweep or, if its shares have no time axis, as bars of their average."""
     figure, axes = canvas(3.0, 2.2)
     if shares.mean.ndim == 1:
-        _bars(axes, scale, shares)
+        _draw_bars(axes, scale, shares)
         return figure
     over_time(axes, scale, shares, shares.mean.mean(axis=0), what)
     if scale.words:
@@ -84,7 +84,7 @@ def one_run(scale: Scale, shares: Curve, what: str = OF_AGENTS) -> Figure:
     return figure
 
 
-def _bars(axes: Axes, scale: Scale, shares: Curve) -> None:
+def _draw_bars(axes: Axes, scale: Scale, shares: Curve) -> None:
     shown = scale_styles.named(scale, shares.mean)
     places, (mean, band, real) = scale.values[: len(shown)], shares.at(shown)
     axes.bar(places, mean, color=np.array(scale.colours)[shown])

@@ -41,11 +41,11 @@ def section(sweep: xr.Dataset) -> Section:
     facts = {axis.capitalize(): ", ".join(map(conditions.show, sweep[axis].values)) for axis in axes}
     for name, told in files.get(sweep, "trust", {}).items():
         facts[name] = "; ".join(f"{heading.lower()}: {fact}" for heading, fact in trust.in_words(told).items())
-    table = Table("Outcomes by scenario", _table(sweep, axes))
+    table = Table("Outcomes by scenario", _outcome_table(sweep, axes))
     return Section(lead, plots, [table], facts)
 
 
-def _table(sweep: xr.Dataset, axes: list[str]) -> pd.DataFrame:
+def _outcome_table(sweep: xr.Dataset, axes: list[str]) -> pd.DataFrame:
     table, scale = sweep[[key for key in sweep if sweep[key].dims == tuple(axes)]], files.scale_of(sweep)
     table = table.merge(sweep["probability"].to_dataset("outcome"))
     # Choices have no mean, so each has columns of its own.
@@ -61,7 +61,7 @@ def _combinations(sweep: xr.Dataset, axes: list[str]) -> list[dict[str, Any]]:
     return [dict(zip(axes, values, strict=True)) for values in product(*(sweep[axis].values for axis in axes))]
 
 
-def _label(row: dict[str, Any]) -> str:
+def _row_label(row: dict[str, Any]) -> str:
     minority = f"minority {row['minority']:g}" if "minority" in row else ""
     return f"{minority}\nreversed".strip() if row.get("reverse") else minority
 
@@ -86,7 +86,7 @@ def _phases(cells: xr.Dataset, rows: list[dict[str, Any]], across: str) -> Plot:
         axes.tick_params(labelsize=7)
     outcomes = dict(zip(cells["outcome"].values, _COLOURS, strict=False))
     panels[0].images[0].set_data((grid["probability"].values @ _COLOURS[: len(outcomes)]).clip(0, 1))
-    marks.name_rows(panels[0], list(map(_label, rows)))
+    marks.name_rows(panels[0], list(map(_row_label, rows)))
     figure.legend([Patch(color=tuple(x)) for x in outcomes.values()], list(outcomes), loc="outside lower left", ncols=4)
     return Plot("Phase diagram", "Colours mix by each outcome's chance. A dash means not reached.", figure)
 
@@ -100,7 +100,7 @@ def _shares(cells: xr.Dataset, every_row: list[dict[str, Any]], across: str) -> 
     for (row, column), axes in np.ndenumerate(grid):
         cell = cells.sel(rows[row] | {across: values[column]})
         shares = Curve(cell["shares"].values, cell["shares_band"].values)
-        share_plots.over_time(axes, scale, shares, common, _label(rows[row]) or share_plots.OF_AGENTS)
+        share_plots.over_time(axes, scale, shares, common, _row_label(rows[row]) or share_plots.OF_AGENTS)
         axes.set(yticks=[0, 0.5, 1], xticks=[0, cells.sizes["sweep"] - 1])
         axes.set_title("" if row else f"{across} {conditions.show(values[column])}", size=8)
         axes.tick_params(labelsize=7)

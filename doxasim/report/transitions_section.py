@@ -19,8 +19,8 @@ def section(result: xr.Dataset) -> Section:
     scale, pooled = files.scale_of(result), result.isel(condition=0, neighbourhood=0)
     shown = result.isel(condition=slice(_MOST_CONDITIONS + 1))
     apart = shown.isel(condition=slice(1, None)) if shown.sizes["condition"] > 1 else shown
-    plots = [_by_opinion(pooled, scale), _drift(shown, scale)]
-    plots += [_sides(apart.sel(neighbourhood=around)) for around in result["neighbourhood"].values]
+    plots = [_plot_by_opinion(pooled, scale), _plot_drift(shown, scale)]
+    plots += [_plot_sides(apart.sel(neighbourhood=around)) for around in result["neighbourhood"].values]
     columns, tables = [str(key).removeprefix("side_") for key in result if str(key).startswith("side_")], []
     for title, prefix in {"Low and high": "side_", "All pairs": ""}.items():
         rows = result[[prefix + column for column in columns]].to_dataframe().reset_index()
@@ -45,7 +45,7 @@ def _lead(pooled: xr.Dataset, scale: Scale) -> str:
     return f"{lead}."
 
 
-def _by_opinion(pooled: xr.Dataset, scale: Scale) -> Plot:
+def _plot_by_opinion(pooled: xr.Dataset, scale: Scale) -> Plot:
     caption = (
         f"Pooled. {marks.unsure_marks(scale)} mark cells that the exact test, with Holm's correction, does not "
         f"set apart at {LEVEL}."
@@ -54,7 +54,7 @@ def _by_opinion(pooled: xr.Dataset, scale: Scale) -> Plot:
     return Plot("P(toward) by both opinions", caption, marks.pair_table(scale, ("discussant", "opponent"), *cells))
 
 
-def _drift(result: xr.Dataset, scale: Scale) -> Plot:
+def _plot_drift(result: xr.Dataset, scale: Scale) -> Plot:
     table = result[["drift", "drift_low", "drift_high"]].to_dataframe()
     unit = "Up less down" if scale.ordered else "Adopted less given up"
     figure = marks.intervals({"": table}, unit, HALF if len(table) < 8 else WIDE, mark=0)
@@ -62,7 +62,7 @@ def _drift(result: xr.Dataset, scale: Scale) -> Plot:
     return Plot(title, "With 95% intervals from the differences between whole runs.", figure)
 
 
-def _sides(result: xr.Dataset) -> Plot:
+def _plot_sides(result: xr.Dataset) -> Plot:
     """Plot a table of low against high for each condition, within one class of neighbourhood."""
     names, sides = result["condition"].values, ["low", "high"]
     figure, listed = panels(len(names), 5, 1.5 + 0.13 * names[0].count(", "), HALF if len(names) <= 2 else WIDE)

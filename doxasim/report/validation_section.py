@@ -33,9 +33,9 @@ def section(validation: xr.Dataset) -> Section:
     errors = validation[list(_ERRORS)].to_dataframe()[list(_ERRORS)].rename(columns=_ERRORS).agg(["mean", "sem"]).T
     if len(known := errors.dropna(subset="mean")):
         plots.append(errors_plot("Error beside the baselines", known, files.scale_of(validation), f"the {unit}s' mean"))
-    plots += [_checks(validation), *_ties(validation)]
+    plots += [_plot_checks(validation), *_ties(validation)]
     if "pit" in validation:
-        plots.append(_pit(validation))
+        plots.append(_plot_pit(validation))
     elif "win_chance" not in validation:
         plots += _single_runs(validation)
     facts = {words: number(attrs[name]) or "none" for name, words in _ERRORS.items()}
@@ -56,7 +56,7 @@ def errors_plot(title: str, errors: pd.DataFrame, scale: Scale, whisker: str) ->
     return Plot(title, f"Less is better. A whisker is one standard error of {whisker}.", figure)
 
 
-def _checks(validation: xr.Dataset) -> Plot:
+def _plot_checks(validation: xr.Dataset) -> Plot:
     validation, never = checks.without_idle(validation), checks.never_agreed(validation)
     shown = validation["check_real"].notnull().values
     shown[checks.CONSENSUS] |= never
@@ -81,7 +81,7 @@ def _checks(validation: xr.Dataset) -> Plot:
     return Plot("Posterior-predictive checks", caption, figure)
 
 
-def _pit(validation: xr.Dataset) -> Plot:
+def _plot_pit(validation: xr.Dataset) -> Plot:
     (figure, axes), ranks = canvas(height=2.4), validation["pit"].values
     axes.hist(ranks[np.isfinite(ranks)], np.linspace(0, 1, 21), density=True, color=BLUE, alpha=0.4)
     axes.axhline(1, color=INK, linestyle=":")
@@ -164,11 +164,13 @@ def _single_runs(validation: xr.Dataset) -> list[Plot]:
         if first := _first_sweep(run):
             figure.axes[0].set(xlabel=f"Sweeps after {first:,}")
         error = f"Error {float(run['crps']):.2f}. " if run["crps"].notnull() else ""
-        plots.append(Plot(labels[index], error + ("" if plots else _key(scale, bool(run["averaged"]))), figure))
+        plots.append(
+            Plot(labels[index], error + ("" if plots else _explain_marks(scale, bool(run["averaged"]))), figure)
+        )
     return plots
 
 
-def _key(scale: Scale, averaged: bool) -> str:
+def _explain_marks(scale: Scale, averaged: bool) -> str:
     if averaged:
         return "Bars: forecast with 90% band. Diamonds: the LLMs."
     key = "Lines: forecast with 90% band. Dots: the LLMs."

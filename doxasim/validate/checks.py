@@ -26,7 +26,7 @@ _OWN_FAULTS = {
 }
 
 
-def of_population(scale: Scale, shares: NDArray, start: NDArray, averaged: bool) -> NDArray:
+def population_statistics(scale: Scale, shares: NDArray, start: NDArray, averaged: bool) -> NDArray:
     """Turn shares by (..., sweep, opinion) into statistics by (..., check).
 
     A time average has one row, and shows nothing of a consensus. Choices have no mean: their centre is the share of
@@ -53,7 +53,7 @@ def of_population(scale: Scale, shares: NDArray, start: NDArray, averaged: bool)
     return np.stack(statistics, axis=-1)
 
 
-def of_winner(shares: NDArray, favourite: int) -> NDArray:
+def winner_statistics(shares: NDArray, favourite: int) -> NDArray:
     """Say by (..., check) whether the favourite ends most common in these shares, and since when the winner has led."""
     leader = shares[..., 1:, :].argmax(axis=-1)
     behind = leader != leader[..., -1:]
@@ -61,7 +61,7 @@ def of_winner(shares: NDArray, favourite: int) -> NDArray:
     return np.stack([leader[..., -1] == favourite, since], axis=-1)
 
 
-def of_discussions(scale: Scale, opinion: NDArray) -> NDArray:
+def discussion_statistics(scale: Scale, opinion: NDArray) -> NDArray:
     """Turn opinions by (..., round, role) into statistics by (..., check). Near is an eighth of the scale's length."""
     near, middle, end = scale.length / 8, scale.values.mean(), opinion[..., -1, :]
     agree = np.abs(opinion[..., 0] - opinion[..., 1]) < near

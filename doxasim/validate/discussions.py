@@ -55,8 +55,8 @@ def score(fit: Fit, data: Experiment, firsts: NDArray, rounds: int | None, draws
     by_probe |= {"agent_crps": by_probe["crps"], "agent_crps_no_change": by_probe["crps_no_change"]}
     found: dict = {name: (UNIT, values.mean(axis=(1, 2), where=scored)) for name, values in by_probe.items()}
     found["pit"] = (UNIT, "round", "role"), np.where(scored, pit, np.nan)[:, 1:].astype(np.float32)
-    found["check_real"] = (UNIT, "check"), checks.of_discussions(fit.scale, real)
-    found["check_forecast"] = ("draw", UNIT, "check"), checks.of_discussions(fit.scale, simulated)
+    found["check_real"] = (UNIT, "check"), checks.discussion_statistics(fit.scale, real)
+    found["check_forecast"] = ("draw", UNIT, "check"), checks.discussion_statistics(fit.scale, simulated)
     yield xr.Dataset(found, {UNIT: data.conditions.index.values, "round": steps[1:], "role": list(fit.protocol.roles)})
 
 

@@ -40,7 +40,6 @@ def of(
     data: Experiment, recipes: Mapping[str, Recipe], fitted: Callable[[Recipe], Fit], sweeps: int | None, draws: int
 ) -> xr.Dataset:
     """Fit and validate each recipe, and rank them. `fitted` must hold out the same units for all of them."""
-    data = Experiment.load(data)
     validations, refusals, notices = {}, {}, []
     with progress.task("Comparing laws", len(recipes)) as advance:
         for name, recipe in recipes.items():

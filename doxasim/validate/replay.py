@@ -42,7 +42,7 @@ def ensembles(run: Run, span: range, *pools: Sequence[Run]) -> tuple[NDArray, ND
         if others := [one for one in others if averaged or len(shares_in(one, span)) == len(span)]:
             members = _most_alike(run, span, others)
             plain = np.array([[one.tallies.average] if averaged else shares_in(one, span) for one in members])
-            moved = np.maximum(plain + (_starts([run], span) - _starts(members, span))[:, None], 0)
+            moved = np.maximum(plain + (_start_shares([run], span) - _start_shares(members, span))[:, None], 0)
             return plain, moved / moved.sum(axis=-1, keepdims=True)
     return None
 
@@ -52,7 +52,7 @@ def _most_alike(run: Run, span: range, others: list[Run]) -> list[Run]:
     stated = run.conditions
     for key in _SUBJECT:
         others = _nearest(others, [one.conditions.get(key) != stated.get(key) for one in others])
-    apart = run.scale.distance(_starts(others, span), _starts([run], span)) / run.grid.per_step
+    apart = run.scale.distance(_start_shares(others, span), _start_shares([run], span)) / run.grid.per_step
     others = _nearest(others, apart, _LIKE_START * run.scale.length)
     for key in "minority", "committed_agents", "homophily", "reverse":
         others = _nearest(others, [_gap(key, one.conditions.get(key), stated.get(key)) for one in others])
@@ -60,7 +60,7 @@ def _most_alike(run: Run, span: range, others: list[Run]) -> list[Run]:
         same = [one for one in others if one.conditions.get(key) == value]
         if len(same) >= _LEAST_KEPT and key not in _NOT_BY_EQUALITY:
             others = same
-    return _nearest(others, [abs(np.log(_size(one) / _size(run))) for one in others])
+    return _nearest(others, [abs(np.log(_number_of_agents(one) / _number_of_agents(run))) for one in others])
 
 
 def _nearest(runs: list[Run], gaps: ArrayLike, tolerance: float = 1e-9) -> list[Run]:
@@ -76,9 +76,9 @@ def _gap(key: str, one: object, other: object) -> float:
     return abs(one - other) + (key == "homophily" and (one == 1) != (other == 1))
 
 
-def _starts(runs: Sequence[Run], span: range) -> NDArray:
+def _start_shares(runs: Sequence[Run], span: range) -> NDArray:
     return np.array([shares_in(run, span)[0] for run in runs])
 
 
-def _size(run: Run) -> float:
+def _number_of_agents(run: Run) -> float:
     return run.conditions["agents"] if run.roster is None else len(run.roster.name)

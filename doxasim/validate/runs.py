@@ -57,11 +57,14 @@ def score(fit: Fit, data: Experiment, firsts: NDArray, sweeps: int | None, draws
             wanted = range(first, first + sweeps + 1 if sweeps else longest)
             length = run.sweeps if run.tallies.states == "average" else len(replay.shares_in(run, wanted))
             span = range(first, first + length)
-            yield _scored(fit, run, span, replay.ensembles(run, span, fitted, runs), draws).expand_dims(run=[run.name])
+            yield _score_run(fit, run, span, replay.ensembles(run, span, fitted, runs), draws).expand_dims(
+                run=[run.name]
+            )
             advance(1)
 
 
-def _scored(fit: Fit, run: Run, span: range, replays: tuple[NDArray, NDArray] | None, draws: Draws) -> xr.Dataset:
+def _score_run(fit: Fit, run: Run, span: range, replays: tuple[NDArray, NDArray] | None, draws: Draws) -> xr.Dataset:
+    """Simulate a span of one run from its real start, and score the forecast and the replays."""
     # Each run has chance of its own, whichever others are scored with it.
     own, answered = int(run.pattern, 16), _answered(run)
     rule, scenario = rules.from_run(fit, run, draws._replace(run=own), span.start)
@@ -70,17 +73,17 @@ def _scored(fit: Fit, run: Run, span: range, replays: tuple[NDArray, NDArray] | 
     counts = played.counts.sum(axis=2)[:, : len(span)]
     found: dict[str, Any] = {"first_sweep": span.start, "held_out_agents": scenario.agents}
     if answered is not None and played.opinions is not None:
-        found |= _agents_and_ties(run, span, answered, played.opinions, played.survey)
+        found |= _score_agents_and_ties(run, span, answered, played.opinions, played.survey)
         if run.answers is not None and run.answers.heard is not None:
             # The real shares of readers are of those who answered, so the forecast's are too.
             by_point = [((played.opinions == point) & answered[span]).sum(axis=-1) for point in range(run.grid.size)]
             counts = np.stack(by_point, axis=-1)
         if played.free is not None:
-            found |= _flips(run, span, scenario, played.free[:, -1].sum(axis=1))
+            found |= _score_flips(run, span, scenario, played.free[:, -1].sum(axis=1))
     real, shares = replay.shares_in(run, span), outcomes.as_shares(counts)
     shares[:, 0] = real[0]
     found["scenario"] = json.dumps(_described(run, scenario) | {"sweeps": len(span) - (len(real) == len(span))})
-    return _shares(run, real, shares, replays, fit.size).assign(found)
+    return _score_shares(run, real, shares, replays, fit.size).assign(found)
 
 
 def _described(run: Run, scenario: Scenario) -> dict[str, Any]:
@@ -91,7 +94,9 @@ def _described(run: Run, scenario: Scenario) -> dict[str, Any]:
     return described | ({"topic": conditions.show(stated["topic"])} if "topic" in stated else {})
 
 
-def _shares(run: Run, real: NDArray, shares: NDArray, replays: tuple[NDArray, NDArray] | None, laws: int) -> xr.Dataset:
+def _score_shares(
+    run: Run, real: NDArray, shares: NDArray, replays: tuple[NDArray, NDArray] | None, laws: int
+) -> xr.Dataset:
     """Score shares by (draw, sweep, point), whose draws take so many laws in turn, against the real ones."""
     grid, scale, start, averaged = run.grid, run.scale, real[0], run.tallies.states == "average"
     band = Band.from_ends(shares[:, -1], np.arange(len(shares)) % laws)
@@ -104,15 +109,15 @@ def _shares(run: Run, real: NDArray, shares: NDArray, replays: tuple[NDArray, ND
     ensembles |= zip(scores.REPLAYS, replays or (), strict=False)
     found: dict[str, Any] = dict.fromkeys(scores.REPLAYS, np.nan)
     found |= {name: scores.crps_of_shares(grid, members, real)[later].mean() for name, members in ensembles.items()}
-    found |= scores.of_bands(grid, band, simulated[:, later], real[later])
+    found |= scores.band_scores(grid, band, simulated[:, later], real[later])
 
     shares, simulated, real, start = map(grid.coarse, (shares, simulated, real, start))
-    checked = [checks.of_population(scale, values, start, averaged) for values in (real, simulated)]
+    checked = [checks.population_statistics(scale, values, start, averaged) for values in (real, simulated)]
     if run.tallies.states == "said":
         wins = np.bincount(shares[:, -1].argmax(axis=-1), minlength=scale.size) / len(shares)
         found["win_chance"] = "opinion", wins
         for index, values in enumerate((real, shares)):
-            checked[index] = np.hstack([checked[index], checks.of_winner(values, int(wins.argmax()))])
+            checked[index] = np.hstack([checked[index], checks.winner_statistics(values, int(wins.argmax()))])
     found |= {
         "averaged": averaged,
         "real_shares": (("sweep", "opinion"), np.full(shares.shape[1:], np.nan) if averaged else real),
@@ -140,7 +145,7 @@ def _answered(run: Run) -> NDArray | None:
     return answered
 
 
-def _agents_and_ties(run: Run, span: range, answered: NDArray, opinions: NDArray, survey: NDArray | None) -> dict:
+def _score_agents_and_ties(run: Run, span: range, answered: NDArray, opinions: NDArray, survey: NDArray | None) -> dict:
     """Score each free agent's own answers and, if the engine surveyed the ties, the share of those within one side."""
     assert run.roster is not None
     # A game that was stopped at a consensus is shorter than its span.
@@ -163,7 +168,7 @@ def _agents_and_ties(run: Run, span: range, answered: NDArray, opinions: NDArray
     }
 
 
-def _flips(run: Run, span: range, scenario: Scenario, forecast: NDArray) -> dict[str, float]:
+def _score_flips(run: Run, span: range, scenario: Scenario, forecast: NDArray) -> dict[str, float]:
     """Say whether most free agents ended on the committed agents' side, and in what share of the draws they do."""
     assert run.roster is not None
     free = run.roster.committed == UNKNOWN

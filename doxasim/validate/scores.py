@@ -46,7 +46,7 @@ def crps_of_opinions(grid: Grid, ensemble: NDArray, real: NDArray) -> NDArray:
     return total / (grid.per_step if grid.scale.ordered else 2)
 
 
-def of_bands(grid: Grid, band: Band, ensemble: NDArray, real: NDArray) -> dict[str, float]:
+def band_scores(grid: Grid, band: Band, ensemble: NDArray, real: NDArray) -> dict[str, float]:
     """Measure how often the bands of these shares hold the real ones, and how wide they are beside the errors."""
 
     def holds_and_width(draws: NDArray, truth: NDArray) -> tuple[NDArray, NDArray]:

@@ -72,7 +72,7 @@ def conclude(validation: xr.Dataset, unit: str) -> xr.Dataset:
     gaps = [np.nan_to_num(Estimate.of(validation["crps"] - validation[name]).mean, nan=-np.inf) for name in REPLAYS]
     validation = validation.assign(crps_replay=validation[REPLAYS[int(np.argmax(gaps))]])
     units, least, figures = validation.sizes[unit], _LEAST_FOR_A_VERDICT[unit], _figures(validation)
-    found = [*_against_no_change(validation, unit), *_against_replay(validation, unit), *_of_bands(validation, unit)]
+    found = [*_against_no_change(validation, unit), *_against_replay(validation, unit), *_on_bands(validation, unit)]
     found += [(ROUGH, sentence) for sentence in checks.faults(validation, unit)]
     if units < _LEAST_UNITS:
         found.append((DOUBT, f"A pass needs {_LEAST_UNITS} {unit}s."))
@@ -137,7 +137,7 @@ def _against_replay(validation: xr.Dataset, unit: str) -> Findings:
         yield DOUBT, gap.too_few(unit, f"this forecast is as good as {rival}", level - gap.mean)
 
 
-def _of_bands(validation: xr.Dataset, unit: str) -> Findings:
+def _on_bands(validation: xr.Dataset, unit: str) -> Findings:
     for name, band in {"coverage_90": "90% band", "share_coverage_90": "90% band of an opinion's share"}.items():
         coverage = Estimate.of(validation[name])
         if coverage.mean < _GOOD_COVERAGE and coverage.high < _NOMINAL_COVERAGE:

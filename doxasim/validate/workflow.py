@@ -35,7 +35,6 @@ def _scorer(data: Experiment, sweeps: int | None, in_parts: bool = False) -> Mod
 
 def validate(fit: Fit, whole: Experiment, sweeps: int | None, draws: int, seed: int) -> xr.Dataset:
     """Score a fit on the units that it has not seen, or on the parts of them that it has not, and give a verdict."""
-    whole = Experiment.load(whole)
     if not (fit.protocol.includes(whole.protocol) or whole.protocol.includes(fit.protocol)):
         raise InputError(f"This fit is of the {fit.protocol.name} protocol, and these data of {whole.protocol.name}.")
     fit.scale.require_same(whole.scale, "The fit", "the data")

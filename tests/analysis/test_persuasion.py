@@ -20,6 +20,7 @@ def test_the_published_runs_give_the_known_counts(published, model, aware, count
     ] == counts
 
 
+@pytest.mark.slow
 def test_a_known_drift_lies_in_its_interval_and_is_reported(debate_data, tmp_path):
     result = api.transitions(debate_data)
     assert result["drift_low"].item() < 0.45 - 0.25 < result["drift_high"].item() < result["drift_low"].item() + 0.12

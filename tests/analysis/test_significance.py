@@ -12,6 +12,7 @@ def cells_under(up, rng):
     return (counts[:, :2] * kinds).sum(axis=1), 500 * kinds, counts[:, :2].sum(axis=0), 40 * 500
 
 
+@pytest.mark.slow
 def test_the_permutation_test_keeps_its_false_positive_rate_under_the_null():
     rng = np.random.default_rng(0)
     p = np.array([significance.permutation_p(*cells_under([0.3] * 40, rng), rng) for _ in range(150)])

@@ -107,6 +107,7 @@ def test_a_law_without_a_section_of_its_own_gets_the_general_one():
     assert [plot.title for plot in section.plots] == ["Posteriors over priors", "Traces: mine"]
 
 
+@pytest.mark.slow
 def test_meetings_have_a_section_and_the_words_of_a_scale_stay_text(tmp_path):
     words = ["<script>", "$x^$", "_plain"]
     rows = [(sweep, word, words[0], word) for sweep in range(2) for word in words]

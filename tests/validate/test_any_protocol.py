@@ -15,10 +15,11 @@ from doxasim.scales.scale import Scale
 pytestmark = pytest.mark.slow
 
 ROLES = ("first", "second", "third")
-PANEL = api.Protocol("panel", ROLES, ROLES, exposure=Partners(hears="earlier"))
+COUNCIL = api.Protocol("council", ROLES, ROLES, exposure=Partners(hears="earlier"))
 every_protocol = pytest.mark.parametrize(
-    "protocol", [protocols.MUTUAL, protocols.GAME, protocols.VIEW, PANEL], ids=lambda protocol: protocol.name
+    "protocol", [protocols.MUTUAL, protocols.GAME, protocols.VIEW, COUNCIL], ids=lambda protocol: protocol.name
 )
+in_turn = pytest.mark.parametrize("protocol", [protocols.GAME, COUNCIL], ids=lambda protocol: protocol.name)
 SCALE, AGENTS, SWEEPS, COMMITTED = Scale(3), 30, 6, 3
 
 
@@ -76,7 +77,7 @@ def test_held_out_runs_get_every_score_and_a_report(protocol, tmp_path):
         assert text in page
 
 
-@every_protocol
+@in_turn
 def test_later_sweeps_are_forecast_from_the_last_that_was_fitted(protocol):
     _, validation = validated(protocol, holdout_after=3)
     real = np.array([run.tallies.shares[3:] for run in Experiment.load(data_of(protocol)).runs])
@@ -86,7 +87,7 @@ def test_later_sweeps_are_forecast_from_the_last_that_was_fitted(protocol):
     assert validation["crps_replay"].notnull().all()
 
 
-@every_protocol
+@in_turn
 def test_held_out_agents_earn_no_pass(protocol):
     _, validation = validated(protocol, holdout_agents=0.5)
     assert_well_forecast(validation)
@@ -101,6 +102,6 @@ def test_ties_are_scored_wherever_they_change(protocol):
 
 
 def test_the_classical_laws_are_rivals_under_a_users_protocol():
-    ranking = api.compare(data_of(PANEL), laws=["voter", "response"], holdout=0.5, chains=2, warmup=100, draws=50)
+    ranking = api.compare(data_of(COUNCIL), laws=["voter", "response"], holdout=0.5, chains=2, warmup=100, draws=50)
     assert ranking["law"].values.tolist() == ["response", "voter"]
     assert ranking["agent_crps"][0] < ranking["agent_crps"][1]

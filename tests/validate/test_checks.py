@@ -11,7 +11,7 @@ def checked(real_end, forecast_ends):
     """One run of two sweeps from an even start, by the share of opinion 1 at its end."""
     ones = np.linspace(0.5, [real_end, *forecast_ends], 3).T
     shares = np.stack([1 - ones, ones], axis=-1)
-    statistics = checks.of_population(SCALE, shares, shares[0, 0], averaged=False)
+    statistics = checks.population_statistics(SCALE, shares, shares[0, 0], averaged=False)
     scores = {
         "check_real": ("check", statistics[0]),
         "check_forecast": (("draw", "check"), statistics[1:]),
