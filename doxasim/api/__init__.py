@@ -10,9 +10,10 @@ These words recur:
 - A *debate* is a meeting in which a *discussant* hears an *opponent*, and accepts, rejects or ignores the argument.
 - A *dyad* is a discussion of several rounds between two agents, whose opinions are measured after each round.
 - In a *game*, two agents speak at once, each from its memory of its last meetings.
-- In a *view*, an agent reads the opinions of its neighbours and answers. It may have *traits*, and drop ties.
-- A *protocol* says who meets and who may move. In a debate the opponent may move under "mutual", and never moves
-  under "stubborn". The protocol of dyads is "dyad".
+- In a *view*, an agent reads the opinions of its neighbours and answers.
+- A *protocol* says whom an agent hears, when it answers and what it remembers. Debates, dyads, games and views are
+  protocols. In a debate the opponent may move under "mutual", and never moves under "stubborn".
+- Under any protocol, agents may have *traits*, such as a role or a model, and may change their ties.
 - In a *sweep*, every agent calls one meeting. A *run* follows one society of agents through its sweeps.
 - A *unit* is one run or one discussion. Its *conditions* are labels such as its model, topic or homophily.
 - A *law* gives the chances of an agent's moves in a meeting. A *fit* is the posterior of a law's parameters.

@@ -9,8 +9,7 @@ from .collecting import (
 from .data import import_data as import_data, transitions as transitions
 from .finetuning import finetune as finetune
 from .fitting import calibrate as calibrate, compare as compare
-from .forecasting import simulate as simulate
-from .interventions import tipping as tipping
+from .forecasting import rerun as rerun, simulate as simulate, tipping as tipping
 from .networks import network as network, to_networkx as to_networkx
 from .objects import (
     LLM as LLM,
@@ -24,7 +23,6 @@ from .objects import (
 )
 from .ready_fits import load as load, models as models
 from .reporting import demo as demo, report as report
-from .rerunning import rerun as rerun
 from .showing import plot as plot, table as table
 from .studies import loop as loop, run as run, sweep as sweep
 from .validating import crossval as crossval, validate as validate

@@ -57,7 +57,10 @@ CASES = [
     Case("rerun {read} -o {file}"),
     Case("report {read} -o page.html --export {folder}", "1-1-shares.csv"),
     *[Case(f"collect {kind} {MODEL} --prompts {{read}} -o {{folder}}", "data.nc") for kind in ("dyads", "debates")],
-    Case(f"collect network {MODEL} --network {{read}} -o {{folder}}", "data.nc"),
+    *[
+        Case(f"collect {name} {MODEL} --network {{read}} -o {{folder}}", "data.nc")
+        for name in ("network", *protocols.BUILT_IN)
+    ],
     Case(f"collect network {MODEL} --opinions {{read}} -o {{folder}}", "transcripts.jsonl"),
     Case(f"collect game {MODEL} --agents 4 --personas {{read}} -o {{folder}}", "agents.csv"),
     Case(f"collect view {MODEL} --network {{read}} -o {{folder}}", "edges.csv"),
@@ -90,8 +93,7 @@ def commands(group, prefix=""):
 
 def test_every_command_has_a_case():
     left_out = {name for name in commands(main) if not any(case.line.startswith(f"{name} ") for case in CASES)}
-    # The command of each protocol is `collect network` under another name.
-    assert left_out - {f"collect {name}" for name in protocols.BUILT_IN} == READ_NO_FILE
+    assert left_out == READ_NO_FILE
 
 
 def contents():
