@@ -15,7 +15,6 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from functools import partial
 from importlib import resources
 from pathlib import Path
 from types import ModuleType
@@ -36,30 +35,18 @@ SAMPLES = resources.files("doxasim") / "sample"
 AS_RATIOS = {"CPU seconds", "wall seconds", "least ESS per CPU second", "gradients after warm-up"}
 
 
-def blackjax_sample(log_density, centre, root, effort, seed, shrinkage):
-    """Do what `nuts.sample` does with BlackJAX's warm-up. The previous metric counts as `shrinkage` draws."""
+def blackjax_sample(log_density, centre, root, effort, seed):
+    """Do what `nuts.sample` does with BlackJAX's warm-up, from the same starts and on as many threads."""
     starts = np.random.default_rng(seed).normal(0, 0.3, (effort.chains, len(centre)))
-    offsets, stats = window_adapted(
-        lambda offset: log_density(centre + jax.numpy.dot(root, offset)),
-        starts,
-        np.eye(len(centre)) if len(centre) <= 30 else np.ones(len(centre)),
-        effort,
-        seed,
-        shrinkage,
-    )
-    return centre + np.dot(offsets, root.T), stats
-
-
-def window_adapted(log_density, starts, metric, effort, seed, shrinkage):
-    """Compile a whole chain once, and run it from our first step size on as many threads as we do."""
+    metric = np.eye(len(centre)) if len(centre) <= 30 else np.ones(len(centre))
     # Under jit, the warm-up and the sampling share one trace of the density.
-    log_density = jax.jit(log_density)
+    standardised = jax.jit(lambda offset: log_density(centre + jax.numpy.dot(root, offset)))
     warmup = blackjax.window_adaptation(
         blackjax.nuts,
-        log_density,
+        standardised,
         is_mass_matrix_diagonal=metric.ndim == 1,
         initial_inverse_mass_matrix=metric,
-        imm_shrinkage_to_previous=shrinkage,
+        imm_shrinkage_to_previous=5,
         initial_step_size=0.1,
         target_acceptance_rate=effort.target_accept,
         adaptation_info_fn=get_filter_adapt_info_fn(),
@@ -77,7 +64,7 @@ def window_adapted(log_density, starts, metric, effort, seed, shrinkage):
     def chain(key, start):
         warmup_key, sampling_key = jax.random.split(key)
         (state, tuned), _ = warmup.run(warmup_key, start, effort.warmup)
-        sampler = blackjax.nuts(log_density, **tuned)
+        sampler = blackjax.nuts(standardised, **tuned)
         _, kept = blackjax.util.run_inference_algorithm(
             sampling_key, sampler, effort.draws, initial_state=state, transform=keep
         )
@@ -92,7 +79,8 @@ def window_adapted(log_density, starts, metric, effort, seed, shrinkage):
 
     with ThreadPoolExecutor(min(effort.chains, os.cpu_count() or 1)) as pool:
         chains = list(pool.map(run, keys, starts))
-    return jax.tree.map(lambda *leaves: np.stack(leaves), *chains)
+    offsets, stats = jax.tree.map(lambda *leaves: np.stack(leaves), *chains)
+    return centre + np.dot(offsets, root.T), stats
 
 
 def arviz_leave_one_out(log_likelihood):
@@ -130,15 +118,7 @@ class Contest(NamedTuple):
 
 
 CONTESTS = {
-    "nuts": Contest(
-        calibrate,
-        ["debates.nc", "dyads.nc"],
-        nuts,
-        "sample",
-        {
-            "BlackJAX": partial(blackjax_sample, shrinkage=5),
-        },
-    ),
+    "nuts": Contest(calibrate, ["debates.nc", "dyads.nc"], nuts, "sample", {"BlackJAX": blackjax_sample}),
     "psis": Contest(compare, ["dyads.nc"], comparison, "leave_one_out", {"ArviZ": arviz_leave_one_out}),
 }
 

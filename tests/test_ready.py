@@ -8,6 +8,8 @@ from doxasim.forecast import scope
 from doxasim.records import files
 from doxasim.records.ready import FOLDER, SOURCES
 
+pytestmark = pytest.mark.slow
+
 
 def final_shares(**scenario):
     return api.simulate("llama3.1", agents=100, draws=200, **scenario)["shares"].isel(sweep=-1)
@@ -56,7 +58,6 @@ def test_a_ready_fit_of_societies_knows_where_it_was_validated(name):
     assert scope.scenarios(api.load(name)["validation"].to_dataset())[0]["agents"] > 0
 
 
-@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("name", SOURCES)
 def test_arviz_summarises_every_variable_of_a_ready_fit(name):

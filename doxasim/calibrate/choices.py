@@ -77,7 +77,7 @@ def fit(choices: Choices, groups: Groups, work: str) -> Posterior:
 def fit_to_chances(choices: Choices, groups: Groups, work: str) -> Posterior:
     """Fit counts that are sums of an LLM's probabilities, which scatter far less than its drawn answers would.
 
-    They weigh as much more as the law comes nearer to them, by quasi-likelihood (Wedderburn 1974).
+    The less they scatter around the fitted law, the more they weigh, by quasi-likelihood (Wedderburn 1974).
     """
     posterior, totals = fit(choices, groups, work), choices.counts.sum(axis=1, keepdims=True)
     for _ in range(_REWEIGHINGS):
@@ -110,7 +110,7 @@ def _learnt(groups: Groups, effects: NDArray, measured: NDArray) -> NDArray:
 
 
 def _climbed(choices: Choices, effects: NDArray, root: NDArray, precision: NDArray) -> NDArray:
-    """Climb toward the mode by L-BFGS, in coordinates in which the posterior is about round."""
+    """Climb toward the mode by L-BFGS, in coordinates in which the posterior is nearly a standard normal."""
     totals = choices.counts.sum(axis=1, keepdims=True)
 
     def loss(offset: NDArray) -> tuple[float, NDArray]:

@@ -20,7 +20,7 @@ from doxasim.scales.scale import Scale
 
 MOST_LAWS = 12
 _SIGNIFICANCE = 0.01
-# A situation is told from its likes as long as it keeps so many answers.
+# Situations are told apart by a further detail only while each keeps so many answers.
 _LEAST_ALIKE = 8
 # The normal approximation needs this variance in a sum of residuals: that of about five rare events.
 _LEAST_VARIANCE = 5.0
@@ -31,7 +31,7 @@ _RANGES = 6
 
 
 class Effects(NamedTuple):
-    """What the test found."""
+    """The result of testing which conditions change how agents answer."""
 
     p_values: dict[str, float]
     """For each condition that differs between units and could change the law."""

@@ -90,7 +90,7 @@ class Fit:
 
     @property
     def constants(self) -> xr.Dataset:
-        """What the law took from the data as it is, where it needs any."""
+        """The arrays that the law keeps from its data unfitted, such as counts of moves or first opinions."""
         return self.tree["constant_data"].to_dataset()
 
     @property

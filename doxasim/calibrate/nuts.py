@@ -1,7 +1,7 @@
 """Samples a posterior with BlackJAX's No-U-Turn sampler (NUTS).
 
 The *metric* is the sampler's estimate of the posterior's variances or covariance. Here the chains learn it together.
-The libraries' warm-ups learn it from each chain alone, and give far fewer effective draws: `benchmarks/libraries.py`.
+BlackJAX's own warm-up learns it from each chain alone, and makes a fit a third slower: `benchmarks/libraries.py`.
 """
 
 import math

@@ -92,6 +92,7 @@ class Split:
         return data.take(~self.held_out(data.conditions, seed))
 
     def _fitted_part(self, run: Run, seed: int) -> Run:
+        """Cut a run off after the last fitted sweep, or mark a seeded share of its agents as held out."""
         if self.holdout_after:
             last = len(run.tallies.shares if run.probes is None else run.probes.opinion) - 1
             return run.until(self.holdout_after) if last > self.holdout_after and not run.scripted else run

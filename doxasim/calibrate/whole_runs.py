@@ -76,9 +76,9 @@ def softened_logits(chances: Array) -> Array:
 
 
 def _with_features(prior: Callable[[], Tree], behaviour: Behaviour, run: Run) -> tuple[Tree, Array]:
-    """Draw parameters, and as features each mover's chances of a step toward and away, by pair of opinions.
+    """Draw the parameters, and return them with their features: each mover's chances of a step toward and away.
 
-    Those are of agents without a past. The prior's own variables join them, since some act only on one with a past.
+    Those are by pair of opinions, for new agents. The parameters are features too, since some act only on a memory.
     """
     protocol, options = run.protocol, jnp.asarray(run.grid.values)
     with numpyro.handlers.trace() as sites:
@@ -102,6 +102,7 @@ def _with_features(prior: Callable[[], Tree], behaviour: Behaviour, run: Run) ->
 
 
 def _notices(runs: Sequence[Run]) -> list[Notice]:
+    """Say what a fit to whole runs assumes of these runs, or leaves unused."""
     found = []
     if any(run.tallies.discussant_steps == "labels" for run in runs):
         text = "The label “accept” is read as a step toward, though the two differ in some debates."

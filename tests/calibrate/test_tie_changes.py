@@ -18,6 +18,7 @@ def test_the_drop_rates_and_who_drops_are_recovered(rewiring_fit):
     assert summary.loc["seeks_likeness", "mean"] < 0.05
 
 
+@pytest.mark.slow
 def test_speakers_who_drop_listeners_are_told_from_the_reverse():
     tables = synthetic_views.tables([0], agents=100, rewires=True)
     tables["edges"] = tables["edges"].rename(columns={"speaker": "listener", "listener": "speaker"})

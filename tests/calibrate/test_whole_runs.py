@@ -11,6 +11,7 @@ from doxasim.netgen import Homophily
 from doxasim.records import files
 from doxasim.society.scenario import Scenario
 
+pytestmark = pytest.mark.slow
 QUICK = {"chains": 2, "warmup": 100, "draws": 100}
 
 

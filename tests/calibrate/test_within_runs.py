@@ -17,6 +17,7 @@ def test_nothing_after_the_held_out_sweep_reaches_the_fit(rewiring_fit):
     assert rewiring_fit["training"].sizes["sweep"] == 9
 
 
+@pytest.mark.slow
 def test_held_out_agents_are_not_fitted_and_their_score_is_labelled(rewiring_data):
     fit = api.calibrate(rewiring_data, holdout_agents=0.75)
     assert fit.attrs["answers"] == 100 * 16

@@ -36,9 +36,11 @@ class Chart:
     """`b_*` stand for the products, `beta_agree` for the total pull, and `beta_topic` for its free split."""
 
     def can_straighten_decay(self) -> bool:
+        """Say whether the law has `alpha` and `tau`, with priors whose ranges the straight coordinates keep."""
         return self._supports(_DECAY) == [(-math.inf, math.inf), (0, math.inf)]
 
     def can_straighten_pull(self) -> bool:
+        """Say whether the law has both biases, with positive pulls and attractors in symmetric bounds."""
         supports = self._supports(_PULL)
         symmetric = all(low == -high > -math.inf for low, high in supports[1::2])
         return supports[::2] == [(0, math.inf)] * 2 and symmetric

@@ -116,6 +116,7 @@ class Speaker:
         return [topic + level for topic in self.topics for level in levels]
 
     def situation(self, turns: Turns, entropy: Any) -> Situation:
+        """Return what the law knows of each agent: the opinions as they stood when the round began."""
         (opening, history, round_, role), topic = turns, turns.opening.topic
         attractor = topic * self.grid.scale.size + turns.stance(role) if self.by_level else topic
         is_topic = topic == np.arange(len(self.topics))[:, None]

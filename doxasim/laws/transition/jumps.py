@@ -153,6 +153,7 @@ def _weights(
 
 
 def _dirichlet(weights: NDArray, rng: np.random.Generator) -> NDArray:
+    """Draw chances along the last axis from Dirichlet distributions with these concentrations."""
     drawn = rng.gamma(weights) + 1e-30 * weights
     return (drawn / drawn.sum(axis=-1, keepdims=True)).astype(np.float32)
 

@@ -1,4 +1,4 @@
-"""From posterior draws of the transition law to the outcome tables that single runs follow.
+"""Turns posterior draws of the transition law into the tables of outcomes that single runs follow.
 
 A table's axes are (draw, class, discussant, opponent, outcome). An unaware law has one class of neighbourhood.
 """

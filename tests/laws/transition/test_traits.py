@@ -40,6 +40,7 @@ def data(accepts):
 def test_each_tempers_chance_of_accepting_is_recovered_and_forecast(variant):
     runs = data(list(ACCEPTS.values()))
     fit = table.open_fit(api.calibrate(runs.stored, "transition", variant=variant, pointwise=True, **QUICK))
+    assert np.isfinite(fit.tree["log_likelihood"]["opinion"]).all()
     behaviour, params = fit.law.behaviour(fit, Draws(50, 0), NOBODY._replace(personas=TEMPERS))
     answers, persona = runs.runs[0].answers, np.arange(AGENTS) % 2
     chances = situations.chances(behaviour, jax.device_put(params), runs.runs[:1], persona).mean(axis=0)[:, 0]
