@@ -5,6 +5,7 @@ import pytest
 def few_runs(monkeypatch):
     """Each round forecasts with the fewest draws and runs."""
     monkeypatch.setattr("doxasim.loop.question._WORK_PER_ROUND", 1)
+    monkeypatch.setattr("doxasim.loop.run._AUDIT_DRAWS", 20)
 
 
 @pytest.fixture

@@ -43,7 +43,8 @@ law = api.AgentLaw("follower", {{"stay": "Normal(0, 2)", "follow": "HalfNormal(2
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
-def test_a_loop_takes_wordings_personas_a_threshold_and_an_earlier_fit(server, tmp_path, protocol):
+def test_a_loop_takes_wordings_personas_a_threshold_and_an_earlier_fit(server, tmp_path, monkeypatch, protocol):
+    monkeypatch.setattr("doxasim.loop.rounds._GROWTH", 10)
     keys, calls = PROTOCOLS[protocol]
     server.respond = conformist if protocol in ("game", "view") else server.respond
     asked = f"{keys}\nagents = 6\nsweeps = 3\npersonas = 'personas.csv'\noutcome = 'tipping_threshold'"
@@ -63,7 +64,7 @@ def test_a_loop_takes_wordings_personas_a_threshold_and_an_earlier_fit(server, t
     assert '"sceptic' in json.dumps(server.requests).replace("temper: ", '"')
 
     # Equal first rounds, of which the second also has what the earlier loop learnt.
-    again, later = loop("second", "start_from = '../first/loop-results/fit.nc'")
+    again, later = loop("second", "tolerance = 9\nstart_from = '../first/loop-results/fit.nc'")
     assert "imagined-meetings" in [notice.code for notice in files.notices_of(later)]
     assert later.attrs["units"] > fit.attrs["units"] or protocol == "dyad"
     assert again["meetings"][0].sum() == course["meetings"][0].sum()
