@@ -88,8 +88,12 @@ class Vocabulary(NamedTuple):
         return list(self.fitted.personas.columns)
 
     def read(self, given: Traits) -> Traits:
-        """Return a society's traits in the fit's terms: with the fit's traits alone, and numbers as their ranges."""
-        return given.relabelled(_in_ranges(given.personas.reindex(columns=self.traits, fill_value=""), self.cuts))
+        """Return a society's traits in the fit's terms."""
+        return given.relabelled(self.in_ranges(given.personas))
+
+    def in_ranges(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Keep only the fit's traits of a table of agents, with numbers as their ranges."""
+        return _in_ranges(table.reindex(columns=self.traits, fill_value=""), self.cuts)
 
     def notices(self, given: Traits) -> list[Notice]:
         """Refuse a table without any of the fit's traits, and say where it differs from them."""
@@ -123,15 +127,6 @@ def _in_ranges(table: pd.DataFrame, cuts: dict[str, list[float]]) -> pd.DataFram
             names = np.array([f"up to {edges[0]:g}", *inner, f"over {edges[-1]:g}"], dtype=object)
             table = table.assign(**{trait: np.where(empty, "", names[np.searchsorted(edges, numbers)])})
     return table
-
-
-def by_value(personas: pd.DataFrame) -> dict[str, NDArray]:
-    """Mark the personas that have each value of each trait, under names such as "temper=mule"."""
-    return {
-        f"{trait}={value}": (values == value).to_numpy()
-        for trait, values in personas.items()
-        for value in sorted(set(values) - {""}, key=order)
-    }
 
 
 def order(value: str) -> tuple[float, str]:

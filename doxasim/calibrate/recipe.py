@@ -44,8 +44,8 @@ class Fitting(Sampling):
     Args:
         variant: The form of the law. The transition law moves an agent one step at a time, and its variant "jumps"
             lets it land on any opinion. That form is also taken, unasked, where steps cannot explain the data or the
-            scale is long. In a classical law's variant "traits", an agent's rate depends on its traits. `compare` lists
-            the influence law's variants.
+            scale is long. In a classical law's variant "traits", traits shift an agent's moves. `compare` lists the
+            influence law's variants.
         members: The number of networks in the kernel law's ensemble.
         pointwise: Add the group `log_likelihood`, which `arviz.loo` needs: one value for each draw and each meeting,
             answer or shift. The kernel law has none, nor has a fit to runs that list no single moves.

@@ -5,26 +5,17 @@ often an agent does that, and noise.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import jax.numpy as jnp
-import pandas as pd
-import xarray as xr
 from jax import Array
-from jax.scipy.special import expit, logit
 
-from doxasim.calibrate import whole_runs
-from doxasim.calibrate.fit import Fit
-from doxasim.calibrate.law import Draws
-from doxasim.calibrate.personas import NOBODY, Cast, Vocabulary, by_value
-from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import InputError
-from doxasim.laws import exchanges, situations
+from doxasim.laws import exchanges
 from doxasim.laws.parametric import Parametric
 from doxasim.protocols import Protocol
 from doxasim.records.answers import UNKNOWN
-from doxasim.records.experiments import Experiment
 from doxasim.scales.grid import Grid
 from doxasim.surrogate.behaviour import Behaviour, Situation, Tree
 
@@ -91,19 +82,12 @@ class Updates(Behaviour):
 
     rule: Callable[[Params, Seen], Array]
     protocol: Protocol
-    levels: tuple[tuple[int, ...], ...] = ()
-    """By (persona, trait): the place of its value in `rate_shift`, or -1 for a value that was not fitted."""
 
     def predict(self, params: Params, view: Situation) -> Array:
-        own, heard, size = exchanges.point(view.own, view.options), view.heard, len(view.options)
-        if "last" in view.state:
-            own, heard = exchanges.recall(view.state["last"], view)
+        (own, heard), size = exchanges.own_and_heard(self.protocol, view), len(view.options)
         seen = Seen(own, view.state.get("first", own), heard / jnp.maximum(heard.sum(), 1e-6), jnp.arange(size))
         calls = view.role == self.protocol.roles[0]
-        rate = params["rate"] if calls else params.get("partner_rate", params["rate"])
-        if self.levels:
-            rate = expit(logit(rate) + jnp.append(params["rate_shift"], 0)[jnp.array(self.levels)[view.persona]].sum())
-        rate = rate * (heard.sum() > 0)
+        rate = (params["rate"] if calls else params.get("partner_rate", params["rate"])) * (heard.sum() > 0)
         meant = rate * self.rule(params, seen) + (1 - rate) * seen.rounded(own)
         # An agent with neither an opinion nor a past says anything.
         return jnp.log((1 - params["noise"]) * meant + params["noise"] / size + _TINY) * (own != UNKNOWN)
@@ -124,7 +108,7 @@ class Updates(Behaviour):
 
 
 class Classical(Parametric):
-    """A classical rule as a law. In its variant "traits", each value of a trait shifts the logit of an agent's rate."""
+    """A classical rule as a law. As a rival it treats all agents alike, unless its variant "traits" is asked for."""
 
     variants = ("full", "traits")
     # A law that suits the data badly has several modes, and a rival must be judged by its best.
@@ -134,42 +118,16 @@ class Classical(Parametric):
         """Name the law after its rule. `shares` are the rule's own parameters, each between 0 and 1."""
         self.name, self._rule = rule.__name__.replace("_", "-"), rule
         rates = {"rate": _FLAT, "partner_rate": _FLAT, "noise": "Beta(0.5, 5)"}
-        self.shares = rates | dict.fromkeys(shares, _FLAT)
-        self.default_priors = self.shares | {"rate_shift": "Normal(0, 1)"}
+        self.shares = self.default_priors = rates | dict.fromkeys(shares, _FLAT)
 
-    def form(self, protocol: Protocol, grid: Grid) -> Updates:
+    def form(self, protocol: Protocol, grid: Grid) -> Behaviour:
         if "weight" in self.shares and not grid.scale.ordered:
             raise InputError(f"The {self.name} law averages opinions, and the choices {grid.scale} have no order.")
         return Updates(self._rule, protocol)
 
     def parameters(self, protocol: Protocol) -> list[str]:
         roles_differ = protocol.mover_seats != (0,) and not exchanges.are_needed(protocol)
-        return [name for name in self.shares if roles_differ or name != "partner_rate"]
-
-    def fit(self, data: Experiment, recipe: Recipe) -> xr.DataTree:
-        if recipe.variant != "traits":
-            return super().fit(data, recipe)
-        vocabulary, of_traits = Vocabulary.learn(situations.agents_in(data.runs))
-        if whole_runs.needed(data) or not vocabulary.traits:
-            raise InputError("--variant traits needs the single answers of agents whose traits are known.")
-        data, notices = situations.with_listed_movers(data)
-        personas = vocabulary.fitted.personas
-        fitted = pd.Index(list(by_value(personas)), name="trait_value")
-        form = _with_traits(self.form(data.protocol, data.protocol.grid(data.scale)), personas, fitted)
-        tree = self.sample(form, data, recipe, notices + of_traits, vocabulary.fitted.rows, rate_shift=fitted)
-        vocabulary.store(tree)
-        return tree
-
-    def behaviour(self, fit: Fit, draws: Draws, cast: Cast = NOBODY) -> tuple[Behaviour, Tree]:
-        form, params = super().behaviour(fit, draws)
-        fitted = fit.posterior.indexes.get("trait_value")
-        return form if fitted is None else _with_traits(form, cast.personas, fitted), params
-
-
-def _with_traits(form: Any, personas: pd.DataFrame, fitted: pd.Index) -> Updates:
-    """Tell a behaviour which of the fitted values of traits, such as "temper=mule", each persona has."""
-    places = [fitted.get_indexer(f"{trait}=" + values).tolist() for trait, values in personas.items()]
-    return replace(form, levels=tuple(zip(*places, strict=True)))
+        return [name for name in self.default_priors if roles_differ or name != "partner_rate"]
 
 
 LAWS = [

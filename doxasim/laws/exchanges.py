@@ -38,8 +38,15 @@ def remember(memory: Array, view: Situation, after: Array) -> Array:
     return jnp.concatenate([latest[None].astype(jnp.int8), memory[:-1]])
 
 
-def recall(memory: Array, view: Situation) -> tuple[Array, Array]:
-    """Return the point that an agent holds or else said last, and how often it remembers hearing each point."""
+def own_and_heard(protocol: Protocol, view: Situation, lags: int = 1) -> tuple[Array, Array]:
+    """Return the point that an agent holds, and how often it hears each point.
+
+    One who can only go by its memory, which is the last array of its state, holds what it said last, and hears what it
+    heard in so many of its latest meetings.
+    """
     own = point(view.own, view.options)
+    if not are_needed(protocol):
+        return own, view.heard
+    memory = jax.tree.leaves(view.state)[-1][:lags]
     heard = jax.nn.one_hot(memory[:, 1:], len(view.options), dtype=jnp.float32).sum(axis=(0, 1))
     return jnp.where(own == UNKNOWN, memory[0, 0], own), heard

@@ -5,7 +5,6 @@ from abc import abstractmethod
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
@@ -14,7 +13,7 @@ from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws, Law
 from doxasim.calibrate.personas import NOBODY, Cast
 from doxasim.calibrate.recipe import Recipe
-from doxasim.laws import situations
+from doxasim.laws import situations, traits
 from doxasim.laws.discussions import starts
 from doxasim.libraries import numpyro
 from doxasim.notices import Notice
@@ -40,54 +39,46 @@ class Parametric(Law):
 
     def behaviour(self, fit: Fit, draws: Draws, cast: Cast = NOBODY) -> tuple[Behaviour, Tree]:
         drawn = fit.draws(draws.number, draws.seed)
-        params = {name: drawn[name].astype(np.float32) for name in self.default_priors if name in drawn}
-        return self.form(fit.protocol, fit.grid), params
+        params = {name: drawn[name].astype(np.float32) for name in self.parameters(fit.protocol)}
+        return traits.shifted(self.form(fit.protocol, fit.grid), params, fit, draws, cast)
 
     def fit(self, data: Experiment, recipe: Recipe) -> xr.DataTree:
         data, notices = (data, []) if whole_runs.needed(data) else situations.with_listed_movers(data)
+        fit = Fit(self.fit_form(data, recipe, notices), self)
+        if recipe.variant == "traits":
+            traits.add_to(fit, data, recipe.seed)
+        if recipe.pointwise:
+            situations.score_meetings(fit, data, fit.tree)
+        return fit.tree
+
+    def fit_form(self, data: Experiment, recipe: Recipe, notices: list[Notice]) -> xr.DataTree:
+        """Fit the law's form to data in which every mover's answers are listed, or else to whole runs."""
         return self.sample(self.form(data.protocol, data.protocol.grid(data.scale)), data, recipe, notices)
 
     def sample(
-        self,
-        form: Behaviour,
-        data: Experiment,
-        recipe: Recipe,
-        notices: list[Notice],
-        persona: NDArray | None = None,
-        **vectors: pd.Index,
+        self, form: Behaviour, data: Experiment, recipe: Recipe, notices: list[Notice], persona: NDArray | None = None
     ) -> xr.DataTree:
-        """Sample the posterior of a behaviour's parameters, and return the finished fit.
-
-        `persona` has an entry for each agent. `vectors` labels the entries of any parameters that are not one number.
-        """
-        texts = {name: recipe.prior_texts()[name] for name in (*self.parameters(data.protocol), *vectors)}
-        shapes = {name: vectors[name].shape if name in vectors else () for name in texts}
+        """Sample the posterior of a behaviour's parameters, and return the finished fit."""
+        texts = {name: recipe.prior_texts()[name] for name in self.parameters(data.protocol)}
         attrs: dict = {"variant": self.variant(recipe)}
 
         def prior() -> Tree:
-            return {name: numpyro.sample(name, priors.parse(text).expand(shapes[name])) for name, text in texts.items()}
+            return {name: numpyro.sample(name, priors.parse(text)) for name, text in texts.items()}
 
         if whole_runs.needed(data):
             values, stats, notices = whole_runs.sample(prior, form, data, recipe)
             attrs["inference"] = whole_runs.METHOD
         else:
             with jax.enable_x64():
-                found = situations.from_runs(form, data.runs, persona)
-            distinct, row = found.distinct()
+                distinct = situations.from_runs(form, data.runs, persona).distinct()[0]
 
             def model() -> None:
                 logs = jnp.where(distinct.weights > 0, distinct.log_chances(form, prior()), 0)
                 numpyro.factor("all answers", (distinct.weights * logs).sum())
 
             values, stats = nuts.sample_model(model, recipe.effort, recipe.seed, self.climbs)
-        dims = {name: ("chain", "draw", *(vectors[name].names if name in vectors else ())) for name in texts}
-        posterior = xr.Dataset({name: (dims[name], values[name]) for name in texts})
-        tree = fit_files.from_chains(posterior.assign_coords({x.name: x for x in vectors.values()}), stats, **attrs)
+        posterior = xr.Dataset({name: (("chain", "draw"), values[name]) for name in texts})
+        tree = fit_files.from_chains(posterior, stats, **attrs)
         if data.protocol.memory.lasts_rounds:
             tree["constant_data"] = starts.constants(data)
-        if recipe.pointwise:
-            draws = ({name: values[name][at] for name in texts} for at in np.ndindex(stats["diverging"].shape))
-            with jax.enable_x64():
-                each = map(jax.jit(lambda params: distinct.log_chances(form, params)), draws)
-                situations.add_pointwise(tree, data.runs, found, row, each)
         return fit_files.finish(tree, recipe, data, texts, notices)

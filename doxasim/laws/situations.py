@@ -20,7 +20,9 @@ from numpy.typing import NDArray
 
 from doxasim import protocols
 from doxasim.calibrate import fit_files
-from doxasim.calibrate.personas import CONDITION
+from doxasim.calibrate.fit import Fit
+from doxasim.calibrate.law import Draws
+from doxasim.calibrate.personas import CONDITION, NOBODY, Vocabulary
 from doxasim.errors import InputError
 from doxasim.libraries import optimize, special
 from doxasim.notices import Notice
@@ -29,6 +31,7 @@ from doxasim.records import conditions
 from doxasim.records.answers import UNKNOWN, Answers
 from doxasim.records.experiments import Experiment, Run
 from doxasim.scales.grid import Grid
+from doxasim.society.traits import Traits
 from doxasim.surrogate.behaviour import Behaviour, Situation, Tree, afterwards, blank, play
 
 # Stored probabilities are rounded, so one of 0 is taken as this.
@@ -252,6 +255,18 @@ def scored_meetings(protocol: Protocol, answers: Answers) -> NDArray:
     met_before = pd.Series(answers.agent.ravel()).duplicated().to_numpy().reshape(answers.agent.shape)
     scored = (answers.evidence & (met_before | (answers.before != UNKNOWN))).any(axis=1)
     return scored & (answers.before[:, 0] != answers.before[:, 1]) if protocol.has_steps else scored
+
+
+def score_meetings(fit: Fit, data: Experiment, tree: xr.DataTree) -> None:
+    """Store in `tree` each meeting's log-likelihood under the fit's behaviour, for every posterior draw."""
+    agents, vocabulary = agents_in(data.runs), Vocabulary.of(fit.tree)
+    stated = agents.filter([CONDITION + key for key in fit.law.modelled])
+    cast = Traits.of(pd.concat([stated, vocabulary.in_ranges(agents)], axis=1) if vocabulary else stated)
+    behaviour, params = fit.law.behaviour(fit, Draws(fit.size, 0), NOBODY._replace(personas=cast.personas))
+    found = from_runs(behaviour, data.runs, cast.rows)
+    distinct, row = found.distinct()
+    draws = (jax.tree.map(itemgetter(place), params) for place in np.argsort(fit.order(0)))
+    add_pointwise(tree, data.runs, found, row, map(jax.jit(partial(distinct.log_chances, behaviour)), draws))
 
 
 def add_pointwise(

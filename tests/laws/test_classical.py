@@ -73,7 +73,5 @@ def test_a_voters_rate_and_noise_are_recovered():
 def test_averaging_needs_an_order_and_a_rate_must_be_a_share(game_data):
     with pytest.raises(InputError, match="have no order"):
         api.calibrate(game_data, "degroot")
-    with pytest.raises(InputError, match="agents whose traits are known"):
-        api.calibrate(game_data, "voter", variant="traits")
     with pytest.raises(InputError, match="rate lies between 0 and 1"):
         api.calibrate(game_data, "voter", priors={"rate": "HalfNormal(1)"})

@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 from laws import known_societies
 from laws.known_societies import FOLLOWING, NOISE, PROTOCOLS
-from scipy import special
 
 from doxasim import InputError, api
 from doxasim.laws import table
@@ -49,7 +48,7 @@ def test_a_trait_that_makes_no_difference_or_only_among_held_out_runs_leaves_the
     assert table.for_data(None, data, training=lambda data: data.take(np.arange(len(data)) < len(alike))).name == law
 
 
-@pytest.mark.parametrize("name", ["mutual", "in turn"])
+@pytest.mark.parametrize("name", ["mutual", "game", "in turn"])
 def test_a_voters_rate_and_noise_are_recovered(name):
     fit = api.calibrate(known_societies.data(known_societies.runs(name, following=ALIKE)), "voter", **QUICK)
     mean = fit["summary"]["mean"].to_series()
@@ -58,13 +57,15 @@ def test_a_voters_rate_and_noise_are_recovered(name):
     assert mean["noise"] == pytest.approx(NOISE, abs=0.04)
 
 
-def test_a_voters_rate_may_depend_on_its_traits():
-    fit = api.calibrate(known_societies.data(known_societies.runs("game")), "voter", variant="traits", **QUICK)
-    rates = special.expit(special.logit(fit["posterior"]["rate"]) + fit["posterior"]["rate_shift"])
-    expected = {f"temper={temper}": rate for temper, rate in FOLLOWING.items()}
-    assert rates.mean(("chain", "draw")).to_series().to_dict() == pytest.approx(expected, abs=0.08)
-    assert float(fit["posterior"]["noise"].mean()) == pytest.approx(NOISE, abs=0.04)
-    assert moved(fit, "sheep") > 1.2 * moved(fit, "cat") > 1.44 * moved(fit, "mule")
+@pytest.mark.parametrize(("name", "law", "variant"), [("game", "memory", "full"), ("view", "voter", "traits")])
+def test_traits_shift_a_law_that_has_no_terms_for_them(name, law, variant):
+    data = known_societies.data(known_societies.runs(name))
+    fit = api.calibrate(data, law, variant=variant, pointwise=True, **QUICK)
+    toward = fit["posterior"]["trait_shift"].sel(move="toward").mean(("chain", "draw", "role")).to_series()
+    # A sheep follows in two of three cases, and a mule in one of eight.
+    assert toward["temper=sheep"] - toward["temper=mule"] == pytest.approx(2.6, abs=0.6)
+    assert fit["log_likelihood"]["opinion"].max() < 0
+    assert moved(fit, "sheep") > 1.5 * moved(fit, "mule")
 
 
 def test_a_classical_law_is_fitted_to_dyads_and_forecasts_them():

@@ -11,14 +11,13 @@ from jax import Array
 from jax.scipy.special import gammaln
 from numpy.typing import NDArray
 
-from doxasim import progress
 from doxasim.calibrate import choices, fit_files, modes, priors
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws, Law
 from doxasim.calibrate.personas import NOBODY, Cast
 from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import InputError, require_count
-from doxasim.laws import exchanges, situations
+from doxasim.laws import exchanges, situations, traits
 from doxasim.laws.memory import dynamics, features
 from doxasim.notices import Notice
 from doxasim.protocols import Protocol
@@ -44,7 +43,8 @@ class Memory(Law):
         return None if suits else "pairs of agents who speak at once, from the memory of their last meetings"
 
     def behaviour(self, fit: Fit, draws: Draws, cast: Cast = NOBODY) -> tuple[Behaviour, Tree]:
-        return dynamics.Remembers(fit.scale, dynamics.length_of(fit)), dynamics.draw(fit, draws)
+        plain = dynamics.Remembers(fit.scale, dynamics.length_of(fit))
+        return traits.shifted(plain, dynamics.draw(fit, draws), fit, draws, cast)
 
     def fit(self, data: Experiment, recipe: Recipe) -> xr.DataTree:
         scale, texts, rng = data.scale, recipe.prior_texts(), np.random.default_rng(recipe.seed)
@@ -52,9 +52,8 @@ class Memory(Law):
         # Both roles speak by one law.
         distinct, row = replace(found, turn=0 * found.turn).distinct()
         remembered, said = distinct.seen.state, _words_said(data.runs, found, row)
-        with jax.enable_x64(), progress.task("Fitting the memory law", 1) as advance:
+        with jax.enable_x64():
             mode = _mode(remembered, said, scale, texts)
-            advance(1)
         points = rng.multivariate_normal(mode.point, mode.covariance, recipe.effort.draws, method="eigh")
         drawn = {"effects": points[:, :-1].astype(np.float32), "likeness": np.exp(points[:, -1])}
         counted = xr.Dataset(
@@ -69,15 +68,15 @@ class Memory(Law):
         draws = draws.merge(shown).assign_coords(opinion=scale.coordinate)
         tree = fit_files.from_draws(draws, [*map(str, shown), "likeness"], choices.METHOD)
         tree["constant_data"] = counted
-        if recipe.pointwise:
-            # Each draw gets its memories' chances, which the fit had integrated out.
-            chances = dynamics.draw_chances(counted, scale, remembered, drawn, rng)
-            situations.add_pointwise(tree, data.runs, found, row, map(np.log, chances))
         text = (
             "Every agent in these runs began with a full memory, so the law only guesses at one without. Give --start."
         )
         notices = [] if (remembered == UNKNOWN).any() else [Notice("no-blank-memories", text)]
-        return fit_files.finish(tree, recipe, data, texts, notices)
+        fit = Fit(fit_files.finish(tree, recipe, data, texts, notices), self)
+        traits.add_to(fit, data, recipe.seed)
+        if recipe.pointwise:
+            situations.score_meetings(fit, data, fit.tree)
+        return fit.tree
 
 
 def _length(games: Sequence[Run]) -> int:
@@ -118,7 +117,7 @@ def _mode(remembered: NDArray, said: NDArray, scale: Scale, texts: dict[str, str
         of_effects = jnp.where(main, of_main.log_prob(effects), of_detail.log_prob(effects)).sum()
         return of_data + of_effects + of_likeness.log_prob(likeness) + point[-1]
 
-    return modes.Climber(log_density).climb(np.append(np.zeros(len(main)), 2.0))
+    return modes.highest(log_density, [np.append(np.zeros(len(main)), 2.0)])
 
 
 def _habits(remembered: NDArray, said: NDArray, chances: Iterable[NDArray]) -> xr.Dataset:

@@ -20,6 +20,7 @@ from doxasim.laws import situations
 from doxasim.laws.own.definition import DEFINED, AgentLaw
 from doxasim.laws.own.dynamics import Columns, OwnBehaviour
 from doxasim.laws.parametric import Parametric
+from doxasim.notices import Notice
 from doxasim.protocols import Protocol
 from doxasim.records import conditions, files
 from doxasim.records.answers import Answers
@@ -58,9 +59,8 @@ class Own(Parametric):
         assert self.definition is not None
         return OwnBehaviour(self.definition, protocol, columns)
 
-    def fit(self, data: Experiment, recipe: Recipe) -> xr.DataTree:
+    def fit_form(self, data: Experiment, recipe: Recipe, notices: list[Notice]) -> xr.DataTree:
         replayed, grid = whole_runs.needed(data), data.protocol.grid(data.scale)
-        data, notices = (data, []) if replayed else situations.with_listed_movers(data)
         self.require_suits(data.protocol)
         agents = situations.agents_in(data.runs)
         usual = {str(name): _usual_value(str(name), texts) for name, texts in agents.items()}

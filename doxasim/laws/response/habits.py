@@ -42,7 +42,9 @@ def summarise(responds: terms.Responds, found: Situations, cells: pd.DataFrame, 
     design = terms.design(responds, seen, np.full_like(voices, turn)).astype(np.float32).toarray()
     of_shared, of_habits = np.split(design.reshape(len(voices), grid.size, -1), [-habits], axis=-1)
 
-    who = {EVERYONE: np.ones(len(cells), dtype=bool)} | personas.by_value(cells.drop(columns=[TOPIC, RUN]))
+    who = {EVERYONE: np.ones(len(cells), dtype=bool)}
+    for trait in cells.columns.drop([TOPIC, RUN]):
+        who |= {f"{trait}={x}": cells[trait] == x for x in sorted(set(cells[trait]) - {""}, key=personas.order)}
     topics, answered = sorted(set(cells[TOPIC])), np.bincount(found.seen.persona)
     # In the mean of a set of cells, each weighs as much as it answered.
     weighed = (np.array(sets) * answered for sets in (list(who.values()), [cells[TOPIC] == x for x in topics]))

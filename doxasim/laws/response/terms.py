@@ -135,16 +135,14 @@ class Responds(Behaviour):
     def blocks(self, view: Situation, turn: Any) -> dict[str, Block]:
         """Return the blocks of one agent's terms, beginning with `HABITS`."""
         scale, options = Scale(self.grid.size, ordered=self.grid.scale.ordered), jnp.asarray(self.grid.values)
-        own, heard = exchanges.point(view.own, options), view.heard
-        if recalls := exchanges.are_needed(self.protocol):
-            own, heard = exchanges.recall(view.state, view._replace(options=options))
+        own, heard = exchanges.own_and_heard(self.protocol, view._replace(options=options), exchanges.LONGEST)
         made = _of_opinions(scale, jnp.maximum(own, 0), heard, self._past(view.state, jnp.maximum(own, 0)))
         if self.protocol.seats > 1:
             caller, answer = (exchanges.point(others[0], options) for others in (view.others, view.others_now))
             around = jnp.maximum(view.neighbourhood, 0) if self.aware else 0
             context = len(steps.STEPS) * turn + jnp.where(turn, steps.seen_step(scale, caller, own, answer), around)
             made |= _of_meeting(scale, own, heard, context, len(steps.STEPS) * len(self.protocol.movers))
-        if recalls:
+        if exchanges.are_needed(self.protocol):
             made |= {name: x._replace(value=x.value * (own != UNKNOWN)) for name, x in made.items() if name != "pull"}
             count = len(features.are_main(scale, len(view.state)))
             made["memory"] = Block(count, features.numbers(view.state, scale), 1, pooled=True)
