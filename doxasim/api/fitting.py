@@ -35,8 +35,8 @@ def calibrate(
     "transition" is for debates: it gives each pair of opinions its chances of accepting, rejecting and ignoring.
     "kernel" forecasts dyads with an ensemble of small neural networks, and "influence" explains them by the partner's
     pull and biases. "memory" is for games: it gives the chance of each word, by what an agent said and heard lately.
-    "response" suits every protocol, and knows the agents' traits and topics. So that they can be its rivals, the
-    classical laws "voter", "majority", "bounded-confidence", "degroot" and "friedkin-johnsen" suit every protocol too.
+    "response" suits every protocol, and knows most of the agents' traits and topics. Its rivals, the classical laws
+    "voter", "majority", "bounded-confidence", "degroot" and "friedkin-johnsen", suit every protocol too.
     Where the agents' ties differ between sweeps, the fit also holds who drops whom.
 
     Posteriors are sampled with NUTS, a Markov chain method, but those of the memory and response laws are approximated.

@@ -77,7 +77,7 @@ def for_data(
     if not any(run.roster and run.roster.traits.size for run in data.runs) or any(x.answers is None for x in data.runs):
         return law
     traits = " and ".join(traits_that_matter(training(data)))
-    text = f"Agents answer differently by {traits}, which the {law.name} law would ignore, so this is the response law."
+    text = f"Agents answer differently by {traits}, so this is the response law, and not the usual {law.name} law."
     return Response(Notice("law-for-traits", text)) if traits else law
 
 
