@@ -22,6 +22,7 @@ def sevens():
     return plain_runs.table(plain_runs.step_toward, np.arange(42) % 7, 6, 6, range(1, 8))
 
 
+@pytest.mark.slow
 def test_dyads_from_one_to_five_commit_agents_to_the_users_one():
     table = synthetic.discussions(120, seed=0).query("topic == 'tea' and framing == 'plain'")
     table = table.assign(opinion=table["opinion"] + 3, level=table["level"] + 3)
@@ -37,6 +38,7 @@ def test_dyads_from_one_to_five_commit_agents_to_the_users_one():
     assert run["difference"][:, -1].mean() < 0
 
 
+@pytest.mark.slow
 def test_debates_from_one_to_seven_keep_their_values(sevens):
     data = api.import_data(sevens, scale="1..7")
     assert data["opinion"].values.tolist() == [1, 2, 3, 4, 5, 6, 7]

@@ -42,6 +42,7 @@ def test_a_name_may_begin_with_a_hash():
     assert (set(graph), graph.size()) == ({"#climate", "#energy", "ann", "bob", "cy"}, 5)
 
 
+@pytest.mark.slow
 def test_graphml_has_defaults_and_igraphs_names():
     labels = dict(api.to_networkx(INPUTS / "default.graphml").nodes(data="group"))
     assert labels == {"a": "left", "b": "right", "c": "right"}
@@ -86,6 +87,7 @@ def test_lines_above_the_header_change_nothing(top, tmp_path):
     assert topped.equals(clean)
 
 
+@pytest.mark.slow
 def test_an_import_says_what_it_understood():
     frame = pd.read_csv(INPUTS / "model310.csv").assign(latency=lambda rows: rows.index * 0.37)
     data = api.import_data(frame)
@@ -114,6 +116,7 @@ def test_a_file_that_is_cut_off_is_refused(name, tmp_path):
         api.import_data(path)
 
 
+@pytest.mark.slow
 def test_arguments_of_other_types_work_or_are_refused():
     run = api.simulate("llama3.1", opinions=pd.Series([0, 6, 3]).to_numpy(), sweeps=1, draws=1, history=True)
     assert run["opinions"][0, 0].values.tolist() == [0, 6, 3]

@@ -104,6 +104,7 @@ def test_a_log_cut_off_is_read_up_to_the_cut_with_a_notice(tmp_path):
     assert files.notices_of(data)[0].code == "cut-off"
 
 
+@pytest.mark.slow
 @given(st.lists(st.integers(5 * 140, 9 * 140), min_size=1, max_size=3), st.sampled_from([0, 0.02]), st.integers(0, 9))
 def test_runs_are_found_when_short_or_lacking_rows(lengths, lost, seed):
     rng, scenario = np.random.default_rng(seed), Scenario(Mixed(140), shares=(1, 0, 0, 0, 0, 0, 1))

@@ -68,6 +68,7 @@ def test_chosen_runs_keep_their_own_agents_and_meetings(chosen):
         np.testing.assert_array_equal(run.roster.committed, every[index].roster.committed)
 
 
+@pytest.mark.slow
 def test_opinions_may_miss_sweeps_and_keep_traits_and_changing_directed_edges(tmp_path):
     api.import_data(views(), scale="1..3", output=tmp_path / "data.nc")
     (run,) = Experiment.load(tmp_path / "data.nc").runs

@@ -43,6 +43,7 @@ SAVINGS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SAVINGS)
 @settings(max_examples=8)
 @given(runs=RUNS, seed=st.integers(0, 99))

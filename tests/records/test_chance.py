@@ -34,20 +34,27 @@ def codes(data):
     return [notice.code for notice in files.notices_of(data)]
 
 
-def repeats(table):
-    before = table[["discussant_opinion", "opponent_opinion"]].to_numpy()
-    after = before + table[["discussant_step", "opponent_step"]].to_numpy()
-    sweep = table["sweep"].to_numpy()
-    return chance.repeats(Answers.listed(sweep, table[["discussant", "opponent"]].to_numpy(), before, after))
+def p_value(seed, frozen):
+    """Of ten sweeps on a ring, in which a discussant steps toward one of its four neighbours one time in five."""
+    rng, rows, luck = np.random.default_rng(seed), [], {}
+    held = rng.integers(7, size=30).tolist()
+    for turn, (reach, drawn) in enumerate(zip(rng.choice([-2, -1, 1, 2], 300), rng.random(300), strict=True)):
+        pair = turn % 30, (turn + reach) % 30
+        before = held[pair[0]], held[pair[1]]
+        if (luck.setdefault((pair, before), drawn) if frozen else drawn) < 0.2:
+            held[pair[0]] += np.sign(before[1] - before[0])
+        rows.append((turn // 30, pair, before, (held[pair[0]], before[1])))
+    return chance.repeats(Answers.listed(*map(np.array, zip(*rows, strict=True)))).p_value
 
 
 def test_fresh_logs_seldom_raise_an_alarm_and_frozen_ones_do():
-    fresh = np.array([repeats(played(seed, frozen=False)).p_value for seed in range(200)])
-    frozen = np.array([repeats(played(seed, frozen=True)).p_value for seed in range(20)])
+    fresh = np.array([p_value(seed, frozen=False) for seed in range(200)])
+    frozen = np.array([p_value(seed, frozen=True) for seed in range(20)])
     assert (fresh < 0.01).mean() <= 0.02
     assert (frozen < 0.01).mean() >= 0.9
 
 
+@pytest.mark.slow
 def test_chance_that_was_frozen_beyond_doubt_is_recorded_unless_the_user_states_it(tmp_path):
     data = imported(played(0, frozen=True), tmp_path)
     assert kind(data) == "frozen"
@@ -100,6 +107,7 @@ def test_the_published_log_was_frozen_under_any_name(published, tmp_path):
         assert kind(api.import_data(published / source)) == "frozen"
 
 
+@pytest.mark.slow
 def test_stored_fits_stay_fresh_and_the_ready_debate_fits_are_frozen():
     assert open_fit(Path(__file__).parents[1] / "stored" / "v1" / "fit-transition.nc").chance == "fresh"
     assert {open_fit(name).chance for name in ("llama3.1", "llama3.1-aware", "gemma3-aware")} == {"frozen"}

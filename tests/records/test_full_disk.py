@@ -41,6 +41,7 @@ def limited(folder, code):
     return subprocess.run([sys.executable, "-c", LIMITED + code], cwd=folder, capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_the_old_file_stays_wherever_the_room_ends(tmp_path):
     done = limited(tmp_path, SAVES)
     assert (done.returncode, done.stderr, done.stdout) == (0, "", "refused True\n" * 8)
@@ -48,6 +49,7 @@ def test_the_old_file_stays_wherever_the_room_ends(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["old.nc", "old.csv"])
+@pytest.mark.slow
 def test_a_command_says_so_in_one_line(tmp_path, name):
     (tmp_path / name).write_text("old")
     command = f"from doxasim.cli import main; limit(200_000); main('network --agents 3e4 -o {name}'.split())"

@@ -105,6 +105,7 @@ def test_another_topic_of_the_same_file_is_fresh(tmp_path):
     assert not seen(tea, coffee).any()
 
 
+@pytest.mark.slow
 def test_what_was_held_out_stays_unseen_however_it_comes_back(tmp_path):
     data = imported(tmp_path, "data", discussions(0, count=150))
     api.calibrate(data, "kernel", holdout=0.3, members=2, output=tmp_path / "fit.nc")
@@ -182,6 +183,7 @@ def test_runs_that_stand_still_alike_are_no_copies(tmp_path):
     assert not overlapping(still, still).any()
 
 
+@pytest.mark.slow
 def test_one_run_under_many_names_is_one_held_out_run(tmp_path):
     run = plain_runs.table(plain_runs.step_toward, np.arange(35) % 7, 4, 1)
     copies = imported(tmp_path, "copies", pd.concat([run.assign(run=name) for name in "abcdef"]))

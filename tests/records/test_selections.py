@@ -67,6 +67,7 @@ def selected(data, unit, way, picks):
     return data.isel({unit: picks[0]}), picks[:1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["sel", "renamed", "sortby", "drop_sel", "where", "blanked", "transposed", "scalar"])
 @pytest.mark.parametrize("name", SOURCES)
 @settings(max_examples=4, deadline=None)
