@@ -23,7 +23,7 @@ FIRST_VERSION = dict.fromkeys(["meetings", "games", "views", "tipping", "ranking
 COLLECTIONS = {
     "game": ("collect_game", {"agents": 4, "memory": 2, "sweeps": 2, "repeats": 1}),
     "view": ("collect_view", {"agents": 5, "start": [1] * 5, "sweeps": 2, "repeats": 1}),
-    "panel": ("collect_network", {"protocol": "panel", "agents": 5, "start": [1] * 7, "sweeps": 1, "repeats": 1}),
+    "group": ("collect_network", {"protocol": "roundtable", "agents": 5, "start": [1] * 7, "sweeps": 1, "repeats": 1}),
     "network": ("collect_network", {"agents": 4, "start": [1] * 7, "sweeps": 1, "repeats": 1}),
     "debates": ("collect_debates", {"cells": [(1, 5), (4, 2)], "repeats": 2}),
     "dyads": ("collect_dyads", {"repeats": 1, "rounds": 1}),

@@ -1,7 +1,8 @@
 """Meetings of two agents, counted by their opinions and steps. Such a table of counts is a *tally*."""
 
+from collections.abc import Mapping
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -73,12 +74,11 @@ def classify(scale: Scale, before: NDArray, after: NDArray) -> Classified:
     return Classified(first, np.where(listed, second, Seen.UNLISTED), equals_moved, unprovoked)
 
 
-def count(debates: pd.DataFrame) -> pd.DataFrame:
-    """Make a tally from one row for each debate, or from rows that already have a `count`."""
-    usual = {"neighbourhood": UNKNOWN, "repeated": UNKNOWN, "count": 1}
-    given = dict(zip(debates.columns.tolist(), debates.to_numpy().T, strict=True))
-    *keys, counts = np.broadcast_arrays(*((usual | given)[name] for name in _COLUMNS))
-    return as_tally(summed(np.column_stack(keys).astype(np.int64), counts.astype(np.int64)))
+def count(columns: Mapping[str, Any]) -> pd.DataFrame:
+    """Make a tally from columns of `TALLY_KEYS` with one row for each debate, or whose rows have a `count`."""
+    given = {"neighbourhood": UNKNOWN, "repeated": UNKNOWN, "count": 1, **columns}
+    *keys, counts = np.broadcast_arrays(*(np.asarray(given[name], np.int64) for name in _COLUMNS))
+    return as_tally(summed(np.column_stack(keys), counts))
 
 
 def summed(rows: NDArray, counts: NDArray) -> NDArray:
@@ -97,8 +97,7 @@ def from_answers(scale: Scale, answers: Answers) -> pd.DataFrame:
     seen = classify(scale, answers.before, answers.after)
     repeated = chance.earlier(answers) >= 0 if answers.names_agents else UNKNOWN
     keys = answers.sweep, *answers.before.T, seen.discussant_step, seen.opponent_step, answers.neighbourhood, repeated
-    rows = np.column_stack(np.broadcast_arrays(*keys)).astype(np.int64)
-    return as_tally(summed(rows, np.ones(len(rows), np.int64)))
+    return count(dict(zip(TALLY_KEYS, keys, strict=True)))
 
 
 def as_tally(rows: NDArray) -> pd.DataFrame:

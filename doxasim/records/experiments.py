@@ -131,7 +131,7 @@ class Experiment:
     @property
     def prompts(self) -> dict[str, str]:
         """The templates that a collection of these data used, by their names. Imported data have none."""
-        names, design = (*origins.TEMPLATES[self.attrs["kind"]], "stance", "traits"), self.settings
+        names, design = (*self.protocol.usual.prompts, "stance", "traits"), self.settings
         return {name: design[f"prompt {name}"] for name in names if f"prompt {name}" in design}
 
     @property
@@ -238,10 +238,6 @@ class Experiment:
         text = f"{failed:,} probes failed. Their {(~self.complete).sum():,} of {len(self):,} discussions are left out."
         return [Notice("failed-probes", text)]
 
-    def extras(self, table: str) -> list[dict[str, NDArray]]:
-        """Return each run's columns of a table that was stored with `extras`."""
-        return layout.rows_by_run(self.stored, table, self.unit)
-
     def take(self, chosen: NDArray) -> Self:
         """Return the runs that a mask marks."""
         if np.all(chosen):
@@ -284,7 +280,7 @@ class Experiment:
         )
         if not self.protocol.memory.lasts_rounds:
             stored = stored.assign_coords(chance=(self.unit, [chance.FRESH] * len(self)))
-        return self.load(origins.derived(stored, self.unit, prompt))
+        return self.load(origins.derived(stored, self.protocol, prompt))
 
     def to_keep(self, probes: bool = True) -> xr.Dataset:
         """Return what a fit keeps of its data, which is enough to know the runs again and to replay them."""

@@ -229,7 +229,7 @@ def to_runs(data: xr.Dataset, protocol: Protocol) -> list[Run]:
     """Read the runs as they were stored. What a fit kept of its data gives runs without answers."""
     scale, unit = files.scale_of(data), protocol.usual.unit
     values = {str(name): variable.values for name, variable in data.data_vars.items() if unit in variable.dims}
-    tables = {name: rows_by_run(data, name, unit) for name in ("tally", "log", "held", "person", "tie")}
+    tables = {name: _rows_by_run(data, name, unit) for name in ("tally", "log", "held", "person", "tie")}
     stated, sources, runs = conditions.table(data, unit), origins.from_variables(data), []
     keys, patterns, prints = list(stated), values["pattern"].tolist(), values["fingerprint"].tolist()
     places = [values[f"meeting_{key}"] for key in Place._fields if f"meeting_{key}" in values]
@@ -265,7 +265,7 @@ def to_runs(data: xr.Dataset, protocol: Protocol) -> list[Run]:
     return runs
 
 
-def rows_by_run(data: xr.Dataset, table: str, unit: str) -> list[Columns]:
+def _rows_by_run(data: xr.Dataset, table: str, unit: str) -> list[Columns]:
     """Return each run's columns of a long table that is in the order of the runs. A run without rows has none."""
     if f"{table}_run" not in data:
         return [{}] * data.sizes[unit]

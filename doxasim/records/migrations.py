@@ -83,15 +83,15 @@ def _migrated(result: xr.Dataset) -> xr.Dataset:
         unrecorded = {"dyads": protocols.DYAD, "debates": protocols.MUTUAL}.get(result.attrs["kind"])
         protocol = unrecorded or protocols.from_result(result)
         result = selections.restored(result.assign_attrs(protocols.attributes(protocol)), protocol)
-        result = _in_layout_3(_with_identity(result, protocol.usual.unit) if is_first else result, protocol.usual.unit)
+        result = _in_layout_3(_with_identity(result, protocol) if is_first else result, protocol.usual.unit)
     elif step := _STEPS_TO_VERSION_3.get(result.attrs["kind"]):
         result = step(result)
     return result.assign_attrs(format_version=files.FORMAT_VERSION)
 
 
-def _with_identity(data: xr.Dataset, unit: str) -> xr.Dataset:
+def _with_identity(data: xr.Dataset, protocol: protocols.Protocol) -> xr.Dataset:
     """Add each run's pattern, which version 1 called its fingerprint, and the origin that the settings imply."""
-    added = origins.derived(data, unit).assign(pattern=data["fingerprint"].variable)
+    added = origins.derived(data, protocol).assign(pattern=data["fingerprint"].variable)
     return added.assign_coords(prompt=data["prompt"]) if "prompt" in data.coords else added
 
 

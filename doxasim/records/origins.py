@@ -11,15 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
+from doxasim.protocols import Protocol
+
 DEFAULT_PROMPT = "default"
-TEMPLATES = {
-    "debates": ("persona", "heard", "neighbours", "argue", "decide", "decide_lead"),
-    "dyads": ("persona", "heard", "monologue", "thinker", "opening", "answer", "probe", "probe_lead"),
-    "games": ("game", "game_subject", "game_round", "game_first", "answer_lead", "traits"),
-    "views": ("view", "view_past", "view_heard", "view_count", "view_alone", "unfollow", "answer_lead", "traits"),
-    "meetings": ("meeting", "meeting_heard", "meeting_unheard", "answer_lead", "traits"),
-}
-"""The prompts that each kind of collection uses."""
 # The hashes of the packaged templates. A release that changes those leaves these as they are.
 _PACKAGED = ("23eeae68", "d51eae1a", "8f05640b", "aa4be085", "ccc1d59c")
 # What decides a meeting's course. A fixed list, so that a later release's new options do not rename a collection.
@@ -60,21 +54,21 @@ def from_variables(data: xr.Dataset) -> list[Origin]:
     return list(map(Origin, *(data[name].values.tolist() for name in VARIABLES)))
 
 
-def prompt_of(design: Mapping[str, Any], kind: str) -> str:
+def prompt_of(design: Mapping[str, Any], protocol: Protocol) -> str:
     """Return a short name for the templates that a collection's meetings use."""
-    digest = _hash([design.get(f"prompt {name}") for name in TEMPLATES[kind]])[:8]
+    digest = _hash([design.get(f"prompt {name}") for name in protocol.usual.prompts])[:8]
     # Without the prefix, some hashes would be read as numbers.
     return DEFAULT_PROMPT if digest in _PACKAGED else f"own-{digest}"
 
 
-def derived(data: xr.Dataset, dim: str, prompt: str | None = None) -> xr.Dataset:
+def derived(data: xr.Dataset, protocol: Protocol, prompt: str | None = None) -> xr.Dataset:
     """Return the data with the origin and the prompt that their stored settings give them."""
     design = json.loads(data.attrs.get("settings", "{}"))
-    size = data.sizes[dim]
+    dim, size = protocol.usual.unit, data["fingerprint"].size
     if "collection" not in design:
         return data.assign(to_variables([Origin()] * size, dim))
 
-    prompt = prompt or prompt_of(design, data.attrs["kind"])
+    prompt = prompt or prompt_of(design, protocol)
     adapters = sorted(value for key, value in design.items() if key.startswith("adapter "))
     later = [design[key] for key in _ALSO_DECISIVE if design.get(key)]
     collection = _hash([prompt, adapters, *map(design.get, _DECISIVE), *later])

@@ -32,7 +32,7 @@ def describe(stored: xr.Dataset) -> tuple[str, dict[str, Any]]:
         # A start or a scripted past is no answer.
         answers = [x.answers.evidence.sum() if x.scripted else len(x.answers.sweep) for x in data.runs if x.answers]
         lines.append(f"{sum(answers):,} of the opinions are answers")
-    fields |= {"edges": stored.sizes.get("tie", 0), "rows": data.attrs.get("rows"), "scale": str(data.scale)}
+    fields |= {"edges": stored.sizes.get("tie", 0), "rows": data.attrs.get("rows")}
     if "agents" in stored.coords and stored["agents"].dtype.kind == "f":
         fields["agents"] = int(stored["agents"].sum())
         lines.append(f"All runs together have {fields['agents']:,} agents and {fields['edges']:,} listed edges")
@@ -45,4 +45,4 @@ def describe(stored: xr.Dataset) -> tuple[str, dict[str, Any]]:
     lines.append(f"Conditions: {', '.join(fields['conditions']) or 'none'}")
     if fields["rows"]:
         lines.append(f"Columns that were not used: {', '.join(fields['unused_columns']) or 'none'}")
-    return "\n".join([*lines, f"Scale: {fields['scale']}"]), fields
+    return "\n".join(lines), fields

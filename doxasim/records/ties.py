@@ -50,10 +50,6 @@ class Ties(NamedTuple):
         """Return the chosen ties."""
         return Ties._make([*(field[chosen] for field in self[:-1]), self.both_ways])
 
-    def padded(self, places: int) -> "Ties":
-        """Fill up the arrays to this length with places that hold no tie."""
-        return Ties._make([*(np.pad(field, (0, places - len(field))) for field in self[:-1]), self.both_ways])
-
     def joined(self, other: "Ties") -> "Ties":
         """Return these ties followed by the others."""
         return Ties._make([*map(np.concatenate, zip(self[:-1], other[:-1], strict=True)), self.both_ways])

@@ -112,7 +112,7 @@ def test_discussions_come_back_with_their_societies_as_long_as_those_are_whole(t
 def test_a_table_of_extras_follows_its_runs():
     extras = xr.Dataset({"call_run": ("call", [0, 1, 1]), "call_cost": ("call", [0.5, 1.5, 2.5])})
     data = Experiment.from_runs([played(PANEL, seed)[0] for seed in range(2)], extras=extras)
-    assert data.take(np.array([False, True])).extras("call")[0]["cost"].tolist() == [1.5, 2.5]
+    assert data.take(np.array([False, True])).stored["call_cost"].values.tolist() == [1.5, 2.5]
 
 
 def test_runs_of_two_protocols_are_refused():

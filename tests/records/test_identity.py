@@ -5,7 +5,7 @@ import pandas as pd
 import plain_runs
 import pytest
 
-from doxasim import InputError, api
+from doxasim import InputError, api, protocols
 from doxasim.calibrate.recipe import Recipe
 from doxasim.laws.table import named, open_fit
 from doxasim.llm import prompts
@@ -122,9 +122,9 @@ def test_what_was_held_out_stays_unseen_however_it_comes_back(tmp_path):
 
 def test_the_packaged_prompts_are_the_default():
     design = {f"prompt {name}": text for name, text in prompts.load(None).items()}
-    assert {origins.prompt_of(design, kind) for kind in ("debates", "dyads")} == {"default"}
-    assert origins.prompt_of(design | {"prompt probe": "Well?"}, "debates") == "default"
-    assert origins.prompt_of(design | {"prompt probe": "Well?"}, "dyads") != "default"
+    assert {origins.prompt_of(design, protocol) for protocol in protocols.BUILT_IN.values()} == {"default"}
+    assert origins.prompt_of(design | {"prompt probe": "Well?"}, protocols.MUTUAL) == "default"
+    assert origins.prompt_of(design | {"prompt probe": "Well?"}, protocols.DYAD) != "default"
 
 
 def test_two_prompts_are_two_values_of_a_condition(server, tmp_path):
