@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from doxasim import progress
 from doxasim.errors import BackendError, InputError, require_seed
-from doxasim.llm import adapters, backends, costs, journal, planning, prompts, transcripts, trials, troubles
+from doxasim.llm import adapters, backends, costs, journal, planning, prompts, replies, transcripts, trials
 from doxasim.llm.agents import Setting
 from doxasim.llm.calls import TRIAL, Conversation, together
 from doxasim.llm.costs import Cost
@@ -97,7 +97,7 @@ class Collector:
                 findings = runner.replay(self._checks(plan)) if llm.check else None
                 return write([runner.replay(job()) for job in jobs], self._notices(findings or []))
             notices = self._checked(plan, runner)
-            runner.troubles.most_failed = llm.max_failed * self.meetings(plan)
+            runner.most_failed = llm.max_failed * self.meetings(plan)
             try:
                 results = self._all_jobs(plan, jobs, runner)
             except (BackendError, KeyboardInterrupt) as stop:
@@ -145,7 +145,7 @@ class Collector:
 
     def _checked(self, plan: Plan, runner: Runner) -> list[Notice]:
         """Try the model and its adapters, and return what was found. Before any work, refuse one that is of no use."""
-        record, llm, failed = runner.journal, self.llm, runner.troubles.failed_trials
+        record, llm, failed = runner.journal, self.llm, runner.failed_trials
         if llm.adapters is not None and (idle := runner.run(trials.idle_adapters(not llm.read_replies))):
             record.forget_trials()
             raise InputError(f"The adapter {idle[0]} changes nothing: it is untrained, or the backend drops it.")
@@ -162,12 +162,16 @@ class Collector:
             notices = self._notices(findings)
             for found, notice in zip(findings, notices, strict=True):
                 if not (found.usable or record.begun):
-                    raise InputError(f"{notice.text} {runner.troubles.advice_on_trials()}")
+                    written = ", --read-replies" if replies.LOW_MASS in failed.values() else ""
+                    raise InputError(
+                        f"{notice.text} Trials failed: {replies.explain(failed.values())} "
+                        f"You can try other --prompts{written} or --no-check."
+                    )
             if not record.begun:
                 # A whole meeting has the kinds of call that those trials lack, such as the longest.
                 runner.run(_example(plan, f"{TRIAL}meeting", self.settings[0]))
         if not known:
-            causes = Notice("failed-trials", f"Some trials failed: {troubles.in_words(failed.values())}.")
+            causes = Notice("failed-trials", f"Some trials failed: {replies.explain(failed.values())}")
             log([*notices, causes] if failed else notices)
         return notices
 
@@ -207,8 +211,8 @@ class Collector:
         priors = [one._replace(model=design["model"]) for one in results if isinstance(one, TopicPrior)]
         data, tables = script.record(played, [prior for prior in priors if not math.isnan(prior.answers.sum())])
 
-        held = transcripts.listed(played, runner.troubles.failed)
-        notices = [*notices, *runner.troubles.notices, *runner.journal.notices, *transcripts.notices(held)]
+        held = transcripts.listed(played, runner.failed)
+        notices = [*notices, *runner.notices, *runner.journal.notices, *transcripts.notices(held)]
         data = data.collected(design, notices)
         measured = method.model_dump() | {"system_fingerprints": runner.journal.fingerprints}
         data.attrs.update(transcripts.summary(held, design["seed"]), measured=json.dumps(measured))

@@ -3,7 +3,7 @@
 import logging
 import re
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import product
 from pathlib import Path
 from string import Template
@@ -70,14 +70,15 @@ def in_order(options: Sequence[T], order: str) -> list[T]:
 
 def load(path: PathLike | None) -> dict[str, str]:
     """Return the built-in templates, with those in the user's file in their place."""
-    return _ordered(_marked(path), ORDERS[0])
+    return wordings(path, None, ())[0].templates
 
 
 def wordings(path: PathLike | None, file: PathLike | None, orders: str | Sequence[str]) -> list[Wording]:
     """Make a wording of each table of `file` in each of `orders`, on top of the prompts in `path`."""
     listed = orders if isinstance(orders, str) else ",".join(orders)
     orders = list(dict.fromkeys(filter(None, map(str.strip, listed.split(",")))))
-    common, tables = _marked(path), {"": {}} if file is None else _read(file)
+    common = _packaged() | ({} if path is None else _checked(_read(path), str(path)))
+    tables = {"": {}} if file is None else _read(file)
     if not tables or not all(isinstance(table, dict) for table in tables.values()):
         raise InputError(f"{file} needs a table for each wording, such as [plain] and [blunt], with its prompts below.")
     if orders and any("order" in table for table in tables.values()):
@@ -89,7 +90,8 @@ def wordings(path: PathLike | None, file: PathLike | None, orders: str | Sequenc
         order = asked or table.get("order", ORDERS[0])
         require_choice("order of options", order, ORDERS)
         given = _checked({key: text for key, text in table.items() if key != "order"}, f"{file}, [{name}]")
-        made.append(Wording(_ordered(common | given, order), "-".join(filter(None, [name.strip(), asked])), order))
+        templates = {key: _reordered(text, order) for key, text in (common | given).items()}
+        made.append(Wording(templates, "-".join(filter(None, [name.strip(), asked])), order))
     if len(made) > _MOST_WORDINGS:
         raise InputError(f"That makes {len(made):,} wordings, and a collection takes at most {_MOST_WORDINGS}.")
     return made
@@ -97,11 +99,6 @@ def wordings(path: PathLike | None, file: PathLike | None, orders: str | Sequenc
 
 def _packaged() -> dict[str, str]:
     return _read(Path(__file__).with_suffix(".toml"))
-
-
-def _marked(path: PathLike | None) -> dict[str, str]:
-    """Return the templates in use, with their options still marked."""
-    return _packaged() | ({} if path is None else _checked(_read(path), str(path)))
 
 
 def _read(path: PathLike) -> dict[str, Any]:
@@ -127,10 +124,6 @@ def _checked(given: dict[str, Any], place: str) -> dict[str, str]:
             if field not in template.get_identifiers():
                 logging.getLogger("doxasim").warning(f"{place}: {name} lacks ${field}, so no agent is shown that.")
     return given
-
-
-def _ordered(templates: Mapping[str, str], order: str) -> dict[str, str]:
-    return {name: _reordered(text, order) for name, text in templates.items()}
 
 
 def _reordered(text: str, order: str) -> str:

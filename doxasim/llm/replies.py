@@ -2,18 +2,26 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from doxasim.llm import thoughts
-from doxasim.llm.calls import CUT_OFF, UNENDED_THOUGHTS, Call, Reply
+from doxasim.llm.calls import CUT_OFF, DROPPED_TURNS, UNENDED_THOUGHTS, Call, Reply
 
 WORD_LETTERS = ("a", "A", "i", "I")
 """The letters that are also words."""
 LOW_MASS, UNREADABLE = "too little probability on the allowed answers", "an answer that cannot be read"
+# Each works in the same folder, and asks again only what failed.
+_REMEDIES = {
+    CUT_OFF: "Raise --max-tokens, or let agents hear such messages with --keep-cut-off.",
+    UNENDED_THOUGHTS: "Raise --thinking-tokens, and add --retry-failed.",
+    DROPPED_TURNS: "Give the server a larger context, and add --retry-failed.",
+    LOW_MASS: "Lower --min-mass, if such answers should count.",
+}
 # The hyphens, figure dash, en dash and minus signs that stand before a negative number. An em dash is punctuation.
 _MINUS_SIGNS = "\u2010\u2011\u2012\u2013\u2212\u2796\u02d7\ufe63\uff0d"
 _EMPHASIS = " \n\t*_`\"'"
@@ -62,6 +70,12 @@ def failure_of(call: Call, reply: Reply) -> str:
     if reply.cut_at and not call.may_be_cut:
         return CUT_OFF
     return UNREADABLE if call.answers and probe_of(call, reply).failed else ""
+
+
+def explain(causes: Collection[str]) -> str:
+    """Count the commonest causes of failure, as in "3 by a content filter.", and advise what mends them."""
+    counted = ", ".join(f"{count:,} by {cause}" for cause, count in Counter(causes).most_common(4))
+    return " ".join([f"{counted}.", *(_REMEDIES[cause] for cause in dict.fromkeys(causes) if cause in _REMEDIES)])
 
 
 def from_text(reply: Reply, call: Call, cut_off: bool) -> Reply:

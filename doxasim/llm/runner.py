@@ -11,10 +11,17 @@ from functools import cached_property
 
 from doxasim import progress
 from doxasim.errors import BackendError, InputError, OutOfTimeError
-from doxasim.llm.calls import Backend, Call, Conversation, Reply, T, UnansweredError
+from doxasim.llm.calls import TRIAL, Backend, Call, Conversation, Reply, T, UnansweredError
 from doxasim.llm.journal import Journal
 from doxasim.llm.options import LLM
-from doxasim.llm.troubles import Troubles
+from doxasim.llm.replies import explain, failure_of
+from doxasim.notices import Notice, log
+
+_THINKS = Notice(
+    "thinking",
+    "The model thinks before some or all of its replies. Its thoughts are kept in journal.jsonl, and no agent hears "
+    "them. Where it always thinks before an answer, that is read from its text and has no probabilities.",
+)
 
 
 class Runner:
@@ -31,11 +38,13 @@ class Runner:
         """No batch starts that might end after `deadline`, or once the journal holds over `most_tokens` written."""
         self.journal, self._connect, self._llm = journal, connect, llm
         self._deadline, self._most_tokens = deadline, most_tokens
-        self._slowest = 0.0
-        self._tokens = 0
-        self._seconds = 0.0
+        self._slowest = self._seconds = self._tokens = 0.0
         self.answered = 0
-        self.troubles = Troubles()
+        self.failed: dict[str, str] = {}
+        """The cause, by the name of each meeting that failed."""
+        self.failed_trials: dict[str, str] = {}
+        self.most_failed = math.inf
+        self.notices: list[Notice] = []
 
     @cached_property
     def _backend(self) -> Backend:
@@ -49,7 +58,12 @@ class Runner:
             while True:
                 self._buy(calls, advance)
                 replies = self._replies(calls)
-                self.troubles.require_few()
+                if len(self.failed) > self.most_failed:
+                    raise BackendError(
+                        f"The run stopped, since {len(self.failed):,} meetings have failed: "
+                        f"{explain(self.failed.values())} To go on all the same, raise --max-failed; to ask refused "
+                        "calls again, add --retry-failed."
+                    )
                 calls = conversation.send(replies)
         except StopIteration as end:
             return end.value
@@ -68,9 +82,15 @@ class Runner:
         return None
 
     def _replies(self, calls: Sequence[Call]) -> list[Reply]:
+        """Return the journal's replies to these calls, and remember the cause of any that fails its meeting."""
         replies = [self.journal.replies[call.id] for call in calls]
         for call, reply in zip(calls, replies, strict=True):
-            self.troubles.note(call, reply)
+            if call.meeting and (cause := failure_of(call, reply)):
+                (self.failed_trials if call.id.startswith(TRIAL) else self.failed).setdefault(call.meeting, cause)
+            if reply.thoughts and not (reply.failure or self.notices):
+                # This is told at once, since the user may want to stop a long run for it.
+                self.notices.append(_THINKS)
+                log(self.notices)
         return replies
 
     def _buy(self, calls: Sequence[Call], advance: progress.Advance) -> None:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from doxasim.llm import troubles
 from doxasim.llm.meetings import Played
+from doxasim.llm.replies import explain
 from doxasim.notices import Notice
 from doxasim.records import files
 
@@ -53,11 +53,11 @@ def notices(transcripts: Sequence[Transcript]) -> list[Notice]:
     causes, by_cell = [one["cause"] for one in transcripts if one["failed"]], _by_cell(transcripts)
     worst = "; ".join(f"({cell}) {count:,} of {total:,}" for cell, (count, total) in [*by_cell.items()][:_CELLS_NAMED])
     text = (
-        f"{len(causes):,} of {len(transcripts):,} meetings failed and are left out: {troubles.in_words(causes)}. "
+        f"{len(causes):,} of {len(transcripts):,} meetings failed and are left out: {explain(causes)} "
         f"Failures that gather in some cells bias a fit. They lie in {len(by_cell):,} of "
-        f"{len({one['cell'] for one in transcripts}):,} cells, most of them in: {worst}. {troubles.remedies(causes)}"
+        f"{len({one['cell'] for one in transcripts}):,} cells, most of them in: {worst}."
     )
-    return [Notice(_FAILED, text.strip())] if causes else []
+    return [Notice(_FAILED, text)] if causes else []
 
 
 def failures(data: xr.Dataset) -> list[Notice]:

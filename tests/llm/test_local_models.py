@@ -78,13 +78,13 @@ def test_added_tokens_are_listed_once_and_not_for_each_message(smol, monkeypatch
 def test_a_model_with_a_vision_tower_answers_and_its_adapter_keeps_to_the_text(smol, tmp_path, kind, text):
     import peft
 
-    from doxasim.llm.backends import weights
+    from doxasim.llm.backends import local
     from doxasim.llm.tuning import training
 
     llm = api.LLM(tiny_models.with_vision(smol, tmp_path, kind, **text))
     ((_, reply),) = connect(llm).score([probe()])
     assert 0 < sum(reply.probabilities) < 1
-    adapted = peft.get_peft_model(weights.load(llm), training.lora_config(llm, api.Training()))
+    adapted = peft.get_peft_model(local.load(llm), training.lora_config(llm, api.Training()))
     trained = [name for name, values in adapted.named_parameters() if values.requires_grad]
     assert trained
     assert not any("vision" in name for name in trained)

@@ -1,4 +1,4 @@
-"""What the backends of local models share: the tokenizer, the limit of the context, and models that think."""
+"""What the backends of local models share: loading, the tokenizer, the limit of the context, and models that think."""
 
 import re
 from abc import ABC, abstractmethod
@@ -7,8 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import jinja2
+import torch
 import transformers
 from transformers.utils import cached_file
 
@@ -22,6 +24,22 @@ from doxasim.llm.options import LLM
 _PLACEHOLDER = "Placeholder"
 Replies = Iterator[tuple[Call, Reply]]
 Prompts = Sequence[list[int]]
+
+
+def load(llm: LLM, weights: bool = True, **options: Any) -> Any:
+    """Load a language model, which may have a vision tower. Without `weights`, make only its modules."""
+    transformers.logging.disable_progress_bar()
+    try:
+        config = transformers.AutoConfig.from_pretrained(llm.model, revision=llm.revision)
+        is_text = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+        auto: Any = transformers.AutoModelForCausalLM if is_text else transformers.AutoModelForImageTextToText
+        if weights:
+            return auto.from_pretrained(llm.model, revision=llm.revision, **options)
+        with torch.device("meta"):
+            return auto.from_config(config)
+    except (ImportError, OSError, RuntimeError, ValueError) as error:
+        cause = " ".join(str(error).split())[:300].rstrip(".")
+        raise InputError(f"transformers cannot load {llm.model}: {cause}. Or try --backend vllm.") from error
 
 
 class ChatTokens:

@@ -13,9 +13,8 @@ import torch
 import transformers
 
 from doxasim.llm import adapters
-from doxasim.llm.backends import weights
 from doxasim.llm.backends.kv_store import Store
-from doxasim.llm.backends.local import LocalBackend, Prompts, Replies
+from doxasim.llm.backends.local import LocalBackend, Prompts, Replies, load
 from doxasim.llm.calls import Call, Reply
 from doxasim.llm.options import LLM
 
@@ -52,11 +51,8 @@ class Backend(LocalBackend):
     def __init__(self, llm: LLM) -> None:
         super().__init__(llm)
         on_gpu = torch.cuda.is_available()
-        self._model = weights.load(
-            llm,
-            dtype="float32" if llm.dtype == "auto" and not on_gpu else llm.dtype,
-            device_map="auto" if on_gpu else None,
-        )
+        dtype = "float32" if llm.dtype == "auto" and not on_gpu else llm.dtype
+        self._model = load(llm, dtype=dtype, device_map="auto" if on_gpu else None)
         # transformers renamed this argument in the course of version 5.
         self._cache_name = "cache" if "cache" in signature(self._model.forward).parameters else "past_key_values"
         self._mixed = self._in_turn = False

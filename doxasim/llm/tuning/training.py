@@ -14,8 +14,7 @@ import transformers
 
 from doxasim import progress
 from doxasim.errors import InputError
-from doxasim.llm.backends import weights
-from doxasim.llm.backends.local import ChatTokens
+from doxasim.llm.backends.local import ChatTokens, load
 from doxasim.llm.options import LLM
 from doxasim.llm.tuning.settings import EXPERTS, Training
 
@@ -26,7 +25,7 @@ _NO_LOSS = -100
 
 def lora_config(llm: LLM, settings: Training) -> "peft.LoraConfig":
     """Choose the adapted modules from the model's shape, so that a wrong target is refused before any loading."""
-    model = weights.outline(llm)
+    model = load(llm, weights=False)
     free = sum(torch.cuda.mem_get_info(device)[0] for device in range(torch.cuda.device_count()))
     require_room(model, llm.model, settings.four_bit, _precision(settings), free)
     # A vision tower has modules of the same names, which text never reaches.
@@ -123,7 +122,7 @@ def _base(llm: LLM, settings: Training) -> Any:
         options["quantization_config"] = transformers.BitsAndBytesConfig(
             load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype
         )
-    model = weights.load(llm, dtype=dtype, **options)
+    model = load(llm, dtype=dtype, **options)
     return peft.prepare_model_for_kbit_training(model, settings.gradient_checkpointing) if settings.four_bit else model
 
 
