@@ -69,7 +69,6 @@ def _behaviour(fit: Fit, cast: Cast, draws: Draws, without: Sequence[str]) -> tu
     first, stated = starts.subjects(fit.constants)[0], cast.conditions
     subject = starts.Subject(cast.topic or first.topic, stated.get("framing") or first.framing)
     ends = free_runs.ends(fit, subject, draws, without, int(stated.get("rounds") or 0) or None, cast=cast)
-    ends = ends.reshape(len(ends), -1, *ends.shape[-3:])
     cells = np.arange(ends[..., 0].size).reshape(*ends.shape[:-1], 1) * fit.grid.size
     times = np.bincount((cells + ends).ravel(), minlength=cells.size * fit.grid.size).reshape(*ends.shape[:-1], -1)
     with np.errstate(divide="ignore"):

@@ -175,8 +175,8 @@ def situation(
         latest = values[now[other]] if has_answered else came_with[other]
         others_now.append(latest if audible[seat, other] else blank(options))
         others.append(came_with[other] if audible[seat, other] and audible[other, seat] else others_now[-1])
-    known = (jnp.array(opinions, options.dtype) for opinions in (others, others_now))
-    view = Situation(protocol.roles[seat], came_with[seat], *known, options, state)
+    known, known_now = jnp.array(others, options.dtype), jnp.array(others_now, options.dtype)
+    view = Situation(protocol.roles[seat], came_with[seat], known, known_now, options, state)
     return _counting_others(view) if heard is None else view._replace(heard=heard)
 
 

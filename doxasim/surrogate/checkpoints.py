@@ -32,11 +32,12 @@ class Checkpoint:
         fresh, structure = jax.tree.flatten(self._contents(batch, results))
         try:
             with self._path.open("rb") as file, np.lib.npyio.NpzFile(file) as kept:
-                agents, ties, results = structure.unflatten([kept[f"arr_{number}"] for number in range(len(fresh))])
+                arrays = [kept[f"arr_{number}"] for number in range(len(fresh))]
         except (zipfile.BadZipFile, OSError, EOFError, KeyError, ValueError, RuntimeError):
             text = f"The checkpoint {self._path} is cut off or damaged, so its draws are made again."
             notices.log([Notice("made-again", text)])
             return results
+        agents, ties, results = jax.tree.unflatten(structure, arrays)
         batch.opinions, batch.kind, batch.memory, batch.tally, batch.broadcast = agents
         if ties:
             batch.use_networks([replace(one, **saved) for one, saved in zip(batch.networks, ties, strict=True)])

@@ -58,7 +58,7 @@ class States(NamedTuple):
 
     trees: Tree
     """The states themselves. The first axis of each array is the number."""
-    count: int
+    total: int
     first: NDArray
     """The number of each of `Rule.first_states`."""
     later: NDArray
@@ -91,14 +91,14 @@ def table_shape(function: Callable, rule: Rule, turn: int, states: States, perso
     """
     size, points = rule.grid.scale.size, rule.grid.size
     classes = len(Neighbourhood) if rule.aware else 1
-    lengths = Cell(states.count, len(rule.behaviours), personas, size, size, classes, points, len(STEPS), points)
+    lengths = Cell(states.total, len(rule.behaviours), personas, size, size, classes, points, len(STEPS), points)
     inputs = rule, Cell(jax.tree.map(lambda leaf: leaf[0], states.trees)), np.zeros(points, np.float32)
     traced = jax.make_jaxpr(lambda rule, *rest: function(rule, turn, *rest))(*inputs).jaxpr
     needed = set(map(id, traced.outvars))
     for step in reversed(traced.eqns):
         if not needed.isdisjoint(map(id, step.outvars)):
             needed.update(map(id, step.invars))
-    _, used, uses_heard = jax.tree.structure(inputs).unflatten([id(one) in needed for one in traced.invars])
+    _, used, uses_heard = jax.tree.unflatten(jax.tree.structure(inputs), [id(one) in needed for one in traced.invars])
     shape = (length if any(jax.tree.leaves(axis)) else 1 for length, axis in zip(lengths, used, strict=True))
     return Cell._make(shape), uses_heard
 
@@ -141,7 +141,7 @@ def _reachable(rule: Rule, personas: int) -> States | None:
 
     def unpacked(states: list[bytes]) -> Tree:
         records = np.frombuffer(b"".join(states), record)
-        return structure.unflatten([records[name].copy() for name in record.names or ()])
+        return jax.tree.unflatten(structure, [records[name].copy() for name in record.names or ()])
 
     found = [table_shape(_next_state, rule, turn, stateless, personas) for turn in range(len(rule.movers))]
     moves = sum(math.prod(shape) for shape, _ in found)

@@ -69,7 +69,7 @@ def least_p_value(shares, expected):
 
 
 def test_the_table_has_every_memory_that_can_occur_and_no_other():
-    assert tables.layout(rule()).states.count == 1 + 4 + 4 * 4
+    assert tables.layout(rule()).states.total == 1 + 4 + 4 * 4
 
 
 @pytest.mark.parametrize("case", CASES)

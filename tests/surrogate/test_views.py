@@ -87,9 +87,9 @@ def test_a_cap_reads_neighbours_without_replacement():
     assert not run(textbook.rule(majority, VIEW, SCALE, DRAWS), scenario).opinions[:, 1].any()
 
 
-def rewiring(keeper, drop, replace=1.0, likeness=0.0, draws=20):
+def rewiring(keeper, drop, replaced=1.0, likeness=0.0, draws=20):
     table = np.broadcast_to(np.float32(drop) * (1 - np.eye(3, dtype=np.float32)), (draws, 4, 3, 3))
-    changes = Rewiring(table, np.full(draws, replace, np.float32), np.full(draws, likeness, np.float32), keeper)
+    changes = Rewiring(table, np.full(draws, replaced, np.float32), np.full(draws, likeness, np.float32), keeper)
     return replace(textbook.rule(voter, VIEW, SCALE, draws, rate=0), rewiring=changes)
 
 
@@ -108,7 +108,7 @@ def test_ties_across_opinions_decay_at_the_rate_that_theory_gives(keeper, uneven
 
 
 def test_ties_that_are_not_replaced_are_lost():
-    survey = Survey(*run(rewiring("either", 0.5, replace=0), ring(), 3).survey.mean(axis=0).T)
+    survey = Survey(*run(rewiring("either", 0.5, replaced=0), ring(), 3).survey.mean(axis=0).T)
     np.testing.assert_allclose(survey.mean_neighbours, 2 * 0.5 ** np.arange(4), atol=0.03)
 
 

@@ -64,9 +64,9 @@ def read(rule: Rule, states: States, table: ReadingTable, batch: Batch, sweeps: 
     places = np.arange(lanes, dtype=np.uint32)
     terms = readers.Terms(bool(rule.frozen), states.later, states.lookups[0], _sides(rule.grid), logarithms, places)
     most = readings.ANSWERS_AT_A_TIME // max(lanes, 4)
-    waiting = (np.empty(shape, np.uint32) for shape in (most, (most, size, lanes), (most, lanes)))
-    sums = (_aligned((rows, lanes), np.float32) for rows in (size * (size + 2), size))
-    room = readers.Room(*waiting, *sums, np.zeros((1, lanes), np.uint64))
+    waiting, heard, words = (np.empty(shape, np.uint32) for shape in (most, (most, size, lanes), (most, lanes)))
+    features, weights = (_aligned((rows, lanes), np.float32) for rows in (size * (size + 2), size))
+    room = readers.Room(waiting, heard, words, features, weights, np.zeros((1, lanes), np.uint64))
     before = _aligned(society.opinions.shape[1:], np.uint8)
     drawn: Iterator[NDArray] = repeat(np.empty((1, 0, 2), np.uint32))
     if batch.broadcast:

@@ -200,7 +200,7 @@ def add_at(_: Any, array: Any, row: Any, amount: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         amounts = _converted(context, builder, values[2], amount, Vector(array.dtype, row.width))
-        for lane, address in _lane_by_lane(context, builder, array, *values[:2], by_lane=True):
+        for lane, address in _lane_by_lane(context, builder, array, values[0], values[1], by_lane=True):
             builder.store(builder.add(builder.load(address), builder.extract_element(amounts, lane)), address)
 
     return types.void(array, row, amount), emit
