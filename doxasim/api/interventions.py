@@ -1,1 +1,0 @@
-from doxasim.api.forecasting import tipping as tipping
