@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 
 from doxasim import progress
 from doxasim.calibrate.fit import Fit
-from doxasim.calibrate.law import Draws, Law, Opening
+from doxasim.calibrate.law import Draws, Opening
 from doxasim.calibrate.personas import NOBODY, Cast, Vocabulary
 from doxasim.errors import require_memory
 from doxasim.laws import situations
 from doxasim.laws.discussions import starts
+from doxasim.laws.discussions.rounds import DiscussionLaw
 from doxasim.laws.discussions.starts import Subject
 from doxasim.records.experiments import Experiment
 from doxasim.society.traits import Traits
@@ -47,8 +48,8 @@ def from_data(fit: Fit, data: Experiment, rounds: int, draws: Draws) -> NDArray:
     if vocabulary := Vocabulary.of(fit.tree):
         traits = vocabulary.read(Traits.of(situations.agents_in(data.runs)))
         opening, cast = opening._replace(persona=traits.rows.reshape(-1, 2)), cast._replace(personas=traits.personas)
-    # A law with a discussion of its own reads each subject from the opening. Any other is cast for one at a time.
-    keys = [key for key in fit.law.modelled if key in stated and type(fit.law).discussion is Law.discussion]
+    # A `DiscussionLaw` reads each subject from the opening. Any other law runs one subject at a time.
+    keys = [key for key in fit.law.modelled if key in stated and not isinstance(fit.law, DiscussionLaw)]
     simulated = np.empty((draws.number, len(data), rounds + 1, 2), np.float32)
     for number, (_, alike) in enumerate(stated.groupby(keys or np.zeros(len(stated)))):
         own = cast._replace(topic=alike["topic"].iloc[0], conditions=alike.iloc[0].to_dict())
