@@ -56,8 +56,3 @@ def _explored(loss: Callable[[NDArray], tuple[float, NDArray]], points: NDArray)
         steps, state = update(np.array(gradients), state)
         points = points + np.asarray(steps)
     return points[np.argsort(losses)]
-
-
-class Climber:  # GOES
-    def __init__(self, log_density):  # GOES
-        self.climb = lambda start: highest(log_density, [start])  # GOES

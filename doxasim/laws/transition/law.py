@@ -5,24 +5,20 @@ that the rule cannot explain: it gives a chance to every opinion that an agent c
 """
 
 from collections.abc import Mapping
-from functools import partial
-from operator import itemgetter
 
-import jax
 import numpy as np
 import xarray as xr
 
 from doxasim.calibrate import whole_runs
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws, Law
-from doxasim.calibrate.personas import NOBODY, Cast, Vocabulary
+from doxasim.calibrate.personas import NOBODY, Cast
 from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import InputError
-from doxasim.laws import situations
-from doxasim.laws.transition import dynamics, fitting, jumps, own_rates, prior, run_tables, traits
+from doxasim.laws import situations, traits
+from doxasim.laws.transition import dynamics, fitting, jumps, own_rates, prior, run_tables
 from doxasim.protocols import Protocol
 from doxasim.records.experiments import Experiment
-from doxasim.society.traits import Traits
 from doxasim.surrogate.behaviour import Behaviour, Tree
 
 
@@ -43,26 +39,16 @@ class Transition(Law):
         if self.has_traits:
             traits.add_to(Fit(tree, self), data, recipe.seed)
         if recipe.pointwise:
-            self._add_pointwise(tree, situations.with_listed_movers(data)[0])
+            # Each debate is scored at the law's own rates, since the fit has integrated out how each run differs.
+            pooled = Fit(tree.copy(), self)
+            pooled.tree["posterior"] = pooled.posterior.drop_vars("spread", errors="ignore")
+            situations.score_meetings(pooled, situations.with_listed_movers(data)[0], tree)
         return tree
 
     def _fit_form(self, data: Experiment, recipe: Recipe) -> xr.DataTree:
         """Fit the jump form if the recipe or the data call for it, and otherwise the step form."""
         reason = "--variant jumps asks for it" if recipe.variant == "jumps" else jumps.reason(data)
         return jumps.fit(data, recipe, reason) if reason else fitting.fit(data, recipe)
-
-    def _add_pointwise(self, tree: xr.DataTree, data: Experiment) -> None:
-        """Score each debate at the law's own rates, since the fit has integrated out how each run differs."""
-        pooled = Fit(tree.copy(), self)
-        pooled.tree["posterior"] = pooled.posterior.drop_vars("spread", errors="ignore")
-        vocabulary, agents = Vocabulary.of(tree), Traits.of(situations.agents_in(data.runs))
-        agents = vocabulary.read(agents) if vocabulary else agents.relabelled(agents.personas[[]])
-        behaviour, params = self.behaviour(pooled, Draws(pooled.size, 0), NOBODY._replace(personas=agents.personas))
-        found = situations.from_runs(behaviour, data.runs, agents.rows)
-        distinct, row = found.distinct()
-        draws = (jax.tree.map(itemgetter(place), params) for place in np.argsort(pooled.order(0)))
-        log_chances = map(jax.jit(partial(distinct.log_chances, behaviour)), draws)
-        situations.add_pointwise(tree, data.runs, found, row, log_chances)
 
     def inferred(self, fit: Fit) -> list[str]:
         tallies, replayed = [run.tallies for run in fit.data.runs], fit.tree.attrs.get("inference") == whole_runs.METHOD
@@ -80,9 +66,7 @@ class Transition(Law):
         form = dynamics.Jumping if jumping else dynamics.Stepping
         plain = form(fit.scale, "neighbourhood" in fit.posterior.dims, fit.protocol.roles[0])
         params = jumps.landings(fit, draws) if jumping else run_tables.of_fit(fit, draws).astype(np.float32)
-        if "trait_shift" in fit.posterior:
-            return traits.ByTraits(plain), (params, traits.shifts(fit, draws, cast.personas))
-        return plain, params
+        return traits.shifted(plain, params, fit, draws, cast)
 
 
 class OwnRates(Transition):

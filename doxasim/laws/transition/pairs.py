@@ -42,7 +42,8 @@ class Pairs(NamedTuple):
 def on_scale(scale: Scale) -> Pairs:
     """List the pairs on a scale."""
     discussant, opponent = np.nonzero(~np.eye(scale.size, dtype=bool))
-    number = np.full((scale.size, scale.size), -1)
+    # JAX remembers how it converted an array, so one that serves in both precisions must be narrow already.
+    number = np.full((scale.size, scale.size), -1, np.int32)
     number[discussant, opponent] = np.arange(len(discussant))
     return Pairs(scale, discussant, opponent, number)
 
