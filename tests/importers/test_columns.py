@@ -29,8 +29,7 @@ def discussions():
 def imported(tmp_path):
     def read(table, **options):
         table.to_csv(tmp_path / "table.csv", index=False)
-        api.import_data(tmp_path / "table.csv", output=tmp_path / "data.nc", **options)
-        return api.load(tmp_path / "data.nc")
+        return api.import_data(tmp_path / "table.csv", **options)
 
     return read
 
@@ -110,19 +109,23 @@ def test_the_command_maps_and_ignores_columns(tmp_path, monkeypatch):
     assert api.load("d.nc").sizes["run"] == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("key", ["model", "statement", "prompt", "batch"])
 @pytest.mark.parametrize("names", [["3.1", "3.10", "3.2"], ["007", "7", "70"]])
 def test_names_stay_text(imported, tmp_path, key, names):
     table = debates().assign(**{key: np.repeat(names, 8)})
-    assert list(imported(table)[key].values) == names
-    stored = (tmp_path / "data.nc").rename(tmp_path / "all.nc")
+    imported(table, output=tmp_path / "data.nc")
+    stored = api.load(tmp_path / "data.nc")
+    assert list(stored[key].values) == names
     for run, name in enumerate(names):
         assert [run.name for run in Experiment.load(stored, {key: name}).runs] == [str(run)]
         assert list(imported(table, where={key: name})["run"]) == [str(run)]
 
 
-def test_stated_names_and_topics_stay_text(imported):
-    data = imported(discussions().drop(columns="topic"), topic="007", stated={"model": "3.10", "noise": "0.50"})
+def test_stated_names_and_topics_stay_text(imported, tmp_path):
+    stated = {"model": "3.10", "noise": "0.50"}
+    imported(discussions().drop(columns="topic"), topic="007", stated=stated, output=tmp_path / "data.nc")
+    data = api.load(tmp_path / "data.nc")
     assert set(data["topic"].values) == {"007"}
     assert set(data["model"].values) == {"3.10"}
     assert set(data["noise"].values) == {0.5}

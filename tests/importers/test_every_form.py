@@ -92,6 +92,7 @@ def test_a_society_has_its_traits_commitments_changing_ties_and_conditions(proto
         assert (one.answers.evidence == is_mover & (one.roster.name[one.answers.agent] != "f")).all()
 
 
+@pytest.mark.slow
 @each_protocol
 def test_a_stored_society_is_imported_again_whole(protocol, tmp_path):
     api.import_data(played(protocol)[0], scale="1..5", protocol=protocol, output=tmp_path / "data.nc")

@@ -87,11 +87,13 @@ def test_a_table_gives_what_its_clean_twin_gives(case, options, remedy, notice):
 
 
 class TestRowsWrittenTwice:
+    @pytest.mark.slow
     def test_short_sweeps_whose_rows_recur_by_luck_are_read_whole(self):
         society = Scenario(Mixed(40), scale=Scale(7), shares=(1,) * 7)
         table = synthetic.runs(synthetic.law(0.4, 0.2, reject=0), society, 20, range(10)).drop(columns="opponent_step")
         assert api.import_data(table).sizes["run"] == 10
 
+    @pytest.mark.slow
     @settings(max_examples=5)
     @given(st.integers(0, 99), st.integers(0, 30), st.integers(1, 29))
     def test_a_sweep_an_id_or_a_time_shows_the_copies(self, seed, checkpoint, length):
@@ -156,6 +158,7 @@ class TestRowsWrittenTwice:
         with pytest.raises(InputError, match="row 1: opinion is '-2', but an earlier row, 0, has '1'"):
             api.import_data(pd.concat([table[:1].assign(opinion=1), table]))
 
+    @pytest.mark.slow
     @settings(max_examples=5)
     @given(st.integers(0, 999))
     def test_rows_that_are_alike_by_right_all_stay(self, seed):

@@ -48,6 +48,7 @@ def test_one_file_is_enough_and_keeps_who_met_whom(tmp_path):
     np.testing.assert_allclose(run.tallies.shares[1:, 0], (said == "a").mean(axis=1))
 
 
+@pytest.mark.slow
 @settings(max_examples=8)
 @given(st.integers(0, 99))
 def test_the_order_of_rows_makes_no_difference(seed):
@@ -58,6 +59,7 @@ def test_the_order_of_rows_makes_no_difference(seed):
         }
 
 
+@pytest.mark.slow
 @settings(max_examples=8)
 @given(st.lists(st.integers(0, 2), min_size=1, unique=True))
 def test_chosen_runs_keep_their_own_agents_and_meetings(chosen):
