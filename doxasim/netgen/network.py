@@ -82,7 +82,7 @@ class Network:
             "agents": self.agents,
             "edges": ends // 2,
             "minority_degree_share": at_minority / max(ends, 1),
-            "cross_edges": np.count_nonzero(own_group != self.group[self.neighbours]) // 2,
+            "cross_edges": int(np.count_nonzero(own_group != self.group[self.neighbours])) // 2,
         }
 
     def to_dataset(self) -> xr.Dataset:
