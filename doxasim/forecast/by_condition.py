@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from doxasim.forecast import cases, outcomes
+from doxasim.forecast import outcomes
 from doxasim.forecast.bands import Band
 from doxasim.records import files
 
@@ -39,7 +39,8 @@ class Finding(NamedTuple):
 
 def findings(result: xr.Dataset) -> list[Finding]:
     """Return a finding for each condition that differs between the draws of a forecast or a tipping point."""
-    return [_finding(result, key, of_draws) for key, of_draws in cases.along_draws(result).items()]
+    labels = {str(key): one.values for key, one in result.coords.items() if one.dims == ("draw",)}
+    return [_finding(result, key, own) for key, own in labels.items() if own.dtype.kind in "OUT" and len(set(own)) > 1]
 
 
 def _finding(result: xr.Dataset, key: str, of_draws: np.ndarray) -> Finding:

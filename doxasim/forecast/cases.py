@@ -148,9 +148,3 @@ def _coordinate(key: str) -> str:
     """Name a condition's coordinate. A user's condition may be called as a part of a forecast is."""
     taken = key in ("draw", "agent", "group", "outcome", "share", "threshold", "difference", "tally", "opinions")
     return f"condition_{key}" if taken else key
-
-
-def along_draws(result: xr.Dataset) -> dict[str, np.ndarray]:
-    """Return each draw's value of the conditions that differ between the draws of a forecast or a tipping point."""
-    coords = {str(name): coord.values for name, coord in result.coords.items() if coord.dims == ("draw",)}
-    return {name: values for name, values in coords.items() if values.dtype.kind in "OUT" and len(set(values)) > 1}

@@ -143,12 +143,12 @@ def test_the_response_law_agrees_with_the_general_path(graph, more):
 
 
 @pytest.mark.parametrize(("fit", "options"), [("llama3.1", {"protocol": "stubborn"}), ("mixtral-8x7b", {})])
-def test_the_synchronous_order_agrees_with_jax(graph, fit, options):
-    shared, apart = on_both_paths(
-        fit, network=graph, sweeps=3, draws=64, committed=0.05, committed_opinion=1, **options
-    )
-    difference = shared["free_shares"] - apart["free_shares"]
-    assert abs(difference.mean("draw")).max() < 0.015
+def test_the_synchronous_order_gives_the_numbers_of_jax(graph, fit, options):
+    """Both paths have the same luck, so an answer differs only where the rounding of its threshold does."""
+    options = options | {"network": graph, "sweeps": 3, "draws": 9, "committed": 0.05, "committed_opinion": 1}
+    in_lanes = api.simulate(fit, **options)
+    with on_general_path():
+        np.testing.assert_allclose(api.simulate(fit, **options)["free_shares"], in_lanes["free_shares"], atol=0.002)
 
 
 def test_a_killed_run_in_lanes_resumes_to_the_same_result(tmp_path, monkeypatch):
