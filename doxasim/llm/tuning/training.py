@@ -117,7 +117,7 @@ def _precision(settings: Training) -> str:
 def _base(llm: LLM, settings: Training) -> Any:
     """Load the base model in the precision of the training."""
     dtype = getattr(torch, _precision(settings))
-    options = {"device_map": "auto"} if torch.cuda.is_available() else {}
+    options: dict[str, Any] = {"device_map": "auto"} if torch.cuda.is_available() else {}
     if settings.four_bit:
         options["quantization_config"] = transformers.BitsAndBytesConfig(
             load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype
