@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from llm.faulty_server import completion, question
 
 from doxasim import api, protocols
-from doxasim.cli import collect
+from doxasim.cli.collecting import collect
 from doxasim.protocols.exposures import Partners
 from doxasim.records.answers import UNKNOWN
 from doxasim.records.experiments import Experiment
@@ -126,7 +126,7 @@ def test_a_mover_is_shown_as_many_of_its_own_answers_as_its_memory_holds(server,
 
 def test_a_protocol_gets_its_command_by_being_built_in(server, tmp_path, monkeypatch):
     monkeypatch.setitem(protocols.BUILT_IN, "trio", trio("earlier"))
-    server.respond, group = one_above, type(collect.command)("collect")
+    server.respond, group = one_above, type(collect)("collect")
     del group.commands
     line = f"trio --model m --backend openai --base-url {server.url} --agents 6 --scale 1..7 --sweeps 2 --json"
     answer = CliRunner().invoke(group, [*line.split(), "-o", str(tmp_path)], catch_exceptions=False)
