@@ -94,8 +94,6 @@ def import_data(
         raise InputError(f"The column {twice[0]} is given two uses. Map it to one name, or ignore it.")
     chosen = None if protocol is None else protocols.named(protocol)
     parsed = {key: conditions.stated(value, key) for key, value in (stated or {}).items()}
-    if chosen is not None and chosen.name in protocols.DEBATES:
-        parsed["protocol"] = chosen.name
     on = Scale.of_choices(choices) if choices else Scale.parse(scale) if scale else None
     graph, notices = None, list[Notice]()
     if network is not None:

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 import xarray as xr
 
+from doxasim import protocols
 from doxasim.errors import InputError, require_choice
 from doxasim.importers import assembly, brockers, cells, columns, companions, tables, tidy_tables, unpacking
 from doxasim.importers.options import Found, Options
@@ -23,6 +24,9 @@ Source: TypeAlias = Path | pd.DataFrame | Mapping[str, Path | pd.DataFrame]
 
 def read(sources: Sequence[Source], options: Options) -> xr.Dataset:
     """Read all sources into one stored experiment, which records its options, inputs and notices."""
+    if options.protocol and options.protocol.name in protocols.DEBATES:
+        # Whether opponents may move is a condition of each run of debates.
+        options.stated["protocol"] = options.protocol.name
     parts = _parts(sources, options)
     found = [_read(part, options) for part in parts]
     if not any(source.runs for source in found):
