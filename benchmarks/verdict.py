@@ -77,7 +77,7 @@ def sluggish(law):
 
 def all_covering(law, rng):
     """The true law, with a drift so unsure that any end of the scale may win."""
-    drift = rng.normal(0, 3, (DRAWS, 1)) * pairs.of(DEBATE_SCALE).upward
+    drift = rng.normal(0, 3, (DRAWS, 1)) * pairs.on_scale(DEBATE_SCALE).upward
     accept = special.expit(special.logit(law["accept"]) + drift)
     repeated = {name: np.repeat(rates, DRAWS, axis=0) for name, rates in law.items()}
     return repeated | {"accept": accept, "reject": law["reject"] / (1 - law["accept"]) * (1 - accept)}

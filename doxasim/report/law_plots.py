@@ -111,7 +111,7 @@ def _plot_attractors(scale: Scale, fits: Fits) -> Plot:
         for subject, prior in fit.data.topic_priors.items():
             if (row := ",".join(subject)) in rows:
                 height = rows.index(row) + marks.offset(index, len(fits))
-                figure.axes[0].plot(prior, height, **marks.dot(index) | {"marker": "x", "markersize": 6}, clip_on=False)
+                figure.axes[0].plot(prior, height, "x", color=marks.dot(index)["color"], markersize=6, clip_on=False)
     caption = f"Where the two biases together pull an agent. {_HDI} Crosses are topic priors, where imported."
     return Plot("Attractors by topic and framing", caption, figure)
 
