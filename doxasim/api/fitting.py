@@ -1,6 +1,7 @@
 """`calibrate` and `compare`, which `doxasim.api` exports."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import xarray as xr
@@ -131,7 +132,7 @@ def compare(
     require_figure(figure, output, data)
     if variants if laws else split.holds_out or sweeps or figure:
         raise InputError("--variant cannot go with --laws, and a hold-out, --sweeps and --figure need --laws.")
-    loaded, options = Experiment.load(data, split.where), vars(sampling) | {"draws": draws}
+    loaded, options = Experiment.load(data, split.where), vars(replace(sampling, draws=draws))
     if not laws:
         if (influence := table.named("influence")).unmet_need(loaded.protocol):
             raise InputError("The influence law's variants are for dyads. For other data, give --laws A,B.")

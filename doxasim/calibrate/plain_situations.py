@@ -50,7 +50,9 @@ def from_experiment(data: Experiment) -> PlainSituations:
         thirds = np.rint(3 * counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-9))
         heard = [np.where(counts.any(axis=1), counts.argmax(axis=1), UNKNOWN), *thirds.T]
 
-    by_agent = pd.DataFrame(np.column_stack([said, answered[:, :1], own])).groupby(pd.Series(agent).mask(agent < 0))
+    # An agent without a name is taken to be new at each of its answers.
+    named = np.where(agent == UNKNOWN, -1 - np.arange(len(agent)), agent)
+    by_agent = pd.DataFrame(np.column_stack([said, answered[:, :1], own])).groupby(named)
     if not protocol.memory.holds_opinion:
         length = np.clip(max(int(run.conditions.get("memory", 1)) for run in runs), 1, _LONGEST_MEMORY)
         past = np.hstack([by_agent.shift(lag + 1).to_numpy()[:, :2] for lag in range(length)])

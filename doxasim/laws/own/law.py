@@ -84,7 +84,7 @@ class Own(Parametric):
         uncut: dict[str, list[float]] = {name: [] for name in traits if not isinstance(usual[name], str)}
         Vocabulary(Traits.of(agents[traits]), uncut).store(tree)
         some = cast.personas.sample(_SIGNED_GROUPS * data.protocol.seats, replace=True, random_state=0)
-        params = {name: float(tree["posterior"][name].values[0, 0]) for name in self.default_priors}
+        params = {name: float(Fit(tree, self).posterior[name][0, 0]) for name in self.default_priors}
         signature = {"params": params, "columns": _columns(some, usual)}
         files.put(tree, "signature", signature | {"chances": self._signed(Fit(tree, self), signature)})
         files.put(tree, "usual_values", usual)
