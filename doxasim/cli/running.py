@@ -83,12 +83,13 @@ def set_up_jax() -> None:
     """Have JAX share a GPU, and keep its compiled code on disk so that the next command starts sooner.
 
     JAX reads these variables when it is imported. Only commands set them, since the library does not own its process.
+    A cache that the user has set up is left alone.
     """
     import platformdirs
 
     # JAX would take three quarters of a GPU at once, and leave a local model too little.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    if "jax" in sys.modules:
+    if "jax" in sys.modules or "JAX_COMPILATION_CACHE_DIR" in os.environ:
         return
     try:
         folder = platformdirs.user_cache_path("doxasim", appauthor=False, ensure_exists=True)
@@ -97,8 +98,8 @@ def set_up_jax() -> None:
     if os.access(folder, os.W_OK):
         os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2 * 10**8))
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
-        if os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder)) == str(folder):
-            _empty_when_damaged(folder)
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
+        _empty_when_damaged(folder)
 
 
 def _empty_when_damaged(folder: Path) -> None:
