@@ -109,7 +109,6 @@ def count_verdicts(scored_worlds, rng):
     counts = {}
     for world in scored_worlds:
         for (name, scores), size in product(world.items(), SIZES):
-            scores = scores.drop_dims(["sweep", "opinion", "bound"])
             for _ in range(SETS):
                 chosen = scores.isel(run=rng.choice(HELD_OUT, size, replace=False))
                 concluded = verdict.conclude(checks.pooled(chosen, "run", DEBATE_SCALE), "run")
