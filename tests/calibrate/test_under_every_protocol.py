@@ -142,7 +142,16 @@ def test_a_law_is_inferred_from_shares_alone(protocol, monkeypatch):
 @pytest.mark.slow
 def test_the_transition_law_is_inferred_from_shares_alone(monkeypatch):
     monkeypatch.setattr(whole_runs, "MEMBERS", 200)
+    rng, ones, up, down = np.random.default_rng(0), [np.full(6, 150)], 0.2, 0.6
+    for _ in range(SWEEPS):
+        now = ones[-1]
+        ones.append(now + rng.binomial(200 - now, up * now / 199) - rng.binomial(now, down * (200 - now) / 199))
+    stated = {"agents": 200, "protocol": "stubborn"}
+    tallies = (Tallies(np.column_stack([1 - share, share]), "exact") for share in np.transpose(ones) / 200)
+    runs = [Run(f"run{n}", protocols.STUBBORN, SCALE, stated | {"repeat": n}, one) for n, one in enumerate(tallies)]
     recipe = Recipe(table.named("transition"), chains=2, warmup=100, draws=100)
-    accept = workflow.calibrate(shares_alone(protocols.STUBBORN), recipe).posterior["accept"].mean(("chain", "draw"))
-    # Agents drift toward 0, which only a greater readiness to accept a 0 can explain.
-    assert accept.sel(pair="1,0") > accept.sel(pair="0,1") + 0.1
+    accept = workflow.calibrate(Experiment.from_runs(runs), recipe).posterior["accept"]
+    # Shares show only how much more readily agents step down than up.
+    drift = accept.sel(pair="1,0", drop=True) - accept.sel(pair="0,1", drop=True)
+    assert float(drift.mean()) == pytest.approx(down - up, abs=0.1)
+    assert drift.quantile(0.025) < down - up < drift.quantile(0.975)
