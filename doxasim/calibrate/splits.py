@@ -51,7 +51,7 @@ class Split:
     @classmethod
     def within_runs_of(cls, fit: Fit) -> Self:
         """Return the hold-out of later sweeps or of agents that a fit was made with."""
-        return cls(**{key: fit.settings.get(key) for key in ("holdout_after", "holdout_agents")})
+        return cls(holdout_after=fit.settings.get("holdout_after"), holdout_agents=fit.settings.get("holdout_agents"))
 
     @property
     def holds_out(self) -> bool:

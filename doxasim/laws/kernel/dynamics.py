@@ -74,7 +74,7 @@ def logits(params: Params, turns: Turns, grid: Grid) -> Array:
     context = params.context[subject] + params.by_stance[*subject, turns.stance(turns.role)]
     units = jax.nn.gelu(features @ params.hidden + context)
     target, weight = jnp.split(units @ params.output + params.offset, [grid.size], axis=1)
-    points = grid.axis.astype(np.float32)
+    points = jnp.asarray(grid.axis, jnp.float32)
     step, start, previous, mean, other = (points - references[:, k, None] for k in range(5))
     shapes = [
         jnp.abs(step) < grid.spacing / 2,

@@ -80,7 +80,7 @@ class Prior:
         The rates that no run lists share one scale, since whole runs say little of each. The features are each move's
         chance by pair, over the classes, and how far each class differs from that by direction.
         """
-        scale = None if self.own else self.sample("unlisted_scale")
+        scale = 0 if self.own else self.sample("unlisted_scale")
 
         def logits(rate: str) -> Array:
             if rate == "accept":
