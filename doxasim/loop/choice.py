@@ -27,12 +27,13 @@ def by_regression(features: NDArray, outcome: NDArray, visits: NDArray) -> NDArr
     The outcome is regressed on each cell by itself. What a regression finds by chance is taken off, and
     dealt out again by how unsure and how visited each cell is, which decides wherever the regression cannot.
     """
-    draws, centred = len(outcome), (features - features.mean(axis=0)).swapaxes(0, 1)
-    axes, sizes, _ = np.linalg.svd(centred, full_matrices=False)
-    real = sizes > 1e-4 * sizes[:, :1] + 1e-5
-    explained = (((outcome - outcome.mean()) @ axes) ** 2 * real).sum(axis=1) / draws
+    draws, centred = len(outcome), (features - features.mean(axis=0, dtype=float)).swapaxes(0, 1)
+    squares, axes = np.linalg.eigh(centred.swapaxes(1, 2) @ centred)
+    real = squares > 1e-8 * squares[:, -1:] + 1e-10
+    along = np.einsum("cf,cfa->ca", (outcome - outcome.mean()) @ centred, axes)
+    explained = (along**2 / np.where(real, squares, np.inf)).sum(axis=1) / draws
     by_chance = real.sum(axis=1) * outcome.var() / draws
-    expected = (visits + 1e-4 * visits.max() + 1e-12) * (sizes**2).sum(axis=1)
+    expected = (visits + 1e-4 * visits.max() + 1e-12) * squares.clip(0).sum(axis=1)
     return np.maximum(explained - by_chance, 0) + (by_chance.sum() + 1e-12) * expected / expected.sum()
 
 

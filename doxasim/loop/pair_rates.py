@@ -10,8 +10,9 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from doxasim.calibrate import fit_files
+from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.recipe import Recipe
-from doxasim.laws.transition import fitting, pairs
+from doxasim.laws.transition import fitting, pairs, traits
 from doxasim.laws.transition.law import Transition
 from doxasim.protocols import steps
 from doxasim.protocols.steps import NEIGHBOURHOODS, Outcome
@@ -32,7 +33,7 @@ class PairRates(Transition):
 
     def fit(self, data: Experiment, recipe: Recipe) -> xr.DataTree:
         """Fit the rates of listed debates. Jumps are left to the law's sampler."""
-        answers, scale, unequal = joined_answers(data.runs)[0], data.scale, pairs.of(data.scale)
+        answers, scale, unequal = joined_answers(data.runs)[0], data.scale, pairs.on_scale(data.scale)
         answers = answers.take(answers.evidence[:, 0] & (answers.before[:, 0] != answers.before[:, 1]))
         settled, after = np.stack(steps.settled(scale), axis=-1)[*answers.before.T], answers.after[:, None]
         possible = ((settled == after) | (after == UNKNOWN)).all(axis=-1)
@@ -64,6 +65,7 @@ class PairRates(Transition):
         tree = fit_files.from_draws(posterior, list(rates), "a Dirichlet process for each cell")
         tree = fit_files.finish(tree, recipe, data, {}, [])
         fitting.add_pair_debates(tree, data)
+        traits.add_to(Fit(tree, self), data, recipe.seed)
         return tree
 
 

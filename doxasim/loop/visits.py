@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 from jax import Array
 from numpy.typing import NDArray
 
@@ -50,7 +50,7 @@ def weights(
     script: Script, law: Responder, scenarios: Sequence[Scenario], sweeps: int, rng: np.random.Generator
 ) -> dict[Situation, float]:
     """Run one draw of each scenario, and weigh the cells of its meetings by their visits."""
-    rule, protocol, visited = law.first(len(scenarios)).rule, script.protocol, Counter[Situation | None]()
+    rule, protocol, rows, found = law.first(len(scenarios)).rule, script.protocol, [], []
     is_alone = cells.parties(protocol) == 1
     if is_alone:
         rule = replace(rule, behaviours=(_Recording(rule.behaviours[0], protocol, max(script.memory, 1)),))
@@ -63,13 +63,16 @@ def weights(
             if is_alone:
                 pasts, personas = np.asarray(seen.state[1][draw])[agents], law.told(seen.persona[draw, agents], rng)
                 heard = counts_heard(ties, held, script.scale.size, law.scenario.reads, rng)[agents]
-                found = map(partial(_lone_cell, script), pasts.tolist(), personas.tolist(), heard.tolist())
+                rows.append(np.column_stack([personas, heard, *pasts.swapaxes(0, 1)]))
             else:
                 # Partners and neighbourhoods are drawn from all agents, which is near enough to guide a choice.
-                seated = np.column_stack([held[agents], rng.choice(held, (len(agents), protocol.seats - 1))])
-                found = map(partial(cells.from_opinions, script), seated.tolist(), rng.integers(3, size=len(agents)))
-            for cell, each in zip(found, weight.tolist(), strict=True):
-                visited[cell] += each
+                partners = rng.choice(held, (len(agents), protocol.seats - 1))
+                rows.append(np.column_stack([rng.integers(3, size=len(agents)), held[agents], partners]))
+            found.append(weight)
+    summed = pd.Series(np.concatenate(found)).groupby(list(np.vstack(rows).astype(int).T), sort=False).sum()
+    visited = Counter[Situation | None]()
+    for (first, *rest), each in zip(summed.index.tolist(), summed, strict=True):
+        visited[_lone_cell(script, first, rest) if is_alone else cells.from_opinions(script, rest, first)] += each
     listed = [cell for cell in visited if cell is not None]
     kept, weight = sample(np.array([visited[cell] for cell in listed]), _MOST_CELLS, rng)
     return {listed[index]: each for index, each in zip(kept, weight.tolist(), strict=True)}
@@ -85,9 +88,10 @@ def sample(weight: NDArray, most: int, rng: np.random.Generator) -> tuple[NDArra
     return order[:most], weight[order[:most]].clip(min=priority[order[most]] if len(order) > most else 0)
 
 
-def _lone_cell(script: Script, past: list[list[int]], persona: int, heard: list[int]) -> Situation | None:
-    """Make the cell of an agent that is asked alone, from its recorded past and the neighbours that it reads."""
-    met = tuple(tuple(said) for said in past if said[0] != UNKNOWN)
+def _lone_cell(script: Script, persona: int, shown: list[int]) -> Situation:
+    """Make the cell of an agent that is asked alone. `shown` counts its neighbours by opinion, then lists its past."""
+    heard, past = shown[: script.scale.size], np.reshape(shown[script.scale.size :], (-1, script.protocol.seats))
+    met = tuple(tuple(said) for said in past.tolist() if said[0] != UNKNOWN)
     if script.protocol.seats > 1:
         return Situation((Party(past=met),))
     return Situation((Party(met[-1][0], met, persona),), tuple(heard))
