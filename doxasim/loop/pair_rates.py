@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from doxasim.calibrate import fit_files
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.recipe import Recipe
-from doxasim.laws.transition import fitting, pairs, traits
+from doxasim.laws import traits
+from doxasim.laws.transition import fitting, pairs
 from doxasim.laws.transition.law import Transition
 from doxasim.protocols import steps
 from doxasim.protocols.steps import NEIGHBOURHOODS, Outcome
