@@ -20,7 +20,7 @@ def test_the_notebook_runs_and_draws_its_plot(tmp_path):
 
 def test_a_users_own_law_is_calibrated_validated_and_simulated(monkeypatch):
     monkeypatch.setattr(sys, "argv", ["own_law.py"])
-    made = runpy.run_path(str(EXAMPLES / "own_law.py"))
+    made = runpy.run_path(str(EXAMPLES / "own_law.py"), run_name="__main__")
     accept = made["fit"]["posterior"]["accept"].mean(["chain", "draw"])
     assert accept.sel(pair="0,1") == accept.sel(pair="4,3") > accept.sel(pair="0,6")
     assert made["validation"].attrs["units"] == 3
@@ -30,7 +30,7 @@ def test_a_users_own_law_is_calibrated_validated_and_simulated(monkeypatch):
 @pytest.mark.parametrize("name", ["first_opinion", "three_agents"])
 def test_a_users_law_with_a_state_or_a_protocol_recovers_its_parameters_and_is_reported(name, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", [name, str(tmp_path)])
-    made = runpy.run_path(str(EXAMPLES / f"{name}.py"))
+    made = runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
     for parameter, truth in made["TRUTH"].items():
         draws = made["fit"]["posterior"][parameter]
         assert float(draws.mean()) == pytest.approx(truth, abs=3 * float(draws.std()))
