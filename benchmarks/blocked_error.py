@@ -9,7 +9,7 @@ from doxasim.calibrate.law import Draws
 from doxasim.laws.table import open_fit
 from doxasim.laws.transition import run_tables
 from doxasim.laws.transition.dynamics import Stepping
-from doxasim.netgen import Homophily
+from doxasim.netgen import RandomNetwork
 from doxasim.protocols import MUTUAL
 from doxasim.scales.grid import Grid
 from doxasim.scales.scale import DEBATE_SCALE
@@ -26,11 +26,11 @@ def shares(rules, scenario, seed, *schedule):
 
 
 if __name__ == "__main__":
-    table = run_tables.of_fit(open_fit("llama3.1"), Draws(400, seed=0)).mean(axis=0)
+    table = run_tables.from_fit(open_fit("llama3.1"), Draws(400, seed=0)).mean(axis=0)
     rules = from_behaviour(Stepping(DEBATE_SCALE), np.stack([table] * DRAWS), MUTUAL, Grid(DEBATE_SCALE))
     print(f"| minority, homophily | {' | '.join(f'{b} blocks' for b in BLOCKS)} | sequential again | one draw |")
     for minority, homophily in (0.1, 0.0), (0.3, 0.0), (0.1, 0.25), (0.3, 0.75):
-        network = Homophily(AGENTS, 3, minority, homophily).generate(np.random.default_rng(0))
+        network = RandomNetwork(AGENTS, 3, minority, homophily).generate(np.random.default_rng(0))
         scenario = Scenario(network, reverse=True)
         exact = shares(rules, scenario, 0, "sequential")
         others = [shares(rules, scenario, 1, "blocked", blocks) for blocks in BLOCKS]

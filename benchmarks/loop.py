@@ -24,7 +24,7 @@ from doxasim.loop import cells
 from doxasim.loop.question import Question, Responder
 from doxasim.loop.rounds import Loop
 from doxasim.loop.source import Bought, Spending
-from doxasim.netgen import Homophily
+from doxasim.netgen import RandomNetwork
 from doxasim.protocols import MUTUAL, steps
 from doxasim.scales.scale import DEBATE_SCALE
 from doxasim.society.scenario import Scenario
@@ -34,9 +34,9 @@ from doxasim.surrogate.rules import from_behaviour
 BUDGET, NETWORK_SWEEPS, SWEEPS = 3000, 100, 20
 TRUTHS = ("llama3.1", "llama3.1-aware", "gemma3-aware")
 QUESTIONS = [
-    (Scenario(Homophily(100, 3, 0.5, 0.5)), "average_mean"),
-    (Scenario(Homophily(100, 3, 0.3, 0.75), reverse=True), "final_mean"),
-    (Scenario(Homophily(100, 3, 0.1, 0.25), reverse=True), "final_mean"),
+    (Scenario(RandomNetwork(100, 3, 0.5, 0.5)), "average_mean"),
+    (Scenario(RandomNetwork(100, 3, 0.3, 0.75), reverse=True), "final_mean"),
+    (Scenario(RandomNetwork(100, 3, 0.1, 0.25), reverse=True), "final_mean"),
 ]
 SCRIPT = preparing.script_for(Design())
 FIRST = cells.first_round(SCRIPT, 2, 0)

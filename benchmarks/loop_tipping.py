@@ -31,7 +31,7 @@ from doxasim.society.scenario import Committed, Mixed, Scenario
 from doxasim.surrogate import engine
 
 BUDGET, AGENTS, SWEEPS, MEMORY = 1500, 24, 20, 5
-SCALE = Scale.of_choices("M,Q")
+SCALE = Scale.from_choices("M,Q")
 # Each ready fit, with the index of the challenger.
 TRUTHS = {"llama3.1-70b": 1, "llama3-70b": 1, "llama2-70b": 0}
 SCRIPT = preparing.script_for(Design(protocol="game", choices="M,Q", memory=MEMORY))

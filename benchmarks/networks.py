@@ -56,7 +56,7 @@ def ablation(published):
     def stating(data, **conditions):
         return data.assign_coords({key: ("run", [value] * data.sizes["run"]) for key, value in conditions.items()})
 
-    fewer_summaries = mock.patch.object(run_summaries, "of_debates", pooled_rates_alone)
+    fewer_summaries = mock.patch.object(run_summaries, "summarise_debates", pooled_rates_alone)
     variants = {
         "fresh chance": ({"chance": "fresh"}, nullcontext()),
         "no neighbourhoods": ({"aware": False}, nullcontext()),
@@ -75,7 +75,7 @@ def variance(published):
     for name, data in each_setting(published).items():
         fit, real, rng = open_fit(name), Experiment.load(data).runs, np.random.default_rng(0)
         averages, steps = zip(*((run.tallies.average, run_summaries.steps_by_pair(run)) for run in real), strict=True)
-        observed = Counts.of_tallies(np.array(averages), np.array(steps))
+        observed = Counts.from_tallies(np.array(averages), np.array(steps))
         cells = [f"{run_summaries.excess_variance(observed).mean():.1f}"]
         for chance in "fresh", "frozen":
             by_run = []
@@ -83,7 +83,7 @@ def variance(published):
                 behaviour, params = fit.law.behaviour(fit, Draws(200, 0, number))
                 rule = from_behaviour(behaviour, params, fit.protocol, run.grid, frozen=chance == "frozen")
                 by_run.append(Replays(real_runs.scenario(run), run.sweeps, number).averaged(rule, rng))
-            counts = Counts.of_tallies(*(np.stack(parts, axis=1) for parts in zip(*by_run, strict=True)))
+            counts = Counts.from_tallies(*(np.stack(parts, axis=1) for parts in zip(*by_run, strict=True)))
             excess = run_summaries.excess_variance(counts).mean(axis=-1)
             cells.append("{:.1f} ({:.1f} to {:.1f})".format(*np.quantile(excess, [0.5, 0.05, 0.95])))
         print(f"| {name} | {' | '.join(cells)} |", flush=True)

@@ -40,7 +40,7 @@ def ranked(name, data, law, **split):
 
     rivals = {one: api.validate(api.calibrate(data, one, **QUICK, **split), data, draws=100) for one in CLASSICAL}
     best = min(rivals, key=lambda one: rivals[one].attrs["crps"])
-    gap = Estimate.of(rivals[best]["crps"] - ours["crps"])
+    gap = Estimate.from_units(rivals[best]["crps"] - ours["crps"])
     error = f" ± {gap.error:.3f}" if ours.attrs["units"] > 1 else ""
     print(f"{best}, {rivals[best].attrs['crps']:.3f} | {gap.mean:.3f}{error} |")
     scores = {one: round(validation.attrs["crps"], 3) for one, validation in rivals.items()}

@@ -20,7 +20,7 @@ from doxasim.laws.transition.dynamics import Stepping
 from doxasim.protocols import MUTUAL
 from doxasim.records import debates
 from doxasim.records.answers import UNKNOWN, Tallies
-from doxasim.records.debates import Seen
+from doxasim.records.debates import ListedStep
 from doxasim.records.experiments import Experiment, Run
 from doxasim.scales.scale import DEBATE_SCALE
 
@@ -33,7 +33,9 @@ def planned(minority, homophily, reverse):
     unequal = pairs.on_scale(DEBATE_SCALE)
     rows = pd.DataFrame({"discussant": [*unequal.discussant, 0], "opponent": [*unequal.opponent, 0], "count": 20})
     rows.loc[unequal.size, "count"] = AGENTS * SWEEPS - 20 * unequal.size
-    tally = debates.count(rows.assign(sweep=UNKNOWN, discussant_step=Seen.NOT_TOWARD, opponent_step=Seen.UNLISTED))
+    tally = debates.count(
+        rows.assign(sweep=UNKNOWN, discussant_step=ListedStep.NOT_TOWARD, opponent_step=ListedStep.UNLISTED)
+    )
     stated = network_conditions(minority, homophily, reverse) | {"agents": AGENTS, "chance": "frozen"}
     tallies = Tallies(camp_shares(AGENTS, minority, reverse)[None], "average", moves=tally)
     return Run("synthetic", MUTUAL, DEBATE_SCALE, stated, tallies)
@@ -71,7 +73,7 @@ if __name__ == "__main__":
     law = partial(rates.for_whole_runs, np.bincount(listings.pair, listings.debates))
     inference, trials = whole_runs.Inference(law, Stepping(DEBATE_SCALE, aware=True), runs, seed=0), []
     for seed in range(int(sys.argv[1]) if sys.argv[1:] else 100):
-        trials.append(ranks(inference, run_summaries.of_real_runs(runs)[1], seed))
+        trials.append(ranks(inference, run_summaries.summarise_real(runs)[1], seed))
         if len(trials) % 25 == 0:
             show(pd.DataFrame(trials))
             sys.stdout.flush()

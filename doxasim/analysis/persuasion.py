@@ -14,7 +14,7 @@ from doxasim.libraries import stats
 from doxasim.notices import Notice
 from doxasim.protocols.steps import NEIGHBOURHOODS, STEPS
 from doxasim.records import conditions, files
-from doxasim.records.debates import Seen
+from doxasim.records.debates import ListedStep
 from doxasim.records.experiments import Experiment
 from doxasim.scales.scale import Scale
 
@@ -22,8 +22,8 @@ ALL = "all"
 _USUAL = ("model", "aware", "homophily")
 # NumPy's hypergeometric generator takes no more.
 _MOST_DEBATES = 10**9 - 1
-_MOVED = {Seen.TOWARD: 0, Seen.LABEL_ACCEPT: 0, Seen.AWAY: 1, Seen.LABEL_REJECT: 1}
-_STEP = np.array([_MOVED.get(seen, 2) for seen in Seen])
+_MOVED = {ListedStep.TOWARD: 0, ListedStep.LABEL_ACCEPT: 0, ListedStep.AWAY: 1, ListedStep.LABEL_REJECT: 1}
+_STEP = np.array([_MOVED.get(seen, 2) for seen in ListedStep])
 
 
 class Counts(NamedTuple):

@@ -282,7 +282,7 @@ def _repeated(situations: Sequence[Situation], repeats: int) -> list[tuple[int, 
 def _protect_inputs(llm: LLM, folder: PathLike, design: Design) -> None:
     """Refuse a folder in which the collection would write over a file that it reads."""
     has_tables = preparing.script_class(protocols.named(design.protocol)).writes_tables
-    read = [*inputs.of_llm(llm), design.personas, *inputs.of_society(design.society)]
+    read = [*inputs.llm_files(llm), design.personas, *inputs.society_files(design.society)]
     files.require_apart([Path(folder) / name for name in journal.FILES + journal.TABLES * has_tables], read)
 
 

@@ -84,7 +84,7 @@ def import_data(
     given = list(
         map(_source, [sources] if isinstance(sources, str | os.PathLike | pd.DataFrame | Mapping) else sources)
     )
-    require_output(output, network, *inputs.of_sources(path for one in given for path in dispatch.files_of(one)))
+    require_output(output, network, *inputs.source_files(path for one in given for path in dispatch.files_of(one)))
     if scale and choices:
         raise InputError("Give --scale for ordered opinions or --choices for unordered ones, but not both.")
     mapped = {column_name(ours): column_name(theirs) for ours, theirs in (columns or {}).items()}
@@ -94,7 +94,7 @@ def import_data(
         raise InputError(f"The column {twice[0]} is given two uses. Map it to one name, or ignore it.")
     chosen = None if protocol is None else protocols.named(protocol)
     parsed = {key: conditions.stated(value, key) for key, value in (stated or {}).items()}
-    on = Scale.of_choices(choices) if choices else Scale.parse(scale) if scale else None
+    on = Scale.from_choices(choices) if choices else Scale.parse(scale) if scale else None
     graph, notices = None, list[Notice]()
     if network is not None:
         loaded, notices = network_files.load(network, directed=None, weighted=True)

@@ -71,7 +71,7 @@ def finetune(
     folder, llm, training = Path(folder), LLM(model, revision=revision), training or Training()
     written = [folder / name for name in ("messages.jsonl", "finetune.nc", journal.DESIGN, "labels")]
     written += filter(Path.is_dir, folder.glob("*level[1-5]*"))
-    files.require_apart(written, [messages, model, *inputs.of_llm(labeller or llm)])
+    files.require_apart(written, [messages, model, *inputs.llm_files(labeller or llm)])
     require_seed(seed)
     if per_level:
         per_level = require_count("per_level", per_level, least=message_tables.LEAST_PER_LEVEL)

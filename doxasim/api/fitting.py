@@ -146,7 +146,7 @@ def compare(
     if sampling.by_level and not any(law.has_levels for law in chosen):
         raise InputError("Only the influence law has attractors by level. Add it to --laws, or drop --by-level.")
     fitted = partial(workflow.calibrate, loaded, split=split if split.holds_out else Split(holdout=_COMPARED_SHARE))
-    result = deliver(ranking.of(loaded, ranking.recipes(by_name, options), fitted, sweeps, _VALIDATION_DRAWS), output)
+    result = deliver(ranking.rank(loaded, ranking.recipes(by_name, options), fitted, sweeps, _VALIDATION_DRAWS), output)
     if figure is not None:
         from doxasim.report import ranking_section
 

@@ -73,11 +73,11 @@ def simulate(
     from doxasim.laws import table
 
     require_output(
-        output, *request.validations, *inputs.of_fits([fit, *what_if.other_fits]), *inputs.of_society(society)
+        output, *request.validations, *inputs.fit_files([fit, *what_if.other_fits]), *inputs.society_files(society)
     )
     if request.checkpoint is not None:
         files.require_writable(Path(request.checkpoint) / "batch.npz")
-    forecast = Forecast.of_options(table.open_fit(fit), Options(society, request, what_if))
+    forecast = Forecast.from_options(table.open_fit(fit), Options(society, request, what_if))
     if request.history:
         opinions_kept = forecast.scenario.agents * (request.sweeps + 1) * request.draws
         size = opinions_kept * run_files.history_type(forecast.fit.grid).itemsize
@@ -133,19 +133,19 @@ def tipping(
     from doxasim.forecast.simulation import Forecast
     from doxasim.laws import table
 
-    read = [*runs.validations, *inputs.of_fits([fit]), *inputs.of_society(society)]
+    read = [*runs.validations, *inputs.fit_files([fit]), *inputs.society_files(society)]
     require_output(output, *read)
     require_figure(figure, output, *read)
     request = Request(
         **vars(replace(runs, draws=_DRAWS_IF_SMALL if draws is None else draws)), tally=False, keep_graph=False
     )
     what_if = WhatIf(committed=0, committed_opinion=committed_opinion, committed_on=committed_on, chance=chance)
-    forecast = Forecast.of_options(table.open_fit(fit), Options(society, request, what_if))
+    forecast = Forecast.from_options(table.open_fit(fit), Options(society, request, what_if))
     if draws is None and forecast.scenario.agents > _LARGEST_SMALL:
         forecast = replace(forecast, request=replace(request, draws=_DRAWS_IF_LARGE))
     challenge = {"committed_opinion": committed_opinion, "committed_on": committed_on, "chance": chance}
     asked = {"fit": fit, **society, **vars(runs), **challenge, "draws": draws}
-    call, result = record.describe_call("tipping", asked, output), search.of(forecast)
+    call, result = record.describe_call("tipping", asked, output), search.search(forecast)
     files.put(result, "call", call)
     deliver(result, output)
     if figure is not None:

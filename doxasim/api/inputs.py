@@ -13,7 +13,7 @@ from doxasim.records import experiments, files, ready
 from doxasim.records.files import PathLike, Stored
 
 
-def of_sources(sources: Iterable[PathLike]) -> list[Path]:
+def source_files(sources: Iterable[PathLike]) -> list[Path]:
     """List the files that an import reads, and those that belong to them, such as a collection's journal."""
     found = [path for source in map(Path, sources) if source.exists() for path in dispatch.expand(source)]
     companions = []
@@ -25,7 +25,7 @@ def of_sources(sources: Iterable[PathLike]) -> list[Path]:
     return found + companions
 
 
-def of_fits(fits: Iterable[object]) -> list[object]:
+def fit_files(fits: Iterable[object]) -> list[object]:
     """List the fits, with each ready fit's file in place of its name."""
     names = {name: ready.locate(name) for name in ready.SOURCES}
     return [names.get(str(fit), fit) if isinstance(fit, str | os.PathLike) else fit for fit in fits]
@@ -52,12 +52,12 @@ def _name(result: PathLike | Stored, index: int) -> str:
     return f"result {index}" if isinstance(result, Stored) else Path(result).name.removesuffix(".nc")
 
 
-def of_society(society: Mapping[str, Any]) -> list[object]:
+def society_files(society: Mapping[str, Any]) -> list[object]:
     """List the options of a society that may name files."""
     return [society.get(key) for key in ("network", "groups", "opinions", "traits")]
 
 
-def of_llm(llm: LLM) -> list[object]:
+def llm_files(llm: LLM) -> list[object]:
     """List the options of an LLM that may name files or folders."""
     design = None if llm.adapters is None else Path(llm.adapters) / journal.DESIGN
     return [llm.model, llm.prompts, llm.wordings, llm.adapters, design]

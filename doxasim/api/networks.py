@@ -72,6 +72,6 @@ def to_networkx(network: Any, *, sweep: int = -1, header: bool | None = None) ->
     if network_files.is_stored(network):
         network = files.load(network, "network", "run")
         if network.attrs["kind"] == "run":
-            return KeptGraph.of(network).to_networkx(sweep)
+            return KeptGraph.from_forecast(network).to_networkx(sweep)
     loaded, _ = network_files.load(network, header=header)
     return loaded.to_networkx()

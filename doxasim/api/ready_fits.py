@@ -70,7 +70,7 @@ def models(
     files.require_writable(Path(output) / "fit.nc")
     names = only or list(SOURCES)
     sources = [path for name in names for path in Path(rebuild).rglob(SOURCES[name].path)]
-    files.require_apart([Path(output) / f"{name}.nc" for name in names], inputs.of_sources(sources))
+    files.require_apart([Path(output) / f"{name}.nc" for name in names], inputs.source_files(sources))
     # All are read first, so that a missing file is reported before the slow fits begin.
     published = {name: read(SOURCES[name], Path(rebuild)) for name in names}
     for name, data in published.items():
@@ -84,7 +84,7 @@ def read(source: Source, published: Path) -> xr.Dataset:
     if not found:
         raise InputError(f"There is no {source.path} under {published}. docs/data.md says where to get it.")
     choices, ordered = source.publication.choices, source.publication.scale
-    scale = Scale.of_choices(choices) if choices else Scale.parse(ordered) if ordered else None
+    scale = Scale.from_choices(choices) if choices else Scale.parse(ordered) if ordered else None
     return dispatch.read(found[:1], Options(source.where, scale=scale))
 
 

@@ -45,7 +45,7 @@ def report(results: Results, *, output: PathLike, export: PathLike | None = None
     from doxasim.report import page
 
     named = inputs.named_results(results)
-    sources = inputs.of_fits(result for _, result in named)
+    sources = inputs.fit_files(result for _, result in named)
     files.require_writable(output, *sources)
     require_format(output, *PAGES)
     if export is not None:
@@ -84,7 +84,7 @@ def demo(output: PathLike, *, agents: int = 1_000_000, sweeps: int = 60, draws: 
     asked, audit, loop = (SAMPLE / f"view-{part}.nc" for part in ("situations", "audit", "loop"))
     written = [folder / name for name in ("report.html", "run.nc", "sample-fit.nc", "sample-validation.nc")]
     for path in written:
-        files.require_writable(path, asked, audit, loop, *inputs.of_fits(["llama3.1", *_EVIDENCE.values()]))
+        files.require_writable(path, asked, audit, loop, *inputs.fit_files(["llama3.1", *_EVIDENCE.values()]))
     society: dict[str, Any] = {"minority": 0.3, "homophily": 0.75, "seed": seed}
     run = forecasting.simulate("llama3.1", **society, agents=agents, sweeps=sweeps, draws=draws, output=written[1])
     fit = fitting.calibrate(asked, seed=seed, output=written[2])

@@ -46,7 +46,7 @@ def plot(
     from doxasim.report import figures, single_plot
 
     named = inputs.named_results(results)
-    require_figure(output, None, *inputs.of_fits(result for _, result in named))
+    require_figure(output, None, *inputs.fit_files(result for _, result in named))
     drawn = single_plot.draw(inputs.loaded(named), figure, ax, style)
     if output is not None:
         figures.save(drawn, output)
@@ -70,7 +70,7 @@ def table(result: PathLike | Stored, of: str | None = None, *, output: PathLike 
     Example:
         >>> api.table(api.simulate("llama3.1", agents=1000), "draws")["outcome"].value_counts()
     """
-    files.require_writable(output, *inputs.of_fits([result]))
+    files.require_writable(output, *inputs.fit_files([result]))
     require_format(output, *tidy.SUFFIXES)
     ((_, loaded),) = inputs.loaded([("result", result)])
     rows = tidy.table(loaded, of)

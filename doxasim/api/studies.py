@@ -141,7 +141,7 @@ def loop(study: PathLike, *, seed: int | None = None, output: PathLike | None = 
 
 def _require_inputs_kept(study: Study, written: Sequence[str]) -> None:
     """Refuse a study whose report, or one of the files and folders that it writes, would replace what it reads."""
-    read = [*inputs.of_fits(chain([study.path], *study.files.values())), *inputs.of_sources(study.files["data"])]
+    read = [*inputs.fit_files(chain([study.path], *study.files.values())), *inputs.source_files(study.files["data"])]
     files.require_apart([study.folder / name for name in (*written, "report.html")], read)
 
 

@@ -68,7 +68,7 @@ def validate(
     from doxasim.laws import table
     from doxasim.validate import workflow
 
-    require_output(scoring.output, data, *inputs.of_fits([fit]))
+    require_output(scoring.output, data, *inputs.fit_files([fit]))
     opened, loaded = table.open_fit(fit), Experiment.load(data, scoring.where)
     return deliver(workflow.validate(opened, loaded, scoring.sweeps, draws, require_seed(seed)), scoring.output)
 

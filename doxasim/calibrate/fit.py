@@ -39,7 +39,7 @@ class Fit:
 
     @property
     def chance(self) -> str:
-        return chance.of(self.tree.attrs)
+        return chance.from_conditions(self.tree.attrs)
 
     @property
     def grid(self) -> Grid:

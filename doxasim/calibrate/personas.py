@@ -62,7 +62,7 @@ class Vocabulary(NamedTuple):
             elif not 0 < given.nunique() <= _MOST_VALUES:
                 unused.append(str(trait))
         text = f"These traits are empty or have over {_MOST_VALUES} values, and are not used: {', '.join(unused)}."
-        fitted = Traits.of(_in_ranges(table.drop(columns=unused), cuts), resampled=True)
+        fitted = Traits.from_table(_in_ranges(table.drop(columns=unused), cuts), resampled=True)
         return cls(fitted, cuts), [Notice("unused-traits", text)] if unused else []
 
     def store(self, fit: xr.DataTree) -> None:
@@ -74,7 +74,7 @@ class Vocabulary(NamedTuple):
             files.put(fit, "trait_cuts", self.cuts)
 
     @classmethod
-    def of(cls, fit: xr.DataTree) -> Self | None:
+    def from_fit(cls, fit: xr.DataTree) -> Self | None:
         """Read the vocabulary that a fit has stored, or return None if its law uses no traits."""
         if "personas" not in fit.children:
             return None

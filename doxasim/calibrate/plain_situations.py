@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from doxasim.protocols import steps
 from doxasim.records.answers import UNKNOWN, Answers
-from doxasim.records.debates import CELL, Seen
+from doxasim.records.debates import CELL, ListedStep
 from doxasim.records.experiments import Experiment, Run
 
 _LONGEST_MEMORY = 10
@@ -86,7 +86,9 @@ def _steps_as_answers(run: Run) -> Answers:
     moves = run.tallies.moves.query("repeated != 1")
     moves = moves.loc[moves.index.repeat(moves["count"])]
     before, seen = moves[CELL].to_numpy(), moves["discussant_step"].to_numpy()
-    pull = np.isin(seen, [Seen.TOWARD, Seen.LABEL_ACCEPT]) * 1 - np.isin(seen, [Seen.AWAY, Seen.LABEL_REJECT])
+    pull = np.isin(seen, [ListedStep.TOWARD, ListedStep.LABEL_ACCEPT]) * 1 - np.isin(
+        seen, [ListedStep.AWAY, ListedStep.LABEL_REJECT]
+    )
     nobody, after = np.full((2, *before.shape), UNKNOWN)
     after[:, 0] = steps.move(run.scale, before[:, 0], before[:, 1], pull)
     return Answers.listed(moves["sweep"].to_numpy(), nobody, before, after, moves["neighbourhood"].to_numpy())

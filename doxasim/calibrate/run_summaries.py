@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from doxasim.records.debates import Seen
+from doxasim.records.debates import ListedStep
 from doxasim.records.experiments import Run
 
 # The standard deviation by which a real share may differ from any that the simulation can give.
@@ -24,7 +24,7 @@ def have_moves(runs: Sequence[Run]) -> bool:
     return all(run.tallies.moves is not None for run in runs)
 
 
-def of_real_runs(runs: Sequence[Run]) -> tuple[NDArray, NDArray]:
+def summarise_real(runs: Sequence[Run]) -> tuple[NDArray, NDArray]:
     """Return the summaries of real runs, and the mismatch of each."""
     if have_moves(runs):
         return summarise(runs, [run.tallies.average for run in runs], [steps_by_pair(run) for run in runs])
@@ -38,10 +38,10 @@ def summarise(runs: Sequence[Run], shares: Sequence[Any], steps: Sequence[Any]) 
     it has `shares` or counts by (..., sweep, opinion).
     """
     if have_moves(runs):
-        counts = Counts.of_tallies(np.stack(shares, axis=-2), np.stack(steps, axis=-4))
+        counts = Counts.from_tallies(np.stack(shares, axis=-2), np.stack(steps, axis=-4))
         with_away = all(run.tallies.discussant_steps == "observed" for run in runs)
         # The differences of distribution functions add up to the score.
-        plain, logs = _by_part(np.cumsum(counts.shares, axis=-1)[..., :-1]), of_debates(counts, with_away)
+        plain, logs = _by_part(np.cumsum(counts.shares, axis=-1)[..., :-1]), summarise_debates(counts, with_away)
     else:
         plain, logs = (_by_part(np.stack(parts, axis=-2)) for parts in zip(*map(_of_course, shares), strict=True))
     mismatch = np.repeat([MISMATCH, _OF_LOGS * MISMATCH], [plain.shape[-1], logs.shape[-1]])
@@ -61,7 +61,9 @@ def steps_by_pair(run: Run) -> NDArray:
     moves, counts = run.tallies.moves, np.zeros((run.scale.size, run.scale.size, 3))
     if moves is not None:
         listed = moves["discussant_step"]
-        step = np.select([listed.isin([Seen.TOWARD, Seen.LABEL_ACCEPT]), listed == Seen.AWAY], [0, 1], 2)
+        step = np.select(
+            [listed.isin([ListedStep.TOWARD, ListedStep.LABEL_ACCEPT]), listed == ListedStep.AWAY], [0, 1], 2
+        )
         np.add.at(counts, (moves["discussant"], moves["opponent"], step), moves["count"])
     return counts
 
@@ -77,14 +79,14 @@ class Counts(NamedTuple):
     away: NDArray
 
     @classmethod
-    def of_tallies(cls, shares: NDArray, tallies: NDArray) -> "Counts":
+    def from_tallies(cls, shares: NDArray, tallies: NDArray) -> "Counts":
         """Make the counts from debates by (..., run, discussant, opponent, step)."""
         by_pair = tallies[..., ~np.eye(shares.shape[-1], dtype=bool), :].astype(np.float32)
         toward, away, stayed = np.moveaxis(by_pair, -1, 0)
         return cls(shares, toward + away + stayed, toward, away)
 
 
-def of_debates(counts: Counts, with_away: bool) -> NDArray:
+def summarise_debates(counts: Counts, with_away: bool) -> NDArray:
     """Summarise every pair's visits and rates over all runs, and in each run those of the ends, where camps start."""
     size = counts.shares.shape[-1]
     ends = [size - 2, (size - 1) ** 2]

@@ -65,7 +65,7 @@ def add_to(fit: xr.DataTree, data: Experiment, seed: int) -> None:
         files.put_notices(fit, [*files.notices_of(fit), Notice("growing-network", text)])
 
 
-def of_fit(fit: Fit, draws: Draws, likeness: float | None = None) -> Rewiring | None:
+def from_fit(fit: Fit, draws: Draws, likeness: float | None = None) -> Rewiring | None:
     """Return draws of how a fit's ties change, or None if they do not. `likeness` replaces the fitted one."""
     if not fit.rewires:
         return None

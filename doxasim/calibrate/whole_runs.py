@@ -61,7 +61,7 @@ def sample(
     runs = sorted(data.runs, key=lambda run: repr(real_runs.scenario(run).describe()))
     model = prior if has_features else lambda: _with_features(prior, behaviour, runs[0])
     inference, rng = Inference(model, behaviour, runs, recipe.seed), np.random.default_rng([recipe.seed, 2])
-    population, likelihood = inference.condition(*run_summaries.of_real_runs(runs), rng)
+    population, likelihood = inference.condition(*run_summaries.summarise_real(runs), rng)
     centre, root = population.mean(axis=0), emulation.shape_of(population)
     with jax.enable_x64():
         drawn, stats = nuts.sample(

@@ -62,9 +62,13 @@ def forecast(run: "xr.Dataset") -> Answer:
         fields["free_difference"] = float(final["free_difference"].mean())
         lines.append(f"Among the free agents alone, by {band.around(final['free_difference'], '+.2f')}")
     lines += by_conditions(run, fields)
-    fields["trust"] = trust.of_run(run, [])
+    fields["trust"] = trust.from_run(run, [])
     lines += [f"{heading}: {fact}" for heading, fact in trust.in_words(fields["trust"]).items()]
-    fields |= {"protocol": run.attrs["protocol"], "order": run.attrs["order"], "chance": chance.of(run.attrs)}
+    fields |= {
+        "protocol": run.attrs["protocol"],
+        "order": run.attrs["order"],
+        "chance": chance.from_conditions(run.attrs),
+    }
     return Answer("\n".join(lines), fields, run)
 
 
@@ -78,7 +82,7 @@ def tipping(result: "xr.Dataset") -> Answer:
         "threshold": {name: result.attrs[name] for name in ("median", "low", "high")}
         | {"level": Band.from_run(result).level},
         "curve": {"share": result["share"].values, "flip_chance": result["flip_chance"].values},
-        "trust": trust.of_run(result, []),
+        "trust": trust.from_run(result, []),
     }
     lines = by_conditions(result, fields)
     lines += [f"{heading}: {fact}" for heading, fact in trust.in_words(fields["trust"]).items()]

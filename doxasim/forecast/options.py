@@ -161,7 +161,7 @@ class Options(NamedTuple):
     what_if: WhatIf = WhatIf()
 
     @classmethod
-    def of(cls, options: Mapping[str, Any]) -> Self:
+    def from_table(cls, options: Mapping[str, Any]) -> Self:
         """Sort one flat table of the options of `simulate`, as a study file has them. No graph is kept by default."""
         given: dict[str, Any] = {"keep_graph": False} | {name: x for name, x in options.items() if x is not None}
         kinds = Society, Request, WhatIf

@@ -53,7 +53,7 @@ def from_fits(fits: Sequence[Fit], protocol: Protocol, cast: Cast, draws: Draws,
     """Return the rule of a population that follows these laws. Its chance and its ties are those of the first."""
     main = fits[0]
     behaviours, params = zip(*(_behaviour(fit, cast, draws, what_if.without) for fit in fits), strict=True)
-    rewiring = tie_changes.of_fit(main, draws, what_if.recommender)
+    rewiring = tie_changes.from_fit(main, draws, what_if.recommender)
     if rewiring and what_if.fixed_ties:
         rewiring = replace(rewiring, drop=0 * rewiring.drop)
     frozen = (what_if.chance or main.chance) == FROZEN and protocol.memory.holds_opinion
@@ -77,7 +77,7 @@ def _behaviour(fit: Fit, cast: Cast, draws: Draws, without: Sequence[str]) -> tu
 
 def cast_for(fit: Fit, scenario: Scenario, conditions: Mapping[str, str]) -> tuple[Scenario, Cast, list[Notice]]:
     """Say who answers and on what, in a fit's terms. A society without traits draws its agents from the fitted ones."""
-    vocabulary, topics, notices = Vocabulary.of(fit.tree), fit.law.topics(fit), []
+    vocabulary, topics, notices = Vocabulary.from_fit(fit.tree), fit.law.topics(fit), []
     traits = vocabulary and vocabulary.fitted
     if scenario.traits and len(scenario.traits.personas.columns):
         if vocabulary:

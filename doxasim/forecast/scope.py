@@ -36,7 +36,7 @@ def scenarios(validation: xr.Dataset) -> list[dict[str, Any]]:
     return [json.loads(text) for text in validation["scenario"].values] if "scenario" in validation.data_vars else []
 
 
-def is_of(validation: xr.Dataset, fit_identity: str) -> bool:
+def validates(validation: xr.Dataset, fit_identity: str) -> bool:
     """Say whether a validation is of this fit. A cross-validation may name a released fit of the same recipe too."""
     return fit_identity in (validation.attrs["fit_identity"], validation.attrs.get("released_fit_identity"))
 

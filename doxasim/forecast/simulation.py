@@ -59,14 +59,14 @@ class Forecast:
     """From reading its inputs."""
 
     @classmethod
-    def of_options(cls, fit: Fit, options: Options) -> Self:
+    def from_options(cls, fit: Fit, options: Options) -> Self:
         """Read the files that the options name, and check the forecast."""
         scenario, notices = options.society.scenario(fit.scale, fit.protocol)
         validations = [files.load(one, "validation") for one in options.request.validations]
-        return cls.of(fit, scenario, options.request, options.what_if, validations, notices)
+        return cls.from_scenario(fit, scenario, options.request, options.what_if, validations, notices)
 
     @classmethod
-    def of(
+    def from_scenario(
         cls,
         fit: Fit,
         scenario: Scenario,
@@ -79,7 +79,7 @@ class Forecast:
         what_if, protocol = what_if or WhatIf(), protocols.named(request.protocol or fit.protocol)
         fits = [fit, *map(table.open_fit, what_if.other_fits)]
         _require_possible(fits, protocol, scenario, what_if, request.sweeps)
-        if not all(any(scope.is_of(one, own.identity) for own in fits) for one in validations):
+        if not all(any(scope.validates(one, own.identity) for own in fits) for one in validations):
             raise InputError("That validation is of another fit.")
         turns, scenario = cases.plan(fits, request.conditions, request.seed), what_if.applied_to(scenario)
         of_casts = (notice for turn in turns for notice in rules.cast_for(turn.fits[0], scenario, turn.stated)[2])
@@ -160,7 +160,7 @@ class Forecast:
         chosen = {"protocol": self.protocol.name, "order": schedule.order, "chance": self.what_if.chance or fit.chance}
         run.attrs.update(protocols.attributes(self.protocol), **chosen, law=fit.law.name, fit_identity=fit.identity)
         run.attrs.update(scale=fit.scale.to_json(), distinct_laws=min(request.draws, *(one.size for one in self.fits)))
-        validations = [*fit.validations, *(one for one in self.validations if scope.is_of(one, fit.identity))]
+        validations = [*fit.validations, *(one for one in self.validations if scope.validates(one, fit.identity))]
         validated = [one for validation in validations for one in scope.scenarios(validation)]
         of_topic = {"topic": topic} if topic and fit.law.topics(fit) else {}
         files.put(run, "scenario", scenario.describe() | scenario.commitment() | of_topic)

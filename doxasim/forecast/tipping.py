@@ -41,7 +41,7 @@ class _Trial(NamedTuple):
     support: float
 
 
-def of(forecast: Forecast) -> xr.Dataset:
+def search(forecast: Forecast) -> xr.Dataset:
     """Search for the tipping point of a forecast's committed agents. The result also holds the median's forecast."""
 
     def search(job: Job) -> xr.Dataset:

@@ -55,7 +55,7 @@ def subject(fit: Fit, given: Mapping[str, str]) -> Trust:
     return named | {"chance": fit.chance, "wording": texts or None}
 
 
-def of_validation(validation: xr.Dataset) -> Trust:
+def summarise(validation: xr.Dataset) -> Trust:
     """Return a validation's verdict, and what it rests on."""
     attrs = validation.attrs
     told = {key: attrs[key] for key in ("verdict", "reason", "method")}
@@ -83,7 +83,9 @@ def worst_verdict(subjects: Sequence[Trust], validations: Sequence[xr.Dataset], 
     Each subject has its fit's `identity`, by which it finds its own among `validations`. If there are several, the
     result lists each under `fits`.
     """
-    each = [_judged(own, [one for one in validations if scope.is_of(one, own["identity"])], run) for own in subjects]
+    each = [
+        _judged(own, [one for one in validations if scope.validates(one, own["identity"])], run) for own in subjects
+    ]
     if len(each) == 1:
         return each[0]
     worst = min(each, key=lambda own: (_ORDER.index(own["verdict"]), own["identity"]))
@@ -93,7 +95,7 @@ def worst_verdict(subjects: Sequence[Trust], validations: Sequence[xr.Dataset], 
     return worst | named | {"wording": wordings or None, "fits": each}
 
 
-def of_run(run: xr.Dataset, validations: Sequence[xr.Dataset]) -> Trust:
+def from_run(run: xr.Dataset, validations: Sequence[xr.Dataset]) -> Trust:
     """Return the trust that a run records, in the light of those of these validations that are of its fits."""
     trust = dict.fromkeys(_SUBJECT) | {"identity": run.attrs["fit_identity"]} | files.get(run, "trust", {})
     return worst_verdict(trust.get("fits", [trust]), validations, run)
@@ -107,7 +109,7 @@ def _judged(trust: Trust, validations: Sequence[xr.Dataset], run: xr.Dataset | N
     validation = min(validations, key=lambda one: _ORDER.index(one.attrs["verdict"]))
     if trust["verdict"] and _ORDER.index(trust["verdict"]) <= _ORDER.index(validation.attrs["verdict"]):
         return trust
-    return trust | of_validation(validation) | ({} if run is None else {"bands": _bands(run, validation)})
+    return trust | summarise(validation) | ({} if run is None else {"bands": _bands(run, validation)})
 
 
 def tested_on(count: int, unit: str, method: str) -> str:
@@ -219,10 +221,10 @@ def draw_notices(run: xr.Dataset) -> list[Notice]:
 
 def renewed(run: xr.Dataset, validations: Sequence[xr.Dataset]) -> tuple[Trust, list[Notice]]:
     """Return a run's trust and notices, in the light of validations of its fits that it may not have known of."""
-    trust = of_run(run, validations)
-    of_main = [one for one in validations if scope.is_of(one, run.attrs["fit_identity"])]
+    trust = from_run(run, validations)
+    of_main = [one for one in validations if scope.validates(one, run.attrs["fit_identity"])]
     of_any = [
-        one for one in validations if any(scope.is_of(one, own["identity"]) for own in trust.get("fits", [trust]))
+        one for one in validations if any(scope.validates(one, own["identity"]) for own in trust.get("fits", [trust]))
     ]
     kept = [notice for notice in scope.renewed(run, of_main) if notice.code not in CODES]
     return trust, list(dict.fromkeys(verdict_notices(trust) + kept + validation_notices(of_any)))

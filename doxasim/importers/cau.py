@@ -23,7 +23,7 @@ from doxasim.notices import Notice
 from doxasim.protocols import MUTUAL
 from doxasim.records.answers import UNKNOWN, Tallies
 from doxasim.records.chance import FROZEN
-from doxasim.records.debates import CELL, Seen, count
+from doxasim.records.debates import CELL, ListedStep, count
 from doxasim.records.run import Run
 from doxasim.scales.scale import DEBATE_SCALE
 
@@ -37,7 +37,7 @@ _NAME = re.compile(
 _LINKS = 3
 _AGENTS_ON_NETWORKS = 100
 _AGENTS_FULLY_MIXED = 140
-_LABELS = {"accept": Seen.LABEL_ACCEPT, "reject": Seen.LABEL_REJECT, "none": Seen.LABEL_NONE}
+_LABELS = {"accept": ListedStep.LABEL_ACCEPT, "reject": ListedStep.LABEL_REJECT, "none": ListedStep.LABEL_NONE}
 # Distances from the start distribution, in scale steps. A first sweep differs from another run's first
 # sweep only by opponents' moves and missing rows; a population that has left is twice as far.
 _AT_START = 0.15
@@ -131,9 +131,9 @@ def _counts(path: Path, content: object, options: Options) -> list[Run]:
         for pair, cell in entry.probabilities.items():
             if cell.toward > cell.total:
                 raise InputError(f"{path}: in {name}, {pair} has more steps toward than debates.")
-            for step, number in (Seen.TOWARD, cell.toward), (Seen.NOT_TOWARD, cell.total - cell.toward):
+            for step, number in (ListedStep.TOWARD, cell.toward), (ListedStep.NOT_TOWARD, cell.total - cell.toward):
                 if number:
-                    rows.append((UNKNOWN, int(pair[1]), int(pair[4]), step, Seen.UNLISTED, number))
+                    rows.append((UNKNOWN, int(pair[1]), int(pair[4]), step, ListedStep.UNLISTED, number))
         if not rows:
             options.notices.append(Notice("empty-run", f"{name} holds no debates and was left out."))
             continue
@@ -151,7 +151,7 @@ def _shifts(path: Path, content: object, options: Options) -> list[Run]:
     """Part a list of labelled debates into its runs."""
     listed = TypeAdapter(list[tuple[Opinion, Opinion, Literal["accept", "reject", "none"]]]).validate_python(content)
     rows = pd.DataFrame(listed, columns=["discussant", "opponent", "label"])
-    rows = rows.assign(discussant_step=rows["label"].map(_LABELS), opponent_step=Seen.UNLISTED)
+    rows = rows.assign(discussant_step=rows["label"].map(_LABELS), opponent_step=ListedStep.UNLISTED)
     agents = require_count("agents", options.stated.get("agents", _AGENTS_FULLY_MIXED), least=2)
     if len(rows) < agents:
         raise InputError(

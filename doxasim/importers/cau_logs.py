@@ -118,7 +118,7 @@ def _society(graph: Graph, start: dict[str, int]) -> tuple[Roster, dict[str, NDA
         raise ValueError(f"{strangers[0]} is in only one of the log and the network")
     source, target = (pd.Index(graph.names).get_indexer(graph.edges.iloc[:, end]) for end in (0, 1))
     roster = Roster.numbered(np.array([start[name] for name in graph.names]), graph.group)
-    return roster._replace(name=graph.names), ties.as_table(ties.Ties.of(source, target, both_ways=True))
+    return roster._replace(name=graph.names), ties.as_table(ties.Ties.from_ends(source, target, both_ways=True))
 
 
 def _neighbours(graph: Graph) -> dict[str, set[str]]:

@@ -35,13 +35,13 @@ def read(path: Path, known: Collection[str] = (), sheet: str | None = None) -> p
     if suffix in WORKBOOKS:
         return chosen(path, sheets(path), known, sheet)
     if suffix in PARQUET:
-        return of_frame(_parquet(path))
+        return from_frame(_parquet(path))
     if suffix in (".xls", ".ods", ".numbers"):
         raise InputError(f"{path} is a kind of workbook that is not read. Save it as .xlsx or as 'CSV UTF-8'.")
-    return of_text(path, unpacking.text(path), known)
+    return from_text(path, unpacking.text(path), known)
 
 
-def of_frame(frame: pd.DataFrame) -> pd.DataFrame:
+def from_frame(frame: pd.DataFrame) -> pd.DataFrame:
     """Write a DataFrame as cells, with its header as row -1. A named index is a column too."""
     frame = frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True)
     header = pd.DataFrame([frame.columns.map(str)], index=[-1])
@@ -64,7 +64,7 @@ def _as_text(column: pd.Series) -> pd.Series:
     return text
 
 
-def of_text(path: Path, text: str, known: Collection[str]) -> pd.DataFrame:
+def from_text(path: Path, text: str, known: Collection[str]) -> pd.DataFrame:
     """Split text into cells, as a spreadsheet, R or pandas wrote it."""
     # A table that is copied from a chat or a README brings its code fence.
     if text.lstrip().startswith("```"):

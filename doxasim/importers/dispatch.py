@@ -181,7 +181,7 @@ def _tables_of(source: Source, options: Options) -> dict[str, tuple[Path, pd.Dat
         if options.sheet is not None:
             raise InputError("--sheet is for a single .xlsx file, and a source is none.")
         named = source if isinstance(source, Mapping) else {"": source}
-        return {name: tables.of_any(table, name or "DataFrame", known) for name, table in named.items()}
+        return {name: tables.from_file_or_frame(table, name or "DataFrame", known) for name, table in named.items()}
     found = cells.sheets(source)
     titles = {title.strip().lower(): title for title in found}
     if options.sheet is not None or len(found) == 1 or not titles.keys() & tidy_tables.MAIN:

@@ -75,16 +75,16 @@ def read(path: Path, known: Collection[str] = ()) -> pd.DataFrame:
     return headed(path, cells.read(path, known), known)
 
 
-def of_any(source: Any, name: str, known: Collection[str] = ()) -> tuple[Path, pd.DataFrame]:
+def from_file_or_frame(source: Any, name: str, known: Collection[str] = ()) -> tuple[Path, pd.DataFrame]:
     """Read a file's table or a DataFrame's, and say what to call it in a message. A DataFrame's rows count from 0."""
     if isinstance(source, pd.DataFrame):
-        return Path(name), under(Path(name), cells.of_frame(source))
+        return Path(name), named_by_header(Path(name), cells.from_frame(source))
     return Path(source), read(Path(source), known)
 
 
 def headed(path: Path, rows: pd.DataFrame, known: Collection[str]) -> pd.DataFrame:
     """Return the table in these cells, without any titles above it."""
-    return under(path, from_header(rows, known))
+    return named_by_header(path, from_header(rows, known))
 
 
 def from_header(rows: pd.DataFrame, known: Collection[str]) -> pd.DataFrame:
@@ -95,7 +95,7 @@ def from_header(rows: pd.DataFrame, known: Collection[str]) -> pd.DataFrame:
     return rows.loc[:, (rows != "").any(axis=0)]
 
 
-def under(path: Path, rows: pd.DataFrame) -> pd.DataFrame:
+def named_by_header(path: Path, rows: pd.DataFrame) -> pd.DataFrame:
     """Name the columns by the first row, in any letter case. The row names of R and pandas are dropped."""
     if len(rows) < 2 or (body := below_header(rows)).empty:
         raise InputError(f"{path} has no rows below its header.")

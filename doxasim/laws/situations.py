@@ -259,9 +259,9 @@ def scored_meetings(protocol: Protocol, answers: Answers) -> NDArray:
 
 def score_meetings(fit: Fit, data: Experiment, tree: xr.DataTree) -> None:
     """Store in `tree` each meeting's log-likelihood under the fit's behaviour, for every posterior draw."""
-    agents, vocabulary = agents_in(data.runs), Vocabulary.of(fit.tree)
+    agents, vocabulary = agents_in(data.runs), Vocabulary.from_fit(fit.tree)
     stated = agents.filter([CONDITION + key for key in fit.law.modelled])
-    cast = Traits.of(pd.concat([stated, vocabulary.in_ranges(agents)], axis=1) if vocabulary else stated)
+    cast = Traits.from_table(pd.concat([stated, vocabulary.in_ranges(agents)], axis=1) if vocabulary else stated)
     behaviour, params = fit.law.behaviour(fit, Draws(fit.size, 0), NOBODY._replace(personas=cast.personas))
     found = from_runs(behaviour, data.runs, cast.rows)
     distinct, row = found.distinct()

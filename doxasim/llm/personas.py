@@ -27,7 +27,7 @@ class Personas:
     def read(cls, source: Any, agents: int = 0, names: NDArray | None = None) -> Self:
         """Read a table of personas. Without one, agents are told nothing, and without `agents`, rows are drawn."""
         if source is None:
-            return cls(Traits.of(pd.DataFrame(index=[0]), resampled=True))
+            return cls(Traits.from_table(pd.DataFrame(index=[0]), resampled=True))
         table = traits.read(source, agents, names)
         if table.personas.columns.empty:
             raise InputError(f"The personas need a column {_DESCRIPTION}, or traits, beside their names.")

@@ -86,7 +86,7 @@ def _scale(design: Design, usual: Scale) -> Scale:
         raise InputError("Give --scale for ordered opinions or --choices for unordered ones, but not both.")
     if ordered is not None:
         return Scale.parse(ordered)
-    return usual if design.choices is None else Scale.of_choices(design.choices)
+    return usual if design.choices is None else Scale.from_choices(design.choices)
 
 
 def _as_begun(scale: Scale, design: Design, folder: PathLike | None) -> Scale:

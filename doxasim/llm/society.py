@@ -13,7 +13,6 @@ from doxasim.llm.calls import Conversation, UnansweredError, together
 from doxasim.llm.meetings import Meeting, Party, Played, Situation
 from doxasim.llm.scripts.script import Script
 from doxasim.netgen import Network
-from doxasim.protocols.timings import InTurn
 from doxasim.records.answers import UNKNOWN
 from doxasim.records.experiments import Roster
 from doxasim.records.ties import Ties, heard_along
@@ -48,7 +47,7 @@ class Start(NamedTuple):
 
     def most_meetings(self, script: Script) -> int:
         """Count the meetings of one sweep, and its questions on unfollowing, if every caller finds its guests."""
-        calling = isinstance(script.protocol.timing, InTurn) | (self.roster.committed == UNKNOWN)
+        calling = script.protocol.timing.takes_turns | (self.roster.committed == UNKNOWN)
         following = self.network.ties().one_way().speaker if self.network and script.unfollow else ()
         return int(calling.sum()) + len(following)
 
@@ -74,7 +73,7 @@ def play(script: Script, start: Start, sweeps: int, setting: Setting) -> Convers
 def _sweep(script: Script, start: Start, parties: list[Party], played: Played, setting: Setting) -> Conversation[None]:
     """Hold the meetings of the next sweep. Only once all have ended are they added to `played`."""
     name = f"run{start.repeat}/{played.sweeps + script.first_sweep}"
-    in_turn = isinstance(script.protocol.timing, InTurn)
+    in_turn = script.protocol.timing.takes_turns
     ties, unfollowing = played.ties[-1] if played.ties else None, list[Meeting]()
     if script.unfollow:
         ties, unfollowing = yield from script.rewire(name, played.ties[-1], parties, setting)

@@ -99,9 +99,9 @@ def _conclude(loop: Loop, record: RoundsFile, stopped_by: str, warnings: Sequenc
     notices.log(fit.notices)
 
     request = Request(question.sweeps, seed=seed, keep_graph=False)
-    forecast = Forecast.of(fit, question.scenario, request, validations=[] if runs is None else [checked])
+    forecast = Forecast.from_scenario(fit, question.scenario, request, validations=[] if runs is None else [checked])
     if question.outcome == TIPPING:
-        keep("tipping", tipping.of(forecast))
+        keep("tipping", tipping.search(forecast))
         forecast = replace(forecast, scenario=tipping.committing(forecast.scenario, last.answer.mean))
     files.save(results.setdefault("forecast", forecast.run()), source.folder / "run.nc")
     limits = {name: limit for name, limit in loop.budget._asdict().items() if math.isfinite(limit)}

@@ -105,8 +105,8 @@ def _draw_answers(meetings: Sequence[Meeting], law: Responder, script: Script) -
 def _draw_discussions(meetings: Sequence[Meeting], fit: Fit, script: Script, seed: int) -> None:
     """Fill in each discussion's opinions, round by round, from free runs of the fit."""
     size, grid = script.scale.size, fit.grid
-    opening = starts.of_every_pair(fit.constants, grid, starts.Subject(script.topic.name), _MOST_OF_A_CELL, seed)
-    drawn = grid.from_axis(np.array(list(free_runs.of(fit, opening, script.rounds, Draws(_DRAWS, seed)))))
+    opening = starts.every_pair(fit.constants, grid, starts.Subject(script.topic.name), _MOST_OF_A_CELL, seed)
+    drawn = grid.from_axis(np.array(list(free_runs.from_openings(fit, opening, script.rounds, Draws(_DRAWS, seed)))))
     drawn = drawn.reshape(_DRAWS, size, size, _MOST_OF_A_CELL, *drawn.shape[2:])
     for number, meeting in enumerate(meetings):
         opinions = drawn[number % _DRAWS, *meeting.situation.opinions, number % _MOST_OF_A_CELL]

@@ -3,5 +3,4 @@
 from doxasim.netgen.network import Network
 from doxasim.netgen.recipes import RandomNetwork
 
-Homophily = RandomNetwork
 __all__ = ["Network", "RandomNetwork"]

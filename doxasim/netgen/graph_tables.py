@@ -46,7 +46,7 @@ def read(path: Path, header: bool | None, nodes: Collection[str]) -> Edges:
     if "{" in text[:1000] and "ImportId" not in text:
         text, weighted = _NETWORKX_ATTRIBUTES.subn(lambda found: found[0][0] + (found[1] or "1"), text)
         stated = _BY_PLACE if weighted else stated
-    rows = cells.of_text(path, text, _KNOWN)
+    rows = cells.from_text(path, text, _KNOWN)
     if konect := re.match(r"\s*%\s*(sym|asym|bip)\b", top):
         # A fourth column has times, and the two sides of a bipartite graph are numbered apart.
         table = rows.iloc[:, :3].set_axis(_BY_PLACE[: rows.shape[1]], axis=1)
@@ -81,7 +81,7 @@ def from_cells(path: Path, rows: pd.DataFrame, header: bool | None, nodes: Colle
         raise InputError(f"{path} is no edge list: each line needs two names.")
     first = [headers.column_name(cell) for cell in body.iloc[0]]
     if (ends := _ends_in(first)) and (header is not False or body.index[0] < 0):
-        table = tables.under(path, body)
+        table = tables.named_by_header(path, body)
         log(tables.header_notices(path, table))
         return _edges(path, table.rename(columns=dict(zip(ends, _ENDS, strict=True))), ends == _DIRECTED)
     if (matrix := _matrix(body)) is not None:

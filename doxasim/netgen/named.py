@@ -93,7 +93,7 @@ def _given(ends: np.ndarray, weight: np.ndarray | None, one_way: bool, names: np
         source, target = names[rows.loc[clash, [0, 1]].to_numpy()[0]]
         hint = "" if one_way else " If it runs both ways with two weights, give --directed."
         raise InputError(f"The edge {source},{target} is listed with two different weights.{hint}")
-    return Ties.of(rows[0].to_numpy(), rows[1].to_numpy(), not one_way, rows["weight"].to_numpy())
+    return Ties.from_ends(rows[0].to_numpy(), rows[1].to_numpy(), not one_way, rows["weight"].to_numpy())
 
 
 def _numbered(labels: pd.Series) -> tuple[np.ndarray, tuple[str, ...]]:
@@ -126,9 +126,6 @@ def from_networkx(graph: "nx.Graph", form: str = "a networkx graph") -> Edges:
     edges = pd.DataFrame(rows, columns=["source", "target", "weight"])
     edges["weight"] = pd.to_numeric(edges["weight"], errors="coerce")
     return Edges(edges, graph.is_directed(), names, form, own)
-
-
-of_networkx = from_networkx
 
 
 def from_matrix(path: Path, matrix: Any, names: Iterable[object]) -> Edges:

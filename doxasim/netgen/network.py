@@ -72,7 +72,7 @@ class Network:
 
     def ties(self) -> Ties:
         """Return the edges as ties, with any directions and weights that are honoured."""
-        return Ties.of(*self.edges(), both_ways=True) if self.given is None else self.given
+        return Ties.from_ends(*self.edges(), both_ways=True) if self.given is None else self.given
 
     def summary(self) -> dict[str, float]:
         """Count the agents, the edges, those between groups, and the smallest group's share of all edge ends."""

@@ -133,14 +133,14 @@ def _read_object(source: Any, header: bool | None, nodes: Collection[str]) -> na
         raise InputError(f"A network is a file, a networkx graph, a DataFrame, a matrix or edges, not a {kind}.")
     elif source.index.sort_values().equals(source.columns.sort_values()):
         source = source[source.index]
-    return graph_tables.from_cells(named.IN_MEMORY, cells.of_frame(source), header, nodes)
+    return graph_tables.from_cells(named.IN_MEMORY, cells.from_frame(source), header, nodes)
 
 
 def by_node(source: Any, name: str, columns: tuple[str, ...]) -> tuple[Path, pd.Series, pd.Series]:
     """Read a table with a row for each node. Return its name and the first of `columns` in it, by row and by node."""
     if isinstance(source, Mapping | pd.Series):
         source = pd.Series(source).rename(columns[0]).rename_axis("node").reset_index()
-    path, table = tables.of_any(source, name, (*NODE_COLUMNS, *columns))
+    path, table = tables.from_file_or_frame(source, name, (*NODE_COLUMNS, *columns))
     chosen = [next((name for name in names if name in table), names[0]) for names in (NODE_COLUMNS, columns)]
     tables.require_columns(path, table, chosen)
     table = named_once(path, table, chosen[0], chosen[1:])

@@ -107,7 +107,7 @@ class Protocol:
     @property
     def moves_others(self) -> bool:
         """Whether a meeting can move another agent of the society than the one that called it."""
-        return isinstance(self.timing, InTurn) and self.mover_seats != (0,)
+        return self.timing.takes_turns and self.mover_seats != (0,)
 
     @property
     def orders(self) -> tuple[str, ...]:

@@ -14,6 +14,7 @@ class InTurn:
 
     each_calls_once: bool = True
     """Whether every agent calls one meeting of a sweep. Otherwise each caller is drawn anew from all agents."""
+    takes_turns = True
 
     @property
     def orders(self) -> tuple[str, ...]:
@@ -34,6 +35,7 @@ class AtOnce:
 
     orders: tuple[str, ...] = ORDERS[:1]
     each_calls_once = True
+    takes_turns = False
 
     def callers(self, agents: int, rng: np.random.Generator) -> NDArray:
         return rng.permutation(agents)

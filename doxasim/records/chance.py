@@ -21,7 +21,7 @@ _FALSE_ALARMS = 0.01
 _BEYOND_DOUBT = 1e-6
 
 
-def of(stated: Mapping[Any, Any]) -> str:
+def from_conditions(stated: Mapping[Any, Any]) -> str:
     """Read the kind of chance from a run's conditions or a result's attributes. By default it is fresh."""
     return FROZEN if str(stated.get("chance")).lower() == FROZEN else FRESH
 
@@ -87,7 +87,9 @@ def verdict(source: str, by_run: list[Repeats], stated: list[dict[str, Any]]) ->
     is_unstated = all(own.get("chance") is None for own in stated)
     shown = {"chance": FROZEN} if is_unstated and found.alike == found.number and found.p_value < _BEYOND_DOUBT else {}
     for kind in CHANCES:
-        if runs := [(counts, own) for counts, own in zip(by_run, stated, strict=True) if of(own | shown) == kind]:
+        if runs := [
+            (counts, own) for counts, own in zip(by_run, stated, strict=True) if from_conditions(own | shown) == kind
+        ]:
             # Agents who see their neighbours are in a new situation whenever one of those has moved.
             aware = any(conditions.show(own.get("aware")) == "true" for _, own in runs)
             notices += _notices(source, [counts for counts, _ in runs], kind == FROZEN, aware)

@@ -15,7 +15,7 @@ from doxasim.records.answers import UNKNOWN, Answers
 from doxasim.scales.scale import Scale
 
 
-class Seen(IntEnum):
+class ListedStep(IntEnum):
     """What a source lists about one agent's step. The first three are `steps.STEPS`."""
 
     TOWARD = 0
@@ -64,14 +64,14 @@ def classify(scale: Scale, before: NDArray, after: NDArray) -> Classified:
     first = steps.seen_step(scale, discussant, opponent, after[:, 0])
     second = steps.seen_step(scale, opponent, discussant, np.where(listed, after[:, 1], opponent))
 
-    equals_moved = (discussant == opponent) & ((first != Seen.STAYED) | (second != Seen.STAYED))
-    first[equals_moved] = second[equals_moved] = Seen.STAYED
+    equals_moved = (discussant == opponent) & ((first != ListedStep.STAYED) | (second != ListedStep.STAYED))
+    first[equals_moved] = second[equals_moved] = ListedStep.STAYED
 
     no_room = steps.move(scale, discussant, opponent, -1) == discussant
-    may_have_rejected = (first == Seen.AWAY) | ((first == Seen.STAYED) & no_room)
-    unprovoked = (second != Seen.STAYED) & ~may_have_rejected
-    second[unprovoked] = Seen.STAYED
-    return Classified(first, np.where(listed, second, Seen.UNLISTED), equals_moved, unprovoked)
+    may_have_rejected = (first == ListedStep.AWAY) | ((first == ListedStep.STAYED) & no_room)
+    unprovoked = (second != ListedStep.STAYED) & ~may_have_rejected
+    second[unprovoked] = ListedStep.STAYED
+    return Classified(first, np.where(listed, second, ListedStep.UNLISTED), equals_moved, unprovoked)
 
 
 def count(columns: Mapping[str, Any]) -> pd.DataFrame:
@@ -110,8 +110,8 @@ def to_answers(scale: Scale, tally: pd.DataFrame) -> Answers:
     listed = tally.loc[tally.index.repeat(tally["count"])]
     before = listed[CELL].to_numpy()
     seen = listed[["discussant_step", "opponent_step"]].to_numpy()
-    pull = (seen == Seen.TOWARD) * 1 - (seen == Seen.AWAY) * 1
-    after = np.where(seen == Seen.UNLISTED, UNKNOWN, steps.move(scale, before, before[:, ::-1], pull))
+    pull = (seen == ListedStep.TOWARD) * 1 - (seen == ListedStep.AWAY) * 1
+    after = np.where(seen == ListedStep.UNLISTED, UNKNOWN, steps.move(scale, before, before[:, ::-1], pull))
     sweep, neighbourhood = listed[["sweep", "neighbourhood"]].to_numpy().T
     return Answers.listed(sweep, np.full_like(before, UNKNOWN), before, after, neighbourhood)
 
@@ -125,5 +125,8 @@ def counts_by(tally: pd.DataFrame, *keys: str) -> NDArray:
 def listings(tally: pd.DataFrame) -> tuple[str, str]:
     """Say in words how much a tally lists of the discussants' steps, and of the opponents'."""
     first, second = tally.to_numpy()[:, 3:5].max(axis=0, initial=0)
-    vague = "toward only" if first == Seen.NOT_TOWARD else "labels"
-    return "observed" if first <= Seen.STAYED else vague, "unlisted" if second == Seen.UNLISTED else "observed"
+    vague = "toward only" if first == ListedStep.NOT_TOWARD else "labels"
+    return (
+        "observed" if first <= ListedStep.STAYED else vague,
+        "unlisted" if second == ListedStep.UNLISTED else "observed",
+    )

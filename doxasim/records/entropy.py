@@ -13,7 +13,7 @@ _RESAMPLES = 500
 _LEAST_IN_BIN = 10
 
 
-def of(answers: NDArray) -> NDArray:
+def from_probabilities(answers: NDArray) -> NDArray:
     """Return the entropy of probabilities that lie along the last axis."""
     return special.entr(answers).sum(axis=-1)
 
@@ -27,7 +27,7 @@ def least(opinion: NDArray) -> NDArray:
 def greatest(scale: Scale, opinion: NDArray) -> NDArray:
     """Return the greatest entropy that this mean opinion allows, which is that of the Gibbs distribution."""
     gibbs = special.softmax(np.linspace(-20, 20, 8001)[:, None] * scale.values, axis=1)
-    return np.interp(opinion, gibbs @ scale.values, of(gibbs), left=0, right=0)
+    return np.interp(opinion, gibbs @ scale.values, from_probabilities(gibbs), left=0, right=0)
 
 
 def next_shift_variance(data: Experiment, seed: int = 0) -> pd.DataFrame:

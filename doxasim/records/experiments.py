@@ -17,7 +17,7 @@ from doxasim.notices import Notice
 from doxasim.protocols import Protocol
 from doxasim.records import chance, conditions, derived, files, fingerprints, layout, origins, selections
 from doxasim.records.answers import UNKNOWN, Answers
-from doxasim.records.debates import Seen
+from doxasim.records.debates import ListedStep
 from doxasim.records.dyads import TopicPrior
 from doxasim.records.run import Place, Roster, Run
 from doxasim.scales.scale import Scale
@@ -166,7 +166,7 @@ class Experiment:
     def chances(self) -> list[str]:
         """The kinds of chance that occur among the runs."""
         stated = np.unique(self.stored["chance"].values) if "chance" in self.stored.coords else [chance.FRESH]
-        return sorted({chance.of({"chance": value}) for value in stated})
+        return sorted({chance.from_conditions({"chance": value}) for value in stated})
 
     @property
     def chance(self) -> str:
@@ -305,7 +305,9 @@ def _with_movers_shown(stored: xr.Dataset, protocol: Protocol) -> Protocol:
         return protocol
     stated = stored["protocol"].values.astype(str) if "protocol" in stored.coords else np.full(stored.sizes["run"], "")
     moved = np.zeros(len(stated), bool)
-    moved[stored["tally_run"].values[np.isin(stored["tally_opponent_step"], [Seen.TOWARD, Seen.AWAY])]] = True
+    moved[stored["tally_run"].values[np.isin(stored["tally_opponent_step"], [ListedStep.TOWARD, ListedStep.AWAY])]] = (
+        True
+    )
     if "log_run" in stored:
         before, after = (stored[name].values[:, 1] for name in ("log_before", "log_after"))
         moved[stored["log_run"].values[(after != UNKNOWN) & (after != before)]] = True

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from doxasim import protocols
 from doxasim.records import conditions, debates, files, ties
 from doxasim.records.answers import UNKNOWN
-from doxasim.records.debates import Seen
+from doxasim.records.debates import ListedStep
 from doxasim.records.run import Run
 
 # Chance does not repeat a run that holds so many different things.
@@ -82,7 +82,7 @@ def _observed(run: Run) -> tuple[str, str, list[NDArray]]:
     moves = []
     for seat, step in enumerate(("discussant_step", "opponent_step")):
         by_step, direction, distance = debates.counts_by(tally, step), "", ""
-        if by_step[:, 3].max(initial=0) <= Seen.STAYED:
+        if by_step[:, 3].max(initial=0) <= ListedStep.STAYED:
             direction = hash_integers(by_step)
             if answers is not None:
                 rows = np.column_stack([answers.sweep, answers.before, answers.after[:, seat]])

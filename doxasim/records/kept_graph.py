@@ -33,7 +33,7 @@ class KeptGraph:
     scale: Scale
 
     @classmethod
-    def of(cls, run: xr.Dataset) -> Self:
+    def from_forecast(cls, run: xr.Dataset) -> Self:
         """Read the draw that a forecast kept agent by agent."""
         if "graph_opinions" not in run:
             raise InputError("This forecast kept no graph. Make it with --keep-graph, or keep_graph=True in Python.")

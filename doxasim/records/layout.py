@@ -31,7 +31,7 @@ Columns = dict[str, Any]
 _TRAIT = "trait_"
 _LOG = ("sweep", "neighbourhood", "agent", "before", "after", "heard", "chances")
 _PROBES = ("opinion", "entropy", "answers", "mass")
-_STEPS = [seen.name.lower() for seen in debates.Seen]
+_STEPS = [seen.name.lower() for seen in debates.ListedStep]
 _MEANINGS = {"tally_discussant_step": _STEPS, "tally_opponent_step": _STEPS, "tally_neighbourhood": NEIGHBOURHOODS}
 
 

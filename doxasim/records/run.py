@@ -104,7 +104,7 @@ class Run:
     @property
     def frozen(self) -> bool:
         """Whether the same agents at the same opinions gave the same meeting every time."""
-        return chance.of(self.conditions) == chance.FROZEN
+        return chance.from_conditions(self.conditions) == chance.FROZEN
 
     @property
     def reads(self) -> int | None:

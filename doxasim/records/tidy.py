@@ -70,7 +70,7 @@ def _makers(result: files.Stored) -> dict[str, Callable[[], pd.DataFrame]]:
     of_run = {"shares": partial(_shares, result), "draws": makers.pop("outcome")}
     if ("draw", "sweep") in by_dims:
         of_run["sweeps"] = makers.pop(by_dims["draw", "sweep"][0])
-    of_run["agents"] = lambda: KeptGraph.of(result).changes()
+    of_run["agents"] = lambda: KeptGraph.from_forecast(result).changes()
     return of_run | {name: makers[name] for name in ("opinions", "tally") if name in makers}
 
 

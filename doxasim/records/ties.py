@@ -40,7 +40,7 @@ class Ties(NamedTuple):
     """Whether each listener also speaks to its speaker."""
 
     @classmethod
-    def of(cls, speaker: NDArray, listener: NDArray, both_ways: bool, weight: NDArray | None = None) -> Self:
+    def from_ends(cls, speaker: NDArray, listener: NDArray, both_ways: bool, weight: NDArray | None = None) -> Self:
         """Make the ties that a run starts with, from their ends."""
         weight = np.ones(len(speaker), np.float32) if weight is None else weight.astype(np.float32)
         speaker, listener = (np.asarray(end, np.int32) for end in (speaker, listener))
@@ -87,7 +87,7 @@ def by_sweep(tie: Table, sweeps: int) -> list[Ties]:
         rows = tie["sweep"] == sweep
         # Among stored runs, those without weights have NaN in their place.
         weight = np.nan_to_num(tie["weight"][rows], nan=1) if "weight" in tie else None
-        listed[sweep] = Ties.of(tie["source"][rows], tie["target"][rows], not tie["directed"].any(), weight)
+        listed[sweep] = Ties.from_ends(tie["source"][rows], tie["target"][rows], not tie["directed"].any(), weight)
     each = [listed[min(listed)]]
     for sweep in range(1, sweeps):
         before = each[-1]

@@ -39,7 +39,7 @@ def section(run: xr.Dataset, validations: Sequence[xr.Dataset], style: str) -> S
     plots += _plot_groups(run, style) + _ties(run) + (_what_if(run, scale) if files.get(run, "what_if") else [])
     made = Section(_lead(run, scale), plots, [Table("Final shares", _final_shares(run, scale))])
     if "graph_opinions" in run:
-        society_view.add_to(made, KeptGraph.of(run), "The first draw")
+        society_view.add_to(made, KeptGraph.from_forecast(run), "The first draw")
     with_trust(made, run, validations, _outcomes(run))
     named = ("topic", "framing", "protocol", "order", "chance", "draws")
     made.facts |= {key.capitalize(): str(settings[key]) for key in named if settings.get(key)}

@@ -43,7 +43,7 @@ class Methods(NamedTuple):
         return "\n".join(f"{heading}\n\n{text}\n" for heading, text in self.paragraphs + self.sources)
 
 
-def of(given: Sequence[sections.Named]) -> Methods:
+def write(given: Sequence[sections.Named]) -> Methods:
     """Write the methods of the forecasts, validations and fits among the named results."""
     results, paragraphs, sources = sections.unpacked(given), [], dict[str, str]()
     validations = [result for _, result in results if result.attrs["kind"] == "validation"]
@@ -211,7 +211,7 @@ def _describe_forecast(run: xr.Dataset, validations: Sequence[xr.Dataset]) -> li
 
 
 def _describe_validation(validation: xr.Dataset) -> list[str]:
-    attrs, told = validation.attrs, trust.of_validation(validation)
+    attrs, told = validation.attrs, trust.summarise(validation)
     tested = trust.tested_on(told["units"], told["unit"], told["method"])
     scale = scale_styles.in_brief(files.scale_of(validation))
     sentences = [f"Forecasts of the {attrs['law']} law were scored on {tested}.", f"The scale was {scale}."]

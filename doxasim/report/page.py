@@ -36,7 +36,7 @@ def write(
     with figures.styled(), progress.task("Drawing the report", 2) as advance:
         made = sorted(sections.make(results, style), key=lambda section: not section.title.endswith(tuple(leading)))
         advance(1)
-        account = methods.of(results)
+        account = methods.write(results)
         # The page's policy lets this one script run, by its hash, and no other.
         script = (Path(__file__).parent / "templates" / "society.js").read_text(encoding="utf-8")
         html = _TEMPLATES.get_template("report.html").render(

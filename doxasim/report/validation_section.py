@@ -28,7 +28,7 @@ _MOST_PANELS, _MOST_RUNS = 6, 18
 
 def section(validation: xr.Dataset) -> Section:
     """Give the verdict with its figures, and plot what the validation holds."""
-    attrs, told = validation.attrs, trust.of_validation(validation)
+    attrs, told = validation.attrs, trust.summarise(validation)
     unit, plots = told["unit"], _outcomes(validation)
     errors = validation[list(_ERRORS)].to_dataframe()[list(_ERRORS)].rename(columns=_ERRORS).agg(["mean", "sem"]).T
     if len(known := errors.dropna(subset="mean")):

@@ -57,7 +57,7 @@ class Scale:
         return cls(len(words), words=words)
 
     @classmethod
-    def of_choices(cls, given: str | Sequence[str]) -> Self:
+    def from_choices(cls, given: str | Sequence[str]) -> Self:
         """Make an unordered scale, from choices such as "M,Q"."""
         words = _words(given)
         return cls(len(words), words=words, ordered=False)

@@ -169,7 +169,9 @@ class Event:
             fresh = np.setdiff1d((np.sort(new, axis=1) if ties.both_ways else new) @ [network.agents, 1], codes)
             codes = np.append(codes, rng.permutation(fresh)[: wanted - len(codes)])
         speaker, listener = np.divmod(codes[len(ends) :], network.agents)
-        made = Ties.of(speaker, listener, ties.both_ways, np.full(len(speaker), ties.weight.sum() / max(len(ends), 1)))
+        made = Ties.from_ends(
+            speaker, listener, ties.both_ways, np.full(len(speaker), ties.weight.sum() / max(len(ends), 1))
+        )
         # New ties fill the empty places first.
         empty, places = np.flatnonzero(ties.weight == 0)[: len(speaker)], len(ties.weight)
         taken = np.append(np.arange(places), np.arange(places + len(empty), places + len(speaker)))

@@ -38,7 +38,7 @@ def scenario(run: Run, sweep: int = 0) -> Scenario:
         scale=run.scale,
         blank=False if run.protocol.memory.holds_opinion else (held[free] == UNKNOWN).all() or held == UNKNOWN,
         fixed=None if free.all() else roster.committed,
-        traits=Traits.of(roster.traits),
+        traits=Traits.from_table(roster.traits),
         reads=None if reads is None else require_count("reads", reads),
     )
 

@@ -25,7 +25,7 @@ class Traits:
     resampled: bool = False
 
     @classmethod
-    def of(cls, table: pd.DataFrame, resampled: bool = False) -> Self:
+    def from_table(cls, table: pd.DataFrame, resampled: bool = False) -> Self:
         """Find the personas in a table with a row for each agent, or for each member of a pool of agents."""
         if table.columns.empty:
             return cls(pd.DataFrame(index=[0]), np.zeros(len(table), np.int32), resampled)
@@ -34,7 +34,7 @@ class Traits:
 
     def relabelled(self, personas: pd.DataFrame) -> "Traits":
         """Return the traits with another row for each persona. Those that are then alike become one."""
-        merged = Traits.of(personas)
+        merged = Traits.from_table(personas)
         return Traits(merged.personas, merged.rows[self.rows], self.resampled)
 
     def deal(self, agents: int, rng: np.random.Generator) -> NDArray:
@@ -48,7 +48,7 @@ class Traits:
 
 def read(source: Any, agents: int, names: NDArray | None) -> Traits:
     """Read a table of traits. Its rows go to the agents by name or in order, or else they are a pool to draw from."""
-    path, table = tables.of_any(source, "the traits", (*NODE_COLUMNS, "description"))
+    path, table = tables.from_file_or_frame(source, "the traits", (*NODE_COLUMNS, "description"))
     table = table.rename(columns=lambda name: name.replace("/", "_"))
     key = next((name for name in NODE_COLUMNS if name in table), None)
     if key is None:
@@ -59,14 +59,14 @@ def read(source: Any, agents: int, names: NDArray | None) -> Traits:
     else:
         table = named_once(path, table, key, table.columns)
     if key is None or (names is None and len(table) != agents):
-        return Traits.of(table.drop(columns=[key] if key else []), resampled=len(table) != agents)
+        return Traits.from_table(table.drop(columns=[key] if key else []), resampled=len(table) != agents)
     table = table.drop(columns=key).set_axis(table[key])
     wanted = pd.Index((np.arange(agents) if names is None else names).astype(str))
     missing = wanted.difference(table.index, sort=False)
     if not len(missing):
-        return Traits.of(table.loc[wanted])
+        return Traits.from_table(table.loc[wanted])
     if names is None:
-        return Traits.of(table)
+        return Traits.from_table(table)
     raise InputError(
         f"{path} lacks the agent {missing[0]}, and {len(missing):,} in all. To draw the agents from its rows at "
         f"random, leave out its column {key}."

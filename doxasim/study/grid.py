@@ -45,7 +45,7 @@ def plan(given: Mapping[str, Any], stages: Pipeline, where: Mapping[str, Any], s
     with blamed("[sweep]"):
         for cell in _combinations(axes := _checked(swept, given.get("draws", []), where)):
             with blamed(f"the cell {conditions.describe(cell)}"):
-                Options.of(fixed | cell)
+                Options.from_table(fixed | cell)
     fixed = fixed | {name: result for name, result in stages.results().items() if name != "data"}
     with blamed("[sweep]"):
         fits, cells = _fits(axes, fixed), []
@@ -56,7 +56,7 @@ def plan(given: Mapping[str, Any], stages: Pipeline, where: Mapping[str, Any], s
         if draws_by_size:
             options["draws"] = draws_by_size[cell["agents"]]
         with blamed(f"[sweep], the cell {conditions.describe(cell)}"):
-            cells.append(Forecast.of_options(fits[cell.get("fit")], Options.of(options)))
+            cells.append(Forecast.from_options(fits[cell.get("fit")], Options.from_table(options)))
     return Scenarios(axes, cells)
 
 

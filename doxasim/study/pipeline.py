@@ -51,7 +51,7 @@ class Pipeline:
             for law in [laws] if isinstance(laws, str) else laws:
                 table.named(law)
             if self._forecasts_once:
-                Options.of(self.forecast_options)
+                Options.from_table(self.forecast_options)
         if "collect" in self._tables:
             self._collect(dry_run=True)
         if self.has_data:
@@ -78,7 +78,7 @@ class Pipeline:
         if self._forecasts_once:
             with blamed("[simulate]"):
                 # The data give the scale, so the rest of this table can be checked before the fit is made.
-                forecast = Options.of(self.forecast_options)
+                forecast = Options.from_table(self.forecast_options)
                 forecast.what_if.applied_to(forecast.society.scenario(data.scale, data.protocol)[0])
 
         options = self._tables.get("calibrate", {})

@@ -36,7 +36,7 @@ def recipes(laws: Mapping[str, Law], options: Mapping[str, Any]) -> dict[str, Re
     return made
 
 
-def of(
+def rank(
     data: Experiment, recipes: Mapping[str, Recipe], fitted: Callable[[Recipe], Fit], sweeps: int | None, draws: int
 ) -> xr.Dataset:
     """Fit and validate each recipe, and rank them. `fitted` must hold out the same units for all of them."""
@@ -66,7 +66,7 @@ def _table(validations: Mapping[str, xr.Dataset]) -> xr.Dataset:
     ranked = sorted(validations, key=lambda name: validations[name].attrs["crps"])
     best = validations[ranked[0]]
     by_unit = xr.concat([validations[name]["crps"].reset_coords(drop=True) for name in ranked], "law")
-    behind = [Estimate.of(own - by_unit[0]) for own in by_unit]
+    behind = [Estimate.from_units(own - by_unit[0]) for own in by_unit]
     columns = {key: [validations[name].attrs[key] for name in ranked] for key in _FIGURES if key in best.attrs}
     columns |= {"behind": [gap.mean for gap in behind], "behind_se": [gap.error for gap in behind]}
     table = xr.Dataset({key: ("law", np.array(values)) for key, values in columns.items()}, {"law": ranked})

@@ -45,7 +45,7 @@ class Estimate(NamedTuple):
     units: int
 
     @classmethod
-    def of(cls, by_unit: xr.DataArray) -> "Estimate":
+    def from_units(cls, by_unit: xr.DataArray) -> "Estimate":
         """Estimate the mean of one value for each unit, by Student's t. Units with NaN are left out."""
         known = by_unit.values[~np.isnan(by_unit.values)].astype(float)
         if len(known) < 2:
@@ -69,7 +69,9 @@ Findings = Iterator[tuple[str, str]]
 def conclude(validation: xr.Dataset, unit: str) -> xr.Dataset:
     """Add the pooled figures and the verdict to scores along the dimension `unit`."""
     # The better replay is the one that the forecast is furthest behind, or least ahead of.
-    gaps = [np.nan_to_num(Estimate.of(validation["crps"] - validation[name]).mean, nan=-np.inf) for name in REPLAYS]
+    gaps = [
+        np.nan_to_num(Estimate.from_units(validation["crps"] - validation[name]).mean, nan=-np.inf) for name in REPLAYS
+    ]
     validation = validation.assign(crps_replay=validation[REPLAYS[int(np.argmax(gaps))]])
     units, least, figures = validation.sizes[unit], _LEAST_FOR_A_VERDICT[unit], _figures(validation)
     found = [*_against_no_change(validation, unit), *_against_replay(validation, unit), *_on_bands(validation, unit)]
@@ -98,9 +100,9 @@ def _figures(validation: xr.Dataset) -> dict[str, float]:
     """Average each score over the units, and give the main two their standard errors."""
     names = ["crps_no_change", "crps_replay", *REPLAYS, "coverage_90", "share_coverage_90", "width_90"]
     names += [name + baseline for name in FURTHER if name in validation for baseline in ("", "_no_change")]
-    figures, crps = {name: Estimate.of(validation[name]).mean for name in names}, validation["crps"]
+    figures, crps = {name: Estimate.from_units(validation[name]).mean for name in names}, validation["crps"]
     for name, by_unit in {"crps": crps, "crps_behind_replay": crps - validation["crps_replay"]}.items():
-        figures[name], figures[f"{name}_se"], *_ = Estimate.of(by_unit)
+        figures[name], figures[f"{name}_se"], *_ = Estimate.from_units(by_unit)
     return figures
 
 
@@ -112,7 +114,7 @@ def _errors(validation: xr.Dataset, baseline: str) -> str:
 
 def _against_no_change(validation: xr.Dataset, unit: str) -> Findings:
     crps, no_change = validation["crps"], validation["crps_no_change"]
-    shortfall = Estimate.of(crps - (1 - _LEAST_GAIN) * no_change)
+    shortfall = Estimate.from_units(crps - (1 - _LEAST_GAIN) * no_change)
     rival = f"assuming that no opinion changes ({_errors(validation, 'crps_no_change')})"
     if crps.mean() >= no_change.mean():
         yield FAILS, f"It is no better than {rival}."
@@ -123,12 +125,12 @@ def _against_no_change(validation: xr.Dataset, unit: str) -> Findings:
 
 
 def _against_replay(validation: xr.Dataset, unit: str) -> Findings:
-    gap = Estimate.of(validation["crps"] - validation["crps_replay"])
+    gap = Estimate.from_units(validation["crps"] - validation["crps_replay"])
     if math.isnan(gap.mean):
         yield DOUBT, f"There is no real {unit} of a like condition to compare the forecast with."
         return
-    replay = Estimate.of(validation["crps_replay"]).mean
-    gain = Estimate.of(validation["crps_no_change"] - validation["crps_replay"]).mean
+    replay = Estimate.from_units(validation["crps_replay"]).mean
+    gain = Estimate.from_units(validation["crps_no_change"] - validation["crps_replay"]).mean
     rival = f"reusing real {unit}s ({_errors(validation, 'crps_replay')})"
     level = max(_LEVEL * replay, _LEVEL_OF_GAIN * gain)
     if gap.low > _BEHIND * replay:
@@ -139,7 +141,7 @@ def _against_replay(validation: xr.Dataset, unit: str) -> Findings:
 
 def _on_bands(validation: xr.Dataset, unit: str) -> Findings:
     for name, band in {"coverage_90": "90% band", "share_coverage_90": "90% band of an opinion's share"}.items():
-        coverage = Estimate.of(validation[name])
+        coverage = Estimate.from_units(validation[name])
         if coverage.mean < _GOOD_COVERAGE and coverage.high < _NOMINAL_COVERAGE:
             grade = FAILS if coverage.mean < _FAILING_COVERAGE else ROUGH
             yield grade, f"Its {band} holds only {coverage.mean:.0%} of the time."
@@ -147,7 +149,7 @@ def _on_bands(validation: xr.Dataset, unit: str) -> Findings:
             question = f"the {band} holds often enough (here, {coverage.mean:.0%} of the time)"
             yield DOUBT, coverage.too_few(unit, question, coverage.mean - _LEAST_COVERAGE)
 
-    excess = Estimate.of(validation["draws_from_mean"] - _WIDEST * validation["real_from_mean"])
+    excess = Estimate.from_units(validation["draws_from_mean"] - _WIDEST * validation["real_from_mean"])
     too_wide = f"over {_WIDEST:g} times as wide as its errors need"
     if excess.low > 0:
         yield ROUGH, f"Its bands are {too_wide}."

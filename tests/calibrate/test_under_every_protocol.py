@@ -40,11 +40,11 @@ def played(protocol, seed, rate=0.3, rewires=False, **stated):
     start = np.arange(AGENTS) % 2
     held, rows, seats = start.copy(), [], list(protocol.mover_seats)
     speaker, listener = (np.arange(AGENTS) + 1) % AGENTS, np.arange(AGENTS)
-    listed = [ties.as_table(ties.Ties.of(speaker, listener, False), 0)]
+    listed = [ties.as_table(ties.Ties.from_ends(speaker, listener, False), 0)]
     for sweep in range(SWEEPS):
         dropped = rng.random(AGENTS) < np.take(DROPS, held[speaker] != held)
         speaker = np.where(dropped, (listener + rng.integers(1, AGENTS, AGENTS)) % AGENTS, speaker)
-        listed.append(ties.as_table(ties.Ties.of(speaker, listener, False), sweep + 1))
+        listed.append(ties.as_table(ties.Ties.from_ends(speaker, listener, False), sweep + 1))
         seen = held if protocol.moves_others else held.copy()
         for caller in rng.permutation(AGENTS):
             who = (caller + np.append(0, 1 + rng.permutation(AGENTS - 1)[: protocol.seats - 1])) % AGENTS

@@ -7,7 +7,7 @@ import synthetic
 
 from doxasim import api
 from doxasim.calibrate import whole_runs
-from doxasim.netgen import Homophily
+from doxasim.netgen import RandomNetwork
 from doxasim.records import files
 from doxasim.society.scenario import Scenario
 
@@ -25,7 +25,7 @@ def toward_counts(law, homophilies, sweeps, folder):
     entries = {}
     for seed, homophily in enumerate(homophilies):
         minority, reverse = (0.1, 0.3)[seed % 2], seed % 4 < 2
-        scenario = Scenario(Homophily(100, 3, minority, homophily), reverse)
+        scenario = Scenario(RandomNetwork(100, 3, minority, homophily), reverse)
         played = synthetic.debates(law, scenario, sweeps, seed, frozen=True)
         toward = played["discussant_step"] * (played["opponent_opinion"] - played["discussant_opinion"]) > 0
         cells = toward.groupby([played["discussant_opinion"], played["opponent_opinion"]]).agg(["sum", "size"])
@@ -76,7 +76,7 @@ def test_a_users_law_is_fitted_to_toward_counts(kind, function, tmp_path):
 
 @pytest.mark.parametrize(("named", "law"), [(True, api.Law), (True, api.AgentLaw), (False, api.Law)])
 def test_a_repeated_debate_is_no_new_evidence(named, law, tmp_path):
-    scenario = Scenario(Homophily(100, 1, 0.4, 0.3))
+    scenario = Scenario(RandomNetwork(100, 1, 0.4, 0.3))
     table = synthetic.runs(synthetic.law(0.5, 0.4, reject=0.0), scenario, 15, range(4), frozen=True, named=named)
     upward = table.query("opponent_opinion > discussant_opinion")
     assert upward["discussant_step"].mean() < 0.35, "stuck agents pull the pooled rate down"

@@ -149,8 +149,8 @@ def test_each_model_has_its_own_tipping_point_in_the_output(two_models):
 
 def test_the_methods_describe_the_laws_that_were_used(two_models):
     both, firm = (api.simulate(two_models, agents=20, draws=2, given=given) for given in ({}, {"model": "firm"}))
-    assert "fitted to 20 runs" in methods.of([("it", both)]).text
-    assert "fitted to 10 runs of firm agents" in methods.of([("it", firm)]).text
+    assert "fitted to 20 runs" in methods.write([("it", both)]).text
+    assert "fitted to 10 runs of firm agents" in methods.write([("it", firm)]).text
 
 
 @pytest.mark.parametrize(

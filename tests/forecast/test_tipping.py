@@ -106,7 +106,7 @@ def searched(monkeypatch, support, draws=1):
         return SimpleNamespace(free=1000 * np.column_stack([1 - ends, ends])[:, None, None])
 
     monkeypatch.setattr(engine, "run", run)
-    scale = Scale.of_choices("a,b")
+    scale = Scale.from_choices("a,b")
     scenario = Scenario(Mixed(1000), shares=(1, 0), scale=scale, committed=Committed(0, 1))
     return SimpleNamespace(grid=Grid(scale), draws=draws), scenario, None, 0
 

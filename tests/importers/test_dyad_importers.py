@@ -131,7 +131,11 @@ def test_published_topic_priors_match_the_papers_table(published):
 def test_entropy_lies_within_its_bounds(weights):
     answers = np.array(weights) / sum(weights)
     opinion = answers @ DYAD_SCALE.values
-    assert entropy.least(opinion) - 1e-6 <= entropy.of(answers) <= entropy.greatest(DYAD_SCALE, opinion) + 1e-4
+    assert (
+        entropy.least(opinion) - 1e-6
+        <= entropy.from_probabilities(answers)
+        <= entropy.greatest(DYAD_SCALE, opinion) + 1e-4
+    )
 
 
 def test_entropy_bounds_are_reached():

@@ -14,7 +14,7 @@ from doxasim.society.scenario import Scenario
 from doxasim.surrogate import engine
 
 GRAPH = nx.barabasi_albert_graph(12, 2, seed=1)
-NETWORK = named.build(named.of_networkx(GRAPH))[0]
+NETWORK = named.build(named.from_networkx(GRAPH))[0]
 LISTENS = nx.to_numpy_array(GRAPH) / NETWORK.degree[:, None]
 pytestmark = pytest.mark.slow
 QUICK = {"chains": 2, "warmup": 150, "draws": 100}

@@ -4,7 +4,7 @@ import synthetic
 
 from doxasim.laws.transition.dynamics import Stepping
 from doxasim.loop.question import Question, Responder
-from doxasim.netgen import Homophily
+from doxasim.netgen import RandomNetwork
 from doxasim.protocols import MUTUAL
 from doxasim.protocols.steps import Outcome
 from doxasim.scales.scale import DEBATE_SCALE
@@ -22,7 +22,7 @@ def answered(question, tables, rng):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_small_uncertainty_is_not_lost_in_the_chance_of_single_runs(seed):
-    question = Question(Scenario(Homophily(10, 2, 0.4, 0.5)), 4, "final_mean", MUTUAL, 0)
+    question = Question(Scenario(RandomNetwork(10, 2, 0.4, 0.5)), 4, "final_mean", MUTUAL, 0)
     rng = np.random.default_rng(seed)
 
     def answer(rates):

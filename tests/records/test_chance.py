@@ -8,13 +8,13 @@ import synthetic
 
 from doxasim import InputError, api
 from doxasim.laws.table import open_fit
-from doxasim.netgen import Homophily
+from doxasim.netgen import RandomNetwork
 from doxasim.records import chance, files
 from doxasim.records.answers import Answers
 from doxasim.records.experiments import Experiment
 from doxasim.society.scenario import Scenario
 
-SCENARIO = Scenario(Homophily(30, 2, 0.4, 0.5), shares=(1,) * 7)
+SCENARIO = Scenario(RandomNetwork(30, 2, 0.4, 0.5), shares=(1,) * 7)
 
 
 def played(seed, frozen):

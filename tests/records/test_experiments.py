@@ -33,7 +33,10 @@ def society(rng):
     roster = Roster(
         np.array(list("abcdef")), start, committed, np.arange(AGENTS) % 2, pd.DataFrame({"job": list("xyxyxy")})
     )
-    ring = [ties.Ties.of(np.arange(AGENTS), np.roll(np.arange(AGENTS), 1 + sweep % 2), True) for sweep in range(SWEEPS)]
+    ring = [
+        ties.Ties.from_ends(np.arange(AGENTS), np.roll(np.arange(AGENTS), 1 + sweep % 2), True)
+        for sweep in range(SWEEPS)
+    ]
     return roster, ties.joined([ties.as_table(one, sweep) for sweep, one in enumerate(ring)])
 
 

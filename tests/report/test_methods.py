@@ -18,7 +18,7 @@ SMALL = {"agents": 20, "sweeps": 2, "draws": 4}
 
 
 def methods_of(*results):
-    return methods.of([("it", result) for result in results]).paragraphs[0][1]
+    return methods.write([("it", result) for result in results]).paragraphs[0][1]
 
 
 def section_of(result):

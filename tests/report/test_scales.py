@@ -25,7 +25,7 @@ from doxasim.scales.scale import DEBATE_SCALE, Scale
 
 STORED = Path(__file__).parents[1] / "stored" / "v1"
 LONG = Scale.parse("-20..20")
-MANY = Scale.of_choices([f"name {number}" for number in range(64)])
+MANY = Scale.from_choices([f"name {number}" for number in range(64)])
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +67,7 @@ def test_only_the_most_common_of_many_choices_are_named_and_no_two_look_alike():
 
 
 def test_a_forecast_among_choices_has_no_mean_and_a_difference_for_each(run):
-    scale = Scale.of_choices("a,b,c,d,e,f,g")
+    scale = Scale.from_choices("a,b,c,d,e,f,g")
     among = run.drop_vars("mean_opinion").assign_coords(opinion=scale.coordinate).assign_attrs(scale=scale.to_json())
     among["difference"] = among["shares"] * 0 + 0.125
     files.put(among, "what_if", ["a symmetric law"])

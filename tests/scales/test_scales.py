@@ -63,7 +63,7 @@ def test_the_distance_is_wassersteins(scale, seed):
 
 
 def test_choices_are_equally_far_apart_and_to_accept_is_to_adopt():
-    scale = Scale.of_choices("a,b,c")
+    scale = Scale.from_choices("a,b,c")
     assert scale.distance(np.eye(3)[0], np.eye(3)).tolist() == [0, 1, 1]
     assert steps.settle(scale, 0, 2, steps.Outcome.ACCEPT) == (2, 2)
     assert [steps.STEPS[steps.seen_step(scale, 0, 2, after)] for after in range(3)] == ["stayed", "away", "toward"]
@@ -85,9 +85,9 @@ def test_a_fine_grid_counts_each_point_for_its_nearest_opinion(scale):
         (Scale(3), [0.5, 0.5, 0], "fragmentation"),
         (Scale(4), [0, 0.5, 0.5, 0], "fragmentation"),
         (Scale(11), [0] * 4 + [0.3, 0.4, 0.3] + [0] * 4, "consensus"),
-        (Scale.of_choices("a,b,c"), [0.5, 0.5, 0], "polarisation"),
-        (Scale.of_choices("a,b,c"), [0, 1, 0], "consensus"),
-        (Scale.of_choices("a,b,c"), [0.3, 0.4, 0.3], "fragmentation"),
+        (Scale.from_choices("a,b,c"), [0.5, 0.5, 0], "polarisation"),
+        (Scale.from_choices("a,b,c"), [0, 1, 0], "consensus"),
+        (Scale.from_choices("a,b,c"), [0.3, 0.4, 0.3], "fragmentation"),
     ],
 )
 def test_outcomes_come_from_the_scale(scale, shares, outcome):

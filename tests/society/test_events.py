@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from doxasim import InputError, api, progress
-from doxasim.netgen import Homophily
+from doxasim.netgen import RandomNetwork
 from doxasim.records import files
 from doxasim.society.events import Event, Standing
 from doxasim.surrogate import checkpoints
@@ -99,7 +99,7 @@ def test_agents_are_chosen_as_hubs_by_name_or_by_group(who, expected):
 @given(st.sampled_from(["cut", "add"]), st.sampled_from(["random", "hubs", "across"]), st.floats(0, 1))
 def test_ties_are_cut_or_added_in_the_number_and_place_that_was_asked(action, on, share):
     rng = np.random.default_rng(0)
-    network = Homophily(60, 2, 0.4, 0.7).generate(rng)
+    network = RandomNetwork(60, 2, 0.4, 0.7).generate(rng)
     now = Standing(network, network.group, network.group, network.group, 0.0)
     after = Event.parse({"sweep": 0, action: share, "on": on}).applied_to(now, rng).network
     old, new = ({*zip(*one.edges(), strict=True)} for one in (network, after))

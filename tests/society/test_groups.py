@@ -16,7 +16,7 @@ from doxasim.scales.scale import DEBATE_SCALE, Scale
 from doxasim.society.options import Society
 
 SHARES = {"left": 0.3, "centre": 0.5, "right": 0.2}
-DRINKS = Scale.of_choices("tea,coffee,milk")
+DRINKS = Scale.from_choices("tea,coffee,milk")
 QUICK = {"sweeps": 3, "draws": 4}
 
 

@@ -13,7 +13,7 @@ from surrogate.known_laws import on_general_path
 from doxasim.calibrate.law import Draws
 from doxasim.forecast import rules
 from doxasim.laws.table import open_fit
-from doxasim.netgen import Homophily, Network
+from doxasim.netgen import Network, RandomNetwork
 from doxasim.protocols import DYAD, GAME, MUTUAL, VIEW, Protocol
 from doxasim.protocols.exposures import Partners
 from doxasim.scales.grid import Grid
@@ -128,7 +128,7 @@ def test_a_law_with_a_small_state_gets_a_kernel_and_the_numbers_of_the_general_p
     monkeypatch.setattr(paths, "LEAST_AGENTS", 100)
     monkeypatch.setattr(paths, "_cores", lambda: 1)
     traits = Traits(pd.DataFrame({"likes": list("abc")}), np.arange(3), resampled=True)
-    scenario = Scenario(Homophily(500, 3, 0.1, 0), shares=(1, 1, 1), scale=SCALE, traits=traits)
+    scenario = Scenario(RandomNetwork(500, 3, 0.1, 0), shares=(1, 1, 1), scale=SCALE, traits=traits)
     events = "sweep=1 broadcast=0.3 opinion=2", "sweep=2 commit=0.2 opinion=0 on=hubs"
     scenario = scenario.with_events(list(map(Event.parse, events)), [])
     law, schedule = rule(logits, protocol, 16, 2), engine.Schedule(4, history=True, shared=True)
@@ -159,6 +159,6 @@ def test_a_state_without_end_has_no_table(later):
 @pytest.mark.parametrize("protocol", [MUTUAL, VIEW], ids=lambda protocol: protocol.name)
 def test_each_replay_follows_the_draw_that_is_named(protocol):
     law = replace(rule(lambda view: 1.0 * view.options, protocol), params=(np.float32([-50, 50]),))
-    replays = Replays(Scenario(Homophily(20, 2, 0.3, 0.5), scale=SCALE), 2, 0)
+    replays = Replays(Scenario(RandomNetwork(20, 2, 0.3, 0.5), scale=SCALE), 2, 0)
     ends = replays.run(law, np.random.default_rng(0), np.array([1, 0, 1]))[:, -1].sum(axis=1)
     assert ends.tolist() == [[0, 0, 20], [20, 0, 0], [0, 0, 20]]

@@ -8,7 +8,7 @@ from surrogate import reference
 from surrogate.known_laws import on_general_path, stepping
 
 from doxasim import InputError
-from doxasim.netgen import Homophily, Network
+from doxasim.netgen import Network, RandomNetwork
 from doxasim.protocols import MUTUAL, STUBBORN
 from doxasim.scales.scale import Scale
 from doxasim.society.scenario import Mixed, Scenario
@@ -17,10 +17,10 @@ from doxasim.surrogate import engine
 pytestmark = pytest.mark.slow
 RATES = {"accept_up": 0.3, "accept_down": 0.2, "reject": 0.5, "opponent_accept": 0.6, "opponent_reject": 0.1}
 SCENARIOS = {
-    "hubs": Scenario(Homophily(31, 2, 0.2, 0.05)),
+    "hubs": Scenario(RandomNetwork(31, 2, 0.2, 0.05)),
     "mixed": Scenario(Mixed(23), shares=(3, 1, 1, 0, 1, 1, 2)),
-    "five points": Scenario(Homophily(19, 2, 0.3, 0.2), scale=Scale.parse("1..5")),
-    "three choices": Scenario(Mixed(17), shares=(3, 1, 2), scale=Scale.of_choices("tea,coffee,milk")),
+    "five points": Scenario(RandomNetwork(19, 2, 0.3, 0.2), scale=Scale.parse("1..5")),
+    "three choices": Scenario(Mixed(17), shares=(3, 1, 2), scale=Scale.from_choices("tea,coffee,milk")),
 }
 SWEEPS = 4
 
@@ -86,7 +86,7 @@ def test_the_comparison_notices_a_wrong_order_or_law():
 
 
 def test_blocked_matches_sequential_where_hubs_meet_many_in_a_block():
-    scenario = Scenario(Homophily(8000, 3, 0.1, 0.0), reverse=True)
+    scenario = Scenario(RandomNetwork(8000, 3, 0.1, 0.0), reverse=True)
     exact = run(scenario, "sequential", draws=120, seed=1).counts[:, -1]
     assert least_p_value(run(scenario, "blocked", draws=120, blocks=1024).counts, exact) > 1e-4
 

@@ -8,7 +8,7 @@ from surrogate import reference
 from surrogate.known_laws import on_general_path, stepping
 
 from doxasim import api
-from doxasim.netgen import Homophily, Network
+from doxasim.netgen import Network, RandomNetwork
 from doxasim.protocols import MUTUAL, STUBBORN
 from doxasim.records import files
 from doxasim.scales.scale import DEBATE_SCALE
@@ -17,7 +17,10 @@ from doxasim.surrogate import engine
 
 pytestmark = pytest.mark.slow
 SWEEPS = 12
-SCENARIOS = {"tree": Scenario(Homophily(12, 1, 0.4, 0.2)), "mixed": Scenario(Mixed(4), shares=(1, 0, 0, 0, 0, 0, 1))}
+SCENARIOS = {
+    "tree": Scenario(RandomNetwork(12, 1, 0.4, 0.2)),
+    "mixed": Scenario(Mixed(4), shares=(1, 0, 0, 0, 0, 0, 1)),
+}
 PLAIN = synthetic.law(0.3, 0.2, reject=0.2)
 TABLES = {
     "plain": synthetic.table(PLAIN),

@@ -20,7 +20,7 @@ from doxasim.surrogate.behaviour import Behaviour
 from doxasim.surrogate.rules import from_behaviour
 
 pytestmark = pytest.mark.slow
-SCALE, AGENTS, SWEEPS, DRAWS = Scale.of_choices("a,b"), 10, 4, 2000
+SCALE, AGENTS, SWEEPS, DRAWS = Scale.from_choices("a,b"), 10, 4, 2000
 GRAPH = nx.lollipop_graph(4, 6)
 CASES = {"blank": {}, "challenged on a network": {"start": 0, "committed": [3, 7], "graph": GRAPH}}
 

@@ -8,7 +8,7 @@ from doxasim import api
 from doxasim.forecast.options import Options
 from doxasim.forecast.simulation import Forecast
 from doxasim.laws import table
-from doxasim.netgen import Homophily, network
+from doxasim.netgen import RandomNetwork, network
 from doxasim.surrogate import engine, paths
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("lanes")]
@@ -152,7 +152,7 @@ def test_the_synchronous_order_gives_the_numbers_of_jax(graph, fit, options):
 
 
 def test_a_killed_run_in_lanes_resumes_to_the_same_result(tmp_path, monkeypatch):
-    forecast = Forecast.of_options(table.open_fit("llama3.1-70b"), Options.of(NETWORK | {"draws": 16}))
+    forecast = Forecast.from_options(table.open_fit("llama3.1-70b"), Options.from_table(NETWORK | {"draws": 16}))
     rule, stop = forecast._job(0, 16).rule, iter([0, 16, 16])
     monkeypatch.setattr("doxasim.surrogate.checkpoints._SECONDS_BETWEEN_SAVES", 0)
     monkeypatch.setattr("doxasim.surrogate.lanes.running._MEETINGS_PER_CALL", 1)
@@ -174,7 +174,7 @@ def test_a_tipping_search_in_lanes_finds_the_leaders_own_threshold():
 def test_offsets_of_64_bits_give_the_same_forecast(monkeypatch):
     narrow = api.simulate("llama3.1", draws=16, **NETWORK)
     monkeypatch.setattr(network, "MOST_NARROW_ENDS", 10)
-    assert Homophily(300, 3, 0.3, 0.4).generate(np.random.default_rng(0)).offsets.dtype == np.int64
+    assert RandomNetwork(300, 3, 0.3, 0.4).generate(np.random.default_rng(0)).offsets.dtype == np.int64
     assert api.simulate("llama3.1", draws=16, **NETWORK).equals(narrow)
 
 

@@ -9,7 +9,7 @@ from surrogate.known_laws import on_general_path, stepping
 from doxasim.calibrate.law import Draws
 from doxasim.forecast import rules
 from doxasim.laws.table import open_fit
-from doxasim.netgen import Homophily
+from doxasim.netgen import RandomNetwork
 from doxasim.protocols import MUTUAL
 from doxasim.scales.scale import DEBATE_SCALE
 from doxasim.society.events import Event
@@ -44,7 +44,7 @@ def test_blocks_in_which_many_writes_collide_see_the_neighbourhoods_that_the_exa
 def test_a_large_society_on_the_general_path_gets_exactly_one_meeting_after_another_by_default(name):
     fit = open_fit(name)
     scenario = Scenario(
-        Homophily(4200, 3, 0.01, 0), shares=(1,) * fit.scale.size, scale=fit.scale, committed=Committed(0.05, 0)
+        RandomNetwork(4200, 3, 0.01, 0), shares=(1,) * fit.scale.size, scale=fit.scale, committed=Committed(0.05, 0)
     )
     scenario = scenario.with_events([Event(0, "broadcast", 0.1, fit.scale.labels[0])], [None])
     rule, schedule = (

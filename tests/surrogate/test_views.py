@@ -42,7 +42,7 @@ def test_the_engine_and_the_fit_hear_what_a_plain_loop_hears(rows, both_ways):
         neighbours[listener] += 1
     plain *= neighbours / np.maximum(plain.sum(axis=1, keepdims=True), 1)
     speaker, listener, weight = np.array(rows).T
-    ties = Ties.of(speaker, listener, both_ways, weight)
+    ties = Ties.from_ends(speaker, listener, both_ways, weight)
     network = replace(Network.from_edges(speaker, listener, np.zeros(6)), given=ties)
     lists = links.Links(*(array[0] for array in links.from_networks([network])))
     np.testing.assert_allclose(HEARD(lists, opinions, np.arange(6), 3), plain, rtol=1e-5)

@@ -9,7 +9,7 @@ from scipy import stats
 from surrogate import reference
 from surrogate.known_laws import on_general_path, stepping
 
-from doxasim.netgen import Homophily
+from doxasim.netgen import RandomNetwork
 from doxasim.protocols import DYAD, MUTUAL, STUBBORN
 from doxasim.protocols.steps import Outcome, seen_step, tally_shape
 from doxasim.scales.grid import Grid
@@ -25,7 +25,7 @@ AWARE = synthetic.table(synthetic.aware_law())
 OTHER = synthetic.table(synthetic.law(0.1, 0.6, 0.3, 0.1, 0.7))[None]
 START = {"shares": (3, 1, 1, 0, 1, 1, 2), "mix": (0.7, 0.3)}
 SCENARIOS = {
-    "hubs": Scenario(Homophily(25, 2, 0.2, 0.3), committed=Committed(0.08, 5, "hubs"), **START),
+    "hubs": Scenario(RandomNetwork(25, 2, 0.2, 0.3), committed=Committed(0.08, 5, "hubs"), **START),
     "mixed": Scenario(Mixed(12), committed=Committed(0.1, 1), **START),
 }
 SWEEPS, DRAWS = 3, 2000

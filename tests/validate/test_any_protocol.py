@@ -33,7 +33,7 @@ def played(protocol, seed, rewires=False):
         if rewires and sweep:
             for listener, place in np.argwhere((held[others] != held[:, None]) & (rng.random(others.shape) < 0.3)):
                 others[listener, place] = rng.choice(np.setdiff1d(range(AGENTS), [listener, *others[listener]]))
-        listed.append(ties.as_table(ties.Ties.of(others.ravel(), np.repeat(range(AGENTS), 3), False), sweep))
+        listed.append(ties.as_table(ties.Ties.from_ends(others.ravel(), np.repeat(range(AGENTS), 3), False), sweep))
         for caller in protocol.timing.callers(AGENTS, rng) if sweep else ():
             neighbours = others[caller] if rewires else np.delete(np.arange(AGENTS), caller)
             who = np.array([caller, *protocol.exposure.guests(neighbours, protocol.seats, rng)])

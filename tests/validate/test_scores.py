@@ -20,7 +20,7 @@ def test_the_pit_of_a_right_forecast_is_uniform_despite_ties():
     assert stats.kstest(scores.randomised_pit(np.array(ensemble), real, rng), "uniform").pvalue > 0.001
 
 
-@pytest.mark.parametrize("scale", [Scale(5), Scale.of_choices("a,b,c,d,e")], ids=str)
+@pytest.mark.parametrize("scale", [Scale(5), Scale.from_choices("a,b,c,d,e")], ids=str)
 def test_the_crps_of_shares_is_the_distance_for_one_member_and_rewards_an_honest_spread(scale):
     rng, grid = np.random.default_rng(0), Grid(scale)
     real, *honest = rng.dirichlet(np.ones(5), (41, 2000))
@@ -31,7 +31,7 @@ def test_the_crps_of_shares_is_the_distance_for_one_member_and_rewards_an_honest
     assert best < 0.95 * min(others)
 
 
-@pytest.mark.parametrize("grid", [Grid(Scale(5)), Grid.fine(Scale(3)), Grid(Scale.of_choices("a,b,c"))], ids=str)
+@pytest.mark.parametrize("grid", [Grid(Scale(5)), Grid.fine(Scale(3)), Grid(Scale.from_choices("a,b,c"))], ids=str)
 def test_one_agent_is_scored_as_a_society_of_one(grid):
     real, *ensemble = np.random.default_rng(0).integers(grid.size, size=(9, 50))
     as_shares = scores.crps_of_shares(grid, np.eye(grid.size)[ensemble], np.eye(grid.size)[real])

@@ -26,7 +26,7 @@ _DISCUSSIONS = 256
 _MOST_IN_ALL = 32_768
 
 
-def of(
+def from_openings(
     fit: Fit, opening: Opening, rounds: int, draws: Draws, without: Sequence[str] = (), cast: Cast = NOBODY
 ) -> Iterator[NDArray]:
     """Yield each draw's opinions on the axis by (discussion, round, role). `without` switches off terms of the law."""
@@ -34,7 +34,7 @@ def of(
     discuss, params = fit.law.discussion(fit, draws._replace(number=distinct), rounds, without, cast)
     with progress.task("Simulating discussions", draws.number) as advance:
         for draw in range(draws.number):
-            key = jax.random.fold_in(jax.random.key(draws.seed), draws.run * draws.number + draw)
+            key = jax.random.fold_in(jax.random.key(draws.seed), (draws.run * draws.number + draw) % 2**32)
             yield np.asarray(discuss(jax.tree.map(itemgetter(draw % distinct), params), key, opening))
             advance(1)
 
@@ -45,8 +45,8 @@ def from_data(fit: Fit, data: Experiment, rounds: int, draws: Draws) -> NDArray:
     for subject in stated[list(Subject._fields)].drop_duplicates().to_numpy():
         starts.require_seen(fit.constants, Subject(*subject))
     opening, cast = starts.openings(data.runs, fit.constants["topic"].values.tolist()), NOBODY
-    if vocabulary := Vocabulary.of(fit.tree):
-        traits = vocabulary.read(Traits.of(situations.agents_in(data.runs)))
+    if vocabulary := Vocabulary.from_fit(fit.tree):
+        traits = vocabulary.read(Traits.from_table(situations.agents_in(data.runs)))
         opening, cast = opening._replace(persona=traits.rows.reshape(-1, 2)), cast._replace(personas=traits.personas)
     # A `DiscussionLaw` reads each subject from the opening. Any other law runs one subject at a time.
     keys = [key for key in fit.law.modelled if key in stated and not isinstance(fit.law, DiscussionLaw)]
@@ -54,7 +54,9 @@ def from_data(fit: Fit, data: Experiment, rounds: int, draws: Draws) -> NDArray:
     for number, (_, alike) in enumerate(stated.groupby(keys or np.zeros(len(stated)))):
         own = cast._replace(topic=alike["topic"].iloc[0], conditions=alike.iloc[0].to_dict())
         chosen = jax.tree.map(itemgetter(alike.index.to_numpy()), opening)
-        simulated[:, alike.index] = list(of(fit, chosen, rounds, draws._replace(run=draws.run + number), cast=own))
+        simulated[:, alike.index] = list(
+            from_openings(fit, chosen, rounds, draws._replace(run=draws.run + number), cast=own)
+        )
     return simulated
 
 
@@ -74,10 +76,10 @@ def ends(
     shape = stances, stances, max(1, min(_DISCUSSIONS, _MOST_IN_ALL // (personas * stances**2))), personas
     require_memory(f"Making {draws.number:,} draws", 8 * draws.number * math.prod(shape))
     persona = np.random.default_rng(draws.seed).permuted(np.indices((*shape, 2))[3], axis=3)
-    opening = starts.of_every_pair(fit.constants, fit.grid, subject, shape[2] * personas, draws.seed)
+    opening = starts.every_pair(fit.constants, fit.grid, subject, shape[2] * personas, draws.seed)
     cast = cast._replace(topic=subject.topic, conditions={**cast.conditions, **subject._asdict()})
     rounds, distinct = rounds or int(fit.constants["rounds"]), draws._replace(number=min(draws.number, fit.size))
-    runs = of(fit, opening._replace(persona=persona.reshape(-1, 2)), rounds, distinct, without, cast)
+    runs = from_openings(fit, opening._replace(persona=persona.reshape(-1, 2)), rounds, distinct, without, cast)
     last = np.array([fit.grid.point_of(run[:, -1]).astype(np.uint8).reshape(persona.shape) for run in runs])
     last = np.take_along_axis(last, persona.argsort(axis=3)[None], axis=4)
     both_roles = np.concatenate([last[..., 0], last[..., 1].swapaxes(1, 2)], axis=3)

@@ -85,7 +85,7 @@ def require_seen(constants: xr.Dataset, subject: Subject) -> None:
         )
 
 
-def of_every_pair(constants: xr.Dataset, grid: Grid, subject: Subject, repeats: int, seed: int) -> Opening:
+def every_pair(constants: xr.Dataset, grid: Grid, subject: Subject, repeats: int, seed: int) -> Opening:
     """Open so many discussions of each (initiator's, responder's) stance, with first opinions as the LLM's were."""
     require_seen(constants, subject)
     stances = np.indices((grid.scale.size, grid.scale.size, repeats))[:2].reshape(2, -1).T

@@ -67,7 +67,7 @@ def _forecasts(members: dynamics.Params, constants: xr.Dataset, grid: Grid, seed
     repeats, by_subject = max(1, _DISCUSSIONS // grid.scale.size**2), []
     by_member = jax.vmap(partial(play, dynamics.Speaker(grid), int(constants["rounds"])), (0, None, None))
     for subject in starts.subjects(constants):
-        opening = starts.of_every_pair(constants, grid, subject, repeats, seed)
+        opening = starts.every_pair(constants, grid, subject, repeats, seed)
         runs = np.asarray(by_member(members, jax.random.key(seed), opening))
         ends = grid.from_axis(runs[:, :, -1])
         figures = {

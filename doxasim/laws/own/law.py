@@ -76,13 +76,13 @@ class Own(Parametric):
                 f"The law {trial.law.name} remembers, so each sweep's rows must be in the order in which they "
                 f"happened. But {slips:,} times an agent comes with another opinion than it last left with."
             )
-        cast = Traits.of(agents[list(usual)])
+        cast = Traits.from_table(agents[list(usual)])
         behaviour = self.form(data.protocol, grid, _columns(cast.personas, usual))
         tree = self.sample(behaviour, data, recipe, notices, cast.rows)
 
         traits = [name for name in usual if not name.startswith(CONDITION)]
         uncut: dict[str, list[float]] = {name: [] for name in traits if not isinstance(usual[name], str)}
-        Vocabulary(Traits.of(agents[traits]), uncut).store(tree)
+        Vocabulary(Traits.from_table(agents[traits]), uncut).store(tree)
         some = cast.personas.sample(_SIGNED_GROUPS * data.protocol.seats, replace=True, random_state=0)
         params = {name: float(Fit(tree, self).posterior[name][0, 0]) for name in self.default_priors}
         signature = {"params": params, "columns": _columns(some, usual)}

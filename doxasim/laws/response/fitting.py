@@ -60,7 +60,7 @@ def fit(data: Experiment, recipe: Recipe, notices: list[Notice]) -> xr.DataTree:
     # Situations that were asked directly, and single meetings, belong to no run that could have a drift of its own.
     loose = all(run.scripted or run.tallies.states == "none" for run in data.runs)
     by_answer = agents.iloc[found.agent]
-    cells = Traits.of(by_answer.assign(**{RUN: ""}) if loose else _in_stretches(by_answer, found.sweep))
+    cells = Traits.from_table(by_answer.assign(**{RUN: ""}) if loose else _in_stretches(by_answer, found.sweep))
     found = replace(found, seen=found.seen._replace(persona=cells.rows))
     pooling, of_pooling = _pooling(cells.personas, responds)
     openings = _openings(data).loc[sorted(set(cells.personas[TOPIC]))]

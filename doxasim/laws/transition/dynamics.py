@@ -14,13 +14,13 @@ from jax import Array
 from numpy.typing import NDArray
 
 from doxasim.protocols import steps
-from doxasim.records.debates import Seen
+from doxasim.records.debates import ListedStep
 from doxasim.scales.scale import Scale
 from doxasim.surrogate.behaviour import SILENT, Behaviour, Situation
 
 _TINY, _LEAST_SPREAD = 1e-20, 1e-3
 # By outcome, the discussant's decision as the step that it asks for.
-_DECISION = np.array([Seen.TOWARD, Seen.STAYED, Seen.AWAY, Seen.AWAY, Seen.AWAY])
+_DECISION = np.array([ListedStep.TOWARD, ListedStep.STAYED, ListedStep.AWAY, ListedStep.AWAY, ListedStep.AWAY])
 
 
 class Params(NamedTuple):
@@ -78,7 +78,7 @@ class Stepping(Behaviour):
         """Return the chances of the discussant's decisions. A reject at the scale's end shows in no step."""
         chances, first_after, _ = self._outcomes(params, view)
         meant = (chances * (first_after == choice)) @ jax.nn.one_hot(_DECISION, len(steps.STEPS))
-        meant = meant.at[Seen.STAYED].add(_TINY)
+        meant = meant.at[ListedStep.STAYED].add(_TINY)
         return meant / meant.sum()
 
     def _outcomes(self, table: Array, view: Situation) -> tuple[Array, Array, Array]:

@@ -16,7 +16,7 @@ from doxasim.laws.transition import pairs
 from doxasim.protocols import steps
 from doxasim.records import debates
 from doxasim.records.answers import UNKNOWN
-from doxasim.records.debates import CELL, Seen
+from doxasim.records.debates import CELL, ListedStep
 from doxasim.records.experiments import Run
 from doxasim.scales.scale import Scale
 
@@ -96,7 +96,7 @@ def _debates(run: Run) -> pd.DataFrame:
     if answers is not None and answers.names_agents:
         answers = answers.take(answers.after[:, 0] != UNKNOWN)
         first, second, _, _ = debates.classify(run.scale, answers.before, answers.after)
-        second = np.where(answers.evidence[:, 0] > answers.evidence[:, 1], Seen.UNLISTED, second)
+        second = np.where(answers.evidence[:, 0] > answers.evidence[:, 1], ListedStep.UNLISTED, second)
         listed = pd.DataFrame(np.column_stack([answers.neighbourhood, answers.before, first, second]), columns=LISTING)
         return listed.assign(sweep=answers.sweep, count=1, new=answers.evidence[:, 0] * 1)
     assert moves is not None
@@ -116,12 +116,12 @@ def _listings(scale: Scale, rows: pd.DataFrame) -> Listings:
     """Work out which outcomes each distinct listing among the rows allows, and how they would move the agents."""
     around, discussant, opponent, first, second, pair = rows.groupby("listing")[[*LISTING, "pair"]].first().to_numpy().T
     before, after = np.array([discussant, opponent])[..., None], np.array(steps.settled(scale))[:, discussant, opponent]
-    (own, other), is_label = steps.seen_step(scale, before, before[::-1], after), first >= Seen.LABEL_ACCEPT
-    possible = (first == own.T) | ((first == Seen.NOT_TOWARD) & (own.T != Seen.TOWARD)) | is_label
-    possible &= (second == other.T) | (second == Seen.UNLISTED)
+    (own, other), is_label = steps.seen_step(scale, before, before[::-1], after), first >= ListedStep.LABEL_ACCEPT
+    possible = (first == own.T) | ((first == ListedStep.NOT_TOWARD) & (own.T != ListedStep.TOWARD)) | is_label
+    possible &= (second == other.T) | (second == ListedStep.UNLISTED)
     flows = (after[..., None] > np.arange(scale.top)) * 1.0 - (before[..., None] > np.arange(scale.top))
-    accepted = np.isin(first, [Seen.TOWARD, Seen.LABEL_ACCEPT])
-    label = np.where(is_label, first - Seen.LABEL_ACCEPT, -1)
+    accepted = np.isin(first, [ListedStep.TOWARD, ListedStep.LABEL_ACCEPT])
+    label = np.where(is_label, first - ListedStep.LABEL_ACCEPT, -1)
     return Listings(around, pair, possible.T, flows, np.bincount(rows["listing"], rows["new"]), accepted, label)
 
 

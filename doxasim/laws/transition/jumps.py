@@ -126,7 +126,7 @@ def _counts(scale: Scale, answers: Answers, seat: int, aware: bool) -> NDArray:
 
 
 def _features(scale: Scale, seat: int, counts: NDArray) -> move_features.Features:
-    return move_features.of_moves(scale, STEPS if seat else tuple(NEIGHBOURHOODS[: len(counts)]))
+    return move_features.for_scale(scale, STEPS if seat else tuple(NEIGHBOURHOODS[: len(counts)]))
 
 
 def _model(counts: NDArray, features: move_features.Features, texts: Mapping[str, str]) -> None:

@@ -65,7 +65,7 @@ class Transition(Law):
         jumping = fit.tree.attrs.get("form") == "jumps"
         form = dynamics.Jumping if jumping else dynamics.Stepping
         plain = form(fit.scale, "neighbourhood" in fit.posterior.dims, fit.protocol.roles[0])
-        params = jumps.landings(fit, draws) if jumping else run_tables.of_fit(fit, draws).astype(np.float32)
+        params = jumps.landings(fit, draws) if jumping else run_tables.from_fit(fit, draws).astype(np.float32)
         return traits.shifted(plain, params, fit, draws, cast)
 
 

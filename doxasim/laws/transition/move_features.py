@@ -36,7 +36,7 @@ class _Family(NamedTuple):
 
 
 @cache
-def of_moves(scale: Scale, contexts: tuple[str, ...]) -> Features:
+def for_scale(scale: Scale, contexts: tuple[str, ...]) -> Features:
     """List the features of every move on a scale. Stored fits hold an effect for each, so they must never change."""
     context, own, other, after = np.indices((len(contexts), scale.size, scale.size, scale.size))
     kind = np.where(own == other, 2, np.minimum(steps.seen_step(scale, own, other, after), 1))

@@ -46,6 +46,3 @@ def on_scale(scale: Scale) -> Pairs:
     number = np.full((scale.size, scale.size), -1, np.int32)
     number[discussant, opponent] = np.arange(len(discussant))
     return Pairs(scale, discussant, opponent, number)
-
-
-of = on_scale  # GOES

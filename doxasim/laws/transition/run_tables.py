@@ -18,7 +18,7 @@ _EDGE = 1e-7
 _BYTES_PER_CELL = 1200
 
 
-def of_fit(fit: Fit, draws: Draws) -> NDArray:
+def from_fit(fit: Fit, draws: Draws) -> NDArray:
     """Draw tables from a fit. Runs with one seed take the same posterior draws, but each has its own accept rates."""
     require_memory(f"Making {draws.number:,} draws", draws.number * fit.scale.size**2 * _BYTES_PER_CELL)
     return draw(fit.draws(draws.number, draws.seed), fit.scale, np.random.default_rng([draws.seed, 1, draws.run]))

@@ -20,7 +20,7 @@ class Game(Recall):
     """The script of games, in which a player's situation is its past alone."""
 
     usual_topic = Topic("game", "")
-    usual_scale = Scale.of_choices("A,B")
+    usual_scale = Scale.from_choices("A,B")
     usual_sweeps = 20
 
     def _question(self, agent: Agent, menu: Menu, situation: Situation, seat: int, now: Sequence[int]) -> str:

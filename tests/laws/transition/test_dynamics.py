@@ -52,7 +52,7 @@ def p_value(scale, law, pair, after):
         (DEBATE_SCALE, (2, 5)),
         (DEBATE_SCALE, (6, 1)),
         (Scale.parse("1..5"), (3, 0)),
-        (Scale.of_choices("a,b,c"), (0, 2)),
+        (Scale.from_choices("a,b,c"), (0, 2)),
     ],
     ids=str,
 )

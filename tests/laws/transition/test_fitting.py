@@ -9,7 +9,7 @@ import xarray as xr
 
 from doxasim import InputError, api
 from doxasim.laws.transition import evidence, model, pairs
-from doxasim.netgen import Homophily
+from doxasim.netgen import RandomNetwork
 from doxasim.records import files
 from doxasim.records.experiments import Experiment
 from doxasim.scales.scale import DEBATE_SCALE
@@ -81,7 +81,7 @@ def test_two_models_cannot_share_a_law(debate_data):
 
 
 def test_a_planted_neighbourhood_effect_is_recovered(tmp_path):
-    law, scenario = synthetic.aware_law(), Scenario(Homophily(100, 2, 0.3, 0.5), shares=(1,) * 7)
+    law, scenario = synthetic.aware_law(), Scenario(RandomNetwork(100, 2, 0.3, 0.5), shares=(1,) * 7)
     synthetic.runs(law, scenario, 8, range(12)).to_csv(tmp_path / "aware.csv", index=False)
     fit = api.calibrate(api.import_data(tmp_path / "aware.csv"), **QUICK)
     accept = fit["posterior"]["accept"].mean(("chain", "draw", "pair"))
