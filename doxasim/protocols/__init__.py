@@ -10,12 +10,13 @@ from doxasim.protocols.dyad import DYAD
 from doxasim.protocols.exposures import Partners
 from doxasim.protocols.game import GAME
 from doxasim.protocols.protocol import BUILT_IN, Protocol
+from doxasim.protocols.roundtable import ROUNDTABLE
 from doxasim.protocols.timings import ORDERS
 from doxasim.protocols.view import VIEW
 
-__all__ = ["BUILT_IN", "DEBATES", "DYAD", "GAME", "MUTUAL", "ORDERS", "STUBBORN", "VIEW", "Protocol"]
+__all__ = ["BUILT_IN", "DEBATES", "DYAD", "GAME", "MUTUAL", "ORDERS", "ROUNDTABLE", "STUBBORN", "VIEW", "Protocol"]
 
-BUILT_IN.update({protocol.name: protocol for protocol in (STUBBORN, MUTUAL, DYAD, GAME, VIEW)})
+BUILT_IN.update({protocol.name: protocol for protocol in (STUBBORN, MUTUAL, DYAD, GAME, VIEW, ROUNDTABLE)})
 DEBATES = {protocol.name: protocol for protocol in (STUBBORN, MUTUAL)}
 
 
@@ -36,7 +37,10 @@ def attributes(protocol: Protocol) -> dict[str, str]:
 
 def from_result(result: Any) -> Protocol:
     """Return the protocol that a stored result records in its attributes."""
-    attrs = result.attrs
-    if attrs["protocol"] in BUILT_IN:
-        return BUILT_IN[attrs["protocol"]]
-    return Protocol(attrs["protocol"], **json.loads(attrs["roles"]), exposure=Partners(attrs.get("hears", "all")))
+    attrs, name = result.attrs, result.attrs["protocol"]
+    if name in BUILT_IN:
+        if attrs.get("roles") in (None, attributes(BUILT_IN[name])["roles"]):
+            return BUILT_IN[name]
+        # A user's protocol may have been stored before a built-in one took its name.
+        name = f"own {name}"
+    return Protocol(name, **json.loads(attrs["roles"]), exposure=Partners(attrs.get("hears", "all")))
