@@ -129,8 +129,8 @@ def tipping(
         >>> found = api.tipping("llama3.1-70b", committed_opinion="Q", agents=24, start=[1, 0], sweeps=20)
         >>> found.attrs["median"]
     """
-    from doxasim.forecast import tipping as search
     from doxasim.forecast.simulation import Forecast
+    from doxasim.forecast.tipping import search
     from doxasim.laws import table
 
     read = [*runs.validations, *inputs.fit_files([fit]), *inputs.society_files(society)]
@@ -145,7 +145,7 @@ def tipping(
         forecast = replace(forecast, request=replace(request, draws=_DRAWS_IF_LARGE))
     challenge = {"committed_opinion": committed_opinion, "committed_on": committed_on, "chance": chance}
     asked = {"fit": fit, **society, **vars(runs), **challenge, "draws": draws}
-    call, result = record.describe_call("tipping", asked, output), search.search(forecast)
+    call, result = record.describe_call("tipping", asked, output), search(forecast)
     files.put(result, "call", call)
     deliver(result, output)
     if figure is not None:

@@ -14,16 +14,13 @@ from doxasim.calibrate.recipe import Recipe
 from doxasim.calibrate.splits import Split
 from doxasim.laws import table
 from doxasim.laws.transition import evidence
-from doxasim.protocols.exposures import Partners
 from doxasim.records import ties
 from doxasim.records.answers import Answers, Probes, Tallies
 from doxasim.records.experiments import Experiment, Roster, Run
 from doxasim.scales.scale import Scale
 
 SCALE, AGENTS, SWEEPS = Scale(2), 40, 6
-ROLES = ("first", "second", "third")
-PANEL = api.Protocol("panel", ROLES, ROLES, exposure=Partners("earlier"))
-SOCIETIES = [protocols.STUBBORN, protocols.MUTUAL, protocols.GAME, protocols.VIEW, PANEL]
+SOCIETIES = [one for one in protocols.BUILT_IN.values() if one != protocols.DYAD]
 DROPS = 0.1, 0.5
 
 

@@ -9,7 +9,7 @@ from doxasim.protocols.exposures import Partners
 from doxasim.records.experiments import Experiment
 
 PANEL = api.Protocol("trio", ["first", "second", "third"], ["first", "second", "third"], exposure=Partners("earlier"))
-EVERY = [protocols.STUBBORN, protocols.MUTUAL, protocols.GAME, protocols.VIEW, protocols.DYAD, PANEL]
+EVERY = [*protocols.BUILT_IN.values(), PANEL]
 NAMES, START, SWEEPS = list("abcdef"), [1, 2, 3, 4, 2, 5], 2
 each_protocol = pytest.mark.parametrize("protocol", EVERY, ids=lambda protocol: protocol.name)
 

@@ -3,16 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from doxasim import api, protocols
-from doxasim.protocols.exposures import Partners
+from doxasim import protocols
 from doxasim.records.answers import UNKNOWN, Answers, Probes
 from doxasim.records.experiments import Experiment, Roster, Run
 from doxasim.scales.scale import Scale
 
-PANEL = api.Protocol(
-    "in turn", ["first", "second", "third"], ["first", "second", "third"], exposure=Partners("earlier")
-)
-PROTOCOLS = {**protocols.BUILT_IN, "in turn": PANEL}
+PROTOCOLS = protocols.BUILT_IN
 SCALE = Scale(3)
 FOLLOWING = {"sheep": 0.7, "mule": 0.1}
 NOISE = 0.1
@@ -37,7 +33,7 @@ def society(protocol, seed, following=FOLLOWING, **conditions):
             agents = np.append(caller, rng.choice(np.delete(range(AGENTS), caller), max(seats - 1, 1), replace=False))
             before, after = now[agents], now[agents]
             for seat in protocol.mover_seats:
-                by_protocol = {"game": last_heard[agents[[seat]]], "in turn": after[:seat]}
+                by_protocol = {"game": last_heard[agents[[seat]]], "roundtable": after[:seat]}
                 heard = by_protocol.get(protocol.name, np.delete(before, seat))
                 held[agents[seat]] = after[seat] = answer(rng, before[seat], heard, following[tempers[agents[seat]]])
             last_heard[agents] = after[::-1]

@@ -15,8 +15,6 @@ from doxasim.records.experiments import Experiment
 
 pytestmark = pytest.mark.slow
 QUICK = {"chains": 2, "warmup": 100, "draws": 100}
-# A stubborn debate is the first half of a mutual one, and the last test here has it.
-EACH_KIND = [name for name in PROTOCOLS if name != "stubborn"]
 # Two sheep who copy each other in both rounds of a discussion end where they began, so fewer seem to move.
 MARGINS = {"dyad": 1.15}
 ALIKE = dict.fromkeys(FOLLOWING, 0.4)
@@ -30,7 +28,7 @@ def moved(fit, temper, **options):
     return float((stances[:, 2] != stances[:, 1]).mean())
 
 
-@pytest.mark.parametrize("name", EACH_KIND)
+@pytest.mark.parametrize("name", PROTOCOLS)
 def test_by_default_agents_who_differ_by_a_trait_get_a_law_that_knows_it(name):
     fit = api.calibrate(known_societies.data(known_societies.runs(name)), draws=100)
     holds_out = fit["posterior"]["holds_out"].mean(("chain", "draw")).to_series()
@@ -48,12 +46,12 @@ def test_a_trait_that_makes_no_difference_or_only_among_held_out_runs_leaves_the
     assert table.for_data(None, data, training=lambda data: data.take(np.arange(len(data)) < len(alike))).name == law
 
 
-@pytest.mark.parametrize("name", ["mutual", "game", "in turn"])
+@pytest.mark.parametrize("name", [name for name in PROTOCOLS if name != "dyad"])
 def test_a_voters_rate_and_noise_are_recovered(name):
     fit = api.calibrate(known_societies.data(known_societies.runs(name, following=ALIKE)), "voter", **QUICK)
     mean = fit["summary"]["mean"].to_series()
     # The first in turn hears nobody, so nothing tells its rate.
-    assert mean["partner_rate" if name == "in turn" else "rate"] == pytest.approx(0.4, abs=0.06)
+    assert mean["partner_rate" if name == "roundtable" else "rate"] == pytest.approx(0.4, abs=0.06)
     assert mean["noise"] == pytest.approx(NOISE, abs=0.04)
 
 
@@ -86,7 +84,7 @@ def following(params, view):
     return jnp.log((1 - NOISE) * meant + NOISE / 3 * (view.options % 1 == 0) + 1e-9)
 
 
-@pytest.mark.parametrize("name", EACH_KIND)
+@pytest.mark.parametrize("name", PROTOCOLS)
 def test_a_users_law_sees_traits_and_conditions_in_its_fit_and_its_forecasts(name):
     quiet = known_societies.runs(
         name, range(8, 12), following={key: x / 4 for key, x in FOLLOWING.items()}, volume=0.25

@@ -23,6 +23,7 @@ PROTOCOLS = {
     "dyad": ("protocol = 'dyad'\nrounds = 1\ncommitted_opinion = -2", 600),
     "game": ("protocol = 'game'\nmemory = 3\nstart = [1, 0]\ncommitted_opinion = 'B'", 170),
     "view": ("protocol = 'view'\ncommitted_opinion = 1", 130),
+    "roundtable": ("protocol = 'roundtable'\nscale = '1..3'\ncommitted_opinion = 1", 320),
     "trio": (f"protocol = {TRIO}\nscale = '1..5'\ncommitted_opinion = 1", 320),
 }
 WORDINGS = """

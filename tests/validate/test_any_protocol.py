@@ -16,10 +16,11 @@ pytestmark = pytest.mark.slow
 
 ROLES = ("first", "second", "third")
 COUNCIL = api.Protocol("council", ROLES, ROLES, exposure=Partners(hears="earlier"))
-every_protocol = pytest.mark.parametrize(
-    "protocol", [protocols.MUTUAL, protocols.GAME, protocols.VIEW, COUNCIL], ids=lambda protocol: protocol.name
+SOCIETIES = [one for one in protocols.BUILT_IN.values() if one != protocols.DYAD]
+every_protocol = pytest.mark.parametrize("protocol", SOCIETIES, ids=lambda protocol: protocol.name)
+in_turn = pytest.mark.parametrize(
+    "protocol", [protocols.GAME, protocols.ROUNDTABLE], ids=lambda protocol: protocol.name
 )
-in_turn = pytest.mark.parametrize("protocol", [protocols.GAME, COUNCIL], ids=lambda protocol: protocol.name)
 SCALE, AGENTS, SWEEPS, COMMITTED = Scale(3), 30, 6, 3
 
 
@@ -105,3 +106,11 @@ def test_the_classical_laws_are_rivals_under_a_users_protocol():
     ranking = api.compare(data_of(COUNCIL), laws=["voter", "response"], holdout=0.5, chains=2, warmup=100, draws=50)
     assert ranking["law"].values.tolist() == ["response", "voter"]
     assert ranking["agent_crps"][0] < ranking["agent_crps"][1]
+
+
+def test_each_agent_of_a_society_of_dyads_is_scored(server, tmp_path):
+    model = api.LLM("stand-in", "openai", base_url=server.url, check=False)
+    options = {"agents": 8, "start": [1] * 5, "rounds": 1, "sweeps": 2, "repeats": 4}
+    data = api.collect_network(model, tmp_path, protocol="dyad", **options)
+    attrs = api.validate(api.calibrate(data, "response", holdout=0.5), data, draws=20).attrs
+    assert 0 < attrs["agent_crps"] < attrs["agent_crps_no_change"]
