@@ -22,28 +22,22 @@ from typing import Any
 import numba
 import numpy as np
 import psutil
-from numba.core import caching, ccallback, serialize, sigutils
+from numba.core import caching, serialize
 
 _CONSTANTS = int, float, str, tuple, np.generic, np.ndarray
 
 
 def jit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     """Return a decorator that works as `numba.njit(cache=True, **options)` does."""
-    return lambda function: _with_cache(numba.njit(**options)(function), function)
 
+    def decorate(function: Callable[..., Any]) -> Any:
+        compiled = numba.njit(**options)(function)
+        # numba raises this if it can write neither beside the package nor in the user's cache folder.
+        with suppress(RuntimeError):
+            compiled._cache = _Cache(function)
+        return compiled
 
-def callback(function: Callable[..., Any], signature: Any, **options: Any) -> Any:
-    """Compile a function that other compiled code can be handed, as `numba.cfunc` does."""
-    compiled = _with_cache(ccallback.CFunc(function, sigutils.normalize_signature(signature), {}, options), function)
-    compiled.compile()
-    return compiled
-
-
-def _with_cache(compiled: Any, function: Callable[..., Any]) -> Any:
-    # numba raises this if it can write neither beside the package nor in the user's cache folder.
-    with suppress(RuntimeError):
-        compiled._cache = _Cache(function)
-    return compiled
+    return decorate
 
 
 class _Cache(caching.FunctionCache):

@@ -51,6 +51,7 @@ def hidden() -> AbstractContextManager[None]:
 
 @contextmanager
 def _shown_on(display: Progress | None) -> Iterator[None]:
+    """Send the progress of everything inside the block to this display, or nowhere if it is None."""
     token = _display.set(display)
     try:
         yield
@@ -59,7 +60,7 @@ def _shown_on(display: Progress | None) -> Iterator[None]:
 
 
 def note(text: str) -> None:
-    """Show a figure, such as a rate, beside the newest task."""
+    """Show a short text, such as a rate of tokens, beside the progress bar of the newest task."""
     display = _display.get()
     if display is not None and display.task_ids:
         display.update(display.task_ids[-1], note=text)

@@ -7,6 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from doxasim.cli import main
+from doxasim.cli.reporting import _named_files
 from doxasim.records import files
 
 
@@ -85,3 +86,18 @@ def test_a_command_names_its_scale(line):
     words = line.format(debates=Path(__file__).parent / "stored" / "v1" / "debates.nc").split()
     assert "Scale: 0..6\n" in CliRunner().invoke(main, words).stdout
     assert json.loads(CliRunner().invoke(main, [*words, "--json"]).stdout)["scale"] == "0..6"
+
+
+def test_a_ready_fit_keeps_its_whole_name_beside_a_named_file():
+    assert list(_named_files(("Mine=run.nc", "llama3.1", "llama3.1-aware", "fit.nc"))) == [
+        "Mine",
+        "llama3.1",
+        "llama3.1-aware",
+        "fit",
+    ]
+
+
+def test_the_list_of_ready_fits_does_not_claim_to_write_a_file():
+    result = CliRunner().invoke(main, ["models", "-o", "fits.csv"])
+    assert result.exit_code
+    assert "go with --rebuild" in result.output

@@ -27,6 +27,8 @@ _STEP = np.array([_MOVED.get(seen, 2) for seen in ListedStep])
 
 
 class Counts(NamedTuple):
+    """The debates of each run, counted by both agents' opinions and by the discussant's step."""
+
     unequal: NDArray
     """(run, class, discussant, opponent, step). The last class is for debates whose neighbourhood is unknown."""
     debates: NDArray
@@ -117,6 +119,7 @@ def _group(counts: Counts, rows: NDArray, rng: np.random.Generator) -> xr.Datase
         total = int(pooled.sum())
 
     def tested(cells: NDArray, merge: NDArray, prefix: str, dims: tuple[str, str]) -> xr.Dataset:
+        """Tabulate and test the steps toward the opponent, after the matrix `merge` has pooled the opinions."""
         moved = (merge @ cells[..., 0] @ merge.T).ravel()
         sizes = np.einsum("ai,ijk,bj->abk", merge, cells.sum(axis=-1)[..., None] * kinds, merge).reshape(len(moved), -1)
         exact = significance.exact_p(moved, sizes, steps, total)

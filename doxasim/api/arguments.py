@@ -47,6 +47,7 @@ def checked(function: Callable[Parameters, Result]) -> Callable[Parameters, Resu
 
 
 def _require_types(function: Callable[..., Any], arguments: Mapping[str, Any]) -> None:
+    """Raise an `InputError` that names the first argument that does not suit its annotation."""
     annotations = _annotations(function)
     given = {name: _plain(value) for name, value in arguments.items() if annotations[name] is not Any}
     try:
@@ -81,6 +82,7 @@ def _validator(function: Callable[..., Any]) -> Callable[..., None]:
 
 @functools.cache
 def _annotations(function: Callable[..., Any]) -> dict[str, Any]:
+    """Return each parameter's annotation, simplified to the type that pydantic is to check."""
     return {name: _plain_type(one.annotation) for name, one in inspect.signature(function).parameters.items()}
 
 

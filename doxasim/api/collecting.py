@@ -265,7 +265,7 @@ def _collect(llm: LLM, folder: PathLike, design: Design, amount: Amount) -> xr.D
 
 
 def _situations(script: Script, amount: Amount) -> list[Situation]:
-    """Return the written situations for every persona, and the drawn ones."""
+    """List the situations to ask: the user's own, once for each persona, and those that `spread` draws."""
     written = list(map(script.read, [amount.situations] if isinstance(amount.situations, str) else amount.situations))
     drawn = script.spread(require_count("spread", amount.spread, 0, _MOST_SPREAD), amount.seed)
     if not script.protocol.memory.holds_opinion:
@@ -275,6 +275,7 @@ def _situations(script: Script, amount: Amount) -> list[Situation]:
 
 
 def _repeated(situations: Sequence[Situation], repeats: int) -> list[tuple[int, Situation]]:
+    """Pair each repeat's number with every situation, and refuse a collection that would be too large."""
     planning.require_size(len(situations) * require_count("repeats", repeats))
     return list(product(range(int(repeats)), situations))
 

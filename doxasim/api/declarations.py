@@ -62,6 +62,7 @@ def options(declaring: Callable[..., Any]) -> dict[str, Option]:
 
 
 def _helps(documented: object) -> dict[str, str]:
+    """Read each option's help text from the `Args:` section of a docstring."""
     section = _ARGS.search(inspect.cleandoc(documented.__doc__ or ""))
     return {name: " ".join(text.split()) for name, text in _ENTRY.findall(section[0] if section else "")}
 
@@ -116,6 +117,7 @@ def flat(*names: str) -> Callable[[Callable[..., Result]], Callable[..., Result]
 
 
 def _entry(name: str, text: str) -> str:
+    """Format one option and its help text as an entry of an `Args:` section."""
     return (
         textwrap.fill(f"{name}: {text}", 112, initial_indent=" " * 4, subsequent_indent=" " * 8, break_on_hyphens=False)
         + "\n"

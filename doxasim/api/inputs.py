@@ -49,6 +49,7 @@ def loaded(named: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:
 
 
 def _name(result: PathLike | Stored, index: int) -> str:
+    """Name a result after its file or, if it is an object in memory, after its place in the list."""
     return f"result {index}" if isinstance(result, Stored) else Path(result).name.removesuffix(".nc")
 
 

@@ -22,6 +22,7 @@ def summarised(result: StoredT) -> StoredT:
 
 
 def _html(shown: Stored) -> str:
+    """Return the HTML summary of a doxasim result, or xarray's own HTML for any other object."""
     if _RESULTS.get(id(shown)) is not shown:
         return shown._repr_html_()
     from doxasim.report import page

@@ -62,6 +62,8 @@ def models(
         >>> api.models().to_dataframe()[["law", "verdict"]]
     """
     if rebuild is None:
+        if output is not None or only:
+            raise InputError("--only and -o go with --rebuild.")
         return _catalogue(FOLDER)
     if output is None:
         raise InputError("Rebuilding needs a folder to write to: give -o DIR.")

@@ -25,7 +25,7 @@ _MOST_WORTH, _REWEIGHINGS = 100, 2
 
 
 class Choices(NamedTuple):
-    """Rows in which options were chosen. Their logits, end to end, are `design @ loadings @ effects`, plus `offset`."""
+    """The data of a multinomial logit, whose flattened logits are `design @ loadings @ effects`, plus `offset`."""
 
     design: sparse.csr_array
     """(row and option, coefficient)"""
@@ -51,7 +51,7 @@ class Groups(NamedTuple):
 
 
 class Posterior(NamedTuple):
-    """A normal posterior of the effects, with the spreads that were learnt."""
+    """The Laplace approximation to the effects' posterior, with each group's prior standard deviation."""
 
     mode: NDArray
     root: NDArray
@@ -63,7 +63,7 @@ class Posterior(NamedTuple):
 
 
 def fit(choices: Choices, groups: Groups, work: str) -> Posterior:
-    """Return the posterior of the effects. `work` is what the progress bar calls this."""
+    """Return the Laplace approximation to the effects' posterior. `work` is the progress bar's label."""
     effects, spread = np.zeros(len(groups.of_effect)), groups.spread.astype(float)
     with progress.task(work, len(_CLIMBS_BY_ROUND) + 1) as advance:
         for climbs in _CLIMBS_BY_ROUND:
@@ -103,7 +103,7 @@ def _round(choices: Choices, groups: Groups, effects: NDArray, spread: NDArray, 
 
 
 def _learnt(groups: Groups, effects: NDArray, measured: NDArray) -> NDArray:
-    """Estimate each group's spread. `measured` says how well the data fix each effect, from 0 to 1."""
+    """Update each group's prior standard deviation. `measured` is how well the data fix each effect, 0 to 1."""
     squares, count = (np.bincount(groups.of_effect, each, len(groups.spread)) for each in (effects**2, measured))
     variance = (squares + _WEIGHT_OF_GUESS * groups.spread**2) / (count + _WEIGHT_OF_GUESS)
     return np.where(groups.learnt, np.sqrt(variance), groups.spread)
@@ -133,7 +133,7 @@ def _root(choices: Choices, effects: NDArray, precision: NDArray) -> NDArray:
 
 
 def _curvatures(design: sparse.csr_array, chances: NDArray, totals: NDArray) -> Iterator[sparse.csr_array]:
-    """Yield, for some rows at a time, the covariance of their terms over the options."""
+    """Yield the Fisher information of the coefficients, for one batch of rows at a time."""
     options = chances.shape[1]
     rows = max(1, _CELLS_AT_A_TIME // options)
     for first in range(0, len(chances), rows):
@@ -146,7 +146,7 @@ def _curvatures(design: sparse.csr_array, chances: NDArray, totals: NDArray) -> 
 
 
 def design_of(numbers: NDArray, values: NDArray, coefficients: int) -> sparse.csr_array:
-    """Make a design matrix from each term's coefficient and value, both by (row, option, term)."""
+    """Build a sparse design matrix from each term's column number and value, both by (row, option, term)."""
     starts = np.arange(0, numbers.size + 1, numbers.shape[-1])
     design = sparse.csr_array((values.flatten(), numbers.flatten(), starts), (len(starts) - 1, coefficients))
     design.eliminate_zeros()

@@ -42,14 +42,14 @@ class Effects(NamedTuple):
 
 
 class _Habit(NamedTuple):
-    """One kind of thing that an answer may do, such as to stay. Both fields are by (unit, measure)."""
+    """The summed residuals of one statistic of answers, such as staying, and their variance, by (unit, measure)."""
 
     residual: NDArray
     variance: NDArray
 
 
 def find(data: Experiment, modelled: Collection[str]) -> Effects:
-    """Test the conditions, taking the most significant one in turn. The law itself has the `modelled` ones."""
+    """Find by forward selection the conditions that change answers, apart from those that the law has `modelled`."""
     stated = data.law_conditions
     known = list(stated.columns.intersection(list(modelled)))
     untested = [key for key in stated.columns.drop(known) if stated[key].nunique() > 1]
@@ -100,7 +100,7 @@ def _refined(number: NDArray, detail: NDArray) -> NDArray:
 
 
 def _strata(answers: PlainSituations, parent: NDArray) -> NDArray:
-    """Number the situations, each in as much detail as leaves it enough answers."""
+    """Assign each answer to a stratum of similar situations, split as finely as leaves enough answers in each."""
     finest = stratum = _refined(_refined(parent[answers.unit], answers.own), answers.heard)
     for detail in answers.details.T:
         finest = _refined(finest, detail)
@@ -133,7 +133,7 @@ def _habits(answers: PlainSituations, scale: Scale, parent: NDArray) -> Iterator
 
 
 def _test(habits: list[_Habit], parent: NDArray, values: pd.Series, levels: NDArray) -> tuple[float, NDArray]:
-    """Return a condition's p-value after Bonferroni, and each unit's mean residual in its most telling measure."""
+    """Return a condition's Bonferroni-corrected p-value, and each unit's residual in the most significant measure."""
     numbers, cell = _numbers(values), _refined(parent, levels)
     # A value for each of many units cannot be told from the units' own differences, except by a trend.
     only_numbers = values.is_unique and len(values) >= _LEAST_NUMBERED and not conditions.sets_llm(str(values.name))
@@ -150,7 +150,7 @@ def _test(habits: list[_Habit], parent: NDArray, values: pd.Series, levels: NDAr
 
 
 def _explained(habit: _Habit, group: NDArray) -> tuple[NDArray, NDArray]:
-    """Return by measure the sum of squares that an effect for each group of units explains, and their number."""
+    """Return by measure the sum of squares that the groups' means explain, and the number of groups with data."""
     residual, variance = (pd.DataFrame(part).groupby(group).sum().to_numpy() for part in habit)
     return (residual**2 / np.maximum(variance, 1e-12)).sum(axis=0), (variance > 1e-9).sum(axis=0)
 
@@ -167,7 +167,7 @@ def _trend(habit: _Habit, parent: NDArray, rank: NDArray) -> NDArray:
 
 
 def _p_values(habit: _Habit, without: tuple[NDArray, NDArray], including: tuple[NDArray, NDArray]) -> NDArray:
-    """F-test what a condition explains against how far units differ otherwise, and at least against chance."""
+    """Return by measure the p-value of an F test between the models `without` and `including` a condition."""
     squares, effects = _explained(habit, np.arange(len(habit.residual)))
     freedom, spare = including[1] - without[1], effects - including[1] + _PRIOR_FREEDOM
     scatter = np.maximum(1, (squares - including[0] + _PRIOR_FREEDOM) / spare)
@@ -177,7 +177,7 @@ def _p_values(habit: _Habit, without: tuple[NDArray, NDArray], including: tuple[
 
 
 def _merged(cell: NDArray, leaning: NDArray) -> NDArray:
-    """Number each unit's law. Of too many combinations of conditions, those that answer most alike share one."""
+    """Return each unit's law number. Past `MOST_LAWS` combinations of conditions, similar ones share a law."""
     if cell.max() < MOST_LAWS:
         return cell
     rank = pd.Series(leaning).groupby(cell).mean().rank(method="first").to_numpy(int) - 1

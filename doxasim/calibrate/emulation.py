@@ -29,7 +29,7 @@ _STRANDED = 10
 
 
 class Likelihood(NamedTuple):
-    """Independent standard normal errors in some linear combinations of the features."""
+    """A Gaussian synthetic likelihood, under which `slopes @ features - targets` is standard normal."""
 
     slopes: NDArray
     """(combination, feature)"""
@@ -37,7 +37,7 @@ class Likelihood(NamedTuple):
 
     @classmethod
     def flat(cls, features: int) -> "Likelihood":
-        """Make the likelihood that says nothing of so many features."""
+        """Make a constant likelihood over this number of features."""
         return cls(np.zeros((features, features), np.float32), np.zeros(features, np.float32))
 
     def log_prob(self, features: Array) -> Array:
@@ -45,7 +45,7 @@ class Likelihood(NamedTuple):
 
 
 def learn(features: NDArray, summaries: NDArray, real: NDArray, mismatch: NDArray, weight: float = 1.0) -> Likelihood:
-    """Regress simulated summaries on features. `mismatch` is the standard deviation of what the simulation lacks."""
+    """Return the likelihood of the `real` summaries, from a regression of simulated summaries on their features."""
     runs, size = summaries.shape
     centre, typical = features.mean(axis=0), summaries.mean(axis=0)
     whitening = _whitening(features - centre)
@@ -85,7 +85,7 @@ Simulate = Callable[[NDArray, np.random.Generator], tuple[NDArray, NDArray]]
 
 
 class Emulation:
-    """Moves a population through the rounds. `log_density(position, likelihood)` is the log posterior."""
+    """Alternates simulation, regression and HMC moves. `log_density(position, likelihood)` is the log posterior."""
 
     def __init__(self, log_density: Callable[[Array, Likelihood], Array]) -> None:
         self._log_density = log_density
@@ -116,7 +116,7 @@ class Emulation:
     def _moved(
         self, positions: NDArray, step_size: float, likelihood: Likelihood, rng: np.random.Generator
     ) -> tuple[NDArray, float]:
-        """Return the next population and step size. Half as many walkers supply it, each at two points of its walk."""
+        """Return the next population and step size. Half of the members run HMC, and each yields two draws."""
         half = len(positions) // 2
         for _ in range(2):
             walkers, shape = positions[half:], shape_of(positions)
@@ -127,7 +127,7 @@ class Emulation:
         return positions, step_size
 
     def _rescued(self, walkers: NDArray, likelihood: Likelihood) -> NDArray:
-        """Put each walker that is stuck on too steep a slope where one of the others is."""
+        """Replace each member whose log density is far below the median by a copy of another member."""
         heights = np.asarray(self._heights(walkers, likelihood))
         stranded = heights < np.median(heights) - _STRANDED * np.sqrt(walkers.shape[1])
         rescued = walkers.copy()

@@ -39,6 +39,7 @@ class Fit:
 
     @property
     def chance(self) -> str:
+        """Whether the randomness of the fitted runs' answers was fresh or frozen."""
         return chance.from_conditions(self.tree.attrs)
 
     @property
@@ -52,7 +53,7 @@ class Fit:
 
     @property
     def rewires(self) -> bool:
-        """Whether ties changed in its data, so that it holds who drops whom."""
+        """Whether ties changed in the fitted runs, so that the fit has a posterior of how ties change."""
         return "keeper" in self.tree.attrs
 
     @property
@@ -85,7 +86,7 @@ class Fit:
 
     @property
     def parameters(self) -> pd.DataFrame:
-        """The summary of each scalar."""
+        """A table of each scalar parameter's posterior mean, 94% HDI, effective sample size and R-hat."""
         return self.tree["summary"].to_dataset().to_dataframe()
 
     @property
@@ -105,14 +106,14 @@ class Fit:
 
     @property
     def known(self) -> list[Trace]:
-        """Each unit that the fit saw, itself or through a fit that it started from, and each that was held out."""
+        """The identities of the runs that were fitted, here or in a fit it started from, or were held out."""
         known = identity.traces(self.data)
         if "other_units" in self.tree.children:
             known += identity.from_dataset(self.tree["other_units"].to_dataset())
         return known
 
     def has_seen(self, data: Experiment) -> tuple[NDArray, list[Notice]]:
-        """Mark the units of `data` that were fitted, and say what a user should know of those that only look so."""
+        """Mark the runs of `data` that were fitted, with notices about those that only resemble fitted runs."""
         seen, notices = identity.recognise(self.known, data)
         return seen | identity.overlapping(self.data, data), notices
 
@@ -128,7 +129,7 @@ class Fit:
 
     @cached_property
     def parts(self) -> list["Fit"]:
-        """The fits that it holds for the values of `split_by`. Its own posterior is then that of all data pooled."""
+        """The separate fits for the values of `split_by`. This fit's own posterior pools all the data."""
         nested = [node for node in self.tree.descendants if node.attrs.get("kind") == "fit"]
         return [Fit(node, self.law) for node in sorted(nested, key=lambda node: int(str(node.name)))]
 
@@ -147,7 +148,7 @@ class Fit:
         return np.random.default_rng(seed).permutation(self.size)
 
     def draws(self, number: int, seed: int) -> dict[str, NDArray]:
-        """Return posterior draws along the first axis, without repeats while they last. A larger number only adds."""
+        """Return `number` posterior draws of each variable, in a seeded order that repeats once all are used."""
         posterior = self.posterior
         picked = np.resize(self.order(seed), number)
         chain, draw = np.divmod(picked, posterior.sizes["draw"])

@@ -26,7 +26,7 @@ _LEAST_ESS = 400
 def from_chains(
     posterior: xr.Dataset, stats: Mapping[str, NDArray], shown: list[str] | None = None, **attrs: Any
 ) -> xr.DataTree:
-    """Start a fit from Markov chains and their sampler's statistics. Its summary covers `shown`, or all variables."""
+    """Build a fit's tree from MCMC draws and sampler statistics. Its summary covers `shown`, or all variables."""
     coords = {name: np.arange(posterior.sizes[name]) for name in ("chain", "draw")}
     groups = {
         "posterior": posterior.assign_coords(coords),
@@ -41,7 +41,7 @@ def from_chains(
 
 
 def from_draws(draws: xr.Dataset, shown: list[str], method: str) -> xr.DataTree:
-    """Start a fit from draws that come from no Markov chain, and so have no R-hat. Its summary covers `shown`."""
+    """Build a fit's tree from independent draws, which have no R-hat. Its summary covers `shown`."""
     posterior = draws.expand_dims(chain=[0]).assign_coords(draw=np.arange(draws.sizes["draw"]))
     fit = xr.DataTree.from_dict({"posterior": posterior, "summary": summarise(posterior[shown])})
     fit.attrs.update(divergences=0, approximation=method, diagnosis=f"{draws.sizes['draw']:,} draws by {method}")

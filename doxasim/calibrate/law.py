@@ -117,7 +117,7 @@ class Law(ABC):
         return []
 
     def topics(self, fit: "Fit") -> list[str]:
-        """List the fitted topics, if the law pools their effects and so can forecast a new one."""
+        """List the fitted topics if the law pools their effects, and so can forecast a new one, or else none."""
         return []
 
 

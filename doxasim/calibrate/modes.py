@@ -25,7 +25,7 @@ class Mode(NamedTuple):
 
 
 def highest(log_density: Callable[[Array], Array], starts: Sequence[NDArray] | NDArray, rugged: bool = False) -> Mode:
-    """Climb a log density from each start by L-BFGS, and return the highest mode that is reached.
+    """Maximise a log density from each start by L-BFGS, and return the highest mode that is reached.
 
     On a `rugged` density Adam climbs first, since its momentum carries it past small modes, and the best few go on.
     """

@@ -55,7 +55,7 @@ class Effort:
 
 
 def sample_model(model: Callable[[], Any], effort: Effort, seed: int, climbs: int = 0) -> tuple[Values, Values]:
-    """Return draws of a NumPyro model's sites, and the sampler's statistics.
+    """Sample a NumPyro model by NUTS, and return the draws of its sites and the sampler's statistics.
 
     The chains start near the priors' means or, with `climbs`, at the highest mode that so many climbs reach.
     """
@@ -116,7 +116,7 @@ def sample(
 
 
 def _windows(effort: Effort) -> list[int]:
-    """Count the chunks in which chains reach the bulk, learn the metric twice, settle the step size, and draw."""
+    """Return the chunks in each phase: burn-in, two of metric adaptation, step-size adaptation, and sampling."""
     edge = max(1, effort.warmup // _CHUNK // 6)
     middle = effort.warmup // _CHUNK - 2 * edge
     early = max(1, middle // 3)
@@ -146,7 +146,7 @@ def _run_chunk(
 
 
 def _learn_metric(positions: NDArray, previous: NDArray) -> NDArray:
-    """Estimate the spread within the chains, pooled over them and shrunk a little toward the previous metric."""
+    """Estimate the inverse mass matrix from the within-chain covariance, shrunk a little toward the previous one."""
     pooled = np.concatenate(positions - positions.mean(axis=1, keepdims=True))
     if previous.ndim == 1:
         return ((pooled**2).sum(axis=0) + 0.1 * previous) / len(pooled)

@@ -43,7 +43,7 @@ NOBODY = Cast(pd.DataFrame(index=[0]), "", np.zeros(0))
 
 
 class Vocabulary(NamedTuple):
-    """The traits of the agents that were fitted, in whose terms the agents of a forecast are read."""
+    """The traits and trait values that a fit knows, onto which the traits of a forecast's agents are mapped."""
 
     fitted: Traits
     cuts: dict[str, list[float]]
@@ -51,7 +51,7 @@ class Vocabulary(NamedTuple):
 
     @classmethod
     def learn(cls, table: pd.DataFrame) -> tuple[Self, list[Notice]]:
-        """Cut the traits with many numbers into ranges, and leave out those that are empty or are names."""
+        """Build it from a table of agents: bin numeric traits, and drop those with no or too many values."""
         table, cuts, unused = table[[name for name in table if not name.startswith(CONDITION)]], {}, []
         for trait, texts in table.items():
             given = texts[~texts.isin(NO_VALUE)]
@@ -88,7 +88,7 @@ class Vocabulary(NamedTuple):
         return list(self.fitted.personas.columns)
 
     def read(self, given: Traits) -> Traits:
-        """Return a society's traits in the fit's terms."""
+        """Return a society's traits with only the fit's columns, and with numbers binned as in the fit."""
         return given.relabelled(self.in_ranges(given.personas))
 
     def in_ranges(self, table: pd.DataFrame) -> pd.DataFrame:
@@ -117,6 +117,7 @@ class Vocabulary(NamedTuple):
 
 
 def _in_ranges(table: pd.DataFrame, cuts: dict[str, list[float]]) -> pd.DataFrame:
+    """Blank the missing values, and replace each number of a trait in `cuts` by the name of its range."""
     table = table.mask(table.isin(NO_VALUE), "")
     for trait, edges in cuts.items():
         numbers, empty = tables.as_numbers(table[trait]), table[trait] == ""
@@ -136,4 +137,5 @@ def order(value: str) -> tuple[float, str]:
 
 
 def _some(names: Sequence[str]) -> str:
+    """Join the first five names, and say how many more there are."""
     return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")

@@ -16,7 +16,7 @@ _MOST_ANSWERS = 10**6
 
 
 class PlainSituations(NamedTuple):
-    """The first axis of each field is the answer. Opinions are indices on the scale, or `UNKNOWN`."""
+    """Answers with what their agents saw, one in each row. Opinions are indices on the scale, or `UNKNOWN`."""
 
     unit: NDArray
     """The position of its run in the data."""
@@ -31,7 +31,7 @@ class PlainSituations(NamedTuple):
 
 
 def from_experiment(data: Experiment) -> PlainSituations:
-    """List the answers that are evidence, or a million random ones of them."""
+    """Return the answers that are evidence, each with its situation. Of over a million, take a random million."""
     protocol, runs, grid = data.protocol, data.runs, data.protocol.grid(data.scale)
     listed = [run.answers or _steps_as_answers(run) for run in runs]
     answers = Answers.joined(listed, [len(run.roster.name) if run.roster else 0 for run in runs])
@@ -80,7 +80,7 @@ def from_experiment(data: Experiment) -> PlainSituations:
 
 
 def _steps_as_answers(run: Run) -> Answers:
-    """Spell out the callers' steps in a run that has only labels or counts. A run of shares alone has no answers."""
+    """Expand a run's counts of steps or labels into one answer for each discussant. Without counts there are none."""
     if run.tallies.moves is None:
         return Answers.listed(np.zeros(0, int), *np.zeros((3, 0, run.protocol.seats), int))
     moves = run.tallies.moves.query("repeated != 1")

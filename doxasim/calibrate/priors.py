@@ -33,7 +33,7 @@ def parse(text: str) -> dist.Distribution:
 
 
 def written(text: str) -> tuple[str, list[float]]:
-    """Split a prior into its family and its arguments, or refuse it and say how to write it."""
+    """Parse a prior's text into its distribution's name and arguments, or raise an error on how to write it."""
     found = re.fullmatch(r"\s*(\w+)\s*\((.*)\)\s*", text)
     if not found:
         raise InputError(f"The prior {text!r} is not a distribution with numbers, such as Normal(0, 1).")

@@ -93,7 +93,7 @@ class Recipe(Fitting):
         return files.fingerprint(identity, chance.FROZEN) if data.chance == chance.FROZEN else identity
 
     def released_identity(self, data: Experiment) -> str:
-        """Return the identity that a fit of format 1 has, which rests on its units' patterns alone."""
+        """Return the identity hash as format 1 computed it, so that fits stored in that format still match."""
         return self._hash(data.patterns)
 
     def _hash(self, units: Iterable[str]) -> str:

@@ -20,19 +20,19 @@ _LEAST_DEBATES, _LEAST_CHANGE = 5, 0.005
 
 
 def have_moves(runs: Sequence[Run]) -> bool:
-    """Say whether the runs are summarised by their counts of moves. Otherwise it is by their shares over time."""
+    """Say whether every run has counts of moves. If not, runs are summarised by their shares over time."""
     return all(run.tallies.moves is not None for run in runs)
 
 
 def summarise_real(runs: Sequence[Run]) -> tuple[NDArray, NDArray]:
-    """Return the summaries of real runs, and the mismatch of each."""
+    """Return the real runs' summary statistics, and the standard deviation of model error allowed in each."""
     if have_moves(runs):
         return summarise(runs, [run.tallies.average for run in runs], [steps_by_pair(run) for run in runs])
     return summarise(runs, [run.tallies.shares for run in runs], ())
 
 
 def summarise(runs: Sequence[Run], shares: Sequence[Any], steps: Sequence[Any]) -> tuple[NDArray, NDArray]:
-    """Return the summaries of some outcomes of these runs along the last axis, and the mismatch of each.
+    """Return summary statistics of real or simulated runs along the last axis, and each one's allowed error.
 
     With moves, each run has mean `shares` by (..., opinion) and `steps` by (..., discussant, opponent, step). Without,
     it has `shares` or counts by (..., sweep, opinion).
@@ -49,7 +49,7 @@ def summarise(runs: Sequence[Run], shares: Sequence[Any], steps: Sequence[Any]) 
 
 
 def _of_course(counts: NDArray) -> tuple[NDArray, NDArray]:
-    """Return a run's distribution function early, midway and at its end, and the log of its mean change a sweep."""
+    """Summarise a trajectory: its cumulative shares early, midway and at the end, and its log mean change."""
     below = np.cumsum(counts, axis=-1)[..., :-1] / counts.sum(axis=-1, keepdims=True)
     sweeps = np.ceil((counts.shape[-2] - 1) * np.array([0.15, 0.5, 1])).astype(int)
     change = np.abs(np.diff(below, axis=-2)).mean(axis=(-2, -1))[..., None]
@@ -69,7 +69,7 @@ def steps_by_pair(run: Run) -> NDArray:
 
 
 class Counts(NamedTuple):
-    """All that runs with moves and without a time axis say. Any leading axes come before those that are named."""
+    """Each run's time-averaged shares and its debates by pair of opinions. Fields may have more leading axes."""
 
     shares: NDArray
     """(run, opinion): the time-averaged population."""
@@ -87,7 +87,7 @@ class Counts(NamedTuple):
 
 
 def summarise_debates(counts: Counts, with_away: bool) -> NDArray:
-    """Summarise every pair's visits and rates over all runs, and in each run those of the ends, where camps start."""
+    """Summarise each pair's debates and step rates over all runs, and each run's rates between extreme opinions."""
     size = counts.shares.shape[-1]
     ends = [size - 2, (size - 1) ** 2]
     # Without this, one run in which an agent is stuck would outweigh all the others.
@@ -114,6 +114,7 @@ def excess_variance(counts: Counts) -> NDArray:
 
 
 def _logit(steps: NDArray, debates: NDArray) -> NDArray:
+    """Return the empirical log-odds of a step, with half a count added to each side."""
     return np.log((steps + 0.5) / (debates - steps + 0.5))
 
 

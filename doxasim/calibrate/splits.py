@@ -86,7 +86,7 @@ class Split:
         return mask
 
     def training(self, data: Experiment, seed: int) -> Experiment:
-        """Return the data as a fit may see them."""
+        """Return the training data: all that is not held out."""
         if self.within_runs:
             return data.with_runs([self._fitted_part(run, seed) for run in data.runs])
         return data.take(~self.held_out(data.conditions, seed))
@@ -141,4 +141,5 @@ def fifths(units: pd.DataFrame, seed: int) -> dict[str, Mask]:
 
 
 def _labels(units: pd.DataFrame, keys: list[str] | pd.Index) -> NDArray:
+    """Describe each unit's values of these conditions in one text, by which units can be grouped."""
     return np.array([conditions.describe(row) for row in units[keys].to_dict("records")] or [""] * len(units))

@@ -106,7 +106,7 @@ def _keeper(changes: pd.DataFrame) -> str:
 
 
 def _drop_chances(counts: NDArray, scale: Scale, keeper: str, number: int, rng: np.random.Generator) -> NDArray:
-    """Draw the chance of a drop by (draw, cell), where rare pairs of opinions borrow from those as far apart.
+    """Draw each cell's probability that a tie is dropped, by (draw, cell), from a hierarchical logistic model.
 
     `counts` has the ties by (age, speaker's opinion, listener's opinion, kept or dropped).
     """

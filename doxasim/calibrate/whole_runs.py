@@ -31,14 +31,14 @@ _SOFTENING = 0.02
 
 
 def needed(data: Experiment, reads_labels: bool = False) -> bool:
-    """Say whether the data list too little for a likelihood of single answers, or of labels if the law reads those."""
+    """Say whether the runs must be fitted by simulation, because they list too little for an exact likelihood."""
     if not reads_labels and any(run.answers is None for run in data.runs):
         return True
     return all(run.tallies.states == "average" or _hides_repeats(run) for run in data.runs)
 
 
 def _hides_repeats(run: Run) -> bool:
-    """Say whether a frozen run on a network leaves its repeats unmarked, which over-count what leaves agents stuck."""
+    """Say whether a run on a network had frozen chance, and its repeated meetings cannot be told from new ones."""
     marked = run.tallies.marks_repeats or (run.answers is not None and run.answers.names_agents)
     return run.frozen and "homophily" in run.conditions and run.tallies.states != "none" and not marked
 
@@ -71,7 +71,7 @@ def sample(
 
 
 def softened_logits(chances: Array) -> Array:
-    """Turn chances into features, in which a chance near 0 or 1 makes little further difference."""
+    """Return the logits of probabilities, smoothed so that they stay bounded near 0 and 1."""
     return jnp.log((chances + _SOFTENING) / (1 - chances + _SOFTENING))
 
 
@@ -118,7 +118,7 @@ def _notices(runs: Sequence[Run]) -> list[Notice]:
 
 
 class Inference:
-    """Infers the parameters of one model from any summary of runs of one design, with code that is compiled once.
+    """Synthetic-likelihood inference for one model and set of runs, compiled once for any observed summaries.
 
     `model` is a NumPyro model that returns the behaviour's parameters and their features.
     """
@@ -130,6 +130,7 @@ class Inference:
         self._emulation = emulation.Emulation(self.density)
 
     def _posterior(self, likelihood: Likelihood | None = None) -> None:
+        """Run the NumPyro model of the prior, and add the synthetic likelihood if one is given."""
         params, features = self._model()
         numpyro.deterministic("drawn_raw", (params, features))
         if likelihood is not None:
@@ -152,7 +153,7 @@ class Inference:
         return features, run_summaries.summarise(self._runs, *zip(*by_run, strict=True))[0]
 
     def condition(self, real: NDArray, mismatch: NDArray, rng: np.random.Generator) -> tuple[NDArray, Likelihood]:
-        """Return a population of posterior positions given the real summary, and the likelihood that was learnt."""
+        """Return unconstrained posterior draws given the real summaries, and the synthetic likelihood."""
         features = jax.eval_shape(numpyro.handlers.seed(self._model, 0))[1].size
         members = max(MEMBERS, emulation.least_members(features, len(real)))
         return self._emulation.condition(self.density.prior_draws(members, rng), self.simulate, real, mismatch, rng)

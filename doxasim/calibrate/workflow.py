@@ -50,7 +50,7 @@ def _fit_one_law(data: Experiment, recipe: Recipe, split: Split) -> xr.DataTree:
 
 
 def _add_laws_by_condition(fit: xr.DataTree, data: Experiment, recipe: Recipe, split: Split) -> list[Notice]:
-    """Fit a law for each value of the conditions that matter, since their average is an LLM that never existed."""
+    """Add to the fit a separate fit for each value of the conditions that change answers, and return notices."""
     effects, notices = condition_effects.find(data, recipe.law.modelled), []
     files.put(fit, "condition_p_values", effects.p_values)
     if not effects.keys:

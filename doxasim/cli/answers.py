@@ -104,6 +104,7 @@ def by_conditions(result: "xr.Dataset", fields: dict[str, Any]) -> list[str]:
 
 
 def _ordered_lines(final: "xr.Dataset", after: str, band: "Band") -> list[str]:
+    """Write the final mean opinion and shares of a forecast on an ordered scale."""
     opinions = final["opinion"].values.tolist()
     counted = f", counting {opinions[0]} as 0" if isinstance(opinions[0], str) else ""
     shares = " ".join(f"{share:.1%}" for share in final["shares"].mean("draw").values)
@@ -114,6 +115,7 @@ def _ordered_lines(final: "xr.Dataset", after: str, band: "Band") -> list[str]:
 
 
 def _choice_lines(final: "xr.Dataset", after: str, band: "Band") -> list[str]:
+    """Write the final share of each unordered choice, with its band."""
     return [
         f"Share of {choice} {after}: {band.around(final['shares'].sel(opinion=choice), '.1%')}"
         for choice in final["opinion"].values
@@ -173,4 +175,5 @@ def ranking(result: "xr.Dataset") -> Answer:
 
 
 def _or_none(score: float) -> str:
+    """Format a score, or give the word none if it is NaN."""
     return "none" if math.isnan(score) else f"{score:.3f}"

@@ -23,6 +23,8 @@ _ESTIMATE = (
 
 
 class _Group(click.Group):
+    """The `collect` command, which has a subcommand for each kind of collection and each protocol."""
+
     @cached_property
     def commands(self) -> dict[str, click.Command]:  # type: ignore[override]
         """The subcommands, which are made on first use so that `doxasim --help` need not load the protocols."""

@@ -34,6 +34,8 @@ def command_for(
 
 
 class _Derived(click.Command):
+    """A command whose parameters are derived from a function of `doxasim.api` when they are first needed."""
+
     def __init__(
         self,
         name: str,
@@ -64,6 +66,7 @@ class _Derived(click.Command):
 
     @cached_property
     def _derived(self) -> list[click.Parameter]:
+        """The click parameters for the function's options, with `--json` and, where fits are read, `--law`."""
         options = self._declared.options
         derived = {
             name: parameters.derive(option, self._spellings.get(name, Spelling()), name in self._required)

@@ -14,7 +14,7 @@ from doxasim.cli.spellings import Spelling, numbers, whole_number, words
 
 
 def derive(option: Option, spelling: Spelling, required: bool) -> click.Parameter:
-    """Make the parameter that reads this option. A required positional one becomes an argument."""
+    """Make click's option, or an argument if the parameter is positional with no default and no flags."""
     name, types = option.parameter.name, option.types
     default = None if option.required else option.parameter.default
     if option.required and option.parameter.kind is not option.parameter.KEYWORD_ONLY and not spelling.flags:
@@ -63,6 +63,7 @@ def reworded(text: str, parameter: click.Parameter, flags: Mapping[str, str]) ->
     """Put a docstring's sentences in the terms of the command line: keywords as flags, and mappings as KEY=VALUE."""
 
     def as_pairs(found: re.Match[str]) -> str:
+        """Rewrite a matched dict literal as KEY=VALUE pairs, each after the flag or all in one quoted text."""
         pairs = [
             f"{key}={','.join(map(str, value)) if isinstance(value, list) else value}"
             for key, value in ast.literal_eval(found[0]).items()
@@ -76,4 +77,5 @@ def reworded(text: str, parameter: click.Parameter, flags: Mapping[str, str]) ->
 
 
 def _takes_pairs(parameter: click.Parameter) -> bool:
+    """Say whether a parameter is written as KEY=VALUE, once for each key."""
     return getattr(parameter.callback, "func", None) is _pairs

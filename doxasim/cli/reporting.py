@@ -26,7 +26,10 @@ def report(results: tuple[str, ...], **given: Any) -> Answer:
 
 def _named_files(given: tuple[str, ...]) -> list[str] | dict[str, str]:
     """Read files that may each be written as NAME=FILE, to show them under that name."""
-    pairs = [one.rsplit("=", 1) if "=" in one and not Path(one).exists() else [Path(one).stem, one] for one in given]
+    pairs = [
+        one.rsplit("=", 1) if "=" in one and not Path(one).exists() else [Path(one).name.removesuffix(".nc"), one]
+        for one in given
+    ]
     if all(file == one for (_, file), one in zip(pairs, given, strict=True)):
         return list(given)
     if len(named := {pair[0]: pair[1] for pair in pairs}) < len(pairs):

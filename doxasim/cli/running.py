@@ -50,11 +50,14 @@ def run(job: Callable[[], Answer], as_json: bool, output: str | None) -> None:
 
 
 class _Notices(logging.Handler):
+    """A logging handler that prints each notice to stderr."""
+
     def emit(self, record: logging.LogRecord) -> None:
         click.echo(f"Notice: {record.getMessage()}", err=True)
 
 
 def _with_scale(answer: Answer) -> Answer:
+    """Add the result's opinion scale, if it has one, to the answer's text and JSON fields."""
     from doxasim.records import files
 
     if answer.result is None or "scale" not in answer.result.attrs:
@@ -76,6 +79,7 @@ def _print(text: str) -> None:
 
 
 def _listed(answer: Answer, key: str) -> list[str]:
+    """Return the list that the answer's result stores as JSON in this attribute, or else an empty one."""
     return [] if answer.result is None else json.loads(answer.result.attrs.get(key, "[]"))
 
 
@@ -103,7 +107,7 @@ def set_up_jax() -> None:
 
 
 def _empty_when_damaged(folder: Path) -> None:
-    """JAX warns of a damaged entry in every later command and never replaces it, so its warning empties the cache."""
+    """Empty JAX's compilation cache whenever JAX warns of a damaged entry, which it would never replace."""
     show = warnings.showwarning
 
     def show_or_empty(message: Warning | str, *where: Any, **more: Any) -> None:

@@ -20,7 +20,7 @@ BOUNDS = [0.05, 0.95]
 
 
 class Band(NamedTuple):
-    """The band that a number of distinct draws can give. `Band(n)` is the band of n independent draws."""
+    """A prediction interval from `distinct` independent draws: at 90%, or lower if there are fewer than 19."""
 
     distinct: int
 
@@ -37,7 +37,7 @@ class Band(NamedTuple):
 
     @classmethod
     def from_ends(cls, ends: NDArray, laws: NDArray) -> Self:
-        """Return the band of draws that ended in `ends`, and followed the laws with these numbers, counted from 0."""
+        """Return the band for the effective sample size of draws with these final values and law indices."""
         if laws.max() + 1 == len(laws):
             return cls(len(laws))
         return cls(_effective_number(ends.reshape(len(laws), -1), laws))

@@ -87,7 +87,7 @@ def _is_new_topic(fit: Fit, given: Mapping[str, Any]) -> bool:
 
 
 def _units_with(fit: Fit, given: Mapping[str, Any]) -> pd.DataFrame:
-    """Return the `_units` that have these conditions. A discussion's topic is taken as it is plainly stated."""
+    """Return the rows of `_units` with these conditions. For discussions, the plain framing is the default."""
     for key in given:
         if conditions.sets_society(key):
             raise InputError(f"--given is for what changes the law, and {key} describes a society. Use its own option.")
@@ -145,6 +145,6 @@ def interleaved(parts: Sequence[xr.Dataset], cases: Sequence[Case]) -> xr.Datase
 
 
 def _coordinate(key: str) -> str:
-    """Name a condition's coordinate. A user's condition may be called as a part of a forecast is."""
+    """Return a condition's coordinate name, with the prefix `condition_` if a forecast already uses that name."""
     taken = key in ("draw", "agent", "group", "outcome", "share", "threshold", "difference", "tally", "opinions")
     return f"condition_{key}" if taken else key

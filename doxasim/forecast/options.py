@@ -162,7 +162,7 @@ class Options(NamedTuple):
 
     @classmethod
     def from_table(cls, options: Mapping[str, Any]) -> Self:
-        """Sort one flat table of the options of `simulate`, as a study file has them. No graph is kept by default."""
+        """Split a flat mapping of `simulate` options into the three groups. `keep_graph` defaults to False."""
         given: dict[str, Any] = {"keep_graph": False} | {name: x for name, x in options.items() if x is not None}
         kinds = Society, Request, WhatIf
         made = cls._make(kind(**{x.name: given[x.name] for x in fields(kind) if x.name in given}) for kind in kinds)

@@ -74,7 +74,7 @@ def flipped(scale: Scale, free: NDArray, challenger: int) -> NDArray:
 
 
 def by_draw(scale: Scale, free: NDArray) -> xr.Dataset:
-    """Return each draw's outcomes, from its free agents as counted by (draw, sweep, group, opinion)."""
+    """Return each draw's outcomes, from its uncommitted agents as counted by (draw, sweep, group, opinion)."""
     shares, minority = as_shares(np.einsum("dsgo->dso", free)), as_shares(free[:, [0, -1], -1])
     meanings = {"flag_values": list(range(len(OUTCOMES))), "flag_meanings": " ".join(OUTCOMES)}
     return xr.Dataset(

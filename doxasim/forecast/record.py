@@ -21,7 +21,7 @@ _MOST_LISTED = 10_000
 
 
 def describe_call(command: str, options: Mapping[str, Any], output: files.PathLike | None) -> dict[str, Any]:
-    """Return a command's checked options as plain values, with each input as its place and hash."""
+    """Return a command's checked options as plain values, with each input file as its paths and hash."""
     folder = None if output is None else Path(output).resolve().parent
     plain = {name: value for name, value in options.items() if name not in _OUTPUTS}
     plain |= {name: _recorded(name, plain[name], folder) for name in _SINGLE_INPUTS if name in plain}
@@ -77,6 +77,7 @@ def restore_call(result: xr.Dataset, replaced: Mapping[str, Any]) -> tuple[str, 
     options, folder, roles, faults = record["options"], Path(_place(result) or ".").parent, dict[str, str](), {}
 
     def restored(value: Any) -> Any:
+        """Replace each recorded input in a value by a source whose hash matches, or note it in `faults`."""
         if not isinstance(value, dict):
             return list(map(restored, value)) if isinstance(value, list) else value
         if "values" in value:

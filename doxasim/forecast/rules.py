@@ -76,7 +76,7 @@ def _behaviour(fit: Fit, cast: Cast, draws: Draws, without: Sequence[str]) -> tu
 
 
 def cast_for(fit: Fit, scenario: Scenario, conditions: Mapping[str, str]) -> tuple[Scenario, Cast, list[Notice]]:
-    """Say who answers and on what, in a fit's terms. A society without traits draws its agents from the fitted ones."""
+    """Return the scenario with traits in the fit's terms, the personas and topic for its law, and any notices."""
     vocabulary, topics, notices = Vocabulary.from_fit(fit.tree), fit.law.topics(fit), []
     traits = vocabulary and vocabulary.fitted
     if scenario.traits and len(scenario.traits.personas.columns):

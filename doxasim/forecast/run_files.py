@@ -16,7 +16,7 @@ from doxasim.surrogate.surveys import Survey
 
 
 def labelled(kept: engine.Trajectories, rule: Rule, scenario: Scenario) -> xr.Dataset:
-    """Return what the engine kept as a forecast's variables."""
+    """Convert the engine's counts to a labelled Dataset of shares, outcomes and whatever else was kept."""
     grid, scale, labels = rule.grid, scenario.scale, scenario.groups.labels
     by_group = grid.coarse(kept.counts)
     everyone = np.einsum("dsgp->dsp", kept.counts)
@@ -64,7 +64,7 @@ def labelled(kept: engine.Trajectories, rule: Rule, scenario: Scenario) -> xr.Da
 
 
 def first_graph(rule: Rule, scenario: Scenario, schedule: Schedule, seed: int) -> xr.Dataset:
-    """Run a forecast's first draw again, and return the variables that `records.kept_graph` reads."""
+    """Rerun a forecast's first draw. Return its edges with their first and last sweeps, and its agents' opinions."""
     # A tie is one number: its speaker, and then its listener. A row of `ended` adds its first and its last sweep.
     opinions, ended, ties, symmetric = [], [], None, True
     codes = since = np.empty(0, np.int64)

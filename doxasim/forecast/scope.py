@@ -93,7 +93,7 @@ def notices(run: xr.Dataset, scale: Scale, validated: Sequence[Described]) -> li
 
 def neighbour_notices(run: xr.Dataset, fit: Fit) -> list[Notice]:
     """Warn if agents read more neighbours than any fitted one did, since the law need not hold for so many."""
-    if "share_beyond_fit" not in run or not run["share_beyond_fit"].any():
+    if "most_neighbours" not in fit.tree.attrs or not np.any(run.get("share_beyond_fit", 0)):
         return []
     share, most = float(run["share_beyond_fit"].mean("draw").max()), fit.tree.attrs["most_neighbours"]
     read = min(int(run["most_neighbours"].max()), files.get(run, "scenario").get("reads", np.inf))
@@ -105,7 +105,7 @@ def neighbour_notices(run: xr.Dataset, fit: Fit) -> list[Notice]:
 
 
 def renewed(run: xr.Dataset, validations: Sequence[xr.Dataset]) -> list[Notice]:
-    """Return a run's notices, in the light of validations of its fit that it may not have known of."""
+    """Return a forecast's notices, with those on extrapolation recomputed to include these validations."""
     validated = files.get(run, "validated") + [one for validation in validations for one in scenarios(validation)]
     kept = [notice for notice in files.notices_of(run) if notice.code not in CODES]
     return kept + notices(run, files.scale_of(run), validated)
@@ -116,6 +116,7 @@ def _population(network: str) -> str:
 
 
 def _challenge(scenario: Described) -> tuple[str, str]:
+    """Return the committed agents' opinion and placement, or two empty strings if nobody is committed."""
     committed = scenario.get("committed", {})
     return committed.get("opinion", ""), committed.get("placement", "")
 
@@ -125,7 +126,7 @@ def _committed_share(scenario: Described) -> float:
 
 
 def _near(scale: Scale) -> float:
-    """Return how far apart two like starts may be: half a step, but from a twelfth to an eighth of the scale."""
+    """Return the largest distance at which two starts count as similar: 0.5, clipped to 1/12 to 1/8 of the scale."""
     return float(np.clip(0.5, scale.length / 12, scale.length / 8))
 
 

@@ -111,7 +111,7 @@ class Forecast:
         return files.fingerprint(_MEANING, repr(asked), self.scenario.fingerprint, *laws)
 
     def judged(self, run: xr.Dataset | None = None) -> trust.Trust:
-        """Say whose laws the forecast follows, and the worst of their verdicts. `run` adds the bands of like runs."""
+        """Return the fits' subjects and worst verdict. Given `run`, add the bands of similar held-out runs."""
         fits = {fit.identity: fit for fit in self.fits}
         subjects = [trust.subject(fit, self.given) | {"identity": identity} for identity, fit in fits.items()]
         carried = [validation for fit in fits.values() for validation in fit.validations]
@@ -230,7 +230,7 @@ class Forecast:
         return notices
 
     def _laws(self, place: int) -> list[Fit]:
-        """Return the parts of the fit at this place that the draws follow, or that fit itself if it has no parts."""
+        """Return the parts of `fits[place]` that the draws follow, or that fit itself if it has no parts."""
         laws = (turn.fits[place] for turn in self.turns[: self.request.draws])
         return list({law.tree.path: law for law in laws}.values())
 

@@ -44,13 +44,14 @@ class _Trial(NamedTuple):
 def search(forecast: Forecast) -> xr.Dataset:
     """Search for the tipping point of a forecast's committed agents. The result also holds the median's forecast."""
 
-    def search(job: Job) -> xr.Dataset:
+    def search_job(job: Job) -> xr.Dataset:
+        """Find the crossings and the threshold of each draw of one job."""
         found = crossings(*job, advance)
         return xr.Dataset({"threshold": ("draw", _least_shares(found)), "crossings": (("draw", "crossing"), found)})
 
     work = _USUAL_PASSES * forecast.request.draws * forecast.request.sweeps
     with progress.task("Searching for the tipping point", work) as advance:
-        searched = forecast.in_turns(search)
+        searched = forecast.in_turns(search_job)
     threshold = searched["threshold"].values
     endless = np.nan_to_num(threshold, nan=np.inf)
     median = float(np.quantile(endless, 0.5, method="inverted_cdf"))
@@ -69,14 +70,14 @@ def search(forecast: Forecast) -> xr.Dataset:
 
 
 def thresholds(rule: Rule, scenario: Scenario, schedule: engine.Schedule, seed: int) -> NDArray:
-    """Return a threshold for each draw, as a share of all agents, or NaN where none is up to `MOST`."""
+    """Return each draw's tipping point as a committed share of all agents, or NaN if none up to `MOST` flips."""
     return _least_shares(crossings(rule, scenario, schedule, seed))
 
 
 def crossings(
     rule: Rule, scenario: Scenario, schedule: engine.Schedule, seed: int, advance: progress.Advance = lambda _: None
 ) -> NDArray:
-    """Find the shares at which each draw begins to flip, stops, begins again and so on. NaN fills each row."""
+    """Return by draw the committed shares at which flipping begins, stops, begins again and so on, padded by NaN."""
     assert scenario.committed is not None
     scale, challenger = scenario.scale, scenario.committed.opinion
     scanned = sorted({int(share * scenario.agents) for share in _SCANNED})
@@ -117,7 +118,7 @@ def _next_trial(trials: list[_Trial], scanned: list[int]) -> int | None:
 
 
 def _curve(found: NDArray) -> tuple[NDArray, NDArray]:
-    """From `crossings`, list the shares at which the number of draws that flip changes, and that number."""
+    """From `crossings`, return the committed shares at which any draw changes, and how many draws flip at each."""
     shares = np.unique([0, *found[np.isfinite(found)], MOST])
     begun, ended = (np.searchsorted(np.sort(found[:, first::2], axis=None), shares, "right") for first in (0, 1))
     return shares, begun - ended

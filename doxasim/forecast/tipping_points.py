@@ -19,7 +19,7 @@ def falls(result: xr.Dataset) -> bool:
 
 
 def _steepest_fall(result: xr.Dataset) -> tuple[int, int] | None:
-    """Return the places on the curve at which its deepest fall begins and ends."""
+    """Return the indices at which the flip chance's largest drop begins and ends, or None if it may be noise."""
     chance = result["flip_chance"].values
     lost = np.maximum.accumulate(chance) - chance
     end = int(lost.argmax())

@@ -40,7 +40,7 @@ _NOT_UNTOUCHED = {
 
 
 def subject(fit: Fit, given: Mapping[str, str]) -> Trust:
-    """Return the model, statement and prompt of a fit's units with the `given` conditions, or None for each."""
+    """Return the model, statement, prompt, wording and kind of chance of a fit's data under `given` conditions."""
     stated = fit.conditions.assign(text=[run.origin.wording for run in fit.data.listed])
     for key, value in given.items():
         if key in stated and (stated[key] == value).any():
@@ -96,13 +96,13 @@ def worst_verdict(subjects: Sequence[Trust], validations: Sequence[xr.Dataset], 
 
 
 def from_run(run: xr.Dataset, validations: Sequence[xr.Dataset]) -> Trust:
-    """Return the trust that a run records, in the light of those of these validations that are of its fits."""
+    """Return the verdict and subjects stored in a forecast, updated by any of these validations of its fits."""
     trust = dict.fromkeys(_SUBJECT) | {"identity": run.attrs["fit_identity"]} | files.get(run, "trust", {})
     return worst_verdict(trust.get("fits", [trust]), validations, run)
 
 
 def _judged(trust: Trust, validations: Sequence[xr.Dataset], run: xr.Dataset | None) -> Trust:
-    """Give one fit the worst of its verdicts."""
+    """Return one fit's trust with the worst of its present verdict and those of these validations."""
     trust = {"verdict": None} | trust
     if not validations:
         return trust
@@ -120,7 +120,7 @@ def tested_on(count: int, unit: str, method: str) -> str:
 
 
 def caveats(trust: Mapping[str, Any]) -> list[str]:
-    """List the ways in which a verdict falls short of a test of this very fit on untouched data of its own kind."""
+    """List a verdict's caveats: it is of another fit, or its data were seen before or are of another model."""
     method, said = trust.get("method", ""), []
     if method.startswith("leaving out"):
         said.append("The verdict is of other fits by the same recipe, each without a part of this fit's data.")
@@ -134,7 +134,7 @@ def caveats(trust: Mapping[str, Any]) -> list[str]:
 
 
 def _bands(run: xr.Dataset, validation: xr.Dataset) -> dict[str, Any]:
-    """Say how wide the held-out bands were, and how often they held, in the units that are most like this run."""
+    """Return the mean width and coverage of the 90% bands in the held-out units that are most like this run."""
     unit, held_out = str(validation["width_90"].dims[0]), scope.scenarios(validation)
     like = np.ones(validation.sizes[unit], dtype=bool)
     if held_out:
@@ -146,7 +146,7 @@ def _bands(run: xr.Dataset, validation: xr.Dataset) -> dict[str, Any]:
 
 
 def in_words(trust: Mapping[str, Any]) -> dict[str, str]:
-    """Return short facts under their headings, for the terminal and the report."""
+    """Word a forecast's subject, verdict, caveats and held-out bands as short facts, by heading."""
     facts = {key.capitalize(): trust[key] or "not stated" for key in _SUBJECT}
     if trust.get("wording"):
         facts["Statement"] += f", “{trust['wording']}”"
@@ -174,7 +174,7 @@ def _counted(count: int, thing: str) -> str:
 
 
 def verdict_notices(trust: Mapping[str, Any], fit: str = "this fit") -> list[Notice]:
-    """Warn of each verdict that falls short of a pass."""
+    """Warn of each verdict that falls short of a pass, and of each pass by the earlier, easier rule."""
     if "fits" in trust:
         named = [(own, f"the fit of {own['model']}" if own["model"] else "one of the fits") for own in trust["fits"]]
         return [notice for own, name in named for notice in verdict_notices(own, name)]
@@ -207,7 +207,7 @@ def validation_notices(validations: Sequence[xr.Dataset]) -> list[Notice]:
 
 
 def draw_notices(run: xr.Dataset) -> list[Notice]:
-    """Warn if the draws repeat a few laws, and so tell less than their number suggests."""
+    """Warn if the fit has so few posterior draws that simulated runs reuse them, and so are not independent."""
     draws, laws = run.sizes["draw"], run.attrs["distinct_laws"]
     if laws >= min(draws, _STEADY_DRAWS):
         return []
@@ -220,7 +220,7 @@ def draw_notices(run: xr.Dataset) -> list[Notice]:
 
 
 def renewed(run: xr.Dataset, validations: Sequence[xr.Dataset]) -> tuple[Trust, list[Notice]]:
-    """Return a run's trust and notices, in the light of validations of its fits that it may not have known of."""
+    """Return a forecast's trust and notices, recomputed to include these validations of its fits."""
     trust = from_run(run, validations)
     of_main = [one for one in validations if scope.validates(one, run.attrs["fit_identity"])]
     of_any = [

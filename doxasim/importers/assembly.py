@@ -44,7 +44,7 @@ def assemble(sources: Sequence[Found], options: Options) -> Experiment:
 
 
 def _stated(source: Found, number: int, options: Options) -> list[Run]:
-    """Give each run its checked conditions. A run stays in the batch that it was first read from."""
+    """Return a source's runs with their conditions checked, and with a new batch name for any that have none."""
     runs, last, stated = [], None, dict[str, Any]()
     new = origins.Origin(f"{origins.NEW_BATCH}{number}")
     for run in source.runs:
@@ -57,7 +57,7 @@ def _stated(source: Found, number: int, options: Options) -> list[Run]:
 
 
 def _has_recipe(run: Run) -> bool:
-    """Say whether conditions describe the run's network. Where the rows name every agent, those are only labels."""
+    """Say whether, under the run's protocol, conditions such as homophily are parameters of a network generator."""
     return run.probes is None and run.protocol.seats > 1 and run.protocol.memory.holds_opinion
 
 

@@ -96,7 +96,7 @@ def _load(path: Path, shape: tuple[int | str, ...]) -> NDArray:
 
 
 def read_shifts(path: Path, table: pd.DataFrame, options: Options) -> list[Run]:
-    """Read the discussions of a processed CSV, whose opinions are each round's start and the last one's end."""
+    """Read the discussions of a processed CSV, which has a row for each agent's shift of opinion in each round."""
     columns.account_for(path, table, LAYOUT, options)
     tables.require_columns(path, table, COLUMNS)
     before = tables.numbers(path, table["x_i"], -_END - _ROUNDING, _END + _ROUNDING, "an opinion from -2 to 2")

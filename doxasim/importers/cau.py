@@ -72,7 +72,7 @@ class _Agent(BaseModel):
 
 
 def read(path: Path, options: Options) -> list[Run]:
-    """Read a file of shifts, which is a list, or else one of counts."""
+    """Read a JSON file of Cau et al., which holds either a list of labelled debates or counts for each run."""
     require_memory(f"Reading {path}", path.stat().st_size * _BYTES_IN_MEMORY_PER_BYTE)
     try:
         content = json.loads(path.read_bytes())
@@ -178,7 +178,7 @@ def _shifts(path: Path, content: object, options: Options) -> list[Run]:
 
 
 def run_starts(pairs: NDArray, agents: int) -> list[int]:
-    """Find the rows at which the population jumps back to the first sweep's distribution."""
+    """Return the first row of each concatenated run, found where the opinions jump back to the start distribution."""
     running = np.cumsum(np.vstack([np.zeros(DEBATE_SCALE.size), np.eye(DEBATE_SCALE.size)[pairs[:, 0]]]), axis=0)
     ahead = (running[agents:] - running[:-agents]) / agents
     from_start = DEBATE_SCALE.distance(ahead, ahead[0])
@@ -193,7 +193,7 @@ def run_starts(pairs: NDArray, agents: int) -> list[int]:
 
 
 def _place_jump(pairs: NDArray, ahead: NDArray, near: int, previous: int, agents: int) -> int:
-    """Find the row that best divides the old population from the start, preferring a whole number of sweeps."""
+    """Return the most likely row near `near` at which a new run begins, preferring a whole number of sweeps."""
     rows = np.arange(near - agents // 2, min(near + agents, len(ahead)))
     old, new = (np.log(shares + 1 / agents) for shares in (ahead[near - agents], ahead[0]))
     evidence_for_old = (old - new)[pairs[rows]].sum(axis=1)

@@ -52,6 +52,7 @@ class _Debate(BaseModel):
     opponent_answer: Any = None
 
     def text_hash(self) -> int:
+        """Return a checksum of the debate's three texts, by which copies and repeats are found."""
         return zlib.crc32(ascii((self.opponent_statement, self.discussant_answer, self.opponent_answer)).encode())
 
     def opinions(self) -> tuple[int, int, int, int]:
@@ -64,7 +65,7 @@ class _Debate(BaseModel):
 
 
 def read(path: Path, options: Options) -> list[Run]:
-    """Read a log as one run, of which the counts of its debates and each sweep's population are kept."""
+    """Read a log as one run, and keep only the counts of its debates and the opinion shares at each sweep."""
     rows: list[tuple[int, ...]] = []
     numbers = {"": UNKNOWN}
     shares: list[NDArray] = []
@@ -130,7 +131,7 @@ def _neighbours(graph: Graph) -> dict[str, set[str]]:
 
 
 def _neighbourhood(around: dict[str, set[str]], pair: _Pair, line_before: str) -> int:
-    """Classify the discussant's neighbours by the state before the debate, which the line before it holds."""
+    """Classify how the discussant's neighbours lean before the debate; refuse a pair with no tie."""
     names, state = around.get(str(pair.discussant), set()), _State.model_validate_json(line_before).status
     if str(pair.opponent) not in names or not names <= state.keys():
         raise ValueError(f"{pair.discussant} debates {pair.opponent}, so the network is not this log's")

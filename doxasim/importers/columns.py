@@ -158,7 +158,7 @@ def _is_mistyped(word: str, ours: str) -> bool:
 
 
 def _could_hold(meant: str, column: pd.Series, layout: Layout, varies: bool) -> bool:
-    """Say whether the values fit the column that the name suggests, and would matter there."""
+    """Say whether the column's values are plausible for the known column `meant`, and would change the result."""
     values = column.nunique()
     one_for_each_row = values == len(column) > 1
     if meant == "sweep":
@@ -167,7 +167,7 @@ def _could_hold(meant: str, column: pd.Series, layout: Layout, varies: bool) -> 
 
 
 def _counts_up(column: pd.Series) -> bool:
-    """Say whether the values are the whole numbers from 0 or 1 on, as no clock's are."""
+    """Say whether the distinct values are consecutive whole numbers from 0 or 1, unlike timestamps."""
     numbers = sorted(tables.as_numbers(pd.Series(column.unique())))
     return numbers in (list(range(len(numbers))), list(range(1, len(numbers) + 1)))
 
@@ -190,7 +190,7 @@ def _refuse_hidden_ids(path: Path, table: pd.DataFrame, column: pd.Series, runs:
 
 
 def _refusal(cause: str, name: str, meant: Sequence[str], varies: bool, present: Collection[str] = ()) -> InputError:
-    """Advise how to map a column. One that is `present` is joined with `name`, since replacing it could merge units."""
+    """Return the error that asks the user to map or ignore a column. A `present` one is joined, not replaced."""
     mapping = " or ".join(f"--column {ours}={f'{ours}+' * (ours in present)}{name}" for ours in meant)
     keep = "" if varies else f", or --column {name}={name} to keep it as it is"
     return InputError(

@@ -22,7 +22,7 @@ _UNITS = ("discussion", "run")
 
 
 class Companions:
-    """Checks those tables, and hands out each run's part. A table that names no run holds for every run."""
+    """The checked tables `runs`, `agents` and `edges`. A table without a `run` column applies to every run."""
 
     def __init__(self, sheets: Mapping[str, Sheet], main: Sheet, scale: Scale, options: Options) -> None:
         self.sheets, self._scale = {name: sheets[name] for name in NAMES if name in sheets}, scale
@@ -154,7 +154,7 @@ def _ends(edges: Sheet) -> tuple[str, str]:
 
 
 def _account_for_edges(edges: Sheet, options: Options) -> None:
-    """An unknown column may hold the sweep, and without that the edges of all sweeps would be read as one graph."""
+    """Refuse an edge table's columns that seem misnamed or may hold the sweep, and note the other unused ones."""
     known = ["run", *_ends(edges), "sweep", "weight"]
     columns.refuse_near_misses(*edges, known, options)
     unused = [name for name in edges.rows if name not in known]

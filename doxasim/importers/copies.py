@@ -62,7 +62,7 @@ def dropped(path: Path, rows: pd.Index) -> list[Notice]:
 
 
 class Meetings(NamedTuple):
-    """A table's meetings as numbers, each of which stands for some cells of its row."""
+    """Integer codes and hashes of each row of a table of meetings, by which duplicated rows are found."""
 
     run: NDArray
     sweep: NDArray
@@ -87,7 +87,7 @@ def hashed(*columns: NDArray) -> NDArray:
 def among_answers(
     path: Path, others: pd.DataFrame, run: NDArray, answers: Answers, said: NDArray, faults: Faults | None = None
 ) -> NDArray:
-    """Mark the copies among answers, as `among_meetings` does. `said` has a number for each meeting's text."""
+    """Mark the answers that duplicate earlier rows. `said` has a code for each meeting's text."""
     situation = hashed(run, answers.sweep, answers.agent, answers.before, answers.neighbourhood)
     is_named = answers.names_agents
     schedule = hashed(answers.agent if is_named else answers.before)
@@ -105,7 +105,7 @@ def among_meetings(
     faults: Faults | None = None,
     shortest: int = 1,
 ) -> NDArray:
-    """Mark the rows that are copies, in a table whose meetings may also be alike by right.
+    """Mark the rows that were written twice, in a table where different meetings may also have equal rows.
 
     `others` has the columns that are not read, of which one may hold an id or a time. `turn` numbers the pairs of a
     sweep and its discussant. `faults` show a copy only if it has at least `shortest` rows.
@@ -142,7 +142,7 @@ def _again(numbers: NDArray) -> NDArray:
 
 
 def _copies_by(label: NDArray, whole: NDArray) -> NDArray:
-    """Mark the rows that repeat another under its label, provided that a label stands for one meeting."""
+    """Mark the rows that repeat an earlier row's label and content, if each label identifies just one meeting."""
     copy = _again(hashed(label, whole))
     if not copy.any() or _again(label[~copy]).any():
         return np.zeros_like(copy)

@@ -25,7 +25,7 @@ _MOST_ROUNDS = 100
 def read(
     main: Sheet, run: NDArray, stated: Mapping[str, dict[str, Any]], form: Form, beside: Companions, options: Options
 ) -> Found:
-    """Make a discussion for each name in `stated`. `run` has each row's place among those."""
+    """Make a discussion for each entry of `stated`, which has the conditions. `run` is each row's index into it."""
     protocol, scale, first = form.protocol, options.scale or form.protocol.usual.scale, options.start_round
     if not scale.ordered:
         raise InputError(f"The {protocol.name} protocol needs an ordered scale, and {scale} is none. Give --scale.")
@@ -46,6 +46,7 @@ def read(
         return laid_out
 
     def on_points(column: str) -> NDArray:
+        """Read a column of opinions as values of the scale, with NaN for an empty cell."""
         indices = main.opinions(column, scale, OTHER_SCALES, optional=True)
         return np.where(indices == UNKNOWN, np.nan, indices + scale.low)
 

@@ -74,7 +74,7 @@ def _require_heeded(options: Options, data: Experiment) -> None:
 
 
 def _parts(sources: Sequence[Source], options: Options) -> list[Source]:
-    """Return what is read at once, each only once: a file, a DataFrame, or a main table with its companions."""
+    """Split the sources into distinct parts to read: a file, a DataFrame, or a main table with its companions."""
     parts: dict[object, Source] = {}
     listed = [source for source in sources if isinstance(source, Path) and source.is_file()]
     for source in sources:
@@ -92,6 +92,7 @@ def _parts(sources: Sequence[Source], options: Options) -> list[Source]:
 
 
 def _tables(paths: Iterable[Path]) -> list[Path]:
+    """Return the paths that have the suffix of a table, other than .txt, in sorted order."""
     return sorted(path for path in set(paths) if unpacking.plain_name(path).suffix in set(cells.SUFFIXES) - {".txt"})
 
 
@@ -111,7 +112,7 @@ def _society_in(source: Path) -> dict[str, Path]:
 
 
 def _not_read(holder: Path, others: Sequence[str], read: Collection[str]) -> list[Notice]:
-    """Name the other files of a folder, or sheets of a workbook. One that seems to be misnamed is refused."""
+    """Return a notice of the files or sheets that were skipped. Refuse one that seems a misnamed companion table."""
     for other in others:
         stem, dot, suffix = other.partition(".")
         for meant in difflib.get_close_matches(stem.lower(), {*companions.NAMES} - {*read}, cutoff=0.8):
@@ -136,7 +137,7 @@ def _shown(path: Path) -> str:
 
 
 def expand(source: Path) -> list[Path]:
-    """Return the files to read. A topic's folder is named by its first array, whether or not that is there."""
+    """Return the files to read from a file or folder. A topic folder of Brockers et al. appears as its all_R.npy."""
     if not source.exists():
         raise InputError(f"There is no file or folder {source}.")
     paths = [*_published_in(source), *_society_in(source).values()] if source.is_dir() else [source]

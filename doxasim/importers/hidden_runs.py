@@ -13,7 +13,7 @@ _SOCIETIES = {"group", "room", "society", "session", "cohort", "world", "populat
 
 
 def refuse_by_key(path: Path, table: pd.DataFrame, key: Sequence[str], used: Collection[str]) -> None:
-    """Refuse a column that tells apart the rows of one `key`, which begins with the run or the discussion."""
+    """Refuse a table in which rows with the same `key` differ in an unused column that seems to name their runs."""
     unit, key = key[0], [name for name in key if name in table]
     if not table.duplicated(key).any():
         return
@@ -32,7 +32,7 @@ def refuse_by_agents(
     is_timed: bool,
     mends: Callable[[pd.Series], bool] = lambda _: False,
 ) -> None:
-    """Refuse a column that parts a run's meetings into societies.
+    """Refuse a table in which an unused column seems to split one run's agents into separate societies.
 
     `seats` are the columns that name the agents, if any do. `is_timed` says that steps or sweeps show who can be one
     agent. `mends` says whether the agents' opinions follow on from each other only within each value of a column.

@@ -31,7 +31,7 @@ _ROUNDING = 0.011
 def read(
     main: Sheet, run: NDArray, stated: Mapping[str, dict[str, Any]], form: Form, beside: Companions, options: Options
 ) -> Found:
-    """Make a run for each name in `stated`. `run` has each row's place among those."""
+    """Make a run for each entry of `stated`, which maps names to conditions. `run` is each row's index into it."""
     scale, has_society = options.scale or form.protocol.usual.scale, bool(beside.sheets.keys() - {"runs"})
     agent, names = _agents(main, form, has_society or not form.before, options)
     beside.require_listed(main, form.names)
@@ -77,7 +77,7 @@ def read(
 
 
 def _agents(main: Sheet, form: Form, are_needed: bool, options: Options) -> tuple[NDArray, NDArray]:
-    """Number the agents by (row, seat) in the order of their names, if every seat has a name in every row."""
+    """Return the agents' numbers by (row, seat) and their sorted names. If a name is missing, all are `UNKNOWN`."""
     if are_needed:
         tables.require_columns(*main, form.names, " Without the agents' names, they cannot be told apart.")
         for seat in form.names:
@@ -151,6 +151,7 @@ def _copies(main: Sheet, form: Form, answers: Answers, run: NDArray, has_edges: 
     is_timed = is_named and form.time in table
 
     def breaks(parts: NDArray) -> int:
+        """Count the opinions that contradict an agent's last meeting, taking each part as its own society."""
         return answers._replace(agent=parts[:, None] * (answers.agent.max() + 1) + answers.agent).contradictions()
 
     def mends(column: pd.Series) -> bool:
@@ -217,7 +218,7 @@ def _with_society(run: Run, rows: Sheet, names: NDArray, form: Form, beside: Com
 
 
 def _reading(name: str, rows: Sheet, answers: Answers, roster: Roster) -> tuple[Answers, Roster, tuple[int, int]]:
-    """Part a table of opinions into the start and the answers. Also return the numbers of its first and last sweep."""
+    """Split a view's rows into answers and a roster of start opinions. Also return its first and last sweep."""
     given = answers.after[:, 0] != UNKNOWN
     sweeps, agent, opinion = np.unique(answers.sweep[given]), answers.agent[:, 0], answers.after[:, 0]
     if not len(sweeps) or len(sweeps) != np.ptp(sweeps) + 1:
@@ -261,7 +262,7 @@ def _require_one_meeting_at_a_time(name: str, rows: Sheet, form: Form, answers: 
 
 
 def _by_sweeps(run: Run, main: Sheet, size: Any, has_society: bool, troubles: dict[str, list[str]]) -> Run:
-    """Count a run's sweeps from 0, and give it its size and its shares. A batch of meetings has no sweeps."""
+    """Renumber a run's sweeps from 0, and add its size and shares. Warnings are added to `troubles` by code."""
     answers, roster = run.answers, run.roster
     assert answers is not None
     if (first := answers.sweep[0]) == UNKNOWN:

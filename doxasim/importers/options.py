@@ -76,7 +76,7 @@ class Options:
             )
 
     def note_similar(self, path: Path, names: pd.Index, what: str) -> None:
-        """Leave a notice if two different names may be one, since they differ only in case, width or a last stop."""
+        """Leave a notice if two names differ only in letter case, Unicode form or a trailing full stop."""
         plain = names.str.normalize("NFKC").str.casefold().str.rstrip(".")
         if plain.has_duplicates:
             one, other, *_ = names[plain == plain[plain.duplicated()][0]]

@@ -44,7 +44,7 @@ class Sheet(NamedTuple):
             refuse_rows(self.path, self.rows[column], pd.Series(np.asarray(bad), self.rows.index), expected)
 
     def with_ids(self, *columns: str) -> "Sheet":
-        """Return the table with the names in these columns in one spelling."""
+        """Return the table with the agents' or runs' names in these columns normalised, as 2.0 is to 2."""
         named = {column: ids(self.path, self.rows[column]) for column in self.rows.columns.intersection(columns)}
         return Sheet(self.path, self.rows.assign(**named))
 
@@ -53,8 +53,7 @@ class Sheet(NamedTuple):
         return whole_numbers(self.path, self.rows[column], (0, 10**9), "a whole number from 0").to_numpy()
 
     def numbers(self, column: str, low: float, high: float, expected: str) -> NDArray:
-        """Read a column of numbers, refusing any cell outside the range."""
-        """Read numbers within a range, with NaN for an empty cell."""
+        """Read a column of numbers, refusing any outside the range. An empty cell or absent column gives NaN."""
         values = np.full(len(self.rows), np.nan)
         if column in self.rows:
             given = ~self.rows[column].isin(MISSING).to_numpy()
@@ -83,7 +82,7 @@ def from_file_or_frame(source: Any, name: str, known: Collection[str] = ()) -> t
 
 
 def headed(path: Path, rows: pd.DataFrame, known: Collection[str]) -> pd.DataFrame:
-    """Return the table in these cells, without any titles above it."""
+    """Find the header row among raw cells, and return the rows below it as a table with named columns."""
     return named_by_header(path, from_header(rows, known))
 
 
@@ -120,7 +119,7 @@ def below_header(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def header_notices(path: Path, table: pd.DataFrame) -> list[Notice]:
-    """Return the notice of any rows that `under` took for a part of the header."""
+    """Return the notice of any rows that `below_header` skipped as a part of the header."""
     rows = [str(row) for row in table.attrs.get(_MORE_HEADERS, [])]
     listed = (
         f"row {rows[0]} was" if len(rows) == 1 else f"rows {', '.join(rows[:-1][:9])} and {''.join(rows[-1:])} were"
@@ -137,7 +136,7 @@ def _without_missing(column: pd.Series) -> pd.Series:
 
 
 def names(column: pd.Series) -> pd.Series:
-    """Give names one spelling. pandas writes 2 as 2.0, R writes 100000 as 1e+05, and macOS writes an accent apart."""
+    """Normalise names: 2.0 becomes 2, 1e+05 becomes 100000, and accents take their composed Unicode form."""
     if (as_float := column.str.fullmatch(_AS_FLOAT)).any():
         column = column.mask(as_float, column[as_float].map(_in_digits))
     if column.str.fullmatch(r"(-?\d{1,15}([.,]0)?|-?\d+)?").all():
@@ -214,6 +213,7 @@ def whole_numbers(path: Path, column: pd.Series, span: tuple[int, int], expected
 
 
 def numbers(path: Path, column: pd.Series, low: float, high: float, expected: str) -> pd.Series:
+    """Read a column of numbers, refusing any cell that is empty or outside the range."""
     parsed = as_numbers(column)
     refuse_rows(path, column, ~parsed.between(low, high), expected)
     return parsed

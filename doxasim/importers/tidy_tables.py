@@ -26,7 +26,7 @@ NAMES = (*MAIN, *companions.NAMES)
 
 
 def known_columns(options: Options) -> set[str]:
-    """Return the columns by which a header is told from a title."""
+    """Return every column name that a table may use, by which its header row is told from titles above it."""
     of_forms = (name for form in forms.candidates(options.protocol) for name in form.layout.known)
     return {
         *of_forms,
@@ -100,7 +100,7 @@ def _selected(main: Sheet, beside: Companions, options: Options) -> Sheet:
 
 
 def _refuse_roles(main: Sheet, form: Form, beside: Companions, options: Options) -> None:
-    """A start or a commitment in the main table would be passed over, and the first answers taken for the start."""
+    """Refuse a `start` or `committed` column in the main table, since those are read only from `agents`."""
     rows, agents = main.rows, beside.sheets.get("agents")
     runs = rows.get("run", pd.Series("", rows.index))
     has_start = form.time != "step" and (tables.as_numbers(rows[form.time]) == 0).any()

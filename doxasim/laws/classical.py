@@ -25,7 +25,7 @@ _TINY = 1e-30
 
 
 class Seen(NamedTuple):
-    """What a rule goes by. Opinions are indices of the grid's points."""
+    """The inputs of a classical update rule. Opinions are indices of the grid's points."""
 
     own: Array
     first: Array
@@ -35,7 +35,7 @@ class Seen(NamedTuple):
     options: Array
 
     def rounded(self, position: Array) -> Array:
-        """Return the chances of the two opinions around a position, which have it as their mean."""
+        """Round a position stochastically: return probabilities over the opinions whose mean is that position."""
         return jnp.maximum(1 - jnp.abs(self.options - position), 0)
 
 
@@ -84,6 +84,7 @@ class Updates(Behaviour):
     protocol: Protocol
 
     def predict(self, params: Params, view: Situation) -> Array:
+        """Return the log chance of each next opinion, or all zeros if the agent's own is unknown."""
         (own, heard), size = exchanges.own_and_heard(self.protocol, view), len(view.options)
         seen = Seen(own, view.state.get("first", own), heard / jnp.maximum(heard.sum(), 1e-6), jnp.arange(size))
         calls = view.role == self.protocol.roles[0]
@@ -121,11 +122,13 @@ class Classical(Parametric):
         self.shares = self.default_priors = rates | dict.fromkeys(shares, _FLAT)
 
     def form(self, protocol: Protocol, grid: Grid) -> Behaviour:
+        """Return the rule's behaviour under this protocol. A rule that averages needs an ordered scale."""
         if "weight" in self.shares and not grid.scale.ordered:
             raise InputError(f"The {self.name} law averages opinions, and the choices {grid.scale} have no order.")
         return Updates(self._rule, protocol)
 
     def parameters(self, protocol: Protocol) -> list[str]:
+        """List the parameters' names, with `partner_rate` only if the protocol's roles differ."""
         roles_differ = protocol.mover_seats != (0,) and not exchanges.are_needed(protocol)
         return [name for name in self.default_priors if roles_differ or name != "partner_rate"]
 

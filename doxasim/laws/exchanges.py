@@ -17,7 +17,7 @@ LONGEST = 10
 
 
 def are_needed(protocol: Protocol) -> bool:
-    """Say whether nobody in a meeting hears anyone before answering, so that an agent can only go by its memory."""
+    """Say whether agents need a memory of past exchanges, because they hear nobody before they answer."""
     return protocol.seats > 1 and not protocol.exposure.audible(protocol.seats).any()
 
 
@@ -28,7 +28,7 @@ def point(opinion: Array, options: Array) -> Array:
 
 
 def start(opinion: Array, options: Array, length: int, seats: int) -> Array:
-    """Return a memory of nothing but agreement on this opinion, which is empty for an agent without one."""
+    """Return a first memory in which all speakers always said this opinion. A blank opinion gives an empty one."""
     return jnp.full((length, seats), point(opinion, options), jnp.int8)
 
 

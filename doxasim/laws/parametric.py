@@ -52,7 +52,7 @@ class Parametric(Law):
         return fit.tree
 
     def fit_form(self, data: Experiment, recipe: Recipe, notices: list[Notice]) -> xr.DataTree:
-        """Fit the law's form to data in which every mover's answers are listed, or else to whole runs."""
+        """Fit the behaviour that `form` returns, without effects of traits or pointwise log-likelihoods."""
         return self.sample(self.form(data.protocol, data.protocol.grid(data.scale)), data, recipe, notices)
 
     def sample(

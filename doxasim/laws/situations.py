@@ -66,7 +66,7 @@ class Situations:
         return jax.tree.map(itemgetter(rows), self)
 
     def distinct(self) -> tuple[Self, NDArray]:
-        """Return each different situation once, with the sum of its weights, and the row there of each answer."""
+        """Return the unique situations with their summed weights, and each answer's index among them."""
         leaves = jax.tree.leaves((self.turn, self.seen))
         columns = pd.DataFrame(dict(enumerate(column for leaf in leaves for column in leaf.reshape(len(leaf), -1).T)))
         row = columns.groupby(list(columns), sort=False, dropna=False).ngroup().to_numpy()
@@ -146,6 +146,7 @@ def names_agents(run: Run) -> bool:
 
 
 def _starts(run: Run) -> NDArray:
+    """Return each agent's start opinion, or a single `UNKNOWN` if the run does not name its agents."""
     return run.roster.start if run.roster is not None and names_agents(run) else np.array([UNKNOWN])
 
 
@@ -181,6 +182,7 @@ def _replayed(behaviour: Behaviour, runs: Sequence[Run], answers: Answers, perso
 def _replay(
     behaviour: Behaviour, protocol: Protocol, grid: Grid, answers: Answers, start: Array, persona: Array
 ) -> tuple[Tree, Situation]:
+    """Replay the meetings in order through `remember`, and return the final states and each mover's situation."""
     options, seats = jnp.asarray(grid.values), np.array(protocol.mover_seats)
 
     def meet(now: Answers, states: Tree) -> tuple[Situation, Tree]:
@@ -207,7 +209,7 @@ def _replay(
 
 
 def sharpness(logs: NDArray, after: NDArray) -> float:
-    """Find the power of an LLM's probabilities that best explains its answers: 1 if sampled, and large if greedy."""
+    """Estimate the inverse temperature at which an LLM drew its answers: 1 if sampled, and large if greedy."""
 
     def loss(log_power: float) -> float:
         return -special.log_softmax(np.exp(log_power) * logs, axis=1)[np.arange(len(after)), after].sum()
@@ -216,7 +218,7 @@ def sharpness(logs: NDArray, after: NDArray) -> float:
 
 
 def with_listed_movers(data: Experiment) -> tuple[Experiment, list[Notice]]:
-    """Return the data under a protocol in which only those roles move whose moves they list, and any notices."""
+    """Return the data and any notices. Debates that list no opponents' moves get the stubborn protocol."""
     protocol, runs = data.protocol, data.runs
     answers, notices = joined_answers(runs), list(data.failure_notices)
     # Where it is not known which neighbours were shown, each counts for its chance of having been.
@@ -248,7 +250,7 @@ def slips_of_order(data: Experiment) -> int:
 
 
 def scored_meetings(protocol: Protocol, answers: Answers) -> NDArray:
-    """Mark the meetings that get a pointwise likelihood. One whose chance some law fixes would break its LOO.
+    """Mark the meetings that get a pointwise log-likelihood: all but those whose probability some law fixes.
 
     Those are meetings of equals under the step rule, and meetings of agents who have neither an opinion nor a past.
     """

@@ -82,7 +82,7 @@ def for_data(
 
 
 def _has_options(law: Law, options: Mapping[str, Any]) -> bool:
-    """Say whether the law has each kind of option that was given. Its recipe checks their values."""
+    """Say whether the law supports each kind of option that was given. Its recipe checks their values."""
     has = {"priors": law.default_priors, "by_level": law.has_levels, "pointwise": law.has_pointwise}
     has_variant = options.get("variant") in (None, "full") or len(law.variants) > 1
     return has_variant and all(has[name] for name in has if options.get(name))

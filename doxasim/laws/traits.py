@@ -36,7 +36,7 @@ _MAIN_SPREAD, _GUESS, _SIGNIFICANCE, _DRAWS = 4.0, 0.7, 0.01, 50
 
 @dataclass(frozen=True)
 class ByTraits(Behaviour):
-    """A behaviour whose parameters are those of `plain`, and shifts of its log-odds by (persona, turn, move)."""
+    """Adds the effects of traits to the logits of `plain`. Its parameters are (plain's, shifts by persona)."""
 
     plain: Behaviour
     protocol: Protocol
@@ -56,7 +56,7 @@ class ByTraits(Behaviour):
 
 
 def shifted(plain: Behaviour, params: Tree, fit: Fit, draws: Draws, cast: Cast) -> tuple[Behaviour, Tree]:
-    """Add the fit's effects of traits, if it has any, to a behaviour and its parameters. A new value has none."""
+    """Add the fit's effects of traits, if any, to a behaviour and its parameters. An unseen value has no effect."""
     if "trait_shift" not in fit.posterior:
         return plain, params
     has = _levels(cast.personas).reindex(columns=fit.posterior["level"].values, fill_value=0).to_numpy()
@@ -98,12 +98,12 @@ def add_to(fit: Fit, data: Experiment, seed: int) -> None:
 
 
 def _levels(personas: pd.DataFrame) -> pd.DataFrame:
-    """Mark the levels of each persona, in the column `everyone` and in columns such as `temper=mild`."""
+    """One-hot encode the personas' traits, in columns such as `temper=mild`, with the intercept `everyone`."""
     return pd.get_dummies(personas.mask(personas == "").assign(**{_EVERYONE: 1}), prefix_sep="=", dtype=int)
 
 
 def _moves(protocol: Protocol, grid: Grid, view: Situation) -> Array:
-    """Give by (answer, move) the share of those heard that an answer moves toward and away from, and its direction."""
+    """Return for each possible answer the shares of those heard that it moves toward and away from, and its sign."""
     scale, points = Scale(grid.size, ordered=grid.scale.ordered), jnp.arange(grid.size)
     own, heard = exchanges.own_and_heard(protocol, view._replace(options=jnp.asarray(grid.values)))
     step, shares = steps.seen_step(scale, own, points, points[:, None]), heard / jnp.maximum(heard.sum(), 1e-6)

@@ -26,7 +26,7 @@ def seed_for(seed: int, name: str) -> int:
 
 @dataclass(frozen=True)
 class Setting:
-    """What all agents of a collection share, in one of its wordings."""
+    """The model, seed and prompt templates that all agents share under one wording of the prompts."""
 
     llm: LLM
     seed: int
@@ -58,7 +58,7 @@ class Setting:
 
 @dataclass
 class Agent:
-    """One LLM context. Its messages always alternate, user first, which the strictest chat templates demand."""
+    """An LLM agent with its chat history. Messages alternate, user first, as the strictest templates demand."""
 
     name: str
     statement: str
@@ -95,7 +95,7 @@ class Agent:
         return replies.probe_of(call, reply)
 
     def answer(self, question: str, answers: Sequence[str], **reading: Any) -> Conversation[Probe]:
-        """Probe an agent that has written nothing. Its prompt then decides its probabilities, which are bought once."""
+        """Ask a multiple-choice question. Agents with an identical prompt share one call for its probabilities."""
         lead = self.prompt("answer_lead")
         # Tokenizers join a space to the word after it, and to no digit.
         call = self._probing(question, lead if answers[0].isdigit() else lead.rstrip(), answers, **reading)
@@ -110,9 +110,11 @@ class Agent:
         return replies.probe_of(call, reply)
 
     def _turn(self, instruction: str) -> Message:
+        """Make the next user message: what the agent has heard since it last spoke, then the instruction."""
         return {"role": "user", "content": "\n\n".join([*self._unanswered, instruction])}
 
     def _probing(self, question: str, lead: str, answers: Sequence[str], **reading: Any) -> Call:
+        """Make the call that asks a question with these allowed answers, where the reply starts with `lead`."""
         limits = {"max_tokens": _TOKENS_OF_A_WRITTEN_ANSWER, "least_mass": self.setting.llm.min_mass}
         return self._call(self._turn(question), answers=tuple(answers), lead=lead, **limits, **reading)
 

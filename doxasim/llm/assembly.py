@@ -20,6 +20,8 @@ from doxasim.scales.scale import Scale
 
 
 class Recorded(NamedTuple):
+    """The `Experiment` made from played meetings, with any tables to write beside it."""
+
     data: Experiment
     tables: Mapping[str, pd.DataFrame] = MappingProxyType({})
     """The same data as society tables, where they have that form."""

@@ -18,7 +18,7 @@ UNENDED_THOUGHTS, CUT_OFF = "thoughts that left no room for a whole reply", "a m
 
 @dataclass(frozen=True)
 class Call:
-    """Write a message or, given `answers`, say how likely each of them is to come next."""
+    """One request to the model: for a message or, given `answers`, for the probability of each of them."""
 
     id: str
     thread: str

@@ -30,6 +30,8 @@ _OF_THE_DESIGN = ("max_tokens", "min_mass", "system_role", "keep_cut_off")
 
 
 class Collected(NamedTuple):
+    """The result of a collection: its data, and the meetings from which they were made."""
+
     data: Experiment
     meetings: list[Meeting]
     """All that were held, the failed ones too."""
@@ -58,7 +60,7 @@ class Collector:
         self._connect, self._identity = cache(partial(backends.connect, llm)), cache(partial(backends.identity, llm))
 
     def beside(self, llm: LLM, folder: Path) -> "Collector":
-        """Make a collector for another folder, which shares this one's loaded model and way of measuring."""
+        """Return a collector for another folder that reuses this one's loaded model and request settings."""
         other = copy.copy(self)
         other.llm, other._folder = llm, folder
         return other
@@ -127,7 +129,7 @@ class Collector:
         return design
 
     def _require_sound(self, plan: Plan) -> None:
-        """Refuse too many meetings, and two wordings that ask the same, which would narrow a band and not widen it."""
+        """Refuse a plan with too many meetings, or with two wordings whose prompts are identical."""
         planning.require_size(self.meetings(plan))
         asking: dict[str, str] = {}
         for setting in self.settings:
@@ -141,10 +143,11 @@ class Collector:
                 )
 
     def _checks(self, plan: Plan) -> Conversation[list[trials.Findings]]:
+        """Return the conversation that makes the script's trial calls in every wording."""
         return together(map(plan.script.check, self.settings))
 
     def _checked(self, plan: Plan, runner: Runner) -> list[Notice]:
-        """Try the model and its adapters, and return what was found. Before any work, refuse one that is of no use."""
+        """Test the model and its adapters with trial calls, and return notices. Refuse one that is unusable."""
         record, llm, failed = runner.journal, self.llm, runner.failed_trials
         if llm.adapters is not None and (idle := runner.run(trials.idle_adapters(not llm.read_replies))):
             record.forget_trials()
@@ -186,7 +189,7 @@ class Collector:
         ]
 
     def _all_jobs(self, plan: Plan, jobs: Sequence[Callable[[], Conversation[Any]]], runner: Runner) -> list[Any]:
-        """Hold the jobs a cohort at a time, so that a backend's cache still has a conversation at its next call."""
+        """Run the jobs `batch_size` at a time, so that a conversation is still cached at its next call."""
         results, meetings, size = [], self.meetings(plan), self.llm.batch_size
         with progress.task(f"Collecting {meetings:,} meetings", meetings) as advance:
             # Progress counts calls at the dearest meeting's rate, and catches up whenever a cohort ends.
@@ -232,7 +235,7 @@ def _example(plan: Plan, name: str, setting: Setting) -> Conversation[Meeting]:
 
 
 def _conditions(design: dict[str, Any], script: Script) -> dict[str, Any]:
-    """Return the settings that can change the model's behaviour. Beside the first two, a default goes unstated."""
+    """Return the settings that can change the model's behaviour: model, temperature and any that is no default."""
     stated = {key: design[key] for key in ("model", "temperature")}
     options = "backend", "revision", "dtype", "quantization", "system_role", "lead", "read_replies"
     stated |= {key: design[key] for key in options if design[key] != getattr(LLM, key)}

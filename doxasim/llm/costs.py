@@ -14,7 +14,7 @@ _CHARACTERS_PER_TOKEN = 4
 
 
 class Cost(NamedTuple):
-    """An upper bound, as if every message ran to its limit and every meeting took its longest course."""
+    """Upper bounds on calls and tokens, as if each message ran to its limit and each meeting to its last turn."""
 
     calls: int = 0
     written_tokens_without_thinking: int = 0
@@ -44,6 +44,7 @@ def asked_by(conversation: Conversation[Any]) -> list[Call]:
 
 
 def _filler(call: Call) -> Reply:
+    """Return a dummy reply of the greatest length, with the answer that makes the meeting last longest."""
     chances = [float(answer == call.prolonging) for answer in range(len(call.answers))]
     return Reply("x" * _CHARACTERS_PER_TOKEN * call.max_tokens, chances)
 

@@ -31,10 +31,10 @@ _OPTIONAL = ("scale", "personas", "wordings", "situations")
 
 
 class Journal:
-    """The replies that a folder has paid for, by the names of their calls, and the method that they settled."""
+    """An append-only log of a collection's replies by call id, so that a rerun repeats no finished call."""
 
     def __init__(self, file: BinaryIO, retry_failed: bool = False, like: Method | None = None) -> None:
-        """`like` is the method to take up if the folder has none yet."""
+        """Read the replies in `file`. `like` gives the request settings to use if the folder has none yet."""
         self._file, self._folder, self._like = file, Path(file.name).parent, like or Method()
         self.replies: dict[str, Reply] = {}
         self.calls = self.tokens = 0
@@ -93,7 +93,7 @@ class Journal:
         return any(not name.startswith(TRIAL) for name in self._prompts)
 
     def add(self, call: Call, reply: Reply) -> None:
-        """Append a reply, after storing anything that it has settled in the method."""
+        """Append a reply to the journal. If the request settings in `method` have changed, save those first."""
         if self.method != self._saved:
             self._saved = self.method.model_copy(deep=True)
             self._saved.save(self._folder)
@@ -111,7 +111,7 @@ class Journal:
         self.tokens += reply.tokens + reply.discarded
 
     def forget_trials(self, keep_messages: bool = False) -> None:
-        """Forget the trial calls and what they settled, unless work rests on them."""
+        """Delete the trial calls and the request settings learnt from them, unless real calls have been made."""
         if self.begun:
             return
         self._file.truncate(0)
@@ -127,7 +127,7 @@ class Journal:
             self._write(name, self._prompts[name], reply)
 
     def open_to_change(self, kept: Mapping[str, Any], design: Mapping[str, Any]) -> set[str]:
-        """Return the keys of the design whose new value would have given every reply that the journal holds."""
+        """Return the keys that may differ between `kept` and `design` without invalidating a stored reply."""
         asked = {kind for kind in self.method.ways if kind != method.MESSAGES}
         probed = asked or any(reply.probabilities is not None for reply in self.replies.values())
         could_be = {

@@ -14,7 +14,7 @@ from doxasim.records.ties import Ties
 
 
 class Party(NamedTuple):
-    """An agent as it comes to a meeting."""
+    """One participant's state at the start of a meeting: its opinion, memory, persona and any commitment."""
 
     opinion: int = UNKNOWN
     past: tuple[tuple[int, ...], ...] = ()

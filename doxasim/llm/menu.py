@@ -29,12 +29,14 @@ def meanings(scale: Scale) -> list[str]:
 
 @dataclass(frozen=True)
 class Menu:
+    """The opinions of a scale as the labelled options of a multiple-choice question."""
+
     scale: Scale
     setting: Setting
 
     @cached_property
     def labels(self) -> list[str]:
-        """The label of each opinion. A user's own "A" is kept, though a reply that uses it as a word fails."""
+        """Each opinion's label in prompts: the scale's own if usable, or else a single digit or letter."""
         own, size = self.scale.labels, self.scale.size
         are_single = all(len(label) == 1 and label.isascii() and label.isalnum() for label in own)
         if self.setting.alphabet_labels:
@@ -52,6 +54,7 @@ class Menu:
 
     @property
     def _written(self) -> bool:
+        """Whether there are too many options to read their probabilities, so the model must write its answer."""
         return self.scale.size > _MOST_SCORED
 
     @property
@@ -60,6 +63,7 @@ class Menu:
 
     @property
     def listed(self) -> str:
+        """All options as one comma-separated text, in the order that the wording asks for."""
         return ", ".join(map(self.shown, self.in_order))
 
     def shown(self, opinion: int) -> str:

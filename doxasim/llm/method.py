@@ -25,6 +25,8 @@ TRIES_OF_A_TEXT, TRIES_OF_A_PROBE = 2, 5
 
 
 class Method(BaseModel):
+    """The request settings found to work with a server, and the model and provider that answered."""
+
     ways: dict[str, str] = {}
     """For each kind of call that has been answered, one of `SWITCHES` or `AFTER_THOUGHTS`."""
     sampling: dict[str, float] | None = None

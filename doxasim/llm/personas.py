@@ -21,6 +21,8 @@ _RESERVED = ("run", "agent", "start", "committed")
 
 @dataclass(frozen=True)
 class Personas:
+    """A table of the personas that LLM agents are given. It is false if the user gave none."""
+
     table: Traits
 
     @classmethod
@@ -44,6 +46,7 @@ class Personas:
 
     @property
     def design(self) -> dict[str, str]:
+        """The table's fingerprint as an entry of the collection's stored design, or nothing without personas."""
         return {"personas": self.table.fingerprint} if self else {}
 
     @property
@@ -57,6 +60,7 @@ class Personas:
         return self.traits.iloc[personas].reset_index(drop=True)
 
     def deal(self, agents: int, rng: np.random.Generator) -> NDArray:
+        """Assign a persona to each of `agents` agents, and return their row numbers."""
         return self.table.deal(agents, rng)
 
     def introduce(self, agent: Agent, persona: int) -> Agent:

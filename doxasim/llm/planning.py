@@ -21,6 +21,8 @@ _MOST_MEETINGS = 1_000_000
 
 
 class Plan(NamedTuple):
+    """What a collection will run: its script and conversations, with the design and conditions to store."""
+
     script: Script
     jobs: Sequence[Callable[[Setting], Conversation[Meeting] | Conversation[Played]]]
     """Conversations that do not depend on each other. Each is held in every wording."""
@@ -43,7 +45,7 @@ def require_size(meetings: int) -> None:
 
 
 def for_situations(script: Script, asked: Sequence[tuple[int, Situation]], **chosen: Any) -> Plan:
-    """Plan one meeting for each (repeat, situation). Unless `chosen` fixes them in the design, any may be added."""
+    """Plan one meeting for each (repeat, situation). `chosen` holds design entries that a resume must match."""
     design = chosen or {"collection": "loop", "protocol": script.protocol.name, "aware": script.aware}
     jobs = [partial(_hold, script, repeat, situation) for repeat, situation in asked]
     example, seats = script.example(), len(script.spread(1, seed=0)[0].parties)
@@ -63,7 +65,7 @@ def _hold(script: Script, repeat: int, situation: Situation, setting: Setting) -
 
 
 def in_batches(script: Script, meetings: Sequence[Meeting]) -> list[Played]:
-    """Make one run for each wording of meetings outside any society. Each seat of each meeting is a new agent."""
+    """Group standalone meetings into one run for each wording. Every participant counts as a new agent."""
     batches = []
     for wording in dict.fromkeys(meeting.wording for meeting in meetings):
         own = [meeting for meeting in meetings if meeting.wording == wording]

@@ -90,7 +90,7 @@ def _scale(design: Design, usual: Scale) -> Scale:
 
 
 def _as_begun(scale: Scale, design: Design, folder: PathLike | None) -> Scale:
-    """Return the scale on which a folder goes on. One that is `renumbered` holds 1..7 as 0..6, and stays so."""
+    """Return `scale`, or the protocol's default scale if an old release began the folder renumbered onto that."""
     usual, has_file = protocols.named(design.protocol).usual.scale, design.society.get("opinions") is not None
     could_be = scale == Scale(usual.size, low=1) or (has_file and scale.size == usual.size)
     return usual if folder and could_be and journal.begun_with(Path(folder)).get("renumbered") else scale

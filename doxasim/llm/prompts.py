@@ -22,12 +22,16 @@ _OPTION = re.compile(r"\$\$|\$\[([^]\n]*)]")
 
 
 class Wording(NamedTuple):
+    """One named variant of the prompt templates, with the order in which it lists answer options."""
+
     templates: dict[str, str]
     name: str
     order: str
 
 
 class Topic(NamedTuple):
+    """A named statement on which agents hold opinions, with its negation if it has one."""
+
     name: str
     plain: str
     negated: str | None = None
@@ -59,7 +63,7 @@ def topic(name: str, statement: str | None, negation: str | None) -> Topic:
 
 
 def framed(topic: Topic, framing: str) -> Topic:
-    """Return one framing of a topic as a topic of its own."""
+    """Return a topic that has only the plain or only the negated statement, as `framing` says."""
     require_choice("framing", framing, ["plain", "negated"] if topic.negated else ["plain"])
     return Topic(topic.name, topic.plain) if framing == "plain" else Topic(f"{topic.name}_negated", str(topic.negated))
 
@@ -74,7 +78,7 @@ def load(path: PathLike | None) -> dict[str, str]:
 
 
 def wordings(path: PathLike | None, file: PathLike | None, orders: str | Sequence[str]) -> list[Wording]:
-    """Make a wording of each table of `file` in each of `orders`, on top of the prompts in `path`."""
+    """Return one wording for each table in `file` and each order. Tables override the templates in `path`."""
     listed = orders if isinstance(orders, str) else ",".join(orders)
     orders = list(dict.fromkeys(filter(None, map(str.strip, listed.split(",")))))
     common = _packaged() | ({} if path is None else _checked(_read(path), str(path)))
@@ -127,7 +131,7 @@ def _checked(given: dict[str, Any], place: str) -> dict[str, str]:
 
 
 def _reordered(text: str, order: str) -> str:
-    """Return a template without its marks, and with the marked options of each line in this order."""
+    """Put the options marked as `$[...]` in each line of a template into this order, and remove the marks."""
 
     def of_line(line: str) -> str:
         options = iter(in_order([found[1] for found in _OPTION.finditer(line) if found[1] is not None], order))

@@ -29,6 +29,8 @@ _BRACKETS = (("<", ">"), ("[", "]"), ("(", ")"))
 
 
 class Probe(NamedTuple):
+    """The model's probability distribution over the allowed answers to one question."""
+
     probabilities: NDArray
     """The chance of each allowed answer, scaled to sum to 1. NaN if the probe failed."""
     mass: float
@@ -44,6 +46,7 @@ class Probe(NamedTuple):
         return np.full_like(self.probabilities, np.nan) if np.isnan(self.mass) else self.probabilities
 
     def drawn(self, rng: np.random.Generator) -> int:
+        """Sample an answer by its probability, and return its index."""
         return int(rng.choice(len(self.probabilities), p=self.probabilities))
 
 

@@ -77,6 +77,8 @@ def _sweep(script: Script, start: Start, parties: list[Party], played: Played, s
     ties, unfollowing = played.ties[-1] if played.ties else None, list[Meeting]()
     if script.unfollow:
         ties, unfollowing = yield from script.rewire(name, played.ties[-1], parties, setting)
+        for asked in unfollowing:
+            asked.sweep = played.sweeps
     meetings = schedule(script, start, played.sweeps, name, setting.rng(name))
     if not in_turn:
         # Only the caller would keep its answer.
@@ -129,7 +131,7 @@ def _neighbours(network: Network, agent: int) -> NDArray:
 
 
 def waves(meetings: list[Meeting], network: Network | None, agents: int, aware: bool) -> Iterator[list[Meeting]]:
-    """Group meetings in turn into batches, in which none reads an opinion that an earlier one may change."""
+    """Split sequential meetings into batches that can run at once with the same result as running them in order."""
     # For each agent, the last wave that may change its opinion, and the last that reads it.
     written, read = np.zeros((2, agents), dtype=int)
     grouped: dict[int, list[Meeting]] = {}
@@ -146,7 +148,7 @@ def waves(meetings: list[Meeting], network: Network | None, agents: int, aware: 
 
 
 def counts_heard(ties: Ties | None, now: NDArray, size: int, reads: int | None, rng: np.random.Generator) -> NDArray:
-    """Count by (agent, opinion) the neighbours that each agent is shown, of whom it `reads` a random few."""
+    """Count each agent's neighbours by (agent, opinion). With `reads`, count at most that many random ones."""
     heard = heard_along(now, ties, size).round().astype(int)
     if reads:
         for agent in np.flatnonzero(heard.sum(axis=1) > reads):

@@ -8,10 +8,12 @@ _ANSWER = r"(?:final_)?(?:answer|response|solution|output|final|reply)"
 
 
 def _opening(name: str) -> str:
+    """Return a regular expression for the opening tags of this name, in the styles that models use."""
     return rf"<(?!end_)\|?(?!end_)(?:start_|begin_of_)?{name}(?: [^<>\n]*)?\|?>|\[{name}]|◁{name}▷"
 
 
 def _closing(name: str) -> str:
+    """Return a regular expression for the closing tags of this name, in the styles that models use."""
     return rf"</{name}>|<\|?(?:/|end_(?:of_)?){name}\|?>|\[/{name}]|◁/{name}▷"
 
 
@@ -34,6 +36,8 @@ _OTHER_MARK = re.compile(
 
 
 class Parted(NamedTuple):
+    """A model's reply, split into its reasoning (`thoughts`) and the message that other agents may hear."""
+
     thoughts: str
     message: str
     unknown_mark: str = ""
@@ -66,7 +70,7 @@ def begin(text: str) -> bool:
 
 
 def is_mark(token: str) -> bool:
-    """Say whether `apart` needs this special token of a local model in the text."""
+    """Say whether a special token delimits thoughts or the message, so that decoding must keep it."""
     return bool(_OPENS.fullmatch(token) or _CLOSES.fullmatch(token)) or token == "<|message|>"
 
 

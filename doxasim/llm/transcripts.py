@@ -22,7 +22,7 @@ _FAILED = "failed-meetings"
 
 
 def listed(played: Sequence[Played], causes: Mapping[str, str]) -> list[Transcript]:
-    """Write out every meeting of these runs. `causes` says, by its name, why a meeting failed."""
+    """Return a transcript of every meeting of these runs. `causes` maps a failed meeting's name to the reason."""
     transcripts = []
     for run in played:
         for meeting in *run.meetings, *run.unfollowing:

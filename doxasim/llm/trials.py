@@ -15,6 +15,8 @@ _LEAST_SLOPE = 0.5
 
 
 class Findings(NamedTuple):
+    """What the trial calls showed: whether answers can be read, and whether assigned stances are taken."""
+
     usable: bool
     takes_stances: bool
     summary: str
@@ -30,7 +32,7 @@ def judge_answers(probes: Sequence[Probe]) -> Findings:
 
 
 def judge_stances(scale: Scale, positions: list[Probe], answers: list[Probe], messages: list[str]) -> Findings:
-    """Judge the `positions` that the model reports for each assigned opinion, and its `answers` to some messages."""
+    """Judge whether the model reports the opinions assigned to it, and whether most `answers` can be read."""
     assigned, chances = np.arange(1, scale.size + 1), np.array([probe.probabilities for probe in positions])
     known = ~np.isnan(chances).any(axis=1)
     if scale.ordered:

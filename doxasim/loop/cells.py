@@ -18,7 +18,7 @@ _NEIGHBOURS = ((1, 3), (3, 1), (2, 2))
 
 
 def parties(protocol: Protocol) -> int:
-    """Count the agents in a cell. One whose partners bring no opinion to the meeting can be asked alone."""
+    """Count the agents in a cell: one for each seat, or just one where agents hold no opinion, as in a game."""
     return protocol.seats if protocol.memory.holds_opinion else 1
 
 
@@ -36,7 +36,7 @@ def from_opinions(script: Script, opinions: Sequence[int], neighbourhood: int) -
 
 
 def first_round(script: Script, repeats: int, seed: int) -> Counter[Situation]:
-    """Choose the meetings of the first round. Where cells are many, more of them take the place of repeats."""
+    """Choose the first meetings: `repeats` of each pair of opinions, or else one each of many sampled cells."""
     if not are_listed(script.protocol):
         return Counter(dict.fromkeys((holding(script, one) for one in script.spread(_FIRST * repeats, seed)), 1))
     classes, opinions = range(len(_NEIGHBOURS) if script.aware else 1), range(script.scale.size)
@@ -45,12 +45,12 @@ def first_round(script: Script, repeats: int, seed: int) -> Counter[Situation]:
 
 
 def holding(script: Script, situation: Situation) -> Situation:
-    """Return the cell that a situation belongs to. Only the cell of an agent who reads others fixes its persona."""
+    """Return a situation's cell: the situation without its personas, which only a view's cell keeps."""
     return situation if script.protocol.seats == 1 else situation.with_personas([UNKNOWN] * len(situation.parties))
 
 
 def asked_for(script: Script, cell: Situation) -> list[Situation]:
-    """List the situations that one meeting of a cell buys.
+    """List the situations that are put to the model for one meeting of a cell.
 
     A lone agent without a persona is asked as each persona, since asking it once may tell all. Others draw theirs.
     """

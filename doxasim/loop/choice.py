@@ -46,7 +46,7 @@ def allocate(variance: NDArray, held: NDArray, prices: NDArray, meetings: int) -
 
 
 def likeliest_to_tell(variance: NDArray, meetings: int) -> NDArray:
-    """Give one meeting to each of the cells of most variance. This suits cells that one meeting tells all about."""
+    """Give one meeting to each of the cells of highest variance, for cases where a repeat adds no information."""
     return (np.argsort(np.argsort(-variance, kind="stable")) < meetings) * (variance > 0) * 1
 
 

@@ -13,12 +13,13 @@ from doxasim.calibrate import fit_files
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.recipe import Recipe
 from doxasim.laws import traits
+from doxasim.laws.situations import joined_answers
 from doxasim.laws.transition import fitting, pairs
 from doxasim.laws.transition.law import Transition
 from doxasim.protocols import steps
 from doxasim.protocols.steps import NEIGHBOURHOODS, Outcome
 from doxasim.records.answers import UNKNOWN
-from doxasim.records.experiments import Experiment, joined_answers
+from doxasim.records.experiments import Experiment
 
 # In meetings: how much a pair borrows from others like it.
 _BORROWED = 1.5
@@ -33,8 +34,8 @@ class PairRates(Transition):
     default_draws = 1000
 
     def fit(self, data: Experiment, recipe: Recipe) -> xr.DataTree:
-        """Fit the rates of listed debates. Jumps are left to the law's sampler."""
-        answers, scale, unequal = joined_answers(data.runs)[0], data.scale, pairs.on_scale(data.scale)
+        """Draw each pair's rates directly. If some debate is not a single step, fall back on the law's own fit."""
+        answers, scale, unequal = joined_answers(data.runs), data.scale, pairs.on_scale(data.scale)
         answers = answers.take(answers.evidence[:, 0] & (answers.before[:, 0] != answers.before[:, 1]))
         settled, after = np.stack(steps.settled(scale), axis=-1)[*answers.before.T], answers.after[:, None]
         possible = ((settled == after) | (after == UNKNOWN)).all(axis=-1)

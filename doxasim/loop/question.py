@@ -44,14 +44,14 @@ class Responder(NamedTuple):
         return self._replace(rule=self.rule.take(np.arange(min(draws, self.rule.draws))))
 
     def told(self, known_as: NDArray, rng: np.random.Generator) -> NDArray:
-        """For each of the law's personas, draw one persona of the LLM agents that it stands for."""
+        """Map the fitted law's persona numbers to rows of the LLM's personas, at random where several match."""
         order, drawn = rng.permutation(len(self.personas)), np.zeros(self.personas.max() + 1, int)
         drawn[self.personas[order]] = order
         return drawn[known_as]
 
 
 class Estimate(NamedTuple):
-    """The outcome's expected value and its interval. The chance of a single run, which no data remove, is left out."""
+    """The posterior mean and credible interval of the expected outcome. The interval excludes run-to-run noise."""
 
     mean: float
     low: float
@@ -60,7 +60,7 @@ class Estimate(NamedTuple):
 
 
 class Question:
-    """One outcome of one society, with as many draws and runs to forecast it as a round has time for."""
+    """The outcome that the loop forecasts for one society, with the simulation effort that a round spends on it."""
 
     def __init__(
         self, scenario: Scenario, sweeps: int, outcome: str, protocol: Protocol, seed: int, opinion: int = -1
@@ -82,7 +82,7 @@ class Question:
         self._passes = int(np.clip(runs // (self.draws * self._replicates), 1, _MOST_PASSES))
 
     def responder(self, fit: Fit, conditions: Mapping[str, str], place: int = 0) -> Responder:
-        """Take draws of a fit's law under these conditions. Fits at other places take other draws."""
+        """Take posterior draws of a fit's law under these conditions. `place` offsets the seed of the draws."""
         rule, scenario = rules.from_fit(fit, self.scenario, Draws(self.draws, (self._seed + place) % 2**32), conditions)
         given = self.scenario.traits
         personas = np.zeros(len(given.personas) if given else 1, int)

@@ -33,7 +33,7 @@ class _Content(BaseModel):
 
 
 class RoundsFile:
-    """The course of one loop, which is written to its file at every change."""
+    """The loop's finished rounds and its planned one, saved to `rounds.json` at every change."""
 
     def __init__(self, loop: Loop, question: Mapping[str, Any]) -> None:
         """`question` is what may not change when the loop is resumed."""
@@ -54,7 +54,7 @@ class RoundsFile:
         self.planned = self.by_cell(kept.planned) if kept.planned else None
 
     def by_cell(self, meetings: list[int]) -> Allocation:
-        """Give each of these numbers of meetings to the cell at its place."""
+        """Turn a list of meeting counts, in the order of `cells`, into a count for each cell."""
         return +Counter(dict(zip(self.cells, meetings, strict=False)))
 
     def plan(self, wanted: Allocation | None) -> None:
@@ -69,7 +69,7 @@ class RoundsFile:
             scratch.write_text(_Content(question=self._question, rounds=self.rounds, planned=planned).model_dump_json())
 
     def including(self, done: Round) -> list[Entry]:
-        """List the rounds with this one. If it has the meetings of the last, it only renews that round's answer."""
+        """Return the rounds with `done` appended or, if it has the last round's meetings, with that updated."""
         answer = done.answer._asdict()
         if self.rounds and self.by_cell(self.rounds[-1].meetings) == done.bought.meetings:
             return [*self.rounds[:-1], Entry(**self.rounds[-1].model_dump() | answer)]

@@ -14,6 +14,7 @@ from doxasim.calibrate.law import Law
 from doxasim.calibrate.recipe import Recipe
 from doxasim.forecast import tipping
 from doxasim.laws import table
+from doxasim.laws.situations import joined_answers
 from doxasim.llm.meetings import Situation
 from doxasim.llm.scripts.script import Script
 from doxasim.loop import cells, chances, choice, visits
@@ -21,7 +22,6 @@ from doxasim.loop.pair_rates import PairRates
 from doxasim.loop.question import TIPPING, Estimate, Question, Responder
 from doxasim.loop.source import Allocation, Bought, Buyer, Spending
 from doxasim.loop.start import Start
-from doxasim.records.experiments import joined_answers
 
 # Each round adds this share to the meetings so far.
 _GROWTH = 0.6
@@ -68,7 +68,7 @@ class Loop:
         return Round(bought, self.source.spent(), fit, answer, variances)
 
     def _variances(self, law: Responder, by_draw: NDArray, rng: np.random.Generator) -> dict[Situation, float]:
-        """Watch some forecasts for the cells that they visit, and find how much of the answer's variance each holds."""
+        """Simulate a few societies, and estimate how much of the answer's variance is due to each visited cell."""
         script, few = self.script, law.first(_MOST_WATCHED)
         scenarios = [law.scenario] * int(np.clip(_WATCHED_AGENTS // law.scenario.agents, 1, few.rule.draws))
         if self.question.outcome == TIPPING:
@@ -102,7 +102,7 @@ class Loop:
             return limit
         size, listed = int(min(most, max(len(self.first), round(_GROWTH * meetings.total())))), list(last.variances)
         held, variances = (np.array([by_cell[cell] for cell in listed]) for by_cell in (meetings, last.variances))
-        if cells.parties(self.script.protocol) == 1 and joined_answers(last.bought.data.runs)[0].chances is not None:
+        if cells.parties(self.script.protocol) == 1 and joined_answers(last.bought.data.runs).chances is not None:
             # The model's own probabilities are the same however often it is asked.
             more = choice.likeliest_to_tell(variances * (held == 0), size)
         else:

@@ -88,7 +88,7 @@ class Buyer:
         return Spending(*map(sum, zip(*(journal.spent(self.folder / part) for part in parts), strict=True)))
 
     def _plan(self, wanted: Allocation) -> planning.Plan:
-        """Order the meetings so that every cell has one before any has two."""
+        """Plan the collection of the wanted meetings, ordered so that every cell has one before any has two."""
         repeats = ((repeat, cell) for repeat in range(max(wanted.values())) for cell in wanted if repeat < wanted[cell])
         asked = [(repeat, situation) for repeat, cell in repeats for situation in cells.asked_for(self._script, cell)]
         return planning.for_situations(self._script, asked)

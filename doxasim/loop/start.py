@@ -42,7 +42,7 @@ class Start:
 
     @classmethod
     def from_fit(cls, fit: Fit, script: Script, question: Question, wordings: Sequence[str], seed: int) -> Self:
-        """Imagine the meetings that a fit is worth, and share them out among the wordings."""
+        """Simulate meetings that carry about as much information as the fit, spread evenly over the wordings."""
         rng, chosen = np.random.default_rng(seed), list(cells.first_round(script, _SPREAD, seed))
         law = question.responder(fit, {"topic": script.topic.name}).first(min(fit.size, _DRAWS))
         counts = (_worth(chances.features(law, chosen)) + rng.random(len(chosen))).astype(int)
@@ -59,7 +59,7 @@ class Start:
         return cls(fit, script.record(planning.in_batches(script, meetings)).data.listed, worth)
 
     def beside(self, bought: Experiment) -> Experiment:
-        """Join the imagined runs to the bought ones, whose shared conditions they take."""
+        """Return the real data plus the simulated runs, which take the conditions that all real runs share."""
         if not self.imagined:
             return bought
         first, *others = (run.conditions for run in bought.listed)
@@ -77,7 +77,7 @@ class Start:
 
 
 def _worth(drawn: NDArray) -> NDArray:
-    """Count the meetings of each cell that would give draws of chances (draw, cell, chance) with this spread."""
+    """Estimate each cell's effective sample size from posterior draws of its chances (draw, cell, chance)."""
     mean = drawn.mean(axis=0)
     variance = drawn.var(axis=0).sum(axis=-1) + 1e-9
     alone = np.maximum((mean * (1 - mean)).sum(axis=-1) / variance - 1, 0)
@@ -90,7 +90,7 @@ def _worth(drawn: NDArray) -> NDArray:
 
 
 def _draw_answers(meetings: Sequence[Meeting], law: Responder, script: Script) -> None:
-    """Fill in each mover's answer in turn, by its mean chances. One that the law knows nothing of stays unknown."""
+    """Draw each mover's answer in turn from the posterior mean chances. Where those are NaN, it is `UNKNOWN`."""
     chosen = [meeting.situation for meeting in meetings]
     answers = np.array([np.resize(situation.opinions, script.protocol.seats) for situation in chosen])
     for seat in script.protocol.mover_seats[: len(chosen[0].parties)]:

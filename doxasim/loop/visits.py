@@ -49,7 +49,7 @@ class _Recording(Behaviour):
 def weights(
     script: Script, law: Responder, scenarios: Sequence[Scenario], sweeps: int, rng: np.random.Generator
 ) -> dict[Situation, float]:
-    """Run one draw of each scenario, and weigh the cells of its meetings by their visits."""
+    """Simulate each scenario once, and return a sample of the cells visited, weighted by their visits."""
     rule, protocol, rows, found = law.first(len(scenarios)).rule, script.protocol, [], []
     is_alone = cells.parties(protocol) == 1
     if is_alone:
@@ -98,5 +98,5 @@ def _lone_cell(script: Script, persona: int, shown: list[int]) -> Situation:
 
 
 def _undecided(held: NDArray, free: NDArray) -> float:
-    """Weigh a society down once its committed agents have won nearly all, since little can then change its outcome."""
+    """Return a society's weight: 0.05 once over 90% of free agents hold the committed opinion, or else 1."""
     return 0.05 if not free.all() and (held[free] == held[free.argmin()]).sum() > 0.9 * free.sum() else 1.0

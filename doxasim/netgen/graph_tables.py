@@ -75,7 +75,7 @@ def _without_comments(path: Path, text: str) -> str:
 
 
 def from_cells(path: Path, rows: pd.DataFrame, header: bool | None, nodes: Collection[str]) -> Edges:
-    """Read a table's cells as edges under a known header, or else as a matrix, or else as edges by their places."""
+    """Read raw cells as an edge list with a known header, or else as a matrix, or else by column position."""
     titles = len(rows) - len(body := tables.from_header(rows, _KNOWN))
     if body.shape[1] < 2:
         raise InputError(f"{path} is no edge list: each line needs two names.")
@@ -132,7 +132,7 @@ def _has_header(path: Path, rows: pd.DataFrame, header: bool | None, nodes: Coll
 
 
 def _named_by_place(path: Path, table: pd.DataFrame) -> pd.DataFrame:
-    """Name the columns source, target and perhaps weight, after dropping row names and those that are called times."""
+    """Name the columns source, target and perhaps weight by position, skipping row names and time columns."""
     times = [name for name, column in table.items() if headers.is_time(name) and column.str.match(r"\d").all()]
     kept = table.drop(columns=[*times, *([""] if table.columns[0] == "" else [])])
     if not 2 <= kept.shape[1] <= 3 or "weight" in kept.columns[:2]:
@@ -159,6 +159,7 @@ def _place_of_times(table: pd.DataFrame, third_is_unnamed: bool) -> str | None:
     """Say which of three columns may hold times, if any. The two with the edges' ends share most of their names."""
 
     def shared(one: pd.Series, other: pd.Series) -> float:
+        """Return the Jaccard similarity of the two columns' sets of values."""
         names, other_names = set(one.unique()), set(other.unique())
         return len(names & other_names) / len(names | other_names)
 
@@ -220,7 +221,7 @@ def _groups(table: pd.DataFrame) -> pd.Series | None:
 
 
 def _matrix(rows: pd.DataFrame) -> pd.DataFrame | None:
-    """Return the numbers by the nodes' names, if the cells are a square of them with or without names at its sides."""
+    """Return the cells as an adjacency matrix indexed by node name, or None if they are not clearly one."""
     height, width = rows.shape
     if height not in (width, width + 1):
         return None

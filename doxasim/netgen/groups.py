@@ -15,7 +15,7 @@ MOST_GROUPS = 1000
 
 @dataclass(frozen=True)
 class Groups:
-    """The groups of a society that is yet to be generated."""
+    """The labels of a society's groups, with each group's share of the agents."""
 
     labels: tuple[str, ...]
     shares: tuple[float, ...]

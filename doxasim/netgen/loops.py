@@ -67,7 +67,7 @@ def attach(
 
 @compiling.jit(nogil=True)
 def sort_ends(sources: NDArray, targets: NDArray, links: int, offsets: NDArray, neighbours: NDArray) -> None:
-    """Do the work of `adjacency_lists` by a counting sort, whose cursors end up as the offsets."""
+    """Fill `offsets` and `neighbours` with the adjacency lists of undirected edges, by a counting sort."""
     edges, agents = len(targets), len(offsets) - 2
     for edge in range(edges):
         prefetch(offsets, targets[min(edge + _EDGES_AHEAD, edges - 1)] + 2)

@@ -137,7 +137,7 @@ def _read_object(source: Any, header: bool | None, nodes: Collection[str]) -> na
 
 
 def by_node(source: Any, name: str, columns: tuple[str, ...]) -> tuple[Path, pd.Series, pd.Series]:
-    """Read a table with a row for each node. Return its name and the first of `columns` in it, by row and by node."""
+    """Read a table of nodes. Return its path, and the first of `columns` that it has, indexed by row and by node."""
     if isinstance(source, Mapping | pd.Series):
         source = pd.Series(source).rename(columns[0]).rename_axis("node").reset_index()
     path, table = tables.from_file_or_frame(source, name, (*NODE_COLUMNS, *columns))
@@ -152,7 +152,7 @@ def by_node(source: Any, name: str, columns: tuple[str, ...]) -> tuple[Path, pd.
 def named_once(
     path: Path, table: pd.DataFrame, key: str, values: Sequence[str], also_by: Sequence[str] = ()
 ) -> pd.DataFrame:
-    """Keep one row for each name in the column `key`, and for each value of `also_by`. Log what is passed over."""
+    """Drop and log repeated rows, so that each combination of `key` and `also_by` occurs once."""
     tables.refuse_rows(path, table[key], table[key] == "", "a name")
     by_id = table.assign(**{key: tables.ids(path, table[key])})
     once, dropped = copies.listed_once(path, by_id, [key, *also_by], values)

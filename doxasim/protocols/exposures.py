@@ -46,6 +46,7 @@ class Neighbours:
         return 1
 
     def audible(self, seats: int) -> NDArray[np.bool_]:
+        """Return a mask that is all false, since a reader has no partner in its meeting to hear."""
         return np.zeros((seats, seats), dtype=bool)
 
     def guests(self, neighbours: NDArray, seats: int, rng: np.random.Generator) -> list[int] | None:

@@ -18,7 +18,7 @@ _MOST_ROLES = 8
 
 @dataclass(frozen=True)
 class Usual:
-    """What tables, files and messages call the parts of an experiment, and its default scale and law."""
+    """A protocol's defaults: its terms in files and messages, and its columns, scale, law and prompts."""
 
     kind: str = "meetings"
     """The attribute `kind` of its stored data."""
@@ -125,7 +125,7 @@ class Protocol:
         return self.memory.grid(scale)
 
     def can_share_agents(self, other: "Protocol") -> bool:
-        """Whether agents of both protocols could take part in one meeting."""
+        """Whether both protocols have the same roles, exposure and memory. Movers and timing may differ."""
         return (self.roles, self.exposure, self.memory) == (other.roles, other.exposure, other.memory)
 
     def includes(self, other: "Protocol") -> bool:

@@ -33,7 +33,7 @@ STEPS = ("toward", "away", "stayed")
 
 
 def tally_shape(scale: Scale) -> tuple[int, int, int, int]:
-    """Simulated debates between unequal opinions are counted by (neighbourhood, discussant, opponent, step)."""
+    """Return the shape of an array that counts debates by (neighbourhood, discussant, opponent, step)."""
     return len(Neighbourhood), scale.size, scale.size, len(STEPS)
 
 
@@ -47,7 +47,7 @@ def leaning(scale: Scale, discussant: Any, opponent: Any, neighbour: Any) -> Any
 
 
 def neighbourhood_of(lean: Any) -> Any:
-    """The `Neighbourhood` whose neighbours' leanings have this sum."""
+    """Return the `Neighbourhood` code for `lean`, which is the sum of `leaning` over the discussant's neighbours."""
     return (lean < 0) * 1 + (lean == 0) * 2
 
 
@@ -90,5 +90,5 @@ def settled(scale: Scale) -> tuple[NDArray, NDArray]:
 
 @cache
 def leanings(scale: Scale) -> NDArray:
-    """`leaning` by (discussant, opponent, neighbour)."""
+    """Return a lookup table of `leaning`, by the opinions of (discussant, opponent, neighbour)."""
     return leaning(scale, *np.indices((scale.size,) * 3))

@@ -59,7 +59,7 @@ class Answers(NamedTuple):
         return bool((self.agent != UNKNOWN).all())
 
     def first_opinions(self, agents: int) -> NDArray:
-        """Return the opinion with which each of so many agents came to its first meeting, or `UNKNOWN`."""
+        """Return the opinion with which each agent came to its first meeting, or `UNKNOWN` if it had none."""
         present, first = np.unique(self.agent, return_index=True)
         opinions = np.full(agents, UNKNOWN)
         opinions[present] = self.before.ravel()[first]
@@ -78,7 +78,7 @@ class Answers(NamedTuple):
 
     @classmethod
     def joined(cls, runs: Sequence["Answers"], sizes: Sequence[int]) -> "Answers":
-        """Put runs of so many agents end to end, and number each one's agents after those of the runs before it."""
+        """Concatenate the answers of runs with `sizes` agents each, and renumber the agents to keep them apart."""
         firsts = np.cumsum([0, *sizes[:-1]])
         numbered = [
             one._replace(agent=np.where(one.agent == UNKNOWN, UNKNOWN, one.agent + first))
@@ -120,7 +120,7 @@ States = Literal["exact", "discussants", "average", "said", "none"]
 
 
 class Tallies(NamedTuple):
-    """What is known of a run by counts. Where it has `Answers` too, these follow from them."""
+    """A run's aggregate data: opinion shares by sweep and counts of moves, derived from its `Answers` if any."""
 
     shares: NDArray
     """(sweep, point): the population at the start and after each sweep. Without a time axis, it is the start alone."""

@@ -22,12 +22,12 @@ _BEYOND_DOUBT = 1e-6
 
 
 def from_conditions(stated: Mapping[Any, Any]) -> str:
-    """Read the kind of chance from a run's conditions or a result's attributes. By default it is fresh."""
+    """Return `FROZEN` if a run's conditions or a result's attributes say chance=frozen, and otherwise `FRESH`."""
     return FROZEN if str(stated.get("chance")).lower() == FROZEN else FRESH
 
 
 def earlier(answers: Answers) -> NDArray:
-    """Return the index of the last meeting that each one repeats, or -1. Without names, none is known to repeat."""
+    """Return for each meeting the index of the last one with the same agents and situation, or -1 if unknown."""
     if not answers.names_agents:
         return np.full(len(answers.sweep), -1)
     heard = [] if answers.heard is None else [np.nan_to_num(answers.heard)]
@@ -49,7 +49,7 @@ class Repeats(NamedTuple):
 
     @property
     def p_value(self) -> float:
-        """The chance of so many alike under fresh chance. Unequal chances only thin the tail (Hoeffding 1956)."""
+        """The binomial p-value of `alike` under fresh chance. It is conservative for unequal rates (Hoeffding)."""
         return float(stats.binom.sf(self.alike - 1, self.number, self.expected / self.number)) if self.number else 1.0
 
 
@@ -79,9 +79,9 @@ def _numbered(*columns: NDArray) -> NDArray:
 
 
 def verdict(source: str, by_run: list[Repeats], stated: list[dict[str, Any]]) -> tuple[dict[str, str], list[Notice]]:
-    """Compare what a file's repeated meetings show with what its runs state.
+    """Test whether repeated meetings had identical outcomes, and compare that with each run's stated `chance`.
 
-    Return the notices, after the condition to give runs that state no chance, if it was frozen beyond doubt.
+    Return the condition chance=frozen if no run states its chance and the data prove it, and any notices.
     """
     found, notices = Repeats(*map(sum, zip(*by_run, strict=True))), []
     is_unstated = all(own.get("chance") is None for own in stated)
@@ -97,7 +97,7 @@ def verdict(source: str, by_run: list[Repeats], stated: list[dict[str, Any]]) ->
 
 
 def _notices(source: str, by_run: list[Repeats], frozen: bool, aware: bool) -> list[Notice]:
-    """Say whether the repeated meetings of runs that state one kind of chance bear that out."""
+    """Return a notice if the outcomes of repeated meetings confirm frozen chance, or contradict the stated kind."""
     found = Repeats(*map(sum, zip(*by_run, strict=True)))
     counted = f"{source}: {found.alike:,} of {found.number:,} repeated meetings went just as the last one did"
     wholly = sum(run.alike == run.number and run.p_value < _FALSE_ALARMS / len(by_run) for run in by_run)

@@ -76,7 +76,7 @@ def are_names(key: str, texts: Iterable[str]) -> bool:
 
 
 def stated(value: Any, key: str) -> Value | None:
-    """Read the value that the user gives a condition, as with `--set`."""
+    """Parse a condition's value as given with `--set`: a name stays text, and numbers and booleans are converted."""
     return parse(value, key) if are_names(key, [show(value)]) else _typed(value)
 
 
@@ -91,7 +91,7 @@ def parse(value: Any, key: str = "") -> Value | None:
 
 
 def _typed(value: Any) -> Value | None:
-    """Read a value as a switch or a number where it is one, so that "0.50" equals 0.5 and "TRUE" equals True."""
+    """Convert a value to a bool or a float where it spells one, and to None if it is empty or NaN."""
     if value is None or isinstance(value, bool | np.bool_):
         return None if value is None else bool(value)
     text = str(value).strip()
@@ -105,7 +105,7 @@ def _typed(value: Any) -> Value | None:
 
 
 def show(value: Any) -> str:
-    """Write a value as text, with one spelling for each number or switch."""
+    """Write a value as text, with one spelling for each number or boolean. A missing value gives empty text."""
     if isinstance(value, str):
         return value.strip()
     value = _typed(value)
@@ -139,7 +139,7 @@ def to_coords(conditions: Iterable[Mapping[str, Any]], dim: str) -> dict[str, tu
 
 
 def table(data: xr.Dataset, dim: str) -> pd.DataFrame:
-    """Return the table of units of stored data, in which every coordinate along `dim` is a condition."""
+    """Return the conditions of stored data, with a row for each run and a column for each coordinate on `dim`."""
     columns = {
         key: _parsed(coord.values.tolist(), str(key))
         for key, coord in data.coords.items()
@@ -165,7 +165,7 @@ def matching(units: pd.DataFrame, filters: Filters) -> NDArray[np.bool_]:
 
 
 def is_among(shown: pd.Series, wanted: Any, key: str = "") -> NDArray[np.bool_]:
-    """Mark the values, as `show` writes them, that meet a filter. A number does in any spelling, but not a name."""
+    """Mark the texts that equal a `wanted` value in any case. Numbers match by value, unless `key` holds names."""
     present = shown.str.lower()
     texts = set(present.unique())
     accepted = set()

@@ -35,7 +35,7 @@ _COLUMNS = pd.Index([*TALLY_KEYS, "count"])
 
 
 class Classified(NamedTuple):
-    """Debates as the step rule sees them. Each field has one entry for each debate."""
+    """Both agents' steps in each debate, and which debates broke the step rule. Each field is by debate."""
 
     discussant_step: NDArray
     opponent_step: NDArray
@@ -58,7 +58,7 @@ class Classified(NamedTuple):
 
 
 def classify(scale: Scale, before: NDArray, after: NDArray) -> Classified:
-    """Work out both agents' steps from their opinions by (debate, role). An opponent's last may be `UNKNOWN`."""
+    """Classify both agents' steps from opinions by (debate, role). The opponent's `after` may be `UNKNOWN`."""
     discussant, opponent = before.T.astype(int)
     listed = after[:, 1] != UNKNOWN
     first = steps.seen_step(scale, discussant, opponent, after[:, 0])
@@ -106,7 +106,7 @@ def as_tally(rows: NDArray) -> pd.DataFrame:
 
 
 def to_answers(scale: Scale, tally: pd.DataFrame) -> Answers:
-    """Spell out a tally whose discussants' steps are observed. It has lost who met whom, and in which order."""
+    """Expand a tally of observed steps into one row for each debate. The agents and their order stay unknown."""
     listed = tally.loc[tally.index.repeat(tally["count"])]
     before = listed[CELL].to_numpy()
     seen = listed[["discussant_step", "opponent_step"]].to_numpy()
@@ -123,7 +123,7 @@ def counts_by(tally: pd.DataFrame, *keys: str) -> NDArray:
 
 
 def listings(tally: pd.DataFrame) -> tuple[str, str]:
-    """Say in words how much a tally lists of the discussants' steps, and of the opponents'."""
+    """Return how fully a tally records each role's steps, as `Tallies.discussant_steps` and `opponent_steps`."""
     first, second = tally.to_numpy()[:, 3:5].max(axis=0, initial=0)
     vague = "toward only" if first == ListedStep.NOT_TOWARD else "labels"
     return (

@@ -54,7 +54,7 @@ def _counts(opinions: NDArray, size: int) -> NDArray:
 
 
 def whole(run: Run) -> Run:
-    """Return a stored run with all that follows from it, which is what laws and scores read."""
+    """Complete a stored run with what can be derived: its tallies, roster, opinions heard and evidence mask."""
     if run.probes is not None:
         return _discussion(run)
     found, answers, roster = tallies(run), run.answers, run.roster
@@ -70,7 +70,7 @@ def whole(run: Run) -> Run:
 
 
 def average(run: Run) -> NDArray:
-    """Return the population's mean over time. Every agent calls one meeting a sweep, so the callers show it."""
+    """Return each opinion's share averaged over time. In meetings, it is counted from the callers' opinions."""
     found = run.tallies
     if found.average is not None:
         return found.average

@@ -16,13 +16,13 @@ from doxasim.errors import InputError
 from doxasim.notices import Notice
 from doxasim.protocols import Protocol
 from doxasim.records import chance, conditions, derived, files, fingerprints, layout, origins, selections
-from doxasim.records.answers import UNKNOWN, Answers
+from doxasim.records.answers import UNKNOWN
 from doxasim.records.debates import ListedStep
 from doxasim.records.dyads import TopicPrior
 from doxasim.records.run import Place, Roster, Run
 from doxasim.scales.scale import Scale
 
-__all__ = ["KINDS", "Experiment", "Place", "Roster", "Run", "joined_answers", "settled"]
+__all__ = ["KINDS", "Experiment", "Place", "Roster", "Run", "settled"]
 
 KINDS = (*dict.fromkeys(protocol.usual.kind for protocol in protocols.BUILT_IN.values()), "meetings")
 """The values of the attribute `kind` that mark a stored file as data."""
@@ -164,7 +164,7 @@ class Experiment:
 
     @property
     def chances(self) -> list[str]:
-        """The kinds of chance that occur among the runs."""
+        """The distinct values of the runs' condition `chance`, each of which is fresh or frozen."""
         stated = np.unique(self.stored["chance"].values) if "chance" in self.stored.coords else [chance.FRESH]
         return sorted({chance.from_conditions({"chance": value}) for value in stated})
 
@@ -188,12 +188,12 @@ class Experiment:
 
     @cached_property
     def listed(self) -> Sequence[Run]:
-        """The runs with just what their source lists, for storing them again."""
+        """The runs as they are stored, without the derived fields that `runs` adds."""
         return layout.to_runs(self.stored, self.protocol)
 
     @cached_property
     def runs(self) -> list[Run]:
-        """The runs with all that follows from what their source lists."""
+        """The runs, completed with all that can be derived from the stored data. Laws and scores read these."""
         own = (run if run.protocol == self.protocol else replace(run, protocol=self.protocol) for run in self.listed)
         names = self.stored[self.unit].values.astype(str).tolist()
         return [
@@ -251,7 +251,7 @@ class Experiment:
         return self.take(conditions.matching(self.conditions, filters)) if filters else self
 
     def with_runs(self, runs: Sequence[Run]) -> Self:
-        """Return the same experiment with each run changed, as when some of its answers are held out."""
+        """Return an experiment of these runs, with this one's protocol, societies, priors and attributes."""
         runs, societies = pooled([(runs, self.societies_by_number)])
         changed = self.from_runs(runs, societies=societies, priors=self.priors)._with_attrs(self.attrs)
         vars(changed)["protocol"] = self.protocol
@@ -274,7 +274,7 @@ class Experiment:
                 )
 
     def collected(self, design: Mapping[str, Any], notices: Sequence[Notice], prompt: str | None = None) -> Self:
-        """Record that a collection of this design made the runs, which gives them their prompt, chance and origin."""
+        """Return the data stamped with a collection's design and notices, and the runs' prompt and origin."""
         stored = files.stamp(
             self.stored.copy(), self.attrs["kind"], seed=design["seed"], settings=design, notices=notices
         )
@@ -291,12 +291,12 @@ class Experiment:
 
 
 def settled(result: Any) -> Any:
-    """Return data as they are stored, whatever a user has selected from them. Other results pass through."""
+    """Restore data that a user has subset with xarray to their stored layout. Other results pass through."""
     return Experiment.load(result).stored if result.attrs["kind"] in KINDS else result
 
 
 def _with_movers_shown(stored: xr.Dataset, protocol: Protocol) -> Protocol:
-    """Return the protocol, with the movers that the runs show.
+    """For debates, return `MUTUAL` if the data show that opponents may move, and otherwise `STUBBORN`.
 
     Sources of debates need not say whether opponents may move, so there it is as the chosen runs state or show it.
     Opponents whose steps are unlisted in a society may have moved. Any other protocol is as it was given.
@@ -319,7 +319,7 @@ def _with_movers_shown(stored: xr.Dataset, protocol: Protocol) -> Protocol:
 
 
 def pooled(parts: Sequence[tuple[Sequence[Run], Mapping[int, Run]]]) -> tuple[list[Run], list[Run]]:
-    """Put the runs and the societies of several sources end to end, and let each place point at its society again."""
+    """Concatenate several sources' runs and societies, and renumber the society that each discussion refers to."""
     runs, societies = list[Run](), list[Run]()
     for own, by_number in parts:
         numbers = {old: new for new, old in enumerate(by_number, len(societies))}
@@ -328,11 +328,3 @@ def pooled(parts: Sequence[tuple[Sequence[Run], Mapping[int, Run]]]) -> tuple[li
             place = run.place and run.place._replace(society=numbers.get(run.place.society, UNKNOWN))
             runs.append(run if place is None else replace(run, place=None if place.society == UNKNOWN else place))
     return runs, societies
-
-
-def joined_answers(runs: Sequence[Run]) -> tuple[Answers, NDArray]:
-    """Return the answers of all runs end to end, with agents numbered through them, and the run of each meeting."""
-    listed = [run.answers for run in runs if run.answers is not None]
-    assert len(listed) == len(runs)
-    sizes = [0 if run.roster is None else len(run.roster.name) for run in runs]
-    return Answers.joined(listed, sizes), np.repeat(np.arange(len(runs)), [len(one.sweep) for one in listed])

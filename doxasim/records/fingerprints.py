@@ -45,7 +45,7 @@ def hashes(run: Run) -> Hashes:
 
 
 def numbered(look: str, number: int) -> str:
-    """Return a discussion's pattern. Discussions with the same opinions are numbered from 0."""
+    """Hash a discussion's `look` with its number, from 0, among those with equal opinions. This is its `pattern`."""
     return files.fingerprint(look, str(number))
 
 
@@ -61,7 +61,7 @@ def hash_reals(values: NDArray) -> str:
 
 
 def _observed(run: Run) -> tuple[str, str, list[NDArray]]:
-    """Return the run's look, the hashes of its moves, and all that it holds as whole numbers."""
+    """Return the run's `Hashes.look` and `Hashes.moves`, and the integer arrays that enter its fingerprint."""
     answers, roster, tally = None if run.tallies.only_counted else run.answers, run.roster, _debates(run)
     if said := _said(run):
         assert roster is not None
@@ -93,7 +93,7 @@ def _observed(run: Run) -> tuple[str, str, list[NDArray]]:
 
 
 def _debates(run: Run) -> pd.DataFrame | None:
-    """Return the tally of a run of debates. Published sources may only count those, so their look rests on counts."""
+    """Return the counts of moves of a run of debates, or None under any other protocol."""
     return run.tallies.moves if run.protocol.name in protocols.DEBATES else None
 
 
@@ -127,7 +127,7 @@ def _unusual_agents(run: Run) -> list[NDArray]:
 
 
 def is_distinctive(run: Run) -> bool:
-    """Say whether another run could look like this one only by being its copy."""
+    """Say whether the run varies so much that another run with the same hash must be a copy, and no coincidence."""
     if run.probes is not None:
         values = np.unique(run.probes.opinion[np.isfinite(run.probes.opinion)].round(9))
         return any((values != values.round(decimals)).sum() >= least for least, decimals in _DISTINCTIVE_PROBES)

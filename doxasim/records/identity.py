@@ -22,7 +22,7 @@ _TELLING_BITS = 20
 
 
 class Signs(NamedTuple):
-    """What can tell apart two units that look the same. Each is empty where it is not known."""
+    """The provenance and finer hashes that can tell apart two runs with equal `look` hashes. Unknown is empty."""
 
     collection: str = ""
     prompt: str = ""
@@ -40,7 +40,7 @@ class Signs(NamedTuple):
 
 
 class Trace(NamedTuple):
-    """What is kept of a unit to know it again."""
+    """The hashes and labels that a fit stores for one run or discussion, to recognise it in other data."""
 
     look: str
     """A run's pattern, or the hash of a discussion's opinions."""
@@ -99,7 +99,7 @@ def from_dataset(stored: xr.Dataset) -> list[Trace]:
 
 
 def recognise(known: Sequence[Trace], data: Experiment) -> tuple[NDArray, list[Notice]]:
-    """Mark the units of `data` that are among the fitted ones of `known`, with a notice of any that only look so."""
+    """Mark the runs of `data` that were used in fitting. Also return a notice of any that only resemble those."""
     given = traces(data)
     looks_fitted = _matches(given, [trace for trace in known if trace.fitted])
     distinctive = np.array([fingerprints.is_distinctive(run) for run in data.listed])
@@ -124,7 +124,7 @@ def recognise(known: Sequence[Trace], data: Experiment) -> tuple[NDArray, list[N
 
 
 def _matches(given: Sequence[Trace], known: Iterable[Trace]) -> NDArray:
-    """Mark the given units that look like a known one from which nothing tells them apart."""
+    """Mark the given traces that have the `look` hash of a known trace, and no sign that contradicts it."""
     signs = defaultdict[str, set[Signs]](set)
     for trace in known:
         signs[trace.look].add(trace.signs)
@@ -189,7 +189,7 @@ def _courses(data: Experiment) -> list[NDArray]:
 
 
 def _begins_within(later: NDArray, earlier: NDArray) -> bool:
-    """Say whether one course starts inside another and then follows it, over a stretch too eventful for chance."""
+    """Say whether the trajectory `later` repeats a part of `earlier`, with too many changes to be a coincidence."""
     for first in np.flatnonzero((earlier == later[0]).all(axis=1)) if len(later) and len(earlier) else ():
         shared = earlier[first : first + len(later)]
         # In each sweep, the largest change follows from the others.

@@ -36,7 +36,7 @@ _MEANINGS = {"tally_discussant_step": _STEPS, "tally_opponent_step": _STEPS, "ta
 
 
 def identified(runs: Sequence[Run]) -> tuple[list[Run], Columns]:
-    """Give each run its tallies and hashes. Also return the variables by which the runs are known again."""
+    """Return the runs with their tallies and hashes filled in, and the variables that store hashes and origins."""
 
     def worked_out(run: Run) -> tuple[Tallies, fingerprints.Hashes]:
         tallies = derived.tallies(run)
@@ -97,7 +97,7 @@ def to_dataset(
 
 
 def _names(runs: Sequence[Run]) -> NDArray:
-    """Number discussions, and tell apart runs of one name."""
+    """Return a unique label for each run: a number for a discussion, or else its name, with a suffix if repeated."""
     if runs[0].probes is not None:
         numbers = [int(run.name) for run in runs if run.name.isdecimal()]
         return np.array(numbers) if len(set(numbers)) == len(runs) else np.arange(len(runs))
@@ -107,7 +107,7 @@ def _names(runs: Sequence[Run]) -> NDArray:
 
 
 def _padded(arrays: Sequence[NDArray | None], fill: Any = np.nan) -> NDArray:
-    """Stack arrays whose sizes may differ. Whole numbers stay so unless something has to be filled in."""
+    """Stack arrays, and pad smaller or missing ones with `fill`. The dtype is kept if nothing is padded."""
     given = {array.shape: array for array in arrays if array is not None}
     if len(given) == 1 and not any(array is None for array in arrays):
         return np.array(arrays)

@@ -39,7 +39,7 @@ def to_current(result: Any) -> Any:
 
 
 def design_to_current(design: dict[str, Any]) -> dict[str, Any]:
-    """Return the design of a collection's folder, with what formats 1 and 2 could leave unsaid."""
+    """Upgrade a collection's stored design, by filling in the settings that formats 1 and 2 left implicit."""
     if "collection" not in design:
         return design
     # Agents heard cut-off messages, options went by A, B and C, and debates held the scale 1..7 as 0..6.

@@ -57,7 +57,7 @@ class _Target(io.FileIO):
 
 @contextmanager
 def opened(path: Path) -> Iterator[io.FileIO]:
-    """Yield a new file, and raise its first failed write when the block has ended."""
+    """Yield a new file for HDF5 to write to. The error of any failed write is raised only after the block ends."""
     with _Target(path) as target:
         yield target
     if target.failure is not None:

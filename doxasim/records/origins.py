@@ -62,7 +62,7 @@ def prompt_of(design: Mapping[str, Any], protocol: Protocol) -> str:
 
 
 def derived(data: xr.Dataset, protocol: Protocol, prompt: str | None = None) -> xr.Dataset:
-    """Return the data with the origin and the prompt that their stored settings give them."""
+    """Return the data with each run's origin and prompt name, worked out from the stored collection settings."""
     design = json.loads(data.attrs.get("settings", "{}"))
     dim, size = protocol.usual.unit, data["fingerprint"].size
     if "collection" not in design:

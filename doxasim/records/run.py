@@ -35,7 +35,7 @@ class Roster(NamedTuple):
 
     @classmethod
     def numbered(cls, start: NDArray, group: NDArray | None = None) -> "Roster":
-        """Make the roster of free agents who have neither names nor traits."""
+        """Make a roster of uncommitted agents without traits, who are named 0, 1, 2 and so on."""
         agents = np.arange(len(start))
         group = 0 * agents if group is None else group
         return cls(agents.astype(str), start, np.full(len(start), UNKNOWN), group, no_traits(len(start)))
@@ -118,7 +118,7 @@ class Run:
 
     @property
     def sweeps(self) -> int:
-        """The number of sweeps whose start is known, singly or on average."""
+        """The number of rows of shares or, if only their mean over time is known, the meetings for each agent."""
         if self.tallies.states == "average":
             return max(1, round(self.meetings / self.conditions["agents"]))
         return len(self.tallies.shares)
@@ -148,7 +148,7 @@ class Run:
         return None if self.ties is None else ties.by_sweep(self.ties, max(len(self.tallies.shares), 1))
 
     def until(self, sweep: int) -> Self:
-        """Return the run as it stood after so many sweeps."""
+        """Return the run cut off after its first `sweep` sweeps."""
         tallies, answers, listed = self.tallies, self.answers, self.ties
         moves = None if tallies.moves is None else tallies.moves[tallies.moves["sweep"] < sweep].reset_index(drop=True)
         if listed is not None:

@@ -23,7 +23,7 @@ def long_tables(data: xr.Dataset) -> list[str]:
 
 
 def with_extent(data: xr.Dataset) -> xr.Dataset:
-    """Record the lengths that a selection must leave as they are."""
+    """Store the sizes of the dimensions that users may not subset, so that loading can detect a cut along one."""
     dims = "sweep", "seat", "society", "state", "agent", "link", *long_tables(data)
     data = data.copy()
     files.put(data, "extent", {dim: data.sizes[dim] for dim in dims if dim in data.dims})
@@ -52,7 +52,7 @@ def restored(data: xr.Dataset, protocol: Protocol) -> xr.Dataset:
 
 
 def with_own_rows(data: xr.Dataset, protocol: Protocol) -> xr.Dataset:
-    """Leave in the long tables just the rows of the runs that are there, in their order."""
+    """Drop the long tables' rows of runs that are no longer selected, and reorder the rest to follow the runs."""
     unit, positions = protocol.usual.unit, data["source_position"].values
     for table in long_tables(data):
         if len(np.unique(positions)) < len(positions):
@@ -109,7 +109,7 @@ def _require_whole(data: xr.Dataset, protocol: Protocol) -> None:
 
 
 def _single(data: xr.Dataset, unit: str, shared: set[str]) -> xr.Dataset:
-    """Give back its dimension to a scalar selection, which leaves the run's name and conditions as scalars."""
+    """Restore the run dimension, with length 1, after a scalar selection such as `isel(run=0)` has dropped it."""
     if unit not in data.coords or data[unit].ndim:
         raise InputError(f"These data have lost their dimension {unit}. Select with a list, as in isel({unit}=[0]).")
     scalars = {name: (unit, [coord.item()]) for name, coord in data.coords.items() if not coord.ndim}
@@ -133,7 +133,7 @@ def _as_stored(name: str, values: xr.Variable, unit: str, shared: set[str]) -> x
 
 
 def _in_order(data: xr.Dataset, protocol: Protocol) -> xr.Dataset:
-    """Put back the labelled axes that were only reordered."""
+    """Restore the stored order along labelled dimensions such as sweep and opinion, and refuse missing labels."""
     points = files.scale_of(data).coordinate.tolist()
     labels = {"opinion": points, "answer": points, "role": list(protocol.roles)}
     for dim in data.indexes.keys() & {*labels, "sweep", "round", "society"}:

@@ -60,7 +60,7 @@ def _makers(result: files.Stored) -> dict[str, Callable[[], pd.DataFrame]]:
             by_dims.setdefault(result[name].dims, []).append(name)
     makers: dict[str, Any] = {names[0]: partial(_long, result[names]) for names in by_dims.values()}
     if "states" in result:
-        makers["runs"] = makers.pop("states")
+        makers["runs"] = makers.pop(by_dims[result["states"].dims][0])
         listed = {"meetings": ("log_run", _meetings), "opinions": ("held_run", _opinions)}
         return makers | {
             name: partial(_rows_of_runs, result, rows) for name, (x, rows) in listed.items() if x in result
@@ -103,7 +103,7 @@ def group_labels(run: xr.Dataset) -> tuple[str, ...]:
 
 
 def _shares(run: xr.Dataset) -> pd.DataFrame:
-    """Return a forecast's shares by draw, sweep and group. Only "everyone" has those without a what-if too."""
+    """Return a forecast's shares by draw, sweep and group. Only the group of everyone has baseline shares too."""
     labels = group_labels(run)
     present = np.flatnonzero(run["group_agents"].values)
     whole = run[[name for name in ("shares", "baseline_shares", "free_shares") if name in run]]

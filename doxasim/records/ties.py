@@ -17,7 +17,7 @@ The sweep is `UNKNOWN` if the graph never changes.
 
 
 class Age(IntEnum):
-    """How long a tie has lasted. Those that a run starts with are `FIRST`, then `SECOND`. A later one is `NEW`."""
+    """A tie's age by sweep: `FIRST`, `SECOND`, `SETTLED` if there from the start, else `NEW`, `SETTLED`."""
 
     FIRST = 0
     SECOND = 1
@@ -62,7 +62,7 @@ class Ties(NamedTuple):
         return self.joined(back)._replace(both_ways=np.False_)
 
     def codes(self) -> NDArray:
-        """Return a number for each tie that identifies its pair of ends."""
+        """Return a number for each tie that identifies its speaker and listener, in that order."""
         return self.speaker.astype(np.int64) << 32 | self.listener
 
 
@@ -81,7 +81,7 @@ def joined(tables: Sequence[Table]) -> dict[str, NDArray]:
 
 
 def by_sweep(tie: Table, sweeps: int) -> list[Ties]:
-    """Return a run's ties in each sweep. One that lists none keeps the last that were listed, or takes the first."""
+    """Return the ties of each sweep with their ages. A sweep without rows reuses the last listed, or the first."""
     listed: dict[int, Ties] = {}
     for sweep in np.unique(tie["sweep"]).tolist():
         rows = tie["sweep"] == sweep

@@ -56,7 +56,7 @@ def _count(made: Section, data: Experiment) -> None:
 
 
 def _meetings(run: Run) -> int:
-    """Count a run's meetings. A start or a scripted past is none."""
+    """Count a run's meetings, without the rows that only give a start opinion or a scripted past."""
     if run.answers is None or run.tallies.only_counted:
         return run.meetings
     return int((run.answers.evidence if run.scripted else run.answers.after != UNKNOWN).any(axis=1).sum())

@@ -58,6 +58,7 @@ def _panels(data: Experiment, x: str, y: str) -> tuple[Figure, Iterator[tuple[Ax
 
 
 def _plot_flows(data: Experiment) -> Plot:
+    """Plot the mean shift of a pair's two opinions in one round as streamlines, for each topic and framing."""
     figure, panels = _panels(data, "Initiator's opinion", "Responder's opinion")
     scale, priors, shade = data.scale, data.topic_priors, None
     grid = _side(scale)

@@ -61,6 +61,7 @@ def _fitted_to(fit: Fit) -> str:
 
 
 def _facts(fit: Fit) -> dict[str, str]:
+    """Return a fit's protocol, scale, kind of chance, diagnosis, method and source, by heading."""
     facts = {"Protocol": fit.protocol.name, "Scale": in_brief(fit.scale), "Chance": fit.chance}
     headings = {"diagnosis": "Sampling" if fit.account["has_chains"] else "Uncertainty", "inference": "Fitted by"}
     headings |= {"most_neighbours": "Most neighbours read", "source": "Data"}
@@ -103,7 +104,7 @@ def _panels(names: Sequence[str], height: float) -> tuple[Figure, dict[str, Axes
 
 
 def _over_priors(fits: Fits, scalars: list[dict[str, NDArray]]) -> Plot:
-    """Scale each density to its own peak, so that a narrow posterior and a wide prior both show."""
+    """Plot each parameter's posterior over its prior, with every density scaled to its own peak."""
     figure, by_name, cut = _panels(list(dict.fromkeys(name for of_fit in scalars for name in of_fit)), 1.25)
     for name, axes in by_name.items():
         prior_texts = set()

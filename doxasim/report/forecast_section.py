@@ -66,6 +66,7 @@ def with_trust(made: Section, run: xr.Dataset, validations: Sequence[xr.Dataset]
 
 
 def _lead(run: xr.Dataset, scale: Scale) -> str:
+    """Write the section's opening sentences: the commonest final opinion, the mean, and any what-if's effect."""
     first, final = run.isel(sweep=0), run.isel(sweep=-1)
     agents, band = files.get(run, "scenario")["agents"], Band.from_run(run)
     leading = int(final["shares"].mean("draw").values.argmax())
@@ -240,6 +241,7 @@ def compared(runs: Mapping[str, xr.Dataset]) -> list[Section]:
 
 
 def _final_row(name: str, run: xr.Dataset) -> dict[str, Any]:
+    """Summarise a forecast's last sweep as one row of the table that compares forecasts."""
     final, scale, band = run.isel(sweep=-1), files.scale_of(run), Band.from_run(run)
     leading = int(final["shares"].mean("draw").values.argmax())
     row = {"forecast": name, "agents": int(run["group_agents"].sum()), "sweeps": run.sizes["sweep"] - 1}

@@ -104,6 +104,7 @@ def _name_main_driver(name: str, fit: Fit) -> str:
 
 
 def _plot_attractors(scale: Scale, fits: Fits) -> Plot:
+    """Plot the opinion toward which the biases pull an agent, for each topic and framing."""
     tables = {name: _entries(fit, "attractor") for name, fit in fits.items()}
     figure = marks.intervals(tables, Measure.opinion("Opinion", scale), WIDE, mark=scale.values.mean())
     rows = marks.row_names(list(tables.values()))
@@ -131,7 +132,7 @@ def _plot_attractors_by_level(scale: Scale, fits: Fits, topic: str) -> Plot:
 
 
 def _memory(fit: Fit) -> Section:
-    """Describe a fit of the memory law by its agents' first bias, and by how they answer success and failure."""
+    """Describe a fit of the memory law: which word agents say first, and how they react to success and failure."""
     first = _entries(fit, "first_word")
     figure = marks.intervals({"": first}, Measure.share("Chance of saying it, without a past"), HALF, 1 / len(first))
     plots = [Plot("The first bias", f"{_HDI} Without a bias, all would lie on the dotted line.", figure)]
@@ -149,7 +150,7 @@ def _memory(fit: Fit) -> Section:
 
 
 def _response(fit: Fit) -> Section:
-    """Describe a fit of the response law by the habits of its agents and the pulls of its topics."""
+    """Describe a fit of the response law: how much agents conform, and which opinions each topic favours."""
     conforms, holds_out = (_entries(fit, habit)["mean"] for habit in _RESPONSE_HABITS)
     lead = (
         f"When all whom it hears hold another opinion, an agent keeps its own {holds_out[EVERYONE]:.0%} of the time, "
@@ -190,6 +191,7 @@ def _plot_habits_by_trait(fit: Fit) -> Plot:
 
 
 def _plot_topic_pulls(fit: Fit) -> Plot:
+    """Plot each topic's shares of answers when the agents and those whom they hear are evenly spread."""
     scale, pull = fit.scale, fit.posterior["pull"].mean(("chain", "draw"))
     order, cut = _ends(np.argsort(pull.values @ scale.values if scale.ordered else pull.values[:, 0]).tolist())
     (figure, axes), shares = canvas(WIDE, 1.1 + 0.2 * len(order)), pull.values[order]
@@ -217,7 +219,7 @@ def _transition(fit: Fit) -> Section:
 
 
 def _rates(fit: Fit, jumps: bool) -> Iterator[Plot]:
-    """Plot each rate that is not always zero. An aware law has a table for each class of neighbourhood."""
+    """Plot each rate that is not always zero, with a table for each class of neighbourhood if the fit has any."""
     debates = np.nan_to_num(_square(fit.scale, np.asarray(fit.tree["training/pair_debates"])))
     for rate in filter(fit.posterior.__contains__, _RATES):
         (seat, accepts), mean = _RATES[rate], fit.posterior[rate].mean(("chain", "draw"))
@@ -233,6 +235,7 @@ def _rates(fit: Fit, jumps: bool) -> Iterator[Plot]:
 
 
 def _move_in_words(scale: Scale, other: str, accepts: bool, jumps: bool) -> str:
+    """Write a caption that says what accepting or rejecting the `other` agent's argument means."""
     if scale.ordered:
         return f"{'A move of any size' if jumps else 'A step'} {'toward' if accepts else 'away from'} the {other}."
     if accepts:

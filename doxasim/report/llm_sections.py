@@ -51,7 +51,7 @@ def _plot_answer_by_round(loop: xr.Dataset, outcome: str) -> Plot:
 
 
 def _plot_spending(loop: xr.Dataset) -> Plot:
-    """Plot the meetings that were bought: by their two opinions if they have two, and otherwise by their class."""
+    """Plot how many meetings the loop collected, by their two opinions if they have two, or else by class."""
     title, bought = "Where the calls went", loop["meetings"].isel(round=-1).to_dataframe()
     if "cell_first" in bought:
         scale, roles = files.scale_of(loop), ("first agent", "second agent")
@@ -65,6 +65,7 @@ def _plot_spending(loop: xr.Dataset) -> Plot:
 
 
 def _plot_audit(table: pd.DataFrame) -> Plot:
+    """Plot the transitions observed in the audit's real runs against those that the fit expects."""
     (figure, axes), measures = canvas(height=3.4), dict(list(table.groupby("measure")))
     for index, rows in enumerate(measures.values()):
         sizes, style = 8 + 80 * rows["meetings"] / table["meetings"].max(), marks.dot(index)

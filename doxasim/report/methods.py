@@ -32,6 +32,8 @@ _ORDERS = {
 
 
 class Methods(NamedTuple):
+    """The methods text of a report, with its references and the source code of any users' laws."""
+
     paragraphs: list[tuple[str, str]]
     """Each with its heading. Citations are keys as Pandoc writes them: [@key]."""
     bibtex: str

@@ -44,7 +44,7 @@ _WITHOUT_ANSWER = (ranking_section.variants, data_section.section, data_section.
 
 
 def make(results: Sequence[Named], style: str, given_first: bool = False) -> list[Section]:
-    """Make the sections on the results and on what their fits carry, which `given_first` puts at the end."""
+    """Make a page's sections, also on the validations and data stored in fits, which `given_first` puts last."""
     require_choice("style", style, share_plots.STYLES)
     by_kind: dict[str, dict[str, Any]] = {kind: {} for kind in _KINDS}
     for name, result in unpacked(results):
@@ -59,6 +59,7 @@ def make(results: Sequence[Named], style: str, given_first: bool = False) -> lis
 
 
 def _sections(kind: str, results: dict[str, Any], validations: list[Any], style: str) -> list[Section]:
+    """Make the sections on all results of one kind, beginning with any that compares them."""
     if kind == "fit":
         # Only here, since the laws load JAX, which takes longer than drawing a forecast.
         from doxasim.report import fit_section
@@ -78,7 +79,7 @@ def _sections(kind: str, results: dict[str, Any], validations: list[Any], style:
 
 
 def unpacked(results: Sequence[Named]) -> list[Named]:
-    """Open the data among the results, and add what fits carry: a validation, or discussions that were not given."""
+    """Load the data among the results, and add the validations and training discussions stored in their fits."""
     given = [(name, Experiment.load(x) if x.attrs["kind"] in experiments.KINDS else x) for name, x in results]
     shown = {one for _, data in given if isinstance(data, Experiment) for one in data.fingerprints}
     validations, discussions = [], []

@@ -19,7 +19,7 @@ _GAP = 0.3
 
 
 def draw(results: Sequence[sections.Named], title: str | None, given: Any, style: str) -> Figure:
-    """Draw the plot whose title holds `title`, or else the first, and return its figure. `given` may hold axes."""
+    """Draw the plot whose title contains `title`, or else the first, on the axes `given` or a new figure."""
     scales = {name: files.scale_of(result) for name, result in results if result.attrs["kind"] == "run"}
     if title is None and len({tuple(scale.labels) for scale in scales.values()}) > 1:
         listed = "; ".join(f"{name}: {scale_styles.in_brief(scale)}" for name, scale in scales.items())
@@ -42,6 +42,7 @@ def draw(results: Sequence[sections.Named], title: str | None, given: Any, style
 
 
 def _chosen(plots: Sequence[Plot], title: str | None) -> Plot:
+    """Return the plot with this title, or else the first whose title contains it, ignoring case."""
     wanted = (title or "").casefold()
     exact = [plot for plot in plots if plot.title.casefold() == wanted]
     if found := exact or [plot for plot in plots if wanted in plot.title.casefold()]:

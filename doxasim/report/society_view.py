@@ -80,7 +80,7 @@ def _frames(graph: KeptGraph, commonness: NDArray) -> dict[str, Any]:
 
 
 def _places(agents: int, edges: NDArray, order: NDArray) -> NDArray:
-    """Place the agents by Fruchterman and Reingold's method, as (agent, x or y). Without edges they fill a disc."""
+    """Return (agent, x or y) in the unit square: a spiral in `order`, relaxed by Fruchterman-Reingold."""
     turns = np.argsort(order)
     at = np.sqrt((turns + 0.5) / agents) * np.exp(1j * turns * np.pi * (3 - np.sqrt(5)))
     if len(edges):

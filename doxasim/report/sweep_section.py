@@ -21,7 +21,7 @@ _COLOURS = np.array([to_rgb(SERIES[index]) for index in (0, 1, 3, 2)])
 
 
 def section(sweep: xr.Dataset) -> Section:
-    """Describe a sweep. Its last axis runs across a plot, starts run down, and each slice of the rest has its own."""
+    """Describe a grid of scenarios. Its last axis gives a plot's columns, and `reverse` and `minority` its rows."""
     axes = [str(dim) for dim in sweep["draws"].dims]
     *others, across = axes
     down = [axis for axis in others if axis in ("reverse", "minority")]
@@ -67,7 +67,7 @@ def _row_label(row: dict[str, Any]) -> str:
 
 
 def _phases(cells: xr.Dataset, rows: list[dict[str, Any]], across: str) -> Plot:
-    """Plot three tables of the scenarios: their likeliest outcome, how soon it comes, and who holds out or flips."""
+    """Plot each scenario's likeliest outcome, time to consensus or flip, and minority survival or flip chance."""
     figure, panels = canvas(WIDE, 1.3 + 0.36 * len(rows), 1, 3, sharey=True)
     grid, values = xr.concat([cells.sel(row, drop=True) for row in rows], "row", data_vars="all"), cells[across].values
     if "committed" in cells.coords:

@@ -29,6 +29,7 @@ def section(result: xr.Dataset) -> Section:
 
 
 def _lead(pooled: xr.Dataset, scale: Scale) -> str:
+    """Write the section's opening sentences: how often each side persuades the other, and the difference."""
     up, down = f"{pooled['low_to_high']:.1%}", f"{pooled['high_to_low']:.1%}"
     if scale.ordered:
         lead = (

@@ -136,6 +136,7 @@ def _flips(validation: xr.Dataset, runs: pd.DataFrame) -> Plot:
 
 
 def _first_sweep(runs: xr.Dataset) -> int:
+    """Return the earliest sweep from which any of these runs was forecast."""
     return int(np.min(runs.get("first_sweep", 0)))
 
 
@@ -171,6 +172,7 @@ def _single_runs(validation: xr.Dataset) -> list[Plot]:
 
 
 def _explain_marks(scale: Scale, averaged: bool) -> str:
+    """Write the caption that tells the forecast from the real shares in the plot of one run."""
     if averaged:
         return "Bars: forecast with 90% band. Diamonds: the LLMs."
     key = "Lines: forecast with 90% band. Dots: the LLMs."

@@ -39,7 +39,7 @@ class Grid:
 
     @property
     def axis(self) -> NDArray:
-        """Each point on the axis."""
+        """The position of each point on the axis from -2 to 2."""
         return np.linspace(-AXIS_END, AXIS_END, self.size)
 
     @property
@@ -73,7 +73,7 @@ class Grid:
         return np.add.reduceat(counts, firsts, axis=-1)
 
     def summaries(self, shares: NDArray) -> NDArray:
-        """Return what a forecast's band describes, along the last axis: the mean opinion, or each choice's share."""
+        """Reduce shares along the last axis to the mean opinion. Shares of unordered choices stay as they are."""
         return (shares @ self.values)[..., None] if self.scale.ordered else shares
 
     @property

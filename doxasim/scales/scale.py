@@ -100,7 +100,7 @@ class Scale:
 
     @property
     def coordinate(self) -> NDArray:
-        """What labels a dimension of opinions in a result: the words, or else the values."""
+        """The xarray coordinate of a dimension of opinions: the scale's words, or else its values."""
         return np.array(self.words) if self.words else self.values
 
     @property
@@ -122,7 +122,7 @@ class Scale:
 
     @property
     def sides(self) -> NDArray[np.int64]:
-        """For each opinion, a number that those of its side share.
+        """The side of the scale that each opinion is on, as a number.
 
         An ordered scale has -1 below its middle, 0 at it and 1 above it. Each choice is a side of its own.
         """

@@ -32,7 +32,7 @@ Written = str | Mapping[str, Any]
 
 
 class Standing(NamedTuple):
-    """What events can change of one draw's society. `opinions` and `kind` end with an entry for the broadcaster."""
+    """One draw's society as events see it. `opinions` and `kind` end with an entry for the broadcaster."""
 
     network: Network | None
     group: NDArray
@@ -112,7 +112,7 @@ class Event:
         return f"{said[self.action]} after sweep {self.sweep}"
 
     def applied_to(self, now: Standing, rng: np.random.Generator) -> Standing:
-        """Return the society after this event, which by now holds indices. The agents' arrays are changed in place."""
+        """Apply this event, as indexed by `Scenario.with_events`. The agents' arrays are changed in place."""
         if self.changes_ties:
             assert now.network is not None
             ties = (self._cut if self.action == "cut" else self._added)(now.network.ties(), now.network, rng)
@@ -141,7 +141,7 @@ class Event:
         return order[eligible[order]][: round(self.share * eligible.sum())]
 
     def _cut(self, ties: Ties, network: Network, rng: np.random.Generator) -> Ties:
-        """Cut ties. Each leaves its place empty, because the random numbers of the others go by their places."""
+        """Cut a share of the ties by setting their weight to 0, so that the others keep their random numbers."""
         ends = np.column_stack(ties[:2])
         order = rng.permutation(len(ends))
         order = order[ties.weight[order] > 0]
@@ -197,7 +197,7 @@ def with_ties(network: Network, ties: Ties) -> Network:
 
 
 def _among(codes: NDArray, others: NDArray) -> NDArray:
-    """Do what `np.isin` does by binary search, which suits codes that are nearly sorted."""
+    """Say which of `codes` are in `others`. Unlike `np.isin` it uses binary search, fast on nearly sorted codes."""
     ranked = np.append(np.sort(others), -1)
     return ranked[np.searchsorted(ranked[:-1], codes)] == codes
 
@@ -213,6 +213,7 @@ def index_of_opinion(event: Event, scale: Scale) -> int | None:
 
 
 def _pairs(text: str) -> dict[str, Any]:
+    """Parse text of KEY=VALUE pairs, with spaces between them and shell quoting, into a dict."""
     try:
         return dict(word.split("=", 1) for word in shlex.split(text))
     except ValueError as error:

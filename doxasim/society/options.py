@@ -200,6 +200,7 @@ class Society(NetworkOptions, Mapping[str, Any]):
         )
 
     def _generated(self, agents: Any) -> Population:
+        """Return a network recipe if `homophily` or `family` is given, or else a fully mixed population."""
         agents = require_count("agents", agents, least=2, most=10**18)
         if self.homophily is not None or self.family is not None:
             return self.recipe(agents)
@@ -224,7 +225,7 @@ def _by_group(given: Mapping[str, Any], groups: Groups, scale: Scale) -> tuple[S
 
 
 def _named_opinions(labels: Sequence[str], scale: Scale) -> list[int] | None:
-    """Return the opinion that each label names, or None unless all do. A number names none, since it may just count."""
+    """Return the index of the opinion that each label names, or None unless all do. Numeric labels never match."""
     index_of = {name.casefold(): index for index, name in enumerate(scale.names) if any(map(str.isalpha, name))}
     found = [index_of.get(label.casefold(), index_of.get(label.casefold().replace("_", " "))) for label in labels]
     return None if None in found else [index for index in found if index is not None]

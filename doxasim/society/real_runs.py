@@ -68,6 +68,7 @@ def by_recipe(run: Run, sweep: int = 0) -> Scenario:
 
 
 def _population(run: Run, agents: int) -> Mixed | RandomNetwork:
+    """Return the network recipe that a run's conditions state, or else a fully mixed population of `agents`."""
     stated = run.conditions
     if "homophily" in stated and len(run.tallies.shares):
         return RandomNetwork(stated["agents"], stated["links"], stated["minority"], stated["homophily"])

@@ -208,6 +208,7 @@ class Scenario:
         return Agents(network, group, opinions, kind)
 
     def _start(self, group: NDArray, rng: np.random.Generator) -> NDArray[np.uint8]:
+        """Return each agent's start opinion, dealt out at random where the scenario gives only shares."""
         if self.opinions is not None:
             return self.opinions.astype(np.uint8)
         if self.shares is not None:
@@ -221,7 +222,7 @@ class Scenario:
         return opinions
 
     def describe(self) -> dict[str, Any]:
-        """Describe the scenario in plain values for scope, methods and reports. Only what it has is named."""
+        """Describe the scenario in plain values, leaving out the settings that play no part in it."""
         return without_absent(self.design())
 
     def design(self) -> dict[str, Any]:

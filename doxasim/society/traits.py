@@ -33,7 +33,7 @@ class Traits:
         return cls(table.drop_duplicates().reset_index(drop=True), rows, resampled)
 
     def relabelled(self, personas: pd.DataFrame) -> "Traits":
-        """Return the traits with another row for each persona. Those that are then alike become one."""
+        """Return the traits with this table in place of `personas`. Personas with equal rows are merged."""
         merged = Traits.from_table(personas)
         return Traits(merged.personas, merged.rows[self.rows], self.resampled)
 

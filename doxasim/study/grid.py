@@ -134,7 +134,7 @@ def run(grid: Scenarios, folder: Path, scheduler: str | None, seed: int) -> xr.D
 
 
 def _keep_earlier(path: Path, cells: Sequence[str]) -> list[Notice]:
-    """Copy the result in `path` to another name, unless all of its cells are among these."""
+    """Back up the earlier sweep in `path` and return a notice, unless the new `cells` include all of its own."""
     try:
         if set(files.get(files.load(path), "cells", [None])) <= set(cells):
             return []

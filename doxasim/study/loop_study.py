@@ -40,7 +40,7 @@ _AUDITED_SHARES = 0.05, 0.4
 
 @dataclass(frozen=True)
 class _Asked:
-    """What [question] holds beside the options of a collection: the outcome that the loop forecasts."""
+    """The keys of [question] that say which outcome the loop forecasts, and after how many sweeps."""
 
     outcome: str = "final_mean"
     opinion: int | str | None = None
@@ -110,7 +110,7 @@ def run(study: Study) -> xr.Dataset:
 
 
 def _asked(given: Mapping[str, Any]) -> tuple[_Asked, Design]:
-    """Part the table [question] into what is asked, and the design of the experiment that it is asked about."""
+    """Split the table [question] into the outcome to forecast and the design of the experiment."""
     asked, given = picked(_Asked, given), {"framing": "plain", **given}
     if asked.outcome == TIPPING:
         if "committed_opinion" not in given or "committed" in given:

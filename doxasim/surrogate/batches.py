@@ -57,7 +57,7 @@ class Batch:
     def start(
         cls, scenario_of: Callable[[int], Scenario], grid: Grid, seed: Seed, draws: NDArray, leader: int | None = None
     ) -> Self:
-        """Make the societies of these draws. Given a `leader`, all take the one that this draw has by itself."""
+        """Make the initial societies of these draws. Given a `leader`, all share that draw's network and turns."""
 
         def realised(draw: int, shared: Agents | None = None) -> tuple[np.uint64, Agents]:
             rng = np.random.default_rng([*np.ravel(seed).tolist(), int(draw)])
@@ -110,7 +110,7 @@ class Batch:
         self.networks, self.links = networks, from_networks(networks)
 
     def undergo(self, events: Sequence[Event], seed: Seed, draws: NDArray) -> None:
-        """Let the events of one sweep happen. Each has random numbers of its own."""
+        """Apply one sweep's events to every draw in place. Each event has random numbers of its own."""
         networks, opinions, kind = list(self.networks), np.array(self.opinions), np.array(self.kind)
         for index, draw in enumerate(draws):
             # Draws share a society only if no event changes its ties.

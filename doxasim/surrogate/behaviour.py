@@ -55,7 +55,7 @@ class Behaviour(ABC):
 
     @property
     def announces(self) -> bool:
-        """Whether it has an `intent` of its own."""
+        """Whether it overrides `intent`, so that the step it means may differ from the step it takes."""
         return type(self).intent is not Behaviour.intent
 
     def intent(self, params: Tree, view: Situation, choice: Array) -> Array | None:
@@ -117,6 +117,7 @@ class Symmetric(Behaviour):
 
 
 def _mirror(opinion: Array, options: Array) -> Array:
+    """Reflect an opinion about the middle of the scale. A `blank` one stays as it is."""
     return jnp.where(opinion < options[0], opinion, options[0] + options[-1] - opinion)
 
 
@@ -199,7 +200,7 @@ def afterwards(
 
 
 def remembered(protocol: Protocol, view: Situation, seat: int, said: Any) -> Situation:
-    """Return one mover's situation after its meeting. If nobody was heard in it, all now learn what each seat said."""
+    """Return the situation that a mover remembers. Where all answer unheard, as in a game, it adds their answers."""
     if protocol.seats == 1 or protocol.exposure.audible(protocol.seats).any():
         return view
     others = view.options[jnp.array([said[other] for other in range(protocol.seats) if other != seat])]
@@ -207,11 +208,11 @@ def remembered(protocol: Protocol, view: Situation, seat: int, said: Any) -> Sit
 
 
 def choose(logits: Array, chance: Array) -> Array:
-    """Return the option on which a uniform `chance` falls. Like laws then choose alike, which what-ifs gain from."""
+    """Sample an option from logits by inverse CDF, so that similar laws choose alike for one uniform `chance`."""
     return pick(jnp.exp(logits - logits.max()), chance)
 
 
 def pick(weights: Array, chance: Array) -> Array:
-    """Do what `choose` does, for probabilities up to a factor."""
+    """Sample an index from unnormalised probabilities by inverse CDF, given a uniform `chance`."""
     cumulative = jnp.cumsum(weights)
     return (cumulative[:-1] <= chance * cumulative[-1]).sum(dtype=jnp.int32)

@@ -1,5 +1,6 @@
 """Runs many draws of one scenario, in batches whose memory does not grow with the sweeps or the draws."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
@@ -35,7 +36,7 @@ _TINY = 200
 
 
 class Trajectories(NamedTuple):
-    """What is kept of all draws."""
+    """The engine's results for all draws: opinion counts by sweep, and whatever else the schedule keeps."""
 
     counts: NDArray
     """Agents by (draw, sweep, group, point). Sweep 0 is the start. Without opinions, later sweeps count the answers."""
@@ -82,7 +83,9 @@ def run(
     if checkpoints and schedule.history:
         raise InputError("--checkpoint keeps no history. Drop --history or --checkpoint.")
     kept, path = _room(rule, scenario, schedule), paths.choose(rule, scenario, schedule, steady=bool(checkpoints))
-    asked = repr((schedule, seed, rule.frozen, path.size, path.layout is None))
+    # A function's address differs from one process to the next.
+    behaviours = re.sub(r" at 0x\w+", "", repr((rule.behaviours, rule.protocol)))
+    asked = repr((schedule, seed, behaviours, rule.frozen, path.size, path.layout is None))
     name = checkpoints and files.fingerprint(asked, scenario.fingerprint, *jax.tree.leaves(rule))
     results = [kept.counts] if kept.survey is None else [kept.counts, kept.survey]
     making, stopped = Lock() if scenario.agents < _TINY else nullcontext(), False
@@ -156,7 +159,7 @@ def snapshots(
 def _start(
     path: Path, rule: Rule, scenario_of: Callable[[int], Scenario], seed: Seed, first: int
 ) -> tuple[NDArray, Batch]:
-    """Make the batch that begins with this draw. The last one repeats its last draw, to have the compiled shape."""
+    """Return the draws and the initial batch from draw `first` on. A short batch may be padded with its last draw."""
     draws = np.minimum(np.arange(first, first + path.size), rule.draws - 1)
     if path.layout and not path.schedule.shared:
         draws = np.unique(draws)
@@ -171,7 +174,7 @@ def _start(
 
 
 def _course(path: Path, rule: Rule, batch: Batch, seed: Seed, draws: NDArray, done: int) -> Iterator[tuple[Step, bool]]:
-    """Run a batch from this sweep to its end, with its events and changes of ties.
+    """Run a batch from sweep `done` to the end, applying events and rewiring between sweeps, and yield its steps.
 
     Each step comes with whether it is the last before the society may be changed from outside.
     """
@@ -214,7 +217,7 @@ def fill_silence(counts: NDArray) -> None:
 
 
 def _room(rule: Rule, scenario: Scenario, schedule: Schedule) -> Trajectories:
-    """Allocate the results of all draws, or refuse if they would not fit into memory."""
+    """Allocate the result arrays for all draws, or raise an error if they would not fit into memory."""
     draws, groups, points = rule.draws, len(scenario.groups.labels), rule.grid.size
     shape, classes = (draws, schedule.sweeps + 1), 2 * groups if scenario.commits else groups
     # Shares and their copies follow the counts, at about ten times their size.

@@ -44,7 +44,7 @@ class Timetable(NamedTuple):
 
 
 class World(NamedTuple):
-    """What stays the same from one event to the next, as in `Batch`."""
+    """The inputs of a sweep that meetings do not change: the rule, keys, agents' attributes, table and links."""
 
     rule: Rule
     keys: Any
@@ -57,7 +57,7 @@ class World(NamedTuple):
 
 
 class State(NamedTuple):
-    """What meetings change, as in `Batch`."""
+    """The arrays that meetings change during a sweep: the agents' opinions and memories, and running counts."""
 
     opinions: Any
     memory: Tree
@@ -71,7 +71,7 @@ class State(NamedTuple):
 def advance(
     rule: Rule, thresholds: NDArray | None, batch: Batch, timetable: Timetable, sweeps: range, device: Any
 ) -> Iterator[Step]:
-    """Run sweeps on a device. Without one, the links of the batch's one society are split over all devices."""
+    """Run sweeps in JAX, and yield each one's counts. If `device` is None, links are sharded over all devices."""
     draws, links = np.arange(len(batch.keys)), None
 
     def by_draw(array: NDArray) -> NDArray:
@@ -131,6 +131,7 @@ def _sweep_of_draw(timetable: Timetable, sweep: Array, world: World, turns: Arra
         start = start._replace(said=jnp.zeros(2 * timetable.groups * points, jnp.int32))
 
     def block(state: State, numbers: Array) -> State:
+        """Hold the meetings with these numbers in parallel, and return the state with their results."""
         seats = [lookup(column, numbers) for column in columns]
         held, free, around, after, memory = _meet(timetable, world, sweep, start if at_once else state, numbers, seats)
         # Of several writes to one agent the last stays, so an agent's own meeting is written after those it joined.
@@ -170,7 +171,7 @@ def _sweep_of_draw(timetable: Timetable, sweep: Array, world: World, turns: Arra
 
 
 def _in_exact_order(block: Callable[[State, Array], State], start: State, columns: list[Array], spare: int) -> State:
-    """Hold meetings a few at a time. A step ends before the first one that shares an agent with an earlier one."""
+    """Run a sweep in sequential order, but hold successive meetings in parallel while they share no agent."""
     place = jnp.arange(_AT_ONCE, dtype=jnp.int32)
 
     def step(carry: tuple[Array, State]) -> tuple[Array, State]:
@@ -237,7 +238,7 @@ def _hold(
     around: Array,
     heard: Array | None,
 ) -> tuple[list[Array], list[Tree]]:
-    """Hold one meeting, and return each mover's answer and next state. A mover's luck is a hash of the one before."""
+    """Hold one meeting, and return each mover's answer and next state. Each mover rehashes `word` for its luck."""
     rule, stances = world.rule, list(map(world.rule.grid.stance_of, held))
     announced = choice = jnp.int32(behaviour.SILENT)
 
@@ -265,7 +266,7 @@ def _hold(
 
 
 def only_last(agents: Array, spare: int) -> Array:
-    """Put the spare agent in all but the last place of each agent. A CPU writes in order, and needs none of this."""
+    """Replace all but the last occurrence of each agent by `spare`, so that the last write wins on any device."""
     order = jnp.argsort(agents.ravel(), stable=True)
     is_last = jnp.diff(agents.ravel()[order], append=-1) != 0
     kept = jnp.zeros_like(is_last).at[order].set(is_last, unique_indices=True)
@@ -280,7 +281,7 @@ def recount(census: Array, before: Array, after: Array, movers: Array) -> Array:
 
 
 def _rows(vectors: Sequence[Array]) -> Array:
-    """Do what `jnp.stack` does, which XLA compiles to code that is several times slower than these selections."""
+    """Stack vectors as rows by `jnp.where`, which XLA compiles to much faster code than `jnp.stack`."""
     row, stacked = np.arange(len(vectors))[:, None], vectors[0][None]
     for index in range(1, len(vectors)):
         stacked = jnp.where(row == index, vectors[index], stacked)

@@ -51,7 +51,7 @@ def heard(links: Links | Sharded, opinions: Array, agents: Array, size: int) -> 
 
 
 def _heard(links: Links, opinions: Array, rows: Array, size: int) -> Array:
-    """Degrees differ by orders of magnitude, so the agents' edges are laid end to end and read in even pieces."""
+    """Sum each row's neighbours by opinion on one device. Degrees vary widely, so edges are read in equal chunks."""
     first, last = (lookup(links.offsets, jnp.minimum(row, len(links.offsets) - 1)) for row in (rows, rows + 1))
     ends, piece = jnp.cumsum(last - first), max(len(rows), 8)
 
@@ -68,7 +68,7 @@ def _heard(links: Links, opinions: Array, rows: Array, size: int) -> Array:
 
 
 def at_most(most: int, voices: Array, stream: tuple, index: Array) -> Array:
-    """Return what each agent hears of so many of its voices, drawn one after another without replacement."""
+    """Subsample each agent's counts of neighbours by opinion to at most `most` neighbours, without replacement."""
 
     def draw(number: Array, read: Array) -> Array:
         chance = luck.uniform(luck.bits(stream, luck.fold(index, number.astype(jnp.uint32))))
@@ -80,7 +80,7 @@ def at_most(most: int, voices: Array, stream: tuple, index: Array) -> Array:
 
 
 def crowds_a_device(links: Links) -> bool:
-    """Say whether the links would fill much of one accelerator, while there are others."""
+    """Say whether there are several devices, and the links would take over half of one's memory."""
     limit = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", np.inf)
     return jax.device_count() > 1 and sum(array.nbytes for array in links) > _USABLE_MEMORY * limit
 
@@ -92,6 +92,8 @@ def split(links: Links) -> Sharded:
     lengths = math.ceil(len(degree) / mesh.size) + 1, ends, ends * bool(len(links.weights))
 
     def placed(array: int) -> Array:
+        """Return the field of `links` with this index as one array that is sharded over the devices."""
+
         def of_device(index: tuple[slice, ...] | None) -> NDArray:
             part = index[0].start or 0 if index else 0
             if not array:

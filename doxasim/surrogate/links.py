@@ -42,7 +42,7 @@ def _from_network(network: Network) -> Links:
 
 
 def stacked(rows: Sequence[NDArray]) -> NDArray:
-    """Stack arrays, and fill the shorter ones with 1. A single one is not copied."""
+    """Stack arrays as rows, padding the shorter ones with ones. A single array is not copied."""
     if len(rows) == 1:
         return rows[0][None]
     together = np.ones((len(rows), max(map(len, rows))), rows[0].dtype)
@@ -53,7 +53,7 @@ def stacked(rows: Sequence[NDArray]) -> NDArray:
 
 @compiling.jit(nogil=True)
 def grouped(labels: NDArray, size: int) -> tuple[NDArray, NDArray]:
-    """Sort by counting. The items with the label `i` are `order[offsets[i]:offsets[i + 1]]`, in their first order."""
+    """Return (offsets, order) of a stable counting sort. Label `i` has `order[offsets[i]:offsets[i + 1]]`."""
     offsets, order = np.zeros(size + 2, np.int32), np.empty(len(labels), np.int32)
     for label in labels:
         offsets[label + 2] += 1

@@ -21,7 +21,7 @@ PARTS_OF_A_VOICE = 64
 
 @inlined
 def bits(stream: tuple, index: Any) -> Any:
-    """Return 32 random bits. The stream's second word enters midway, so no stream is a shifted copy of another."""
+    """Hash an index and a stream, which is a pair of 32-bit keys, into 32 random bits."""
     word = index ^ stream[0]
     word = (word ^ (word >> 16)) * np.uint32(0x7FEB352D) + stream[1]
     word = (word ^ (word >> 15)) * np.uint32(0x846CA68B)
@@ -31,13 +31,13 @@ def bits(stream: tuple, index: Any) -> Any:
 
 @inlined
 def sweep_stream(key: tuple, sweep: Any) -> tuple:
-    """Return a draw's stream for one sweep. Under frozen chance, all sweeps use that of the first."""
+    """Derive the pair of 32-bit keys for one sweep from a draw's key. Under frozen chance, callers pass sweep 0."""
     return bits(key, sweep * 2), bits(key, sweep * 2 + 1)
 
 
 @inlined
 def fold(index: Any, value: Any) -> Any:
-    """Return an index that stands for this index together with one more value."""
+    """Combine an index and one more value into a single 32-bit hash."""
     return index * np.uint32(0x9E3779B1) + value
 
 
@@ -48,7 +48,7 @@ def uniform(word: Any) -> Any:
 
 @inlined
 def wide_bits(stream: Any, index: Any) -> np.uint64:
-    """Return 64 random bits by SplitMix64 (Steele, Lea and Flood 2014), for what only the host draws."""
+    """Hash a stream and an index into 64 random bits by SplitMix64 (Steele, Lea and Flood 2014), outside JAX."""
     word = np.uint64(stream) + np.uint64(index) * np.uint64(0x9E3779B97F4A7C15)
     word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)

@@ -52,6 +52,7 @@ class Path:
     has_spare_core: bool
 
     def tabulate(self, rule: Rule) -> Table | None:
+        """Return the table of answer probabilities that a kernel runs, or None on the general path."""
         return self.layout and tables.tabulate(rule, self.layout)
 
     def first_memory(self, rule: Rule, batch: Batch) -> Tree:
@@ -74,7 +75,7 @@ class Path:
         return jax.tree.map(lambda leaf: leaf[numbers], self.layout.states.trees)
 
     def advance(self, rule: Rule, table: Table | None, batch: Batch, sweeps: range, device: Any) -> Iterator[Step]:
-        """Run some sweeps of a batch in place. Each is a step of its own if the schedule looks at every sweep."""
+        """Run these sweeps on the batch in place, and yield the counts of one or several sweeps at a time."""
         schedule = self.schedule
         if self.layout is None or table is None:
             # JAX too looks up the answers of agents who meet in pairs and have no state, which spares it the law.
@@ -93,7 +94,7 @@ class Path:
 
 
 def choose(rule: Rule, scenario: Scenario, schedule: Schedule, steady: bool = False) -> Path:
-    """Choose the path. A checkpoint needs a `steady` size of batch, which the machine does not decide."""
+    """Choose a kernel or JAX, the batch size and the workers. With `steady`, the size ignores cores and memory."""
     draws, agents = rule.draws, scenario.agents
     layout = _layout(rule, scenario) if _suits_a_kernel(rule, scenario, schedule) else None
     if layout is None and (rule.aware or rule.alone) and 2 * _edges(scenario) > MOST_NARROW_ENDS:

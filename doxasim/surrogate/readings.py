@@ -77,7 +77,7 @@ def tabulate(rule: Rule, reached: States, shape: Cell) -> ReadingTable:
 
 
 def _listed(rule: Rule, reached: States, shape: Cell, most: int) -> tuple[ReadingTable, NDArray]:
-    """List the answers to up to so many voices. Their chances, by (draw, cell, rank, option), are returned too."""
+    """Tabulate the answers to every set of up to `most` neighbours. Return the table and its probabilities."""
     size = rule.grid.size
     binomials = np.array([[math.comb(x + j, j + 1) for x in range(most + 1)] for j in range(size)], np.uint32)
     running = np.array(list(combinations_with_replacement(range(most + 1), size)), int).reshape(-1, size)
@@ -121,7 +121,7 @@ def _own_features(own: NDArray, heard: NDArray) -> NDArray:
 
 
 def _probes(shape: Cell, size: int, rng: np.random.Generator) -> tuple[Cell, NDArray]:
-    """Make up cells and what is heard in them: mostly a few voices, and now and then a crowd."""
+    """Draw random test cells, and the neighbours' opinion counts in each: mostly small, and sometimes very large."""
     cells = Cell._make(rng.integers(length, size=_PROBES) for length in shape)
     voices = (_LARGEST_CROWD ** (rng.random(_PROBES) ** 2.5)).astype(int)
     heard = rng.multinomial(voices, rng.dirichlet(np.full(size, 0.5), _PROBES))
@@ -129,6 +129,7 @@ def _probes(shape: Cell, size: int, rng: np.random.Generator) -> tuple[Cell, NDA
 
 
 def _chances(logits: NDArray) -> NDArray:
+    """Return the softmax of logits along the last axis."""
     weights = np.exp(logits - logits.max(axis=-1, keepdims=True))
     return weights / weights.sum(axis=-1, keepdims=True)
 

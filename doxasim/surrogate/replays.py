@@ -21,7 +21,7 @@ _LARGEST_POOLED = 5000
 
 
 class Replays:
-    """Runs a scenario in its protocol's exact order. A society that is large or changes is made anew for each run."""
+    """Simulates one scenario many times. It reuses a pool of societies, unless they are large or change."""
 
     def __init__(self, scenario: Scenario, sweeps: int, seed: Seed) -> None:
         self._scenario, self._sweeps = scenario, sweeps
@@ -32,7 +32,7 @@ class Replays:
         return self._run(rule, rng, np.arange(rule.draws) if draws is None else draws, tally=False)[0]
 
     def averaged(self, rule: Rule, rng: np.random.Generator) -> tuple[NDArray, NDArray | None]:
-        """Return the shares by (draw, point), over the start of each sweep, and the debates if the protocol has steps.
+        """Run each draw, and return its time-averaged shares by (draw, point) and any counts of its debates.
 
         Those are counted by (draw, discussant, opponent, step).
         """

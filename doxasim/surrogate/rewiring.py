@@ -32,7 +32,7 @@ class Rewiring:
     """The end that stays when a tie is replaced: "speaker", "listener" or, where ties go both ways, "either"."""
 
     def first_ties(self, network: Network) -> Ties:
-        """Copy a network's ties. Where speakers or listeners drop them, each direction is a tie of its own."""
+        """Return a copy of a network's ties to rewire, with each direction apart unless `keeper` is 'either'."""
         ties = network.ties() if self.keeper == "either" else network.ties().one_way()
         return ties.take(np.arange(len(ties.weight)))
 

@@ -19,7 +19,7 @@ _STATIC = {"static": True}
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Rule:
-    """The first axis of every array is the draw. Methods that take a situation are for one draw and one agent."""
+    """A population's behaviours, with parameters by draw. Methods that take a situation need a single draw."""
 
     params: tuple[Tree, ...]
     behaviours: tuple[Behaviour, ...] = field(metadata=_STATIC)
@@ -62,7 +62,7 @@ class Rule:
 
     @property
     def announces(self) -> bool:
-        """Whether that can be another step than the one that the caller's answer shows."""
+        """Whether the step that the caller tells a second mover may differ from the step that it takes."""
         return self.is_answered and any(one.announces for one in self.behaviours)
 
     @property
@@ -71,7 +71,7 @@ class Rule:
 
     @jax.jit
     def first_states(self) -> Tree:
-        """Return the state of an agent who starts at each point of the grid, and then of one without a past."""
+        """Return the initial state for each grid point and, if agents hold no opinions, for a blank start."""
         options = self.options
         starts = options if self.protocol.memory.holds_opinion else jnp.append(options, blank(options))
         return jax.vmap(lambda opinion: tuple(one.start(opinion, options) for one in self.behaviours))(starts)
@@ -81,7 +81,7 @@ class Rule:
         return jnp.stack([one.predict(params, own) for one, params, own in self._by_law(view)])[law]
 
     def weights(self, law: Array, view: Situation, turn: int) -> Array:
-        """Return the probability of each answer, up to a factor. A mover who announces has one for each intent too."""
+        """Return each answer's unnormalised probability, or each (answer, intent)'s if the caller announces."""
         logits = self.logits(law, view)
         weights = jnp.exp(logits - logits.max())
         if turn or not self.announces:
@@ -101,6 +101,7 @@ class Rule:
         return tuple(one.remember(view._replace(state=state), view.options[answer]) for one, state in states)
 
     def _by_law(self, view: Situation) -> list[tuple[Behaviour, Tree, Situation]]:
+        """List each behaviour with its parameters, and with the situation that holds its own state."""
         views = (view._replace(state=state) for state in view.state)
         return list(zip(self.behaviours, self.params, views, strict=True))
 

@@ -10,7 +10,7 @@ from doxasim.society.scenario import Mixed, Scenario
 
 @dataclass(frozen=True)
 class Schedule:
-    """`api.simulate` documents these options."""
+    """A run's length, its order of meetings and what is kept of it. `api.simulate` documents the options."""
 
     sweeps: int
     order: str = ""

@@ -41,7 +41,7 @@ class Cell(NamedTuple):
 
 
 class Lookup(NamedTuple):
-    """Where in a flat array one mover's table lies. A cell has `width` entries from `start` + cell . `strides` on."""
+    """Locates a table in a flat array. A cell has `width` entries, beginning at `start + dot(cell, strides)`."""
 
     start: int
     strides: Cell
@@ -49,6 +49,7 @@ class Lookup(NamedTuple):
 
     @classmethod
     def from_shape(cls, shape: Cell, start: int = 0, width: int = 1) -> "Lookup":
+        """Compute row-major strides for a table of this shape. An axis of length 1 gets the stride 0."""
         strides = (width * math.prod(shape[axis + 1 :]) * (length > 1) for axis, length in enumerate(shape))
         return cls(start, Cell._make(strides), width)
 
@@ -80,6 +81,7 @@ def situation(rule: Rule, turn: int, cell: Cell, heard: Array) -> Situation:
 
 
 def _next_state(rule: Rule, turn: int, cell: Cell, heard: Array) -> Tree:
+    """Return the memory state of the mover at this turn after it gives `cell.answer` in this cell."""
     seat, view = rule.movers[turn], situation(rule, turn, cell, heard)._replace(announced=behaviour.SILENT)
     return rule.remember(behaviour.remembered(rule.protocol, view, seat, [cell.other_now] * 2), cell.answer)
 
@@ -109,7 +111,7 @@ def all_cells(shape: Cell) -> Cell:
 
 
 def with_states(cell: Cell, trees: Tree) -> Cell:
-    """Put the states themselves in place of their numbers."""
+    """Return the cell with its state number replaced by the memory state that has this number in `trees`."""
     return cell._replace(state=jax.tree.map(lambda leaf: leaf[cell.state], trees))
 
 
@@ -135,11 +137,13 @@ def _reachable(rule: Rule, personas: int) -> States | None:
     numbers: dict[bytes, int] = {}
 
     def numbered(trees: Tree) -> NDArray:
+        """Return the number of each state, and give the next free numbers to states not seen before."""
         packed = np.rec.fromarrays(jax.tree.leaves(trees), record).tobytes()
         each = np.frombuffer(packed, f"V{record.itemsize}").tolist()
         return np.array([numbers.setdefault(state, len(numbers)) for state in each])
 
     def unpacked(states: list[bytes]) -> Tree:
+        """Convert states from their packed bytes back to a tree of arrays, with one row for each state."""
         records = np.frombuffer(b"".join(states), record)
         return jax.tree.unflatten(structure, [records[name].copy() for name in record.names or ()])
 

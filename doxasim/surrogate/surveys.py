@@ -10,7 +10,7 @@ from doxasim.surrogate.lanes import running
 
 
 class Survey(NamedTuple):
-    """The network after a sweep. An agent's neighbours are those that it listens to."""
+    """Network statistics after a sweep: the share of links within one side of the scale, and agents' degrees."""
 
     same_side: Any
     mean_neighbours: Any
@@ -21,7 +21,7 @@ class Survey(NamedTuple):
 
 
 class Surveyor:
-    """Surveys one batch again and again. It counts the neighbours anew only when the links have changed."""
+    """Computes a batch's network statistics after each sweep. Degrees are recounted only when links change."""
 
     def __init__(self, batch: Batch, reads: int | None, most_fitted: float) -> None:
         self._batch, self._reads, self._most_fitted = batch, reads or np.inf, most_fitted

@@ -99,7 +99,7 @@ def tabulate_meetings(rule: Rule, form: Layout) -> MeetingTable:
 
 
 def _answering(rule: Rule) -> Rule:
-    """Drop what no answer depends on, so that like rules share their compiled code."""
+    """Return the rule without the fields that no answer's probability depends on, to reuse compiled code."""
     return replace(rule, rewiring=None, most_fitted=0, frozen=False)
 
 

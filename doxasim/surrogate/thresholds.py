@@ -24,7 +24,7 @@ class Thresholds(NamedTuple):
         return cls(np.empty(draws * entries + AT_ONCE, np.uint32), np.arange(draws, dtype=np.uint32) * entries)
 
     def fill(self, weights: NDArray, first_draw: int = 0, start: int = 0) -> None:
-        """Enter weights by (draw, cell, outcome), from this draw on and from this place among each draw's entries."""
+        """Store weights by (draw, cell, outcome) as cumulative thresholds, from `first_draw` and entry `start`."""
         _cumulate(weights, self.firsts[first_draw:], start, self.values)
 
 

@@ -21,7 +21,7 @@ _MOST_TRIES = 200
 
 
 class Calling(NamedTuple):
-    """How the meetings of a batch's societies are called."""
+    """The settings, random keys and links from which a batch's meetings are drawn."""
 
     seats: tuple[int, ...]
     """An entry for each seat, and at least two. The length of a tuple is known when a kernel is compiled."""
@@ -63,14 +63,14 @@ def _draw_all(calling: Calling, sweep: int, turns: NDArray) -> None:
 
 @inlined
 def pick_links(links: Links, society: int) -> Links:
-    """Pick one society's links. They repeat if there are fewer of them than societies."""
+    """Return one society's links. If there are fewer networks than societies, they are reused cyclically."""
     own = society % len(links.offsets)
     return Links(links.offsets[own], links.neighbours[own], links.weights[own])
 
 
 @kernel
 def draw(calling: Calling, society: int, sweep: int, turns: NDArray) -> None:
-    """Fill `turns` for one society. Agents who each call once are shuffled as they go, which reads links in order."""
+    """Draw one society's meetings for a sweep, and write each one's caller and partners into a row of `turns`."""
     links, agents, seats = pick_links(calling.links, society), len(turns), len(calling.seats)
     stream, shuffled = wide_bits(calling.keys[society], sweep), calling.in_turn and calling.each_calls_once
     for turn in range(agents):

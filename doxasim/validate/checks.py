@@ -27,7 +27,7 @@ _OWN_FAULTS = {
 
 
 def population_statistics(scale: Scale, shares: NDArray, start: NDArray, averaged: bool) -> NDArray:
-    """Turn shares by (..., sweep, opinion) into statistics by (..., check).
+    """Compute mean, spread, polarisation, time to consensus and drift from shares by (..., sweep, opinion).
 
     A time average has one row, and shows nothing of a consensus. Choices have no mean: their centre is the share of
     the one that led at the start, and their spread is the chance that two agents differ.
@@ -62,7 +62,7 @@ def winner_statistics(shares: NDArray, favourite: int) -> NDArray:
 
 
 def discussion_statistics(scale: Scale, opinion: NDArray) -> NDArray:
-    """Turn opinions by (..., round, role) into statistics by (..., check). Near is an eighth of the scale's length."""
+    """Compute final mean, spread, polarisation, time to agree and drift from opinions by (..., round, role)."""
     near, middle, end = scale.length / 8, scale.values.mean(), opinion[..., -1, :]
     agree = np.abs(opinion[..., 0] - opinion[..., 1]) < near
     statistics = [
@@ -88,7 +88,7 @@ def pooled(scores: xr.Dataset, unit: str, scale: Scale) -> xr.Dataset:
 
 
 def without_idle(validation: xr.Dataset) -> xr.Dataset:
-    """Take the p-value from a check of consensus that tests nothing.
+    """Set the p-value of the consensus check to NaN where that check is uninformative.
 
     That is so if every draw has the real value, or if no consensus came and the forecast was not sure of one.
     """

@@ -28,7 +28,7 @@ def scorable(data: Experiment, rounds: int | None) -> NDArray:
 
 
 def score(fit: Fit, data: Experiment, firsts: NDArray, rounds: int | None, draws: Draws) -> Iterator[xr.Dataset]:
-    """Score each discussion on so many rounds after its entry of `firsts`, which is the last round that the fit saw."""
+    """Score each discussion on up to `rounds` rounds after its last fitted one, which `firsts` gives."""
     lengths = np.minimum([run.meetings for run in data.runs], firsts + (rounds or np.inf)).astype(int)
     rows, steps = np.arange(len(data))[:, None], np.arange(lengths.max() + 1)
     require_memory(f"Scoring {len(rows):,} discussions", 60 * draws.number * len(rows) * len(steps))
@@ -61,7 +61,7 @@ def score(fit: Fit, data: Experiment, firsts: NDArray, rounds: int | None, draws
 
 
 def _opinions(runs: Sequence[Run], states: int) -> NDArray:
-    """Stack the discussions' first so many probes by (discussion, round, role), with NaN after the end of each."""
+    """Stack each discussion's first `states` measured opinions by (discussion, round, role), padded with NaN."""
     stacked = np.full((len(runs), states, 2), np.nan)
     for own, run in zip(stacked, runs, strict=True):
         assert run.probes is not None
@@ -70,7 +70,7 @@ def _opinions(runs: Sequence[Run], states: int) -> NDArray:
 
 
 def _replays(fitted: Experiment, runs: Sequence[Run], real: NDArray, lengths: NDArray) -> NDArray:
-    """Score two ensembles of real discussions of the same topic and framing, wherever those have two or more.
+    """Return the CRPS of two baselines that forecast a discussion by real ones of its topic and framing.
 
     The plain one is those of the same stances. The matched one is told the first opinions, as the forecast is: for
     each role, it is the discussions that began nearest to them. If the fit keeps no discussions that are long enough,

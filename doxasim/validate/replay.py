@@ -31,7 +31,7 @@ def shares_in(run: Run, span: range) -> NDArray:
 
 
 def ensembles(run: Run, span: range, *pools: Sequence[Run]) -> tuple[NDArray, NDArray] | None:
-    """Return the plain and the matched replay of a span of a run, each by (member, sweep, point).
+    """Return two baseline ensembles of similar real runs, plain and matched, each by (member, sweep, point).
 
     The members come from the first pool that has another run of that length. The matched replay adds their changes to
     the run's own start, since the forecast is told that start too. A run without a time axis is replayed by averages.
@@ -64,6 +64,7 @@ def _most_alike(run: Run, span: range, others: list[Run]) -> list[Run]:
 
 
 def _nearest(runs: list[Run], gaps: ArrayLike, tolerance: float = 1e-9) -> list[Run]:
+    """Keep the runs whose gap is within `tolerance` of the smallest one."""
     distances = np.asarray(gaps, float)
     return list(compress(runs, distances <= distances.min() + tolerance))
 

@@ -26,7 +26,7 @@ _RECIPE = ("links", "minority", "homophily", "reverse")
 
 
 def scorable(data: Experiment, sweeps: int | None) -> NDArray:
-    """Mark the runs that have a population to compare with, or the discussions whose society is there whole."""
+    """Mark the runs that can be scored: those with population shares, or discussions of a complete society."""
     if data.runs[0].probes is not None:
         if not data.societies:
             raise InputError("Part of every society was fitted or filtered out. Hold out whole ones, by their repeat.")
@@ -46,7 +46,7 @@ def scorable(data: Experiment, sweeps: int | None) -> NDArray:
 
 
 def score(fit: Fit, data: Experiment, firsts: NDArray, sweeps: int | None, draws: Draws) -> Iterator[xr.Dataset]:
-    """Score each run on so many sweeps after its entry of `firsts`, which is the last sweep that the fit saw of it.
+    """Score each run on up to `sweeps` sweeps after its last fitted one, which `firsts` gives.
 
     By default all runs go as far as the longest, since a game's own length gives its outcome away.
     """
@@ -87,7 +87,7 @@ def _score_run(fit: Fit, run: Run, span: range, replays: tuple[NDArray, NDArray]
 
 
 def _described(run: Run, scenario: Scenario) -> dict[str, Any]:
-    """Describe the scenario that a run speaks for. A network that was drawn from a recipe speaks for that recipe."""
+    """Describe the scenario that a run tests. A generated network is described by its generator's settings."""
     described, stated = scenario.describe() | scenario.commitment(), run.conditions
     if "links" in stated and "homophily" in stated:
         described |= {key: stated[key] for key in _RECIPE if key in stated} | {"network": "BA-homophily"}
@@ -97,7 +97,7 @@ def _described(run: Run, scenario: Scenario) -> dict[str, Any]:
 def _score_shares(
     run: Run, real: NDArray, shares: NDArray, replays: tuple[NDArray, NDArray] | None, laws: int
 ) -> xr.Dataset:
-    """Score shares by (draw, sweep, point), whose draws take so many laws in turn, against the real ones."""
+    """Score forecast shares by (draw, sweep, point) against real ones. `laws` counts the posterior's draws."""
     grid, scale, start, averaged = run.grid, run.scale, real[0], run.tallies.states == "average"
     band = Band.from_ends(shares[:, -1], np.arange(len(shares)) % laws)
     simulated = shares.mean(axis=1, keepdims=True) if averaged else shares
@@ -133,7 +133,7 @@ def _score_shares(
 
 
 def _answered(run: Run) -> NDArray | None:
-    """Mark by (sweep, agent) who gave an answer that led to that state, or return None if no agent is named."""
+    """Mark by (sweep, agent) the opinions that come from a new answer, or return None if that is unknown."""
     if run.probes is not None:
         return np.isfinite(run.probes.opinion)
     if run.roster is None or run.answers is None or not run.answers.names_agents or run.tallies.states == "average":

@@ -97,7 +97,7 @@ def conclude(validation: xr.Dataset, unit: str) -> xr.Dataset:
 
 
 def _figures(validation: xr.Dataset) -> dict[str, float]:
-    """Average each score over the units, and give the main two their standard errors."""
+    """Average each score over the units, with standard errors for the CRPS and for its gap to replay."""
     names = ["crps_no_change", "crps_replay", *REPLAYS, "coverage_90", "share_coverage_90", "width_90"]
     names += [name + baseline for name in FURTHER if name in validation for baseline in ("", "_no_change")]
     figures, crps = {name: Estimate.from_units(validation[name]).mean for name in names}, validation["crps"]
@@ -113,6 +113,7 @@ def _errors(validation: xr.Dataset, baseline: str) -> str:
 
 
 def _against_no_change(validation: xr.Dataset, unit: str) -> Findings:
+    """Yield a finding unless the forecast is clearly better than assuming that no opinion changes."""
     crps, no_change = validation["crps"], validation["crps_no_change"]
     shortfall = Estimate.from_units(crps - (1 - _LEAST_GAIN) * no_change)
     rival = f"assuming that no opinion changes ({_errors(validation, 'crps_no_change')})"
@@ -125,6 +126,7 @@ def _against_no_change(validation: xr.Dataset, unit: str) -> Findings:
 
 
 def _against_replay(validation: xr.Dataset, unit: str) -> Findings:
+    """Yield a finding if the forecast is worse than reusing real units, or if the data cannot tell."""
     gap = Estimate.from_units(validation["crps"] - validation["crps_replay"])
     if math.isnan(gap.mean):
         yield DOUBT, f"There is no real {unit} of a like condition to compare the forecast with."
@@ -140,6 +142,7 @@ def _against_replay(validation: xr.Dataset, unit: str) -> Findings:
 
 
 def _on_bands(validation: xr.Dataset, unit: str) -> Findings:
+    """Yield a finding wherever the 90% bands cover too few real values or are too wide, or may be so."""
     for name, band in {"coverage_90": "90% band", "share_coverage_90": "90% band of an opinion's share"}.items():
         coverage = Estimate.from_units(validation[name])
         if coverage.mean < _GOOD_COVERAGE and coverage.high < _NOMINAL_COVERAGE:

@@ -27,7 +27,7 @@ _NOT_CLEAN = Notice(
 
 
 def _scorer(data: Experiment, sweeps: int | None, in_parts: bool = False) -> ModuleType:
-    """Choose to score whole runs, unless the data are discussions outside a society, or were each fitted in part."""
+    """Return the scoring module: `discussions` for lone or partly fitted discussions, and otherwise `runs`."""
     if sweeps is not None:
         require_count("sweeps", sweeps)
     return discussions if data.protocol.memory.lasts_rounds and (in_parts or not data.societies) else runs
@@ -36,7 +36,9 @@ def _scorer(data: Experiment, sweeps: int | None, in_parts: bool = False) -> Mod
 def validate(fit: Fit, whole: Experiment, sweeps: int | None, draws: int, seed: int) -> xr.Dataset:
     """Score a fit on the units that it has not seen, or on the parts of them that it has not, and give a verdict."""
     if not (fit.protocol.includes(whole.protocol) or whole.protocol.includes(fit.protocol)):
-        raise InputError(f"This fit is of the {fit.protocol.name} protocol, and these data of {whole.protocol.name}.")
+        raise InputError(
+            f"This fit is of the {fit.protocol.name} protocol, but these data are of {whole.protocol.name}."
+        )
     fit.scale.require_same(whole.scale, "The fit", "the data")
     draws = require_count("draws", draws, least=20)
     split = splits.Split.within_runs_of(fit)

@@ -134,6 +134,8 @@ def test_a_law_is_inferred_from_shares_alone(protocol, monkeypatch):
     assert fit.tree.attrs["inference"] == whole_runs.METHOD
     assert float(fit.posterior["rate"].mean()) == pytest.approx(0.3, abs=0.06)
     assert fit.posterior["rate"].std() < 0.05
+    run = api.simulate(fit.tree, agents=AGENTS, start=[1, 1], sweeps=SWEEPS, draws=20)
+    assert float(run["shares"][:, -1, 1].mean()) == pytest.approx(0.3, abs=0.1)
 
 
 @pytest.mark.slow

@@ -70,3 +70,10 @@ def test_one_tie_more_or_less_changes_few_agents_in_the_next_sweep(path, event):
     plain, changed = (forecast(path, **start, events=events)["opinions"] for events in ([], f"sweep=1 {event}"))
     assert (plain == changed)[:, :2].all()
     assert (plain != changed)[:, 2].mean() < 0.04
+
+
+@pytest.mark.parametrize("change", [{"symmetric": True}, {"protocol": "stubborn", "order": "sequential"}])
+def test_a_what_if_and_a_plain_forecast_keep_their_checkpoints_apart(tmp_path, change):
+    api.simulate("llama3.1", **SMALL, checkpoint=tmp_path)
+    kept = api.simulate("llama3.1", **SMALL, **change, checkpoint=tmp_path)
+    assert kept.equals(api.simulate("llama3.1", **SMALL, **change))

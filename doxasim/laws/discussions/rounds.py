@@ -32,11 +32,12 @@ class Turns(NamedTuple):
         return self.history[np.arange(len(self.history)), round_, 1 - self.role]
 
     def stance(self, role: Any) -> Any:
+        """Return the index of the stance that was assigned to this role, in each row's discussion."""
         return self.opening.stance[np.arange(len(self.history)), role]
 
 
 class DiscussionLaw(Law):
-    """A law whose `discussion` is `play`, given the law's way of drawing an agent's next opinion."""
+    """A law of continuous opinions in two-agent discussions, which simulates them with `play` and no `Behaviour`."""
 
     modelled = ("topic", "framing")
 
@@ -46,7 +47,7 @@ class DiscussionLaw(Law):
 
 @partial(jax.jit, static_argnums=(0, 1))
 def play(answer: Callable[[Tree, Array, Turns], Array], rounds: int, params: Tree, key: Array, start: Opening) -> Array:
-    """Run discussions freely from round 0, and return opinions by (discussion, round, role)."""
+    """Simulate discussions from round 0, drawing each opinion by `answer`. Return (discussion, round, role)."""
 
     def one_round(round_: Array, history: Array) -> Array:
         for role, own_key in enumerate(jax.random.split(jax.random.fold_in(key, round_))):

@@ -86,7 +86,7 @@ def require_seen(constants: xr.Dataset, subject: Subject) -> None:
 
 
 def every_pair(constants: xr.Dataset, grid: Grid, subject: Subject, repeats: int, seed: int) -> Opening:
-    """Open so many discussions of each (initiator's, responder's) stance, with first opinions as the LLM's were."""
+    """Return `repeats` openings for each pair of stances, with first opinions drawn from those in the data."""
     require_seen(constants, subject)
     stances = np.indices((grid.scale.size, grid.scale.size, repeats))[:2].reshape(2, -1).T
     first = constants["first_opinion"].sel(subject._asdict()).values
@@ -100,7 +100,7 @@ def every_pair(constants: xr.Dataset, grid: Grid, subject: Subject, repeats: int
 
 
 def constants(data: Experiment) -> xr.Dataset:
-    """Return what any law's free runs take from the data: quantiles of first opinions by stance, and of entropy."""
+    """Return what simulations need from the data: subjects, rounds, and quantiles of first opinions and entropy."""
     grid, topics, opening, opinion, entropy, _ = usable(data)
     seen = np.zeros((len(topics), len(FRAMINGS)), dtype=bool)
     first = np.empty((*seen.shape, grid.scale.size, len(_QUANTILES)))

@@ -27,7 +27,7 @@ _PULL = ("beta_topic", "b_topic", "beta_agree", "b_agree")
 
 @dataclass(frozen=True)
 class Chart:
-    """A map between unconstrained coordinates and parameters. Without its switches, it is the one NumPyro takes."""
+    """A map from unconstrained coordinates to parameters. With both flags off, it is NumPyro's default transform."""
 
     priors: Mapping[str, dist.Distribution]
     straight_decay: bool = False
@@ -36,7 +36,7 @@ class Chart:
     """`b_*` stand for the products, `beta_agree` for the total pull, and `beta_topic` for its free split."""
 
     def can_straighten_decay(self) -> bool:
-        """Say whether the law has `alpha` and `tau`, with priors whose ranges the straight coordinates keep."""
+        """Say whether `alpha` and `tau` can be reparameterised: their priors span all reals and all positives."""
         return self._supports(_DECAY) == [(-math.inf, math.inf), (0, math.inf)]
 
     def can_straighten_pull(self) -> bool:
@@ -79,7 +79,7 @@ class Chart:
         return point
 
     def room(self, values: Point) -> Array:
-        """Return the part of the total pull that either bias could have: the length of that ridge."""
+        """Return the part of `beta_topic + beta_agree` that could go to either bias, with `b` within its bounds."""
         products = values["beta_topic"] * values["b_topic"], values["beta_agree"] * values["b_agree"]
         return values["beta_topic"] + values["beta_agree"] - sum(self._least_pulls(*products))
 
@@ -93,6 +93,7 @@ class Chart:
             return [bounds(self.priors[name]) for name in names if name in self.priors]
 
     def _plain(self) -> list[str]:
+        """List the parameters that keep NumPyro's default transform."""
         straightened = (_DECAY if self.straight_decay else ()) + (_PULL if self.straight_pull else ())
         return [name for name in self.priors if name not in straightened]
 

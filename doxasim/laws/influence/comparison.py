@@ -93,7 +93,7 @@ def leave_one_out(log_likelihood: NDArray) -> NDArray:
 
 
 def _figures(scores: Sequence[NDArray], full: Sequence[NDArray]) -> xr.Dataset:
-    """Sum up a variant's left-out densities, by themselves and against those of the full law."""
+    """Tabulate a variant's ELPD and its difference from the full law's, with standard errors and Pareto k."""
 
     def total_error(values: NDArray) -> float:
         return float(np.sqrt(len(values) * values.var()))

@@ -79,7 +79,7 @@ def labelled(values: Mapping[str, NDArray], speaker: Speaker) -> xr.Dataset:
 
 
 def _identified(posterior: xr.Dataset, data: Experiment) -> xr.Dataset:
-    """Return the combinations of parameters that data fix, however little they say of each one."""
+    """Return the identifiable combinations of parameters: first-round interaction, total pull and attractors."""
     fixed = xr.Dataset()
     if "tau" in posterior:
         fixed["first_round_interaction"] = posterior["alpha"] * np.exp(-1 / posterior["tau"])

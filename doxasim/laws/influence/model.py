@@ -68,7 +68,7 @@ class Rows(NamedTuple):
 
 
 def rows(data: Experiment, by_level: bool) -> tuple[Rows, Speaker]:
-    """Return the shifts that are evidence, each with its situation, and the speaker that read those."""
+    """Return the opinion shifts to fit, each with its situation, and the `Speaker` that built those situations."""
     usable = starts.usable(data)
     levels = data.conditions.reindex(columns=list(dyads.LEVEL_KEYS), fill_value="")[data.complete]
     if by_level and (levels == "").any(axis=None):

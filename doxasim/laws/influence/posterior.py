@@ -37,7 +37,7 @@ def sample(rows: Rows, priors: Priors, effort: nuts.Effort, seed: int) -> tuple[
 
 
 def highest_mode(rows: Rows, priors: Priors, seed: int) -> modes.Mode:
-    """Find the highest mode, in unconstrained coordinates. A quarter of all climbs end far below it."""
+    """Find the posterior's highest mode in unconstrained coordinates, from many starts since it has local modes."""
     with jax.enable_x64():
         (centre, _), (spread, _) = _flat(priors, _START_CENTRE, 0.0), _flat(priors, _START_SPREAD, 1.0)
         starts = np.random.default_rng(seed).normal(centre, spread, (_STARTS, len(centre)))
@@ -62,7 +62,7 @@ def _density(rows: Rows, chart: Chart) -> Callable[[Array], Array]:
 
 
 def _straighten(plain: Chart, mode: modes.Mode, unravel: Callable[[Array], Point]) -> tuple[Chart, NDArray, NDArray]:
-    """Return the chart that suits this posterior, with the mode and its covariance in it."""
+    """Choose the reparameterisation that suits this posterior, and return it with the mode and covariance in it."""
 
     def carried(function: Callable[[Point], Array]) -> tuple[NDArray, NDArray]:
         """Return a function of the parameters at the mode, and its covariance by the delta method."""
@@ -75,6 +75,7 @@ def _straighten(plain: Chart, mode: modes.Mode, unravel: Callable[[Array], Point
         return value, jacobian @ mode.covariance @ jacobian.T
 
     def clear(function: Callable[[Point], Array]) -> bool:
+        """Say whether any entry of the function is over `_CLEAR` standard deviations from zero at the mode."""
         value, covariance = carried(function)
         return bool((np.abs(value) > _CLEAR * np.sqrt(np.diag(covariance))).any())
 

@@ -95,6 +95,7 @@ def logits(params: Params, turns: Turns, grid: Grid) -> Array:
 
 
 def _bump(apart: Array, width: float) -> Array:
+    """Return a Cauchy-shaped bump, which is 1 at a distance of 0 and a half at `width`."""
     return 1 / (1 + (apart / width) ** 2)
 
 

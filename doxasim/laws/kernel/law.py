@@ -34,6 +34,8 @@ _DIMS = dynamics.Params(
 
 
 class Kernel(DiscussionLaw):
+    """A bootstrap ensemble of small neural networks that predict an agent's next opinion in a discussion."""
+
     name = "kernel"
     has_pointwise = False
 
@@ -63,7 +65,7 @@ class Kernel(DiscussionLaw):
 
 
 def _forecasts(members: dynamics.Params, constants: xr.Dataset, grid: Grid, seed: int) -> xr.Dataset:
-    """Forecast over all stance pairs where discussions end, how far apart, and how often a round moves nobody."""
+    """Simulate each subject, and return by member the mean final opinion, final gap, and share of turns unmoved."""
     repeats, by_subject = max(1, _DISCUSSIONS // grid.scale.size**2), []
     by_member = jax.vmap(partial(play, dynamics.Speaker(grid), int(constants["rounds"])), (0, None, None))
     for subject in starts.subjects(constants):

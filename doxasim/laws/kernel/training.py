@@ -46,6 +46,7 @@ def ensemble(usable: Discussions, members: int, seed: int) -> dynamics.Params:
     features = jax.eval_shape(partial(dynamics.inputs, grid=grid), turns)[0].shape[1]
 
     def shown(rows: NDArray, rng: np.random.Generator) -> Turns:
+        """Return these rows as a training batch, with noise added to some of their openings."""
         opening, history = disturbed(usable.opening, discussion[rows], grid, rng), turns.history[rows]
         history[..., 0, :] = opening.opinion
         return Turns(opening, history, turns.round[rows], turns.role[rows])
@@ -65,6 +66,7 @@ def ensemble(usable: Discussions, members: int, seed: int) -> dynamics.Params:
         return params, state, loss(params, checked, lasso=0)
 
     def member(rng: np.random.Generator) -> dynamics.Params:
+        """Train one network on a bootstrap resample, and return its weights at the lowest out-of-bag loss."""
         drawn, missed = (counted[rows] for rows in _resample(discussion[counted], rng))
         params = _initial(grid, len(usable.topics), features, rng)
         state, checked, kept = optimiser.init(params), shown(rng.choice(missed, _CHECKED_ROWS), rng), []
@@ -83,7 +85,7 @@ def ensemble(usable: Discussions, members: int, seed: int) -> dynamics.Params:
 
 
 def disturbed(opening: Opening, chosen: NDArray, grid: Grid, rng: np.random.Generator) -> Opening:
-    """Return the openings of the `chosen` discussions, some of them disturbed. The axes of `chosen` come first."""
+    """Return the `chosen` discussions' openings, with some opinions swapped or jittered and some stances replaced."""
     opinion, stance, topic, framing = (np.asarray(field)[chosen] for field in opening[:4])
     swapped, jittered, unstated = (rng.random((*chosen.shape, 1)) < share for share in (_SWAPPED, _JITTERED, _UNSTATED))
 
@@ -124,7 +126,7 @@ def _resample(discussion: NDArray, rng: np.random.Generator) -> tuple[NDArray, N
 
 
 def _initial(grid: Grid, topics: int, features: int, rng: np.random.Generator) -> dynamics.Params:
-    """Draw the first weights. They make a law of small steps, which is where scarce data leave it."""
+    """Draw a network's initial weights, which favour small steps, so that a fit to few data does so too."""
     offset = np.zeros(grid.size + dynamics.SHAPES)
     offset[grid.size + 1] = 2
     params = dynamics.Params(

@@ -36,7 +36,7 @@ class Params(NamedTuple):
 
 @dataclass(frozen=True)
 class Remembers(Behaviour):
-    """An agent speaks by the chances of its own memory if those are listed, and otherwise by that memory's features."""
+    """The memory law's behaviour. It looks up a memory's logits, or else sums the effects of its features."""
 
     scale: Scale
     length: int
@@ -60,7 +60,7 @@ def length_of(fit: Fit) -> int:
 
 
 def number(memory: Any, opinions: int) -> Any:
-    """Turn memories into numbers with a digit for each lag, in NumPy or JAX. Of very many memories, this is a hash."""
+    """Encode each memory as a 32-bit integer, in NumPy or JAX. If there are too many memories, this is a hash."""
     said, heard = memory[..., 0].astype("int32"), memory[..., 1].astype("int32")
     digits, digit_values = ((said * opinions + heard + 1) * (said != UNKNOWN)).astype("uint32"), opinions**2 + 1
     # An odd factor loses no bits when the number wraps.
@@ -99,7 +99,7 @@ def listed(fit: Fit) -> NDArray:
 
 
 def draw(fit: Fit, draws: Draws) -> Params:
-    """Draw the law's parameters. A memory's chances are the law's, so all runs with one seed take the same."""
+    """Draw the behaviour's parameters from a fit. Runs with one seed get the same ones, whatever `draws.run` is."""
     remembered, drawn = listed(fit), fit.draws(draws.number, draws.seed)
     require_memory(f"Making {draws.number:,} draws", 30 * draws.number * len(remembered) * fit.scale.size)
     chances = draw_chances(fit.constants, fit.scale, remembered, drawn, np.random.default_rng([draws.seed, 1]))

@@ -42,7 +42,7 @@ def are_main(scale: Scale, length: int) -> NDArray:
 
 
 def numbers(memory: Any, scale: Scale) -> Any:
-    """Return the numbers (..., opinion, feature) of the features of memories (..., lag, speaker), in NumPy or JAX."""
+    """Return the indices (..., opinion, feature) of the features of memories (..., lag, speaker), in NumPy or JAX."""
     arrays, length = memory.__array_namespace__(), memory.shape[-2]
     opinion = np.arange(scale.size)
     said, heard = (memory[..., None, :, seat].astype("int32") for seat in (0, 1))

@@ -34,6 +34,8 @@ _WORTH_OF_CHANCES = 400
 
 
 class Memory(Law):
+    """A law for games: a Dirichlet-multinomial of the next word, given the agent's memory of its last meetings."""
+
     name = "memory"
     default_priors = _PRIORS
     positive = ("likeness",)
@@ -80,6 +82,7 @@ class Memory(Law):
 
 
 def _length(games: Sequence[Run]) -> int:
+    """Return the number of past meetings that agents were shown, which all runs must state and share."""
     lengths = {conditions.show(run.conditions.get("memory")) for run in games}
     if "" in lengths:
         raise InputError(
@@ -121,7 +124,7 @@ def _mode(remembered: NDArray, said: NDArray, scale: Scale, texts: dict[str, str
 
 
 def _habits(remembered: NDArray, said: NDArray, chances: Iterable[NDArray]) -> xr.Dataset:
-    """Sum up the law in four chances by (draw, opinion), which are means over the memories that the data hold.
+    """Return by (draw, opinion) the probabilities of a first word, and of keeping or adopting one after a meeting.
 
     Each draw's `chances` are those of the `remembered`, and then those of an empty memory.
     """

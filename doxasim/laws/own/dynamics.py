@@ -23,10 +23,12 @@ Columns = tuple[tuple[str, tuple], ...]
 
 @dataclass(frozen=True)
 class OwnBehaviour(Behaviour):
+    """A behaviour that calls the functions of a user's `AgentLaw`, and checks the shapes that they return."""
+
     law: AgentLaw
     protocol: Protocol
     columns: Columns = ()
-    read: set[str] = field(default_factory=set, compare=False)
+    read: set[str] = field(default_factory=set, compare=False, repr=False)
     """The columns that the user's functions have looked up so far."""
 
     def predict(self, params: Tree, view: Situation) -> Array:
@@ -70,10 +72,12 @@ class OwnBehaviour(Behaviour):
         return sorted(self.read)
 
     def _among_equals(self, opinion: Array, options: Array) -> list[Situation]:
+        """Return a dummy situation for each moving role, in which everyone holds this opinion."""
         others, heard = jnp.full(self.protocol.seats - 1, opinion), (options == opinion) * 1.0
         return [Situation(role, opinion, others, others, options, (), heard=heard) for role in self.protocol.movers]
 
     def _shown(self, view: Situation) -> SimpleNamespace:
+        """Return the view that the user's functions get: the situation, with `traits` and `conditions` added."""
         traits, stated = (_Lookup(self, view.persona, prefix) for prefix in ("", CONDITION))
         return SimpleNamespace(**view._asdict(), traits=traits, conditions=stated)
 

@@ -33,7 +33,7 @@ _SIGNED_MEETINGS, _SIGNED_GROUPS = 48, 8
 
 
 class Own(Parametric):
-    """All of users' laws are stored under one name, with their own as the variant, so none can clash with ours.
+    """Wraps a user's `AgentLaw`. Its fits are stored as the law `own`, with the user's name for it as the variant.
 
     Without its `definition`, a fit can be reported but not run.
     """
@@ -120,7 +120,7 @@ class Own(Parametric):
         return self.form(fit.protocol, fit.grid, columns), super().behaviour(fit, draws)[1]
 
     def _signed(self, fit: Fit, signature: Mapping[str, Any]) -> NDArray:
-        """Return the chances of fixed, made-up meetings, which tell this law from another of the same name."""
+        """Return the probabilities of fixed test meetings, which tell this law from another of the same name."""
         protocol, grid, roles = fit.protocol, fit.grid, len(fit.protocol.roles)
         before, after = np.random.default_rng(0).integers(grid.size, size=(2, _SIGNED_MEETINGS, roles))
         agent = np.arange(before.size).reshape(before.shape) % (_SIGNED_GROUPS * roles)
@@ -144,7 +144,7 @@ def _usual_value(name: str, texts: pd.Series) -> float | str:
 
 
 def _columns(agents: pd.DataFrame, usual: Mapping[str, float | str]) -> Columns:
-    """Return the columns that `usual` lists, as numbers where its value is one."""
+    """Return the agents' values of each trait or condition in `usual`, which also fills in missing values."""
     columns = []
     for name, value in usual.items():
         texts = agents.get(name, pd.Series(str(value), agents.index))
@@ -153,4 +153,5 @@ def _columns(agents: pd.DataFrame, usual: Mapping[str, float | str]) -> Columns:
 
 
 def _conditions_read(tree: xr.DataTree) -> tuple[str, ...]:
+    """Return the names of the conditions that the fitted law's functions look up."""
     return tuple(name[1:] for name in files.get(tree, "usual_values", {}) if name.startswith(CONDITION))

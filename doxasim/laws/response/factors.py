@@ -40,5 +40,5 @@ def factor_of(level: str) -> Factor:
 
 
 def opening_lean(shares: NDArray) -> NDArray:
-    """Return what a society's start says of its topic's pull: each opinion's share, less the mean share."""
+    """Centre a society's starting shares on their mean, as a predictor of where its topic pulls agents."""
     return shares - shares.sum(axis=-1, keepdims=True) / max(shares.shape[-1], 1)

@@ -38,7 +38,7 @@ _SIGNIFICANCE = 0.01
 
 
 class _Pooling(NamedTuple):
-    """The levels that each cell has. A *cell* is a persona in a run, whose agents all have the same habits."""
+    """The factors of the random effects, and which of their levels each cell has. A *cell* is a persona in a run."""
 
     factors: list[Factor]
     levels: pd.Index
@@ -48,6 +48,7 @@ class _Pooling(NamedTuple):
 
 
 def fit(data: Experiment, recipe: Recipe, notices: list[Notice]) -> xr.DataTree:
+    """Fit the response law by a Laplace approximation, and return the finished fit with these notices added."""
     if whole_runs.needed(data):
         raise InputError(
             "The response law needs single answers, but these runs list only labels or counts, or were under frozen "
@@ -121,7 +122,7 @@ def traits_that_matter(data: Experiment) -> list[str]:
 
 
 def _behaviour(data: Experiment) -> Responds:
-    """Return the form of the law that these data can fit. It has no longer past than they tell."""
+    """Return the response law's behaviour for these data, with no more memory than the data can reconstruct."""
     runs, protocol, shown = data.runs, data.protocol, None
     if exchanges.are_needed(protocol):
         stated = (run.conditions.get("memory", protocol.memory.usual_length) for run in runs)
@@ -155,7 +156,7 @@ def _agents(data: Experiment) -> tuple[Vocabulary, pd.DataFrame, list[Notice]]:
 
 
 def _in_stretches(by_answer: pd.DataFrame, sweep: NDArray) -> pd.DataFrame:
-    """Cut the runs into stretches if no topic has a second run, so that those stand in for runs."""
+    """If no topic has a second run, split each run into spans of sweeps and label each span as a run of its own."""
     if by_answer[RUN].nunique() > by_answer[TOPIC].nunique():
         return by_answer
     stretch = sweep * _STRETCHES // (sweep.max() + 1)
@@ -170,7 +171,7 @@ def _openings(data: Experiment) -> pd.DataFrame:
 
 
 def _pooling(cells: pd.DataFrame, responds: Responds) -> tuple[_Pooling, list[Notice]]:
-    """Choose the factors that there is room for. A trait that was left out would seem to make no difference."""
+    """Choose the factors that fit in `_MOST_EFFECTS`. Runs and interactions may be dropped, but never a trait."""
     room = (_MOST_EFFECTS - responds.coefficients) // len(responds.habit_of)
     kept, left_out, members = [], [], []
     for factor in factors.candidates(cells):
@@ -198,7 +199,7 @@ def _pooling(cells: pd.DataFrame, responds: Responds) -> tuple[_Pooling, list[No
 
 
 def _choices(responds: Responds, distinct: Situations, pooling: _Pooling, lean: NDArray) -> choices.Choices:
-    """Set up the logit. Its effects are the usual coefficients, the opening's weight, and each level's habits."""
+    """Build the multinomial logit. Its effects are the mean coefficients, a slope on `lean`, and each level's."""
     own, coefficients = len(responds.habit_of), responds.coefficients
     of_cells = [
         sparse.kron(np.ones((len(lean), 1)), sparse.eye_array(own, coefficients)),

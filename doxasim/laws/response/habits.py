@@ -21,7 +21,7 @@ _MOST_OPINIONS = 4
 
 
 def summarise(responds: terms.Responds, found: Situations, cells: pd.DataFrame, coefficients: NDArray) -> xr.Dataset:
-    """Return how each kind of agent conforms and holds out, and where each topic pulls, by draw.
+    """Return by draw how much each group of agents conforms and keeps its opinion, and where each topic pulls.
 
     `coefficients` has the shared ones and then each cell's habits, by draw. The `persona` of an answer is its cell.
     The agent has held its opinion from the start, and hears as many others as the fitted ones typically did.

@@ -22,6 +22,8 @@ from doxasim.surrogate.behaviour import Behaviour, Tree
 
 
 class Response(Law):
+    """A hierarchical multinomial logit of answers, whose coefficients differ by topic, trait and run."""
+
     name = "response"
     modelled = ("topic",)
 
@@ -35,7 +37,7 @@ class Response(Law):
         return fit.posterior["topic"].values.tolist()
 
     def behaviour(self, fit: Fit, draws: Draws, cast: Cast = NOBODY) -> tuple[Behaviour, Tree]:
-        """Give each persona its habits. The run, and any level that is new, draws an effect from its factor's prior."""
+        """Sum each persona's coefficients. The run, and any unseen topic or trait, draws its effect from a prior."""
         shown, aware = fit.tree.attrs.get("answers_shown"), bool(fit.tree.attrs.get("sees_neighbourhood"))
         responds = terms.Responds(fit.protocol, fit.grid, None if shown is None else int(shown), aware)
         drawn, constants, habit_of = fit.draws(draws.number, draws.seed), fit.constants, responds.habit_of

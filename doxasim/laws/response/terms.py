@@ -63,7 +63,7 @@ class Params(NamedTuple):
 
 @dataclass(frozen=True)
 class Responds(Behaviour):
-    """An agent's state is its `Past` or, if it hears nobody before it answers, the memory of its last meetings."""
+    """The response law's behaviour. Its state is a `Past` or, if it hears nobody first, its last meetings."""
 
     protocol: Protocol
     grid: Grid
@@ -100,6 +100,7 @@ class Responds(Behaviour):
 
     @property
     def coefficients(self) -> int:
+        """The number of coefficients in all blocks."""
         return sum(size for size, _ in self.layout)
 
     @property
@@ -108,7 +109,7 @@ class Responds(Behaviour):
         return np.repeat(np.arange(len(HABITS)), [self.grid.size] + [1] * (len(HABITS) - 1))
 
     def settled(self, own: Any, voice: Any, voices: float) -> Situation:
-        """Make up the situation of an agent who has long held `own`, and hears so many hold `voice`.
+        """Make up a situation in which an agent has long held `own`, and hears `voices` others hold `voice`.
 
         If that is `UNKNOWN` they are spread evenly, and an agent who can only go by its memory has an empty one.
         """
@@ -123,7 +124,7 @@ class Responds(Behaviour):
         return Situation(None, held, others, others, None, state, heard=heard)  # type: ignore[arg-type]
 
     def terms(self, view: Situation, turn: Any) -> tuple[Array, Array]:
-        """Return each term's coefficient and its value, by (option, term). `turn` is the agent's place as a mover."""
+        """Return each term's coefficient index and value, by (option, term). `turn` is the mover's index."""
         numbers, values, first = [], [], 0
         for block in self.blocks(view, turn).values():
             number, value, _ = jnp.broadcast_arrays(first + block.number, block.value, jnp.zeros((self.grid.size, 1)))
@@ -226,6 +227,7 @@ def design(responds: Responds, seen: Situation, turn: NDArray) -> "sparse.csr_ar
 
 @partial(jax.jit, static_argnums=0)
 def _terms(responds: Responds, seen: Situation, turn: Array) -> tuple[Array, Array]:
+    """Return the column numbers and values of many situations' terms, with the columns ordered as in `design`."""
     (numbers, values), own = jax.vmap(responds.terms)(seen, turn), len(responds.habit_of)
     first_habit = responds.coefficients - own + own * jnp.reshape(seen.persona, (-1, 1, 1))
     return jnp.where(numbers < own, first_habit + numbers, numbers - own), values

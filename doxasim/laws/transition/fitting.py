@@ -77,6 +77,7 @@ def listed_moves(data: Experiment) -> tuple[NDArray, NDArray]:
 
 
 def _pair_debates(data: Experiment) -> xr.DataArray:
+    """Count the debates of each pair of unequal opinions, over all runs."""
     counts, unequal = np.sum(list(map(run_summaries.steps_by_pair, data.runs)), (0, -1)), pairs.on_scale(data.scale)
     return xr.DataArray(counts[unequal.discussant, unequal.opponent].astype(int), {"pair": unequal.names})
 
@@ -107,7 +108,7 @@ def _notices_of_gaps(data: Experiment, aware: bool) -> list[Notice]:
 
 
 def _notices_of_listings(data: Experiment) -> list[Notice]:
-    """Say what a fit to single debates cannot take from these runs."""
+    """Return the notices of a fit to single debates: that it mixes kinds of data, or has only one run."""
     notices = []
     if any(run.tallies.states == "average" for run in data.runs):
         text = "Other runs show more than toward counts do, so they alone decide the unlisted steps."

@@ -126,6 +126,7 @@ def _counts(scale: Scale, answers: Answers, seat: int, aware: bool) -> NDArray:
 
 
 def _features(scale: Scale, seat: int, counts: NDArray) -> move_features.Features:
+    """Return the features of moves for the discussant (seat 0) or the opponent (seat 1)."""
     return move_features.for_scale(scale, STEPS if seat else tuple(NEIGHBOURHOODS[: len(counts)]))
 
 
@@ -146,7 +147,7 @@ def _model(counts: NDArray, features: move_features.Features, texts: Mapping[str
 def _weights(
     counts: NDArray, features: move_features.Features, effects: NDArray, likeness: NDArray
 ) -> Iterator[NDArray]:
-    """Yield each cell's posterior Dirichlet for some draws at a time, by (draw, context, own, other, after)."""
+    """Yield posterior Dirichlet concentrations by (draw, context, own, other, after), a batch of draws at a time."""
     for first in range(0, len(effects), _DRAWS_AT_A_TIME):
         piece = slice(first, first + _DRAWS_AT_A_TIME)
         yield likeness[piece, None, None, None, None] * special.softmax(features.logits(effects[piece]), -1) + counts

@@ -23,6 +23,8 @@ from doxasim.surrogate.behaviour import Behaviour, Tree
 
 
 class Transition(Law):
+    """A law of debates that gives the probability of each move, for each pair of opinions."""
+
     name = "transition"
     default_priors: Mapping[str, str] = prior.DEFAULT_PRIORS | jumps.DEFAULT_PRIORS
     positive = prior.POSITIVE | jumps.POSITIVE

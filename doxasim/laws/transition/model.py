@@ -62,7 +62,7 @@ def _beta_binomial(accepts: pd.DataFrame, rate: Array, concentration: Array) -> 
 
 
 def centred_rates(listings: Listings, pairs: Pairs) -> NDArray:
-    """Say how far to centre each pair's logit of accepting, rejecting, the opponent's moving, and its direction."""
+    """Return by (rate, pair) how centred each logit's parameterisation should be, from 0 (non-centred) to 1."""
     accepted, ignored, stayed, came, went = listings.possible.T
     may_reject, is_step = stayed | came | went, listings.label < 0
     answered = may_reject & ~ignored & ~(stayed & came & went)
@@ -97,7 +97,7 @@ def _reliability(hits: NDArray, trials: NDArray, pairs: Pairs) -> NDArray:
 
 
 def _balance(stretches: Stretches, flows: NDArray, outcomes: Array, slack: Array) -> None:
-    """Score the population's change over each stretch, as the sum of its debates' steps, listed or not.
+    """Add the normal likelihood of the population's change in each span of sweeps, as the sum of all its steps.
 
     This is conditional on the listings, so no evidence counts twice.
     """

@@ -98,7 +98,7 @@ class Prior:
         return dynamics.table(law)[:, self.pairs.number], jnp.concatenate(features)
 
     def applied(self) -> Array:
-        """Draw the chances that an accept or a reject is applied, by (label, decision, pair). No label is no step."""
+        """Draw the probability that a debate with each label was truly an accept or a reject, for each pair."""
         unseen = np.zeros((2, self.pairs.size))
         kept = _probability(self._logits("label_kept", unseen))
         flipped = (1 - kept) * _probability(self._logits("label_flipped", unseen))
@@ -111,7 +111,7 @@ class Prior:
         return law
 
     def _rates(self, logits: Callable[[str], Array]) -> Params:
-        """Follow the user's formula, or else ask for the logits of each rate that can move somebody."""
+        """Return the four rates, from the user's formula if there is one, and otherwise from `logits(rate)`."""
         pairs, none = self.pairs, jnp.zeros(self.pairs.size)
         if self.own:
             params, values = {name: self.sample(name) for name in self.own.priors}, pairs.scale.values
@@ -158,5 +158,5 @@ def _probability(logit: Array) -> Array:
 
 
 def centredness(counts: NDArray) -> NDArray:
-    """Say how far to centre the logit of a pair with so many debates, from 0 to 1."""
+    """Return how centred a logit's parameterisation should be for so many debates, from 0 (non-centred) to 1."""
     return counts**2 / (counts**2 + _HALF_CENTRED_AT**2)

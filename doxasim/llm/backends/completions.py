@@ -35,6 +35,8 @@ def _at(*path: Any) -> Any:
 
 
 class _Candidate(BaseModel):
+    """A token with its log-probability, as a server lists it."""
+
     token: str | None = None
     logprob: float | None = None
 
@@ -48,6 +50,8 @@ class _Candidate(BaseModel):
 
 
 class _Position(_Candidate):
+    """One generated token, with the likeliest tokens at its position."""
+
     top_logprobs: list[_Candidate] | None = None
 
     @property
@@ -56,11 +60,15 @@ class _Position(_Candidate):
 
 
 class _Part(BaseModel):
+    """One block of a message whose content is a list: either text or reasoning."""
+
     text: str | None = None
     thinking: Any = None
 
 
 class Problem(BaseModel):
+    """An error that a server reports in the body of its reply."""
+
     code: Any = None
     message: str | None = None
 
@@ -116,6 +124,7 @@ class Completion(BaseModel):
 
     @property
     def _stated_thoughts(self) -> str:
+        """The reasoning that the server returned apart from the text, or a placeholder if it only counted it."""
         apart = [self.reasoning, self.reasoning_content, *(part.thinking for part in self._parts)]
         stated = next((str(one).strip() for one in apart if one and str(one).strip()), "")
         return stated or (_HIDDEN if self.reasoning_tokens else "")
@@ -133,7 +142,7 @@ class Completion(BaseModel):
 
     @property
     def _up_to_the_answer(self) -> list[_Position]:
-        """The first position and, while a blank token was both the likeliest and written, the next."""
+        """The token positions up to and including the first that is not leading whitespace or emphasis."""
         for number, position in enumerate(self.positions, start=1):
             if not (position.likeliest.is_blank and (position.token is None or position.is_blank)):
                 return self.positions[:number]
@@ -141,7 +150,7 @@ class Completion(BaseModel):
 
     @property
     def reaches_its_answer(self) -> bool:
-        """Whether the sample got past the blank tokens with which the model mostly begins."""
+        """Whether the reply got past any leading whitespace or emphasis, to a token that could be the answer."""
         return bool(self.positions) and not self._up_to_the_answer[-1].likeliest.is_blank
 
     def begins_with_a_word(self, answers: Sequence[str]) -> bool:
@@ -172,7 +181,7 @@ class DroppedTurns:
         self._lock = threading.Lock()
 
     def shown_by(self, call: Call, completion: Completion) -> bool:
-        """Say whether the server read too few tokens for the prompt's words, or for those that it has gained."""
+        """Say whether the server's count of prompt tokens is so low that it must have dropped earlier turns."""
         words, tokens = sum(len(message["content"].split()) for message in call.messages), completion.prompt_tokens
         with self._lock:
             turns, words_before, tokens_before = self._last.get(call.thread, (0, 0, 0))

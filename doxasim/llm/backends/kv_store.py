@@ -14,12 +14,15 @@ _RECENT = 128
 
 
 class _Entry(NamedTuple):
+    """One conversation's key-value cache, with the token ids and the adapter that produced it."""
+
     adapter: str
     ids: list[int]
     layers: list[tuple[torch.Tensor, torch.Tensor]]
     """Keys and values, (head, token, feature)."""
 
     def shared_with(self, prompt: list[int]) -> int:
+        """Return the length of the common prefix of the cached tokens and the prompt."""
         length = min(len(self.ids), len(prompt))
         return next((index for index in range(length) if self.ids[index] != prompt[index]), length)
 

@@ -44,7 +44,7 @@ def _tokens_of(found: Iterable[Found]) -> dict[str, int]:
 
 
 class Backend:
-    """A server, and the way of asking it that the collection has settled on."""
+    """Answers calls through an OpenAI-compatible server, and finds out which request settings work with it."""
 
     def __init__(self, llm: LLM) -> None:
         self.method = Method()
@@ -107,13 +107,14 @@ class Backend:
         return InputError(f"The server failed: {refusal}{advice} Finished calls are kept; rerun to go on.")
 
     def _batch(self, calls: Sequence[Call], kind: str) -> Iterable[Found]:
+        """Send calls with the reasoning switch chosen for their kind, or choose one if there is none yet."""
         if not calls:
             return []
         way = self.method.ways.get(kind)
         return self._at_once(calls, kind, way) if way else self._settled_by(calls, kind)
 
     def _settled_by(self, calls: Sequence[Call], kind: str) -> list[Found]:
-        """Take the first way in which at most half of these calls think. Calls that all fail settle nothing."""
+        """Answer the calls under each reasoning switch in turn, and keep the first where at most half think."""
         spent = Counter[str]()
         for way in *SWITCHES, AFTER_THOUGHTS:
             found = list(self._at_once(calls, kind, way))
@@ -140,12 +141,13 @@ class Backend:
         ]
 
     def _at_once(self, calls: Sequence[Call], kind: str, way: str) -> Iterator[Found]:
+        """Send the calls concurrently, and yield each with its reply or refusal as it finishes."""
         # This pool's threads do not keep a process alive that a second Ctrl-C ends.
         with ThreadPool(len(calls)) as pool:
             yield from pool.imap_unordered(lambda call: (call, self._attempt(call, kind, way)), calls)
 
     def _attempt(self, call: Call, kind: str, way: str) -> Reply | RefusalError:
-        """Ask for an odd reply again, under another seed. The last try counts, whatever it gives."""
+        """Make one call, and retry an unusable reply with a new seed. Return the last reply or the refusal."""
         scored = kind == method.PROBABILITIES and way != AFTER_THOUGHTS
         found: Reply | RefusalError
         spent, roomy = 0, way == AFTER_THOUGHTS
@@ -166,7 +168,7 @@ class Backend:
         return found
 
     def _written(self, call: Call, way: str, roomy: bool) -> tuple[Reply, bool]:
-        """Ask for text, with room for thoughts if `roomy`. Return the reply, and whether it is odd."""
+        """Ask for text, with extra tokens for thoughts if `roomy`. Return the reply, and whether to retry it."""
         limit = call.max_tokens + roomy * self._llm.thinking_tokens
         if way == AFTER_THOUGHTS:
             # A started reply would stand where the thoughts belong.
@@ -189,7 +191,7 @@ class Backend:
         return reply, bool(reply.failure) or not reply.text.strip()
 
     def _scored(self, call: Call, way: str) -> tuple[Reply, bool]:
-        """Ask for probabilities, at the temperature 1 that leaves them unscaled. Also say whether the reply is odd."""
+        """Ask for the answers' probabilities at temperature 1. Return the reply, and whether to retry it."""
         limit = method.TOKENS_OF_A_PROBE
         asking = {"logprobs": True, "top_logprobs": _TOP_LOGPROBS, "max_completion_tokens": limit, "temperature": 1}
         completion = self._ask(call, way, **asking)
@@ -225,6 +227,7 @@ class Backend:
         return DROPPED_TURNS if self._dropped_turns.shown_by(call, completion) else ""
 
     def _require_within(self, limit: int, tokens: int) -> None:
+        """Raise a `RefusalError` if the server ignored the limit on the tokens of its reply."""
         if tokens > limit + 1:
             renamed = "max_tokens" in (self._llm.fields or {})
             advice = "" if renamed else " Add --field max_tokens=@max_completion_tokens, as Ollama needs."

@@ -44,6 +44,8 @@ class RefusalError(Exception):
 
 
 class Server:
+    """A client for the chat completions endpoint of an OpenAI-compatible server."""
+
     def __init__(self, llm: LLM) -> None:
         self._fields, self._retries = llm.fields or {}, llm.retries
         # Local servers need no key, but the client insists on one.

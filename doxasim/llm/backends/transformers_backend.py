@@ -22,6 +22,8 @@ _SHARE_OF_FREE_MEMORY_FOR_CACHE = 0.25
 
 
 class _Batch(NamedTuple):
+    """A batch after a forward pass: its next-token logits, key-value cache and attention mask."""
+
     logits: torch.Tensor
     """The logits of each row's next token."""
     cache: Any

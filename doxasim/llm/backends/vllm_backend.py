@@ -26,6 +26,8 @@ def _shut_down(reference: weakref.ref) -> None:
 
 
 class Backend(LocalBackend):
+    """A local model that runs in vLLM's offline engine."""
+
     def __init__(self, llm: LLM) -> None:
         super().__init__(llm)
         found = adapters.find(llm)

@@ -63,7 +63,7 @@ class Debate(Script):
         return meeting
 
     def _exchange(self, meeting: Meeting, setting: Setting) -> Exchange:
-        """Make both debaters, and return the conversation in which a seat hears the other's argument and decides."""
+        """Create both debaters, and return a function in which a given seat hears an argument and decides."""
         roles, (parties, heard, _) = self.protocol.roles, meeting.situation
         agents = [
             self.personas.introduce(self._agent(f"{meeting.name}/{role}", x.opinion, setting, meeting.name), x.persona)

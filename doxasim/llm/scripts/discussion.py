@@ -34,7 +34,7 @@ def stance(opinion: int) -> dict[str, object]:
 
 @dataclass(frozen=True)
 class Discussion(Script):
-    """The script of dyads, whose agents answer between the points of the scale."""
+    """The script of dyads: two agents talk for several rounds, and each one's opinion is its mean answer."""
 
     options = ("rounds",)
 
@@ -82,7 +82,7 @@ class Discussion(Script):
     def _agent(
         self, name: str, party: Party, subject: int, setting: Setting, meeting: str
     ) -> Conversation[tuple[Agent, str]]:
-        """Have one context write a monologue for the party's stance. Return a fresh agent with those thoughts, too."""
+        """Have the model write a monologue for a stance. Return a new agent primed with it, and the monologue."""
         statement, fields = getattr(*self.subjects[subject]), stance(party.opinion)
         adapter = setting.adapter_at(party.opinion / self.scale.top)
         writer = Agent(f"{name}/monologue", statement, setting, adapter=adapter, meeting=meeting)
@@ -144,7 +144,7 @@ class Discussion(Script):
         return assembly.Recorded(Experiment.from_runs(runs, societies=societies, priors=priors))
 
     def _states(self, played: Played) -> Probes:
-        """Return every agent's exact opinion at the start and after each sweep. Only a caller keeps its last one."""
+        """Return each agent's mean opinion at the start and after each sweep. A discussion moves only its caller."""
         states: NDArray = np.tile(self.scale.values[played.roster.start].astype(float), (played.sweeps + 1, 1))
         for meeting in played.completed:
             assert meeting.course is not None

@@ -61,7 +61,7 @@ class Game(Recall):
         return {"meetings": meetings, "agents": agents if run.sweeps else pd.concat([agents, voices])}
 
     def _meetings(self, run: Played) -> Iterator[dict[str, Any]]:
-        """List a run's meetings. A player who is asked alone first lives through its past, with committed partners."""
+        """Yield a table row for each meeting. A lone player's past is written as meetings with dummy partners."""
         labels = self.scale.labels
         for meeting in run.completed:
             agent, *partner = run.roster.name[list(meeting.agents)]

@@ -18,7 +18,7 @@ _TRIALS = 6
 
 
 class Poll(Script):
-    """A meeting in which nobody writes a message. It serves any protocol of single answers."""
+    """A script in which agents write no messages, and each only answers one multiple-choice question."""
 
     options: ClassVar[tuple[str, ...]] = ("memory",)
     writes_messages = False

@@ -24,7 +24,7 @@ NO_PAST = "none"
 
 
 class Recall(Poll):
-    """A poll whose agents can be given a past. Outside any society each is asked alone, so a meeting has one party."""
+    """A poll that shows each agent its past meetings. Outside a society, it asks one agent at a time."""
 
     writes_tables = True
 
@@ -49,7 +49,7 @@ class Recall(Poll):
 
     @abstractmethod
     def _tables(self, run: Played, agents: pd.DataFrame) -> dict[str, pd.DataFrame]:
-        """Return the main table of one run, and its table `agents` with anything that the protocol adds to it."""
+        """Return a run's table of meetings or opinions, and its table `agents` with this protocol's additions."""
 
     def record(self, played: Sequence[Played], priors: Sequence[TopicPrior] = ()) -> Recorded:
         """Make the society tables, and read the data from them, so that both are known as the same runs."""

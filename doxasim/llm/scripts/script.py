@@ -29,7 +29,7 @@ Rewiring = Conversation[tuple[Ties, list[Meeting]]]
 
 @dataclass(frozen=True)
 class Script(ABC):
-    """What all meetings of a collection share. Journals rely on the names and random draws that a script makes."""
+    """How LLM agents hold a meeting. Its call names and random draws must never change, or resuming breaks."""
 
     protocol: Protocol
     scale: Scale
@@ -89,7 +89,7 @@ class Script(ABC):
         return assembly.recorded(self.protocol, self.scale, played)
 
     def deal_personas(self, agents: int, rng: np.random.Generator, seed_of_run: int) -> NDArray:
-        """Give a persona to each agent of a society, by the `rng` that made it or else by the run's own seed."""
+        """Assign each agent a persona. A script draws either from `rng` or from the seed `seed_of_run`."""
         return self.personas.deal(agents, rng)
 
     def seated(self, groups: list[tuple[int, ...]], rng: np.random.Generator) -> list[tuple[int, ...]]:
@@ -101,12 +101,12 @@ class Script(ABC):
         raise NotImplementedError
 
     def name(self, situation: Situation) -> str:
-        """Return what the calls of a meeting outside any society are named after."""
+        """Return the prefix of the call ids of a standalone meeting in this situation."""
         has_personas = self.personas and UNKNOWN not in situation.personas
         return f"{situation.opinions}{situation.personas if has_personas else ''}"
 
     def spread(self, number: int, seed: int) -> list[Situation]:
-        """Draw up to so many distinct situations, from unanimous to evenly mixed. More only add to fewer."""
+        """Draw up to `number` distinct situations, from unanimous to mixed. A larger number extends the list."""
         drawn = []
         for index in range(number):
             rng = np.random.default_rng([seed, index])
@@ -115,7 +115,7 @@ class Script(ABC):
         return list(dict.fromkeys(drawn))
 
     def _drawn(self, index: int, shares: NDArray, rng: np.random.Generator) -> Situation:
-        """Draw the situation at this place of a spread, from a population with these shares."""
+        """Draw situation number `index` of `spread`, from a population with these shares of each opinion."""
         opinions = rng.choice(self.scale.size, self.protocol.seats, p=shares).tolist()
         heard = tuple(rng.multinomial(4, shares).tolist()) if self.aware else None
         personas = rng.integers(self.personas.size, size=len(opinions))
@@ -126,7 +126,7 @@ class Script(ABC):
         return [situation.with_personas([persona] * len(situation.parties)) for persona in range(self.personas.size)]
 
     def label(self, situation: Situation) -> str:
-        """Write a situation as its personas and the text that `read` takes, with values in place of words."""
+        """Encode a situation as its persona numbers, a `|`, and the text that `read` takes, with numeric values."""
         heard = "" if situation.heard is None else f":{','.join(map(str, situation.heard))}"
         return f"{','.join(map(str, situation.personas))}|{self._written(situation)}{heard}"
 

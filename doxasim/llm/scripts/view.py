@@ -23,7 +23,7 @@ _NEIGHBOURS = (1, 2, 3, 3, 4, 4, 5, 6, 8, 12, 20, 50)
 
 
 class View(Recall):
-    """The script of views. A reader's past ends with its opinion, even where `memory` is 0 and it is not shown that."""
+    """The script of the view protocol, in which an agent sees its neighbours' opinions and then answers."""
 
     options = ("memory", "unfollow")
     usual_scale = Scale(5, low=1)
@@ -40,7 +40,12 @@ class View(Recall):
     def rewire(self, name: str, ties: Ties, parties: Sequence[Party], setting: Setting) -> Rewiring:
         """Ask each listener about each of its speakers, and replace one that it drops by a stranger drawn at random."""
         asking = (
-            Meeting(f"{name}/{own}/follows{other}", Situation((parties[own], parties[other])), wording=setting.wording)
+            Meeting(
+                f"{name}/{own}/follows{other}",
+                Situation((parties[own], parties[other])),
+                wording=setting.wording,
+                agents=(own, other),
+            )
             for other, own in zip(ties.speaker.tolist(), ties.listener.tolist(), strict=True)
         )
         asked = yield from together(self._ask_to_unfollow(meeting, setting) for meeting in asking)
@@ -100,7 +105,7 @@ class View(Recall):
         return {"opinions": rows[rows["sweep"].rank(method="dense") == rows["sweep"] + 1], "agents": agents}
 
     def _opinions(self, run: Played) -> Iterator[dict[str, Any]]:
-        """List a run's opinions, from the start on. An agent who is asked alone first gives those of its past."""
+        """Yield a table row for each agent and sweep. A lone agent's past opinions are written as earlier sweeps."""
         names, labels = run.roster.name, self.scale.labels
         for name, start, committed in zip(names, run.roster.start, run.roster.committed, strict=True):
             unasked = 0 if not run.sweeps else 1 if committed == UNKNOWN else run.sweeps + 1

@@ -24,7 +24,7 @@ _NO_LOSS = -100
 
 
 def lora_config(llm: LLM, settings: Training) -> "peft.LoraConfig":
-    """Choose the adapted modules from the model's shape, so that a wrong target is refused before any loading."""
+    """Build the LoRA configuration without loading weights. Refuse unknown targets, or a model too large to fit."""
     model = load(llm, weights=False)
     free = sum(torch.cuda.mem_get_info(device)[0] for device in range(torch.cuda.device_count()))
     require_room(model, llm.model, settings.four_bit, _precision(settings), free)

@@ -52,7 +52,7 @@ def run(
     sweep: int,
     first: int,
 ) -> tuple[int, int]:
-    """Let the agents from `first` on answer, until too many wait. Return the next agent, and how many wait.
+    """Update agents from `first` on, queueing those whom the table lacks. Return the next agent and queue length.
 
     `turns` may be empty if nobody hears a broadcaster.
     """
@@ -101,7 +101,7 @@ def run(
 
 @kernel
 def settle(batch: Society, terms: Terms, waiting: NDArray, before: NDArray, answers: NDArray) -> None:
-    """Give the agents who waited their answers, which are by (agent, lane)."""
+    """Apply the answers, by (agent, lane), that were computed outside the kernel for the queued agents."""
     society = societies.pick(batch, 0)
     for place in range(len(waiting)):
         agent = societies.agent_at(society, before, waiting[place])
@@ -169,7 +169,7 @@ def _add_terms(
 
 @inlined
 def _choose(logits: NDArray, word: Any, lanes: tuple) -> Any:
-    """Do what `behaviour.choose` does, for 32 random bits. The logits are overwritten."""
+    """Sample an option in each lane from logits by inverse CDF, given 32 random bits. The logits are overwritten."""
     highest, total = load(logits, 0, lanes), filled(0, np.float32, lanes)
     for option in range(1, len(logits)):
         highest = where(load(logits, option, lanes) > highest, load(logits, option, lanes), highest)
@@ -184,7 +184,7 @@ def _choose(logits: NDArray, word: Any, lanes: tuple) -> Any:
 
 @inlined
 def _exp(x: Any) -> Any:
-    """Return the exponential of x up to 0 within a relative 1e-4, by a series for a 64th of it, squared six times."""
+    """Approximate exp(x) for x <= 0, by a Taylor series of exp(x / 64) that is squared six times."""
     x = where(x > -30, x, -30) * np.float32(1 / 64)
     power = 1 + x * (1 + x * (0.5 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120 + x * (1 / 720))))))
     for _ in range(6):

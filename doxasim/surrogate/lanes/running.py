@@ -23,7 +23,7 @@ _MEETINGS_PER_CALL = 10**7
 
 
 class Step(NamedTuple):
-    """What one or more sweeps gave, on any path."""
+    """The results of one or more successive sweeps of a batch."""
 
     counts: NDArray
     """By (draw, sweep, class, point of the grid). A class is a group, with the committed agents after the free."""
@@ -34,7 +34,7 @@ class Step(NamedTuple):
 def meet(
     rule: Rule, states: States, table: MeetingTable, batch: Batch, order: str, sweeps: range, singly: bool, ahead: bool
 ) -> Iterator[Step]:
-    """Run meetings in pairs, `singly` or several sweeps at a time. With `ahead`, a spare core draws the turns."""
+    """Run the pairwise kernel and yield counts, for each sweep if `singly`. With `ahead`, a thread draws turns."""
     society, calling, scale, lanes = _society(batch), batch.calling(rule.protocol, order), rule.grid.scale, batch.lanes
     aware = np.array([one.aware for one in rule.behaviours] * rule.aware, np.uint32)
     by_three = steps.leanings(scale), steps.seen_step(scale, *np.indices((scale.size,) * 3))
@@ -58,7 +58,7 @@ def meet(
 
 
 def read(rule: Rule, states: States, table: ReadingTable, batch: Batch, sweeps: range) -> Iterator[Step]:
-    """Run the sweeps of one society whose agents read their neighbours. The behaviour answers for unlisted ones."""
+    """Run the kernel for agents who read their neighbours. JAX computes the answers that the table lacks."""
     society, size, lanes = _society(batch), rule.grid.size, batch.lanes
     logarithms = np.log1p(np.arange(np.diff(batch.links.offsets).max() + 2), dtype=np.float32)
     places = np.arange(lanes, dtype=np.uint32)
@@ -102,27 +102,30 @@ def same_side(batch: Batch) -> NDArray:
 
 
 def _links_in_all(batch: Batch) -> NDArray:
+    """Return each society's number of directed links, or NaN if it has none."""
     ends = batch.links.offsets[:, -1]
     return np.where(ends > 0, ends, np.nan)
 
 
 def _sides(grid: Grid) -> NDArray:
-    """Return the sides of the scale in the form that `societies.count_alike` takes."""
+    """Return for each grid point the first point on its side of the scale, and the number of points on that side."""
     sides = grid.scale.sides[grid.stance_of(np.arange(grid.size))]
     alike = sides[:, None] == sides
     return np.column_stack([alike.argmax(axis=1), alike.sum(axis=1)]).astype(np.uint32)
 
 
 def _no_counts(batch: Batch, sweeps: int) -> NDArray:
+    """Return zeroed counts for a kernel to add to, by (society, sweep, class and point, lane)."""
     return np.zeros((len(batch.turn_keys), sweeps, 2 * batch.groups * batch.grid.size, batch.lanes), np.int32)
 
 
 def _by_draw(batch: Batch, counts: NDArray) -> NDArray:
+    """Rearrange a kernel's counts to (draw, sweep, class, point)."""
     return np.moveaxis(counts, -1, 1).reshape(len(batch.keys), counts.shape[1], -1, batch.grid.size)
 
 
 def _society(batch: Batch, with_memory: bool = True) -> societies.Society:
-    """Turn the batch's arrays. It keeps views of them, and so sees what the kernels write."""
+    """Transpose the batch's arrays so that lanes come last. The batch keeps views, and sees what kernels write."""
 
     def turned(name: str) -> NDArray:
         by_draw = np.asarray(getattr(batch, name))

@@ -49,7 +49,7 @@ class Agent(NamedTuple):
 
 @inlined
 def pick(batch: Society, number: int) -> Society:
-    """Return one society of a batch. Links, groups and personas repeat if there are fewer of them."""
+    """Return one society of a batch. Links, groups and personas are reused cyclically if there are too few."""
     shared = pick_links(batch.links, number), batch.group[number % len(batch.group)]
     own = batch.keys[number], batch.opinions[number], batch.kind[number], batch.memory[number], batch.tally[number]
     persona = batch.persona[number % len(batch.persona)]
@@ -58,6 +58,7 @@ def pick(batch: Society, number: int) -> Society:
 
 @inlined
 def luck_stream(society: Society, sweep: int) -> tuple:
+    """Return each lane's pair of random keys for this sweep."""
     return luck.sweep_stream((load(society.keys, 0, society.lanes), load(society.keys, 1, society.lanes)), sweep)
 
 
@@ -83,7 +84,7 @@ def cell_for(
 
 @inlined
 def first_entry(lookup: Lookup, cell: Cell) -> Any:
-    """Return where a cell's entries begin."""
+    """Return the index in the flat table at which a cell's entries begin."""
     by = lookup.strides
     place = lookup.start + cell.own * by.own + cell.other * by.other
     # Most tables have few of the other axes.
@@ -145,7 +146,7 @@ def listen(society: Society, opinions: NDArray, agent: Any, heard: NDArray, in_o
 
 @inlined
 def hash_heard(heard: NDArray, lanes: tuple) -> Any:
-    """Return the sum of `luck.MARKS` over the voices that were heard."""
+    """Return a hash of the neighbours' counts by opinion, on which frozen chance depends."""
     mark = filled(0, np.uint32, lanes)
     for opinion in range(len(heard)):
         mark += load(heard, opinion, lanes) * luck.MARKS[opinion]
@@ -174,7 +175,7 @@ def count_all(society: Society, counts: NDArray) -> None:
 
 @kernel
 def census(batch: Society, counts: NDArray) -> None:
-    """Add the agents of each society to its entry of `counts`."""
+    """Count each society's agents by class and opinion, and add the result to its entry of `counts`."""
     for number in range(len(counts)):
         count_all(pick(batch, number), counts[number])
 

@@ -36,6 +36,8 @@ _COMPARISONS = {operator.eq: "==", operator.ne: "!=", operator.lt: "<", operator
 
 
 class Vector(types.Type):
+    """The numba type of a SIMD vector with `width` lanes of one `dtype`."""
+
     def __init__(self, dtype: Any, width: int) -> None:
         self.dtype, self.width = dtype, width
         super().__init__(f"Vector({dtype}, {width})")
@@ -67,6 +69,7 @@ def _converted(context: Any, builder: Any, value: Any, given: Any, wanted: Vecto
 
 
 def _repeated(builder: Any, value: Any, width: int) -> Any:
+    """Emit a vector that holds one scalar in all of its `width` lanes."""
     one = builder.insert_element(ir.VectorType(value.type, width)(ir.Undefined), value, _INDEX(0))
     return builder.shuffle_vector(one, one, ir.VectorType(_INDEX, width)(None))
 
@@ -94,6 +97,7 @@ def _define(operation: Callable, emit: Callable[[Any, bool, Any, Any], Any], com
 
 
 def _calculation(names: tuple[str, str | None]) -> Callable:
+    """Return a function that emits the first of these LLVM instructions for integers, and the second for floats."""
     return lambda builder, floats, left, right: getattr(builder, str(names[floats]))(left, right)
 
 
