@@ -45,7 +45,7 @@ def calibrate(
     an `InputError` says what to try.
 
     Args:
-        data: A result of `import_data` or of a `collect_` function. It must come from one LLM.
+        data: A result of `import_data` or of a `collect_` function.
         law: A built-in law's name, or your own `Law` or `AgentLaw`, which may be given as "FILE.py:NAME". By default
             it is "transition" for debates, "kernel" for dyads, "memory" for games, and "response" for any other
             protocol and wherever agents answer differently by their traits. With a `variant`, `priors`, `by_level` or

@@ -88,7 +88,7 @@ def crossval(
     Use this where the data are too few to hold some out for good. It takes one fit for each part.
 
     Args:
-        data: A result of `import_data` or of a `collect_` function. It must come from one LLM.
+        data: A result of `import_data` or of a `collect_` function.
         law: The law to fit, as for `calibrate`.
         by: What to leave out: each "run", each "start" (the first opinions), or each value of a condition such as
             "homophily". For dyads, "run" leaves out a fifth of the repeats at a time.

@@ -107,7 +107,8 @@ class Forecast:
         """A hash of all that the forecast depends on."""
         laws = [values.values for fit in self.fits for values in fit.posterior.data_vars.values()]
         validated = [scope.scenarios(validation) for validation in self.validations]
-        asked = self.request, self.schedule, self._changes(), validated, [fit.law.source for fit in self.fits]
+        sources = [fit.tree.attrs.get("law_source") for fit in self.fits]
+        asked = self.request, self.schedule, self._changes(), validated, sources
         return files.fingerprint(_MEANING, repr(asked), self.scenario.fingerprint, *laws)
 
     def judged(self, run: xr.Dataset | None = None) -> trust.Trust:

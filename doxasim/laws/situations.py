@@ -32,7 +32,7 @@ from doxasim.records.answers import UNKNOWN, Answers
 from doxasim.records.experiments import Experiment, Run
 from doxasim.scales.grid import Grid
 from doxasim.society.traits import Traits
-from doxasim.surrogate.behaviour import Behaviour, Situation, Tree, afterwards, blank, play
+from doxasim.surrogate.behaviour import SILENT, Behaviour, Situation, Tree, afterwards, blank, play
 
 # Stored probabilities are rounded, so one of 0 is taken as this.
 _LEAST_CHANCE = 1e-4
@@ -77,7 +77,7 @@ class Situations:
         """Return the log-probability of each opinion by (answer, point), under one draw of the parameters."""
 
         def in_role(role: str, seen: Situation) -> Array:
-            view = seen._replace(role=role, options=jnp.asarray(self.grid.values))
+            view = seen._replace(role=role, options=jnp.asarray(self.grid.values), announced=SILENT)
             return jax.nn.log_softmax(behaviour.predict(params, view))
 
         movers = enumerate(self.protocol.movers)

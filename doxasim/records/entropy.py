@@ -18,10 +18,12 @@ def from_probabilities(answers: NDArray) -> NDArray:
     return special.entr(answers).sum(axis=-1)
 
 
-def least(opinion: NDArray) -> NDArray:
-    """Return the least entropy that this mean opinion allows, which has all mass on the two nearest answers."""
-    upper = opinion - np.floor(opinion)
-    return special.entr(upper) + special.entr(1 - upper)
+def least(scale: Scale, opinion: NDArray) -> NDArray:
+    """Return the least entropy that this mean opinion allows, which has all mass on two answers."""
+    low, high = scale.values[np.array(np.triu_indices(scale.size, 1))]
+    upper = (np.clip(opinion, scale.low, scale.values[-1])[..., None] - low) / (high - low)
+    # A pair of answers that the opinion does not lie between gives minus infinity.
+    return np.abs(special.entr(upper) + special.entr(1 - upper)).min(axis=-1)
 
 
 def greatest(scale: Scale, opinion: NDArray) -> NDArray:

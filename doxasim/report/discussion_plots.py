@@ -99,7 +99,7 @@ def _plot_entropies(data: Experiment) -> Plot:
         probed, bits = _concatenated(probes, "opinion"), _concatenated(probes, "entropy") / _BIT
         axes.scatter(probed, bits, s=3, color=BLUE, alpha=0.25, linewidths=0, rasterized=True)
         axes.plot(opinions, entropy.greatest(scale, opinions) / _BIT, color=INK, linewidth=0.8)
-        axes.plot(opinions, entropy.least(opinions) / _BIT, "--", color=INK, linewidth=0.8)
+        axes.plot(opinions, entropy.least(scale, opinions) / _BIT, "--", color=INK, linewidth=0.8)
         marks.label(axes, Measure("", scale), "")
     caption = "Each dot is a probe. The lines are the greatest and least entropy that its opinion allows."
     return Plot("How sure the agents are", caption, figure)

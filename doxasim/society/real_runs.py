@@ -30,7 +30,8 @@ def scenario(run: Run, sweep: int = 0) -> Scenario:
             population = replace(population, given=ties)
     # A committed agent's start is what it held before it was committed, as in a forecast.
     held = run.opinions()[sweep] if sweep or run.protocol.memory.holds_opinion else roster.start
-    free = roster.committed == UNKNOWN
+    # An agent whose opinion lies between the points of the scale meets its partners from the nearest one.
+    held, free = np.where(held == UNKNOWN, UNKNOWN, run.grid.stance_of(held)), roster.committed == UNKNOWN
     reads = run.conditions.get("reads")
     return Scenario(
         population,

@@ -107,6 +107,8 @@ class Scenario:
                     f"The start needs {self.scale.size} shares or counts, none negative, one for each opinion of the "
                     f"scale {self.scale}. It has {len(shares)}."
                 )
+        # The engine's kernels do not check their indices.
+        assert self.opinions is None or self.opinions.max() < self.scale.size
         if self.reverse and not self.starts_in_camps:
             raise InputError("--reverse swaps the camps, so it cannot go with another start.")
         if self.mix and not (len(self.mix) < COMMITTED and _are_shares(self.mix)):

@@ -74,10 +74,15 @@ CASES = [
         Case("run study.toml -o {folder}", name, DATA)
         for name in ("data.nc", "fit.nc", "validation.nc", "run.nc", "stages.json", "report.html")
     ],
-    *[Case("run study.toml -o {folder}", "run.nc", FORECAST + f"{key} = '{{read}}'") for key in ("network", "groups")],
-    Case("run study.toml -o {folder}", "run.nc", FORECAST + "mix = {{'{read}' = 0.5}}"),
-    Case("run study.toml -o {folder}", "run.nc", FORECAST + "events = [{{sweep = 1, switch = 1, fit = '{read}'}}]"),
-    Case("run study.toml -o {folder}", "report.html", FORECAST, source="study.toml"),
+    Case("run study.toml -o {folder}", "run.nc", FORECAST + "network = '{read}'"),
+    Case("run study.toml -o {folder}", "run.nc", FORECAST + "network = 'study.toml'\ngroups = '{read}'"),
+    Case("run study.toml -o {folder}", "run.nc", FORECAST + "agents = 9\nmix = {{'{read}' = 0.5}}"),
+    Case(
+        "run study.toml -o {folder}",
+        "run.nc",
+        FORECAST + "agents = 9\nevents = [{{sweep = 1, switch = 1, fit = '{read}'}}]",
+    ),
+    Case("run study.toml -o {folder}", "report.html", FORECAST + "agents = 9", source="study.toml"),
     Case("sweep study.toml -o {folder}", "fit.nc", DATA + SWEPT),
     Case("sweep study.toml -o {folder}", "sweep.nc", "[sweep]\nfit = ['llama3.1', '{read}']"),
     Case("loop study.toml -o {folder}", "fit.nc", LOOP + "start_from = '{read}'"),

@@ -132,7 +132,7 @@ def test_entropy_lies_within_its_bounds(weights):
     answers = np.array(weights) / sum(weights)
     opinion = answers @ DYAD_SCALE.values
     assert (
-        entropy.least(opinion) - 1e-6
+        entropy.least(DYAD_SCALE, opinion) - 1e-6
         <= entropy.from_probabilities(answers)
         <= entropy.greatest(DYAD_SCALE, opinion) + 1e-4
     )
@@ -140,7 +140,7 @@ def test_entropy_lies_within_its_bounds(weights):
 
 def test_entropy_bounds_are_reached():
     np.testing.assert_allclose(entropy.greatest(DYAD_SCALE, np.array([-2, 0, 2])), [0, np.log(5), 0], atol=1e-6)
-    np.testing.assert_allclose(entropy.least(np.array([-1, 0.5])), [0, np.log(2)])
+    np.testing.assert_allclose(entropy.least(DYAD_SCALE, np.array([-1, 0.5])), [0, 0.4506], atol=1e-4)
 
 
 def test_variance_rises_with_entropy_where_the_noise_does():

@@ -83,12 +83,12 @@ def test_backends_agree_on_the_same_probes(local, smol, llama_server):
 def test_collect_dyads(llm, tmp_path):
     short = tmp_path / "short.toml"
     short.write_text(
-        'persona = "You $stance: $statement"\nmonologue = "Why?"\nthinker = "$thoughts"\nprobe = "Agree, 1 to 5?"'
+        'persona = "You $stance: $statement"\nmonologue = "Why?"\nthinker = "$thoughts"\nprobe = "Agree, 1 to 3?"'
     )
     data = api.collect_dyads(
-        dataclasses.replace(llm, prompts=short), tmp_path, statement="Tea is good.", repeats=1, rounds=1
+        dataclasses.replace(llm, prompts=short), tmp_path, statement="Tea is good.", scale="1..3", repeats=1, rounds=1
     )
-    assert data.attrs["completed"] >= 20
+    assert data.attrs["completed"] >= 8
     assert data["opinion"].std() > 0
 
 
@@ -111,12 +111,12 @@ def test_a_tiny_loop_runs_to_its_audit(smol, llama_server, tmp_path):
         'persona = "You $stance."\nargue = "Why?"\ndecide = "Accept, reject or ignore?"'
     )
     model = f"model = '{smol}'\nbackend = 'openai'\nbase_url = '{llama_server}'\nprompts = 'prompts.toml'"
-    tables = "[question]\nagents = 4\nsweeps = 2\n[audit]\nruns = 1\n[loop]\nfirst = 1\ncalls = 200"
+    tables = "[question]\nscale = '1..3'\nagents = 4\nsweeps = 2\n[audit]\nruns = 1\n[loop]\nfirst = 1\ncalls = 60"
     (tmp_path / "loop.toml").write_text(
         f"[model]\n{model}\nmax_tokens = 2\nkeep_cut_off = true\nmin_mass = 0.001\ncheck = false\n{tables}"
     )
     result = api.loop(tmp_path / "loop.toml")
-    assert 84 < result.attrs["calls"] <= 200
+    assert 12 < result.attrs["calls"] <= 60
     assert np.isfinite(result.attrs["crps"])
 
 

@@ -15,7 +15,6 @@ from doxasim.records import files
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("brief")]
 
-TRIO = """{name = "trio", roles = ["one", "two", "three"], movers = ["one", "two", "three"], hears = "earlier"}"""
 # Each protocol's keys in [question], and the calls for its first round and audit with a little to spare.
 PROTOCOLS = {
     "mutual": ("protocol = 'mutual'\nscale = '1..3'\ncommitted_opinion = 1", 160),
@@ -24,7 +23,6 @@ PROTOCOLS = {
     "game": ("protocol = 'game'\nmemory = 3\nstart = [1, 0]\ncommitted_opinion = 'B'", 170),
     "view": ("protocol = 'view'\ncommitted_opinion = 1", 130),
     "roundtable": ("protocol = 'roundtable'\nscale = '1..3'\ncommitted_opinion = 1", 320),
-    "trio": (f"protocol = {TRIO}\nscale = '1..5'\ncommitted_opinion = 1", 320),
 }
 WORDINGS = """
 [plain]

@@ -17,8 +17,8 @@ STORED = Path(__file__).parents[1] / "stored"
 SMALL = {"agents": 20, "sweeps": 2, "draws": 4}
 
 
-def methods_of(*results):
-    return methods.write([("it", result) for result in results]).paragraphs[0][1]
+def methods_of(*results, paragraph=0):
+    return methods.write([("it", result) for result in results]).paragraphs[paragraph][1]
 
 
 def section_of(result):
@@ -87,7 +87,7 @@ def test_another_chance_is_not_said_to_keep_the_random_numbers():
 
 def test_failed_discussions_were_not_fitted():
     fit = api.load("dolphin-mixtral")
-    assert f"fitted to {int(fit['training']['complete'].sum()):,} discussions" in methods_of(fit)
+    assert f"fitted to {int(fit['training']['complete'].sum()):,} discussions" in methods_of(fit, paragraph=-1)
 
 
 def test_scripted_answers_are_counted_once():

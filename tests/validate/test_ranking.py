@@ -45,7 +45,7 @@ def test_a_law_that_cannot_be_fitted_is_left_out_with_its_reason(view_data):
         ({}, "give --laws"),
         ({"holdout": 0.2}, "need --laws"),
         ({"laws": "voter,voter"}, "List each once"),
-        ({"laws": "voter,kernel"}, "is for dyads"),
+        ({"laws": "voter,kernel"}, "needs two agents who discuss"),
         ({"laws": "votter"}, "Did you mean 'voter'"),
         ({"laws": "voter", "priors": {"anchor": "Beta(1, 2)"}}, "Unknown parameter"),
     ],

@@ -75,9 +75,9 @@ def test_short_chains_get_a_warning_that_says_what_to_try(debate_fit):
     assert "Try more --draws" in dict(files.notices_of(debate_fit))["few-effective-draws"]
 
 
-def test_two_models_cannot_share_a_law(debate_data):
-    with pytest.raises(InputError, match="--where model=a"):
-        api.calibrate(debate_data.assign_coords(model=("run", list("ab") * 5)))
+def test_agents_who_saw_their_neighbours_share_no_law_with_those_who_did_not(debate_data):
+    with pytest.raises(InputError, match="--where aware="):
+        api.calibrate(debate_data.assign_coords(aware=("run", ["true", "false"] * 5)))
 
 
 def test_a_planted_neighbourhood_effect_is_recovered(tmp_path):
