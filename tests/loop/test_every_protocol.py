@@ -70,7 +70,7 @@ def test_a_loop_takes_wordings_personas_a_threshold_and_an_earlier_fit(server, t
 
 
 def test_an_earlier_fit_narrows_the_first_round_and_draws_it_to_its_own_answer(server, tmp_path):
-    society, truth = {"agents": 30, "start": [1] * 7, "sweeps": 5}, "llama3.1"
+    society, truth = {"agents": 30, "start": [1] * 7, "sweeps": 8}, "llama3.1"
     keys = "\n".join(f"{key} = {value}" for key, value in society.items())
 
     def first_round(name, start):

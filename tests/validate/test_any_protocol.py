@@ -112,5 +112,5 @@ def test_each_agent_of_a_society_of_dyads_is_scored(server, tmp_path):
     model = api.LLM("stand-in", "openai", base_url=server.url, min_mass=0.01, check=False)
     options = {"agents": 8, "start": [1] * 5, "rounds": 1, "sweeps": 2, "repeats": 4}
     data = api.collect_network(model, tmp_path, protocol="dyad", **options)
-    attrs = api.validate(api.calibrate(data, "response", holdout=0.5), data, draws=20).attrs
+    attrs = api.validate(api.calibrate(data, "response", holdout_where={"repeat": [2, 3]}), data, draws=20).attrs
     assert 0 < attrs["agent_crps"] < attrs["agent_crps_no_change"]
