@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from llm.faulty_server import conformist
+from loop import stand_in
 
 from doxasim import api
 from doxasim.llm.journal import Journal
 from doxasim.records import files
-from loop import stand_in
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("brief")]
 
