@@ -54,7 +54,7 @@ def debates():
     ends = {value: synthetic.debates(law, society(4000), 4, 99).query("sweep == 3") for value, law in laws.items()}
     truths = {value: rows["discussant_opinion"].mean() for value, rows in ends.items()}
     data = api.import_data(table.drop(columns="repeat"), scale="0..2")
-    return data, SHORT | {"seed": 1}, {"agents": 400, "start": [1, 1, 1], "sweeps": 3}, truths
+    return data, SHORT, {"agents": 400, "start": [1, 1, 1], "sweeps": 3}, truths
 
 
 def games():

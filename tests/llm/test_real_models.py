@@ -83,12 +83,12 @@ def test_backends_agree_on_the_same_probes(local, smol, llama_server):
 def test_collect_dyads(llm, tmp_path):
     short = tmp_path / "short.toml"
     short.write_text(
-        'persona = "You $stance: $statement"\nmonologue = "Why?"\nthinker = "$thoughts"\nprobe = "Agree, 1 to 3?"'
+        'persona = "You $stance: $statement"\nmonologue = "Why?"\nthinker = "$thoughts"\nprobe = "Agree, 1 to 5?"'
     )
     data = api.collect_dyads(
-        dataclasses.replace(llm, prompts=short), tmp_path, statement="Tea is good.", scale="1..3", repeats=1, rounds=1
+        dataclasses.replace(llm, prompts=short), tmp_path, statement="Tea is good.", repeats=1, rounds=1
     )
-    assert data.attrs["completed"] >= 8
+    assert data.attrs["completed"] >= 20
     assert data["opinion"].std() > 0
 
 

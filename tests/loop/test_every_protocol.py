@@ -69,9 +69,9 @@ def test_a_loop_takes_wordings_personas_a_threshold_and_an_earlier_fit(server, t
     assert again["meetings"][0].sum() == course["meetings"][0].sum()
 
 
-@pytest.mark.xfail(strict=True, reason="the loop without a start lands within 0.11 of the earlier fit, not 0.15 off")
-def test_an_earlier_fit_narrows_the_first_round_and_draws_it_to_its_own_answer(server, tmp_path):
-    society, truth = {"agents": 30, "start": [1] * 7, "sweeps": 5}, "llama3.1"
+def test_an_earlier_fit_narrows_the_first_round_and_draws_it_to_its_own_answer(server, tmp_path, debate_fit):
+    society, truth = {"agents": 30, "start": [1] * 7, "sweeps": 5}, tmp_path / "earlier.nc"
+    files.save(debate_fit, truth)
     keys = "\n".join(f"{key} = {value}" for key, value in society.items())
 
     def first_round(name, start):

@@ -11,7 +11,7 @@ from doxasim.laws.transition import dynamics
 from doxasim.laws.transition.dynamics import Params
 from doxasim.laws.transition.evidence import Evidence, Listings, Stretches
 from doxasim.laws.transition.pairs import Pairs
-from doxasim.laws.transition.prior import Prior, centredness
+from doxasim.laws.transition.prior import Prior, Rough
 from doxasim.libraries import numpyro
 
 _ROUNDING_VARIANCE = 0.25
@@ -21,7 +21,7 @@ def model(evidence: Evidence, prior: Prior) -> None:
     """Draw the law from its prior, and score the listed debates and the population's changes."""
     listings, accepts, stretches = evidence
     cell, is_label = (listings.neighbourhood, listings.pair), listings.label >= 0
-    accept, reject, *opponent = prior.for_debates(centred_rates(listings, prior.pairs))
+    accept, reject, *opponent = prior.for_debates(rough_logits(listings, prior.pairs))
 
     # Where the data are labels, `accept` and `reject` so far describe those, and the law follows from them.
     labels = jnp.stack([accept, reject, 1 - accept - reject])
@@ -61,8 +61,8 @@ def _beta_binomial(accepts: pd.DataFrame, rate: Array, concentration: Array) -> 
     return rising(weight * mean, accepted) + rising(weight * (1 - mean), debates - accepted) - rising(weight, debates)
 
 
-def centred_rates(listings: Listings, pairs: Pairs) -> NDArray:
-    """Return by (rate, pair) how centred each logit's parameterisation should be, from 0 (non-centred) to 1."""
+def rough_logits(listings: Listings, pairs: Pairs) -> list[Rough]:
+    """Estimate the logits of each of the four rates from the listings that tell of it, each pair by itself."""
     accepted, ignored, stayed, came, went = listings.possible.T
     may_reject, is_step = stayed | came | went, listings.label < 0
     answered = may_reject & ~ignored & ~(stayed & came & went)
@@ -73,27 +73,12 @@ def centred_rates(listings: Listings, pairs: Pairs) -> NDArray:
         (answered, ~stayed),
         (answered & ~stayed, came),
     ]
-    centred = []
+    rough = []
     for telling, hit in telling_and_hits:
         trials, hits = (np.bincount(listings.pair, listings.debates * x, pairs.size) for x in (telling, telling & hit))
-        centred.append(centredness(trials) * _reliability(hits, trials, pairs))
-    return np.array(centred)
-
-
-def _reliability(hits: NDArray, trials: NDArray, pairs: Pairs) -> NDArray:
-    """Estimate the share of each pair's observed logit that is not noise, as DerSimonian and Laird do.
-
-    Where all pairs have one rate, centred logits would make a funnel, however many debates there are.
-    """
-    observed = np.log((hits + 0.5) / (trials - hits + 0.5))
-    precision = (trials > 0) / (1 / (hits + 0.5) + 1 / (trials - hits + 0.5))
-    excess = weight = 0.0
-    for direction in np.unique(pairs.upward[trials > 0]):
-        own = precision * (pairs.upward == direction)
-        excess += own @ (observed - np.average(observed, weights=own)) ** 2 - np.count_nonzero(own) + 1
-        weight += own.sum() - own @ own / own.sum()
-    ratio = precision * max(excess, 0) / max(weight, 1e-9)
-    return ratio / (1 + ratio)
+        logit = np.log((hits + 0.5) / (trials - hits + 0.5))
+        rough.append(Rough(logit, precision=trials / (2 + 2 * np.cosh(logit))))
+    return rough
 
 
 def _balance(stretches: Stretches, flows: NDArray, outcomes: Array, slack: Array) -> None:

@@ -1,7 +1,8 @@
 """The prior of the transition law's step form, in NumPyro. `docs/laws.md` gives the mathematics."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -50,6 +51,13 @@ _HALF_CENTRED_AT = 30.0
 _WORTH_OF_A_DEBATE = 0.2
 
 
+class Rough(NamedTuple):
+    """Each pair's logit as its own debates suggest it. This guides the sampler, and leaves the posterior as it is."""
+
+    logit: NDArray
+    precision: NDArray
+
+
 @dataclass(frozen=True)
 class Prior:
     """Draws the rates inside a NumPyro model: the discussant's by (class, pair), and the opponent's by pair."""
@@ -69,9 +77,9 @@ class Prior:
         """Draw a standard normal number for each pair."""
         return numpyro.sample(f"{name}_raw", dist.Normal().expand((*lead, self.pairs.size)))
 
-    def for_debates(self, centred: NDArray) -> Params:
-        """Draw the rates for a fit to single debates. `centred` is by (rate, pair), as `_logits` takes it."""
-        by_rate = dict(zip(_RATES, centred, strict=False))
+    def for_debates(self, rough: Sequence[Rough]) -> Params:
+        """Draw the rates for a fit to single debates, which gave a rough estimate of each."""
+        by_rate = dict(zip(_RATES, rough, strict=False))
         return self._rates(lambda rate: self._logits(rate, by_rate[rate]) + self._shifts(rate, by_pair=True))
 
     def for_whole_runs(self, debates: NDArray) -> tuple[Array, Array]:
@@ -84,7 +92,7 @@ class Prior:
 
         def logits(rate: str) -> Array:
             if rate == "accept":
-                return self._logits(rate, centredness(_WORTH_OF_A_DEBATE * debates)) + self._shifts(rate)
+                return self._partly_centred(rate, _WORTH_OF_A_DEBATE * debates) + self._shifts(rate)
             typical = self._by_direction(f"{rate}_mean", f"{rate}_drift")
             return typical + scale * self.standard_normal(rate) + self._shifts(rate)
 
@@ -100,8 +108,8 @@ class Prior:
     def applied(self) -> Array:
         """Draw the probability that a debate with each label was truly an accept or a reject, for each pair."""
         unseen = np.zeros((2, self.pairs.size))
-        kept = _probability(self._logits("label_kept", unseen))
-        flipped = (1 - kept) * _probability(self._logits("label_flipped", unseen))
+        kept = _probability(self._logits("label_kept", Rough(unseen, unseen)))
+        flipped = (1 - kept) * _probability(self._logits("label_flipped", Rough(unseen, unseen)))
         return jnp.array([[kept[0], flipped[0]], [flipped[1], kept[1]], unseen])
 
     def record(self, law: Params) -> Params:
@@ -126,13 +134,23 @@ class Prior:
         moves, toward = _probability(logits("opponent_moves"))[0], _probability(logits("opponent_toward"))[0]
         return Params(accept, reject, moves * toward, moves * (1 - toward))
 
-    def _logits(self, rate: str, centred: NDArray) -> Array:
+    def _logits(self, rate: str, rough: Rough) -> Array:
         """Draw one logit for each pair, normal around a mean that depends on the direction.
 
-        NUTS wants well-observed cells centred and empty ones non-centred, so `centred` sets each between 0 and 1.
+        NUTS moves each logit in units of its posterior, as the rough estimate and the current scale imply it. So there
+        is no funnel, whether the pairs have one rate or differ widely, and however many debates there are.
         """
-        shape = (*centred.shape[:-1], 1) if centred.ndim > 1 else ()
+        shape = (*rough.logit.shape[:-1], 1) if rough.logit.ndim > 1 else ()
         centre, scale = self._by_direction(f"{rate}_mean", f"{rate}_drift", shape), self.sample(f"{rate}_scale", shape)
+        narrowing = jnp.sqrt(1 + rough.precision * scale**2)
+        at_centre = rough.precision * scale * (centre - rough.logit) / narrowing
+        raw = numpyro.sample(f"{rate}_raw", dist.Normal(at_centre, narrowing))
+        return centre + scale * (raw - at_centre) / narrowing
+
+    def _partly_centred(self, rate: str, debates: NDArray) -> Array:
+        """Draw the logits of `_logits` for an ensemble, which wants those of many debates centred and the rest not."""
+        centred = debates**2 / (debates**2 + _HALF_CENTRED_AT**2)
+        centre, scale = self._by_direction(f"{rate}_mean", f"{rate}_drift"), self.sample(f"{rate}_scale")
         raw = numpyro.sample(f"{rate}_raw", dist.Normal(centred * centre, scale**centred))
         return centre + scale ** (1 - centred) * (raw - centred * centre)
 
@@ -155,8 +173,3 @@ class Prior:
 
 def _probability(logit: Array) -> Array:
     return jax.nn.sigmoid(jnp.clip(logit, -_LARGEST_LOGIT, _LARGEST_LOGIT))
-
-
-def centredness(counts: NDArray) -> NDArray:
-    """Return how centred a logit's parameterisation should be for so many debates, from 0 (non-centred) to 1."""
-    return counts**2 / (counts**2 + _HALF_CENTRED_AT**2)

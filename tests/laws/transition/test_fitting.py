@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import arviz_stats
 import jax
@@ -6,9 +7,12 @@ import numpy as np
 import pytest
 import synthetic
 import xarray as xr
+from numpyro import handlers
+from scipy import special, stats
 
 from doxasim import InputError, api
 from doxasim.laws.transition import evidence, model, pairs
+from doxasim.laws.transition.prior import DEFAULT_PRIORS, Prior
 from doxasim.netgen import RandomNetwork
 from doxasim.records import files
 from doxasim.records.experiments import Experiment
@@ -91,13 +95,24 @@ def test_a_planted_neighbourhood_effect_is_recovered(tmp_path):
     assert toward.sel(neighbourhood="aligned") - toward.sel(neighbourhood="misaligned") == pytest.approx(0.4, abs=0.08)
 
 
-def test_logits_are_centred_only_where_the_pairs_differ():
-    """With one rate for all pairs, centred logits make a funnel in which the sampler diverges."""
-    society = Scenario(Mixed(100), shares=(1,) * 7)
-    uneven = np.random.default_rng(0).uniform(0.05, 0.9, (7, 7))
-    centred = []
-    for law in synthetic.law(reject=0), synthetic.law(uneven, uneven, reject=0):
-        data = Experiment.load(api.import_data(synthetic.runs(law, society, 5, range(8))))
-        centred.append(model.centred_rates(evidence.gather(data.runs, mutual=True).listings, PAIRS))
-    assert centred[0][:2].mean() < 0.15
-    assert centred[1][0].mean() > 0.6
+@pytest.mark.parametrize("scale", [0.001, 0.1, 3.0])
+def test_the_sampler_meets_no_funnel_however_much_the_pairs_differ(scale):
+    """Each accept logit has a posterior of about unit width in the sampler's coordinates, and keeps its prior."""
+    runs = synthetic.runs(synthetic.law(reject=0), Scenario(Mixed(300), shares=(1,) * 7), 5, range(2))
+    listings = evidence.gather(Experiment.load(api.import_data(runs)).runs, mutual=True).listings
+    trials, hits = (np.bincount(listings.pair, listings.debates * x) for x in (1, listings.accepted))
+    drawn = partial(
+        Prior(DEFAULT_PRIORS, PAIRS, mutual=True, aware=False).for_debates, model.rough_logits(listings, PAIRS)
+    )
+
+    def at(raw):
+        fixed = {"accept_mean": -0.4, "accept_drift": 0.0, "accept_scale": scale, "accept_raw": raw}
+        sites = handlers.trace(handlers.substitute(handlers.seed(drawn, 0), fixed)).get_trace()
+        log_prior = sites["accept_raw"]["fn"].log_prob(raw)
+        accept = np.asarray(handlers.substitute(handlers.seed(drawn, 0), fixed)().accept[0], float)
+        return np.asarray(log_prior, float), stats.binom.logpmf(hits, trials, accept), special.logit(accept)
+
+    prior, likelihood, logits = np.stack([at(np.full(PAIRS.size, x)) for x in (-1.0, 0, 1)], 1)
+    curvature = -np.diff(prior + likelihood, 2, axis=0)
+    np.testing.assert_allclose(curvature, 1, atol=0.5)
+    np.testing.assert_allclose(np.diff(prior - stats.norm.logpdf(logits, -0.4, scale), axis=0), 0, atol=0.01)
