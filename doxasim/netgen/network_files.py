@@ -137,7 +137,11 @@ def _read_object(source: Any, header: bool | None, nodes: Collection[str]) -> na
 
 
 def by_node(source: Any, name: str, columns: tuple[str, ...]) -> tuple[Path, pd.Series, pd.Series]:
-    """Read a table of nodes. Return its path, and the first of `columns` that it has, indexed by row and by node."""
+    """Read one value for each node, such as its group, from a file, a DataFrame or a mapping.
+
+    The values come from the first of `columns` that the table has, and messages call a table in memory `name`. Return
+    the table's path and the values twice: indexed by row number, and indexed by the node's name.
+    """
     if isinstance(source, Mapping | pd.Series):
         source = pd.Series(source).rename(columns[0]).rename_axis("node").reset_index()
     path, table = tables.from_file_or_frame(source, name, (*NODE_COLUMNS, *columns))
@@ -152,7 +156,10 @@ def by_node(source: Any, name: str, columns: tuple[str, ...]) -> tuple[Path, pd.
 def named_once(
     path: Path, table: pd.DataFrame, key: str, values: Sequence[str], also_by: Sequence[str] = ()
 ) -> pd.DataFrame:
-    """Drop and log repeated rows, so that each combination of `key` and `also_by` occurs once."""
+    """Return the table with one row for each combination of the columns `key` and `also_by`, and log what was dropped.
+
+    Refuse an empty `key`, and repeated rows that disagree in the columns `values`.
+    """
     tables.refuse_rows(path, table[key], table[key] == "", "a name")
     by_id = table.assign(**{key: tables.ids(path, table[key])})
     once, dropped = copies.listed_once(path, by_id, [key, *also_by], values)

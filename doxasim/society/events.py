@@ -88,6 +88,7 @@ class Event:
 
     @property
     def needs_network(self) -> bool:
+        """Whether the event cuts or adds ties, or picks the agents who have the most neighbours."""
         return self.changes_ties or self.on == "hubs"
 
     def as_written(self) -> dict[str, Any]:

@@ -40,7 +40,7 @@ class Discussions(NamedTuple):
     """Whether the shift from this round to the next may be fitted."""
 
     def turns(self) -> tuple[Turns, NDArray]:
-        """Return the turns whose answers may be fitted, and the discussion of each."""
+        """Return a row for each agent and round whose answer counts as evidence, and each row's discussion index."""
         discussion, before, role = np.nonzero(self.evidence)
         opening = jax.tree.map(itemgetter(discussion), self.opening)
         return Turns(opening, np.nan_to_num(self.opinion[discussion]).astype(np.float32), before + 1, role), discussion
@@ -120,7 +120,10 @@ def constants(data: Experiment) -> xr.Dataset:
 
 
 def _entropies(opinion: NDArray, entropy: NDArray, grid: Grid) -> NDArray:
-    """Return quantiles of entropy at each point. A point that nobody held takes the nearest that someone did."""
+    """Return quantiles of the entropy of agents' answers, for each point of the opinion grid.
+
+    A point that no agent held gets the quantiles of the nearest point that one did.
+    """
     known = np.isfinite(opinion + entropy)
     if not known.any():
         return np.zeros((grid.size, len(_QUANTILES)))

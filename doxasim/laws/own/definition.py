@@ -67,6 +67,7 @@ class AgentLaw:
     protocol: str | Protocol | None = None
 
     def __post_init__(self) -> None:
+        """Check the definition, and register the law under its name so that stored fits can find it."""
         if not self.priors:
             raise InputError(f"The law {self.name} has no parameter to fit. Give it at least one prior.")
         if unusable := [name for name in self.priors if not str(name).isidentifier() or name in ("chain", "draw")]:

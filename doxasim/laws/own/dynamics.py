@@ -86,6 +86,7 @@ class _Lookup(UserDict):
     """One agent's traits or conditions by name, as JAX values. It notes which of them a law reads."""
 
     def __init__(self, behaviour: OwnBehaviour, persona: Array | int, prefix: str) -> None:
+        """Hold the conditions if `prefix` is `CONDITION`, or the traits if it is empty, to look up for `persona`."""
         own = ((name, values) for name, values in behaviour.columns if name.startswith(CONDITION) == bool(prefix))
         super().__init__({name.removeprefix(prefix): values for name, values in own})
         self._read, self._persona, self._prefix = behaviour.read, persona, prefix

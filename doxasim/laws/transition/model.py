@@ -49,7 +49,11 @@ def model(evidence: Evidence, prior: Prior) -> None:
 
 
 def _beta_binomial(accepts: pd.DataFrame, rate: Array, concentration: Array) -> Array:
-    """Return the log-likelihood of the accepts, with each run's own rates integrated out."""
+    """Return the log-likelihood, up to a constant, of how many debates in each run ended with the discussant accepting.
+
+    For each neighbourhood and pair of opinions, a run has its own chance of accepting. That chance has a beta
+    distribution with the mean `rate` and this `concentration`, and is integrated out.
+    """
     around, pair, _, accepted, debates = accepts.reset_index().to_numpy().T
     cell, mean, weight = around * rate.shape[1] + pair, rate.ravel(), jnp.tile(concentration, len(rate))
 
@@ -62,7 +66,11 @@ def _beta_binomial(accepts: pd.DataFrame, rate: Array, concentration: Array) -> 
 
 
 def rough_logits(listings: Listings, pairs: Pairs) -> list[Rough]:
-    """Estimate the logits of each of the four rates from the listings that tell of it, each pair by itself."""
+    """Estimate four logits and their precisions from the counts of each pair of opinions, to guide the sampler.
+
+    They are the logits of the chances that the discussant accepts, that it rejects if it does not accept, that the
+    opponent moves after a rejection, and that this move is toward the discussant. Each uses the debates that show it.
+    """
     accepted, ignored, stayed, came, went = listings.possible.T
     may_reject, is_step = stayed | came | went, listings.label < 0
     answered = may_reject & ~ignored & ~(stayed & came & went)
@@ -82,9 +90,12 @@ def rough_logits(listings: Listings, pairs: Pairs) -> list[Rough]:
 
 
 def _balance(stretches: Stretches, flows: NDArray, outcomes: Array, slack: Array) -> None:
-    """Add the normal likelihood of the population's change in each span of sweeps, as the sum of all its steps.
+    """Add to the model the likelihood of how the population's opinions changed in each span of sweeps.
 
-    This is conditional on the listings, so no evidence counts twice.
+    The change is the sum of the agents' steps in that span's debates, and is taken to be normal. `slack` is the
+    standard deviation of any further change that the debates do not explain.
+
+    The likelihood is conditional on what the source lists about each debate, so no evidence counts twice.
     """
     own_mean, other_mean = jnp.einsum("lo,rlob->rlb", outcomes, flows)
     both, both_mean = flows.sum(axis=0), own_mean + other_mean

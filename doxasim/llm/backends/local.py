@@ -79,6 +79,7 @@ class ChatTokens:
         return prompt, answer
 
     def decode(self, ids: list[int]) -> str:
+        """Return the text of these tokens, without special tokens except those that mark thoughts or the message."""
         return str(self.tokenizer.decode([id_ for id_ in ids if id_ not in self._unspoken]))
 
     def spellings(self, answer: str) -> list[int]:
@@ -88,9 +89,11 @@ class ChatTokens:
         return self._vocabulary[answer]
 
     def _render(self, messages: Sequence[Message]) -> str:
+        """Return a chat as prompt text that ends where the model's message begins, so that it skips its thoughts."""
         return self._template(messages, add_generation_prompt=True) + self._past_thoughts
 
     def _template(self, messages: Sequence[Message], **options: bool) -> str:
+        """Format a chat as text with the model's chat template, with thinking switched off."""
         return str(self.tokenizer.apply_chat_template(messages, tokenize=False, enable_thinking=False, **options))
 
     @cached_property
@@ -111,6 +114,7 @@ class ChatTokens:
 
     @cached_property
     def _vocabulary(self) -> dict[str, list[int]]:
+        """The ids of all tokens, grouped by the answer that each spells, such as "accept" for " Accept"."""
         ids = defaultdict(list)
         for index, token in enumerate(self.tokenizer.batch_decode([[index] for index in range(len(self.tokenizer))])):
             ids[replies.spelling(token)].append(index)
@@ -138,12 +142,14 @@ class LocalBackend(ABC):
         return None if Path(llm.model).is_dir() else Path(str(config)).parent.name
 
     @abstractmethod
-    def _score(self, calls: Sequence[Call], prompts: Prompts) -> Replies: ...
+    def _score(self, calls: Sequence[Call], prompts: Prompts) -> Replies:
+        """Yield each call of one batch with the probability of each of its answers as the next token."""
 
     @abstractmethod
     def _generate(self, calls: Sequence[Call], prompts: Prompts) -> Replies: ...
 
     def score(self, calls: Sequence[Call]) -> Replies:
+        """Yield each call with the probability of each of its answers, or a failure if it exceeds the context."""
         return self._within_context(self._score, calls)
 
     def generate(self, calls: Sequence[Call]) -> Replies:
