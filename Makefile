@@ -10,7 +10,7 @@ demo: .venv/core
 	$(BIN)/doxasim demo -o out/demo
 
 # The tests spend longer compiling their small models than running them, so they compile lightly, and only once.
-test quick: export XLA_FLAGS = --xla_backend_optimization_level=1 --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1
+test quick: export XLA_FLAGS = --xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1
 test quick: export JAX_COMPILATION_CACHE_DIR = $(CURDIR)/.jax_cache
 test quick: export JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS = 0
 test quick: export OPENBLAS_NUM_THREADS = 1

@@ -2,6 +2,7 @@ import gc
 import os
 import pickle
 import threading
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -13,12 +14,17 @@ from hypothesis import settings
 from llm.faulty_server import Server
 
 from doxasim import api
+from doxasim.records import files
 from doxasim.society.scenario import Mixed, Scenario
 
 # Tracing for JAX makes millions of lasting objects, which the collector would go through again and again.
 gc.set_threshold(100_000, 50, 100)
 settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.load_profile("quick")
+# Each of xdist's workers keeps to a core, since waking JAX's threads on another one costs a fifth of the time.
+if (worker := os.environ.get("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_setaffinity"):
+    cores = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, [cores[int(worker.removeprefix("gw")) % len(cores)]])
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -27,6 +33,17 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if {"shared", "published"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def two_cores_and_kept_files():
+    """The engine shares its work among threads on any machine, and each file of the repository is parsed only once."""
+    read, repository = files._read, Path(__file__).parents[1]
+    kept = cache(read)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("doxasim.surrogate.paths._cores", lambda: 2)
+        patch.setattr(files, "_read", lambda x: kept(x).copy(deep=True) if x.is_relative_to(repository) else read(x))
+        yield
 
 
 @pytest.fixture

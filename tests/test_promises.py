@@ -124,5 +124,5 @@ def test_a_stored_journal_resumes_without_a_call(path, server, tmp_path):
     kind = path.name.removeprefix("collection-")
     function, options = COLLECTIONS[kind]
     data = getattr(api, function)(stand_in(server, kind), shutil.copytree(path, tmp_path / "collection"), **options)
-    assert data["fingerprint"].size == {"game": 2, "view": 2, "dyads": 25}.get(kind, 1)
+    assert data["fingerprint"].size == {"game": 2, "view": 2, "dyads": 50}.get(kind, 1)
     assert not server.requests

@@ -39,6 +39,8 @@ _LEAST_CHANCE = 1e-4
 _SHARPNESSES = 0.1, 50.0
 # The share of opinions that may contradict the row before, as after a lost row.
 _MOST_SLIPS = 0.01
+# JAX compiles anew for each length. So answers go in pieces of one size, and short records are padded to a few sizes.
+_AT_A_TIME, _PADDED_SIZES = 128, (2**10, 2**13, 2**16)
 _IMPLIED: dict = {"role": None, "options": None}
 
 
@@ -75,13 +77,23 @@ class Situations:
 
     def log_chances(self, behaviour: Behaviour, params: Tree) -> Array:
         """Return the log-probability of each opinion by (answer, point), under one draw of the parameters."""
-
-        def in_role(role: str, seen: Situation) -> Array:
-            view = seen._replace(role=role, options=jnp.asarray(self.grid.values), announced=SILENT)
-            return jax.nn.log_softmax(behaviour.predict(params, view))
-
         movers = enumerate(self.protocol.movers)
-        return jnp.vstack([jax.vmap(partial(in_role, role))(self.take(self.turn == n).seen) for n, role in movers])
+        return jnp.vstack(
+            [_in_role(behaviour, role, self.grid, params, self.take(self.turn == n).seen) for n, role in movers]
+        )
+
+
+def _in_role(behaviour: Behaviour, role: str, grid: Grid, params: Tree, seen: Situation) -> Array:
+    """Return the log-probability of each opinion by (answer, point), for the situations of one role."""
+
+    def of_answer(own: Situation) -> Array:
+        view = own._replace(role=role, options=jnp.asarray(grid.values), announced=SILENT)
+        return jax.nn.log_softmax(behaviour.predict(params, view))
+
+    return jax.vmap(of_answer)(seen)
+
+
+_in_role_by_draw = jax.jit(jax.vmap(_in_role, (None, None, None, 0, None)), static_argnums=(0, 1, 2))
 
 
 def from_runs(behaviour: Behaviour, runs: Sequence[Run], persona: NDArray | None = None) -> Situations:
@@ -105,9 +117,12 @@ def chances(behaviour: Behaviour, params: Tree, runs: Sequence[Run], persona: ND
     """Return each opinion's chance by (draw, meeting, seat, point). A seat whose role does not move has NaN."""
     answers = joined_answers(runs)
     found = _every_answer(behaviour, runs, answers, persona)
-    logs = np.asarray(jax.jit(jax.vmap(partial(found.log_chances, behaviour)))(params))
-    by_seat = np.full((len(logs), *answers.after.shape, found.grid.size), np.nan, np.float32)
-    by_seat[:, found.meeting, np.take(found.protocol.mover_seats, found.turn)] = np.exp(logs)
+    by_seat = np.full((len(jax.tree.leaves(params)[0]), *answers.after.shape, found.grid.size), np.nan, np.float32)
+    for turn, (seat, role) in enumerate(zip(found.protocol.mover_seats, found.protocol.movers, strict=True)):
+        own = np.flatnonzero(found.turn == turn)
+        for rows in np.pad(own, (0, -len(own) % _AT_A_TIME), "edge").reshape(-1, _AT_A_TIME):
+            piece = found.take(rows)
+            by_seat[:, piece.meeting, seat] = np.exp(_in_role_by_draw(behaviour, role, found.grid, params, piece.seen))
     return by_seat
 
 
@@ -169,13 +184,20 @@ def _replayed(behaviour: Behaviour, runs: Sequence[Run], answers: Answers, perso
     start[answers.agent[known][::-1]] = answers.before[known][::-1]
     persona = np.zeros(len(start), np.int32) if persona is None else persona
     answers = answers._replace(heard=answers.heard if protocol.seats == 1 else None, chances=None)
-    states, seen = _replay(behaviour, protocol, grid, answers, start, persona)
+    padded = jax.tree.map(_padded, (answers, start, persona))
+    padded[0].after[len(answers.after) :] = UNKNOWN
+    states, seen = jax.device_get(_replay(behaviour, protocol, grid, *padded))
     if jax.tree.leaves(states) and not all(map(names_agents, runs)):
         raise InputError(
             "This law keeps a state for each agent, so the table must name the agents of every meeting, "
             f"in the columns {', '.join(protocol.roles)}."
         )
-    return jax.device_get((states, seen))
+    return jax.tree.map(lambda leaf: leaf[: len(start)], states), seen
+
+
+def _padded(rows: NDArray) -> NDArray:
+    """Repeat the rows until they have the next of `_PADDED_SIZES`, if there is one."""
+    return np.resize(rows, (next((size for size in _PADDED_SIZES if size >= len(rows)), len(rows)), *rows.shape[1:]))
 
 
 @partial(jax.jit, static_argnames=("behaviour", "protocol", "grid"))

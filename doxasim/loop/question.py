@@ -114,7 +114,8 @@ class Question:
         lasting = max(total - chance, total * np.sqrt(2 / self.draws))
         bounds = Band(min(self.draws, distinct)).bounds(by_draw)
         low, high = by_draw.mean() + np.sqrt(lasting / total) * (bounds - by_draw.mean())
-        return Estimate(float(by_draw.mean()), float(low), float(high), by_draw)
+        # A few draws far from all others can pull the mean out of the interval.
+        return Estimate(mean := float(by_draw.mean()), min(float(low), mean), max(float(high), mean), by_draw)
 
     def _outcomes(self, law: Responder, rng: np.random.Generator) -> NDArray:
         """Run each draw a few times, and return the outcomes by (draw, run)."""

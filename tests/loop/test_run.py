@@ -16,7 +16,8 @@ def study(server, folder, loop="calls = 420", question=""):
     return stand_in.study(server, folder, f"agents = 6\nsweeps = 3\n{question}", loop)
 
 
-def test_a_killed_loop_pays_for_nothing_twice_keeps_its_budget_and_can_be_extended(server, tmp_path):
+def test_a_killed_loop_pays_for_nothing_twice_keeps_its_budget_and_can_be_extended(server, tmp_path, monkeypatch):
+    monkeypatch.setattr("doxasim.report.page.write", lambda *_: None)
     whole, calls = api.loop(study(server, tmp_path / "whole")), len(server.requests)
     assert 400 < calls == whole.attrs["calls"] <= 420
     assert whole.attrs["stopped_by"] == "calls"

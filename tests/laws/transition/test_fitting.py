@@ -62,7 +62,7 @@ def test_labels_that_were_not_applied_are_inferred_from_the_population(tmp_path)
             said_accept = debate.discussant_step != 0 or rng.random() < 0.5
             rows.append([debate.discussant_opinion, debate.opponent_opinion, "accept" if said_accept else "none"])
     (tmp_path / "shifts.json").write_text(json.dumps(rows))
-    fit = api.calibrate(api.import_data(tmp_path / "shifts.json"), **QUICK)
+    fit = api.calibrate(api.import_data(tmp_path / "shifts.json"), chains=2, warmup=100, draws=25)
     # Read as steps, the labels would be 0.2 too high upward and 0.35 downward.
     error, _ = errors(fit, law, "accept")
     assert np.abs(error).mean() < 0.1
