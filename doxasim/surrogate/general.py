@@ -23,6 +23,7 @@ from doxasim.surrogate.lanes.societies import first_entry
 from doxasim.surrogate.links import Links
 from doxasim.surrogate.rules import Rule
 from doxasim.surrogate.states import Cell, Lookup
+from doxasim.surrogate.thresholds import quads_in
 
 # The sequential order holds up to so many meetings at once, in a society so large that they seldom share an agent.
 _AT_ONCE, _LARGE = 64, 4096
@@ -249,7 +250,9 @@ def _hold(
             cell = Cell(0, laws[seat], personas[seat], stances[seat], stances[1 - seat], around, choice, announced)
             first = jnp.uint32(first_entry(lookups[turn], cell))
             row = jax.lax.dynamic_slice_in_dim(world.thresholds, first, lookups[turn].width)
-            choice = (row <= word >> (32 - luck.CHANCE_BITS)).sum(dtype=jnp.int32)
+            chance, between = word >> (32 - luck.CHANCE_BITS), quads_in(len(row)) - 1
+            quad = row[between:].reshape(-1, 4)[(row[:between] <= chance).sum()]
+            choice = (quad[3] >> 8 * (quad[:3] <= chance).sum(dtype=jnp.uint32) & 255).astype(jnp.int32)
         else:
             view = view._replace(announced=announced) if turn and rule.is_answered else view
             choice = behaviour.pick(rule.weights(laws[seat], view, turn), luck.uniform(word))

@@ -25,12 +25,13 @@ from doxasim.surrogate.lanes.running import Step
 from doxasim.surrogate.rules import Rule
 from doxasim.surrogate.schedules import Schedule
 from doxasim.surrogate.tables import Layout, MeetingTable, Table
-from doxasim.surrogate.thresholds import AT_ONCE
 
-SHARING = 16
+SHARING = 32
 LEAST_AGENTS = 100_000
 """Below this, chance is so large a part of a band that sharing would narrow it: see `benchmarks/bands.py`."""
-_WIDTHS = 1, 4, SHARING
+_WIDTHS = 1, 4, 16, SHARING
+# A batch's network and turns take about as long as so many lanes.
+_SHARED_WORK = 4
 _AGENTS_PER_BATCH, _MOST_DRAWS_PER_BATCH, _ENTRIES_PER_BATCH = 2**15, 200, 2**24
 # XLA's loops use one core or all. A second batch fills the gaps, and more would only add memory.
 _BATCHES_IN_JAX = 2
@@ -82,7 +83,7 @@ class Path:
             form, thresholds, lookups = None if rule.alone else _layout(rule, self.scenario), None, None
             if form and not len(form.states.later):
                 own = tables.tabulate_meetings(rule, form)
-                thresholds, lookups = own.thresholds.values[:-AT_ONCE].reshape(rule.draws, -1), own.lookups
+                thresholds, lookups = own.thresholds.values.reshape(rule.draws, -1), own.lookups
             timetable = general.Timetable(schedule.order, schedule.blocks, self.scenario.reads, batch.groups, lookups)
             return general.advance(rule, thresholds, batch, timetable, sweeps, None if schedule.shard else device)
         if isinstance(table, MeetingTable):
@@ -141,9 +142,9 @@ def can_share(scenario: Scenario, rewires: bool) -> bool:
 
 def _lanes(draws: int, scenario: Scenario, steady: bool) -> int:
     """Choose how many draws run side by side, so that all cores have work and the memory suffices."""
-    wanted = draws if steady else -(-draws // _cores())
+    cores = 1 if steady else _cores()
     fitting = [one for one in _WIDTHS if steady or _bytes(scenario, one) < psutil.virtual_memory().available / 2]
-    return next((one for one in fitting if 2 * one >= wanted + (one == 1)), max(fitting, default=1))
+    return min(fitting, key=lambda lanes: -(-draws // (lanes * cores)) * (lanes + _SHARED_WORK), default=1)
 
 
 def _bytes(scenario: Scenario, draws: int) -> float:

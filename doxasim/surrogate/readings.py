@@ -20,7 +20,7 @@ from doxasim.surrogate import behaviour, states
 from doxasim.surrogate.behaviour import Tree
 from doxasim.surrogate.rules import Rule
 from doxasim.surrogate.states import Cell, Lookup, States
-from doxasim.surrogate.thresholds import Thresholds
+from doxasim.surrogate.thresholds import Thresholds, packed
 
 ONE_VOICE, ADDITIVE, LISTED = range(3)
 ANSWERS_AT_A_TIME = 2**15
@@ -71,7 +71,8 @@ def tabulate(rule: Rule, reached: States, shape: Cell) -> ReadingTable:
             logits += np.einsum("pof,dpof->dpo", _own_features(probes.own, heard), habits[:, probes.persona])
             if _matches(_chances(logits), truth):
                 terms = (np.array(x.reshape(rule.draws, -1).T, np.float32, order="C") for x in (silent, slopes, habits))
-                unlisted = Thresholds.empty(rule.draws, 0), Lookup.from_shape(shape), np.empty((size, 0), np.uint32)
+                nothing = Thresholds.joined([np.empty((rule.draws, 0), np.uint32)])
+                unlisted = nothing, Lookup.from_shape(shape), np.empty((size, 0), np.uint32)
                 return ReadingTable(ADDITIVE, *unlisted, *terms)
     return _listed(rule, reached, shape, most)[0]
 
@@ -84,9 +85,8 @@ def _listed(rule: Rule, reached: States, shape: Cell, most: int) -> tuple[Readin
     heard = np.diff(running[binomials[np.arange(size), running].sum(axis=1).argsort()], prepend=0)
     cells = states.all_cells(ranked := shape._replace(other=len(heard)))
     chances = _chances(ask(rule, reached.trees, cells, heard[cells.other])[0])
-    thresholds = Thresholds.empty(rule.draws, len(cells.other) * (size - 1))
-    thresholds.fill(chances)
-    table = ReadingTable(LISTED, thresholds, Lookup.from_shape(ranked, width=size - 1), binomials)
+    words = packed(chances)
+    table = ReadingTable(LISTED, Thresholds.joined([words]), Lookup.from_shape(ranked, 0, words.shape[-1]), binomials)
     return table, chances.reshape(rule.draws, math.prod(shape), len(heard), size)
 
 

@@ -18,7 +18,7 @@ from doxasim.surrogate.behaviour import Tree
 from doxasim.surrogate.readings import ReadingTable
 from doxasim.surrogate.rules import Rule
 from doxasim.surrogate.states import Cell, Lookup, States
-from doxasim.surrogate.thresholds import Thresholds
+from doxasim.surrogate.thresholds import Thresholds, packed
 
 _MOST_ENTRIES = 2**19
 # One number, so that one compiled function serves any number of draws.
@@ -84,18 +84,18 @@ def tabulate(rule: Rule, form: Layout) -> Table:
 def tabulate_meetings(rule: Rule, form: Layout) -> MeetingTable:
     """Fill the table of agents who meet in pairs, in which every cell is listed."""
     rule = _answering(rule)
-    require_memory(f"Making {rule.draws:,} draws", 4 * rule.draws * sum(form.entries))
-    thresholds, starts = Thresholds.empty(rule.draws, sum(form.entries)), [0, form.entries[0]]
+    require_memory(f"Making {rule.draws:,} draws", 16 * rule.draws * sum(form.entries))
     cells, trees = jax.device_put((list(map(states.all_cells, form.shapes)), form.states.trees))
+    draws = np.minimum(np.arange(rule.draws + -rule.draws % _DRAWS_AT_A_TIME), rule.draws - 1)
+    pieces = [_all_weights(rule.take(some), cells, trees) for some in draws.reshape(-1, _DRAWS_AT_A_TIME)]
+    weights, equals_move = zip(*jax.tree.map(lambda *parts: np.concatenate(parts)[: rule.draws], *pieces), strict=True)
     equals_stay = not len(form.states.later) and rule.protocol.memory.holds_opinion and rule.grid.per_step == 1
-    equals_stay &= all(min(shape.own, shape.other) > 1 for shape in form.shapes)
-    for first in range(0, rule.draws, _DRAWS_AT_A_TIME):
-        some = rule.take(np.minimum(first + np.arange(_DRAWS_AT_A_TIME), rule.draws - 1))
-        for start, (weights, equals_move) in zip(starts, _all_weights(some, cells, trees), strict=False):
-            thresholds.fill(np.asarray(weights), first, start)
-            equals_stay &= not np.asarray(equals_move)
-    lookups = [Lookup.from_shape(x, starts[turn], form.outcomes[turn] - 1) for turn, x in enumerate(form.shapes)]
-    return MeetingTable(thresholds, (lookups[0], lookups[-1]), bool(equals_stay))
+    equals_stay &= all(min(shape.own, shape.other) > 1 for shape in form.shapes) and not np.any(equals_move)
+    words = list(map(packed, weights))
+    lookups = [
+        Lookup.from_shape(x, turn * words[0][0].size, words[turn].shape[-1]) for turn, x in enumerate(form.shapes)
+    ]
+    return MeetingTable(Thresholds.joined(words), (lookups[0], lookups[-1]), bool(equals_stay))
 
 
 def _answering(rule: Rule) -> Rule:
@@ -109,7 +109,7 @@ def _weights(rule: Rule, turn: int, cell: Cell, heard: Array | NDArray) -> Array
 
 @jax.jit
 def _all_weights(rule: Rule, cells: list[Cell], trees: Tree) -> list[tuple[Array, Array]]:
-    """For each mover, return its weights by (draw, cell, outcome), and whether it may move when it meets an equal."""
+    """For each mover, return its weights by (draw, cell, outcome), and by draw whether an equal may move it."""
 
     def of_mover(turn: int, cells: Cell) -> tuple[Array, Array]:
         def in_cell(rule: Rule, cell: Cell) -> Array:
@@ -118,6 +118,6 @@ def _all_weights(rule: Rule, cells: list[Cell], trees: Tree) -> list[tuple[Array
         weights = jax.vmap(jax.vmap(in_cell, (None, 0)), (0, None))(rule, cells)
         answer = jnp.arange(weights.shape[-1]) // (weights.shape[-1] // rule.grid.size)
         leaves_an_equal = (cells.own == cells.other)[:, None] & (answer != cells.own[:, None])
-        return weights, (leaves_an_equal & (weights > _NEGLIGIBLE)).any()
+        return weights, (leaves_an_equal & (weights > _NEGLIGIBLE)).any(axis=(1, 2))
 
     return [of_mover(turn, own) for turn, own in enumerate(cells)]

@@ -9,14 +9,13 @@ from doxasim.prefetching import prefetch
 from doxasim.society.events import COMMITTED
 from doxasim.surrogate import luck
 from doxasim.surrogate.kernels import AHEAD, inlined, kernel
-from doxasim.surrogate.lanes.vectors import add_at, any_lane, filled, load, passed, store, take, where
+from doxasim.surrogate.lanes.vectors import add_at, any_lane, filled, load, store, take, take_four, where
 from doxasim.surrogate.links import Links
 from doxasim.surrogate.states import Cell, Lookup
-from doxasim.surrogate.thresholds import AT_ONCE
+from doxasim.surrogate.thresholds import quads_in
 from doxasim.surrogate.turns import pick_links
 
 _PACKED_OPINIONS, _PACKED_VOICES = 8, 15
-_FEW_THRESHOLDS = 4
 
 
 class Society(NamedTuple):
@@ -103,18 +102,19 @@ def first_entry(lookup: Lookup, cell: Cell) -> Any:
 def outcome(thresholds: NDArray, firsts: Any, lookup: Lookup, cell: Cell, word: Any, lanes: tuple) -> Any:
     """Return the outcome on which 32 random bits fall in this cell. `firsts` has where each lane's table begins."""
     first, chance = firsts + first_entry(lookup, cell), word >> (32 - luck.CHANCE_BITS)
-    place, left = first, lookup.width
-    if len(lanes) == 1:
-        # Bisection would compile to branches here, which the CPU cannot predict.
-        found = filled(0, np.uint32, lanes)
-        for done in range(0, left, AT_ONCE):
-            found += passed(thresholds, first + done, chance, left - done)
-        return found
-    # One `passed` costs about as much as three steps of bisection.
-    while left > AT_ONCE or 0 < left < _FEW_THRESHOLDS:
-        half, left = (left + 1) // 2, left // 2
-        place = where(chance >= take(thresholds, place + (half - 1)), place + half, place)
-    return place - first + passed(thresholds, place, chance, left) if left else place - first
+    between = left = quads_in(lookup.width) - 1
+    quad = filled(0, np.uint32, lanes)
+    while left:
+        # In a single lane, bisection would compile to branches, which the CPU cannot predict.
+        if len(lanes) == 1:
+            left -= 1
+            quad += chance >= take(thresholds, first + left)
+        else:
+            half, left = (left + 1) // 2, left // 2
+            quad = where(chance >= take(thresholds, first + quad + (half - 1)), quad + half, quad)
+    low, middle, high, outcomes = take_four(thresholds, first + between + (quad << 2))
+    slot = filled(chance >= low, np.uint32, lanes) + (chance >= middle) + (chance >= high)
+    return (outcomes >> (slot << 3)) & 255
 
 
 @inlined

@@ -16,7 +16,6 @@ from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from doxasim.prefetching import intrinsic
-from doxasim.surrogate.thresholds import AT_ONCE
 
 _INDEX, _ADDRESS = ir.IntType(32), ir.IntType(64)
 # Each operator's instruction, for whole numbers and for floats. Whole numbers count as unsigned.
@@ -211,21 +210,39 @@ def add_at(_: Any, array: Any, row: Any, amount: Any) -> Any:
 
 
 @intrinsic
-def passed(_: Any, thresholds: Any, place: Any, chance: Any, number: Any) -> Any:
-    """Count for each lane the thresholds from its place on that its chance has reached.
-
-    It looks at `number` of them, and at most at `AT_ONCE`, which one instruction compares.
-    """
+def take_four(_: Any, array: Any, index: Any) -> Any:
+    """Return what `take` gives for `index` and for the three entries after it, at the cost of one load a lane."""
+    vectors = types.UniTuple(Vector(array.dtype, index.width), 4)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        row, counted = ir.VectorType(_INDEX, AT_ONCE), context.get_value_type(chance)(ir.Undefined)
-        limit = _repeated(builder, context.cast(builder, values[3], number, types.int32), AT_ONCE)
-        wanted = builder.bitcast(builder.icmp_signed("<", row(list(range(AT_ONCE))), limit), ir.IntType(AT_ONCE))
-        for lane, address in _lane_by_lane(context, builder, thresholds, *values[:2]):
-            bounds = builder.load(builder.bitcast(address, row.as_pointer()), align=1, typ=row)
-            own = _repeated(builder, builder.extract_element(values[2], lane), AT_ONCE)
-            reached = builder.and_(builder.bitcast(builder.icmp_signed(">=", own, bounds), wanted.type), wanted)
-            counted = builder.insert_element(counted, builder.ctpop(builder.zext(reached, _INDEX)), lane)
-        return counted
+        four, lanes = context.get_value_type(Vector(array.dtype, 4)), _lane_by_lane(context, builder, array, *values)
+        rows = [builder.load(builder.bitcast(address, four.as_pointer()), align=1, typ=four) for _, address in lanes]
+        if len(rows) == 1:
+            return context.make_tuple(builder, vectors, [_shuffled(builder, *rows * 2, [x]) for x in range(4)])
+        # Each four lanes are transposed among themselves, in two steps that every CPU has an instruction for.
+        first, second, third, fourth = (_joined(builder, rows[start::4]) for start in range(4))
+        halves = [_interleaved(builder, *pair, 1) for pair in ((first, second), (third, fourth))]
+        columns = [column for pair in zip(*halves, strict=True) for column in _interleaved(builder, *pair, 2)]
+        return context.make_tuple(builder, vectors, columns)
 
-    return chance(thresholds, place, chance, number), emit
+    return vectors(array, index), emit
+
+
+def _shuffled(builder: Any, one: Any, other: Any, places: list[int]) -> Any:
+    """Emit a vector of the entries at these places, of two vectors that are laid end to end."""
+    return builder.shuffle_vector(one, other, ir.VectorType(_INDEX, len(places))(places))
+
+
+def _joined(builder: Any, parts: list[Any]) -> Any:
+    """Emit one vector of these, whose number is a power of two."""
+    if len(parts) == 1:
+        return parts[0]
+    halves = [_joined(builder, half) for half in (parts[: len(parts) // 2], parts[len(parts) // 2 :])]
+    return _shuffled(builder, halves[0], halves[1], list(range(2 * halves[0].type.count)))
+
+
+def _interleaved(builder: Any, one: Any, other: Any, run: int) -> list[Any]:
+    """Emit the low and then the high halves of each four entries, taking `run` entries from each vector in turn."""
+    width = one.type.count
+    pattern = [0, width, 1, width + 1] if run == 1 else [0, 1, width, width + 1]
+    return [_shuffled(builder, one, other, [x + y for x in range(half, width, 4) for y in pattern]) for half in (0, 2)]
