@@ -41,7 +41,7 @@ def two_cores_and_kept_files():
     read, repository = files._read, Path(__file__).parents[1]
     kept = cache(read)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("doxasim.surrogate.paths._cores", lambda: 2)
+        patch.setattr("doxasim.machine.cores", lambda: 2)
         patch.setattr(files, "_read", lambda x: kept(x).copy(deep=True) if x.is_relative_to(repository) else read(x))
         yield
 

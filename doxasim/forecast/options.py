@@ -25,8 +25,8 @@ class Runs:
         draws: The number of runs, each with its own parameters from the posterior.
         protocol: By default, the fit's own. "stubborn" on a fit of mutual debates drops the opponents' moves.
         order: How a sweep's meetings are timed. "sequential" holds them one at a time, in a random order. "synchronous"
-            holds all at once, and suits only protocols in which a meeting moves nobody but its caller. "blocked"
-            approximates the sequential order in parallel blocks. By default, the protocol's exact order is used.
+            holds all at once, and suits only protocols in which a meeting moves nobody but its caller.
+            By default, the protocol's own order is used.
         given: The conditions to forecast under, such as {"temperature": 0.7}. By default the draws take in turn each
             value of the conditions that matter in the fit's data, and the forecast has those as coordinates.
         topic: Short for giving the condition of that name. The response law also takes a topic that it never saw.
@@ -35,7 +35,9 @@ class Runs:
             forecast outside the conditions that were validated gets the notice "extrapolation". A ready fit brings
             its own validation.
         independent: Give every draw a network and an order of meetings of its own. By default, from 100,000 agents
-            on, each 16 draws share those, which is several times faster.
+            on, each 32 draws share those, which is several times faster.
+        engine: What runs the draws: "cpu" for the compiled loops, or "jax" for JAX on its devices, such as GPUs. Both
+            give the same numbers. "auto" takes whichever is faster on this machine.
         seed: The same seed gives the same result.
     """
 
@@ -49,6 +51,7 @@ class Runs:
     framing: str | None = None
     validation: PathLike | xr.Dataset | Sequence[PathLike | xr.Dataset] = field(default=(), repr=False)
     independent: bool = False
+    engine: str = "auto"
 
     def __post_init__(self) -> None:
         vars(self).update(validation=self.validations, given=dict(self.given))
@@ -73,7 +76,6 @@ class Request(Runs):
     """The runs of a forecast, with what is kept of them.
 
     Args:
-        blocks: The number of blocks in a sweep of the blocked order. More blocks are slower and more exact.
         history: Keep every agent's opinion at every sweep.
         tally: Count the debates by opinions and step, for `transitions`. By default they are counted in societies of up
             to 10,000 agents.
@@ -83,7 +85,6 @@ class Request(Runs):
         checkpoint: A folder to keep progress in, so that the same call resumes.
     """
 
-    blocks: int = 4096
     history: bool = False
     tally: bool | None = None
     keep_graph: bool | None = None

@@ -97,6 +97,8 @@ def restore_call(result: xr.Dataset, replaced: Mapping[str, Any]) -> tuple[str, 
             faults[name] = f"{replaced.get(name) or paths[0]} is missing" if given else "was only in memory"
         return None
 
+    # Stored forecasts may record this option, which had no effect on an exact order.
+    options.pop("blocks", None)
     with_inputs = *_SINGLE_INPUTS, "validation", "mix", "events"
     options |= {name: restored(options[name]) for name in with_inputs if name in options}
     for name in replaced:

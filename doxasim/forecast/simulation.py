@@ -88,7 +88,7 @@ class Forecast:
         is_small = scenario.agents <= _LARGEST_TALLIED and scenario.agents * request.sweeps < 2**31
         tally = protocol.has_steps and is_small if request.tally is None else request.tally
         shared = not request.independent and paths.can_share(scenario, fit.rewires)
-        kept = request.blocks, bool(request.history), bool(tally), bool(request.shard), shared
+        kept = bool(request.history), bool(tally), bool(request.shard), shared, request.engine
         schedule = Schedule(request.sweeps, request.order or "", *kept).settled(protocol, scenario)
         return cls(fits, protocol, scenario, request, what_if, schedule, turns, validations, notices)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-ORDERS = ("synchronous", "sequential", "blocked")
+ORDERS = ("synchronous", "sequential")
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,14 @@
 """A batch of draws of one scenario: their societies, their agents as they stand, and what events do to them."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from doxasim import machine
 from doxasim.netgen import Network
 from doxasim.protocols import Protocol
 from doxasim.scales.grid import Grid
@@ -18,11 +20,15 @@ from doxasim.surrogate.rewiring import Rewiring
 from doxasim.surrogate.turns import Calling
 
 Seed = int | Sequence[int]
+Result = TypeVar("Result")
+
+# Work on smaller societies is mostly Python, at which threads only hinder each other.
+_LEAST_THREADED = 50_000
 
 
 @dataclass
 class Batch:
-    """Draws that run together. Either each has a society of its own, or all share one and are its *lanes*.
+    """Draws that run together. Those that share a society are its *lanes*, and each society has as many.
 
     Arrays of agents have one more entry at the end, for the broadcaster. An array that is not needed has no entries.
     """
@@ -55,18 +61,18 @@ class Batch:
 
     @classmethod
     def start(
-        cls, scenario_of: Callable[[int], Scenario], grid: Grid, seed: Seed, draws: NDArray, leader: int | None = None
+        cls, scenario_of: Callable[[int], Scenario], grid: Grid, seed: Seed, draws: NDArray, sharing: int = 1
     ) -> Self:
-        """Make the initial societies of these draws. Given a `leader`, all share that draw's network and turns."""
+        """Make the initial societies of these draws. Each `sharing` draws have the network and turns of their first."""
 
         def realised(draw: int, shared: Agents | None = None) -> tuple[np.uint64, Agents]:
             rng = np.random.default_rng([*np.ravel(seed).tolist(), int(draw)])
             return np.uint64(rng.bit_generator.random_raw()), scenario_of(draw).realise(rng, shared)
 
-        scenario = scenario_of(draws[0])
-        owners = each = list(map(realised, draws if leader is None else [leader]))
-        if leader is not None:
-            each = [owners[0] if draw == leader else realised(draw, owners[0][1]) for draw in draws]
+        scenario, leaders = scenario_of(draws[0]), (draws - draws % sharing)[::sharing]
+        owners = on_all_cores(realised, leaders, scenario.agents)
+        led = dict(zip(leaders, owners, strict=True))
+        each = [led.get(draw) or realised(draw, led[draw - draw % sharing][1]) for draw in draws]
         personas: list[Any] = [None] * len(owners)
         if traits := scenario.traits:
             personas = [traits.deal(scenario.agents, np.random.default_rng(key)) for key, _ in owners]
@@ -98,6 +104,14 @@ class Batch:
     def free(self) -> NDArray:
         """Whether each agent may move, by (draw, agent)."""
         return self.kind[:, :-1] < COMMITTED if self.kind.size else np.ones((len(self.keys), self.agents), bool)
+
+    def by_lane(self, array: NDArray) -> NDArray:
+        """Return a view by (society, agent, lane) of an array by (draw, agent)."""
+        return array.reshape(len(self.turn_keys), self.lanes, *array.shape[1:]).swapaxes(1, 2)
+
+    def by_draw(self, array: NDArray) -> NDArray:
+        """Undo `by_lane`. With one society or one lane, the result is a view."""
+        return array.swapaxes(1, 2).reshape(len(self.keys), array.shape[1], *array.shape[3:])
 
     def calling(self, protocol: Protocol, order: str) -> Calling:
         """Return what `turns` needs in order to draw these societies' meetings."""
@@ -133,6 +147,28 @@ class Batch:
             assert network.given is not None
             rewiring.change(draw, network.given, stances[draw], self.turn_keys[draw], sweep)
         self.use_networks(self.networks)
+
+
+class Step(NamedTuple):
+    """The results of one or more successive sweeps of a batch."""
+
+    counts: NDArray
+    """By (draw, sweep, class, point of the grid). A class is a group, with the committed agents after the free."""
+    same_side: NDArray | None = None
+    """By draw: the share of links within one side before this sweep, if reading them showed it anyway."""
+
+    @classmethod
+    def from_lanes(cls, batch: Batch, counts: NDArray) -> Self:
+        """Make a step from counts by (society, sweep, class and point, lane)."""
+        return cls(np.moveaxis(counts, -1, 1).reshape(len(batch.keys), counts.shape[1], -1, batch.grid.size))
+
+
+def on_all_cores(work: Callable[[Any], Result], societies: Any, agents: int) -> list[Result]:
+    """Do some work for each of several societies, in threads if they have enough agents to gain by that."""
+    if agents < _LEAST_THREADED or len(societies) == 1:
+        return list(map(work, societies))
+    with ThreadPoolExecutor(machine.cores()) as pool:
+        return list(pool.map(work, societies))
 
 
 def _with_broadcaster(rows: Sequence[Any], dtype: type, value: int) -> NDArray:

@@ -1,11 +1,13 @@
 """Runs many draws of one scenario, in batches whose memory does not grow with the sweeps or the draws."""
 
 import re
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import replace
-from itertools import chain, pairwise
+from functools import partial
+from itertools import chain, islice, pairwise
 from threading import Lock
 from typing import NamedTuple
 
@@ -21,11 +23,10 @@ from doxasim.records.ties import Ties
 from doxasim.society.events import with_ties
 from doxasim.society.scenario import Mixed, Scenario
 from doxasim.surrogate import paths
-from doxasim.surrogate.batches import Batch, Seed
+from doxasim.surrogate.batches import Batch, Seed, Step
 from doxasim.surrogate.behaviour import Tree
 from doxasim.surrogate.checkpoints import Checkpoint
 from doxasim.surrogate.lanes import running
-from doxasim.surrogate.lanes.running import Step
 from doxasim.surrogate.paths import Path
 from doxasim.surrogate.rules import Rule
 from doxasim.surrogate.schedules import Schedule
@@ -82,10 +83,11 @@ def run(
     schedule = schedule.settled(rule.protocol, scenario)
     if checkpoints and schedule.history:
         raise InputError("--checkpoint keeps no history. Drop --history or --checkpoint.")
-    kept, path = _room(rule, scenario, schedule), paths.choose(rule, scenario, schedule, steady=bool(checkpoints))
+    kept = _room(rule, scenario, schedule)
+    path = paths.choose(rule, scenario, schedule, bool(checkpoints), partial(_rate, rule, seed))
     # A function's address differs from one process to the next.
     behaviours = re.sub(r" at 0x\w+", "", repr((rule.behaviours, rule.protocol)))
-    asked = repr((schedule, seed, behaviours, rule.frozen, path.size, path.layout is None))
+    asked = repr((replace(schedule, engine=""), seed, behaviours, rule.frozen, path.size, path.layout is None))
     name = checkpoints and files.fingerprint(asked, scenario.fingerprint, *jax.tree.leaves(rule))
     results = [kept.counts] if kept.survey is None else [kept.counts, kept.survey]
     making, stopped = Lock() if scenario.agents < _TINY else nullcontext(), False
@@ -156,15 +158,23 @@ def snapshots(
         yield Snapshot(*agents, ties=[own for part in parts for own in part.ties][: rule.draws] or None)  # type: ignore[misc]
 
 
+def _rate(rule: Rule, seed: Seed, path: Path) -> float:
+    """Estimate a path's meetings a second from its first batch's second sweep, when nothing is left to compile."""
+    path = replace(path, schedule=replace(path.schedule, history=True))
+    draws, batch = _start(path, rule, lambda _: path.scenario, seed, 0)
+    ends = [time.perf_counter() for _ in islice(_course(path, rule, batch, seed, draws, 0), 2)]
+    at_once = min(rule.draws, path.size * path.workers)
+    return at_once * path.scenario.agents / (ends[-1] - ends[0] + 1e-9)
+
+
 def _start(
     path: Path, rule: Rule, scenario_of: Callable[[int], Scenario], seed: Seed, first: int
 ) -> tuple[NDArray, Batch]:
     """Return the draws and the initial batch from draw `first` on. A short batch may be padded with its last draw."""
     draws = np.minimum(np.arange(first, first + path.size), rule.draws - 1)
-    if path.layout and not path.schedule.shared:
+    if not (path.devices or path.schedule.shared):
         draws = np.unique(draws)
-    leader = first - first % paths.SHARING if path.schedule.shared else None
-    batch = Batch.start(scenario_of, rule.grid, seed, draws, leader)
+    batch = Batch.start(scenario_of, rule.grid, seed, draws, paths.SHARING if path.schedule.shared else 1)
     batch.memory = path.first_memory(rule, batch)
     if path.schedule.tally:
         batch.tally = np.zeros((len(draws), np.prod(tally_shape(rule.grid.scale))), np.int32)
@@ -179,7 +189,7 @@ def _course(path: Path, rule: Rule, batch: Batch, seed: Seed, draws: NDArray, do
     Each step comes with whether it is the last before the society may be changed from outside.
     """
     rule, sweeps, events = rule.take(draws), path.schedule.sweeps, path.scenario.events
-    table, devices = path.tabulate(rule), jax.local_devices()
+    table = path.tabulate(rule)
     rewiring = rule.rewiring if batch.networks else None
     stops = range(sweeps) if rewiring else [event.sweep for event in events]
     for begin, end in pairwise(sorted({done, sweeps, *(stop for stop in stops if done < stop < sweeps)})):
@@ -190,7 +200,7 @@ def _course(path: Path, rule: Rule, batch: Batch, seed: Seed, draws: NDArray, do
             batch.undergo(due, seed, draws)
         if rewiring:
             batch.rewire(rewiring, begin)
-        for step in path.advance(rule, table, batch, range(begin, end), devices[draws[0] // path.size % len(devices)]):
+        for step in path.advance(rule, table, batch, range(begin, end), draws[0] // path.size):
             begin += step.counts.shape[1]
             yield step, begin == end
 

@@ -41,6 +41,13 @@ def fold(index: Any, value: Any) -> Any:
     return index * np.uint32(0x9E3779B1) + value
 
 
+def high_half(word: Any, other: Any) -> Any:
+    """Return the upper 32 bits of a product of two 32-bit words, without the 64-bit numbers that JAX lacks."""
+    (high, low), (other_high, other_low) = ((one >> 16, one & 0xFFFF) for one in (word, other))
+    middle = high * other_low + (low * other_low >> 16)
+    return high * other_high + (middle >> 16) + (low * other_high + (middle & 0xFFFF) >> 16)
+
+
 def uniform(word: Any) -> Any:
     """Turn 32 random bits into a number from 0 up to, but not including, 1."""
     return (word >> 8).astype(np.float32) / 2**24

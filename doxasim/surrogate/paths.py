@@ -1,27 +1,27 @@
-"""The one place that chooses how draws are run: by a kernel or by the general path, and how many at a time.
+"""The one place that chooses how draws are run: by a kernel or in JAX, and how many at a time.
 
-All paths take the same turns and the same luck, so the choice changes a result only by rounding. The exception is a
-reader who follows one voice: a kernel uses its luck first to pick that voice, and then to answer.
+All paths take the same turns, luck and thresholds, so the choice changes no result. The exception is the additive form
+of a `ReadingTable`, which has no thresholds, and whose answers agree but for rounding.
 """
 
-import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import jax
 import numpy as np
-import psutil
 
+from doxasim import machine
 from doxasim.errors import InputError
 from doxasim.netgen import Network
 from doxasim.netgen.network import MOST_NARROW_ENDS
 from doxasim.society.scenario import Mixed, Scenario
-from doxasim.surrogate import general, tables
-from doxasim.surrogate.batches import Batch
+from doxasim.surrogate import tables
+from doxasim.surrogate.batches import Batch, Step
 from doxasim.surrogate.behaviour import Tree
+from doxasim.surrogate.general import running as general
+from doxasim.surrogate.general.sweeps import Timetable
 from doxasim.surrogate.lanes import running
-from doxasim.surrogate.lanes.running import Step
 from doxasim.surrogate.rules import Rule
 from doxasim.surrogate.schedules import Schedule
 from doxasim.surrogate.tables import Layout, MeetingTable, Table
@@ -35,7 +35,10 @@ _SHARED_WORK = 4
 _AGENTS_PER_BATCH, _MOST_DRAWS_PER_BATCH, _ENTRIES_PER_BATCH = 2**15, 200, 2**24
 # XLA's loops use one core or all. A second batch fills the gaps, and more would only add memory.
 _BATCHES_IN_JAX = 2
-_BYTES_PER_EDGE, _BYTES_PER_AGENT, _BYTES_PER_LANE, _BYTES_IN_JAX = 12, 28, 6, 100
+_MOST_ON_A_DEVICE = 1024
+_BYTES_PER_EDGE, _BYTES_PER_AGENT, _BYTES_PER_LANE, _BYTES_PER_LANE_IN_JAX = 12, 28, 6, 24
+# A kernel ends a job of fewer meetings before JAX has compiled it.
+_LEAST_TRIED = 10**9
 
 
 @dataclass(frozen=True)
@@ -45,15 +48,17 @@ class Path:
     scenario: Scenario
     schedule: Schedule
     layout: Layout | None
-    """The form of the table that a kernel runs, or None for the general path."""
+    """The form of the rule's table, or None if its behaviours are asked for each answer."""
+    devices: list[Any]
+    """JAX's devices that take the batches in turn. It is empty if a kernel runs them."""
     size: int
     """The draws of one batch."""
     workers: int
     """The batches that run at the same time."""
-    has_spare_core: bool
+    has_spare_core: bool = False
 
     def tabulate(self, rule: Rule) -> Table | None:
-        """Return the table of answer probabilities that a kernel runs, or None on the general path."""
+        """Return the table of answer probabilities for these draws, if the rule has one."""
         return self.layout and tables.tabulate(rule, self.layout)
 
     def first_memory(self, rule: Rule, batch: Batch) -> Tree:
@@ -75,63 +80,102 @@ class Path:
         numbers = np.zeros(batch.free.shape, int) if batch.memory is None else batch.memory[:, :-1]
         return jax.tree.map(lambda leaf: leaf[numbers], self.layout.states.trees)
 
-    def advance(self, rule: Rule, table: Table | None, batch: Batch, sweeps: range, device: Any) -> Iterator[Step]:
-        """Run these sweeps on the batch in place, and yield the counts of one or several sweeps at a time."""
-        schedule = self.schedule
-        if self.layout is None or table is None:
-            # JAX too looks up the answers of agents who meet in pairs and have no state, which spares it the law.
-            form, thresholds, lookups = None if rule.alone else _layout(rule, self.scenario), None, None
-            if form and not len(form.states.later):
-                own = tables.tabulate_meetings(rule, form)
-                thresholds, lookups = own.thresholds.values.reshape(rule.draws, -1), own.lookups
-            timetable = general.Timetable(schedule.order, schedule.blocks, self.scenario.reads, batch.groups, lookups)
-            return general.advance(rule, thresholds, batch, timetable, sweeps, None if schedule.shard else device)
+    def advance(self, rule: Rule, table: Table | None, batch: Batch, sweeps: range, number: int = 0) -> Iterator[Step]:
+        """Run these sweeps on the batch with this number, and yield the counts of one or several sweeps at a time."""
+        schedule, states = self.schedule, self.layout.states if self.layout else None
+        if self.devices or states is None or table is None:
+            timetable = Timetable(schedule.order == "synchronous", 1, self.scenario.reads, batch.groups)
+            device = None if schedule.shard else self.devices[number % len(self.devices)]
+            return general.advance(
+                rule, states, table, batch, timetable, sweeps, schedule.history or rule.alone, device
+            )
         if isinstance(table, MeetingTable):
-            states = self.layout.states
             return running.meet(
                 rule, states, table, batch, schedule.order, sweeps, schedule.history, self.has_spare_core
             )
-        return running.read(rule, self.layout.states, table, batch, sweeps)
+        return running.read(rule, states, table, batch, sweeps)
 
 
-def choose(rule: Rule, scenario: Scenario, schedule: Schedule, steady: bool = False) -> Path:
-    """Choose a kernel or JAX, the batch size and the workers. With `steady`, the size ignores cores and memory."""
-    draws, agents = rule.draws, scenario.agents
-    layout = _layout(rule, scenario) if _suits_a_kernel(rule, scenario, schedule) else None
-    if layout is None and (rule.aware or rule.alone) and 2 * _edges(scenario) > MOST_NARROW_ENDS:
-        raise InputError(f"This order or law takes a network of up to {MOST_NARROW_ENDS:,} edge ends.")
+def choose(
+    rule: Rule,
+    scenario: Scenario,
+    schedule: Schedule,
+    steady: bool = False,
+    rate: Callable[[Path], float] | None = None,
+) -> Path:
+    """Choose a kernel or JAX, the batch size and the workers. With `steady`, the choice ignores cores and memory.
 
-    size = min(draws, _MOST_DRAWS_PER_BATCH, max(1, _AGENTS_PER_BATCH // agents))
-    if layout and schedule.shared:
-        size = _lanes(draws, scenario, steady)
-    elif schedule.shared or schedule.shard or (layout and rule.alone):
-        size = 1
-    elif layout:
-        size = min(size, _ENTRIES_PER_BATCH // sum(layout.entries))
+    `rate` makes a short trial of a path, and returns its meetings a second.
+    """
+    layout = _layout(rule, scenario) if _may_have_a_table(rule, scenario, schedule) else None
+    in_jax = _in_jax(rule, scenario, schedule, layout, steady)
+    if layout and not (schedule.engine == "jax" or schedule.shard or (rule.aware and _is_weighted(scenario))):
+        compiled = _compiled(rule, scenario, schedule, layout, steady)
+        is_large = rule.draws * scenario.agents * schedule.sweeps >= _LEAST_TRIED
+        if not (is_large and _is_accelerator(in_jax.devices[0])):
+            return compiled
+        # A trial may decide only between paths that are sure to give the same numbers.
+        return max(compiled, in_jax, key=rate) if rate and not steady and not rule.alone else in_jax
+    if (rule.aware or rule.alone) and 2 * _edges(scenario) > MOST_NARROW_ENDS:
+        raise InputError(f"In JAX, this law takes a network of up to {MOST_NARROW_ENDS:,} edge ends.")
+    return in_jax
 
-    each = _bytes(scenario, size) + (layout is None) * _BYTES_IN_JAX * agents
-    workers = max(1, min(_cores() if layout else _BATCHES_IN_JAX, int(psutil.virtual_memory().available / 2 / each)))
-    if layout is None:
-        workers = 1 if schedule.shard else max(workers, jax.local_device_count())
-    return Path(scenario, schedule, layout, size, workers, draws <= size and agents >= LEAST_AGENTS and _cores() > 1)
+
+def _compiled(rule: Rule, scenario: Scenario, schedule: Schedule, layout: Layout, steady: bool) -> Path:
+    """Return the path of a kernel, with a batch on each core."""
+    cores = machine.cores()
+    if schedule.shared:
+        size = _lanes(rule.draws, scenario, 1 if steady else cores, _BYTES_PER_LANE, steady)
+    else:
+        size = 1 if rule.alone else _apart(rule.draws, scenario, layout)
+    workers = max(1, min(cores, int(machine.memory() / 2 / _bytes(scenario, size, _BYTES_PER_LANE))))
+    has_spare_core = rule.draws <= size and scenario.agents >= LEAST_AGENTS and cores > 1
+    return Path(scenario, schedule, layout, [], size, workers, has_spare_core)
+
+
+def _in_jax(rule: Rule, scenario: Scenario, schedule: Schedule, layout: Layout | None, steady: bool) -> Path:
+    """Return the general path. An accelerator gets as many societies at once as half of its memory holds."""
+    devices = jax.local_devices(backend="cpu" if schedule.engine == "cpu" else None)
+    if schedule.shard:
+        return Path(scenario, schedule, layout, devices, size=1, workers=1)
+    lanes = _lanes(rule.draws, scenario, 1, _BYTES_PER_LANE_IN_JAX, steady) if schedule.shared else 1
+    each, at_once = _bytes(scenario, lanes, _BYTES_PER_LANE_IN_JAX), max(_BATCHES_IN_JAX, len(devices))
+    size = lanes if schedule.shared else _apart(rule.draws, scenario, layout)
+    if _is_accelerator(devices[0]) and not steady and lanes == (SHARING if schedule.shared else 1):
+        room = min(_memory_of(devices[0]), machine.memory() / len(devices)) / 2
+        wanted = -(-min(rule.draws / len(devices), _MOST_ON_A_DEVICE) // lanes)
+        size, at_once = lanes * max(1, int(min(room // each, wanted))), len(devices)
+    workers = max(1, min(at_once, int(machine.memory() / 2 / (each * size / lanes))))
+    return Path(scenario, schedule, layout, devices, size, workers)
+
+
+def _is_accelerator(device: Any) -> bool:
+    return device.platform != "cpu"
+
+
+def _memory_of(device: Any) -> float:
+    return (device.memory_stats() or {}).get("bytes_limit", np.inf)
 
 
 def _layout(rule: Rule, scenario: Scenario) -> Layout | None:
     return tables.layout(rule, len(scenario.traits.personas) if scenario.traits else 1)
 
 
-def _suits_a_kernel(rule: Rule, scenario: Scenario, schedule: Schedule) -> bool:
-    """Say whether a kernel could run this society, if the rule has a table."""
-    if schedule.order == "blocked" or schedule.shard or jax.tree.leaves(scenario.memory):
+def _may_have_a_table(rule: Rule, scenario: Scenario, schedule: Schedule) -> bool:
+    """Say whether this society could be run from a table, if the rule's states and cells are few enough."""
+    if jax.tree.leaves(scenario.memory):
         return False
-    given = scenario.population.given if isinstance(scenario.population, Network) else None
-    weighted = given is not None and (given.weight != 1).any()
     if not rule.alone:
-        return not (rule.aware and weighted)
+        return True
     # Probing a reader's law pays only in a large society.
     is_large = scenario.agents >= LEAST_AGENTS and not isinstance(scenario.population, Mixed)
     is_plain = schedule.order == "synchronous" and rule.protocol.memory.holds_opinion and rule.grid.per_step == 1
-    return is_large and is_plain and not (weighted or scenario.reads)
+    return is_large and is_plain and not (_is_weighted(scenario) or scenario.reads)
+
+
+def _is_weighted(scenario: Scenario) -> bool:
+    given = scenario.population.given if isinstance(scenario.population, Network) else None
+    return given is not None and bool((given.weight != 1).any())
 
 
 def can_share(scenario: Scenario, rewires: bool) -> bool:
@@ -140,16 +184,21 @@ def can_share(scenario: Scenario, rewires: bool) -> bool:
     return scenario.agents >= LEAST_AGENTS and not changes and not any(one.changes_ties for one in scenario.events)
 
 
-def _lanes(draws: int, scenario: Scenario, steady: bool) -> int:
-    """Choose how many draws run side by side, so that all cores have work and the memory suffices."""
-    cores = 1 if steady else _cores()
-    fitting = [one for one in _WIDTHS if steady or _bytes(scenario, one) < psutil.virtual_memory().available / 2]
+def _lanes(draws: int, scenario: Scenario, cores: int, bytes_per_lane: int, steady: bool) -> int:
+    """Choose how many draws run side by side, so that these cores end soonest and the memory suffices."""
+    fitting = [one for one in _WIDTHS if steady or _bytes(scenario, one, bytes_per_lane) < machine.memory() / 2]
     return min(fitting, key=lambda lanes: -(-draws // (lanes * cores)) * (lanes + _SHARED_WORK), default=1)
 
 
-def _bytes(scenario: Scenario, draws: int) -> float:
-    """Estimate the memory that a batch of so many lanes needs."""
-    return _BYTES_PER_EDGE * _edges(scenario) + scenario.agents * (_BYTES_PER_AGENT + _BYTES_PER_LANE * draws)
+def _apart(draws: int, scenario: Scenario, layout: Layout | None) -> int:
+    """Choose how many draws with a society each make a batch."""
+    tabled = _ENTRIES_PER_BATCH // max(sum(layout.entries), 1) if layout else draws
+    return max(1, min(draws, _MOST_DRAWS_PER_BATCH, _AGENTS_PER_BATCH // scenario.agents, tabled))
+
+
+def _bytes(scenario: Scenario, lanes: int, bytes_per_lane: int) -> float:
+    """Estimate the memory that a society of so many lanes needs."""
+    return _BYTES_PER_EDGE * _edges(scenario) + scenario.agents * (_BYTES_PER_AGENT + bytes_per_lane * lanes)
 
 
 def _edges(scenario: Scenario) -> int:
@@ -157,7 +206,3 @@ def _edges(scenario: Scenario) -> int:
     if isinstance(population, Network):
         return len(population.neighbours) // 2
     return 0 if isinstance(population, Mixed) else population.agents * population.links
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

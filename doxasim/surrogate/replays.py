@@ -3,7 +3,6 @@
 from copy import copy
 from functools import cache
 
-import jax
 import numpy as np
 from numpy.typing import NDArray
 
@@ -59,7 +58,7 @@ class Replays:
             table = table._replace(thresholds=table.thresholds._replace(firsts=table.thresholds.firsts[draws]))
         else:
             rule = rule.take(draws)
-        start, steps = running.census(batch), path.advance(rule, table, batch, range(self._sweeps), jax.devices()[0])
+        start, steps = running.census(batch), path.advance(rule, table, batch, range(self._sweeps))
         counts = np.concatenate([start, *(step.counts for step in steps)], axis=1)
         counts = counts[:, :, : batch.groups] + counts[:, :, batch.groups :]
         if not rule.protocol.memory.holds_opinion:

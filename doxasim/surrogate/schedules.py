@@ -7,6 +7,8 @@ from doxasim.errors import InputError, require_choice, require_count
 from doxasim.protocols import ORDERS, Protocol
 from doxasim.society.scenario import Mixed, Scenario
 
+ENGINES = ("auto", "cpu", "jax")
+
 
 @dataclass(frozen=True)
 class Schedule:
@@ -14,21 +16,17 @@ class Schedule:
 
     sweeps: int
     order: str = ""
-    blocks: int = 4096
     history: bool = False
     tally: bool = False
     shard: bool = False
     shared: bool = False
     """Whether each `paths.SHARING` draws have one network and one order of meetings."""
+    engine: str = "auto"
 
     def settled(self, protocol: Protocol, scenario: Scenario) -> Self:
-        """Fill in the order, and refuse what cannot be done under this protocol in this society.
-
-        The default is the protocol's exact order, unless the network is split over devices, which only blocks allow.
-        """
+        """Fill in the protocol's own order, and refuse what cannot be done under it in this society."""
         order = self.order or protocol.orders[0]
-        if self.shard and not self.order and order == "sequential":
-            order = "blocked"
+        require_choice("engine", self.engine, ENGINES)
         require_choice("order", order, ORDERS)
         if order not in protocol.orders:
             reason = ": it cannot move opponents or other guests" if protocol.moves_others else ""
@@ -40,11 +38,8 @@ class Schedule:
             raise InputError(f"The {protocol.name} protocol has no debates to tally.")
         if self.tally and scenario.agents * self.sweeps >= 2**31:
             raise InputError("--tally counts at most 2^31 debates in a draw. Ask for fewer agents or sweeps.")
-        if self.shard and order == "sequential":
-            raise InputError("The sequential order runs on one core. With --shard, use --order blocked.")
         if self.shard and isinstance(scenario.population, Mixed):
             raise InputError("--shard splits a network's edges, and a fully mixed population has none.")
         if isinstance(scenario.population, Mixed) and scenario.agents < protocol.seats:
             raise InputError(f"A meeting of the {protocol.name} protocol needs {protocol.seats} agents.")
-        counts = {name: require_count(name, getattr(self, name)) for name in ("sweeps", "blocks")}
-        return replace(self, order=order, **counts)  # type: ignore[arg-type]
+        return replace(self, order=order, sweeps=require_count("sweeps", self.sweeps))

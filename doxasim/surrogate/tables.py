@@ -23,7 +23,8 @@ from doxasim.surrogate.thresholds import Thresholds, packed
 _MOST_ENTRIES = 2**19
 # One number, so that one compiled function serves any number of draws.
 _DRAWS_AT_A_TIME = 16
-_NEGLIGIBLE = 1e-8
+# So small a weight gets no threshold.
+_NEGLIGIBLE = 1e-12
 
 
 class Layout(NamedTuple):

@@ -15,7 +15,7 @@ SMALL = {"agents": 60, "homophily": 0.5, "sweeps": 6, "draws": 4, "tally": False
 # A fit, its options, and another fit that takes another path or sees more.
 PATHS = {
     "debates": ("llama3.1", {}, "llama3.1-aware"),
-    "blocked": ("llama3.1", {"order": "blocked"}, "llama3.1-aware"),
+    "jax": ("llama3.1", {"engine": "jax"}, "llama3.1-aware"),
     "synchronous": ("llama3.1-aware", {"protocol": "stubborn"}, "llama3.1"),
     "jumps": (STORED / "fit-jumps.nc", {}, STORED / "fit-jumps.nc"),
     "dyads": ("dolphin-mixtral", {}, "dolphin-mixtral"),

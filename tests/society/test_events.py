@@ -19,12 +19,12 @@ SMALL = {"agents": 60, "homophily": 0.5, "sweeps": 8, "draws": 8}
 # A fit and its options for each path of the engine.
 PATHS = {
     "loop": ("llama3.1", {}),
-    "blocked": ("llama3.1", {"order": "blocked"}),
+    "jax": ("llama3.1", {"engine": "jax"}),
     "synchronous": ("llama3.1-aware", {"protocol": "stubborn"}),
     "jumps": (STORED / "fit-jumps.nc", {}),
     "dyads": ("dolphin-mixtral", {}),
     "game": ("llama3.1-70b", {}),
-    "blocked game": ("llama3.1-70b", {"order": "blocked"}),
+    "jax game": ("llama3.1-70b", {"engine": "jax"}),
 }
 
 

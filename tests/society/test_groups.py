@@ -94,7 +94,7 @@ def test_a_block_network_has_its_groups_and_keeps_them_in_every_format(tmp_path,
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("options", [{}, {"order": "blocked"}, {"protocol": "stubborn"}], ids=str)
+@pytest.mark.parametrize("options", [{}, {"engine": "jax"}, {"protocol": "stubborn"}], ids=str)
 def test_hundreds_of_groups_are_counted_apart_in_every_order(options):
     shares = {f"class {number}": 1 for number in range(300)}
     starts = {label: number % 7 for number, label in enumerate(shares)}

@@ -18,12 +18,6 @@ def mean_opinions(**options):
     return np.round(run["mean_opinion"].values, 9).tolist()
 
 
-print(
-    [
-        jax.device_count(),
-        mean_opinions(protocol="stubborn", shard=True),
-        mean_opinions(order="blocked", blocks=64, shard=True),
-    ]
-)
+print([jax.device_count(), mean_opinions(protocol="stubborn", shard=True), mean_opinions(shard=True)])
 if len(sys.argv) == 1:
-    print([jax.device_count(), mean_opinions(protocol="stubborn"), mean_opinions(order="blocked", blocks=64)])
+    print([jax.device_count(), mean_opinions(protocol="stubborn", engine="jax"), mean_opinions(engine="jax")])

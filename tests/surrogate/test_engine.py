@@ -73,22 +73,11 @@ def test_each_order_matches_the_plain_reference_on_both_paths(name, order, proto
         np.testing.assert_array_equal(run(SCENARIOS[name], order, protocol, draws=200).counts, counts[:200])
 
 
-def test_blocks_of_one_meeting_are_the_sequential_order():
-    exact, blocked = (run(SCENARIOS["hubs"], order, draws=200).counts for order in ("sequential", "blocked"))
-    np.testing.assert_array_equal(blocked, exact)
-
-
-def test_the_comparison_notices_a_wrong_order_or_law():
+def test_the_comparison_notices_a_wrong_protocol_or_law():
     scenario, right = SCENARIOS["hubs"], plain("hubs", True, False)
-    assert least_p_value(run(scenario, "blocked", blocks=1).counts, right) < 1e-6
+    assert least_p_value(run(scenario, "sequential", STUBBORN).counts, right) < 1e-6
     wrong = table_of(scenario, accept_up=0.26, accept_down=0.16)
     assert least_p_value(run(scenario, "sequential", table=wrong).counts, right) < 1e-6
-
-
-def test_blocked_matches_sequential_where_hubs_meet_many_in_a_block():
-    scenario = Scenario(RandomNetwork(8000, 3, 0.1, 0.0), reverse=True)
-    exact = run(scenario, "sequential", draws=120, seed=1).counts[:, -1]
-    assert least_p_value(run(scenario, "blocked", draws=120, blocks=1024).counts, exact) > 1e-4
 
 
 def test_draws_differ_and_do_not_depend_on_how_many_are_asked_for():
@@ -99,11 +88,12 @@ def test_draws_differ_and_do_not_depend_on_how_many_are_asked_for():
 
 
 @pytest.mark.parametrize(
-    ("order", "protocol"), [("synchronous", STUBBORN), ("sequential", MUTUAL), ("blocked", MUTUAL)]
+    ("order", "protocol", "path"),
+    [("synchronous", STUBBORN, "cpu"), ("sequential", MUTUAL, "cpu"), ("sequential", MUTUAL, "jax")],
 )
-def test_agents_without_neighbours_keep_their_opinion(order, protocol):
+def test_agents_without_neighbours_keep_their_opinion(order, protocol, path):
     network = Network.from_edges(np.array([1, 2]), np.array([2, 3]), np.array([1, 0, 1, 0, 1]))
-    counts, history, *_ = run(Scenario(network), order, protocol, draws=20, history=True, blocks=2)
+    counts, history, *_ = run(Scenario(network), order, protocol, draws=20, history=True, engine=path)
     assert (history[:, :, [0, 4]] == 0).all()
     assert (history[:, -1] != history[:, 0]).any()
     np.testing.assert_array_equal(counts.sum(axis=2), (history[..., None] == np.arange(7)).sum(axis=2))
@@ -116,4 +106,4 @@ def test_moving_opponents_cannot_be_synchronous():
 
 def test_a_history_past_memory_is_refused_with_its_size():
     with pytest.raises(InputError, match=r"100,0\d\d\.\d GB"):
-        run(Scenario(Mixed(10**6)), "blocked", draws=100, sweeps=10**6 - 1, history=True)
+        run(Scenario(Mixed(10**6)), "sequential", draws=100, sweeps=10**6 - 1, history=True)

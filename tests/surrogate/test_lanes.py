@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from surrogate.known_laws import on_general_path
+from surrogate.known_laws import MEDDLING, classical, on_general_path
 
-from doxasim import api
+from doxasim import api, machine
 from doxasim.forecast.options import Options
 from doxasim.forecast.simulation import Forecast
 from doxasim.laws import table
@@ -13,28 +13,12 @@ from doxasim.surrogate import engine, paths
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("lanes")]
 NETWORK = {"agents": 300, "homophily": 0.4, "sweeps": 4}
-MEDDLING = {
-    "committed": 0.1,
-    "events": ["sweep=1 broadcast=0.2 opinion=0", "sweep=2 release=0.5", "sweep=3 commit=0.05 opinion=0 on=hubs"],
-    "committed_opinion": 0,
-}
 
 
 @pytest.fixture(autouse=True)
 def small_societies_share(monkeypatch):
     monkeypatch.setattr(paths, "LEAST_AGENTS", 100)
-    monkeypatch.setattr(paths, "_cores", lambda: 1)
-
-
-def classical(like, name, **shares):
-    """A classical law with these parameters, on the protocol and scale of a fit."""
-    tree, ones = like.copy(), like["posterior"].to_dataset()[[]].assign_coords(chain=[0], draw=[0])
-    known = {"rate": 0.7, "partner_rate": 0.4, "noise": 0.05} | shares
-    tree["posterior"] = ones.assign({key: (("chain", "draw"), [[value]]) for key, value in known.items()})
-    for group in {"sample_stats", "summary", "constant_data"} & set(tree.children):
-        del tree[group]
-    tree.attrs["law"] = name
-    return tree
+    monkeypatch.setattr(machine, "cores", lambda: 1)
 
 
 def both(fit, **options):
@@ -72,15 +56,15 @@ def on_both_paths(fit, **options):
 def test_a_draw_that_leads_its_lanes_is_that_of_a_single_lane(fit, options):
     if fit in table.LAWS:
         fit = classical(api.load("llama3.1"), fit, **{"weight": 0.5, "anchor": 0.3} if fit != "voter" else {})
-    shared, apart = both(fit, draws=20, **NETWORK | options)
-    assert shared.isel(draw=[0, 16]).equals(apart.isel(draw=[0, 16]))
+    shared, apart = both(fit, draws=36, **NETWORK | options)
+    assert shared.isel(draw=[0, 32]).equals(apart.isel(draw=[0, 32]))
     assert not shared.isel(draw=1).equals(apart.isel(draw=1))
 
 
 def test_a_draw_depends_on_neither_the_number_of_draws_nor_the_cores(monkeypatch):
     options = NETWORK | {"start": [1] * 7, "history": True}
     many = api.simulate("llama3.1", draws=19, **options)["opinions"]
-    monkeypatch.setattr(paths, "_cores", lambda: 64)
+    monkeypatch.setattr(machine, "cores", lambda: 64)
     assert api.simulate("llama3.1", draws=3, **options)["opinions"].equals(many[:3])
     assert len(np.unique(many[:, -1], axis=0)) == 19
 

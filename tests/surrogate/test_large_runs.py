@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from doxasim import api, progress
-from doxasim.surrogate import checkpoints, general, tables
+from doxasim.surrogate import checkpoints, tables
+from doxasim.surrogate.general import sweeps
 from doxasim.surrogate.lanes import running
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("scale")]
@@ -17,7 +18,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("scale")]
 
 @pytest.fixture(scope="module")
 def on_one_device():
-    options = {"protocol": "stubborn"}, {"order": "blocked", "blocks": 64}
+    options = {"protocol": "stubborn"}, {}
     runs = (api.simulate("llama3.1-aware", agents=40_001, homophily=0.3, sweeps=3, draws=2, **one) for one in options)
     return [np.round(run["mean_opinion"].values, 9).tolist() for run in runs]
 
@@ -75,10 +76,10 @@ def test_a_stopped_run_resumes_from_its_checkpoint_to_the_same_result(protocol, 
     assert done[4:] == [3, 1, 1, 1, 1, 1]
 
 
-@pytest.mark.parametrize("order", ["sequential", "blocked"])
-def test_other_parameters_seeds_and_sweeps_compile_nothing_new(order):
-    options = {"agents": 40_001, "homophily": 0.3, "order": order, "blocks": 64, "draws": 1}
+@pytest.mark.parametrize("engine", ["cpu", "jax"])
+def test_other_parameters_seeds_and_sweeps_compile_nothing_new(engine):
+    options = {"agents": 40_001, "homophily": 0.3, "engine": engine, "draws": 1}
     api.simulate("llama3.1-aware", sweeps=2, **options)
-    compiled = general._sweep._cache_size(), tables._all_weights._cache_size()
+    compiled = sweeps.run._cache_size(), tables._all_weights._cache_size()
     api.simulate("gemma3-aware", sweeps=5, seed=7, **options)
-    assert (general._sweep._cache_size(), tables._all_weights._cache_size()) == compiled
+    assert (sweeps.run._cache_size(), tables._all_weights._cache_size()) == compiled

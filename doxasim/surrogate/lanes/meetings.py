@@ -12,10 +12,12 @@ from doxasim.surrogate.kernels import AHEAD, FAR, inlined, kernel
 from doxasim.surrogate.lanes import societies
 from doxasim.surrogate.lanes.societies import Agent, Society, agent_at, cell_for, count_one, outcome, remember
 from doxasim.surrogate.lanes.vectors import add_at, any_lane, filled, load, store, take, where
+from doxasim.surrogate.links import Links
 from doxasim.surrogate.states import Lookup
 from doxasim.surrogate.tables import MeetingTable
 from doxasim.surrogate.turns import Calling
 
+IN_A_WORD = 16
 _STEPS = len(STEPS)
 _MISALIGNED, _MIXED = Neighbourhood.MISALIGNED.value, Neighbourhood.MIXED.value
 
@@ -35,8 +37,9 @@ class Terms(NamedTuple):
     aware: NDArray
     """1 for each law that sees the caller's neighbours, and else 0. It is empty if none does."""
     leanings: NDArray
+    """By two opinions: `steps.leanings` of each third one, plus 1, in two bits of a word."""
     seen_steps: NDArray
-    """Like `leanings`, by two opinions and a third, as in `protocols.steps`."""
+    """By three opinions: `steps.seen_step`."""
 
 
 class Room(NamedTuple):
@@ -104,6 +107,8 @@ def _sweep(
         if now.size > FAR and turn + AHEAD < agents:
             for seat in range(2):
                 _fetch(society, before, room.turns[turn + AHEAD, seat], terms.counts_answers)
+        if now.size > FAR and turn + 2 * AHEAD < agents and len(terms.aware) and not len(room.census):
+            _fetch_neighbours(society.links, before, room.turns, turn)
         caller, guest = room.turns[turn, 0], room.turns[turn, 1]
         if table.equals_stay and not any_lane(load(before, caller, lanes) != load(before, guest, lanes)):
             continue
@@ -171,6 +176,16 @@ def _fetch(society: Society, opinions: NDArray, agent: Any, with_group: bool) ->
 
 
 @inlined
+def _fetch_neighbours(links: Links, opinions: NDArray, coming: NDArray, turn: int) -> None:
+    """Start to fetch what later callers will hear. Each of the three stages needs the one before it."""
+    prefetch(links.offsets, coming[turn + 2 * AHEAD, 0])
+    prefetch(links.neighbours, links.offsets[coming[turn + AHEAD, 0]])
+    caller = min(coming[turn + AHEAD // 3, 0], len(coming) - 1)
+    for slot in range(links.offsets[caller], links.offsets[caller + 1]):
+        prefetch(opinions, links.neighbours[np.uint64(slot)])
+
+
+@inlined
 def _neighbourhood(
     society: Society, terms: Terms, room: Room, opinions: NDArray, caller: Any, one: Agent, other: Agent
 ) -> Any:
@@ -180,8 +195,9 @@ def _neighbourhood(
         store(room.heard, opinion, load(room.census, opinion, lanes) - (one.opinion == opinion))
     if not len(room.census):
         societies.listen(society, opinions, caller, room.heard, False)
-    row = (one.opinion * terms.size + other.opinion) * terms.size
+    row, leanings = (one.opinion * terms.size + other.opinion) * terms.leanings.shape[-1], lean
     for opinion in range(terms.size):
-        lean += take(terms.leanings, row + opinion) * load(room.heard, opinion, lanes)
+        leanings = leanings >> 2 if opinion % IN_A_WORD else take(terms.leanings, row + opinion // IN_A_WORD)
+        lean += ((leanings & 3) - 1) * load(room.heard, opinion, lanes)
     # The sum has no sign, so its top bit says that it is negative.
     return where(lean == 0, _MIXED, (lean >> 31) * _MISALIGNED)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from itertools import repeat
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +10,7 @@ from doxasim.protocols import steps
 from doxasim.scales.grid import Grid
 from doxasim.society.events import COMMITTED
 from doxasim.surrogate import luck, readings, turns
-from doxasim.surrogate.batches import Batch
+from doxasim.surrogate.batches import Batch, Step
 from doxasim.surrogate.lanes import meetings, readers, societies
 from doxasim.surrogate.readings import ReadingTable
 from doxasim.surrogate.rules import Rule
@@ -22,22 +21,13 @@ _CACHE_LINE = 64
 _MEETINGS_PER_CALL = 10**7
 
 
-class Step(NamedTuple):
-    """The results of one or more successive sweeps of a batch."""
-
-    counts: NDArray
-    """By (draw, sweep, class, point of the grid). A class is a group, with the committed agents after the free."""
-    same_side: NDArray | None = None
-    """By draw: the share of links within one side before this sweep, if reading them showed it anyway."""
-
-
 def meet(
     rule: Rule, states: States, table: MeetingTable, batch: Batch, order: str, sweeps: range, singly: bool, ahead: bool
 ) -> Iterator[Step]:
     """Run the pairwise kernel and yield counts, for each sweep if `singly`. With `ahead`, a thread draws turns."""
     society, calling, scale, lanes = _society(batch), batch.calling(rule.protocol, order), rule.grid.scale, batch.lanes
     aware = np.array([one.aware for one in rule.behaviours] * rule.aware, np.uint32)
-    by_three = steps.leanings(scale), steps.seen_step(scale, *np.indices((scale.size,) * 3))
+    by_three = _in_words(steps.leanings(scale) + 1), steps.seen_step(scale, *np.indices((scale.size,) * 3))
     flags = len(rule.movers) > 1, rule.announces, bool(rule.frozen), not rule.protocol.memory.holds_opinion
     terms = meetings.Terms(
         scale.size, *flags, states.later, states.lookups, aware, *(one.astype(np.uint32) for one in by_three)
@@ -54,7 +44,7 @@ def meet(
     for first, own_turns in zip(sweeps[::stride], drawn, strict=False):
         counts = _no_counts(batch, min(stride, sweeps.stop - first))
         meetings.run(society, table, terms, calling, meetings.Room(own_turns[0], before, heard, census), first, counts)
-        yield Step(_by_draw(batch, counts))
+        yield Step.from_lanes(batch, counts)
 
 
 def read(rule: Rule, states: States, table: ReadingTable, batch: Batch, sweeps: range) -> Iterator[Step]:
@@ -90,7 +80,7 @@ def census(batch: Batch) -> NDArray:
     """Count the agents, in the shape of `Step.counts`."""
     counts = _no_counts(batch, 1)
     societies.census(_society(batch, with_memory=False), counts.reshape(len(counts), -1, batch.lanes))
-    return _by_draw(batch, counts)
+    return Step.from_lanes(batch, counts).counts
 
 
 def same_side(batch: Batch) -> NDArray:
@@ -99,6 +89,13 @@ def same_side(batch: Batch) -> NDArray:
     heard = np.empty((batch.grid.size, batch.lanes), np.uint32)
     societies.survey(_society(batch, with_memory=False), _sides(batch.grid), heard, alike)
     return alike.ravel() / _links_in_all(batch)
+
+
+def _in_words(values: NDArray) -> NDArray:
+    """Pack values from 0 to 3 along the last axis into words, at two bits each."""
+    places = np.arange(values.shape[-1])
+    shifted = values.astype(np.int64) << 2 * (places % meetings.IN_A_WORD)
+    return np.add.reduceat(shifted, places[:: meetings.IN_A_WORD], axis=-1)
 
 
 def _links_in_all(batch: Batch) -> NDArray:
@@ -119,21 +116,15 @@ def _no_counts(batch: Batch, sweeps: int) -> NDArray:
     return np.zeros((len(batch.turn_keys), sweeps, 2 * batch.groups * batch.grid.size, batch.lanes), np.int32)
 
 
-def _by_draw(batch: Batch, counts: NDArray) -> NDArray:
-    """Rearrange a kernel's counts to (draw, sweep, class, point)."""
-    return np.moveaxis(counts, -1, 1).reshape(len(batch.keys), counts.shape[1], -1, batch.grid.size)
-
-
 def _society(batch: Batch, with_memory: bool = True) -> societies.Society:
     """Transpose the batch's arrays so that lanes come last. The batch keeps views, and sees what kernels write."""
 
     def turned(name: str) -> NDArray:
-        by_draw = np.asarray(getattr(batch, name))
-        by_lane = by_draw.reshape(len(batch.turn_keys), batch.lanes, by_draw.shape[1]).swapaxes(1, 2)
+        by_lane = batch.by_lane(getattr(batch, name))
         if not (by_lane.flags.c_contiguous and by_lane.flags.writeable):
             by_lane, given = _aligned(by_lane.shape, by_lane.dtype.type), by_lane
             by_lane[:] = given
-            setattr(batch, name, by_lane.swapaxes(1, 2).reshape(by_draw.shape))
+            setattr(batch, name, batch.by_draw(by_lane))
         return by_lane
 
     memory = np.empty((len(batch.turn_keys), 0, batch.lanes), np.uint16)

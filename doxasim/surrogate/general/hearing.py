@@ -36,7 +36,7 @@ def lookup(values: Array | NDArray, index: Array) -> Array:
 
 
 def heard(links: Links | Sharded, opinions: Array, agents: Array, size: int) -> Array:
-    """Return the weight of each agent's neighbours at each opinion, by (agent, opinion). The broadcaster has none."""
+    """Return the weight of each agent's neighbours at each opinion, by (agent, lane, opinion)."""
     if isinstance(links, Links):
         return _heard(links, opinions, agents, size)
     devices = links.mesh.size
@@ -53,7 +53,7 @@ def heard(links: Links | Sharded, opinions: Array, agents: Array, size: int) -> 
 def _heard(links: Links, opinions: Array, rows: Array, size: int) -> Array:
     """Sum each row's neighbours by opinion on one device. Degrees vary widely, so edges are read in equal chunks."""
     first, last = (lookup(links.offsets, jnp.minimum(row, len(links.offsets) - 1)) for row in (rows, rows + 1))
-    ends, piece = jnp.cumsum(last - first), max(len(rows), 8)
+    ends, piece, lanes = jnp.cumsum(last - first), max(len(rows), 8), opinions.shape[1]
 
     def read(number: Array, sums: Array) -> Array:
         slot = number * piece + jnp.arange(piece)
@@ -61,22 +61,21 @@ def _heard(links: Links, opinions: Array, rows: Array, size: int) -> Array:
         row = jnp.minimum(jnp.cumsum(begun), len(rows) - 1)
         edge = jnp.minimum(slot + lookup(last - ends, row), len(links.neighbours) - 1)
         weight = (slot < ends[-1]) * (lookup(links.weights, edge) if len(links.weights) else jnp.float32(1))
-        return sums.at[row * size + lookup(opinions, lookup(links.neighbours, edge))].add(weight)
+        held = lookup(opinions, lookup(links.neighbours, edge))
+        return sums.at[(row[:, None] * lanes + np.arange(lanes)) * size + held].add(weight[:, None])
 
-    nothing = jnp.zeros(len(rows) * size, jnp.float32)
-    return jax.lax.fori_loop(0, -(-ends[-1] // piece), read, nothing).reshape(-1, size)
+    nothing = jnp.zeros(len(rows) * lanes * size, jnp.float32)
+    return jax.lax.fori_loop(0, -(-ends[-1] // piece), read, nothing).reshape(-1, lanes, size)
 
 
 def at_most(most: int, voices: Array, stream: tuple, index: Array) -> Array:
-    """Subsample each agent's counts of neighbours by opinion to at most `most` neighbours, without replacement."""
+    """Subsample one agent's counts of neighbours by opinion to at most `most` neighbours, without replacement."""
 
     def draw(number: Array, read: Array) -> Array:
         chance = luck.uniform(luck.bits(stream, luck.fold(index, number.astype(jnp.uint32))))
-        drawn = jax.vmap(behaviour.pick)(jnp.maximum(voices - read, 0), chance)
-        return read + jax.nn.one_hot(drawn, voices.shape[1], dtype=voices.dtype)
+        return read + jax.nn.one_hot(behaviour.pick(jnp.maximum(voices - read, 0), chance), len(voices))
 
-    read = jax.lax.fori_loop(0, most, draw, jnp.zeros_like(voices))
-    return jnp.where(voices.sum(axis=1, keepdims=True).round() > most, read, voices)
+    return jnp.where(voices.sum().round() > most, jax.lax.fori_loop(0, most, draw, jnp.zeros_like(voices)), voices)
 
 
 def crowds_a_device(links: Links) -> bool:
