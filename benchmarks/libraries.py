@@ -9,7 +9,6 @@ process, so that it pays for its own compiling, as a user's command does. Ratios
 import argparse
 import logging
 import multiprocessing
-import os
 import statistics
 import tempfile
 import time
@@ -27,7 +26,7 @@ import numpy as np
 from blackjax.adaptation.base import get_filter_adapt_info_fn
 from scipy import special
 
-from doxasim import api
+from doxasim import api, machine
 from doxasim.calibrate import nuts
 from doxasim.laws.influence import comparison
 
@@ -77,7 +76,7 @@ def blackjax_sample(log_density, centre, root, effort, seed):
         with jax.enable_x64():
             return jax.device_get(compiled(key, start))
 
-    with ThreadPoolExecutor(min(effort.chains, os.cpu_count() or 1)) as pool:
+    with ThreadPoolExecutor(min(effort.chains, machine.cores())) as pool:
         chains = list(pool.map(run, keys, starts))
     offsets, stats = jax.tree.map(lambda *leaves: np.stack(leaves), *chains)
     return centre + np.dot(offsets, root.T), stats

@@ -50,9 +50,9 @@ def require_seed(seed: int) -> int:
 
 
 def require_memory(what: str, needed: float) -> None:
-    """Refuse work that needs more bytes than the machine has free, before any of it starts."""
-    import psutil
+    """Refuse work that needs more bytes than this process may still use, before any of it starts."""
+    from doxasim import machine
 
-    free = psutil.virtual_memory().available
+    free = machine.memory()
     if needed > free:
         raise InputError(f"{what} needs about {needed / 1e9:,.1f} GB of memory; {free / 1e9:,.1f} GB are free.")

@@ -5,7 +5,6 @@ BlackJAX's own warm-up learns it from each chain alone, and makes a fit a third 
 """
 
 import math
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -18,7 +17,7 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
-from doxasim import progress
+from doxasim import machine, progress
 from doxasim.calibrate import density, modes
 from doxasim.errors import InputError, require_count
 from doxasim.libraries import blackjax
@@ -95,7 +94,7 @@ def sample(
         offsets[chain] = drawn[0][-1]
         return drawn
 
-    with progress.task("Sampling the posterior", sum(windows)) as advance, ThreadPoolExecutor(os.cpu_count()) as pool:
+    with progress.task("Sampling the posterior", sum(windows)) as advance, ThreadPoolExecutor(machine.cores()) as pool:
         # Compiling here keeps the threads from each compiling a copy.
         example = np.zeros(2, np.uint32), offsets[0], searches[0], metric, np.True_
         run = jax.jit(partial(_run_chunk, standardised, effort.target_accept)).lower(*example).compile()

@@ -1,6 +1,5 @@
 """Fits any law under any protocol to the tallies of runs, by replaying those runs in the engine."""
 
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -11,6 +10,7 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
+from doxasim import machine
 from doxasim.calibrate import density, emulation, nuts, run_summaries
 from doxasim.calibrate.emulation import Likelihood
 from doxasim.calibrate.recipe import Recipe
@@ -148,7 +148,7 @@ class Inference:
                 return replays.averaged(rules[run.frozen], rng)
             return replays.run(rules[run.frozen], rng).sum(axis=2)[:, :-1], None
 
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
+        with ThreadPoolExecutor(machine.cores()) as pool:
             by_run = list(pool.map(replay, self._runs, self._replays, rng.spawn(len(self._runs))))
         return features, run_summaries.summarise(self._runs, *zip(*by_run, strict=True))[0]
 

@@ -57,6 +57,8 @@ class LLM:
         orders: The orders in which prompts list their options: any of "listed", "reversed" and "rotated". Each counts
             as a wording.
         keep_cut_off: Let agents hear messages that were cut off at `max_tokens`, where short messages are the design.
+        gpu_share: For vllm, the share of each GPU's memory that it takes (its `gpu_memory_utilization`). By default,
+            vLLM's own share, but 0.75 in `loop`, which leaves room for JAX on the same GPU.
 
     Example:
         >>> local = api.LLM("HuggingFaceTB/SmolLM2-135M-Instruct", temperature=0.7)
@@ -91,6 +93,7 @@ class LLM:
     wordings: PathLike | None = None
     orders: str | Sequence[str] = ()
     keep_cut_off: bool = False
+    gpu_share: float | None = None
 
     def __post_init__(self) -> None:
         require_choice("backend", self.backend, BACKENDS)
@@ -108,8 +111,10 @@ class LLM:
                 json.dumps(dict(self.fields), allow_nan=False)
             except (TypeError, ValueError) as error:
                 raise InputError(f"The fields of a request must be JSON values: {error}.") from error
-        if self.backend != "vllm" and (self.gpus > 1 or self.quantization or self.context or self.eager):
-            raise InputError("--gpus, --quantization, --context and --eager are options of --backend vllm.")
+        if self.gpu_share is not None and not 0 < self.gpu_share <= 1:
+            raise InputError(f"--gpu-share must be above 0 and at most 1, not {self.gpu_share}.")
+        if self.backend != "vllm" and any((self.gpus > 1, self.gpu_share, self.quantization, self.context, self.eager)):
+            raise InputError("--gpus, --gpu-share, --quantization, --context and --eager need --backend vllm.")
         if not (0 <= self.temperature <= 10 and self.timeout > 0):
             raise InputError("The temperature must be from 0 to 10, and the timeout above 0.")
         if not 0 < self.min_mass <= 1:

@@ -34,6 +34,8 @@ from doxasim.society.traits import Traits
 from doxasim.study.study_file import ANY_PROTOCOL, Study, blamed, keys_of, picked
 
 _LARGEST_AUDIT = 100
+# vLLM keeps its memory while JAX fits and forecasts, and would by itself take nearly all of the GPU.
+_GPU_SHARE = 0.75
 # The audit is bought before a threshold is known, so its runs have committed shares over this range.
 _AUDITED_SHARES = 0.05, 0.4
 
@@ -73,6 +75,8 @@ def run(study: Study) -> xr.Dataset:
     options, seed = _LoopOptions(**study.require("loop")), study.seed
     with blamed("[model]"):
         llm = LLM(**study.require("model", "model"))
+    if llm.backend == "vllm" and llm.gpu_share is None:
+        llm = replace(llm, gpu_share=_GPU_SHARE)
     with blamed("[question]"):
         asked, design = _asked(study.require("question"))
         script, real, notices = preparing.society_for(design, study.folder / "collected")

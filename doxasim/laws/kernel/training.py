@@ -7,7 +7,6 @@ The opinion at round 0 is one probe, and can lie elsewhere in another batch of t
 that a member is shown are disturbed, and it learns how far to trust that opinion, and how far the assigned stance.
 """
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
@@ -18,7 +17,7 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
-from doxasim import progress
+from doxasim import machine, progress
 from doxasim.calibrate.law import Opening
 from doxasim.laws.discussions.rounds import Turns
 from doxasim.laws.discussions.starts import Discussions
@@ -78,7 +77,7 @@ def ensemble(usable: Discussions, members: int, seed: int) -> dynamics.Params:
 
     with (
         progress.task("Training the kernel law", members * _CHECKS) as advance,
-        ThreadPoolExecutor(os.cpu_count()) as pool,
+        ThreadPoolExecutor(machine.cores()) as pool,
     ):
         fitted = pool.map(member, np.random.default_rng(seed).spawn(members))
         return jax.tree.map(lambda *leaves: np.stack(leaves), *fitted)

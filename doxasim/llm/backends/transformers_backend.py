@@ -8,10 +8,10 @@ from inspect import signature
 from typing import Any, NamedTuple
 
 import numpy as np
-import psutil
 import torch
 import transformers
 
+from doxasim import machine
 from doxasim.llm import adapters
 from doxasim.llm.backends.kv_store import Store
 from doxasim.llm.backends.local import LocalBackend, Prompts, Replies, load
@@ -70,7 +70,7 @@ class Backend(LocalBackend):
         # Reuse leaves padding between old and new tokens, which a sliding window or a recurrent layer would count.
         layers = transformers.DynamicCache(config=config).layers
         reusable = all(type(layer) is transformers.DynamicLayer for layer in layers)
-        free = torch.cuda.mem_get_info()[0] if on_gpu else psutil.virtual_memory().available
+        free = torch.cuda.mem_get_info()[0] if on_gpu else machine.memory()
         self._store = Store(free * _SHARE_OF_FREE_MEMORY_FOR_CACHE if reusable else 0)
         if on_gpu:
             weakref.finalize(self, _release, vars(self))

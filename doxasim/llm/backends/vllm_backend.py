@@ -49,6 +49,7 @@ class Backend(LocalBackend):
                 # Otherwise the model's own top_p and top_k would apply.
                 generation_config="vllm",
                 **(lora if found else {}),
+                **({"gpu_memory_utilization": llm.gpu_share} if llm.gpu_share else {}),
             )
         # vLLM's errors, such as EngineDeadError, share no narrower class.
         except Exception as error:
