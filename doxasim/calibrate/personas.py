@@ -111,7 +111,7 @@ class Vocabulary(NamedTuple):
             for value in sorted(set(read[trait]) - set(self.fitted.personas[trait]) - {""})
         ]
         if new:
-            text = f"The fit has never seen {_some(new)}. Under the response law, a new value widens the band."
+            text = f"The fit has never seen {_some(new)}. Check the spelling: no effect was fitted for a new value."
             notices.append(Notice("new-traits", text))
         return notices
 

@@ -38,9 +38,10 @@ def plan(fits: Sequence[Fit], given: Mapping[str, Any], seed: int) -> list[Case]
     A fit that shares the population takes the main fit's conditions where it has them, and else each of its laws.
     """
     (main, *others), known = fits, dict(given)
-    new_topic = {"topic": known.pop("topic")} if _is_new_topic(main, given) else {}
-    stated = _units_with(main, known).assign(**new_topic)
-    keys = list(dict.fromkeys([*listed_keys(main), *new_topic]))
+    new = {key: conditions.show(known.pop(key)) for key in given if _lies_between(main, key, given[key])}
+    new |= {"topic": known.pop("topic")} if "topic" in known and _is_new_topic(main, given) else {}
+    stated = _units_with(main, known).assign(**new)
+    keys = list(dict.fromkeys([*listed_keys(main), *new]))
     rows = stated.drop_duplicates([*keys, _LAW]).to_dict("records")
     if len(rows) > MOST_LAWS:
         # There may be fewer draws than cases, and they should then be a fair sample.
@@ -84,6 +85,14 @@ def _is_new_topic(fit: Fit, given: Mapping[str, Any]) -> bool:
     if "topic" not in fit.conditions and not fit.law.topics(fit):
         raise InputError("The data of this fit name no topics. Leave --topic out.")
     return bool(fit.law.topics(fit))
+
+
+def _lies_between(fit: Fit, key: str, value: Any) -> bool:
+    """Say whether the law reads this condition as a number, and the value is new but within the fitted ones."""
+    if key not in fit.law.modelled or key not in fit.conditions or conditions.is_name(key):
+        return False
+    numbers = pd.to_numeric(pd.Series([conditions.show(value), *fit.conditions[key]]), errors="coerce").to_numpy()
+    return bool(numbers[1:].min() < numbers[0] < numbers[1:].max() and numbers[0] not in numbers[1:])
 
 
 def _units_with(fit: Fit, given: Mapping[str, Any]) -> pd.DataFrame:

@@ -85,7 +85,7 @@ def cast_for(fit: Fit, scenario: Scenario, conditions: Mapping[str, str]) -> tup
         else:
             notices.append(Notice("unused-traits", "This fit has no effects of traits, so they make no difference."))
         if traits and traits.resampled:
-            text = f"The {scenario.agents:,} agents are drawn at random from the {len(traits.rows):,} rows of traits."
+            text = f"The {scenario.agents:,} agents are drawn at random from the table of traits."
             notices.append(Notice("resampled-traits", text))
 
     topic = conditions.get("topic", topics[0] if topics else "")

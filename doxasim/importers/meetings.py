@@ -292,7 +292,7 @@ def _by_sweeps(run: Run, main: Sheet, size: Any, has_society: bool, troubles: di
     sweeps, is_listed = len(sizes) - (len(sizes) > 1 and sizes[-1] < whole), (answers.after != UNKNOWN).all()
     # Debates without a roster are seen by their discussants, as the published ones are.
     if roster is not None and is_listed and (has_society or run.protocol.name not in protocols.DEBATES):
-        held = _populations(answers, roster.first_opinions)[: sweeps + has_society]
+        held = _populations(answers, roster.first_opinions)[: sweeps + 1]
         tallies = Tallies(_shares(held, run.scale), "exact")
     else:
         tallies = Tallies(_shares(np.split(answers.before[:, 0], np.cumsum(sizes))[:sweeps], run.scale), "discussants")

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from jax import Array
+from numpy.typing import NDArray
 
 from doxasim.calibrate import choices, fit_files
 from doxasim.calibrate.fit import Fit
@@ -90,11 +91,24 @@ def add_to(fit: Fit, data: Experiment, seed: int) -> None:
         drawn = posterior.draws(fit.size, np.random.default_rng([seed, 4])).reshape(fit.size, len(trait), each)
         # The law of all agents already holds the uncertainty of their mean, which must not count twice.
         drawn[:, 0] -= has.to_numpy()[vocabulary.fitted.rows].mean(axis=0) @ (drawn - posterior.mode.reshape(-1, each))
+        _centre(drawn, trait, has.to_numpy()[vocabulary.fitted.rows].mean(axis=0))
         effects = drawn.reshape(fit.posterior.sizes["chain"], -1, len(trait), len(movers), len(_MOVES))
         coords = {"level": has.columns.to_numpy(str), "role": movers, "move": _MOVES}
         fit_files.add_draws(fit.tree, xr.Dataset({"trait_shift": (("chain", "draw", *coords), effects)}, coords))
         vocabulary.store(fit.tree)
         files.put_notices(fit.tree, fit.notices + notices)
+
+
+def _centre(drawn: NDArray, trait: NDArray, shares: NDArray) -> None:
+    """Move each trait's mean effect into the intercept, so that its values' effects are measured from the mean agent.
+
+    That changes no agent's chances. A trait that some agents lack is left as it is.
+    """
+    for number in range(1, trait.max() + 1):
+        if np.isclose(shares[own := trait == number].sum(), 1):
+            mean = shares[own] @ drawn[:, own]
+            drawn[:, own] -= mean[:, None]
+            drawn[:, 0] += mean
 
 
 def _levels(personas: pd.DataFrame) -> pd.DataFrame:

@@ -65,7 +65,8 @@ def _table(validations: Mapping[str, xr.Dataset]) -> xr.Dataset:
     """List the laws from the best down, with how far each is behind it and the standard error of that difference."""
     ranked = sorted(validations, key=lambda name: validations[name].attrs["crps"])
     best = validations[ranked[0]]
-    by_unit = xr.concat([validations[name]["crps"].reset_coords(drop=True) for name in ranked], "law")
+    # A fit with laws by condition lists the same units in another order.
+    by_unit = xr.concat([validations[name]["crps"].reset_coords(drop=True) for name in ranked], "law", join="inner")
     behind = [Estimate.from_units(own - by_unit[0]) for own in by_unit]
     columns = {key: [validations[name].attrs[key] for name in ranked] for key in _FIGURES if key in best.attrs}
     columns |= {"behind": [gap.mean for gap in behind], "behind_se": [gap.error for gap in behind]}

@@ -98,6 +98,9 @@ def test_a_users_law_sees_traits_and_conditions_in_its_fit_and_its_forecasts(nam
     sheep = moved(fit, "sheep", given={"volume": 1})
     slower = moved(fit, "mule", given={"volume": 1}), moved(fit, "sheep", given={"volume": 0.25})
     assert sheep > MARGINS.get(name, 1.3) * max(slower)
+    assert slower[1] < moved(fit, "sheep", given={"volume": 0.6}) < sheep
+    with pytest.raises(InputError, match="Nothing has volume=2"):
+        moved(fit, "sheep", given={"volume": 2})
 
 
 def test_a_numeric_trait_reaches_a_users_law_as_a_number():
@@ -113,3 +116,22 @@ def test_a_numeric_trait_reaches_a_users_law_as_a_number():
         moved(fit, "mule")
     with pytest.raises(InputError, match=r"Unknown trait 'tempr'\. Did you mean 'temper'"):
         api.calibrate(data, api.AgentLaw("misspelt", {"a": "Beta(1, 1)"}, lambda _, view: view.traits["tempr"]))
+
+
+def test_a_law_that_changed_in_one_rare_situation_or_misspells_a_trait_is_refused():
+    def staying(text="mule", bonus=0.0):
+        def logits(params, view):
+            is_named = view.traits["temper"] == text
+            is_rare = is_named & (view.own == 2) & (view.heard[0] == 2) & (view.heard[1] == 1)
+            return (params["stay"] + is_named + bonus * is_rare) * (view.options == view.own)
+
+        return api.AgentLaw("staying", {"stay": "Normal(0, 2)"}, logits)
+
+    data = known_societies.data(known_societies.runs("view"))
+    fit = api.calibrate(data, staying(), **QUICK)
+    assert moved(fit, "mule") < moved(fit, "sheep")
+    staying(bonus=0.5)
+    with pytest.raises(InputError, match="behaves differently"):
+        moved(fit, "mule")
+    with pytest.raises(InputError, match="temper=Mule, and the data have only mule, sheep"):
+        api.calibrate(data, staying("Mule"), **QUICK)

@@ -30,6 +30,8 @@ class OwnBehaviour(Behaviour):
     columns: Columns = ()
     read: set[str] = field(default_factory=set, compare=False, repr=False)
     """The columns that the user's functions have looked up so far."""
+    compared: set[tuple[str, str]] = field(default_factory=set, compare=False, repr=False)
+    """Each column with each text that they have compared it with."""
 
     def predict(self, params: Tree, view: Situation) -> Array:
         try:
@@ -89,23 +91,28 @@ class _Lookup(UserDict):
         """Hold the conditions if `prefix` is `CONDITION`, or the traits if it is empty, to look up for `persona`."""
         own = ((name, values) for name, values in behaviour.columns if name.startswith(CONDITION) == bool(prefix))
         super().__init__({name.removeprefix(prefix): values for name, values in own})
-        self._read, self._persona, self._prefix = behaviour.read, persona, prefix
+        self._behaviour, self._persona, self._prefix = behaviour, persona, prefix
 
     def __getitem__(self, name: str) -> Any:
         require_choice("condition" if self._prefix else "trait", name, self.data)
-        self._read.add(self._prefix + name)
-        values = self.data[name]
-        return _Label(values, self._persona) if isinstance(values[0], str) else jnp.asarray(values)[self._persona]
+        column, values = self._prefix + name, self.data[name]
+        self._behaviour.read.add(column)
+        if isinstance(values[0], str):
+            return _Label(column, values, self._persona, self._behaviour.compared)
+        return jnp.asarray(values)[self._persona]
 
 
 @dataclass(eq=False)
 class _Label:
     """An agent's text for a trait or a condition. JAX cannot hold text, so it can only be compared."""
 
+    column: str
     by_persona: tuple[str, ...]
     persona: Array | int
+    compared: set[tuple[str, str]]
 
     def __eq__(self, text: object) -> Any:
+        self.compared.add((self.column, conditions.show(text)))
         return jnp.asarray([own == conditions.show(text) for own in self.by_persona])[self.persona]
 
     def __ne__(self, text: object) -> Any:

@@ -29,7 +29,9 @@ from doxasim.scales.grid import Grid
 from doxasim.society.traits import Traits
 from doxasim.surrogate.behaviour import Behaviour, Tree
 
-_SIGNED_MEETINGS, _SIGNED_GROUPS = 48, 8
+# A *signature* is so many sums over the chances of random meetings. One that names no sizes has a meeting for each.
+_SUMS, _SIGNED_MEETINGS, _SIGNED_GROUPS = 48, 8192, 128
+_LEAST_SIZES = {"meetings": _SUMS, "groups": 8, "tolerance": 1e-3}
 
 
 class Own(Parametric):
@@ -66,6 +68,7 @@ class Own(Parametric):
         usual = {str(name): _usual_value(str(name), texts) for name, texts in agents.items()}
         trial = self.form(data.protocol, grid, _columns(agents[:1], usual))
         usual = {name: usual[name] for name in trial.columns_read(jnp.asarray(grid.values))}
+        notices = notices + _unmatched_texts(trial, agents)
         if replayed and (varying := [name for name in usual if agents[name].nunique() > 1]):
             raise InputError(
                 f"These runs list no single answers, so a law that reads {varying[0].removeprefix(CONDITION)} takes "
@@ -86,6 +89,7 @@ class Own(Parametric):
         some = cast.personas.sample(_SIGNED_GROUPS * data.protocol.seats, replace=True, random_state=0)
         params = {name: float(Fit(tree, self).posterior[name][0, 0]) for name in self.default_priors}
         signature = {"params": params, "columns": _columns(some, usual)}
+        signature |= {"meetings": _SIGNED_MEETINGS, "groups": _SIGNED_GROUPS, "tolerance": 2e-5}
         files.put(tree, "signature", signature | {"chances": self._signed(Fit(tree, self), signature)})
         files.put(tree, "usual_values", usual)
         self.modelled = _conditions_read(tree)
@@ -95,11 +99,11 @@ class Own(Parametric):
     def from_fit(cls, tree: xr.DataTree) -> Self:
         """Return the law that is defined under the fit's name, if it gives the chances that the fitted one gave."""
         law = cls(DEFINED.get(tree.attrs["variant"]))
-        fit, signature = Fit(tree, law), files.get(tree, "signature")
+        fit, signature = Fit(tree, law), _LEAST_SIZES | files.get(tree, "signature")
         try:
             law.require_suits(fit.protocol)
             same = set(law.default_priors) == set(signature["params"]) and np.allclose(
-                law._signed(fit, signature), signature["chances"], rtol=1e-3, atol=1e-20, equal_nan=True
+                law._signed(fit, signature), np.nan_to_num(signature["chances"]), signature["tolerance"], atol=1e-20
             )
         except InputError:
             same = False
@@ -110,28 +114,45 @@ class Own(Parametric):
     def behaviour(self, fit: Fit, draws: Draws, cast: Cast = NOBODY) -> tuple[Behaviour, Tree]:
         if self.definition is None:
             name = fit.tree.attrs["variant"]
-            cause = "The law of that name here behaves differently" if name in DEFINED else "Stored code is never run"
+            cause = "Stored code is never run" + (f", and here are only {', '.join(DEFINED)}" if DEFINED else "")
+            if name in DEFINED:
+                cause = "The law of that name here behaves differently"
             raise InputError(
                 f"This fit is of your own law {name}. {cause}: name the law that was fitted with --law FILE.py:NAME, "
-                "or define it in the program that uses the fit. Give other versions of it other names."
+                "or define it in the program that uses the fit. The fit's report shows its code."
             )
         agents = cast.personas.assign(**{CONDITION + key: value for key, value in cast.conditions.items()})
         columns = _columns(agents, files.get(fit.tree, "usual_values", {}))
         return self.form(fit.protocol, fit.grid, columns), super().behaviour(fit, draws)[1]
 
     def _signed(self, fit: Fit, signature: Mapping[str, Any]) -> NDArray:
-        """Return the probabilities of fixed test meetings, which tell this law from another of the same name."""
+        """Return summed chances of fixed test meetings, which tell this law from another of the same name."""
         protocol, grid, roles = fit.protocol, fit.grid, len(fit.protocol.roles)
-        before, after = np.random.default_rng(0).integers(grid.size, size=(2, _SIGNED_MEETINGS, roles))
-        agent = np.arange(before.size).reshape(before.shape) % (_SIGNED_GROUPS * roles)
+        rng, meeting = np.random.default_rng(0), np.arange(signature["meetings"])
+        before, after = rng.integers(grid.size, size=(2, len(meeting), roles))
+        agent = np.arange(before.size).reshape(before.shape) % (signature["groups"] * roles)
+        crowds = rng.poisson(rng.exponential(size=(len(meeting), grid.size))) * (meeting >= _SUMS)[:, None]
         seated = (field[:, : protocol.seats] for field in (agent, before, after))
-        answers = Answers.listed(agent[:, 0], *seated)._replace(heard=np.eye(grid.size)[before[:, 1]])
+        answers = Answers.listed(agent[:, 0], *seated)._replace(heard=np.eye(grid.size)[before[:, 1]] + crowds)
         run = Run("", protocol, fit.scale, {}, answers=answers, roster=Roster.numbered(np.unique(agent) * 0))
         columns = tuple((name, tuple(values)) for name, values in signature.get("columns", ()))
         behaviour = self.form(protocol, grid, columns)
         found = situations.from_runs(behaviour, [run], np.unique(agent) * protocol.seats // roles)
         logs = np.asarray(found.log_chances(behaviour, signature["params"]))[np.arange(len(found.answer)), found.answer]
-        return np.exp(np.bincount(found.meeting, logs))
+        return np.bincount(meeting % _SUMS, np.nan_to_num(np.exp(np.bincount(found.meeting, logs))))
+
+
+def _unmatched_texts(traced: OwnBehaviour, agents: pd.DataFrame) -> list[Notice]:
+    """Tell of each text that the law compares with and no agent has. Refuse one that is another spelling of theirs."""
+    notices = []
+    for column, text in sorted(traced.compared):
+        if text not in (values := sorted(set(agents[column]))):
+            name = column.removeprefix(CONDITION)
+            fault = f"The law {traced.law.name} looks for {name}={text}, and the data have only {', '.join(values)}."
+            if text.strip().casefold() in map(str.casefold, values):
+                raise InputError(f"{fault} Spell it as they do.")
+            notices.append(Notice("unmatched-text", f"{fault} What depends on it stays at its prior."))
+    return notices
 
 
 def _usual_value(name: str, texts: pd.Series) -> float | str:
