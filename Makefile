@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: install demo test quick lint bench
+.PHONY: install demo test quick lint bench gpu
 
 install: .venv/core
 
@@ -32,6 +32,9 @@ bench: .venv/bench .tools/graph-tool
 	$(BIN)/python benchmarks/bands.py
 	$(BIN)/python benchmarks/speed.py
 
+gpu: .venv/cuda
+	$(BIN)/python benchmarks/engines.py
+
 .tools/graph-tool:
 	micromamba create --yes --quiet --prefix "$(CURDIR)/$@" --channel conda-forge graph-tool-base
 
@@ -40,6 +43,10 @@ $(BIN)/python:
 
 .venv/core: pyproject.toml constraints.txt | $(BIN)/python
 	$(PIP) --editable .
+	@touch $@
+
+.venv/cuda: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) --editable ".[cuda]"
 	@touch $@
 
 .venv/dev .venv/bench: .venv/%: pyproject.toml constraints.txt | $(BIN)/python

@@ -12,9 +12,19 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 Advance = Callable[[float], None]
 T = TypeVar("T")
 
-_display: ContextVar[Progress | None] = ContextVar("display", default=None)
+_display: ContextVar["_Display | None"] = ContextVar("display", default=None)
 _SECONDS_BETWEEN_LOG_LINES = 10
 _ITEMS_AT_ONCE = 1000
+
+
+class _Display(Progress):
+    """Progress bars, with the tasks that a log file has already been told of."""
+
+    def __init__(self, console: Console) -> None:
+        columns = BarColumn(), TaskProgressColumn(), TimeRemainingColumn(), TextColumn("{task.fields[note]}")
+        name, in_a_file = TextColumn("{task.description}", markup=False), not console.is_terminal
+        super().__init__(name, *columns, console=console, transient=True, redirect_stdout=False, disable=in_a_file)
+        self.announced: set[str] = set()
 
 
 @contextmanager
@@ -28,18 +38,7 @@ def shown() -> Iterator[None]:
         >>> with api.show_progress():
         ...     run = api.simulate("llama3.1", agents=100_000, homophily=0.75)
     """
-    console = Console(stderr=True)
-    display = Progress(
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        TaskProgressColumn(),
-        TimeRemainingColumn(),
-        TextColumn("{task.fields[note]}"),
-        console=console,
-        transient=True,
-        redirect_stdout=False,
-        disable=not console.is_terminal,
-    )
+    display = _Display(Console(stderr=True))
     with _shown_on(display), display:
         yield
 
@@ -50,7 +49,7 @@ def hidden() -> AbstractContextManager[None]:
 
 
 @contextmanager
-def _shown_on(display: Progress | None) -> Iterator[None]:
+def _shown_on(display: _Display | None) -> Iterator[None]:
     """Send the progress of everything inside the block to this display, or nowhere if it is None."""
     token = _display.set(display)
     try:
@@ -88,7 +87,8 @@ def task(description: str, total: float) -> Iterator[Advance]:
             figures = filter(None, [f"{done / max(total, 1):.0%}", left, state.fields["note"]])
             display.console.out(f"{description}: {', '.join(figures)}", highlight=False)
 
-    if display.disable:
+    if display.disable and description not in display.announced:
+        display.announced.add(description)
         display.console.out(description, highlight=False)
     try:
         yield advance

@@ -1,6 +1,7 @@
 """Finds a posterior's highest mode from several starts, and its curvature there."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import jax
@@ -8,7 +9,7 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
-from doxasim import progress
+from doxasim import machine, progress
 from doxasim.libraries import optax, optimize
 
 _ADAM_STEPS, _FINISHED = 200, 3
@@ -28,20 +29,29 @@ def highest(log_density: Callable[[Array], Array], starts: Sequence[NDArray] | N
     """Maximise a log density from each start by L-BFGS, and return the highest mode that is reached.
 
     On a `rugged` density Adam climbs first, since its momentum carries it past small modes, and the best few go on.
+    Call this inside `jax.enable_x64()`.
     """
     compiled = jax.jit(jax.value_and_grad(lambda point: -log_density(point)))
 
     def loss(point: NDArray) -> tuple[float, NDArray]:
-        value, gradient = jax.device_get(compiled(point))
+        # A thread does not inherit its caller's precision.
+        with jax.enable_x64():
+            value, gradient = jax.device_get(compiled(point))
         return (float(value), gradient) if np.isfinite(value + gradient).all() else (np.inf, np.zeros_like(gradient))
 
-    with progress.task("Finding the highest mode", 1):
+    def difference(step: NDArray) -> NDArray:
+        """Take a central difference of the gradient, which spares compiling the second derivatives."""
+        advance(1 / len(step))
+        return loss(best.x + step)[1] - loss(best.x - step)[1]
+
+    with progress.task("Finding the highest mode", 2) as advance, ThreadPoolExecutor(machine.cores()) as pool:
         starts = _explored(loss, np.array(starts))[:_FINISHED] if rugged else starts
-        climbs = [optimize.minimize(loss, start, jac=True, method="L-BFGS-B") for start in starts]
-    best = min(climbs, key=lambda climb: climb.fun)
-    # Central differences of the gradient spare compiling the second derivatives.
-    steps = _DIFFERENCE_STEP * np.eye(len(best.x))
-    changes = np.array([loss(best.x + step)[1] - loss(best.x - step)[1] for step in steps])
+        climbs = []
+        for start in starts:
+            climbs.append(optimize.minimize(loss, start, jac=True, method="L-BFGS-B", callback=lambda _: advance(0)))
+            advance(1 / len(starts))
+        best = min(climbs, key=lambda climb: climb.fun)
+        changes = np.array(list(pool.map(difference, _DIFFERENCE_STEP * np.eye(len(best.x)))))
     curvatures, axes = np.linalg.eigh((changes + changes.T) / (4 * _DIFFERENCE_STEP))
     # A direction that is flat, or curves the wrong way, must still get a finite and positive variance.
     return Mode(best.x, -best.fun, (axes / np.maximum(np.abs(curvatures), _LEAST_CURVATURE)) @ axes.T)

@@ -97,8 +97,9 @@ def restore_call(result: xr.Dataset, replaced: Mapping[str, Any]) -> tuple[str, 
             faults[name] = f"{replaced.get(name) or paths[0]} is missing" if given else "was only in memory"
         return None
 
-    # Stored forecasts may record this option, which had no effect on an exact order.
+    # Stored forecasts may record an approximation of the sequential order, and its number of blocks.
     options.pop("blocks", None)
+    options |= {"order": None} if options.get("order") == "blocked" else {}
     with_inputs = *_SINGLE_INPUTS, "validation", "mix", "events"
     options |= {name: restored(options[name]) for name in with_inputs if name in options}
     for name in replaced:

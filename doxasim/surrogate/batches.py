@@ -37,6 +37,8 @@ class Batch:
     groups: int
     keys: NDArray
     """By (draw, word): the random key of the answers."""
+    leaders: NDArray
+    """By society: the draw whose random numbers make its network."""
     turn_keys: NDArray
     """By society: the random key of who meets whom."""
     networks: list[Network]
@@ -82,6 +84,7 @@ class Batch:
             grid,
             len(scenario.groups.labels),
             np.array([key for key, _ in each]).view(np.uint32).reshape(-1, 2),
+            leaders,
             np.array([key for key, _ in owners]),
             [agents.network for _, agents in owners if agents.network is not None],
             stacked([agents.group for _, agents in owners]),
@@ -124,21 +127,20 @@ class Batch:
         self.networks, self.links = networks, from_networks(networks)
 
     def undergo(self, events: Sequence[Event], seed: Seed, draws: NDArray) -> None:
-        """Apply one sweep's events to every draw in place. Each event has random numbers of its own."""
-        networks, opinions, kind = list(self.networks), np.array(self.opinions), np.array(self.kind)
-        for index, draw in enumerate(draws):
-            # Draws share a society only if no event changes its ties.
-            society = index // self.lanes
-            network = networks[society] if networks else None
-            now = Standing(network, self.group[society], opinions[index], kind[index], self.broadcast)
-            for number, event in enumerate(events):
+        """Apply one sweep's events in place. Each has random numbers of its own, by draw or, for ties, by society."""
+        self.opinions, self.kind = np.array(self.opinions, order="C"), np.array(self.kind, order="C")
+        for number, event in enumerate(events):
+            event, after = replace(event, opinion=event.opinion and event.opinion * self.grid.per_step), []
+            stride, owners = (self.lanes, self.leaders) if event.changes_ties else (1, draws)
+            for index, draw in zip(range(0, len(draws), stride), owners, strict=True):
+                society = index // self.lanes
+                network = self.networks[society] if self.networks else None
+                now = Standing(network, self.group[society], self.opinions[index], self.kind[index], self.broadcast)
                 rng = np.random.default_rng([*np.ravel(seed), draw, 1 + event.sweep, 1 + number])
-                now = replace(event, opinion=event.opinion and event.opinion * self.grid.per_step).applied_to(now, rng)
-            if now.network is not None:
-                networks[society] = now.network
-        self.opinions, self.kind, self.broadcast = opinions, kind, now.broadcast
-        if any(event.changes_ties for event in events):
-            self.use_networks(networks)
+                after.append(event.applied_to(now, rng))
+            self.broadcast = after[0].broadcast
+            if event.changes_ties:
+                self.use_networks([one.network for one in after if one.network])
 
     def rewire(self, rewiring: Rewiring, sweep: int) -> None:
         """Change each draw's ties before a sweep, by the opinions of their ends."""

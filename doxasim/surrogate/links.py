@@ -28,17 +28,35 @@ def from_networks(networks: Sequence[Network]) -> Links:
 
 
 def _from_network(network: Network) -> Links:
-    weights = np.empty(0, np.float32)
     if network.given is None:
-        return Links(network.offsets, network.neighbours, weights)
+        return Links(network.offsets, network.neighbours, np.empty(0, np.float32))
     ties = network.given.one_way()
-    # Places that hold no tie go after the last agent's list, so the arrays keep their length while ties change.
-    listener = np.where(ties.weight > 0, ties.listener, network.agents)
-    offsets, order = grouped(listener, network.agents + 1)
-    if ((ties.weight > 0) & (ties.weight != 1)).any():
-        mean = np.bincount(listener, ties.weight, network.agents + 1) / np.maximum(np.diff(offsets), 1)
-        weights = (ties.weight / np.maximum(mean[listener], 1e-30))[order].astype(np.float32)
-    return Links(offsets[:-1], ties.speaker[order], weights)
+    return Links(*_by_listener(ties.speaker, ties.listener, ties.weight, network.agents))
+
+
+@compiling.jit(nogil=True)
+def _by_listener(speaker: NDArray, listener: NDArray, weight: NDArray, agents: int) -> tuple[NDArray, NDArray, NDArray]:
+    """Sort ties into the arrays of `Links`, by a stable counting sort.
+
+    Places that hold no tie go after the last agent's list, so the arrays keep their length while ties change.
+    """
+    offsets, neighbours, is_weighted = np.zeros(agents + 3, np.int32), np.empty_like(speaker), False
+    for tie in range(len(weight)):
+        offsets[np.uint32((listener[tie] if weight[tie] else agents) + 2)] += 1
+        is_weighted |= (weight[tie] != 0) & (weight[tie] != 1)
+    for agent in range(agents + 2):
+        offsets[agent + 1] += offsets[agent]
+    weights = np.empty(len(weight) * is_weighted, np.float32)
+    for tie in range(len(weight)):
+        row = np.uint32((listener[tie] if weight[tie] else agents) + 1)
+        place = np.uint32(offsets[row])
+        neighbours[place], offsets[row] = speaker[tie], place + 1
+        if is_weighted:
+            weights[place] = weight[tie]
+    for agent in range(agents * is_weighted):
+        own = weights[offsets[agent] : offsets[agent + 1]]
+        own *= len(own) / max(own.astype(np.float64).sum(), 1e-30)
+    return offsets[: agents + 1], neighbours, weights
 
 
 def stacked(rows: Sequence[NDArray]) -> NDArray:

@@ -55,7 +55,8 @@ class Path:
     """The draws of one batch."""
     workers: int
     """The batches that run at the same time."""
-    has_spare_core: bool = False
+    threads: int = 1
+    """The cores that each of them may use."""
 
     def tabulate(self, rule: Rule) -> Table | None:
         """Return the table of answer probabilities for these draws, if the rule has one."""
@@ -90,10 +91,8 @@ class Path:
                 rule, states, table, batch, timetable, sweeps, schedule.history or rule.alone, device
             )
         if isinstance(table, MeetingTable):
-            return running.meet(
-                rule, states, table, batch, schedule.order, sweeps, schedule.history, self.has_spare_core
-            )
-        return running.read(rule, states, table, batch, sweeps)
+            return running.meet(rule, states, table, batch, schedule.order, sweeps, schedule.history, self.threads > 1)
+        return running.read(rule, states, table, batch, self.scenario.reads, sweeps, self.threads)
 
 
 def choose(
@@ -122,15 +121,15 @@ def choose(
 
 
 def _compiled(rule: Rule, scenario: Scenario, schedule: Schedule, layout: Layout, steady: bool) -> Path:
-    """Return the path of a kernel, with a batch on each core."""
+    """Return the path of a kernel, with a batch on each core. Agents who read can also share cores within a batch."""
     cores = machine.cores()
     if schedule.shared:
-        size = _lanes(rule.draws, scenario, 1 if steady else cores, _BYTES_PER_LANE, steady)
+        size = _lanes(rule.draws, scenario, 1 if steady or rule.alone else cores, _BYTES_PER_LANE, steady)
     else:
         size = 1 if rule.alone else _apart(rule.draws, scenario, layout)
     workers = max(1, min(cores, int(machine.memory() / 2 / _bytes(scenario, size, _BYTES_PER_LANE))))
-    has_spare_core = rule.draws <= size and scenario.agents >= LEAST_AGENTS and cores > 1
-    return Path(scenario, schedule, layout, [], size, workers, has_spare_core)
+    threads = cores // min(workers, -(-rule.draws // size)) if scenario.agents >= LEAST_AGENTS else 1
+    return Path(scenario, schedule, layout, [], size, workers, threads)
 
 
 def _in_jax(rule: Rule, scenario: Scenario, schedule: Schedule, layout: Layout | None, steady: bool) -> Path:
@@ -170,7 +169,7 @@ def _may_have_a_table(rule: Rule, scenario: Scenario, schedule: Schedule) -> boo
     # Probing a reader's law pays only in a large society.
     is_large = scenario.agents >= LEAST_AGENTS and not isinstance(scenario.population, Mixed)
     is_plain = schedule.order == "synchronous" and rule.protocol.memory.holds_opinion and rule.grid.per_step == 1
-    return is_large and is_plain and not (_is_weighted(scenario) or scenario.reads)
+    return is_large and is_plain and not _is_weighted(scenario)
 
 
 def _is_weighted(scenario: Scenario) -> bool:
@@ -179,9 +178,8 @@ def _is_weighted(scenario: Scenario) -> bool:
 
 
 def can_share(scenario: Scenario, rewires: bool) -> bool:
-    """Say whether `SHARING` draws may share a network and turns: the society is large, and its ties never change."""
-    changes = rewires and not isinstance(scenario.population, Mixed)
-    return scenario.agents >= LEAST_AGENTS and not changes and not any(one.changes_ties for one in scenario.events)
+    """Say whether `SHARING` draws may share a network and turns: the society is large, and no opinion changes a tie."""
+    return scenario.agents >= LEAST_AGENTS and not (rewires and not isinstance(scenario.population, Mixed))
 
 
 def _lanes(draws: int, scenario: Scenario, cores: int, bytes_per_lane: int, steady: bool) -> int:

@@ -46,9 +46,12 @@ def test_meetings_end_alike(fit, options):
     assert_alike(fit, **options)
 
 
-@pytest.mark.parametrize(("law", "shares"), [("voter", {}), ("friedkin-johnsen", {"weight": 0.8, "anchor": 0.4})])
-def test_views_end_alike(view_fit, law, shares):
-    assert_alike(classical(view_fit, law, **shares), **VIEW)
+@pytest.mark.parametrize(
+    ("law", "shares", "reads"),
+    [("voter", {}, None), ("majority", {}, 3), ("friedkin-johnsen", {"weight": 0.8, "anchor": 0.4}, None)],
+)
+def test_views_end_alike(view_fit, law, shares, reads):
+    assert_alike(classical(view_fit, law, **shares), reads=reads, **VIEW)
 
 
 def test_a_law_without_a_table_keeps_the_exact_order_in_waves():

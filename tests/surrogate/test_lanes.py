@@ -40,6 +40,8 @@ def on_both_paths(fit, **options):
         ("llama3.1", {"chance": "fresh", "mix": {"gemma3-aware": 0.3}, **MEDDLING}),
         ("llama3.1-aware", {"start": [1] * 7, **MEDDLING}),
         ("llama3.1", {"homophily": None}),
+        ("llama3.1", {"events": ["sweep=1 cut=0.3", "sweep=2 add=0.2", "sweep=2 commit=0.1 opinion=0 on=hubs"]}),
+        ("specialists", {"start": [2, 1, 2], "reads": 4}),
         (
             "llama3.1-70b",
             {
@@ -67,6 +69,13 @@ def test_a_draw_depends_on_neither_the_number_of_draws_nor_the_cores(monkeypatch
     monkeypatch.setattr(machine, "cores", lambda: 64)
     assert api.simulate("llama3.1", draws=3, **options)["opinions"].equals(many[:3])
     assert len(np.unique(many[:, -1], axis=0)) == 19
+
+
+def test_readers_on_several_cores_answer_as_on_one(monkeypatch):
+    options = NETWORK | {"start": [2, 1, 2], "history": True}
+    many = api.simulate("specialists", draws=16, **options)[["opinions", "shares", "same_side"]]
+    monkeypatch.setattr(machine, "cores", lambda: 3)
+    assert api.simulate("specialists", draws=16, **options)[list(many)].equals(many)
 
 
 def gap(one, other):

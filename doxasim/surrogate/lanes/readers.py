@@ -7,79 +7,80 @@ from numpy.typing import NDArray
 
 from doxasim.surrogate import luck
 from doxasim.surrogate.kernels import inlined, kernel
-from doxasim.surrogate.lanes import societies
+from doxasim.surrogate.lanes import additive, societies
 from doxasim.surrogate.lanes.societies import Agent, Society, cell_for, outcome
 from doxasim.surrogate.lanes.vectors import add_at, filled, load, store, take, where
 from doxasim.surrogate.readings import ADDITIVE, ONE_VOICE, ReadingTable
 from doxasim.surrogate.states import Lookup
-
-_OWN_FEATURES = 4
 
 
 class Terms(NamedTuple):
     """What the kernel needs to know of a rule and its society, beside its table."""
 
     frozen: bool
+    reads: int
+    """The most neighbours that an agent reads."""
     later: NDArray
     later_lookup: Lookup
     sides: NDArray
     """As `societies.count_alike` takes it."""
-    logarithms: NDArray
-    """The logarithm of 1 + each number of voices."""
-    places: NDArray
-    """The number of each lane."""
+    additive: additive.Terms
+
+
+class Sweep(NamedTuple):
+    """What all agents answer to in one sweep."""
+
+    number: int
+    before: NDArray
+    """The opinions at its start."""
+    turns: NDArray
+    """It may be empty if nobody hears a broadcaster."""
 
 
 class Room(NamedTuple):
-    """The kernel's working arrays. The first three have a row for each agent whose answer the table does not list."""
+    """One thread's working arrays. The first three have a row for each agent whose answer the table does not list."""
 
     waiting: NDArray
     heard: NDArray
     words: NDArray
-    features: NDArray
-    weights: NDArray
+    unread: NDArray
+    logits: NDArray
     alike: NDArray
+    counts: NDArray
 
 
 @kernel
 def run(
-    batch: Society,
-    table: ReadingTable,
-    terms: Terms,
-    room: Room,
-    turns: NDArray,
-    before: NDArray,
-    sweep: int,
-    first: int,
+    batch: Society, table: ReadingTable, terms: Terms, room: Room, sweep: Sweep, first: int, last: int
 ) -> tuple[int, int]:
-    """Update agents from `first` on, queueing those whom the table lacks. Return the next agent and queue length.
+    """Update the agents from `first` to `last`, queueing those whom the table lacks.
 
-    `turns` may be empty if nobody hears a broadcaster.
+    Return the next agent and the queue's length, once all are done or the queue is full.
     """
-    society, waiting = societies.pick(batch, 0), 0
+    society, waiting, before = societies.pick(batch, 0), 0, sweep.before
     lanes, agents = society.lanes, len(society.group)
-    stream, firsts = (
-        societies.luck_stream(society, 0 if terms.frozen else sweep),
-        load(table.thresholds.firsts, 0, lanes),
-    )
-    for number in range(first, agents):
+    stream = societies.luck_stream(society, 0 if terms.frozen else sweep.number)
+    firsts = load(table.thresholds.firsts, 0, lanes)
+    for number in range(first, last):
         if waiting == len(room.waiting):
             return number, waiting
         agent, heard = societies.agent_at(society, before, number), room.heard[waiting]
         societies.listen(society, before, number, heard, True)
         societies.count_alike(agent.opinion, heard, terms.sides, room.alike, lanes)
         voices = society.links.offsets[number + 1] - society.links.offsets[number]
-        if len(turns) and turns[number, 1] == agents:
+        if len(sweep.turns) and sweep.turns[number, 1] == agents:
             add_at(heard, load(before, agents, lanes), 1)
             voices += 1
         index = filled(number, np.uint32, lanes)
         if terms.frozen:
             index = luck.fold(index, agent.opinion) + societies.hash_heard(heard, lanes)
         word = luck.bits(stream, index)
+        if voices > terms.reads:
+            _subsample(society, heard, room.unread, voices, terms.reads, sweep.number, number)
+            voices = terms.reads
 
         if table.form == ADDITIVE:
-            _add_terms(table, terms, room, agent, heard, voices, lanes)
-            said = _choose(room.weights, word, lanes)
+            said = additive.answer(terms.additive, room.logits, agent, heard, voices, word, lanes)
         elif table.form == ONE_VOICE or voices < table.binomials.shape[1]:
             if table.form == ONE_VOICE:
                 # The high half of this product picks the voice, and its low half is the chance of the answer.
@@ -95,24 +96,25 @@ def run(
             store(room.words, waiting, word)
             waiting += 1
             continue
-        _settle(society, terms, number, agent, said)
-    return agents, waiting
+        _settle(society, terms, room, number, agent, said)
+    return last, waiting
 
 
 @kernel
-def settle(batch: Society, terms: Terms, waiting: NDArray, before: NDArray, answers: NDArray) -> None:
+def settle(batch: Society, terms: Terms, room: Room, before: NDArray, answers: NDArray) -> None:
     """Apply the answers, by (agent, lane), that were computed outside the kernel for the queued agents."""
     society = societies.pick(batch, 0)
-    for place in range(len(waiting)):
-        agent = societies.agent_at(society, before, waiting[place])
-        _settle(society, terms, waiting[place], agent, load(answers, place, society.lanes))
+    for place in range(len(answers)):
+        agent = societies.agent_at(society, before, room.waiting[place])
+        _settle(society, terms, room, room.waiting[place], agent, load(answers, place, society.lanes))
 
 
 @inlined
-def _settle(society: Society, terms: Terms, number: Any, agent: Agent, said: Any) -> None:
-    """Give one agent its answer, unless it is committed, and the state that follows."""
+def _settle(society: Society, terms: Terms, room: Room, number: Any, agent: Agent, said: Any) -> None:
+    """Give one agent its answer, unless it is committed, and the state that follows, and count it."""
     said = where(agent.free, said, agent.opinion)
     store(society.opinions, number, said)
+    societies.count_one(society, number, agent.free, said, room.counts)
     if len(terms.later):
         cell = cell_for(agent, agent.opinion, 0, 0, 0, 0, said)
         societies.remember(society, number, terms.later, terms.later_lookup, cell)
@@ -140,53 +142,21 @@ def _rank(binomials: NDArray, heard: NDArray, voices: int, lanes: tuple) -> Any:
 
 
 @inlined
-def _add_terms(
-    table: ReadingTable, terms: Terms, room: Room, agent: Agent, heard: NDArray, voices: int, lanes: tuple
+def _subsample(
+    society: Society, heard: NDArray, unread: NDArray, voices: int, most: int, sweep: int, agent: int
 ) -> None:
-    """Fill `room.weights` with the logits of the additive form, whose features are as in `readings`."""
-    size, features, each = len(heard), room.features, np.float32(1 / max(voices, 1))
-    for voice in range(size):
-        count = load(heard, voice, lanes)
-        for held in range(size):
-            store(
-                features, held * size + voice, where(agent.opinion == held, filled(count, np.float32, lanes) * each, 0)
-            )
-        store(features, size * size + voice, count > 0)
-        store(features, size * size + size + voice, take(terms.logarithms, count))
-    by = table.lookup.strides
-    silent = (agent.state * (by.state > 0) * size + agent.opinion) * size
-    for option in range(size):
-        logit = take(table.silent, (silent + option) * len(lanes) + load(terms.places, 0, lanes))
-        for feature in range(len(features)):
-            logit += load(features, feature, lanes) * load(table.slopes, option * len(features) + feature, lanes)
-        if by.persona:
-            habit, count = (agent.persona * size + option) * _OWN_FEATURES, load(heard, option, lanes)
-            logit += load(table.habits, habit, lanes) + load(table.habits, habit + 1, lanes) * (agent.opinion == option)
-            logit += load(table.habits, habit + 2, lanes) * filled(count, np.float32, lanes) * each
-            logit += load(table.habits, habit + 3, lanes) * (count > 0)
-        store(room.weights, option, logit)
-
-
-@inlined
-def _choose(logits: NDArray, word: Any, lanes: tuple) -> Any:
-    """Sample an option in each lane from logits by inverse CDF, given 32 random bits. The logits are overwritten."""
-    highest, total = load(logits, 0, lanes), filled(0, np.float32, lanes)
-    for option in range(1, len(logits)):
-        highest = where(load(logits, option, lanes) > highest, load(logits, option, lanes), highest)
-    for option in range(len(logits)):
-        total += _exp(load(logits, option, lanes) - highest)
-        store(logits, option, total)
-    target, choice = filled(word >> 8, np.float32, lanes) * np.float32(2**-24) * total, filled(0, np.uint32, lanes)
-    for option in range(len(logits) - 1):
-        choice += target >= load(logits, option, lanes)
-    return choice
-
-
-@inlined
-def _exp(x: Any) -> Any:
-    """Approximate exp(x) for x <= 0, by a Taylor series of exp(x / 64) that is squared six times."""
-    x = where(x > -30, x, -30) * np.float32(1 / 64)
-    power = 1 + x * (1 + x * (0.5 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120 + x * (1 / 720))))))
-    for _ in range(6):
-        power *= power
-    return power
+    """Keep `most` of the voices in `heard`, drawn without replacement and with the luck of `hearing.at_most`."""
+    lanes = society.lanes
+    stream = luck.sweep_stream((load(society.keys, 1, lanes), load(society.keys, 0, lanes)), sweep)
+    for opinion in range(len(heard)):
+        store(unread, opinion, load(heard, opinion, lanes))
+    for drawn in range(most):
+        word = luck.bits(stream, filled(luck.fold(agent, drawn), np.uint32, lanes))
+        target = filled(word >> 8, np.float32, lanes) * np.float32(2**-24) * np.float32(voices - drawn)
+        so_far = filled(0, np.float32, lanes)
+        for opinion in range(len(heard)):
+            left, is_beyond = load(unread, opinion, lanes), target >= so_far
+            so_far += filled(left, np.float32, lanes)
+            store(unread, opinion, left - (is_beyond & (target < so_far)))
+    for opinion in range(len(heard)):
+        store(heard, opinion, load(heard, opinion, lanes) - load(unread, opinion, lanes))

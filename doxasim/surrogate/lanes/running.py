@@ -1,6 +1,9 @@
 """Hands a batch to the kernels. Its arrays are turned in place, so that an agent's lanes lie side by side."""
 
+import math
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import repeat
 
 import numpy as np
@@ -11,7 +14,7 @@ from doxasim.scales.grid import Grid
 from doxasim.society.events import COMMITTED
 from doxasim.surrogate import luck, readings, turns
 from doxasim.surrogate.batches import Batch, Step
-from doxasim.surrogate.lanes import meetings, readers, societies
+from doxasim.surrogate.lanes import additive, meetings, readers, societies
 from doxasim.surrogate.readings import ReadingTable
 from doxasim.surrogate.rules import Rule
 from doxasim.surrogate.states import Cell, States
@@ -19,6 +22,7 @@ from doxasim.surrogate.tables import MeetingTable
 
 _CACHE_LINE = 64
 _MEETINGS_PER_CALL = 10**7
+_PIECES_FOR_A_THREAD = 4
 
 
 def meet(
@@ -47,24 +51,24 @@ def meet(
         yield Step.from_lanes(batch, counts)
 
 
-def read(rule: Rule, states: States, table: ReadingTable, batch: Batch, sweeps: range) -> Iterator[Step]:
+def read(
+    rule: Rule, states: States, table: ReadingTable, batch: Batch, reads: int | None, sweeps: range, threads: int
+) -> Iterator[Step]:
     """Run the kernel for agents who read their neighbours. JAX computes the answers that the table lacks."""
     society, size, lanes = _society(batch), rule.grid.size, batch.lanes
-    logarithms = np.log1p(np.arange(np.diff(batch.links.offsets).max() + 2), dtype=np.float32)
-    places = np.arange(lanes, dtype=np.uint32)
-    terms = readers.Terms(bool(rule.frozen), states.later, states.lookups[0], _sides(rule.grid), logarithms, places)
-    most = readings.ANSWERS_AT_A_TIME // max(lanes, 4)
-    waiting, heard, words = (np.empty(shape, np.uint32) for shape in (most, (most, size, lanes), (most, lanes)))
-    features, weights = (_aligned((rows, lanes), np.float32) for rows in (size * (size + 2), size))
-    room = readers.Room(waiting, heard, words, features, weights, np.zeros((1, lanes), np.uint64))
+    most = int(np.diff(batch.links.offsets).max()) + 1
+    of_states, of_sums = (states.later, states.lookups[0]), additive.Terms.of(table, size, lanes, most)
+    terms = readers.Terms(bool(rule.frozen), reads or most, *of_states, _sides(rule.grid), of_sums)
     before = _aligned(society.opinions.shape[1:], np.uint8)
     drawn: Iterator[NDArray] = repeat(np.empty((1, 0, 2), np.uint32))
     if batch.broadcast:
         drawn = turns.by_sweep(batch.calling(rule.protocol, "synchronous"), batch.agents, sweeps, ahead=False)
-    for sweep, own_turns in zip(sweeps, drawn, strict=False):
-        before[:], room.alike[:], agent = society.opinions[0], 0, 0
-        while agent < batch.agents:
-            agent, count = readers.run(society, table, terms, room, own_turns[0], before, sweep, agent)
+
+    def answer(sweep: readers.Sweep, agent: int, last: int) -> tuple[NDArray, NDArray]:
+        """Let these agents answer. Return their counts, and the links along which they heard their own side."""
+        room = _room_to_read(batch)
+        while agent < last:
+            agent, count = readers.run(society, table, terms, room, sweep, agent, last)
             if count:
                 who = room.waiting[:count]
                 state, kind = (x[0, who].T if x.size else 0 for x in (society.memory, society.kind))
@@ -72,8 +76,26 @@ def read(rule: Rule, states: States, table: ReadingTable, batch: Batch, sweeps: 
                 cells, heard = Cell(state, kind % COMMITTED, persona, before[who].T), room.heard[:count]
                 chance = luck.uniform(room.words[:count].T)
                 answers = readings.ask(rule, states.trees, cells, heard.transpose(2, 0, 1), chance)[1]
-                readers.settle(society, terms, who, before, np.array(answers.T, np.uint32, order="C"))
-        yield Step(census(batch), room.alike[0] / _links_in_all(batch))
+                readers.settle(society, terms, room, before, np.array(answers.T, np.uint32, order="C"))
+        return room.counts, room.alike[0]
+
+    # The first agents of a grown network have the most neighbours, so the threads share out several pieces each.
+    bounds = np.linspace(0, batch.agents, _PIECES_FOR_A_THREAD * (threads - 1) + 2).astype(int).tolist()
+    with ThreadPoolExecutor(threads) as pool:
+        for number, own_turns in zip(sweeps, drawn, strict=False):
+            before[:], each = society.opinions[0], pool.map if threads > 1 else map
+            pieces = each(partial(answer, readers.Sweep(number, before, own_turns[0])), bounds[:-1], bounds[1:])
+            counts, alike = (np.sum(parts, axis=0) for parts in zip(*pieces, strict=True))
+            yield Step.from_lanes(batch, counts[None, None])._replace(same_side=alike / _links_in_all(batch))
+
+
+def _room_to_read(batch: Batch) -> readers.Room:
+    size, lanes = batch.grid.size, batch.lanes
+    most = readings.ANSWERS_AT_A_TIME // max(lanes, 4)
+    shapes = (most,), (most, size, lanes), (most, lanes), (size, lanes)
+    waiting, heard, words, unread = (_aligned(shape, np.uint32) for shape in shapes)
+    logits, alike = _aligned(additive.room_for(size, lanes), np.float32), np.zeros((1, lanes), np.uint64)
+    return readers.Room(waiting, heard, words, unread, logits, alike, _no_counts(batch, 1)[0, 0])
 
 
 def census(batch: Batch) -> NDArray:
@@ -137,6 +159,6 @@ def _society(batch: Batch, with_memory: bool = True) -> societies.Society:
 
 def _aligned(shape: tuple[int, ...], dtype: type) -> NDArray:
     """Make an array that starts a cache line. A row that lay across two would be only half fetched ahead."""
-    size = np.prod(shape) * np.dtype(dtype).itemsize
+    size = math.prod(shape) * np.dtype(dtype).itemsize
     room = np.empty(size + _CACHE_LINE, np.uint8)
     return room[-room.ctypes.data % _CACHE_LINE :][:size].view(dtype).reshape(shape)

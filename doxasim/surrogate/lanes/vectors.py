@@ -172,6 +172,12 @@ def any_lane(_: Any, mask: Any) -> Any:
     return types.boolean(mask), emit
 
 
+@intrinsic
+def only_lane(_: Any, vector: Any) -> Any:
+    """Return the number in a vector of a single lane."""
+    return vector.dtype(vector), lambda _, builder, __, values: builder.extract_element(values[0], _INDEX(0))
+
+
 def _lane_by_lane(context: Any, builder: Any, array: Any, value: Any, index: Any, by_lane: bool = False) -> list[tuple]:
     """Emit each lane's number and the address of its entry in a flat array or, `by_lane`, in an array of lanes."""
     data, width, found = context.make_array(array)(context, builder, value).data, index.type.count, []

@@ -85,9 +85,9 @@ def test_a_changing_state_and_the_order_of_decisions_are_followed_in_the_fit(fit
         assert draws.std() < 0.06
 
 
-@pytest.mark.parametrize("order", ["sequential", "blocked"])
-def test_the_engine_matches_plain_python_and_notices_another_memory(fit, order):
-    run = api.simulate(fit, agents=len(START), start=np.bincount(START + 1), sweeps=SWEEPS, draws=1000, order=order)
+@pytest.mark.parametrize("engine", ["cpu", "jax"])
+def test_the_engine_matches_plain_python_and_notices_another_memory(fit, engine):
+    run = api.simulate(fit, agents=len(START), start=np.bincount(START + 1), sweeps=SWEEPS, draws=1000, engine=engine)
     ends = run["shares"].values[:, -1]
     assert stats.ttest_ind(ends, plain_ends(0.6), equal_var=False).pvalue.min() > 1e-3
     assert stats.ttest_ind(ends, plain_ends(1.0), equal_var=False).pvalue.min() < 1e-6
