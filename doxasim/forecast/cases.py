@@ -139,8 +139,8 @@ def notices(fit: Fit, cases: int, draws: int) -> list[Notice]:
 
 
 def interleaved(parts: Sequence[xr.Dataset], cases: Sequence[Case]) -> xr.Dataset:
-    """Join the draws of each case. A condition that differs between them becomes a coordinate along `draw`."""
-    if len(parts) == 1:
+    """Join the draws of each case, unless one part has all. A condition that differs becomes a coordinate of draws."""
+    if len(cases) == 1:
         return parts[0]
     stated = pd.DataFrame([case.conditions for case in cases])
     stated = stated.loc[:, stated.nunique() > 1]
@@ -149,7 +149,7 @@ def interleaved(parts: Sequence[xr.Dataset], cases: Sequence[Case]) -> xr.Datase
     ]
     joined = xr.concat(numbered, "draw", data_vars="minimal", coords="minimal", compat="override", join="exact")
     joined = joined.sortby("draw")
-    turn = joined["draw"].values % len(parts)
+    turn = joined["draw"].values % len(cases)
     return joined.assign_coords({_coordinate(key): ("draw", stated[key].to_numpy(str)[turn]) for key in stated})
 
 

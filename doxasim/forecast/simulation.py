@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
+import jax
+import numpy as np
 import xarray as xr
 
 from doxasim import progress, protocols
@@ -119,10 +121,10 @@ class Forecast:
         return trust.worst_verdict(subjects, [*carried, *self.validations], run)
 
     def in_turns(self, make: Callable[[Job], xr.Dataset]) -> xr.Dataset:
-        """Call `make` for the draws of each case, which has a law and luck of its own, and join the results."""
+        """Call `make` for the draws of all cases: together if they differ only in parameters, and else case by case."""
         taken, draws = self.turns[: self.request.draws], self.request.draws
-        parts = [make(self._job(number, len(range(number, draws, len(taken))))) for number in range(len(taken))]
-        return cases.interleaved(parts, taken)
+        jobs = [self._job(number, len(range(number, draws, len(taken)))) for number in range(len(taken))]
+        return cases.interleaved(list(map(make, _joined(jobs))), taken)
 
     def run(self) -> xr.Dataset:
         """Make the forecast. A what-if is run a second time without its change, on the same random numbers."""
@@ -234,6 +236,20 @@ class Forecast:
         """Return the parts of `fits[place]` that the draws follow, or that fit itself if it has no parts."""
         laws = (turn.fits[place] for turn in self.turns[: self.request.draws])
         return list({law.tree.path: law for law in laws}.values())
+
+
+def _joined(jobs: list[Job]) -> list[Job]:
+    """Return one job whose draws take these in turn, so that they can share lanes, or else the jobs as they are."""
+
+    def form(job: Job) -> tuple:
+        (leaves, structure), traits = jax.tree.flatten(job.rule), job.scenario.traits
+        return structure, [leaf.shape[1:] for leaf in leaves], job.scenario.reads, traits and traits.fingerprint
+
+    if len(jobs) == 1 or any(form(job) != form(jobs[0]) for job in jobs):
+        return jobs
+    order = np.concatenate([np.arange(job.rule.draws) for job in jobs]).argsort(kind="stable")
+    rule = jax.tree.map(lambda *leaves: np.concatenate(leaves)[order], *(job.rule for job in jobs))
+    return [jobs[0]._replace(rule=rule)]
 
 
 def _require_possible(

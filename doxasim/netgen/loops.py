@@ -7,6 +7,8 @@ from doxasim import compiling
 from doxasim.prefetching import prefetch
 
 _AHEAD = 64
+# The lists grow by chance meanwhile, so a slot that is fetched ahead may lie about so far off.
+_SLACK = 8
 _EDGES_AHEAD = 24
 # So many edges fit in a cache.
 _CACHED = 50_000
@@ -44,8 +46,9 @@ def attach(
                 coming[drawn % _AHEAD] = rng.random()
                 if first > _CACHED and (drawn - used) % 2:
                     share = coming[drawn % _AHEAD] * (1 + _AHEAD / 2 / first)
-                    prefetch(ends, int(share * filled[0]))
-                    prefetch(ends, len(ends) - 1 - int(share * filled[1]))
+                    for off in -_SLACK, _SLACK:
+                        prefetch(ends, int(share * filled[0]) + off)
+                        prefetch(ends, len(ends) - 1 - int(share * filled[1]) + off)
                 drawn += 1
             # Where the allowed group has no target left, the other one gives the rest.
             stays = coming[used % _AHEAD] * (within + across) < within if chooses else free_within > 0

@@ -191,7 +191,10 @@ class Scenario:
         else:
             network = population if isinstance(population, Network) else population.generate(rng)
             group = network.group
-        opinions = self._start(group, rng)
+        # Opinions that only hold a place need not be dealt again.
+        opinions = (
+            shared.opinions.copy() if shared and self.blank is True and not self.commits else self._start(group, rng)
+        )
         if not (self.mix or self.commits or self.events):
             return Agents(network, group, opinions)
 

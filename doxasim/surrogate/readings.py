@@ -1,8 +1,9 @@
 """Derives the table of agents who read their neighbours, by probing `predict` and verifying the form that is found.
 
-An agent can hear too many things to list them all, so the table takes the first of three forms that fits:
+An agent can hear too many things to list them all, so the table takes the first of four forms that fits:
 
 - `ONE_VOICE`: it answers as if it heard one neighbour, picked at random. The voter does.
+- `LEADERS`: it heeds only which opinions it hears most. The majority rule does.
 - `ADDITIVE`: its logits are linear in the features of `_features` and `_own_features`. The response law's are.
 - `LISTED`: all that an agent with few neighbours can hear is listed, and `predict` itself answers for the others.
 """
@@ -22,7 +23,7 @@ from doxasim.surrogate.rules import Rule
 from doxasim.surrogate.states import Cell, Lookup, States
 from doxasim.surrogate.thresholds import Thresholds, packed
 
-ONE_VOICE, ADDITIVE, LISTED = range(3)
+ONE_VOICE, LEADERS, ADDITIVE, LISTED = range(4)
 ANSWERS_AT_A_TIME = 2**15
 _MOST_ENTRIES = 2**17
 _PROBES, _PROBES_OF_A_PERSONA = 2048, 6
@@ -39,7 +40,10 @@ class ReadingTable(NamedTuple):
     form: int
     thresholds: Thresholds
     lookup: Lookup
-    """Its axis `other` is the rank of what is heard: the sum of `binomials[j, voices at the opinions up to j]`."""
+    """Its axis `other` is the rank of what is heard: the sum of `binomials[j, voices at the opinions up to j]`.
+
+    Under `LEADERS`, the rank has a bit for each of them.
+    """
     binomials: NDArray
     """By (opinion, voices), up to the most voices that are listed."""
     silent: NDArray = _NO_TERMS
@@ -64,6 +68,12 @@ def tabulate(rule: Rule, reached: States, shape: Cell) -> ReadingTable:
         by_voice = chances[:, np.ravel_multi_index(probes, shape), :0:-1]
         if _matches(np.einsum("pv,dpvo->dpo", heard / heard.sum(axis=1, keepdims=True), by_voice), truth):
             return table._replace(form=ONE_VOICE)
+    unlisted = np.empty((size, 0), np.uint32)
+    if 2**size <= room:
+        leaders = (heard == heard.max(axis=1, keepdims=True)) @ 2 ** np.arange(size)
+        table, chances = _table(rule, reached, shape, np.arange(2**size)[:, None] >> np.arange(size) & 1, unlisted)
+        if _matches(chances[:, np.ravel_multi_index(probes, shape), leaders], truth):
+            return table._replace(form=LEADERS)
     if shape.law == 1 and size <= _LONGEST_ADDITIVE_SCALE:
         with np.errstate(invalid="ignore"):
             silent, slopes, habits = _regress(rule, reached, shape, rng)
@@ -72,8 +82,7 @@ def tabulate(rule: Rule, reached: States, shape: Cell) -> ReadingTable:
             if _matches(_chances(logits), truth):
                 terms = (np.array(x.reshape(rule.draws, -1).T, np.float32, order="C") for x in (silent, slopes, habits))
                 nothing = Thresholds.joined([np.empty((rule.draws, 0), np.uint32)])
-                unlisted = nothing, Lookup.from_shape(shape), np.empty((size, 0), np.uint32)
-                return ReadingTable(ADDITIVE, *unlisted, *terms)
+                return ReadingTable(ADDITIVE, nothing, Lookup.from_shape(shape), unlisted, *terms)
     return _listed(rule, reached, shape, most)[0]
 
 
@@ -83,11 +92,18 @@ def _listed(rule: Rule, reached: States, shape: Cell, most: int) -> tuple[Readin
     binomials = np.array([[math.comb(x + j, j + 1) for x in range(most + 1)] for j in range(size)], np.uint32)
     running = np.array(list(combinations_with_replacement(range(most + 1), size)), int).reshape(-1, size)
     heard = np.diff(running[binomials[np.arange(size), running].sum(axis=1).argsort()], prepend=0)
+    return _table(rule, reached, shape, heard, binomials)
+
+
+def _table(
+    rule: Rule, reached: States, shape: Cell, heard: NDArray, binomials: NDArray
+) -> tuple[ReadingTable, NDArray]:
+    """Tabulate the answers to each row of `heard`. Return the table and its probabilities."""
     cells = states.all_cells(ranked := shape._replace(other=len(heard)))
     chances = _chances(ask(rule, reached.trees, cells, heard[cells.other])[0])
     words = packed(chances)
     table = ReadingTable(LISTED, Thresholds.joined([words]), Lookup.from_shape(ranked, 0, words.shape[-1]), binomials)
-    return table, chances.reshape(rule.draws, math.prod(shape), len(heard), size)
+    return table, chances.reshape(rule.draws, math.prod(shape), len(heard), -1)
 
 
 def _regress(rule: Rule, reached: States, shape: Cell, rng: np.random.Generator) -> tuple[NDArray, NDArray, NDArray]:

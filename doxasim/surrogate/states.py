@@ -53,6 +53,9 @@ class Lookup(NamedTuple):
         strides = (width * math.prod(shape[axis + 1 :]) * (length > 1) for axis, length in enumerate(shape))
         return cls(start, Cell._make(strides), width)
 
+    def first_entry(self, cell: Cell) -> Any:
+        return self.start + sum(index * stride for index, stride in zip(cell, self.strides, strict=True) if stride)
+
 
 class States(NamedTuple):
     """A rule's reachable states, by number."""

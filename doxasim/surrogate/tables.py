@@ -93,10 +93,11 @@ def tabulate_meetings(rule: Rule, form: Layout) -> MeetingTable:
     equals_stay = not len(form.states.later) and rule.protocol.memory.holds_opinion and rule.grid.per_step == 1
     equals_stay &= all(min(shape.own, shape.other) > 1 for shape in form.shapes) and not np.any(equals_move)
     words = list(map(packed, weights))
-    lookups = [
-        Lookup.from_shape(x, turn * words[0][0].size, words[turn].shape[-1]) for turn, x in enumerate(form.shapes)
-    ]
-    return MeetingTable(Thresholds.joined(words), (lookups[0], lookups[-1]), bool(equals_stay))
+    # Movers who answer alike, as in a game, share their part of the table, which then stays in the cache more.
+    parts = words[:1] if np.array_equal(words[0], words[-1]) else words
+    first = Lookup.from_shape(form.shapes[0], 0, words[0].shape[-1])
+    last = Lookup.from_shape(form.shapes[-1], (len(parts) - 1) * words[0][0].size, words[-1].shape[-1])
+    return MeetingTable(Thresholds.joined(parts), (first, last), bool(equals_stay))
 
 
 def _answering(rule: Rule) -> Rule:

@@ -1,8 +1,8 @@
 """Probabilities as whole numbers, from which every path picks the same outcome for the same luck.
 
 A cell lists only the outcomes that can happen, in *quads* of four words: three cumulative probabilities, and then four
-outcomes as the bytes of one word. So one load serves most cells. A cell with more outcomes has several quads, and
-begins with the thresholds between them.
+outcomes as the bytes of one word. So one load serves most cells. A cell with more outcomes is a tree of quads. Its
+root comes last, and the bytes of each quad above the leaves are the numbers of the quads below.
 """
 
 from collections.abc import Sequence
@@ -33,39 +33,51 @@ class Thresholds(NamedTuple):
 
 def packed(weights: NDArray) -> NDArray:
     """Turn weights by (draw, cell, outcome) into thresholds by (draw, cell, word)."""
-    cells, quads = np.ascontiguousarray(weights, np.float32).reshape(-1, weights.shape[-1]), 1
-    while (needed := _pack(cells, words := np.empty((len(cells), 5 * quads - 1), np.uint32))) > quads:
-        quads = needed
-    return words.reshape(*weights.shape[:-1], -1)
+    cells, leaves = np.ascontiguousarray(weights, np.float32).reshape(-1, weights.shape[-1]), 1
+    while True:
+        firsts, empty = _empty_tree(leaves)
+        words = np.tile(empty, (len(cells), 1))
+        if (needed := _pack(cells, firsts, words)) <= leaves:
+            return words.reshape(*weights.shape[:-1], -1)
+        leaves = needed
 
 
 @inlined
-def quads_in(width: int) -> int:
-    """Return the number of quads in a cell of so many words."""
-    return (width + 1) // 5
+def levels_in(width: int) -> int:
+    """Return the height of the tree in a cell of so many words. Full trees have 1, 5, 21 and 85 quads."""
+    return 1 + (width > 4) + (width > 4 * 5) + (width > 4 * 21)
+
+
+def _empty_tree(leaves: int) -> tuple[NDArray, NDArray]:
+    """Return the first quad of each level and the end of the last, and the words of a cell without outcomes."""
+    firsts, below = [0, leaves], [np.zeros((leaves, 4), np.uint8)]
+    while (quads := len(below[-1])) > 1:
+        below.append(np.resize(np.arange(*firsts[-2:], dtype=np.uint8), (-(-quads // 4), 4)))
+        firsts.append(firsts[-1] + len(below[-1]))
+    words = np.column_stack([np.full((firsts[-1], 3), _CERTAIN), np.vstack(below).view("<u4")])
+    return np.array(firsts), words.astype(np.uint32).ravel()
 
 
 @kernel
-def _pack(weights: NDArray, words: NDArray) -> int:
-    """Write each cell's outcomes as far as there is room, and return the most quads that any cell needs."""
-    quads, most = quads_in(words.shape[1]), 0
+def _pack(weights: NDArray, firsts: NDArray, words: NDArray) -> int:
+    """Write each cell's outcomes into its empty tree as far as there is room, and return the most leaves needed."""
+    most = 0
     for cell in range(len(weights)):
         total = below = 0.0
         for outcome in range(weights.shape[1]):
             total += weights[cell, outcome]
-        for word in range(words.shape[1]):
-            words[cell, word] = _CERTAIN
-        for quad in range(quads):
-            words[cell, quads + 4 * quad + 2] = 0
         units, listed, last = _CERTAIN / total, 0, 0
         for outcome in range(weights.shape[1]):
             below += weights[cell, outcome]
-            threshold, quad, slot = np.int64(below * units + 0.5), listed >> 2, listed & 3
-            if threshold > last and quad < quads:
-                first = quads - 1 + 4 * quad
-                words[cell, first + 3] |= outcome << 8 * slot
-                if slot < 3 or quad < quads - 1:
-                    words[cell, first + slot if slot < 3 else quad] = threshold
+            threshold = np.int64(below * units + 0.5)
+            if threshold > last and listed < 4 * firsts[1]:
+                words[cell, listed | 3] |= outcome << 8 * (listed & 3)
+                # The threshold after a quad's last entry belongs to the level above.
+                level, place = 0, listed
+                while place & 3 == 3:
+                    level, place = level + 1, place >> 2
+                if level < len(firsts) - 1:
+                    words[cell, 4 * firsts[level] + place] = threshold
             listed, last = listed + (threshold > last), threshold
         most = max(most, listed)
     return (most + 3) >> 2

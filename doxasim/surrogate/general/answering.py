@@ -18,11 +18,10 @@ from doxasim.surrogate import behaviour, luck, states
 from doxasim.surrogate.behaviour import Situation, Tree
 from doxasim.surrogate.general import hearing
 from doxasim.surrogate.general.hearing import lookup
-from doxasim.surrogate.lanes.societies import first_entry
-from doxasim.surrogate.readings import LISTED, ONE_VOICE
+from doxasim.surrogate.readings import LEADERS, LISTED, ONE_VOICE
 from doxasim.surrogate.rules import Rule
 from doxasim.surrogate.states import Cell, Lookup
-from doxasim.surrogate.thresholds import quads_in
+from doxasim.surrogate.thresholds import levels_in
 
 
 @jax.tree_util.register_dataclass
@@ -130,15 +129,15 @@ def _in_a_pair(table: Tabled, lane: Lane, meeting: Meeting, around: Any, words: 
 
 def _reading(table: Tabled, lane: Lane, meeting: Meeting, word: Array) -> tuple[list, list]:
     """Answer the neighbours by a `ReadingTable`, or by the behaviours where that lists no thresholds."""
-    rule, cell, so_far = (
-        lane.rule,
-        _cell(meeting, 0, meeting.held[0], 0, 0),
-        jnp.cumsum(meeting.heard.astype(jnp.int32)),
-    )
+    rule, cell = lane.rule, _cell(meeting, 0, meeting.held[0], 0, 0)
+    so_far = jnp.cumsum(meeting.heard.astype(jnp.int32))
     if table.form == ONE_VOICE:
         voices = jnp.maximum(so_far[-1], 1).astype(jnp.uint32)
         rank = (luck.high_half(word, voices) < so_far.astype(jnp.uint32)).sum()
         said = _outcome(table, lane, 0, cell._replace(other=rank), word * voices)
+    elif table.form == LEADERS:
+        rank = ((meeting.heard >= jnp.maximum(meeting.heard.max(), 1)) << jnp.arange(len(so_far))).sum()
+        said = _outcome(table, lane, 0, cell._replace(other=rank), word)
     else:
         view = states.situation(rule, 0, states.with_states(cell, table.trees), meeting.heard)
         said = behaviour.choose(rule.logits(cell.law, view), luck.uniform(word))
@@ -159,18 +158,18 @@ def _cell(meeting: Meeting, seat: int, own: Any, other: Any, around: Any) -> Cel
 
 def _outcome(table: Tabled, lane: Lane, turn: int, cell: Cell, word: Array) -> Array:
     """Return the outcome on which 32 random bits fall in a mover's cell."""
-    first, between = lane.first + first_entry(table.lookups[turn], cell), quads_in(table.lookups[turn].width) - 1
-
-    def passed(start: Array, number: int) -> Array:
-        return sum(lookup(table.thresholds, start + x) <= word >> (32 - luck.CHANCE_BITS) for x in range(number))  # type: ignore[return-value]
-
-    quad = first + between + 4 * passed(first, between)
-    return (lookup(table.thresholds, quad + 3) >> jnp.uint32(8 * passed(quad, 3)) & 255).astype(jnp.int32)
+    first, width = lane.first + table.lookups[turn].first_entry(cell), table.lookups[turn].width
+    found: Any = width // 4 - 1
+    for _ in range(levels_in(width)):
+        *bounds, below = (lookup(table.thresholds, first + 4 * found + place) for place in range(4))
+        slot = sum(bound <= word >> (32 - luck.CHANCE_BITS) for bound in bounds)
+        found = (below >> jnp.uint32(8 * slot) & 255).astype(jnp.int32)
+    return found
 
 
 def _next_state(table: Tabled, turn: int, cell: Cell) -> Array | None:
     """Return the number of the state that follows from a cell, or None for agents without a state."""
-    return lookup(table.later, first_entry(table.later_lookups[turn], cell)) if len(table.later) else None
+    return lookup(table.later, table.later_lookups[turn].first_entry(cell)) if len(table.later) else None
 
 
 def _answer_and_step(rule: Rule, meeting: Meeting, outcome: Array) -> tuple[Array, Any]:

@@ -20,6 +20,8 @@ from doxasim.surrogate.links import Links
 
 # Up to so many counts, comparing every agent with each is quicker than adding every agent to its own.
 _MOST_COMPARED = 32
+# The counts of so many agents fit into bytes.
+_AT_A_TIME = 255
 
 
 class Timetable(NamedTuple):
@@ -151,9 +153,14 @@ def _place_in_counts(timetable: Timetable, points: int, group: Array, kind: Any,
 
 def _counted(places: Array, size: int) -> Array:
     """Count the agents by (place, lane), from their places by (agent, lane)."""
-    if size <= _MOST_COMPARED:
-        return (places[:, None] == jnp.arange(size)[:, None]).sum(axis=0, dtype=jnp.int32)
-    return jnp.zeros((size, places.shape[1]), jnp.int32).at[places, np.arange(places.shape[1])].add(1)
+    if size > _MOST_COMPARED or len(places) < _AT_A_TIME:
+        return jnp.zeros((size, places.shape[1]), jnp.int32).at[places, np.arange(places.shape[1])].add(1)
+
+    def in_piece(piece: Array) -> Array:
+        return (piece[:, None] == jnp.arange(size, dtype=jnp.uint8)[:, None]).sum(axis=0, dtype=jnp.uint8)
+
+    padded = jnp.pad(places.astype(jnp.uint8), ((0, -len(places) % _AT_A_TIME), (0, 0)), constant_values=size)
+    return jax.lax.map(in_piece, padded.reshape(-1, _AT_A_TIME, places.shape[1])).sum(axis=0, dtype=jnp.int32)
 
 
 def _rows_of(array: Array, agents: Array) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from doxasim.surrogate.kernels import inlined
-from doxasim.surrogate.lanes.societies import Agent
+from doxasim.surrogate.lanes.societies import Society, wide
 from doxasim.surrogate.lanes.vectors import filled, load, only_lane, store, take, where
 from doxasim.surrogate.readings import ReadingTable
 
@@ -45,14 +45,27 @@ class Terms(NamedTuple):
         return cls(arrays[0], arrays[1], arrays[2], bool(by.state), bool(by.persona), logarithms, places)
 
 
+class Agent(NamedTuple):
+    """What the terms take of one agent."""
+
+    opinion: Any
+    state: Any
+    persona: Any
+
+
 def room_for(size: int, lanes: int) -> tuple[int, int]:
     """Return the shape of the working array that `answer` needs."""
     return max(size * (size + 3), len(_OPTIONS)), lanes
 
 
 @inlined
-def answer(terms: Terms, room: NDArray, agent: Agent, heard: NDArray, voices: int, word: Any, lanes: tuple) -> Any:
+def answer(
+    terms: Terms, room: NDArray, society: Society, number: int, own: Any, heard: NDArray, voices: int, word: Any
+) -> Any:
     """Return the option on which 32 random bits fall, in each lane."""
+    lanes = society.lanes
+    state = wide(society.memory, number, lanes) if terms.has_states else filled(0, np.uint32, lanes)
+    agent = Agent(own, state, society.persona[number] if terms.has_personas else 0)
     size, each, total = len(heard), np.float32(1 / max(voices, 1)), filled(0, np.float32, lanes)
     if len(lanes) == 1:
         logits = _logits_of_one_lane(terms, agent, heard, each)
@@ -83,7 +96,7 @@ def _write_logits(terms: Terms, room: NDArray, agent: Agent, heard: NDArray, eac
             store(features, held * size + voice, where(agent.opinion == held, share, 0))
         store(features, size * size + voice, count > 0)
         store(features, size * size + size + voice, take(terms.logarithms, count))
-    silent = (agent.state * terms.has_states * size + agent.opinion) * size
+    silent = (agent.state * size + agent.opinion) * size
     for option in range(size):
         logit = take(terms.silent, (silent + option) * len(lanes) + load(terms.places, 0, lanes))
         for feature in range(len(features)):
@@ -98,7 +111,7 @@ def _write_logits(terms: Terms, room: NDArray, agent: Agent, heard: NDArray, eac
 def _logits_of_one_lane(terms: Terms, agent: Agent, heard: NDArray, each: Any) -> Any:
     """Return the logits as one vector over the options."""
     size, own, options = len(heard), only_lane(agent.opinion), load(terms.places, 0, _OPTIONS)
-    logits = load(terms.silent, only_lane(agent.state) * terms.has_states * size + own, _OPTIONS)
+    logits = load(terms.silent, only_lane(agent.state) * size + own, _OPTIONS)
     counts = filled(0, np.uint32, _OPTIONS)
     for voice in range(size):
         logits += np.float32(heard[voice, 0]) * each * load(terms.slopes, own * size + voice, _OPTIONS)

@@ -7,10 +7,11 @@ from numpy.typing import NDArray
 
 from doxasim.prefetching import prefetch
 from doxasim.protocols.steps import STEPS, Neighbourhood
+from doxasim.society.events import COMMITTED
 from doxasim.surrogate import luck, turns
 from doxasim.surrogate.kernels import AHEAD, FAR, inlined, kernel
 from doxasim.surrogate.lanes import societies
-from doxasim.surrogate.lanes.societies import Agent, Society, agent_at, cell_for, count_one, outcome, remember
+from doxasim.surrogate.lanes.societies import Society, cell_for, first_entry, outcome, remember, unless_committed, wide
 from doxasim.surrogate.lanes.vectors import add_at, any_lane, filled, load, store, take, where
 from doxasim.surrogate.links import Links
 from doxasim.surrogate.states import Lookup
@@ -18,6 +19,7 @@ from doxasim.surrogate.tables import MeetingTable
 from doxasim.surrogate.turns import Calling
 
 IN_A_WORD = 16
+_TURNS_TO_A_CARRY = 64
 _STEPS = len(STEPS)
 _MISALIGNED, _MIXED = Neighbourhood.MISALIGNED.value, Neighbourhood.MIXED.value
 
@@ -48,6 +50,8 @@ class Room(NamedTuple):
     turns: NDArray
     before: NDArray
     """The opinions at the start of a sweep. It is empty if meetings are held in turn."""
+    recent: NDArray
+    """As `societies.count_one` takes it."""
     heard: NDArray
     census: NDArray
     """By (opinion, lane), as `heard` is. It is kept up only where it is every caller's neighbourhood."""
@@ -75,7 +79,7 @@ def run(
             stream = societies.luck_stream(society, 0 if terms.frozen else first + sweep)
             _sweep(society, table, terms, room, firsts, stream, counts[number, sweep])
             if not terms.counts_answers:
-                societies.count_all(society, counts[number, sweep])
+                societies.count_all(batch, number, room.recent, counts[number, sweep])
             settled = table.equals_stay and not calling.broadcast and _all_agree(society)
 
 
@@ -109,58 +113,83 @@ def _sweep(
                 _fetch(society, before, room.turns[turn + AHEAD, seat], terms.counts_answers)
         if now.size > FAR and turn + 2 * AHEAD < agents and len(terms.aware) and not len(room.census):
             _fetch_neighbours(society.links, before, room.turns, turn)
+        if terms.counts_answers and turn % _TURNS_TO_A_CARRY == 0:
+            societies.carry(room.recent, counts, lanes)
         caller, guest = room.turns[turn, 0], room.turns[turn, 1]
         if table.equals_stay and not any_lane(load(before, caller, lanes) != load(before, guest, lanes)):
             continue
         if caller == agents:
             continue
-        one, other = agent_at(society, before, caller), agent_at(society, before, guest)
-        mine, theirs = one.opinion, other.opinion
-        if len(society.stances) > size:
-            mine, theirs = take(society.stances, mine), take(society.stances, theirs)
+        mine, theirs = wide(before, caller, lanes), wide(before, guest, lanes)
+        if society.points > size:
+            mine, theirs = _stance(mine, society.points, size), _stance(theirs, society.points, size)
         index, around = filled(turn, np.uint32, lanes), filled(0, np.uint32, lanes)
         if terms.frozen:
             index = luck.fold(luck.fold(filled(luck.fold(caller, guest), np.uint32, lanes), mine), theirs)
         if len(terms.aware):
-            around = _neighbourhood(society, terms, room, before, caller, one, other)
+            around = _neighbourhood(society, terms, room, before, caller, mine, theirs)
             if terms.frozen:
-                sees = take(terms.aware, one.law) | take(terms.aware, other.law)
-                index += societies.hash_heard(room.heard, lanes) * sees
+                index += societies.hash_heard(room.heard, lanes) * _either_sees(society, terms.aware, caller, guest)
+        if len(room.census) and not len(room.before):
+            _count_in(room.census, now, caller, guest, -1, lanes)
 
-        word = luck.bits(stream, index)
-        cell = cell_for(one, mine, theirs, around, 0, 0, 0)
-        said = meant = outcome(thresholds, firsts, table.lookups[0], cell, word, lanes)
+        word, (first, last) = luck.bits(stream, index), table.lookups
+        place = firsts + first_entry(society, caller, first, cell_for(mine, theirs, around, 0, 0, 0))
+        said = meant = outcome(thresholds, place, first, word, lanes)
         if terms.announces:
             said = meant // _STEPS
             meant = meant - said * _STEPS
-        elif table.lookups[1].strides.announced:
+        elif last.strides.announced:
             meant = take(terms.seen_steps, (mine * size + theirs) * size + said)
-        said, replied = where(one.free, said, one.opinion), other.opinion
+        said = unless_committed(society, before, caller, said)
         store(now, caller, said)
         if terms.mutual:
-            guests_cell = cell_for(other, theirs, mine, around, said, meant, 0)
-            replied = outcome(thresholds, firsts, table.lookups[1], guests_cell, luck.bits(stream, word), lanes)
-            replied = where(other.free, replied, other.opinion)
-            store(now, guest, replied)
+            place = firsts + first_entry(society, guest, last, cell_for(theirs, mine, around, said, meant, 0))
+            replied = outcome(thresholds, place, last, luck.bits(stream, word), lanes)
+            store(now, guest, unless_committed(society, before, guest, replied))
 
         if len(terms.later):
-            answered = cell_for(one, mine, theirs, around, replied, 0, said)
+            replied = wide(now if terms.mutual else before, guest, lanes)
+            answered = cell_for(mine, theirs, around, replied, 0, said)
             remember(society, caller, terms.later, terms.later_lookups[0], answered)
             if terms.mutual:
-                answered = cell_for(other, theirs, mine, around, said, 0, replied)
+                answered = cell_for(theirs, mine, around, said, 0, replied)
                 remember(society, guest, terms.later, terms.later_lookups[1], answered)
         if terms.counts_answers:
-            count_one(society, caller, one.free, said, counts)
+            societies.count_one(society, caller, room.recent)
             if terms.mutual and guest != agents:
-                count_one(society, guest, other.free, replied, counts)
+                societies.count_one(society, guest, room.recent)
         if len(society.tally):
             pair = mine * size + theirs
             step = take(terms.seen_steps, pair * size + said)
             add_at(society.tally, (around * (size * size) + pair) * _STEPS + step, mine != theirs)
         if len(room.census) and not len(room.before):
-            for left, taken in (one.opinion, said), (other.opinion, replied):
-                add_at(room.census, left, -1)
-                add_at(room.census, taken, 1)
+            _count_in(room.census, now, caller, guest, 1, lanes)
+    societies.carry(room.recent, counts, lanes)
+
+
+@inlined
+def _stance(point: Any, points: int, size: int) -> Any:
+    """Do what `Grid.stance_of` does, with a product in place of its division."""
+    per_step = (points - 1) // (size - 1)
+    rounded = where(point > points // 2, point + (per_step - 1) // 2, point + per_step // 2)
+    return rounded * (2**16 // per_step + 1) >> 16
+
+
+@inlined
+def _count_in(census: NDArray, opinions: NDArray, caller: Any, guest: Any, amount: int, lanes: tuple) -> None:
+    for agent in caller, guest:
+        add_at(census, load(opinions, agent, lanes), amount)
+
+
+@inlined
+def _either_sees(society: Society, aware: NDArray, caller: Any, guest: Any) -> Any:
+    """Return 1 in the lanes where the law of either agent sees the caller's neighbours."""
+    lanes = society.lanes
+    if len(aware) == 1 or not len(society.kind):
+        return filled(aware[0], np.uint32, lanes)
+    one, other = wide(society.kind, caller, lanes), wide(society.kind, guest, lanes)
+    return take(aware, one & (COMMITTED - 1)) | take(aware, other & (COMMITTED - 1))
 
 
 @inlined
@@ -187,15 +216,15 @@ def _fetch_neighbours(links: Links, opinions: NDArray, coming: NDArray, turn: in
 
 @inlined
 def _neighbourhood(
-    society: Society, terms: Terms, room: Room, opinions: NDArray, caller: Any, one: Agent, other: Agent
+    society: Society, terms: Terms, room: Room, opinions: NDArray, caller: Any, mine: Any, theirs: Any
 ) -> Any:
     """Fill `room.heard` with the caller's neighbours, and return the `steps.Neighbourhood` that they make."""
     lanes, lean = society.lanes, filled(0, np.uint32, society.lanes)
     for opinion in range(len(room.census)):
-        store(room.heard, opinion, load(room.census, opinion, lanes) - (one.opinion == opinion))
+        store(room.heard, opinion, load(room.census, opinion, lanes) - (mine == opinion))
     if not len(room.census):
         societies.listen(society, opinions, caller, room.heard, False)
-    row, leanings = (one.opinion * terms.size + other.opinion) * terms.leanings.shape[-1], lean
+    row, leanings = (mine * terms.size + theirs) * terms.leanings.shape[-1], lean
     for opinion in range(terms.size):
         leanings = leanings >> 2 if opinion % IN_A_WORD else take(terms.leanings, row + opinion // IN_A_WORD)
         lean += ((leanings & 3) - 1) * load(room.heard, opinion, lanes)

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from doxasim.surrogate import luck
 from doxasim.surrogate.kernels import inlined, kernel
 from doxasim.surrogate.lanes import additive, societies
-from doxasim.surrogate.lanes.societies import Agent, Society, cell_for, outcome
+from doxasim.surrogate.lanes.societies import Society, cell_for, first_entry, outcome, wide
 from doxasim.surrogate.lanes.vectors import add_at, filled, load, store, take, where
-from doxasim.surrogate.readings import ADDITIVE, ONE_VOICE, ReadingTable
+from doxasim.surrogate.readings import ADDITIVE, LEADERS, LISTED, ONE_VOICE, ReadingTable
 from doxasim.surrogate.states import Lookup
 
 
@@ -46,7 +46,6 @@ class Room(NamedTuple):
     unread: NDArray
     logits: NDArray
     alike: NDArray
-    counts: NDArray
 
 
 @kernel
@@ -64,39 +63,41 @@ def run(
     for number in range(first, last):
         if waiting == len(room.waiting):
             return number, waiting
-        agent, heard = societies.agent_at(society, before, number), room.heard[waiting]
+        own, heard = wide(before, number, lanes), room.heard[waiting]
         societies.listen(society, before, number, heard, True)
-        societies.count_alike(agent.opinion, heard, terms.sides, room.alike, lanes)
+        societies.count_alike(own, heard, terms.sides, room.alike, lanes)
         voices = society.links.offsets[number + 1] - society.links.offsets[number]
         if len(sweep.turns) and sweep.turns[number, 1] == agents:
             add_at(heard, load(before, agents, lanes), 1)
             voices += 1
         index = filled(number, np.uint32, lanes)
         if terms.frozen:
-            index = luck.fold(index, agent.opinion) + societies.hash_heard(heard, lanes)
+            index = luck.fold(index, own) + societies.hash_heard(heard, lanes)
         word = luck.bits(stream, index)
         if voices > terms.reads:
             _subsample(society, heard, room.unread, voices, terms.reads, sweep.number, number)
             voices = terms.reads
 
         if table.form == ADDITIVE:
-            said = additive.answer(terms.additive, room.logits, agent, heard, voices, word, lanes)
-        elif table.form == ONE_VOICE or voices < table.binomials.shape[1]:
+            said = additive.answer(terms.additive, room.logits, society, number, own, heard, voices, word)
+        elif table.form != LISTED or voices < table.binomials.shape[1]:
             if table.form == ONE_VOICE:
                 # The high half of this product picks the voice, and its low half is the chance of the answer.
                 product = filled(word, np.uint64, lanes) * np.uint32(max(voices, 1))
                 rank = _rank_of_voice(heard, filled(product >> 32, np.uint32, lanes), lanes)
                 word = filled(product, np.uint32, lanes)
+            elif table.form == LEADERS:
+                rank = _rank_of_leaders(heard, lanes)
             else:
                 rank = _rank(table.binomials, heard, voices, lanes)
-            cell = cell_for(agent, agent.opinion, rank, 0, 0, 0, 0)
-            said = outcome(table.thresholds.values, firsts, table.lookup, cell, word, lanes)
+            place = firsts + first_entry(society, number, table.lookup, cell_for(own, rank, 0, 0, 0, 0))
+            said = outcome(table.thresholds.values, place, table.lookup, word, lanes)
         else:
             room.waiting[waiting] = number
             store(room.words, waiting, word)
             waiting += 1
             continue
-        _settle(society, terms, room, number, agent, said)
+        _settle(society, terms, before, number, said)
     return last, waiting
 
 
@@ -105,19 +106,28 @@ def settle(batch: Society, terms: Terms, room: Room, before: NDArray, answers: N
     """Apply the answers, by (agent, lane), that were computed outside the kernel for the queued agents."""
     society = societies.pick(batch, 0)
     for place in range(len(answers)):
-        agent = societies.agent_at(society, before, room.waiting[place])
-        _settle(society, terms, room, room.waiting[place], agent, load(answers, place, society.lanes))
+        _settle(society, terms, before, room.waiting[place], load(answers, place, society.lanes))
 
 
 @inlined
-def _settle(society: Society, terms: Terms, room: Room, number: Any, agent: Agent, said: Any) -> None:
-    """Give one agent its answer, unless it is committed, and the state that follows, and count it."""
-    said = where(agent.free, said, agent.opinion)
-    store(society.opinions, number, said)
-    societies.count_one(society, number, agent.free, said, room.counts)
+def _settle(society: Society, terms: Terms, before: NDArray, agent: Any, said: Any) -> None:
+    """Give one agent its answer, unless it is committed, and the state that follows."""
+    said = societies.unless_committed(society, before, agent, said)
+    store(society.opinions, agent, said)
     if len(terms.later):
-        cell = cell_for(agent, agent.opinion, 0, 0, 0, 0, said)
-        societies.remember(society, number, terms.later, terms.later_lookup, cell)
+        cell = cell_for(wide(before, agent, society.lanes), 0, 0, 0, 0, said)
+        societies.remember(society, agent, terms.later, terms.later_lookup, cell)
+
+
+@inlined
+def _rank_of_leaders(heard: NDArray, lanes: tuple) -> Any:
+    """Return a bit for each opinion that is heard, and no less often than any other."""
+    rank, most = filled(0, np.uint32, lanes), filled(1, np.uint32, lanes)
+    for opinion in range(len(heard)):
+        count = load(heard, opinion, lanes)
+        rank = where(count > most, 0, rank) | filled(count >= most, np.uint32, lanes) << opinion
+        most = where(count > most, count, most)
+    return rank
 
 
 @inlined

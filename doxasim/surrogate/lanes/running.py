@@ -36,7 +36,7 @@ def meet(
     terms = meetings.Terms(
         scale.size, *flags, states.later, states.lookups, aware, *(one.astype(np.uint32) for one in by_three)
     )
-    heard = np.empty((scale.size, lanes), np.uint32)
+    heard, recent = _aligned((scale.size, lanes), np.uint32), _no_recent(batch)
     before = _aligned((0 if calling.in_turn else batch.agents + 1, lanes), np.uint8)
     census = heard[: scale.size * (rule.aware and not batch.networks)].copy()
 
@@ -47,7 +47,9 @@ def meet(
         calling = calling._replace(keys=calling.keys[:0])
     for first, own_turns in zip(sweeps[::stride], drawn, strict=False):
         counts = _no_counts(batch, min(stride, sweeps.stop - first))
-        meetings.run(society, table, terms, calling, meetings.Room(own_turns[0], before, heard, census), first, counts)
+        meetings.run(
+            society, table, terms, calling, meetings.Room(own_turns[0], before, recent, heard, census), first, counts
+        )
         yield Step.from_lanes(batch, counts)
 
 
@@ -64,8 +66,8 @@ def read(
     if batch.broadcast:
         drawn = turns.by_sweep(batch.calling(rule.protocol, "synchronous"), batch.agents, sweeps, ahead=False)
 
-    def answer(sweep: readers.Sweep, agent: int, last: int) -> tuple[NDArray, NDArray]:
-        """Let these agents answer. Return their counts, and the links along which they heard their own side."""
+    def answer(sweep: readers.Sweep, agent: int, last: int) -> NDArray:
+        """Let these agents answer, and return the number of links along which they heard their own side."""
         room = _room_to_read(batch)
         while agent < last:
             agent, count = readers.run(society, table, terms, room, sweep, agent, last)
@@ -77,7 +79,7 @@ def read(
                 chance = luck.uniform(room.words[:count].T)
                 answers = readings.ask(rule, states.trees, cells, heard.transpose(2, 0, 1), chance)[1]
                 readers.settle(society, terms, room, before, np.array(answers.T, np.uint32, order="C"))
-        return room.counts, room.alike[0]
+        return room.alike[0]
 
     # The first agents of a grown network have the most neighbours, so the threads share out several pieces each.
     bounds = np.linspace(0, batch.agents, _PIECES_FOR_A_THREAD * (threads - 1) + 2).astype(int).tolist()
@@ -85,8 +87,8 @@ def read(
         for number, own_turns in zip(sweeps, drawn, strict=False):
             before[:], each = society.opinions[0], pool.map if threads > 1 else map
             pieces = each(partial(answer, readers.Sweep(number, before, own_turns[0])), bounds[:-1], bounds[1:])
-            counts, alike = (np.sum(parts, axis=0) for parts in zip(*pieces, strict=True))
-            yield Step.from_lanes(batch, counts[None, None])._replace(same_side=alike / _links_in_all(batch))
+            alike = np.sum(list(pieces), axis=0)
+            yield Step(census(batch), alike / _links_in_all(batch))
 
 
 def _room_to_read(batch: Batch) -> readers.Room:
@@ -95,13 +97,15 @@ def _room_to_read(batch: Batch) -> readers.Room:
     shapes = (most,), (most, size, lanes), (most, lanes), (size, lanes)
     waiting, heard, words, unread = (_aligned(shape, np.uint32) for shape in shapes)
     logits, alike = _aligned(additive.room_for(size, lanes), np.float32), np.zeros((1, lanes), np.uint64)
-    return readers.Room(waiting, heard, words, unread, logits, alike, _no_counts(batch, 1)[0, 0])
+    return readers.Room(waiting, heard, words, unread, logits, alike)
 
 
 def census(batch: Batch) -> NDArray:
     """Count the agents, in the shape of `Step.counts`."""
     counts = _no_counts(batch, 1)
-    societies.census(_society(batch, with_memory=False), counts.reshape(len(counts), -1, batch.lanes))
+    societies.census(
+        _society(batch, with_memory=False), _no_recent(batch), counts.reshape(len(counts), -1, batch.lanes)
+    )
     return Step.from_lanes(batch, counts).counts
 
 
@@ -138,6 +142,12 @@ def _no_counts(batch: Batch, sweeps: int) -> NDArray:
     return np.zeros((len(batch.turn_keys), sweeps, 2 * batch.groups * batch.grid.size, batch.lanes), np.int32)
 
 
+def _no_recent(batch: Batch) -> NDArray:
+    recent = _aligned((2 * batch.groups * batch.grid.size, batch.lanes), np.uint8)
+    recent[:] = 0
+    return recent
+
+
 def _society(batch: Batch, with_memory: bool = True) -> societies.Society:
     """Transpose the batch's arrays so that lanes come last. The batch keeps views, and sees what kernels write."""
 
@@ -152,8 +162,7 @@ def _society(batch: Batch, with_memory: bool = True) -> societies.Society:
     memory = np.empty((len(batch.turn_keys), 0, batch.lanes), np.uint16)
     if with_memory and batch.memory is not None:
         memory = turned("memory")
-    stances = batch.grid.stance_of(np.arange(batch.grid.size)).astype(np.uint32)
-    shared = (0,) * batch.lanes, batch.groups, stances, batch.links, batch.group, batch.persona
+    shared = (0,) * batch.lanes, batch.grid.size, batch.links, batch.group, batch.persona
     return societies.Society(*shared, turned("keys"), turned("opinions"), turned("kind"), memory, turned("tally"))
 
 

@@ -12,7 +12,7 @@ from doxasim.surrogate.kernels import AHEAD, inlined, kernel
 from doxasim.surrogate.lanes.vectors import add_at, any_lane, filled, load, store, take, take_four, where
 from doxasim.surrogate.links import Links
 from doxasim.surrogate.states import Cell, Lookup
-from doxasim.surrogate.thresholds import quads_in
+from doxasim.surrogate.thresholds import levels_in
 from doxasim.surrogate.turns import pick_links
 
 _PACKED_OPINIONS, _PACKED_VOICES = 8, 15
@@ -23,9 +23,8 @@ class Society(NamedTuple):
 
     lanes: tuple[int, ...]
     """An entry for each lane. The length of a tuple is known when a kernel is compiled."""
-    groups: int
-    stances: NDArray
-    """The nearest opinion of the scale to each point of the grid."""
+    points: int
+    """The size of the grid."""
     links: Links
     group: NDArray
     persona: NDArray
@@ -36,23 +35,13 @@ class Society(NamedTuple):
     tally: NDArray
 
 
-class Agent(NamedTuple):
-    """One agent in all lanes."""
-
-    opinion: Any
-    free: Any
-    state: Any
-    law: Any
-    persona: Any
-
-
 @inlined
 def pick(batch: Society, number: int) -> Society:
     """Return one society of a batch. Links, groups and personas are reused cyclically if there are too few."""
     shared = pick_links(batch.links, number), batch.group[number % len(batch.group)]
     own = batch.keys[number], batch.opinions[number], batch.kind[number], batch.memory[number], batch.tally[number]
     persona = batch.persona[number % len(batch.persona)]
-    return Society(batch.lanes, batch.groups, batch.stances, *shared, persona, *own)
+    return Society(batch.lanes, batch.points, *shared, persona, *own)
 
 
 @inlined
@@ -62,59 +51,56 @@ def luck_stream(society: Society, sweep: int) -> tuple:
 
 
 @inlined
-def agent_at(society: Society, opinions: NDArray, agent: Any) -> Agent:
-    """Load one agent in all lanes."""
-    lanes = society.lanes
-    kind = state = filled(0, np.uint32, lanes)
-    if len(society.kind):
-        kind = filled(load(society.kind, agent, lanes), np.uint32, lanes)
-    if len(society.memory):
-        state = filled(load(society.memory, agent, lanes), np.uint32, lanes)
-    opinion, persona = load(opinions, agent, lanes), society.persona[agent] if len(society.persona) else 0
-    return Agent(filled(opinion, np.uint32, lanes), kind < COMMITTED, state, kind & (COMMITTED - 1), persona)
+def wide(array: NDArray, agent: Any, lanes: tuple) -> Any:
+    """Load an agent's row, as 32-bit numbers."""
+    return filled(load(array, agent, lanes), np.uint32, lanes)
 
 
 @inlined
-def cell_for(
-    agent: Agent, own: Any, other: Any, neighbourhood: Any, other_now: Any, announced: Any, answer: Any
-) -> Cell:
-    return Cell(agent.state, agent.law, agent.persona, own, other, neighbourhood, other_now, announced, answer)
+def first_entry(society: Society, agent: Any, lookup: Lookup, cell: Cell) -> Any:
+    """Return the index in a flat table at which an agent's cell begins. `cell` has what depends on the meeting.
 
-
-@inlined
-def first_entry(lookup: Lookup, cell: Cell) -> Any:
-    """Return the index in the flat table at which a cell's entries begin."""
+    The agent's state, law and persona are loaded only if the table needs them, which leaves more registers free.
+    """
     by = lookup.strides
-    place = lookup.start + cell.own * by.own + cell.other * by.other
-    # Most tables have few of the other axes.
+    place = cell.own * by.own + cell.other * by.other + lookup.start
     if by.announced:
         place += cell.announced * by.announced
     if by.state:
-        place += cell.state * by.state
+        place += wide(society.memory, agent, society.lanes) * by.state
     if by.other_now | by.answer:
         place += cell.other_now * by.other_now + cell.answer * by.answer
-    if by.law | by.persona | by.neighbourhood:
-        place += cell.law * by.law + cell.persona * by.persona + cell.neighbourhood * by.neighbourhood
+    if by.law and len(society.kind):
+        place += (wide(society.kind, agent, society.lanes) & (COMMITTED - 1)) * by.law
+    if by.persona:
+        place += society.persona[agent] * by.persona
+    if by.neighbourhood:
+        place += cell.neighbourhood * by.neighbourhood
     return place
 
 
 @inlined
-def outcome(thresholds: NDArray, firsts: Any, lookup: Lookup, cell: Cell, word: Any, lanes: tuple) -> Any:
-    """Return the outcome on which 32 random bits fall in this cell. `firsts` has where each lane's table begins."""
-    first, chance = firsts + first_entry(lookup, cell), word >> (32 - luck.CHANCE_BITS)
-    between = left = quads_in(lookup.width) - 1
-    quad = filled(0, np.uint32, lanes)
-    while left:
-        # In a single lane, bisection would compile to branches, which the CPU cannot predict.
-        if len(lanes) == 1:
-            left -= 1
-            quad += chance >= take(thresholds, first + left)
-        else:
-            half, left = (left + 1) // 2, left // 2
-            quad = where(chance >= take(thresholds, first + quad + (half - 1)), quad + half, quad)
-    low, middle, high, outcomes = take_four(thresholds, first + between + (quad << 2))
-    slot = filled(chance >= low, np.uint32, lanes) + (chance >= middle) + (chance >= high)
-    return (outcomes >> (slot << 3)) & 255
+def cell_for(own: Any, other: Any, neighbourhood: Any, other_now: Any, announced: Any, answer: Any) -> Cell:
+    return Cell(0, 0, 0, own, other, neighbourhood, other_now, announced, answer)
+
+
+@inlined
+def unless_committed(society: Society, opinions: NDArray, agent: Any, answer: Any) -> Any:
+    """Return the answer or, in the lanes where the agent is committed, its opinion."""
+    if not len(society.kind):
+        return answer
+    return where(load(society.kind, agent, society.lanes) < COMMITTED, answer, wide(opinions, agent, society.lanes))
+
+
+@inlined
+def outcome(thresholds: NDArray, first: Any, lookup: Lookup, word: Any, lanes: tuple) -> Any:
+    """Return the outcome on which 32 random bits fall, in the cell that begins at `first`."""
+    chance, found = word >> (32 - luck.CHANCE_BITS), filled(lookup.width // 4 - 1, np.uint32, lanes)
+    for _ in range(levels_in(lookup.width)):
+        low, middle, high, below = take_four(thresholds, first + (found << 2))
+        slot = filled(chance >= low, np.uint32, lanes) + (chance >= middle) + (chance >= high)
+        found = (below >> (slot << 3)) & 255
+    return found
 
 
 @inlined
@@ -154,30 +140,46 @@ def hash_heard(heard: NDArray, lanes: tuple) -> Any:
 
 
 @inlined
-def count_one(society: Society, agent: Any, free: Any, opinion: Any, counts: NDArray) -> None:
-    """Add an opinion to `counts`, by (class and point, lane). A class is a group, with the committed after the free."""
-    lanes, points = society.lanes, len(society.stances)
-    first = society.group[agent] * points
-    if 2 * points > len(lanes) or (len(society.kind) and any_lane(free ^ True)):
-        add_at(counts, where(free, opinion, opinion + society.groups * points) + first, 1)
-        return
-    # With more lanes than points, it is quicker to add a mask to each row.
-    for point in range(points):
-        store(counts, first + point, load(counts, first + point, lanes) + (opinion == point))
+def count_one(society: Society, agent: Any, recent: NDArray) -> None:
+    """Add an agent's opinion to `recent`, by (class and point, lane). A class is a group, with the committed last.
+
+    Those counts are single bytes, and so are quick to add to. `carry` must empty them before they pass 255.
+    """
+    lanes, points = society.lanes, society.points
+    first, opinion = society.group[agent] * points, load(society.opinions, agent, lanes)
+    if len(society.kind) and any_lane(load(society.kind, agent, lanes) >= COMMITTED):
+        later = wide(society.kind, agent, lanes) // COMMITTED * (len(recent) // 2)
+        add_at(recent, filled(opinion, np.uint32, lanes) + first + later, 1)
+    elif points > 2 * len(lanes) or len(lanes) == 1:
+        add_at(recent, filled(opinion, np.uint32, lanes) + first, 1)
+    else:
+        for point in range(points):
+            store(recent, first + point, load(recent, first + point, lanes) + (opinion == point))
 
 
 @inlined
-def count_all(society: Society, counts: NDArray) -> None:
-    for number in range(len(society.group)):
-        agent = agent_at(society, society.opinions, np.uint64(number))
-        count_one(society, np.uint64(number), agent.free, agent.opinion, counts)
+def carry(recent: NDArray, counts: NDArray, lanes: tuple) -> None:
+    """Move the counts of the latest agents into those of all."""
+    for row in range(len(recent)):
+        store(counts, row, load(counts, row, lanes) + filled(load(recent, row, lanes), np.int32, lanes))
+        store(recent, row, filled(0, np.uint8, lanes))
 
 
 @kernel
-def census(batch: Society, counts: NDArray) -> None:
+def count_all(batch: Society, number: int, recent: NDArray, counts: NDArray) -> None:
+    """Add the agents of one society to `counts`."""
+    society = pick(batch, number)
+    for first in range(0, len(society.group), 255):
+        for agent in range(first, min(first + 255, len(society.group))):
+            count_one(society, np.uint64(agent), recent)
+        carry(recent, counts, society.lanes)
+
+
+@kernel
+def census(batch: Society, recent: NDArray, counts: NDArray) -> None:
     """Count each society's agents by class and opinion, and add the result to its entry of `counts`."""
     for number in range(len(counts)):
-        count_all(pick(batch, number), counts[number])
+        count_all(batch, number, recent, counts[number])
 
 
 @inlined
@@ -199,10 +201,10 @@ def survey(batch: Society, sides: NDArray, heard: NDArray, alike: NDArray) -> No
         society = pick(batch, number)
         for agent in range(len(society.group)):
             listen(society, society.opinions, agent, heard, True)
-            count_alike(agent_at(society, society.opinions, agent).opinion, heard, sides, alike[number], society.lanes)
+            count_alike(wide(society.opinions, agent, society.lanes), heard, sides, alike[number], society.lanes)
 
 
 @inlined
 def remember(society: Society, agent: Any, later: NDArray, lookup: Lookup, cell: Cell) -> None:
     """Give the agent the state that follows from this cell."""
-    store(society.memory, agent, take(later, first_entry(lookup, cell)))
+    store(society.memory, agent, take(later, first_entry(society, agent, lookup, cell)))

@@ -13,6 +13,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from doxasim.prefetching import intrinsic
@@ -178,11 +179,23 @@ def only_lane(_: Any, vector: Any) -> Any:
     return vector.dtype(vector), lambda _, builder, __, values: builder.extract_element(values[0], _INDEX(0))
 
 
+def _apart(builder: Any, vector: Any) -> list[Any]:
+    """Emit each lane's number. Reading them back from memory is quicker than picking them out of a register."""
+    if vector.type.count == 1:
+        return [builder.extract_element(vector, _INDEX(0))]
+    room = cgutils.alloca_once(builder, vector.type)
+    builder.store(vector, room)
+    # This does nothing, but hides from LLVM that the address is the same.
+    kind = vector.type.element.as_pointer()
+    first = builder.asm(ir.FunctionType(kind, [kind]), "", "=r,0", [builder.bitcast(room, kind)], side_effect=False)
+    return [builder.load(builder.gep(first, [_INDEX(lane)])) for lane in range(vector.type.count)]
+
+
 def _lane_by_lane(context: Any, builder: Any, array: Any, value: Any, index: Any, by_lane: bool = False) -> list[tuple]:
     """Emit each lane's number and the address of its entry in a flat array or, `by_lane`, in an array of lanes."""
     data, width, found = context.make_array(array)(context, builder, value).data, index.type.count, []
-    for lane in range(width):
-        place = builder.zext(builder.extract_element(index, _INDEX(lane)), _ADDRESS)
+    for lane, number in enumerate(_apart(builder, index)):
+        place = builder.zext(number, _ADDRESS)
         if by_lane:
             place = builder.add(builder.mul(place, _ADDRESS(width)), _ADDRESS(lane))
         found.append((_INDEX(lane), builder.gep(data, [place])))
