@@ -23,6 +23,7 @@ import numba
 import numpy as np
 import psutil
 from numba.core import caching, serialize
+from numba.core.runtime import nrt
 
 _CONSTANTS = int, float, str, tuple, np.generic, np.ndarray
 
@@ -47,7 +48,8 @@ class _Cache(caching.FunctionCache):
     """
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        target_context.refresh()
+        # numba's own cache first imports all that it can compile, which takes a third of a second.
+        nrt.rtsys.initialize(target_context)
         with suppress(OSError):
             checksum, _, content = self._path(sig, target_context.codegen()).read_bytes().partition(b"\n")
             if checksum == self._checksum(content):

@@ -18,7 +18,7 @@ _ROUNDING = 1e-9
 
 def as_shares(counts: NDArray) -> NDArray:
     """Turn counts into shares, which are NaN where there is no agent."""
-    agents = counts.sum(axis=-1, keepdims=True)
+    agents = np.einsum("...o->...", counts)[..., None]
     return counts / np.where(agents, agents, np.nan)
 
 

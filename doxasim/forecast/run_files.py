@@ -22,12 +22,12 @@ def labelled(kept: engine.Trajectories, rule: Rule, scenario: Scenario) -> xr.Da
     everyone = np.einsum("dsgp->dsp", kept.counts)
     sizes = by_group[0, 0].sum(axis=1)
     # A game counts the words that were said, whose number varies.
-    in_group, in_all = by_group.sum(axis=-1, keepdims=True), np.maximum(everyone.sum(axis=-1), 1)
-    divisors = np.where(in_group, in_group, np.nan).astype("float32")
+    in_group, in_all = np.einsum("dsgo->dsg", by_group)[..., None], np.maximum(np.einsum("dsp->ds", everyone), 1)
+    divisors = np.where(in_group, in_group.astype("float32"), np.nan)
     run = xr.Dataset(
         {
             "shares": (("draw", "sweep", "opinion"), grid.coarse(everyone) / in_all[..., None]),
-            "group_shares": (("draw", "sweep", "group", "opinion"), (by_group / divisors).astype("float32")),
+            "group_shares": (("draw", "sweep", "group", "opinion"), np.divide(by_group, divisors, dtype="float32")),
             "group_agents": ("group", sizes),
         },
         {
