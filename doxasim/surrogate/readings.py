@@ -113,7 +113,10 @@ def _regress(rule: Rule, reached: States, shape: Cell, rng: np.random.Generator)
     silent = ask(rule, reached.trees, quiet, np.zeros((len(quiet.own), size)))[0].reshape(draws, -1, size, size)
     probes, heard = _probes(shape._replace(persona=1, own=size), size, rng)
     logits = ask(rule, reached.trees, probes, heard)[0]
-    slopes = np.linalg.pinv(_features(probes.own, heard)) @ (logits - silent[:, probes.state, probes.own])
+    features = _features(probes.own, heard)
+    slopes = np.linalg.pinv(features.T @ features, 1e-12, hermitian=True) @ (
+        features.T @ (logits - silent[:, probes.state, probes.own])
+    )
 
     few = _PROBES_OF_A_PERSONA * size
     persona, probe = np.indices((shape.persona, few)).reshape(2, -1)

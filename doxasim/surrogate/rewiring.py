@@ -39,7 +39,9 @@ class Rewiring:
     def change(self, draw: int, ties: Ties, opinions: NDArray, key: np.uint64, sweep: int) -> None:
         """Change one draw's ties in place, given each agent's opinion as an index on the scale."""
         chances = np.array(self.drop[draw], float), float(self.replace[draw]), float(self.likeness[draw])
-        _change(*ties[:-1], opinions.astype(np.int32), *chances, _KEPT_BY_SPEAKER[self.keeper], key, sweep)
+        _change(
+            *ties[:-1], np.ascontiguousarray(opinions, np.uint8), *chances, _KEPT_BY_SPEAKER[self.keeper], key, sweep
+        )
 
 
 @compiling.jit(nogil=True)
@@ -58,11 +60,14 @@ def _change(
 ) -> None:
     """Drop each tie with its chance, and give its keeper a new partner or leave its place empty."""
     stream, (firsts, by_opinion) = wide_bits(~key, sweep), grouped(opinions, drop.shape[-1])
+    dropped, number = np.empty(len(weight) + 1, np.uint32), np.uint64(0)
+    # Listing the dropped ties first spares the CPU a branch that it cannot predict.
     for tie in range(len(weight)):
+        chance = drop[age[tie], opinions[np.uint32(speaker[tie])], opinions[np.uint32(listener[tie])]]
+        dropped[number], age[tie] = tie, NEXT_AGE[age[tie]]
+        number += np.uint64(fraction(wide_bits(stream, tie)) < chance)
+    for tie in dropped[:number]:
         word = wide_bits(stream, tie)
-        if fraction(word) >= drop[age[tie], opinions[speaker[tie]], opinions[listener[tie]]]:
-            age[tie] = NEXT_AGE[age[tie]]
-            continue
         stays, changes = (
             (speaker, listener) if fraction(wide_bits(word, _END)) < kept_by_speaker else (listener, speaker)
         )

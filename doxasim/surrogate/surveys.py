@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from doxasim import compiling
 from doxasim.surrogate.batches import Batch
 from doxasim.surrogate.lanes import running
 
@@ -41,5 +42,26 @@ class Surveyor:
                 beyond,
             )
             self._links = batch.links
-        same_side = running.same_side(batch) if with_sides and batch.networks else np.full(len(batch.keys), np.nan)
-        return np.column_stack(np.broadcast_arrays(same_side, *self._degrees))
+        same_side = _same_side(batch) if with_sides and batch.networks else np.full(len(batch.keys), np.nan)
+        by_draw = (np.repeat(values, len(batch.keys) // len(values)) for values in self._degrees)
+        return np.column_stack([same_side, *by_draw])
+
+
+def _same_side(batch: Batch) -> NDArray:
+    """Return each draw's share of links within one side. A plain list of ties is the quickest to go through."""
+    listed = [network.given for network in batch.networks if network.given is not None]
+    if len(listed) < len(batch.keys):
+        return running.same_side(batch)
+    sides = batch.grid.scale.sides[batch.grid.stance_of(np.arange(batch.grid.size))].astype(np.int8)
+    return np.array(
+        [_share_alike(*ties[:3], sides.take(held)) for ties, held in zip(listed, batch.opinions, strict=True)]
+    )
+
+
+@compiling.jit(nogil=True)
+def _share_alike(speaker: NDArray, listener: NDArray, weight: NDArray, sides: NDArray) -> float:
+    alike = present = 0
+    for tie in range(len(weight)):
+        present += weight[tie] > 0
+        alike += (weight[tie] > 0) & (sides[np.uint32(speaker[tie])] == sides[np.uint32(listener[tie])])
+    return alike / present if present else np.nan

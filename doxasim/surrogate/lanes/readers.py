@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 from doxasim.surrogate import luck
 from doxasim.surrogate.kernels import inlined, kernel
 from doxasim.surrogate.lanes import additive, societies
+from doxasim.surrogate.lanes.additive import ABREAST, Reader
 from doxasim.surrogate.lanes.societies import Society, cell_for, first_entry, outcome, wide
 from doxasim.surrogate.lanes.vectors import add_at, filled, load, store, take, where
-from doxasim.surrogate.readings import ADDITIVE, LEADERS, LISTED, ONE_VOICE, ReadingTable
+from doxasim.surrogate.readings import ADDITIVE, LEADERS, ONE_VOICE, ReadingTable
 from doxasim.surrogate.states import Lookup
 
 
@@ -44,6 +45,7 @@ class Room(NamedTuple):
     heard: NDArray
     words: NDArray
     unread: NDArray
+    """By (opinion, lane). Like `logits`, it has room for the lanes of agents abreast."""
     logits: NDArray
     alike: NDArray
 
@@ -78,9 +80,10 @@ def run(
             _subsample(society, heard, room.unread, voices, terms.reads, sweep.number, number)
             voices = terms.reads
 
-        if table.form == ADDITIVE:
-            said = additive.answer(terms.additive, room.logits, society, number, own, heard, voices, word)
-        elif table.form != LISTED or voices < table.binomials.shape[1]:
+        if table.form == ADDITIVE and len(lanes) > 1:
+            reader = _reader(society, terms.additive, number, own, voices)
+            said = additive.answer(terms.additive, room.logits, reader, heard, word, lanes)
+        elif table.form in (ONE_VOICE, LEADERS) or voices < table.binomials.shape[1]:
             if table.form == ONE_VOICE:
                 # The high half of this product picks the voice, and its low half is the chance of the answer.
                 product = filled(word, np.uint64, lanes) * np.uint32(max(voices, 1))
@@ -96,6 +99,9 @@ def run(
             room.waiting[waiting] = number
             store(room.words, waiting, word)
             waiting += 1
+            if table.form == ADDITIVE and len(lanes) == 1 and (waiting == len(ABREAST) or number == last - 1):
+                _answer_abreast(society, terms, room, before, waiting)
+                waiting = 0
             continue
         _settle(society, terms, before, number, said)
     return last, waiting
@@ -107,6 +113,34 @@ def settle(batch: Society, terms: Terms, room: Room, before: NDArray, answers: N
     society = societies.pick(batch, 0)
     for place in range(len(answers)):
         _settle(society, terms, before, room.waiting[place], load(answers, place, society.lanes))
+
+
+@inlined
+def _reader(society: Society, terms: additive.Terms, agent: int, own: Any, voices: int) -> Reader:
+    lanes = society.lanes
+    state = wide(society.memory, agent, lanes) if terms.has_states else filled(0, np.uint32, lanes)
+    persona = society.persona[agent] if terms.has_personas else 0
+    return Reader(own, state, filled(persona, np.uint32, lanes), filled(voices, np.uint32, lanes))
+
+
+@inlined
+def _answer_abreast(society: Society, terms: Terms, room: Room, before: NDArray, waiting: int) -> None:
+    """Let the queued agents of a single draw answer at once, each in a lane. The last of them fills any other lanes."""
+    lanes, size, places = ABREAST, room.heard.shape[1], load(terms.additive.places, 0, ABREAST)
+    places = where(places < waiting, places, waiting - 1)
+    agents, heard = take(room.waiting, places), room.unread
+    state = persona = voices = filled(0, np.uint32, lanes)
+    for opinion in range(size):
+        store(heard, opinion, take(room.heard, places * size + opinion))
+        voices = voices + load(heard, opinion, lanes)
+    if terms.additive.has_states:
+        state = filled(take(society.memory, agents), np.uint32, lanes)
+    if terms.additive.has_personas:
+        persona = filled(take(society.persona, agents), np.uint32, lanes)
+    reader = Reader(filled(take(before, agents), np.uint32, lanes), state, persona, voices)
+    store(room.words, 0, additive.answer(terms.additive, room.logits, reader, heard, take(room.words, places), lanes))
+    for place in range(waiting):
+        _settle(society, terms, before, room.waiting[place], load(room.words, place, society.lanes))
 
 
 @inlined

@@ -57,9 +57,9 @@ def read(
     rule: Rule, states: States, table: ReadingTable, batch: Batch, reads: int | None, sweeps: range, threads: int
 ) -> Iterator[Step]:
     """Run the kernel for agents who read their neighbours. JAX computes the answers that the table lacks."""
-    society, size, lanes = _society(batch), rule.grid.size, batch.lanes
+    society = _society(batch)
     most = int(np.diff(batch.links.offsets).max()) + 1
-    of_states, of_sums = (states.later, states.lookups[0]), additive.Terms.of(table, size, lanes, most)
+    of_states, of_sums = (states.later, states.lookups[0]), additive.Terms.of(table, most)
     terms = readers.Terms(bool(rule.frozen), reads or most, *of_states, _sides(rule.grid), of_sums)
     before = _aligned(society.opinions.shape[1:], np.uint8)
     drawn: Iterator[NDArray] = repeat(np.empty((1, 0, 2), np.uint32))
@@ -93,10 +93,10 @@ def read(
 
 def _room_to_read(batch: Batch) -> readers.Room:
     size, lanes = batch.grid.size, batch.lanes
-    most = readings.ANSWERS_AT_A_TIME // max(lanes, 4)
-    shapes = (most,), (most, size, lanes), (most, lanes), (size, lanes)
+    most, widest = readings.ANSWERS_AT_A_TIME // max(lanes, 4), max(lanes, len(additive.ABREAST))
+    shapes = (most,), (most, size, lanes), (most, lanes), (size, widest)
     waiting, heard, words, unread = (_aligned(shape, np.uint32) for shape in shapes)
-    logits, alike = _aligned(additive.room_for(size, lanes), np.float32), np.zeros((1, lanes), np.uint64)
+    logits, alike = _aligned((size * (size + 3), widest), np.float32), np.zeros((1, lanes), np.uint64)
     return readers.Room(waiting, heard, words, unread, logits, alike)
 
 
@@ -114,7 +114,7 @@ def same_side(batch: Batch) -> NDArray:
     alike = np.zeros((len(batch.turn_keys), 1, batch.lanes), np.uint64)
     heard = np.empty((batch.grid.size, batch.lanes), np.uint32)
     societies.survey(_society(batch, with_memory=False), _sides(batch.grid), heard, alike)
-    return alike.ravel() / _links_in_all(batch)
+    return (alike[:, 0] / _links_in_all(batch)[:, None]).ravel()
 
 
 def _in_words(values: NDArray) -> NDArray:

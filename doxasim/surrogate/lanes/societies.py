@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from doxasim.prefetching import prefetch
 from doxasim.society.events import COMMITTED
 from doxasim.surrogate import luck
-from doxasim.surrogate.kernels import AHEAD, inlined, kernel
+from doxasim.surrogate.kernels import AHEAD, FAR, inlined, kernel
 from doxasim.surrogate.lanes.vectors import add_at, any_lane, filled, load, store, take, take_four, where
 from doxasim.surrogate.links import Links
 from doxasim.surrogate.states import Cell, Lookup
@@ -110,24 +110,29 @@ def listen(society: Society, opinions: NDArray, agent: Any, heard: NDArray, in_o
     On a short scale, a few neighbours at a time are counted in one word for each lane, with four bits for an opinion.
     If agents listen `in_order`, the neighbours of later ones are fetched meanwhile.
     """
-    lanes, neighbours, last = society.lanes, society.links.neighbours, society.links.offsets[agent + 1]
-    is_packed = len(lanes) > 1 and len(heard) <= _PACKED_OPINIONS
+    lanes, neighbours, is_packed = society.lanes, society.links.neighbours, len(heard) <= _PACKED_OPINIONS
+    first, last = society.links.offsets[np.uint64(agent)], society.links.offsets[np.uint64(agent + 1)]
+    for slot in range(first, last if in_order and opinions.size > FAR else first):
+        prefetch(opinions, neighbours[np.uint64(min(slot + 2 * AHEAD, len(neighbours) - 1))])
+    packed = _packed(society, opinions, first, min(first + _PACKED_VOICES, last) if is_packed else first)
     for opinion in range(len(heard)):
-        store(heard, opinion, filled(0, np.uint32, lanes))
-    first = society.links.offsets[agent]
-    while first < last:
-        packed, end = filled(0, np.uint32, lanes), min(first + _PACKED_VOICES, last) if is_packed else last
-        for slot in range(first, end):
-            if in_order:
-                prefetch(opinions, neighbours[np.uint64(min(slot + 2 * AHEAD, len(neighbours) - 1))])
-            held = filled(load(opinions, neighbours[np.uint64(slot)], lanes), np.uint32, lanes)
-            if is_packed:
-                packed += 1 << (4 * held)
-            else:
-                add_at(heard, held, 1)
-        for opinion in range(len(heard) * is_packed):
+        store(heard, opinion, packed & _PACKED_VOICES)
+        packed = packed >> 4
+    for later in range(first + _PACKED_VOICES, last if is_packed else first, _PACKED_VOICES):
+        packed = _packed(society, opinions, later, min(later + _PACKED_VOICES, last))
+        for opinion in range(len(heard)):
             store(heard, opinion, load(heard, opinion, lanes) + ((packed >> (4 * opinion)) & _PACKED_VOICES))
-        first = end
+    for slot in range(first, first if is_packed else last):
+        add_at(heard, wide(opinions, neighbours[np.uint64(slot)], lanes), 1)
+
+
+@inlined
+def _packed(society: Society, opinions: NDArray, first: int, last: int) -> Any:
+    """Count the neighbours in these places of the links, with four bits for each opinion."""
+    packed = filled(0, np.uint32, society.lanes)
+    for slot in range(first, last):
+        packed += 1 << (4 * wide(opinions, society.links.neighbours[np.uint64(slot)], society.lanes))
+    return packed
 
 
 @inlined

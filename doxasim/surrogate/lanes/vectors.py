@@ -24,6 +24,7 @@ _ARITHMETIC = {
     operator.add: ("add", "fadd"),
     operator.sub: ("sub", "fsub"),
     operator.mul: ("mul", "fmul"),
+    operator.truediv: (None, "fdiv"),
     operator.floordiv: ("udiv", None),
     operator.lshift: ("shl", None),
     operator.rshift: ("lshr", None),
@@ -96,7 +97,7 @@ def _define(operation: Callable, emit: Callable[[Any, bool, Any, Any], Any], com
             lower_builtin(operation, *operands)(lowered)
 
 
-def _calculation(names: tuple[str, str | None]) -> Callable:
+def _calculation(names: tuple[str | None, str | None]) -> Callable:
     """Return a function that emits the first of these LLVM instructions for integers, and the second for floats."""
     return lambda builder, floats, left, right: getattr(builder, str(names[floats]))(left, right)
 
@@ -174,8 +175,7 @@ def any_lane(_: Any, mask: Any) -> Any:
 
 
 @intrinsic
-def only_lane(_: Any, vector: Any) -> Any:
-    """Return the number in a vector of a single lane."""
+def first_lane(_: Any, vector: Any) -> Any:
     return vector.dtype(vector), lambda _, builder, __, values: builder.extract_element(values[0], _INDEX(0))
 
 
