@@ -6,14 +6,17 @@ the evidence (MacKay 1992). The posterior is the normal approximation at its mod
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from doxasim import progress
-from doxasim.libraries import linalg, optimize, sparse, special
+from doxasim import machine, progress
+from doxasim.calibrate import roots
+from doxasim.calibrate.roots import Root
+from doxasim.libraries import optimize, sparse, special
 
 METHOD = "a normal approximation at the posterior's mode"
 _CLIMBS_BY_ROUND, _MOST_STEPS = (2, 10), 25
@@ -37,7 +40,8 @@ class Choices(NamedTuple):
 
     def log_chances(self, effects: NDArray) -> NDArray:
         logits = (self.design @ (self.loadings @ effects)).reshape(self.counts.shape)
-        return special.log_softmax(logits + self.offset, axis=1)
+        # NumPy is slow to sum along a short last axis.
+        return special.log_softmax(np.asfortranarray(logits + self.offset), axis=1)
 
 
 class Groups(NamedTuple):
@@ -48,18 +52,19 @@ class Groups(NamedTuple):
     """By group: the standard deviation of that prior."""
     learnt: NDArray
     """By group: whether its spread is only a guess."""
+    block: NDArray | int = roots.SHARED
+    """By effect. No row of the data may depend on the effects of two blocks."""
 
 
 class Posterior(NamedTuple):
     """The Laplace approximation to the effects' posterior, with each group's prior standard deviation."""
 
     mode: NDArray
-    root: NDArray
-    """The inverse of the precision's lower Cholesky factor."""
+    root: Root
     spread: NDArray
 
     def draws(self, number: int, rng: np.random.Generator) -> NDArray:
-        return self.mode + rng.standard_normal((number, len(self.mode))) @ self.root
+        return self.mode + self.root.coloured(rng.standard_normal((number, len(self.mode))))
 
 
 def fit(choices: Choices, groups: Groups, work: str) -> Posterior:
@@ -70,7 +75,7 @@ def fit(choices: Choices, groups: Groups, work: str) -> Posterior:
             effects, spread = _round(choices, groups, effects, spread, climbs)
             advance(1)
         precision = spread[groups.of_effect] ** -2
-        root = _root(choices, effects, precision)
+        root = _root(choices, groups, effects, precision)
         return Posterior(_climbed(choices, effects, root, precision), root, spread)
 
 
@@ -82,7 +87,7 @@ def fit_to_chances(choices: Choices, groups: Groups, work: str) -> Posterior:
     posterior, totals = fit(choices, groups, work), choices.counts.sum(axis=1, keepdims=True)
     for _ in range(_REWEIGHINGS):
         expected = totals * np.exp(choices.log_chances(posterior.mode))
-        unknown = np.einsum("ij,ij->j", posterior.root, posterior.root) / posterior.spread[groups.of_effect] ** 2
+        unknown = posterior.root.variances / posterior.spread[groups.of_effect] ** 2
         spare = expected.size - len(expected) - (1 - unknown).sum()
         scatter = ((choices.counts - expected) ** 2 / (expected + 1e-3)).sum() / max(spare, 1)
         posterior = fit(choices._replace(counts=choices.counts / np.clip(scatter, 1 / _MOST_WORTH, 1)), groups, work)
@@ -92,9 +97,9 @@ def fit_to_chances(choices: Choices, groups: Groups, work: str) -> Posterior:
 def _round(choices: Choices, groups: Groups, effects: NDArray, spread: NDArray, climbs: int) -> tuple[NDArray, NDArray]:
     """Compute the costly curvature once, and then update the effects and the spreads several times."""
     precision = spread[groups.of_effect] ** -2
-    root = _root(choices, effects, precision)
+    root = _root(choices, groups, effects, precision)
     # What the data say of each effect, as a precision. It hardly depends on the spreads.
-    known = np.maximum(1 / np.einsum("ij,ij->j", root, root) - precision, 0)
+    known = np.maximum(1 / root.variances - precision, 0)
     for _ in range(climbs):
         effects = _climbed(choices, effects, root, precision)
         spread = _learnt(groups, effects, known / (known + precision))
@@ -109,40 +114,38 @@ def _learnt(groups: Groups, effects: NDArray, measured: NDArray) -> NDArray:
     return np.where(groups.learnt, np.sqrt(variance), groups.spread)
 
 
-def _climbed(choices: Choices, effects: NDArray, root: NDArray, precision: NDArray) -> NDArray:
+def _climbed(choices: Choices, effects: NDArray, root: Root, precision: NDArray) -> NDArray:
     """Climb toward the mode by L-BFGS, in coordinates in which the posterior is nearly a standard normal."""
     totals = choices.counts.sum(axis=1, keepdims=True)
 
     def loss(offset: NDArray) -> tuple[float, NDArray]:
-        point = effects + offset @ root
+        point = effects + root.coloured(offset)
         logs = choices.log_chances(point)
         slope = choices.loadings.T @ (choices.design.T @ (choices.counts - totals * np.exp(logs)).ravel())
-        return precision @ point**2 / 2 - (choices.counts * logs).sum(), root @ (precision * point - slope)
+        return precision @ point**2 / 2 - (choices.counts * logs).sum(), root.times(precision * point - slope)
 
     options = {"maxiter": _MOST_STEPS, "gtol": 0.02, "ftol": 0}
     found = optimize.minimize(loss, np.zeros_like(effects), jac=True, method="L-BFGS-B", options=options)
-    return effects + found.x @ root
+    return effects + root.coloured(found.x)
 
 
-def _root(choices: Choices, effects: NDArray, precision: NDArray) -> NDArray:
-    """Return the inverse of the lower Cholesky factor of the posterior's curvature at these effects."""
-    of_coefficients = sum(_curvatures(choices.design, np.exp(choices.log_chances(effects)), choices.counts.sum(axis=1)))
-    curvature = (choices.loadings.T @ of_coefficients @ choices.loadings).toarray(order="F")
-    curvature[np.diag_indices_from(curvature)] += precision
-    return linalg.lapack.dtrtri(linalg.cholesky(curvature, lower=True, overwrite_a=True), lower=1, overwrite_c=1)[0]
+def _root(choices: Choices, groups: Groups, effects: NDArray, precision: NDArray) -> Root:
+    """Return a square root of the inverse of the posterior's curvature at these effects."""
+    chances, rows = np.exp(choices.log_chances(effects)), max(1, _CELLS_AT_A_TIME // choices.counts.shape[1])
+    pieces = (slice(first, first + rows) for first in range(0, len(chances), rows))
+    with ThreadPoolExecutor(machine.cores()) as pool:
+        curvature = sum(pool.map(partial(_information, choices, chances), pieces), sparse.diags_array(precision))
+    return roots.from_precision(curvature.tocsr(), np.broadcast_to(groups.block, effects.shape))
 
 
-def _curvatures(design: sparse.csr_array, chances: NDArray, totals: NDArray) -> Iterator[sparse.csr_array]:
-    """Yield the Fisher information of the coefficients, for one batch of rows at a time."""
-    options = chances.shape[1]
-    rows = max(1, _CELLS_AT_A_TIME // options)
-    for first in range(0, len(chances), rows):
-        terms = design[first * options : (first + rows) * options]
-        own, weight = chances[first : first + rows], np.sqrt(totals[first : first + rows, None])
-        starts = np.arange(0, own.size + 1, options)
-        means = sparse.csr_array(((weight * own).ravel(), np.arange(own.size), starts)) @ terms
-        weighed = sparse.diags_array((weight * np.sqrt(own)).ravel()) @ terms
-        yield weighed.T @ weighed - means.T @ means
+def _information(choices: Choices, chances: NDArray, rows: slice) -> sparse.csr_array:
+    """Return the Fisher information that these rows have on the effects."""
+    own, weight = chances[rows], np.sqrt(choices.counts[rows].sum(axis=1, keepdims=True))
+    terms = choices.design[rows.start * own.shape[1] : rows.stop * own.shape[1]]
+    starts = np.arange(0, own.size + 1, own.shape[1])
+    means = sparse.csr_array(((weight * own).ravel(), np.arange(own.size), starts)) @ terms
+    weighed = sparse.diags_array((weight * np.sqrt(own)).ravel()) @ terms
+    return choices.loadings.T @ (weighed.T @ weighed - means.T @ means) @ choices.loadings
 
 
 def design_of(numbers: NDArray, values: NDArray, coefficients: int) -> sparse.csr_array:

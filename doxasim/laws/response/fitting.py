@@ -11,7 +11,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from doxasim.calibrate import choices, fit_files, whole_runs
+from doxasim.calibrate import choices, fit_files, roots, whole_runs
 from doxasim.calibrate.personas import Vocabulary
 from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import InputError, require_count
@@ -31,7 +31,7 @@ from doxasim.society.traits import Traits
 _MAIN_SPREAD, _DETAIL_GUESS, _RUN_GUESS = 4.0, 0.5, 0.2
 # By the number of things that a factor crosses.
 _FACTOR_GUESSES = {1: 0.7, 2: 0.2}
-# The posterior's covariance is a dense matrix over all effects.
+# Within a topic, the posterior's covariance is a dense matrix over the effects.
 _MOST_EFFECTS = 7500
 _STRETCHES = 5
 _SIGNIFICANCE = 0.01
@@ -45,6 +45,8 @@ class _Pooling(NamedTuple):
     factor_of_level: NDArray
     membership: sparse.csr_array
     """(cell, level)"""
+    topic_of_level: NDArray
+    """The topic of all its cells, or `roots.SHARED` if it spans several."""
 
 
 def fit(data: Experiment, recipe: Recipe, notices: list[Notice]) -> xr.DataTree:
@@ -103,7 +105,7 @@ def traits_that_matter(data: Experiment) -> list[str]:
     responds, (vocabulary, agents, _) = _behaviour(data), _agents(data)
     found = situations.from_runs(responds, data.runs)
     (distinct, row), own = found.distinct(), len(responds.habit_of)
-    nobody = _Pooling([], pd.Index([]), np.zeros(0, int), sparse.csr_array((1, 0)))
+    nobody = _Pooling([], pd.Index([]), np.zeros(0, int), sparse.csr_array((1, 0)), np.zeros(0, int))
     made = _choices(responds, distinct, nobody, np.zeros((1, 1)))
     mode = choices.fit(made, _groups(responds, nobody), "Testing whether traits matter").mode
     residual = found.weights - np.exp(made.log_chances(mode))[row]
@@ -194,8 +196,10 @@ def _pooling(cells: pd.DataFrame, responds: Responds) -> tuple[_Pooling, list[No
     numbers, levels = pd.factorize(listed, sort=True)
     membership = sparse.csr_array((np.ones(len(listed)), (listed.index, numbers)), (len(cells), len(levels)))
     of_level = np.array([kept.index(factors.factor_of(level)) for level in levels])
+    topics = pd.Series(pd.factorize(cells[TOPIC])[0][listed.index]).groupby(numbers)
+    topic = topics.first().where((topics.nunique() == 1) & (cells[TOPIC].nunique() > 1), roots.SHARED).to_numpy()
     text = f"The response law has room for {_MOST_EFFECTS:,} effects, so it leaves out those of {', '.join(left_out)}."
-    return _Pooling(kept, levels, of_level, membership), [Notice("too-many-effects", text)] if left_out else []
+    return _Pooling(kept, levels, of_level, membership, topic), [Notice("too-many-effects", text)] if left_out else []
 
 
 def _choices(responds: Responds, distinct: Situations, pooling: _Pooling, lean: NDArray) -> choices.Choices:
@@ -218,4 +222,5 @@ def _groups(responds: Responds, pooling: _Pooling) -> choices.Groups:
     of_effect = np.append(np.repeat(np.arange(len(sizes)), sizes), of_levels)
     guesses = [_RUN_GUESS if RUN in factor else _FACTOR_GUESSES[len(factor)] for factor in pooling.factors]
     spread = np.append(np.where(pooled, _DETAIL_GUESS, _MAIN_SPREAD), np.repeat(guesses, len(terms.HABITS)))
-    return choices.Groups(of_effect, spread, np.append(pooled, np.ones(len(spread) - len(pooled), bool)))
+    block = np.append(np.full(sizes.sum(), roots.SHARED), pooling.topic_of_level.repeat(len(responds.habit_of)))
+    return choices.Groups(of_effect, spread, np.append(pooled, np.ones(len(spread) - len(pooled), bool)), block)

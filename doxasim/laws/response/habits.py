@@ -52,11 +52,12 @@ def summarise(responds: terms.Responds, found: Situations, cells: pd.DataFrame, 
 
     conforms, holds_out, pull = [], [], []
     for shared, of_cells in zip(*np.split(coefficients, [of_shared.shape[-1]], axis=1), strict=True):
-        logits = np.tensordot(of_cells.reshape(-1, habits), of_habits, (1, 2)) + of_shared @ shared
-        opposed, backed, split = np.split(special.softmax(logits, axis=-1), [len(own), 2 * len(own)], axis=1)
-        conforms.append(by_who @ ((opposed - backed)[:, pair, other] @ weight))
-        holds_out.append(by_who @ (opposed[:, pair, own] @ weight))
-        pull.append(grid.coarse(by_topic @ split.mean(axis=1)))
+        # By (situation, option, cell), since NumPy is slow to sum along a short last axis.
+        logits = np.tensordot(of_habits, of_cells.reshape(-1, habits), (2, 1)) + (of_shared @ shared)[..., None]
+        opposed, backed, split = np.split(special.softmax(logits, axis=1), [len(own), 2 * len(own)])
+        conforms.append(by_who @ (weight @ (opposed[pair, other] - backed[pair, other])))
+        holds_out.append(by_who @ (weight @ opposed[pair, own]))
+        pull.append(grid.coarse(by_topic @ split.mean(axis=0).T))
     variables = {
         "conforms": (("draw", "who"), conforms),
         "holds_out": (("draw", "who"), holds_out),
