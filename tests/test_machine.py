@@ -8,6 +8,7 @@ import pytest
 
 from doxasim import InputError, machine
 from doxasim.errors import require_memory
+from doxasim.machine import cores
 
 GIB = 2**30
 
@@ -34,7 +35,7 @@ def join_v2(folder, path):
 
 
 def test_without_limits_the_whole_machine_is_used():
-    assert (machine.cores(), machine.memory()) == (64, 100 * GIB)
+    assert (cores(), machine.memory()) == (64, 100 * GIB)
 
 
 def test_the_tightest_of_nested_cgroups_holds_and_cached_files_are_free(tmp_path):
@@ -44,7 +45,7 @@ def test_the_tightest_of_nested_cgroups_holds_and_cached_files_are_free(tmp_path
     write(tmp_path / "v2/job", job)
     write(tmp_path / "v2/job/step", {"cpu.max": "800000 100000", "memory.max": 6 * GIB, "memory.current": GIB})
     write(tmp_path / "v2/job/step/task", {"cpu.max": "max 100000", "memory.max": "max", "memory.current": GIB})
-    assert (machine.cores(), machine.memory()) == (3, 4 * GIB)
+    assert (cores(), machine.memory()) == (3, 4 * GIB)
     with pytest.raises(InputError, match=r"4\.3 GB are free"):
         require_memory("This", 5 * GIB)
 
@@ -52,7 +53,7 @@ def test_the_tightest_of_nested_cgroups_holds_and_cached_files_are_free(tmp_path
 def test_a_container_over_its_limit_has_no_memory_but_one_core(tmp_path):
     join_v2(tmp_path, "/")
     write(tmp_path / "v2", {"cpu.max": "10000 100000", "memory.max": GIB, "memory.current": GIB + 4096})
-    assert (machine.cores(), machine.memory()) == (1, 0)
+    assert (cores(), machine.memory()) == (1, 0)
 
 
 @pytest.mark.parametrize(("root", "job"), [("/", "docker/job"), ("/docker/job", "")])
@@ -66,11 +67,11 @@ def test_cgroup_v1_as_a_host_and_as_a_container_mount_it(tmp_path, root, job):
     stat = f"inactive_file 0\ntotal_inactive_file {2 * GIB}"
     write(memory, {"memory.limit_in_bytes": 8 * GIB, "memory.usage_in_bytes": 5 * GIB, "memory.stat": stat})
     write(memory / "step", {"memory.limit_in_bytes": 2**63 - 4096, "memory.usage_in_bytes": GIB})
-    assert (machine.cores(), machine.memory()) == (2, 5 * GIB)
+    assert (cores(), machine.memory()) == (2, 5 * GIB)
 
 
 @pytest.mark.parametrize(
-    ("job", "cores", "gibibytes"),
+    ("job", "allowed", "gibibytes"),
     [
         ({"CPUS_ON_NODE": 8, "MEM_PER_NODE": 4096}, 8, 3),
         ({"CPUS_ON_NODE": 8, "CPUS_PER_TASK": 2, "MEM_PER_CPU": 2048}, 2, 15),
@@ -78,7 +79,7 @@ def test_cgroup_v1_as_a_host_and_as_a_container_mount_it(tmp_path, root, job):
         ({"CPUS_PER_TASK": "", "MEM_PER_NODE": "much"}, 64, 100),
     ],
 )
-def test_a_slurm_job_keeps_to_what_it_asked_for(monkeypatch, job, cores, gibibytes):
+def test_a_slurm_job_keeps_to_what_it_asked_for(monkeypatch, job, allowed, gibibytes):
     for name, value in job.items():
         monkeypatch.setenv(f"SLURM_{name}", str(value))
-    assert (machine.cores(), machine.memory()) == (cores, gibibytes * GIB)
+    assert (cores(), machine.memory()) == (allowed, gibibytes * GIB)

@@ -142,15 +142,16 @@ def _information(choices: Choices, chances: NDArray, rows: slice) -> sparse.csr_
     """Return the Fisher information that these rows have on the effects."""
     own, weight = chances[rows], np.sqrt(choices.counts[rows].sum(axis=1, keepdims=True))
     terms = choices.design[rows.start * own.shape[1] : rows.stop * own.shape[1]]
-    starts = np.arange(0, own.size + 1, own.shape[1])
-    means = sparse.csr_array(((weight * own).ravel(), np.arange(own.size), starts)) @ terms
+    means = design_of(np.arange(own.size).reshape(own.shape), weight * own, own.size) @ terms
     weighed = sparse.diags_array((weight * np.sqrt(own)).ravel()) @ terms
-    return choices.loadings.T @ (weighed.T @ weighed - means.T @ means) @ choices.loadings
+    return choices.loadings.T.tocsr() @ (weighed.T.tocsr() @ weighed - means.T.tocsr() @ means) @ choices.loadings
 
 
 def design_of(numbers: NDArray, values: NDArray, coefficients: int) -> sparse.csr_array:
     """Build a sparse design matrix from each term's column number and value, both by (row, option, term)."""
-    starts = np.arange(0, numbers.size + 1, numbers.shape[-1])
-    design = sparse.csr_array((values.flatten(), numbers.flatten(), starts), (len(starts) - 1, coefficients))
+    # SciPy's products are twice as fast with narrow indices.
+    index = sparse.get_index_dtype(maxval=max(numbers.size, coefficients))
+    starts, columns = np.arange(0, numbers.size + 1, numbers.shape[-1], dtype=index), numbers.astype(index).ravel()
+    design = sparse.csr_array((values.flatten(), columns, starts), (len(starts) - 1, coefficients))
     design.eliminate_zeros()
     return design

@@ -25,8 +25,9 @@ def as_shares(counts: NDArray) -> NDArray:
 def largest_camp(scale: Scale, shares: NDArray) -> NDArray:
     """Return the share of the agents that the largest camp holds."""
     camps = scale.size - scale.camp_width + 1
-    by_camp = sum((shares[..., first : first + camps] for first in range(1, scale.camp_width)), shares[..., :camps])
-    return by_camp.max(axis=-1)
+    # NumPy is slow to reduce a short last axis, so the camps come first.
+    within = np.arange(scale.size) - np.arange(camps)[:, None]
+    return np.tensordot((within >= 0) & (within < scale.camp_width), shares, (1, -1)).max(axis=0)
 
 
 def agreed(scale: Scale, shares: NDArray) -> NDArray:
@@ -73,9 +74,9 @@ def flipped(scale: Scale, free: NDArray, challenger: int) -> NDArray:
     return 2 * (free @ (scale.sides == scale.sides[challenger])) > free.sum(axis=-1) + _ROUNDING
 
 
-def by_draw(scale: Scale, free: NDArray) -> xr.Dataset:
-    """Return each draw's outcomes, from its uncommitted agents as counted by (draw, sweep, group, opinion)."""
-    shares, minority = as_shares(np.einsum("dsgo->dso", free)), as_shares(free[:, [0, -1], -1])
+def by_draw(scale: Scale, free: NDArray, shares: NDArray) -> xr.Dataset:
+    """Return each draw's outcomes, from its free agents' counts by (draw, sweep, group, opinion) and shares."""
+    minority = as_shares(free[:, [0, -1], -1])
     meanings = {"flag_values": list(range(len(OUTCOMES))), "flag_meanings": " ".join(OUTCOMES)}
     return xr.Dataset(
         {

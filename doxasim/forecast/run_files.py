@@ -24,9 +24,10 @@ def labelled(kept: engine.Trajectories, rule: Rule, scenario: Scenario) -> xr.Da
     # A game counts the words that were said, whose number varies.
     in_group, in_all = np.einsum("dsgo->dsg", by_group)[..., None], np.maximum(np.einsum("dsp->ds", everyone), 1)
     divisors = np.where(in_group, in_group.astype("float32"), np.nan)
+    shares = grid.coarse(everyone) / in_all[..., None]
     run = xr.Dataset(
         {
-            "shares": (("draw", "sweep", "opinion"), grid.coarse(everyone) / in_all[..., None]),
+            "shares": (("draw", "sweep", "opinion"), shares),
             "group_shares": (("draw", "sweep", "group", "opinion"), np.divide(by_group, divisors, dtype="float32")),
             "group_agents": ("group", sizes),
         },
@@ -38,7 +39,7 @@ def labelled(kept: engine.Trajectories, rule: Rule, scenario: Scenario) -> xr.Da
         },
     )
     if scale.ordered:
-        run["mean_opinion"] = ("draw", "sweep"), everyone @ grid.values / in_all
+        run["mean_opinion"] = ("draw", "sweep"), np.einsum("dsp,p->ds", everyone, grid.values) / in_all
     if kept.opinions is not None:
         run["opinions"] = history(kept.opinions, grid)
         if scenario.agent_names is not None:
@@ -51,16 +52,19 @@ def labelled(kept: engine.Trajectories, rule: Rule, scenario: Scenario) -> xr.Da
         for name, values in zip(Survey._fields, np.moveaxis(kept.survey, -1, 0), strict=True):
             run[name] = ("draw", "sweep"), values
     if kept.free is None:
-        return run.merge(outcomes.by_draw(scale, by_group))
+        return run.merge(outcomes.by_draw(scale, by_group, shares))
     free = grid.coarse(kept.free)
     if scenario.committed is not None:
         flipped = outcomes.flipped(scale, free.sum(axis=2), scenario.committed.opinion)
         run["flipped"] = "draw", flipped[:, -1]
         run["flip_time"] = "draw", outcomes.first_sweep(flipped)
     run["committed_agents"] = ("draw", "group"), kept.committed
-    run["free_shares"] = ("draw", "sweep", "opinion"), outcomes.as_shares(free.sum(axis=2))
+    of_free = outcomes.as_shares(free.sum(axis=2))
+    run["free_shares"] = ("draw", "sweep", "opinion"), of_free
     # Where every agent is committed, the outcome can only be theirs.
-    return run.merge(outcomes.by_draw(scale, free if free.any() else by_group))
+    return run.merge(
+        outcomes.by_draw(scale, free, of_free) if free.any() else outcomes.by_draw(scale, by_group, shares)
+    )
 
 
 def first_graph(rule: Rule, scenario: Scenario, schedule: Schedule, seed: int) -> xr.Dataset:

@@ -21,8 +21,8 @@ from doxasim.surrogate.states import Cell, Lookup, States
 from doxasim.surrogate.thresholds import Thresholds, packed
 
 _MOST_ENTRIES = 2**19
-# One number, so that one compiled function serves any number of draws.
-_DRAWS_AT_A_TIME = 16
+# Two numbers, so that two compiled functions serve any number of draws.
+_FEW_DRAWS, _MANY_DRAWS = 16, 200
 # So small a weight gets no threshold.
 _NEGLIGIBLE = 1e-12
 
@@ -87,8 +87,9 @@ def tabulate_meetings(rule: Rule, form: Layout) -> MeetingTable:
     rule = _answering(rule)
     require_memory(f"Making {rule.draws:,} draws", 16 * rule.draws * sum(form.entries))
     cells, trees = jax.device_put((list(map(states.all_cells, form.shapes)), form.states.trees))
-    draws = np.minimum(np.arange(rule.draws + -rule.draws % _DRAWS_AT_A_TIME), rule.draws - 1)
-    pieces = [_all_weights(rule.take(some), cells, trees) for some in draws.reshape(-1, _DRAWS_AT_A_TIME)]
+    at_a_time = _FEW_DRAWS if rule.draws % _MANY_DRAWS else _MANY_DRAWS
+    draws = np.minimum(np.arange(rule.draws + -rule.draws % at_a_time), rule.draws - 1)
+    pieces = [_all_weights(rule.take(some), cells, trees) for some in draws.reshape(-1, at_a_time)]
     weights, equals_move = zip(*jax.tree.map(lambda *parts: np.concatenate(parts)[: rule.draws], *pieces), strict=True)
     equals_stay = not len(form.states.later) and rule.protocol.memory.holds_opinion and rule.grid.per_step == 1
     equals_stay &= all(min(shape.own, shape.other) > 1 for shape in form.shapes) and not np.any(equals_move)

@@ -69,7 +69,7 @@ def _pack(weights: NDArray, firsts: NDArray, words: NDArray) -> int:
         units, listed, last = _CERTAIN / total, 0, 0
         for outcome in range(weights.shape[1]):
             below += weights[cell, outcome]
-            threshold = np.int64(below * units + 0.5)
+            threshold = int(below * units + 0.5)
             if threshold > last and listed < 4 * firsts[1]:
                 words[cell, listed | 3] |= outcome << 8 * (listed & 3)
                 # The threshold after a quad's last entry belongs to the level above.

@@ -52,7 +52,7 @@ def test_nor_do_they_in_lanes(path, ties, monkeypatch):
     monkeypatch.setattr(paths, "LEAST_AGENTS", 10)
     monkeypatch.setattr("doxasim.surrogate.paths._AGENTS_PER_BATCH", 1)
     run = forecast(path, **nothing(path, ties))
-    assert files.get(run, "settings")["independent"] == ties
+    assert not files.get(run, "settings")["independent"]
     assert not run["difference"].any()
 
 

@@ -20,7 +20,7 @@ def test_each_wording_is_fitted_scored_and_forecast_and_the_report_shows_it(serv
     statement = "<b>Cats</b> rule & $5 {x}"
     data = api.collect_view(llm, tmp_path, statement=statement, sweeps=4, repeats=4, **SOCIETY)
     api.calibrate(data, holdout=0.5, output=tmp_path / "fit.nc")
-    run = api.simulate(tmp_path / "fit.nc", sweeps=4, draws=80, **SOCIETY)
+    run = api.simulate(tmp_path / "fit.nc", sweeps=4, draws=800, **SOCIETY)
     assert run["wording"].values[:4].tolist() == ["listed", "reversed"] * 2
 
     # By the stand-in's rule, a mean m becomes (0.75 + 3 m + half of the first option) / 3.75.

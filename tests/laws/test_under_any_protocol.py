@@ -98,7 +98,7 @@ def test_a_users_law_sees_traits_and_conditions_in_its_fit_and_its_forecasts(nam
     sheep = moved(fit, "sheep", given={"volume": 1})
     slower = moved(fit, "mule", given={"volume": 1}), moved(fit, "sheep", given={"volume": 0.25})
     assert sheep > MARGINS.get(name, 1.3) * max(slower)
-    assert slower[1] < moved(fit, "sheep", given={"volume": 0.6}) < sheep
+    assert slower[1] < moved(fit, "sheep", given={"volume": 0.4}) < sheep
     with pytest.raises(InputError, match="Nothing has volume=2"):
         moved(fit, "sheep", given={"volume": 2})
 

@@ -110,13 +110,22 @@ def linear_but_in_crowds(view):
     return linear(view) + (view.heard.sum() > 60) * view.options
 
 
+def following_leaders(view):
+    return 2.0 * (view.heard == view.heard.max()) + (view.options == view.own)
+
+
 def copying(view):
     return jnp.log(0.1 + view.heard / jnp.maximum(view.heard.sum(), 1)) / 2
 
 
 @pytest.mark.parametrize(
     ("logits", "form"),
-    [(linear, readings.ADDITIVE), (linear_but_in_crowds, readings.LISTED), (copying, readings.ONE_VOICE)],
+    [
+        (linear, readings.ADDITIVE),
+        (linear_but_in_crowds, readings.LISTED),
+        (copying, readings.ONE_VOICE),
+        (following_leaders, readings.LEADERS),
+    ],
 )
 def test_the_form_of_a_readers_law_is_found_from_its_answers(logits, form):
     reader = rule(logits, VIEW, draws=4, strength=2)
@@ -126,7 +135,7 @@ def test_the_form_of_a_readers_law_is_found_from_its_answers(logits, form):
 @pytest.mark.parametrize(("protocol", "logits"), [(MUTUAL, loyal), (VIEW, loyal), (VIEW, linear)])
 def test_a_law_with_a_small_state_gets_a_kernel_and_the_numbers_of_the_general_path(protocol, logits, monkeypatch):
     monkeypatch.setattr(paths, "LEAST_AGENTS", 100)
-    monkeypatch.setattr(paths, "_cores", lambda: 1)
+    monkeypatch.setattr("doxasim.machine.cores", lambda: 1)
     traits = Traits(pd.DataFrame({"likes": list("abc")}), np.arange(3), resampled=True)
     scenario = Scenario(RandomNetwork(500, 3, 0.1, 0), shares=(1, 1, 1), scale=SCALE, traits=traits)
     events = "sweep=1 broadcast=0.3 opinion=2", "sweep=2 commit=0.2 opinion=0 on=hubs"

@@ -18,7 +18,8 @@ from doxasim.scales.scale import Scale
 from doxasim.society.events import Event
 from doxasim.society.options import Society
 from doxasim.society.scenario import Mixed, Scenario
-from doxasim.surrogate import engine, hearing, links
+from doxasim.surrogate import engine, links
+from doxasim.surrogate.general import hearing
 from doxasim.surrogate.rewiring import Rewiring
 from doxasim.surrogate.surveys import Survey
 
@@ -45,7 +46,7 @@ def test_the_engine_and_the_fit_hear_what_a_plain_loop_hears(rows, both_ways):
     ties = Ties.from_ends(speaker, listener, both_ways, weight)
     network = replace(Network.from_edges(speaker, listener, np.zeros(6)), given=ties)
     lists = links.Links(*(array[0] for array in links.from_networks([network])))
-    np.testing.assert_allclose(HEARD(lists, opinions, np.arange(6), 3), plain, rtol=1e-5)
+    np.testing.assert_allclose(HEARD(lists, opinions[:, None], np.arange(6), 3)[:, 0], plain, rtol=1e-5)
     np.testing.assert_allclose(heard_along(opinions, ties, 3), plain, rtol=1e-5)
 
 

@@ -88,7 +88,7 @@ class Own(Parametric):
         Vocabulary(Traits.from_table(agents[traits]), uncut).store(tree)
         some = cast.personas.sample(_SIGNED_GROUPS * data.protocol.seats, replace=True, random_state=0)
         params = {name: float(Fit(tree, self).posterior[name][0, 0]) for name in self.default_priors}
-        signature = {"params": params, "columns": _columns(some, usual)}
+        signature: dict[str, Any] = {"params": params, "columns": _columns(some, usual)}
         signature |= {"meetings": _SIGNED_MEETINGS, "groups": _SIGNED_GROUPS, "tolerance": 2e-5}
         files.put(tree, "signature", signature | {"chances": self._signed(Fit(tree, self), signature)})
         files.put(tree, "usual_values", usual)

@@ -176,7 +176,8 @@ def _answer_and_step(rule: Rule, meeting: Meeting, outcome: Array) -> tuple[Arra
     """Split the first mover's outcome into its answer and the step that it tells the next mover, if it tells one."""
     if rule.announces:
         return jnp.divmod(outcome, len(steps.STEPS))
-    return outcome, steps.seen_step(rule.grid.scale, *meeting.held[:2], outcome) if rule.is_answered else 0
+    held = meeting.held
+    return outcome, steps.seen_step(rule.grid.scale, held[0], held[1], outcome) if rule.is_answered else 0
 
 
 def _unless_committed(meeting: Meeting, seat: int, answer: Array) -> Array:

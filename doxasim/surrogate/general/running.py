@@ -51,7 +51,7 @@ def advance(
     else:
         world, tabled, state = jax.device_put((world, tabled, state), device)
 
-    packer, stride = _Packer(rule, batch, timetable.at_once), _MEETINGS_PER_STEP // (batch.lanes * batch.agents)
+    packer, stride = _Packer(rule, batch, timetable.at_once), _MEETINGS_PER_STEP // batch.opinions.size
     stride, timetable = 1 if singly else max(stride, 1), timetable._replace(width=packer.width)
     for first in numbers[::stride]:
         counts = []

@@ -103,7 +103,8 @@ def _sweep(
 
 def _found(world: World, state: State, numbers: Array, seats: list[Array]) -> Meeting:
     """Gather what a wave's meetings need to know of their agents, by (meeting, lane) where it differs by lane."""
-    rule, heard = world.lanes.rule, None
+    rule = world.lanes.rule
+    heard: Any = None
     present, points = seats[: rule.protocol.seats], rule.grid.size
     held, kinds, personas = (
         [_rows_of(array, agents) for agents in present] for array in (state.opinions, world.kind, world.persona)

@@ -33,8 +33,9 @@ class Terms(NamedTuple):
     def of(cls, table: ReadingTable, most_voices: int) -> Self:
         by, slopes = table.lookup.strides, table.slopes
         slopes = slopes.repeat(len(ABREAST), axis=1) if slopes.shape[1] == 1 else slopes
-        logarithms, places = np.log1p(np.arange(most_voices + 1), dtype=np.float32), np.arange(slopes.shape[1])
-        return cls(table.silent, slopes, table.habits, bool(by.state), bool(by.persona), logarithms, np.uint32(places))
+        logarithms = np.log1p(np.arange(most_voices + 1), dtype=np.float32)
+        places = np.arange(slopes.shape[1], dtype=np.uint32)
+        return cls(table.silent, slopes, table.habits, bool(by.state), bool(by.persona), logarithms, places)
 
 
 class Reader(NamedTuple):

@@ -237,11 +237,11 @@ def take_four(_: Any, array: Any, index: Any) -> Any:
         four, lanes = context.get_value_type(Vector(array.dtype, 4)), _lane_by_lane(context, builder, array, *values)
         rows = [builder.load(builder.bitcast(address, four.as_pointer()), align=1, typ=four) for _, address in lanes]
         if len(rows) == 1:
-            return context.make_tuple(builder, vectors, [_shuffled(builder, *rows * 2, [x]) for x in range(4)])
+            return context.make_tuple(builder, vectors, [_shuffled(builder, rows[0], rows[0], [x]) for x in range(4)])
         # Each four lanes are transposed among themselves, in two steps that every CPU has an instruction for.
         first, second, third, fourth = (_joined(builder, rows[start::4]) for start in range(4))
-        halves = [_interleaved(builder, *pair, 1) for pair in ((first, second), (third, fourth))]
-        columns = [column for pair in zip(*halves, strict=True) for column in _interleaved(builder, *pair, 2)]
+        halves = zip(_interleaved(builder, first, second, 1), _interleaved(builder, third, fourth, 1), strict=True)
+        columns = [column for one, other in halves for column in _interleaved(builder, one, other, 2)]
         return context.make_tuple(builder, vectors, columns)
 
     return vectors(array, index), emit

@@ -97,6 +97,7 @@ def test_a_stopped_run_resumes_with_its_agents_states(fit, tmp_path, monkeypatch
     options = {"agents": 60, "homophily": 0.5, "sweeps": 6, "draws": 1, "history": False}
     whole, done = api.simulate(fit, **options), []
     monkeypatch.setattr(checkpoints, "_SECONDS_BETWEEN_SAVES", 0)
+    monkeypatch.setattr("doxasim.surrogate.general.running._MEETINGS_PER_STEP", 1)
 
     def advance(sweeps):
         done.append(sweeps)
