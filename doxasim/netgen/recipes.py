@@ -6,15 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from doxasim.errors import InputError, require_choice, require_count, require_memory, require_share
+from doxasim.netgen import families
 from doxasim.netgen.groups import Groups
 from doxasim.netgen.network import Network, adjacency_lists
 
 BA = "ba-homophily"
 DEFAULT_MINORITY = 0.3
 _FAMILIES = (BA, "erdos-renyi", "small-world", "block")
-# networkx, which generates all families but the first, keeps a Python object for each edge.
-_MOST_NETWORKX_EDGES = 5_000_000
-_BYTES_PER_EDGE_OR_AGENT = 12
+_BYTES_PER_EDGE_IN_BA, _BYTES_PER_EDGE_IN_OTHERS = 12, 72
 
 
 @dataclass(frozen=True)
@@ -36,19 +35,18 @@ class RandomNetwork:
         agents = require_count("agents", self.agents, least=2 if self.family == BA else 2 * self.links + 1, most=10**18)
         for name in ("minority", "homophily", "rewiring"):
             require_share(name, getattr(self, name))
-        if self.family != BA and agents * self.links > _MOST_NETWORKX_EDGES:
-            raise InputError(f"The {self.family} family is limited to {_MOST_NETWORKX_EDGES:,} edges, unlike {BA}.")
         if self.family == BA and self.groups and len(self.groups.labels) > 2:
             raise InputError(f"BA-homophily has two groups. For {len(self.groups.labels)}, use --family block.")
         if agents <= self.links:
             raise InputError(f"There must be more agents than links: {agents} agents, {self.links} links.")
-        require_memory(f"A network of {agents:,} agents", _BYTES_PER_EDGE_OR_AGENT * agents * (self.links + 1))
+        each = _BYTES_PER_EDGE_IN_BA if self.family == BA else _BYTES_PER_EDGE_IN_OTHERS
+        require_memory(f"A network of {agents:,} agents", each * agents * (self.links + 1))
         object.__setattr__(self, "agents", require_count("agents", agents))
 
     def generate(self, rng: np.random.Generator) -> Network:
         """Draw one network."""
         groups = self.groups or Groups.from_minority(self.minority)
-        return self._by_attachment(groups, rng) if self.family == BA else self._by_networkx(groups, rng)
+        return self._by_attachment(groups, rng) if self.family == BA else self._of_other_family(groups, rng)
 
     def _by_attachment(self, groups: Groups, rng: np.random.Generator) -> Network:
         """Grow a network by preferential attachment with homophily (Karimi et al. 2018), in linear time.
@@ -67,25 +65,23 @@ class RandomNetwork:
         offsets, neighbours = adjacency_lists(targets[:0], targets, self.agents, ends, self.links)
         return Network(offsets, neighbours, group, labels=groups.labels)
 
-    def _by_networkx(self, groups: Groups, rng: np.random.Generator) -> Network:
+    def _of_other_family(self, groups: Groups, rng: np.random.Generator) -> Network:
         """Generate a network of another family, with about as many edges as preferential attachment would make."""
-        import networkx as nx
-
-        group, seed = groups.members(self.agents), int(rng.integers(2**32))
+        group = groups.members(self.agents)
         if self.family == "block":
             sizes = groups.sizes(self.agents)
             weights = np.where(np.eye(len(sizes)), self.homophily, 1 - self.homophily)
             pairs = (weights * (np.outer(sizes, sizes) - np.diag(sizes))).sum() / 2
             chances = np.minimum(weights * self.agents * self.links / max(pairs, 1), 1)
-            graph = nx.stochastic_block_model(sizes.tolist(), chances.tolist(), seed=seed)
+            ends = families.blocks(sizes, chances, rng)
         elif self.family == "small-world":
-            graph = nx.watts_strogatz_graph(self.agents, 2 * self.links, self.rewiring, seed)
+            ends = families.small_world(self.agents, self.links, self.rewiring, rng)
             rng.shuffle(group)
         else:
-            graph = nx.gnm_random_graph(self.agents, self.agents * self.links, seed)
-        if not graph.number_of_edges():
+            ends = families.random_pairs(self.agents, self.agents * self.links, rng)
+        if not ends.size:
             raise InputError(f"A {self.family} network with these settings has no edges.")
-        sources, targets = np.array(graph.edges, dtype=np.int32).T.copy()
+        sources, targets = ends.astype(np.int32)
         return Network.from_edges(sources, targets, group, labels=groups.labels)
 
 
