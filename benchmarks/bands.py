@@ -1,4 +1,4 @@
-"""What it does to a forecast's band that 16 draws share a network and an order of meetings.
+"""What it does to a forecast's band that 32 draws share a network and an order of meetings.
 
 python benchmarks/bands.py [AGENTS...]
 

@@ -1,4 +1,4 @@
-"""Meetings a second on each path of the engine beside NDlib, and the making of a network beside three libraries.
+"""Each path of the engine beside NDlib and the memory's bandwidth, and networks beside three libraries.
 
 python benchmarks/speed.py   (needs the `bench` extra)
 
@@ -12,8 +12,9 @@ from pathlib import Path
 import processes
 
 CASES = {
-    "debates": ["NDlib", "lanes", "independent", "stubborn", "aware", "dyads", "own", "blocked", "general", "small"],
+    "debates": ["NDlib", "lanes", "independent", "stubborn", "aware", "dyads", "own", "jax", "general", "small"],
     "edges": ["doxasim", "NetworKit", "igraph", "networkx"],
+    "bytes": ["memory"],
 }
 
 if __name__ == "__main__":

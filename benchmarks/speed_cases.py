@@ -1,6 +1,6 @@
 """One measurement of `speed.py`. doxasim is called through its public functions.
 
-python benchmarks/speed_cases.py debates|edges NAME AGENTS
+python benchmarks/speed_cases.py debates|edges|bytes NAME AGENTS
 """
 
 import json
@@ -8,14 +8,17 @@ import logging
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from doxasim import api
+import numpy as np
+
+from doxasim import api, machine
 
 LINKS = 3
 RECIPE = {"links": LINKS, "minority": 0.3, "homophily": 0.5}
-OPTIONS = {"stubborn": {"protocol": "stubborn"}, "independent": {"independent": True}, "blocked": {"order": "blocked"}}
-DRAWS = {"independent": 8, "blocked": 4, "general": 4, "small": 10_000}
+OPTIONS = {"stubborn": {"protocol": "stubborn"}, "independent": {"independent": True}, "jax": {"engine": "jax"}}
+DRAWS = {"independent": 8, "jax": 64, "general": 32, "small": 10_000}
 
 
 def seconds(work, repeats=1):
@@ -109,7 +112,15 @@ def edges(name, agents):
     return LINKS * agents / seconds(lambda: generate(name, agents), repeats=1 if name == "networkx" else 3)
 
 
+def streamed(_, agents):
+    """The bytes a second that all cores together read and write, in arrays far larger than the caches."""
+    arrays = [np.ones(500 * agents, np.uint8) for _ in range(machine.cores())]
+    with ThreadPoolExecutor(len(arrays)) as pool:
+        best = seconds(lambda: list(pool.map(lambda array: np.add(array, 1, out=array), arrays)), repeats=5)
+    return 2 * sum(map(len, arrays)) / best
+
+
 if __name__ == "__main__":
     logging.getLogger("doxasim").setLevel(logging.ERROR)
-    rate = {"debates": debates, "edges": edges}[sys.argv[1]](sys.argv[2], int(sys.argv[3]))
+    rate = {"debates": debates, "edges": edges, "bytes": streamed}[sys.argv[1]](sys.argv[2], int(sys.argv[3]))
     print(json.dumps({"rate": rate}))

@@ -1,6 +1,6 @@
 """The time and memory of whole commands with default options, from start to exit, with graph-tool as a peer.
 
-python benchmarks/whole_jobs.py GRAPH_TOOL [lanes] [laws] [small] [demo] [huge]
+python benchmarks/whole_jobs.py GRAPH_TOOL [lanes] [others] [laws] [small] [demo] [huge]
 
 GRAPH_TOOL is a Python that has graph-tool, which `make bench` installs. Each job is first run at a small size, so that
 it does not pay for compiling its loops.
@@ -36,8 +36,24 @@ def show(job, command, first=""):
 
 def lanes():
     for agents, draws, sweeps in ("1e6", 64, 60), ("1e7", 32, 10):
-        command = f"simulate llama3.1 --agents {agents} --homophily 0.75 --draws {draws} --sweeps {sweeps} -o run.nc"
-        show(f"{draws} draws of {agents} agents, {sweeps} sweeps", command, "--agents 1e5 --sweeps 1")
+        command = f"simulate llama3.1 --agents {agents} --homophily 0.75 --minority 0.5 --draws {draws} -o run.nc"
+        show(
+            f"{draws} draws of {agents} agents, {sweeps} sweeps",
+            f"{command} --sweeps {sweeps}",
+            "--agents 1e5 --sweeps 1",
+        )
+
+
+def others():
+    debates = "--agents 1e6 --homophily 0.75 --minority 0.5"
+    for job in (
+        f"llama3.1 {debates} --draws 64 --sweeps 60 --chance fresh",
+        f"llama3.1 {debates} --draws 64 --sweeps 10 --engine jax",
+        f"llama3.1-aware {debates} --draws 32 --sweeps 20",
+        "gun-control --agents 1e5 --family erdos-renyi --links 2 --start 1,2,4,2,1 --draws 20 --sweeps 40",
+        "llama3.1 --agents 100 --homophily 0.75 --draws 10000",
+    ):
+        show(f"`{job}`", f"simulate {job} -o run.nc", "--sweeps 1")
 
 
 def huge():
@@ -75,7 +91,7 @@ def demo():
 
 
 if __name__ == "__main__":
-    parts, GRAPH_TOOL = {part.__name__: part for part in (lanes, laws, small, demo, huge)}, sys.argv[1]
+    parts, GRAPH_TOOL = {part.__name__: part for part in (lanes, others, laws, small, demo, huge)}, sys.argv[1]
     with tempfile.TemporaryDirectory() as scratch:
         FOLDER = Path(scratch)
         print("| job | time | peak memory |")

@@ -24,7 +24,7 @@ from doxasim.surrogate.states import Cell, Lookup, States
 from doxasim.surrogate.thresholds import Thresholds, packed
 
 ONE_VOICE, LEADERS, ADDITIVE, LISTED = range(4)
-ANSWERS_AT_A_TIME = 2**15
+_ANSWERS_AT_A_TIME = 2**15
 _MOST_ENTRIES = 2**17
 _PROBES, _PROBES_OF_A_PERSONA = 2048, 6
 _LARGEST_CROWD = 10**5
@@ -157,12 +157,17 @@ def _matches(chances: NDArray, truth: NDArray) -> bool:
     return bool((np.abs(chances - truth) < _TOLERANCE).all())
 
 
+def at_a_time(draws: int) -> int:
+    """Return how many situations of so many draws `ask` takes in one piece."""
+    return min(_ANSWERS_AT_A_TIME // draws, _PROBES)
+
+
 def ask(rule: Rule, trees: Tree, cells: Cell, heard: NDArray, chance: NDArray | float = 0.0) -> list[NDArray]:
     """Return the logits in these situations, by (draw, situation, option), and the answers that `chance` picks.
 
     The arguments are by situation, or by (draw, situation). They go in pieces of one size, which is compiled once.
     """
-    shape, piece = (rule.draws, heard.shape[-2]), max(ANSWERS_AT_A_TIME // max(rule.draws, 4), 1)
+    shape, piece = (rule.draws, heard.shape[-2]), max(at_a_time(rule.draws), 1)
 
     def padded(values: NDArray, dtype: type, *more: int) -> NDArray:
         room: NDArray = np.zeros((shape[0], -(-max(shape[1], 1) // piece) * piece, *more), dtype)

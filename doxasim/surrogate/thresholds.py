@@ -2,7 +2,8 @@
 
 A cell lists only the outcomes that can happen, in *quads* of four words: three cumulative probabilities, and then four
 outcomes as the bytes of one word. So one load serves most cells. A cell with more outcomes is a tree of quads. Its
-root comes last, and the bytes of each quad above the leaves are the numbers of the quads below.
+root comes last, and the bytes of each quad above the leaves are the numbers of the quads below. Where there are only
+two outcomes, a cell is one word: the probability of the first.
 """
 
 from collections.abc import Sequence
@@ -33,6 +34,8 @@ class Thresholds(NamedTuple):
 
 def packed(weights: NDArray) -> NDArray:
     """Turn weights by (draw, cell, outcome) into thresholds by (draw, cell, word)."""
+    if weights.shape[-1] == 2:
+        return np.rint(weights[..., :1] / weights.sum(axis=-1, keepdims=True, dtype=float) * _CERTAIN).astype(np.uint32)
     cells, leaves = np.ascontiguousarray(weights, np.float32).reshape(-1, weights.shape[-1]), 1
     while True:
         firsts, empty = _empty_tree(leaves)

@@ -159,6 +159,8 @@ def _cell(meeting: Meeting, seat: int, own: Any, other: Any, around: Any) -> Cel
 def _outcome(table: Tabled, lane: Lane, turn: int, cell: Cell, word: Array) -> Array:
     """Return the outcome on which 32 random bits fall in a mover's cell."""
     first, width = lane.first + table.lookups[turn].first_entry(cell), table.lookups[turn].width
+    if width == 1:
+        return (lookup(table.thresholds, first) <= word >> (32 - luck.CHANCE_BITS)).astype(jnp.int32)
     found: Any = width // 4 - 1
     for _ in range(levels_in(width)):
         *bounds, below = (lookup(table.thresholds, first + 4 * found + place) for place in range(4))

@@ -93,7 +93,7 @@ def read(
 
 def _room_to_read(batch: Batch) -> readers.Room:
     size, lanes = batch.grid.size, batch.lanes
-    most, widest = readings.ANSWERS_AT_A_TIME // max(lanes, 4), max(lanes, len(additive.ABREAST))
+    most, widest = readings.at_a_time(lanes), max(lanes, len(additive.ABREAST))
     shapes = (most,), (most, size, lanes), (most, lanes), (size, widest)
     waiting, heard, words, unread = (_aligned(shape, np.uint32) for shape in shapes)
     logits, alike = _aligned((size * (size + 3), widest), np.float32), np.zeros((1, lanes), np.uint64)

@@ -96,6 +96,8 @@ def unless_committed(society: Society, opinions: NDArray, agent: Any, answer: An
 def outcome(thresholds: NDArray, first: Any, lookup: Lookup, word: Any, lanes: tuple) -> Any:
     """Return the outcome on which 32 random bits fall, in the cell that begins at `first`."""
     chance, found = word >> (32 - luck.CHANCE_BITS), filled(lookup.width // 4 - 1, np.uint32, lanes)
+    if lookup.width == 1:
+        return filled(chance >= take(thresholds, first), np.uint32, lanes)
     for _ in range(levels_in(lookup.width)):
         low, middle, high, below = take_four(thresholds, first + (found << 2))
         slot = filled(chance >= low, np.uint32, lanes) + (chance >= middle) + (chance >= high)
