@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from surrogate.known_laws import classical
 
 from doxasim import api, progress
 from doxasim.surrogate import checkpoints, tables
@@ -39,8 +40,9 @@ def printed(process):
         process.kill()
 
 
-def test_sharding_or_spreading_draws_over_devices_changes_no_number(on_one_device):
-    assert printed(started()) == [[2, *on_one_device]] * 2
+def test_sharding_or_spreading_draws_over_devices_changes_no_number(on_one_device, view_fit, tmp_path):
+    classical(view_fit, "voter").to_netcdf(tmp_path / "voter.nc")
+    assert printed(started(tmp_path / "voter.nc")) == [[2, *on_one_device]] * 2 + [[2, True, True, True]]
 
 
 def test_a_network_sharded_across_two_processes_gives_the_same_numbers(on_one_device):
