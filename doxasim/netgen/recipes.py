@@ -117,9 +117,9 @@ class NetworkOptions:
         given = {name: getattr(self, name) for name in ("links", "homophily", "family", "rewiring")}
         given = {name: value for name, value in given.items() if value is not None}
         recipe = RandomNetwork(agents, minority=minority, groups=groups, **given)
-        for name, families in {"homophily": (BA, "block"), "rewiring": ("small-world",)}.items():
-            if name in given and recipe.family not in families:
-                raise InputError(f"--{name} belongs to {' and '.join(families)}, and this is {recipe.family}.")
+        for name, suited in {"homophily": (BA, "block"), "rewiring": ("small-world",)}.items():
+            if name in given and recipe.family not in suited:
+                raise InputError(f"--{name} belongs to {' and '.join(suited)}, and this is {recipe.family}.")
         return recipe
 
     def group_sizes(self, default_minority: float) -> tuple[float, Groups | None]:
