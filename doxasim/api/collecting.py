@@ -36,7 +36,8 @@ class Running:
     Args:
         seed: The seed from which each call's own seed is made.
         dry_run: Only estimate the cost, and call no model. The result then has only the attributes `meetings`, `calls`,
-            `written_tokens`, `written_tokens_without_thinking` and `prompt_tokens`.
+            `calls_without_probabilities`, `written_tokens`, `written_tokens_without_thinking` and `prompt_tokens`, and
+            `unit`, which says whether `meetings` counts meetings or distinct prompts.
     """
 
     seed: int = 0
@@ -56,12 +57,14 @@ class Amount(Running):
             earlier ones, and how many neighbours hold each opinion, as in "2:0,1,0,4,0". Any other lists the opinion
             of each role, as in "2,5".
         spread: How many situations to draw, from unanimous to mixed, and to ask in place of a society.
+        samples: How often a large game or view asks each distinct prompt, if the model gives no probabilities.
     """
 
     sweeps: int | None = None
     repeats: int = 1
     situations: str | Sequence[str] = ()
     spread: int = 0
+    samples: int = planning.SAMPLES
 
 
 @checked
@@ -113,7 +116,9 @@ def _collector_for(protocol: str) -> Callable[..., xr.Dataset]:
             society: Who takes part.
 
         Returns:
-            Data for `calibrate` and `validate`. The attributes `completed` and `failed` count meetings.
+            Data for `calibrate` and `validate`. The attributes `completed` and `failed` count meetings, and `calls` all
+            that the folder has paid for. A game or view of over 5,000 agents keeps only `shares` and `group_shares`,
+            and writes each distinct prompt's answer to `prompts.nc`.
 
         Example:
             >>> llm = api.LLM("HuggingFaceTB/SmolLM2-135M-Instruct", orders="listed,reversed")
@@ -254,7 +259,8 @@ def _collect(llm: LLM, folder: PathLike, design: Design, amount: Amount) -> xr.D
         notices.log(from_files)
         scenarios = [scenario] * require_count("repeats", amount.repeats, most=10**6)
         sweeps = script.usual_sweeps if amount.sweeps is None else amount.sweeps
-        return _run(llm, folder, planning.for_societies(script, scenarios, sweeps, amount.seed), amount)
+        plan = planning.for_societies(script, scenarios, sweeps, amount.seed, Path(folder), amount.samples)
+        return _run(llm, folder, plan, amount)
     of_runs = {**design.society, "scale": None, "committed": design.committed, "unfollow": design.unfollow}
     if given := [key for key, x in of_runs.items() if (x if isinstance(x, bool | dict) else x is not None)]:
         raise InputError(f"Situations are asked outside any society, so drop --{given[0].replace('_', '-')}.")
@@ -292,6 +298,8 @@ def _run(llm: LLM, folder: PathLike, plan: planning.Plan, running: Running) -> x
     collector = Collector(llm, folder, running.seed)
     if running.dry_run:
         estimate = {"meetings": collector.meetings(plan), **collector.cost(plan)._asdict()}
+        sampled = Collector(replace(llm, read_replies=True), folder, running.seed) if plan.samples > 1 else collector
+        estimate |= {"unit": plan.unit, "calls_without_probabilities": sampled.most(plan).calls}
         return files.stamp(xr.Dataset(attrs=estimate), "estimate")
     data = collector.run(plan).data.stored
     notices.log(transcripts.failures(data))

@@ -2,7 +2,7 @@
 
 import json
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -10,16 +10,20 @@ from doxasim import api
 from doxasim.cli.commands import command_for
 from doxasim.cli.running import Answer
 
+if TYPE_CHECKING:
+    import xarray as xr
+
 _SUMMARIES = {
     "dyads": "Collect single discussions of two agents, for all 25 pairs of stances.",
     "debates": "Collect single debates between chosen opinions, by default from 0 to 6.",
     "network": "Run whole societies of LLM agents under any protocol, sweep by sweep.",
 }
 _ESTIMATE = (
-    "{meetings:,} meetings: up to {calls:,} calls, {written_tokens_without_thinking:,} tokens written and about "
+    "{meetings:,} {unit}: up to {calls:,} calls, {written_tokens_without_thinking:,} tokens written and about "
     "{prompt_tokens:,} read, if the model does not think and no reply is asked for again. With thinking and retries, "
     "at most {written_tokens:,} tokens are written."
 )
+_IF_SAMPLED = " A model that gives no probabilities needs up to {calls_without_probabilities:,} calls."
 
 
 class _Group(click.Group):
@@ -51,14 +55,32 @@ def _subcommand(name: str, function: str, summary: str, *left_out: str, **fixed:
         result = getattr(api, function)(**given, **fixed)
         if given["dry_run"]:
             keys = "meetings", "calls", "written_tokens", "written_tokens_without_thinking", "prompt_tokens"
-            return Answer(_ESTIMATE.format(**result.attrs), {key: result.attrs[key] for key in keys})
-        fields = {key: result.attrs[key] for key in ("completed", "failed", "kind", "observations")}
-        fields["failed_by_cell"] = json.loads(result.attrs["failed_by_cell"])
-        text = f"{fields['completed']:,} completed and {fields['failed']:,} failed, in {given['folder']}"
-        return Answer(text, fields, result)
+            fields = {key: result.attrs[key] for key in (*keys, "calls_without_probabilities")}
+            is_more = fields["calls_without_probabilities"] > fields["calls"]
+            return Answer((_ESTIMATE + _IF_SAMPLED * is_more).format(**result.attrs), fields)
+        return _collected(result, given["folder"])
 
     job.__doc__ = summary
     return command_for(function, name, without=[*left_out, *fixed])(job)
+
+
+def _collected(data: "xr.Dataset", folder: str) -> Answer:
+    """Tell how many meetings were held and calls paid for, where whole runs ended, and what a crowd has saved."""
+    attrs = data.attrs
+    fields = {key: attrs[key] for key in ("completed", "failed", "calls", "kind", "observations")}
+    fields["failed_by_cell"] = json.loads(attrs["failed_by_cell"])
+    lines = [f"{attrs['completed']:,} completed and {attrs['failed']:,} failed, in {folder}"]
+    if "agents" in data.coords and "shares" in data:
+        final = data["shares"].isel(sweep=-1).mean("run")
+        fields |= {"opinions": final["opinion"].values, "final_shares": final.values}
+        lines.append("Final shares: " + ", ".join(f"{x['opinion'].item()} {x.item():.1%}" for x in final))
+    if "answers" in attrs:
+        fields |= {"answers": attrs["answers"], "exact": bool(attrs["exact"])}
+        fields["calls_saved"] = max(0, attrs["answers"] - attrs["calls"])
+        how = "exactly from the model's probabilities" if attrs["exact"] else "from samples of each prompt"
+        text = "{answers:,} answers were drawn {how}, at {calls:,} calls. That saved {calls_saved:,} calls."
+        lines.append(text.format(how=how, **fields))
+    return Answer("\n".join(lines), fields, data)
 
 
 @command_for("finetune", without=["labeller"])

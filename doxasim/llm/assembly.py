@@ -3,14 +3,16 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from doxasim.errors import InputError
-from doxasim.llm.meetings import Played, Situation
+from doxasim.errors import BackendError, InputError
+from doxasim.llm.meetings import Crowds, Played, Situation
+from doxasim.llm.transcripts import FAILED, SAMPLED
+from doxasim.notices import Notice
 from doxasim.protocols import Protocol
 from doxasim.protocols.steps import leanings, neighbourhood_of
 from doxasim.records import ties
@@ -33,6 +35,30 @@ def recorded(protocol: Protocol, scale: Scale, played: Sequence[Played], extras:
         raise InputError("Every meeting of a run failed, so there are no data. The replies are in journal.jsonl.")
     runs = [_run(protocol, scale, one) for one in played]
     return Recorded(Experiment.from_runs(runs, societies=runs if played[0].sweeps else (), extras=extras))
+
+
+def of_crowds(
+    crowds: Sequence[Crowds], stated: dict[str, Any], prompts: Experiment, samples: int, max_failed: float
+) -> Experiment:
+    """Make the data of crowds under these conditions, with the design and the notices of their `prompts`."""
+    runs = [replace(run, conditions=stated | run.conditions) for crowd in crowds for run in crowd.runs]
+    if not runs:
+        raise InputError("No sweep of a society has finished, so there are only its prompts so far.")
+    completed, failed = sum(run.meetings for run in runs), sum(crowd.failed for crowd in crowds)
+    lost = f"In the society, {failed:,} of {completed + failed:,} meetings met a prompt that failed, and moved nobody."
+    if failed > max_failed * (completed + failed):
+        raise BackendError(f"{lost} See transcripts.jsonl. To keep the runs all the same, raise --max-failed.")
+    notices = [Notice(code, f"{text} {lost}" if code == FAILED else text) for code, text in prompts.notices]
+    if not (exact := all(crowd.exact for crowd in crowds)):
+        text = (
+            f"These runs are not exact. The model gave no probabilities, so each prompt was sampled {samples:,} times, "
+            f"and its chances are off by up to about {0.5 / samples**0.5:.2f}. More --samples extend the collection."
+        )
+        notices.append(Notice(SAMPLED, text))
+    data = Experiment.from_runs(runs).collected(prompts.settings, notices)
+    data.attrs.update({key: prompts.attrs[key] for key in ("examples", "failed_by_cell", "measured", "calls")})
+    data.attrs.update(completed=completed, failed=failed, answers=sum(one.answers for one in crowds), exact=int(exact))
+    return data
 
 
 def society(protocol: Protocol, scale: Scale, played: Played) -> Run:

@@ -11,18 +11,19 @@ from typing import Any, NamedTuple
 
 from doxasim import progress
 from doxasim.errors import BackendError, InputError, require_seed
-from doxasim.llm import adapters, backends, costs, journal, planning, prompts, replies, transcripts, trials
+from doxasim.llm import adapters, assembly, backends, costs, journal, planning, prompts, replies, transcripts, trials
 from doxasim.llm.agents import Setting
 from doxasim.llm.calls import TRIAL, Conversation, together
 from doxasim.llm.costs import Cost
-from doxasim.llm.meetings import Meeting, Played
+from doxasim.llm.meetings import Crowds, Meeting, Played
+from doxasim.llm.menu import Menu
 from doxasim.llm.method import Method
 from doxasim.llm.options import LLM, MAX_TOKENS
 from doxasim.llm.planning import Plan
 from doxasim.llm.runner import Runner
 from doxasim.llm.scripts.script import Script
 from doxasim.notices import Notice, log
-from doxasim.records import files
+from doxasim.records import conditions, files
 from doxasim.records.dyads import TopicPrior
 from doxasim.records.experiments import Experiment
 
@@ -76,14 +77,19 @@ class Collector:
         return costs.estimate(tried, self.llm).plus(self.meeting_cost(plan), times=self.llm.check)
 
     def cost(self, plan: Plan) -> Cost:
-        """Return the most that the whole plan can cost, in all wordings and with its check."""
+        """Return the most that the plan can cost, and refuse one that cannot be run."""
         self._require_sound(plan)
+        return self.most(plan)
+
+    def most(self, plan: Plan) -> Cost:
+        """Return the most that the whole plan can cost, in all wordings and with its check."""
         priors = costs.estimate([ask(self.settings[0]) for ask in plan.priors], self.llm)
         return self.check_cost(plan).plus(priors).plus(self.meeting_cost(plan), times=self.meetings(plan))
 
     def meetings(self, plan: Plan) -> int:
-        """Count the plan's meetings in all wordings."""
-        return plan.meetings * len(self.settings)
+        """Count the plan's meetings in all wordings, with all their samples if answers are known to be written."""
+        is_written = self.llm.read_replies or Menu(plan.script.scale, self.settings[0]).is_written
+        return plan.meetings * len(self.settings) * (plan.samples if is_written else 1)
 
     def run(self, plan: Plan, paying: bool = True) -> Collected:
         """Collect what the folder still lacks, and write its files. Without `paying`, use only its finished calls."""
@@ -103,7 +109,7 @@ class Collector:
             try:
                 results = self._all_jobs(plan, jobs, runner)
             except (BackendError, KeyboardInterrupt) as stop:
-                text = f"This collection of up to {self.meetings(plan):,} meetings was stopped. "
+                text = f"This collection of up to {self.meetings(plan):,} {plan.unit} was stopped. "
                 notices.append(Notice("unfinished", f"{text}The same command goes on with it."))
                 try:
                     completed = write([runner.replay(job()) for job in jobs], notices).data.attrs["completed"]
@@ -130,7 +136,7 @@ class Collector:
 
     def _require_sound(self, plan: Plan) -> None:
         """Refuse a plan with too many meetings, or with two wordings whose prompts are identical."""
-        planning.require_size(self.meetings(plan))
+        planning.require_size(self.meetings(plan), planning.CROWD in plan.design)
         asking: dict[str, str] = {}
         for setting in self.settings:
             example = _example(plan, "", replace(setting, wording=""))
@@ -191,7 +197,7 @@ class Collector:
     def _all_jobs(self, plan: Plan, jobs: Sequence[Callable[[], Conversation[Any]]], runner: Runner) -> list[Any]:
         """Run the jobs `batch_size` at a time, so that a conversation is still cached at its next call."""
         results, meetings, size = [], self.meetings(plan), self.llm.batch_size
-        with progress.task(f"Collecting {meetings:,} meetings", meetings) as advance:
+        with progress.task(f"Collecting {meetings:,} {plan.unit}", meetings) as advance:
             # Progress counts calls at the dearest meeting's rate, and catches up whenever a cohort ends.
             per_call, per_job = 1 / self.meeting_cost(plan).calls, meetings / len(jobs)
             for cohort in (jobs[first : first + size] for first in range(0, len(jobs), size)):
@@ -205,12 +211,17 @@ class Collector:
     ) -> Collected:
         """Write the data, tables and transcripts of the finished jobs' results."""
         method, script = runner.journal.method, plan.script
+        crowds = [one for one in results if isinstance(one, Crowds)]
+        results = [*results, *(meeting for crowd in crowds for meeting in crowd.asked)]
         played = [one for one in results if isinstance(one, Played) and one.meetings]
         played += planning.in_batches(script, [one for one in results if isinstance(one, Meeting)])
         if not played:
             raise InputError("No meeting, or no sweep of a society, has finished, so there are no data yet.")
+        stated = _conditions(design, script) | plan.conditions | method.conditions
+        # The prompts that crowds have asked belong to no society.
+        of_played = {key: x for key, x in stated.items() if not (crowds and conditions.sets_society(key))}
         for run in played:
-            run.conditions = _conditions(design, script) | plan.conditions | method.conditions | run.conditions
+            run.conditions = of_played | run.conditions
         priors = [one._replace(model=design["model"]) for one in results if isinstance(one, TopicPrior)]
         data, tables = script.record(played, [prior for prior in priors if not math.isnan(prior.answers.sum())])
 
@@ -218,13 +229,17 @@ class Collector:
         notices = [*notices, *runner.notices, *runner.journal.notices, *transcripts.notices(held)]
         data = data.collected(design, notices)
         measured = method.model_dump() | {"system_fingerprints": runner.journal.fingerprints}
-        data.attrs.update(transcripts.summary(held, design["seed"]), measured=json.dumps(measured))
+        told = transcripts.summary(held, design["seed"]) | {"measured": json.dumps(measured)}
+        data.attrs.update(told, calls=runner.journal.calls)
         with files.atomic(self._folder / "transcripts.jsonl") as scratch:
             scratch.write_text("".join(json.dumps(one) + "\n" for one in held))
         for name, rows in tables.items():
             derived = data.conditions[["prompt", "chance"]].iloc[0] if name == "runs" else {}
             with files.atomic(self._folder / f"{name}.csv") as scratch:
                 rows.assign(**derived).to_csv(scratch, index=False)
+        if crowds:
+            files.save(data.stored, self._folder / journal.PROMPTS)
+            data = assembly.of_crowds(crowds, stated, data, plan.samples, self.llm.max_failed)
         files.save(data.stored, self._folder / "data.nc")
         return Collected(data, [meeting for run in played for meeting in run.meetings])
 

@@ -21,7 +21,8 @@ NAME = "journal.jsonl"
 DESIGN = "design.json"
 FILES = (NAME, DESIGN, method.NAME, "data.nc", "transcripts.jsonl")
 """What every collection writes into its folder."""
-TABLES = tuple(f"{name}.csv" for name in ("meetings", "opinions", "agents", "edges", "runs"))
+PROMPTS = "prompts.nc"
+TABLES = (PROMPTS, *(f"{name}.csv" for name in ("meetings", "opinions", "agents", "edges", "runs")))
 """What a collection of games or views may write there too."""
 _ALWAYS_STORED = ("text", "probabilities", "tokens")
 # These options concern probes alone.

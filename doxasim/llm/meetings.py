@@ -4,12 +4,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from doxasim.llm.replies import Probe
 from doxasim.protocols.steps import Outcome
 from doxasim.records.answers import UNKNOWN, Probes
-from doxasim.records.experiments import Roster
+from doxasim.records.experiments import Roster, Run
 from doxasim.records.ties import Ties
 
 
@@ -108,3 +109,20 @@ class Played:
     @property
     def completed(self) -> list[Meeting]:
         return [meeting for meeting in self.meetings if meeting.after]
+
+
+@dataclass
+class Crowds:
+    """The runs that were played from one table of a model's answers, and the meetings that filled that table."""
+
+    runs: list[Run] = field(default_factory=list)
+    asked: list[Meeting] = field(default_factory=list)
+    answers: int = 0
+    """How many answers the runs drew from the table."""
+    failed: int = 0
+    """How many of their meetings failed."""
+
+    @property
+    def exact(self) -> bool:
+        """Whether the table holds the model's own probabilities, and no shares of sampled answers."""
+        return not any(np.isnan(meeting.probes[0].mass) for meeting in self.asked if meeting.after)

@@ -46,14 +46,14 @@ class Menu:
             # A digit would be ambiguous beside choices that are numbers themselves.
             digits = size < 10 and not any(word.isdecimal() for word in self.scale.words)
             offered = string.digits[1:] if digits else _CONSONANTS
-        return own if self._written or are_single else list(offered[:size])
+        return own if self.is_written or are_single else list(offered[:size])
 
     @cached_property
     def meanings(self) -> list[str]:
         return meanings(self.scale)
 
     @property
-    def _written(self) -> bool:
+    def is_written(self) -> bool:
         """Whether there are too many options to read their probabilities, so the model must write its answer."""
         return self.scale.size > _MOST_SCORED
 
@@ -80,4 +80,4 @@ class Menu:
     def ask(self, agent: Agent, question: str) -> Conversation[Probe]:
         """Put a question to the agent, which it answers with one of the labels."""
         answers = list(map(spelling, self.labels))
-        return agent.answer(question, answers, meanings=tuple(self.meanings), written=self._written)
+        return agent.answer(question, answers, meanings=tuple(self.meanings), written=self.is_written)

@@ -1,7 +1,7 @@
 """Who the LLM agents are told that they are. Each row of a table is a persona."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from doxasim.errors import InputError
 from doxasim.llm.agents import Agent
 from doxasim.society import traits
+from doxasim.society.scenario import Scenario
 from doxasim.society.traits import Traits
 
 _DESCRIPTION = "description"
@@ -58,6 +59,10 @@ class Personas:
     def traits_of(self, personas: Sequence[int] | NDArray) -> pd.DataFrame:
         """Return the traits of agents who have these personas, one row for each."""
         return self.traits.iloc[personas].reset_index(drop=True)
+
+    def dealt_in(self, scenario: Scenario) -> Scenario:
+        """Return the scenario with these personas as its agents' traits."""
+        return replace(scenario, traits=replace(self.table, personas=self.traits))
 
     def deal(self, agents: int, rng: np.random.Generator) -> NDArray:
         """Assign a persona to each of `agents` agents, and return their row numbers."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,10 +52,10 @@ class Start(NamedTuple):
         return int(calling.sum()) + len(following)
 
 
-def play(script: Script, start: Start, sweeps: int, setting: Setting) -> Conversation[Played]:
-    """Play a run sweep by sweep. If the replies come to an end, return the sweeps that were finished."""
+def play(script: Script, start: Start, sweeps: int, stated: dict[str, Any], setting: Setting) -> Conversation[Played]:
+    """Play a run with the conditions `stated`. If the replies come to an end, return the sweeps that were finished."""
     roster, memory, seats = start.roster, script.protocol.memory, script.protocol.seats
-    played = Played(setting.own(f"run{start.repeat}"), {"repeat": start.repeat} | setting.conditions, roster)
+    played = Played(setting.own(f"run{start.repeat}"), {"repeat": start.repeat} | stated | setting.conditions, roster)
     if start.network is not None:
         played.ties.append(start.network.ties().one_way() if script.unfollow else start.network.ties())
     # Where agents hold no opinion, a start is a memory full of agreement on it.

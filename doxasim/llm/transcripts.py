@@ -18,7 +18,7 @@ Transcript = dict[str, Any]
 _OF_EACH_RESULT, _MOST_RESULTS = 2, 10
 _LONGEST_TURN = 1500
 _CELLS_NAMED = 5
-_FAILED = "failed-meetings"
+FAILED, SAMPLED = "failed-meetings", "sampled-prompts"
 
 
 def listed(played: Sequence[Played], causes: Mapping[str, str]) -> list[Transcript]:
@@ -57,12 +57,12 @@ def notices(transcripts: Sequence[Transcript]) -> list[Notice]:
         f"Failures that gather in some cells bias a fit. They lie in {len(by_cell):,} of "
         f"{len({one['cell'] for one in transcripts}):,} cells, most of them in: {worst}."
     )
-    return [Notice(_FAILED, text)] if causes else []
+    return [Notice(FAILED, text)] if causes else []
 
 
 def failures(data: xr.Dataset) -> list[Notice]:
-    """Return the stored notice of failed meetings, if any. A collection's other notices are told as they arise."""
-    return [notice for notice in files.notices_of(data) if notice.code == _FAILED]
+    """Return any stored notices of failed meetings and sampled prompts. The others are told as they arise."""
+    return [notice for notice in files.notices_of(data) if notice.code in (FAILED, SAMPLED)]
 
 
 def _examples(transcripts: Sequence[Transcript], rng: np.random.Generator) -> list[Transcript]:

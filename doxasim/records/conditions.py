@@ -36,7 +36,7 @@ _QUANTITIES = {
 _OF_SOCIETY = {
     *("agents", "links", "minority", "homophily", "family", "network", "graph", "rewiring", "reads", "chance"),
     *("reverse", "start", "convention", "committed", "committed_agents", "initiator_level", "responder_level"),
-    *("sweeps", "repeat", "seed", "scripted"),
+    *("committed_share", "committed_opinion", "committed_on", "sweeps", "repeat", "seed", "scripted"),
 }
 # The last word of a condition that is known to change what an LLM is, or what it is told.
 _OF_LLM = ("model", "llm", "revision", "temperature", "prompt", "wording", "persona", "topic", "statement")

@@ -23,7 +23,7 @@ from doxasim.records import conditions, debates, derived, files, fingerprints, o
 from doxasim.records.answers import NO_TALLIES, UNKNOWN, Answers, Probes, Tallies, concatenated
 from doxasim.records.dyads import LEVEL_KEYS, TopicPrior
 from doxasim.records.origins import NEW_BATCH, Origin
-from doxasim.records.run import Place, Roster, Run, no_traits
+from doxasim.records.run import Crowd, Place, Roster, Run, no_traits
 
 T = TypeVar("T")
 Columns = dict[str, Any]
@@ -86,7 +86,7 @@ def to_dataset(
 ) -> xr.Dataset:
     """Store what `identified` returned, with the societies that the runs were held in and their model's priors."""
     protocol, scale, unit = runs[0].protocol, runs[0].scale, runs[0].protocol.usual.unit
-    own = _write_shares(runs) if runs[0].probes is None else _write_probes(runs)
+    own = _write_shares(runs) | _write_crowds(runs) if runs[0].probes is None else _write_probes(runs)
     data = xr.Dataset(own | identity | _write_tables(runs) | _write_societies(societies, runs))
     for name, column in zip(TopicPrior._fields, zip(*priors, strict=True), strict=False):
         data[f"prior_{name}"] = ("prior", "answer")[: np.ndim(column)], np.array(column)
@@ -130,6 +130,21 @@ def _write_shares(runs: Sequence[Run]) -> Columns:
         "opinion": scale.coordinate,
         "meetings": ("run", [one.meetings for one in tallies]),
         **{name: ("run", np.array([getattr(one, name) for one in tallies])) for name in ("states", *steps)},
+    }
+
+
+def _write_crowds(runs: Sequence[Run]) -> Columns:
+    """Store the recipe and the shares by group of each run that is a crowd."""
+    if not (groups := list(dict.fromkeys(label for run in runs if run.crowd for label in run.crowd.groups))):
+        return {}
+    shares = np.full((len(runs), max(len(run.tallies.shares) for run in runs), len(groups), runs[0].scale.size), np.nan)
+    for own, run in zip(shares, runs, strict=True):
+        if run.crowd:
+            own[: len(run.crowd.shares), list(map(groups.index, run.crowd.groups))] = run.crowd.shares
+    return {
+        "group_shares": (("run", "sweep", "group", "opinion"), shares),
+        "group": groups,
+        "recipe": ("run", np.array([run.crowd.recipe if run.crowd else "" for run in runs])),
     }
 
 
@@ -260,6 +275,7 @@ def to_runs(data: xr.Dataset, protocol: Protocol) -> list[Run]:
                 pattern=patterns[index],
                 fingerprint=prints[index],
                 place=place if place and place.society != UNKNOWN else None,
+                crowd=_read_crowd(data, index, len(tallies.shares)),
             )
         )
     return runs
@@ -285,6 +301,12 @@ def _read_tallies(values: Columns, index: int, counts: Columns) -> Tallies:
         meetings=int(values["meetings"][index]),
         **{key: values[key][index] for key in ("states", "discussant_steps", "opponent_steps") if key in values},
     )
+
+
+def _read_crowd(data: xr.Dataset, index: int, sweeps: int) -> Crowd | None:
+    if "group_shares" not in data or np.isnan(shares := data["group_shares"].values[index, :sweeps]).all():
+        return None
+    return Crowd(data["group"].values.tolist(), shares, str(data["recipe"].values[index]))
 
 
 def _read_probes(values: Columns, index: int) -> Probes | None:

@@ -68,6 +68,16 @@ class Place(NamedTuple):
     other: int
 
 
+class Crowd(NamedTuple):
+    """What a run keeps of a society that is too large to list its answers."""
+
+    groups: Sequence[str]
+    shares: NDArray
+    """(sweep, group, opinion)"""
+    recipe: str
+    """The society, as `real_runs.recipe_of` writes it. It is empty if the run lists its agents and ties."""
+
+
 @dataclass(frozen=True)
 class Run:
     """One society from start to end, one discussion, or one batch of meetings that belong to no society."""
@@ -91,6 +101,7 @@ class Run:
     fingerprint: str = ""
     """A hash of all that it holds, of its prompt and of its collection. No name enters it."""
     place: Place | None = None
+    crowd: Crowd | None = None
 
     @property
     def grid(self) -> Grid:
@@ -161,6 +172,7 @@ class Run:
             ties=listed,
             probes=self.probes and Probes._make(part if part is None else part[: sweep + 1] for part in self.probes),
             pattern="",
+            crowd=self.crowd and self.crowd._replace(shares=self.crowd.shares[: sweep + 1]),
         )
 
     def stated_opinions(self) -> tuple[NDArray, NDArray, NDArray]:

@@ -1,15 +1,19 @@
 """The scenario in which a real run took place, so that a law can be run on the same society."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
+from pydantic import TypeAdapter
 
 from doxasim.errors import InputError, require_count
 from doxasim.netgen import Network, RandomNetwork
 from doxasim.records.answers import UNKNOWN
 from doxasim.records.experiments import Run
-from doxasim.society.scenario import Mixed, Population, Scenario
+from doxasim.scales.scale import Scale
+from doxasim.society.scenario import Committed, Mixed, Population, Scenario, Shares
 from doxasim.society.traits import Traits
 
 
@@ -18,6 +22,10 @@ def scenario(run: Run, sweep: int = 0) -> Scenario:
 
     A run that names a recipe for its network, but lists no ties, gets new networks from that recipe.
     """
+    if run.crowd and sweep:
+        raise InputError(f"The run {run.name} keeps only its shares, so it can be forecast only from its start.")
+    if run.crowd and run.crowd.recipe:
+        return _from_recipe(run.crowd.recipe, run.scale)
     roster, along = run.roster, run.ties_by_sweep()
     has_recipe = "homophily" in run.conditions and len(run.tallies.shares) and along is None
     if roster is None or (has_recipe and not sweep):
@@ -42,6 +50,29 @@ def scenario(run: Run, sweep: int = 0) -> Scenario:
         traits=Traits.from_table(roster.traits),
         reads=None if reads is None else require_count("reads", reads),
     )
+
+
+def recipe_of(scenario: Scenario) -> str:
+    """Write a scenario as JSON, or return an empty text if it goes by single agents, which no short recipe can."""
+    traits = scenario.traits
+    if isinstance(scenario.population, Network) or scenario.opinions is not None or (traits and not traits.resampled):
+        return ""
+    written = {key: getattr(scenario, key) for key in ("reverse", "shares", "group_shares", "blank", "reads")}
+    written |= {"population": scenario.population, "committed": scenario.committed}
+    if traits and traits.personas.size:
+        written["traits"] = traits.personas.iloc[traits.rows].to_dict("list")
+    return json.dumps(written, default=vars)
+
+
+def _from_recipe(recipe: str, scale: Scale) -> Scenario:
+    stated = json.loads(recipe)
+    kind: type = RandomNetwork if "family" in stated["population"] else Mixed
+    kinds = {"population": kind, "committed": Committed | None, "shares": Shares | None}
+    kinds["group_shares"] = tuple[Shares, ...] | None
+    stated |= {key: TypeAdapter(kind).validate_python(stated[key]) for key, kind in kinds.items()}
+    if "traits" in stated:
+        stated["traits"] = Traits.from_table(pd.DataFrame(stated["traits"], dtype=object), resampled=True)
+    return Scenario(**stated, scale=scale)
 
 
 def by_recipe(run: Run, sweep: int = 0) -> Scenario:

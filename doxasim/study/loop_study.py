@@ -30,7 +30,6 @@ from doxasim.records.experiments import Experiment
 from doxasim.report import page
 from doxasim.society.options import Society
 from doxasim.society.scenario import Scenario
-from doxasim.society.traits import Traits
 from doxasim.study.study_file import ANY_PROTOCOL, Study, blamed, keys_of, picked
 
 _LARGEST_AUDIT = 100
@@ -130,8 +129,7 @@ def _question(asked: _Asked, script: Script, real: Scenario, design: Design, see
         raise InputError(f"{FINAL_SHARE} needs the key opinion, which says whose share it is.")
     index = -1 if opinion is None else script.scale.index_of(opinion, "The opinion")
     if script.personas or script.protocol.seats == 1:
-        dealt = script.personas.table
-        real = replace(real, traits=Traits(script.personas.traits, dealt.rows, dealt.resampled))
+        real = script.personas.dealt_in(real)
     return Question(real, asked.sweeps, asked.outcome, script.protocol, seed, index)
 
 

@@ -11,6 +11,7 @@ from doxasim.records.experiments import Run
 # Starts count as alike if they lie within this share of the scale's length of the nearest one.
 _LIKE_START = 0.15
 _SUBJECT = ("topic", "statement")
+_OF_COMMITMENT = ("committed_agents", "committed_opinion", "committed_on", "committed_share")
 # These are matched by nearness, or say nothing about a run.
 _NOT_BY_EQUALITY = ("homophily", "agents", "repeat", "seed")
 # Any other condition narrows the runs only as long as this many are left.
@@ -54,7 +55,7 @@ def _most_alike(run: Run, span: range, others: list[Run]) -> list[Run]:
         others = _nearest(others, [one.conditions.get(key) != stated.get(key) for one in others])
     apart = run.scale.distance(_start_shares(others, span), _start_shares([run], span)) / run.grid.per_step
     others = _nearest(others, apart, _LIKE_START * run.scale.length)
-    for key in "minority", "committed_agents", "homophily", "reverse":
+    for key in "minority", *_OF_COMMITMENT, "homophily", "reverse":
         others = _nearest(others, [_gap(key, one.conditions.get(key), stated.get(key)) for one in others])
     for key, value in stated.items():
         same = [one for one in others if one.conditions.get(key) == value]

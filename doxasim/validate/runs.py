@@ -18,7 +18,7 @@ from doxasim.records import conditions, ties
 from doxasim.records.answers import UNKNOWN
 from doxasim.records.experiments import Experiment, Run
 from doxasim.society.scenario import Scenario
-from doxasim.surrogate import engine
+from doxasim.surrogate import engine, paths
 from doxasim.validate import checks, replay, scores
 
 UNIT = "run"
@@ -68,7 +68,8 @@ def _score_run(fit: Fit, run: Run, span: range, replays: tuple[NDArray, NDArray]
     # Each run has chance of its own, whichever others are scored with it.
     own, answered = int(run.pattern, 16), _answered(run)
     rule, scenario = rules.from_run(fit, run, draws._replace(run=own), span.start)
-    schedule = engine.Schedule(max(1, len(span) - 1), history=answered is not None and scenario.opinions is not None)
+    history, shared = answered is not None and scenario.opinions is not None, paths.can_share(scenario, fit.rewires)
+    schedule = engine.Schedule(max(1, len(span) - 1), history=history, shared=shared)
     played = engine.run(rule, scenario, schedule, [draws.seed, own % 2**32])
     counts = played.counts.sum(axis=2)[:, : len(span)]
     found: dict[str, Any] = {"first_sweep": span.start, "held_out_agents": scenario.agents}

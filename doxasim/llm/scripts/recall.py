@@ -28,6 +28,10 @@ class Recall(Poll):
 
     writes_tables = True
 
+    @property
+    def has_table(self) -> bool:
+        return not self.unfollow
+
     def design(self, collection: dict[str, Any]) -> dict[str, Any]:
         design = super().design(collection) | {"scale": self.scale.to_json()}
         design["collection"], _ = design.pop("protocol"), design.pop("aware")

@@ -63,6 +63,11 @@ class Script(ABC):
         """Whether a caller is told how many of its neighbours hold each opinion."""
         return self.aware or self.protocol.seats == 1
 
+    @property
+    def has_table(self) -> bool:
+        """Whether each answer depends only on the agent's persona, its past and the neighbours that it reads."""
+        return False
+
     @abstractmethod
     def hold(self, meeting: Meeting, setting: Setting) -> Conversation[Meeting]:
         """Have the agents hold the meeting, and fill in what came of it."""
