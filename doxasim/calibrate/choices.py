@@ -23,6 +23,7 @@ _CLIMBS_BY_ROUND, _MOST_STEPS = (2, 10), 25
 _CELLS_AT_A_TIME = 100_000
 # A learnt spread starts at its guess, which then weighs as much as so many well-measured effects.
 _WEIGHT_OF_GUESS = 2
+_LARGEST_SCALE = 2
 # One answer's probabilities are worth at most so many drawn answers.
 _MOST_WORTH, _REWEIGHINGS = 100, 2
 
@@ -92,6 +93,19 @@ def fit_to_chances(choices: Choices, groups: Groups, work: str) -> Posterior:
         scatter = ((choices.counts - expected) ** 2 / (expected + 1e-3)).sum() / max(spare, 1)
         posterior = fit(choices._replace(counts=choices.counts / np.clip(scatter, 1 / _MOST_WORTH, 1)), groups, work)
     return posterior
+
+
+def scales(posterior: Posterior, groups: Groups, chosen: NDArray, number: int, rng: np.random.Generator) -> NDArray:
+    """Draw the factor by which the learnt spreads of the chosen effects are off. It is 0 at a prior chance of a half.
+
+    A learnt spread never falls far below its guess, even where the effects are all 0. Otherwise the factor is uniform.
+    """
+    prior = posterior.spread[groups.of_effect[chosen]]
+    left, factors = posterior.root.variances[chosen] / prior**2, np.linspace(0, _LARGEST_SCALE, 201)[:, None]
+    pull, information = posterior.mode[chosen] / prior / left, (1 / left - 1).clip(0)
+    logs = ((pull * factors) ** 2 / (1 + factors**2 * information) - np.log1p(factors**2 * information)).sum(axis=1) / 2
+    logs[0] += np.log(len(factors) - 1)
+    return rng.choice(factors[:, 0], number, p=special.softmax(logs))
 
 
 def _round(choices: Choices, groups: Groups, effects: NDArray, spread: NDArray, climbs: int) -> tuple[NDArray, NDArray]:

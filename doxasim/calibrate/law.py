@@ -116,6 +116,10 @@ class Law(ABC):
         """List the parts of the posterior that were inferred from how populations changed, and not measured."""
         return []
 
+    def covered(self, fit: "Fit") -> NDArray | None:
+        """Return the situations that the fitted data had, as `visits.sampled` writes them, or None if unknown."""
+        return fit.tree["covered"]["situations"].values if "covered" in fit.tree.children else None
+
     def topics(self, fit: "Fit") -> list[str]:
         """List the fitted topics if the law pools their effects, and so can forecast a new one, or else none."""
         return []

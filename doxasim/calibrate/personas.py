@@ -24,6 +24,8 @@ _MOST_VALUES = 300
 NO_VALUE = ("", "NA")
 CONDITION = "/"
 """Marks a condition in a table that also has traits, whose names cannot hold a slash."""
+HIDDEN = "hidden type"
+"""The trait that a fit gives to agents who differ by something that the data do not name."""
 
 
 class Cast(NamedTuple):
@@ -81,7 +83,7 @@ class Vocabulary(NamedTuple):
         stored = fit["personas"].to_dataset()
         personas = pd.DataFrame(stored["label"].values, columns=stored["trait"].values.tolist(), dtype=object)
         rows = np.repeat(np.arange(len(personas), dtype=np.int32), stored["agents"].values)
-        return cls(Traits(personas, rows, resampled=True), files.get(fit, "trait_cuts"))
+        return cls(Traits(personas, rows, resampled=True, uncertain=HIDDEN in personas), files.get(fit, "trait_cuts"))
 
     @property
     def traits(self) -> list[str]:

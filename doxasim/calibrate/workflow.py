@@ -5,6 +5,7 @@ from itertools import compress
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
 from doxasim.calibrate import condition_effects, fit_files, tie_changes
 from doxasim.calibrate.fit import Fit
@@ -13,6 +14,7 @@ from doxasim.calibrate.splits import Split
 from doxasim.errors import InputError
 from doxasim.notices import Notice
 from doxasim.records import conditions, files, identity
+from doxasim.records.answers import Answers
 from doxasim.records.experiments import Experiment
 
 
@@ -45,8 +47,18 @@ def _fit_one_law(data: Experiment, recipe: Recipe, split: Split) -> xr.DataTree:
         tree.attrs.update(answers=sum(map(len, read)), most_neighbours=round(float(np.concatenate(read).max())))
         if len(caps := {run.reads for run in data.runs}) == 1 and None not in caps:
             tree.attrs["reads"] = caps.pop()
+    if listed and data.protocol.memory.holds_opinion:
+        situations = np.unique(np.vstack([_situations(data, answers) for answers in listed]), axis=0)
+        tree["covered"] = xr.Dataset({"situations": (("situation", "part"), situations.astype(np.int32))})
     files.put(tree, "settings", files.get(tree, "settings") | split.settings())
     return tree
+
+
+def _situations(data: Experiment, answers: Answers) -> NDArray:
+    """Return a row for each meeting with evidence: the opinions that its agents came with, and what a reader heard."""
+    answers = answers.take(answers.evidence.any(axis=1))
+    stances = data.protocol.grid(data.scale).stance_of(answers.before)
+    return np.column_stack([stances, answers.heard.round()]) if data.protocol.seats == 1 else stances
 
 
 def _add_laws_by_condition(fit: xr.DataTree, data: Experiment, recipe: Recipe, split: Split) -> list[Notice]:

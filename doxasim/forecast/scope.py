@@ -1,4 +1,4 @@
-"""Whether a forecast stays within the sizes and conditions that its fit was validated on.
+"""Whether a forecast stays within the situations that its fit has seen, and the scenarios that it was validated on.
 
 Scenarios are compared as `Scenario.describe` gives them, with their `sweeps`.
 """
@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
 from doxasim import protocols
 from doxasim.calibrate.fit import Fit
 from doxasim.notices import Notice
 from doxasim.records import files
+from doxasim.records.chance import FROZEN
 from doxasim.scales.scale import Scale
 from doxasim.society.scenario import without_absent
 
@@ -28,6 +30,8 @@ _NO_SOCIETY_VALIDATION = Notice(
     "`collect network --protocol dyad` runs is at hand.",
 )
 _PLACED = {"random": "at random", "hubs": "on hubs"}
+# With so many of its answers in situations that the data had, a society is no extrapolation for its size alone.
+_WELL_COVERED = 0.95
 CODES = (_NO_VALIDATION.code, _NO_SOCIETY_VALIDATION.code, "extrapolation")
 
 
@@ -51,6 +55,37 @@ def unlikeness(one: Described, other: Described, scale: Scale) -> float:
     return float(starts + homophilies / 2 + sizes + challenges + others)
 
 
+def of_situations(run: xr.Dataset, fits: Sequence[Fit], visits: Sequence[NDArray], aware: bool) -> dict[str, Any]:
+    """Say what share of the visited situations the data of these fits had, and what changes with the society's size."""
+    covered, visited = [fit.law.covered(fit) for fit in fits], np.vstack(visits) if visits else np.empty((0, 0))
+    shares = [_among(visited, rows) for rows in covered if rows is not None and rows.shape[1] == visited.shape[1]]
+    matters, cause = _size(run, fits[0], aware)
+    share = float(np.mean(shares)) if len(shares) == len(fits) and len(visited) else None
+    return {"covered": share, "size_matters": matters, "size": cause}
+
+
+def _among(rows: NDArray, known: NDArray) -> float:
+    """Return the share of the rows that are among the known ones."""
+    marks = np.random.default_rng(0).integers(2**63, size=rows.shape[1])
+    return np.isin(rows.astype(np.int64) @ marks, known.astype(np.int64) @ marks).mean()
+
+
+def _size(run: xr.Dataset, fit: Fit, aware: bool) -> tuple[bool, str]:
+    """Say whether a larger society puts its agents into other situations than a small one does, and why."""
+    if run.attrs["chance"] == FROZEN and fit.protocol.memory.holds_opinion:
+        return True, "under frozen chance a repeated meeting ends as it did before, and size changes how many repeat"
+    if aware:
+        return True, "agents are shown their neighbours, and hubs have more of them in a larger society"
+    if fit.protocol.seats > 1:
+        return False, "an agent meets as few others at a time, and remembers as little, among a million as among a hundred"
+    read = min(int(run["most_neighbours"].max()), cap := files.get(run, "scenario").get("reads", np.inf))
+    if read > (fitted := fit.tree.attrs.get("most_neighbours", 0)):
+        return True, f"here an agent reads up to {read:,} neighbours, and no fitted one read more than {fitted:,}"
+    if np.isfinite(cap):
+        return False, f"an agent reads at most {cap:,} neighbours, however many it has"
+    return False, f"here an agent reads at most {read:,} neighbours, and fitted ones read up to {fitted:,}"
+
+
 def notices(run: xr.Dataset, scale: Scale, validated: Sequence[Described]) -> list[Notice]:
     """Say in which ways a forecast lies outside the scenarios that were validated."""
     if not validated:
@@ -72,7 +107,9 @@ def notices(run: xr.Dataset, scale: Scale, validated: Sequence[Described]) -> li
         outside.append(f"the topic {scenario['topic']} (validated: others)")
     if "events" in run.attrs:
         outside.append("events (validated: none)")
-    for key in ("agents", "links", "minority", "homophily"):
+    seen = files.get(run, "situations", {})
+    any_size = not seen.get("size_matters", True) and (seen["covered"] or 0) >= _WELL_COVERED
+    for key in ("agents", "links", "minority", "homophily")[any_size:]:
         known = [other[key] for other in validated if key in other]
         if key in scenario and known and not min(known) <= scenario[key] <= max(known):
             span = f"{min(known):,g} to {max(known):,g}" if min(known) < max(known) else f"{known[0]:,g}"

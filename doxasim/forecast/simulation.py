@@ -1,12 +1,13 @@
 """From a fit to a forecast: each simulated draw takes one posterior draw."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import jax
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
 from doxasim import progress, protocols
 from doxasim.calibrate.fit import Fit
@@ -40,6 +41,14 @@ class Job(NamedTuple):
     scenario: Scenario
     schedule: Schedule
     seed: int
+
+
+@dataclass
+class _Visits:
+    """A sample of the situations in which a forecast's agents answered, and whether they saw their neighbours."""
+
+    situations: list[NDArray] = field(default_factory=list)
+    aware: bool = False
 
 
 @dataclass(frozen=True)
@@ -89,7 +98,8 @@ class Forecast:
 
         is_small = scenario.agents <= _LARGEST_TALLIED and scenario.agents * request.sweeps < 2**31
         tally = protocol.has_steps and is_small if request.tally is None else request.tally
-        shared = not request.independent and paths.can_share(scenario, fit.rewires)
+        as_cast = rules.cast_for(turns[0].fits[0], scenario, turns[0].stated)[0]
+        shared = not request.independent and paths.can_share(as_cast, fit.rewires)
         kept = bool(request.history), bool(tally), bool(request.shard), shared, request.engine
         schedule = Schedule(request.sweeps, request.order or "", *kept).settled(protocol, scenario)
         return cls(fits, protocol, scenario, request, what_if, schedule, turns, validations, notices)
@@ -128,17 +138,19 @@ class Forecast:
 
     def run(self) -> xr.Dataset:
         """Make the forecast. A what-if is run a second time without its change, on the same random numbers."""
-        run = self._simulate()
+        # A resumed run would have sampled only its later sweeps.
+        watched = replace(self, schedule=replace(self.schedule, visits=not self.request.checkpoint))
+        run, visits = watched._simulate()
         if self._changes():
             # The other fits stay, though nobody follows them, so that both runs take the same path of the engine.
             plain = replace(self, what_if=WhatIf(), schedule=replace(self.schedule, history=False, tally=False))
             plain = replace(plain, scenario=replace(self.scenario, committed=None, mix=(), events=()))
-            run = run_files.with_baseline(run, plain._simulate(" without the what-if"), self.fit.scale)
+            run = run_files.with_baseline(run, plain._simulate(" without the what-if")[0], self.fit.scale)
         is_given, asked = isinstance(self.scenario.population, Network), self.request.keep_graph
         if asked or (asked is None and self.scenario.agents <= _LARGEST_GRAPH and (self.request.history or is_given)):
             with progress.task("Keeping the first draw's graph", 1):
                 run = run.merge(run_files.first_graph(*self._job(0, 1)))
-        return self._described(run)
+        return self._described(run, visits)
 
     def _job(self, number: int, draws: int) -> Job:
         """Return what the engine needs in order to run so many draws of the case with this number."""
@@ -147,15 +159,20 @@ class Forecast:
         rule = rules.from_fits(turn.fits, self.protocol, cast, Draws(draws, seed), self.what_if)
         return Job(rule, scenario, self.schedule, seed)
 
-    def _simulate(self, remark: str = "") -> xr.Dataset:
-        request = self.request
+    def _simulate(self, remark: str = "") -> tuple[xr.Dataset, _Visits]:
+        request, visits = self.request, _Visits()
+
+        def of_job(job: Job) -> xr.Dataset:
+            kept = engine.run(*job, advance, request.checkpoint)
+            visits.situations += kept.visits or []
+            visits.aware |= job.rule.aware
+            return run_files.labelled(kept, job.rule, job.scenario)
+
         work = f"Simulating {request.draws:,} draws of {self.scenario.agents:,} agents{remark}"
         with progress.task(work, request.draws * request.sweeps) as advance:
-            return self.in_turns(
-                lambda job: run_files.labelled(engine.run(*job, advance, request.checkpoint), job.rule, job.scenario)
-            )
+            return self.in_turns(of_job), visits
 
-    def _described(self, run: xr.Dataset) -> xr.Dataset:
+    def _described(self, run: xr.Dataset, visits: _Visits) -> xr.Dataset:
         """Record in the run's attributes what it is a forecast of, how it was made, and how far to trust it."""
         fit, request, schedule = self.fit, self.request, self.schedule
         scenario, cast, _ = rules.cast_for(self.turns[0].fits[0], self.scenario, self.turns[0].stated)
@@ -167,6 +184,7 @@ class Forecast:
         validated = [one for validation in validations for one in scope.scenarios(validation)]
         of_topic = {"topic": topic} if topic and fit.law.topics(fit) else {}
         files.put(run, "scenario", scenario.describe() | scenario.commitment() | of_topic)
+        files.put(run, "situations", scope.of_situations(run, self._laws(0), visits.situations, visits.aware))
         files.put(run, "given", self.given)
         files.put(run, "trust", self.judged(run))
         files.put(run, "what_if", self._changes())

@@ -98,7 +98,7 @@ def worst_verdict(subjects: Sequence[Trust], validations: Sequence[xr.Dataset], 
 def from_run(run: xr.Dataset, validations: Sequence[xr.Dataset]) -> Trust:
     """Return the verdict and subjects stored in a forecast, updated by any of these validations of its fits."""
     trust = dict.fromkeys(_SUBJECT) | {"identity": run.attrs["fit_identity"]} | files.get(run, "trust", {})
-    return worst_verdict(trust.get("fits", [trust]), validations, run)
+    return worst_verdict(trust.get("fits", [trust]), validations, run) | files.get(run, "situations", {})
 
 
 def _judged(trust: Trust, validations: Sequence[xr.Dataset], run: xr.Dataset | None) -> Trust:
@@ -160,6 +160,10 @@ def in_words(trust: Mapping[str, Any]) -> dict[str, str]:
         facts["It is the worst of"] = "; ".join(sorted(each))
     if said := caveats(trust):
         facts["About the verdict"] = " ".join(said)
+    if trust.get("covered") is not None:
+        facts["Situations"] = f"about {trust['covered']:.0%} of the answers are in situations that the fitted data had"
+    if "size" in trust:
+        facts["Size"] = f"{'matters' if trust['size_matters'] else 'adds no new situations'}: {trust['size']}"
     if bands := trust.get("bands"):
         which = "most like this one" if bands["unit"] == "run" else "in all"
         facts["Held-out 90% bands"] = (

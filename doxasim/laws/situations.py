@@ -36,6 +36,8 @@ from doxasim.surrogate.behaviour import SILENT, Behaviour, Situation, Tree, afte
 
 # Stored probabilities are rounded, so one of 0 is taken as this.
 _LEAST_CHANCE = 1e-4
+# A model gives one prompt the same probabilities, but for the rounding in different batches.
+_SAME = 0.02
 _SHARPNESSES = 0.1, 50.0
 # The share of opinions that may contradict the row before, as after a lost row.
 _MOST_SLIPS = 0.01
@@ -111,6 +113,18 @@ def from_runs(behaviour: Behaviour, runs: Sequence[Run], persona: NDArray | None
         power = 1 if all(run.origin.collection for run in runs) else sharpness(logs, found.answer[stated])
         weights[stated] = special.softmax(power * logs, axis=1)
     return replace(found, weights=weights)
+
+
+def are_stated(runs: Sequence[Run], found: Situations) -> NDArray:
+    """Mark the answers whose probabilities are known."""
+    stored = joined_answers(runs).chances
+    seats = np.take(found.protocol.mover_seats, found.turn)
+    return np.zeros(len(seats), bool) if stored is None else stored[found.meeting, seats].sum(axis=1) > 0
+
+
+def agree(chances: NDArray, situation: NDArray) -> bool:
+    """Say whether answers in one situation always have the same probabilities, so that these are known exactly."""
+    return bool((pd.DataFrame(chances).groupby(situation).transform("first") - chances).abs().max(axis=None) < _SAME)
 
 
 def chances(behaviour: Behaviour, params: Tree, runs: Sequence[Run], persona: NDArray | None = None) -> NDArray:

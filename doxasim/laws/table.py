@@ -16,6 +16,7 @@ from doxasim.laws.kernel.law import Kernel
 from doxasim.laws.memory.law import Memory
 from doxasim.laws.own.definition import AgentLaw, load_law, source_of
 from doxasim.laws.own.law import Own
+from doxasim.laws.response import hidden_types
 from doxasim.laws.response.fitting import traits_that_matter
 from doxasim.laws.response.law import Response
 from doxasim.laws.transition import own_rates
@@ -67,15 +68,18 @@ def for_data(
     options: Mapping[str, Any] = _NO_OPTIONS,
     training: Callable[[Experiment], Experiment] = lambda data: data,
 ) -> Law:
-    """Return the law for these data. By default, agents who answer differently by their traits get the response law.
+    """Return the law for these data. By default, agents who differ by traits or hidden types get the response law.
 
     That is tested on the part of the data that `training` returns, so that held-out answers have no say in it.
     """
     law = for_protocol(choice, data.protocol, options)
     if choice or isinstance(law, Response) or not _has_options(Response(), options):
         return law
-    if not any(run.roster and run.roster.traits.size for run in data.runs) or any(x.answers is None for x in data.runs):
+    if any(run.answers is None for run in data.runs):
         return law
+    if not any(run.roster and run.roster.traits.size for run in data.runs):
+        text = f"Agents differ by a hidden type, so this is the response law, and not the usual {law.name} law."
+        return law if hidden_types.chances(training(data)) is None else Response(Notice("law-for-traits", text))
     traits = " and ".join(traits_that_matter(training(data)))
     text = f"Agents answer differently by {traits}, so this is the response law, and not the usual {law.name} law."
     return Response(Notice("law-for-traits", text)) if traits else law

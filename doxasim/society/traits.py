@@ -23,6 +23,8 @@ class Traits:
     rows: NDArray
     """The persona of each agent or, if they are `resampled`, of each row that agents are drawn from."""
     resampled: bool = False
+    uncertain: bool = False
+    """Whether the pool is only a sample, so that each society draws the shares of its personas first."""
 
     @classmethod
     def from_table(cls, table: pd.DataFrame, resampled: bool = False) -> Self:
@@ -39,6 +41,8 @@ class Traits:
 
     def deal(self, agents: int, rng: np.random.Generator) -> NDArray:
         """Return each agent's persona, which is drawn at random if the rows are a pool."""
+        if self.uncertain:
+            return rng.choice(len(self.personas), agents, p=rng.dirichlet(np.bincount(self.rows))).astype(np.int32)
         return rng.choice(self.rows, agents) if self.resampled else self.rows
 
     @property

@@ -108,6 +108,10 @@ class Batch:
         """Whether each agent may move, by (draw, agent)."""
         return self.kind[:, :-1] < COMMITTED if self.kind.size else np.ones((len(self.keys), self.agents), bool)
 
+    def is_free(self, draw: int, agents: NDArray) -> NDArray:
+        """Say whether each of some agents may move in one draw."""
+        return self.kind[draw, agents] < COMMITTED if self.kind.size else np.ones(agents.shape, bool)
+
     def by_lane(self, array: NDArray) -> NDArray:
         """Return a view by (society, agent, lane) of an array by (draw, agent)."""
         return array.reshape(len(self.turn_keys), self.lanes, *array.shape[1:]).swapaxes(1, 2)

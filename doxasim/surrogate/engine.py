@@ -22,7 +22,7 @@ from doxasim.records import files
 from doxasim.records.ties import Ties
 from doxasim.society.events import with_ties
 from doxasim.society.scenario import Mixed, Scenario
-from doxasim.surrogate import paths
+from doxasim.surrogate import paths, visits
 from doxasim.surrogate.batches import Batch, Seed, Step
 from doxasim.surrogate.behaviour import Tree
 from doxasim.surrogate.checkpoints import Checkpoint
@@ -51,6 +51,8 @@ class Trajectories(NamedTuple):
     """`counts` of the others alone, if any are ever committed."""
     survey: NDArray | None = None
     """By (draw, sweep, field of `Survey`), if agents read their neighbours or their ties change."""
+    visits: list[NDArray] | None = None
+    """Arrays as `visits.sampled` gives them, if the schedule asked for that."""
 
 
 class Snapshot(NamedTuple):
@@ -110,7 +112,7 @@ def run(
             kept.opinions[draws, 0] = batch.opinions[:, :-1]
         advance(real * done)
 
-        for step, is_last in _course(path, rule, batch, seed, draws, done):
+        for step, is_last in _course(path, rule, batch, seed, draws, done, kept.visits):
             _keep(kept, draws, done, batch, step, surveyor, is_last)
             done += step.counts.shape[1]
             if checkpoint and (checkpoint.due or stopped or done == schedule.sweeps):
@@ -183,16 +185,20 @@ def _start(
     return draws, batch
 
 
-def _course(path: Path, rule: Rule, batch: Batch, seed: Seed, draws: NDArray, done: int) -> Iterator[tuple[Step, bool]]:
+def _course(
+    path: Path, rule: Rule, batch: Batch, seed: Seed, draws: NDArray, done: int, visited: list[NDArray] | None = None
+) -> Iterator[tuple[Step, bool]]:
     """Run a batch from sweep `done` to the end, applying events and rewiring between sweeps, and yield its steps.
 
-    Each step comes with whether it is the last before the society may be changed from outside.
+    Each step comes with whether it is the last before the society may be changed from outside. Samples of the
+    first draws' situations are added to `visited`.
     """
     rule, sweeps, events = rule.take(draws), path.schedule.sweeps, path.scenario.events
     table = path.tabulate(rule)
     rewiring = rule.rewiring if batch.networks else None
     stops = range(sweeps) if rewiring else [event.sweep for event in events]
-    for begin, end in pairwise(sorted({done, sweeps, *(stop for stop in stops if done < stop < sweeps)})):
+    watched = visits.sweeps(sweeps) if visited is not None and draws[0] < visits.DRAWS else []
+    for begin, end in pairwise(sorted({done, sweeps, *(stop for stop in (*stops, *watched) if done < stop < sweeps)})):
         if due := [event for event in events if event.sweep == begin]:
             if rewiring:
                 # Events choose hubs by the lists of neighbours, which rewiring leaves behind.
@@ -200,6 +206,9 @@ def _course(path: Path, rule: Rule, batch: Batch, seed: Seed, draws: NDArray, do
             batch.undergo(due, seed, draws)
         if rewiring:
             batch.rewire(rewiring, begin)
+        if visited is not None and begin in watched:
+            for row, draw in enumerate(np.unique(draws[draws < visits.DRAWS])):
+                visited.append(visits.sampled(path, rule, batch, row, np.random.default_rng([draw, begin])))
         for step in path.advance(rule, table, batch, range(begin, end), draws[0] // path.size):
             begin += step.counts.shape[1]
             yield step, begin == end
@@ -240,4 +249,5 @@ def _room(rule: Rule, scenario: Scenario, schedule: Schedule) -> Trajectories:
         np.empty((draws, *tally_shape(rule.grid.scale)), np.int32) if schedule.tally else None,
         np.zeros((draws, groups), np.int32),
         survey=np.empty((*shape, len(Survey._fields)), np.float32) if is_surveyed else None,
+        visits=[] if schedule.visits else None,
     )

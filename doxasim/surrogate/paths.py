@@ -74,11 +74,11 @@ class Path:
         first = self.layout.states.first if self.layout else rule.first_states()
         return jax.tree.map(lambda leaf: np.asarray(leaf)[starts], first)
 
-    def states(self, batch: Batch) -> Tree:
-        """Return the states of a batch's agents as its behaviours keep them, by (draw, agent)."""
+    def states(self, batch: Batch, chosen: tuple = np.s_[:, :-1]) -> Tree:
+        """Return the states of a batch's agents as its behaviours keep them. `chosen` is an index by (draw, agent)."""
         if self.layout is None:
-            return jax.tree.map(lambda leaf: np.array(leaf)[:, :-1], batch.memory)
-        numbers = np.zeros(batch.free.shape, int) if batch.memory is None else batch.memory[:, :-1]
+            return jax.tree.map(lambda leaf: np.array(leaf[chosen]), batch.memory)
+        numbers = 0 * batch.opinions[chosen] if batch.memory is None else batch.memory[chosen]
         return jax.tree.map(lambda leaf: leaf[numbers], self.layout.states.trees)
 
     def advance(self, rule: Rule, table: Table | None, batch: Batch, sweeps: range, number: int = 0) -> Iterator[Step]:
@@ -178,7 +178,9 @@ def _is_weighted(scenario: Scenario) -> bool:
 
 
 def can_share(scenario: Scenario, rewires: bool) -> bool:
-    """Say whether `SHARING` draws may share a network and turns: the society is large, and no opinion changes a tie."""
+    """Say whether `SHARING` draws may share a society: it is large, sure of its traits, and no opinion changes a tie."""
+    if scenario.traits and scenario.traits.uncertain:
+        return False
     return scenario.agents >= LEAST_AGENTS and not (rewires and not isinstance(scenario.population, Mixed))
 
 

@@ -52,9 +52,11 @@ class ReadingTable(NamedTuple):
     """By (option and feature, draw)."""
     habits: NDArray = _NO_TERMS
     """By (persona and option and own feature, draw): how each persona differs from the first."""
+    kink: int = 0
+    """The count of voices past which they have a slope of their own."""
 
 
-def tabulate(rule: Rule, reached: States, shape: Cell) -> ReadingTable:
+def tabulate(rule: Rule, reached: States, shape: Cell, kink: int) -> ReadingTable:
     """Return the table of the rule's draws, whose answers depend on the axes of `shape` and on what is heard."""
     size, rng = rule.grid.size, np.random.default_rng(0)
     probes, heard = _probes(shape, size, rng)
@@ -76,13 +78,13 @@ def tabulate(rule: Rule, reached: States, shape: Cell) -> ReadingTable:
             return table._replace(form=LEADERS)
     if shape.law == 1 and size <= _LONGEST_ADDITIVE_SCALE:
         with np.errstate(invalid="ignore"):
-            silent, slopes, habits = _regress(rule, reached, shape, rng)
-            logits = silent[:, probes.state, probes.own] + _features(probes.own, heard) @ slopes.swapaxes(1, 2)
+            silent, slopes, habits = _regress(rule, reached, shape, kink, rng)
+            logits = silent[:, probes.state, probes.own] + _features(probes.own, heard, kink) @ slopes.swapaxes(1, 2)
             logits += np.einsum("pof,dpof->dpo", _own_features(probes.own, heard), habits[:, probes.persona])
             if _matches(_chances(logits), truth):
                 terms = (np.array(x.reshape(rule.draws, -1).T, np.float32, order="C") for x in (silent, slopes, habits))
                 nothing = Thresholds.joined([np.empty((rule.draws, 0), np.uint32)])
-                return ReadingTable(ADDITIVE, nothing, Lookup.from_shape(shape), unlisted, *terms)
+                return ReadingTable(ADDITIVE, nothing, Lookup.from_shape(shape), unlisted, *terms)._replace(kink=kink)
     return _listed(rule, reached, shape, most)[0]
 
 
@@ -106,14 +108,14 @@ def _table(
     return table, chances.reshape(rule.draws, math.prod(shape), len(heard), -1)
 
 
-def _regress(rule: Rule, reached: States, shape: Cell, rng: np.random.Generator) -> tuple[NDArray, NDArray, NDArray]:
+def _regress(rule: Rule, reached: States, shape: Cell, kink: int, rng: np.random.Generator) -> tuple[NDArray, ...]:
     """Fit the additive form by least squares, and return its `silent`, `slopes` and `habits` by draw."""
     size, draws = rule.grid.size, rule.draws
     quiet = states.all_cells(shape._replace(persona=1, own=size))
     silent = ask(rule, reached.trees, quiet, np.zeros((len(quiet.own), size)))[0].reshape(draws, -1, size, size)
     probes, heard = _probes(shape._replace(persona=1, own=size), size, rng)
     logits = ask(rule, reached.trees, probes, heard)[0]
-    features = _features(probes.own, heard)
+    features = _features(probes.own, heard, kink)
     slopes = np.linalg.pinv(features.T @ features, 1e-12, hermitian=True) @ (
         features.T @ (logits - silent[:, probes.state, probes.own])
     )
@@ -126,11 +128,19 @@ def _regress(rule: Rule, reached: States, shape: Cell, rng: np.random.Generator)
     return silent, slopes.swapaxes(1, 2), np.einsum("ofp,dapo->daof", inverse, gains)
 
 
-def _features(own: NDArray, heard: NDArray) -> NDArray:
-    """Return by (situation, feature): each opinion's share by own opinion, whether it is heard, and its log count."""
+def _features(own: NDArray, heard: NDArray, kink: int) -> NDArray:
+    """Return by (situation, feature): each opinion's share by own opinion, whether it is heard, and its log count.
+
+    The last features are how far each log count lies past that of `kink`.
+    """
     shares = heard / heard.sum(axis=1, keepdims=True)
     by_own = np.eye(heard.shape[1])[own][:, :, None] * shares[:, None]
-    return np.hstack([by_own.reshape(len(own), -1), heard > 0, np.log1p(heard)])
+    return np.hstack([by_own.reshape(len(own), -1), heard > 0, np.log1p(heard), past(kink, heard)])
+
+
+def past(kink: int, voices: NDArray) -> NDArray:
+    """Return how far the logarithms of these counts lie above that of `kink`, or 0."""
+    return (np.log1p(voices) - np.log1p(kink)).clip(0)
 
 
 def _own_features(own: NDArray, heard: NDArray) -> NDArray:

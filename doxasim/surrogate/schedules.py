@@ -22,6 +22,8 @@ class Schedule:
     shared: bool = False
     """Whether each `paths.SHARING` draws have one network and one order of meetings."""
     engine: str = "auto"
+    visits: bool = False
+    """Whether to keep a sample of the situations in which agents answer."""
 
     def settled(self, protocol: Protocol, scenario: Scenario) -> Self:
         """Fill in the protocol's own order, and refuse what cannot be done under it in this society."""

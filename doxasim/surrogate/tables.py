@@ -78,7 +78,7 @@ def _layout(structure: Any, leaves: tuple, personas: int) -> Layout | None:
 def tabulate(rule: Rule, form: Layout) -> Table:
     """Fill the table of each of the rule's draws, by asking its behaviours."""
     if rule.alone:
-        return readings.tabulate(_answering(rule), form.states, form.shapes[0])
+        return readings.tabulate(_answering(rule), form.states, form.shapes[0], rule.most_fitted)
     return tabulate_meetings(rule, form)
 
 

@@ -23,7 +23,7 @@ from doxasim.surrogate.behaviour import Behaviour, Situation
 
 # Where there are more memories than this, only the commonest are listed, up to so many chances.
 _MOST_MEMORIES, _MOST_CHANCES = 20_000, 16_000
-_TINY = 1e-30
+_TINY, _CERTAIN = 1e-30, 1e8
 
 
 class Params(NamedTuple):
@@ -74,11 +74,13 @@ def draw_chances(
 ) -> Iterator[NDArray]:
     """Yield for each posterior draw the chances by (memory, opinion), from their Dirichlet posterior.
 
-    `counted` has the `memories` in the data, and how often each opinion was `said` from them.
+    `counted` has the `memories` in the data, and how often each opinion was `said` from them. Those whose
+    probabilities were `read` keep them in every draw.
     """
     numbers = features.numbers(remembered, scale)
     design = choices.design_of(numbers, np.ones(numbers.shape), drawn["effects"].shape[1])
-    said = dict(zip(number(counted["memories"].values, scale.size).tolist(), counted["said"].values, strict=True))
+    words = counted["said"] * (1 + _CERTAIN * counted.get("read", 0))
+    said = dict(zip(number(counted["memories"].values, scale.size).tolist(), words.values, strict=True))
     counts = np.array([said.get(own, np.zeros(scale.size)) for own in number(remembered, scale.size).tolist()])
     for effects, likeness in zip(drawn["effects"], drawn["likeness"], strict=True):
         common = np.exp(design @ effects).reshape(counts.shape)

@@ -43,15 +43,18 @@ class Memory(Law):
         plain = dynamics.Remembers(fit.scale, dynamics.length_of(fit))
         return traits.shifted(plain, dynamics.draw(fit, draws), fit, draws, cast)
 
+    def covered(self, fit: Fit) -> NDArray:
+        return fit.constants["memories"].values.reshape(fit.constants.sizes["memory"], -1)
+
     def fit(self, data: Experiment, recipe: Recipe) -> xr.DataTree:
         scale, texts, rng = data.scale, recipe.prior_texts(), np.random.default_rng(recipe.seed)
         found = situations.from_runs(dynamics.Remembers(scale, _length(data.runs)), data.runs)
         # Both roles speak by one law.
         distinct, row = replace(found, turn=0 * found.turn).distinct()
-        remembered, said = distinct.seen.state, _words_said(data.runs, found, row)
+        remembered, (said, read) = distinct.seen.state, _words_said(data.runs, found, row)
         counted = xr.Dataset(
             {"memories": (("memory", "lag", "seat"), remembered), "said": (("memory", "opinion"), said)}
-        )
+        ).assign(read=("memory", read))
         design = posterior.Design.of(remembered, scale)
         with jax.enable_x64():
             mode = posterior.mode(counted, design, scale, texts)
@@ -90,12 +93,17 @@ def _length(games: Sequence[Run]) -> int:
     return require_count("memory", games[0].conditions["memory"], most=exchanges.LONGEST)
 
 
-def _words_said(games: Sequence[Run], found: situations.Situations, row: NDArray) -> NDArray:
-    """Count the words by (memory, opinion). Where the model's probabilities are known, those stand for the words."""
+def _words_said(games: Sequence[Run], found: situations.Situations, row: NDArray) -> tuple[NDArray, NDArray]:
+    """Count the words by (memory, opinion), and mark the memories whose chances are known exactly.
+
+    Where the model's probabilities are stored, those stand for the words.
+    """
     stored = situations.joined_answers(games).chances
     chances = np.zeros((len(row), 1)) if stored is None else stored[found.meeting, found.turn]
     stated, (said, shares) = chances.sum(axis=1) > 0, np.zeros((2, row.max() + 1, found.grid.size))
     np.add.at(said, (row[~stated], found.answer[~stated]), 1)
     np.add.at(shares, row[stated], chances[stated])
+    read = shares.any(axis=1) & (stated.any() and situations.agree(chances[stated], row[stated]))
     # Asking again, or another persona, changes the mean and adds no certainty.
-    return said + _WORTH_OF_CHANCES * shares / np.maximum(shares.sum(axis=1, keepdims=True), _TINY)
+    worth = _WORTH_OF_CHANCES * shares / np.maximum(shares.sum(axis=1, keepdims=True), _TINY)
+    return said * ~read[:, None] + worth, read

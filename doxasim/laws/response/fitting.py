@@ -12,12 +12,12 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from doxasim.calibrate import choices, fit_files, roots, whole_runs
-from doxasim.calibrate.personas import Vocabulary
+from doxasim.calibrate.personas import HIDDEN, Vocabulary
 from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import InputError, require_count
 from doxasim.laws import exchanges, situations
 from doxasim.laws.discussions import starts
-from doxasim.laws.response import factors, habits, terms
+from doxasim.laws.response import departures, factors, habits, hidden_types, terms
 from doxasim.laws.response.factors import RUN, TOPIC, Factor
 from doxasim.laws.response.terms import Responds
 from doxasim.laws.situations import Situations
@@ -59,10 +59,12 @@ def fit(data: Experiment, recipe: Recipe, notices: list[Notice]) -> xr.DataTree:
     data, of_data = situations.with_listed_movers(data)
     responds = _behaviour(data)
     found = situations.from_runs(responds, data.runs)
-    vocabulary, agents, of_traits = _agents(data)
-    # Situations that were asked directly, and single meetings, belong to no run that could have a drift of its own.
-    loose = all(run.scripted or run.tallies.states == "none" for run in data.runs)
-    by_answer = agents.iloc[found.agent]
+    vocabulary, agents, of_traits = _agents(data, hidden_types.chances(data), recipe.seed)
+    by_answer, stated = agents.iloc[found.agent], situations.are_stated(data.runs, found)
+    exact = all(run.origin.collection for run in data.runs) and stated.mean() > 0.5
+    prompts = _prompts(responds, found, by_answer) if exact and stated.all() else None
+    # Situations that were asked directly, single meetings and a model's own table have no drift from run to run.
+    loose = prompts is not None or all(run.scripted or run.tallies.states == "none" for run in data.runs)
     cells = Traits.from_table(by_answer.assign(**{RUN: ""}) if loose else _in_stretches(by_answer, found.sweep))
     found = replace(found, seen=found.seen._replace(persona=cells.rows))
     pooling, of_pooling = _pooling(cells.personas, responds)
@@ -72,21 +74,36 @@ def fit(data: Experiment, recipe: Recipe, notices: list[Notice]) -> xr.DataTree:
     has_slope = len(openings) > 2
     lean = factors.opening_lean(openings.loc[cells.personas[TOPIC]].to_numpy()) * has_slope
     distinct, row = found.distinct()
-    made = _choices(responds, distinct, pooling, lean)
-    exact = all(run.origin.collection for run in data.runs) and (found.weights.max(axis=1) < 1).mean() > 0.5
-    fitter = choices.fit_to_chances if exact else choices.fit
-    posterior = fitter(made, _groups(responds, pooling), "Fitting the response law")
+    if prompts is not None:
+        # A prompt's probabilities tell no more for having come up often.
+        distinct = replace(distinct, weights=distinct.weights / distinct.weights.sum(axis=1, keepdims=True))
+    smooth, groups = _choices(responds, distinct, pooling, lean), _groups(responds, pooling)
+    fitter, made, own, of_spreads = choices.fit_to_chances if exact else choices.fit, smooth, *map(len, groups[:2])
+    posterior, listed = fitter(made, groups, "Fitting the response law"), None
+    if prompts is None and data.protocol.seats == 1 and departures.are_needed(distinct, made.log_chances(posterior.mode)):
+        made, groups, listed = departures.added_to(made, groups, distinct)
+        posterior = fitter(made, groups, "Fitting the departures from it")
 
-    drawn = posterior.draws(recipe.effort.draws, np.random.default_rng(recipe.seed))
+    rng = np.random.default_rng(recipe.seed)
+    drawn = posterior.draws(recipe.effort.draws, rng)
     drawn[:, responds.coefficients] *= has_slope
-    shown = habits.summarise(responds, found, cells.personas, (made.loadings @ drawn.T).T.astype(np.float32))
-    draws = _labelled(drawn.astype(np.float32), responds.coefficients, pooling).merge(shown)
-    tree = fit_files.from_draws(draws, list(map(str, shown)), choices.METHOD)
-    spread = posterior.spread[-len(pooling.factors) * len(terms.HABITS) :].reshape(len(pooling.factors), -1)
+    shown = habits.summarise(responds, found, cells.personas, (smooth.loadings @ drawn[:, :own].T).T.astype(np.float32))
+    draws = _labelled(drawn[:, :own].astype(np.float32), responds.coefficients, pooling).merge(shown)
+    spread = posterior.spread[:of_spreads][-len(pooling.factors) * len(terms.HABITS) :].reshape(len(pooling.factors), -1)
     constants = xr.Dataset(
         {"spread": (("factor", "kind"), spread), "opening": (("fitted_topic", "point"), openings.to_numpy())},
         {"factor": list(map(json.dumps, pooling.factors)), "kind": list(terms.HABITS)},
     )
+    if (RUN,) in pooling.factors:
+        of_runs = (pooling.factor_of_level == pooling.factors.index((RUN,))).repeat(len(responds.habit_of))
+        chosen = responds.coefficients + 1 + np.flatnonzero(of_runs)
+        draws["run_spread"] = "draw", choices.scales(posterior, groups, chosen, len(drawn), rng)
+    if listed is not None:
+        effects, spreads = departures.fitted(listed, drawn[:, own:], posterior.spread[of_spreads:])
+        draws, constants = draws.merge(effects), constants.merge(spreads)
+    if prompts is not None:
+        constants = constants.merge(departures.read(found, prompts, made.log_chances(posterior.mode)[row]))
+    tree = fit_files.from_draws(draws, list(map(str, shown)), choices.METHOD)
     tree["constant_data"] = constants.merge(starts.constants(data)) if data.protocol.memory.lasts_rounds else constants
     vocabulary.store(tree)
     tree.attrs["sees_neighbourhood"] = int(responds.aware)
@@ -123,6 +140,15 @@ def traits_that_matter(data: Experiment) -> list[str]:
     return [trait for trait in vocabulary.traits if p_value(trait) < _SIGNIFICANCE]
 
 
+def _prompts(responds: Responds, found: Situations, by_answer: pd.DataFrame) -> NDArray | None:
+    """Hash each answer's prompt, if the law knows all that readers were shown and each prompt has one set of chances."""
+    if responds.protocol.seats > 1 or responds.shown is None or responds.shown > 2:
+        return None
+    personas = Traits.from_table(by_answer)
+    keys = departures.prompt_keys(replace(found, seen=found.seen._replace(persona=personas.rows)), personas.personas)
+    return keys if situations.agree(found.weights, keys) else None
+
+
 def _behaviour(data: Experiment) -> Responds:
     """Return the response law's behaviour for these data, with no more memory than the data can reconstruct."""
     runs, protocol, shown = data.runs, data.protocol, None
@@ -131,8 +157,8 @@ def _behaviour(data: Experiment) -> Responds:
         shown = min(max(require_count("memory", memory) for memory in stated), exchanges.LONGEST)
     elif not all(map(situations.names_agents, runs)) or situations.slips_of_order(data):
         shown = 1
-    elif any(run.scripted for run in runs):
-        shown = min(require_count("memory", run.conditions.get("memory", 1), least=0) for run in runs if run.scripted)
+    elif known := [run for run in runs if run.scripted or (run.origin.collection and protocol.seats == 1)]:
+        shown = min(require_count("memory", run.conditions.get("memory", 1), least=0) for run in known)
     aware = (situations.joined_answers(runs).neighbourhood != UNKNOWN).any()
     return Responds(protocol, protocol.grid(data.scale), shown, bool(aware))
 
@@ -149,10 +175,19 @@ def _labelled(drawn: NDArray, coefficients: int, pooling: _Pooling) -> xr.Datase
     return xr.Dataset(variables, {"level": pooling.levels[lasting].to_numpy(str)})
 
 
-def _agents(data: Experiment) -> tuple[Vocabulary, pd.DataFrame, list[Notice]]:
-    """Return the agents of all runs, with their traits as the fit knows them, their topic and their run."""
+def _agents(
+    data: Experiment, rare: NDArray | None = None, seed: int = 0
+) -> tuple[Vocabulary, pd.DataFrame, list[Notice]]:
+    """Return the agents of all runs, with their traits as the fit knows them, their topic and their run.
+
+    `rare` is each agent's chance of being of a hidden type.
+    """
     agents = situations.agents_in(data.runs)
+    agents = agents if rare is None else agents.assign(**{HIDDEN: hidden_types.drawn(rare, seed)})
     vocabulary, notices = Vocabulary.learn(agents)
+    if rare is not None:
+        text = f"About {rare.mean():.0%} of the agents answer unlike the others, by a type that the data do not name."
+        notices.append(Notice("hidden-type", f"{text} The fit takes it as the trait “{HIDDEN}”."))
     known = vocabulary.fitted.personas.iloc[vocabulary.fitted.rows].set_axis(agents.index)
     return vocabulary, known.assign(**{TOPIC: agents.get(TOPIC, ""), RUN: agents.index.astype(str)}), notices
 

@@ -13,7 +13,7 @@ from doxasim.calibrate.law import Draws, Law
 from doxasim.calibrate.personas import NOBODY, Cast
 from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import require_memory
-from doxasim.laws.response import factors, fitting, terms
+from doxasim.laws.response import departures, factors, fitting, terms
 from doxasim.laws.response.factors import RUN, TOPIC
 from doxasim.notices import Notice
 from doxasim.records import conditions
@@ -63,5 +63,10 @@ class Response(Law):
                 elif level:
                     rng = np.random.default_rng([draws.seed, zlib.crc32(level.encode())])
                     effects[:, index] = spread[habit_of] * rng.standard_normal((draws.number, len(habit_of)))
+            if json.loads(factor) == [RUN] and "run_spread" in drawn:
+                effects *= drawn["run_spread"][:, None, None]
             habits[:, : len(agents)] += effects[:, which]
-        return responds, terms.Params(habits.astype(np.float32), drawn["usual"][:, len(habit_of) :].astype(np.float32))
+        params = terms.Params(habits.astype(np.float32), drawn["usual"][:, len(habit_of) :].astype(np.float32))
+        if "most_neighbours" not in fit.tree.attrs:
+            return responds, params
+        return departures.around(responds, params, fit, draws, agents)

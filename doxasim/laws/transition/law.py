@@ -8,6 +8,7 @@ from collections.abc import Mapping
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
 from doxasim.calibrate import whole_runs
 from doxasim.calibrate.fit import Fit
@@ -16,7 +17,7 @@ from doxasim.calibrate.personas import NOBODY, Cast
 from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import InputError
 from doxasim.laws import situations, traits
-from doxasim.laws.transition import dynamics, fitting, jumps, own_rates, prior, run_tables
+from doxasim.laws.transition import dynamics, fitting, jumps, own_rates, pairs, prior, run_tables
 from doxasim.protocols import Protocol
 from doxasim.records.experiments import Experiment
 from doxasim.surrogate.behaviour import Behaviour, Tree
@@ -51,6 +52,14 @@ class Transition(Law):
         """Fit the jump form if the recipe or the data call for it, and otherwise the step form."""
         reason = "--variant jumps asks for it" if recipe.variant == "jumps" else jumps.reason(data)
         return jumps.fit(data, recipe, reason) if reason else fitting.fit(data, recipe)
+
+    def covered(self, fit: Fit) -> NDArray | None:
+        """Return the pairs that debated, and those of equals, whose meetings need no data."""
+        if "pair_debates" not in fit.training:
+            return None
+        unequal, seen = pairs.on_scale(fit.scale), np.eye(fit.scale.size, dtype=bool)
+        seen[unequal.discussant, unequal.opponent] = fit.training["pair_debates"].values > 0
+        return np.argwhere(seen)
 
     def inferred(self, fit: Fit) -> list[str]:
         tallies, replayed = [run.tallies for run in fit.data.runs], fit.tree.attrs.get("inference") == whole_runs.METHOD

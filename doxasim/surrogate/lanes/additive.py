@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from doxasim.surrogate.kernels import inlined
-from doxasim.surrogate.lanes.vectors import filled, first_lane, load, store, take, take_four, where
-from doxasim.surrogate.readings import ReadingTable
+from doxasim.surrogate.lanes.vectors import any_lane, filled, first_lane, load, store, take, take_four, where
+from doxasim.surrogate.readings import ReadingTable, past
 
 ABREAST = (0,) * 32
 _OWN_FEATURES = 4
@@ -26,6 +26,9 @@ class Terms(NamedTuple):
     has_personas: bool
     logarithms: NDArray
     """The logarithm of 1 + each number of voices."""
+    beyond: NDArray
+    """How far each of those lies past the table's `kink`."""
+    kink: int
     places: NDArray
     """The number of each lane."""
 
@@ -34,8 +37,9 @@ class Terms(NamedTuple):
         by, slopes = table.lookup.strides, table.slopes
         slopes = slopes.repeat(len(ABREAST), axis=1) if slopes.shape[1] == 1 else slopes
         logarithms = np.log1p(np.arange(most_voices + 1), dtype=np.float32)
+        beyond = past(table.kink, np.arange(most_voices + 1)).astype(np.float32), table.kink
         places = np.arange(slopes.shape[1], dtype=np.uint32)
-        return cls(table.silent, slopes, table.habits, bool(by.state), bool(by.persona), logarithms, places)
+        return cls(table.silent, slopes, table.habits, bool(by.state), bool(by.persona), logarithms, *beyond, places)
 
 
 class Reader(NamedTuple):
@@ -70,8 +74,11 @@ def _write_logits(
 ) -> None:
     size, draws = len(heard), terms.silent.shape[1]
     each = 1 / filled(where(reader.voices > 0, reader.voices, 1), np.float32, lanes)
+    is_beyond = any_lane(reader.voices > terms.kink)
     for voice in range(size):
         count = load(heard, voice, lanes)
+        if is_beyond:
+            store(features, size * size + 2 * size + voice, take(terms.beyond, count))
         share = filled(count, np.float32, lanes) * each
         for held in range(size):
             store(features, held * size + voice, where(reader.opinion == held, share, 0))
@@ -80,7 +87,7 @@ def _write_logits(
     silent = (reader.state * size + reader.opinion) * (size * draws) + load(terms.places, 0, lanes) * (draws > 1)
     for option in range(size):
         logit = take(terms.silent, silent + option * draws)
-        for feature in range(len(features)):
+        for feature in range(len(features) if is_beyond else len(features) - size):
             logit += load(features, feature, lanes) * load(terms.slopes, option * len(features) + feature, lanes)
         if terms.has_personas:
             count = load(heard, option, lanes)

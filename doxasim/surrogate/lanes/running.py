@@ -96,7 +96,7 @@ def _room_to_read(batch: Batch) -> readers.Room:
     most, widest = readings.at_a_time(lanes), max(lanes, len(additive.ABREAST))
     shapes = (most,), (most, size, lanes), (most, lanes), (size, widest)
     waiting, heard, words, unread = (_aligned(shape, np.uint32) for shape in shapes)
-    logits, alike = _aligned((size * (size + 3), widest), np.float32), np.zeros((1, lanes), np.uint64)
+    logits, alike = _aligned((size * (size + 4), widest), np.float32), np.zeros((1, lanes), np.uint64)
     return readers.Room(waiting, heard, words, unread, logits, alike)
 
 
