@@ -111,7 +111,8 @@ def loop(study: PathLike, *, seed: int | None = None, output: PathLike | None = 
 
     Each round collects some real meetings, fits a law and forecasts the answer. The next round collects the meetings
     that should narrow the answer most, until it is narrow enough or the budget is spent. An *audit* checks the fit
-    against whole LLM runs that are never fitted. The same call resumes, and a larger budget continues the study.
+    against whole LLM runs of the question's own size or, where those cost too much, against a fresh sample of the
+    situations that the forecast visits. The same call resumes, and a larger budget continues the study.
 
     Args:
         study: A TOML file with the tables [model], [question] (a society and its outcome), [loop] (the budget and the
@@ -133,7 +134,7 @@ def loop(study: PathLike, *, seed: int | None = None, output: PathLike | None = 
 
     parsed = _read(study, output, seed)
     results = [f"{name}.nc" for name in ("fit", "audit", "run", "tipping", "loop")]
-    _require_inputs_kept(parsed, ["collected", "audit", "rounds.json", *results])
+    _require_inputs_kept(parsed, ["collected", "audit", "sample", "rounds.json", *results])
     # The loop has written its own files.
     result = deliver(loop_study.run(parsed), output=None)
     return result.assign_attrs(report=str(parsed.folder / "report.html"))

@@ -77,7 +77,10 @@ def _size(run: xr.Dataset, fit: Fit, aware: bool) -> tuple[bool, str]:
     if aware:
         return True, "agents are shown their neighbours, and hubs have more of them in a larger society"
     if fit.protocol.seats > 1:
-        return False, "an agent meets as few others at a time, and remembers as little, among a million as among a hundred"
+        return (
+            False,
+            "an agent meets as few others at a time, and remembers as little, among a million as among a hundred",
+        )
     read = min(int(run["most_neighbours"].max()), cap := files.get(run, "scenario").get("reads", np.inf))
     if read > (fitted := fit.tree.attrs.get("most_neighbours", 0)):
         return True, f"here an agent reads up to {read:,} neighbours, and no fitted one read more than {fitted:,}"

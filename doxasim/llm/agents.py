@@ -9,13 +9,11 @@ from typing import Any
 import numpy as np
 
 from doxasim.llm import adapters, replies
-from doxasim.llm.calls import TRIAL, Call, Conversation, Message
+from doxasim.llm.calls import SHARED, TRIAL, Call, Conversation, Message
 from doxasim.llm.options import LLM
 from doxasim.llm.replies import Probe
 from doxasim.records import files
 
-SHARED = "asked/"
-"""What the name of a call begins with if all agents with its prompt share its reply."""
 _TOKENS_OF_A_WRITTEN_ANSWER = 12
 
 

@@ -11,6 +11,8 @@ T = TypeVar("T")
 
 TRIAL = "check/"
 """What the names of the calls before a run begin with."""
+SHARED = "asked/"
+"""What the name of a call begins with if all agents with its prompt share its reply."""
 FILTERED, TOO_LONG = "a content filter", "a conversation too long for the model's context"
 DROPPED_TURNS = "a conversation too long for the server's context, of which it dropped turns"
 UNENDED_THOUGHTS, CUT_OFF = "thoughts that left no room for a whole reply", "a message cut off at the limit on tokens"

@@ -43,7 +43,8 @@ class Collector:
 
     def __init__(self, llm: LLM, folder: files.PathLike, seed: int, deadline: float = math.inf) -> None:
         """No batch of calls starts that might end after `deadline`, a value of `time.monotonic`."""
-        self._folder = self._first_folder = Path(folder)
+        self._folder = Path(folder)
+        self._folders = [self._folder]
         self._deadline, self._begun = deadline, journal.begun_with(self._folder)
         if self._begun.get("keep_cut_off"):
             # Once agents have heard cut-off messages, the folder goes on so, at its own limit unless another is given.
@@ -60,10 +61,11 @@ class Collector:
         self.settings = [Setting(llm, require_seed(seed), *one, labels) for one in wordings]
         self._connect, self._identity = cache(partial(backends.connect, llm)), cache(partial(backends.identity, llm))
 
-    def beside(self, llm: LLM, folder: Path) -> "Collector":
-        """Return a collector for another folder that reuses this one's loaded model and request settings."""
+    def beside(self, llm: LLM, folder: Path, deadline: float) -> "Collector":
+        """Return a collector for another folder, with this one's loaded model, request settings and paid prompts."""
         other = copy.copy(self)
-        other.llm, other._folder = llm, folder
+        other.llm, other._folder, other._deadline = llm, folder, deadline
+        self._folders.append(folder)
         return other
 
     def meeting_cost(self, plan: Plan) -> Cost:
@@ -95,10 +97,12 @@ class Collector:
         """Collect what the folder still lacks, and write its files. Without `paying`, use only its finished calls."""
         self._require_sound(plan)
         llm, design = self.llm, self._design(plan)
-        like = None if self._folder == self._first_folder else Method.from_folder(self._first_folder)
+        like = None if self._folder == self._folders[0] else Method.from_folder(self._folders[0])
         jobs: list[Callable[[], Conversation[Any]]] = [partial(ask, self.settings[0]) for ask in plan.priors]
         jobs += [partial(job, setting) for job in plan.jobs for setting in self.settings]
         with journal.opened(self._folder, design, llm.retry_failed and paying, like) as record:
+            for other in {*self._folders} - {self._folder}:
+                record.borrow(other, self._identity())
             runner = Runner(self._connect, record, llm, self._deadline, self.most_tokens)
             write = partial(self._written, plan, design, runner)
             if not paying:

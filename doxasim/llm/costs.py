@@ -6,8 +6,7 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 from doxasim.llm import method
-from doxasim.llm.agents import SHARED
-from doxasim.llm.calls import Call, Conversation, Reply, together
+from doxasim.llm.calls import SHARED, Call, Conversation, Reply, together
 from doxasim.llm.options import LLM
 
 _CHARACTERS_PER_TOKEN = 4

@@ -12,7 +12,7 @@ import filelock
 
 from doxasim.errors import InputError
 from doxasim.llm import method
-from doxasim.llm.calls import TRIAL, Call, Reply
+from doxasim.llm.calls import SHARED, TRIAL, Call, Reply
 from doxasim.llm.method import Method
 from doxasim.notices import Notice
 from doxasim.records import files, migrations
@@ -40,6 +40,8 @@ class Journal:
         self.replies: dict[str, Reply] = {}
         self.calls = self.tokens = 0
         self._prompts: dict[str, str | None] = {}
+        self.lent: dict[str, Reply] = {}
+        """The probabilities of prompts that another folder has paid for."""
         file.seek(0)
         whole = 0
         for number, line in enumerate(file, start=1):
@@ -63,9 +65,19 @@ class Journal:
     def __contains__(self, call: Call) -> bool:
         """Say whether this very call is answered. Its name alone is not enough, since a society's course may change."""
         if call.id not in self.replies or self._prompts[call.id] not in (None, _prompt_hash(call)):
-            return False
+            return call.id in self.lent
         # A message that was cut off is asked for again once it has more room.
         return not 0 < self.replies[call.id].cut_at < call.max_tokens
+
+    def __getitem__(self, call: Call) -> Reply:
+        return self.replies.get(call.id) or self.lent[call.id]
+
+    def borrow(self, folder: Path, identity: Mapping[str, Any]) -> None:
+        """Take the probabilities of prompts from another folder, if its model has this identity."""
+        begun = begun_with(folder)
+        if begun and all(begun.get(key) == value for key, value in _as_stored(identity).items()):
+            replies = _read(folder).replies.items()
+            self.lent |= {name: reply for name, reply in replies if name.startswith(SHARED) and reply.probabilities}
 
     @property
     def fingerprints(self) -> Counter[str]:
@@ -194,9 +206,13 @@ def spent(folder: Path) -> tuple[int, int]:
     """Count a folder's finished calls, and the tokens that they wrote."""
     if not (folder / NAME).exists():
         return 0, 0
-    with held(folder), (folder / NAME).open("a+b") as file:
-        journal = Journal(file)
+    journal = _read(folder)
     return journal.calls, journal.tokens
+
+
+def _read(folder: Path) -> Journal:
+    with held(folder), (folder / NAME).open("a+b") as file:
+        return Journal(file)
 
 
 @contextmanager

@@ -21,7 +21,7 @@ from doxasim.society.scenario import Scenario
 CROWD = "crowd"
 """The key of a design whose runs keep only their shares."""
 SAMPLES = 20
-_MOST_MEETINGS, _MOST_LISTED_AGENTS = 1_000_000, 5000
+MOST_MEETINGS, _MOST_LISTED_AGENTS = 1_000_000, 5000
 
 
 class Plan(NamedTuple):
@@ -51,13 +51,13 @@ class Plan(NamedTuple):
 
 def require_size(meetings: int, of_crowds: bool = False) -> None:
     """Refuse more meetings, or more distinct prompts of crowds, than one collection holds."""
-    if meetings > _MOST_MEETINGS and of_crowds:
+    if meetings > MOST_MEETINGS and of_crowds:
         raise InputError(
-            f"That may need {meetings:,} distinct prompts, and one collection holds at most {_MOST_MEETINGS:,}. "
+            f"That may need {meetings:,} distinct prompts, and one collection holds at most {MOST_MEETINGS:,}. "
             "A lower --memory, fewer opinions or personas, or --reads give fewer."
         )
-    if meetings > _MOST_MEETINGS:
-        raise InputError(f"That is {meetings:,} meetings, and one collection holds at most {_MOST_MEETINGS:,}.")
+    if meetings > MOST_MEETINGS:
+        raise InputError(f"That is {meetings:,} meetings, and one collection holds at most {MOST_MEETINGS:,}.")
 
 
 def for_situations(script: Script, asked: Sequence[tuple[int, Situation]], **chosen: Any) -> Plan:
@@ -111,7 +111,7 @@ def for_societies(
     """
     meetings = sum(scenario.agents for scenario in scenarios) * require_count("sweeps", sweeps)
     begun = journal.begun_with(folder) if folder else {}
-    is_large = CROWD in begun if begun else scenarios[0].agents > _MOST_LISTED_AGENTS or meetings > _MOST_MEETINGS
+    is_large = CROWD in begun if begun else scenarios[0].agents > _MOST_LISTED_AGENTS or meetings > MOST_MEETINGS
     if is_large and script.has_table:
         # Only crowds need the engine, which is slow to import.
         from doxasim.llm import crowds

@@ -6,13 +6,14 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from doxasim.laws import situations
 from doxasim.libraries import stats
 from doxasim.llm.scripts.script import Script
 from doxasim.loop import chances
 from doxasim.loop.question import Responder
-from doxasim.records.answers import UNKNOWN
+from doxasim.records.answers import UNKNOWN, Answers
 from doxasim.records.experiments import Run
 
 _OFF = 2.5
@@ -24,10 +25,7 @@ def table(script: Script, law: Responder, runs: Sequence[Run]) -> pd.DataFrame:
 
     Meetings are pooled by the opinions that their agents came with, and `z` is the gap as a normal score.
     """
-    runs, grid, traits = list(map(_as_meetings, runs)), law.rule.grid, script.personas.traits
-    numbers = {tuple(row): number for number, row in enumerate(traits.to_numpy())}
-    personas = [numbers.get(tuple(row), 0) for row in situations.agents_in(runs).reindex(columns=traits.columns).values]
-    answers, expected = situations.joined_answers(runs), chances.in_runs(law, runs, np.array(personas))
+    grid, (answers, expected) = law.rule.grid, expectations(script, law, runs)
     labels, rows = np.array([*script.scale.labels, "any"]), []
     names = np.array(list(map(",".join, labels[np.where(answers.before < 0, UNKNOWN, grid.stance_of(answers.before))])))
     for role, seat in zip(script.protocol.movers, script.protocol.mover_seats, strict=True):
@@ -44,6 +42,14 @@ def table(script: Script, law: Responder, runs: Sequence[Run]) -> pd.DataFrame:
                 z = stats.norm.ppf(below.clip(1e-9, 1 - 1e-9))
                 rows.append((name, f"the {role}'s {move}", len(real), real.mean(), float(chance.mean()), z))
     return pd.DataFrame(rows, columns=["cell", "measure", "meetings", "real", "expected", "z"])
+
+
+def expectations(script: Script, law: Responder, runs: Sequence[Run]) -> tuple[Answers, NDArray]:
+    """Return the runs' answers, and the chances that the law gives them by (draw, meeting, seat, point)."""
+    runs, traits = list(map(_as_meetings, runs)), script.personas.traits
+    numbers = {tuple(row): number for number, row in enumerate(traits.to_numpy())}
+    personas = [numbers.get(tuple(row), 0) for row in situations.agents_in(runs).reindex(columns=traits.columns).values]
+    return situations.joined_answers(runs), chances.in_runs(law, runs, np.array(personas))
 
 
 def _as_meetings(run: Run) -> Run:

@@ -1,6 +1,7 @@
 """The question that the loop answers, and its forecast with the uncertainty that more data can remove."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,12 +15,13 @@ from doxasim.forecast.bands import Band
 from doxasim.protocols import Protocol
 from doxasim.scales.grid import Grid
 from doxasim.society.scenario import Scenario
-from doxasim.surrogate import engine
+from doxasim.surrogate import engine, paths
 from doxasim.surrogate.replays import Replays
 from doxasim.surrogate.rules import Rule
 
 _MOST_DRAWS, _LEAST_DRAWS = 500, 40
-_MOST_REPLICATES = 12
+LARGE_DRAWS = 64
+_MOST_REPLICATES, _WITHOUT_CHANCE = 12, 500_000
 _MOST_PASSES = 30
 _WORK_PER_ROUND = 2 * 10**8
 # In meetings of two: the time that an agent takes to read its neighbours, and that of making a society.
@@ -58,6 +60,11 @@ class Estimate(NamedTuple):
     high: float
     by_draw: NDArray
 
+    def widened(self, times: float) -> "Estimate":
+        """Return the estimate with an interval so many times as wide."""
+        low, high = (self.mean + times * (bound - self.mean) for bound in (self.low, self.high))
+        return self._replace(low=low, high=high)
+
 
 class Question:
     """The outcome that the loop forecasts for one society, with the simulation effort that a round spends on it."""
@@ -72,7 +79,8 @@ class Question:
         self.scenario, self.sweeps, self.outcome = scenario, require_count("sweeps", sweeps), outcome
         self._opinion, self._seed = opinion, seed
         is_plain = scenario.committed is None and scenario.traits is None
-        self._pool = Replays(scenario, self.sweeps, seed) if is_plain else None
+        self._protocol, self._is_large = protocol, scenario.agents >= paths.LEAST_AGENTS
+        self._pool = Replays(scenario, self.sweeps, seed) if is_plain and not self._is_large else None
 
         work = scenario.agents * self.sweeps * (_WORK_OF_A_READING if protocol.seats == 1 else 1)
         work = (work + (0 if self._pool else _WORK_OF_A_START)) * (_RUNS_OF_A_SEARCH if outcome == TIPPING else 1)
@@ -80,6 +88,18 @@ class Question:
         self.draws = int(np.clip(runs // 4, _LEAST_DRAWS, _MOST_DRAWS))
         self._replicates = int(np.clip(runs // self.draws, 2, _MOST_REPLICATES))
         self._passes = int(np.clip(runs // (self.draws * self._replicates), 1, _MOST_PASSES))
+        if self._is_large:
+            # Chance is then a small part of an outcome, and in a very large society too small to take out.
+            self.draws, self._passes = LARGE_DRAWS, 1
+            self._replicates = 2 if scenario.agents < _WITHOUT_CHANCE else 1
+
+    @cached_property
+    def rehearsal(self) -> "Question":
+        """The same question of a society that is small enough for brief rounds."""
+        smaller = self.scenario.at_most(paths.LEAST_AGENTS)
+        if smaller is self.scenario:
+            return self
+        return Question(smaller, self.sweeps, self.outcome, self._protocol, self._seed, self._opinion)
 
     def responder(self, fit: Fit, conditions: Mapping[str, str], place: int = 0) -> Responder:
         """Take posterior draws of a fit's law under these conditions. `place` offsets the seed of the draws."""
@@ -98,6 +118,11 @@ class Question:
             for stated in part.conditions.drop_duplicates().to_dict("records") or [{}]
         ]
 
+    def within_reach(self, answer: Estimate) -> Estimate:
+        """Cut an interval down to the values that the outcome can take."""
+        low, high = self.scenario.scale.values[[0, -1]] if self.outcome.endswith("_mean") else (0, 1)
+        return answer._replace(low=max(answer.low, float(low)), high=min(answer.high, float(high)))
+
     def answer(self, laws: Sequence[Responder], rng: np.random.Generator, distinct: int = _MOST_DRAWS) -> Estimate:
         """Forecast the outcome's mean over these laws, whose fit has `distinct` posterior draws.
 
@@ -106,7 +131,7 @@ class Question:
         values = np.empty((self.draws, 0))
         for _ in range(self._passes):
             values = np.hstack([values, np.mean([self._outcomes(law, rng) for law in laws], axis=0)])
-            by_draw, chance = values.mean(axis=1), values.var(axis=1, ddof=1).mean() / values.shape[1]
+            by_draw, chance = values.mean(axis=1), values.var(axis=1).mean() / max(values.shape[1] - 1, 1)
             total = max(by_draw.var(ddof=1), 1e-12)
             if total > 1.5 * chance:
                 break
@@ -121,7 +146,8 @@ class Question:
         """Run each draw a few times, and return the outcomes by (draw, run)."""
         # The shuffle gives a draw new societies of the pool in each pass.
         order = rng.permutation(self.draws * self._replicates)
-        draws, schedule, seed = order // self._replicates, engine.Schedule(self.sweeps), int(rng.integers(2**32))
+        schedule = engine.Schedule(self.sweeps, shared=paths.can_share(law.scenario, rewires=False))
+        draws, seed = order // self._replicates, int(rng.integers(2**32))
         if self.outcome == TIPPING:
             found = tipping.thresholds(law.rule.take(draws), law.scenario, schedule, seed)
             values = np.nan_to_num(found, nan=tipping.MOST)

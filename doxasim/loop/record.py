@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
@@ -23,6 +23,8 @@ class Entry(BaseModel):
     low: float
     high: float
     added: list[str] = []
+    sample: dict[str, int] | None = None
+    """The meetings of each cell in the audit of this round's fit, once that has been drawn."""
 
 
 class _Content(BaseModel):
@@ -67,6 +69,14 @@ class RoundsFile:
         planned = None if wanted is None else [wanted[cell] for cell in self.cells]
         with files.atomic(self._path) as scratch:
             scratch.write_text(_Content(question=self._question, rounds=self.rounds, planned=planned).model_dump_json())
+
+    def sample(self, draw: Callable[[], Allocation]) -> Allocation:
+        """Return the sample that audits the last round. It is drawn, and written down, only once."""
+        last = self.rounds[-1]
+        if last.sample is None:
+            last.sample = {self._script.label(cell): meetings for cell, meetings in draw().items()}
+            self.plan(self.planned)
+        return Counter({cells.holding(self._script, self._script.from_label(x)): n for x, n in last.sample.items()})
 
     def including(self, done: Round) -> list[Entry]:
         """Return the rounds with `done` appended or, if it has the last round's meetings, with that updated."""

@@ -14,7 +14,6 @@ from doxasim.calibrate.law import Law
 from doxasim.calibrate.recipe import Recipe
 from doxasim.forecast import tipping
 from doxasim.laws import table
-from doxasim.laws.situations import joined_answers
 from doxasim.llm.meetings import Situation
 from doxasim.llm.scripts.script import Script
 from doxasim.loop import cells, chances, choice, visits
@@ -22,10 +21,11 @@ from doxasim.loop.pair_rates import PairRates
 from doxasim.loop.question import TIPPING, Estimate, Question, Responder
 from doxasim.loop.source import Allocation, Bought, Buyer, Spending
 from doxasim.loop.start import Start
+from doxasim.records.experiments import Experiment
 
 # Each round adds this share to the meetings so far.
 _GROWTH = 0.6
-_WATCHED_AGENTS, _MOST_WATCHED = 5000, 40
+_WATCHED_AGENTS, _WATCHED_SOCIETY, _MOST_WATCHED = 16_000, 1000, 40
 
 
 class Round(NamedTuple):
@@ -35,6 +35,8 @@ class Round(NamedTuple):
     spent: Spending
     fit: Fit
     answer: Estimate
+    visits: Counter[Situation]
+    """How much the forecast's agents are in each cell, up to a factor."""
     variances: Counter[Situation]
     """How much of the answer's variance lies in each cell, up to a factor."""
 
@@ -53,32 +55,44 @@ class Loop:
     law: Law | None = None
     """By default, the one that `calibrate` would take for each round's data."""
     start: Start = field(default_factory=Start)
+    kept_back: int = 0
+    """The meetings that the rounds leave of the budget, for the audit's sample."""
+
+    def fit(self, bought: Experiment) -> Fit:
+        """Fit the law to these meetings, and to what the loop knew at its start."""
+        data = self.start.beside(bought)
+        law = self.law or table.for_data(None, data)
+        recipe = Recipe(PairRates() if law is table.LAWS[PairRates.name] else law, seed=self.seed)
+        return self.start.noted_in(workflow.calibrate(data, recipe))
 
     def assess(self, bought: Bought) -> Round:
         """Fit the law to these meetings, answer the question, and find the cells on which the answer still depends."""
-        rng, variances = np.random.default_rng([self.seed, bought.meetings.total()]), Counter[Situation]()
-        data = self.start.beside(bought.data)
-        law = self.law or table.for_data(None, data)
-        recipe = Recipe(PairRates() if law is table.LAWS[PairRates.name] else law, seed=self.seed)
-        fit = self.start.noted_in(workflow.calibrate(data, recipe))
-        laws = self.question.responders(fit)
-        answer = self.question.answer(laws, rng, fit.size)
-        for responder in laws:
-            variances.update(self._variances(responder.first(fit.size), answer.by_draw[: fit.size], rng))
-        return Round(bought, self.source.spent(), fit, answer, variances)
+        rng, question = np.random.default_rng([self.seed, bought.meetings.total()]), self.question.rehearsal
+        laws = question.responders(fit := self.fit(bought.data))
+        done = Round(bought, self.source.spent(), fit, question.answer(laws, rng, fit.size), Counter(), Counter())
+        for law in (responder.first(fit.size) for responder in laws):
+            done.visits.update(visited := self._visits(law, done.answer.by_draw, rng))
+            done.variances.update(self._variances(law, visited, done.answer.by_draw[: fit.size], rng))
+        return done
 
-    def _variances(self, law: Responder, by_draw: NDArray, rng: np.random.Generator) -> dict[Situation, float]:
-        """Simulate a few societies, and estimate how much of the answer's variance is due to each visited cell."""
-        script, few = self.script, law.first(_MOST_WATCHED)
-        scenarios = [law.scenario] * int(np.clip(_WATCHED_AGENTS // law.scenario.agents, 1, few.rule.draws))
+    def _visits(self, law: Responder, by_draw: NDArray, rng: np.random.Generator) -> dict[Situation, float]:
+        """Simulate a few societies, and weigh the cells that they visit. Only hubs that read all need a large one."""
+        has_hubs = self.script.protocol.seats == 1 and law.scenario.reads is None
+        watched = law.scenario if has_hubs else law.scenario.at_most(_WATCHED_SOCIETY)
+        scenarios = [watched] * int(np.clip(_WATCHED_AGENTS // watched.agents, 1, min(_MOST_WATCHED, law.rule.draws)))
         if self.question.outcome == TIPPING:
             # A threshold is decided in the societies that are near their own.
-            scenarios = [tipping.committing(law.scenario, share) for share in by_draw[: len(scenarios)]]
-        listed = cells.are_listed(script.protocol)
-        visited = dict.fromkeys(self.first, 0.0) | visits.weights(script, law, scenarios, self.question.sweeps, rng)
-        features, weight = chances.features(law if listed else few, list(visited)), np.array(list(visited.values()))
+            scenarios = [tipping.committing(watched, share) for share in by_draw[: len(scenarios)]]
+        return dict.fromkeys(self.first, 0.0) | visits.weights(self.script, law, scenarios, self.question.sweeps, rng)
+
+    def _variances(
+        self, law: Responder, visited: dict[Situation, float], by_draw: NDArray, rng: np.random.Generator
+    ) -> dict[Situation, float]:
+        """Estimate how much of the answer's variance is due to each visited cell."""
+        listed, weight = cells.are_listed(self.script.protocol), np.array(list(visited.values()))
+        features = chances.features(law if listed else law.first(_MOST_WATCHED), list(visited))
         variances = choice.by_regression(features, by_draw, weight) if listed else choice.by_visits(features, weight)
-        if script.protocol.seats == 1:
+        if self.script.protocol.seats == 1 and law.scenario.reads is None:
             # No two hubs read alike. So a cell is bought at a chance that goes by its error, and stands for its likes.
             variances /= (1 - rng.random(len(variances))) ** 2
         return dict(zip(visited, variances.tolist(), strict=True))
@@ -86,7 +100,7 @@ class Loop:
     def affordable(self, spent: Spending) -> tuple[float, str]:
         """Count the meetings that the rest of the budget buys at the dearest price, and name the tightest limit."""
         left = np.subtract(self.budget, spent) / self.source.price
-        return max(0, np.floor(left.min())), Spending._fields[left.argmin()]
+        return max(0, np.floor(left.min()) - self.kept_back), Spending._fields[left.argmin()]
 
     def next(self, last: Round, earlier: Sequence[Spending] = ()) -> Allocation | str:
         """Plan another round, or name the rule that stops the loop.
@@ -102,7 +116,7 @@ class Loop:
             return limit
         size, listed = int(min(most, max(len(self.first), round(_GROWTH * meetings.total())))), list(last.variances)
         held, variances = (np.array([by_cell[cell] for cell in listed]) for by_cell in (meetings, last.variances))
-        if cells.parties(self.script.protocol) == 1 and joined_answers(last.bought.data.runs).chances is not None:
+        if last.bought.is_read:
             # The model's own probabilities are the same however often it is asked.
             more = choice.likeliest_to_tell(variances * (held == 0), size)
         else:

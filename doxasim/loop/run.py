@@ -9,97 +9,86 @@ import numpy as np
 import xarray as xr
 
 from doxasim import notices, protocols
+from doxasim.calibrate.fit import Fit
 from doxasim.errors import BackendError, InputError, OutOfTimeError
-from doxasim.forecast import tipping
+from doxasim.forecast import cases, tipping
 from doxasim.forecast.bands import Band
 from doxasim.forecast.options import Request
 from doxasim.forecast.simulation import Forecast
 from doxasim.llm import journal, transcripts
-from doxasim.loop import audit, cells
-from doxasim.loop.question import TIPPING
+from doxasim.loop import audit, cells, sample_audit
+from doxasim.loop.course import Audit, Course
+from doxasim.loop.question import LARGE_DRAWS, TIPPING, Responder
 from doxasim.loop.record import RoundsFile
 from doxasim.loop.rounds import Loop, Round
 from doxasim.loop.source import Allocation, Spending
 from doxasim.notices import Notice
-from doxasim.records import files
+from doxasim.records import conditions, files
+from doxasim.records.experiments import Experiment, Run
+from doxasim.surrogate.paths import LEAST_AGENTS
 from doxasim.validate import workflow
+from doxasim.validate.verdict import FAILS, ROUGH
 
 _AUDIT_DRAWS, _COMPARED_DRAWS = 400, 40
+_UNFINISHED = {"verdict": "too little data", "reason": "The audit did not finish. Rerun to go on.", "advice": ""}
 
 
-def run(loop: Loop, question: Mapping[str, Any], warnings: Sequence[Notice]) -> tuple[dict[str, Any], str]:
+def run(
+    loop: Loop, audit: Audit, question: Mapping[str, Any], warnings: Sequence[Notice]
+) -> tuple[dict[str, Any], str]:
     """Run a loop, and return its results by name, with the backend's message if a failure stopped it.
 
     `question` is what may not change when the loop is resumed, and `warnings` are from reading its inputs.
     """
     with journal.held(loop.source.folder):
-        record, failure = RoundsFile(loop, question), ""
+        course, stopped_by, failure = Course(loop, audit, RoundsFile(loop, question)), "", ""
         try:
-            stopped_by = _spend(loop, record)
+            stopped_by = course.spend()
+            course.buy_sample()
         except OutOfTimeError:
-            stopped_by = "seconds"
+            stopped_by = stopped_by or "seconds"
         except BackendError as error:
             stopped_by, failure = "a failure of the backend", str(error)
         try:
-            return _conclude(loop, record, stopped_by, warnings), failure
+            return _conclude(course, stopped_by, warnings), failure
         except InputError as error:
             raise InputError(f"{failure or f'The loop stopped by {stopped_by}.'} {error}") from error
 
 
-def _spend(loop: Loop, record: RoundsFile) -> str:
-    """Buy round after round, and return the name of the rule that stops the loop.
-
-    The audit is bought right after the first round, so that all the rest of the budget is free to plan with. A
-    resumed loop finishes the round that it had planned or else fits its last one again, since the law may be another.
-    """
-    source = loop.source
-    wanted: Allocation | str = loop.first
-    if record.rounds:
-        source.audit()
-        last = record.rounds[-1]
-        # What was paid for since the last round is part of the planned one, so count from that round.
-        most = loop.affordable(last.spent.plus(source.spent(["audit"]), times=len(record.rounds) == 1))[0]
-        planned = record.planned
-        wanted = planned if planned and planned.total() - sum(last.meetings) <= most else record.by_cell(last.meetings)
-    while not isinstance(wanted, str):
-        record.plan(wanted)
-        record.add(done := loop.assess(source.collect(wanted)))
-        source.audit()
-        wanted = loop.next(done, [entry.spent for entry in record.rounds[:-1]])
-    return wanted
-
-
-def _conclude(loop: Loop, record: RoundsFile, stopped_by: str, warnings: Sequence[Notice]) -> dict[str, Any]:
-    """Score the last fit on the audit, forecast with it, and save each result in the loop's folder."""
-    question, source, seed, last = loop.question, loop.source, loop.seed, record.last
+def _conclude(course: Course, stopped_by: str, warnings: Sequence[Notice]) -> dict[str, Any]:
+    """Score the last fit on the audit, answer at the question's own size, and save each result in the loop's folder."""
+    loop, record, last = course.loop, course.record, course.record.last
+    question, source, seed = loop.question, loop.source, loop.seed
     if last is None or record.planned:
         last = loop.assess(source.collect(record.planned or record.by_cell(record.rounds[-1].meetings), paying=False))
-    fit, warnings = last.fit, [*warnings, *transcripts.failures(last.bought.data.stored)]
-    result = _history(loop, record, last)
-    result.attrs.update(source.spent()._asdict(), outcome=question.outcome, stopped_by=stopped_by)
-    result.attrs.update(protocols.attributes(fit.protocol), level=Band(min(question.draws, fit.size)).level)
-    result.attrs.update(verdict="too little data", reason="The audit did not finish. Rerun to go on.", advice="")
-    results: dict[str, Any] = {"loop": result, "collected": last.bought.data.stored}
+    results: dict[str, Any] = {"loop": None, "collected": last.bought.data.stored}
+    warnings, found, fit = [*warnings, *transcripts.failures(last.bought.data.stored)], xr.Dataset(), last.fit
 
     def keep(name: str, made: files.Stored) -> None:
         results[name] = made
         files.save(made, source.folder / f"{name}.nc")
 
+    if course.sample:
+        found, fit = _on_sample(loop, last, *course.sample)
     keep("fit", fit.tree)
-    if (runs := source.audited) is not None:
-        warnings += [Notice(code, f"In the audit: {text}") for code, text in transcripts.failures(runs.stored)]
-        keep("audit", checked := workflow.validate(fit, runs, None, _AUDIT_DRAWS, seed))
+    if course.runs:
+        warnings += [Notice(code, f"In the audit: {text}") for code, text in transcripts.failures(course.runs.stored)]
+        draws = LARGE_DRAWS if course.runs.runs[0].crowd else _AUDIT_DRAWS
+        keep("audit", checked := workflow.validate(fit, course.runs, None, draws, seed))
         notices.log(files.notices_of(checked))
-        # The fit's own posterior pools all wordings, as the table does.
-        law = question.responder(fit, fit.conditions.iloc[0].to_dict()).first(_COMPARED_DRAWS)
-        table = audit.table(loop.script, law, runs.runs)
-        result.update({f"audit_{name}": ("transition", column.to_numpy()) for name, column in table.items()})
-        result.attrs.update({key: checked.attrs[key] for key in ("verdict", "reason", "crps", "coverage_90")})
-        result.attrs["advice"] = audit.advice(table) if checked.attrs["verdict"] in ("fails", "rough") else ""
+        found = _on_runs(loop, fit, course.runs, checked)
     notices.log(fit.notices)
 
+    if fit is not last.fit or question.rehearsal is not question:
+        answer = question.answer(question.responders(fit), np.random.default_rng(seed), fit.size)
+        last = last._replace(answer=question.within_reach(answer.widened(found.attrs.get("widening", 1))))
+    result = _history(loop, record, last).merge(found, combine_attrs="drop").assign_attrs(_UNFINISHED | found.attrs)
+    result.attrs.update(source.spent()._asdict(), outcome=question.outcome, stopped_by=stopped_by)
+    result.attrs.update(protocols.attributes(fit.protocol), level=Band(min(question.draws, fit.size)).level)
+
     request = Request(question.sweeps, seed=seed, keep_graph=False)
-    forecast = Forecast.from_scenario(fit, question.scenario, request, validations=[] if runs is None else [checked])
+    request = request if question.scenario.agents < LEAST_AGENTS else replace(request, draws=LARGE_DRAWS)
+    forecast = Forecast.from_scenario(fit, question.scenario, request, validations=[checked] if course.runs else [])
     if question.outcome == TIPPING:
         keep("tipping", tipping.search(forecast))
         forecast = replace(forecast, scenario=tipping.committing(forecast.scenario, last.answer.mean))
@@ -108,6 +97,40 @@ def _conclude(loop: Loop, record: RoundsFile, stopped_by: str, warnings: Sequenc
     made = {"settings": {"tolerance": loop.tolerance, **limits}, "inputs": {"fit": fit.identity}}
     keep("loop", files.stamp(result, "loop", seed=seed, notices=warnings, scale=fit.scale, **made))
     return results
+
+
+def _on_runs(loop: Loop, fit: Fit, runs: Experiment, checked: xr.Dataset) -> xr.Dataset:
+    """Return what the loop's result tells of an audit by whole runs. Crowds list no single moves to compare."""
+    found = xr.Dataset() if runs.runs[0].crowd else _compared(loop, fit, runs.runs, checked.attrs["verdict"])
+    return found.assign_attrs({key: checked.attrs[key] for key in ("verdict", "reason", "crps", "coverage_90")})
+
+
+def _on_sample(loop: Loop, last: Round, asked: Allocation, runs: Sequence[Run]) -> tuple[xr.Dataset, Fit]:
+    """Judge the last fit by the audit's sample. Return what the result tells of that, and a fit of all meetings."""
+
+    def law_of(run: Run) -> Responder:
+        stated = {key: conditions.show(value) for key, value in run.conditions.items()}
+        laws = cases.laws_for(last.fit, {key: stated[key] for key in last.fit.split_by}) if last.fit.parts else []
+        return loop.question.responder(laws[0] if len(laws) == 1 else last.fit, stated).first(_COMPARED_DRAWS)
+
+    finding = sample_audit.judged(loop.script, last, asked, [(law_of(run), run) for run in runs])
+    if not runs:
+        return xr.Dataset(attrs=finding._asdict()), last.fit
+    fresh = [replace(run, name=f"sampled {run.name}") for run in runs]
+    fit = loop.fit(last.bought.data.with_runs([*last.bought.data.listed, *fresh]))
+    if finding.verdict in (ROUGH, FAILS):
+        text = f"The loop's audit found errors {finding.widening:.1f} times as large as this fit's bands allow for."
+        files.put_notices(fit.tree, [*fit.notices, Notice("narrow-bands", text)])
+    return _compared(loop, last.fit, runs, finding.verdict).assign_attrs(finding._asdict()), fit
+
+
+def _compared(loop: Loop, fit: Fit, runs: Sequence[Run], verdict: str) -> xr.Dataset:
+    """Tabulate the audit's moves beside what the fit expects, with advice if the verdict is bad."""
+    # The fit's own posterior pools all wordings, as the table does.
+    law = loop.question.responder(fit, fit.conditions.iloc[0].to_dict()).first(_COMPARED_DRAWS)
+    table = audit.table(loop.script, law, runs)
+    columns = {f"audit_{name}": ("transition", column.to_numpy()) for name, column in table.items()}
+    return xr.Dataset(columns, attrs={"advice": audit.advice(table) if verdict in (FAILS, ROUGH) else ""})
 
 
 def _history(loop: Loop, record: RoundsFile, last: Round) -> xr.Dataset:

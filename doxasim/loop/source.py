@@ -1,15 +1,16 @@
-"""Buys real LLM meetings for the loop: chosen cells in one folder, and the audit's whole runs in another."""
+"""Buys real LLM meetings for the loop: chosen cells, the audit's whole runs and its sample, each in a folder."""
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
+from doxasim.laws.situations import joined_answers
 from doxasim.llm import journal, planning
-from doxasim.llm.collector import Collector
+from doxasim.llm.collector import Collected, Collector
 from doxasim.llm.meetings import Meeting, Situation
 from doxasim.llm.method import Method
 from doxasim.llm.options import LLM
@@ -19,6 +20,11 @@ from doxasim.records.experiments import Experiment
 
 Allocation = Counter[Situation]
 """The meetings of each cell, with those of earlier rounds."""
+PARTS = CHOSEN, RUNS, SAMPLE = "collected", "audit", "sample"
+AUDITED_SHARE = 0.15
+"""The share of a budget that is kept for the audit's sample."""
+# A meeting's seed goes by its repeat, so the sample's repeats begin where no round reaches.
+_FRESH = 10**6
 
 
 class Spending(NamedTuple):
@@ -39,36 +45,42 @@ class Bought(NamedTuple):
     prices: dict[Situation, float]
     """What a cell's meetings have cost, relative to the others."""
 
+    @property
+    def is_read(self) -> bool:
+        """Whether each cell is one agent whose probabilities the model has told, so that asking again tells nothing."""
+        return cells.parties(self.data.protocol) == 1 and joined_answers(self.data.runs).chances is not None
+
 
 class Buyer:
     """Buys the loop's meetings and its audit from one model, within a budget of seconds and of tokens."""
 
-    def __init__(
-        self, llm: LLM, folder: Path, seed: int, script: Script, audit: planning.Plan, seconds: float, tokens: float
-    ) -> None:
-        self.folder, self._script, self._audit, self._tokens = folder, script, audit, tokens
-        self.audited: Experiment | None = None
-        self._collector = Collector(llm, folder / "collected", seed, deadline=time.monotonic() + seconds)
-        self._auditor = self._collector.beside(replace(self._collector.llm, check=False), folder / "audit")
-        self.wordings = [setting.wording for setting in self._collector.settings]
+    def __init__(self, llm: LLM, folder: Path, seed: int, script: Script, seconds: float, tokens: float) -> None:
+        self.folder, self._script, self._tokens, now = folder, script, tokens, time.monotonic()
+        first = Collector(llm, folder / CHOSEN, seed, deadline=now + seconds * (1 - AUDITED_SHARE))
+        others = (first.beside(replace(first.llm, check=False), folder / x, now + seconds) for x in (RUNS, SAMPLE))
+        self._collectors = dict(zip(PARTS, [first, *others], strict=True))
+        self.wordings = [setting.wording for setting in first.settings]
         cell = next(iter(cells.first_round(script, 1, seed)))
         plan = self._plan(Counter([cell]))
-        self._of_a_meeting = self._collector.meeting_cost(plan)
+        self._of_a_meeting = first.meeting_cost(plan)
         self._times = len(self.wordings) * len(cells.asked_for(script, cell))
-        self.fixed = Spending(*self._auditor.cost(audit)[:2]).plus(Spending(*self._collector.check_cost(plan)[:2]))
-        """The most that the checks of the model and the audit can cost, unless the model thinks."""
+        self.check = Spending(*first.check_cost(plan)[:2])
+        """The most that the check of the model can cost, unless the model thinks."""
 
     @property
     def price(self) -> Spending:
         """The most that a meeting costs. It rises once the first replies have shown that the model thinks."""
-        cost, method = self._of_a_meeting, Method.from_folder(self.folder / "collected")
+        cost, method = self._of_a_meeting, Method.from_folder(self.folder / CHOSEN)
         tokens = cost.written_tokens if method and method.thinks else cost.written_tokens_without_thinking
         return Spending(self._times * cost.calls, self._times * tokens)
 
-    def collect(self, wanted: Allocation, paying: bool = True) -> Bought:
+    def cost(self, runs: planning.Plan) -> Spending:
+        """Return the most that whole runs can cost, unless the model thinks."""
+        return Spending(*self._collectors[RUNS].most(runs)[:2])
+
+    def collect(self, wanted: Allocation, paying: bool = True, part: str = CHOSEN) -> Bought:
         """Hold the wanted meetings. Without `paying`, return only those that the journal already holds whole."""
-        self._collector.most_tokens = self._tokens - self.spent(["audit"]).tokens
-        collected = self._collector.run(self._plan(wanted), paying)
+        collected = self._run(part, self._plan(wanted, _FRESH * (part == SAMPLE)), paying)
         by_cell = defaultdict[Situation, list[Meeting]](list)
         for meeting in collected.meetings:
             by_cell[cells.holding(self._script, meeting.situation)].append(meeting)
@@ -78,17 +90,20 @@ class Buyer:
         prices = {cell: fmean([usual, *(len(one.said) for one in by_cell[cell])]) / usual for cell in meetings}
         return Bought(collected.data, meetings, prices)
 
-    def audit(self) -> None:
-        """Hold the audit's runs or read them back, and keep them as `audited`."""
-        self._auditor.most_tokens = self._tokens - self.spent(["collected"]).tokens
-        self.audited = self.audited or self._auditor.run(self._audit).data
+    def whole_runs(self, plan: planning.Plan) -> Experiment:
+        """Hold the audit's runs, or read them back."""
+        return self._run(RUNS, plan, paying=True).data
 
-    def spent(self, parts: Sequence[str] = ("collected", "audit")) -> Spending:
+    def spent(self, parts: Collection[str] = PARTS) -> Spending:
         """Add up what the journals in these folders have paid for."""
         return Spending(*map(sum, zip(*(journal.spent(self.folder / part) for part in parts), strict=True)))
 
-    def _plan(self, wanted: Allocation) -> planning.Plan:
-        """Plan the collection of the wanted meetings, ordered so that every cell has one before any has two."""
+    def _run(self, part: str, plan: planning.Plan, paying: bool) -> Collected:
+        self._collectors[part].most_tokens = self._tokens - self.spent({*PARTS} - {part}).tokens
+        return self._collectors[part].run(plan, paying)
+
+    def _plan(self, wanted: Allocation, first: int = 0) -> planning.Plan:
+        """Plan the wanted meetings, so that every cell has one before any has two. Repeats count from `first`."""
         repeats = ((repeat, cell) for repeat in range(max(wanted.values())) for cell in wanted if repeat < wanted[cell])
-        asked = [(repeat, situation) for repeat, cell in repeats for situation in cells.asked_for(self._script, cell)]
+        asked = [(first + repeat, one) for repeat, cell in repeats for one in cells.asked_for(self._script, cell)]
         return planning.for_situations(self._script, asked)

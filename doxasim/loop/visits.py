@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 
 from doxasim.llm.meetings import Party, Situation
 from doxasim.llm.scripts.script import Script
-from doxasim.llm.society import counts_heard
 from doxasim.loop import cells
 from doxasim.loop.question import Responder
 from doxasim.protocols import Protocol
 from doxasim.records.answers import UNKNOWN
+from doxasim.records.ties import Ties, heard_along
 from doxasim.society.scenario import Scenario
-from doxasim.surrogate import behaviour, engine
+from doxasim.surrogate import behaviour, engine, exact
 from doxasim.surrogate.behaviour import Behaviour, Tree
 
 _MOST_CELLS, _MOST_AGENTS = 1000, 5000
@@ -62,11 +62,12 @@ def weights(
             agents, weight = sample((1 + listeners) * free * _undecided(held, free), _MOST_AGENTS, rng)
             if is_alone:
                 pasts, personas = np.asarray(seen.state[1][draw])[agents], law.told(seen.persona[draw, agents], rng)
-                heard = counts_heard(ties, held, script.scale.size, law.scenario.reads, rng)[agents]
+                heard = heard_along(held, ties, script.scale.size)[agents].round().astype(int)
+                heard = exact.at_most(law.scenario.reads or len(held), heard, rng) * (protocol.seats == 1)
                 rows.append(np.column_stack([personas, heard, *pasts.swapaxes(0, 1)]))
             else:
-                # Partners and neighbourhoods are drawn from all agents, which is near enough to guide a choice.
-                partners = rng.choice(held, (len(agents), protocol.seats - 1))
+                # Neighbourhoods are drawn evenly, which is near enough to guide a choice.
+                partners = held[_guests(ties, agents, len(held), protocol.seats - 1, rng)]
                 rows.append(np.column_stack([rng.integers(3, size=len(agents)), held[agents], partners]))
             found.append(weight)
     summed = pd.Series(np.concatenate(found)).groupby(list(np.vstack(rows).astype(int).T), sort=False).sum()
@@ -86,6 +87,16 @@ def sample(weight: NDArray, most: int, rng: np.random.Generator) -> tuple[NDArra
     priority = weight / (1 - rng.random(len(weight)))
     order = np.argsort(-priority, kind="stable")[: np.count_nonzero(weight)]
     return order[:most], weight[order[:most]].clip(min=priority[order[most]] if len(order) > most else 0)
+
+
+def _guests(ties: Ties | None, callers: NDArray, agents: int, number: int, rng: np.random.Generator) -> NDArray:
+    """Draw so many neighbours of each caller, with replacement. One who has none meets itself."""
+    if ties is None:
+        return rng.integers(agents, size=(len(callers), number))
+    order = np.argsort(ties.listener, kind="stable")
+    first, last = (np.searchsorted(ties.listener[order], callers, side)[:, None] for side in ("left", "right"))
+    places = first + (rng.random((len(callers), number)) * (last - first)).astype(int)
+    return np.where(last > first, ties.speaker[order[places.clip(max=len(order) - 1)]], callers[:, None])
 
 
 def _lone_cell(script: Script, persona: int, shown: list[int]) -> Situation:

@@ -37,6 +37,8 @@ def _plot_uncertainty(loop: xr.Dataset) -> Plot:
     figure, axes = canvas()
     axes.plot(loop["calls"], (loop["high"] - loop["low"]) / 2, "o-", color=BLUE, clip_on=False)
     caption = "The audit is paid for after the first round."
+    if "widening" in loop.attrs:
+        caption = "The last point also rests on the audit's sample, whose calls came after it."
     if tolerance := files.get(loop, "settings")["tolerance"]:
         axes.axhline(tolerance, color=GREY, linestyle=":")
         caption += " The dotted line is the tolerance."

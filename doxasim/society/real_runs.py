@@ -55,7 +55,7 @@ def scenario(run: Run, sweep: int = 0) -> Scenario:
 def recipe_of(scenario: Scenario) -> str:
     """Write a scenario as JSON, or return an empty text if it goes by single agents, which no short recipe can."""
     traits = scenario.traits
-    if isinstance(scenario.population, Network) or scenario.opinions is not None or (traits and not traits.resampled):
+    if scenario.goes_by_agent:
         return ""
     written = {key: getattr(scenario, key) for key in ("reverse", "shares", "group_shares", "blank", "reads")}
     written |= {"population": scenario.population, "committed": scenario.committed}

@@ -128,6 +128,18 @@ class Scenario:
             indexed.append(replace(event, opinion=opinion, group=group, names=self._numbers(event.names), fit=fit))
         return replace(self, events=tuple(indexed))
 
+    def at_most(self, agents: int) -> "Scenario":
+        """Return the scenario with no more than so many agents, unless it goes by single ones and cannot shrink."""
+        if self.agents <= agents or self.goes_by_agent:
+            return self
+        return replace(self, population=replace(self.population, agents=agents))  # type: ignore[arg-type]
+
+    @property
+    def goes_by_agent(self) -> bool:
+        """Whether its network, its start or its traits are given for each agent."""
+        has_traits = self.traits is not None and not self.traits.resampled
+        return isinstance(self.population, Network) or self.opinions is not None or has_traits
+
     def _numbers(self, names: Sequence[Any]) -> tuple[int, ...]:
         """Return the numbers of the agents that an event names. Agents without names go by their numbers."""
         known = self.agent_names

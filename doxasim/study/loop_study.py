@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,15 +16,17 @@ from doxasim.calibrate.recipe import Recipe
 from doxasim.errors import BackendError, InputError, require_count
 from doxasim.forecast import tipping
 from doxasim.laws import table
-from doxasim.llm import planning, preparing
+from doxasim.llm import crowds, journal, planning, preparing
 from doxasim.llm.design import Design
 from doxasim.llm.options import LLM
 from doxasim.llm.scripts.script import Script
 from doxasim.loop import cells
 from doxasim.loop import run as loops
+from doxasim.loop.course import Audit
 from doxasim.loop.question import FINAL_SHARE, TIPPING, Question
 from doxasim.loop.rounds import Loop
-from doxasim.loop.source import Buyer, Spending
+from doxasim.loop.sample_audit import LEAST_MEETINGS
+from doxasim.loop.source import CHOSEN, RUNS, Buyer, Spending
 from doxasim.loop.start import Start
 from doxasim.records import experiments, files, ready
 from doxasim.records.experiments import Experiment
@@ -78,34 +81,36 @@ def run(study: Study) -> xr.Dataset:
         llm = replace(llm, gpu_share=_GPU_SHARE)
     with blamed("[question]"):
         asked, design = _asked(study.require("question"))
-        script, real, notices = preparing.society_for(design, study.folder / "collected")
+        script, real, notices = preparing.society_for(design, study.folder / CHOSEN)
         question = _question(asked, script, real, design, seed)
     with blamed("[audit]"):
-        audit, audited = _audit(study, asked, design, real)
+        audit, audited = _audit(study, asked, design, real, math.isfinite(min(options.calls, options.tokens)))
     with blamed("[loop]"):
         budget, law = Spending(options.calls, options.tokens), table.for_protocol(options.law, script.protocol)
         if min(*budget, options.seconds) == math.inf or options.tolerance < 0:
             raise InputError("Give a budget in calls, tokens or seconds, and a tolerance that is not negative.")
         first = cells.first_round(script, require_count("first", options.first, most=1000), seed)
-        source = Buyer(llm, study.folder, seed, script, audit, options.seconds, budget.tokens)
-        for name, limit, least in zip(
-            Spending._fields, budget, source.fixed.plus(source.price, first.total()), strict=True
-        ):
+        source = Buyer(llm, study.folder, seed, script, options.seconds, budget.tokens)
+        of_audit = (
+            source.cost(audit.runs) if audit.runs and audit.is_fixed else Spending().plus(source.price, LEAST_MEETINGS)
+        )
+        needed = source.check.plus(of_audit).plus(source.price, first.total())
+        for name, limit, least in zip(Spending._fields, budget, needed, strict=True):
             if limit < least:
                 raise InputError(
                     f"A budget of {limit:,.0f} {name} cannot cover the first round and the audit. The least that "
-                    f"would do is {least:,.0f} {name}; a smaller [audit] needs less."
+                    f"would do is {least:,.0f} {name}{'; a smaller [audit] needs less' * audit.is_fixed}."
                 )
         earlier = None if options.start_from is None else _earlier_fit(options.start_from, script, law, seed)
         start = Start.from_fit(earlier, script, question, source.wordings, seed) if earlier else Start()
 
-    identity = vars(asked) | {"society": question.scenario.fingerprint, "audit": audited}
+    identity = vars(asked) | {"society": question.scenario.fingerprint} | ({"audit": audited} if audited else {})
     identity |= {
         "start": earlier and earlier.identity,
         "first": None if cells.are_listed(script.protocol) else len(first),
     }
     loop = Loop(script, question, source, first, budget, seed, options.tolerance, law if options.law else None, start)
-    results, failure = loops.run(loop, identity, notices)
+    results, failure = loops.run(loop, audit, identity, notices)
     page.write(list(results.items()), study.folder / "report.html", None)
     if failure:
         raise BackendError(f"{failure} The fit and the report of what was collected are in {study.folder}.")
@@ -133,13 +138,16 @@ def _question(asked: _Asked, script: Script, real: Scenario, design: Design, see
     return Question(real, asked.sweeps, asked.outcome, script.protocol, seed, index)
 
 
-def _audit(study: Study, asked: _Asked, design: Design, real: Scenario) -> tuple[planning.Plan, list[Any]]:
-    """Plan the audit, and list what identifies it. A large generated society is scaled down, since real LLMs run it."""
-    given = study.tables.get("audit", {})
-    if "agents" in given or (real.agents > _LARGEST_AUDIT and design.society.get("agents")):
-        agents = require_count("agents", given.get("agents", _LARGEST_AUDIT), least=2)
-        design = replace(design, society={**design.society, "agents": agents})
-    script, real, _ = preparing.society_for(design, study.folder / "collected")
+def _audit(study: Study, asked: _Asked, design: Design, real: Scenario, is_priced: bool) -> tuple[Audit, list[Any]]:
+    """Plan the audit's whole runs: those that [audit] asks for, with what identifies them, or else the question's own.
+
+    Runs that have been begun are finished. `is_priced` says whether the budget is in calls or tokens.
+    """
+    given, begun = study.tables.get("audit", {}), journal.begun_with(study.folder / RUNS)
+    agents = given.get("agents", min(real.agents, _LARGEST_AUDIT) if given else begun.get("agents", real.agents))
+    if "agents" in given or (agents != real.agents and design.society.get("agents")):
+        design = replace(design, society={**design.society, "agents": require_count("agents", agents, least=2)})
+    script, real, _ = preparing.society_for(design, study.folder / CHOSEN)
     committed, sweeps = given.get("committed"), given.get("sweeps", asked.sweeps)
     if committed is not None and (real.committed is None or not committed):
         raise InputError("committed needs a list of shares, and committed_opinion in [question].")
@@ -148,7 +156,13 @@ def _audit(study: Study, asked: _Asked, design: Design, real: Scenario) -> tuple
     if asked.outcome == TIPPING or committed:
         shares = np.resize(committed or np.linspace(*_AUDITED_SHARES, runs), runs)
         scenarios = [tipping.committing(real, share) for share in shares.tolist()]
-    return planning.for_societies(script, scenarios, sweeps, study.seed), [scenarios[0].fingerprint, runs, sweeps]
+    plan = partial(planning.for_societies, script, scenarios, sweeps, study.seed, study.folder / RUNS)
+    if given or begun:
+        return Audit(plan(), is_fixed=True), [scenarios[0].fingerprint, runs, sweeps] if given else []
+    prompts = crowds.most_prompts(script, scenarios, sweeps, study.seed) if script.has_table else 0
+    # A budget of seconds does not tell what it can buy.
+    most = planning.MOST_MEETINGS if is_priced else _LARGEST_AUDIT * runs * sweeps
+    return Audit(plan() if (prompts or real.agents * runs * sweeps) <= most else None, False, prompts), []
 
 
 def _earlier_fit(source: str, script: Script, law: Law, seed: int) -> Fit:

@@ -104,7 +104,11 @@ class Society:
         if self._protocol.memory.holds_opinion:
             counts = self._count(np.arange(len(self._free)), self._opinions)
         self.counts.append(counts if counts.any() else self.counts[-1])
-        self.meetings, self.failed, self.answers = self.meetings + meetings, self.failed + failed, self.answers + answers
+        self.meetings, self.failed, self.answers = (
+            self.meetings + meetings,
+            self.failed + failed,
+            self.answers + answers,
+        )
 
     def _waves(self, rng: np.random.Generator) -> Iterator[tuple[NDArray, NDArray]]:
         """Yield the meetings that can be held at once, by (meeting, seat), with what every agent would hear."""

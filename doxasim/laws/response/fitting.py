@@ -80,7 +80,11 @@ def fit(data: Experiment, recipe: Recipe, notices: list[Notice]) -> xr.DataTree:
     smooth, groups = _choices(responds, distinct, pooling, lean), _groups(responds, pooling)
     fitter, made, own, of_spreads = choices.fit_to_chances if exact else choices.fit, smooth, *map(len, groups[:2])
     posterior, listed = fitter(made, groups, "Fitting the response law"), None
-    if prompts is None and data.protocol.seats == 1 and departures.are_needed(distinct, made.log_chances(posterior.mode)):
+    if (
+        prompts is None
+        and data.protocol.seats == 1
+        and departures.are_needed(distinct, made.log_chances(posterior.mode))
+    ):
         made, groups, listed = departures.added_to(made, groups, distinct)
         posterior = fitter(made, groups, "Fitting the departures from it")
 
@@ -89,7 +93,9 @@ def fit(data: Experiment, recipe: Recipe, notices: list[Notice]) -> xr.DataTree:
     drawn[:, responds.coefficients] *= has_slope
     shown = habits.summarise(responds, found, cells.personas, (smooth.loadings @ drawn[:, :own].T).T.astype(np.float32))
     draws = _labelled(drawn[:, :own].astype(np.float32), responds.coefficients, pooling).merge(shown)
-    spread = posterior.spread[:of_spreads][-len(pooling.factors) * len(terms.HABITS) :].reshape(len(pooling.factors), -1)
+    spread = posterior.spread[:of_spreads][-len(pooling.factors) * len(terms.HABITS) :].reshape(
+        len(pooling.factors), -1
+    )
     constants = xr.Dataset(
         {"spread": (("factor", "kind"), spread), "opening": (("fitted_topic", "point"), openings.to_numpy())},
         {"factor": list(map(json.dumps, pooling.factors)), "kind": list(terms.HABITS)},
