@@ -1,5 +1,6 @@
 """The `collect_` functions, which `doxasim.api` exports."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -58,6 +59,8 @@ class Amount(Running):
             of each role, as in "2,5".
         spread: How many situations to draw, from unanimous to mixed, and to ask in place of a society.
         samples: How often a large game or view asks each distinct prompt, if the model gives no probabilities.
+        reuse: The folders of other collections of this model. A prompt whose probabilities they have paid for is not
+            asked again. To resume, give them again.
     """
 
     sweeps: int | None = None
@@ -65,6 +68,7 @@ class Amount(Running):
     situations: str | Sequence[str] = ()
     spread: int = 0
     samples: int = planning.SAMPLES
+    reuse: PathLike | Sequence[PathLike] = ()
 
 
 @checked
@@ -295,7 +299,11 @@ def _protect_inputs(llm: LLM, folder: PathLike, design: Design) -> None:
 
 def _run(llm: LLM, folder: PathLike, plan: planning.Plan, running: Running) -> xr.Dataset:
     """Run the plan into the folder, or only estimate its cost."""
-    collector = Collector(llm, folder, running.seed)
+    reuse = running.reuse if isinstance(running, Amount) else ()
+    lenders = [Path(one) for one in ([reuse] if isinstance(reuse, str | os.PathLike) else reuse)]
+    if missing := [lender for lender in lenders if not (lender / journal.NAME).is_file()]:
+        raise InputError(f"--reuse needs the folder of a collection, and {missing[0]} has no {journal.NAME}.")
+    collector = Collector(llm, folder, running.seed, lenders=lenders)
     if running.dry_run:
         estimate = {"meetings": collector.meetings(plan), **collector.cost(plan)._asdict()}
         sampled = Collector(replace(llm, read_replies=True), folder, running.seed) if plan.samples > 1 else collector

@@ -27,6 +27,11 @@ def calibrate(data: Experiment, recipe: Recipe, split: Split | None = None) -> F
         if split.holdout_agents:
             cause = f"--holdout-agents {split.holdout_agents} holds out nothing: the runs name too few agents, or none."
         raise InputError(f"{cause} Hold out whole runs, with --holdout or --holdout-where.")
+    if crowd := next((run for run in training.runs if run.crowd), None):
+        raise InputError(
+            f"The run {crowd.name} keeps only its shares, which serve to validate a fit. To fit its model, calibrate "
+            "the prompts.nc in its collection's folder."
+        )
     training.require_same("aware", "protocol")
     tree = _fit_one_law(training, recipe, split)
     notices = _add_laws_by_condition(tree, training, recipe, split)

@@ -151,8 +151,6 @@ def joined_answers(runs: Sequence[Run]) -> Answers:
     """Put the runs' answers end to end. In a run that does not name its agents, one agent stands for them all."""
     listed = []
     for run in runs:
-        if run.crowd:
-            raise InputError(f"The run {run.name} keeps only its shares. Fit its collection's prompts.nc in its place.")
         if run.answers is None:
             raise InputError(f"This law needs single answers, and the run {run.name} lists only labels or counts.")
         listed.append(run.answers if names_agents(run) else run.answers._replace(agent=0 * run.answers.agent))

@@ -41,10 +41,15 @@ class Collected(NamedTuple):
 class Collector:
     """Collects into one folder, with a model that is loaded once, when it is first needed."""
 
-    def __init__(self, llm: LLM, folder: files.PathLike, seed: int, deadline: float = math.inf) -> None:
-        """No batch of calls starts that might end after `deadline`, a value of `time.monotonic`."""
+    def __init__(
+        self, llm: LLM, folder: files.PathLike, seed: int, deadline: float = math.inf, lenders: Sequence[Path] = ()
+    ) -> None:
+        """No batch of calls starts that might end after `deadline`, a value of `time.monotonic`.
+
+        A prompt whose probabilities one of the folders `lenders` has paid for is not asked again.
+        """
         self._folder = Path(folder)
-        self._folders = [self._folder]
+        self._folders = [self._folder, *lenders]
         self._deadline, self._begun = deadline, journal.begun_with(self._folder)
         if self._begun.get("keep_cut_off"):
             # Once agents have heard cut-off messages, the folder goes on so, at its own limit unless another is given.
@@ -101,7 +106,7 @@ class Collector:
         jobs: list[Callable[[], Conversation[Any]]] = [partial(ask, self.settings[0]) for ask in plan.priors]
         jobs += [partial(job, setting) for job in plan.jobs for setting in self.settings]
         with journal.opened(self._folder, design, llm.retry_failed and paying, like) as record:
-            for other in {*self._folders} - {self._folder}:
+            for other in self._folders:
                 record.borrow(other, self._identity())
             runner = Runner(self._connect, record, llm, self._deadline, self.most_tokens)
             write = partial(self._written, plan, design, runner)

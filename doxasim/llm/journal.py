@@ -73,11 +73,13 @@ class Journal:
         return self.replies.get(call.id) or self.lent[call.id]
 
     def borrow(self, folder: Path, identity: Mapping[str, Any]) -> None:
-        """Take the probabilities of prompts from another folder, if its model has this identity."""
-        begun = begun_with(folder)
-        if begun and all(begun.get(key) == value for key, value in _as_stored(identity).items()):
-            replies = _read(folder).replies.items()
-            self.lent |= {name: reply for name, reply in replies if name.startswith(SHARED) and reply.probabilities}
+        """Take the probabilities of prompts from another folder, whose model must have this identity."""
+        if folder.resolve() == self._folder.resolve() or not (begun := begun_with(folder)):
+            return
+        if other := [key for key, value in _as_stored(identity).items() if begun.get(key) != value]:
+            raise InputError(f"The calls in {folder} cannot be reused, since they had another {other[0]}.")
+        replies = _read(folder).replies.items()
+        self.lent |= {name: reply for name, reply in replies if name.startswith(SHARED) and reply.probabilities}
 
     @property
     def fingerprints(self) -> Counter[str]:

@@ -24,19 +24,20 @@ _ERRORS = {
     "crps_no_change": "No change",
 }
 _MOST_PANELS, _MOST_RUNS = 6, 18
+_LEAST_CROWD, _MOST_CROWDS = 100_000, 12
 
 
 def section(validation: xr.Dataset) -> Section:
     """Give the verdict with its figures, and plot what the validation holds."""
     attrs, told = validation.attrs, trust.summarise(validation)
-    unit, plots = told["unit"], _outcomes(validation)
+    unit, plots = told["unit"], _crowds(validation) or _outcomes(validation)
     errors = validation[list(_ERRORS)].to_dataframe()[list(_ERRORS)].rename(columns=_ERRORS).agg(["mean", "sem"]).T
     if len(known := errors.dropna(subset="mean")):
         plots.append(errors_plot("Error beside the baselines", known, files.scale_of(validation), f"the {unit}s' mean"))
     plots += [_plot_checks(validation), *_ties(validation)]
     if "pit" in validation:
         plots.append(_plot_pit(validation))
-    elif "win_chance" not in validation:
+    elif "win_chance" not in validation and not _are_crowds(validation):
         plots += _single_runs(validation)
     facts = {words: number(attrs[name]) or "none" for name, words in _ERRORS.items()}
     for name in filter(attrs.__contains__, FURTHER):
@@ -87,6 +88,39 @@ def _plot_pit(validation: xr.Dataset) -> Plot:
     axes.axhline(1, color=INK, linestyle=":")
     marks.label(axes, "Rank of the real opinion in its forecast", "Density")
     return Plot("Randomised PIT", "Flat is right. High ends mean bands that are too narrow.", figure)
+
+
+def _are_crowds(validation: xr.Dataset) -> bool:
+    """Say whether all runs are so large that chance hardly shows in them, and few enough opinions to draw each."""
+    is_large = "held_out_agents" in validation and validation["held_out_agents"].min() >= _LEAST_CROWD
+    return bool(is_large and not scale_styles.is_long(files.scale_of(validation)))
+
+
+def _crowds(validation: xr.Dataset) -> list[Plot]:
+    """Plot each very large run over its forecast, in the panels of one figure."""
+    if not _are_crowds(validation):
+        return []
+    scale, scenarios = files.scale_of(validation), scope.scenarios(validation)
+    shown = marks.spread_evenly(len(scenarios), _MOST_CROWDS)
+    figure, listed = panels(len(shown), 4 if len(shown) > 6 else 3, 2.1)
+    for axes, index in zip(listed, shown, strict=True):
+        run = validation.isel(run=index).dropna("sweep", subset=["forecast_shares"])
+        curve = Curve(*(run[name].values for name in ("forecast_shares", "forecast_band", "real_shares")))
+        share_plots.over_time(axes, scale, curve, np.ones(scale.size), "Share of agents" * (axes is listed[0]))
+        axes.set_title(_in_brief(scenarios[index]), fontsize="small")
+    scale_styles.add_legend(figure, scale, np.ones(scale.size), below=True)
+    sizes = " or ".join(f"{agents:,}" for agents in sorted({one["agents"] for one in scenarios}))
+    caption = f"Lines: the forecast with its 90% band. Dots: real runs of {sizes} LLM agents, which it never saw."
+    return [Plot("Real and forecast runs", caption, figure)]
+
+
+def _in_brief(scenario: dict) -> str:
+    """Name a run's network and its committed agents, on a line each."""
+    network = f"homophily {scenario['homophily']:g}" if "homophily" in scenario else scenario["network"]
+    if not (committed := scenario.get("committed")):
+        return f"{network}\nnobody committed"
+    where = "hubs" if committed["placement"] == "hubs" else "agents"
+    return f"{network}\n{100 * committed['agents'] / scenario['agents']:.2g}% {where} at “{committed['opinion']}”"
 
 
 def _outcomes(validation: xr.Dataset) -> list[Plot]:

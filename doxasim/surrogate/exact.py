@@ -36,8 +36,8 @@ class Shown(NamedTuple):
     """(agent, opinion): the neighbours that it reads. Agents who meet have no columns."""
 
 
-Asking = Generator[Shown, NDArray, T]
-"""Yields new situations, is sent their chances by (situation, opinion) or NaN where they failed, and returns a result."""
+Asking = Generator[Shown, NDArray[np.float64], T]
+"""Yields new situations, and is sent their chances by (situation, opinion), with NaN where they failed."""
 
 
 class Table:

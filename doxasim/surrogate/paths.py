@@ -178,7 +178,7 @@ def _is_weighted(scenario: Scenario) -> bool:
 
 
 def can_share(scenario: Scenario, rewires: bool) -> bool:
-    """Say whether `SHARING` draws may share a society: it is large, sure of its traits, and no opinion changes a tie."""
+    """Say whether draws may share a society: it is large, sure of its traits, and no opinion changes a tie."""
     if scenario.traits and scenario.traits.uncertain:
         return False
     return scenario.agents >= LEAST_AGENTS and not (rewires and not isinstance(scenario.population, Mixed))

@@ -2,6 +2,8 @@
 
 A *cell* is an agent's opinion with its count of neighbours at each opinion. A *band* is all cells whose shares are
 alike. Each has an effect of its own on every answer. One that the data never had gets a random effect in each draw.
+A move may also get a *step* at each tenth of the neighbours who hold its target. Each step has a spread of its own, so
+one can be large while the others stay near 0.
 """
 
 import json
@@ -31,7 +33,7 @@ from doxasim.surrogate.behaviour import Behaviour, Situation, Tree
 LEVELS = ("band", "cell")
 # The shares of a band agree to about so many parts, over all opinions but one.
 _PARTS = 10
-_MOST_EFFECTS, _GUESS = 1500, 0.5
+_MOST_EFFECTS, _GUESS, _STEP_GUESS = 1500, 0.15, 0.2
 # Departures are fitted if they are this sure, and would gain this much log-likelihood for each answer.
 _SIGNIFICANCE, _LEAST_GAIN = 1e-4, 0.005
 # In logits, for each factor of e by which an opinion has more voices than any fitted agent read.
@@ -61,6 +63,8 @@ class Params(NamedTuple):
     spread: Any = None
     """For each of `LEVELS`, the spread of the effects that are not listed."""
     stream: Any = None
+    steps: Any = None
+    """(own opinion, option, tenth)"""
     read: Listed | None = None
     """The logits of the situations whose probabilities were read from the model."""
     personas: Any = None
@@ -83,6 +87,8 @@ class Departs(Behaviour):
             is_listed, effect = params.effects.find(key)
             chance = luck.uniform(luck.bits(tuple(params.stream), luck.fold(key, options)))
             logits += jnp.where(is_listed, effect, spread * jax.scipy.special.ndtri(chance.clip(1e-4, 1 - 1e-4)))
+        if params.steps is not None:
+            logits += (params.steps[own.round().astype(int)] * _passed(view.heard)).sum(axis=-1)
         if params.read is None:
             return logits
         is_read, read = params.read.find(_prompt_key(own, view.heard, view.state, params.personas[view.persona]))
@@ -99,6 +105,11 @@ def _keys(own: Any, heard: Any) -> tuple[Any, Any]:
     own = own.round().astype("uint32") * _MARKS[0]
     band, cell = ((values * marks).sum(axis=-1, dtype="uint32") for values in (shares, counts))
     return own + band + _MARKS[1], own + cell
+
+
+def _passed(heard: Any) -> Any:
+    """Say by (..., opinion, tenth) whether at least so many tenths of the neighbours hold the opinion."""
+    return _PARTS * heard[..., None] >= np.arange(1, _PARTS + 1) * heard.sum(axis=-1).clip(1)[..., None, None]
 
 
 def _prompt_key(own: Any, heard: Any, state: Tree, persona: Any) -> Any:
@@ -123,7 +134,9 @@ def prompt_keys(found: Situations, personas: pd.DataFrame) -> NDArray:
 
 
 def are_needed(distinct: Situations, log_chances: NDArray) -> bool:
-    """Say whether the answers in bands lie further from the smooth law than chance explains, and far enough to count."""
+    """Say whether the bands lie further from the smooth law than chance explains, and far enough to count."""
+    if distinct.grid.size**2 * _PARTS > _MOST_EFFECTS:
+        return False
     band = pd.factorize(_keys(_own(distinct), distinct.seen.heard)[0])[0]
     expected = distinct.weights.sum(axis=1, keepdims=True) * np.exp(log_chances)
     real, expected = (pd.DataFrame(counts).groupby(band).sum().to_numpy() for counts in (distinct.weights, expected))
@@ -141,17 +154,25 @@ def added_to(
     places = np.searchsorted(listed, keys).clip(max=len(listed) - 1)
     numbers = places[:, None] * size + np.arange(size)[:, None]
     values = np.broadcast_to((listed[places] == keys)[:, None], numbers.shape).astype(float)
-    design = sparse.hstack([made.design, choices.design_of(numbers, values, len(listed) * size)], format="csr")
-    loadings = sparse.block_diag([made.loadings, sparse.eye_array(len(listed) * size)], format="csr")
-    level = np.isin(listed, keys[:, 1]).repeat(size)
-    more = len(groups.spread) + level, [_GUESS] * len(LEVELS), [True] * len(LEVELS), np.full(len(level), roots.SHARED)
-    return made._replace(design=design, loadings=loadings), choices.Groups(*map(np.append, groups, more)), listed
+    own, option = _own(distinct).round().astype(int)[:, None, None], np.arange(size)[:, None]
+    steps = (own * size + option) * _PARTS + np.arange(_PARTS), 1.0 * _passed(distinct.seen.heard) * (own != option)
+    parts = [choices.design_of(numbers, values, len(listed) * size), choices.design_of(*steps, size**2 * _PARTS)]
+    group = np.append(np.isin(listed, keys[:, 1]).repeat(size), len(LEVELS) + np.arange(size**2 * _PARTS))
+    guesses = np.repeat([_GUESS, _STEP_GUESS], [len(LEVELS), size**2 * _PARTS])
+    more = len(groups.spread) + group, guesses, guesses > 0, np.full(len(group), roots.SHARED)
+    loadings = sparse.block_diag([made.loadings, sparse.eye_array(len(group))], format="csr")
+    made = made._replace(design=sparse.hstack([made.design, *parts], format="csr"), loadings=loadings)
+    return made, choices.Groups(*map(np.append, groups, more)), listed
 
 
-def fitted(listed: NDArray, drawn: NDArray, spread: NDArray) -> tuple[xr.Dataset, xr.Dataset]:
+def fitted(listed: NDArray, size: int, drawn: NDArray, spread: NDArray) -> tuple[xr.Dataset, xr.Dataset]:
     """Return what a fit keeps of the effects that `added_to` has appended: their draws, and its constants."""
-    effects = ("draw", "situation", "answer"), drawn.reshape(len(drawn), len(listed), -1).astype(np.float32)
-    return xr.Dataset({"departure": effects}, {"situation": listed}), xr.Dataset({"departure_spread": ("by", spread)})
+    effects, steps = np.split(drawn.astype(np.float32), [len(listed) * size], axis=1)
+    variables = {
+        "departure": (("draw", "situation", "answer"), effects.reshape(len(drawn), -1, size)),
+        "step": (("draw", "held", "answer", "tenth"), steps.reshape(len(drawn), size, size, -1)),
+    }
+    return xr.Dataset(variables, {"situation": listed}), xr.Dataset({"departure_spread": ("by", spread[: len(LEVELS)])})
 
 
 def read(found: Situations, keys: NDArray, log_chances: NDArray) -> xr.Dataset:
@@ -176,8 +197,9 @@ def around(plain: Responds, params: Tree, fit: Fit, draws: Draws, personas: pd.D
         return Departs(plain), made
     effects = Listed(each([_MARKS[3]]), each(np.zeros((1, size), np.float32)))
     if "departure" in fit.posterior:
-        drawn = fit.draws(draws.number, draws.seed)["departure"]
-        effects = Listed(each(fit.posterior["situation"].values.astype(np.uint32)), drawn)
+        drawn = fit.draws(draws.number, draws.seed)
+        effects = Listed(each(fit.posterior["situation"].values.astype(np.uint32)), drawn["departure"])
+        made = made._replace(steps=drawn["step"])
     stream = streams[1].integers(2**32, size=(draws.number, 2), dtype=np.uint32)
     made = made._replace(effects=effects, spread=each(constants["departure_spread"].astype(np.float32)), stream=stream)
     if "read" in constants:

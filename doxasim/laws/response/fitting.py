@@ -105,7 +105,7 @@ def fit(data: Experiment, recipe: Recipe, notices: list[Notice]) -> xr.DataTree:
         chosen = responds.coefficients + 1 + np.flatnonzero(of_runs)
         draws["run_spread"] = "draw", choices.scales(posterior, groups, chosen, len(drawn), rng)
     if listed is not None:
-        effects, spreads = departures.fitted(listed, drawn[:, own:], posterior.spread[of_spreads:])
+        effects, spreads = departures.fitted(listed, found.grid.size, drawn[:, own:], posterior.spread[of_spreads:])
         draws, constants = draws.merge(effects), constants.merge(spreads)
     if prompts is not None:
         constants = constants.merge(departures.read(found, prompts, made.log_chances(posterior.mode)[row]))
@@ -147,7 +147,7 @@ def traits_that_matter(data: Experiment) -> list[str]:
 
 
 def _prompts(responds: Responds, found: Situations, by_answer: pd.DataFrame) -> NDArray | None:
-    """Hash each answer's prompt, if the law knows all that readers were shown and each prompt has one set of chances."""
+    """Hash each answer's prompt, if the law knows all that readers saw, and each prompt has one set of chances."""
     if responds.protocol.seats > 1 or responds.shown is None or responds.shown > 2:
         return None
     personas = Traits.from_table(by_answer)
