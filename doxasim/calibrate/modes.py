@@ -24,6 +24,12 @@ class Mode(NamedTuple):
     log_density: float
     covariance: NDArray
 
+    @classmethod
+    def from_curvature(cls, point: NDArray, log_density: float, curvature: NDArray) -> "Mode":
+        """A direction that is flat, or curves the wrong way, still gets a finite and positive variance."""
+        curvatures, axes = np.linalg.eigh(curvature)
+        return cls(point, log_density, (axes / np.maximum(np.abs(curvatures), _LEAST_CURVATURE)) @ axes.T)
+
 
 def highest(log_density: Callable[[Array], Array], starts: Sequence[NDArray] | NDArray, rugged: bool = False) -> Mode:
     """Maximise a log density from each start by L-BFGS, and return the highest mode that is reached.
@@ -52,9 +58,7 @@ def highest(log_density: Callable[[Array], Array], starts: Sequence[NDArray] | N
             advance(1 / len(starts))
         best = min(climbs, key=lambda climb: climb.fun)
         changes = np.array(list(pool.map(difference, _DIFFERENCE_STEP * np.eye(len(best.x)))))
-    curvatures, axes = np.linalg.eigh((changes + changes.T) / (4 * _DIFFERENCE_STEP))
-    # A direction that is flat, or curves the wrong way, must still get a finite and positive variance.
-    return Mode(best.x, -best.fun, (axes / np.maximum(np.abs(curvatures), _LEAST_CURVATURE)) @ axes.T)
+    return Mode.from_curvature(best.x, -best.fun, (changes + changes.T) / (4 * _DIFFERENCE_STEP))
 
 
 def _explored(loss: Callable[[NDArray], tuple[float, NDArray]], points: NDArray) -> NDArray:

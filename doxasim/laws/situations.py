@@ -258,7 +258,11 @@ def with_listed_movers(data: Experiment) -> tuple[Experiment, list[Notice]]:
     protocol, runs = data.protocol, data.runs
     answers, notices = joined_answers(runs), list(data.failure_notices)
     # Where it is not known which neighbours were shown, each counts for its chance of having been.
-    if answers.heard is not None and any(run.reads for run in runs) and (answers.heard % 1).any():
+    if (
+        answers.heard is not None
+        and any(run.reads for run in runs)
+        and (answers.heard[answers.evidence[:, 0]] % 1).any()
+    ):
         text = (
             "The data do not say which neighbours an agent was shown, so the fit understates how far it follows them."
         )

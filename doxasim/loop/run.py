@@ -82,7 +82,7 @@ def _conclude(course: Course, stopped_by: str, warnings: Sequence[Notice]) -> di
     if fit is not last.fit or question.rehearsal is not question:
         answer = question.answer(question.responders(fit), np.random.default_rng(seed), fit.size)
         last = last._replace(answer=question.within_reach(answer.widened(found.attrs.get("widening", 1))))
-    result = _history(loop, record, last).merge(found, combine_attrs="drop").assign_attrs(_UNFINISHED | found.attrs)
+    result = _history(loop, record, last).merge(found).assign_attrs(_UNFINISHED | found.attrs)
     result.attrs.update(source.spent()._asdict(), outcome=question.outcome, stopped_by=stopped_by)
     result.attrs.update(protocols.attributes(fit.protocol), level=Band(min(question.draws, fit.size)).level)
 
