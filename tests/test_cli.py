@@ -52,7 +52,8 @@ def test_a_fit_is_validated_simulated_and_reported_command_by_command(debate_dat
 def test_the_demo_reports_a_forecast_with_its_validation(tmp_path):
     answer("demo -o demo --agents 20000 --sweeps 5 --draws 2")
     page = (tmp_path / "demo" / "report.html").read_text()
-    assert page.index("Validation: llama3.1") < page.index("Validation: SmolLM2")
+    assert page.index("forecasts a million") < page.index("forecasts 200") < page.index("SmolLM2-1.7B, held out")
+    assert "passes, on 8 held-out runs" in page
     assert len(page.encode()) < 3e6
 
 

@@ -16,7 +16,8 @@ from doxasim.records.files import PathLike, Stored
 Results = PathLike | Stored | Sequence[PathLike | Stored] | Mapping[str, PathLike | Stored]
 SAMPLE = Path(__file__).parents[1] / "sample"
 _SAMPLE_NAME = "SmolLM2-1.7B"
-_SMALL: dict[str, Any] = {"agents": 500, "links": 2, "sweeps": 5, "draws": 40, "keep_graph": True}
+_COMMUTE: dict[str, Any] = {"homophily": 0.9, "group_start": {"majority": "bike", "minority": "car"}}
+_SMALL: dict[str, Any] = {"agents": 500, "links": 2, "homophily": 0.75, "sweeps": 5, "draws": 40, "keep_graph": True}
 _EVIDENCE = {
     "Llama 3 70B, fitted on 24 agents, forecasts 200": "llama3-70b",
     "Llama 3.1 70B, fitted with nobody committed, forecasts tipping": "llama3.1-70b",
@@ -58,12 +59,12 @@ def report(results: Results, *, output: PathLike, export: PathLike | None = None
 
 
 @checked
-def demo(output: PathLike, *, agents: int = 1_000_000, sweeps: int = 60, draws: int = 40, seed: int = 0) -> xr.Dataset:
+def demo(output: PathLike, *, agents: int = 1_000_000, sweeps: int = 10, draws: int = 32, seed: int = 0) -> xr.Dataset:
     """Show what doxasim does, with no data or model of your own.
 
-    Its report begins with real games beside their forecasts, at a larger size and under a committed minority. It then
-    forecasts a large network with the ready fit "llama3.1", and goes through a small real study that comes with
-    the package: it fits the situations that the loop bought, in two wordings, and scores the fit on whole networks.
+    Its report begins with real runs of a million SmolLM2 agents, over their forecasts from runs of 24. The demo fits
+    those small runs and makes such a forecast. Then come real games of large models beside their forecasts, and a small
+    real study of the loop: the demo fits the situations that it bought, and scores that fit on whole networks.
 
     Args:
         output: The folder for `report.html`, `run.nc`, `sample-fit.nc` and `sample-validation.nc`.
@@ -82,18 +83,21 @@ def demo(output: PathLike, *, agents: int = 1_000_000, sweeps: int = 60, draws: 
 
     folder = Path(output)
     asked, audit, loop = (SAMPLE / f"view-{part}.nc" for part in ("situations", "audit", "loop"))
+    small_runs, checked_at_size = SAMPLE / "commute-small.nc", SAMPLE / "commute-validation.nc"
     written = [folder / name for name in ("report.html", "run.nc", "sample-fit.nc", "sample-validation.nc")]
     for path in written:
-        files.require_writable(path, asked, audit, loop, *inputs.fit_files(["llama3.1", *_EVIDENCE.values()]))
-    society: dict[str, Any] = {"minority": 0.3, "homophily": 0.75, "seed": seed}
-    run = forecasting.simulate("llama3.1", **society, agents=agents, sweeps=sweeps, draws=draws, output=written[1])
+        files.require_writable(path, *SAMPLE.iterdir(), *inputs.fit_files(list(_EVIDENCE.values())))
+    commuters, size = fitting.calibrate(small_runs, seed=seed), {"agents": agents, "sweeps": sweeps, "draws": draws}
+    run = forecasting.simulate(commuters, **_COMMUTE | size, validation=checked_at_size, seed=seed, output=written[1])
+    evidence: dict[str, Any] = {f"{_SAMPLE_NAME}, fitted on 24 agents, forecasts a million": checked_at_size}
+    evidence |= {"a million commuters": run, "commuters": commuters}
+    evidence |= {title: files.load(ready.locate(name))["validation"].to_dataset() for title, name in _EVIDENCE.items()}
+
     fit = fitting.calibrate(asked, seed=seed, output=written[2])
     validation = validating.validate(fit, audit, seed=seed, output=written[3])
-    small = forecasting.simulate(fit, **society, **_SMALL, validation=validation)
-    evidence = {title: files.load(ready.locate(name))["validation"].to_dataset() for title, name in _EVIDENCE.items()}
-    results = evidence | {"Llama 3.1 agents": run, "llama3.1": "llama3.1", _SAMPLE_NAME: fit}
-    of_sample = {" study": loop, " agents": small, ", held out": validation, " situations": asked}
-    results |= {_SAMPLE_NAME + part: result for part, result in of_sample.items()}
+    small = forecasting.simulate(fit, **_SMALL, validation=validation, seed=seed)
+    of_study = {"": fit, " study": loop, " agents": small, ", held out": validation, " situations": asked}
+    results = evidence | {_SAMPLE_NAME + part: result for part, result in of_study.items()}
     page.write(inputs.loaded(results.items()), written[0], None, leading=list(evidence))
     return run
 

@@ -23,7 +23,7 @@ _CLIMBS_BY_ROUND, _MOST_STEPS = (2, 10), 25
 _CELLS_AT_A_TIME = 100_000
 # A learnt spread starts at its guess, which then weighs as much as so many well-measured effects.
 _WEIGHT_OF_GUESS = 2
-_LARGEST_SCALE = 2
+_LARGEST_SCALE, _MOST_SCALED = 2, 1500
 # One answer's probabilities are worth at most so many drawn answers.
 _MOST_WORTH, _REWEIGHINGS = 100, 2
 
@@ -100,9 +100,11 @@ def scales(posterior: Posterior, groups: Groups, chosen: NDArray, number: int, r
 
     A learnt spread never falls far below its guess, even where the effects are all 0. Otherwise the factor is uniform.
     """
+    chosen, factors = chosen[:_MOST_SCALED], np.linspace(0, _LARGEST_SCALE, 201)[:, None]
     prior = posterior.spread[groups.of_effect[chosen]]
-    left, factors = posterior.root.variances[chosen] / prior**2, np.linspace(0, _LARGEST_SCALE, 201)[:, None]
-    pull, information = posterior.mode[chosen] / prior / left, (1 / left - 1).clip(0)
+    # Along these axes, in units of the prior, the effects are independent both before and after the data.
+    left, axes = np.linalg.eigh(posterior.root.covariance(chosen) / np.outer(prior, prior))
+    pull, information = posterior.mode[chosen] / prior @ axes / left, (1 / left - 1).clip(0)
     logs = ((pull * factors) ** 2 / (1 + factors**2 * information) - np.log1p(factors**2 * information)).sum(axis=1) / 2
     logs[0] += np.log(len(factors) - 1)
     return rng.choice(factors[:, 0], number, p=special.softmax(logs))

@@ -118,7 +118,7 @@ class Law(ABC):
 
     def covered(self, fit: "Fit") -> NDArray | None:
         """Return the situations that the fitted data had, as `visits.sampled` writes them, or None if unknown."""
-        return fit.tree["covered"]["situations"].values if "covered" in fit.tree.children else None
+        return np.asarray(fit.tree["covered/situations"]) if "covered" in fit.tree.children else None
 
     def topics(self, fit: "Fit") -> list[str]:
         """List the fitted topics if the law pools their effects, and so can forecast a new one, or else none."""

@@ -27,6 +27,10 @@ class Root(NamedTuple):
     def times(self, vector: NDArray) -> NDArray:
         return np.append(self.of_blocks @ vector, self.shared @ vector)
 
+    def covariance(self, effects: NDArray) -> NDArray:
+        columns = np.vstack([self.of_blocks[:, effects].toarray(), self.shared[:, effects]])
+        return columns.T @ columns
+
     @property
     def variances(self) -> NDArray:
         return self.of_blocks.power(2).sum(axis=0) + np.einsum("ij,ij->j", self.shared, self.shared)

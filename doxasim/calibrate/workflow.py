@@ -61,9 +61,9 @@ def _fit_one_law(data: Experiment, recipe: Recipe, split: Split) -> xr.DataTree:
 
 def _situations(data: Experiment, answers: Answers) -> NDArray:
     """Return a row for each meeting with evidence: the opinions that its agents came with, and what a reader heard."""
-    answers = answers.take(answers.evidence.any(axis=1))
+    answers = answers.take(np.flatnonzero(answers.evidence.any(axis=1)))
     stances = data.protocol.grid(data.scale).stance_of(answers.before)
-    return np.column_stack([stances, answers.heard.round()]) if data.protocol.seats == 1 else stances
+    return stances if answers.heard is None else np.column_stack([stances, answers.heard.round()])
 
 
 def _add_laws_by_condition(fit: xr.DataTree, data: Experiment, recipe: Recipe, split: Split) -> list[Notice]:

@@ -11,7 +11,7 @@ from doxasim.cli.running import Answer
 
 @command_for("demo")
 def demo(**given: Any) -> Answer:
-    """Forecast a million agents with a ready fit, fit and check a real sample, and write a report."""
+    """Forecast a million agents beside real runs of that size, and write a report."""
     text, fields, run = answers.forecast(api.demo(**given))
     page = str(Path(given["output"]) / "report.html")
     return Answer(f"{text}\nOpen {page} in a browser", fields | {"report": page}, run)

@@ -163,7 +163,7 @@ def in_words(trust: Mapping[str, Any]) -> dict[str, str]:
     if trust.get("covered") is not None:
         facts["Situations"] = f"about {trust['covered']:.0%} of the answers are in situations that the fitted data had"
     if "size" in trust:
-        facts["Size"] = f"{'matters' if trust['size_matters'] else 'adds no new situations'}: {trust['size']}"
+        facts["Size"] = f"{'matters' if trust['size_matters'] else 'adds no new situations'}, since {trust['size']}"
     if bands := trust.get("bands"):
         which = "most like this one" if bands["unit"] == "run" else "in all"
         facts["Held-out 90% bands"] = (

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import re
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import jinja2
@@ -34,7 +35,7 @@ def write(
 ) -> None:
     """Write the page and, into `export`, its parts as files. The sections on the `leading` names come first."""
     with figures.styled(), progress.task("Drawing the report", 2) as advance:
-        made = sorted(sections.make(results, style), key=lambda section: not section.title.endswith(tuple(leading)))
+        made = sorted(sections.make(results, style), key=partial(_place, leading))
         advance(1)
         account = methods.write(results)
         # The page's policy lets this one script run, by its hash, and no other.
@@ -49,6 +50,10 @@ def write(
         _write_file(path, html.encode())
         if export is not None:
             _export(made, account, Path(export))
+
+
+def _place(leading: Sequence[str], section: parts.Section) -> int:
+    return next((place for place, name in enumerate(leading) if section.title.endswith(name)), len(leading))
 
 
 def summary(result: files.Stored) -> str:

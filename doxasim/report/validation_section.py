@@ -120,7 +120,7 @@ def _in_brief(scenario: dict) -> str:
     if not (committed := scenario.get("committed")):
         return f"{network}\nnobody committed"
     where = "hubs" if committed["placement"] == "hubs" else "agents"
-    return f"{network}\n{100 * committed['agents'] / scenario['agents']:.2g}% {where} at “{committed['opinion']}”"
+    return f"{network}\n{100 * committed['agents'] / scenario['agents']:.3g}% {where} at “{committed['opinion']}”"
 
 
 def _outcomes(validation: xr.Dataset) -> list[Plot]:

@@ -66,9 +66,8 @@ def recipe_of(scenario: Scenario) -> str:
 
 def _from_recipe(recipe: str, scale: Scale) -> Scenario:
     stated = json.loads(recipe)
-    kind: type = RandomNetwork if "family" in stated["population"] else Mixed
-    kinds = {"population": kind, "committed": Committed | None, "shares": Shares | None}
-    kinds["group_shares"] = tuple[Shares, ...] | None
+    kinds: dict[str, Any] = {"population": RandomNetwork if "family" in stated["population"] else Mixed}
+    kinds |= {"committed": Committed | None, "shares": Shares | None, "group_shares": tuple[Shares, ...] | None}
     stated |= {key: TypeAdapter(kind).validate_python(stated[key]) for key, kind in kinds.items()}
     if "traits" in stated:
         stated["traits"] = Traits.from_table(pd.DataFrame(stated["traits"], dtype=object), resampled=True)

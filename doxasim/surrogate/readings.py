@@ -84,7 +84,8 @@ def tabulate(rule: Rule, reached: States, shape: Cell, kink: int) -> ReadingTabl
             if _matches(_chances(logits), truth):
                 terms = (np.array(x.reshape(rule.draws, -1).T, np.float32, order="C") for x in (silent, slopes, habits))
                 nothing = Thresholds.joined([np.empty((rule.draws, 0), np.uint32)])
-                return ReadingTable(ADDITIVE, nothing, Lookup.from_shape(shape), unlisted, *terms)._replace(kink=kink)
+                silent, slopes, habits = terms
+                return ReadingTable(ADDITIVE, nothing, Lookup.from_shape(shape), unlisted, silent, slopes, habits, kink)
     return _listed(rule, reached, shape, most)[0]
 
 

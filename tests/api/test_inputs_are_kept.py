@@ -68,7 +68,7 @@ CASES = [
     Case(f"collect dyads {MODEL} --adapters in -o {{folder}}", "design.json", source="in/design.json"),
     Case("finetune {read} --model in -o {folder}", "messages.jsonl"),
     Case("models --rebuild in --only llama3.1 -o {folder}", "llama3.1.nc", source="in/opinion_proba_results.json"),
-    Case("demo -o {folder}", "run.nc", source="ready/llama3.1.nc"),
+    Case("demo -o {folder}", "run.nc", source="ready/llama3.1-70b.nc"),
     Case("simulate llama3.1 --agents 10 -o {file}", source="ready/llama3.1.nc"),
     *[
         Case("run study.toml -o {folder}", name, DATA)

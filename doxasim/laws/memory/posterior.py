@@ -86,7 +86,7 @@ class _Likelihood:
         return matrix
 
     def _parts(self, point: NDArray) -> tuple[NDArray, NDArray, NDArray]:
-        """Return the features' chances, the Dirichlet weight of each word said, and the slopes in those weights' logs."""
+        """Return the features' chances, each said word's Dirichlet weight, and the slopes in the weights' logs."""
         chances = self._design.chances(point[:-1])
         weight, pull = np.exp(point[-1]) * chances[self._cells] + _TINY, np.zeros_like(chances)
         pull[self._cells] = weight * (special.digamma(weight + self._said) - special.digamma(weight))
@@ -94,7 +94,7 @@ class _Likelihood:
 
 
 @partial(jax.jit, static_argnums=0)
-def _log_prior(texts: tuple[str, ...], main: Array, point: Array) -> tuple[Array, Array, Array]:
+def _log_prior(texts: tuple[str, ...], main: Array, point: Array) -> tuple[Array, ...]:
     """Return the log of the prior density, its gradient and its second derivatives, which are 0 off the diagonal."""
     of_main, of_detail, of_likeness = map(priors.parse, texts)
 
