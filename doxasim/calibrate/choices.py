@@ -23,7 +23,9 @@ _CLIMBS_BY_ROUND, _MOST_STEPS = (2, 10), 25
 _CELLS_AT_A_TIME = 100_000
 # A learnt spread starts at its guess, which then weighs as much as so many well-measured effects.
 _WEIGHT_OF_GUESS = 2
-_LARGEST_SCALE, _MOST_SCALED = 2, 1500
+_LARGEST_SCALE, _MOST_SCALED = 4, 1500
+# The median, and the deviation of the logarithm, of a spread that is not 0.
+_USUAL, _LOG_SD = 0.25, 0.6
 # One answer's probabilities are worth at most so many drawn answers.
 _MOST_WORTH, _REWEIGHINGS = 100, 2
 
@@ -98,15 +100,17 @@ def fit_to_chances(choices: Choices, groups: Groups, work: str) -> Posterior:
 def scales(posterior: Posterior, groups: Groups, chosen: NDArray, number: int, rng: np.random.Generator) -> NDArray:
     """Draw the factor by which the learnt spreads of the chosen effects are off. It is 0 at a prior chance of a half.
 
-    A learnt spread never falls far below its guess, even where the effects are all 0. Otherwise the factor is uniform.
+    A learnt spread never falls far below its guess, even where the effects are all 0. The prior takes a spread to be
+    either none or large enough to matter (Johnson and Rossell 2010), so that data can tell which.
     """
-    chosen, factors = chosen[:_MOST_SCALED], np.linspace(0, _LARGEST_SCALE, 201)[:, None]
+    chosen, factors = chosen[:_MOST_SCALED], np.linspace(0, _LARGEST_SCALE, 401)[:, None]
     prior = posterior.spread[groups.of_effect[chosen]]
     # Along these axes, in units of the prior, the effects are independent both before and after the data.
     left, axes = np.linalg.eigh(posterior.root.covariance(chosen) / np.outer(prior, prior))
     pull, information = posterior.mode[chosen] / prior @ axes / left, (1 / left - 1).clip(0)
     logs = ((pull * factors) ** 2 / (1 + factors**2 * information) - np.log1p(factors**2 * information)).sum(axis=1) / 2
-    logs[0] += np.log(len(factors) - 1)
+    below = special.ndtr(np.log((factors[:, 0] + factors[1, 0] / 2) * np.sqrt((prior**2).mean()) / _USUAL) / _LOG_SD)
+    logs[1:] += np.log(np.diff(below) + 1e-300)
     return rng.choice(factors[:, 0], number, p=special.softmax(logs))
 
 
