@@ -55,4 +55,5 @@ def require_memory(what: str, needed: float) -> None:
 
     free = machine.memory()
     if needed > free:
-        raise InputError(f"{what} needs about {needed / 1e9:,.1f} GB of memory; {free / 1e9:,.1f} GB are free.")
+        left = f"{free / 1e9:,.1f} GB are free, within any limit of this job or container"
+        raise InputError(f"{what} needs about {needed / 1e9:,.1f} GB of memory; {left}.")

@@ -99,6 +99,7 @@ def by_conditions(result: "xr.Dataset", fields: dict[str, Any]) -> list[str]:
         lines.append(finding.in_words())
         for value, row in finding.table.iterrows():
             band = f"{row['level']:.0%} band: {row['low']:.3g} to {row['high']:.3g}"
+            band = band if row["level"] else "one draw"
             lines.append(f"  {finding.key}={str(value)[:60]}: {row['mean']:.3g} ({band})")
     return lines
 

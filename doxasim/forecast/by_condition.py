@@ -20,20 +20,24 @@ class Finding(NamedTuple):
     """The condition."""
     measure: str
     share: float
-    """The part of the measure's variance over draws that lies between the condition's values."""
+    """The part of the measure's variance over draws that lies between the condition's values, or NaN if each
+    value has only one draw."""
     table: pd.DataFrame
     """For each value: the measure's mean, its band with that band's level, and each conclusion."""
     differing: dict[str, list[str]]
     """Each conclusion of the whole forecast, with the values under which it does not hold."""
 
     def in_words(self) -> str:
+        if np.isnan(self.share):
+            return f"Each {self.key} has one draw, which cannot tell how much it matters. Ask for more --draws."
         text = f"The values of {self.key} account for {self.share:.0%} of the variance of {self.measure}."
         for conclusion, values in self.differing.items():
             if not values:
                 text += f" With each {self.key}, {conclusion}."
             else:
-                named = ", ".join(values) if len(values) <= _MOST_NAMED else f"{len(values)} of its values"
-                text += f" Taking all values together, {conclusion}. That does not hold where {self.key} is {named}."
+                few = len(values) <= _MOST_NAMED
+                where = f"where {self.key} is {', '.join(values)}" if few else f"for {len(values)} of the values"
+                text += f" Taking all values together, {conclusion}. That does not hold {where}."
         return text
 
 
@@ -94,5 +98,5 @@ def _share_between(values: pd.Series, groups: np.ndarray) -> float:
     within = values - values.groupby(groups).transform("mean")
     spare = len(values) - len(set(groups))
     if spare < 1 or not values.var():
-        return 0.0
+        return 0.0 if spare else np.nan
     return float(max(0, 1 - (within**2).sum() / spare / values.var()))

@@ -37,7 +37,7 @@ class Runs:
         independent: Give every draw a network and an order of meetings of its own. By default, from 100,000 agents
             on, each 32 draws share those, which is several times faster.
         engine: What runs the draws: "cpu" for the compiled loops, or "jax" for JAX on its devices, such as GPUs. Both
-            give the same numbers. "auto" takes whichever is faster on this machine.
+            give the same numbers, but for rounding in some laws of views. "auto" takes whichever is faster here.
         seed: The same seed gives the same result.
     """
 

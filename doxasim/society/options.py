@@ -118,7 +118,9 @@ class Society(NetworkOptions, Mapping[str, Any]):
         """Return the scenario that these options describe under a protocol, and the notices from reading its files."""
         self.check()
         if self.reads and protocol.seats > 1:
-            raise InputError(f"--reads is for agents who read their neighbours, and in {protocol.name} they meet.")
+            raise InputError(
+                f"--reads is for agents who read their neighbours. Under the {protocol.name} protocol they meet."
+            )
         if (self.directed or self.weighted) and protocol.seats > 2:
             raise InputError("--directed and --weighted are for forecasts in which agents read or meet in pairs.")
         if self.scale is not None and self.opinions is None:

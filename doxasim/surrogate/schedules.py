@@ -28,7 +28,10 @@ class Schedule:
     def settled(self, protocol: Protocol, scenario: Scenario) -> Self:
         """Fill in the protocol's own order, and refuse what cannot be done under it in this society."""
         order = self.order or protocol.orders[0]
-        require_choice("engine", self.engine, ENGINES)
+        if self.engine not in ENGINES:
+            raise InputError(f"Unknown engine {self.engine!r}. Choose from: {', '.join(ENGINES)}. For a GPU, take jax.")
+        if self.shard and self.engine == "cpu":
+            raise InputError("--shard runs in JAX, so it cannot go with --engine cpu.")
         require_choice("order", order, ORDERS)
         if order not in protocol.orders:
             reason = ": it cannot move opponents or other guests" if protocol.moves_others else ""

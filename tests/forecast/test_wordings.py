@@ -41,6 +41,7 @@ def test_each_wording_is_fitted_scored_and_forecast_and_the_report_shows_it(serv
 
 def test_wordings_that_change_nothing_make_none_of_the_band():
     rng = np.random.default_rng(0)
+    assert np.isnan(by_condition._share_between(pd.Series([0.2, 1.9]), np.arange(2)))
     shares = [by_condition._share_between(pd.Series(rng.normal(size=40)), np.arange(40) % 8) for _ in range(200)]
     assert np.mean(shares) < 0.06
 
