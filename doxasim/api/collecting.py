@@ -38,7 +38,7 @@ class Running:
         seed: The seed from which each call's own seed is made.
         dry_run: Only estimate the cost, and call no model. The result then has only the attributes `meetings`, `calls`,
             `calls_without_probabilities`, `written_tokens`, `written_tokens_without_thinking` and `prompt_tokens`, and
-            `unit`, which says whether `meetings` counts meetings or distinct prompts.
+            `unit`, which says whether `meetings` counts meetings or, for a crowd, answers to prompts.
     """
 
     seed: int = 0
@@ -60,7 +60,7 @@ class Amount(Running):
         spread: How many situations to draw, from unanimous to mixed, and to ask in place of a society.
         samples: How often a large game or view asks each distinct prompt, if the model gives no probabilities.
         reuse: The folders of other collections of this model. A prompt whose probabilities they have paid for is not
-            asked again. To resume, give them again.
+            asked again.
     """
 
     sweeps: int | None = None

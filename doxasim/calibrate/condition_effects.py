@@ -28,6 +28,8 @@ _LEAST_VARIANCE = 5.0
 _PRIOR_FREEDOM = 10
 _LEAST_NUMBERED = 5
 _RANGES = 6
+# One prompt's probabilities may differ so much between batches.
+_ROUNDING = 0.02
 
 
 class Effects(NamedTuple):
@@ -61,6 +63,8 @@ def find(data: Experiment, modelled: Collection[str]) -> Effects:
         habits = list(_habits(answers, data.scale, parent))
         tests = {key: _test(habits, parent, stated[key], levels[key].to_numpy()) for key in untested}
         p_values |= {key: p for key, (p, _) in tests.items()}
+        if _are_read(data):
+            p_values |= {key: 0.0 for key in untested if _changes_chances(answers, parent, levels[key].to_numpy())}
         best = min(untested, key=p_values.__getitem__)
         if p_values[best] >= _SIGNIFICANCE:
             break
@@ -69,6 +73,27 @@ def find(data: Experiment, modelled: Collection[str]) -> Effects:
         keys.append(best)
         untested.remove(best)
     return Effects(p_values, keys, _merged(_numbered(levels[keys]), leaning))
+
+
+def _are_read(data: Experiment) -> bool:
+    """Say whether the data hold the model's own probabilities for prompts that their situations decide."""
+    answers_alone = data.protocol.seats == 1 or not data.protocol.memory.holds_opinion
+    return answers_alone and all(x.origin.collection and x.answers and x.answers.chances is not None for x in data.runs)
+
+
+def _changes_chances(answers: PlainSituations, parent: NDArray, levels: NDArray) -> bool:
+    """Say whether a situation's probabilities are the same under one value of a condition, and differ between values.
+
+    That needs no test, since such probabilities have no chance in them.
+    """
+    shown = np.column_stack([parent[answers.unit], answers.own, answers.heard, answers.details])
+    situation = _numbered(pd.DataFrame(shown))
+    by_value = pd.DataFrame(answers.answer).groupby([situation, levels[answers.unit]])
+    if (by_value.max() - by_value.min()).max(axis=None) > _ROUNDING:
+        return False
+    across = by_value.mean().groupby(level=0)
+    gaps = (across.max() - across.min()).max(axis=1)[across.size() > 1]
+    return bool(gaps.mean() > _ROUNDING / 2)
 
 
 def _numbers(values: pd.Series) -> pd.Series | None:

@@ -69,16 +69,19 @@ def _collected(data: "xr.Dataset", folder: str) -> Answer:
     attrs = data.attrs
     fields = {key: attrs[key] for key in ("completed", "failed", "calls", "kind", "observations")}
     fields["failed_by_cell"] = json.loads(attrs["failed_by_cell"])
-    lines = [f"{attrs['completed']:,} completed and {attrs['failed']:,} failed, in {folder}"]
+    paid = f"{folder} has paid for {attrs['calls']:,} calls in all"
+    lines = [f"{attrs['completed']:,} meetings completed and {attrs['failed']:,} failed. {paid}."]
     if "agents" in data.coords and "shares" in data:
-        final = data["shares"].isel(sweep=-1).mean("run")
-        fields |= {"opinions": final["opinion"].values, "final_shares": final.values}
-        lines.append("Final shares: " + ", ".join(f"{x['opinion'].item()} {x.item():.1%}" for x in final))
+        final = data["shares"].isel(sweep=-1)
+        fields |= {"opinions": final["opinion"].values, "final_shares": final.mean("run").values}
+        for wording, own in final.groupby("wording") if "wording" in data.coords else [("", final)]:
+            shares = ", ".join(f"{x['opinion'].item()} {x.item():.1%}" for x in own.mean("run"))
+            lines.append(f"Mean final shares{f' in the wording {wording}' * bool(wording)}: {shares}")
     if "answers" in attrs:
         fields |= {"answers": attrs["answers"], "exact": bool(attrs["exact"])}
         fields["calls_saved"] = max(0, attrs["answers"] - attrs["calls"])
         how = "exactly from the model's probabilities" if attrs["exact"] else "from samples of each prompt"
-        text = "{answers:,} answers were drawn {how}, at {calls:,} calls. That saved {calls_saved:,} calls."
+        text = "{answers:,} answers were drawn {how}, which saved {calls_saved:,} calls."
         lines.append(text.format(how=how, **fields))
     return Answer("\n".join(lines), fields, data)
 

@@ -37,7 +37,7 @@ def loop(**given: Any) -> Answer:
     fields |= {key: float(result[key][-1]) for key in ("mean", "low", "high")}
     text = (
         "{outcome}: {mean:.3f} ({level:.0%} interval: {low:.3f} to {high:.3f})\n"
-        "Stopped by {stopped_by} after {rounds} rounds, {calls:,.0f} calls and {tokens:,.0f} tokens\n"
+        "Stopped by {stopped_by} after {rounds} rounds, {calls:,.0f} calls and {tokens:,.0f} written tokens\n"
         "Verdict of the audit: {verdict}. {reason} {advice}\nOpen {report} in a browser"
     )
     return Answer(text.format(**fields), fields, result)

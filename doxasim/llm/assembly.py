@@ -52,7 +52,8 @@ def of_crowds(
     if not (exact := all(crowd.exact for crowd in crowds)):
         text = (
             f"These runs are not exact. The model gave no probabilities, so each prompt was sampled {samples:,} times, "
-            f"and its chances are off by up to about {0.5 / samples**0.5:.2f}. More --samples extend the collection."
+            f"and its chances are off by up to about {0.5 / samples**0.5:.2f}. A society can "
+            "magnify that, so check that its shares hold with more --samples, which extend the collection."
         )
         notices.append(Notice(SAMPLED, text))
     data = Experiment.from_runs(runs).collected(prompts.settings, notices)

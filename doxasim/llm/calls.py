@@ -65,6 +65,8 @@ class Reply(NamedTuple):
     """The tokens of earlier tries, which were paid for and not used."""
     fingerprint: str = ""
     """The `system_fingerprint` that a server sent with the reply."""
+    reused: bool = False
+    """Whether another folder has paid for it."""
 
 
 Conversation = Generator[list[Call], list[Reply], T]

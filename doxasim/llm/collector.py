@@ -206,7 +206,7 @@ class Collector:
     def _all_jobs(self, plan: Plan, jobs: Sequence[Callable[[], Conversation[Any]]], runner: Runner) -> list[Any]:
         """Run the jobs `batch_size` at a time, so that a conversation is still cached at its next call."""
         results, meetings, size = [], self.meetings(plan), self.llm.batch_size
-        with progress.task(f"Collecting {meetings:,} {plan.unit}", meetings) as advance:
+        with progress.task(f"Collecting up to {meetings:,} {plan.unit}", meetings) as advance:
             # Progress counts calls at the dearest meeting's rate, and catches up whenever a cohort ends.
             per_call, per_job = 1 / self.meeting_cost(plan).calls, meetings / len(jobs)
             for cohort in (jobs[first : first + size] for first in range(0, len(jobs), size)):

@@ -58,7 +58,7 @@ class Journal:
         file.truncate(whole)
         if retry_failed:
             self.replies = {name: reply for name, reply in self.replies.items() if not reply.failure}
-        self._saved = Method.from_folder(self._folder) if self.calls else None
+        self._saved = Method.from_folder(self._folder) if self._prompts else None
         # Work without a stored method was sampled by the server's own defaults, so the rest of it must be too.
         self.method = (self._saved or (Method(sampling={}) if self.begun else self._like)).model_copy(deep=True)
 
@@ -69,8 +69,11 @@ class Journal:
         # A message that was cut off is asked for again once it has more room.
         return not 0 < self.replies[call.id].cut_at < call.max_tokens
 
-    def __getitem__(self, call: Call) -> Reply:
-        return self.replies.get(call.id) or self.lent[call.id]
+    def reply_to(self, call: Call) -> Reply:
+        """Return an answered call's reply. A lent one is copied into this journal, which then needs no lender."""
+        if call.id not in self.replies:
+            self.add(call, self.lent[call.id]._replace(tokens=0, discarded=0, reused=True))
+        return self.replies[call.id]
 
     def borrow(self, folder: Path, identity: Mapping[str, Any]) -> None:
         """Take the probabilities of prompts from another folder, whose model must have this identity."""
@@ -122,7 +125,7 @@ class Journal:
 
     def _keep(self, name: str, prompt: str | None, reply: Reply) -> None:
         self.replies[name], self._prompts[name] = reply, prompt
-        self.calls += 1
+        self.calls += not reply.reused
         self.tokens += reply.tokens + reply.discarded
 
     def forget_trials(self, keep_messages: bool = False) -> None:
@@ -183,7 +186,7 @@ def opened(
     """Lock a folder and open its journal. `design` is everything that decides the calls and their replies."""
     with held(folder), (folder / NAME).open("a+b") as file:
         journal, design, unused = Journal(file, retry_failed, like), _as_stored(design), set[str]()
-        if journal.calls:
+        if journal.calls or journal.begun:
             kept = _kept(folder)
             unused = journal.open_to_change(kept, design)
             changed = {key for key in {*kept, *design} if kept.get(key) != design.get(key)}

@@ -46,7 +46,7 @@ class Plan(NamedTuple):
     @property
     def unit(self) -> str:
         """What `meetings` counts, in words."""
-        return "prompts" if CROWD in self.design else "meetings"
+        return "answers to prompts" if CROWD in self.design else "meetings"
 
 
 def require_size(meetings: int, of_crowds: bool = False) -> None:

@@ -83,7 +83,7 @@ class Runner:
 
     def _replies(self, calls: Sequence[Call]) -> list[Reply]:
         """Return the journal's replies to these calls, and remember the cause of any that fails its meeting."""
-        replies = [self.journal[call] for call in calls]
+        replies = [self.journal.reply_to(call) for call in calls]
         for call, reply in zip(calls, replies, strict=True):
             if call.meeting and (cause := failure_of(call, reply)):
                 (self.failed_trials if call.id.startswith(TRIAL) else self.failed).setdefault(call.meeting, cause)

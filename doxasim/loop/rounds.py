@@ -122,6 +122,7 @@ class Loop:
         else:
             prices = np.array([last.bought.prices.get(cell, 1) for cell in listed])
             more = choice.allocate(variances, held + [self.start.worth[cell] for cell in listed], prices, size)
-        if not more.any() or last.spent in earlier:
+        # Without a memory, different cells have one prompt. Otherwise a free round took the audit's prompts.
+        if not more.any() or (last.spent in earlier and not (last.bought.is_read and self.script.memory)):
             return "having asked every situation that it visits"
         return meetings + Counter(dict(zip(listed, more.tolist(), strict=True)))

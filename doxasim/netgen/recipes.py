@@ -40,7 +40,9 @@ class RandomNetwork:
         if agents <= self.links:
             raise InputError(f"There must be more agents than links: {agents} agents, {self.links} links.")
         each = _BYTES_PER_EDGE_IN_BA if self.family == BA else _BYTES_PER_EDGE_IN_OTHERS
-        require_memory(f"A network of {agents:,} agents and {agents * self.links:,} edges", each * agents * (self.links + 1))
+        require_memory(
+            f"A network of {agents:,} agents and {agents * self.links:,} edges", each * agents * (self.links + 1)
+        )
         object.__setattr__(self, "agents", require_count("agents", agents))
 
     def generate(self, rng: np.random.Generator) -> Network:

@@ -118,3 +118,19 @@ def test_another_society_reuses_the_prompts_of_the_same_model_and_of_no_other(se
     assert (len(server.requests), again.attrs["calls"]) == (21, 0)
     with pytest.raises(InputError, match="cannot be reused, since they had another model"):
         api.collect_game(replace(llm, model="other"), tmp_path / "third", **GAME, reuse=tmp_path / "first")
+    assert api.collect_game(llm, tmp_path / "second", **GAME, homophily=0.2).equals(again)
+    assert len(server.requests) == 21
+
+
+def test_wordings_whose_probabilities_differ_get_laws_of_their_own(server, llm, tmp_path):
+    def likes_the_first(request):
+        first, second = re.search(r"from: (\w), (\w)", question(request)).groups()
+        pull = 0.1 * (question(request).count(f"partner chose {first}") - 1)
+        return completion("", {first: 0.55 + pull, second: 0.45 - pull})
+
+    server.respond = likes_the_first
+    data = api.collect_game(replace(llm, orders="listed,reversed"), tmp_path, **GAME)
+    run = api.simulate(api.calibrate(tmp_path / "prompts.nc"), agents=20_000, sweeps=4, draws=4)
+    forecast, real = (one["shares"][:, -1, 0].groupby("wording").mean().values for one in (run, data))
+    assert forecast == pytest.approx(real, abs=0.02)
+    assert real[0] > real[1] + 0.08

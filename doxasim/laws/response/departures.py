@@ -1,6 +1,6 @@
 """Where readers depart from the smooth terms of the response law, so that it can converge to any response.
 
-A *cell* is an agent's opinion with its count of neighbours at each opinion. A *band* is all cells whose shares are
+A *cell* is an agent's opinion with its count of neighbours at each opinion. A *bin* is all cells whose shares are
 alike. Each has an effect of its own on every answer. One that the data never had gets a random effect in each draw.
 A move may also get a *step* at each tenth of the neighbours who hold its target. Each step has a spread of its own, so
 one can be large while the others stay near 0.
@@ -27,11 +27,13 @@ from doxasim.laws.response.factors import RUN
 from doxasim.laws.response.terms import AT_START, Past, Responds
 from doxasim.laws.situations import Situations
 from doxasim.libraries import sparse, special
+from doxasim.notices import Notice
 from doxasim.surrogate import luck
 from doxasim.surrogate.behaviour import Behaviour, Situation, Tree
 
-LEVELS = ("band", "cell")
-# The shares of a band agree to about so many parts, over all opinions but one.
+NOTICE = Notice("departures", "The answers are no smooth function of what agents hear, so the law has further terms.")
+LEVELS = ("bin", "cell")
+# The shares of a bin agree to about so many parts, over all opinions but one.
 _PARTS = 10
 _MOST_EFFECTS, _GUESS, _STEP_GUESS = 1500, 0.15, 0.2
 # Departures are fitted if they are this sure, and would gain this much log-likelihood for each answer.
@@ -98,13 +100,13 @@ class Departs(Behaviour):
 
 
 def _keys(own: Any, heard: Any) -> tuple[Any, Any]:
-    """Hash the band and the cell of situations, in NumPy or JAX."""
+    """Hash the bin and the cell of situations, in NumPy or JAX."""
     marks, parts = luck.MARKS[: heard.shape[-1]], max(2, _PARTS // (heard.shape[-1] - 1))
     counts = heard.round().astype("uint32")
     shares = parts * counts // counts.sum(axis=-1, keepdims=True, dtype="uint32").clip(1)
     own = own.round().astype("uint32") * _MARKS[0]
-    band, cell = ((values * marks).sum(axis=-1, dtype="uint32") for values in (shares, counts))
-    return own + band + _MARKS[1], own + cell
+    of_bin, cell = ((values * marks).sum(axis=-1, dtype="uint32") for values in (shares, counts))
+    return own + of_bin + _MARKS[1], own + cell
 
 
 def _passed(heard: Any) -> Any:
@@ -134,12 +136,12 @@ def prompt_keys(found: Situations, personas: pd.DataFrame) -> NDArray:
 
 
 def are_needed(distinct: Situations, log_chances: NDArray) -> bool:
-    """Say whether the bands lie further from the smooth law than chance explains, and far enough to count."""
+    """Say whether the bins lie further from the smooth law than chance explains, and far enough to count."""
     if distinct.grid.size**2 * _PARTS > _MOST_EFFECTS:
         return False
-    band = pd.factorize(_keys(_own(distinct), distinct.seen.heard)[0])[0]
+    binned = pd.factorize(_keys(_own(distinct), distinct.seen.heard)[0])[0]
     expected = distinct.weights.sum(axis=1, keepdims=True) * np.exp(log_chances)
-    real, expected = (pd.DataFrame(counts).groupby(band).sum().to_numpy() for counts in (distinct.weights, expected))
+    real, expected = (pd.DataFrame(counts).groupby(binned).sum().to_numpy() for counts in (distinct.weights, expected))
     gain, freedom = special.xlogy(real, real / expected).sum(), expected.size - len(expected)
     return special.chdtrc(freedom, 2 * gain) < _SIGNIFICANCE and gain - freedom / 2 > _LEAST_GAIN * real.sum()
 
@@ -147,7 +149,7 @@ def are_needed(distinct: Situations, log_chances: NDArray) -> bool:
 def added_to(
     made: choices.Choices, groups: choices.Groups, distinct: Situations
 ) -> tuple[choices.Choices, choices.Groups, NDArray]:
-    """Append the effects of the commonest bands and cells to a multinomial logit, and return their keys too."""
+    """Append the effects of the commonest bins and cells to a multinomial logit, and return their keys too."""
     size, keys = distinct.grid.size, np.column_stack(_keys(_own(distinct), distinct.seen.heard))
     answers = pd.Series(distinct.weights.sum(axis=1).repeat(len(LEVELS))).groupby(keys.ravel()).sum()
     listed = np.sort(answers.nlargest(_MOST_EFFECTS // size).index.to_numpy(np.uint32))

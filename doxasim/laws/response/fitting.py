@@ -87,6 +87,7 @@ def fit(data: Experiment, recipe: Recipe, notices: list[Notice]) -> xr.DataTree:
     ):
         made, groups, listed = departures.added_to(made, groups, distinct)
         posterior = fitter(made, groups, "Fitting the departures from it")
+        of_data.append(departures.NOTICE)
 
     rng = np.random.default_rng(recipe.seed)
     drawn = posterior.draws(recipe.effort.draws, rng)
