@@ -112,6 +112,7 @@ def notices(run: xr.Dataset, scale: Scale, validated: Sequence[Described]) -> li
         outside.append("events (validated: none)")
     seen = files.get(run, "situations", {})
     any_size = not seen.get("size_matters", True) and (seen["covered"] or 0) >= _WELL_COVERED
+    any_size &= "committed" not in scenario
     for key in ("agents", "links", "minority", "homophily")[any_size:]:
         known = [other[key] for other in validated if key in other]
         if key in scenario and known and not min(known) <= scenario[key] <= max(known):

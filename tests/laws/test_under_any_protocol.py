@@ -23,6 +23,7 @@ ALIKE = dict.fromkeys(FOLLOWING, 0.4)
 def moved(fit, temper, **options):
     """The share of agents of one temper whose nearest stance changes in the second sweep."""
     traits, start = pd.DataFrame({"temper": [temper]}), [1, 1, 1]
+    options |= {"reads": fit.attrs["most_neighbours"]} if "most_neighbours" in fit.attrs else {}
     run = api.simulate(fit, agents=300, start=start, traits=traits, sweeps=2, draws=8, history=True, **options)
     stances = run["opinions"].round()
     return float((stances[:, 2] != stances[:, 1]).mean())

@@ -17,14 +17,15 @@ def test_a_page_of_every_kind_is_offline_and_keeps_text_as_text(debate_data, deb
         api.network(agents=200),
         debate_fit,
         api.validate(debate_fit, data),
-        api.simulate(debate_fit, agents=500, start=[1] * 7, sweeps=5, draws=4),
+        api.simulate(debate_fit, agents=500, homophily=0.5, start=[1] * 7, sweeps=5, draws=4),
     ]
     html = api.report(results, output=tmp_path / "report.html").read_text()
     assert re.findall(r"<h2>(\w+)", html) == ["Forecast", "Validation", "Fit", "Data", "Network", "Methods"]
     assert "<script" not in html
     assert "&lt;script&gt;alert(1)&lt;/script&gt; {{ 7*7 }} $x^$" in html
     assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)', html))
-    assert "agents 500 (validated: 140)" in html
+    assert "the network BA-homophily (validated: mixed)" in html
+    assert "adds no new situations" in html
     assert ">4 held-out runs<" in html
 
 

@@ -42,7 +42,8 @@ def test_the_scope_is_the_sizes_and_interventions_that_were_validated(game_fit, 
     challenge = {"start": [1, 0], "committed": 8 / 30, "committed_opinion": "b"}
     assert not outside(agents=100)
     assert not outside(agents=30, **challenge)
-    assert "agents 1,000" in outside(agents=1000)
+    # A player's situations are the same at any size, and these data had them all.
+    assert not outside(agents=1000)
     assert "agents 100 (validated: 30)" in outside(agents=100, **challenge)
     assert "committed to a at random (validated: none)" in outside(agents=30, **challenge | {"committed_opinion": "a"})
 
@@ -58,4 +59,6 @@ def test_a_condition_that_is_called_as_a_score_replaces_none(game_fit):
     validation = api.validate(game_fit, api.import_data(synthetic_games.tables([90]), choices="a,b", stated=stated))
     assert validation.attrs["crps"] < 1
     assert validation["condition_scenario"].item() == "mine"
-    assert "agents 30 (validated: 20)" in api.simulate(game_fit, agents=30, validation=validation).attrs["notices"]
+    assert (
+        "sweeps 100 (validated: up to 8)" in api.simulate(game_fit, agents=30, validation=validation).attrs["notices"]
+    )
