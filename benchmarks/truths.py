@@ -98,7 +98,7 @@ if __name__ == "__main__":
     for name in sys.argv[2:] or CASES:
         found = []
         for seed in range(int(sys.argv[1]) if sys.argv[1:] else 10):
-            draws, truths = CASES[name](np.random.default_rng(seed))
+            draws, truths = CASES[name](np.random.default_rng([1, seed]))
             low, high = np.quantile(draws, [0.05, 0.95], method="weibull")
             found.append([np.mean(truths), low, high, high - low, np.mean([low <= one <= high for one in truths])])
             print(" ", np.round(found[-1], 3), file=sys.stderr, flush=True)

@@ -8,6 +8,7 @@ one can be large while the others stay near 0.
 
 import json
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -41,6 +42,20 @@ _SIGNIFICANCE, _LEAST_GAIN = 1e-4, 0.005
 # In logits, for each factor of e by which an opinion has more voices than any fitted agent read.
 _BEYOND = 0.5
 _MARKS = np.random.default_rng(1).integers(2**32, size=4, dtype=np.uint32)
+
+
+class Fitted(NamedTuple):
+    """A multinomial logit with its posterior."""
+
+    made: choices.Choices
+    groups: choices.Groups
+    posterior: choices.Posterior
+    listed: NDArray = np.empty(0, np.uint32)
+    """The keys of the bins and cells that have effects."""
+
+    @property
+    def log_chances(self) -> NDArray:
+        return self.made.log_chances(self.posterior.mode)
 
 
 class Listed(NamedTuple):
@@ -146,10 +161,9 @@ def are_needed(distinct: Situations, log_chances: NDArray) -> bool:
     return special.chdtrc(freedom, 2 * gain) < _SIGNIFICANCE and gain - freedom / 2 > _LEAST_GAIN * real.sum()
 
 
-def added_to(
-    made: choices.Choices, groups: choices.Groups, distinct: Situations
-) -> tuple[choices.Choices, choices.Groups, NDArray]:
-    """Append the effects of the commonest bins and cells to a multinomial logit, and return their keys too."""
+def refitted(smooth: Fitted, distinct: Situations, fitter: Callable[..., choices.Posterior]) -> Fitted:
+    """Fit the law again, with the effects of the commonest bins and cells and then the steps appended to its own."""
+    made, groups = smooth.made, smooth.groups
     size, keys = distinct.grid.size, np.column_stack(_keys(_own(distinct), distinct.seen.heard))
     answers = pd.Series(distinct.weights.sum(axis=1).repeat(len(LEVELS))).groupby(keys.ravel()).sum()
     listed = np.sort(answers.nlargest(_MOST_EFFECTS // size).index.to_numpy(np.uint32))
@@ -164,11 +178,13 @@ def added_to(
     more = len(groups.spread) + group, guesses, guesses > 0, np.full(len(group), roots.SHARED)
     loadings = sparse.block_diag([made.loadings, sparse.eye_array(len(group))], format="csr")
     made = made._replace(design=sparse.hstack([made.design, *parts], format="csr"), loadings=loadings)
-    return made, choices.Groups(*map(np.append, groups, more)), listed
+    groups = choices.Groups(*map(np.append, groups, more))
+    return Fitted(made, groups, fitter(made, groups, "Fitting the departures from it"), listed)
 
 
-def fitted(listed: NDArray, size: int, drawn: NDArray, spread: NDArray) -> tuple[xr.Dataset, xr.Dataset]:
-    """Return what a fit keeps of the effects that `added_to` has appended: their draws, and its constants."""
+def kept(fitted: Fitted, drawn: NDArray, first_group: int) -> tuple[xr.Dataset, xr.Dataset]:
+    """Label the draws of the effects that `refitted` has appended. Return them, and the spreads of `LEVELS`."""
+    size, listed, spread = fitted.made.counts.shape[1], fitted.listed, fitted.posterior.spread[first_group:]
     effects, steps = np.split(drawn.astype(np.float32), [len(listed) * size], axis=1)
     variables = {
         "departure": (("draw", "situation", "answer"), effects.reshape(len(drawn), -1, size)),

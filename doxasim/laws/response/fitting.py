@@ -78,38 +78,29 @@ def fit(data: Experiment, recipe: Recipe, notices: list[Notice]) -> xr.DataTree:
         # A prompt's probabilities tell no more for having come up often.
         distinct = replace(distinct, weights=distinct.weights / distinct.weights.sum(axis=1, keepdims=True))
     smooth, groups = _choices(responds, distinct, pooling, lean), _groups(responds, pooling)
-    fitter, made, own, of_spreads = choices.fit_to_chances if exact else choices.fit, smooth, *map(len, groups[:2])
-    posterior, listed = fitter(made, groups, "Fitting the response law"), None
-    if (
-        prompts is None
-        and data.protocol.seats == 1
-        and departures.are_needed(distinct, made.log_chances(posterior.mode))
-    ):
-        made, groups, listed = departures.added_to(made, groups, distinct)
-        posterior = fitter(made, groups, "Fitting the departures from it")
+    fitter = choices.fit_to_chances if exact else choices.fit
+    fitted = departures.Fitted(smooth, groups, fitter(smooth, groups, "Fitting the response law"))
+    if prompts is None and data.protocol.seats == 1 and departures.are_needed(distinct, fitted.log_chances):
+        fitted = departures.refitted(fitted, distinct, fitter)
         of_data.append(departures.NOTICE)
 
     rng = np.random.default_rng(recipe.seed)
-    drawn = posterior.draws(recipe.effort.draws, rng)
+    drawn = fitted.posterior.draws(recipe.effort.draws, rng)
     drawn[:, responds.coefficients] *= has_slope
-    shown = habits.summarise(responds, found, cells.personas, (smooth.loadings @ drawn[:, :own].T).T.astype(np.float32))
-    draws = _labelled(drawn[:, :own].astype(np.float32), responds.coefficients, pooling).merge(shown)
-    spread = posterior.spread[:of_spreads][-len(pooling.factors) * len(terms.HABITS) :].reshape(
-        len(pooling.factors), -1
-    )
-    constants = xr.Dataset(
-        {"spread": (("factor", "kind"), spread), "opening": (("fitted_topic", "point"), openings.to_numpy())},
-        {"factor": list(map(json.dumps, pooling.factors)), "kind": list(terms.HABITS)},
-    )
-    if (RUN,) in pooling.factors:
+    of_smooth, further = np.split(drawn, [len(groups.of_effect)], axis=1)
+    shown = habits.summarise(responds, found, cells.personas, (smooth.loadings @ of_smooth.T).T.astype(np.float32))
+    draws = _labelled(of_smooth.astype(np.float32), responds.coefficients, pooling).merge(shown)
+    constants = _constants(fitted.posterior.spread[: len(groups.spread)], pooling, openings)
+    # The stretches of one run cannot show that runs are alike.
+    if (RUN,) in pooling.factors and _has_repeats(by_answer):
         of_runs = (pooling.factor_of_level == pooling.factors.index((RUN,))).repeat(len(responds.habit_of))
         chosen = responds.coefficients + 1 + np.flatnonzero(of_runs)
-        draws["run_spread"] = "draw", choices.scales(posterior, groups, chosen, len(drawn), rng)
-    if listed is not None:
-        effects, spreads = departures.fitted(listed, found.grid.size, drawn[:, own:], posterior.spread[of_spreads:])
+        draws["run_spread"] = "draw", choices.scales(fitted.posterior, fitted.groups, chosen, len(drawn), rng)
+    if further.size:
+        effects, spreads = departures.kept(fitted, further, len(groups.spread))
         draws, constants = draws.merge(effects), constants.merge(spreads)
     if prompts is not None:
-        constants = constants.merge(departures.read(found, prompts, made.log_chances(posterior.mode)[row]))
+        constants = constants.merge(departures.read(found, prompts, fitted.log_chances[row]))
     tree = fit_files.from_draws(draws, list(map(str, shown)), choices.METHOD)
     tree["constant_data"] = constants.merge(starts.constants(data)) if data.protocol.memory.lasts_rounds else constants
     vocabulary.store(tree)
@@ -117,7 +108,7 @@ def fit(data: Experiment, recipe: Recipe, notices: list[Notice]) -> xr.DataTree:
     if responds.shown is not None:
         tree.attrs["answers_shown"] = responds.shown
     if recipe.pointwise:
-        situations.add_pointwise(tree, data.runs, found, row, map(made.log_chances, drawn))
+        situations.add_pointwise(tree, data.runs, found, row, map(fitted.made.log_chances, drawn))
     return fit_files.finish(tree, recipe, data, {}, notices + of_data + of_traits + of_pooling)
 
 
@@ -182,6 +173,15 @@ def _labelled(drawn: NDArray, coefficients: int, pooling: _Pooling) -> xr.Datase
     return xr.Dataset(variables, {"level": pooling.levels[lasting].to_numpy(str)})
 
 
+def _constants(spread: NDArray, pooling: _Pooling, openings: pd.DataFrame) -> xr.Dataset:
+    """Label the spreads of the factors, which come last among the groups, and the topics' openings."""
+    by_factor = spread[-len(pooling.factors) * len(terms.HABITS) :].reshape(len(pooling.factors), -1)
+    return xr.Dataset(
+        {"spread": (("factor", "kind"), by_factor), "opening": (("fitted_topic", "point"), openings.to_numpy())},
+        {"factor": list(map(json.dumps, pooling.factors)), "kind": list(terms.HABITS)},
+    )
+
+
 def _agents(
     data: Experiment, rare: NDArray | None = None, seed: int = 0
 ) -> tuple[Vocabulary, pd.DataFrame, list[Notice]]:
@@ -199,9 +199,14 @@ def _agents(
     return vocabulary, known.assign(**{TOPIC: agents.get(TOPIC, ""), RUN: agents.index.astype(str)}), notices
 
 
+def _has_repeats(by_answer: pd.DataFrame) -> bool:
+    """Say whether any topic has a second run."""
+    return by_answer[RUN].nunique() > by_answer[TOPIC].nunique()
+
+
 def _in_stretches(by_answer: pd.DataFrame, sweep: NDArray) -> pd.DataFrame:
     """If no topic has a second run, split each run into spans of sweeps and label each span as a run of its own."""
-    if by_answer[RUN].nunique() > by_answer[TOPIC].nunique():
+    if _has_repeats(by_answer):
         return by_answer
     stretch = sweep * _STRETCHES // (sweep.max() + 1)
     return by_answer.assign(**{RUN: by_answer[RUN] + "/" + stretch.astype(str)})
