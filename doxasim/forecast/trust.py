@@ -167,7 +167,7 @@ def in_words(trust: Mapping[str, Any]) -> dict[str, str]:
     if bands := trust.get("bands"):
         which = "most like this one" if bands["unit"] == "run" else "in all"
         facts["Held-out 90% bands"] = (
-            f"{bands['width_90']:.2f} wide, holding {bands['coverage_90']:.0%} of the time, "
+            f"{bands['width_90']:.{2 + (bands['width_90'] < 0.01)}f} wide, holding {bands['coverage_90']:.0%} of the time, "
             f"in the {_counted(bands['units'], bands['unit'])} {which}"
         )
     return facts
