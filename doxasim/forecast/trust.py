@@ -166,8 +166,9 @@ def in_words(trust: Mapping[str, Any]) -> dict[str, str]:
         facts["Size"] = f"{'matters' if trust['size_matters'] else 'adds no new situations'}, since {trust['size']}"
     if bands := trust.get("bands"):
         which = "most like this one" if bands["unit"] == "run" else "in all"
+        width = format(bands["width_90"], ".3f" if bands["width_90"] < 0.01 else ".2f")
         facts["Held-out 90% bands"] = (
-            f"{bands['width_90']:.{2 + (bands['width_90'] < 0.01)}f} wide, holding {bands['coverage_90']:.0%} of the time, "
+            f"{width} wide, holding {bands['coverage_90']:.0%} of the time, "
             f"in the {_counted(bands['units'], bands['unit'])} {which}"
         )
     return facts
