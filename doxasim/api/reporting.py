@@ -59,7 +59,7 @@ def report(results: Results, *, output: PathLike, export: PathLike | None = None
 
 
 @checked
-def demo(output: PathLike, *, agents: int = 1_000_000, sweeps: int = 10, draws: int = 32, seed: int = 0) -> xr.Dataset:
+def demo(output: PathLike, *, agents: int = 1_000_000, sweeps: int = 10, draws: int = 40, seed: int = 0) -> xr.Dataset:
     """Show what doxasim does, with no data or model of your own.
 
     Its report begins with real runs of a million SmolLM2 agents, over their forecasts from runs of 24. The demo fits

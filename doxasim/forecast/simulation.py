@@ -180,6 +180,7 @@ class Forecast:
         chosen = {"protocol": self.protocol.name, "order": schedule.order, "chance": self.what_if.chance or fit.chance}
         run.attrs.update(protocols.attributes(self.protocol), **chosen, law=fit.law.name, fit_identity=fit.identity)
         run.attrs.update(scale=fit.scale.to_json(), distinct_laws=min(request.draws, *(one.size for one in self.fits)))
+        run.attrs["sharing"] = paths.SHARING if schedule.shared else 1
         validations = [*fit.validations, *(one for one in self.validations if scope.validates(one, fit.identity))]
         validated = [one for validation in validations for one in scope.scenarios(validation)]
         of_topic = {"topic": topic} if topic and fit.law.topics(fit) else {}

@@ -165,7 +165,8 @@ def _chance(run: xr.Dataset) -> list[str]:
     shared = [] if files.get(run, "scenario")["network"] in ("mixed", "given") else ["one network"]
     shared += ["one order of meetings"] if protocol.seats > 1 else []
     if files.get(run, "settings").get("independent") is False and shared and run.sizes["draw"] > 1:
-        sentences.append(f"Sets of up to 16 runs shared {' and '.join(shared)}.")
+        # Forecasts of format 2 do not store the number, which was 16.
+        sentences.append(f"Sets of up to {run.attrs.get('sharing', 16)} runs shared {' and '.join(shared)}.")
     return sentences
 
 

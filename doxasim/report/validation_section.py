@@ -105,12 +105,15 @@ def _crowds(validation: xr.Dataset) -> list[Plot]:
     figure, listed = panels(len(shown), 4 if len(shown) > 6 else 3, 2.1)
     for axes, index in zip(listed, shown, strict=True):
         run = validation.isel(run=index).dropna("sweep", subset=["forecast_shares"])
-        curve = Curve(*(run[name].values for name in ("forecast_shares", "forecast_band", "real_shares")))
+        curve = Curve(run["forecast_shares"].values, run["forecast_band"].values)
         share_plots.over_time(axes, scale, curve, np.ones(scale.size), "Share of agents" * (axes is listed[0]))
+        # A filled dot would vanish in its line wherever the forecast is right.
+        for real, colour in zip(run["real_shares"].values.T, scale.colours, strict=True):
+            axes.plot(real, "o", color=colour, mfc="white", markersize=3.5, clip_on=False)
         axes.set_title(_in_brief(scenarios[index]), fontsize="small")
     scale_styles.add_legend(figure, scale, np.ones(scale.size), below=True)
     sizes = " or ".join(f"{agents:,}" for agents in sorted({one["agents"] for one in scenarios}))
-    caption = f"Lines: the forecast with its 90% band. Dots: real runs of {sizes} LLM agents, which it never saw."
+    caption = f"Lines: the forecast with its 90% band. Rings: real runs of {sizes} LLM agents, which it never saw."
     return [Plot("Real and forecast runs", caption, figure)]
 
 

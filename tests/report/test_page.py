@@ -48,3 +48,8 @@ def test_the_source_of_a_users_law_is_shown_as_text_in_the_methods(tmp_path):
     assert "    return view.own &lt; 3  # &lt;script&gt;" in html
     assert "<script" not in html
     assert source in (tmp_path / "methods.txt").read_text()
+
+
+def test_the_methods_say_how_many_runs_shared_a_network(tmp_path):
+    run = api.simulate("llama3.1", agents=100_000, homophily=0.5, sweeps=1, draws=2)
+    assert "Sets of up to 32 runs shared one network" in api.report(run, output=tmp_path / "page.html").read_text()
