@@ -2,6 +2,7 @@
 from .collecting import (
     collect_debates as collect_debates,
     collect_dyads as collect_dyads,
+    collect_forum as collect_forum,
     collect_game as collect_game,
     collect_network as collect_network,
     collect_view as collect_view,
@@ -9,7 +10,7 @@ from .collecting import (
 from .data import import_data as import_data, transitions as transitions
 from .finetuning import finetune as finetune
 from .fitting import calibrate as calibrate, compare as compare
-from .forecasting import rerun as rerun, simulate as simulate, tipping as tipping
+from .forecasting import hysteresis as hysteresis, rerun as rerun, simulate as simulate, tipping as tipping
 from .networks import network as network, to_networkx as to_networkx
 from .objects import (
     LLM as LLM,

@@ -252,7 +252,7 @@ def collect_dyads(
 COLLECTORS = {"dyads": collect_dyads, "debates": collect_debates, "network": collect_network}
 """The functions by the names that commands and study files give them."""
 COLLECTORS |= {name: _collector_for(name) for name in protocols.BUILT_IN}
-collect_game, collect_view = COLLECTORS["game"], COLLECTORS["view"]
+collect_game, collect_view, collect_forum = (COLLECTORS[name] for name in ("game", "view", "forum"))
 
 
 def _collect(llm: LLM, folder: PathLike, design: Design, amount: Amount) -> xr.Dataset:
@@ -266,6 +266,7 @@ def _collect(llm: LLM, folder: PathLike, design: Design, amount: Amount) -> xr.D
         plan = planning.for_societies(script, scenarios, sweeps, amount.seed, Path(folder), amount.samples)
         return _run(llm, folder, plan, amount)
     of_runs = {**design.society, "scale": None, "committed": design.committed, "unfollow": design.unfollow}
+    of_runs["schedule"] = design.schedule
     if given := [key for key, x in of_runs.items() if (x if isinstance(x, bool | dict) else x is not None)]:
         raise InputError(f"Situations are asked outside any society, so drop --{given[0].replace('_', '-')}.")
     script = preparing.script_for(design, folder)
@@ -293,7 +294,7 @@ def _repeated(situations: Sequence[Situation], repeats: int) -> list[tuple[int, 
 def _protect_inputs(llm: LLM, folder: PathLike, design: Design) -> None:
     """Refuse a folder in which the collection would write over a file that it reads."""
     has_tables = preparing.script_class(protocols.named(design.protocol)).writes_tables
-    read = [*inputs.llm_files(llm), design.personas, *inputs.society_files(design.society)]
+    read = [*inputs.llm_files(llm), design.personas, design.schedule, *inputs.society_files(design.society)]
     files.require_apart([Path(folder) / name for name in journal.FILES + journal.TABLES * has_tables], read)
 
 

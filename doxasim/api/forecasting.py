@@ -1,7 +1,7 @@
-"""`simulate`, `tipping` and `rerun`, which `doxasim.api` exports."""
+"""`simulate`, `tipping`, `hysteresis` and `rerun`, which `doxasim.api` exports."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,10 +13,12 @@ from doxasim.api import inputs
 from doxasim.api.arguments import checked
 from doxasim.api.declarations import flat
 from doxasim.api.results import deliver, draw, require_figure, require_output
+from doxasim.errors import InputError, require_count
 from doxasim.forecast import record
 from doxasim.forecast.options import Options, Request, Runs, WhatIf
 from doxasim.notices import Notice
 from doxasim.records import files
+from doxasim.records.experiments import Experiment
 from doxasim.records.files import PathLike
 from doxasim.society.options import Society
 
@@ -50,13 +52,14 @@ def simulate(
         - `mean_opinion` (draw, sweep) counts words from 0. Unordered choices have no mean, so their forecasts lack it.
         - `outcome` (draw) is 0 for consensus, 1 for polarisation, 2 for fragmentation and 3 for dominance, as
           `docs/forecasts.md` defines.
-        - `consensus_time` (draw) is the first sweep with a consensus, or NaN.
+        - `consensus_time` (draw) is the first sweep with a consensus, or NaN. `unanimity_time` is when all first agree.
         - `minority_survival` (draw) is the share of the smallest group that ends on the side where that group began.
         - With a what-if, `baseline_shares` is the forecast without it, and `difference` is the change in `mean_opinion`
           or, among unordered choices, in `shares`.
         - With committed agents, the outcomes are those of the others, whose shares are `free_shares`. On an ordered
           scale, `free_difference` is how far their mean lies from the plain forecast's. `flipped` (draw) says whether
-          most of them end on the committed agents' side.
+          most of them end on the committed agents' side, and `flip_time` is the first sweep at which they are there.
+          Both come with any committed agents, also those of events. Joiners count in no share.
         - Where agents read their neighbours or ties change, `same_side` (draw, sweep) is the share of ties within one
           side of the scale. `mean_neighbours`, `sd_neighbours` and `most_neighbours` describe how many an agent listens
           to, `share_alone` is the share with none, and `share_beyond_fit` of those who read more than any fitted agent.
@@ -72,9 +75,8 @@ def simulate(
     from doxasim.forecast.simulation import Forecast
     from doxasim.laws import table
 
-    require_output(
-        output, *request.validations, *inputs.fit_files([fit, *what_if.other_fits]), *inputs.society_files(society)
-    )
+    read = [*request.validations, *inputs.fit_files([fit, *what_if.other_fits]), *inputs.society_files(society)]
+    require_output(output, what_if.schedule, *read)
     if request.checkpoint is not None:
         files.require_writable(Path(request.checkpoint) / "batch.npz")
     forecast = Forecast.from_options(table.open_fit(fit), Options(society, request, what_if))
@@ -156,6 +158,82 @@ def tipping(
 
 
 @checked
+@flat("society", "runs")
+def hysteresis(
+    fit: PathLike | xr.DataTree,
+    *,
+    between: Sequence[int | str] = (),
+    most: float = 1.0,
+    data: PathLike | xr.Dataset | None = None,
+    sweeps: int = 240,
+    draws: int | None = None,
+    society: Society,
+    runs: Runs,
+    figure: PathLike | None = None,
+    output: PathLike | None = None,
+) -> xr.Dataset:
+    """Find at which pressures a society tips each way, and whether a flip outlasts those who caused it.
+
+    *Joiners* are committed agents who stand beside the society's own, and the *pressure* is their number for each of
+    its agents. The society starts at the first of two opinions, with the most joiners for it. They leave one by one,
+    and after a rest, joiners for the second opinion come. Then it all goes back the same way.
+
+    Args:
+        fit: A result of `calibrate`, or the name of a ready fit that `models` lists.
+        between: The two opinions that the joiners hold. By default, the first and the last of the scale.
+        most: The greatest pressure. At 1, there are as many joiners as agents.
+        data: Real runs with joiners, to draw over the forecast. Those under other conditions are left out.
+        sweeps: The length of the whole loop. Each of its two rests takes a twelfth of that.
+        draws: The number of societies. By default 100, or 40 for each topic or other condition if there are several.
+        society: Who takes part. It needs no start.
+        runs: How it is run.
+        figure: A .png, .svg or .pdf file to draw the loop in or, for over 12 topics, which of them lock in.
+        output: A .nc file to write the result to, or a .csv file for a tidy table.
+
+    Returns:
+        `share` (draw, sweep) is the share of agents on the second opinion's side, of those on either, at each sweep's
+        `pressure`, which is negative for the first opinion. `tips_at` (draw, direction) is the pressure at which the
+        majority changes sides on the way "up" and on the way "down", and is infinite beyond the loop. `outlasts` (draw,
+        side) says whether that side keeps its majority through the rest after its joiners have left. `locked_in` (draw)
+        says whether both do.
+
+    Example:
+        >>> loop = api.hysteresis("llama3.1", agents=200, most=0.5, sweeps=48, draws=20)
+        >>> loop["locked_in"].mean()
+    """
+    from doxasim.forecast import hysteresis
+    from doxasim.forecast.simulation import Forecast
+    from doxasim.laws import table
+
+    read = [data, *runs.validations, *inputs.fit_files([fit]), *inputs.society_files(society)]
+    require_output(output, *read)
+    require_figure(figure, output, *read)
+    if not 0 < most <= 100 or society.keys() & {"start", "group_start", "opinions", "reverse"}:
+        raise InputError("--most must be above 0 and at most 100, and the loop makes its own start, so give none.")
+    opened, real = table.open_fit(fit), None if data is None else Experiment.load(data)
+    opened.scale.require_same(real.scale if real else opened.scale, "The fit", "the data")
+    sides, length = (
+        hysteresis.two_opinions(opened.scale, between),
+        require_count("sweeps", sweeps, hysteresis.LEAST_SWEEPS),
+    )
+    started = replace(society, start=[float(opinion == sides[0]) for opinion in range(opened.scale.size)])
+    request = Request(**vars(replace(runs, sweeps=length, draws=draws or 10**6)), tally=False, keep_graph=False)
+    forecast = Forecast.from_options(opened, Options(started, request))
+    forecast = replace(
+        forecast, request=replace(request, draws=draws or max(100, _DRAWS_IF_LARGE * len(forecast.turns)))
+    )
+    asked = {"fit": fit, **society, **vars(runs), "between": between, "most": most, "data": data}
+    call = record.describe_call("hysteresis", asked | {"sweeps": length, "draws": draws}, output)
+    files.put(result := hysteresis.trace(forecast, sides, most, real), "call", call)
+    deliver(result, output)
+    if figure is not None:
+        from doxasim.report import hysteresis_section
+
+        draw(hysteresis_section.main_plot, result, figure)
+    return result
+
+
+@checked
 def rerun(
     result: PathLike | xr.Dataset, *, inputs: Mapping[str, Any] | None = None, output: PathLike | None = None
 ) -> xr.Dataset:
@@ -165,7 +243,7 @@ def rerun(
     that is missing or has changed is named, and nothing is run.
 
     Args:
-        result: A result of `simulate` or `tipping`.
+        result: A result of `simulate`, `tipping` or `hysteresis`.
         inputs: The inputs that have moved, or were only in memory, by the names that the refusal gives them, such as
             {"fit": "old/fit.nc", "network": graph}.
         output: A .nc file to write the new result to, or a .csv file for a tidy table.
@@ -178,9 +256,9 @@ def rerun(
         >>> again = api.rerun("run.nc", output="again.nc")
     """
     require_output(output, result)
-    first = files.load(result, "run", "tipping")
+    first = files.load(result, "run", "tipping", "hysteresis")
     command, options = record.restore_call(first, inputs or {})
-    again = {"simulate": simulate, "tipping": tipping}[command](**options, output=output)  # type: ignore[operator]
+    again = {"simulate": simulate, "tipping": tipping, "hysteresis": hysteresis}[command](**options, output=output)  # type: ignore[operator]
     again.attrs["same_numbers"] = int(again["shares"].equals(first["shares"]))
     if not again.attrs["same_numbers"]:
         then, now = (files.get(one, "versions") | files.get(one, "inputs") for one in (first, again))

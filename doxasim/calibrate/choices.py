@@ -122,12 +122,12 @@ def _round(choices: Choices, groups: Groups, effects: NDArray, spread: NDArray, 
     known = np.maximum(1 / root.variances - precision, 0)
     for _ in range(climbs):
         effects = _climbed(choices, effects, root, precision)
-        spread = _learnt(groups, effects, known / (known + precision))
+        spread = learnt(groups, effects, known / (known + precision))
         precision = spread[groups.of_effect] ** -2
     return effects, spread
 
 
-def _learnt(groups: Groups, effects: NDArray, measured: NDArray) -> NDArray:
+def learnt(groups: Groups, effects: NDArray, measured: NDArray) -> NDArray:
     """Update each group's prior standard deviation. `measured` is how well the data fix each effect, 0 to 1."""
     squares, count = (np.bincount(groups.of_effect, each, len(groups.spread)) for each in (effects**2, measured))
     variance = (squares + _WEIGHT_OF_GUESS * groups.spread**2) / (count + _WEIGHT_OF_GUESS)

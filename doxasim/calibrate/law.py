@@ -70,6 +70,8 @@ class Law(ABC):
     """Whether it takes the option `by_level`."""
     has_pointwise = True
     """Whether its `fit` adds each observation's log-likelihood, if the recipe asks for that."""
+    fits_shares = False
+    """Whether it can be fitted to runs that have only shares at some times, as `sampled_runs` describes them."""
     modelled: tuple[str, ...] = ()
     """The conditions that have effects in the law itself, so that their values need no fits of their own."""
     terms: Collection[str] = ()

@@ -74,9 +74,23 @@ def from_experiment(data: Experiment) -> PlainSituations:
             (drawn_from & (answers.chances[cell].sum(axis=1) > 0))[:, None], answers.chances[cell], answer
         )
     own, first = (np.where(point == UNKNOWN, UNKNOWN, grid.stance_of(point)) for point in (own, heard[0]))
-    kept = np.random.default_rng(0).permutation(np.flatnonzero(answers.evidence[cell]))[:_MOST_ANSWERS]
+    rng, times = np.random.default_rng(0), answers.evidence[cell] * answers.weight[meeting]
+    times *= min(1, _MOST_ANSWERS / max(times.sum(), 1))
+    kept = np.repeat(np.arange(len(times)), (times + rng.random(len(times))).astype(int))
     found = unit, own, first, np.nan_to_num(details, nan=UNKNOWN).astype(int), answer
-    return PlainSituations(*(field[np.sort(kept)] for field in found))
+    parts = [[field[kept] for field in found]]
+    parts += [_of_shares(number, run, details.shape[1]) for number, run in enumerate(runs) if run.is_sampled]
+    return PlainSituations(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _of_shares(unit: int, run: Run, width: int) -> list[NDArray]:
+    """Take a sampled run's shares at each time as one answer to the crowd that was heard at the time before."""
+    shares = run.tallies.shares
+    heard = shares[:-1] * run.conditions["agents"] + (run.joiners.at(run.times[:-1]) if run.joiners else 0)
+    tenths = np.rint(10 * np.column_stack([heard / heard.sum(axis=1, keepdims=True), shares[:-1]]))
+    details = np.pad(np.column_stack([np.log2(np.diff(run.times)).round(), tenths]), ((0, 0), (0, width)))[:, :width]
+    nobody = np.full(len(heard), UNKNOWN)
+    return [unit + 0 * nobody, nobody, heard.argmax(axis=1), details.astype(int), shares[1:].astype(np.float32)]
 
 
 def _steps_as_answers(run: Run) -> Answers:

@@ -30,6 +30,8 @@ class Split:
         holdout_after: For few runs: fit each run up to this sweep or round, so that `validate` forecasts the rest.
         holdout_agents: Or leave out the answers of this share of each run's agents. That is no clean hold-out, since
             `validate` then scores the runs that the fitted agents took part in.
+        only: Fit only the "probes", which were asked outside any society, and hold out all whole runs. Or fit only
+            those "runs", whether they list their answers or only their shares.
     """
 
     where: Mapping[str, Any] = field(default_factory=dict)
@@ -37,8 +39,11 @@ class Split:
     holdout_where: Mapping[str, Any] = field(default_factory=dict)
     holdout_after: int | None = None
     holdout_agents: float | None = None
+    only: str | None = None
 
     def __post_init__(self) -> None:
+        if self.only is not None:
+            require_choice("part of the data", self.only, ("probes", "runs"))
         shares = {"--holdout": self.holdout, "--holdout-agents": self.holdout_agents}
         if sum(one is not None for one in (*shares.values(), self.holdout_after, self.holdout_where or None)) > 1:
             raise InputError("Give only one of --holdout, --holdout-where, --holdout-after and --holdout-agents.")
@@ -55,7 +60,7 @@ class Split:
 
     @property
     def holds_out(self) -> bool:
-        return bool(self.holdout or self.holdout_where) or self.within_runs
+        return bool(self.holdout or self.holdout_where or self.only == "probes") or self.within_runs
 
     @property
     def within_runs(self) -> bool:
@@ -65,6 +70,7 @@ class Split:
     def settings(self) -> dict[str, Any]:
         """Return the options that a fit records."""
         keys = "holdout", "holdout_where", *(("holdout_after", "holdout_agents") if self.within_runs else ())
+        keys += ("only",) * bool(self.only)
         return {key: getattr(self, key) for key in keys}
 
     def in_words(self) -> str:
@@ -76,10 +82,16 @@ class Split:
 
     def held_out(self, units: pd.DataFrame, seed: int) -> Mask:
         """Mark the units that are held out whole. `units` has the conditions of each."""
-        if not (self.holdout or self.holdout_where):
-            return np.zeros(len(units), dtype=bool)
-        share = self.holdout
-        mask = _last_repeats(units, share, seed) if share else conditions.matching(units, self.holdout_where)
+        asked = (units.get(conditions.SCRIPTED, pd.Series("", units.index)) == "true").to_numpy()
+        mask = np.zeros(len(units), dtype=bool) if self.only is None else asked != (self.only == "probes")
+        if mask.all():
+            raise InputError(f"These data have no {self.only}. Drop --only.")
+        if self.holdout:
+            # Only whole runs can be scored, so probes stay in the fit.
+            runs = ~asked | asked.all()
+            mask[runs] |= _last_repeats(units[runs], self.holdout, seed)
+        elif self.holdout_where:
+            mask |= conditions.matching(units, self.holdout_where)
         if mask.all():
             hint = " For one long run, give --holdout-after SWEEP." if len(units) == 1 else ""
             raise InputError(f"The holdout takes all {len(units)} units and leaves nothing to fit.{hint}")
@@ -87,16 +99,21 @@ class Split:
 
     def training(self, data: Experiment, seed: int) -> Experiment:
         """Return the training data: all that is not held out."""
-        if self.within_runs:
-            return data.with_runs([self._fitted_part(run, seed) for run in data.runs])
-        return data.take(~self.held_out(data.conditions, seed))
+        kept = data.take(~self.held_out(data.conditions, seed))
+        return kept.with_runs([self._fitted_part(run, seed) for run in kept.runs]) if self.within_runs else kept
 
     def _fitted_part(self, run: Run, seed: int) -> Run:
         """Cut a run off after the last fitted sweep, or mark a seeded share of its agents as held out."""
         if self.holdout_after:
-            last = len(run.tallies.shares if run.probes is None else run.probes.opinion) - 1
+            last = run.times.max(initial=0) if run.probes is None else len(run.probes.opinion) - 1
             return run.until(self.holdout_after) if last > self.holdout_after and not run.scripted else run
-        if not self.holdout_agents or run.roster is None or run.answers is None or not run.answers.names_agents:
+        if (
+            not self.holdout_agents
+            or run.counts
+            or run.roster is None
+            or run.answers is None
+            or not run.answers.names_agents
+        ):
             return run
         agents, rng = len(run.roster.name), np.random.default_rng([seed, int(run.pattern, 16)])
         # Rounding at random keeps the share right over many runs of few agents, such as discussions.

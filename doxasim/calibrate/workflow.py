@@ -32,6 +32,11 @@ def calibrate(data: Experiment, recipe: Recipe, split: Split | None = None) -> F
             f"The run {crowd.name} keeps only its shares, which serve to validate a fit. To fit its model, calibrate "
             "the prompts.nc in its collection's folder."
         )
+    if not recipe.law.fits_shares and (sampled := next((run for run in training.runs if run.is_sampled), None)):
+        raise InputError(
+            f"The {recipe.law.name} law needs answers, and the run {sampled.name} has only shares. Take --law "
+            "conformity, or fit the probes alone with --only probes."
+        )
     training.require_same("aware", "protocol")
     tree = _fit_one_law(training, recipe, split)
     notices = _add_laws_by_condition(tree, training, recipe, split)
@@ -49,7 +54,13 @@ def _fit_one_law(data: Experiment, recipe: Recipe, split: Split) -> xr.DataTree:
     tie_changes.add_to(tree, data, recipe.seed)
     listed = [run.answers for run in data.runs if run.answers is not None]
     if read := [answers.heard[answers.evidence[:, 0]].sum(axis=1) for answers in listed if answers.heard is not None]:
-        tree.attrs.update(answers=sum(map(len, read)), most_neighbours=round(float(np.concatenate(read).max())))
+        read += [
+            run.conditions["agents"] - 1 + np.full(1, run.joiners.most if run.joiners else 0)
+            for run in data.runs
+            if run.is_sampled
+        ]
+        given = sum(answers.weight[answers.evidence[:, 0]].sum() for answers in listed)
+        tree.attrs.update(answers=round(given), most_neighbours=round(float(np.concatenate(read).max())))
         if len(caps := {run.reads for run in data.runs}) == 1 and None not in caps:
             tree.attrs["reads"] = caps.pop()
     if listed and data.protocol.memory.holds_opinion:

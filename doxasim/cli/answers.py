@@ -16,6 +16,7 @@ def forecast(run: "xr.Dataset") -> Answer:
     """Describe the end of a forecast: its shares, outcomes and any what-if, and how far it can be trusted."""
     from doxasim.forecast import trust
     from doxasim.forecast.bands import Band
+    from doxasim.forecast.outcomes import flip_in_words
     from doxasim.records import chance
 
     final, band = run.isel(sweep=-1), Band.from_run(run)
@@ -37,10 +38,16 @@ def forecast(run: "xr.Dataset") -> Answer:
         fields["final_free_shares"] = final["free_shares"].mean("draw").values
         among = " among the free agents"
     if committed := json.loads(run.attrs["scenario"]).get("committed"):
-        fields |= {"committed": committed, "flip_chance": float(run["flipped"].mean())}
+        fields["committed"] = committed
+        lines.append(f"These figures include {committed['agents']:,} agents committed to {committed['opinion']}")
+    if "flipped" in run:
+        fields |= {"flip_chance": float(run["flipped"].mean()), "flip_time": _time(run["flip_time"], band)}
+        lines.append(flip_in_words(run))
+    fields["unanimity_time"] = times = _time(run["unanimity_time"], band)
+    if math.isfinite(times["median"]):
+        high = f"{times['high']:.3g}" if math.isfinite(times["high"]) else "not within the run"
         lines.append(
-            f"These figures include {committed['agents']:,} agents committed to {committed['opinion']}. The chance "
-            f"that they win over most of the other agents is {fields['flip_chance']:.0%}"
+            f"Sweeps until all agree: {times['median']:.3g} in the median ({band.name}: {times['low']:.3g} to {high})"
         )
     lines.append(f"Outcomes{among}: " + ", ".join(f"{name} {share:.0%}" for name, share in chances.items()))
 
@@ -70,6 +77,24 @@ def forecast(run: "xr.Dataset") -> Answer:
         "chance": chance.from_conditions(run.attrs),
     }
     return Answer("\n".join(lines), fields, run)
+
+
+def _time(times: "xr.DataArray", band: "Band") -> dict[str, Any]:
+    """Summarise the draws' times. One that never comes counts as the longest, and the chance says how many do come."""
+    endless = times.fillna(math.inf)
+    median = sorted(endless.values)[(times.size - 1) // 2]
+    return {"median": median, "chance": float(times.notnull().mean())} | _bounds(endless, band)
+
+
+def hysteresis(result: "xr.Dataset") -> Answer:
+    """Describe where a society tips each way, whether that lasts, and how far it can be trusted."""
+    from doxasim.forecast import trust
+    from doxasim.forecast.hysteresis import by_case, in_words
+
+    table, told = by_case(result), trust.from_run(result, [])
+    fields = {"cases": table.to_dict("index")} if len(table) > 1 else table.iloc[0].to_dict()
+    lines = [in_words(result), *(f"{heading}: {fact}" for heading, fact in trust.in_words(told).items())]
+    return Answer("\n".join(lines), fields | {"trust": told}, result)
 
 
 def tipping(result: "xr.Dataset") -> Answer:

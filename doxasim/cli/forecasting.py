@@ -6,6 +6,7 @@ from doxasim import api
 from doxasim.cli import answers
 from doxasim.cli.commands import command_for
 from doxasim.cli.running import Answer
+from doxasim.cli.spellings import Spelling, words
 
 
 @command_for("simulate")
@@ -21,11 +22,20 @@ def tipping(**given: Any) -> Answer:
     return answer._replace(text=f"{answer.text}\nDrew {given['figure']}") if given["figure"] else answer
 
 
+@command_for("hysteresis", between=Spelling(metavar="A,B", parse=words, once=True))
+def hysteresis(**given: Any) -> Answer:
+    """Push a society from one side to the other and back, to see where it tips and whether that lasts."""
+    answer = answers.hysteresis(api.hysteresis(**given))
+    return answer._replace(text=f"{answer.text}\nDrew {given['figure']}") if given["figure"] else answer
+
+
 @command_for("rerun")
 def rerun(**given: Any) -> Answer:
     """Make a forecast or a tipping point again, from what its file records."""
     result = api.rerun(**given)
-    text, fields, _ = answers.forecast(result) if result.attrs["kind"] == "run" else answers.tipping(result)
+    text, fields, _ = {"run": answers.forecast, "tipping": answers.tipping, "hysteresis": answers.hysteresis}[
+        result.attrs["kind"]
+    ](result)
     same = bool(result.attrs["same_numbers"])
     return Answer(
         f"{text}\nThe numbers are {'the same' if same else 'not the same'}", fields | {"same_numbers": same}, result

@@ -8,6 +8,7 @@ import xarray as xr
 
 from doxasim import protocols
 from doxasim.errors import InputError, require_choice, require_count, require_seed, require_share
+from doxasim.importers import count_tables
 from doxasim.records.chance import CHANCES
 from doxasim.records.dyads import FRAMINGS
 from doxasim.records.files import PathLike
@@ -23,7 +24,8 @@ class Runs:
     Args:
         sweeps: The length of each run. In a sweep, every agent calls one meeting.
         draws: The number of runs, each with its own parameters from the posterior.
-        protocol: By default, the fit's own. "stubborn" on a fit of mutual debates drops the opponents' moves.
+        protocol: By default, the fit's own. "stubborn" on a fit of mutual debates drops the opponents' moves. A fit of
+            a "view", where all answer at once, can also run as a "forum", where they answer in turn, and the reverse.
         order: How a sweep's meetings are timed. "sequential" holds them one at a time, in a random order. "synchronous"
             holds all at once, and suits only protocols in which a meeting moves nobody but its caller.
             By default, the protocol's own order is used.
@@ -106,8 +108,11 @@ class WhatIf:
         chance: What if chance were "fresh", so that every meeting has new luck, or "frozen", so that the same agents at
             the same opinions always end alike? By default it is as in the fit's data.
         events: What if these things were done on the way? Each names the sweep after which it happens, and one of the
-            actions commit, release, switch, broadcast, cut and add with its share, as in
-            "sweep=10 commit=0.05 opinion=0 on=hubs". `docs/forecasts.md` lists the keys.
+            actions commit, release, join, leave, switch, broadcast, cut and add with its amount, as in
+            "sweep=10 commit=0.05 opinion=0 on=hubs". A range of sweeps makes a ramp, as in
+            "sweep=0..50 join=35 opinion=0". `docs/forecasts.md` lists the keys.
+        schedule: What if committed agents stood beside the society's own, as this table says? It has the columns sweep
+            and committed_OPINION, with a row for each change.
         fixed_ties: What if nobody dropped a tie? It needs a fit of runs in which ties changed, as does the next.
         recommender: What if this share of the new ties went to an agent of one's own opinion?
     """
@@ -120,6 +125,7 @@ class WhatIf:
     mix: Mapping[Any, float] = field(default_factory=dict)
     chance: str | None = None
     events: Sequence[Any] = ()
+    schedule: Any = None
     fixed_ties: bool = False
     recommender: float | None = None
 
@@ -151,6 +157,8 @@ class WhatIf:
         if self.committed is not None:
             opinion = scenario.scale.index_of(self.committed_opinion, "The committed opinion")
             scenario = replace(scenario, committed=Committed(self.committed, opinion, self.committed_on))
+        if self.schedule is not None:
+            scenario = replace(scenario, joiners=count_tables.read_schedule(self.schedule, scenario.scale))
         return scenario.with_events(self.events, [None, *self.other_fits]) if self.events else scenario
 
 

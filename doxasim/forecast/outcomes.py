@@ -57,6 +57,26 @@ def consensus_time(scale: Scale, shares: NDArray) -> NDArray:
     return first_sweep(agreed(scale, shares))
 
 
+def unanimity_time(counts: NDArray, within: NDArray | None) -> NDArray:
+    """Return the time at which all first hold one opinion, or NaN, from counts by (draw, sweep, opinion).
+
+    `within` has such times by (draw, sweep), where single answers were timed. Otherwise it is a whole sweep.
+    """
+    whole = first_sweep(np.einsum("dso->ds", (counts > 0).astype(np.int8)) == 1)
+    return whole if within is None else np.fmin(whole, np.fmin.reduce(within, axis=1))
+
+
+def flip_in_words(run: xr.Dataset) -> str:
+    """Say how often committed agents win over the others and, if they have all left, how often that lasts."""
+    flipped, told = run["flipped"], run["flipped"].attrs
+    side = f" to {told['challenger']}" if "challenger" in told else ""
+    if not told.get("committed_have_left"):
+        return f"The chance that the committed agents win over most of the others{side} is {flipped.mean():.0%}"
+    ever = run["flip_time"].notnull()
+    lasting = f". Of those flips, {flipped[ever].mean():.0%} outlast them to the end" if ever.any() else ""
+    return f"The chance that the committed agents ever win over most of the others{side} is {ever.mean():.0%}{lasting}"
+
+
 def first_sweep(reached: NDArray) -> NDArray:
     """Return the first sweep that is marked along the last axis, or NaN."""
     return np.where(reached.any(axis=-1), reached.argmax(axis=-1), np.nan)

@@ -15,7 +15,7 @@ import xarray as xr
 from doxasim.errors import InputError, require_choice
 from doxasim.records import files, ready
 
-_SINGLE_INPUTS = ("fit", "network", "groups", "opinions", "traits")
+_SINGLE_INPUTS = ("fit", "network", "groups", "opinions", "traits", "schedule", "data")
 _OUTPUTS = ("output", "figure", "checkpoint")
 _MOST_LISTED = 10_000
 

@@ -51,13 +51,21 @@ def labelled(kept: engine.Trajectories, rule: Rule, scenario: Scenario) -> xr.Da
     if kept.survey is not None:
         for name, values in zip(Survey._fields, np.moveaxis(kept.survey, -1, 0), strict=True):
             run[name] = ("draw", "sweep"), values
+    free = by_group if kept.free is None else grid.coarse(kept.free)
+    run["unanimity_time"] = "draw", outcomes.unanimity_time(np.einsum("dsgo->dso", free), kept.unanimous)
+    if (challenger := scenario.challenger) is not None:
+        flipped = outcomes.flipped(scale, free.sum(axis=2), challenger)
+        has_left = not kept.committed.any() and (
+            scenario.joiners is None or not scenario.joiners.at(run.sizes["sweep"] - 1).any()
+        )
+        run["flipped"] = (
+            "draw",
+            flipped[:, -1],
+            {"challenger": scale.labels[challenger], "committed_have_left": int(has_left)},
+        )
+        run["flip_time"] = "draw", outcomes.first_sweep(flipped)
     if kept.free is None:
         return run.merge(outcomes.by_draw(scale, by_group, shares))
-    free = grid.coarse(kept.free)
-    if scenario.committed is not None:
-        flipped = outcomes.flipped(scale, free.sum(axis=2), scenario.committed.opinion)
-        run["flipped"] = "draw", flipped[:, -1]
-        run["flip_time"] = "draw", outcomes.first_sweep(flipped)
     run["committed_agents"] = ("draw", "group"), kept.committed
     of_free = outcomes.as_shares(free.sum(axis=2))
     run["free_shares"] = ("draw", "sweep", "opinion"), of_free

@@ -81,7 +81,10 @@ def _size(run: xr.Dataset, fit: Fit, aware: bool) -> tuple[bool, str]:
             False,
             "an agent meets as few others at a time, and remembers as little, among a million as among a hundred",
         )
-    read = min(int(run["most_neighbours"].max()), cap := files.get(run, "scenario").get("reads", np.inf))
+    scenario = files.get(run, "scenario")
+    read = min(
+        round(int(run["most_neighbours"].max()) * (1 + _pressure(scenario))), cap := scenario.get("reads", np.inf)
+    )
     if read > (fitted := fit.tree.attrs.get("most_neighbours", 0)):
         return True, f"here an agent reads up to {read:,} neighbours, and no fitted one read more than {fitted:,}"
     if np.isfinite(cap):
@@ -108,8 +111,12 @@ def notices(run: xr.Dataset, scale: Scale, validated: Sequence[Described]) -> li
             outside.append(f"{100 * _committed_share(scenario):.3g}% committed (validated: {span})")
     if "topic" in scenario and not any(other.get("topic") == scenario["topic"] for other in validated):
         outside.append(f"the topic {scenario['topic']} (validated: others)")
-    if "events" in run.attrs:
+    if any(event.get("action") not in ("join", "leave") for event in files.get(run, "events", [])):
         outside.append("events (validated: none)")
+    if _pressure(scenario) > (most := max(map(_pressure, validated))):
+        outside.append(
+            f"{_pressure(scenario):.2g} joiners for each agent (validated: {f'up to {most:.2g}' if most else 'none'})"
+        )
     seen = files.get(run, "situations", {})
     any_size = not seen.get("size_matters", True) and (seen["covered"] or 0) >= _WELL_COVERED
     any_size &= "committed" not in scenario
@@ -164,6 +171,10 @@ def _challenge(scenario: Described) -> tuple[str, str]:
 
 def _committed_share(scenario: Described) -> float:
     return scenario.get("committed", {"agents": 0})["agents"] / scenario["agents"]
+
+
+def _pressure(scenario: Described) -> float:
+    return scenario.get("joiners", 0) / scenario["agents"]
 
 
 def _near(scale: Scale) -> float:

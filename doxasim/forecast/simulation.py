@@ -144,7 +144,7 @@ class Forecast:
         if self._changes():
             # The other fits stay, though nobody follows them, so that both runs take the same path of the engine.
             plain = replace(self, what_if=WhatIf(), schedule=replace(self.schedule, history=False, tally=False))
-            plain = replace(plain, scenario=replace(self.scenario, committed=None, mix=(), events=()))
+            plain = replace(plain, scenario=replace(self.scenario, committed=None, mix=(), events=(), joiners=None))
             run = run_files.with_baseline(run, plain._simulate(" without the what-if")[0], self.fit.scale)
         is_given, asked = isinstance(self.scenario.population, Network), self.request.keep_graph
         if asked or (asked is None and self.scenario.agents <= _LARGEST_GRAPH and (self.request.history or is_given)):
@@ -195,7 +195,11 @@ class Forecast:
         if others := dict(zip((other.identity for other in self.fits[1:]), accounts[1:], strict=True)):
             files.put(run, "others_fitted", others)
         if self.what_if.events:
-            files.put(run, "events", [{"sweep": one.sweep, "what": one.in_words()} for one in self.what_if.events])
+            files.put(
+                run,
+                "events",
+                [{"sweep": x.sweep, "action": x.action, "what": x.in_words()} for x in self.what_if.events],
+            )
         if isinstance(network := scenario.population, Network) and network.given is not None:
             used = {"directions": not network.given.both_ways, "weights": (network.given.weight != 1).any()}
             files.put(run, "heeded", [name for name, is_used in used.items() if is_used])
@@ -224,6 +228,8 @@ class Forecast:
             changes.append(f"{1 - scenario.mix[0]:.0%} following other fits")
         if what_if.recommender is not None:
             changes.append(f"a recommender that gives {what_if.recommender:.0%} of new ties to the like-minded")
+        if what_if.schedule is not None:
+            changes.append(f"up to {scenario.joiners.most if scenario.joiners else 0:,} joiners, by a schedule")
         return changes + ["no rewiring"] * bool(what_if.fixed_ties) + [event.in_words() for event in what_if.events]
 
     def _notices(self, run: xr.Dataset, of_scope: list[Notice]) -> list[Notice]:
@@ -231,6 +237,8 @@ class Forecast:
         notices = list(self.notices)
         if self.protocol != self.fit.protocol:
             text = "This is a what-if: the fit's opponents move, and this forecast drops their moves."
+            if self.protocol.movers == self.fit.protocol.movers:
+                text = f"This is a what-if: the law was fitted to a {self.fit.protocol.name}, and runs as a {self.protocol.name}."
             notices.append(Notice("other-protocol", text))
         notices += scope.neighbour_notices(run, self.fit) + of_scope + trust.verdict_notices(files.get(run, "trust"))
         notices += trust.validation_notices(self.validations)
@@ -292,7 +300,7 @@ def _require_possible(
         for term in what_if.without:
             require_choice("term", term, fit.law.terms)
     if late := [event.sweep for event in what_if.events if event.sweep >= sweeps]:
-        raise InputError(f"An event after sweep {late[0]:,} changes nothing in {sweeps:,} sweeps.")
+        raise InputError(f"An event after sweep {late[0]:,g} changes nothing in {sweeps:,} sweeps.")
     if what_if.chance == FROZEN != main.chance and not protocol.memory.holds_opinion:
         raise InputError("Frozen chance goes by the agents' opinions, and these agents hold none between meetings.")
     if what_if.symmetric and not main.scale.ordered and main.scale.size > 2:

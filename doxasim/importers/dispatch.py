@@ -61,9 +61,10 @@ def _require_heeded(options: Options, data: Experiment) -> None:
             f"The scale {options.scale} was asked for, but these sources are on the scale {data.scale}. Published "
             "formats and stored files keep their own scales, so leave out --scale and --choices."
         )
-    if options.protocol and not options.protocol.can_share_agents(data.protocol):
+    asked, held = options.protocol, data.protocol
+    if asked and asked != held and not {asked.name, held.name} <= protocols.DEBATES.keys():
         raise InputError(
-            f"The {options.protocol.name} protocol was asked for, but the sources hold {data.attrs['kind']}."
+            f"The {asked.name} protocol was asked for, but the sources hold {data.attrs['kind']} of the {held.name} one."
         )
     if options.network and not any(run.ties for run in (*data.listed, *data.societies)):
         raise InputError("--network gives the graph of tables or of .jsonl logs, and these sources are neither.")

@@ -49,10 +49,10 @@ def from_protocol(protocol: Protocol) -> Form:
         layout = Layout(protocol.usual.unit, of_rows, (*known, "topic", "framing", "repeat"), ["agent"])
         return Form(protocol, "round", ["role"], (), ["opinion"], protocol.columns, layout)
     if protocol.seats == 1 or not protocol.memory.holds_opinion:
-        time, names = ("sweep", ["agent"]) if protocol.seats == 1 else ("step", list(roles))
+        time, names = "step" if protocol.timing.takes_turns else "sweep", ["agent"] if protocol.seats == 1 else roles
         said = ["opinion", *(f"{name}_opinion" for name in names[1:])]
         layout = Layout("run", (time, *names, *said), (*known, "memory", "topic", "reads"))
-        return Form(protocol, time, names, (), said, [*["sweep"] * (time == "sweep"), *names, *said], layout)
+        return Form(protocol, time, names, (), said, [*[time] * (protocol.seats == 1), *names, *said], layout)
     is_debate = protocol.name in protocols.DEBATES
     # A debate's table shows itself whether opponents move, and may leave that out.
     movers, listed = (roles, roles[:1]) if is_debate else (protocol.movers, protocol.movers)
@@ -80,4 +80,12 @@ def nearest(table: pd.DataFrame, name: str, protocol: Protocol | None) -> Form:
         present = table.columns.isin(form.needed).sum()
         return suits_name, present, table.columns.isin(form.names).sum(), present - len(form.needed)
 
-    return max(candidates(protocol), key=merit)
+    return max((form for form in candidates(protocol) if protocol or _could_hold(form, table)), key=merit)
+
+
+def _could_hold(form: Form, table: pd.DataFrame) -> bool:
+    """Say whether the rows suit a form. Readers answer in turn only if each step after the start has a single row."""
+    if form.protocol != protocols.FORUM:
+        return True
+    later = table[table["step"] != "0"] if "step" in table and "sweep" not in table else table[:0]
+    return len(later) > 0 and later.duplicated(later.columns.intersection(["run", "step"]).tolist()).mean() < 0.5

@@ -199,7 +199,9 @@ def _with_society(run: Run, rows: Sheet, names: NDArray, form: Form, beside: Com
         )
         rows.refuse(shown, strays, "the opinion that this agent is committed to")
     span: tuple[int, float] = 0, np.inf
-    if len(form.names) == 1:
+    if len(form.names) == 1 and form.protocol.timing.takes_turns:
+        answers, roster = _reading_in_turn(rows, answers, roster)
+    elif len(form.names) == 1:
         answers, roster, span = _reading(run.name, rows, answers, roster)
     elif not form.before:
         _require_one_meeting_at_a_time(run.name, rows, form, answers)
@@ -238,6 +240,18 @@ def _reading(name: str, rows: Sheet, answers: Answers, roster: Roster) -> tuple[
     order = np.lexsort((agent, answers.sweep))
     answers = answers.take(order[(given & ~is_start)[order]])
     return answers._replace(sweep=answers.sweep - first - 1), roster._replace(start=start), (first, sweeps[-1])
+
+
+def _reading_in_turn(rows: Sheet, answers: Answers, roster: Roster) -> tuple[Answers, Roster]:
+    """Split a forum's rows into the starts, at step 0, and answers. A sweep has as many steps as there are agents."""
+    step, agent, opinion = answers.sweep, answers.agent[:, 0], answers.after[:, 0]
+    rows.refuse("step", (step > 0) & pd.Series(step).duplicated(), "one in which no other agent answers")
+    is_start, start = (step == 0) & (opinion != UNKNOWN), roster.first_opinions
+    differs = is_start & (start[agent] != UNKNOWN) & (start[agent] != opinion)
+    rows.refuse("opinion", differs, "the agent's `start`, as it must be in step 0")
+    start[agent[is_start]] = opinion[is_start]
+    answers = answers.take((step > 0) & (opinion != UNKNOWN))
+    return answers._replace(sweep=(answers.sweep - 1) // len(start)), roster._replace(start=start)
 
 
 def _require_one_meeting_at_a_time(name: str, rows: Sheet, form: Form, answers: Answers) -> None:

@@ -12,7 +12,17 @@ import numpy as np
 import pandas as pd
 
 from doxasim.errors import InputError, require_choice
-from doxasim.importers import columns, companions, copies, discussions, forms, hidden_runs, meetings, tables
+from doxasim.importers import (
+    columns,
+    companions,
+    copies,
+    count_tables,
+    discussions,
+    forms,
+    hidden_runs,
+    meetings,
+    tables,
+)
 from doxasim.importers.companions import Companions
 from doxasim.importers.forms import Form
 from doxasim.importers.options import Found, Options
@@ -20,9 +30,9 @@ from doxasim.importers.tables import Sheet
 from doxasim.notices import Notice
 from doxasim.records import chance, conditions, dyads
 
-MAIN = ("meetings", "opinions")
+MAIN = ("meetings", "opinions", *count_tables.MAIN)
 """The names that the main table may have beside others."""
-NAMES = (*MAIN, *companions.NAMES)
+NAMES = (*MAIN, *companions.NAMES, "committed")
 
 
 def known_columns(options: Options) -> set[str]:
@@ -35,16 +45,25 @@ def known_columns(options: Options) -> set[str]:
         *companions.UNDIRECTED,
         *companions.DIRECTED,
         "weight",
+        *(name for word in ("heard", *count_tables.PREFIXES.values()) for name in _by_opinion(word, options)),
         *options.columns.values(),
     }
+
+
+def _by_opinion(prefix: str, options: Options) -> list[str]:
+    return forms.by_opinion(prefix, options.scale) if options.scale else []
 
 
 def read(sheets: Mapping[str, Sheet], options: Options) -> Found:
     """Read one main table with any companions. A main table that stands alone has the name ""."""
     for name in filter(None, sheets):
         require_choice("society table", name, NAMES)
+    sheets = {name or count_tables.name_of(list(sheet.rows)): sheet for name, sheet in sheets.items()}
+    if sheets.keys() & count_tables.MAIN or sheets.keys() == {"committed"}:
+        return count_tables.read(sheets, options)
+    committed = sheets.pop("committed", None)
     if len(mains := sheets.keys() - companions.NAMES) != 1:
-        raise InputError("Society tables need either `meetings` or `opinions`, and not both.")
+        raise InputError("Society tables need either `meetings` or `opinions`, and not both, or `probes` or `shares`.")
     if options.network is not None:
         if "edges" in sheets:
             raise InputError(f"Both --network and {sheets['edges'].path} give the edges. Leave one out.")
@@ -82,7 +101,7 @@ def read(sheets: Mapping[str, Sheet], options: Options) -> Found:
     if "edges" in sheets and (lacking := [run.name for run in whole if run.ties is None]):
         text = f"Runs without edges count as fully mixed: {len(lacking):,} of {len(whole):,}, such as {lacking[0]}."
         options.notices.append(Notice("no-network", text))
-    return found
+    return found if committed is None else Found(count_tables.with_joiners(found.runs, committed, options))
 
 
 def _selected(main: Sheet, beside: Companions, options: Options) -> Sheet:

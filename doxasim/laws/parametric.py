@@ -1,6 +1,7 @@
 """The default way to fit a law: from its behaviour's `predict` and one prior for each number in its formula."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -8,7 +9,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from doxasim.calibrate import fit_files, nuts, priors, whole_runs
+from doxasim.calibrate import fit_files, nuts, priors, sampled_runs, whole_runs
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws, Law
 from doxasim.calibrate.personas import NOBODY, Cast
@@ -26,6 +27,7 @@ from doxasim.surrogate.behaviour import Behaviour, Tree
 class Parametric(Law):
     """A law whose behaviour takes a dict of named numbers. NUTS fits them to single answers, or else to whole runs."""
 
+    fits_shares = True
     climbs = 0
     """The chains start at the highest mode that so many climbs find. Without any, they start near the priors' means."""
 
@@ -69,12 +71,10 @@ class Parametric(Law):
             values, stats, notices = whole_runs.sample(prior, form, data, recipe)
             attrs["inference"] = whole_runs.METHOD
         else:
-            with jax.enable_x64():
-                distinct = situations.from_runs(form, data.runs, persona).distinct()[0]
+            log_likelihood = _likelihood(form, data, persona)
 
             def model() -> None:
-                logs = jnp.where(distinct.weights > 0, distinct.log_chances(form, prior()), 0)
-                numpyro.factor("all answers", (distinct.weights * logs).sum())
+                numpyro.factor("all answers", log_likelihood(prior()))
 
             values, stats = nuts.sample_model(model, recipe.effort, recipe.seed, self.climbs)
         posterior = xr.Dataset({name: (("chain", "draw"), values[name]) for name in texts})
@@ -82,3 +82,21 @@ class Parametric(Law):
         if data.protocol.memory.lasts_rounds:
             tree["constant_data"] = starts.constants(data)
         return fit_files.finish(tree, recipe, data, texts, notices)
+
+
+def _likelihood(form: Behaviour, data: Experiment, persona: NDArray | None) -> Callable[[Tree], jax.Array]:
+    """Return the log-likelihood of the data's answers and sampled shares, as a function of one draw's parameters."""
+    spans, distinct = sampled_runs.intervals(data.runs), None
+    if spans is not None:
+        sampled_runs.require_stateless(form, data.runs[spans.run[0]])
+    if spans is None or not all(run.is_sampled for run in data.runs):
+        with jax.enable_x64():
+            distinct = situations.from_runs(form, data.runs, persona).distinct()[0]
+
+    def log_likelihood(params: Tree) -> jax.Array:
+        total = jnp.zeros(()) if spans is None else sampled_runs.log_likelihood(form, data.runs[0], params, spans)
+        if distinct is None:
+            return total
+        return total + (distinct.weights * jnp.where(distinct.weights > 0, distinct.log_chances(form, params), 0)).sum()
+
+    return log_likelihood

@@ -112,7 +112,7 @@ def from_runs(behaviour: Behaviour, runs: Sequence[Run], persona: NDArray | None
         # A collection draws each answer from its probabilities as they are.
         power = 1 if all(run.origin.collection for run in runs) else sharpness(logs, found.answer[stated])
         weights[stated] = special.softmax(power * logs, axis=1)
-    return replace(found, weights=weights)
+    return replace(found, weights=weights * answers.weight[found.meeting, None].astype(np.float32))
 
 
 def are_stated(runs: Sequence[Run], found: Situations) -> NDArray:
@@ -197,7 +197,7 @@ def _replayed(behaviour: Behaviour, runs: Sequence[Run], answers: Answers, perso
     # An agent starts at the opinion with which it first appears. Of repeated indices, NumPy assigns the last.
     start[answers.agent[known][::-1]] = answers.before[known][::-1]
     persona = np.zeros(len(start), np.int32) if persona is None else persona
-    answers = answers._replace(heard=answers.heard if protocol.seats == 1 else None, chances=None)
+    answers = answers._replace(heard=answers.heard if protocol.seats == 1 else None, chances=None, times=None)
     padded = jax.tree.map(_padded, (answers, start, persona))
     padded[0].after[len(answers.after) :] = UNKNOWN
     states, seen = jax.device_get(_replay(behaviour, protocol, grid, *padded))

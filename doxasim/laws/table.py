@@ -11,6 +11,7 @@ from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Law
 from doxasim.errors import InputError, require_choice
 from doxasim.laws.classical import LAWS as CLASSICAL
+from doxasim.laws.conformity.law import Conformity
 from doxasim.laws.influence.law import Influence
 from doxasim.laws.kernel.law import Kernel
 from doxasim.laws.memory.law import Memory
@@ -27,7 +28,7 @@ from doxasim.records import files, ready
 from doxasim.records.experiments import Experiment
 
 LAWS: dict[str, Law] = {
-    law.name: law for law in (Transition(), Kernel(), Influence(), Memory(), Response(), *CLASSICAL)
+    law.name: law for law in (Transition(), Kernel(), Influence(), Memory(), Response(), Conformity(), *CLASSICAL)
 }
 _NO_OPTIONS: Mapping[str, Any] = MappingProxyType({})
 
@@ -75,7 +76,7 @@ def for_data(
     law = for_protocol(choice, data.protocol, options)
     if choice or isinstance(law, Response) or not _has_options(Response(), options):
         return law
-    if any(run.answers is None for run in data.runs):
+    if any(run.answers is None or run.is_sampled for run in data.runs):
         return law
     if not any(run.roster and run.roster.traits.size for run in data.runs):
         text = f"Agents differ by a hidden type, so this is the response law, and not the usual {law.name} law."

@@ -41,6 +41,8 @@ class Design(Subject):
         committed: The share of agents who always give `committed_opinion`. They still argue for it.
         committed_opinion: The opinion of the committed agents.
         committed_on: Which agents are committed: "random" ones, or "hubs", those with the most neighbours.
+        schedule: In a fully mixed view or forum, a table of committed agents who stand beside the others. It has the
+            columns sweep and committed_OPINION, with a row for each change.
     """
 
     memory: int | None = None
@@ -50,6 +52,7 @@ class Design(Subject):
     committed: float | None = None
     committed_opinion: int | str | None = None
     committed_on: str = "random"
+    schedule: Any = None
     protocol: str | Protocol = "mutual"
     negation: str | None = None
     framing: str | None = None

@@ -22,7 +22,7 @@ DESIGN = "design.json"
 FILES = (NAME, DESIGN, method.NAME, "data.nc", "transcripts.jsonl")
 """What every collection writes into its folder."""
 PROMPTS = "prompts.nc"
-TABLES = (PROMPTS, *(f"{name}.csv" for name in ("meetings", "opinions", "agents", "edges", "runs")))
+TABLES = (PROMPTS, *(f"{name}.csv" for name in ("meetings", "opinions", "agents", "edges", "runs", "committed")))
 """What a collection of games or views may write there too."""
 _ALWAYS_STORED = ("text", "probabilities", "tokens")
 # These options concern probes alone.

@@ -11,6 +11,7 @@ from doxasim.llm.replies import Probe
 from doxasim.protocols.steps import Outcome
 from doxasim.records.answers import UNKNOWN, Probes
 from doxasim.records.experiments import Roster, Run
+from doxasim.records.joiners import Joiners
 from doxasim.records.ties import Ties
 
 
@@ -105,6 +106,7 @@ class Played:
     """The ties at the start and, if they change, those of each sweep."""
     unfollowing: list[Meeting] = field(default_factory=list)
     """The questions on whether to keep a tie."""
+    joiners: Joiners | None = None
 
     @property
     def completed(self) -> list[Meeting]:

@@ -112,7 +112,7 @@ def for_societies(
     meetings = sum(scenario.agents for scenario in scenarios) * require_count("sweeps", sweeps)
     begun = journal.begun_with(folder) if folder else {}
     is_large = CROWD in begun if begun else scenarios[0].agents > _MOST_LISTED_AGENTS or meetings > MOST_MEETINGS
-    if is_large and script.has_table:
+    if is_large and script.has_table and scenarios[0].joiners is None:
         # Only crowds need the engine, which is slow to import.
         from doxasim.llm import crowds
 

@@ -5,11 +5,13 @@ from pathlib import Path
 
 from doxasim import protocols
 from doxasim.errors import InputError, require_count
+from doxasim.importers import count_tables
 from doxasim.llm import journal, prompts
 from doxasim.llm.design import Design
 from doxasim.llm.personas import Personas
 from doxasim.llm.scripts.debate import Debate
 from doxasim.llm.scripts.discussion import Discussion
+from doxasim.llm.scripts.forum import Forum
 from doxasim.llm.scripts.game import Game
 from doxasim.llm.scripts.poll import Poll
 from doxasim.llm.scripts.script import Script
@@ -19,7 +21,7 @@ from doxasim.protocols.memories import Memory
 from doxasim.records.files import PathLike
 from doxasim.scales.scale import Scale
 from doxasim.society.options import Society
-from doxasim.society.scenario import Committed, Scenario
+from doxasim.society.scenario import Committed, Mixed, Scenario
 
 # These protocols have conversations and prompts of their own. Any other is held as a `Poll`.
 _SCRIPTS: dict[protocols.Protocol, type[Script]] = {
@@ -28,6 +30,7 @@ _SCRIPTS: dict[protocols.Protocol, type[Script]] = {
     protocols.DYAD: Discussion,
     protocols.GAME: Game,
     protocols.VIEW: View,
+    protocols.FORUM: Forum,
 }
 _MOST_ROUNDS, _LONGEST_MEMORY = 100, 10
 
@@ -75,6 +78,10 @@ def society_for(design: Design, folder: PathLike | None = None) -> tuple[Script,
     if design.committed is not None:
         opinion = scenario.scale.index_of(design.committed_opinion, "The committed opinion")
         scenario = replace(scenario, committed=Committed(design.committed, opinion, design.committed_on))
+    if design.schedule is not None:
+        if script.protocol.seats > 1 or not isinstance(scenario.population, Mixed):
+            raise InputError("Real agents hear joiners only in a view or a forum that is fully mixed.")
+        scenario = replace(scenario, joiners=count_tables.read_schedule(design.schedule, scenario.scale))
     personas = Personas.read(design.personas, scenario.agents, scenario.agent_names)
     return replace(script, personas=personas), replace(scenario, scale=script.scale), notices
 

@@ -15,6 +15,7 @@ from doxasim.llm.scripts.script import Script
 from doxasim.netgen import Network
 from doxasim.records.answers import UNKNOWN
 from doxasim.records.experiments import Roster
+from doxasim.records.joiners import Joiners
 from doxasim.records.ties import Ties, heard_along
 from doxasim.society.events import COMMITTED
 from doxasim.society.scenario import Scenario
@@ -28,6 +29,7 @@ class Start(NamedTuple):
     roster: Roster
     persona: NDArray
     reads: int | None
+    joiners: Joiners | None = None
 
     @classmethod
     def from_scenario(cls, script: Script, scenario: Scenario, seed: int, repeat: int) -> "Start":
@@ -43,7 +45,7 @@ class Start(NamedTuple):
         names = np.arange(scenario.agents) if scenario.agent_names is None else scenario.agent_names
         start = np.where(scenario.blank, UNKNOWN, opinions.astype(int))
         roster = Roster(np.asarray(names, str), start, committed, group, script.personas.traits_of(persona))
-        return cls(repeat, network, roster, persona, scenario.reads)
+        return cls(repeat, network, roster, persona, scenario.reads, scenario.joiners)
 
     def most_meetings(self, script: Script) -> int:
         """Count the meetings of one sweep, and its questions on unfollowing, if every caller finds its guests."""
@@ -56,6 +58,7 @@ def play(script: Script, start: Start, sweeps: int, stated: dict[str, Any], sett
     """Play a run with the conditions `stated`. If the replies come to an end, return the sweeps that were finished."""
     roster, memory, seats = start.roster, script.protocol.memory, script.protocol.seats
     played = Played(setting.own(f"run{start.repeat}"), {"repeat": start.repeat} | stated | setting.conditions, roster)
+    played.joiners = start.joiners
     if start.network is not None:
         played.ties.append(start.network.ties().one_way() if script.unfollow else start.network.ties())
     # Where agents hold no opinion, a start is a memory full of agreement on it.
@@ -83,11 +86,15 @@ def _sweep(script: Script, start: Start, parties: list[Party], played: Played, s
     if not in_turn:
         # Only the caller would keep its answer.
         meetings = [meeting for meeting in meetings if parties[meeting.caller].committed == UNKNOWN]
-    for wave in waves(meetings, start.network, len(parties), script.shows_neighbours) if in_turn else [meetings]:
+    in_waves = waves(meetings, start.network, len(parties), script.shows_neighbours) if in_turn else [meetings]
+    for turn, wave in enumerate(in_waves):
         heard = None
         if script.shows_neighbours:
             now = np.array([party.opinion for party in parties])
-            heard = counts_heard(ties, now, script.scale.size, start.reads, setting.rng(f"{name}/reads")).tolist()
+            # Joiners are heard only where everyone is, and there each wave is one turn.
+            beside = start.joiners.at(played.sweeps + turn / len(parties)) if start.joiners else 0
+            rng = setting.rng(f"{name}/reads" + f"/{turn}" * in_turn)
+            heard = counts_heard(ties, now, script.scale.size, start.reads, rng, beside).tolist()
         for meeting in wave:
             seated = tuple(parties[agent] for agent in meeting.agents)
             meeting.situation = Situation(seated, heard and tuple(heard[meeting.caller]))
@@ -147,9 +154,11 @@ def waves(meetings: list[Meeting], network: Network | None, agents: int, aware: 
     return (grouped[wave] for wave in sorted(grouped))
 
 
-def counts_heard(ties: Ties | None, now: NDArray, size: int, reads: int | None, rng: np.random.Generator) -> NDArray:
-    """Count each agent's neighbours by (agent, opinion). With `reads`, count at most that many random ones."""
-    heard = heard_along(now, ties, size).round().astype(int)
+def counts_heard(
+    ties: Ties | None, now: NDArray, size: int, reads: int | None, rng: np.random.Generator, beside: Any = 0
+) -> NDArray:
+    """Count each agent's neighbours and the joiners `beside` them by (agent, opinion). Only `reads` of them are read."""
+    heard = heard_along(now, ties, size).round().astype(int) + beside
     if reads:
         for agent in np.flatnonzero(heard.sum(axis=1) > reads):
             heard[agent] = rng.multivariate_hypergeometric(heard[agent], reads)

@@ -8,15 +8,28 @@ from doxasim.errors import require_choice
 from doxasim.protocols.debate import MUTUAL, STUBBORN
 from doxasim.protocols.dyad import DYAD
 from doxasim.protocols.exposures import Partners
+from doxasim.protocols.forum import FORUM
 from doxasim.protocols.game import GAME
 from doxasim.protocols.protocol import BUILT_IN, Protocol
 from doxasim.protocols.roundtable import ROUNDTABLE
 from doxasim.protocols.timings import ORDERS
 from doxasim.protocols.view import VIEW
 
-__all__ = ["BUILT_IN", "DEBATES", "DYAD", "GAME", "MUTUAL", "ORDERS", "ROUNDTABLE", "STUBBORN", "VIEW", "Protocol"]
+__all__ = [
+    "BUILT_IN",
+    "DEBATES",
+    "DYAD",
+    "FORUM",
+    "GAME",
+    "MUTUAL",
+    "ORDERS",
+    "ROUNDTABLE",
+    "STUBBORN",
+    "VIEW",
+    "Protocol",
+]
 
-BUILT_IN.update({protocol.name: protocol for protocol in (STUBBORN, MUTUAL, DYAD, GAME, VIEW, ROUNDTABLE)})
+BUILT_IN.update({protocol.name: protocol for protocol in (STUBBORN, MUTUAL, DYAD, GAME, VIEW, FORUM, ROUNDTABLE)})
 DEBATES = {protocol.name: protocol for protocol in (STUBBORN, MUTUAL)}
 
 

@@ -37,6 +37,8 @@ class Answers(NamedTuple):
     """(meeting, opinion): how many neighbours at each opinion the agent read, if it read any."""
     chances: NDArray | None = None
     """(meeting, seat, opinion): the model's probability of each answer, or NaN."""
+    times: NDArray | None = None
+    """(meeting): how many like answers a row stands for, if they were only counted. NaN stands for one."""
 
     @classmethod
     def listed(
@@ -52,6 +54,11 @@ class Answers(NamedTuple):
         """Make answers from what a source lists. An `Experiment` works out which of them are evidence."""
         neighbourhood = np.full(len(sweep), UNKNOWN) if neighbourhood is None else neighbourhood
         return cls(sweep, agent, before, after, after != UNKNOWN, neighbourhood, heard, chances)
+
+    @property
+    def weight(self) -> NDArray:
+        """How many answers each row stands for."""
+        return np.ones(len(self.sweep)) if self.times is None else np.nan_to_num(self.times, nan=1)
 
     @property
     def names_agents(self) -> bool:
@@ -100,6 +107,29 @@ def concatenated(parts: Sequence[NDArray | None], lengths: Sequence[int]) -> NDA
     )
 
 
+class Counts(NamedTuple):
+    """How often single agents gave each answer, when they were asked in some situations outside any society."""
+
+    own: NDArray
+    """(situation): the agent's own opinion, or `UNKNOWN` if it was not shown one."""
+    heard: NDArray
+    """(situation, opinion)"""
+    chose: NDArray
+    """(situation, opinion)"""
+
+    def spelt_out(self) -> Answers:
+        """Return a row for each answer that was given in each situation, each by an agent of its own.
+
+        An answer that was given without an own opinion holds for any, and so is shared out among them.
+        """
+        holds = np.where(self.own[:, None] == UNKNOWN, 1, np.eye(self.chose.shape[1])[self.own])
+        times = (holds / holds.sum(axis=1, keepdims=True))[:, :, None] * self.chose[:, None]
+        situation, own, answer = cells = np.nonzero(times)
+        agent, heard = np.arange(len(own))[:, None], self.heard[situation].astype(np.float32)
+        listed = Answers.listed(0 * own, agent, own[:, None], answer[:, None], heard=heard)
+        return listed._replace(times=times[cells])
+
+
 class Probes(NamedTuple):
     """The exact opinions in a discussion, which `Answers` round to the grid. Each array is by (round, seat).
 
@@ -139,6 +169,8 @@ class Tallies(NamedTuple):
     """What `moves` say of the first agent's steps: "observed", "toward only" or "labels"."""
     opponent_steps: str = ""
     """What they say of the second agent's steps: "observed" or "unlisted"."""
+    times: NDArray | None = None
+    """The time of each row of `shares`, in sweeps, if the source has nothing but shares at times of its own."""
 
     @property
     def marks_repeats(self) -> bool:

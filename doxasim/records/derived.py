@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from doxasim.records import chance, debates, ties
-from doxasim.records.answers import UNKNOWN, Answers, States, Tallies
+from doxasim.records.answers import UNKNOWN, Answers, Counts, States, Tallies
 from doxasim.records.run import Roster, Run
 
 
@@ -16,7 +16,9 @@ def tallies(run: Run) -> Tallies:
     found, answers = run.tallies, run.answers
     if run.probes is not None:
         return found._replace(meetings=len(run.probes.opinion) - 1)
-    if answers is not None and not found.only_counted:
+    if run.counts is not None:
+        return found._replace(meetings=int(run.counts.chose.sum()))
+    if answers is not None and not found.only_counted and not run.is_sampled:
         if not len(found.shares) and run.roster is not None and (answers.sweep != UNKNOWN).all():
             shares, states = _shares(run, run.roster, answers)
             found = found._replace(shares=shares, states=states)
@@ -41,7 +43,7 @@ def _shares(run: Run, roster: Roster, answers: Answers) -> tuple[NDArray, States
         counts = np.array(
             [_counts(roster.first_opinions, size) + (roster.first_opinions == UNKNOWN).sum() / size, *said]
         )
-    elif run.protocol.seats == 1:
+    elif run.protocol.seats == 1 and not run.protocol.timing.takes_turns:
         sweep, _, opinion = run.stated_opinions()
         counts = np.bincount(sweep * size + opinion, minlength=(sweep.max() + 1) * size).reshape(-1, size)
     else:
@@ -58,6 +60,13 @@ def whole(run: Run) -> Run:
     if run.probes is not None:
         return _discussion(run)
     found, answers, roster = tallies(run), run.answers, run.roster
+    if run.counts is not None:
+        answers = run.counts.spelt_out()
+        found = found._replace(average=average(run))
+        return replace(run, tallies=found, answers=answers, roster=Roster.numbered(answers.before[:, 0]))
+    if run.is_sampled:
+        nothing = Counts(np.zeros(0, int), *np.zeros((2, 0, run.scale.size))).spelt_out()
+        return replace(run, tallies=found._replace(average=average(run)), answers=nothing)
     if found.moves is not None and answers is None and found.discussant_steps == "observed":
         answers = debates.to_answers(run.scale, found.moves)
     if answers is not None and roster is None and answers.names_agents:
@@ -74,7 +83,9 @@ def average(run: Run) -> NDArray:
     found = run.tallies
     if found.average is not None:
         return found.average
-    if found.moves is not None:
+    if run.counts is not None:
+        counts = run.counts.chose.sum(axis=0)
+    elif found.moves is not None:
         counts = np.bincount(found.moves["discussant"], found.moves["count"], run.scale.size)
     elif run.answers is not None and run.protocol.seats > 1 and run.protocol.memory.holds_opinion:
         counts = _counts(run.answers.before[:, 0], run.scale.size)
@@ -111,16 +122,45 @@ def _discussion(run: Run) -> Run:
 
 def _with_heard(run: Run, answers: Answers) -> Answers:
     """Give each answer of a reader its earlier opinion and, unless that is listed, what its neighbours held."""
+    before, heard, times = (_seen_in_turn if run.protocol.timing.takes_turns else _seen_at_once)(run, answers)
+    if run.joiners is not None and run.roster is not None:
+        heard += run.joiners.at(times) * heard.sum(axis=1, keepdims=True) / (len(run.roster.name) - 1)
+    if most := run.reads:
+        # Which neighbours were shown is not known, so each counts for its chance of having been.
+        heard *= np.minimum(1, most / np.maximum(heard.sum(axis=-1, keepdims=True), 1))
+    shown = heard if answers.heard is None else np.where(np.isnan(answers.heard), heard, answers.heard)
+    return answers._replace(before=before[:, None], heard=shown.astype(np.float32, copy=False))
+
+
+def _seen_at_once(run: Run, answers: Answers) -> tuple[NDArray, NDArray, NDArray]:
+    """Return each answer's earlier opinion, its neighbours by opinion and its time, as they were before its sweep."""
     held, along, size = run.opinions(), run.ties_by_sweep(), run.scale.size
     heard = np.zeros((len(held) - 1, held.shape[1], size), np.float32)
     for sweep, now in enumerate(held[:-1]):
         heard[sweep] = ties.heard_along(now, None if along is None else along[sweep + 1], size)
-    if most := run.reads:
-        # Which neighbours were shown is not known, so each counts for its chance of having been.
-        heard *= np.minimum(1, most / np.maximum(heard.sum(axis=-1, keepdims=True), 1))
     rows = answers.sweep, answers.agent[:, 0]
-    shown = heard[rows] if answers.heard is None else np.where(np.isnan(answers.heard), heard[rows], answers.heard)
-    return answers._replace(before=held[rows][:, None], heard=shown.astype(np.float32, copy=False))
+    return held[rows], heard[rows], answers.sweep
+
+
+def _seen_in_turn(run: Run, answers: Answers) -> tuple[NDArray, NDArray, NDArray]:
+    """Return the same for answers of which each has heard the one before. They share their sweep's time evenly."""
+    assert run.roster is not None
+    agent, after, size, now = answers.agent[:, 0], answers.after[:, 0], run.scale.size, run.roster.first_opinions
+    earlier = pd.Series(after).groupby(agent).shift().to_numpy()
+    before = np.where(np.isnan(earlier), now[agent], earlier).astype(int)
+    by_sweep = pd.Series(after).groupby(answers.sweep)
+    times = answers.sweep + (by_sweep.cumcount() / by_sweep.transform("size")).to_numpy()
+    # The last row, which `UNKNOWN` selects, counts for no opinion.
+    holds = np.eye(size + 1, size)
+    if (along := run.ties_by_sweep()) is None:
+        changes = holds[after] - holds[before]
+        return before, holds[now].sum(axis=0) + changes.cumsum(axis=0) - holds[after], times
+    heard, by_listener = np.zeros((len(after), size)), [own.one_way().by_listener() for own in along]
+    for row, (sweep, listener) in enumerate(zip(answers.sweep, agent, strict=True)):
+        speakers, weights = by_listener[sweep + 1].get(listener, ([], np.ones(0)))
+        heard[row] = weights @ holds[now[speakers]] * len(weights) / (weights.sum() or 1)
+        now[listener] = after[row]
+    return before, heard, times
 
 
 def _evidence(run: Run, answers: Answers) -> NDArray:

@@ -53,10 +53,8 @@ class Experiment:
         first = runs[0]
         for other in {(id(run.protocol), id(run.scale)): run for run in runs}.values():
             first.scale.require_same(other.scale, "One source", "another")
-            are_built_in = {first.protocol.name, other.protocol.name} <= protocols.BUILT_IN.keys()
-            if other.protocol != first.protocol and not (
-                are_built_in and first.protocol.can_share_agents(other.protocol)
-            ):
+            are_debates = {first.protocol.name, other.protocol.name} <= protocols.DEBATES.keys()
+            if other.protocol != first.protocol and not are_debates:
                 raise InputError(
                     f"The sources hold runs of different protocols, {first.protocol.name} and {other.protocol.name}, "
                     "which different laws take. Import them apart."
@@ -284,7 +282,8 @@ class Experiment:
 
     def to_keep(self, probes: bool = True) -> xr.Dataset:
         """Return what a fit keeps of its data, which is enough to know the runs again and to replay them."""
-        kept = self.stored.drop_dims([*selections.long_tables(self.stored), "society"], errors="ignore")
+        dropped = {*selections.long_tables(self.stored), "society"} - {"probe", "joined"}
+        kept = self.stored.drop_dims(dropped, errors="ignore")
         if not self.protocol.memory.lasts_rounds:
             return kept.assign(average_shares=((self.unit, "opinion"), [derived.average(run) for run in self.listed]))
         return kept.drop_vars(["answers", "mass", *([] if probes else ["opinion", "entropy"])], errors="ignore")

@@ -39,6 +39,8 @@ def hashes(run: Run) -> Hashes:
         described = "\n".join([look, hash_reals(entropy), origin.collection, origin.wording, *stated])
         return Hashes(look, "", files.fingerprint(scale, described, *_unusual_agents(run)))
     look, moves, content = _observed(run)
+    content += [(1e6 * run.times).round()] if run.is_sampled else []
+    content += [(1e6 * run.joiners.sweep).round(), run.joiners.agents] if run.joiners else []
     described = repr((scale, conditions.show(run.conditions.get("prompt")), origin.collection, origin.wording))
     shares = run.tallies.shares.round(9).astype("<f8").ravel() if len(run.tallies.shares) else ""
     return Hashes(look, moves, files.fingerprint(described, hash_integers(*content), shares))
@@ -62,6 +64,10 @@ def hash_reals(values: NDArray) -> str:
 
 def _observed(run: Run) -> tuple[str, str, list[NDArray]]:
     """Return the run's `Hashes.look` and `Hashes.moves`, and the integer arrays that enter its fingerprint."""
+    if run.counts is not None:
+        return hash_integers(*run.counts), "", list(run.counts)
+    if run.is_sampled:
+        return hash_reals(run.tallies.shares), "", []
     answers, roster, tally = None if run.tallies.only_counted else run.answers, run.roster, _debates(run)
     if said := _said(run):
         assert roster is not None
@@ -136,7 +142,9 @@ def is_distinctive(run: Run) -> bool:
         unequal = rows[rows[:, 1] != rows[:, 2]]
         # Which opinions meet is the design of a batch without sweeps, so there only uneven counts are telling.
         return len(np.unique(unequal[:, 3 if (rows[:, 0] == UNKNOWN).all() else 1 :], axis=0)) >= _DISTINCTIVE
-    if run.answers is None:
+    if run.counts is not None:
+        return len(np.unique(run.counts.chose)) >= _DISTINCTIVE
+    if run.answers is None or run.is_sampled:
         return len(np.unique(run.tallies.shares, axis=0)) >= _DISTINCTIVE
     if run.protocol.seats == 1:
         _, agent, opinion = run.stated_opinions()

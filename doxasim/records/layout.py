@@ -20,8 +20,9 @@ from doxasim import progress
 from doxasim.protocols import Protocol
 from doxasim.protocols.steps import NEIGHBOURHOODS
 from doxasim.records import conditions, debates, derived, files, fingerprints, origins
-from doxasim.records.answers import NO_TALLIES, UNKNOWN, Answers, Probes, Tallies, concatenated
+from doxasim.records.answers import NO_TALLIES, UNKNOWN, Answers, Counts, Probes, Tallies, concatenated
 from doxasim.records.dyads import LEVEL_KEYS, TopicPrior
+from doxasim.records.joiners import Joiners
 from doxasim.records.origins import NEW_BATCH, Origin
 from doxasim.records.run import Crowd, Place, Roster, Run, no_traits
 
@@ -30,6 +31,8 @@ Columns = dict[str, Any]
 
 _TRAIT = "trait_"
 _LOG = ("sweep", "neighbourhood", "agent", "before", "after", "heard", "chances")
+_TABLES = ("tally", "log", "held", "person", "tie", "probe", "joined")
+_BY_OPINION = ("heard", "chances", "chose", "agents")
 _PROBES = ("opinion", "entropy", "answers", "mass")
 _STEPS = [seen.name.lower() for seen in debates.ListedStep]
 _MEANINGS = {"tally_discussant_step": _STEPS, "tally_opponent_step": _STEPS, "tally_neighbourhood": NEIGHBOURHOODS}
@@ -73,7 +76,15 @@ def _for_each(runs: Sequence[Run], work: Callable[[Run], T]) -> list[T]:
     known: dict[object, T] = {}
     results = []
     for run in progress.each("Checking the runs", runs):
-        shared = id(run.tallies), id(run.answers), id(run.roster), id(run.ties), run.origin
+        shared = (
+            id(run.tallies),
+            id(run.joiners),
+            id(run.answers),
+            id(run.roster),
+            id(run.ties),
+            id(run.counts),
+            run.origin,
+        )
         key = id(run) if run.probes is not None else (shared, run.conditions.get("prompt"))
         if key not in known:
             known[key] = work(run)
@@ -124,7 +135,9 @@ def _write_shares(runs: Sequence[Run]) -> Columns:
     unknown = np.full((1, scale.size), np.nan)
     shares = _padded([one.shares if len(one.shares) else unknown for one in tallies])
     steps = ("discussant_steps", "opponent_steps") if tallies[0].moves is not None else ()
+    times = [one.times for one in tallies]
     return {
+        **({"time": (("run", "sweep"), _padded(times))} if any(own is not None for own in times) else {}),
         "shares": (("run", "sweep", "opinion"), shares),
         "sweep": np.arange(shares.shape[1]),
         "opinion": scale.coordinate,
@@ -174,7 +187,7 @@ def _write_tables(runs: Sequence[Run]) -> Columns:
         variables[f"{table}_run"] = table, np.repeat(list(parts), lengths)
         for column in dict.fromkeys(key for part in parts.values() for key in part):
             values: Any = concatenated([part.get(column) for part in parts.values()], lengths)
-            name, by_opinion = f"{table}_{column}", ["opinion"] * (column in ("heard", "chances"))
+            name, by_opinion = f"{table}_{column}", ["opinion"] * (column in _BY_OPINION)
             dims = *[table, "seat"][: values.ndim - len(by_opinion)], *by_opinion
             words = _MEANINGS.get(name)
             flags = words and {"flag_values": list(range(len(words))), "flag_meanings": " ".join(words)}
@@ -187,7 +200,11 @@ def _tables(run: Run) -> dict[str, Columns]:
     tables: dict[str, Columns] = {}
     if run.tallies.moves is not None:
         tables["tally"] = dict(zip([*debates.TALLY_KEYS, "count"], run.tallies.moves.to_numpy().T, strict=True))
-    if run.answers is not None and run.probes is None and not run.tallies.only_counted:
+    if run.joiners is not None:
+        tables["joined"] = run.joiners._asdict() | {"sweep": run.joiners.sweep.astype(float)}
+    if run.counts is not None:
+        return tables | {"probe": run.counts._asdict()}
+    if run.answers is not None and run.probes is None and not run.tallies.only_counted and not run.is_sampled:
         listed = {name: column for name in _LOG if (column := getattr(run.answers, name)) is not None}
         tables |= {"held": _held(run, listed)} if run.protocol.seats == 1 else {"log": listed}
     if run.roster is not None:
@@ -244,7 +261,7 @@ def to_runs(data: xr.Dataset, protocol: Protocol) -> list[Run]:
     """Read the runs as they were stored. What a fit kept of its data gives runs without answers."""
     scale, unit = files.scale_of(data), protocol.usual.unit
     values = {str(name): variable.values for name, variable in data.data_vars.items() if unit in variable.dims}
-    tables = {name: _rows_by_run(data, name, unit) for name in ("tally", "log", "held", "person", "tie")}
+    tables = {name: _rows_by_run(data, name, unit) for name in _TABLES}
     stated, sources, runs = conditions.table(data, unit), origins.from_variables(data), []
     keys, patterns, prints = list(stated), values["pattern"].tolist(), values["fingerprint"].tolist()
     places = [values[f"meeting_{key}"] for key in Place._fields if f"meeting_{key}" in values]
@@ -276,6 +293,8 @@ def to_runs(data: xr.Dataset, protocol: Protocol) -> list[Run]:
                 fingerprint=prints[index],
                 place=place if place and place.society != UNKNOWN else None,
                 crowd=_read_crowd(data, index, len(tallies.shares)),
+                counts=Counts(**own["probe"]) if own["probe"] else None,
+                joiners=Joiners(**own["joined"]) if own["joined"] else None,
             )
         )
     return runs
@@ -294,8 +313,10 @@ def _read_tallies(values: Columns, index: int, counts: Columns) -> Tallies:
     """Read one run's shares, and its rows of the table `tally`, which are the `counts`."""
     shares = values["shares"][index]
     rows = [counts[name] for name in (*debates.TALLY_KEYS, "count")] if counts else None
+    times = values["time"][index] if "time" in values else np.full(1, np.nan)
     return Tallies(
         shares[np.isfinite(shares[:, 0])],
+        times=times[np.isfinite(times)] if np.isfinite(times[0]) else None,
         average=values["average_shares"][index] if "average_shares" in values else None,
         moves=None if rows is None else debates.as_tally(np.array(rows, np.int64).T),
         meetings=int(values["meetings"][index]),

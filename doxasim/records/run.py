@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from doxasim.errors import require_count
 from doxasim.protocols import Protocol
 from doxasim.records import chance, conditions, ties
-from doxasim.records.answers import NO_TALLIES, UNKNOWN, Answers, Probes, Tallies
+from doxasim.records.answers import NO_TALLIES, UNKNOWN, Answers, Counts, Probes, Tallies
+from doxasim.records.joiners import Joiners
 from doxasim.records.origins import NO_ORIGIN, Origin
 from doxasim.records.ties import Table, Ties
 from doxasim.scales.grid import Grid
@@ -102,6 +103,9 @@ class Run:
     """A hash of all that it holds, of its prompt and of its collection. No name enters it."""
     place: Place | None = None
     crowd: Crowd | None = None
+    counts: Counts | None = None
+    """The answers to situations that were asked directly, if the source only counts them."""
+    joiners: Joiners | None = None
 
     @property
     def grid(self) -> Grid:
@@ -134,6 +138,16 @@ class Run:
             return max(1, round(self.meetings / self.conditions["agents"]))
         return len(self.tallies.shares)
 
+    @property
+    def times(self) -> NDArray:
+        """The time of each row of its shares, in sweeps."""
+        return np.arange(len(self.tallies.shares)) if self.tallies.times is None else self.tallies.times
+
+    @property
+    def is_sampled(self) -> bool:
+        """Whether nothing is known of it but the shares at some times, between which agents answered in turn."""
+        return self.tallies.times is not None
+
     def opinions(self, states: int | None = None) -> NDArray:
         """Return each agent's latest answer by (sweep, agent), from the start on. It is `UNKNOWN` before its first.
 
@@ -165,9 +179,11 @@ class Run:
         if listed is not None:
             early = listed["sweep"] <= sweep
             listed = {key: column[early] for key, column in listed.items()} if early.any() else None
+        seen = self.times <= sweep
+        times = None if tallies.times is None else tallies.times[seen]
         return replace(
             self,
-            tallies=tallies._replace(shares=tallies.shares[: sweep + 1], average=None, moves=moves),
+            tallies=tallies._replace(shares=tallies.shares[seen], average=None, moves=moves, times=times),
             answers=answers and answers.take(answers.sweep < sweep),
             ties=listed,
             probes=self.probes and Probes._make(part if part is None else part[: sweep + 1] for part in self.probes),

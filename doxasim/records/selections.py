@@ -14,7 +14,7 @@ from doxasim.records import conditions, files
 _AXES = ("sweep", "opinion", "round", "role", "answer", "society", "decider", "decision")
 _ORDER = ("society", "prior", "sweep", "round", "role", "state", "end", "seat", "decider")
 _COUNTS = ("rounds", "source_position")
-_REALS = ("_chances", "_heard", "_weight", "_opinions", "_probabilities", "_answers")
+_REALS = ("_chances", "_heard", "_weight", "_opinions", "_probabilities", "_answers", "joined_sweep")
 
 
 def long_tables(data: xr.Dataset) -> list[str]:

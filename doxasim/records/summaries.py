@@ -28,7 +28,9 @@ def describe(stored: xr.Dataset) -> tuple[str, dict[str, Any]]:
         details = "; ".join(f"{key.replace('_', ' ')}: {', '.join(values)}" for key, values in listed.items())
         what = "opinions" if protocol.seats == 1 else protocol.usual.meetings
         lines = [f"{count:,} {what} in {len(data):,} runs of the {protocol.name} protocol ({details})"]
-    if protocol.seats == 1:
+    if "probe_run" in stored or "time" in stored:
+        lines = _of_counts(data, fields)
+    elif protocol.seats == 1:
         # A start or a scripted past is no answer.
         answers = [x.answers.evidence.sum() if x.scripted else len(x.answers.sweep) for x in data.runs if x.answers]
         lines.append(f"{sum(answers):,} of the opinions are answers")
@@ -46,3 +48,14 @@ def describe(stored: xr.Dataset) -> tuple[str, dict[str, Any]]:
     if fields["rows"]:
         lines.append(f"Columns that were not used: {', '.join(fields['unused_columns']) or 'none'}")
     return "\n".join(lines), fields
+
+
+def _of_counts(data: Experiment, fields: dict[str, Any]) -> list[str]:
+    """Return the lines on data that hold counts and shares, and put their numbers into `fields`."""
+    counted, whole = [run.counts for run in data.listed if run.counts], [x for x in data.listed if not x.counts]
+    fields |= {"probes": sum(len(one.own) for one in counted), "answers": sum(int(one.chose.sum()) for one in counted)}
+    fields |= {"runs": len(whole), "runs_with_joiners": sum(run.joiners is not None for run in whole)}
+    probes = "{answers:,} answers to {probes:,} probes" + f", in {len(counted):,} combinations of conditions"
+    runs = "The shares of {runs:,} runs, of which {runs_with_joiners:,} have committed agents beside the free ones"
+    lines = [probes] * bool(counted) + [runs] * bool(whole)
+    return [line.format(**fields) for line in lines] + [f"Protocol: {data.protocol.name}"]

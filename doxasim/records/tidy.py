@@ -22,6 +22,7 @@ EVERYONE = "everyone"
 _FIRST = {
     "comparison": "elpd",
     "finetune": "eval_loss",
+    "hysteresis": "share",
     "loop": "mean",
     "ranking": "crps",
     "sweep": "probability",
@@ -30,7 +31,7 @@ _FIRST = {
     "validation": "crps",
 }
 # Long tables that number their runs, agents and opinions. `_rows_of_runs` gives them in the user's words.
-_CODED = ("graph_", "source_", "tally_", "log_", "edge_", "member_", "person_", "tie_", "held_")
+_CODED = ("graph_", "source_", "tally_", "log_", "edge_", "member_", "person_", "tie_", "held_", "probe_", "joined_")
 _ROWS_IN_A_SHEET = 2**20 - 1
 _BYTES_PER_ROW = 300
 
@@ -62,6 +63,7 @@ def _makers(result: files.Stored) -> dict[str, Callable[[], pd.DataFrame]]:
     if "states" in result:
         makers["runs"] = makers.pop(by_dims[result["states"].dims][0])
         listed = {"meetings": ("log_run", _meetings), "opinions": ("held_run", _opinions)}
+        listed |= {"probes": ("probe_run", _probes), "committed": ("joined_run", _committed)}
         return makers | {
             name: partial(_rows_of_runs, result, rows) for name, (x, rows) in listed.items() if x in result
         }
@@ -121,7 +123,25 @@ def _shares(run: xr.Dataset) -> pd.DataFrame:
 def _rows_of_runs(data: xr.Dataset, columns_of: Callable[[Run], dict]) -> pd.DataFrame:
     """Put end to end the rows of all real runs that list single meetings or answers."""
     runs = [run for run in Experiment.load(data).runs if not run.tallies.only_counted]
-    return pd.concat([pd.DataFrame({"run": run.name} | columns_of(run)) for run in runs], ignore_index=True)
+    listed = ((run.name, columns_of(run)) for run in runs)
+    return pd.concat([pd.DataFrame({"run": name} | columns) for name, columns in listed if columns], ignore_index=True)
+
+
+def _by_opinion(run: Run, prefix: str, values: NDArray) -> dict:
+    return {f"{prefix}_{label}": column for label, column in zip(run.scale.labels, values.T, strict=True)}
+
+
+def _probes(run: Run) -> dict:
+    """Return a row for each situation whose answers were counted."""
+    if run.counts is None:
+        return {}
+    own, heard, chose = run.counts
+    return {"opinion": _as_written(run, own)} | _by_opinion(run, "heard", heard) | _by_opinion(run, "chose", chose)
+
+
+def _committed(run: Run) -> dict:
+    """Return a row for each change of the committed agents who stood beside a run."""
+    return {"sweep": run.joiners.sweep} | _by_opinion(run, "committed", run.joiners.agents) if run.joiners else {}
 
 
 def _as_written(run: Run, indices: NDArray) -> pd.Series:
@@ -144,7 +164,8 @@ def _meetings(run: Run) -> dict:
 
 def _opinions(run: Run) -> dict:
     """Return a row for each start and each answer of agents who answer alone."""
-    assert run.roster is not None
+    if run.roster is None or run.counts is not None:
+        return {}
     sweep, agent, opinion = run.stated_opinions()
     return {"sweep": sweep, "agent": run.roster.name[agent], "opinion": _as_written(run, opinion)}
 

@@ -5,6 +5,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from doxasim.records.answers import UNKNOWN
@@ -53,6 +54,11 @@ class Ties(NamedTuple):
     def joined(self, other: "Ties") -> "Ties":
         """Return these ties followed by the others."""
         return Ties._make([*map(np.concatenate, zip(self[:-1], other[:-1], strict=True)), self.both_ways])
+
+    def by_listener(self) -> dict[int, tuple[NDArray, NDArray]]:
+        """Return each listener's speakers, with the weights of their ties."""
+        rows = pd.Series(self.listener).groupby(self.listener).indices
+        return {listener: (self.speaker[own], self.weight[own]) for listener, own in rows.items()}
 
     def one_way(self) -> "Ties":
         """Replace each tie that goes both ways by one in each direction."""

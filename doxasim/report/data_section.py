@@ -31,7 +31,9 @@ def section(data: Experiment) -> Section:
     made.lead += first_drawn(_MOST_PLOTS, len(whole), "runs")
     for index, run in enumerate(whole[:_MOST_PLOTS]):
         shares = run.grid.coarse(run.tallies.shares) if len(run.tallies.shares) > 1 else run.tallies.average
-        figure = share_plots.one_run(run.scale, Curve(np.asarray(shares)), f"Share of {protocol.memory.counted}")
+        figure = share_plots.one_run(
+            run.scale, Curve(np.asarray(shares), times=run.tallies.times), f"Share of {protocol.memory.counted}"
+        )
         made.plots.append(Plot(run.name, "" if index else scale_styles.colours_in_words(run.scale), figure))
     for run in whole:
         if run.ties is not None and run.answers is not None and run.answers.names_agents:
@@ -57,7 +59,7 @@ def _count(made: Section, data: Experiment) -> None:
 
 def _meetings(run: Run) -> int:
     """Count a run's meetings, without the rows that only give a start opinion or a scripted past."""
-    if run.answers is None or run.tallies.only_counted:
+    if run.answers is None or run.tallies.only_counted or run.counts:
         return run.meetings
     return int((run.answers.evidence if run.scripted else run.answers.after != UNKNOWN).any(axis=1).sum())
 

@@ -11,7 +11,7 @@ from doxasim.calibrate.fit import Fit
 from doxasim.laws.memory import dynamics
 from doxasim.laws.response.habits import EVERYONE
 from doxasim.protocols import steps
-from doxasim.report import marks, scale_styles
+from doxasim.report import conformity_plots, marks, scale_styles
 from doxasim.report.figures import GREY, HALF, SERIES, WIDE, canvas
 from doxasim.report.marks import Measure
 from doxasim.report.parts import Plot, Section
@@ -57,6 +57,7 @@ _RATES |= {"opponent_toward": (1, True), "opponent_away": (1, False)}
 def describe(fit: Fit) -> Section | None:
     """Describe a fit in the terms of its law, or return None if that law has no plots of its own."""
     own = {"kernel": _kernel, "memory": _memory, "response": _response, "transition": _transition}
+    own["conformity"] = conformity_plots.section
     return own[fit.law.name](fit) if fit.law.name in own else None
 
 

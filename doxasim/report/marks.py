@@ -93,6 +93,8 @@ class Curve(NamedTuple):
     band: NDArray | None = None
     """The low and the high bound lie along a further first axis."""
     real: NDArray | None = None
+    times: NDArray | None = None
+    """The sweep of each row, if those are not 0, 1, 2 and so on."""
 
     @classmethod
     def from_draws(cls, values: xr.DataArray, run: xr.Dataset) -> Self:
@@ -101,7 +103,7 @@ class Curve(NamedTuple):
 
     def at(self, index: Any) -> "Curve":
         """Select along the last axis."""
-        return Curve._make(None if field is None else field[..., index] for field in self)
+        return Curve._make([*(None if field is None else field[..., index] for field in self[:3]), self.times])
 
 
 def spread_evenly(count: int, most: int = 400) -> NDArray:
@@ -112,7 +114,8 @@ def spread_evenly(count: int, most: int = 400) -> NDArray:
 def draw_curve(axes: Axes, curve: Curve, first: int = 0, **style: Any) -> None:
     """Draw a line with its band, and real values as dots, over the sweeps from `first` on."""
     sweeps = spread_evenly(len(curve.mean))
-    mean, band, real = curve.at(sweeps)
+    mean, band, real, times = curve.at(sweeps)
+    sweeps = sweeps if times is None else times[sweeps]
     axes.plot(first + sweeps, mean, **style)
     if band is not None:
         axes.fill_between(first + sweeps, *band, color=style["color"], alpha=0.2, linewidth=0)

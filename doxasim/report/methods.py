@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import xarray as xr
 
 from doxasim import __version__, protocols
-from doxasim.forecast import scope, tipping_points, trust
+from doxasim.forecast import hysteresis, scope, tipping_points, trust
 from doxasim.forecast.bands import Band
 from doxasim.records import conditions, files
 from doxasim.report import forecast_section, scale_styles, sections
@@ -23,7 +23,13 @@ _LAW_SOURCES = {
     "influence": "brockers2025",
     "voter": "holley1975",
 }
-_HEADINGS = {"tipping": "Tipping point", "run": "Forecast", "validation": "Validation", "fit": "Fit"}
+_HEADINGS = {
+    "tipping": "Tipping point",
+    "hysteresis": "Hysteresis",
+    "run": "Forecast",
+    "validation": "Validation",
+    "fit": "Fit",
+}
 _ORDERS = {
     "sequential": "Meetings took place one after another.",
     "synchronous": "In each sweep, every agent responded to the opinions of the sweep before.",
@@ -200,6 +206,12 @@ def _describe_forecast(run: xr.Dataset, validations: Sequence[xr.Dataset]) -> li
     if run.attrs["kind"] == "tipping":
         sentences.append("Each run was repeated with different committed shares, to find those that flip it.")
         sentences.append(tipping_points.in_words(run))
+    elif run.attrs["kind"] == "hysteresis":
+        most = float(run["pressure"].max())
+        sentences.append(
+            f"Committed agents joined and left in even steps, up to {most:g} for each agent, first for one"
+        )
+        sentences.append(f"side and then for the other. {hysteresis.in_words(run)}")
     elif changes := files.get(run, "what_if"):
         # Another kind of chance replaces the random numbers themselves.
         same = "" if f"{run.attrs.get('chance')} chance" in changes else ", on the same random numbers"

@@ -10,6 +10,7 @@ from doxasim.records.experiments import Experiment
 from doxasim.report import (
     data_section,
     forecast_section,
+    hysteresis_section,
     llm_sections,
     ranking_section,
     scale_styles,
@@ -28,6 +29,7 @@ Named = tuple[str, Any]
 _KINDS: dict[str, tuple[str, Callable[..., Section]]] = {
     "loop": ("Loop", llm_sections.loop_section),
     "tipping": ("Tipping point", tipping_section.section),
+    "hysteresis": ("Hysteresis", hysteresis_section.section),
     "run": ("Forecast", forecast_section.section),
     "sweep": ("Sweep", sweep_section.section),
     "ranking": ("Laws compared", ranking_section.laws),

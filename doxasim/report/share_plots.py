@@ -30,7 +30,9 @@ def over_time(
         return
     named = scale_styles.named(scale, common)
     for opinion, style in enumerate(scale_styles.lines(scale, common)):
-        marks.draw_curve(axes, (shares if opinion in named else Curve(shares.mean)).at(opinion), **style)
+        marks.draw_curve(
+            axes, (shares if opinion in named else Curve(shares.mean, times=shares.times)).at(opinion), **style
+        )
     marks.label(axes, SWEEP, _share_axis(what, scale))
 
 

@@ -198,7 +198,8 @@ def _single_runs(validation: xr.Dataset) -> list[Plot]:
         run = validation.isel(run=index).dropna("sweep", subset=["forecast_shares"])
         averages = "forecast_average", "average_band", "real_average"
         names = averages if run["averaged"] else ("forecast_shares", "forecast_band", "real_shares")
-        figure = share_plots.one_run(scale, Curve(*(run[name].values for name in names)))
+        times = run["time"].values if "time" in run else None
+        figure = share_plots.one_run(scale, Curve(*(run[name].values for name in names))._replace(times=times))
         if first := _first_sweep(run):
             figure.axes[0].set(xlabel=f"Sweeps after {first:,}")
         error = f"Error {float(run['crps']):.2f}. " if run["crps"].notnull() else ""

@@ -1,7 +1,7 @@
 """Events: what is done to a society between two sweeps."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, NamedTuple, Self
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from doxasim.errors import InputError, require_choice, require_count, require_share
 from doxasim.netgen import Network
+from doxasim.records.joiners import Joiners
 from doxasim.records.ties import Age, Ties
 from doxasim.scales.scale import Scale
 
@@ -20,13 +21,17 @@ _OF_AGENTS, _OF_TIES = ("on", "group", "names"), ("on",)
 _KEYS = {
     "commit": ("opinion", *_OF_AGENTS),
     "release": _OF_AGENTS,
+    "join": ("opinion",),
+    "leave": ("opinion",),
     "switch": ("fit", *_OF_AGENTS),
     "broadcast": ("opinion",),
     "cut": _OF_TIES,
     "add": _OF_TIES,
 }
 _PLACES = {"random": "at random", "hubs": "on hubs", "across": "across groups"}
-_MOST_TRIES = 20
+_OF_JOINERS = ("join", "leave")
+_GRADUAL = ("commit", "release", "switch", *_OF_JOINERS)
+_MOST_TRIES, _MOST_JOINERS, _MOST_STEPS = 20, 10**9, 2000
 
 Written = str | Mapping[str, Any]
 
@@ -46,16 +51,22 @@ class Standing(NamedTuple):
 class Event:
     """One action on a share of a society's agents, ties or meetings."""
 
-    sweep: int
-    """It happens once so many sweeps are over."""
+    sweep: Any
+    """It happens once so many sweeps are over. That is a whole number, unless agents join or leave."""
     action: str
     share: float
+    """For `join`, a number of agents, unless it is `relative` to the society's size."""
     opinion: Any = None
     """As the user wrote it, until a scenario puts its index here."""
     on: str = "random"
     group: Any = None
     names: tuple[Any, ...] = ()
     fit: Any = None
+    until: Any = None
+    """The sweep by which it is complete, if it is spread evenly over several."""
+    relative: bool = False
+    stream: tuple[int, int] | None = None
+    """The steps of one gradual event share their random numbers by this, so each goes on where the last one ended."""
 
     @classmethod
     def parse(cls, written: Written) -> Self:
@@ -70,17 +81,40 @@ class Event:
                 "“sweep=10 commit=0.1 opinion=2”."
             )
         (action,) = actions
-        sweep, share = _number(given.pop("sweep"), "sweep"), _number(given.pop(action), action)
+        (sweep, until), amount = _sweeps(given.pop("sweep"), action), str(given.pop(action)).strip()
+        relative = amount.endswith("%")
+        share = _number(amount.removesuffix("%"), action) / (100 if relative else 1)
         for key in given:
             require_choice(f"key of a {action} event", key, _KEYS[action])
-        require_share(f"The share of a {action} event", share)
-        for key in {"opinion", "fit"} & set(_KEYS[action]) - set(given) if share else ():
+        if action != "join":
+            require_share(f"The share of a {action} event", share)
+        elif not (0 <= share <= (1000 if relative else _MOST_JOINERS) and (relative or share == int(share))):
+            raise InputError(
+                f"join takes a number of agents, or a percentage of the society such as 20%, not {amount}."
+            )
+        for key in {"opinion", "fit"} & set(_KEYS[action]) - set(given) if share and action != "leave" else ():
             raise InputError(f"The event “{written}” needs {key}=.")
         places = ("random", "across", "hubs") if action in ("cut", "add") else ("random", "hubs")
         require_choice(f"place of a {action} event", given.get("on", "random"), places)
         names = given.pop("names", ())
         names = [name.strip() for name in names.split(",")] if isinstance(names, str) else names
-        return cls(require_count("An event's sweep", sweep, least=0), action, share, names=tuple(names), **given)
+        return cls(
+            sweep, action, share, names=tuple(names), until=until, relative=relative and action == "join", **given
+        )
+
+    @property
+    def is_of_joiners(self) -> bool:
+        return self.action in _OF_JOINERS
+
+    def in_steps(self, number: int) -> list["Event"]:
+        """Return a gradual event as one event after each of its sweeps. `number` tells it from the other events."""
+        if self.until is None:
+            return [self]
+        done = self.share * np.linspace(0, 1, self.until - self.sweep + 2)
+        # Those who were released are no longer among the committed, of whom the next step takes its share.
+        shares = np.diff(done) / (1 - done[:-1]) if self.action == "release" else done[1:]
+        step = replace(self, until=None, stream=(self.sweep, 1000 + number))
+        return [replace(step, sweep=self.sweep + later, share=share) for later, share in enumerate(shares.tolist())]
 
     @property
     def changes_ties(self) -> bool:
@@ -94,7 +128,9 @@ class Event:
     def as_written(self) -> dict[str, Any]:
         """Return the mapping that this event can be read from, without its fit."""
         keys = {"opinion": self.opinion, "on": self.on, "group": self.group, "names": list(self.names) or None}
-        return {"sweep": self.sweep, self.action: self.share} | {x: keys[x] for x in _KEYS[self.action] if x in keys}
+        sweep = self.sweep if self.until is None else f"{self.sweep}..{self.until}"
+        when = {"sweep": sweep, self.action: f"{100 * self.share:.12g}%" if self.relative else self.share}
+        return when | {x: keys[x] for x in _KEYS[self.action] if x in keys}
 
     def in_words(self) -> str:
         """Describe the event for a reader. It must still have the labels that the user wrote, and no indices."""
@@ -105,12 +141,19 @@ class Event:
         said = {
             "commit": f"{chosen} committed to {self.opinion}",
             "release": f"{chosen.replace(' agents', ' committed agents')} released",
+            "join": f"{f'{share} more' if self.relative else f'{self.share:,.0f}'} agents joining, committed to {self.opinion},",
+            "leave": f"{share} of the joiners{'' if self.opinion is None else f' at {self.opinion}'} leaving",
             "switch": f"{chosen} switched to another fit",
             "broadcast": f"a broadcaster of {self.opinion} in {share} of meetings" if self.share else "no broadcaster",
             "cut": f"{share} of the ties cut, {place},",
             "add": f"{share} more ties, {place},",
         }
-        return f"{said[self.action]} after sweep {self.sweep}"
+        when = (
+            f"after sweep {self.sweep:g}"
+            if self.until is None
+            else f"evenly over sweeps {self.sweep:g} to {self.until:g}"
+        )
+        return f"{said[self.action]} {when}"
 
     def applied_to(self, now: Standing, rng: np.random.Generator) -> Standing:
         """Apply this event, as indexed by `Scenario.with_events`. The agents' arrays are changed in place."""
@@ -180,6 +223,24 @@ class Event:
         return ties.joined(made._replace(age=made.age + np.uint8(Age.NEW))).take(taken)
 
 
+def joiners(listed: Sequence[Event], agents: int, opinions: int, already: Joiners | None = None) -> Joiners | None:
+    """Return the schedule that these events of joiners make, in their order, in a society of so many agents."""
+    parts = [] if already is None else [already]
+    for event in listed:
+        chosen = np.ones(opinions) if event.opinion is None else np.eye(opinions)[event.opinion]
+        if event.action == "join":
+            change = chosen * event.share * (agents if event.relative else 1)
+        else:
+            change = -chosen * event.share * (Joiners.summed(parts).at(event.sweep) if parts else 0)
+        steps = 1 if event.until is None else int(np.clip(np.abs(change).sum().round(), 1, _MOST_STEPS))
+        times = event.sweep + ((event.until or event.sweep) - event.sweep) * (np.arange(steps) + 0.5) / steps
+        parts.append(Joiners(times, np.outer(np.arange(1, steps + 1) / steps, change).round().astype(int)))
+    if not parts:
+        return None
+    summed = Joiners.summed(parts)
+    return summed._replace(agents=summed.agents.clip(0))
+
+
 def with_ties(network: Network, ties: Ties) -> Network:
     """Return the network with these ties. Each agent's list of neighbours keeps its order, and new ones go last.
 
@@ -219,6 +280,18 @@ def _pairs(text: str) -> dict[str, Any]:
         return dict(word.split("=", 1) for word in shlex.split(text))
     except ValueError as error:
         raise InputError(f"Write the event “{text}” as KEY=VALUE pairs with spaces between them.") from error
+
+
+def _sweeps(written: Any, action: str) -> tuple[Any, Any]:
+    """Read an event's sweep, and the last one if it is a range such as 10..50."""
+    times: list[Any] = [_number(part, "sweep") for part in str(written).split("..", 1)]
+    if action not in _OF_JOINERS or not all(0 <= time < 2**31 for time in times):
+        times = [require_count("An event's sweep", time, least=0) for time in times]
+    if len(times) > 1 and action not in _GRADUAL:
+        raise InputError(f"A {action} event takes one sweep. Only {', '.join(_GRADUAL)} take a range.")
+    if len(times) > 1 and not 0 < times[1] - times[0] <= 100_000:
+        raise InputError(f"An event's range of sweeps must rise by up to 100,000, as in 10..50, and is {written}.")
+    return times[0], times[1] if len(times) > 1 else None
 
 
 def _number(value: Any, key: str) -> float:

@@ -21,8 +21,13 @@ from doxasim.society.traits import Traits
 def scenario(run: Run, sweep: int = 0) -> Scenario:
     """Return the society as it stood after this sweep, agent by agent where the run lists its agents.
 
-    A run that names a recipe for its network, but lists no ties, gets new networks from that recipe.
+    A run that names a recipe for its network, but lists no ties, gets new networks from that recipe. In a sampled run,
+    `sweep` is the number of an observation.
     """
+    return replace(_without_joiners(run, sweep), joiners=run.joiners and run.joiners.since(run.times[sweep]))
+
+
+def _without_joiners(run: Run, sweep: int) -> Scenario:
     if run.crowd and sweep:
         raise InputError(f"The run {run.name} keeps only its shares, so it can be forecast only from its start.")
     if run.crowd and run.crowd.recipe:
@@ -96,13 +101,13 @@ def by_recipe(run: Run, sweep: int = 0) -> Scenario:
         bottom, top = start[0], start[-1]
         if bottom + top > 0.9 and abs(min(bottom, top) - stated["minority"]) < 0.1:
             return Scenario(population, reverse=bool(bottom > top), scale=scale)
-    return Scenario(population, shares=tuple(start), scale=scale)
+    return Scenario(population, shares=tuple(start), scale=scale, reads=run.reads if run.protocol.seats == 1 else None)
 
 
 def _population(run: Run, agents: int) -> Mixed | RandomNetwork:
     """Return the network recipe that a run's conditions state, or else a fully mixed population of `agents`."""
     stated = run.conditions
-    if "homophily" in stated and len(run.tallies.shares):
+    if stated.keys() >= {"homophily", "links", "minority"} and len(run.tallies.shares):
         return RandomNetwork(stated["agents"], stated["links"], stated["minority"], stated["homophily"])
     return Mixed(agents)
 

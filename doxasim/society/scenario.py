@@ -14,6 +14,7 @@ from doxasim.netgen.groups import Groups
 from doxasim.netgen.recipes import BA
 from doxasim.records import files
 from doxasim.records.answers import UNKNOWN
+from doxasim.records.joiners import Joiners
 from doxasim.scales.scale import DEBATE_SCALE, Scale
 from doxasim.society import events
 from doxasim.society.events import COMMITTED, Event
@@ -99,6 +100,8 @@ class Scenario:
     """The most neighbours that an agent reads in a sweep."""
     memory: Any = None
     """Each agent's state, where a real run is continued."""
+    joiners: Joiners | None = None
+    """The committed agents who stand beside the population. They have no ties, and mix evenly with all its agents."""
 
     def __post_init__(self) -> None:
         for shares in self.group_shares or ([] if self.shares is None else [self.shares]):
@@ -126,7 +129,10 @@ class Scenario:
             fit = next((number for number, one in enumerate(fits) if number and one is event.fit), None)
             opinion = events.index_of_opinion(event, self.scale)
             indexed.append(replace(event, opinion=opinion, group=group, names=self._numbers(event.names), fit=fit))
-        return replace(self, events=tuple(indexed))
+        coming = [event for event in indexed if event.is_of_joiners]
+        steps = (one for number, x in enumerate(indexed) if not x.is_of_joiners for one in x.in_steps(number))
+        joiners = events.joiners(coming, self.agents, self.scale.size, self.joiners)
+        return replace(self, events=tuple(sorted(steps, key=lambda event: event.sweep)), joiners=joiners)
 
     def at_most(self, agents: int) -> "Scenario":
         """Return the scenario with no more than so many agents, unless it goes by single ones and cannot shrink."""
@@ -156,6 +162,24 @@ class Scenario:
     def commits(self) -> bool:
         """Whether any agent may ever be committed."""
         return bool(self.committed or self.fixed is not None or any(one.action == "commit" for one in self.events))
+
+    @property
+    def challenger(self) -> int | None:
+        """The opinion that a flip is toward, if any agent is ever committed.
+
+        Where agents are committed to several, it is the first whose side has no majority at the start.
+        """
+        listed = [] if self.committed is None else [self.committed.opinion]
+        if self.fixed is not None:
+            listed.append(int(np.bincount(self.fixed[self.fixed != UNKNOWN]).argmax()))
+        later = [(one.sweep, one.opinion) for one in self.events if one.action == "commit" and one.share]
+        if self.joiners is not None:
+            later += [
+                (self.joiners.sweep[own.argmax()], x) for x, own in enumerate(self.joiners.agents.T > 0) if own.any()
+            ]
+        listed += [opinion for _, opinion in sorted(later)]
+        shares, sides = self.start_shares(), self.scale.sides
+        return next((x for x in listed if shares @ (sides == sides[x]) <= 0.5), listed[0] if listed else None)
 
     @property
     def agents(self) -> int:
@@ -207,7 +231,7 @@ class Scenario:
         opinions = (
             shared.opinions.copy() if shared and self.blank is True and not self.commits else self._start(group, rng)
         )
-        if not (self.mix or self.commits or self.events):
+        if not (self.mix or self.commits or self.events or self.joiners):
             return Agents(network, group, opinions)
 
         # Each what-if has a stream of its own, so it leaves the others' chance as it was.
@@ -240,7 +264,7 @@ class Scenario:
 
     def describe(self) -> dict[str, Any]:
         """Describe the scenario in plain values, leaving out the settings that play no part in it."""
-        return without_absent(self.design())
+        return without_absent(self.design()) | ({"joiners": self.joiners.most} if self.joiners else {})
 
     def design(self) -> dict[str, Any]:
         """List all settings, used or not. Stored collections are recognised by this, so its form is fixed."""
@@ -290,6 +314,7 @@ class Scenario:
         if isinstance(given := self.population, Network):
             arrays += [given.offsets, given.neighbours, given.group]
             arrays += given.given or ()
+        arrays += self.joiners or ()
         later = [repr(self.events)] if self.events else []
         later += [self.traits.fingerprint] if self.traits else []
         return files.fingerprint(repr((self.design(), self.scale.size, self.committed, self.mix)), *arrays, *later)

@@ -140,11 +140,18 @@ class Batch:
                 society = index // self.lanes
                 network = self.networks[society] if self.networks else None
                 now = Standing(network, self.group[society], self.opinions[index], self.kind[index], self.broadcast)
-                rng = np.random.default_rng([*np.ravel(seed), draw, 1 + event.sweep, 1 + number])
+                sweep, place = event.stream or (event.sweep, number)
+                rng = np.random.default_rng([*np.ravel(seed), draw, 1 + sweep, 1 + place])
                 after.append(event.applied_to(now, rng))
             self.broadcast = after[0].broadcast
             if event.changes_ties:
                 self.use_networks([one.network for one in after if one.network])
+
+    def meet_joiners(self, joiners: NDArray) -> None:
+        """Let the broadcaster stand for these joiners, who hold one opinion, in their share of the meetings."""
+        self.opinions = np.array(self.opinions)
+        self.opinions[:, -1] = joiners.argmax() * self.grid.per_step
+        self.broadcast = joiners.sum() / (self.agents - 1 + joiners.sum())
 
     def rewire(self, rewiring: Rewiring, sweep: int) -> None:
         """Change each draw's ties before a sweep, by the opinions of their ends."""
@@ -162,6 +169,10 @@ class Step(NamedTuple):
     """By (draw, sweep, class, point of the grid). A class is a group, with the committed agents after the free."""
     same_side: NDArray | None = None
     """By draw: the share of links within one side before this sweep, if reading them showed it anyway."""
+    unanimous: NDArray | None = None
+    """By (draw, sweep): the time within it at which the free agents first all agreed, or NaN, if the path knows that."""
+    moments: tuple[NDArray, NDArray] | None = None
+    """Which of the schedule's moments these sweeps hold, and the counts then by (draw, moment, point)."""
 
     @classmethod
     def from_lanes(cls, batch: Batch, counts: NDArray) -> Self:

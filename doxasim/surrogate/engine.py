@@ -53,6 +53,10 @@ class Trajectories(NamedTuple):
     """By (draw, sweep, field of `Survey`), if agents read their neighbours or their ties change."""
     visits: list[NDArray] | None = None
     """Arrays as `visits.sampled` gives them, if the schedule asked for that."""
+    unanimous: NDArray | None = None
+    """By (draw, sweep): the time within it at which the free agents first all agreed, or NaN, where answers are timed."""
+    at_moments: NDArray | None = None
+    """By (draw, moment, point): the counts at the schedule's moments. Unless answers are timed, they are interpolated."""
 
 
 class Snapshot(NamedTuple):
@@ -91,7 +95,9 @@ def run(
     behaviours = re.sub(r" at 0x\w+", "", repr((rule.behaviours, rule.protocol)))
     asked = repr((replace(schedule, engine=""), seed, behaviours, rule.frozen, path.size, path.layout is None))
     name = checkpoints and files.fingerprint(asked, scenario.fingerprint, *jax.tree.leaves(rule))
-    results = [kept.counts] if kept.survey is None else [kept.counts, kept.survey]
+    if path.by_counts:
+        kept = kept._replace(unanimous=np.full(kept.counts.shape[:2], np.nan), visits=None)
+    results = [whole for whole in (kept.counts, kept.survey, kept.unanimous) if whole is not None]
     making, stopped = Lock() if scenario.agents < _TINY else nullcontext(), False
 
     def run_batch(first: int) -> None:
@@ -99,6 +105,7 @@ def run(
             draws, batch = _start(path, rule, by_draw or (lambda _: scenario), seed, first)
         surveyor = Surveyor(batch, scenario.reads, rule.most_fitted if rule.alone else np.inf)
         so_far = [running.census(batch)] + ([] if kept.survey is None else [surveyor.survey()[:, None]])
+        so_far += [] if kept.unanimous is None else [kept.unanimous[draws, :1]]
         so_far[0] = so_far[0][:, :, : kept.counts.shape[2]]
         checkpoint = None
         if checkpoints:
@@ -133,6 +140,8 @@ def run(
         pool.shutdown(cancel_futures=True)
     if not rule.protocol.memory.holds_opinion:
         fill_silence(kept.counts)
+    if kept.at_moments is not None:
+        _fill_moments(kept.at_moments, kept.counts.sum(axis=2), np.array(schedule.moments))
     if not scenario.commits:
         return kept
     free, committed = np.split(kept.counts, 2, axis=2)
@@ -196,7 +205,9 @@ def _course(
     rule, sweeps, events = rule.take(draws), path.schedule.sweeps, path.scenario.events
     table = path.tabulate(rule)
     rewiring = rule.rewiring if batch.networks else None
-    stops = range(sweeps) if rewiring else [event.sweep for event in events]
+    joiners = None if rule.alone else path.scenario.joiners
+    changes = [] if joiners is None else np.ceil(joiners.sweep).astype(int).tolist()
+    stops = range(sweeps) if rewiring else [*(event.sweep for event in events), *changes]
     watched = visits.sweeps(sweeps) if visited is not None and draws[0] < visits.DRAWS else []
     for begin, end in pairwise(sorted({done, sweeps, *(stop for stop in (*stops, *watched) if done < stop < sweeps)})):
         if due := [event for event in events if event.sweep == begin]:
@@ -204,6 +215,8 @@ def _course(
                 # Events choose hubs by the lists of neighbours, which rewiring leaves behind.
                 batch.networks = [with_ties(network, network.ties()) for network in batch.networks]
             batch.undergo(due, seed, draws)
+        if joiners is not None:
+            batch.meet_joiners(joiners.at(begin))
         if rewiring:
             batch.rewire(rewiring, begin)
         if visited is not None and begin in watched:
@@ -218,14 +231,26 @@ def _keep(
     kept: Trajectories, draws: NDArray, done: int, batch: Batch, step: Step, surveyor: Surveyor, last: bool
 ) -> None:
     """Copy what a step gave into the results, after the sweeps that are `done`."""
-    kept.counts[draws, done + 1 : done + 1 + step.counts.shape[1]] = step.counts[:, :, : kept.counts.shape[2]]
+    sweeps = slice(done + 1, done + 1 + step.counts.shape[1])
+    kept.counts[draws, sweeps] = step.counts[:, :, : kept.counts.shape[2]]
+    if kept.unanimous is not None:
+        kept.unanimous[draws, sweeps] = step.unanimous
+    if kept.at_moments is not None and step.moments is not None:
+        kept.at_moments[draws[:, None], step.moments[0]] = step.moments[1]
     if kept.opinions is not None:
         kept.opinions[draws, done + 1] = batch.opinions[:, :-1]
     if kept.survey is not None:
         # A path that measures the sides as it reads them does so one sweep late, which saves a pass over the links.
         if step.same_side is not None and np.isnan(kept.survey[draws[0], done, 0]):
             kept.survey[draws, done, 0] = step.same_side
-        kept.survey[draws, done + 1] = surveyor.survey(with_sides=last or step.same_side is None)
+        kept.survey[draws, sweeps] = surveyor.survey(with_sides=last or step.same_side is None)[:, None]
+
+
+def _fill_moments(at_moments: NDArray, counts: NDArray, moments: NDArray) -> None:
+    """Fill in the moments that no path has recorded, from the counts by (draw, sweep, point) around them."""
+    missing = np.isnan(at_moments[0, :, 0])
+    before, after = (counts[:, step(moments[missing]).astype(int)] for step in (np.floor, np.ceil))
+    at_moments[:, missing] = before + moments[missing, None] % 1 * (after - before)
 
 
 def fill_silence(counts: NDArray) -> None:
@@ -250,4 +275,5 @@ def _room(rule: Rule, scenario: Scenario, schedule: Schedule) -> Trajectories:
         np.zeros((draws, groups), np.int32),
         survey=np.empty((*shape, len(Survey._fields)), np.float32) if is_surveyed else None,
         visits=[] if schedule.visits else None,
+        at_moments=np.full((draws, len(schedule.moments), points), np.nan) if schedule.moments else None,
     )

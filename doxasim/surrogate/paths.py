@@ -16,7 +16,7 @@ from doxasim.errors import InputError
 from doxasim.netgen import Network
 from doxasim.netgen.network import MOST_NARROW_ENDS
 from doxasim.society.scenario import Mixed, Scenario
-from doxasim.surrogate import tables
+from doxasim.surrogate import counting, tables
 from doxasim.surrogate.batches import Batch, Step
 from doxasim.surrogate.behaviour import Tree
 from doxasim.surrogate.general import running as general
@@ -36,6 +36,7 @@ _AGENTS_PER_BATCH, _MOST_DRAWS_PER_BATCH, _ENTRIES_PER_BATCH = 2**15, 200, 2**24
 # XLA's loops use one core or all. A second batch fills the gaps, and more would only add memory.
 _BATCHES_IN_JAX = 2
 _MOST_ON_A_DEVICE = 1024
+_SIZES_BY_COUNTS, _AGENTS_BY_COUNTS = (16, 64, 200), 2**23
 _BYTES_PER_EDGE, _BYTES_PER_AGENT, _BYTES_PER_LANE, _BYTES_PER_LANE_IN_JAX = 12, 28, 6, 24
 # A kernel ends a job of fewer meetings before JAX has compiled it.
 _LEAST_TRIED = 10**9
@@ -57,6 +58,8 @@ class Path:
     """The batches that run at the same time."""
     threads: int = 1
     """The cores that each of them may use."""
+    by_counts: bool = False
+    """Whether only the count of each opinion is kept from one answer to the next."""
 
     def tabulate(self, rule: Rule) -> Table | None:
         """Return the table of answer probabilities for these draws, if the rule has one."""
@@ -84,12 +87,14 @@ class Path:
     def advance(self, rule: Rule, table: Table | None, batch: Batch, sweeps: range, number: int = 0) -> Iterator[Step]:
         """Run these sweeps on the batch with this number, and yield the counts of one or several sweeps at a time."""
         schedule, states = self.schedule, self.layout.states if self.layout else None
+        if self.by_counts:
+            device = self.devices[number % len(self.devices)]
+            return counting.advance(rule, self.scenario, schedule.moments, batch, sweeps, device)
         if self.devices or states is None or table is None:
             timetable = Timetable(schedule.order == "synchronous", 1, self.scenario.reads, batch.groups)
             device = None if schedule.shard else self.devices[number % len(self.devices)]
-            return general.advance(
-                rule, states, table, batch, timetable, sweeps, schedule.history or rule.alone, device
-            )
+            singly, joiners = schedule.history or rule.alone, self.scenario.joiners if rule.alone else None
+            return general.advance(rule, states, table, batch, timetable, sweeps, singly, device, joiners)
         if isinstance(table, MeetingTable):
             return running.meet(rule, states, table, batch, schedule.order, sweeps, schedule.history, self.threads > 1)
         return running.read(rule, states, table, batch, self.scenario.reads, sweeps, self.threads)
@@ -106,6 +111,8 @@ def choose(
 
     `rate` makes a short trial of a path, and returns its meetings a second.
     """
+    if counting.suits(rule, scenario, schedule):
+        return _by_counts(rule, scenario, schedule)
     layout = _layout(rule, scenario) if _may_have_a_table(rule, scenario, schedule) else None
     in_jax = _in_jax(rule, scenario, schedule, layout, steady)
     if layout and not (schedule.engine == "jax" or schedule.shard or (rule.aware and _is_weighted(scenario))):
@@ -118,6 +125,22 @@ def choose(
     if (rule.aware or rule.alone) and 2 * _edges(scenario) > MOST_NARROW_ENDS:
         raise InputError(f"In JAX, this law takes a network of up to {MOST_NARROW_ENDS:,} edge ends.")
     return in_jax
+
+
+def _by_counts(rule: Rule, scenario: Scenario, schedule: Schedule) -> Path:
+    """Return the path on counts. Its batches have one of a few sizes, since each size is compiled anew."""
+    devices, room = (
+        jax.local_devices(backend="cpu" if schedule.engine == "cpu" else None),
+        _AGENTS_BY_COUNTS // scenario.agents,
+    )
+    sizes = (
+        [SHARING] if schedule.shared else [size for size in _SIZES_BY_COUNTS if size <= max(room, _SIZES_BY_COUNTS[0])]
+    )
+    size = next((size for size in sizes if 2 * size >= rule.draws), sizes[-1])
+    workers = min(
+        max(machine.cores(), len(devices)), int(machine.memory() / 2 / _bytes(scenario, size, _BYTES_PER_LANE))
+    )
+    return Path(scenario, schedule, None, devices, size, max(1, workers), by_counts=True)
 
 
 def _compiled(rule: Rule, scenario: Scenario, schedule: Schedule, layout: Layout, steady: bool) -> Path:
@@ -169,7 +192,7 @@ def _may_have_a_table(rule: Rule, scenario: Scenario, schedule: Schedule) -> boo
     # Probing a reader's law pays only in a large society.
     is_large = scenario.agents >= LEAST_AGENTS and not isinstance(scenario.population, Mixed)
     is_plain = schedule.order == "synchronous" and rule.protocol.memory.holds_opinion and rule.grid.per_step == 1
-    return is_large and is_plain and not _is_weighted(scenario)
+    return is_large and is_plain and not _is_weighted(scenario) and scenario.joiners is None
 
 
 def _is_weighted(scenario: Scenario) -> bool:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from doxasim.protocols.steps import tally_shape
 from doxasim.society.scenario import Scenario
-from doxasim.surrogate import engine, paths
+from doxasim.surrogate import counting, engine, paths
 from doxasim.surrogate.batches import Batch, Seed
 from doxasim.surrogate.lanes import running
 from doxasim.surrogate.rules import Rule
@@ -43,7 +43,8 @@ class Replays:
         """Return the counts and, if it is asked for, the tally of a run for each of these draws."""
         scenario, cells = self._scenario, tally_shape(rule.grid.scale)
         schedule = Schedule(self._sweeps, tally=tally).settled(rule.protocol, scenario)
-        if scenario.events or rule.rewiring is not None or scenario.agents > _LARGEST_POOLED:
+        changes = scenario.events or scenario.joiners or rule.rewiring is not None
+        if changes or scenario.agents > _LARGEST_POOLED or counting.suits(rule, scenario, schedule):
             kept = engine.run(rule.take(draws), scenario, schedule, int(rng.integers(2**32)))
             return kept.counts, kept.tally
 

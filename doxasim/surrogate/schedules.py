@@ -24,6 +24,8 @@ class Schedule:
     engine: str = "auto"
     visits: bool = False
     """Whether to keep a sample of the situations in which agents answer."""
+    moments: tuple[float, ...] = ()
+    """Times, which need not be whole sweeps, at which the counts are wanted too."""
 
     def settled(self, protocol: Protocol, scenario: Scenario) -> Self:
         """Fill in the protocol's own order, and refuse what cannot be done under it in this society."""
@@ -47,4 +49,11 @@ class Schedule:
             raise InputError("--shard splits a network's edges, and a fully mixed population has none.")
         if isinstance(scenario.population, Mixed) and scenario.agents < protocol.seats:
             raise InputError(f"A meeting of the {protocol.name} protocol needs {protocol.seats} agents.")
+        if scenario.joiners is not None and protocol.seats > 1:
+            is_broadcast = any(event.action == "broadcast" for event in scenario.events)
+            if is_broadcast or ((scenario.joiners.agents > 0).sum(axis=1) > 1).any():
+                raise InputError(
+                    "Where agents meet, joiners must hold one opinion at a time, and cannot go with a broadcaster. "
+                    "For two camps at once, commit agents of the society."
+                )
         return replace(self, order=order, sweeps=require_count("sweeps", self.sweeps))

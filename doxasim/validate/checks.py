@@ -26,7 +26,9 @@ _OWN_FAULTS = {
 }
 
 
-def population_statistics(scale: Scale, shares: NDArray, start: NDArray, averaged: bool) -> NDArray:
+def population_statistics(
+    scale: Scale, shares: NDArray, start: NDArray, averaged: bool, times: NDArray | None = None
+) -> NDArray:
     """Compute mean, spread, polarisation, time to consensus and drift from shares by (..., sweep, opinion).
 
     A time average has one row, and shows nothing of a consensus. Choices have no mean: their centre is the share of
@@ -42,6 +44,8 @@ def population_statistics(scale: Scale, shares: NDArray, start: NDArray, average
     centre = shares @ weights
     one_pole, other_pole = outcomes.poles(scale, shares)
     time = np.nan_to_num(outcomes.consensus_time(scale, shares), nan=sweeps)
+    if times is not None:
+        time = times[np.minimum(time, sweeps - 1).astype(int)] + (time == sweeps)
     early = 0 if averaged else max(1, sweeps // 5)
     statistics = [
         centre.mean(axis=-1),

@@ -1,6 +1,7 @@
 """*Replay*, the baseline that forecasts a run by the real runs that are most like it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import compress
 
 import numpy as np
@@ -10,6 +11,8 @@ from doxasim.records.experiments import Run
 
 # Starts count as alike if they lie within this share of the scale's length of the nearest one.
 _LIKE_START = 0.15
+# Schedules of joiners count as alike within this share of the run's own joiners.
+_LIKE_JOINERS = 0.25
 _SUBJECT = ("topic", "statement")
 _OF_COMMITMENT = ("committed_agents", "committed_opinion", "committed_on", "committed_share")
 # These are matched by nearness, or say nothing about a run.
@@ -40,6 +43,8 @@ def ensembles(run: Run, span: range, *pools: Sequence[Run]) -> tuple[NDArray, ND
     averaged = run.tallies.states == "average"
     for pool in pools:
         others = [one for one in pool if one.pattern != run.pattern and not one.scripted and len(one.tallies.shares)]
+        if run.is_sampled:
+            others = [_at_times(one, run.times[: span.stop]) for one in others if one.times[-1] >= run.times[span[-1]]]
         if others := [one for one in others if averaged or len(shares_in(one, span)) == len(span)]:
             members = _most_alike(run, span, others)
             plain = np.array([[one.tallies.average] if averaged else shares_in(one, span) for one in members])
@@ -48,13 +53,28 @@ def ensembles(run: Run, span: range, *pools: Sequence[Run]) -> tuple[NDArray, ND
     return None
 
 
+def _at_times(run: Run, times: NDArray) -> Run:
+    """Return the run with its shares interpolated at these times."""
+    shares = np.column_stack([np.interp(times, run.times, column) for column in run.tallies.shares.T])
+    return replace(run, tallies=run.tallies._replace(shares=shares, times=times))
+
+
+def _pressure(run: Run, times: NDArray) -> NDArray:
+    """Return a run's joiners by (time, opinion), for each of its own agents."""
+    return np.zeros(1) if run.joiners is None else run.joiners.at(times) / _number_of_agents(run)
+
+
 def _most_alike(run: Run, span: range, others: list[Run]) -> list[Run]:
-    """Narrow the other runs by their topic, start, network, remaining conditions and size, in that order."""
+    """Narrow the other runs by their topic, start, joiners, network, remaining conditions and size, in that order."""
     stated = run.conditions
     for key in _SUBJECT:
         others = _nearest(others, [one.conditions.get(key) != stated.get(key) for one in others])
     apart = run.scale.distance(_start_shares(others, span), _start_shares([run], span)) / run.grid.per_step
     others = _nearest(others, apart, _LIKE_START * run.scale.length)
+    if any(one.joiners for one in (run, *others)):
+        times = run.times[span.start : span.stop]
+        apart = np.array([np.abs(_pressure(one, times) - _pressure(run, times)).mean() for one in others])
+        others = _nearest(others, apart, _LIKE_JOINERS * _pressure(run, times).mean() + 1e-9)
     for key in "minority", *_OF_COMMITMENT, "homophily", "reverse":
         others = _nearest(others, [_gap(key, one.conditions.get(key), stated.get(key)) for one in others])
     for key, value in stated.items():

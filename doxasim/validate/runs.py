@@ -1,6 +1,7 @@
 """Forecasts whole held-out runs, under any protocol, and scores all that each run has: shares, agents and ties."""
 
 import json
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -55,6 +56,11 @@ def score(fit: Fit, data: Experiment, firsts: NDArray, sweeps: int | None, draws
     with progress.task("Simulating held-out runs", len(runs)) as advance:
         for run, first in zip(runs, firsts.tolist(), strict=False):
             wanted = range(first, first + sweeps + 1 if sweeps else longest)
+            if run.is_sampled:
+                first = int(np.searchsorted(run.times, first, "right")) - 1
+                wanted = range(first, np.searchsorted(run.times, run.times[first] + (sweeps or np.inf), "right"))
+                if len(wanted) < 2:
+                    raise InputError(f"The run {run.name} has no shares within those sweeps. Raise --sweeps.")
             length = run.sweeps if run.tallies.states == "average" else len(replay.shares_in(run, wanted))
             span = range(first, first + length)
             yield _score_run(fit, run, span, replay.ensembles(run, span, fitted, runs), draws).expand_dims(
@@ -69,13 +75,17 @@ def _score_run(fit: Fit, run: Run, span: range, replays: tuple[NDArray, NDArray]
     own, answered = int(run.pattern, 16), _answered(run)
     rule, scenario = rules.from_run(fit, run, draws._replace(run=own), span.start)
     history, shared = answered is not None and scenario.opinions is not None, paths.can_share(scenario, fit.rewires)
-    schedule = engine.Schedule(max(1, len(span) - 1), history=history, shared=shared)
+    times = run.times[span] - run.times[span.start] if run.is_sampled else np.arange(len(span))
+    moments = tuple(times.tolist()) * run.is_sampled
+    schedule = engine.Schedule(max(1, math.ceil(times[-1])), history=history, shared=shared, moments=moments)
     played = engine.run(rule, scenario, schedule, [draws.seed, own % 2**32])
-    counts = played.counts.sum(axis=2)[:, : len(span)]
-    found: dict[str, Any] = {"first_sweep": span.start, "held_out_agents": scenario.agents}
+    counts = played.counts.sum(axis=2)[:, : len(span)] if played.at_moments is None else played.at_moments
+    found: dict[str, Any] = {"first_sweep": run.times[span.start], "held_out_agents": scenario.agents}
+    if run.protocol.timing.takes_turns and run.protocol.seats == 1:
+        found["time"] = "sweep", times.astype(float)
     if answered is not None and played.opinions is not None:
         found |= _score_agents_and_ties(run, span, answered, played.opinions, played.survey)
-        if run.answers is not None and run.answers.heard is not None:
+        if run.protocol.seats == 1 and not run.protocol.timing.takes_turns:
             # The real shares of readers are of those who answered, so the forecast's are too.
             by_point = [((played.opinions == point) & answered[span]).sum(axis=-1) for point in range(run.grid.size)]
             counts = np.stack(by_point, axis=-1)
@@ -83,7 +93,9 @@ def _score_run(fit: Fit, run: Run, span: range, replays: tuple[NDArray, NDArray]
             found |= _score_flips(run, span, scenario, played.free[:, -1].sum(axis=1))
     real, shares = replay.shares_in(run, span), outcomes.as_shares(counts)
     shares[:, 0] = real[0]
-    found["scenario"] = json.dumps(_described(run, scenario) | {"sweeps": len(span) - (len(real) == len(span))})
+    found["scenario"] = json.dumps(
+        _described(run, scenario) | {"sweeps": math.ceil(times[-1]) + (len(real) != len(span))}
+    )
     return _score_shares(run, real, shares, replays, fit.size).assign(found)
 
 
@@ -110,10 +122,14 @@ def _score_shares(
     ensembles |= zip(scores.REPLAYS, replays or (), strict=False)
     found: dict[str, Any] = dict.fromkeys(scores.REPLAYS, np.nan)
     found |= {name: scores.crps_of_shares(grid, members, real)[later].mean() for name, members in ensembles.items()}
-    found |= scores.band_scores(grid, band, simulated[:, later], real[later])
+    # A sampled share may have been rounded, or averaged over a while, and so lie between two whole numbers of agents.
+    slack = 0.5 / run.conditions["agents"] if run.is_sampled else 0
+    found |= scores.band_scores(grid, band, simulated[:, later], real[later], slack)
 
     shares, simulated, real, start = map(grid.coarse, (shares, simulated, real, start))
-    checked = [checks.population_statistics(scale, values, start, averaged) for values in (real, simulated)]
+    checked = [
+        checks.population_statistics(scale, values, start, averaged, run.tallies.times) for values in (real, simulated)
+    ]
     if run.tallies.states == "said":
         wins = np.bincount(shares[:, -1].argmax(axis=-1), minlength=scale.size) / len(shares)
         found["win_chance"] = "opinion", wins

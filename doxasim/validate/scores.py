@@ -46,12 +46,12 @@ def crps_of_opinions(grid: Grid, ensemble: NDArray, real: NDArray) -> NDArray:
     return total / (grid.per_step if grid.scale.ordered else 2)
 
 
-def band_scores(grid: Grid, band: Band, ensemble: NDArray, real: NDArray) -> dict[str, float]:
-    """Measure how often the bands of these shares hold the real ones, and how wide they are beside the errors."""
+def band_scores(grid: Grid, band: Band, ensemble: NDArray, real: NDArray, slack: float = 0) -> dict[str, float]:
+    """Measure how often the bands of these shares hold the real ones to within `slack`, and how wide they are."""
 
     def holds_and_width(draws: NDArray, truth: NDArray) -> tuple[NDArray, NDArray]:
         low, high = band.bounds(draws)
-        return (low - 1e-9 <= truth) & (truth <= high + 1e-9), high - low
+        return (low - slack - 1e-9 <= truth) & (truth <= high + slack + 1e-9), high - low
 
     holds, width = holds_and_width(grid.summaries(ensemble), grid.summaries(real))
     holds_share, share_width = holds_and_width(grid.coarse(ensemble), grid.coarse(real))

@@ -124,4 +124,9 @@ def _foreign(fit: Fit, data: Experiment) -> list[Notice]:
         if key in training and key in held_out and (others := sorted(set(held_out[key]) - {"", *training[key]})):
             text = f"The fit has never seen {key}={', '.join(others)}, so this verdict is on another experiment's data."
             notices.append(Notice("other-model", text))
+    if topics := fit.law.topics(fit):
+        new = [run for run in data.runs if conditions.show(run.conditions.get("topic")) not in topics]
+        if new and any(run.counts for run in fit.data.listed):
+            text = f"The fit has no probes on the topic of {len(new):,} runs, such as {new[0].name}, so their bands are wider."
+            notices.append(Notice("new-topic", text))
     return notices

@@ -65,7 +65,9 @@ class Recall(Poll):
             rows = pd.concat({run: own[name] for run, own in by_run.items()}, names=["run"])
             tables[name] = rows.reset_index("run").reset_index(drop=True).convert_dtypes()
         # A trait that is named under `columns` is never taken for a misspelling of a known column.
-        options = Options(scale=self.scale, columns={trait: trait for trait in played[0].roster.traits})
+        options = Options(
+            scale=self.scale, protocol=self.protocol, columns={trait: trait for trait in played[0].roster.traits}
+        )
         return Recorded(Experiment.load(dispatch.read([tables], options)), tables)
 
     def _with_companions(self, run: Played) -> dict[str, pd.DataFrame]:
@@ -73,6 +75,9 @@ class Recall(Poll):
         roster, stated = run.roster, run.conditions | ({} if run.sweeps else {SCRIPTED: True})
         agents = pd.DataFrame({"agent": roster.name, "committed": self._labels[roster.committed]}).join(roster.traits)
         tables = self._tables(run, agents) | {"runs": pd.DataFrame([stated])}
+        if run.joiners is not None:
+            joined = pd.DataFrame(run.joiners.agents, columns=self.scale.labels).add_prefix("committed_")
+            tables["committed"] = joined.assign(sweep=run.joiners.sweep)
         if run.ties:
             edges = pd.DataFrame(ties.joined([ties.as_table(own, sweep) for sweep, own in enumerate(run.ties)]))
             ends = ("source", "target") if run.ties[0].both_ways else ("speaker", "listener")

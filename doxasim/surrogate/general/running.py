@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
+from doxasim.records.joiners import Joiners
 from doxasim.surrogate import turns
 from doxasim.surrogate.batches import Batch, Step, on_all_cores
 from doxasim.surrogate.general import hearing, sweeps, waves
@@ -37,6 +38,7 @@ def advance(
     numbers: range,
     singly: bool,
     device: Any,
+    joiners: Joiners | None = None,
 ) -> Iterator[Step]:
     """Run the sweeps with these numbers and yield counts, for each sweep if `singly`.
 
@@ -45,6 +47,12 @@ def advance(
     is_heard = bool(batch.networks) and (rule.aware or rule.alone)
     is_split = is_heard and len(batch.turn_keys) == 1 and (device is None or hearing.crowds_a_device(batch.links))
     world, tabled = _world(rule, table, batch, is_heard and not is_split), states and table and _tabled(states, table)
+    if joiners is not None:
+        # From half a turn before its time, so that rounding never puts off a change.
+        listed = np.append(-1, joiners.sweep - 0.5 / batch.agents), np.pad(joiners.agents, ((1, 0), (0, 0)))
+        world = world._replace(
+            joiners=tuple(np.repeat(x[None], len(batch.turn_keys), 0).astype(np.float32) for x in listed)
+        )
     state = State(*jax.tree.map(batch.by_lane, (batch.opinions, batch.memory, batch.tally)))
     if is_split:
         world = world._replace(links=hearing.split(Links(*(array[0] for array in batch.links))))

@@ -43,6 +43,8 @@ class World(NamedTuple):
     kind: Any
     links: Links | Sharded | None
     """None if no law hears the neighbours, or if the population is fully mixed."""
+    joiners: Any = None
+    """The times at which the joiners whom readers hear change, and their counts from then on."""
 
 
 class State(NamedTuple):
@@ -88,6 +90,11 @@ def _sweep(
         listed = jax.lax.dynamic_slice_in_dim(order, first, timetable.width)
         numbers = jnp.where(jnp.arange(timetable.width) < last - first, listed, spare)
         meetings = _found(world, start if timetable.at_once else state, numbers, [lookup(x, numbers) for x in columns])
+        if world.joiners is not None:
+            times = sweep + numbers * (not timetable.at_once) / spare
+            # A reader's joiners are to all of them as its neighbours are to all other agents.
+            beside = world.joiners[1][jnp.searchsorted(world.joiners[0], times, "right") - 1][:, None] / (spare - 1)
+            meetings = meetings._replace(heard=meetings.heard + beside * meetings.heard.sum(axis=-1, keepdims=True))
         hold = partial(answering.hold, table, timetable.reads, sweep)
         in_lanes = jax.vmap(hold, (0, Meeting(None, None, None, 0, 0, 0, 0)))
         return _written(timetable, world, state, meetings, *jax.vmap(in_lanes, (None, 0))(world.lanes, meetings))

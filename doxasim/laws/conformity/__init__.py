@@ -1,0 +1,1 @@
+"""The conformity law, for agents who count the opinions in a crowd of any size."""
