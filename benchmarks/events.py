@@ -31,6 +31,7 @@ def ramps_and_pulses(folder):
         scores.groupby(["experiment", "model", "verdict"])[[*SCORES, "fit_s", "validate_s"]].mean().round(3).to_string()
     )
     print(scores.groupby("experiment")[SCORES].mean().round(3))
+    print(scores.query("experiment == 'pulse'").groupby("topic")[SCORES].mean().round(3))
 
 
 def band_of_times(fit, agents):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import synthetic
+import synthetic_forums
 import synthetic_games
 import synthetic_views
 from filelock import FileLock
@@ -147,3 +148,14 @@ def rewiring_data():
 @pytest.fixture(scope="session")
 def rewiring_fit(shared, rewiring_data):
     return shared("rewiring_fit", lambda: api.calibrate(rewiring_data, holdout_after=8))
+
+
+@pytest.fixture(scope="session")
+def count_data():
+    """Synthetic probes on three topics, and the shares of two ramps on each."""
+    return api.import_data(synthetic_forums.tables(), choices="no,yes")
+
+
+@pytest.fixture(scope="session")
+def count_fit(shared, count_data):
+    return shared("count_fit", lambda: api.calibrate(count_data, only="probes"))

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
     from doxasim.forecast.bands import Band
 
+_MOST_LINES = 12
+
 
 def forecast(run: "xr.Dataset") -> Answer:
     """Describe the end of a forecast: its shares, outcomes and any what-if, and how far it can be trusted."""
@@ -44,7 +46,7 @@ def forecast(run: "xr.Dataset") -> Answer:
         fields |= {"flip_chance": float(run["flipped"].mean()), "flip_time": _time(run["flip_time"], band)}
         lines.append(flip_in_words(run))
     fields["unanimity_time"] = times = _time(run["unanimity_time"], band)
-    if math.isfinite(times["median"]):
+    if 0 < times["median"] < math.inf:
         high = f"{times['high']:.3g}" if math.isfinite(times["high"]) else "not within the run"
         lines.append(
             f"Sweeps until all agree: {times['median']:.3g} in the median ({band.name}: {times['low']:.3g} to {high})"
@@ -122,10 +124,13 @@ def by_conditions(result: "xr.Dataset", fields: dict[str, Any]) -> list[str]:
     for finding in by_condition.findings(result):
         fields |= {f"{finding.key}_share": finding.share, f"by_{finding.key}": finding.table.to_dict("index")}
         lines.append(finding.in_words())
-        for value, row in finding.table.iterrows():
+        for value, row in finding.table[:_MOST_LINES].iterrows():
             band = f"{row['level']:.0%} band: {row['low']:.3g} to {row['high']:.3g}"
             band = band if row["level"] else "one draw"
             lines.append(f"  {finding.key}={str(value)[:60]}: {row['mean']:.3g} ({band})")
+        lines += [f"  and {len(finding.table) - _MOST_LINES:,} more, which --json lists"] * (
+            len(finding.table) > _MOST_LINES
+        )
     return lines
 
 

@@ -25,7 +25,7 @@ def calibrate(**given: Any) -> Answer:
     if given["holdout_agents"]:
         held_out = f"{given['holdout_agents']:.0%} of their agents, which is no clean hold-out"
     text = (
-        f"{pooled.rename_axis(None).to_string(float_format='{:.4g}'.format)}\n"
+        f"{pooled.rename_axis(None).to_string(float_format='{:.4g}'.format, max_rows=80)}\n"
         f"Fitted {fields['units']:,} units and held out {held_out}. {fit.attrs['diagnosis']}"
     )
     if "keeper" in fit.attrs:

@@ -23,7 +23,7 @@ CODES = (*_VERDICT_CODES.values(), "verdict-by-earlier-rule")
 _NO_WARNINGS = ("stances-taken", "frozen-as-stated", "empty-run")
 _TOLD_BY_THE_FORECAST = ("law-by-condition",)
 _ROUTINE = ("partly-scored",)
-_LIKE_RUNS = 3
+_LIKE_RUNS, _MOST_NAMED = 3, 8
 _STEADY_DRAWS = 40
 _SUBJECT = ("model", "statement", "prompt")
 # A ready fit's validation has its publication's `held_out` as its method.
@@ -50,7 +50,8 @@ def subject(fit: Fit, given: Mapping[str, str]) -> Trust:
     named = {}
     for name, keys in {"model": ["model"], "statement": ["statement", "topic"], "prompt": ["prompt"]}.items():
         values = sorted({value for key in keys if key in stated for value in stated[key]} - {conditions.UNSTATED})
-        named[name] = ", ".join(values) or None
+        more = f" and {len(values) - _MOST_NAMED:,} more" * (len(values) > _MOST_NAMED)
+        named[name] = ", ".join(values[:_MOST_NAMED]) + more or None
     texts = " / ".join(dict.fromkeys(filter(None, stated["text"])))
     return named | {"chance": fit.chance, "wording": texts or None}
 

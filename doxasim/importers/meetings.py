@@ -201,6 +201,7 @@ def _with_society(run: Run, rows: Sheet, names: NDArray, form: Form, beside: Com
     span: tuple[int, float] = 0, np.inf
     if len(form.names) == 1 and form.protocol.timing.takes_turns:
         answers, roster = _reading_in_turn(rows, answers, roster)
+        span = 0, answers.sweep.max(initial=-1) + 1
     elif len(form.names) == 1:
         answers, roster, span = _reading(run.name, rows, answers, roster)
     elif not form.before:

@@ -230,6 +230,10 @@ def _read(path: Path) -> xr.DataTree:
         raise InputError(f"There is no file {path}.")
     try:
         with xr.open_datatree(path, engine="h5netcdf", phony_dims="sort") as tree:
+            for node in tree.subtree:
+                # How a variable was packed need not suit a selection from it.
+                for values in node.variables.values():
+                    values.encoding.pop("char_dim_name", None)
             return tree.load()
     except (OSError, ValueError, KeyError, RuntimeError) as error:
         raise InputError(

@@ -42,6 +42,7 @@ _KINDS: dict[str, tuple[str, Callable[..., Section]]] = {
     "network": ("Network", data_section.network_section),
 }
 _COMPARED = {"run": forecast_section.compared, "tipping": tipping_section.compared}
+_FORECASTS = (*_COMPARED, "hysteresis")
 _WITHOUT_ANSWER = (ranking_section.variants, data_section.section, data_section.network_section)
 
 
@@ -69,9 +70,9 @@ def _sections(kind: str, results: dict[str, Any], validations: list[Any], style:
         return fit_section.sections({name: opened(tree) for name, tree in results.items()})
     (heading, describe), made = _KINDS[kind], _COMPARED[kind](results) if kind in _COMPARED else []
     for name, result in results.items():
-        section = describe(result, validations, style) if kind in _COMPARED else describe(result)
+        section = describe(result, validations, style) if kind in _FORECASTS else describe(result)
         section.title, section.answers = f"{heading}: {name}", describe not in _WITHOUT_ANSWER
-        if kind not in _COMPARED:
+        if kind not in _FORECASTS:
             section.verdict = result.attrs.get("verdict", "")
             section.notices = list(dict.fromkeys(files.notices_of(result) + section.notices))
         if "scale" in result.attrs:

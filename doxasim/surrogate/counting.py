@@ -81,7 +81,7 @@ def advance(
     lanes = jax.device_put((replace(rule, rewiring=None, most_fitted=0), batch.keys), device)
     watched = np.round(np.multiply(moments, agents)).astype(np.int64)
     changes = [] if scenario.joiners is None else np.ceil(scenario.joiners.sweep * agents - 1e-6).astype(np.int64)
-    stride = max(1, _ANSWERS_PER_STEP // batch.opinions.size)
+    stride, free = max(1, _ANSWERS_PER_STEP // batch.opinions.size), math.prod(classes[1:]) * size
     for first in sweeps[::stride]:
         ends = agents * np.arange(first, min(first + stride, sweeps.stop) + 1)
         stops = np.unique(np.concatenate([ends, watched, changes]).clip(ends[0], ends[-1]).astype(np.int64))
@@ -89,7 +89,9 @@ def advance(
         counts = seen[:, -1]
         batch.opinions = np.array(batch.opinions)
         for held, own, dealt in zip(batch.opinions, members, counts, strict=True):
-            held[np.argsort(own, kind="stable")] = np.repeat(np.arange(len(dealt), dtype=np.uint8) % size, dealt)
+            # The free classes come first. Committed agents keep their own opinions.
+            of_free = np.repeat(np.arange(free, dtype=np.uint8) % size, dealt[:free])
+            held[np.argsort(own, kind="stable")[: len(of_free)]] = of_free
         seen = seen.reshape(*seen.shape[:2], classes.commitments * classes.groups, -1, size).sum(axis=3)
         within = np.flatnonzero((ends[0] < watched) & (watched <= ends[-1]))
         at_moments = seen[:, np.searchsorted(stops, watched[within]) - 1].sum(axis=2)

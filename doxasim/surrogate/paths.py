@@ -134,7 +134,9 @@ def _by_counts(rule: Rule, scenario: Scenario, schedule: Schedule) -> Path:
         _AGENTS_BY_COUNTS // scenario.agents,
     )
     sizes = (
-        [SHARING] if schedule.shared else [size for size in _SIZES_BY_COUNTS if size <= max(room, _SIZES_BY_COUNTS[0])]
+        [SHARING // 2, SHARING]
+        if schedule.shared
+        else [size for size in _SIZES_BY_COUNTS if size <= max(room, _SIZES_BY_COUNTS[0])]
     )
     size = next((size for size in sizes if 2 * size >= rule.draws), sizes[-1])
     workers = min(

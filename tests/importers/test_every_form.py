@@ -19,6 +19,8 @@ def rows_of(protocol, sweep, who, before, after):
     names = [NAMES[agent] for agent in who]
     if protocol == protocols.VIEW:
         return [{"sweep": sweep, "agent": names[0], "opinion": after[0]}]
+    if protocol == protocols.FORUM:
+        return [{"step": (sweep - 1) * len(NAMES) + who[0] + 1, "agent": names[0], "opinion": after[0]}]
     if protocol == protocols.GAME:
         return [{"agent": names[0], "partner": names[1], "opinion": after[0], "partner_opinion": after[1]}]
     if protocol == protocols.DYAD:
@@ -61,7 +63,9 @@ def played(protocol):
             edges.append((sweep, NAMES[caller], NAMES[(caller + sweep) % len(NAMES)]))
         states.append(held.tolist())
     return {
-        "opinions" if protocol in (protocols.VIEW, protocols.DYAD) else "meetings": pd.DataFrame(rows).assign(run="r"),
+        "opinions" if protocol.seats == 1 or protocol == protocols.DYAD else "meetings": pd.DataFrame(rows).assign(
+            run="r"
+        ),
         "agents": pd.DataFrame({"agent": NAMES, "start": START, "committed": [None] * 5 + [5], "job": list("xyxyxy")}),
         "edges": pd.DataFrame(edges, columns=["sweep", "source", "target"]),
         "runs": pd.DataFrame({"run": ["r"], "model": "m", "topic": "tea"}),

@@ -22,6 +22,7 @@ PROTOCOLS = {
     "dyad": ("protocol = 'dyad'\nrounds = 1\ncommitted_opinion = -2", 600),
     "game": ("protocol = 'game'\nmemory = 3\nstart = [1, 0]\ncommitted_opinion = 'B'", 170),
     "view": ("protocol = 'view'\ncommitted_opinion = 1", 130),
+    "forum": ("protocol = 'forum'\ncommitted_opinion = 1", 130),
     "roundtable": ("protocol = 'roundtable'\nscale = '1..3'\ncommitted_opinion = 1", 320),
 }
 WORDINGS = """
@@ -45,7 +46,7 @@ law = api.AgentLaw("follower", {{"stay": "Normal(0, 2)", "follow": "HalfNormal(2
 def test_a_loop_takes_wordings_personas_a_threshold_and_an_earlier_fit(server, tmp_path, monkeypatch, protocol):
     monkeypatch.setattr("doxasim.loop.rounds._GROWTH", 10)
     keys, calls = PROTOCOLS[protocol]
-    server.respond = conformist if protocol in ("game", "view") else server.respond
+    server.respond = conformist if protocol in ("game", "view", "forum") else server.respond
     asked = f"{keys}\nagents = 6\nsweeps = 3\npersonas = 'personas.csv'\noutcome = 'tipping_threshold'"
 
     def loop(name, more=""):

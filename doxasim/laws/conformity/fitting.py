@@ -58,7 +58,8 @@ def fit(data: Experiment, recipe: Recipe) -> xr.DataTree:
     is_exact = found is not None and _are_probabilities(runs, found)
     pooling = _pooling(conforms, runs, by_run=not is_exact)
     sizes = [found.seen.heard.sum(axis=1)] if found else []
-    crowd = max(1.0, float(np.median(np.concatenate([*sizes, *([spans.agents] if spans else [])]))))
+    sizes += [] if spans is None else [spans.agents + spans.joiners.sum(axis=2).max(axis=1)]
+    usual, crowd = np.percentile(np.concatenate(sizes), [50, 100]).clip(1).tolist()
     parts = [] if found is None else [_of_answers(conforms, crowd, runs, found, pooling, is_exact)]
     parts += [] if spans is None else [_of_shares(conforms, crowd, runs[0], spans, pooling)]
 
@@ -68,10 +69,10 @@ def fit(data: Experiment, recipe: Recipe) -> xr.DataTree:
 
     posterior = fisher_scoring.fit(residuals, pooling.groups, "Fitting the conformity law")
     draws, constants = _labelled(conforms, pooling, posterior, recipe)
-    shown = _habits(conforms, crowd, draws, constants)
+    shown = _habits(conforms, crowd, usual, draws, constants)
     tree = fit_files.from_draws(draws.merge(shown), list(map(str, shown)), choices.METHOD)
     tree["constant_data"] = constants
-    tree.attrs.update(knows_own=int(conforms.knows_own), usual_crowd=crowd)
+    tree.attrs.update(knows_own=int(conforms.knows_own), usual_crowd=usual, largest_crowd=crowd)
     return fit_files.finish(tree, recipe, data, {}, notices)
 
 
@@ -201,12 +202,12 @@ def _labelled(
     return xr.Dataset(variables, {"topic": pooling.topics.to_numpy(str)}), constants
 
 
-def _habits(conforms: Conforms, crowd: float, draws: xr.Dataset, constants: xr.Dataset) -> xr.Dataset:
+def _habits(conforms: Conforms, crowd: float, usual: float, draws: xr.Dataset, constants: xr.Dataset) -> xr.Dataset:
     """Return by draw and topic what an agent answers to an even crowd, and how often it follows four in five."""
     size, coefficients = conforms.scale.size, np.repeat(draws["usual"].values[:, None], draws.sizes["topic"], axis=1)
     coefficients[..., constants["topic_spread"].values > 0] += draws["effects"].values
     led = 0.8 * np.eye(size) + 0.2 * (1 - np.eye(size)) / (size - 1)
-    heard = crowd * np.vstack([np.full((size, size), 1 / size), led]).astype(np.float32)
+    heard = usual * np.vstack([np.full((size, size), 1 / size), led]).astype(np.float32)
     # Each opinion is held in an even crowd. Against a leader, the agent holds the next one.
     own = conforms.scale.values[np.append(np.arange(size), np.roll(np.arange(size), -1))]
     in_all = jax.jit(jax.vmap(jax.vmap(partial(_log_chances, conforms, crowd), (None, 0, 0)), (0, None, None)))

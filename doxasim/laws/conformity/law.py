@@ -18,6 +18,10 @@ from doxasim.records import conditions
 from doxasim.records.experiments import Experiment
 from doxasim.surrogate.behaviour import Behaviour, Tree
 
+# A normal variable with this mean and deviation, cut off at 0, says how fast a law fades beyond the data's largest crowd.
+# So two draws in three keep it, and one in ten halves it within a doubling, as GPT-4o does between 50 and 100.
+_FADING = -0.3, 0.7
+
 
 class Conformity(Law):
     """A smooth curve from an opinion's share of a crowd to its logit, which differs by topic and the crowd's size."""
@@ -56,9 +60,12 @@ class Conformity(Law):
         else:
             coefficients += by_topic * of_topic
         coefficients += posterior["run_spread"].values[0, picked, None] * constants["run_spread"].values * of_run
-        return conforms, jax.device_get(_tables(conforms, coefficients, np.float32(fit.tree.attrs["usual_crowd"])))
+        fading = np.random.default_rng([draws.seed, 7]).normal(*_FADING, draws.number).clip(0).astype(np.float32)
+        return conforms, jax.device_get(
+            _tables(conforms, coefficients, np.float32(fit.tree.attrs["largest_crowd"]), fading)
+        )
 
 
 @partial(jax.jit, static_argnums=0)
-def _tables(conforms: Conforms, coefficients: jax.Array, crowd: jax.Array) -> Tree:
-    return jax.vmap(conforms.params, (0, None))(coefficients, crowd)
+def _tables(conforms: Conforms, coefficients: jax.Array, crowd: jax.Array, fading: jax.Array) -> Tree:
+    return jax.vmap(conforms.params, (0, None, 0))(coefficients, crowd, fading)
