@@ -43,6 +43,8 @@ class Finding(NamedTuple):
 
 def findings(result: xr.Dataset) -> list[Finding]:
     """Return a finding for each condition that differs between the draws of a forecast or a tipping point."""
+    if "threshold" not in result and "outcome" not in result:
+        return []
     labels = {str(key): one.values for key, one in result.coords.items() if one.dims == ("draw",)}
     return [_finding(result, key, own) for key, own in labels.items() if own.dtype.kind in "OUT" and len(set(own)) > 1]
 

@@ -63,11 +63,10 @@ def trace(forecast: Forecast, between: tuple[int, int], most: float, data: Exper
     result = run[["shares"]].assign(found).assign_coords(coords).assign_attrs(kind="hysteresis")
     if data is None:
         return result
-    real = [
-        one
-        for one in data.runs
-        if one.joiners and any(_agrees(one, turn.stated | turn.conditions) for turn in forecast.turns)
-    ]
+    fitted = forecast.fit.conditions
+    shared = {key: fitted[key].iloc[0] for key in fitted if conditions.sets_llm(key) and fitted[key].nunique() == 1}
+    wanted = [shared | turn.stated | turn.conditions for turn in forecast.turns]
+    real = [one for one in data.runs if one.joiners and any(_agrees(one, stated) for stated in wanted)]
     if not real:
         text = "No run of these data had joiners under the forecast's conditions, so none is drawn."
         files.put_notices(result, [*files.notices_of(result), Notice("no-real-runs", text)])
@@ -88,7 +87,7 @@ def _tipping_pressure(holds: NDArray, pressure: NDArray) -> NDArray:
 
 
 def _agrees(run: Run, stated: dict[str, str]) -> bool:
-    return all(conditions.show(run.conditions.get(key, value)) == value for key, value in stated.items())
+    return all(value in (conditions.show(run.conditions.get(key, value)), conditions.UNSTATED) for key, value in stated.items())
 
 
 def _real_loops(runs: Sequence[Run], between: tuple[int, int], keys: Sequence[str]) -> xr.Dataset:

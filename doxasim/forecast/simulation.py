@@ -238,7 +238,7 @@ class Forecast:
         if self.protocol != self.fit.protocol:
             text = "This is a what-if: the fit's opponents move, and this forecast drops their moves."
             if self.protocol.movers == self.fit.protocol.movers:
-                text = f"This is a what-if: the law was fitted to a {self.fit.protocol.name}, and runs as a {self.protocol.name}."
+                text = f"This is a what-if: a law of the {self.fit.protocol.name} runs as a {self.protocol.name}."
             notices.append(Notice("other-protocol", text))
         notices += scope.neighbour_notices(run, self.fit) + of_scope + trust.verdict_notices(files.get(run, "trust"))
         notices += trust.validation_notices(self.validations)

@@ -178,7 +178,7 @@ def _courses(
     if (is_off := np.abs(values.sum(axis=1) - 1) > _ROUNDING * scale.size).any():
         row = is_off.argmax()
         raise InputError(
-            f"{shares.path}, row {shares.rows.index[row]}: the shares sum to {values[row].sum():.4g}, and must sum to 1."
+            f"{shares.path}, row {shares.rows.index[row]}: the shares sum to {values[row].sum():.4g}, and not to 1."
         )
     values, times = values / values.sum(axis=1, keepdims=True), _times(shares)
     schedules = {} if committed is None else joiners_by_run(committed, scale, listed.rows["run"].tolist(), options)

@@ -64,7 +64,7 @@ def _require_heeded(options: Options, data: Experiment) -> None:
     asked, held = options.protocol, data.protocol
     if asked and asked != held and not {asked.name, held.name} <= protocols.DEBATES.keys():
         raise InputError(
-            f"The {asked.name} protocol was asked for, but the sources hold {data.attrs['kind']} of the {held.name} one."
+            f"The {asked.name} protocol was asked for, but the sources hold {data.attrs['kind']} ({held.name})."
         )
     if options.network and not any(run.ties for run in (*data.listed, *data.societies)):
         raise InputError("--network gives the graph of tables or of .jsonl logs, and these sources are neither.")

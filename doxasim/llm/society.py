@@ -157,7 +157,7 @@ def waves(meetings: list[Meeting], network: Network | None, agents: int, aware: 
 def counts_heard(
     ties: Ties | None, now: NDArray, size: int, reads: int | None, rng: np.random.Generator, beside: Any = 0
 ) -> NDArray:
-    """Count each agent's neighbours and the joiners `beside` them by (agent, opinion). Only `reads` of them are read."""
+    """Count by (agent, opinion) the neighbours and the joiners `beside` them, of whom `reads` are read."""
     heard = heard_along(now, ties, size).round().astype(int) + beside
     if reads:
         for agent in np.flatnonzero(heard.sum(axis=1) > reads):

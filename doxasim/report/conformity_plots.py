@@ -1,5 +1,7 @@
 """The sentences and plots of the conformity law: its curves with the probes, and what the crowd's size does."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -44,7 +46,7 @@ def _chance_of_last(law: Fit, topic: str, shares: NDArray, voices: NDArray | flo
     return np.asarray(jax.jit(jax.vmap(jax.vmap(chance, (None, 0)), (0, None)))(params, heard))
 
 
-def _draw(axes: Axes, x: NDArray, chances: NDArray, **style: object) -> None:
+def _draw(axes: Axes, x: NDArray, chances: NDArray, **style: Any) -> None:
     axes.plot(x, chances.mean(axis=0), **style)
     axes.fill_between(x, *Band(_DRAWS).bounds(chances), color=style["color"], alpha=0.18, linewidth=0)
 
@@ -96,6 +98,7 @@ def _by_size(laws: dict[str, Fit]) -> Plot:
         _draw(axes, sizes, _chance_of_last(law, topic, np.full(len(sizes), _LEAD), sizes), **style)
         axes.axvline(law.tree.attrs["most_neighbours"], color=style["color"], linestyle=":", linewidth=0.9)
     axes.set_xscale("log")
+    axes.xaxis.set_major_formatter("{x:,.0f}")
     marks.label(axes, "Others who are heard", Measure.share("Chance of following four in five"))
     marks.name_series(figure, laws)
     return Plot("The crowd's size", "With 90% bands. A dotted line marks the largest crowd in the data.", figure)

@@ -45,7 +45,7 @@ def loops(result: xr.Dataset) -> Plot:
     keys = {
         line.get_label(): line for axes in listed for line in axes.lines if not str(line.get_label()).startswith("_")
     }
-    figure.legend(keys.values(), keys, loc="outside upper center", ncols=3)
+    figure.legend(keys.values(), list(map(str, keys)), loc="outside upper center", ncols=3)
     caption = "Lines: the median forecast, with its 90% band. Where they lie apart, the society's history decides."
     cut = f" {len(shown)} of {of_draws.nunique():,} cases are drawn." if len(shown) < of_draws.nunique() else ""
     return Plot("The loop", caption + cut, figure)
@@ -59,7 +59,9 @@ def _draw_loop(axes: Axes, result: xr.Dataset, share: np.ndarray, runs: np.ndarr
         axes.fill_between(pressure[leg], *band[:, leg], color=colour, alpha=0.18, linewidth=0)
     for run in runs:
         real = result["real_pressure"].values[run, 1:], result["real_share"].values[run, 1:]
-        axes.plot(*real, ".-", color=INK, linewidth=0.5, markersize=2, label="real runs")
+        # No line leads across a jump in the pressure.
+        jumps = 1 + np.flatnonzero(np.abs(np.diff(real[0])) > 0.25 * pressure.max())
+        axes.plot(*(np.insert(values, jumps, np.nan) for values in real), ".-", color=INK, linewidth=0.5, markersize=2, label="real runs")
     axes.axvline(0, color=GREY, linestyle=":", zorder=0)
     marks.label(axes, Measure("", "percent", pressure.min(), pressure.max()), Measure.share(""))
 
@@ -83,7 +85,7 @@ def _locked_in(result: xr.Dataset) -> Plot:
     marks.name_rows(axes, table.index.tolist())
     axes.tick_params(axis="y", labelsize=7)
     figure.legend(loc="outside upper center", ncols=2)
-    caption = f"A bar runs from the median pressure at which the society tips to {first}, to that at which it tips to {second}."
+    caption = f"A bar joins the median pressures at which the society tips to {first} and to {second}."
     return Plot(
         "What can be locked in", caption + f" {len(table)} of {total:,} are drawn." * (len(table) < total), figure
     )

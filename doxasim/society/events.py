@@ -138,10 +138,11 @@ class Event:
         who = f"{len(self.names):,} named agents" if self.names else "agents"
         who += "" if self.group is None else f" of the group {self.group}"
         chosen = f"{share} of the {who}" + (f", {place}," if self.share < 1 else "")
+        coming = f"{share} more" if self.relative else f"{self.share:,.0f}"
         said = {
             "commit": f"{chosen} committed to {self.opinion}",
             "release": f"{chosen.replace(' agents', ' committed agents')} released",
-            "join": f"{f'{share} more' if self.relative else f'{self.share:,.0f}'} agents joining, committed to {self.opinion},",
+            "join": f"{coming} agents joining, committed to {self.opinion},",
             "leave": f"{share} of the joiners{'' if self.opinion is None else f' at {self.opinion}'} leaving",
             "switch": f"{chosen} switched to another fit",
             "broadcast": f"a broadcaster of {self.opinion} in {share} of meetings" if self.share else "no broadcaster",

@@ -170,7 +170,7 @@ class Step(NamedTuple):
     same_side: NDArray | None = None
     """By draw: the share of links within one side before this sweep, if reading them showed it anyway."""
     unanimous: NDArray | None = None
-    """By (draw, sweep): the time within it at which the free agents first all agreed, or NaN, if the path knows that."""
+    """By (draw, sweep): the time within it at which the free agents first all agreed, or NaN."""
     moments: tuple[NDArray, NDArray] | None = None
     """Which of the schedule's moments these sweeps hold, and the counts then by (draw, moment, point)."""
 

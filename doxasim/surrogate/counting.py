@@ -78,14 +78,14 @@ def advance(
     members = [classes.of_agents(batch, draw) for draw in range(len(batch.keys))]
     cells = (own * np.uint8(size) + held[:-1] for own, held in zip(members, batch.opinions, strict=True))
     counts = np.array([np.bincount(own, minlength=math.prod(classes) * size) for own in cells], np.int32)
-    lanes = jax.device_put((replace(rule, rewiring=None, most_fitted=0), batch.keys), device)
+    rule, keys = jax.device_put((replace(rule, rewiring=None, most_fitted=0), batch.keys), device)
     watched = np.round(np.multiply(moments, agents)).astype(np.int64)
     changes = [] if scenario.joiners is None else np.ceil(scenario.joiners.sweep * agents - 1e-6).astype(np.int64)
     stride, free = max(1, _ANSWERS_PER_STEP // batch.opinions.size), math.prod(classes[1:]) * size
     for first in sweeps[::stride]:
         ends = agents * np.arange(first, min(first + stride, sweeps.stop) + 1)
         stops = np.unique(np.concatenate([ends, watched, changes]).clip(ends[0], ends[-1]).astype(np.int64))
-        seen, unanimous = _through(classes, *lanes, counts, _between(stops, scenario))
+        seen, unanimous = _through(classes, rule, keys, counts, _between(stops, scenario))
         counts = seen[:, -1]
         batch.opinions = np.array(batch.opinions)
         for held, own, dealt in zip(batch.opinions, members, counts, strict=True):
@@ -104,9 +104,8 @@ def _between(stops: NDArray, scenario: Scenario) -> _Stretches:
     """Return the stretches between these numbers of answers since the start."""
     (sweep, first), joiners = np.divmod(stops[:-1], scenario.agents), np.zeros((len(stops) - 1, scenario.scale.size))
     joiners = joiners if scenario.joiners is None else scenario.joiners.at((stops[:-1] + 1e-6) / scenario.agents)
-    return _Stretches(
-        *(x.astype(np.uint32) for x in (sweep, first, first + np.diff(stops))), joiners.astype(np.float32)
-    )
+    sweep, first, last = (x.astype(np.uint32) for x in (sweep, first, first + np.diff(stops)))
+    return _Stretches(sweep, first, last, joiners.astype(np.float32))
 
 
 def _through(classes: _Classes, rule: Rule, keys: Array, counts: NDArray, stretches: _Stretches) -> tuple:

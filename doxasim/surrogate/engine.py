@@ -54,9 +54,9 @@ class Trajectories(NamedTuple):
     visits: list[NDArray] | None = None
     """Arrays as `visits.sampled` gives them, if the schedule asked for that."""
     unanimous: NDArray | None = None
-    """By (draw, sweep): the time within it at which the free agents first all agreed, or NaN, where answers are timed."""
+    """By (draw, sweep): the time within it at which the free agents first all agreed, if answers are timed."""
     at_moments: NDArray | None = None
-    """By (draw, moment, point): the counts at the schedule's moments. Unless answers are timed, they are interpolated."""
+    """By (draw, moment, point): the counts at the schedule's moments, interpolated unless answers are timed."""
 
 
 class Snapshot(NamedTuple):

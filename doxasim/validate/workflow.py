@@ -127,6 +127,6 @@ def _foreign(fit: Fit, data: Experiment) -> list[Notice]:
     if topics := fit.law.topics(fit):
         new = [run for run in data.runs if conditions.show(run.conditions.get("topic")) not in topics]
         if new and any(run.counts for run in fit.data.listed):
-            text = f"The fit has no probes on the topic of {len(new):,} runs, such as {new[0].name}, so their bands are wider."
+            text = f"The fit has no probes on the topic of {len(new):,} runs, such as {new[0].name}."
             notices.append(Notice("new-topic", text))
     return notices

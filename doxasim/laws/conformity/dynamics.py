@@ -110,10 +110,10 @@ class Conforms(Behaviour):
         }
         return {name: block._replace(size=int(block.size)) for name, block in blocks.items()}
 
-    def params(self, coefficients: Any, crowd: float, fading: Any = 0.0) -> Params:
+    def params(self, coefficients: Any, crowd: Any, fading: Any = 0.0) -> Params:
         """Turn one vector of coefficients into tables.
 
-        `crowd` is the largest in the data. Beyond it, the log strength falls by `fading` times the root of the doublings.
+        `crowd` is the largest in the data. Past it, the log strength falls by `fading` for the first doubling.
         """
         size, ends = self.scale.size, np.cumsum([block.size for block in self.blocks.values()])
         given = {name: coefficients[end - block.size : end] for (name, block), end in zip(self.blocks.items(), ends)}  # noqa: B905

@@ -140,9 +140,9 @@ def _of_answers(
 
     def part(by_cell: NDArray) -> Residuals:
         logs, slopes = _in_pieces(partial(_answer_slopes, conforms, crowd), by_cell, cell, seen)
-        deviation, values, *squares = fisher_scoring.of_counts(counts, logs)
+        deviation, values, squares, expected = fisher_scoring.of_counts(counts, logs)
         slopes = _by_cell(deviation[..., None] * slopes, cell, len(by_cell))
-        return Residuals(slopes, values.ravel(), *squares, 1 / _MOST_WORTH if is_exact else 1)
+        return Residuals(slopes, values.ravel(), squares, expected, 1 / _MOST_WORTH if is_exact else 1)
 
     return part
 

@@ -18,7 +18,7 @@ from doxasim.records import conditions
 from doxasim.records.experiments import Experiment
 from doxasim.surrogate.behaviour import Behaviour, Tree
 
-# A normal variable with this mean and deviation, cut off at 0, says how fast a law fades beyond the data's largest crowd.
+# A normal variable with this mean and deviation, cut off at 0, says how fast a law fades past the largest crowd.
 # So two draws in three keep it, and one in ten halves it within a doubling, as GPT-4o does between 50 and 100.
 _FADING = -0.3, 0.7
 
@@ -38,7 +38,7 @@ class Conformity(Law):
         return fitting.fit(data, recipe)
 
     def topics(self, fit: Fit) -> list[str]:
-        return fit.tree["posterior"]["topic"].values.tolist()
+        return fit.posterior["topic"].values.tolist()
 
     def covered(self, fit: Fit) -> None:
         """Return nothing, since a smooth curve needs no data at each single count."""
@@ -48,8 +48,8 @@ class Conformity(Law):
         conforms, topics = Conforms(fit.scale, bool(fit.tree.attrs["knows_own"])), self.topics(fit)
         topic = "" if cast.topic == conditions.UNSTATED and cast.topic not in topics else cast.topic
         posterior, constants, picked = (
-            fit.tree["posterior"],
-            fit.tree["constant_data"],
+            fit.posterior,
+            fit.constants,
             np.resize(fit.order(draws.seed), draws.number),
         )
         coefficients, by_topic = posterior["usual"].values[0, picked], constants["topic_spread"].values

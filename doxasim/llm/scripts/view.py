@@ -1,7 +1,7 @@
 """The conversation of a view: an agent is shown its last answers and its neighbours' opinions, and answers."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -25,7 +25,7 @@ _NEIGHBOURS = (1, 2, 3, 3, 4, 4, 5, 6, 8, 12, 20, 50)
 class View(Recall):
     """The script of the view protocol, in which an agent sees its neighbours' opinions and then answers."""
 
-    options = ("memory", "unfollow")
+    options: ClassVar[tuple[str, ...]] = ("memory", "unfollow")
     usual_scale = Scale(5, low=1)
     usual_sweeps = 10
     first_sweep = 1
