@@ -8,6 +8,7 @@ from .collecting import (
     collect_view as collect_view,
 )
 from .data import import_data as import_data, transitions as transitions
+from .deliberating import collect_group as collect_group
 from .finetuning import finetune as finetune
 from .fitting import calibrate as calibrate, compare as compare
 from .forecasting import hysteresis as hysteresis, rerun as rerun, simulate as simulate, tipping as tipping

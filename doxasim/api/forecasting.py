@@ -20,6 +20,7 @@ from doxasim.notices import Notice
 from doxasim.records import files
 from doxasim.records.experiments import Experiment
 from doxasim.records.files import PathLike
+from doxasim.scales.scale import ANSWERS
 from doxasim.society.options import Society
 
 _LARGEST_SMALL, _DRAWS_IF_SMALL, _DRAWS_IF_LARGE = 2000, 200, 40
@@ -67,11 +68,15 @@ def simulate(
         - The attribute `call` has, as JSON, every option, from which `rerun` makes the forecast again.
         - `opinions` (draw, sweep, agent) comes with `history`, and `tally` with `tally`.
 
+        For a fit of questions with a right answer, it has `vote_accuracy`, `agent_accuracy`, `talked_out` and
+        `talked_into` by (draw, sweep), and `calls` (sweep), as `docs/questions.md` defines them.
+
     Example:
         >>> run = api.simulate("llama3.1", agents=1000, homophily=0.75, committed=0.05, committed_opinion=0)
         >>> run["difference"].isel(sweep=-1).quantile([0.05, 0.5, 0.95])
     """
     from doxasim.forecast import run_files
+    from doxasim.forecast.accuracy import Deliberations
     from doxasim.forecast.simulation import Forecast
     from doxasim.laws import table
 
@@ -79,7 +84,10 @@ def simulate(
     require_output(output, what_if.schedule, *read)
     if request.checkpoint is not None:
         files.require_writable(Path(request.checkpoint) / "batch.npz")
-    forecast = Forecast.from_options(table.open_fit(fit), Options(society, request, what_if))
+    opened = table.open_fit(fit)
+    forecast = (Deliberations if opened.scale == ANSWERS else Forecast).from_options(
+        opened, Options(society, request, what_if)
+    )
     if request.history:
         opinions_kept = forecast.scenario.agents * (request.sweeps + 1) * request.draws
         size = opinions_kept * run_files.history_type(forecast.fit.grid).itemsize
@@ -194,7 +202,7 @@ def hysteresis(
         `share` (draw, sweep) is the share of agents on the second opinion's side, of those on either, at each sweep's
         `pressure`, which is negative for the first opinion. `tips_at` (draw, direction) is the pressure at which the
         majority changes sides on the way "up" and on the way "down", and is infinite beyond the loop. `outlasts` (draw,
-        side) says whether that side keeps its majority through the rest after its joiners have left. `locked_in` (draw)
+        side) says whether that side stays ahead of the other through the rest after its joiners have left. `locked_in` (draw)
         says whether both do.
 
     Example:
@@ -256,10 +264,11 @@ def rerun(
         >>> again = api.rerun("run.nc", output="again.nc")
     """
     require_output(output, result)
-    first = files.load(result, "run", "tipping", "hysteresis")
+    first = files.load(result, "run", "tipping", "hysteresis", "accuracy")
     command, options = record.restore_call(first, inputs or {})
     again = {"simulate": simulate, "tipping": tipping, "hysteresis": hysteresis}[command](**options, output=output)  # type: ignore[operator]
-    again.attrs["same_numbers"] = int(again["shares"].equals(first["shares"]))
+    compared = "shares" if "shares" in first else "vote_accuracy"
+    again.attrs["same_numbers"] = int(again[compared].equals(first[compared]))
     if not again.attrs["same_numbers"]:
         then, now = (files.get(one, "versions") | files.get(one, "inputs") for one in (first, again))
         changed = [name for name in now if now[name] != then.get(name)]

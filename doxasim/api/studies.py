@@ -73,9 +73,9 @@ def sweep(
     one lacks, that is kept under another name, which the notice "earlier-sweep" gives.
 
     Args:
-        study: A TOML file whose table [sweep] lists the values of any of the axes `fit`, `protocol`, `agents`,
-            `reverse`, `minority`, `homophily`, `committed_on` and `committed`. [simulate] holds the options that all
-            cells share. `docs/studies.md` describes it.
+        study: A TOML file whose table [sweep] lists the values of any of the axes `fit`, `protocol`, `order`,
+            `family`, `links`, `agents`, `reverse`, `minority`, `homophily`, `committed_on`, `committed` and, for a fit
+            of questions, `sweeps`. [simulate] holds the options that all cells share. `docs/studies.md` describes it.
         scheduler: The address of a Dask scheduler to run the cells on. By default, the one that [sweep] names, or else
             they run on this machine.
         where: Run only the cells with these values, such as {"agents": [100, 1000]}.

@@ -74,6 +74,8 @@ class Law(ABC):
     """Whether it can be fitted to runs that have only shares at some times, as `sampled_runs` describes them."""
     modelled: tuple[str, ...] = ()
     """The conditions that have effects in the law itself, so that their values need no fits of their own."""
+    models_all_conditions = False
+    """Whether it takes care of every condition itself, so that none gets a fit of its own."""
     terms: Collection[str] = ()
     """The parts that a what-if can switch off."""
     remedy = "Calibrate again with a larger --warmup, --target-accept 0.99 or a tighter --prior, or with another law."

@@ -16,6 +16,7 @@ from doxasim.notices import Notice
 from doxasim.records import conditions, files, identity
 from doxasim.records.answers import Answers
 from doxasim.records.experiments import Experiment
+from doxasim.scales.scale import ANSWERS
 
 
 def calibrate(data: Experiment, recipe: Recipe, split: Split | None = None) -> Fit:
@@ -37,9 +38,13 @@ def calibrate(data: Experiment, recipe: Recipe, split: Split | None = None) -> F
             f"The {recipe.law.name} law needs answers, and the run {sampled.name} has only shares. Take --law "
             "conformity, or fit the probes alone with --only probes."
         )
+    if data.scale == ANSWERS and not recipe.law.models_all_conditions:
+        raise InputError(
+            f"The {recipe.law.name} law cannot tell easy questions from hard ones. Take --law deliberation."
+        )
     training.require_same("aware", "protocol")
     tree = _fit_one_law(training, recipe, split)
-    notices = _add_laws_by_condition(tree, training, recipe, split)
+    notices = [] if recipe.law.models_all_conditions else _add_laws_by_condition(tree, training, recipe, split)
     tree.attrs.update(units=len(training), held_out=int(held_out.sum()))
     if held_out.any():
         tree["other_units"] = identity.to_dataset(list(compress(identity.traces(data, fitted=False), held_out)))
@@ -63,7 +68,7 @@ def _fit_one_law(data: Experiment, recipe: Recipe, split: Split) -> xr.DataTree:
         tree.attrs.update(answers=round(given), most_neighbours=round(float(np.concatenate(read).max())))
         if len(caps := {run.reads for run in data.runs}) == 1 and None not in caps:
             tree.attrs["reads"] = caps.pop()
-    if listed and data.protocol.memory.holds_opinion:
+    if listed and data.protocol.memory.holds_opinion and data.scale != ANSWERS:
         situations = np.unique(np.vstack([_situations(data, answers) for answers in listed]), axis=0)
         tree["covered"] = xr.Dataset({"situations": (("situation", "part"), situations.astype(np.int32))})
     files.put(tree, "settings", files.get(tree, "settings") | split.settings())

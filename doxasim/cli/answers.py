@@ -21,6 +21,8 @@ def forecast(run: "xr.Dataset") -> Answer:
     from doxasim.forecast.outcomes import flip_in_words
     from doxasim.records import chance
 
+    if run.attrs["kind"] == "accuracy":
+        return _accuracy(run)
     final, band = run.isel(sweep=-1), Band.from_run(run)
     outcomes = run["outcome"].attrs["flag_meanings"].split()
     chances = {name: float((run["outcome"] == index).mean()) for index, name in enumerate(outcomes)}
@@ -81,6 +83,35 @@ def forecast(run: "xr.Dataset") -> Answer:
     return Answer("\n".join(lines), fields, run)
 
 
+def _accuracy(result: "xr.Dataset") -> Answer:
+    """Describe how often a group is right in each round, what that costs, and how far it can be trusted."""
+    from doxasim.forecast import accuracy_words, trust
+
+    band, final, told = accuracy_words.band_of(result), result.isel(sweep=-1), trust.from_run(result, [])
+
+    def summary(values: "xr.DataArray") -> dict[str, Any]:
+        return {"mean": values.mean("draw").values} | _bounds(values, band)
+
+    table = (
+        result[["vote_accuracy", "agent_accuracy", "talked_out", "talked_into", "calls"]].mean("draw").to_dataframe()
+    )
+    fields = {"accuracy": {"vote": summary(final["vote_accuracy"]), "agents": summary(final["agent_accuracy"])}}
+    fields |= {key: summary(final[key]) for key in ("talked_out", "talked_into", "difference") if key in final}
+    if "trait" in final.dims:
+        fields["by_trait"] = {own["trait"].item(): summary(own) for own in final["accuracy_by_trait"].T}
+    lines = [
+        accuracy_words.in_words(result),
+        table.rename_axis("round").to_string(float_format="{:.3f}".format, max_rows=14),
+    ]
+    lines += [
+        f"With {name}, an agent is right {own['mean']:.1%} of the time"
+        for name, own in fields.get("by_trait", {}).items()
+    ]
+    lines += [f"{heading}: {fact}" for heading, fact in trust.in_words(told).items()]
+    more = {"calls": final["calls"].item(), "questions": result.attrs["questions"], "by_sweep": table.to_dict("list")}
+    return Answer("\n".join(lines), fields | more | {"trust": told}, result)
+
+
 def _time(times: "xr.DataArray", band: "Band") -> dict[str, Any]:
     """Summarise the draws' times. One that never comes counts as the longest, and the chance says how many do come."""
     endless = times.fillna(math.inf)
@@ -95,7 +126,12 @@ def hysteresis(result: "xr.Dataset") -> Answer:
 
     table, told = by_case(result), trust.from_run(result, [])
     fields = {"cases": table.to_dict("index")} if len(table) > 1 else table.iloc[0].to_dict()
-    lines = [in_words(result), *(f"{heading}: {fact}" for heading, fact in trust.in_words(told).items())]
+    shown = table[["locked_in", "tips_up", "tips_down"]].to_string(float_format="{:.2f}".format, max_rows=_MOST_LINES)
+    lines = [
+        in_words(result),
+        *[shown] * (len(table) > 1),
+        *(f"{heading}: {fact}" for heading, fact in trust.in_words(told).items()),
+    ]
     return Answer("\n".join(lines), fields | {"trust": told}, result)
 
 
@@ -187,6 +223,12 @@ def validation(result: "xr.Dataset") -> Answer:
         if key in attrs:
             fields |= {key: attrs[key], f"{key}_no_change": attrs[f"{key}_no_change"]}
             text += f"\nCRPS of {what} {attrs[key]:.3f} (no change {attrs[f'{key}_no_change']:.3f})"
+    if "vote_brier" in attrs:
+        rivals_votes = {key: attrs[f"vote_brier_{key}"] for key in ("first_vote", "replay")}
+        fields |= {"vote_brier": attrs["vote_brier"], "vote_brier_baselines": rivals_votes}
+        text += "\nBrier score of the final vote {:.3f} (the first vote stands {:.3f}, replay {:.3f})".format(
+            attrs["vote_brier"], *rivals_votes.values()
+        )
     return Answer(text, fields | {"method": attrs["method"]}, result)
 
 

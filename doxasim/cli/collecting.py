@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 _SUMMARIES = {
     "dyads": "Collect single discussions of two agents, for all 25 pairs of stances.",
     "debates": "Collect single debates between chosen opinions, by default from 0 to 6.",
+    "group": "Have groups of LLM agents deliberate on questions that have a right answer.",
     "network": "Run whole societies of LLM agents under any protocol, sweep by sweep.",
 }
 _ESTIMATE = (
@@ -71,13 +72,16 @@ def _collected(data: "xr.Dataset", folder: str) -> Answer:
     fields["failed_by_cell"] = json.loads(attrs["failed_by_cell"])
     paid = f"{folder} has paid for {attrs['calls']:,} calls in all"
     lines = [f"{attrs['completed']:,} meetings completed and {attrs['failed']:,} failed. {paid}."]
-    if "agents" in data.coords and "shares" in data:
+    if "truth" in data.coords:
+        fields["accuracy_by_sweep"] = right = data["shares"].isel(opinion=0).mean("run").values
+        lines.append(f"Share of right answers, by round: {', '.join(f'{share:.1%}' for share in right)}")
+    elif "agents" in data.coords and "shares" in data:
         final = data["shares"].isel(sweep=-1)
         fields |= {"opinions": final["opinion"].values, "final_shares": final.mean("run").values}
         for wording, own in final.groupby("wording") if "wording" in data.coords else [("", final)]:
             shares = ", ".join(f"{x['opinion'].item()} {x.item():.1%}" for x in own.mean("run"))
             lines.append(f"Mean final shares{f' in the wording {wording}' * bool(wording)}: {shares}")
-    if "answers" in attrs:
+    if "exact" in attrs:
         fields |= {"answers": attrs["answers"], "exact": bool(attrs["exact"])}
         fields["calls_saved"] = max(0, attrs["answers"] - attrs["calls"])
         how = "exactly from the model's probabilities" if attrs["exact"] else "from samples of each prompt"

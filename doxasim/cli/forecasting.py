@@ -33,9 +33,8 @@ def hysteresis(**given: Any) -> Answer:
 def rerun(**given: Any) -> Answer:
     """Make a forecast or a tipping point again, from what its file records."""
     result = api.rerun(**given)
-    text, fields, _ = {"run": answers.forecast, "tipping": answers.tipping, "hysteresis": answers.hysteresis}[
-        result.attrs["kind"]
-    ](result)
+    describe = {"tipping": answers.tipping, "hysteresis": answers.hysteresis}
+    text, fields, _ = describe.get(result.attrs["kind"], answers.forecast)(result)
     same = bool(result.attrs["same_numbers"])
     return Answer(
         f"{text}\nThe numbers are {'the same' if same else 'not the same'}", fields | {"same_numbers": same}, result

@@ -70,6 +70,7 @@ SPELLINGS = {
     "model": Spelling("--model"),
     "output": Spelling("-o --output"),
     "priors": Spelling("--prior", "NAME=DIST"),
+    "questions": Spelling(metavar="FILE"),
     "results": Spelling(metavar="[NAME=]FILE..."),
     "scale": Spelling(metavar="A..B|W1,W2,...", once=True),
     "situations": Spelling("--situation"),
@@ -79,5 +80,6 @@ SPELLINGS = {
     "topics": Spelling("--topic"),
     "variants": Spelling("--variant"),
     "weighted": Spelling("--weighted/--unweighted"),
+    "with_models": Spelling("--with-model", "NAME"),
     "where": Spelling(metavar="KEY=V1,V2", parse=words),
 }

@@ -24,6 +24,13 @@ def run(**given: Any) -> Answer:
 def sweep(**given: Any) -> Answer:
     """Forecast a study's grid of scenarios. The same command resumes."""
     result = api.sweep(**given)
+    if result.attrs["kind"] == "designs":
+        from doxasim.forecast import accuracy_words
+
+        best, cheapest = (design.to_dict() for design in accuracy_words.best_and_cheapest(result))
+        text = f"{accuracy_words.designs_in_words(result)}\nOpen {result.attrs['report']} in a browser"
+        told = {"designs": result.sizes["design"], "best": best, "cheapest": cheapest, "report": result.attrs["report"]}
+        return Answer(text, told, result)
     fields = {"cells": result["draws"].size, "axes": dict(result["draws"].sizes), "report": result.attrs["report"]}
     return Answer("{cells:,} cells\nOpen {report} in a browser".format(**fields), fields, result)
 

@@ -87,7 +87,9 @@ def _tipping_pressure(holds: NDArray, pressure: NDArray) -> NDArray:
 
 
 def _agrees(run: Run, stated: dict[str, str]) -> bool:
-    return all(value in (conditions.show(run.conditions.get(key, value)), conditions.UNSTATED) for key, value in stated.items())
+    return all(
+        value in (conditions.show(run.conditions.get(key, value)), conditions.UNSTATED) for key, value in stated.items()
+    )
 
 
 def _real_loops(runs: Sequence[Run], between: tuple[int, int], keys: Sequence[str]) -> xr.Dataset:

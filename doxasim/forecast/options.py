@@ -102,9 +102,11 @@ class WhatIf:
         symmetric: What if the law favoured neither end of the scale?
         without: What if the influence law lacked these terms: "interaction", "topic", "agreement" or "anchoring"?
         committed: What if this share of the agents never moved?
-        committed_opinion: The opinion that the committed agents hold, as a value or a word of the scale.
+        committed_opinion: The opinion that the committed agents hold, as a value or a word of the scale. For a fit of
+            questions, it is "right" or "wrong".
         committed_on: Which agents are committed: "random" ones, or "hubs", those with the most neighbours.
         mix: What if some agents followed other fits? It maps each fit's file or name to its share of the agents.
+            For a fit of questions, it maps the names of fitted models.
         chance: What if chance were "fresh", so that every meeting has new luck, or "frozen", so that the same agents at
             the same opinions always end alike? By default it is as in the fit's data.
         events: What if these things were done on the way? Each names the sweep after which it happens, and one of the

@@ -27,7 +27,12 @@ def describe_call(command: str, options: Mapping[str, Any], output: files.PathLi
     plain |= {name: _recorded(name, plain[name], folder) for name in _SINGLE_INPUTS if name in plain}
     plain["validation"] = [_recorded("validation", one, folder) for one in plain["validation"]]
     if "events" in plain:
-        plain["mix"] = [[_recorded("fit", fit, folder), share] for fit, share in plain["mix"].items()]
+        # In a forecast of questions, a mix names models.
+        mixed = (
+            (x if isinstance(x, str) and not _exists(x) else _recorded("fit", x, folder), y)
+            for x, y in plain["mix"].items()
+        )
+        plain["mix"] = list(map(list, mixed))
         plain["events"] = [one.as_written() | {"fit": _recorded("fit", one.fit, folder)} for one in plain["events"]]
     return {"command": command, "options": plain}
 

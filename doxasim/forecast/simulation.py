@@ -22,6 +22,7 @@ from doxasim.notices import Notice
 from doxasim.protocols import Protocol
 from doxasim.records import files
 from doxasim.records.chance import FROZEN
+from doxasim.scales.scale import ANSWERS
 from doxasim.society.scenario import Mixed, Scenario
 from doxasim.surrogate import engine, paths
 from doxasim.surrogate.rules import Rule
@@ -72,6 +73,10 @@ class Forecast:
     @classmethod
     def from_options(cls, fit: Fit, options: Options) -> Self:
         """Read the files that the options name, and check the forecast."""
+        if fit.scale == ANSWERS:
+            raise InputError(
+                "This fit is of questions with a right answer, which only `simulate` and `sweep` forecast."
+            )
         scenario, notices = options.society.scenario(fit.scale, fit.protocol)
         validations = [files.load(one, "validation") for one in options.request.validations]
         return cls.from_scenario(fit, scenario, options.request, options.what_if, validations, notices)

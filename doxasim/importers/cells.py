@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import re
 import zipfile
 from collections import Counter
@@ -19,6 +20,7 @@ from doxasim.importers import headers, unpacking
 
 WORKBOOKS = (".xlsx", ".xlsm")
 PARQUET = (".parquet", ".pq")
+JSON_LINES = (".jsonl", ".ndjson")
 SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOKS, *PARQUET)
 _SPACES = r"\s+"
 # No workbook can hold this character, so it marks a formula without a value.
@@ -36,6 +38,8 @@ def read(path: Path, known: Collection[str] = (), sheet: str | None = None) -> p
         return chosen(path, sheets(path), known, sheet)
     if suffix in PARQUET:
         return from_frame(_parquet(path))
+    if suffix in JSON_LINES:
+        return from_frame(_json_lines(path))
     if suffix in (".xls", ".ods", ".numbers"):
         raise InputError(f"{path} is a kind of workbook that is not read. Save it as .xlsx or as 'CSV UTF-8'.")
     return from_text(path, unpacking.text(path), known)
@@ -217,6 +221,19 @@ def chosen(path: Path, found: dict[str, pd.DataFrame], known: Collection[str], n
             "For `import`, choose one with --sheet. For anything else, save it as a file of its own."
         )
     return computed(path, found[suited[0]])
+
+
+def _json_lines(path: Path) -> pd.DataFrame:
+    """Read one object from each line. A nested key becomes a column such as agent.id, and a list stays JSON."""
+    records = {}
+    for number, line in enumerate(unpacking.text(path).split("\n"), start=1):
+        try:
+            records |= {number: json.loads(line, parse_float=str, parse_int=str)} if line.strip() else {}
+        except ValueError as error:
+            raise InputError(f"{path}, line {number} is not JSON: {error}. If it is cut off, remove it.") from error
+    if not records or not all(isinstance(record, dict) for record in records.values()):
+        raise InputError(f"{path} needs one JSON object in each line.")
+    return pd.json_normalize(list(records.values())).map(lambda x: json.dumps(x) if isinstance(x, list) else x)
 
 
 def _parquet(path: Path) -> pd.DataFrame:

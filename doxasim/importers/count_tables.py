@@ -98,6 +98,7 @@ def _probes(sheet: Sheet, protocol: Protocol, scale: Scale, options: Options) ->
         options.notices.append(Notice("empty-probes", text))
     stated = _conditions_of_probes(sheet)
     labels = pd.Series([conditions.describe(row) for row in stated.to_dict("records")] or "", rows.index)
+    options.note_similar(sheet.path, pd.Index(labels.unique()), "conditions")
     if labels.is_unique and len(labels) > 2:
         differing = max(stated, key=lambda key: stated[key].nunique())
         raise InputError(
@@ -217,6 +218,11 @@ def joiners_by_run(committed: Sheet, scale: Scale, runs: Sequence[str], options:
     """Read the table `committed`. Without the column `run`, it holds for every run."""
     sheet = _in_order(committed.with_ids("run"), options)
     given = _labels(list(sheet.rows), "committed")
+    for name in (name for name in sheet.rows if name not in ("run", "sweep") and not name.startswith("committed_")):
+        raise InputError(
+            f"{sheet.path} has the column {name}, and takes only run, sweep and committed_OPINION. Mend its name, or "
+            f"give --ignore-column {name}."
+        )
     # An opinion to which nobody is ever committed needs no column.
     absent = [name for name in forms.by_opinion("committed", scale) if name not in sheet.rows] * bool(given)
     agents, times = (

@@ -15,6 +15,7 @@ from doxasim.importers.options import Found, Options
 from doxasim.notices import Notice
 from doxasim.records import conditions, files
 from doxasim.records.experiments import Experiment
+from doxasim.scales.scale import ANSWERS
 
 _IN_FOLDERS = ("*_shifts.json", "*.jsonl", "opinion_proba_results.json", "priors_*.npy", *brockers.FILES)
 
@@ -56,7 +57,7 @@ def read(sources: Sequence[Source], options: Options) -> xr.Dataset:
 
 def _require_heeded(options: Options, data: Experiment) -> None:
     """Refuse an option that these sources have no use for."""
-    if options.scale and options.scale != data.scale:
+    if options.scale and data.scale not in (options.scale, ANSWERS):
         raise InputError(
             f"The scale {options.scale} was asked for, but these sources are on the scale {data.scale}. Published "
             "formats and stored files keep their own scales, so leave out --scale and --choices."

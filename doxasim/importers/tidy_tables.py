@@ -5,6 +5,7 @@ for rounds, `discussions` turns the rows into runs.
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,16 +20,19 @@ from doxasim.importers import (
     count_tables,
     discussions,
     forms,
+    headers,
     hidden_runs,
     meetings,
+    questions,
     tables,
 )
 from doxasim.importers.companions import Companions
 from doxasim.importers.forms import Form
 from doxasim.importers.options import Found, Options
 from doxasim.importers.tables import Sheet
-from doxasim.notices import Notice
+from doxasim.notices import UNDERSTOOD, Notice
 from doxasim.records import chance, conditions, dyads
+from doxasim.scales.scale import ANSWERS
 
 MAIN = ("meetings", "opinions", *count_tables.MAIN)
 """The names that the main table may have beside others."""
@@ -44,7 +48,7 @@ def known_columns(options: Options) -> set[str]:
         *companions.ROLES,
         *companions.UNDIRECTED,
         *companions.DIRECTED,
-        "weight",
+        *("weight", "question", "answer", "truth"),
         *(name for word in ("heard", *count_tables.PREFIXES.values()) for name in _by_opinion(word, options)),
         *options.columns.values(),
     }
@@ -61,6 +65,8 @@ def read(sheets: Mapping[str, Sheet], options: Options) -> Found:
     sheets = {name or count_tables.name_of(list(sheet.rows)): sheet for name, sheet in sheets.items()}
     if sheets.keys() & count_tables.MAIN or sheets.keys() == {"committed"}:
         return count_tables.read(sheets, options)
+    if questions.are_in(sheets, options):
+        sheets, options = questions.on_one_scale(sheets, options), replace(options, scale=ANSWERS)
     committed = sheets.pop("committed", None)
     if len(mains := sheets.keys() - companions.NAMES) != 1:
         raise InputError("Society tables need either `meetings` or `opinions`, and not both, or `probes` or `shares`.")
@@ -75,6 +81,8 @@ def read(sheets: Mapping[str, Sheet], options: Options) -> Found:
         key: sheet.with_ids(*form.names, "agent", *companions.UNDIRECTED, *companions.DIRECTED)
         for key, sheet in sheets.items()
     }
+    if form.protocol.seats == 1:
+        sheets = _with_traits_apart(sheets, name, form, options)
     beside = Companions(sheets, sheets[name], scale, options)
     main = _selected(sheets[name], beside, options)
     if main.rows.empty:
@@ -102,6 +110,30 @@ def read(sheets: Mapping[str, Sheet], options: Options) -> Found:
         text = f"Runs without edges count as fully mixed: {len(lacking):,} of {len(whole):,}, such as {lacking[0]}."
         options.notices.append(Notice("no-network", text))
     return found if committed is None else Found(count_tables.with_joiners(found.runs, committed, options))
+
+
+def _with_traits_apart(sheets: dict[str, Sheet], name: str, form: Form, options: Options) -> dict[str, Sheet]:
+    """Move to the table `agents` the columns that differ between a run's agents, and never for one agent."""
+    path, rows = sheets[name]
+    keys = [key for key in ("run", "agent") if key in rows]
+    if "agent" not in rows or "agents" in sheets or not rows.duplicated(keys).any():
+        return sheets
+    runs, others = rows.get("run", pd.Series("", rows.index)), rows.columns.difference([*keys, *form.layout.of_rows])
+    moved = [
+        key
+        for key in others
+        if not key.startswith(("p_", "heard_"))
+        and hidden_runs.varies(rows[key], runs)
+        and not hidden_runs.varies(rows[key], runs, rows["agent"])
+        and not (headers.is_id(key) or columns.lookalikes(rows[[key]], "run"))
+    ]
+    if not moved:
+        return sheets
+    options.notices.append(Notice(UNDERSTOOD, f"{path.name}: each agent's own {', '.join(moved)}"))
+    return sheets | {
+        name: Sheet(path, rows.drop(columns=moved)),
+        "agents": Sheet(path, rows[keys + moved].drop_duplicates()),
+    }
 
 
 def _selected(main: Sheet, beside: Companions, options: Options) -> Sheet:

@@ -12,6 +12,7 @@ from doxasim.calibrate.law import Law
 from doxasim.errors import InputError, require_choice
 from doxasim.laws.classical import LAWS as CLASSICAL
 from doxasim.laws.conformity.law import Conformity
+from doxasim.laws.deliberation.law import Deliberation
 from doxasim.laws.influence.law import Influence
 from doxasim.laws.kernel.law import Kernel
 from doxasim.laws.memory.law import Memory
@@ -26,9 +27,11 @@ from doxasim.notices import Notice
 from doxasim.protocols import Protocol
 from doxasim.records import files, ready
 from doxasim.records.experiments import Experiment
+from doxasim.scales.scale import ANSWERS
 
 LAWS: dict[str, Law] = {
-    law.name: law for law in (Transition(), Kernel(), Influence(), Memory(), Response(), Conformity(), *CLASSICAL)
+    law.name: law
+    for law in (Transition(), Kernel(), Influence(), Memory(), Response(), Conformity(), Deliberation(), *CLASSICAL)
 }
 _NO_OPTIONS: Mapping[str, Any] = MappingProxyType({})
 
@@ -73,6 +76,8 @@ def for_data(
 
     That is tested on the part of the data that `training` returns, so that held-out answers have no say in it.
     """
+    if data.scale == ANSWERS:
+        return for_protocol(choice or Deliberation.name, data.protocol)
     law = for_protocol(choice, data.protocol, options)
     if choice or isinstance(law, Response) or not _has_options(Response(), options):
         return law

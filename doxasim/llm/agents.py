@@ -125,7 +125,11 @@ class Agent:
             messages.insert(0, {"role": "system", "content": self.system})
         if not self.setting.llm.system_role:
             messages = without_system(messages)
-        asking |= {"adapter": self.adapter, "meeting": self.meeting and own(self.meeting)}
+        asking |= {
+            "adapter": self.adapter,
+            "meeting": self.meeting and own(self.meeting),
+            "model": self.setting.llm.model,
+        }
         return Call(own(name), own(self.name), tuple(messages), self.setting.seed_of(name), **asking)
 
 

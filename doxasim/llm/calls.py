@@ -44,6 +44,8 @@ class Call:
     """Whether a message counts even if it is cut off at `max_tokens`."""
     prolonging: int = 0
     """The answer after which its meeting can go on longest. An estimate of the cost assumes this one."""
+    model: str = ""
+    """The model that answers, where a conversation has several."""
 
     def is_scored(self, read_replies: bool) -> bool:
         """Say whether the model is asked for probabilities, and not for text."""

@@ -3,7 +3,8 @@
 import copy
 import json
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -101,14 +102,10 @@ class Collector:
     def run(self, plan: Plan, paying: bool = True) -> Collected:
         """Collect what the folder still lacks, and write its files. Without `paying`, use only its finished calls."""
         self._require_sound(plan)
-        llm, design = self.llm, self._design(plan)
-        like = None if self._folder == self._folders[0] else Method.from_folder(self._folders[0])
+        llm, design = self.llm, self.design(plan.design)
         jobs: list[Callable[[], Conversation[Any]]] = [partial(ask, self.settings[0]) for ask in plan.priors]
         jobs += [partial(job, setting) for job in plan.jobs for setting in self.settings]
-        with journal.opened(self._folder, design, llm.retry_failed and paying, like) as record:
-            for other in self._folders:
-                record.borrow(other, self._identity())
-            runner = Runner(self._connect, record, llm, self._deadline, self.most_tokens)
+        with self.running(plan.design, paying) as runner:
             write = partial(self._written, plan, design, runner)
             if not paying:
                 findings = runner.replay(self._checks(plan)) if llm.check else None
@@ -131,10 +128,19 @@ class Collector:
                 raise
             return write(results, notices)
 
-    def _design(self, plan: Plan) -> dict[str, Any]:
-        """Return all that decides the plan's calls and their replies."""
+    @contextmanager
+    def running(self, asked: Mapping[str, Any], paying: bool = True) -> Iterator[Runner]:
+        """Lock the folder, and yield a runner on its journal. `asked` says which calls the collection makes."""
+        like = None if self._folder == self._folders[0] else Method.from_folder(self._folders[0])
+        with journal.opened(self._folder, self.design(asked), self.llm.retry_failed and paying, like) as record:
+            for other in self._folders:
+                record.borrow(other, self._identity())
+            yield Runner(self._connect, record, self.llm, self._deadline, self.most_tokens)
+
+    def design(self, asked: Mapping[str, Any]) -> dict[str, Any]:
+        """Return all that decides a collection's calls and their replies."""
         llm, first = self.llm, self.settings[0]
-        design = self._identity() | plan.design | {name: getattr(llm, name) for name in _OF_THE_DESIGN}
+        design = self._identity() | dict(asked) | {name: getattr(llm, name) for name in _OF_THE_DESIGN}
         design |= {"seed": first.seed, "tuned": llm.adapters is not None, "alphabet_labels": first.alphabet_labels}
         design |= {f"prompt {name}": text for name, text in self._templates.items()}
         design |= {"renumbered": True} if self._begun.get("renumbered") else {}

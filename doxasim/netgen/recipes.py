@@ -12,7 +12,9 @@ from doxasim.netgen.network import Network, adjacency_lists
 
 BA = "ba-homophily"
 DEFAULT_MINORITY = 0.3
-_FAMILIES = (BA, "erdos-renyi", "small-world", "block")
+_FAMILIES = (BA, "erdos-renyi", "small-world", "block", "ring", "star")
+EVERYONE = "complete"
+"""The family in which all are linked, which needs no network."""
 _BYTES_PER_EDGE_IN_BA, _BYTES_PER_EDGE_IN_OTHERS = 12, 72
 
 
@@ -32,7 +34,9 @@ class RandomNetwork:
     def __post_init__(self) -> None:
         require_choice("network family", self.family, _FAMILIES)
         object.__setattr__(self, "links", require_count("links", self.links))
-        agents = require_count("agents", self.agents, least=2 if self.family == BA else 2 * self.links + 1, most=10**18)
+        agents = require_count(
+            "agents", self.agents, least=2 if self.family in (BA, "star") else 2 * self.links + 1, most=10**18
+        )
         for name in ("minority", "homophily", "rewiring"):
             require_share(name, getattr(self, name))
         if self.family == BA and self.groups and len(self.groups.labels) > 2:
@@ -76,8 +80,10 @@ class RandomNetwork:
             pairs = (weights * (np.outer(sizes, sizes) - np.diag(sizes))).sum() / 2
             chances = np.minimum(weights * self.agents * self.links / max(pairs, 1), 1)
             ends = families.blocks(sizes, chances, rng)
-        elif self.family == "small-world":
-            ends = families.small_world(self.agents, self.links, self.rewiring, rng)
+        elif self.family == "star":
+            ends = np.array([np.zeros(self.agents - 1), np.arange(1, self.agents)])
+        elif self.family in ("small-world", "ring"):
+            ends = families.small_world(self.agents, self.links, self.rewiring * (self.family != "ring"), rng)
             rng.shuffle(group)
         else:
             ends = families.random_pairs(self.agents, self.agents * self.links, rng)
@@ -100,7 +106,9 @@ class NetworkOptions:
             1 links within them. It is for the families "ba-homophily" and "block", where it is 0.5 by default.
         family: The kind of network to generate. "ba-homophily", the default, grows a network with hubs, as each new
             agent links to those that have many links already. "erdos-renyi" links random pairs. "small-world" rewires a
-            ring. "block" links pairs with one chance within groups and another across them.
+            ring. "block" links pairs with one chance within groups and another across them. In a "ring" each agent has
+            two neighbours, or two for each of `links`. In a "star" all are linked to one. In a society, "complete" is a
+            fully mixed population.
         rewiring: The share of a small world's edges that go to a random agent, by default 0.1.
         group_shares: In place of `minority`, two or more groups under your own labels, each with its share or count of
             the agents, such as {"left": 0.4, "centre": 0.25, "right": 0.35}. "ba-homophily" takes only two.
@@ -118,7 +126,8 @@ class NetworkOptions:
         minority, groups = self.group_sizes(DEFAULT_MINORITY)
         given = {name: getattr(self, name) for name in ("links", "homophily", "family", "rewiring")}
         given = {name: value for name, value in given.items() if value is not None}
-        recipe = RandomNetwork(agents, minority=minority, groups=groups, **given)
+        usual = {"links": 1} if self.family in ("ring", "star") else {}
+        recipe = RandomNetwork(agents, minority=minority, groups=groups, **usual | given)
         for name, suited in {"homophily": (BA, "block"), "rewiring": ("small-world",)}.items():
             if name in given and recipe.family not in suited:
                 raise InputError(f"--{name} belongs to {' and '.join(suited)}, and this is {recipe.family}.")

@@ -25,7 +25,7 @@ Filters = Mapping[str, Any]
 # The last word of a condition that holds names, as in `model` or `judge_model`.
 _NAMES = {
     *("model", "llm", "topic", "statement", "prompt", "persona"),
-    *("fit", "name", "id", "label", "version", "revision"),
+    *("fit", "name", "id", "label", "version", "revision", "answers"),
 }
 # These are numbers or switches in any spelling.
 _QUANTITIES = {
@@ -37,6 +37,7 @@ _OF_SOCIETY = {
     *("agents", "links", "minority", "homophily", "family", "network", "graph", "rewiring", "reads", "chance"),
     *("reverse", "start", "convention", "committed", "committed_agents", "initiator_level", "responder_level"),
     *("committed_share", "committed_opinion", "committed_on", "sweeps", "repeat", "seed", "scripted"),
+    *("answers", "options"),
 }
 # The last word of a condition that is known to change what an LLM is, or what it is told.
 _OF_LLM = ("model", "llm", "revision", "temperature", "prompt", "wording", "persona", "topic", "statement")

@@ -20,7 +20,9 @@ SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx")
 EVERYONE = "everyone"
 # The variable whose table comes first, by kind of result.
 _FIRST = {
+    "accuracy": "vote_accuracy",
     "comparison": "elpd",
+    "designs": "calls",
     "finetune": "eval_loss",
     "hysteresis": "share",
     "loop": "mean",

@@ -41,7 +41,7 @@ def loops(result: xr.Dataset) -> Plot:
         _draw_loop(axes, result, result["share"].values[of_draws == label], np.flatnonzero(real == label))
         axes.set_title(shortened(label, 40))
     figure.supxlabel(f"Joiners, as a share of the agents: for {first} on the left, and for {second} on the right")
-    figure.supylabel(f"Share of agents on the side of {second}")
+    figure.supylabel(f"Share on the side of {second}, of those on either side")
     keys = {
         line.get_label(): line for axes in listed for line in axes.lines if not str(line.get_label()).startswith("_")
     }
@@ -61,7 +61,14 @@ def _draw_loop(axes: Axes, result: xr.Dataset, share: np.ndarray, runs: np.ndarr
         real = result["real_pressure"].values[run, 1:], result["real_share"].values[run, 1:]
         # No line leads across a jump in the pressure.
         jumps = 1 + np.flatnonzero(np.abs(np.diff(real[0])) > 0.25 * pressure.max())
-        axes.plot(*(np.insert(values, jumps, np.nan) for values in real), ".-", color=INK, linewidth=0.5, markersize=2, label="real runs")
+        axes.plot(
+            *(np.insert(values, jumps, np.nan) for values in real),
+            ".-",
+            color=INK,
+            linewidth=0.5,
+            markersize=2,
+            label="real runs",
+        )
     axes.axvline(0, color=GREY, linestyle=":", zorder=0)
     marks.label(axes, Measure("", "percent", pressure.min(), pressure.max()), Measure.share(""))
 

@@ -8,6 +8,7 @@ from doxasim.errors import InputError, require_choice
 from doxasim.records import experiments, files
 from doxasim.records.experiments import Experiment
 from doxasim.report import (
+    accuracy_section,
     data_section,
     forecast_section,
     hysteresis_section,
@@ -31,6 +32,8 @@ _KINDS: dict[str, tuple[str, Callable[..., Section]]] = {
     "tipping": ("Tipping point", tipping_section.section),
     "hysteresis": ("Hysteresis", hysteresis_section.section),
     "run": ("Forecast", forecast_section.section),
+    "designs": ("Designs", accuracy_section.designs),
+    "accuracy": ("Forecast", accuracy_section.forecast),
     "sweep": ("Sweep", sweep_section.section),
     "ranking": ("Laws compared", ranking_section.laws),
     "validation": ("Validation", validation_section.section),
@@ -73,7 +76,7 @@ def _sections(kind: str, results: dict[str, Any], validations: list[Any], style:
         section = describe(result, validations, style) if kind in _FORECASTS else describe(result)
         section.title, section.answers = f"{heading}: {name}", describe not in _WITHOUT_ANSWER
         if kind not in _FORECASTS:
-            section.verdict = result.attrs.get("verdict", "")
+            section.verdict = result.attrs.get("verdict", section.verdict)
             section.notices = list(dict.fromkeys(files.notices_of(result) + section.notices))
         if "scale" in result.attrs:
             section.facts["Scale"] = scale_styles.in_brief(files.scale_of(result))

@@ -88,7 +88,7 @@ def one_run(scale: Scale, shares: Curve, what: str = OF_AGENTS) -> Figure:
 
 def _draw_bars(axes: Axes, scale: Scale, shares: Curve) -> None:
     shown = scale_styles.named(scale, shares.mean)
-    places, (mean, band, real) = scale.values[: len(shown)], shares.at(shown)
+    places, (mean, band, real, _) = scale.values[: len(shown)], shares.at(shown)
     axes.bar(places, mean, color=np.array(scale.colours)[shown])
     if band is not None:
         axes.vlines(places, *band, color=INK, linewidth=1)

@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from doxasim.forecast import scope, trust
 from doxasim.records import conditions, files
-from doxasim.report import marks, scale_styles, share_plots
+from doxasim.report import accuracy_section, marks, scale_styles, share_plots
 from doxasim.report.figures import BLUE, HALF, INK, ORANGE, WIDE, canvas, panels
 from doxasim.report.marks import SWEEP, Curve, Measure
 from doxasim.report.parts import Plot, Section, Table, counted, number
@@ -31,6 +31,7 @@ def section(validation: xr.Dataset) -> Section:
     """Give the verdict with its figures, and plot what the validation holds."""
     attrs, told = validation.attrs, trust.summarise(validation)
     unit, plots = told["unit"], _crowds(validation) or _outcomes(validation)
+    plots += [accuracy_section.votes(validation)] if "vote_brier" in validation else []
     errors = validation[list(_ERRORS)].to_dataframe()[list(_ERRORS)].rename(columns=_ERRORS).agg(["mean", "sem"]).T
     if len(known := errors.dropna(subset="mean")):
         plots.append(errors_plot("Error beside the baselines", known, files.scale_of(validation), f"the {unit}s' mean"))

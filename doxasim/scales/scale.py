@@ -75,6 +75,8 @@ class Scale:
         return json.dumps(asdict(self))
 
     def __str__(self) -> str:
+        if self.words[:2] == ("right", "wrong 1"):
+            return "right and wrong answers"
         if not self.words:
             return f"{self.low}..{self.low + self.top}"
         return ",".join(self.words) if self.ordered else f"{','.join(self.words)} (unordered)"
@@ -185,5 +187,8 @@ def _words(given: str | Sequence[str]) -> tuple[str, ...]:
 
 DEBATE_SCALE = Scale(7)
 DYAD_SCALE = Scale(5, low=-2)
+ANSWERS = Scale.from_choices(["right", *(f"wrong {number}" for number in range(1, 32))])
+"""The scale of questions that have a right answer. Each run numbers its own wrong answers."""
+RIGHT_OR_WRONG = Scale.from_choices("right,wrong")
 # The places of each default scale's opinions among the seven names and colours. Five points lack the mild ones.
 _NAMED_STOPS: dict[Scale, Sequence[int]] = {DEBATE_SCALE: range(7), DYAD_SCALE: (0, 1, 3, 5, 6)}

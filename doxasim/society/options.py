@@ -9,7 +9,7 @@ import numpy as np
 from doxasim.errors import InputError, require_count
 from doxasim.netgen import Network, network_files
 from doxasim.netgen.groups import TWO_GROUPS, Groups
-from doxasim.netgen.recipes import DEFAULT_MINORITY, NetworkOptions
+from doxasim.netgen.recipes import DEFAULT_MINORITY, EVERYONE, NetworkOptions
 from doxasim.notices import Notice
 from doxasim.protocols import MUTUAL, Protocol
 from doxasim.scales.scale import Scale
@@ -204,7 +204,7 @@ class Society(NetworkOptions, Mapping[str, Any]):
     def _generated(self, agents: Any) -> Population:
         """Return a network recipe if `homophily` or `family` is given, or else a fully mixed population."""
         agents = require_count("agents", agents, least=2, most=10**18)
-        if self.homophily is not None or self.family is not None:
+        if self.homophily is not None or self.family not in (None, EVERYONE):
             return self.recipe(agents)
         if self.links is not None or self.rewiring is not None:
             raise InputError("--links needs --homophily or --family. Leave them all out for a fully mixed population.")

@@ -16,12 +16,15 @@ from doxasim import progress
 from doxasim.calibrate.fit import Fit
 from doxasim.errors import InputError, missing_extra, require_choice
 from doxasim.forecast import outcomes, scope, trust
+from doxasim.forecast.accuracy import Deliberations
 from doxasim.forecast.bands import Band
 from doxasim.forecast.options import Options
 from doxasim.forecast.simulation import Forecast
 from doxasim.laws import table
 from doxasim.notices import Notice
 from doxasim.records import conditions, files
+from doxasim.scales.scale import ANSWERS
+from doxasim.study import designs
 from doxasim.study.pipeline import Pipeline
 from doxasim.study.study_file import AXES, blamed
 
@@ -33,7 +36,7 @@ class Scenarios(NamedTuple):
     """The scenarios of a sweep."""
 
     axes: dict[str, list[Any]]
-    cells: list[Forecast]
+    cells: list[Any]
     """One forecast for each combination of the axes' values, with the last axis changing fastest."""
 
 
@@ -56,7 +59,14 @@ def plan(given: Mapping[str, Any], stages: Pipeline, where: Mapping[str, Any], s
         if draws_by_size:
             options["draws"] = draws_by_size[cell["agents"]]
         with blamed(f"[sweep], the cell {conditions.describe(cell)}"):
-            cells.append(Forecast.from_options(fits[cell.get("fit")], Options.from_table(options)))
+            is_of_questions = (fit := fits[cell.get("fit")]).scale == ANSWERS
+            if "sweeps" in cell and not is_of_questions:
+                raise InputError(
+                    "sweeps is an axis only for fits of questions. Every other cell keeps all of its sweeps."
+                )
+            cells.append(
+                (Deliberations if is_of_questions else Forecast).from_options(fit, Options.from_table(options))
+            )
     return Scenarios(axes, cells)
 
 
@@ -97,6 +107,11 @@ def _fits(axes: Mapping[str, list[Any]], fixed: Mapping[str, Any]) -> dict[str |
 
 def run(grid: Scenarios, folder: Path, scheduler: str | None, seed: int) -> xr.Dataset:
     """Run the cells that `folder` does not hold yet, and put all together."""
+    if isinstance(grid.cells[0], Deliberations):
+        result = designs.run(grid.axes, list(_combinations(grid.axes)), grid.cells)
+        files.put(result, "cells", names := [files.fingerprint(own.values) for own in result["vote_accuracy"].T])
+        files.put_notices(result, files.notices_of(result) + _keep_earlier(folder / "sweep.nc", names))
+        return result
     paths = [folder / "cells" / f"{cell.fingerprint}.nc" for cell in grid.cells]
     done = {}
     for path in filter(Path.exists, paths):

@@ -24,7 +24,20 @@ Keys = Mapping[str, Any]
 Options = TypeVar("Options")
 ANY_PROTOCOL = {"protocol": str | dict[str, Any]}
 GIVEN_TO_COLLECTORS = "llm", "folder", "dry_run"
-AXES = ("fit", "protocol", "agents", "reverse", "minority", "homophily", "committed_on", "committed")
+AXES = (
+    "fit",
+    "protocol",
+    "order",
+    "family",
+    "links",
+    "agents",
+    "reverse",
+    "minority",
+    "homophily",
+    "committed_on",
+    "committed",
+    "sweeps",
+)
 """The options of a forecast that a sweep can vary."""
 
 _LARGEST_FILE = 10**6

@@ -33,7 +33,9 @@ def scorable(data: Experiment, sweeps: int | None) -> NDArray:
             raise InputError("Part of every society was fitted or filtered out. Hold out whole ones, by their repeat.")
         return np.array([run.place is not None and run.place.society in data.societies_by_number for run in data.runs])
     if all(run.scripted for run in data.runs):
-        raise InputError("Validation needs whole runs, and these situations were asked outside any society.")
+        raise InputError(
+            "Validation needs whole runs, and all that the fit has not seen was asked outside any society."
+        )
     kept = np.array([not run.scripted and (run.tallies.states == "average" or run.sweeps > 1) for run in data.runs])
     if not kept.any():
         raise InputError("Validation needs whole runs of at least two sweeps, and these data have none.")
@@ -96,7 +98,7 @@ def _score_run(fit: Fit, run: Run, span: range, replays: tuple[NDArray, NDArray]
     found["scenario"] = json.dumps(
         _described(run, scenario) | {"sweeps": math.ceil(times[-1]) + (len(real) != len(span))}
     )
-    return _score_shares(run, real, shares, replays, fit.size).assign(found)
+    return score_shares(run, real, shares, replays, fit.size).assign(found)
 
 
 def _described(run: Run, scenario: Scenario) -> dict[str, Any]:
@@ -107,7 +109,7 @@ def _described(run: Run, scenario: Scenario) -> dict[str, Any]:
     return described | ({"topic": conditions.show(stated["topic"])} if "topic" in stated else {})
 
 
-def _score_shares(
+def score_shares(
     run: Run, real: NDArray, shares: NDArray, replays: tuple[NDArray, NDArray] | None, laws: int
 ) -> xr.Dataset:
     """Score forecast shares by (draw, sweep, point) against real ones. `laws` counts the posterior's draws."""

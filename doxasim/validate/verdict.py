@@ -75,6 +75,7 @@ def conclude(validation: xr.Dataset, unit: str) -> xr.Dataset:
     validation = validation.assign(crps_replay=validation[REPLAYS[int(np.argmax(gaps))]])
     units, least, figures = validation.sizes[unit], _LEAST_FOR_A_VERDICT[unit], _figures(validation)
     found = [*_against_no_change(validation, unit), *_against_replay(validation, unit), *_on_bands(validation, unit)]
+    found += _on_votes(validation)
     found += [(ROUGH, sentence) for sentence in checks.faults(validation, unit)]
     if units < _LEAST_UNITS:
         found.append((DOUBT, f"A pass needs {_LEAST_UNITS} {unit}s."))
@@ -100,6 +101,7 @@ def _figures(validation: xr.Dataset) -> dict[str, float]:
     """Average each score over the units, with standard errors for the CRPS and for its gap to replay."""
     names = ["crps_no_change", "crps_replay", *REPLAYS, "coverage_90", "share_coverage_90", "width_90"]
     names += [name + baseline for name in FURTHER if name in validation for baseline in ("", "_no_change")]
+    names += [str(name) for name in validation if str(name).startswith("vote_brier")]
     figures, crps = {name: Estimate.from_units(validation[name]).mean for name in names}, validation["crps"]
     for name, by_unit in {"crps": crps, "crps_behind_replay": crps - validation["crps_replay"]}.items():
         figures[name], figures[f"{name}_se"], *_ = Estimate.from_units(by_unit)
@@ -139,6 +141,18 @@ def _against_replay(validation: xr.Dataset, unit: str) -> Findings:
         yield ROUGH, f"It is worse than {rival}."
     elif gap.high > level:
         yield DOUBT, gap.too_few(unit, f"this forecast is as good as {rival}", level - gap.mean)
+
+
+def _on_votes(validation: xr.Dataset) -> Findings:
+    """Yield a finding for each baseline that surely forecasts the final votes of questions better."""
+    for name, rival in {"first_vote": "letting the first vote stand", "replay": "reusing real runs"}.items():
+        if "vote_brier" in validation:
+            own, other = validation["vote_brier"], validation[f"vote_brier_{name}"]
+            if Estimate.from_units(own - other).low > 0:
+                yield (
+                    ROUGH,
+                    f"Its votes are worse than {rival} (Brier score {own.mean():.3f}, against {other.mean():.3f}).",
+                )
 
 
 def _on_bands(validation: xr.Dataset, unit: str) -> Findings:

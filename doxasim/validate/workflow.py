@@ -17,7 +17,8 @@ from doxasim.forecast import cases
 from doxasim.notices import Notice
 from doxasim.records import conditions, files
 from doxasim.records.experiments import Experiment
-from doxasim.validate import checks, discussions, runs, verdict
+from doxasim.scales.scale import ANSWERS, RIGHT_OR_WRONG
+from doxasim.validate import checks, discussions, questions, runs, verdict
 
 _NOT_CLEAN = Notice(
     "no-clean-holdout",
@@ -30,6 +31,8 @@ def _scorer(data: Experiment, sweeps: int | None, in_parts: bool = False) -> Mod
     """Return the scoring module: `discussions` for lone or partly fitted discussions, and otherwise `runs`."""
     if sweeps is not None:
         require_count("sweeps", sweeps)
+    if data.scale == ANSWERS:
+        return questions
     return discussions if data.protocol.memory.lasts_rounds and (in_parts or not data.societies) else runs
 
 
@@ -54,9 +57,9 @@ def validate(fit: Fit, whole: Experiment, sweeps: int | None, draws: int, seed: 
     scored[~fitted] = scorer.scorable(data.take(~fitted), sweeps)
     targets = data.take(scored)
     notices += of_likeness + _foreign(fit, targets)
-    if not scored.all():
-        text = f"{fitted.sum():,} were fitted, and {(~fitted & ~scored).sum():,} cannot be scored"
-        notices.append(Notice("partly-scored", f"Scored {len(targets):,} of {len(data):,} {data.unit}s: {text}."))
+    if not scored[is_run := np.array([run.counts is None for run in data.listed])].all():
+        text = f"{fitted[is_run].sum():,} were fitted, and {(~fitted & ~scored)[is_run].sum():,} cannot be scored"
+        notices.append(Notice("partly-scored", f"Scored {len(targets):,} of {is_run.sum():,} {data.unit}s: {text}."))
     validation = _conclude(_scores(scorer, fit, targets, firsts[scored], sweeps, Draws(draws, seed)), scorer.UNIT, data)
     method = split.in_words() if partly[scored].any() else f"held-out {scorer.UNIT}s"
     validation.attrs.update(law=fit.law.name, fit_identity=fit.identity, method=method)
@@ -105,7 +108,8 @@ def _scores(scorer: ModuleType, fit: Fit, data: Experiment, firsts: NDArray, swe
 
 def _conclude(scores: list[xr.Dataset], unit: str, data: Experiment) -> xr.Dataset:
     """Join the units' scores, label them with their conditions, and add the checks and the verdict."""
-    validation = checks.pooled(xr.concat(scores, unit, join="outer", data_vars="minimal"), unit, data.scale)
+    scale = RIGHT_OR_WRONG if data.scale == ANSWERS else data.scale
+    validation = checks.pooled(xr.concat(scores, unit, join="outer", data_vars="minimal"), unit, scale)
     stated = {run.name: run.conditions for run in (data.listed if unit == data.unit else data.societies)}
     # A user's condition may be called as a score is.
     taken = {*validation.variables, *validation.dims}

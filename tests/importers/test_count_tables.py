@@ -56,6 +56,7 @@ def test_one_table_of_probes_is_known_by_its_columns_on_any_scale():
         (changed("shares", "sweep", 9, 7.5), "shares, row 9: share_no .* an earlier row, 1,"),
         (changed("shares", "run", 3, "other"), "shares, row 3: run is 'other'"),
         (changed("runs", "topic", 1, "toll"), "runs, row 1: the run tolls-1 has topic=toll, for which probes has no"),
+        (TABLES | {"committed": TABLES["committed"].rename(columns={"committed_no": "comitted_no"})}, "comitted_no"),
         (TABLES | {"runs": TABLES["runs"].drop(columns="agents")}, "lacks the column agents"),
         (TABLES | {"probes": pd.concat([TABLES["probes"]] * 2)}, "rows repeat earlier ones"),
         ({"probes": TABLES["probes"].assign(call=range(33))}, "--ignore-column call"),
