@@ -31,7 +31,7 @@ def in_words(result: xr.Dataset) -> str:
     if "difference" in result:
         committed = files.get(result, "scenario")["committed"]
         text += (
-            f" Of the agents, {committed['agents']:,} never leave the {committed['opinion']} answer, which changes the "
+            f" Committing {committed['agents']:,} of them to the {committed['opinion']} answer changes the "
             f"vote's accuracy by {band.around(final['difference'], '+.1%')}."
         )
     return text

@@ -25,7 +25,7 @@ def forecast(result: xr.Dataset) -> Section:
     band, names = accuracy_words.band_of(result), {"vote_accuracy": "the vote", "agent_accuracy": "a single agent"}
     series = {name: result[key] for key, name in names.items()}
     if "baseline_vote_accuracy" in result:
-        series["the vote, with nobody committed"] = result["baseline_vote_accuracy"]
+        series["the vote, none committed"] = result["baseline_vote_accuracy"]
     changes = {
         "right first votes that are lost": result["talked_out"],
         "wrong ones that are mended": result["talked_into"],
@@ -62,7 +62,7 @@ def designs(result: xr.Dataset) -> Section:
     (figure, axes), shown = canvas(7.4, 4.2), dict(list(kinds.items())[: marks.MOST_SERIES])
     for index, own in enumerate(shown.values()):
         axes.plot(own["calls"], own["accuracy"], marker="o", markersize=3, linewidth=1, **marks.line(index))
-    for design, name, rise in (best, "best", 10), (cheapest, "cheapest within reach", -16):
+    for design, name, rise in (best, "best", 22), (cheapest, "cheapest within reach", 10):
         spread = np.abs(design[["low", "high"]].to_numpy(float) - design["accuracy"])[:, None]
         axes.errorbar(design["calls"], design["accuracy"], spread, fmt="o", color=INK, mfc="none", markersize=9, lw=0.7)
         axes.annotate(name, (design["calls"], design["accuracy"]), (-4, rise), textcoords="offset points", ha="right")

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import xarray as xr
 
 from doxasim import __version__, protocols
-from doxasim.forecast import hysteresis, scope, tipping_points, trust
+from doxasim.forecast import accuracy_words, hysteresis, scope, tipping_points, trust
 from doxasim.forecast.bands import Band
 from doxasim.records import conditions, files
 from doxasim.report import forecast_section, scale_styles, sections
@@ -27,6 +27,8 @@ _HEADINGS = {
     "tipping": "Tipping point",
     "hysteresis": "Hysteresis",
     "run": "Forecast",
+    "accuracy": "Forecast",
+    "designs": "Designs",
     "validation": "Validation",
     "fit": "Fit",
 }
@@ -56,6 +58,7 @@ def write(given: Sequence[sections.Named]) -> Methods:
     results, paragraphs, sources = sections.unpacked(given), [], dict[str, str]()
     validations = [result for _, result in results if result.attrs["kind"] == "validation"]
     describe: dict[str, Any] = {"validation": _describe_validation, "fit": _describe_fit}
+    describe |= {"accuracy": _describe_accuracy, "designs": _describe_accuracy}
     for kind, heading in _HEADINGS.items():
         for name, result in (named for named in results if named[1].attrs["kind"] == kind):
             sentences = describe[kind](result) if kind in describe else _describe_forecast(result, validations)
@@ -223,6 +226,19 @@ def _describe_forecast(run: xr.Dataset, validations: Sequence[xr.Dataset]) -> li
     elif told["verdict"] and codes.intersection(scope.CODES):
         sentences.append("The forecast goes beyond the conditions in which the fit was validated.")
     return sentences
+
+
+def _describe_accuracy(result: xr.Dataset) -> list[str]:
+    """Describe a forecast of accuracy, or a sweep of designs."""
+    told, account = files.get(result, "trust"), files.get(result, "fitted") or {"law": "deliberation"}
+    words = accuracy_words.designs_in_words if "design" in result.dims else accuracy_words.in_words
+    return [
+        *_fitting(account, told),
+        *_state_verdict(told),
+        f"We simulated {counted(result.sizes['draw'], 'draw')} of its {result.attrs['questions']:,} questions.",
+        "Each drew the law's parameters and every question's difficulty. A tied vote counted as its chance.",
+        words(result),
+    ]
 
 
 def _describe_validation(validation: xr.Dataset) -> list[str]:

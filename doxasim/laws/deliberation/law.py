@@ -49,10 +49,10 @@ class Deliberation(Law):
         voices = np.concatenate([own.heard.sum(axis=0)[~own.is_first] for own in rows])
         if not voices.any():
             raise InputError("No agent has answered again after hearing others, so there is no deliberation to fit.")
-        usual_voices = float(np.median(voices[voices > 0]))
+        usual_voices, centring = float(np.median(voices[voices > 0])), _centring(pd.concat(agents), levels)
 
         def log_density(position: jax.Array) -> jax.Array:
-            params = _params(position, len(levels))
+            params = _params(position, centring)
             by_kind = evidence.log_likelihood(params, rows, len(asked), usual_voices)
             joint = by_kind + dynamics.log_prior_of_kinds(params, wrong)
             return jax.nn.logsumexp(joint, axis=1).sum() - position @ position / 2
@@ -61,11 +61,11 @@ class Deliberation(Law):
             size = len(PRIORS) + _BUMPS + len(ALLURE) + len(levels) * len(HABITS)
             mode = modes.highest(log_density, [np.zeros(size)])
             at_mode = jax.jit(
-                lambda x: evidence.log_likelihood(_params(x, len(levels)), rows, len(asked), usual_voices)
+                lambda x: evidence.log_likelihood(_params(x, centring), rows, len(asked), usual_voices)
             )
             by_kind = np.asarray(at_mode(mode.point))
         rng = np.random.default_rng(recipe.seed)
-        drawn = _params(rng.multivariate_normal(mode.point, mode.covariance, recipe.effort.draws), len(levels))
+        drawn = _params(rng.multivariate_normal(mode.point, mode.covariance, recipe.effort.draws), centring)
         variables: dict[str, Any] = {name: ("draw", values) for name, values in drawn.usual.items()}
         variables |= {"shape": (("draw", "bump"), drawn.shape), "allure": (("draw", "strength"), drawn.allure)}
         variables["effect"] = ("draw", "level", "habit"), drawn.effects
@@ -77,13 +77,20 @@ class Deliberation(Law):
         return fit_files.finish(tree, recipe, data, {}, [])
 
 
-def _params(position: Any, levels: int) -> Params:
+def _centring(agents: pd.DataFrame, levels: Sequence[str]) -> NDArray:
+    """Return the matrix that makes each trait's effects average 0, so that they cannot stand in for a question's ease."""
+    keys, counts = np.array([level.partition("=")[0] for level in levels]), evidence.marked(agents, levels).sum(axis=1)
+    of_trait = (keys[:, None] == keys) * counts.astype(float)
+    return np.eye(len(levels)) - of_trait / of_trait.sum(axis=1, keepdims=True)
+
+
+def _params(position: Any, centring: NDArray) -> Params:
     """Turn positions, in which the prior is standard normal, into parameters. Leading axes are kept."""
     ends = np.cumsum([len(PRIORS), _BUMPS, len(ALLURE)])
     usual = {name: mean + spread * position[..., place] for place, (name, (mean, spread)) in enumerate(PRIORS.items())}
     shape, allure = _SPREAD_OF_BUMPS * position[..., ends[0] : ends[1]], position[..., ends[1] : ends[2]]
-    effects = position[..., ends[2] :].reshape(*position.shape[:-1], levels, len(HABITS)) * _SPREAD_OF_HABITS
-    return Params(usual, shape, _SPREAD_OF_ALLURE * allure, effects)
+    effects = position[..., ends[2] :].reshape(*position.shape[:-1], len(centring), len(HABITS)) * _SPREAD_OF_HABITS
+    return Params(usual, shape, _SPREAD_OF_ALLURE * allure, centring @ effects)
 
 
 def _constants(
