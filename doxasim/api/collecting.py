@@ -266,7 +266,7 @@ def _collect(llm: LLM, folder: PathLike, design: Design, amount: Amount) -> xr.D
         plan = planning.for_societies(script, scenarios, sweeps, amount.seed, Path(folder), amount.samples)
         return _run(llm, folder, plan, amount)
     of_runs = {**design.society, "scale": None, "committed": design.committed, "unfollow": design.unfollow}
-    of_runs["schedule"] = design.schedule
+    of_runs |= {"schedule": design.schedule, "feed": design.feed}
     if given := [key for key, x in of_runs.items() if (x if isinstance(x, bool | dict) else x is not None)]:
         raise InputError(f"Situations are asked outside any society, so drop --{given[0].replace('_', '-')}.")
     script = preparing.script_for(design, folder)

@@ -42,23 +42,27 @@ def import_data(
     ignore_columns: Sequence[str] = (),
     sheet: str | None = None,
     start_round: int = 0,
+    wide: bool = False,
+    missing: Sequence[str | float] = (),
+    sweep_length: str | float | None = None,
     output: PathLike | None = None,
 ) -> xr.Dataset:
     """Read published files, your own tables or collections into one Dataset, for `calibrate` and `validate`.
 
-    A table has one row for each meeting or, for dyads, each measured opinion, and the tables `runs`, `agents` and
-    `edges` may stand beside it. `docs/data.md` lists their columns, what becomes of others, and the published formats.
+    A table has one row for each meeting or, for dyads, each measured opinion, and the tables `runs`, `agents`,
+    `edges` and `exposures` may stand beside it. `docs/data.md` lists their columns, and the published formats.
 
     Args:
-        sources: One or more files (.csv, .tsv, .txt, any of those with .gz, .xlsx, .parquet, .json, .jsonl, .npy
-            or .nc), DataFrames, or folders of published files, collections or society tables. Society tables may also
+        sources: One or more files (.csv, .tsv, .txt, any of those with .gz, .xlsx, .parquet, .jsonl, .dta, .sav,
+            .json, .npy or .nc), DataFrames, or folders of published files, collections, Parquet parts or society
+            tables. Society tables may also
             be the sheets of a workbook, or a mapping from their names to files or DataFrames. All must
             hold the same kind of meeting, on the same scale.
         topic: The topic of discussions that name none.
         where: Keep only the units with these conditions, such as {"model": "llama", "homophily": [0, 0.5]}.
         stated: Conditions to give every unit, such as {"model": "llama"}. They replace what a source says.
-        scale: The ordered scale that tables are written on, with 2 to 41 points: a range of whole numbers such as
-            "1..5", or words from low to high such as ["no", "unsure", "yes"]. The default is 0..6, or -2..2 for dyads.
+        scale: The ordered scale that tables are written on, such as the whole numbers "1..5", the slider "0..100",
+            the real numbers "0.0..1.0", or the words ["no", "unsure", "yes"]. The default is 0..6, or -2..2 for dyads.
             Opinions keep their values. A scale is never guessed, so tables that seem to be on another are refused.
         choices: In place of `scale`, 2 to 64 opinions that have no order, such as ["tea", "coffee", "water"].
         protocol: How the agents met: the name of a built-in protocol, such as "mutual" or "stubborn", or a `Protocol`
@@ -69,6 +73,10 @@ def import_data(
         ignore_columns: Columns of your tables to leave out.
         sheet: The sheet to read, where a workbook has several that could be meant.
         start_round: The round in which a table of dyads has the opinions before the discussion.
+        wide: Whether the table of opinions has a column for each sweep, such as round_0 and round_1.
+        missing: Codes that stand for no answer, such as 99 or "refused".
+        sweep_length: How much of the column "sweep" makes one sweep: a number or, for dates, a span such as "1 day".
+            By default numbers are sweeps, and a sweep of dates is the most days by which all of them can be counted.
         output: A .nc file to write the data to, or a .csv file for a tidy table. It cannot be an input.
 
     Returns:
@@ -100,7 +108,8 @@ def import_data(
         loaded, notices = network_files.load(network, directed=None, weighted=True)
         graph = Graph(loaded.node_names.astype(str), loaded.group, network_files.as_society_table(loaded))
     first = require_count("start_round", start_round, least=0)
-    options = Options(where or {}, parsed, on, chosen, topic, graph, sheet, mapped, ignored, first, notices)
+    shape = wide, tuple(map(str, missing)), sweep_length
+    options = Options(where or {}, parsed, on, chosen, topic, graph, sheet, mapped, ignored, first, *shape, notices)
     return deliver(dispatch.read(given, options), output)
 
 

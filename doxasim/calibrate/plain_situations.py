@@ -67,7 +67,7 @@ def from_experiment(data: Experiment) -> PlainSituations:
     )
 
     # An opinion between two points of the scale is shared out between them.
-    answer = np.maximum(0, 1 - np.abs(grid.values[said, None] - grid.scale.values), dtype=np.float32)
+    answer = np.maximum(0, 1 - np.abs(grid.values[said, None] - grid.scale.values) / grid.scale.step, dtype=np.float32)
     if answers.chances is not None:
         drawn_from = np.array([bool(run.origin.collection) or run.scripted for run in runs])[unit]
         answer = np.where(

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from doxasim.calibrate import condition_effects, fit_files, tie_changes
+from doxasim.calibrate import condition_effects, fit_files, gaps, platform, tie_changes
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.recipe import Recipe
 from doxasim.calibrate.splits import Split
@@ -54,10 +54,11 @@ def calibrate(data: Experiment, recipe: Recipe, split: Split | None = None) -> F
 
 
 def _fit_one_law(data: Experiment, recipe: Recipe, split: Split) -> xr.DataTree:
-    """Fit the law, and add what the data show under any law: how ties change, and how many neighbours agents read."""
-    tree = recipe.law.fit(data, recipe)
-    tie_changes.add_to(tree, data, recipe.seed)
-    listed = [run.answers for run in data.runs if run.answers is not None]
+    """Fit the law, and add what the data show under any law: how ties change, and what agents were shown."""
+    is_whole = data.scale == ANSWERS or all(run.surveyed.all() for run in data.runs)
+    tree, filled = (recipe.law.fit(data, recipe), data) if is_whole else gaps.fit(data, recipe)
+    tie_changes.add_to(tree, filled, recipe.seed)
+    listed = [run.answers for run in filled.runs if run.answers is not None]
     if read := [answers.heard[answers.evidence[:, 0]].sum(axis=1) for answers in listed if answers.heard is not None]:
         read += [
             run.conditions["agents"] - 1 + np.full(1, run.joiners.most if run.joiners else 0)
@@ -68,7 +69,8 @@ def _fit_one_law(data: Experiment, recipe: Recipe, split: Split) -> xr.DataTree:
         tree.attrs.update(answers=round(given), most_neighbours=round(float(np.concatenate(read).max())))
         if len(caps := {run.reads for run in data.runs}) == 1 and None not in caps:
             tree.attrs["reads"] = caps.pop()
-    if listed and data.protocol.memory.holds_opinion and data.scale != ANSWERS:
+    platform.add_to(tree, data, recipe.seed)
+    if listed and data.protocol.memory.holds_opinion and data.scale != ANSWERS and not data.scale.is_slider:
         situations = np.unique(np.vstack([_situations(data, answers) for answers in listed]), axis=0)
         tree["covered"] = xr.Dataset({"situations": (("situation", "part"), situations.astype(np.int32))})
     files.put(tree, "settings", files.get(tree, "settings") | split.settings())

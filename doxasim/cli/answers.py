@@ -69,6 +69,10 @@ def forecast(run: "xr.Dataset") -> Answer:
         change = final["difference"]
         fields |= {"difference": change.mean("draw").values, "difference_band": _bounds(change, band)}
         lines += _what_if_lines(change, band)
+    for name in (name for name in ("spread", "polarisation") if f"{name}_difference" in run):
+        change = final[f"{name}_difference"]
+        fields[f"{name}_difference"] = {"mean": change.mean().item()} | _bounds(change, band)
+        lines.append(f"It changes the {name} by {band.around(change, '+.2f')}")
     if "free_difference" in run:
         fields["free_difference"] = float(final["free_difference"].mean())
         lines.append(f"Among the free agents alone, by {band.around(final['free_difference'], '+.2f')}")
@@ -172,12 +176,17 @@ def by_conditions(result: "xr.Dataset", fields: dict[str, Any]) -> list[str]:
 
 def _ordered_lines(final: "xr.Dataset", after: str, band: "Band") -> list[str]:
     """Write the final mean opinion and shares of a forecast on an ordered scale."""
+    from doxasim.forecast import outcomes
+    from doxasim.scales.scale import LONGEST_RATING
+
     opinions = final["opinion"].values.tolist()
     counted = f", counting {opinions[0]} as 0" if isinstance(opinions[0], str) else ""
-    shares = " ".join(f"{share:.1%}" for share in final["shares"].mean("draw").values)
+    shares, what = final["shares"].mean("draw").values, "opinions"
+    if len(shares) > LONGEST_RATING:
+        shares, what = outcomes.in_stretches(shares, 10), "each tenth from"
     return [
         f"Mean opinion {after}{counted}: {band.around(final['mean_opinion'], '.2f')}",
-        f"Shares of opinions {opinions[0]} to {opinions[-1]}: {shares}",
+        f"Shares of {what} {opinions[0]} to {opinions[-1]}: {' '.join(f'{share:.1%}' for share in shares)}",
     ]
 
 

@@ -12,6 +12,7 @@ from doxasim.importers import count_tables
 from doxasim.records.chance import CHANCES
 from doxasim.records.dyads import FRAMINGS
 from doxasim.records.files import PathLike
+from doxasim.society import feeds
 from doxasim.society.events import Event
 from doxasim.society.options import Society
 from doxasim.society.scenario import Committed, Scenario
@@ -110,13 +111,17 @@ class WhatIf:
         chance: What if chance were "fresh", so that every meeting has new luck, or "frozen", so that the same agents at
             the same opinions always end alike? By default it is as in the fit's data.
         events: What if these things were done on the way? Each names the sweep after which it happens, and one of the
-            actions commit, release, join, leave, switch, broadcast, cut and add with its amount, as in
+            actions commit, release, join, leave, switch, broadcast, cut, add and feed with its amount, as in
             "sweep=10 commit=0.05 opinion=0 on=hubs". A range of sweeps makes a ramp, as in
             "sweep=0..50 join=35 opinion=0". `docs/forecasts.md` lists the keys.
         schedule: What if committed agents stood beside the society's own, as this table says? It has the columns sweep
             and committed_OPINION, with a row for each change.
         fixed_ties: What if nobody dropped a tie? It needs a fit of runs in which ties changed, as does the next.
         recommender: What if this share of the new ties went to an agent of one's own opinion?
+        feed: What if this feed chose the posts that agents read: "chronological", "popular", "alike", "opposed" or
+            "extreme". An agent reads `reads` posts in a sweep.
+        feed_strength: The post that the feed favours most is e to this power times as likely as the least. By default 3.
+        feed_beyond: The share of the feed's posts that come from all agents, and not only from those who are followed.
     """
 
     symmetric: bool = False
@@ -130,10 +135,14 @@ class WhatIf:
     schedule: Any = None
     fixed_ties: bool = False
     recommender: float | None = None
+    feed: str | None = None
+    feed_strength: float | None = None
+    feed_beyond: float | None = None
 
     def __post_init__(self) -> None:
         terms, events = ([one] if isinstance(one, str | Mapping) else one for one in (self.without, self.events))
         vars(self).update(without=tuple(terms), events=tuple(map(Event.parse, events)))
+        _ = self.chosen_feed
         if self.chance is not None:
             require_choice("chance", self.chance, CHANCES)
         if self.recommender is not None:
@@ -148,12 +157,17 @@ class WhatIf:
             Committed(self.committed, 0, self.committed_on)
 
     @property
+    def chosen_feed(self) -> feeds.Feed | None:
+        return feeds.from_options(self.feed, self.feed_strength, self.feed_beyond)
+
+    @property
     def other_fits(self) -> list[Any]:
         """The fits that are mixed in, and then those that events switch to."""
         return [*self.mix, *(event.fit for event in self.events if event.fit is not None)]
 
     def applied_to(self, scenario: Scenario) -> Scenario:
         """Return the scenario with the mix, the committed agents and the events."""
+        scenario = scenario.with_feed(self.chosen_feed)
         if self.mix:
             scenario = replace(scenario, mix=(max(0, 1 - sum(self.mix.values())), *self.mix.values()))
         if self.committed is not None:

@@ -22,6 +22,11 @@ def as_shares(counts: NDArray) -> NDArray:
     return counts / np.where(agents, agents, np.nan)
 
 
+def in_stretches(shares: NDArray, stretches: int) -> NDArray:
+    """Sum shares over so many equal stretches of the scale. The last also has the scale's top."""
+    return np.add.reduceat(shares, np.ceil(np.arange(stretches) * (shares.shape[-1] - 1) / stretches).astype(int), -1)
+
+
 def largest_camp(scale: Scale, shares: NDArray) -> NDArray:
     """Return the share of the agents that the largest camp holds."""
     camps = scale.size - scale.camp_width + 1
@@ -41,6 +46,18 @@ def poles(scale: Scale, shares: NDArray) -> tuple[NDArray, NDArray]:
         ranked = np.sort(shares, axis=-1)
         return ranked[..., -2], ranked[..., -1]
     return shares[..., : scale.camp_width].sum(axis=-1), shares[..., -scale.camp_width :].sum(axis=-1)
+
+
+def spread(scale: Scale, shares: NDArray) -> NDArray:
+    """Return the standard deviation of the opinions or, among choices, the chance that two agents differ."""
+    if not scale.ordered:
+        return 1 - (shares**2).sum(axis=-1)
+    return np.sqrt(np.maximum(shares @ scale.values**2 - (shares @ scale.values) ** 2, 0))
+
+
+def polarisation(scale: Scale, shares: NDArray) -> NDArray:
+    """Return four times the product of the `poles`, which is 1 if half of the agents are at each."""
+    return 4 * np.multiply(*poles(scale, shares))
 
 
 def classify(scale: Scale, shares: NDArray) -> NDArray:

@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from doxasim.calibrate import tie_changes
+from doxasim.calibrate import platform, tie_changes
 from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws
 from doxasim.calibrate.personas import NOBODY, Cast, Vocabulary
+from doxasim.errors import InputError
 from doxasim.forecast.options import WhatIf
 from doxasim.laws import situations
 from doxasim.laws.discussions import free_runs, starts
@@ -59,7 +60,7 @@ def from_fits(fits: Sequence[Fit], protocol: Protocol, cast: Cast, draws: Draws,
     frozen = (what_if.chance or main.chance) == FROZEN and protocol.memory.holds_opinion
     most_read = min(int(fit.tree.attrs.get("most_neighbours", 0)) for fit in fits)
     behaviours = tuple(map(Symmetric, behaviours)) if what_if.symmetric else behaviours
-    return Rule(params, behaviours, protocol, main.grid, frozen, rewiring, most_read)
+    return Rule(params, behaviours, protocol, main.grid, frozen, rewiring, most_read, platform.from_fit(main, draws))
 
 
 def _behaviour(fit: Fit, cast: Cast, draws: Draws, without: Sequence[str]) -> tuple[Behaviour, Tree]:
@@ -102,4 +103,6 @@ def cast_for(fit: Fit, scenario: Scenario, conditions: Mapping[str, str]) -> tup
     personas = traits.personas if traits else NOBODY.personas
     cast = Cast(personas=personas, topic=topic, opening=scenario.start_shares(), conditions=conditions)
     reads = scenario.reads or int(fit.tree.attrs.get("reads", 0)) or None
+    if not reads and any(event.feed for event in scenario.events):
+        raise InputError("A feed chooses among posts, so say with --reads how many an agent reads in a sweep.")
     return replace(scenario, traits=traits, reads=reads), cast, notices

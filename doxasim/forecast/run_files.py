@@ -102,7 +102,7 @@ def first_graph(rule: Rule, scenario: Scenario, schedule: Schedule, seed: int) -
 
 def history_type(grid: Grid) -> np.dtype:
     """Return the narrowest type that holds every opinion's value."""
-    if grid.per_step > 1:
+    if grid.per_step > 1 or grid.scale.step != 1 or grid.values.dtype.kind == "f":
         return np.dtype(np.float32)
     return np.dtype(np.uint8 if grid.scale.low == 0 else np.int16)
 
@@ -120,6 +120,9 @@ def with_baseline(run: xr.Dataset, plain: xr.Dataset, scale: Scale) -> xr.Datase
     """Add the plain forecast to a what-if, with the difference in mean opinion or in each choice's share."""
     changed = "mean_opinion" if scale.ordered else "shares"
     run = run.assign(baseline_shares=plain["shares"], difference=run[changed] - plain[changed])
+    for name, measure in {"spread": outcomes.spread, "polarisation": outcomes.polarisation}.items():
+        changed_by = measure(scale, run["shares"].values) - measure(scale, plain["shares"].values)
+        run[f"{name}_difference"] = ("draw", "sweep"), changed_by
     if "same_side" in run:
         run["baseline_same_side"] = plain["same_side"]
     if "free_shares" in run and scale.ordered:

@@ -131,6 +131,8 @@ def notices(run: xr.Dataset, scale: Scale, validated: Sequence[Described]) -> li
     networks = {other["network"] for other in validated}
     if scenario["network"] not in networks:
         outside.append(f"{_population(scenario['network'])} (validated: {', '.join(sorted(networks))})")
+    if "feed" in scenario and not any(other.get("feed") == scenario["feed"] for other in validated):
+        outside.append(f"{scenario['feed']} (validated: none such)")
     if "groups" in scenario and not any("groups" in other for other in validated):
         outside.append(f"{len(scenario['groups'])} groups (validated: at most 2)")
     starts = [_start(other, scale) for other in validated if other.get("blank") == scenario.get("blank")]

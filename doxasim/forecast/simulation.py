@@ -233,6 +233,7 @@ class Forecast:
             changes.append(f"{1 - scenario.mix[0]:.0%} following other fits")
         if what_if.recommender is not None:
             changes.append(f"a recommender that gives {what_if.recommender:.0%} of new ties to the like-minded")
+        changes += [feed.in_words()] if (feed := what_if.chosen_feed) else []
         if what_if.schedule is not None:
             changes.append(f"up to {scenario.joiners.most if scenario.joiners else 0:,} joiners, by a schedule")
         return changes + ["no rewiring"] * bool(what_if.fixed_ties) + [event.in_words() for event in what_if.events]
@@ -306,6 +307,13 @@ def _require_possible(
             require_choice("term", term, fit.law.terms)
     if late := [event.sweep for event in what_if.events if event.sweep >= sweeps]:
         raise InputError(f"An event after sweep {late[0]:,g} changes nothing in {sweeps:,} sweeps.")
+    if feeds := [event.feed.kind for event in what_if.applied_to(scenario).events if event.feed]:
+        if protocol.seats > 1:
+            raise InputError(
+                f"A feed is for agents who read their neighbours. Under the {protocol.name} protocol they meet."
+            )
+        if "extreme" in feeds and not main.scale.ordered:
+            raise InputError(f"No choice among {main.scale} is more extreme than another. Take another feed.")
     if what_if.chance == FROZEN != main.chance and not protocol.memory.holds_opinion:
         raise InputError("Frozen chance goes by the agents' opinions, and these agents hold none between meetings.")
     if what_if.symmetric and not main.scale.ordered and main.scale.size > 2:

@@ -21,7 +21,10 @@ from doxasim.importers import headers, unpacking
 WORKBOOKS = (".xlsx", ".xlsm")
 PARQUET = (".parquet", ".pq")
 JSON_LINES = (".jsonl", ".ndjson")
-SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOKS, *PARQUET)
+STATISTICS = {".dta": pd.read_stata, ".sav": pd.read_spss}
+SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOKS, *PARQUET, *JSON_LINES, *STATISTICS)
+CUT_OFF = "cut_off"
+"""The attribute of a table that has the number of a last line which was cut off."""
 _SPACES = r"\s+"
 # No workbook can hold this character, so it marks a formula without a value.
 _NO_VALUE = "\x01"
@@ -36,10 +39,15 @@ def read(path: Path, known: Collection[str] = (), sheet: str | None = None) -> p
     suffix = unpacking.plain_name(path).suffix
     if suffix in WORKBOOKS:
         return chosen(path, sheets(path), known, sheet)
-    if suffix in PARQUET:
+    if suffix in PARQUET or path.is_dir():
         return from_frame(_parquet(path))
     if suffix in JSON_LINES:
-        return from_frame(_json_lines(path))
+        return _json_lines(path)
+    if suffix in STATISTICS:
+        try:
+            return from_frame(STATISTICS[suffix](path, convert_categoricals=False))
+        except Exception as error:  # The libraries raise many kinds, of which some have no common base.
+            raise InputError(f"{path} is not a whole {suffix} file: {error}") from error
     if suffix in (".xls", ".ods", ".numbers"):
         raise InputError(f"{path} is a kind of workbook that is not read. Save it as .xlsx or as 'CSV UTF-8'.")
     return from_text(path, unpacking.text(path), known)
@@ -224,25 +232,38 @@ def chosen(path: Path, found: dict[str, pd.DataFrame], known: Collection[str], n
 
 
 def _json_lines(path: Path) -> pd.DataFrame:
-    """Read one object from each line. A nested key becomes a column such as agent.id, and a list stays JSON."""
-    records = {}
-    for number, line in enumerate(unpacking.text(path).split("\n"), start=1):
+    """Read one object from each line. A nested key becomes a column such as agent.id, and a list of objects rows."""
+    records, lines, cut_off = {}, unpacking.text(path).split("\n"), 0
+    for number, line in enumerate(lines, start=1):
         try:
             records |= {number: json.loads(line, parse_float=str, parse_int=str)} if line.strip() else {}
         except ValueError as error:
-            raise InputError(f"{path}, line {number} is not JSON: {error}. If it is cut off, remove it.") from error
+            if not (cut_off := number * (number == len(lines) > 1)):
+                raise InputError(f"{path}, line {number} is not JSON: {error}.") from error
     if not records or not all(isinstance(record, dict) for record in records.values()):
         raise InputError(f"{path} needs one JSON object in each line.")
-    return pd.json_normalize(list(records.values())).map(lambda x: json.dumps(x) if isinstance(x, list) else x)
+    table = pd.json_normalize(list(records.values()))
+    nested = table.columns[table.map(lambda x: isinstance(x, list) and bool(x) and isinstance(x[0], dict)).all()]
+    if len(nested) == 1 and nested[0] != "messages":
+        table = table.explode(nested[0], ignore_index=True)
+        inner = pd.json_normalize(table.pop(nested[0]).tolist())
+        table = table.join(inner.rename(columns=lambda key: f"{nested[0]}.{key}" if key in (*table, "id") else key))
+    else:
+        table.index = pd.Index(records)
+    made = from_frame(table.map(lambda x: json.dumps(x) if isinstance(x, list) else x))
+    made.attrs[CUT_OFF] = cut_off
+    return made.rename(index=dict(enumerate(table.index)))
 
 
 def _parquet(path: Path) -> pd.DataFrame:
+    """Read a Parquet file, or a folder of its parts."""
     import pyarrow.parquet
 
-    packed = io.BytesIO(unpacking.content(path))
+    packed = path if path.is_dir() else io.BytesIO(unpacking.content(path))
     try:
-        stated = pyarrow.parquet.read_metadata(packed)
-        require_memory(f"Reading {path}", stated.num_rows * stated.num_columns * _BYTES_PER_CELL)
+        parts = pyarrow.parquet.ParquetDataset(packed)
+        rows = sum(part.count_rows() for part in parts.fragments)
+        require_memory(f"Reading {path}", rows * len(parts.schema) * _BYTES_PER_CELL)
         return pd.read_parquet(packed, dtype_backend="pyarrow")
     except (pyarrow.ArrowException, OSError) as error:
         raise InputError(f"{path} is not a whole Parquet file: {error}") from error

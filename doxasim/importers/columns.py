@@ -22,7 +22,9 @@ _SYNONYMS = {
     "run": "trial simulation sim seed replicate replication repetition rep realisation episode experiment session "
     "society game",
     "discussion": "conversation dialogue dyad chat pair",
-    "sweep": "step time_step time t tick iteration iter round epoch generation period",
+    "sweep": "step time_step time t tick iteration iter round epoch generation period wave date day",
+    "agent": "user participant subject player node person respondent",
+    "opinion": "answer response belief attitude stance rating score position vote",
     "step": "round turn time t tick iteration interaction meeting delta change shift move variation",
     "after": "new post final new_opinion opinion_after",
     "neighbourhood": "neighbours nbhd neighbourhood_class neighbourhood_type",
@@ -126,7 +128,7 @@ def lookalikes(table: pd.DataFrame, ours: str) -> list[str]:
     return [name for name in table if _near_misses(name, [ours])]
 
 
-def is_given(name: str, table: pd.DataFrame) -> bool:
+def is_given(name: str, table: Collection[str]) -> bool:
     """Say whether the table has a column. An agent's step and its opinion afterwards stand for each other."""
     role, _, ending = name.rpartition("_")
     return name in table or (ending in ("step", "after") and (f"{role}_step" in table or f"{role}_after" in table))

@@ -1,4 +1,4 @@
-"""The tables `runs`, `agents` and `edges`, which may stand beside the main table of any protocol."""
+"""The tables `runs`, `agents`, `edges` and `exposures`, which may stand beside the main table."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,24 +8,25 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from doxasim.errors import InputError
-from doxasim.importers import columns, copies, headers, tables
+from doxasim.importers import columns, copies, exposures, headers, tables
 from doxasim.importers.options import Options
 from doxasim.importers.tables import Sheet
 from doxasim.records.answers import UNKNOWN
 from doxasim.records.run import Roster, no_traits
 from doxasim.scales.scale import Scale
 
-NAMES = ("agents", "edges", "runs")
+NAMES = ("agents", "edges", "runs", "exposures")
 ROLES = ("start", "committed")
 UNDIRECTED, DIRECTED = ("source", "target"), ("speaker", "listener")
 _UNITS = ("discussion", "run")
 
 
 class Companions:
-    """The checked tables `runs`, `agents` and `edges`. A table without a `run` column applies to every run."""
+    """The checked companions of a main table. One without a `run` column applies to every run."""
 
     def __init__(self, sheets: Mapping[str, Sheet], main: Sheet, scale: Scale, options: Options) -> None:
         self.sheets, self._scale = {name: sheets[name] for name in NAMES if name in sheets}, scale
+        self._options = options
         self._by_run: dict[str, Mapping[str, NDArray]] = {}
         for name, sheet in self.sheets.items():
             keys = [unit for unit in _UNITS if unit in sheet.rows]
@@ -38,7 +39,10 @@ class Companions:
                 columns.refuse_near_misses(*sheet, ["run", "agent", *ROLES], options)
                 tables.require_columns(*sheet, ["agent"])
                 sheet.refuse("agent", sheet.rows["agent"] == "", "an agent's name")
-            if name != "edges":
+            if name == "exposures":
+                tables.require_columns(*sheet, ["run"] * (main.rows.get("run", pd.Series()).nunique() > 1))
+                self.sheets[name] = exposures.checked(sheet, options)
+            elif name != "edges":
                 rows, notices = copies.listed_once(*sheet, keys + ["agent"] * (name == "agents"), list(sheet.rows))
                 self.sheets[name] = Sheet(sheet.path, rows)
                 options.notices.extend(notices)
@@ -87,7 +91,16 @@ class Companions:
         start, committed = (agents.opinions(role, self._scale, ", or empty", optional=True) for role in ROLES)
         traits = agents.rows.drop(columns=[*_UNITS, "agent", *ROLES], errors="ignore").reset_index(drop=True)
         traits = traits.astype(object) if traits.size else no_traits(len(start))
-        return Roster(agents.rows["agent"].to_numpy(str), start, committed, np.zeros(len(start), int), traits)
+        roster = Roster(agents.rows["agent"].to_numpy(str), start, committed, np.zeros(len(start), int), traits)
+        return roster if (exact := agents.exact(["start"], self._scale)) is None else roster._replace(exact=exact[:, 0])
+
+    def posts(self, run: str, roster: Roster, span: tuple[int, float]) -> dict[str, NDArray] | None:
+        """Return the posts that a run's agents were shown, if there is a table of those."""
+        if "exposures" not in self.sheets:
+            return None
+        if (sheet := self.of_run("exposures", run)) is None:
+            raise InputError(f"{self.sheets['exposures'].path} lists no post of the run {run}.")
+        return exposures.of_run(sheet, roster.name, self._scale, span, self._options)
 
     def require_listed(self, main: Sheet, seats: Sequence[str]) -> NDArray | None:
         """Return the row of `agents` for each (row, seat) of the main table, refusing an agent who has none."""

@@ -48,16 +48,16 @@ def read(
     def on_points(column: str) -> NDArray:
         """Read a column of opinions as values of the scale, with NaN for an empty cell."""
         indices = main.opinions(column, scale, OTHER_SCALES, optional=True)
-        return np.where(indices == UNKNOWN, np.nan, indices + scale.low)
+        return np.where(indices == UNKNOWN, np.nan, scale.values[indices])
 
     # A number may lie between the scale's points.
-    between = scale.low, scale.low + scale.top, f"on the scale {scale}{OTHER_SCALES}"
+    between = scale.low, scale.values[-1], f"on the scale {scale}{OTHER_SCALES}"
     opinion, greatest = (
         spread(on_points("opinion") if scale.words else main.numbers("opinion", *between)),
         np.log(scale.size),
     )
     entropy = spread(main.numbers("entropy", 0, greatest + 1e-3, f"an entropy in nats, up to {greatest:.2f}"))
-    options.note_used(scale, np.rint(opinion[np.isfinite(opinion)]).astype(int) - scale.low)
+    options.note_used(scale, scale.point(opinion[np.isfinite(opinion)]))
     runs, keys = [], [f"{role}_level" for role in protocol.roles]
     for index, (own, levels) in enumerate(zip(stated.values(), spread(on_points("level"))[:, 0].tolist(), strict=True)):
         probes = Probes(opinion[index, : rounds[index] + 1], entropy[index, : rounds[index] + 1])
@@ -104,7 +104,7 @@ def _in_societies(runs: list[Run], seats: Sheet, beside: Companions) -> Found:
             runs[index] = replace(runs[index], conditions=own, place=Place(number, sweep[index] - first, *pair))
         talks = [runs[index] for index in held]
         opinions = _course(name, talks, roster)
-        roster = roster._replace(start=np.rint(opinions[0]).astype(int) - talks[0].scale.low)
+        roster = roster._replace(start=talks[0].scale.point(opinions[0]))
         societies[number] = Run(
             name, talks[0].protocol, talks[0].scale, {}, roster=roster, ties=tie, probes=Probes(opinions)
         )
@@ -119,7 +119,7 @@ def _course(name: str, talks: Sequence[Run], roster: Roster) -> NDArray:
         assert talk.probes is not None
         opinions[0, [place.agent, place.other]] = derived.levels(talk)
         opinions[place.sweep + 1, place.agent] = talk.probes.opinion[-1, 0]
-    opinions[0] = np.where(first == UNKNOWN, opinions[0], first + talks[0].scale.low)
+    opinions[0] = np.where(first == UNKNOWN, opinions[0], talks[0].scale.values[first])
     opinions[1:, roster.committed != UNKNOWN] = np.nan
     if np.isnan(opinions[0]).any():
         agent = roster.name[np.isnan(opinions[0]).argmax()]

@@ -1,6 +1,7 @@
 """Finds what there is to read in the user's sources, and hands each part to the reader of its format."""
 
 import difflib
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -51,7 +52,9 @@ def read(sources: Sequence[Source], options: Options) -> xr.Dataset:
     if options.rows:
         data.attrs["rows"] = sum(options.rows)
         files.put(data.stored, "unused_columns", list(dict.fromkeys(options.unused)))
-    inputs = {_shown(path): files.file_fingerprint(path) for part in parts for path in files_of(part)}
+    settings |= {key: value for key in ("wide", "missing", "sweep_length") if (value := getattr(options, key))}
+    read = (file for part in parts for path in files_of(part) for file in _parquet_parts(path) or [path])
+    inputs = {_shown(path): files.file_fingerprint(path) for path in read}
     return files.stamp(data.stored, data.attrs["kind"], settings=settings, inputs=inputs, notices=notices)
 
 
@@ -125,7 +128,21 @@ def _not_read(holder: Path, others: Sequence[str], read: Collection[str]) -> lis
 
 def _published_in(folder: Path) -> list[Path]:
     """Find the published files and collections anywhere below a folder."""
-    return sorted(path for pattern in _IN_FOLDERS for path in folder.rglob(pattern))
+    found = (path for pattern in _IN_FOLDERS for path in folder.rglob(pattern))
+    return sorted(path for path in found if path.stem.lower() not in tidy_tables.NAMES)
+
+
+def _parquet_parts(folder: Path) -> list[Path]:
+    return sorted(path for suffix in cells.PARQUET for path in folder.rglob(f"*{suffix}") if path.is_file())
+
+
+def _is_table(path: Path) -> bool:
+    """Say whether a source is a table. JSON Lines are one, unless they are a log of Cau et al.'s debates."""
+    if path.suffix.lower() == ".jsonl" and path.is_file():
+        with path.open("rb") as file:
+            first = file.readline()
+        return bool(first) and not re.search(rb'"(status|interacting_agents)"\s*:\s*\{', first)
+    return unpacking.plain_name(path).suffix in cells.SUFFIXES or path.is_dir()
 
 
 def files_of(source: Source) -> list[Path]:
@@ -143,6 +160,7 @@ def expand(source: Path) -> list[Path]:
     if not source.exists():
         raise InputError(f"There is no file or folder {source}.")
     paths = [*_published_in(source), *_society_in(source).values()] if source.is_dir() else [source]
+    paths = paths or [source] * bool(_parquet_parts(source))
     collections = [path.parent for path in paths if path.name == "journal.jsonl"]
     paths = [path for path in paths if path.parent not in collections] + [folder / "data.nc" for folder in collections]
     return [path.with_name(brockers.FILES[0]) if path.name in brockers.FILES else path for path in paths]
@@ -150,7 +168,7 @@ def expand(source: Path) -> list[Path]:
 
 def _read(source: Source, options: Options) -> Found:
     """Read one part with the reader of its format."""
-    if not isinstance(source, Path) or unpacking.plain_name(source).suffix in cells.SUFFIXES:
+    if not isinstance(source, Path) or _is_table(source):
         sheets = {name: columns.renamed(*table, options) for name, table in _tables_of(source, options).items()}
         if "" in sheets and sheets[""].rows.columns.isin(brockers.COLUMNS).sum() > len(brockers.COLUMNS) / 2:
             return Found(brockers.read_shifts(*sheets[""], options))
@@ -172,8 +190,8 @@ def _read(source: Source, options: Options) -> Found:
         case ".npy":
             return Found([], priors=brockers.read_priors(source))
     raise InputError(
-        f"{source} is not a format that doxasim imports: give .csv, .xlsx, .parquet, .json, .jsonl, .npy, .nc or a "
-        "folder. A graph goes with --network."
+        f"{source} is not a format that doxasim imports: give .csv, .xlsx, .parquet, .jsonl, .dta, .sav, .json, .npy, "
+        ".nc or a folder. A graph goes with --network."
     )
 
 

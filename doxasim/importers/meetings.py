@@ -26,6 +26,7 @@ from doxasim.scales.scale import Scale
 
 # A probability that was computed as the rest of rounded ones may lie so far outside 0 to 1.
 _ROUNDING = 0.011
+_LONGEST_GAP = 30
 
 
 def read(
@@ -33,6 +34,8 @@ def read(
 ) -> Found:
     """Make a run for each entry of `stated`, which maps names to conditions. `run` is each row's index into it."""
     scale, has_society = options.scale or form.protocol.usual.scale, bool(beside.sheets.keys() - {"runs"})
+    if "exposures" in beside.sheets and form.protocol != protocols.VIEW:
+        raise InputError("The table `exposures` goes with a table `opinions` that has run, sweep, agent and opinion.")
     agent, names = _agents(main, form, has_society or not form.before, options)
     beside.require_listed(main, form.names)
     answers = _answers(main, form, agent, scale)
@@ -46,7 +49,7 @@ def read(
 
     runs, twins, troubles = [], dict[Any, Run](), dict[str, list[str]]()
     # Very short runs without names are often alike, and are then worked out once.
-    is_plain = not len(names) and answers.heard is None and answers.chances is None
+    is_plain = not (len(names) or scale.is_slider) and answers.heard is None and answers.chances is None
     contents = np.column_stack([answers.sweep, answers.before, answers.after, answers.neighbourhood]).astype(np.int32)
     for (name, own), (low, high) in progress.each(
         "Reading the runs", list(zip(stated.items(), pairwise(bounds), strict=True))
@@ -61,7 +64,7 @@ def read(
             twins[key] = _by_sweeps(made, main, size, has_society, troubles) if form.before else made
         twin = twins[key]
         sized = own | {key: own.get(key) or value for key, value in twin.conditions.items()}
-        runs.append(Run(name, form.protocol, scale, sized, twin.tallies, twin.answers, twin.roster, twin.ties))
+        runs.append(replace(twin, name=name, conditions=sized))
     for code, texts in troubles.items():
         others = f" The like holds for {len(texts) - 1:,} more runs." if len(texts) > 1 else ""
         options.notices.append(Notice(code, texts[0] + others))
@@ -109,6 +112,8 @@ def _answers(main: Sheet, form: Form, agent: NDArray, scale: Scale) -> Answers:
         neighbourhood,
         _by_opinion(main, forms.by_opinion("heard", scale), 10**9, "a number of neighbours"),
         None if blank is None else np.stack([blank if one is None else one for one in chances], axis=1),
+        main.exact(form.before, scale),
+        main.exact(form.after, scale),
     )
 
 
@@ -124,11 +129,16 @@ def _after(main: Sheet, form: Form, column: str, before: NDArray, scale: Scale) 
     if column in listed:
         after = main.opinions(column, scale, OTHER_SCALES)
         if step in listed and scale.ordered:
-            main.refuse(step, tables.as_numbers(main.rows[step]) != after - before, f"{column} less the opinion before")
+            off = (tables.as_numbers(main.rows[step]) / scale.step - (after - before)).abs()
+            main.refuse(step, ~(off <= scale.is_slider), f"{column} less the opinion before")
         return after
     if not scale.ordered:
         raise InputError(f"{main.path}: the choices {scale} have no steps. Give {column} in place of {step}.")
-    after = before + tables.whole_numbers(main.path, main.rows[step], (-(10**6), 10**6), "a whole number of steps")
+    if scale.is_slider:
+        came_with = tables.unlabelled(main.rows[step.removesuffix("step") + "opinion"])
+        after = scale.point(came_with + tables.numbers(main.path, main.rows[step], -1e15, 1e15, "a number")).astype(int)
+    else:
+        after = before + tables.whole_numbers(main.path, main.rows[step], (-(10**6), 10**6), "a whole number of steps")
     if (outside := ~after.between(0, scale.top)).any():
         raise InputError(
             f"{main.path}, row {outside.idxmax()}: a step leaves the scale {scale}. Opinions are those before it."
@@ -217,20 +227,24 @@ def _with_society(run: Run, rows: Sheet, names: NDArray, form: Form, beside: Com
         roster = roster._replace(start=np.where(came_with == UNKNOWN, roster.start, came_with))
     tie = beside.ties(run.name, roster, *span)
     companions.require_linked(rows, form.names, answers.agent, tie)
-    return replace(run, conditions={"agents": len(roster.name)}, answers=answers, roster=roster, ties=tie)
+    stated, posts = {"agents": len(roster.name)}, beside.posts(run.name, roster, span)
+    return replace(run, conditions=stated, answers=answers, roster=roster, ties=tie, exposures=posts)
 
 
 def _reading(name: str, rows: Sheet, answers: Answers, roster: Roster) -> tuple[Answers, Roster, tuple[int, int]]:
     """Split a view's rows into answers and a roster of start opinions. Also return its first and last sweep."""
     given = answers.after[:, 0] != UNKNOWN
     sweeps, agent, opinion = np.unique(answers.sweep[given]), answers.agent[:, 0], answers.after[:, 0]
-    if not len(sweeps) or len(sweeps) != np.ptp(sweeps) + 1:
-        raise InputError(f"{rows.path}: the run {name} needs opinions in sweeps that are numbered without gaps.")
+    if not len(sweeps):
+        raise InputError(f"{rows.path}: the run {name} has no opinion.")
+    if (gap := np.diff(sweeps).max(initial=1)) > _LONGEST_GAP:
+        raise InputError(
+            f"{rows.path}: the run {name} has {gap:,} sweeps between two surveys, and at most {_LONGEST_GAP} can be "
+            f"inferred. Say how much of the column makes one sweep, as in --sweep-length {np.diff(sweeps).min()}."
+        )
     has_starts = (roster.start != UNKNOWN).any()
-    start, first = (
-        roster.first_opinions if has_starts else roster.start.copy(),
-        0 if has_starts and sweeps[0] == 1 else sweeps[0],
-    )
+    start = roster.first_opinions if has_starts else roster.start.copy()
+    first = 0 if has_starts and sweeps[0] <= gap else sweeps[0]
     is_start = given & (answers.sweep == first)
     rows.refuse(
         "opinion",
@@ -238,7 +252,7 @@ def _reading(name: str, rows: Sheet, answers: Answers, roster: Roster) -> tuple[
         "the agent's `start`, as it must be in sweep 0. If this is its first answer, number the sweeps from 1",
     )
     start[agent[is_start]] = opinion[is_start]
-    order = np.lexsort((agent, answers.sweep))
+    roster, order = _with_exact_starts(roster, answers, is_start), np.lexsort((agent, answers.sweep))
     answers = answers.take(order[(given & ~is_start)[order]])
     return answers._replace(sweep=answers.sweep - first - 1), roster._replace(start=start), (first, sweeps[-1])
 
@@ -251,8 +265,17 @@ def _reading_in_turn(rows: Sheet, answers: Answers, roster: Roster) -> tuple[Ans
     differs = is_start & (start[agent] != UNKNOWN) & (start[agent] != opinion)
     rows.refuse("opinion", differs, "the agent's `start`, as it must be in step 0")
     start[agent[is_start]] = opinion[is_start]
-    answers = answers.take((step > 0) & (opinion != UNKNOWN))
+    roster, answers = _with_exact_starts(roster, answers, is_start), answers.take((step > 0) & (opinion != UNKNOWN))
     return answers._replace(sweep=(answers.sweep - 1) // len(start)), roster._replace(start=start)
+
+
+def _with_exact_starts(roster: Roster, answers: Answers, is_start: NDArray) -> Roster:
+    """Keep the values of the rows that are starts, where those lie between the points of a slider."""
+    if answers.exact_after is None:
+        return roster
+    exact = np.full(len(roster.name), np.nan) if roster.exact is None else roster.exact.copy()
+    exact[answers.agent[is_start, 0]] = answers.exact_after[is_start, 0]
+    return roster._replace(exact=exact)
 
 
 def _require_one_meeting_at_a_time(name: str, rows: Sheet, form: Form, answers: Answers) -> None:
@@ -284,7 +307,9 @@ def _by_sweeps(run: Run, main: Sheet, size: Any, has_society: bool, troubles: di
         return run
     answers = answers._replace(sweep=answers.sweep - first)
     if (np.diff(answers.sweep) > 1).any():
-        raise InputError(f"{main.path}: the sweeps of run {run.name} must be numbered without gaps.")
+        raise InputError(
+            f"{main.path}: the sweeps of run {run.name} must be numbered without gaps. See --sweep-length."
+        )
     sizes, named = np.bincount(answers.sweep).tolist(), 0 if roster is None else len(roster.name)
     agents = named if has_society else require_count(f"Run {run.name}: agents", size) if size else max(sizes)
     if not size and (excess := _longest_excess(answers, sizes, named)):

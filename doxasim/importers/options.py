@@ -18,7 +18,10 @@ from doxasim.records.dyads import TopicPrior
 from doxasim.records.experiments import Run
 from doxasim.scales.scale import Scale
 
-OTHER_SCALES = " (give another with --scale A..B, --scale low,middle,high or --choices X,Y)"
+OTHER_SCALES = (
+    " (for a code that means no answer, give --missing CODE; for another scale, --scale A..B, --scale 0.0..1.0 with "
+    "fractions, --scale low,middle,high or --choices X,Y)"
+)
 _ENOUGH_TO_SHOW_A_SCALE = 100
 
 
@@ -54,6 +57,9 @@ class Options:
     columns: dict[str, str] = field(default_factory=dict)
     ignored: tuple[str, ...] = ()
     start_round: int = 0
+    wide: bool = False
+    missing: tuple[str, ...] = ()
+    sweep_length: str | float | None = None
 
     notices: list[Notice] = field(default_factory=list)
     passed_over: list[pd.DataFrame] = field(default_factory=list)

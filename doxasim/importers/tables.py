@@ -21,6 +21,8 @@ from doxasim.scales.scale import Scale
 MISSING = ("", "NA", "NaN", "nan", "<NA>", "#N/A")
 _MORE_HEADERS = "more_headers"
 _AS_FLOAT = r"-?\d([.,]\d+)?[eE]\+\d{2,3}|-?\d[.,]\d+E\d{1,3}|-?\d{16,}[.,]0"
+# As in "4 - Agree" and "Agree (4)".
+_LABELLED = re.compile(r"([-+\N{MINUS SIGN}]?\d+)(?:\s*[-=:.)(\N{EN DASH}]\s*|\s+)[^\W\d]\D*|[^\W\d]\D*\((-?\d+)\)")
 _EXCEL_ERRORS = ("#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!")
 
 
@@ -68,6 +70,13 @@ class Sheet(NamedTuple):
             indices[given] = opinions(self.path, self.rows[column][given], scale, hint)
         return indices
 
+    def exact(self, columns: Sequence[str], scale: Scale) -> NDArray | None:
+        """Return the opinions in these columns as written, by (row, column), if any lies between a slider's points."""
+        if not (scale.is_slider and columns):
+            return None
+        values = self.rows.reindex(columns=list(columns), fill_value="").apply(unlabelled).to_numpy(float)
+        return None if (np.isnan(values) | np.isin(values, scale.values)).all() else values
+
 
 def read(path: Path, known: Collection[str] = ()) -> pd.DataFrame:
     """Read a file as a table of text. `known` has the columns that are expected, by which the header is found."""
@@ -103,7 +112,7 @@ def named_by_header(path: Path, rows: pd.DataFrame) -> pd.DataFrame:
     if len(repeated):
         raise InputError(f"{path} has two columns named {repeated.iloc[0]!r} in its header, row {rows.index[0]}.")
     table = body.set_axis(list(named), axis=1).drop(columns="", errors="ignore").apply(_without_missing)
-    table.attrs[_MORE_HEADERS] = rows.index[1:].difference(body.index).tolist()
+    table.attrs = rows.attrs | {_MORE_HEADERS: rows.index[1:].difference(body.index).tolist()}
     return table
 
 
@@ -119,7 +128,9 @@ def below_header(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def header_notices(path: Path, table: pd.DataFrame) -> list[Notice]:
-    """Return the notice of any rows that `below_header` skipped as a part of the header."""
+    """Return the notice of any rows that `below_header` skipped as a part of the header, or of a cut-off line."""
+    if line := table.attrs.get(cells.CUT_OFF):
+        return [Notice("cut-off-log", f"{path.name}: line {line:,}, the last, is cut off. The others are read.")]
     rows = [str(row) for row in table.attrs.get(_MORE_HEADERS, [])]
     listed = (
         f"row {rows[0]} was" if len(rows) == 1 else f"rows {', '.join(rows[:-1][:9])} and {''.join(rows[-1:])} were"
@@ -223,14 +234,19 @@ def opinions(path: Path, column: pd.Series, scale: Scale, hint: str = "") -> pd.
     """Return the index of each cell's opinion. `hint` says how to give another scale."""
     which, distinct = pd.factorize(column)
     indices = []
-    for text in distinct:
-        written = text if scale.words else as_numbers(pd.Series([text])).item()
+    for text, written in zip(distinct, distinct if scale.words else unlabelled(pd.Series(distinct)), strict=True):
         try:
             indices.append(scale.index_of(written, "The opinion"))
         except InputError:
-            kind = "an opinion" if scale.words else "a whole number"
+            kind = "an opinion" if scale.words else "a number" if scale.is_slider else "a whole number"
             refuse_rows(path, column, column.isin([text]), f"{kind} on the scale {scale}{hint}")
     return pd.Series(np.array(indices, int)[which], column.index, name=column.name)
+
+
+def unlabelled(column: pd.Series) -> pd.Series:
+    """Read numbers that may have a label beside them."""
+    plain = {text: found[1] or found[2] for text in column.unique() if (found := _LABELLED.fullmatch(text))}
+    return as_numbers(column.replace(plain) if plain else column)
 
 
 def choices(path: Path, column: pd.Series, allowed: Collection[str]) -> pd.Series:

@@ -14,6 +14,7 @@ import pandas as pd
 
 from doxasim.errors import InputError, require_choice
 from doxasim.importers import (
+    advice,
     columns,
     companions,
     copies,
@@ -24,6 +25,7 @@ from doxasim.importers import (
     hidden_runs,
     meetings,
     questions,
+    reshaping,
     tables,
 )
 from doxasim.importers.companions import Companions
@@ -48,7 +50,7 @@ def known_columns(options: Options) -> set[str]:
         *companions.ROLES,
         *companions.UNDIRECTED,
         *companions.DIRECTED,
-        *("weight", "question", "answer", "truth"),
+        *("weight", "source_opinion", "question", "answer", "truth"),
         *(name for word in ("heard", *count_tables.PREFIXES.values()) for name in _by_opinion(word, options)),
         *options.columns.values(),
     }
@@ -65,6 +67,8 @@ def read(sheets: Mapping[str, Sheet], options: Options) -> Found:
     sheets = {name or count_tables.name_of(list(sheet.rows)): sheet for name, sheet in sheets.items()}
     if sheets.keys() & count_tables.MAIN or sheets.keys() == {"committed"}:
         return count_tables.read(sheets, options)
+    for name in sheets.keys() & MAIN or sheets.keys() & {""}:
+        sheets = reshaping.tidied(sheets, name, options)
     if questions.are_in(sheets, options):
         sheets, options = questions.on_one_scale(sheets, options), replace(options, scale=ANSWERS)
     committed = sheets.pop("committed", None)
@@ -75,7 +79,7 @@ def read(sheets: Mapping[str, Sheet], options: Options) -> Found:
             raise InputError(f"Both --network and {sheets['edges'].path} give the edges. Leave one out.")
         sheets = {**sheets, "edges": Sheet(Path("--network"), options.network.edges)}
     (name,) = mains
-    form = forms.nearest(sheets[name].rows, name, options.protocol)
+    form = forms.nearest(listed := sheets[name].rows, name, options.protocol)
     scale = options.scale or form.protocol.usual.scale
     sheets = {
         key: sheet.with_ids(*form.names, "agent", *companions.UNDIRECTED, *companions.DIRECTED)
@@ -92,8 +96,10 @@ def read(sheets: Mapping[str, Sheet], options: Options) -> Found:
     form = form._replace(
         layout=form.layout._replace(of_rows=[*form.layout.of_rows, *main.rows.columns.intersection(by_opinion)])
     )
-    columns.account_for(*main, form.layout, options)
     needed = [column for column in form.needed if not columns.is_given(column, main.rows)]
+    if needed and (nearest := advice.for_table(main.path.parent if name else main.path, listed, options)):
+        raise InputError(f"{main.path} fits no form of table. Its header reads: {', '.join(listed)[:120]}.{nearest}")
+    columns.account_for(*main, form.layout, options)
     tables.require_columns(*main, needed, " If one has another name there, give --column KNOWN=YOURS.")
     if not form.before:
         _refuse_roles(main, form, beside, options)

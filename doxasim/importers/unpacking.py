@@ -1,6 +1,7 @@
 """Users' files as bytes and as text. Any of them may be packed by gzip."""
 
 import gzip
+import json
 import zlib
 from pathlib import Path
 
@@ -45,8 +46,9 @@ def require_size(path: Path, unpacked: int) -> None:
 
 
 def text(path: Path) -> str:
-    """Read a file as UTF-8 text, with the line ends of any system as \\n."""
+    """Read a file as UTF-8 or UTF-16 text, with the line ends of any system as \\n."""
     try:
-        return content(path).decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+        raw = content(path)
+        return raw.decode(json.detect_encoding(raw)).replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8', or as .xlsx.") from error
+        raise InputError(f"{path} is not UTF-8 or UTF-16 text. Save it as 'CSV UTF-8', or as .xlsx.") from error

@@ -198,6 +198,7 @@ def _replayed(behaviour: Behaviour, runs: Sequence[Run], answers: Answers, perso
     start[answers.agent[known][::-1]] = answers.before[known][::-1]
     persona = np.zeros(len(start), np.int32) if persona is None else persona
     answers = answers._replace(heard=answers.heard if protocol.seats == 1 else None, chances=None, times=None)
+    answers = answers._replace(exact_before=None, exact_after=None)
     padded = jax.tree.map(_padded, (answers, start, persona))
     padded[0].after[len(answers.after) :] = UNKNOWN
     states, seen = jax.device_get(_replay(behaviour, protocol, grid, *padded))
@@ -260,7 +261,7 @@ def with_listed_movers(data: Experiment) -> tuple[Experiment, list[Notice]]:
     # Where it is not known which neighbours were shown, each counts for its chance of having been.
     if (
         answers.heard is not None
-        and any(run.reads for run in runs)
+        and any(run.reads and run.exposures is None for run in runs)
         and (answers.heard[answers.evidence[:, 0]] % 1).any()
     ):
         text = (

@@ -21,6 +21,7 @@ from doxasim.laws.own.law import Own
 from doxasim.laws.response import hidden_types
 from doxasim.laws.response.fitting import traits_that_matter
 from doxasim.laws.response.law import Response
+from doxasim.laws.slider.law import Slider
 from doxasim.laws.transition import own_rates
 from doxasim.laws.transition.law import OwnRates, Transition
 from doxasim.notices import Notice
@@ -31,7 +32,17 @@ from doxasim.scales.scale import ANSWERS
 
 LAWS: dict[str, Law] = {
     law.name: law
-    for law in (Transition(), Kernel(), Influence(), Memory(), Response(), Conformity(), Deliberation(), *CLASSICAL)
+    for law in (
+        Transition(),
+        Kernel(),
+        Influence(),
+        Memory(),
+        Response(),
+        Conformity(),
+        Deliberation(),
+        Slider(),
+        *CLASSICAL,
+    )
 }
 _NO_OPTIONS: Mapping[str, Any] = MappingProxyType({})
 
@@ -78,6 +89,8 @@ def for_data(
     """
     if data.scale == ANSWERS:
         return for_protocol(choice or Deliberation.name, data.protocol)
+    if data.scale.is_slider and not choice and _has_options(LAWS[Slider.name], options):
+        return LAWS[Slider.name]
     law = for_protocol(choice, data.protocol, options)
     if choice or isinstance(law, Response) or not _has_options(Response(), options):
         return law

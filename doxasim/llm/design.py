@@ -43,6 +43,10 @@ class Design(Subject):
         committed_on: Which agents are committed: "random" ones, or "hubs", those with the most neighbours.
         schedule: In a fully mixed view or forum, a table of committed agents who stand beside the others. It has the
             columns sweep and committed_OPINION, with a row for each change.
+        feed: In a view or forum, the feed that chooses the posts: "chronological", "popular", "alike", "opposed" or
+            "extreme". An agent reads `reads` posts in a sweep.
+        feed_strength: The post that the feed favours most is e to this power times as likely as the least. By default 3.
+        feed_beyond: The share of the feed's posts that come from all agents, and not only from those who are followed.
     """
 
     memory: int | None = None
@@ -53,6 +57,9 @@ class Design(Subject):
     committed_opinion: int | str | None = None
     committed_on: str = "random"
     schedule: Any = None
+    feed: str | None = None
+    feed_strength: float | None = None
+    feed_beyond: float | None = None
     protocol: str | Protocol = "mutual"
     negation: str | None = None
     framing: str | None = None

@@ -3,6 +3,7 @@
 import string
 from dataclasses import dataclass
 from functools import cached_property
+from string import Template
 from typing import Any
 
 from doxasim.llm.agents import Agent, Setting
@@ -64,6 +65,10 @@ class Menu:
     @property
     def listed(self) -> str:
         """All options as one comma-separated text, in the order that the wording asks for."""
+        if self.scale.is_slider:
+            ends = in_order([0, self.scale.top], self.setting.order)
+            first, last = map(self.shown, ends)
+            return Template(self.setting.prompts["slider"]).safe_substitute(first=first, last=last)
         return ", ".join(map(self.shown, self.in_order))
 
     def shown(self, opinion: int) -> str:

@@ -134,6 +134,7 @@ def described(script: Script, scenario: Scenario) -> tuple[dict[str, Any], dict[
     keys = ["agents", "minority", "reverse", "reads"]
     keys += ["links", "homophily"] if settings["network"] == "BA-homophily" else []
     conditions = script.conditions() | {key: settings[key] for key in keys if key in settings}
+    conditions |= feed.conditions if (feed := scenario.feed_at(0)) else {}
     return script.design(design | {"society": scenario.fingerprint} | settings), conditions
 
 

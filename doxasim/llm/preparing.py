@@ -20,6 +20,7 @@ from doxasim.notices import Notice
 from doxasim.protocols.memories import Memory
 from doxasim.records.files import PathLike
 from doxasim.scales.scale import Scale
+from doxasim.society import feeds
 from doxasim.society.options import Society
 from doxasim.society.scenario import Committed, Mixed, Scenario
 
@@ -82,6 +83,11 @@ def society_for(design: Design, folder: PathLike | None = None) -> tuple[Script,
         if script.protocol.seats > 1 or not isinstance(scenario.population, Mixed):
             raise InputError("Real agents hear joiners only in a view or a forum that is fully mixed.")
         scenario = replace(scenario, joiners=count_tables.read_schedule(design.schedule, scenario.scale))
+    if (feed := feeds.from_options(design.feed, design.feed_strength, design.feed_beyond)) and not scenario.reads:
+        raise InputError(
+            "--feed is for a view or a forum, and needs --reads: how many posts an agent reads in a sweep."
+        )
+    scenario = scenario.with_feed(feed)
     personas = Personas.read(design.personas, scenario.agents, scenario.agent_names)
     return replace(script, personas=personas), replace(scenario, scale=script.scale), notices
 

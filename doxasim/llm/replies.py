@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from doxasim.llm import thoughts
 from doxasim.llm.calls import CUT_OFF, DROPPED_TURNS, UNENDED_THOUGHTS, Call, Reply
+from doxasim.scales.scale import LONGEST_RATING
 
 WORD_LETTERS = ("a", "A", "i", "I")
 """The letters that are also words."""
@@ -25,6 +26,7 @@ _REMEDIES = {
 # The hyphens, figure dash, en dash and minus signs that stand before a negative number. An em dash is punctuation.
 _MINUS_SIGNS = "\u2010\u2011\u2012\u2013\u2212\u2796\u02d7\ufe63\uff0d"
 _EMPHASIS = " \n\t*_`\"'"
+_NUMBER = re.compile(r"-?(\d+|\d*\.\d+|\d+,\d\d?)")
 _BRACKETS = (("<", ">"), ("[", "]"), ("(", ")"))
 
 
@@ -121,7 +123,17 @@ def read_answer(text: str, answers: Sequence[str], meanings: Sequence[str] = ())
     forms = [(answer, answer) for answer in answers]
     for answer, meaning in zip(answers, meanings, strict=False):
         forms += [(answer, meaning), (answer, f"{answer} {meaning}")]
-    return next((answer for answer, form in forms if form and _words(form) in said), None)
+    found = next((answer for answer, form in forms if form and _words(form) in said), None)
+    return _on_slider(said, answers) if found is None and len(answers) > LONGEST_RATING else found
+
+
+def _on_slider(said: Sequence[list[str]], answers: Sequence[str]) -> str | None:
+    """Return the point of a slider that is nearest to a lone number within its range."""
+    if not all(_NUMBER.fullmatch(answer) for answer in answers):
+        return None
+    points = np.array(answers, float)
+    numbers = (float(words[0].replace(",", ".")) for words in said if len(words) == 1 and _NUMBER.fullmatch(words[0]))
+    return next((answers[np.abs(points - x).argmin()] for x in numbers if points[0] <= x <= points[-1]), None)
 
 
 def _words(text: str) -> list[str]:

@@ -17,6 +17,7 @@ from doxasim.records.answers import UNKNOWN
 from doxasim.records.experiments import Roster
 from doxasim.records.joiners import Joiners
 from doxasim.records.ties import Ties, heard_along
+from doxasim.society import feeds
 from doxasim.society.events import COMMITTED
 from doxasim.society.scenario import Scenario
 
@@ -30,6 +31,7 @@ class Start(NamedTuple):
     persona: NDArray
     reads: int | None
     joiners: Joiners | None = None
+    feed: feeds.Feed | None = None
 
     @classmethod
     def from_scenario(cls, script: Script, scenario: Scenario, seed: int, repeat: int) -> "Start":
@@ -45,7 +47,7 @@ class Start(NamedTuple):
         names = np.arange(scenario.agents) if scenario.agent_names is None else scenario.agent_names
         start = np.where(scenario.blank, UNKNOWN, opinions.astype(int))
         roster = Roster(np.asarray(names, str), start, committed, group, script.personas.traits_of(persona))
-        return cls(repeat, network, roster, persona, scenario.reads, scenario.joiners)
+        return cls(repeat, network, roster, persona, scenario.reads, scenario.joiners, scenario.feed_at(0))
 
     def most_meetings(self, script: Script) -> int:
         """Count the meetings of one sweep, and its questions on unfollowing, if every caller finds its guests."""
@@ -94,7 +96,10 @@ def _sweep(script: Script, start: Start, parties: list[Party], played: Played, s
             # Joiners are heard only where everyone is, and there each wave is one turn.
             beside = start.joiners.at(played.sweeps + turn / len(parties)) if start.joiners else 0
             rng = setting.rng(f"{name}/reads" + f"/{turn}" * in_turn)
-            heard = counts_heard(ties, now, script.scale.size, start.reads, rng, beside).tolist()
+            heard = counts_heard(ties, now, script.scale.size, None if start.feed else start.reads, rng, beside)
+            heard = (
+                feeds.shown(start.feed, start.reads, script.scale, now, heard, rng) if start.feed else heard
+            ).tolist()
         for meeting in wave:
             seated = tuple(parties[agent] for agent in meeting.agents)
             meeting.situation = Situation(seated, heard and tuple(heard[meeting.caller]))

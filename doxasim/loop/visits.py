@@ -10,6 +10,7 @@ import pandas as pd
 from jax import Array
 from numpy.typing import NDArray
 
+from doxasim.laws import exchanges
 from doxasim.llm.meetings import Party, Situation
 from doxasim.llm.scripts.script import Script
 from doxasim.loop import cells
@@ -17,8 +18,9 @@ from doxasim.loop.question import Responder
 from doxasim.protocols import Protocol
 from doxasim.records.answers import UNKNOWN
 from doxasim.records.ties import Ties, heard_along
+from doxasim.society import feeds
 from doxasim.society.scenario import Scenario
-from doxasim.surrogate import behaviour, engine, exact
+from doxasim.surrogate import behaviour, engine
 from doxasim.surrogate.behaviour import Behaviour, Tree
 
 _MOST_CELLS, _MOST_AGENTS = 1000, 5000
@@ -36,13 +38,13 @@ class _Recording(Behaviour):
         return self.plain.predict(params, view._replace(state=view.state[0]))
 
     def start(self, opinion: Array, options: Array) -> Tree:
-        past = jnp.full((self.length, self.protocol.seats), opinion - options[0], jnp.int8)
+        past = jnp.full((self.length, self.protocol.seats), exchanges.point(opinion, options), jnp.int8)
         past = past.at[:-1].set(UNKNOWN) if self.protocol.memory.holds_opinion else past
         return self.plain.start(opinion, options), past
 
     def remember(self, view: behaviour.Situation, after: Array) -> Tree:
         state, past = view.state
-        said = (jnp.append(after, view.others) - view.options[0]).astype(jnp.int8)
+        said = exchanges.point(jnp.append(after, view.others), view.options).astype(jnp.int8)
         return self.plain.remember(view._replace(state=state), after), jnp.vstack([past[1:], said])
 
 
@@ -63,7 +65,7 @@ def weights(
             if is_alone:
                 pasts, personas = np.asarray(seen.state[1][draw])[agents], law.told(seen.persona[draw, agents], rng)
                 heard = heard_along(held, ties, script.scale.size)[agents].round().astype(int)
-                heard = exact.at_most(law.scenario.reads or len(held), heard, rng) * (protocol.seats == 1)
+                heard = feeds.at_most(law.scenario.reads or len(held), heard, rng) * (protocol.seats == 1)
                 rows.append(np.column_stack([personas, heard, *pasts.swapaxes(0, 1)]))
             else:
                 # Neighbourhoods are drawn evenly, which is near enough to guide a choice.

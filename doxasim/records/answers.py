@@ -39,6 +39,9 @@ class Answers(NamedTuple):
     """(meeting, seat, opinion): the model's probability of each answer, or NaN."""
     times: NDArray | None = None
     """(meeting): how many like answers a row stands for, if they were only counted. NaN stands for one."""
+    exact_before: NDArray | None = None
+    exact_after: NDArray | None = None
+    """(meeting, seat): the values as they were written, if any lies between the points of a slider, or else NaN."""
 
     @classmethod
     def listed(
@@ -50,10 +53,13 @@ class Answers(NamedTuple):
         neighbourhood: NDArray | None = None,
         heard: NDArray | None = None,
         chances: NDArray | None = None,
+        exact_before: NDArray | None = None,
+        exact_after: NDArray | None = None,
     ) -> "Answers":
         """Make answers from what a source lists. An `Experiment` works out which of them are evidence."""
         neighbourhood = np.full(len(sweep), UNKNOWN) if neighbourhood is None else neighbourhood
-        return cls(sweep, agent, before, after, after != UNKNOWN, neighbourhood, heard, chances)
+        made = cls(sweep, agent, before, after, after != UNKNOWN, neighbourhood, heard, chances)
+        return made._replace(exact_before=exact_before, exact_after=exact_after)
 
     @property
     def weight(self) -> NDArray:
@@ -171,6 +177,17 @@ class Tallies(NamedTuple):
     """What they say of the second agent's steps: "observed" or "unlisted"."""
     times: NDArray | None = None
     """The time of each row of `shares`, in sweeps, if the source has nothing but shares at times of its own."""
+    surveyed: NDArray | None = None
+    """Marks the rows of `shares` that were seen, if not all were. The others are interpolated, and never stored."""
+
+    def with_shares(self, shares: NDArray) -> "Tallies":
+        """Return the tallies with these shares, which are NaN in any sweep without a survey, and past the last."""
+        seen = np.flatnonzero(np.isfinite(shares[:, 0]))
+        if not len(seen) or len(seen) > seen[-1]:
+            return self._replace(shares=shares[seen])
+        sweeps = np.arange(seen[-1] + 1)
+        filled = np.column_stack([np.interp(sweeps, seen, column) for column in shares[seen].T])
+        return self._replace(shares=filled, surveyed=np.isin(sweeps, seen))
 
     @property
     def marks_repeats(self) -> bool:

@@ -37,7 +37,7 @@ _OF_SOCIETY = {
     *("agents", "links", "minority", "homophily", "family", "network", "graph", "rewiring", "reads", "chance"),
     *("reverse", "start", "convention", "committed", "committed_agents", "initiator_level", "responder_level"),
     *("committed_share", "committed_opinion", "committed_on", "sweeps", "repeat", "seed", "scripted"),
-    *("answers", "options"),
+    *("answers", "options", "feed", "feed_strength", "feed_beyond"),
 }
 # The last word of a condition that is known to change what an LLM is, or what it is told.
 _OF_LLM = ("model", "llm", "revision", "temperature", "prompt", "wording", "persona", "topic", "statement")

@@ -21,7 +21,7 @@ def tallies(run: Run) -> Tallies:
     if answers is not None and not found.only_counted and not run.is_sampled:
         if not len(found.shares) and run.roster is not None and (answers.sweep != UNKNOWN).all():
             shares, states = _shares(run, run.roster, answers)
-            found = found._replace(shares=shares, states=states)
+            found = found.with_shares(shares)._replace(states=states)
         if run.protocol.has_steps and found.moves is None:
             found = found._replace(moves=debates.from_answers(run.scale, answers))
         found = found._replace(meetings=len(run.stated_opinions()[0] if run.protocol.seats == 1 else answers.sweep))
@@ -48,7 +48,8 @@ def _shares(run: Run, roster: Roster, answers: Answers) -> tuple[NDArray, States
         counts = np.bincount(sweep * size + opinion, minlength=(sweep.max() + 1) * size).reshape(-1, size)
     else:
         counts = np.array([_counts(held, size) for held in run.opinions(answers.sweep.max(initial=-1) + 2)])
-    return counts / counts.sum(axis=1, keepdims=True), "exact" if run.protocol.memory.holds_opinion else "said"
+    totals = counts.sum(axis=1, keepdims=True)
+    return counts / np.where(totals, totals, np.nan), "exact" if run.protocol.memory.holds_opinion else "said"
 
 
 def _counts(opinions: NDArray, size: int) -> NDArray:
@@ -106,7 +107,7 @@ def _discussion(run: Run) -> Run:
     assert run.probes is not None
     points = run.opinions()
     rounds, seats = len(points) - 1, points.shape[1]
-    stances = np.rint(levels(run)) - run.scale.low
+    stances = np.rint((levels(run) - run.scale.low) / run.scale.step)
     start = np.where(np.isnan(stances), UNKNOWN, stances).astype(int)
     roster = run.roster or Roster.numbered(start)
     roster = roster._replace(start=np.where(roster.start == UNKNOWN, start, roster.start))
@@ -125,7 +126,7 @@ def _with_heard(run: Run, answers: Answers) -> Answers:
     before, heard, times = (_seen_in_turn if run.protocol.timing.takes_turns else _seen_at_once)(run, answers)
     if run.joiners is not None and run.roster is not None:
         heard += run.joiners.at(times) * heard.sum(axis=1, keepdims=True) / (len(run.roster.name) - 1)
-    if most := run.reads:
+    if (most := run.reads) and run.exposures is None:
         # Which neighbours were shown is not known, so each counts for its chance of having been.
         heard *= np.minimum(1, most / np.maximum(heard.sum(axis=-1, keepdims=True), 1))
     shown = heard if answers.heard is None else np.where(np.isnan(answers.heard), heard, answers.heard)
@@ -136,8 +137,12 @@ def _seen_at_once(run: Run, answers: Answers) -> tuple[NDArray, NDArray, NDArray
     """Return each answer's earlier opinion, its neighbours by opinion and its time, as they were before its sweep."""
     held, along, size = run.opinions(), run.ties_by_sweep(), run.scale.size
     heard = np.zeros((len(held) - 1, held.shape[1], size), np.float32)
-    for sweep, now in enumerate(held[:-1]):
-        heard[sweep] = ties.heard_along(now, None if along is None else along[sweep + 1], size)
+    if (posts := run.exposures) is None:
+        for sweep, now in enumerate(held[:-1]):
+            heard[sweep] = ties.heard_along(now, None if along is None else along[sweep + 1], size)
+    else:
+        opinion = np.where(posts["opinion"] == UNKNOWN, held[posts["sweep"], posts["source"]], posts["opinion"])
+        np.add.at(heard, (posts["sweep"], posts["agent"], opinion), opinion != UNKNOWN)
     rows = answers.sweep, answers.agent[:, 0]
     return held[rows], heard[rows], answers.sweep
 

@@ -255,6 +255,12 @@ class Experiment:
         vars(changed)["protocol"] = self.protocol
         return changed
 
+    def seen_as(self, runs: Sequence[Run]) -> Self:
+        """Return the same stored data, in which a law finds these runs, such as with their hidden answers filled in."""
+        made = replace(self)
+        vars(made).update(listed=self.listed, runs=list(runs))
+        return made
+
     def without_copies(self) -> tuple[Self, list[Notice]]:
         """Keep only the first of any runs that are one run under several names."""
         copies = pd.Series(self.fingerprints).duplicated().to_numpy(copy=True)

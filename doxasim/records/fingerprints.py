@@ -41,6 +41,7 @@ def hashes(run: Run) -> Hashes:
     look, moves, content = _observed(run)
     content += [(1e6 * run.times).round()] if run.is_sampled else []
     content += [(1e6 * run.joiners.sweep).round(), run.joiners.agents] if run.joiners else []
+    content += [run.exposures[key] for key in ("sweep", "agent", "source", "opinion")] if run.exposures else []
     described = repr((scale, conditions.show(run.conditions.get("prompt")), origin.collection, origin.wording))
     shares = run.tallies.shares.round(9).astype("<f8").ravel() if len(run.tallies.shares) else ""
     return Hashes(look, moves, files.fingerprint(described, hash_integers(*content), shares))

@@ -75,7 +75,7 @@ class KeptGraph:
 
     def indices(self, sweep: int | NDArray) -> NDArray:
         """Return each agent's nearest opinion at a sweep, as its index on the scale."""
-        return np.rint(self.values[sweep] - self.scale.values[0].astype(np.int16)).astype(np.uint8)
+        return self.scale.point(self.values[sweep].astype(float)).astype(np.uint8)
 
     def opinions(self, sweep: int) -> NDArray:
         """Return each agent's opinion at a sweep, as the number or word that users write."""

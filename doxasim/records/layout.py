@@ -30,8 +30,8 @@ T = TypeVar("T")
 Columns = dict[str, Any]
 
 _TRAIT = "trait_"
-_LOG = ("sweep", "neighbourhood", "agent", "before", "after", "heard", "chances")
-_TABLES = ("tally", "log", "held", "person", "tie", "probe", "joined")
+_LOG = ("sweep", "neighbourhood", "agent", "before", "after", "heard", "chances", "exact_before", "exact_after")
+_TABLES = ("tally", "log", "held", "person", "tie", "probe", "joined", "shown")
 _BY_OPINION = ("heard", "chances", "chose", "agents")
 _PROBES = ("opinion", "entropy", "answers", "mass")
 _STEPS = [seen.name.lower() for seen in debates.ListedStep]
@@ -133,7 +133,8 @@ def _write_shares(runs: Sequence[Run]) -> Columns:
     """Store each run's shares by sweep, its number of meetings, and how much its source lists."""
     tallies, scale = [run.tallies for run in runs], runs[0].scale
     unknown = np.full((1, scale.size), np.nan)
-    shares = _padded([one.shares if len(one.shares) else unknown for one in tallies])
+    seen = (np.where(run.surveyed[:, None], run.tallies.shares, np.nan) for run in runs)
+    shares = _padded([own if len(own) else unknown for own in seen])
     steps = ("discussant_steps", "opponent_steps") if tallies[0].moves is not None else ()
     times = [one.times for one in tallies]
     return {
@@ -211,6 +212,8 @@ def _tables(run: Run) -> dict[str, Columns]:
         tables["person"] = _write_roster(run.roster)
     if run.ties is not None:
         tables["tie"] = dict(run.ties)
+    if run.exposures is not None:
+        tables["shown"] = dict(run.exposures)
     return tables
 
 
@@ -220,6 +223,8 @@ def _held(run: Run, listed: Columns) -> Columns:
     lengths = len(held["sweep"]) - len(listed["sweep"]), len(listed["sweep"])
     for name in listed.keys() & {"chances", "heard"}:
         held[name] = concatenated([None, listed[name].reshape(-1, run.scale.size).astype(np.float32)], lengths)
+    if "exact_after" in listed:
+        held["exact"] = concatenated([None, listed["exact_after"][:, 0]], lengths)
     return held
 
 
@@ -227,6 +232,7 @@ def _write_roster(roster: Roster) -> Columns:
     """Return a roster as the columns of the table `person`."""
     columns = {"name": np.asarray(roster.name, str), "start": roster.start, "committed": roster.committed}
     columns |= {"group": roster.group} if roster.group.any() else {}
+    columns |= {} if roster.exact is None else {"exact": roster.exact}
     columns |= {} if roster.held_out is None else {"fitted": ~roster.held_out}
     traits = roster.traits.items() if roster.traits.size else ()
     return columns | {_TRAIT + str(name).replace("/", "_"): column.to_numpy(str) for name, column in traits}
@@ -236,7 +242,10 @@ def _write_societies(societies: Sequence[Run], runs: Sequence[Run]) -> Columns:
     """Store every agent's opinion at every sweep, with each society's roster and ties, in arrays of one size."""
     if not societies:
         return {}
-    opinions = [one.opinions() + one.scale.low if one.probes is None else one.probes.opinion for one in societies]
+    opinions = [
+        one.opinions() * one.scale.step + one.scale.low if one.probes is None else one.probes.opinion
+        for one in societies
+    ]
     held = Counter(run.place.society for run in runs if run.place)
     variables: Columns = {
         "society": np.arange(len(societies)),
@@ -295,6 +304,7 @@ def to_runs(data: xr.Dataset, protocol: Protocol) -> list[Run]:
                 crowd=_read_crowd(data, index, len(tallies.shares)),
                 counts=Counts(**own["probe"]) if own["probe"] else None,
                 joiners=Joiners(**own["joined"]) if own["joined"] else None,
+                exposures=own["shown"] or None,
             )
         )
     return runs
@@ -315,13 +325,13 @@ def _read_tallies(values: Columns, index: int, counts: Columns) -> Tallies:
     rows = [counts[name] for name in (*debates.TALLY_KEYS, "count")] if counts else None
     times = values["time"][index] if "time" in values else np.full(1, np.nan)
     return Tallies(
-        shares[np.isfinite(shares[:, 0])],
+        shares,
         times=times[np.isfinite(times)] if np.isfinite(times[0]) else None,
         average=values["average_shares"][index] if "average_shares" in values else None,
         moves=None if rows is None else debates.as_tally(np.array(rows, np.int64).T),
         meetings=int(values["meetings"][index]),
         **{key: values[key][index] for key in ("states", "discussant_steps", "opponent_steps") if key in values},
-    )
+    ).with_shares(shares)
 
 
 def _read_crowd(data: xr.Dataset, index: int, sweeps: int) -> Crowd | None:
@@ -343,9 +353,8 @@ def _read_answers(tables: Mapping[str, Columns]) -> Answers | None:
     held = {name: column[tables["held"]["sweep"] > 0] for name, column in tables["held"].items()}
     agent, after = held["agent"][:, None], held["opinion"][:, None]
     chances = held["chances"][:, None] if "chances" in held else None
-    return Answers.listed(
-        held["sweep"] - 1, agent, np.full_like(after, UNKNOWN), after, None, held.get("heard"), chances
-    )
+    exact, unknown = held["exact"][:, None] if "exact" in held else None, np.full_like(after, UNKNOWN)
+    return Answers.listed(held["sweep"] - 1, agent, unknown, after, None, held.get("heard"), chances, None, exact)
 
 
 def _read_roster(columns: Columns) -> Roster:
@@ -354,7 +363,7 @@ def _read_roster(columns: Columns) -> Roster:
     table = pd.DataFrame(traits, dtype=object) if traits else no_traits(len(columns["name"]))
     group = np.nan_to_num(columns.get("group", 0 * columns["start"])).astype(int)
     held_out = columns["fitted"] == 0 if "fitted" in columns else None
-    return Roster(columns["name"], columns["start"], columns["committed"], group, table, held_out)
+    return Roster(columns["name"], columns["start"], columns["committed"], group, table, held_out, columns.get("exact"))
 
 
 def to_societies(data: xr.Dataset, discussions: Sequence[Run]) -> dict[int, Run]:

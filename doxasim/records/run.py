@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from doxasim.errors import require_count
+from doxasim.errors import InputError, require_count
 from doxasim.protocols import Protocol
 from doxasim.records import chance, conditions, ties
 from doxasim.records.answers import NO_TALLIES, UNKNOWN, Answers, Counts, Probes, Tallies
@@ -33,6 +33,8 @@ class Roster(NamedTuple):
     """One column of text for each trait."""
     held_out: NDArray | None = None
     """Marks the agents whose answers a fit may not see. The others still hear them."""
+    exact: NDArray | None = None
+    """Its start as it was written, if any lies between the points of a slider, or else NaN."""
 
     @classmethod
     def numbered(cls, start: NDArray, group: NDArray | None = None) -> "Roster":
@@ -106,6 +108,8 @@ class Run:
     counts: Counts | None = None
     """The answers to situations that were asked directly, if the source only counts them."""
     joiners: Joiners | None = None
+    exposures: Table | None = None
+    """The posts that agents were shown, by `sweep`, `agent`, `source` and `opinion`. One of the last two may be unknown."""
 
     @property
     def grid(self) -> Grid:
@@ -144,6 +148,11 @@ class Run:
         return np.arange(len(self.tallies.shares)) if self.tallies.times is None else self.tallies.times
 
     @property
+    def surveyed(self) -> NDArray:
+        """Marks the sweeps after which opinions were seen, from the start on."""
+        return np.ones(len(self.tallies.shares), bool) if self.tallies.surveyed is None else self.tallies.surveyed
+
+    @property
     def is_sampled(self) -> bool:
         """Whether nothing is known of it but the shares at some times, between which agents answered in turn."""
         return self.tallies.times is not None
@@ -179,13 +188,17 @@ class Run:
         if listed is not None:
             early = listed["sweep"] <= sweep
             listed = {key: column[early] for key, column in listed.items()} if early.any() else None
-        seen = self.times <= sweep
+        seen, posts = self.times <= sweep, self.exposures
+        if not self.surveyed[seen][-1:].all():
+            raise InputError(f"The run {self.name} has no survey in sweep {sweep}. Hold out after one that has.")
+        tallies = tallies if tallies.surveyed is None else tallies._replace(surveyed=tallies.surveyed[seen])
         times = None if tallies.times is None else tallies.times[seen]
         return replace(
             self,
             tallies=tallies._replace(shares=tallies.shares[seen], average=None, moves=moves, times=times),
             answers=answers and answers.take(answers.sweep < sweep),
             ties=listed,
+            exposures=posts and {key: column[posts["sweep"] < sweep] for key, column in posts.items()},
             probes=self.probes and Probes._make(part if part is None else part[: sweep + 1] for part in self.probes),
             pattern="",
             crowd=self.crowd and self.crowd._replace(shares=self.crowd.shares[: sweep + 1]),

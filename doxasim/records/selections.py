@@ -14,7 +14,18 @@ from doxasim.records import conditions, files
 _AXES = ("sweep", "opinion", "round", "role", "answer", "society", "decider", "decision")
 _ORDER = ("society", "prior", "sweep", "round", "role", "state", "end", "seat", "decider")
 _COUNTS = ("rounds", "source_position")
-_REALS = ("_chances", "_heard", "_weight", "_opinions", "_probabilities", "_answers", "joined_sweep")
+_REALS = (
+    "_chances",
+    "_heard",
+    "_weight",
+    "_opinions",
+    "_probabilities",
+    "_answers",
+    "joined_sweep",
+    "_exact",
+    "_exact_before",
+    "_exact_after",
+)
 
 
 def long_tables(data: xr.Dataset) -> list[str]:
@@ -65,7 +76,7 @@ def with_own_rows(data: xr.Dataset, protocol: Protocol) -> xr.Dataset:
             data = data.isel({table: rows}).assign({f"{table}_run": (table, owner[rows])})
             data = data if len(rows) else data.drop_dims(table)
     if not protocol.memory.lasts_rounds:
-        data = data.isel(sweep=slice(np.isfinite(data["shares"].values[..., 0]).sum(axis=1).max(initial=1)))
+        data = data.isel(sweep=slice(np.nonzero(np.isfinite(data["shares"].values[..., 0]))[1].max(initial=0) + 1))
         if "society" in data.dims:
             # These societies are the runs themselves.
             data = data.isel(society=positions).assign_coords(society=range(len(positions)))

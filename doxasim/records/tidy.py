@@ -33,7 +33,20 @@ _FIRST = {
     "validation": "crps",
 }
 # Long tables that number their runs, agents and opinions. `_rows_of_runs` gives them in the user's words.
-_CODED = ("graph_", "source_", "tally_", "log_", "edge_", "member_", "person_", "tie_", "held_", "probe_", "joined_")
+_CODED = (
+    "graph_",
+    "source_",
+    "tally_",
+    "log_",
+    "edge_",
+    "member_",
+    "person_",
+    "tie_",
+    "held_",
+    "probe_",
+    "joined_",
+    "shown_",
+)
 _ROWS_IN_A_SHEET = 2**20 - 1
 _BYTES_PER_ROW = 300
 
@@ -66,6 +79,7 @@ def _makers(result: files.Stored) -> dict[str, Callable[[], pd.DataFrame]]:
         makers["runs"] = makers.pop(by_dims[result["states"].dims][0])
         listed = {"meetings": ("log_run", _meetings), "opinions": ("held_run", _opinions)}
         listed |= {"probes": ("probe_run", _probes), "committed": ("joined_run", _committed)}
+        listed["exposures"] = "shown_run", _exposures
         return makers | {
             name: partial(_rows_of_runs, result, rows) for name, (x, rows) in listed.items() if x in result
         }
@@ -146,9 +160,19 @@ def _committed(run: Run) -> dict:
     return {"sweep": run.joiners.sweep} | _by_opinion(run, "committed", run.joiners.agents) if run.joiners else {}
 
 
-def _as_written(run: Run, indices: NDArray) -> pd.Series:
-    """Turn the indices of opinions into the user's numbers or words."""
-    return pd.Series(run.scale.coordinate[indices]).convert_dtypes().mask(indices == UNKNOWN)
+def _exposures(run: Run) -> dict:
+    """Return a row for each post that an agent was shown."""
+    if (posts := run.exposures) is None or run.roster is None:
+        return {}
+    names = {key: np.append(run.roster.name, "")[posts[key]] for key in ("agent", "source")}
+    return {"sweep": posts["sweep"] + 1} | names | {"source_opinion": _as_written(run, posts["opinion"])}
+
+
+def _as_written(run: Run, indices: NDArray, exact: NDArray | None = None) -> pd.Series:
+    """Turn the indices of opinions into the user's numbers or words, or into their `exact` values where they have any."""
+    values = run.scale.coordinate[indices]
+    values = values if exact is None else np.where(np.isnan(exact), values, exact)
+    return pd.Series(values).convert_dtypes().mask(indices == UNKNOWN)
 
 
 def _meetings(run: Run) -> dict:
@@ -157,7 +181,8 @@ def _meetings(run: Run) -> dict:
     assert answers is not None
     rows = {"sweep": pd.Series(answers.sweep, dtype="Int64").mask(answers.sweep == UNKNOWN)}
     for seat, role in enumerate(run.protocol.roles):
-        before, after = _as_written(run, answers.before[:, seat]), _as_written(run, answers.after[:, seat])
+        listed = (answers.before, answers.exact_before), (answers.after, answers.exact_after)
+        before, after = (_as_written(run, own[:, seat], None if x is None else x[:, seat]) for own, x in listed)
         rows |= {role: run.roster.name[answers.agent[:, seat]]} if run.roster and answers.names_agents else {}
         holds = run.protocol.memory.holds_opinion
         rows |= {f"{role}_opinion": before, f"{role}_after": after} if holds else {f"{role}_opinion": after}
@@ -169,7 +194,14 @@ def _opinions(run: Run) -> dict:
     if run.roster is None or run.counts is not None:
         return {}
     sweep, agent, opinion = run.stated_opinions()
-    return {"sweep": sweep, "agent": run.roster.name[agent], "opinion": _as_written(run, opinion)}
+    assert run.answers is not None
+    exact = np.full(len(sweep), np.nan)
+    if run.roster.exact is not None:
+        exact[sweep == 0] = run.roster.exact[agent[sweep == 0]]
+    if run.answers.exact_after is not None:
+        exact[sweep > 0] = run.answers.exact_after[:, 0]
+    written = _as_written(run, opinion, exact if run.scale.is_slider else None)
+    return {"sweep": sweep, "agent": run.roster.name[agent], "opinion": written}
 
 
 def defused(rows: pd.DataFrame) -> pd.DataFrame:

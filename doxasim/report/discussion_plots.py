@@ -94,7 +94,7 @@ def _concatenated(probes: list, field: str) -> NDArray:
 
 def _plot_entropies(data: Experiment) -> Plot:
     (figure, panels), scale = _panels(data, "Opinion", "Entropy (bits)"), data.scale
-    opinions = np.linspace(scale.values[0], scale.values[-1], 100 * scale.length + 1)
+    opinions = np.linspace(scale.values[0], scale.values[-1], 100 * min(scale.top, 10) + 1)
     for axes, _, probes in panels:
         probed, bits = _concatenated(probes, "opinion"), _concatenated(probes, "entropy") / _BIT
         axes.scatter(probed, bits, s=3, color=BLUE, alpha=0.25, linewidths=0, rasterized=True)

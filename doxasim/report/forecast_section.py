@@ -25,7 +25,7 @@ from doxasim.society.scenario import without_absent
 
 _STEADY_DRAWS = 40
 _MOST_GROUPS = 8
-_SETTINGS = ("network", "links", "homophily", "rewiring", "reads")
+_SETTINGS = ("network", "links", "homophily", "rewiring", "reads", "feed")
 _MOST_OPINIONS = 4
 _MOST_AT_THE_START = 7
 
@@ -34,6 +34,7 @@ def section(run: xr.Dataset, validations: Sequence[xr.Dataset], style: str) -> S
     """Describe a forecast. Those of the `validations` that are of its fits count toward its verdict."""
     scale, draws, settings = files.scale_of(run), run.sizes["draw"], files.get(run, "settings")
     plots = [shares_plot("Opinion shares over time", run, run["shares"], style)]
+    plots += [_distribution(run, scale)] if scale.is_slider else []
     if scale_styles.is_long(scale):
         plots.append(_together({"": run}, True, "Mean opinion over time"))
     plots += _plot_groups(run, style) + _ties(run) + (_what_if(run, scale) if files.get(run, "what_if") else [])
@@ -75,6 +76,9 @@ def _lead(run: xr.Dataset, scale: Scale) -> str:
         f"{agents:,} agents is “{scale.names[leading]}”, with {band.around(final['shares'][:, leading], '.0%')} of "
         f"the {protocols.from_result(run).memory.counted}."
     )
+    if scale.is_slider:
+        spread = band.around(outcomes.spread(scale, final["shares"].values), ".3g")
+        lead = f"After {run.sizes['sweep'] - 1:,} sweeps the opinions of {agents:,} agents have a standard deviation of {spread}."
     if scale.ordered:
         low, high = (f"{scale.values[end]}" + (f" ({scale.words[end]})" if scale.words else "") for end in (0, -1))
         lead += (
@@ -91,6 +95,9 @@ def _lead(run: xr.Dataset, scale: Scale) -> str:
             points = 100 * final["difference"][:, gainer]
             moved = f"the final share of “{scale.names[gainer]}” by {band.around(points, '+.1f')} percentage points"
         lead += f" This is a what-if, with {' and '.join(changes)}, which moves {moved}."
+    if "spread_difference" in run:
+        spread, polarisation = (band.around(final[f"{x}_difference"], "+.2f") for x in ("spread", "polarisation"))
+        lead += f" It changes the spread by {spread}, and the polarisation by {polarisation}."
     return lead
 
 
@@ -127,7 +134,7 @@ def shares_plot(title: str, run: xr.Dataset, shares: xr.DataArray, style: str, w
         return Plot(title, caption, figure)
     scale_styles.add_legend(figure, scale, common, filled=stacked)
     if stacked:
-        caption = "Means over draws, stacked from the first opinion up."
+        caption = "Means over draws" + ("." if scale.is_slider else ", stacked from the first opinion up.")
     elif "events" in run.attrs:
         plain, styles = Curve(run["baseline_shares"].mean("draw").values), scale_styles.lines(scale, common)
         for opinion in scale_styles.named(scale, common):
@@ -135,6 +142,17 @@ def shares_plot(title: str, run: xr.Dataset, shares: xr.DataArray, style: str, w
         axes.legend(axes.plot([], "--", color=GREY, linewidth=0.9), ["without the events"], loc="center right")
         caption += " Thin dashed lines are the plain forecast."
     return Plot(title, caption + _mark_events([axes], run), figure)
+
+
+def _distribution(run: xr.Dataset, scale: Scale) -> Plot:
+    """Plot how the agents are spread over a slider at the start and at the end."""
+    shown = {"at the end": run["shares"][:, -1], "at the start": run["shares"][:, 0]}
+    shown |= {"at the end, without the what-if": run["baseline_shares"][:, -1]} if "baseline_shares" in run else {}
+    summed = {name: outcomes.in_stretches(own.values, share_plots.STRETCHES) for name, own in shown.items()}
+    curves = {name: Curve.from_draws(xr.DataArray(own, dims=["draw", "stretch"]), run) for name, own in summed.items()}
+    return Plot(
+        "Where the agents stand", f"Means with {Band.from_run(run).name}s.", share_plots.distributions(scale, curves)
+    )
 
 
 def _mark_events(panels: Sequence[Axes], run: xr.Dataset) -> str:

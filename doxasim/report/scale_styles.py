@@ -14,10 +14,15 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
+from doxasim.report.figures import BLUE
 from doxasim.report.parts import shortened
 from doxasim.scales.scale import Scale
 
 MOST_NAMED = 11
+SPREADS: dict[float, Any] = {
+    level: {"color": BLUE, "alpha": alpha, "linewidth": 0} for level, alpha in ((0.5, 0.3), (0.8, 0.15))
+}
+"""How a slider's plots fill the ranges that hold these shares of the agents."""
 _UNNAMED: dict[str, Any] = {"color": "#c9ced3", "linestyle": "-", "linewidth": 0.7, "zorder": 1}
 _DASHES_BY_SIDE = {-1: "--", 0: ":", 1: "-"}
 # Many choices share colours, and those that do differ in their dashes.
@@ -55,8 +60,10 @@ def ticked(scale: Scale) -> NDArray:
     """Return the indices of the opinions that get a tick. On a long scale these are round values."""
     if not is_long(scale):
         return np.arange(scale.size)
-    round_values = MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]).tick_values(scale.values[0], scale.values[-1])
-    return np.flatnonzero(np.isin(scale.values, round_values))
+    round_values = MaxNLocator(5, integer=scale.step >= 1, steps=[1, 2, 5, 10]).tick_values(
+        scale.values[0], scale.values[-1]
+    )
+    return np.flatnonzero(np.isin(scale.values, round_values.round(9)))
 
 
 def set_ticks(axis: Axis, positions: Any, labels: list[str]) -> None:
@@ -77,8 +84,14 @@ def tick_opinions(axis: Axis, scale: Scale) -> None:
 
 def add_legend(figure: Figure, scale: Scale, commonness: NDArray, below: bool = False, filled: bool = False) -> None:
     """Name the opinions' colours at the right of the figure or below it. A long scale gets a colour bar."""
+    if scale.is_slider and filled:
+        ranges = [Patch(**style, label=f"middle {level:.0%} of the agents") for level, style in SPREADS.items()]
+        figure.legend(
+            handles=[Line2D([], [], color=BLUE, label="median"), *ranges], loc="outside lower center", ncols=3
+        )
+        return
     if is_long(scale):
-        ends = Normalize(scale.values[0] - 0.5, scale.values[-1] + 0.5)
+        ends = Normalize(scale.values[0] - scale.step / 2, scale.values[-1] + scale.step / 2)
         colours = ScalarMappable(ends, ListedColormap(scale.colours))
         bar = figure.colorbar(colours, ax=figure.axes, label=titled("Opinion", scale), pad=0.02)
         tick_opinions(bar.ax.yaxis, scale)
@@ -126,4 +139,6 @@ def titled(what: str, scale: Scale) -> str:
 def colours_in_words(scale: Scale) -> str:
     """Explain the colours of a numbered scale, for the caption of a plot that is too small for a legend."""
     ends = f"From {described(scale, 0)} (dark red) to {described(scale, scale.top)} (dark green)."
+    if scale.is_slider:
+        return "The line is the median, and the shades hold the middle 50% and 80% of the agents."
     return "" if scale.words else ends

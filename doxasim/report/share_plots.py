@@ -8,13 +8,14 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from doxasim.report import marks, scale_styles
-from doxasim.report.figures import INK, canvas, panels
+from doxasim.report.figures import BLUE, INK, WIDE, canvas, panels
 from doxasim.report.marks import SWEEP, Curve, Measure
 from doxasim.report.parts import shortened
 from doxasim.scales.scale import Scale
 
 STYLES = ("lines", "stacked", "panels")
 OF_AGENTS = "Share of agents"
+STRETCHES = 20
 
 
 def over_time(
@@ -24,6 +25,9 @@ def over_time(
 
     Of many choices, those that are highest in `common` are told apart, so that panels can share a legend.
     """
+    if scale.is_slider:
+        _draw_spread(axes, scale, shares)
+        return
     if stacked or scale_styles.is_long(scale):
         _draw_stacked(axes, scale, shares)
         marks.label(axes, SWEEP, Measure(what, "percent", 0, 1))
@@ -44,6 +48,40 @@ def _share_axis(what: str, scale: Scale) -> Measure:
 def cuts(scale: Scale) -> list[int]:
     """List the opinions up to which a stacked forecast is compared with real shares: each quarter of the scale."""
     return [scale.size * quarter // 4 - 1 for quarter in (1, 2, 3)]
+
+
+def _draw_spread(axes: Axes, scale: Scale, shares: Curve) -> None:
+    """Draw the median of a slider's agents, within the ranges that hold the middle 50% and 80% of them."""
+    rows = marks.spread_evenly(len(shares.mean))
+    sweeps = rows if shares.times is None else shares.times[rows]
+
+    def quantiles(values: NDArray, *levels: float) -> NDArray:
+        return scale.values[(values[rows].cumsum(axis=1) < np.array(levels)[:, None, None] - 1e-9).sum(axis=-1)]
+
+    for level, style in scale_styles.SPREADS.items():
+        axes.fill_between(sweeps, *quantiles(shares.mean, 0.5 - level / 2, 0.5 + level / 2), **style)
+    axes.plot(sweeps, quantiles(shares.mean, 0.5)[0], color=BLUE)
+    for values, marker in zip(
+        [] if shares.real is None else quantiles(shares.real, 0.25, 0.5, 0.75), "vo^", strict=False
+    ):
+        axes.plot(sweeps, values, marker, color=INK, mfc="white", markersize=4.5, clip_on=False)
+    axes.set(xmargin=0)
+    marks.label(axes, SWEEP, Measure.opinion(scale_styles.titled("Opinion", scale), scale))
+
+
+def distributions(scale: Scale, series: Mapping[str, Curve]) -> Figure:
+    """Make a figure of how a slider's agents are spread, from shares by opinion that are summed in twenty stretches."""
+    (figure, axes), edges = canvas(WIDE, 2.8), np.linspace(scale.values[0], scale.values[-1], STRETCHES + 1)
+    for index, shares in enumerate(series.values()):
+        style = marks.line(index)
+        axes.stairs(shares.mean, edges, linewidth=1.6, **style)
+        if shares.band is not None:
+            axes.stairs(
+                shares.band[1], edges, baseline=shares.band[0], fill=True, alpha=0.2, color=style["color"], lw=0
+            )
+    marks.label(axes, Measure.opinion(scale_styles.titled("Opinion", scale), scale), Measure(OF_AGENTS, "percent", 0))
+    marks.name_series(figure, series)
+    return figure
 
 
 def _draw_stacked(axes: Axes, scale: Scale, shares: Curve) -> None:

@@ -52,7 +52,7 @@ def section(validation: xr.Dataset) -> Section:
 
 def errors_plot(title: str, errors: pd.DataFrame, scale: Scale, whisker: str) -> Plot:
     """Plot the errors of forecasts and baselines, from a table with the columns `mean` and `sem`."""
-    unit = scale_styles.titled("steps", scale) if scale.ordered else "shares of the agents"
+    unit = scale_styles.titled("points", scale) if scale.ordered else "shares of the agents"
     table = marks.with_errors(errors["mean"], errors["sem"])
     figure = marks.intervals({"": table}, marks.Measure(f"Held-out CRPS, in {unit}", low=0), WIDE)
     return Plot(title, f"Less is better. A whisker is one standard error of {whisker}.", figure)
@@ -215,7 +215,9 @@ def _explain_marks(scale: Scale, averaged: bool) -> str:
     if averaged:
         return "Bars: forecast with 90% band. Diamonds: the LLMs."
     key = "Lines: forecast with 90% band. Dots: the LLMs."
-    if scale_styles.is_long(scale):
+    if scale.is_slider:
+        key = "Blue: the forecast. Marks: the real median and quartiles."
+    elif scale_styles.is_long(scale):
         cuts = ", ".join(scale.labels[cut] for cut in share_plots.cuts(scale))
         key = f"The forecast, stacked. Lines: its share of agents up to {cuts}. Marks: the same for the LLMs."
     return f"{key} {scale_styles.colours_in_words(scale)}"

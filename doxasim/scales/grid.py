@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from doxasim.scales.scale import MOST_POINTS, Scale
+from doxasim.scales.scale import LONGEST_RATING, Scale
 
 AXIS_END = 2
 
@@ -25,8 +25,8 @@ class Grid:
 
     @classmethod
     def fine(cls, scale: Scale) -> Self:
-        """Make the finest grid that has a point at each opinion, and no more points than a scale may have."""
-        return cls(scale, (MOST_POINTS - 1) // scale.top)
+        """Make the finest grid that has a point at each opinion, and is no slider unless the scale is one."""
+        return cls(scale, max(1, (LONGEST_RATING - 1) // scale.top))
 
     @property
     def size(self) -> int:
@@ -78,8 +78,8 @@ class Grid:
 
     @property
     def _middle(self) -> float:
-        return self.scale.low + self.scale.top / 2
+        return self.scale.low + self.scale.top * self.scale.step / 2
 
     @property
     def _stretch(self) -> float:
-        return self.scale.top / (2 * AXIS_END)
+        return self.scale.top * self.scale.step / (2 * AXIS_END)

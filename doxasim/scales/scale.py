@@ -7,6 +7,7 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from decimal import Decimal
 from functools import cached_property
 from typing import Any, Self
 
@@ -15,9 +16,12 @@ from numpy.typing import NDArray
 
 from doxasim.errors import InputError
 
-MOST_POINTS = 41
+MOST_POINTS = 121
+LONGEST_RATING = 41
+"""An ordered scale with more points is a *slider*."""
 MOST_CHOICES = 64
 _LARGEST_VALUE = 10_000
+_END = r"[+-]?\d{1,9}(?:\.\d{1,6})?"
 _AGREEMENT = ("strongly disagree", "disagree", "mildly disagree", "neutral", "mildly agree", "agree", "strongly agree")
 # Red to green. The greens lean to blue and each arm darkens outward, so the order survives colour blindness.
 _RAMP = ("#8f1d14", "#dd5f1b", "#f2b06a", "#9a9a9a", "#86d0c4", "#1f9e89", "#00503f")
@@ -27,34 +31,47 @@ _DISTINCT = (*_OKABE_ITO, "#882255", "#999933", "#44aa99")
 
 @dataclass(frozen=True)
 class Scale:
-    """A range of whole numbers, words from low to high, or choices without an order."""
+    """A range of numbers, words from low to high, or choices without an order."""
 
     size: int
-    low: int = 0
+    low: Any = 0
     """The value of the first opinion. Words and choices have the values 0, 1, 2 and so on."""
     words: tuple[str, ...] = ()
     ordered: bool = True
+    step: Any = 1
+    """The distance from one point to the next. Only a slider has another than 1."""
 
     def __post_init__(self) -> None:
-        most = MOST_POINTS if self.ordered else MOST_CHOICES
+        most = MOST_CHOICES if not self.ordered else LONGEST_RATING if self.words else MOST_POINTS
         if not 2 <= self.size <= most:
             hint = " Part the words with commas, or give a range such as 1..5." if self.size == 1 else ""
             raise InputError(f"A scale needs 2 to {most} opinions, and {str(self)[:60]} has {max(self.size, 0)}.{hint}")
-        if abs(self.low) > _LARGEST_VALUE:
-            raise InputError(f"A scale must start within {_LARGEST_VALUE:,} of zero, and {self} does not.")
+        if abs(self.low / self.step) > _LARGEST_VALUE:
+            raise InputError(f"A scale must start within {_LARGEST_VALUE:,} steps of zero, and {self} does not.")
         if "" in self.words or len({word.casefold() for word in self.words}) < len(self.words):
             raise InputError(f"The scale {self} has an empty or repeated opinion. Letter case makes no difference.")
 
     @classmethod
     def parse(cls, given: str | Sequence[str]) -> Self:
-        """Make an ordered scale, from a range such as "1..5" or from words such as "low,middle,high"."""
+        """Make an ordered scale, from a range such as "1..5" or "0.0..1.0", or from words such as "low,middle,high"."""
         if isinstance(given, str) and ".." in given and "," not in given:
-            ends = re.fullmatch(r"\s*([+-]?\d{1,9})\s*\.\.\s*([+-]?\d{1,9})\s*", given.replace("\N{MINUS SIGN}", "-"))
-            if not ends:
-                raise InputError(f"The scale {given!r} is not a range of whole numbers, such as 1..5 or -3..3.")
-            return cls(int(ends[2]) - int(ends[1]) + 1, int(ends[1]))
+            ends = re.fullmatch(rf"\s*({_END})\s*\.\.\s*({_END})\s*", given.replace("\N{MINUS SIGN}", "-"))
+            if not ends or Decimal(ends[2]) <= Decimal(ends[1]):
+                raise InputError(f"The scale {given!r} is not a rising range, such as 1..5, -3..3 or 0.0..1.0.")
+            low, high = Decimal(ends[1]), Decimal(ends[2])
+            is_whole = "." not in ends[1] + ends[2] and high - low < MOST_POINTS
+            return cls(int(high - low) + 1, int(low)) if is_whole else cls._slider(low, high)
         words = _words(given)
         return cls(len(words), words=words)
+
+    @classmethod
+    def _slider(cls, low: Decimal, high: Decimal) -> Self:
+        """Make a slider with the finest round step that meets both ends, or else with a hundred steps."""
+        steps = [digit * Decimal(10) ** ((high - low).adjusted() - power) for power in (2, 1) for digit in (1, 2, 5)]
+        meeting = (x for x in steps if not (low % x or high % x) and LONGEST_RATING <= (high - low) / x < MOST_POINTS)
+        step = next(meeting, (high - low) / 100)
+        number = int if low % 1 == step % 1 == 0 else float
+        return cls(int((high - low) / step) + 1, number(low), step=number(step))
 
     @classmethod
     def from_choices(cls, given: str | Sequence[str]) -> Self:
@@ -65,20 +82,21 @@ class Scale:
     @classmethod
     def from_json(cls, text: str) -> Self:
         fields = json.loads(text)
-        return cls(fields["size"], fields["low"], tuple(fields["words"]), fields["ordered"])
+        return cls(fields["size"], fields["low"], tuple(fields["words"]), fields["ordered"], fields.get("step", 1))
 
     def to_json(self) -> str:
         return self._json
 
     @cached_property
     def _json(self) -> str:
-        return json.dumps(asdict(self))
+        # Stored hashes rest on this text.
+        return json.dumps({key: value for key, value in asdict(self).items() if key != "step" or value != 1})
 
     def __str__(self) -> str:
         if self.words[:2] == ("right", "wrong 1"):
             return "right and wrong answers"
         if not self.words:
-            return f"{self.low}..{self.low + self.top}"
+            return f"{self.low}..{round(self.low + self.top * self.step, 9)}"
         return ",".join(self.words) if self.ordered else f"{','.join(self.words)} (unordered)"
 
     @property
@@ -87,18 +105,27 @@ class Scale:
         return self.size - 1
 
     @property
-    def length(self) -> int:
-        """The greatest distance between two opinions."""
-        return self.gap(0, self.top)
+    def is_slider(self) -> bool:
+        """Whether its points are so many that an opinion may lie between them, and counts at the nearest."""
+        return self.ordered and self.size > LONGEST_RATING
 
     @property
-    def values(self) -> NDArray[np.int64]:
-        return np.arange(self.low, self.low + self.size)
+    def length(self) -> float:
+        """The greatest distance between two opinions."""
+        return self.gap(0, self.top) * self.step
+
+    @property
+    def values(self) -> NDArray:
+        return (self.low + self.step * np.arange(self.size)).round(9) + 0
+
+    def point(self, value: Any) -> Any:
+        """Return the index of the opinion that is nearest to each of an array of values, in NumPy or in JAX."""
+        return ((value - self.low) / self.step).round().astype("int32")
 
     @property
     def labels(self) -> list[str]:
         """Each opinion as users write it."""
-        return list(self.words) or [str(value) for value in self.values]
+        return list(self.words) or [f"{value:.10g}" for value in self.values]
 
     @property
     def coordinate(self) -> NDArray:
@@ -143,6 +170,8 @@ class Scale:
         if text.casefold() in words:
             return words.index(text.casefold())
         try:
+            if self.is_slider and self.low <= float(text) <= self.values[-1]:
+                return int(self.point(np.float64(text)))
             if not words:
                 return self.values.tolist().index(float(text))
             return words.index(f"{float(text):g}")
@@ -150,16 +179,16 @@ class Scale:
             raise InputError(f"{what} is {text[:40]}, which is not on the scale {self}.") from None
 
     def gap(self, one: Any, other: Any) -> Any:
-        """Return the distance between two opinions, as numbers or arrays. Different choices are 1 apart."""
+        """Return the steps between two opinions, as numbers or arrays. Different choices are 1 apart."""
         return abs(one - other) if self.ordered else (one != other) * 1
 
     def distance(self, shares: NDArray, other: NDArray) -> NDArray:
         """Return the Wasserstein-1 distance between distributions of opinions, which lie along the last axis.
 
-        It is the mean `gap` that agents must cross to turn one distribution into the other.
+        It is the mean distance that agents must cross to turn one distribution into the other.
         """
         if self.ordered:
-            return np.abs(np.cumsum(shares - other, axis=-1)[..., :-1]).sum(axis=-1)
+            return np.abs(np.cumsum(shares - other, axis=-1)[..., :-1]).sum(axis=-1) * self.step
         return np.abs(shares - other).sum(axis=-1) / 2
 
     def require_same(self, other: "Scale", ours: str, theirs: str) -> None:

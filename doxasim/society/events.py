@@ -14,6 +14,7 @@ from doxasim.netgen import Network
 from doxasim.records.joiners import Joiners
 from doxasim.records.ties import Age, Ties
 from doxasim.scales.scale import Scale
+from doxasim.society.feeds import Feed
 
 COMMITTED = 128
 _OF_AGENTS, _OF_TIES = ("on", "group", "names"), ("on",)
@@ -27,6 +28,7 @@ _KEYS = {
     "broadcast": ("opinion",),
     "cut": _OF_TIES,
     "add": _OF_TIES,
+    "feed": ("strength", "beyond"),
 }
 _PLACES = {"random": "at random", "hubs": "on hubs", "across": "across groups"}
 _OF_JOINERS = ("join", "leave")
@@ -67,6 +69,7 @@ class Event:
     relative: bool = False
     stream: tuple[int, int] | None = None
     """The steps of one gradual event share their random numbers by this, so each goes on where the last one ended."""
+    feed: Feed | None = None
 
     @classmethod
     def parse(cls, written: Written) -> Self:
@@ -82,10 +85,12 @@ class Event:
             )
         (action,) = actions
         (sweep, until), amount = _sweeps(given.pop("sweep"), action), str(given.pop(action)).strip()
-        relative = amount.endswith("%")
-        share = _number(amount.removesuffix("%"), action) / (100 if relative else 1)
         for key in given:
             require_choice(f"key of a {action} event", key, _KEYS[action])
+        if action == "feed":
+            return cls(sweep, action, 1, feed=Feed(amount, **{key: _number(x, key) for key, x in given.items()}))
+        relative = amount.endswith("%")
+        share = _number(amount.removesuffix("%"), action) / (100 if relative else 1)
         if action != "join":
             require_share(f"The share of a {action} event", share)
         elif not (0 <= share <= (1000 if relative else _MOST_JOINERS) and (relative or share == int(share))):
@@ -127,6 +132,13 @@ class Event:
 
     def as_written(self) -> dict[str, Any]:
         """Return the mapping that this event can be read from, without its fit."""
+        if self.feed:
+            return {
+                "sweep": self.sweep,
+                "feed": self.feed.kind,
+                "strength": self.feed.strength,
+                "beyond": self.feed.beyond,
+            }
         keys = {"opinion": self.opinion, "on": self.on, "group": self.group, "names": list(self.names) or None}
         sweep = self.sweep if self.until is None else f"{self.sweep}..{self.until}"
         when = {"sweep": sweep, self.action: f"{100 * self.share:.12g}%" if self.relative else self.share}
@@ -148,6 +160,7 @@ class Event:
             "broadcast": f"a broadcaster of {self.opinion} in {share} of meetings" if self.share else "no broadcaster",
             "cut": f"{share} of the ties cut, {place},",
             "add": f"{share} more ties, {place},",
+            "feed": self.feed and self.feed.in_words(),
         }
         when = (
             f"after sweep {self.sweep:g}"
@@ -158,6 +171,8 @@ class Event:
 
     def applied_to(self, now: Standing, rng: np.random.Generator) -> Standing:
         """Apply this event, as indexed by `Scenario.with_events`. The agents' arrays are changed in place."""
+        if self.feed:
+            return now
         if self.changes_ties:
             assert now.network is not None
             ties = (self._cut if self.action == "cut" else self._added)(now.network.ties(), now.network, rng)

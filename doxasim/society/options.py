@@ -47,7 +47,8 @@ class Society(NetworkOptions, Mapping[str, Any]):
             `opinions` lists them.
         reverse: Start the largest group at the bottom of the scale, the smallest at the top, and any others evenly
             between. If this is turned off, the largest starts at the top and the smallest at the bottom.
-        start: The share of agents at each opinion, in the scale's order, whatever their group.
+        start: The share of agents at each opinion, in the scale's order, whatever their group. On a slider, a few
+            shares are spread over equal stretches, so 1,0,1 fills the lowest and the highest third.
         group_start: The start of every group, by its label: one opinion, or a list with the share at each opinion.
             Groups without labels of your own are called "majority" and "minority".
         opinions: Each agent's first opinion: a table with the columns "node" and "opinion", or a published
@@ -145,7 +146,7 @@ class Society(NetworkOptions, Mapping[str, Any]):
         scenario = Scenario(
             population,
             bool(self.reverse),
-            None if self.start is None else tuple(self.start),
+            None if self.start is None else _spread(self.start, scale),
             None if named is None else named.to_numpy(),
             scale,
             names=None if named is None else named.index.to_numpy(object),
@@ -220,10 +221,18 @@ def _by_group(given: Mapping[str, Any], groups: Groups, scale: Scale) -> tuple[S
         index = groups.index_of(label)
         if np.ndim(start) == 0:
             start = np.eye(scale.size)[scale.index_of(start, f"The start of the group {label}")].tolist()
-        shares[index] = tuple(start)
+        shares[index] = _spread(start, scale)
     if missing := [label for index, label in enumerate(groups.labels) if index not in shares]:
         raise InputError(f"--group-start needs a start for every group, and lacks {', '.join(missing[:5])}.")
     return tuple(shares[index] for index in range(len(groups.labels)))
+
+
+def _spread(shares: Sequence[float], scale: Scale) -> Shares:
+    """Return a share for each opinion. On a slider, fewer shares are each spread over an equal stretch."""
+    if not (scale.is_slider and 0 < len(shares) < scale.size):
+        return tuple(shares)
+    stretch = np.arange(scale.size) * len(shares) // scale.size
+    return tuple((np.array(shares) / np.bincount(stretch))[stretch].tolist())
 
 
 def _named_opinions(labels: Sequence[str], scale: Scale) -> list[int] | None:

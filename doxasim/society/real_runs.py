@@ -14,6 +14,7 @@ from doxasim.netgen import Network, RandomNetwork
 from doxasim.records.answers import UNKNOWN
 from doxasim.records.experiments import Run
 from doxasim.scales.scale import Scale
+from doxasim.society import feeds
 from doxasim.society.scenario import Committed, Mixed, Population, Scenario, Shares
 from doxasim.society.traits import Traits
 
@@ -24,7 +25,8 @@ def scenario(run: Run, sweep: int = 0) -> Scenario:
     A run that names a recipe for its network, but lists no ties, gets new networks from that recipe. In a sampled run,
     `sweep` is the number of an observation.
     """
-    return replace(_without_joiners(run, sweep), joiners=run.joiners and run.joiners.since(run.times[sweep]))
+    plain = _without_joiners(run, sweep).with_feed(feeds.from_conditions(run.conditions))
+    return replace(plain, joiners=run.joiners and run.joiners.since(run.times[sweep]))
 
 
 def _without_joiners(run: Run, sweep: int) -> Scenario:

@@ -18,6 +18,7 @@ from doxasim.records.joiners import Joiners
 from doxasim.scales.scale import DEBATE_SCALE, Scale
 from doxasim.society import events
 from doxasim.society.events import COMMITTED, Event
+from doxasim.society.feeds import Feed
 from doxasim.society.traits import Traits
 
 _BYTES_PER_MIXED_AGENT = 24
@@ -132,7 +133,17 @@ class Scenario:
         coming = [event for event in indexed if event.is_of_joiners]
         steps = (one for number, x in enumerate(indexed) if not x.is_of_joiners for one in x.in_steps(number))
         joiners = events.joiners(coming, self.agents, self.scale.size, self.joiners)
-        return replace(self, events=tuple(sorted(steps, key=lambda event: event.sweep)), joiners=joiners)
+        return replace(
+            self, events=tuple(sorted((*self.events, *steps), key=lambda event: event.sweep)), joiners=joiners
+        )
+
+    def with_feed(self, feed: Feed | None) -> "Scenario":
+        """Return the scenario with this feed from the start, if there is one."""
+        return self if feed is None else replace(self, events=(Event(0, "feed", 1, feed=feed), *self.events))
+
+    def feed_at(self, sweep: int) -> Feed | None:
+        """Return the feed that has been chosen for the sweep that follows so many, if any has."""
+        return next((one.feed for one in reversed(self.events) if one.feed and one.sweep <= sweep), None)
 
     def at_most(self, agents: int) -> "Scenario":
         """Return the scenario with no more than so many agents, unless it goes by single ones and cannot shrink."""
@@ -264,7 +275,8 @@ class Scenario:
 
     def describe(self) -> dict[str, Any]:
         """Describe the scenario in plain values, leaving out the settings that play no part in it."""
-        return without_absent(self.design()) | ({"joiners": self.joiners.most} if self.joiners else {})
+        feeds = {"feed": " and ".join(chosen)} if (chosen := [x.feed.in_words() for x in self.events if x.feed]) else {}
+        return without_absent(self.design()) | feeds | ({"joiners": self.joiners.most} if self.joiners else {})
 
     def design(self) -> dict[str, Any]:
         """List all settings, used or not. Stored collections are recognised by this, so its form is fixed."""

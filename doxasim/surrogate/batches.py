@@ -12,6 +12,7 @@ from doxasim import machine
 from doxasim.netgen import Network
 from doxasim.protocols import Protocol
 from doxasim.scales.grid import Grid
+from doxasim.society import feeds
 from doxasim.society.events import COMMITTED, Event, Standing
 from doxasim.society.scenario import Agents, Scenario
 from doxasim.surrogate.behaviour import Tree
@@ -56,6 +57,7 @@ class Batch:
     memory: Tree = None
     """By (draw, agent): its states or, for a table, their number."""
     broadcast: float = 0.0
+    feed: feeds.Leanings | None = None
     links: Links = field(init=False)
 
     def __post_init__(self) -> None:
@@ -125,6 +127,10 @@ class Batch:
         timing = protocol.timing.each_calls_once, order != "synchronous"
         seats = (0,) * max(protocol.seats, 2)
         return Calling(seats, protocol.seats == 1, *timing, float(self.broadcast), self.turn_keys, self.links)
+
+    def offer(self, counts: NDArray) -> feeds.Offer | None:
+        """Return by draw what the feed goes by, if there is one, from the agents' counts as a `Step` has them."""
+        return self.feed and feeds.offer(self.grid.scale, self.feed, counts[:, -1].sum(axis=1))
 
     def use_networks(self, networks: list[Network]) -> None:
         """Put other networks in place, or the same ones after their ties have changed."""

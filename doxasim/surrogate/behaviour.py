@@ -131,7 +131,7 @@ class Discussing(Behaviour):
     grid: Grid
 
     def predict(self, params: Array, view: Situation) -> Array:
-        stances = (jnp.round(x - self.grid.scale.low).astype(jnp.int32) for x in (view.own, view.others[0]))
+        stances = map(self.grid.scale.point, (view.own, view.others[0]))
         return jnp.asarray(params)[view.persona if len(params) > 1 else 0, *stances]
 
 
@@ -188,7 +188,7 @@ def _counting_others(view: Situation) -> Situation:
 
 def blank(options: Array) -> Array:
     """Return the value that stands for an opinion which an agent does not have, or cannot hear."""
-    return options[0] - 1
+    return options[0] - jnp.maximum(1, options[1] - options[0])
 
 
 def afterwards(

@@ -215,6 +215,8 @@ def _course(
                 # Events choose hubs by the lists of neighbours, which rewiring leaves behind.
                 batch.networks = [with_ties(network, network.ties()) for network in batch.networks]
             batch.undergo(due, seed, draws)
+        chosen = path.scenario.feed_at(begin)
+        batch.feed = chosen.leanings if chosen else rule.feed
         if joiners is not None:
             batch.meet_joiners(joiners.at(begin))
         if rewiring:

@@ -15,6 +15,7 @@ from doxasim.libraries import sparse
 from doxasim.protocols import Protocol
 from doxasim.records.answers import UNKNOWN
 from doxasim.scales.grid import Grid
+from doxasim.society import feeds
 from doxasim.society.scenario import Scenario
 from doxasim.surrogate import turns
 from doxasim.surrogate.batches import Batch
@@ -69,6 +70,7 @@ class Society:
     def __init__(self, protocol: Protocol, scenario: Scenario, memory: int, seed: int, repeat: int) -> None:
         """An agent is shown its last `memory` meetings. The network, the start and the turns go by seed and repeat."""
         self._protocol, self._reads, self._size = protocol, scenario.reads, scenario.scale.size
+        self._feed = scenario.feed_at(0)
         self.batch = batch = Batch.start(lambda _: scenario, Grid(scenario.scale), seed, np.array([repeat]))
         self._free, self._group = batch.free[0], batch.group[0].astype(np.int32)
         self.persona = batch.persona[0, :-1] if batch.persona.size else np.zeros(batch.agents, np.int32)
@@ -115,7 +117,9 @@ class Society:
         batch, protocol = self.batch, self._protocol
         if protocol.seats == 1:
             links = Links(*(array[0] for array in batch.links))
-            yield np.flatnonzero(self._free)[:, None], heard(links, self._opinions, self._size, self._reads, rng)
+            followed = heard(links, self._opinions, self._size)
+            shown = feeds.shown(self._feed, self._reads, batch.grid.scale, self._opinions, followed, rng)
+            yield np.flatnonzero(self._free)[:, None], shown
             return
         sweep, calling = len(self.counts) - 1, batch.calling(protocol, protocol.orders[0])
         drawn = next(turns.by_sweep(calling, batch.agents, range(sweep, sweep + 1), ahead=False))[0]
@@ -135,7 +139,8 @@ class Society:
             return {0: (seats * agents * sweeps, personas * pasts)}
         offsets = self.batch.links.offsets[0]
         degree = np.diff(offsets) if len(offsets) else np.full(agents, agents - 1)
-        read, readers = np.unique(degree[self._free].clip(max=self._reads or agents), return_counts=True)
+        least = self._reads if self._feed and self._feed.beyond else 0
+        read, readers = np.unique(degree[self._free].clip(least, self._reads or agents), return_counts=True)
         if not len(offsets) and read[0] == agents - 1:
             # All hear the same, but for their own opinion.
             readers = readers.clip(max=personas * pasts)
@@ -147,8 +152,8 @@ class Society:
         }
 
 
-def heard(links: Links, opinions: NDArray, size: int, reads: int | None, rng: np.random.Generator) -> NDArray:
-    """Count each agent's neighbours by (agent, opinion). With `reads`, count at most that many random ones."""
+def heard(links: Links, opinions: NDArray, size: int) -> NDArray:
+    """Count each agent's neighbours by (agent, opinion)."""
     holds, agents = np.eye(size, dtype=np.float32)[opinions], len(opinions)
     if len(links.offsets):
         ends = links.offsets[-1]
@@ -156,15 +161,4 @@ def heard(links: Links, opinions: NDArray, size: int, reads: int | None, rng: np
         voices = sparse.csr_array((weights, links.neighbours[:ends], links.offsets), (agents, agents)) @ holds
     else:
         voices = np.bincount(opinions, minlength=size) - holds
-    return at_most(reads, voices.round().astype(np.int32), rng) if reads else voices.round().astype(np.int32)
-
-
-def at_most(reads: int, voices: NDArray, rng: np.random.Generator) -> NDArray:
-    """Keep at most `reads` of the voices in each row, drawn without replacement."""
-    crowded, kept = np.flatnonzero(voices.sum(axis=1) > reads), voices.copy()
-    others, left = voices[crowded].sum(axis=1), np.full(len(crowded), reads)
-    for opinion, number in enumerate(voices[crowded].T):
-        others -= number
-        kept[crowded, opinion] = drawn = rng.hypergeometric(number, others, left)
-        left -= drawn
-    return kept
+    return voices.round().astype(np.int32)

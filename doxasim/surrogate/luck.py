@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from doxasim.scales.scale import MOST_CHOICES
+from doxasim.scales.scale import MOST_POINTS
 from doxasim.surrogate.kernels import inlined
 
 CHANCE_BITS = 30
 """A table's thresholds are cumulative probabilities in units of 2 to the minus this."""
-MARKS = np.random.default_rng(0).integers(2**32, size=MOST_CHOICES, dtype=np.uint32)
+MARKS = np.random.default_rng(0).integers(2**32, size=MOST_POINTS, dtype=np.uint32)
 """A fixed random number for each opinion. Their sum over a neighbourhood changes with the count of any opinion."""
 PARTS_OF_A_VOICE = 64
 """Weighted neighbours count in fractions, which such a sum tells apart down to this part of one."""

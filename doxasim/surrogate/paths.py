@@ -115,7 +115,10 @@ def choose(
         return _by_counts(rule, scenario, schedule)
     layout = _layout(rule, scenario) if _may_have_a_table(rule, scenario, schedule) else None
     in_jax = _in_jax(rule, scenario, schedule, layout, steady)
-    if layout and not (schedule.engine == "jax" or schedule.shard or (rule.aware and _is_weighted(scenario))):
+    reads_all = rule.alone and isinstance(scenario.population, Mixed)
+    if layout and not (
+        schedule.engine == "jax" or reads_all or schedule.shard or (rule.aware and _is_weighted(scenario))
+    ):
         compiled = _compiled(rule, scenario, schedule, layout, steady)
         is_large = rule.draws * scenario.agents * schedule.sweeps >= _LEAST_TRIED
         if not (is_large and _is_accelerator(in_jax.devices[0])):
@@ -192,7 +195,9 @@ def _may_have_a_table(rule: Rule, scenario: Scenario, schedule: Schedule) -> boo
     if not rule.alone:
         return True
     # Probing a reader's law pays only in a large society.
-    is_large = scenario.agents >= LEAST_AGENTS and not isinstance(scenario.population, Mixed)
+    is_large = scenario.agents >= LEAST_AGENTS and (
+        rule.grid.scale.is_slider or not isinstance(scenario.population, Mixed)
+    )
     is_plain = schedule.order == "synchronous" and rule.protocol.memory.holds_opinion and rule.grid.per_step == 1
     return is_large and is_plain and not _is_weighted(scenario) and scenario.joiners is None
 

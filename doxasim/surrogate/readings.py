@@ -1,7 +1,8 @@
 """Derives the table of agents who read their neighbours, by probing `predict` and verifying the form that is found.
 
-An agent can hear too many things to list them all, so the table takes the first of four forms that fits:
+An agent can hear too many things to list them all, so the table takes the first of five forms that fits:
 
+- `MEAN`: on a slider, it heeds only the point nearest to the mean that it hears. The slider law does.
 - `ONE_VOICE`: it answers as if it heard one neighbour, picked at random. The voter does.
 - `LEADERS`: it heeds only which opinions it hears most. The majority rule does.
 - `ADDITIVE`: its logits are linear in the features of `_features` and `_own_features`. The response law's are.
@@ -23,9 +24,9 @@ from doxasim.surrogate.rules import Rule
 from doxasim.surrogate.states import Cell, Lookup, States
 from doxasim.surrogate.thresholds import Thresholds, packed
 
-ONE_VOICE, LEADERS, ADDITIVE, LISTED = range(4)
+ONE_VOICE, LEADERS, MEAN, ADDITIVE, LISTED = range(5)
 _ANSWERS_AT_A_TIME = 2**15
-_MOST_ENTRIES = 2**17
+_MOST_ENTRIES, _MOST_ENTRIES_OF_MEANS = 2**17, 2**22
 _PROBES, _PROBES_OF_A_PERSONA = 2048, 6
 _LARGEST_CROWD = 10**5
 _LONGEST_ADDITIVE_SCALE = 11
@@ -42,7 +43,7 @@ class ReadingTable(NamedTuple):
     lookup: Lookup
     """Its axis `other` is the rank of what is heard: the sum of `binomials[j, voices at the opinions up to j]`.
 
-    Under `LEADERS`, the rank has a bit for each of them.
+    Under `LEADERS`, the rank has a bit for each of them. Under `MEAN` it is 1 plus that point, or 0 for silence.
     """
     binomials: NDArray
     """By (opinion, voices), up to the most voices that are listed."""
@@ -61,6 +62,11 @@ def tabulate(rule: Rule, reached: States, shape: Cell, kink: int) -> ReadingTabl
     size, rng = rule.grid.size, np.random.default_rng(0)
     probes, heard = _probes(shape, size, rng)
     truth = _chances(ask(rule, reached.trees, probes, heard)[0])
+    unlisted = np.empty((size, 0), np.uint32)
+    if rule.grid.scale.is_slider and math.prod(shape) * size**2 <= _MOST_ENTRIES_OF_MEANS:
+        means, lone = (heard @ np.arange(size) / heard.sum(axis=1) + 0.5).astype(int), np.eye(size + 1, size, -1)
+        if _matches(_chances(ask(rule, reached.trees, probes, lone[1 + means])[0]), truth):
+            return _table(rule, reached, shape, lone, unlisted)[0]._replace(form=MEAN)
     most, room = -1, _MOST_ENTRIES // (math.prod(shape) * size)
     while math.comb(most + 1 + size, size) <= room:
         most += 1
@@ -70,7 +76,6 @@ def tabulate(rule: Rule, reached: States, shape: Cell, kink: int) -> ReadingTabl
         by_voice = chances[:, np.ravel_multi_index(probes, shape), :0:-1]
         if _matches(np.einsum("pv,dpvo->dpo", heard / heard.sum(axis=1, keepdims=True), by_voice), truth):
             return table._replace(form=ONE_VOICE)
-    unlisted = np.empty((size, 0), np.uint32)
     if 2**size <= room:
         leaders = (heard == heard.max(axis=1, keepdims=True)) @ 2 ** np.arange(size)
         table, chances = _table(rule, reached, shape, np.arange(2**size)[:, None] >> np.arange(size) & 1, unlisted)
@@ -160,8 +165,9 @@ def _probes(shape: Cell, size: int, rng: np.random.Generator) -> tuple[Cell, NDA
 
 def _chances(logits: NDArray) -> NDArray:
     """Return the softmax of logits along the last axis."""
-    weights = np.exp(logits - logits.max(axis=-1, keepdims=True))
-    return weights / weights.sum(axis=-1, keepdims=True)
+    weights = logits - logits.max(axis=-1, keepdims=True)
+    np.exp(weights, out=weights)
+    return np.divide(weights, weights.sum(axis=-1, keepdims=True), out=weights)
 
 
 def _matches(chances: NDArray, truth: NDArray) -> bool:

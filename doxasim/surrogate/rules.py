@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from doxasim.protocols import Protocol, steps
 from doxasim.scales.grid import Grid
+from doxasim.society.feeds import Leanings
 from doxasim.surrogate.behaviour import Behaviour, Situation, Tree, blank
 from doxasim.surrogate.rewiring import Rewiring
 
@@ -31,6 +32,8 @@ class Rule:
     rewiring: Rewiring | None = None
     most_fitted: int = field(default=0, metadata=_STATIC)
     """The most neighbours that any fitted agent read."""
+    feed: Leanings | None = None
+    """How the platform of the fitted runs chose posts."""
 
     @property
     def draws(self) -> int:
@@ -88,7 +91,7 @@ class Rule:
             return weights
 
         def intents(choice: Array) -> Array:
-            own, other = (opinion - self.grid.scale.low for opinion in (view.own, view.others[0]))
+            own, other = map(self.grid.scale.point, (view.own, view.others[0]))
             seen = jax.nn.one_hot(steps.seen_step(self.grid.scale, own, other, choice), len(steps.STEPS))
             each = (one.intent(params, situation, choice) for one, params, situation in self._by_law(view))
             return jnp.stack([seen if meant is None else meant for meant in each])[law]

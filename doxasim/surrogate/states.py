@@ -125,7 +125,7 @@ def _next_states(rule: Rule, turn: int, cells: Cell, trees: Tree) -> Tree:
 
 def reachable(rule: Rule, personas: int) -> States | None:
     """Number a rule's states, or return None if they are too many or depend on how many neighbours are heard."""
-    return _reachable(replace(rule, params=(), frozen=False, rewiring=None, most_fitted=0), personas)
+    return _reachable(replace(rule, params=(), frozen=False, rewiring=None, most_fitted=0, feed=None), personas)
 
 
 @lru_cache(maxsize=32)

@@ -103,7 +103,7 @@ def tabulate_meetings(rule: Rule, form: Layout) -> MeetingTable:
 
 def _answering(rule: Rule) -> Rule:
     """Return the rule without the fields that no answer's probability depends on, to reuse compiled code."""
-    return replace(rule, rewiring=None, most_fitted=0, frozen=False)
+    return replace(rule, rewiring=None, most_fitted=0, frozen=False, feed=None)
 
 
 def _weights(rule: Rule, turn: int, cell: Cell, heard: Array | NDArray) -> Array:

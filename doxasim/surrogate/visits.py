@@ -4,7 +4,8 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from doxasim.surrogate import exact
+from doxasim.society import feeds
+from doxasim.society.feeds import Leanings
 from doxasim.surrogate.batches import Batch
 from doxasim.surrogate.paths import Path
 from doxasim.surrogate.rules import Rule
@@ -35,7 +36,11 @@ def sampled(path: Path, rule: Rule, batch: Batch, row: int, rng: np.random.Gener
         else:
             heard = np.bincount(opinions[:-1], minlength=rule.grid.size) - np.eye(rule.grid.size)[opinions[callers]]
         heard = heard.reshape(-1, rule.grid.size).astype(int)
-        return np.column_stack([opinions[callers], exact.at_most(path.scenario.reads or batch.agents, heard, rng)])
+        if batch.feed and path.scenario.reads:
+            own = Leanings._make(np.broadcast_to(x, len(batch.keys))[row] for x in batch.feed)
+            offer = feeds.offer(rule.grid.scale, own, np.bincount(opinions[:-1], minlength=rule.grid.size))
+            heard = feeds.read(offer, opinions[callers], heard, path.scenario.reads, rng)
+        return np.column_stack([opinions[callers], feeds.at_most(path.scenario.reads or batch.agents, heard, rng)])
 
     guests = rng.integers(batch.agents, size=(_CALLERS, protocol.seats - 1))
     if len(offsets):

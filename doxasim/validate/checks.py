@@ -35,22 +35,16 @@ def population_statistics(
     the one that led at the start, and their spread is the chance that two agents differ.
     """
     sweeps = shares.shape[-2]
-    if scale.ordered:
-        weights = scale.values
-        spread = np.sqrt(np.maximum(shares @ weights**2 - (shares @ weights) ** 2, 0))
-    else:
-        weights = np.eye(scale.size, dtype=int)[start.argmax()]
-        spread = 1 - (shares**2).sum(axis=-1)
+    weights = scale.values if scale.ordered else np.eye(scale.size, dtype=int)[start.argmax()]
     centre = shares @ weights
-    one_pole, other_pole = outcomes.poles(scale, shares)
     time = np.nan_to_num(outcomes.consensus_time(scale, shares), nan=sweeps)
     if times is not None:
         time = times[np.minimum(time, sweeps - 1).astype(int)] + (time == sweeps)
     early = 0 if averaged else max(1, sweeps // 5)
     statistics = [
         centre.mean(axis=-1),
-        spread.mean(axis=-1),
-        (4 * one_pole * other_pole).mean(axis=-1),
+        outcomes.spread(scale, shares).mean(axis=-1),
+        outcomes.polarisation(scale, shares).mean(axis=-1),
         np.full_like(time, np.nan) if averaged else time,
         centre[..., early] - start @ weights,
     ]

@@ -63,6 +63,8 @@ def score(fit: Fit, data: Experiment, firsts: NDArray, sweeps: int | None, draws
                 wanted = range(first, np.searchsorted(run.times, run.times[first] + (sweeps or np.inf), "right"))
                 if len(wanted) < 2:
                     raise InputError(f"The run {run.name} has no shares within those sweeps. Raise --sweeps.")
+            if not (run.surveyed.all() or run.surveyed[first + 1 : wanted.stop].any()):
+                raise InputError(f"The run {run.name} has no survey within those sweeps. Raise --sweeps.")
             length = run.sweeps if run.tallies.states == "average" else len(replay.shares_in(run, wanted))
             span = range(first, first + length)
             yield _score_run(fit, run, span, replay.ensembles(run, span, fitted, runs), draws).expand_dims(
@@ -98,6 +100,12 @@ def _score_run(fit: Fit, run: Run, span: range, replays: tuple[NDArray, NDArray]
     found["scenario"] = json.dumps(
         _described(run, scenario) | {"sweeps": math.ceil(times[-1]) + (len(real) != len(span))}
     )
+    if not (seen := run.surveyed[span.start : span.stop]).all():
+        by_sweep = {key: x for key, x in found.items() if isinstance(x, tuple) and "sweep" in x[0]}
+        found |= {key: (dims, x[..., seen]) for key, (dims, x) in by_sweep.items()} | {
+            "time": ("sweep", 1.0 * times[seen])
+        }
+        real, shares, replays = real[seen], shares[:, seen], replays and (replays[0][:, seen], replays[1][:, seen])
     return score_shares(run, real, shares, replays, fit.size).assign(found)
 
 
@@ -178,9 +186,10 @@ def _score_agents_and_ties(run: Run, span: range, answered: NDArray, opinions: N
         return found
     forecast, sides = survey[..., 0], run.scale.sides[run.grid.stance_of(held)]
     real = np.array([ties.same_side(*then) for then in zip(along[span.start :], sides, strict=False)])
+    later = np.flatnonzero(run.surveyed[span.start :][: len(real)])[1:]
     return found | {
-        "same_side_crps": scores.crps(forecast[:, : len(real)], real)[1:].mean(),
-        "same_side_crps_no_change": np.abs(real - real[0])[1:].mean(),
+        "same_side_crps": scores.crps(forecast[:, : len(real)], real)[later].mean(),
+        "same_side_crps_no_change": np.abs(real - real[0])[later].mean(),
         "real_same_side": ("sweep", np.pad(real, (0, len(span) - len(real)), constant_values=np.nan)),
         "forecast_same_side": ("sweep", forecast.mean(axis=0)),
         "same_side_band": (("bound", "sweep"), Band(len(forecast)).bounds(forecast)),

@@ -26,7 +26,7 @@ def randomised_pit(ensemble: NDArray, real: NDArray, rng: np.random.Generator) -
 
 
 def crps_of_shares(grid: Grid, ensemble: NDArray, real: NDArray) -> NDArray:
-    """Score distributions of opinions, which lie on the last axis, in steps of the scale.
+    """Score distributions of opinions, which lie on the last axis, in the units of the scale.
 
     This sums the CRPS of the share at or below each threshold. Among choices it is half the sum over their shares.
     For one member it equals `Scale.distance`.
@@ -34,7 +34,7 @@ def crps_of_shares(grid: Grid, ensemble: NDArray, real: NDArray) -> NDArray:
     if not grid.scale.ordered:
         return crps(ensemble, real).sum(axis=-1) / 2
     at_or_below = (np.cumsum(shares, axis=-1)[..., :-1] for shares in (ensemble, real))
-    return crps(*at_or_below).sum(axis=-1) / grid.per_step
+    return crps(*at_or_below).sum(axis=-1) * grid.scale.step / grid.per_step
 
 
 def crps_of_opinions(grid: Grid, ensemble: NDArray, real: NDArray) -> NDArray:
@@ -43,7 +43,7 @@ def crps_of_opinions(grid: Grid, ensemble: NDArray, real: NDArray) -> NDArray:
     for point in range(grid.size):
         chance = holds(ensemble, point).mean(axis=0)
         total += (chance - holds(real, point)) ** 2 - chance * (1 - chance) / max(len(ensemble) - 1, 1)
-    return total / (grid.per_step if grid.scale.ordered else 2)
+    return total / (grid.per_step / grid.scale.step if grid.scale.ordered else 2)
 
 
 def band_scores(grid: Grid, band: Band, ensemble: NDArray, real: NDArray, slack: float = 0) -> dict[str, float]:

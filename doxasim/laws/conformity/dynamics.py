@@ -126,7 +126,7 @@ class Conforms(Behaviour):
         )
         moves, own_curve = np.zeros((size, size)), np.zeros(_SHARES)
         if self.knows_own:
-            gaps = self.scale.gap(*np.indices((size, size))) / self.scale.length
+            gaps = self.scale.gap(*np.indices((size, size))) / self.scale.gap(0, self.scale.top)
             moves = given["holds_out"] * np.eye(size) - given["steps"].sum() * gaps
             moves += given["moves"].reshape(size, size) if size <= _MOST_DETAILED else 0
             own_curve = given["own_bends"] @ bumps

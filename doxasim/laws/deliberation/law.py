@@ -60,9 +60,7 @@ class Deliberation(Law):
         with jax.enable_x64():
             size = len(PRIORS) + _BUMPS + len(ALLURE) + len(levels) * len(HABITS)
             mode = modes.highest(log_density, [np.zeros(size)])
-            at_mode = jax.jit(
-                lambda x: evidence.log_likelihood(_params(x, centring), rows, len(asked), usual_voices)
-            )
+            at_mode = jax.jit(lambda x: evidence.log_likelihood(_params(x, centring), rows, len(asked), usual_voices))
             by_kind = np.asarray(at_mode(mode.point))
         rng = np.random.default_rng(recipe.seed)
         drawn = _params(rng.multivariate_normal(mode.point, mode.covariance, recipe.effort.draws), centring)

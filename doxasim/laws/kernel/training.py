@@ -93,7 +93,7 @@ def disturbed(opening: Opening, chosen: NDArray, grid: Grid, rng: np.random.Gene
     opinion = np.clip(opinion, -AXIS_END, AXIS_END).astype(np.float32)
 
     # Where data state no stances, each agent is given the one that is nearest to its first opinion.
-    nearest = np.rint(grid.from_axis(opinion)).astype(int) - grid.scale.low
+    nearest = grid.scale.point(grid.from_axis(opinion))
     return Opening(opinion, np.where(unstated, nearest, stance), topic, framing)
 
 

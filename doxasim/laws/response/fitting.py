@@ -153,7 +153,9 @@ def _behaviour(data: Experiment) -> Responds:
     if exchanges.are_needed(protocol):
         stated = (run.conditions.get("memory", protocol.memory.usual_length) for run in runs)
         shown = min(max(require_count("memory", memory) for memory in stated), exchanges.LONGEST)
-    elif not all(map(situations.names_agents, runs)) or situations.slips_of_order(data):
+    elif not all(situations.names_agents(run) and run.surveyed.all() for run in runs) or situations.slips_of_order(
+        data
+    ):
         shown = 1
     elif known := [run for run in runs if run.scripted or (run.origin.collection and protocol.seats == 1)]:
         shown = min(require_count("memory", run.conditions.get("memory", 1), least=0) for run in known)

@@ -24,7 +24,7 @@ from doxasim.protocols import Protocol, steps
 from doxasim.records.answers import UNKNOWN
 from doxasim.scales.grid import Grid
 from doxasim.scales.scale import Scale
-from doxasim.surrogate.behaviour import Behaviour, Situation, Tree
+from doxasim.surrogate.behaviour import Behaviour, Situation, Tree, blank
 
 # On a longer scale, pairs and triples of opinions have no coefficients of their own.
 _MOST_DETAILED = 7
@@ -120,7 +120,7 @@ class Responds(Behaviour):
             state = jnp.where(voice == UNKNOWN, UNKNOWN, state.at[:, 1:].set(jnp.int8(voice)))
         elif isinstance(state, Past):
             state = state._replace(tenure=jnp.int8(2))
-        held = options[own] if protocol.memory.holds_opinion else options[0] - 1
+        held = options[own] if protocol.memory.holds_opinion else blank(options)
         return Situation(None, held, others, others, None, state, heard=heard)  # type: ignore[arg-type]
 
     def terms(self, view: Situation, turn: Any) -> tuple[Array, Array]:

@@ -67,7 +67,7 @@ class Stepping(Behaviour):
         if view.role == self.caller:
             return jnp.log(chances @ jax.nn.one_hot(first_after, self.scale.size) + _TINY)
         if view.announced is SILENT:
-            possible = first_after == view.others_now[0] - self.scale.low
+            possible = first_after == self.scale.point(view.others_now[0])
         else:
             possible = jnp.equal(view.announced, _DECISION)
         # After a decision that this law never takes, but another in the population may, the opponent stays.
@@ -83,7 +83,7 @@ class Stepping(Behaviour):
 
     def _outcomes(self, table: Array, view: Situation) -> tuple[Array, Array, Array]:
         """Return each outcome's chance in this debate, and the discussant's and the opponent's opinion after it."""
-        own, other = view.own - self.scale.low, view.others[0] - self.scale.low
+        own, other = self.scale.point(view.own), self.scale.point(view.others[0])
         pair = (own, other) if view.role == self.caller else (other, own)
         chances = jnp.asarray(table)[view.neighbourhood if self.aware else 0, *pair]
         return chances, *steps.settle(self.scale, *pair, jnp.arange(len(steps.Outcome)))
@@ -101,7 +101,7 @@ class Jumping(Behaviour):
     caller: str = "discussant"
 
     def predict(self, params: tuple[Array, Array], view: Situation) -> Array:
-        own, other, other_now = (x - self.scale.low for x in (view.own, view.others[0], view.others_now[0]))
+        own, other, other_now = map(self.scale.point, (view.own, view.others[0], view.others_now[0]))
         if view.role == self.caller:
             return jnp.asarray(params[0])[view.neighbourhood if self.aware else 0, own, other]
         step = steps.seen_step(self.scale, other, own, other_now) if view.announced is SILENT else view.announced

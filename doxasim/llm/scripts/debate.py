@@ -146,7 +146,7 @@ class Debate(Script):
             "failed": [not meeting.after for meeting in held],
         }
         for seat, (role, agent) in enumerate(zip(self.protocol.roles, ("agent", "other"), strict=True)):
-            columns |= {f"{role}_opinion": before[:, seat] + self.scale.low, f"{role}_step": steps[:, seat]}
+            columns |= {f"{role}_opinion": self.scale.values[before[:, seat]], f"{role}_step": steps[:, seat]}
             columns |= {agent: [meeting.agents[seat] for meeting in held]} if played[0].sweeps else {}
         decisions = [_UNDECIDED if meeting.decisions is None else meeting.decisions for meeting in held]
         extras = xr.Dataset({f"debate_{name}": ("debate", column) for name, column in columns.items()})

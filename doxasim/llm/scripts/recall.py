@@ -38,7 +38,7 @@ class Recall(Poll):
         return design | ({"unfollow": self.unfollow} if "society" in design else {"situations": True})
 
     def _written(self, situation: Situation) -> str:
-        meetings = ("/".join(str(self.scale.low + x) for x in answers) for answers in situation.parties[0].past)
+        meetings = ("/".join(str(self.scale.values[x]) for x in answers) for answers in situation.parties[0].past)
         return ",".join(meetings) or NO_PAST
 
     def _parties(self, listed: str, opinion: Callable[[str], int]) -> tuple[Party, ...]:

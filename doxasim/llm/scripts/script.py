@@ -143,7 +143,7 @@ class Script(ABC):
 
     def _written(self, situation: Situation) -> str:
         """Write the parties of a situation as `_parties` reads them."""
-        return ",".join(str(self.scale.low + opinion) for opinion in situation.opinions)
+        return ",".join(str(self.scale.values[opinion]) for opinion in situation.opinions)
 
     def read(self, text: str) -> Situation:
         """Read a user's situation, such as "2,5" or, with the number of neighbours at each opinion, "2,5:1,0,3"."""

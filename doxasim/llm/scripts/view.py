@@ -101,7 +101,7 @@ class View(Recall):
 
     def _tables(self, run: Played, agents: pd.DataFrame) -> dict[str, pd.DataFrame]:
         rows = pd.DataFrame(self._opinions(run)).sort_values("sweep", kind="stable")
-        # A run's sweeps have no gaps, so it ends before any in which every answer failed.
+        # A run ends before any in which every answer failed.
         return {"opinions": rows[rows["sweep"].rank(method="dense") == rows["sweep"] + 1], "agents": agents}
 
     def _opinions(self, run: Played) -> Iterator[dict[str, Any]]:

@@ -14,11 +14,12 @@ from jax import Array
 
 from doxasim.protocols import steps
 from doxasim.society.events import COMMITTED
+from doxasim.society.feeds import Offer
 from doxasim.surrogate import behaviour, luck, states
 from doxasim.surrogate.behaviour import Situation, Tree
 from doxasim.surrogate.general import hearing
 from doxasim.surrogate.general.hearing import lookup
-from doxasim.surrogate.readings import LEADERS, LISTED, ONE_VOICE
+from doxasim.surrogate.readings import LEADERS, LISTED, MEAN, ONE_VOICE
 from doxasim.surrogate.rules import Rule
 from doxasim.surrogate.states import Cell, Lookup
 from doxasim.surrogate.thresholds import levels_in
@@ -46,6 +47,8 @@ class Lane(NamedTuple):
     key: Any
     first: Any
     """Where its thresholds begin."""
+    offer: Offer | None = None
+    """What its feed goes by. Only this changes from sweep to sweep."""
 
 
 class Meeting(NamedTuple):
@@ -70,7 +73,10 @@ def hold(table: Tabled | None, reads: int | None, sweep: Array, lane: Lane, meet
         lean = jnp.asarray(steps.leanings(rule.grid.scale))[*meeting.held[:2]] @ meeting.heard
         around = steps.neighbourhood_of((lean * luck.PARTS_OF_A_VOICE).round())
     if reads and rule.alone:
-        read = hearing.at_most(reads, meeting.heard, luck.sweep_stream(key[::-1], sweep), meeting.number)
+        choosing = reads, meeting.heard, luck.sweep_stream(key[::-1], sweep), meeting.number
+        read = (
+            hearing.through_feed(lane.offer, meeting.held[0], *choosing) if lane.offer else hearing.at_most(*choosing)
+        )
         meeting = meeting._replace(heard=read)
     if table is None:
         answers, memory = _asked(rule, meeting, around, stream, word)
@@ -137,6 +143,10 @@ def _reading(table: Tabled, lane: Lane, meeting: Meeting, word: Array) -> tuple[
         said = _outcome(table, lane, 0, cell._replace(other=rank), word * voices)
     elif table.form == LEADERS:
         rank = ((meeting.heard >= jnp.maximum(meeting.heard.max(), 1)) << jnp.arange(len(so_far))).sum()
+        said = _outcome(table, lane, 0, cell._replace(other=rank), word)
+    elif table.form == MEAN:
+        total, voices = meeting.heard @ jnp.arange(len(so_far)), meeting.heard.sum()
+        rank = (voices > 0) + jnp.floor(total / jnp.maximum(voices, 1e-6) + 0.5).astype(jnp.int32)
         said = _outcome(table, lane, 0, cell._replace(other=rank), word)
     else:
         view = states.situation(rule, 0, states.with_states(cell, table.trees), meeting.heard)

@@ -10,6 +10,7 @@ from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from numpy.typing import NDArray
 
+from doxasim.society.feeds import Offer
 from doxasim.surrogate import behaviour, luck
 from doxasim.surrogate.links import Links
 
@@ -76,6 +77,19 @@ def at_most(most: int, voices: Array, stream: tuple, index: Array) -> Array:
         return read + jax.nn.one_hot(behaviour.pick(jnp.maximum(voices - read, 0), chance), len(voices))
 
     return jnp.where(voices.sum().round() > most, jax.lax.fori_loop(0, most, draw, jnp.zeros_like(voices)), voices)
+
+
+def through_feed(offer: Offer, own: Array, most: int, voices: Array, stream: tuple, index: Array) -> Array:
+    """Count the posts that a feed shows one agent, as `feeds.read` describes it."""
+
+    def draw(number: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        (left, shown), word = state, luck.bits(stream, luck.fold(index, number.astype(jnp.uint32)))
+        is_far = (luck.uniform(luck.bits(stream, word)) < offer.beyond) | (left.sum() < 0.5)
+        masses = offer.weights[own] * jnp.where(is_far, offer.crowd, left)
+        post = jax.nn.one_hot(behaviour.pick(masses, luck.uniform(word)), len(voices))
+        return (left - post * ~is_far).clip(0), shown + post * (~is_far | (offer.beyond > 0))
+
+    return jax.lax.fori_loop(0, most, draw, (voices, jnp.zeros_like(voices)))[1]
 
 
 def crowds_a_device(links: Links) -> bool:

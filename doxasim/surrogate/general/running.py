@@ -15,6 +15,7 @@ from doxasim.surrogate.general import hearing, sweeps, waves
 from doxasim.surrogate.general.answering import Lane, Tabled
 from doxasim.surrogate.general.sweeps import State, Timetable, World
 from doxasim.surrogate.general.waves import Waves
+from doxasim.surrogate.lanes.running import census
 from doxasim.surrogate.links import Links, from_networks
 from doxasim.surrogate.rules import Rule
 from doxasim.surrogate.states import States
@@ -65,6 +66,9 @@ def advance(
         counts = []
         for sweep in range(first, min(first + stride, numbers.stop)):
             packed = packer.sweep(sweep)
+            if batch.feed:
+                offer = jax.tree.map(lambda x: x.reshape(-1, batch.lanes, *x.shape[1:]), batch.offer(census(batch)))
+                world = world._replace(lanes=world.lanes._replace(offer=offer))
             count = np.int32((packed.starts < batch.agents).sum(axis=1).max())
             state, counted = sweeps.run(timetable, tabled, np.uint32(sweep), count, world, packed, state)
             counts.append(counted)
@@ -113,7 +117,7 @@ def _world(rule: Rule, table: Table | None, batch: Batch, with_links: bool) -> W
         return array if len(array) == societies else array[np.arange(societies) % len(array)]
 
     params, firsts = () if isinstance(table, MeetingTable) else rule.params, table and table.thresholds.firsts
-    own = replace(rule, params=params, rewiring=None, most_fitted=0)
+    own = replace(rule, params=params, rewiring=None, most_fitted=0, feed=None)
     lanes = Lane(own, batch.keys, None if firsts is None else firsts.astype(np.int32))
     lanes = jax.tree.map(lambda leaf: leaf.reshape(societies, batch.lanes, *leaf.shape[1:]), lanes)
     links = Links(*map(by_society, _padded(batch.links))) if with_links else None

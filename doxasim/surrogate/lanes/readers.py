@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from doxasim.society.feeds import Offer
 from doxasim.surrogate import luck
 from doxasim.surrogate.kernels import inlined, kernel
 from doxasim.surrogate.lanes import additive, societies
 from doxasim.surrogate.lanes.additive import ABREAST, Reader
 from doxasim.surrogate.lanes.societies import Society, cell_for, first_entry, outcome, wide
 from doxasim.surrogate.lanes.vectors import add_at, filled, load, store, take, where
-from doxasim.surrogate.readings import ADDITIVE, LEADERS, ONE_VOICE, ReadingTable
+from doxasim.surrogate.readings import ADDITIVE, LEADERS, MEAN, ONE_VOICE, ReadingTable
 from doxasim.surrogate.states import Lookup
 
 
@@ -36,6 +37,8 @@ class Sweep(NamedTuple):
     """The opinions at its start."""
     turns: NDArray
     """It may be empty if nobody hears a broadcaster."""
+    offer: Offer
+    """What a feed goes by, with the lanes last. It is empty if there is none."""
 
 
 class Room(NamedTuple):
@@ -48,6 +51,8 @@ class Room(NamedTuple):
     """By (opinion, lane). Like `logits`, it has room for the lanes of agents abreast."""
     logits: NDArray
     alike: NDArray
+    lanes: NDArray
+    """The number of each lane."""
 
 
 @kernel
@@ -76,14 +81,16 @@ def run(
         if terms.frozen:
             index = luck.fold(index, own) + societies.hash_heard(heard, lanes)
         word = luck.bits(stream, index)
-        if voices > terms.reads:
+        if len(sweep.offer.beyond):
+            voices = _through_feed(society, sweep, room, own, heard, voices, terms.reads, number)
+        elif voices > terms.reads:
             _subsample(society, heard, room.unread, voices, terms.reads, sweep.number, number)
             voices = terms.reads
 
         if table.form == ADDITIVE and len(lanes) > 1:
             reader = _reader(society, terms.additive, number, own, voices)
             said = additive.answer(terms.additive, room.logits, reader, heard, word, lanes)
-        elif table.form in (ONE_VOICE, LEADERS) or voices < table.binomials.shape[1]:
+        elif table.form in (ONE_VOICE, LEADERS, MEAN) or voices < table.binomials.shape[1]:
             if table.form == ONE_VOICE:
                 # The high half of this product picks the voice, and its low half is the chance of the answer.
                 product = filled(word, np.uint64, lanes) * np.uint32(max(voices, 1))
@@ -91,6 +98,8 @@ def run(
                 word = filled(product, np.uint32, lanes)
             elif table.form == LEADERS:
                 rank = _rank_of_leaders(heard, lanes)
+            elif table.form == MEAN:
+                rank = _rank_of_mean(heard, voices, lanes)
             else:
                 rank = _rank(table.binomials, heard, voices, lanes)
             place = firsts + first_entry(society, number, table.lookup, cell_for(own, rank, 0, 0, 0, 0))
@@ -165,6 +174,15 @@ def _rank_of_leaders(heard: NDArray, lanes: tuple) -> Any:
 
 
 @inlined
+def _rank_of_mean(heard: NDArray, voices: int, lanes: tuple) -> Any:
+    total = filled(0, np.uint32, lanes)
+    for opinion in range(len(heard)):
+        total += load(heard, opinion, lanes) * opinion
+    mean = filled(total, np.float32, lanes) / np.float32(max(voices, 1))
+    return filled(mean + np.float32(0.5), np.uint32, lanes) + min(voices, 1)
+
+
+@inlined
 def _rank_of_voice(heard: NDArray, picked: Any, lanes: tuple) -> Any:
     """Return the rank in a `ReadingTable` of hearing only the voice with this number, or 0 if there is none."""
     rank = so_far = filled(0, np.uint32, lanes)
@@ -196,7 +214,7 @@ def _subsample(
         store(unread, opinion, load(heard, opinion, lanes))
     for drawn in range(most):
         word = luck.bits(stream, filled(luck.fold(agent, drawn), np.uint32, lanes))
-        target = filled(word >> 8, np.float32, lanes) * np.float32(2**-24) * np.float32(voices - drawn)
+        target = _uniform(word, lanes) * np.float32(voices - drawn)
         so_far = filled(0, np.float32, lanes)
         for opinion in range(len(heard)):
             left, is_beyond = load(unread, opinion, lanes), target >= so_far
@@ -204,3 +222,39 @@ def _subsample(
             store(unread, opinion, left - (is_beyond & (target < so_far)))
     for opinion in range(len(heard)):
         store(heard, opinion, load(heard, opinion, lanes) - load(unread, opinion, lanes))
+
+
+@inlined
+def _through_feed(
+    society: Society, sweep: Sweep, room: Room, own: Any, heard: NDArray, voices: int, most: int, agent: int
+) -> int:
+    """Put into `heard` the posts that a feed shows, with the luck of `hearing.through_feed`. Return their number."""
+    lanes, size, left, masses = society.lanes, len(heard), room.unread, room.logits
+    stream = luck.sweep_stream((load(society.keys, 1, lanes), load(society.keys, 0, lanes)), sweep.number)
+    first, followed = own * (size * len(lanes)) + load(room.lanes, 0, lanes), filled(voices, np.uint32, lanes)
+    for opinion in range(size):
+        store(left, opinion, load(heard, opinion, lanes))
+        store(heard, opinion, filled(0, np.uint32, lanes))
+        store(masses, size + opinion, take(sweep.offer.weights, first + opinion * len(lanes)))
+    posts = most if sweep.offer.beyond[0, 0] > 0 else min(most, voices)
+    for drawn in range(posts):
+        word = luck.bits(stream, filled(luck.fold(agent, drawn), np.uint32, lanes))
+        is_far = (_uniform(luck.bits(stream, word), lanes) < load(sweep.offer.beyond, 0, lanes)) | (followed == 0)
+        total, below = filled(0, np.float32, lanes), filled(0, np.float32, lanes)
+        for opinion in range(size):
+            near = filled(load(left, opinion, lanes), np.float32, lanes)
+            total += load(masses, size + opinion, lanes) * where(is_far, load(sweep.offer.crowd, opinion, lanes), near)
+            store(masses, opinion, total)
+        target, taken = _uniform(word, lanes) * total, where(is_far, 0, filled(1, np.uint32, lanes))
+        for opinion in range(size):
+            is_post = (target >= below) & (target < load(masses, opinion, lanes))
+            store(heard, opinion, load(heard, opinion, lanes) + is_post)
+            store(left, opinion, load(left, opinion, lanes) - where(is_post, taken, 0))
+            below = load(masses, opinion, lanes)
+        followed -= taken
+    return posts
+
+
+@inlined
+def _uniform(word: Any, lanes: tuple) -> Any:
+    return filled(word >> 8, np.float32, lanes) * np.float32(2**-24)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from doxasim.protocols import steps
 from doxasim.scales.grid import Grid
 from doxasim.society.events import COMMITTED
+from doxasim.society.feeds import Offer
 from doxasim.surrogate import luck, readings, turns
 from doxasim.surrogate.batches import Batch, Step
 from doxasim.surrogate.lanes import additive, meetings, readers, societies
@@ -58,7 +59,7 @@ def read(
 ) -> Iterator[Step]:
     """Run the kernel for agents who read their neighbours. JAX computes the answers that the table lacks."""
     society = _society(batch)
-    most = int(np.diff(batch.links.offsets).max()) + 1
+    most = max(int(np.diff(batch.links.offsets).max()) + 1, reads or 0)
     of_states, of_sums = (states.later, states.lookups[0]), additive.Terms.of(table, most)
     terms = readers.Terms(bool(rule.frozen), reads or most, *of_states, _sides(rule.grid), of_sums)
     before = _aligned(society.opinions.shape[1:], np.uint8)
@@ -86,9 +87,17 @@ def read(
     with ThreadPoolExecutor(threads) as pool:
         for number, own_turns in zip(sweeps, drawn, strict=False):
             before[:], each = society.opinions[0], pool.map if threads > 1 else map
-            pieces = each(partial(answer, readers.Sweep(number, before, own_turns[0])), bounds[:-1], bounds[1:])
+            sweep = readers.Sweep(number, before, own_turns[0], _offer(batch))
+            pieces = each(partial(answer, sweep), bounds[:-1], bounds[1:])
             alike = np.sum(list(pieces), axis=0)
             yield Step(census(batch), alike / _links_in_all(batch))
+
+
+def _offer(batch: Batch) -> Offer:
+    """Return what the feed goes by in the next sweep, as arrays by (entry, lane)."""
+    if not (batch.feed and (offer := batch.offer(census(batch)))):
+        return Offer._make(np.empty((0, batch.lanes), np.float32) for _ in Offer._fields)
+    return Offer._make(np.array(part.reshape(batch.lanes, -1).T, order="C") for part in offer)
 
 
 def _room_to_read(batch: Batch) -> readers.Room:
@@ -97,7 +106,7 @@ def _room_to_read(batch: Batch) -> readers.Room:
     shapes = (most,), (most, size, lanes), (most, lanes), (size, widest)
     waiting, heard, words, unread = (_aligned(shape, np.uint32) for shape in shapes)
     logits, alike = _aligned((size * (size + 4), widest), np.float32), np.zeros((1, lanes), np.uint64)
-    return readers.Room(waiting, heard, words, unread, logits, alike)
+    return readers.Room(waiting, heard, words, unread, logits, alike, np.arange(lanes, dtype=np.uint32)[None])
 
 
 def census(batch: Batch) -> NDArray:

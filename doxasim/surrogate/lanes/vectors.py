@@ -66,6 +66,8 @@ def _converted(context: Any, builder: Any, value: Any, given: Any, wanted: Vecto
         return value
     if isinstance(wanted.dtype, types.Float):
         return builder.uitofp(value, target)
+    if isinstance(value.type.element, ir.FloatType):
+        return builder.fptosi(value, target)
     return (builder.zext if value.type.element.width < target.element.width else builder.trunc)(value, target)
 
 

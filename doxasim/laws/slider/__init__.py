@@ -1,0 +1,1 @@
+"""The slider law, for opinions on a scale of many points."""
