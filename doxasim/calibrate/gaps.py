@@ -3,13 +3,15 @@
 This is stochastic EM: it draws the hidden opinions under the last fit, and fits the law to them again.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
@@ -19,11 +21,14 @@ from doxasim.calibrate.fit import Fit
 from doxasim.calibrate.law import Draws
 from doxasim.calibrate.personas import NOBODY, Cast, Vocabulary
 from doxasim.calibrate.recipe import Recipe
+from doxasim.libraries import special
 from doxasim.notices import Notice
 from doxasim.records import conditions, files
 from doxasim.records.answers import UNKNOWN, Answers
 from doxasim.records.experiments import Experiment, Run
 from doxasim.scales.grid import Grid
+from doxasim.society import feeds
+from doxasim.society.feeds import Leanings
 from doxasim.society.traits import Traits
 from doxasim.surrogate import behaviour
 from doxasim.surrogate.behaviour import Behaviour, Situation, Tree
@@ -31,10 +36,10 @@ from doxasim.surrogate.behaviour import Behaviour, Situation, Tree
 _ROUNDS, _POOLED, _DRAWS = 8, 3, 8
 _NUMBERS_AT_A_TIME = 2**18
 # Before any fit, an agent is taken to move so seldom.
-_FIRST_MOVES = 0.1
+_FIRST_MOVES, _NEVER = 0.1, 1e-12
 
 
-def fit(data: Experiment, recipe: Recipe) -> tuple[xr.DataTree, Experiment]:
+def fit(data: Experiment, recipe: Recipe, feed: Leanings | None) -> tuple[xr.DataTree, Experiment]:
     """Return the fit, whose posterior pools those of the last rounds, and the data as they were last filled in."""
     rng, trees = np.random.default_rng([recipe.seed, 6]), list[xr.DataTree]()
     beliefs: list[NDArray | None] = [None] * len(data)
@@ -42,7 +47,7 @@ def fit(data: Experiment, recipe: Recipe) -> tuple[xr.DataTree, Experiment]:
         last, runs = Fit(trees[-1], recipe.law) if trees else None, list(data.runs)
         for number, run in enumerate(runs):
             if not run.surveyed.all():
-                runs[number], beliefs[number] = _filled(run, last, beliefs[number], rng)
+                runs[number], beliefs[number] = _filled(run, last, beliefs[number], feed, rng)
         with progress.hidden():
             trees.append(recipe.law.fit(filled := data.seen_as(runs), recipe))
     tree, posteriors = trees[-1], [one["posterior"].to_dataset() for one in trees[-_POOLED:]]
@@ -57,22 +62,57 @@ def fit(data: Experiment, recipe: Recipe) -> tuple[xr.DataTree, Experiment]:
     return tree, filled
 
 
-def _filled(run: Run, fit: Fit | None, beliefs: NDArray | None, rng: np.random.Generator) -> tuple[Run, NDArray]:
+class _Posts(NamedTuple):
+    """What a run's agents read, as far as it is known, and how its feed chose that."""
+
+    posts: NDArray
+    """(sweep, agent, post, opinion): the chance of each opinion. Without a log, one post stands for all that is read."""
+    followed: NDArray
+    """(sweep, agent, opinion)"""
+    offers: list[feeds.Offer] | None
+
+    def read(self, sweep: int, agents: NDArray) -> tuple[NDArray, NDArray]:
+        """Return by (agent, its opinion) what it has then read, and how likely a feed is to have shown it those posts.
+
+        A like-minded feed gives away a reader's hidden opinion, which would otherwise pass for the posts' influence.
+        """
+        posts, followed = self.posts[sweep, agents], self.followed[sweep, agents]
+        if self.offers is None:
+            return posts.sum(axis=1, keepdims=True).repeat(posts.shape[-1], axis=1), np.ones(followed.shape)
+        (weights, crowd, beyond), number = self.offers[sweep], posts.sum(axis=(1, 2))[:, None]
+        favour, size = (posts @ weights.T).clip(1e-30), followed.sum(axis=1, keepdims=True)
+        usual = ((1 - beyond) * followed / size.clip(1) + beyond * crowd + 1e-9) @ weights.T
+        logs = (posts.sum(axis=2, keepdims=True) * np.log(favour / usual[:, None])).sum(axis=1)
+        # The more of those that it follows an agent is shown, the less the choice tells.
+        told = beyond + (1 - beyond) * ((size - number) / (size - 1).clip(1)).clip(0, 1)
+        return np.einsum("apk,apo->aok", posts, 1 / favour) * weights, special.softmax(told * logs, axis=1)
+
+
+def _filled(
+    run: Run, fit: Fit | None, beliefs: NDArray | None, feed: Leanings | None, rng: np.random.Generator
+) -> tuple[Run, NDArray]:
     """Draw an answer for each agent and sweep. Also return the chance of each opinion by (sweep, agent, opinion)."""
     assert run.roster is not None
     seen, size = np.full((run.sweeps, len(run.roster.name)), UNKNOWN), run.scale.size
     sweep, agent, opinion = run.stated_opinions()
     seen[sweep, agent] = opinion
     seen = np.where(run.roster.committed == UNKNOWN, seen, run.roster.committed)
-    heard = np.zeros((run.sweeps - 1, seen.shape[1], size)) if beliefs is None else _heard(run, beliefs)
-    pieces = [_bridged(moves, seen[:, agents], rng) for agents, moves in _moves(run, fit, heard)]
-    held, later = (np.concatenate(parts, axis=1) for parts in zip(*pieces, strict=True))
-    heard = _heard(run, later) if beliefs is None else heard
+    known, sweeps = np.where(seen[..., None] == UNKNOWN, 1, np.eye(size)[seen]), range(run.sweeps - 1)
+    if beliefs is None:
+        beliefs = _bridged([_sticky(size)] * len(sweeps), known.copy(), rng)[1]
+    shown, chances, pieces = _shown(run, beliefs, feed), _law_of(run, fit), []
+    width = max(1, min(256, _NUMBERS_AT_A_TIME // size**2))
+    for first in range(0, seen.shape[1], width):
+        agents = np.minimum(np.arange(first, first + width), seen.shape[1] - 1)
+        heard, signs = map(np.array, zip(*(shown.read(sweep, agents) for sweep in sweeps), strict=True))
+        moves = [chances(sweep > 0, heard[sweep], agents) for sweep in sweeps]
+        held, later = _bridged(moves, known[:, agents] * np.append(signs + _NEVER, signs[:1] * 0 + 1, axis=0), rng)
+        pieces.append((held, later, np.take_along_axis(heard, held[:-1, :, None, None], axis=2)[:, :, 0]))
+    held, later, heard = (np.concatenate(parts, axis=1)[:, : seen.shape[1]] for parts in zip(*pieces, strict=True))
 
     sweep, agent = np.indices(held[1:].shape).reshape(2, -1, 1)
-    answers = Answers.listed(
-        sweep[:, 0], agent, held[sweep, agent], held[sweep + 1, agent], heard=heard.reshape(-1, size)
-    )
+    read = heard.reshape(-1, size).astype(np.float32).round(4)
+    answers = Answers.listed(sweep[:, 0], agent, held[sweep, agent], held[sweep + 1, agent], heard=read)
     # Before an agent's first survey and after its last, nothing bears on its answers.
     counts = (seen != UNKNOWN).cumsum(axis=0)[:-1]
     is_free = (run.roster.committed == UNKNOWN) & (True if run.roster.held_out is None else ~run.roster.held_out)
@@ -80,42 +120,41 @@ def _filled(run: Run, fit: Fit | None, beliefs: NDArray | None, rng: np.random.G
     return replace(run, answers=answers._replace(evidence=evidence.reshape(-1, 1))), later
 
 
-def _heard(run: Run, beliefs: NDArray) -> NDArray:
-    """Return what each agent is expected to have read, by (sweep, agent, opinion)."""
-    heard, along = np.zeros(beliefs[1:].shape, np.float32), run.ties_by_sweep()
-    if (posts := run.exposures) is not None:
-        stated = np.eye(run.scale.size)[posts["opinion"]]
-        opinions = np.where(posts["opinion"][:, None] == UNKNOWN, beliefs[posts["sweep"], posts["source"]], stated)
-        np.add.at(heard, (posts["sweep"], posts["agent"]), opinions)
-        return heard
-    for sweep, now in enumerate(beliefs[:-1]):
-        if along is None:
-            heard[sweep] = now.sum(axis=0) - now
-        else:
-            ties = along[sweep + 1].one_way()
-            totals = np.bincount(ties.listener, ties.weight)[ties.listener] / np.bincount(ties.listener)[ties.listener]
-            np.add.at(heard[sweep], ties.listener, (ties.weight / totals)[:, None] * now[ties.speaker])
-    return heard * np.minimum(1, (run.reads or np.inf) / heard.sum(axis=-1, keepdims=True).clip(1))
+def _shown(run: Run, beliefs: NDArray, feed: Leanings | None) -> _Posts:
+    """Work out what the agents were shown, from the chances of their opinions by (sweep, agent, opinion)."""
+    followed, along = beliefs[:-1].sum(axis=1, keepdims=True) - beliefs[:-1], run.ties_by_sweep()
+    for sweep, ties in enumerate(own.one_way() for own in (along or [])[1:]):
+        usual = np.bincount(ties.listener, ties.weight)[ties.listener] / np.bincount(ties.listener)[ties.listener]
+        followed[sweep] = 0
+        np.add.at(followed[sweep], ties.listener, (ties.weight / usual)[:, None] * beliefs[sweep, ties.speaker])
+    if run.exposures is None:
+        read = np.minimum(1, (run.reads or np.inf) / followed.sum(axis=-1, keepdims=True).clip(1))
+        return _Posts((followed * read)[:, :, None], followed, None)
+    sweep, agent, source, opinion = (run.exposures[key] for key in ("sweep", "agent", "source", "opinion"))
+    place = pd.Series(sweep).groupby([sweep, agent]).cumcount().to_numpy()
+    posts = np.zeros((*followed.shape[:2], place.max(initial=0) + 1, run.scale.size), np.float32)
+    posts[sweep, agent, place] = np.where(
+        opinion[:, None] == UNKNOWN, beliefs[sweep, source], np.eye(run.scale.size)[opinion]
+    )
+    mean = feed and Leanings._make(map(np.mean, feed))
+    return _Posts(posts, followed, mean and [feeds.offer(run.scale, mean, now.sum(axis=0)) for now in beliefs[:-1]])
 
 
-def _moves(run: Run, fit: Fit | None, heard: NDArray) -> Iterator[tuple[slice, NDArray]]:
-    """Yield some agents at a time, with the chances of their moves by (sweep, agent, opinion before, after)."""
+def _law_of(run: Run, fit: Fit | None) -> Callable[[bool, NDArray, NDArray], NDArray]:
+    """Return a function for the chances of some agents' moves, by (agent, opinion before, after)."""
     assert run.roster is not None
-    (sweeps, agents, size), persona = heard.shape, np.zeros(heard.shape[1], int)
-    width = max(1, min(128, _NUMBERS_AT_A_TIME // size**2))
-    if fit is not None:
-        stated, personas = {key: conditions.show(value) for key, value in run.conditions.items()}, NOBODY.personas
-        if vocabulary := Vocabulary.from_fit(fit.tree):
-            traits = Traits.from_table(vocabulary.in_ranges(run.roster.traits))
-            personas, persona = traits.personas, traits.rows
-        cast = Cast(personas, stated.get("topic", ""), run.tallies.shares[0], stated)
-        law = fit.law.behaviour(fit, Draws(_DRAWS, 0), cast)
-    for first in range(0, agents, width):
-        own = np.minimum(np.arange(first, first + width), agents - 1)
-        moves = np.tile((1 - _FIRST_MOVES) * np.eye(size) + _FIRST_MOVES / size, (sweeps, width, 1, 1))
-        for sweep in range(sweeps) if fit is not None else ():
-            moves[sweep] = _chances(*law, run.grid, run.protocol.movers[0], sweep > 0, heard[sweep, own], persona[own])
-        yield slice(first, first + width), moves[:, : agents - first]
+    size, personas, persona = run.scale.size, NOBODY.personas, np.zeros(len(run.roster.name), int)
+    if fit is None:
+        return lambda *_: _sticky(size)
+    if vocabulary := Vocabulary.from_fit(fit.tree):
+        traits = Traits.from_table(vocabulary.in_ranges(run.roster.traits))
+        personas, persona = traits.personas, traits.rows
+    stated = {key: conditions.show(value) for key, value in run.conditions.items()}
+    law = fit.law.behaviour(
+        fit, Draws(_DRAWS, 0), Cast(personas, stated.get("topic", ""), run.tallies.shares[0], stated)
+    )
+    of_run = partial(_chances, *law, run.grid, run.protocol.movers[0])
+    return lambda later, heard, agents: np.asarray(of_run(later, heard, persona[agents]), float)
 
 
 @partial(jax.jit, static_argnums=(0, 2, 3))
@@ -131,20 +170,23 @@ def _chances(
         state = jax.tree.map(partial(jnp.where, later), law.remember(view, own), view.state)
         return jax.nn.softmax(law.predict(params, view._replace(state=state)))
 
-    each = jax.vmap(jax.vmap(of_agent, (None, None, None, 0)), (None, 0, 0, None))
+    each = jax.vmap(jax.vmap(of_agent, (None, 0, None, 0)), (None, 0, 0, None))
     return jax.lax.map(lambda own: each(own, heard, persona, options), params).mean(axis=0)
 
 
-def _bridged(moves: NDArray, seen: NDArray, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
-    """Draw paths through the opinions that were `seen`, by (sweep, agent). Also return each opinion's chance there."""
-    size, moves = moves.shape[-1], moves + 1e-12
-    ahead = np.where(seen[..., None] == UNKNOWN, 1, np.eye(size)[seen])
+def _bridged(moves: Sequence[NDArray], ahead: NDArray, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
+    """Draw opinions by (sweep, agent), and return their chances too. `ahead` has the likelihood of each, and is spent."""
     for sweep in reversed(range(len(moves))):
-        ahead[sweep] *= np.einsum("aon,an->ao", moves[sweep], ahead[sweep + 1])
+        ahead[sweep] *= ((moves[sweep] + _NEVER) @ ahead[sweep + 1][..., None])[..., 0]
         ahead[sweep] /= ahead[sweep].sum(axis=1, keepdims=True)
     beliefs, held = [ahead[0]], [rng.multinomial(1, ahead[0]).argmax(axis=1)]
     for step, later in zip(moves, ahead[1:], strict=True):
-        given = step * later[:, None] / (step * later[:, None]).sum(axis=-1, keepdims=True)
+        given = (step + _NEVER) * later[:, None]
+        given /= given.sum(axis=-1, keepdims=True)
         beliefs.append(np.einsum("ao,aon->an", beliefs[-1], given))
         held.append(rng.multinomial(1, given[np.arange(len(given)), held[-1]]).argmax(axis=1))
     return np.array(held), np.array(beliefs)
+
+
+def _sticky(size: int) -> NDArray:
+    return ((1 - _FIRST_MOVES) * np.eye(size) + _FIRST_MOVES / size)[None]

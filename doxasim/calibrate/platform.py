@@ -1,6 +1,6 @@
 """Fits how a platform chose the posts that it showed. `docs/laws.md` gives the likelihood."""
 
-from collections import Counter
+from collections import defaultdict
 from typing import NamedTuple
 
 import jax
@@ -22,7 +22,7 @@ from doxasim.society.feeds import Leanings
 
 NAMES = [f"feed_{name}" for name in Leanings._fields]
 # A log does not say in which order a feed's posts were drawn, so its likelihood is a mean over so many orders.
-_ORDERS = 8
+_ORDERS, _DRAWS = 8, 500
 _MOST_FEEDS, _MOST_POSTS, _PRIOR_SPREAD = 4000, 20, 4.0
 _NEVER = 1e-9
 
@@ -40,30 +40,42 @@ class _Feeds(NamedTuple):
     """(feed, post): 1 or 0, or `UNKNOWN` if the log names no source."""
 
 
-def add_to(tree: xr.DataTree, data: Experiment, seed: int) -> None:
-    """Add to a fit how its runs' feed chose posts: as their exposures show or, failing that, as they state it."""
-    named = Counter(conditions.show(run.conditions.get("feed")) for run in data.runs if not run.scripted)
-    runs = (
-        [run for run in data.runs if conditions.show(run.conditions.get("feed")) == max(named, key=named.get)]
-        if named
-        else []
-    )  # type: ignore[arg-type]
-    shape, rng = (tree["posterior"].sizes["chain"], tree["posterior"].sizes["draw"]), np.random.default_rng([seed, 5])
+class Platform(NamedTuple):
+    """How the feed of some runs chose posts, and how many."""
+
+    leanings: Leanings
+    """By draw."""
+    reads: int
+    notices: list[Notice]
+
+    def add_to(self, tree: xr.DataTree) -> None:
+        shape = tree["posterior"].sizes["chain"], tree["posterior"].sizes["draw"]
+        drawn = {
+            name: (("chain", "draw"), np.resize(own, shape)) for name, own in zip(NAMES, self.leanings, strict=True)
+        }
+        fit_files.add_draws(tree, xr.Dataset(drawn))
+        tree.attrs["reads"] = self.reads
+        files.put_notices(tree, files.notices_of(tree) + self.notices)
+
+
+def fit(data: Experiment, seed: int) -> Platform | None:
+    """Return the runs' commonest feed, if they had any: as their exposures show it or, failing that, as they state it."""
+    by_feed, rng = defaultdict[str, list[Run]](list), np.random.default_rng([seed, 5])
+    for run in data.runs:
+        by_feed[conditions.show(run.conditions.get("feed"))] += [run] * (not run.scripted)
+    runs, kinds = max(by_feed.values(), key=len), sum(map(bool, by_feed.values()))
+    text = f"The runs had {kinds} feeds. A plain forecast has that of the run {runs and runs[0].name}, the commonest."
+    notices = [Notice("several-feeds", text)] * (kinds > 1)
     if logged := [run for run in runs if run.exposures is not None]:
         shown = _Feeds._make(map(np.concatenate, zip(*map(_feeds, logged), strict=True)))
         counts = pd.concat([pd.DataFrame(run.exposures).groupby(["sweep", "agent"]).size() for run in logged])
-        # Agents who follow few may be shown fewer than the platform would.
-        tree.attrs["reads"] = logged[0].reads or int(counts.quantile(0.75, "nearest"))
         chosen = rng.permutation(len(shown.posts))[:_MOST_FEEDS]
-        drawn = _posterior(_Feeds._make(part[chosen] for part in shown), shape, rng)
-    elif stated := runs and feeds.from_conditions(runs[0].conditions):
-        drawn = Leanings._make(np.full(shape, value) for value in stated.leanings)
-    else:
-        return
-    fit_files.add_draws(tree, xr.Dataset({x: (("chain", "draw"), own) for x, own in zip(NAMES, drawn, strict=True)}))
-    if len(named) > 1:
-        text = f"The runs had {len(named)} feeds. A plain forecast has that of the run {runs[0].name}, the commonest."
-        files.put_notices(tree, [*files.notices_of(tree), Notice("several-feeds", text)])
+        # Agents who follow few may be shown fewer than the platform would.
+        reads = logged[0].reads or int(counts.quantile(0.75, "nearest"))
+        return Platform(_posterior(_Feeds._make(part[chosen] for part in shown), rng), reads, notices)
+    if runs and (stated := feeds.from_conditions(runs[0].conditions)):
+        return Platform(stated.leanings, int(runs[0].conditions["reads"]), notices)
+    return None
 
 
 def from_fit(fit: Fit, draws: Draws) -> Leanings | None:
@@ -94,7 +106,7 @@ def _feeds(run: Run) -> _Feeds:
     return _Feeds._make(map(np.concatenate, zip(nothing, *listed, strict=True)))
 
 
-def _posterior(shown: _Feeds, shape: tuple[int, int], rng: np.random.Generator) -> Leanings:
+def _posterior(shown: _Feeds, rng: np.random.Generator) -> Leanings:
     """Draw from a normal approximation at the mode. Unless some post must have come from beyond, none does."""
     is_post = shown.posts != UNKNOWN
     unheld = np.take_along_axis(shown.followed, shown.posts, axis=1) == 0
@@ -121,7 +133,7 @@ def _posterior(shown: _Feeds, shape: tuple[int, int], rng: np.random.Generator) 
 
     with jax.enable_x64():
         mode = modes.highest(log_density, [np.zeros(4)])
-    *leanings, beyond = np.moveaxis(rng.multivariate_normal(mode.point, mode.covariance, shape), -1, 0)
+    *leanings, beyond = np.moveaxis(rng.multivariate_normal(mode.point, mode.covariance, _DRAWS), -1, 0)
     return Leanings(*(_PRIOR_SPREAD * one for one in leanings), np.asarray(_beyond(beyond)) * has_beyond)
 
 

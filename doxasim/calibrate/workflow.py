@@ -56,7 +56,8 @@ def calibrate(data: Experiment, recipe: Recipe, split: Split | None = None) -> F
 def _fit_one_law(data: Experiment, recipe: Recipe, split: Split) -> xr.DataTree:
     """Fit the law, and add what the data show under any law: how ties change, and what agents were shown."""
     is_whole = data.scale == ANSWERS or all(run.surveyed.all() for run in data.runs)
-    tree, filled = (recipe.law.fit(data, recipe), data) if is_whole else gaps.fit(data, recipe)
+    feed = platform.fit(data, recipe.seed)
+    tree, filled = (recipe.law.fit(data, recipe), data) if is_whole else gaps.fit(data, recipe, feed and feed.leanings)
     tie_changes.add_to(tree, filled, recipe.seed)
     listed = [run.answers for run in filled.runs if run.answers is not None]
     if read := [answers.heard[answers.evidence[:, 0]].sum(axis=1) for answers in listed if answers.heard is not None]:
@@ -69,7 +70,8 @@ def _fit_one_law(data: Experiment, recipe: Recipe, split: Split) -> xr.DataTree:
         tree.attrs.update(answers=round(given), most_neighbours=round(float(np.concatenate(read).max())))
         if len(caps := {run.reads for run in data.runs}) == 1 and None not in caps:
             tree.attrs["reads"] = caps.pop()
-    platform.add_to(tree, data, recipe.seed)
+    if feed:
+        feed.add_to(tree)
     if listed and data.protocol.memory.holds_opinion and data.scale != ANSWERS and not data.scale.is_slider:
         situations = np.unique(np.vstack([_situations(data, answers) for answers in listed]), axis=0)
         tree["covered"] = xr.Dataset({"situations": (("situation", "part"), situations.astype(np.int32))})

@@ -63,6 +63,7 @@ def _by_names(form: Form, table: pd.DataFrame) -> dict[str, str]:
     found = {name: name for name in wanted if name in table}
     for name in wanted:
         free = [column for column in columns.lookalikes(table, name) if column not in found.values()]
+        free.sort(key=lambda column: table[column].nunique() < 2)
         found |= {name: free[0]} if free and name not in found and not columns.is_given(name, found) else {}
     return found
 

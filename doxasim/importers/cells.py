@@ -264,6 +264,9 @@ def _parquet(path: Path) -> pd.DataFrame:
         parts = pyarrow.parquet.ParquetDataset(packed)
         rows = sum(part.count_rows() for part in parts.fragments)
         require_memory(f"Reading {path}", rows * len(parts.schema) * _BYTES_PER_CELL)
-        return pd.read_parquet(packed, dtype_backend="pyarrow")
+        table = pd.read_parquet(packed, dtype_backend="pyarrow")
+        # pandas cannot convert a column of categories, such as one that names the parts.
+        coded = [field.name for field in parts.schema if pyarrow.types.is_dictionary(field.type)]
+        return table.astype(dict.fromkeys(table.columns.intersection(coded), object))
     except (pyarrow.ArrowException, OSError) as error:
         raise InputError(f"{path} is not a whole Parquet file: {error}") from error

@@ -84,7 +84,7 @@ def _in_sweeps(sheets: dict[str, Sheet], main: str, has_dates: bool, options: Op
         for name, own in times.items()
     }
     if length is None:
-        length = max(1, np.gcd.reduce(pd.concat(since).dropna().to_numpy(int)))
+        length = max(1, int(np.gcd.reduce(pd.concat(since).dropna().to_numpy(int))))
         options.notices.append(Notice(UNDERSTOOD, f"a sweep as {length} day{'s' * (length > 1)}"))
     for name, (path, rows) in timed.items():
         sweeps = np.ceil((since[name] / length).round(4)).clip(lower=0).astype("Int64").astype("string").fillna("")

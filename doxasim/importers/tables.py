@@ -1,6 +1,7 @@
 """Users' tables: columns of text under their names, and checks that give the row."""
 
 import re
+import shlex
 from collections.abc import Collection, Sequence
 from decimal import Decimal
 from pathlib import Path
@@ -238,8 +239,9 @@ def opinions(path: Path, column: pd.Series, scale: Scale, hint: str = "") -> pd.
         try:
             indices.append(scale.index_of(written, "The opinion"))
         except InputError:
+            advice = hint.replace(" CODE", f"={shlex.quote(str(text)[:40])}")
             kind = "an opinion" if scale.words else "a number" if scale.is_slider else "a whole number"
-            refuse_rows(path, column, column.isin([text]), f"{kind} on the scale {scale}{hint}")
+            refuse_rows(path, column, column.isin([text]), f"{kind} on the scale {scale}{advice}")
     return pd.Series(np.array(indices, int)[which], column.index, name=column.name)
 
 

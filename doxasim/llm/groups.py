@@ -199,6 +199,8 @@ def _written(rows: pd.DataFrame, folder: Path, temperature: float) -> Experiment
     said = rows[["run", "sweep", "agent", "model", "opinion", "argument"]].rename(columns={"opinion": "answer"})
     with files.atomic(folder / "transcripts.jsonl") as scratch:
         said.to_json(scratch, orient="records", lines=True, force_ascii=False)
+    # A question that nobody could answer alone has no start.
+    rows = rows[rows["run"].isin(rows.query("sweep == 0 and opinion != '' and committed == ''")["run"])]
     tables = {"opinions": rows.drop(columns=["argument", "hears"]).assign(temperature=temperature)}
     tables["opinions"] = tables["opinions"].loc[:, (tables["opinions"] != "").any()]
     if rows["hears"].notna().any():

@@ -251,7 +251,7 @@ def _through_feed(
             store(heard, opinion, load(heard, opinion, lanes) + is_post)
             store(left, opinion, load(left, opinion, lanes) - where(is_post, taken, 0))
             below = load(masses, opinion, lanes)
-        followed -= taken
+        followed = followed - taken
     return posts
 
 
