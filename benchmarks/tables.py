@@ -2,6 +2,7 @@
 
 python benchmarks/tables.py PUBLISHED collect    an exact society of a million, through a stand-in server
 python benchmarks/tables.py PUBLISHED loop       the loop, with 300 calls for each table
+python benchmarks/tables.py PUBLISHED plan       that loop's width, as planned from a pilot of 100 calls
 python benchmarks/tables.py PUBLISHED runs       the memory law, on the words of 12 runs of 24 agents
 
 A number after the part takes only every so many tables. The server answers from a table, so it has that model's real
@@ -23,7 +24,7 @@ import numpy as np
 import pandas as pd
 import processes
 
-SWEEPS, MEMORY, STEPS = 20, 5, 400
+SWEEPS, MEMORY, STEPS, PILOT = 20, 5, 400, 100
 STUDY = """
 [model]
 model = "table"
@@ -115,6 +116,21 @@ def loop(table, folder):
     }
 
 
+def plan(table, folder):
+    from doxasim import api
+
+    with serving(table) as url:
+        for name, calls in ("pilot", PILOT), ("loop", 300):
+            (folder / f"{name}.toml").write_text(STUDY.format(url=url).replace("300", str(calls)))
+        api.loop(folder / "pilot.toml", output=folder / "pilot")
+        planned = api.loop(folder / "loop.toml", dry_run=True, output=folder / "pilot").attrs["width"]
+        real = api.loop(folder / "loop.toml", output=folder / "loop").isel(round=-1)
+    real = (real["high"] - real["low"]).item()
+    # No run of a million can show a share to better than one word in it.
+    ratio = (planned + 1e-6) / (real + 1e-6)
+    return {"planned": planned, "real": real, "ratio": ratio, "factor": max(ratio, 1 / ratio)}
+
+
 def runs(table, folder, runs=12, agents=24):
     from doxasim import api
 
@@ -143,7 +159,7 @@ def runs(table, folder, runs=12, agents=24):
 
 if __name__ == "__main__":
     logging.getLogger("doxasim").setLevel(logging.ERROR)
-    part, found = {one.__name__: one for one in (collect, loop, runs)}[sys.argv[2]], {}
+    part, found = {one.__name__: one for one in (collect, loop, plan, runs)}[sys.argv[2]], {}
     for name, table in tables(sys.argv[1], int(sys.argv[3]) if sys.argv[3:] else 1):
         with tempfile.TemporaryDirectory() as scratch:
             found[name] = part(table, Path(scratch))

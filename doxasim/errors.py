@@ -12,6 +12,10 @@ class BackendError(InputError):
     """A model or its server failed while it was being asked. Finished calls are kept."""
 
 
+class BudgetError(BackendError):
+    """The next call might cost more than is left of the budget."""
+
+
 class OutOfTimeError(InputError):
     """The next batch of calls might end past the deadline."""
 

@@ -7,6 +7,7 @@ from .collecting import (
     collect_network as collect_network,
     collect_view as collect_view,
 )
+from .comparing import contrast as contrast, robustness as robustness
 from .data import import_data as import_data, transitions as transitions
 from .deliberating import collect_group as collect_group
 from .finetuning import finetune as finetune

@@ -12,7 +12,7 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 from pydantic import ConfigDict, InstanceOf, ValidationError, validate_call
 
-from doxasim.api import declarations
+from doxasim.api import command_lines, declarations
 from doxasim.errors import InputError, require_choice
 
 Parameters = ParamSpec("Parameters")
@@ -41,7 +41,11 @@ def checked(function: Callable[Parameters, Result]) -> Callable[Parameters, Resu
             elif isinstance(value, str | dict) and option.types.keys() - {NoneType} == {Sequence}:
                 bound.arguments[name] = [value]
         _require_types(function, {name: value for name, value in bound.arguments.items() if name not in open_ended})
-        return function(*bound.args, **bound.kwargs)
+        outer = command_lines.under_way.set((function.__name__, declared, bound.arguments))
+        try:
+            return function(*bound.args, **bound.kwargs)
+        finally:
+            command_lines.under_way.reset(outer)
 
     return call
 

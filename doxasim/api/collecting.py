@@ -38,7 +38,8 @@ class Running:
         seed: The seed from which each call's own seed is made.
         dry_run: Only estimate the cost, and call no model. The result then has only the attributes `meetings`, `calls`,
             `calls_without_probabilities`, `written_tokens`, `written_tokens_without_thinking` and `prompt_tokens`, and
-            `unit`, which says whether `meetings` counts meetings or, for a crowd, answers to prompts.
+            `unit`, which says whether `meetings` counts meetings or, for a crowd, answers to prompts. With a price, it
+            also has `expected_money`, `most_money` and `spent`.
     """
 
     seed: int = 0
@@ -309,7 +310,9 @@ def _run(llm: LLM, folder: PathLike, plan: planning.Plan, running: Running) -> x
         estimate = {"meetings": collector.meetings(plan), **collector.cost(plan)._asdict()}
         sampled = Collector(replace(llm, read_replies=True), folder, running.seed) if plan.samples > 1 else collector
         estimate |= {"unit": plan.unit, "calls_without_probabilities": sampled.most(plan).calls}
+        estimate |= collector.quote(plan)._asdict() if llm.price else {}
         return files.stamp(xr.Dataset(attrs=estimate), "estimate")
+    notices.log([notices.Notice("cost", collector.quote(plan).in_words())] if llm.price else [])
     data = collector.run(plan).data.stored
     notices.log(transcripts.failures(data))
     return data

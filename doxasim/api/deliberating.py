@@ -15,7 +15,7 @@ from doxasim.api.arguments import checked
 from doxasim.api.collecting import Running
 from doxasim.api.declarations import flat
 from doxasim.errors import InputError, require_count
-from doxasim.llm import groups, journal, planning
+from doxasim.llm import costs, groups, journal, planning
 from doxasim.llm import questions as question_files
 from doxasim.llm.collector import Collector
 from doxasim.llm.options import LLM
@@ -96,10 +96,16 @@ def collect_group(
         Collector(replace(llm, model=model), place, running.seed, lenders=lenders)
         for model, place in zip(models, places, strict=True)
     ]
+    for other in collectors:
+        other.purse = collectors[0].purse
     estimate = groups.cost(design, collectors)
+    quote = costs.quote(llm, estimate, collectors[0].purse.spent)
     if running.dry_run:
         told = {"meetings": meetings, "unit": "answers", "calls_without_probabilities": estimate.calls}
-        return files.stamp(xr.Dataset(attrs=told | estimate._asdict()), "estimate")
+        return files.stamp(
+            xr.Dataset(attrs=told | estimate._asdict() | (quote._asdict() if llm.price else {})), "estimate"
+        )
+    notices.log([notices.Notice("cost", quote.in_words())] if llm.price else [])
     data = groups.collect(design, collectors, folder)
     notices.log(data.notices)
     return data.stored

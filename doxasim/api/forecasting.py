@@ -66,6 +66,7 @@ def simulate(
           to, `share_alone` is the share with none, and `share_beyond_fit` of those who read more than any fitted agent.
         - The attribute `trust` has, as JSON, the fit's model, statement, prompt and verdict, and the held-out bands.
         - The attribute `call` has, as JSON, every option, from which `rerun` makes the forecast again.
+        - Where agents follow several fits, `final_shares_by_fit` (draw, fit, opinion) is where the free ones end.
         - `opinions` (draw, sweep, agent) comes with `history`, and `tally` with `tally`.
 
         For a fit of questions with a right answer, it has `vote_accuracy`, `agent_accuracy`, `talked_out` and
@@ -81,7 +82,7 @@ def simulate(
     from doxasim.laws import table
 
     read = [*request.validations, *inputs.fit_files([fit, *what_if.other_fits]), *inputs.society_files(society)]
-    require_output(output, what_if.schedule, *read)
+    require_output(output, what_if.schedule, what_if.committed_on, *read)
     if request.checkpoint is not None:
         files.require_writable(Path(request.checkpoint) / "batch.npz")
     opened = table.open_fit(fit)
@@ -104,7 +105,7 @@ def tipping(
     fit: PathLike | xr.DataTree,
     *,
     committed_opinion: int | str,
-    committed_on: str = "random",
+    committed_on: Any = "random",
     draws: int | None = None,
     chance: str | None = None,
     society: Society,
@@ -121,7 +122,9 @@ def tipping(
     Args:
         fit: A result of `calibrate`, or the name of a ready fit that `models` lists.
         committed_opinion: The challenger: the opinion that the committed agents hold, as a value or a word.
-        committed_on: Which agents are committed: "random" ones, or "hubs", those with the most neighbours.
+        committed_on: Which agents are committed: "random" ones; "hubs", who have the most neighbours; or "bridges", who
+            have the most in other groups. A table with the columns "node" and "score" commits the highest scores.
+            Several placements, as in ["random", "hubs"], are compared on the same societies.
         draws: The number of societies. By default 200, or 40 if each has over 2,000 agents.
         chance: Whether a repeated meeting has new luck ("fresh") or the same ("frozen"). By default, as in the fit.
         society: Who takes part.
@@ -133,36 +136,56 @@ def tipping(
         `flip_chance` (share) is the chance of a flip. The attribute `median` is the least share of all agents at which
         that reaches a half. `low` and `high` are the 90% prediction interval of `threshold` (draw), or its range with
         fewer than 19 draws. Each is NaN where no share up to 90% suffices. `shares`, `free_shares` and
-        `baseline_shares` are the forecast at the median.
+        `baseline_shares` are the forecast at the median. With several placements, `flip_chance`, `threshold`, `median`,
+        `low` and `high` are variables along `placement`.
 
     Example:
         >>> found = api.tipping("llama3.1-70b", committed_opinion="Q", agents=24, start=[1, 0], sweeps=20)
         >>> found.attrs["median"]
     """
+    from doxasim.forecast import tipping_points
     from doxasim.forecast.simulation import Forecast
     from doxasim.forecast.tipping import search
     from doxasim.laws import table
 
-    read = [*runs.validations, *inputs.fit_files([fit]), *inputs.society_files(society)]
+    placed = _placements(committed_on)
+    read = [*placed.values(), *runs.validations, *inputs.fit_files([fit]), *inputs.society_files(society)]
     require_output(output, *read)
     require_figure(figure, output, *read)
     request = Request(
         **vars(replace(runs, draws=_DRAWS_IF_SMALL if draws is None else draws)), tally=False, keep_graph=False
     )
-    what_if = WhatIf(committed=0, committed_opinion=committed_opinion, committed_on=committed_on, chance=chance)
-    forecast = Forecast.from_options(table.open_fit(fit), Options(society, request, what_if))
-    if draws is None and forecast.scenario.agents > _LARGEST_SMALL:
-        forecast = replace(forecast, request=replace(request, draws=_DRAWS_IF_LARGE))
-    challenge = {"committed_opinion": committed_opinion, "committed_on": committed_on, "chance": chance}
+    challenge: dict[str, Any] = {"committed_opinion": committed_opinion, "chance": chance}
+    opened, forecasts = table.open_fit(fit), {}
+    for name, on in placed.items():
+        forecast = Forecast.from_options(
+            opened, Options(society, request, WhatIf(committed=0, committed_on=on, **challenge))
+        )
+        is_large = draws is None and forecast.scenario.agents > _LARGEST_SMALL
+        forecasts[name] = replace(forecast, request=replace(request, draws=_DRAWS_IF_LARGE)) if is_large else forecast
+    challenge["committed_on"] = list(placed.values()) if len(placed) > 1 else on
     asked = {"fit": fit, **society, **vars(runs), **challenge, "draws": draws}
-    call, result = record.describe_call("tipping", asked, output), search(forecast)
+    call, found = record.describe_call("tipping", asked, output), {name: search(x) for name, x in forecasts.items()}
+    result = tipping_points.side_by_side(found) if len(found) > 1 else found[name]
     files.put(result, "call", call)
     deliver(result, output)
     if figure is not None:
         from doxasim.report import tipping_section
 
-        draw(tipping_section.curve, result, figure)
+        draw(tipping_section.curve if len(placed) == 1 else tipping_section.placements_plot, result, figure)
     return result
+
+
+def _placements(given: Any) -> dict[str, Any]:
+    """Name each of one or more placements. A text may list several, with commas between them."""
+    listed = given if isinstance(given, list | tuple) else [given]
+    listed = [
+        x for one in listed for x in (one.split(",") if isinstance(one, str) and not Path(one).exists() else [one])
+    ]
+    named = {Path(one).stem if isinstance(one, str | Path) else "scores": one for one in listed}
+    if not listed or len(named) < len(listed):
+        raise InputError("--committed-on needs one or more placements, each with a name of its own.")
+    return named
 
 
 @checked
@@ -202,8 +225,8 @@ def hysteresis(
         `share` (draw, sweep) is the share of agents on the second opinion's side, of those on either, at each sweep's
         `pressure`, which is negative for the first opinion. `tips_at` (draw, direction) is the pressure at which the
         majority changes sides on the way "up" and on the way "down", and is infinite beyond the loop. `outlasts` (draw,
-        side) says whether that side stays ahead of the other through the rest after its joiners have left. `locked_in` (draw)
-        says whether both do.
+        side) says whether that side stays ahead of the other through the rest after its joiners have left. `locked_in`
+        (draw) says whether both do.
 
     Example:
         >>> loop = api.hysteresis("llama3.1", agents=200, most=0.5, sweeps=48, draws=20)
@@ -264,10 +287,10 @@ def rerun(
         >>> again = api.rerun("run.nc", output="again.nc")
     """
     require_output(output, result)
-    first = files.load(result, "run", "tipping", "hysteresis", "accuracy")
+    first = files.load(result, "run", "tipping", "hysteresis", "accuracy", "placements")
     command, options = record.restore_call(first, inputs or {})
     again = {"simulate": simulate, "tipping": tipping, "hysteresis": hysteresis}[command](**options, output=output)  # type: ignore[operator]
-    compared = "shares" if "shares" in first else "vote_accuracy"
+    compared = next(name for name in ("shares", "vote_accuracy", "share", "threshold") if name in first.data_vars)
     again.attrs["same_numbers"] = int(again[compared].equals(first[compared]))
     if not again.attrs["same_numbers"]:
         then, now = (files.get(one, "versions") | files.get(one, "inputs") for one in (first, again))

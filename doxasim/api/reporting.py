@@ -25,16 +25,25 @@ _EVIDENCE = {
 
 
 @checked
-def report(results: Results, *, output: PathLike, export: PathLike | None = None, style: str = "lines") -> Path:
+def report(
+    results: Results,
+    *,
+    output: PathLike,
+    export: PathLike | None = None,
+    style: str = "lines",
+    title: str | None = None,
+) -> Path:
     """Write one HTML page with the figures, tables and notices of any results. It opens without a network connection.
 
     Args:
         results: One result or a list of them, each an object, a file or a ready fit's name. To choose the names that
             the page shows, give a mapping from each name to its result.
         output: The page to write (.html).
-        export: A folder that also gets every figure as SVG and PNG, every table as CSV, and the methods as
+        export: A folder that also gets every figure as SVG and PNG, the numbers of each figure and table as CSV,
+            and the methods as
             `methods.txt` and `references.bib`.
         style: How forecasts' shares are drawn: as "lines" with bands, "stacked", or in "panels", one for each opinion.
+        title: The name of the study, as the page's title. By default it is that of the first result.
 
     Returns:
         The path of the page.
@@ -54,7 +63,7 @@ def report(results: Results, *, output: PathLike, export: PathLike | None = None
         files.require_apart(_exported(Path(export)), sources)
         if Path(export).resolve().is_relative_to(Path(output).resolve()):
             raise InputError(f"{output} cannot be both the page and a folder for --export.")
-    page.write(inputs.loaded(named), Path(output), export, style=style)
+    page.write(inputs.loaded(named), Path(output), export, style=style, title=title)
     return Path(output)
 
 
@@ -62,8 +71,8 @@ def report(results: Results, *, output: PathLike, export: PathLike | None = None
 def demo(output: PathLike, *, agents: int = 1_000_000, sweeps: int = 10, draws: int = 40, seed: int = 0) -> xr.Dataset:
     """Show what doxasim does, with no data or model of your own.
 
-    Its report begins with real runs of a million SmolLM2 agents, over their forecasts from runs of 24. The demo fits
-    those small runs and makes such a forecast. Then come real games of large models beside their forecasts, and a small
+    The demo fits real runs of 24 SmolLM2 agents, and forecasts a million. Its report begins with that forecast, and
+    with real runs of a million over their own forecasts. Then come real games of large models beside their forecasts, and a small
     real study of the loop: the demo fits the situations that it bought, and scores that fit on whole networks.
 
     Args:
@@ -89,8 +98,11 @@ def demo(output: PathLike, *, agents: int = 1_000_000, sweeps: int = 10, draws: 
         files.require_writable(path, *SAMPLE.iterdir(), *inputs.fit_files(list(_EVIDENCE.values())))
     commuters, size = fitting.calibrate(small_runs, seed=seed), {"agents": agents, "sweeps": sweeps, "draws": draws}
     run = forecasting.simulate(commuters, **_COMMUTE | size, validation=checked_at_size, seed=seed, output=written[1])
-    evidence: dict[str, Any] = {f"{_SAMPLE_NAME}, fitted on 24 agents, forecasts a million": checked_at_size}
-    evidence |= {"a million commuters": run, "commuters": commuters}
+    evidence: dict[str, Any] = {
+        "run": run,
+        f"{_SAMPLE_NAME}, fitted on 24 agents, forecasts a million": checked_at_size,
+    }
+    evidence |= {"commuters": commuters}
     evidence |= {title: files.load(ready.locate(name))["validation"].to_dataset() for title, name in _EVIDENCE.items()}
 
     fit = fitting.calibrate(asked, seed=seed, output=written[2])
@@ -98,7 +110,13 @@ def demo(output: PathLike, *, agents: int = 1_000_000, sweeps: int = 10, draws: 
     small = forecasting.simulate(fit, **_SMALL, validation=validation, seed=seed)
     of_study = {"": fit, " study": loop, " agents": small, ", held out": validation, " situations": asked}
     results = evidence | {_SAMPLE_NAME + part: result for part, result in of_study.items()}
-    page.write(inputs.loaded(results.items()), written[0], None, leading=list(evidence))
+    page.write(
+        inputs.loaded(results.items()),
+        written[0],
+        None,
+        leading=list(evidence),
+        title="How LLM commuters settle on a way to work",
+    )
     return run
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import xarray as xr
 
 from doxasim import notices
-from doxasim.api import notebooks
+from doxasim.api import command_lines, notebooks
 from doxasim.errors import InputError
 from doxasim.records import files, tidy
 from doxasim.records.files import PathLike, StoredT
@@ -33,7 +33,8 @@ def require_output(output: PathLike | None, *inputs: object) -> None:
 
 
 def deliver(result: StoredT, output: PathLike | None) -> StoredT:
-    """Log the result's notices, and write it to `output` if that is given."""
+    """Log the result's notices, record its command, and write it to `output` if that is given."""
+    result.attrs["command"] = command_lines.current()
     notices.log(files.notices_of(result))
     if output is not None and Path(output).suffix.lower() in tidy.SUFFIXES:
         tidy.write(tidy.table(result), output)

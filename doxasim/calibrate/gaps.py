@@ -54,7 +54,7 @@ def fit(data: Experiment, recipe: Recipe, feed: Leanings | None) -> tuple[xr.Dat
     if "sample_stats" not in tree.children and all(one.sizes == posteriors[-1].sizes for one in posteriors):
         parts = [one.isel(draw=slice(place, None, _POOLED)) for place, one in enumerate(posteriors)]
         tree["posterior"] = pooled = xr.concat(parts, "draw", data_vars="minimal").sortby("draw")
-        shown = dict.fromkeys(name.partition("[")[0] for name in tree["summary"]["parameter"].values)
+        shown = dict.fromkeys(name.partition("[")[0] for name in tree["summary"].coords["parameter"].values)
         tree["summary"] = fit_files.summarise(pooled[list(shown)])
     hidden = np.concatenate([~run.surveyed for run in data.runs]).mean()
     text = f"{hidden:.0%} of the sweeps had no survey. The opinions there are inferred, and the law is for one sweep."
@@ -66,7 +66,7 @@ class _Posts(NamedTuple):
     """What a run's agents read, as far as it is known, and how its feed chose that."""
 
     posts: NDArray
-    """(sweep, agent, post, opinion): the chance of each opinion. Without a log, one post stands for all that is read."""
+    """(sweep, agent, post, opinion): the chance of each opinion. Without a log, one post stands for all."""
     followed: NDArray
     """(sweep, agent, opinion)"""
     offers: list[feeds.Offer] | None
@@ -171,11 +171,11 @@ def _chances(
         return jax.nn.softmax(law.predict(params, view._replace(state=state)))
 
     each = jax.vmap(jax.vmap(of_agent, (None, 0, None, 0)), (None, 0, 0, None))
-    return jax.lax.map(lambda own: each(own, heard, persona, options), params).mean(axis=0)
+    return jax.lax.map(lambda own: each(own, jnp.asarray(heard), jnp.asarray(persona), options), params).mean(axis=0)
 
 
 def _bridged(moves: Sequence[NDArray], ahead: NDArray, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
-    """Draw opinions by (sweep, agent), and return their chances too. `ahead` has the likelihood of each, and is spent."""
+    """Draw opinions by (sweep, agent), with their chances. This overwrites the likelihoods in `ahead`."""
     for sweep in reversed(range(len(moves))):
         ahead[sweep] *= ((moves[sweep] + _NEVER) @ ahead[sweep + 1][..., None])[..., 0]
         ahead[sweep] /= ahead[sweep].sum(axis=1, keepdims=True)

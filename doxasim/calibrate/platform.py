@@ -59,7 +59,7 @@ class Platform(NamedTuple):
 
 
 def fit(data: Experiment, seed: int) -> Platform | None:
-    """Return the runs' commonest feed, if they had any: as their exposures show it or, failing that, as they state it."""
+    """Return the runs' commonest feed, if they had any: by their exposures or else by their conditions."""
     by_feed, rng = defaultdict[str, list[Run]](list), np.random.default_rng([seed, 5])
     for run in data.runs:
         by_feed[conditions.show(run.conditions.get("feed"))] += [run] * (not run.scripted)
@@ -100,6 +100,7 @@ def _feeds(run: Run) -> _Feeds:
         by_post, kept = np.full((2, len(readers), _MOST_POSTS), UNKNOWN), place < _MOST_POSTS
         by_post[:, row[kept], place[kept]] = own["opinion"][kept], is_followed[kept]
         crowd = np.bincount(now[now != UNKNOWN], minlength=size) / (now != UNKNOWN).sum()
+        assert not isinstance(tied, list)
         followed, scores = ties.heard_along(now, tied, size)[readers], feeds.scores(run.scale, crowd)[now[readers]]
         listed.append(_Feeds(scores, followed, np.tile(crowd, (len(readers), 1)), *by_post))
     nothing = _Feeds(np.empty((0, size, 3)), *np.empty((2, 0, size)), *np.empty((2, 0, _MOST_POSTS), int))
@@ -128,13 +129,13 @@ def _posterior(shown: _Feeds, rng: np.random.Generator) -> Leanings:
             far = (1 - share) * (post * from_all).sum(axis=-1) * (is_followed != 1) + _NEVER
             return (left - post * (near / (near + far))[..., None]).clip(0), jnp.log(near + far) * (turn[0] != UNKNOWN)
 
-        logs = jax.lax.scan(draw, jnp.tile(shown.followed, (_ORDERS, 1, 1)), by_turn)[1].sum(axis=0)
+        logs = jax.lax.scan(draw, jnp.tile(shown.followed, (_ORDERS, 1, 1)), (by_turn[0], by_turn[1]))[1].sum(axis=0)
         return jax.nn.logsumexp(logs, axis=0).sum() - position @ position / 2
 
     with jax.enable_x64():
         mode = modes.highest(log_density, [np.zeros(4)])
     *leanings, beyond = np.moveaxis(rng.multivariate_normal(mode.point, mode.covariance, _DRAWS), -1, 0)
-    return Leanings(*(_PRIOR_SPREAD * one for one in leanings), np.asarray(_beyond(beyond)) * has_beyond)
+    return Leanings._make([*(_PRIOR_SPREAD * one for one in leanings), np.asarray(_beyond(beyond)) * has_beyond])
 
 
 def _beyond(position: NDArray | jax.Array) -> jax.Array:

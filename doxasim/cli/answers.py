@@ -18,8 +18,8 @@ def forecast(run: "xr.Dataset") -> Answer:
     """Describe the end of a forecast: its shares, outcomes and any what-if, and how far it can be trusted."""
     from doxasim.forecast import trust
     from doxasim.forecast.bands import Band
-    from doxasim.forecast.outcomes import flip_in_words
-    from doxasim.records import chance
+    from doxasim.forecast.outcomes import by_fit, flip_in_words
+    from doxasim.records import chance, files
 
     if run.attrs["kind"] == "accuracy":
         return _accuracy(run)
@@ -76,6 +76,11 @@ def forecast(run: "xr.Dataset") -> Answer:
     if "free_difference" in run:
         fields["free_difference"] = float(final["free_difference"].mean())
         lines.append(f"Among the free agents alone, by {band.around(final['free_difference'], '+.2f')}")
+    if "fit" in run.dims:
+        measure, values = by_fit(run, files.scale_of(run))
+        present = {own["fit"].item(): own for own in values.T if own.notnull().any()}
+        fields["by_model"] = {name: {"mean": own.mean().item()} | _bounds(own, band) for name, own in present.items()}
+        lines += [f"Among the {name} agents, the {measure} is {band.around(x, '.2f')}" for name, x in present.items()]
     lines += by_conditions(run, fields)
     fields["trust"] = trust.from_run(run, [])
     lines += [f"{heading}: {fact}" for heading, fact in trust.in_words(fields["trust"]).items()]
@@ -143,8 +148,11 @@ def tipping(result: "xr.Dataset") -> Answer:
     """Describe a tipping point, and how far it can be trusted."""
     from doxasim.forecast import trust
     from doxasim.forecast.bands import Band
-    from doxasim.forecast.tipping_points import in_words
+    from doxasim.forecast.tipping_points import in_words, placements_in_words
 
+    if result.attrs["kind"] == "placements":
+        table = result[["median", "low", "high"]].to_dataframe().to_dict("index")
+        return Answer(placements_in_words(result), {"thresholds": table, "trust": trust.from_run(result, [])}, result)
     fields: dict[str, Any] = {
         "threshold": {name: result.attrs[name] for name in ("median", "low", "high")}
         | {"level": Band.from_run(result).level},

@@ -1,6 +1,7 @@
 """The commands that run and train real LLM agents."""
 
 import json
+from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -54,15 +55,23 @@ def _subcommand(name: str, function: str, summary: str, *left_out: str, **fixed:
 
     def job(**given: Any) -> Answer:
         result = getattr(api, function)(**given, **fixed)
-        if given["dry_run"]:
-            keys = "meetings", "calls", "written_tokens", "written_tokens_without_thinking", "prompt_tokens"
-            fields = {key: result.attrs[key] for key in (*keys, "calls_without_probabilities")}
-            is_more = fields["calls_without_probabilities"] > fields["calls"]
-            return Answer((_ESTIMATE + _IF_SAMPLED * is_more).format(**result.attrs), fields)
-        return _collected(result, given["folder"])
+        return estimate(result.attrs) if given["dry_run"] else _collected(result, given["folder"])
 
     job.__doc__ = summary
     return command_for(function, name, without=[*left_out, *fixed])(job)
+
+
+def estimate(attrs: Mapping[str, Any]) -> Answer:
+    """Tell the calls and tokens that a collection may take and, if it has a price, the money."""
+    from doxasim.llm.costs import Quote
+
+    keys = "meetings", "calls", "written_tokens", "written_tokens_without_thinking", "prompt_tokens"
+    fields = {key: attrs[key] for key in (*keys, "calls_without_probabilities")}
+    text = (_ESTIMATE + _IF_SAMPLED * (fields["calls_without_probabilities"] > fields["calls"])).format(**attrs)
+    if "spent" not in attrs:
+        return Answer(text, fields)
+    quote = Quote._make(attrs[key] for key in Quote._fields)
+    return Answer(f"{text}\n{quote.in_words()}", fields | quote._asdict())
 
 
 def _collected(data: "xr.Dataset", folder: str) -> Answer:
@@ -72,6 +81,11 @@ def _collected(data: "xr.Dataset", folder: str) -> Answer:
     fields["failed_by_cell"] = json.loads(attrs["failed_by_cell"])
     paid = f"{folder} has paid for {attrs['calls']:,} calls in all"
     lines = [f"{attrs['completed']:,} meetings completed and {attrs['failed']:,} failed. {paid}."]
+    if "spent" in attrs:
+        from doxasim.llm.purse import shown
+
+        fields["spent"] = attrs["spent"]
+        lines.append(f"It has spent {shown(attrs['spent'])}.")
     if "truth" in data.coords:
         fields["accuracy_by_sweep"] = right = data["shares"].isel(opinion=0).mean("run").values
         lines.append(f"Share of right answers, by round: {', '.join(f'{share:.1%}' for share in right)}")

@@ -9,9 +9,9 @@ import click
 
 from doxasim import api
 from doxasim.api import declarations
+from doxasim.api.spellings import SPELLINGS, Spelling
 from doxasim.cli import parameters, running
 from doxasim.cli.running import Answer
-from doxasim.cli.spellings import SPELLINGS, Spelling
 
 # A function with one of these parameters may be given a fit of a user's law.
 _TAKING_FITS = {"fit", "result", "results", "study"}

@@ -4,10 +4,10 @@ import json
 from typing import Any
 
 from doxasim import api
+from doxasim.api.spellings import Spelling
 from doxasim.cli import answers
 from doxasim.cli.commands import command_for
 from doxasim.cli.running import Answer
-from doxasim.cli.spellings import Spelling
 
 
 @command_for("calibrate", required=["output"])

@@ -3,10 +3,10 @@
 from typing import Any
 
 from doxasim import api
+from doxasim.api.spellings import Spelling, words
 from doxasim.cli import answers
 from doxasim.cli.commands import command_for
 from doxasim.cli.running import Answer
-from doxasim.cli.spellings import Spelling, words
 
 
 @command_for("simulate")
@@ -15,7 +15,7 @@ def simulate(**given: Any) -> Answer:
     return answers.forecast(api.simulate(**given))
 
 
-@command_for("tipping")
+@command_for("tipping", committed_on=Spelling(metavar="WHO,..."))
 def tipping(**given: Any) -> Answer:
     """Find the least share of committed agents that brings most of the others to their side."""
     answer = answers.tipping(api.tipping(**given))
@@ -33,7 +33,7 @@ def hysteresis(**given: Any) -> Answer:
 def rerun(**given: Any) -> Answer:
     """Make a forecast or a tipping point again, from what its file records."""
     result = api.rerun(**given)
-    describe = {"tipping": answers.tipping, "hysteresis": answers.hysteresis}
+    describe = {"tipping": answers.tipping, "placements": answers.tipping, "hysteresis": answers.hysteresis}
     text, fields, _ = describe.get(result.attrs["kind"], answers.forecast)(result)
     same = bool(result.attrs["same_numbers"])
     return Answer(

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from doxasim.api.declarations import Option
-from doxasim.cli.spellings import Spelling, numbers, whole_number, words
+from doxasim.api.spellings import Spelling, numbers, whole_number, words
 
 
 def derive(option: Option, spelling: Spelling, required: bool) -> click.Parameter:
@@ -31,7 +31,7 @@ def derive(option: Option, spelling: Spelling, required: bool) -> click.Paramete
     if Mapping in types and str not in types:
         metavar, settings = "KEY=VALUE", {"multiple": True, "callback": partial(_pairs, parse, default)}
     elif Sequence in types and items[0] in (int, float):
-        metavar, settings = "N0,N1,...", settings | {"type": numbers}
+        metavar, settings = "N0,N1,...", settings | {"type": numbers} | ({"default": None} if default == () else {})
     elif Sequence in types and not spelling.once:
         settings = {"multiple": True, "type": parse, "callback": lambda _, __, given: list(given) or default}
     else:

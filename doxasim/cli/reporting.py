@@ -1,9 +1,10 @@
-"""The commands that write reports, figures and tables."""
+"""The commands that take stored results: to compare them, and to write reports, figures and tables."""
 
 from pathlib import Path
 from typing import Any
 
 from doxasim import InputError, api
+from doxasim.api.spellings import Spelling, words
 from doxasim.cli import answers
 from doxasim.cli.commands import command_for
 from doxasim.cli.running import Answer
@@ -50,3 +51,34 @@ def table(**given: Any) -> Answer:
     rows = api.table(**given)
     fields = {"rows": len(rows), "columns": list(rows.columns)}
     return Answer(f"{len(rows):,} rows of {', '.join(rows.columns)}", fields)
+
+
+@command_for("contrast", between=Spelling(metavar="AXIS=A,B", parse=words))
+def contrast(results: tuple[str, ...], **given: Any) -> Answer:
+    """Find how much two forecasts, or cells of a sweep, differ in an outcome."""
+    from doxasim.forecast import comparison_words
+
+    result = api.contrast(_named_files(results), **given)
+    fields = {"outcome": result.attrs["outcome"], "difference": result["difference"].mean().item()}
+    for name in "interval", "single_run":
+        fields[name] = dict(zip(("low", "high"), result[name].values, strict=True), level=result.attrs["level"])
+    return Answer(
+        comparison_words.of_contrast(result), fields | {"means": result["mean"].to_series().to_dict()}, result
+    )
+
+
+@command_for("robustness", fits=Spelling("--fit", "FIT"))
+def robustness(**given: Any) -> Answer:
+    """Find which conclusions of a forecast hold at other sizes, and under other laws and assumptions."""
+    from doxasim.forecast import comparison_words
+
+    result = api.robustness(**given)
+    names = comparison_words.labels(result)
+    table = result[["mean", "low", "high"]].to_dataframe().join(result["chance"].to_pandas()).set_axis(names)
+    against = result["overturns"].to_pandas().set_axis(names)
+    fields = {
+        "variants": table.to_dict("index"),
+        "overturned_by": {x: list(own.index[own]) for x, own in against.items()},
+    }
+    text = f"{comparison_words.of_robustness(result)}\n{table.to_string(float_format='{:.2f}'.format)}"
+    return Answer(text, fields, result)

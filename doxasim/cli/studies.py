@@ -3,15 +3,17 @@
 from typing import Any
 
 from doxasim import api
-from doxasim.cli import answers
+from doxasim.cli import answers, collecting
 from doxasim.cli.commands import command_for
 from doxasim.cli.running import Answer
 
 
-@command_for("run")
+@command_for("run", without=["function"])
 def run(**given: Any) -> Answer:
     """Run a study from its data to its report, reusing finished stages."""
     stages = api.run(**given)
+    if given["dry_run"]:
+        return collecting.estimate(stages.to_dataset().attrs)
     describers = {"validation": answers.validation, "run": answers.forecast}
     told = [describe(stages[stage].to_dataset()) for stage, describe in describers.items() if stage in stages.children]
     fields = {key: value for answer in told for key, value in answer.fields.items()}
@@ -35,16 +37,23 @@ def sweep(**given: Any) -> Answer:
     return Answer("{cells:,} cells\nOpen {report} in a browser".format(**fields), fields, result)
 
 
-@command_for("loop")
+@command_for("loop", without=["function"])
 def loop(**given: Any) -> Answer:
     """Spend a budget of LLM calls where a question needs them. The same command resumes."""
     result = api.loop(**given)
-    keys = "outcome", "level", "stopped_by", "calls", "tokens", "verdict", "reason", "advice", "report"
+    if given["dry_run"]:
+        from doxasim.report.llm_sections import plan_in_words
+
+        planned = "width", "calls", "money", "most_money", "society_calls", "society_money", "society_prompts", "report"
+        told = {key: result.attrs[key] for key in planned if key in result.attrs}
+        return Answer(f"{plan_in_words(result)}\nOpen {told['report']} in a browser", told, result)
+    keys = "outcome", "level", "stopped_by", "calls", "tokens", "money", "verdict", "reason", "advice", "report"
     fields = {key: result.attrs[key] for key in keys} | {"rounds": result.sizes["round"]}
     fields |= {key: float(result[key][-1]) for key in ("mean", "low", "high")}
     text = (
         "{outcome}: {mean:.3f} ({level:.0%} interval: {low:.3f} to {high:.3f})\n"
-        "Stopped by {stopped_by} after {rounds} rounds, {calls:,.0f} calls and {tokens:,.0f} written tokens\n"
+        "Stopped by {stopped_by} after {rounds} rounds, {calls:,.0f} calls and {tokens:,.0f} written tokens{spent}\n"
         "Verdict of the audit: {verdict}. {reason} {advice}\nOpen {report} in a browser"
     )
-    return Answer(text.format(**fields), fields, result)
+    spent = f", for {fields['money']:,.4g}" if fields["money"] else ""
+    return Answer(text.format(**fields, spent=spent), fields, result)

@@ -23,7 +23,7 @@ from doxasim.records import conditions, files
 from doxasim.records.answers import UNKNOWN
 from doxasim.scales.scale import RIGHT_OR_WRONG
 from doxasim.society.events import COMMITTED
-from doxasim.society.scenario import Committed, Mixed, Scenario
+from doxasim.society.scenario import Mixed, Scenario
 
 _MOST_MIXED, _MOST_ON_A_NETWORK, _MOST_ROUNDS = 10_000, 1000, 1000
 # A piece has about so many numbers in each array, and a network of its own.
@@ -55,6 +55,8 @@ class Deliberations:
     """(persona, level): the traits that the user has given to the agents, with NaN for those left as fitted."""
     validations: Sequence[xr.Dataset]
     notices: Sequence[Notice]
+    luck: int = 0
+    """Forecasts that differ only in this have the same parameters in each draw, and other chance events."""
 
     @classmethod
     def from_options(cls, fit: Fit, options: Options) -> Self:
@@ -73,7 +75,7 @@ class Deliberations:
         require_count("sweeps", request.sweeps, most=_MOST_ROUNDS)
         if what_if.committed is not None:
             opinion = RIGHT_OR_WRONG.index_of(what_if.committed_opinion, "The committed opinion")
-            scenario = replace(scenario, committed=Committed(what_if.committed, opinion, what_if.committed_on))
+            scenario = scenario.with_committed(what_if.committed, opinion, what_if.committed_on)
             if not 0 < (number := round(what_if.committed * scenario.agents)) < scenario.agents and what_if.committed:
                 text = f"--committed {what_if.committed:g} comes to {number} of these {scenario.agents} agents."
                 notices.append(Notice("idle-committed", text))
@@ -94,9 +96,9 @@ class Deliberations:
     def run(self, baseline: bool = True) -> xr.Dataset:
         """Make the forecast. With committed agents, it is run a second time without them, on the same luck."""
         fit, request, scenario = self.fit, self.request, self.scenario
-        result = self._simulated()
+        result = self.simulated()
         if scenario.committed and baseline:
-            plain = replace(self, scenario=replace(scenario, committed=None))._simulated()["vote_accuracy"]
+            plain = replace(self, scenario=replace(scenario, committed=None)).simulated()["vote_accuracy"]
             result = result.assign(baseline_vote_accuracy=plain, difference=result["vote_accuracy"] - plain)
         order = request.order or fit.protocol.orders[0]
         result.attrs.update(
@@ -117,16 +119,20 @@ class Deliberations:
         made: dict[str, Any] = {"settings": settings, "inputs": {"fit": fit.identity}, "notices": notices}
         return files.stamp(result, "accuracy", seed=request.seed, scale=RIGHT_OR_WRONG, **made)
 
-    def _simulated(self) -> xr.Dataset:
+    def simulated(self) -> xr.Dataset:
+        """Run the draws, without any baseline or description."""
         fit, request, constants = self.fit, self.request, self.fit.constants
         params, wrong = law.drawn(fit, Draws(request.draws, request.seed)), constants["wrong"].values[self.questions]
-        key, slots = jax.random.key(request.seed), int(wrong.max()) + 1
+        key, slots = jax.random.key(request.seed + 7919 * self.luck), int(wrong.max()) + 1
         kinds = np.asarray(law.kinds(params, wrong, constants["likelihood"].values[self.questions], key)).ravel()
         size = min(-(-len(kinds) // _LEAST_PIECES), max(1, _NUMBERS_AT_A_TIME // (slots * self.scenario.agents)))
 
         def of_piece(first: int) -> _Tallies:
             place = np.minimum(first + np.arange(size), len(kinds) - 1)
-            (draw, question), rng = np.divmod(place, len(wrong)), np.random.default_rng([request.seed, first])
+            (draw, question), rng = (
+                np.divmod(place, len(wrong)),
+                np.random.default_rng([request.seed + 7919 * self.luck, first]),
+            )
             society, levels = self._society(self.questions[question], rng)
             habits = np.einsum("glh,lag->hag", params.effects[draw], levels)
             usual = {name: values[draw] for name, values in params.usual.items()}
@@ -147,7 +153,7 @@ class Deliberations:
         return self._labelled(total, len(wrong))
 
     def _society(self, questions: NDArray, rng: np.random.Generator) -> tuple[groups.Groups, NDArray]:
-        """Draw a network and who is committed, for groups that take these questions. Also mark (level, agent, group)."""
+        """Draw a network and who is committed, for groups with these questions. Also mark (level, agent, group)."""
         scenario, constants, agents = self.scenario, self.fit.constants, self.scenario.agents
         network, _, opinions, kind = scenario.realise(rng)
         is_free, hears = np.ones(agents, bool) if kind is None else kind < COMMITTED, None
@@ -155,9 +161,12 @@ class Deliberations:
             hears = weights_of(network.ties().one_way(), agents)
         levels = np.zeros((0, agents, len(questions)), np.float32)
         if "team" in constants:
-            # By default, a group repeats the team that first answered its question.
+            # By default, a group repeats the team that first answered its question, in a random order.
             sizes = constants["team_size"].values
-            members = (sizes.cumsum() - sizes)[questions] + np.arange(agents)[:, None] % sizes[questions]
+            is_absent = np.arange(sizes.max())[:, None] >= sizes[questions]
+            order = (rng.random(is_absent.shape) + is_absent).argsort(axis=0)
+            places = np.take_along_axis(order, np.arange(agents)[:, None] % sizes[questions], axis=0)
+            members = (sizes.cumsum() - sizes)[questions] + places
             levels = constants["team"].values[members].astype(np.float32)
             if self.members is not None:
                 persona = scenario.traits.deal(agents, rng) if scenario.traits else kind % COMMITTED  # type: ignore[operator]
@@ -213,6 +222,10 @@ def _members(fit: Fit, scenario: Scenario, mix: Mapping[Any, float]) -> tuple[Sc
         return scenario, None
     for model in mix:
         require_choice("fitted model", str(model), models)
+    if mix and (rest := 1 - sum(mix.values())) > 1e-9:
+        if not (others := [model for model in models if model not in map(str, mix)]):
+            raise InputError("--mix names every fitted model, so its shares must sum to 1.")
+        mix = {**mix, **dict.fromkeys(others, rest / len(others))}
     given = scenario.traits.personas if scenario.traits else pd.DataFrame({"model": [None, *map(str, mix)]})
     for key, column in given.items() if scenario.traits else ():
         require_choice("fitted trait", str(key), dict.fromkeys(level.partition("=")[0] for level in levels))
@@ -220,6 +233,4 @@ def _members(fit: Fit, scenario: Scenario, mix: Mapping[Any, float]) -> tuple[Sc
             require_choice(f"fitted {key}", value, [x.partition("=")[2] for x in levels if x.startswith(f"{key}=")])
     is_given = [given.get(level.partition("=")[0], pd.Series(None, given.index)).notna() for level in levels]
     members = np.where(np.reshape(is_given, (len(levels), len(given))), evidence.marked(given, levels), np.nan).T
-    return replace(scenario, mix=(max(0, 1 - sum(mix.values())), *mix.values()) if mix else ()), members.astype(
-        np.float32
-    )
+    return replace(scenario, mix=(0, *mix.values()) if mix else ()), members.astype(np.float32)

@@ -22,9 +22,11 @@ def in_words(result: xr.Dataset) -> str:
     band, first, final = band_of(result), result.isel(sweep=0), result.isel(sweep=-1)
     agents, rounds = files.get(result, "scenario")["agents"], result.sizes["sweep"] - 1
     text = (
-        f"After {rounds:,} rounds, the vote of {agents:,} agents is right on {band.around(final['vote_accuracy'], '.1%')} "
-        f"of {result.attrs['questions']:,} questions, against {first['vote_accuracy'].mean():.1%} before any discussion. "
-        f"A single agent goes from {first['agent_accuracy'].mean():.1%} to {band.around(final['agent_accuracy'], '.1%')}. "
+        f"After {rounds:,} rounds, the vote of {agents:,} agents is right on "
+        f"{band.around(final['vote_accuracy'], '.1%')} of {result.attrs['questions']:,} questions, against "
+        f"{first['vote_accuracy'].mean():.1%} before any discussion. "
+        f"A single agent goes from {first['agent_accuracy'].mean():.1%} to "
+        f"{band.around(final['agent_accuracy'], '.1%')}. "
         f"The group is talked out of {final['talked_out'].mean():.1%} of its right first votes, and mends "
         f"{final['talked_into'].mean():.1%} of its wrong ones. A question costs {final['calls'].item():,} calls."
     )

@@ -72,6 +72,12 @@ class Band(NamedTuple):
         rest = values.isel(draw=0, drop=True)
         return xr.DataArray(self.bounds(values), {"bound": BOUNDS, **rest.coords}, ("bound", *rest.dims))
 
+    def of_chance(self, chance: xr.DataArray) -> xr.DataArray:
+        """Return Wilson's 90% confidence interval of the share of draws in which something happened."""
+        weight, side = 1.645**2 / self.distinct, xr.DataArray([-1, 1], {"bound": BOUNDS})
+        reach = np.sqrt(weight * chance * (1 - chance) + weight**2 / 4)
+        return ((side * reach + chance + weight / 2) / (1 + weight)).clip(0, 1)
+
     def around(self, values: ArrayLike, form: str) -> str:
         """Write the mean of one value for each draw with its band, as in "2.31 (90% band: 0.53 to 5.86)"."""
         mean, (low, high) = np.nanmean(np.asarray(values, dtype=float)), self.bounds(values)

@@ -51,11 +51,11 @@ def findings(result: xr.Dataset) -> list[Finding]:
 
 def _finding(result: xr.Dataset, key: str, of_draws: np.ndarray) -> Finding:
     """Summarise the draws under each value of one condition, and compare their conclusions with the whole."""
-    (measure, values), whole = _measure(result), _conclusions(result)
+    (measure, values), whole = main_measure(result), conclusions(result)
     rows, differing = {}, {conclusion: list[str]() for conclusion in whole.values()}
     for value in dict.fromkeys(of_draws.tolist()):
         own = of_draws == value
-        band, concluded = Band.from_run(result.isel(draw=own)), _conclusions(result.isel(draw=own))
+        band, concluded = Band.from_run(result.isel(draw=own)), conclusions(result.isel(draw=own))
         low, high = band.bounds(values[own])
         rows[value] = {"mean": values[own].mean(), "low": low, "high": high, "level": band.level} | concluded
         for name, conclusion in whole.items():
@@ -65,7 +65,7 @@ def _finding(result: xr.Dataset, key: str, of_draws: np.ndarray) -> Finding:
     return Finding(key, measure, _share_between(pd.Series(values), of_draws), table, differing)
 
 
-def _measure(result: xr.Dataset) -> tuple[str, np.ndarray]:
+def main_measure(result: xr.Dataset) -> tuple[str, np.ndarray]:
     """Return the name of the result's main quantity, and its value in each draw."""
     if "threshold" in result:
         return "the threshold", result["threshold"].fillna(1).values
@@ -76,7 +76,7 @@ def _measure(result: xr.Dataset) -> tuple[str, np.ndarray]:
     return f"the final share of “{files.scale_of(result).names[leading]}”", final["shares"].values[:, leading]
 
 
-def _conclusions(result: xr.Dataset) -> dict[str, str]:
+def conclusions(result: xr.Dataset) -> dict[str, str]:
     """Put into words what a reader would conclude from these draws, under a key for each question."""
     if "threshold" in result:
         minority = result["threshold"].fillna(1).median() < 0.5

@@ -105,9 +105,10 @@ class WhatIf:
         committed: What if this share of the agents never moved?
         committed_opinion: The opinion that the committed agents hold, as a value or a word of the scale. For a fit of
             questions, it is "right" or "wrong".
-        committed_on: Which agents are committed: "random" ones, or "hubs", those with the most neighbours.
+        committed_on: Which agents are committed: "random" ones; "hubs", who have the most neighbours; or "bridges", who
+            have the most in other groups. A table with the columns "node" and "score" commits the highest scores.
         mix: What if some agents followed other fits? It maps each fit's file or name to its share of the agents.
-            For a fit of questions, it maps the names of fitted models.
+            For a fit of questions, it maps the names of fitted models, and the others share the rest equally.
         chance: What if chance were "fresh", so that every meeting has new luck, or "frozen", so that the same agents at
             the same opinions always end alike? By default it is as in the fit's data.
         events: What if these things were done on the way? Each names the sweep after which it happens, and one of the
@@ -120,7 +121,8 @@ class WhatIf:
         recommender: What if this share of the new ties went to an agent of one's own opinion?
         feed: What if this feed chose the posts that agents read: "chronological", "popular", "alike", "opposed" or
             "extreme". An agent reads `reads` posts in a sweep.
-        feed_strength: The post that the feed favours most is e to this power times as likely as the least. By default 3.
+        feed_strength: The post that the feed favours most is e to this power times as likely as the least.
+            By default 3.
         feed_beyond: The share of the feed's posts that come from all agents, and not only from those who are followed.
     """
 
@@ -128,7 +130,7 @@ class WhatIf:
     without: Sequence[str] = ()
     committed: float | None = None
     committed_opinion: int | str | None = None
-    committed_on: str = "random"
+    committed_on: Any = "random"
     mix: Mapping[Any, float] = field(default_factory=dict)
     chance: str | None = None
     events: Sequence[Any] = ()
@@ -154,7 +156,7 @@ class WhatIf:
         if (self.committed is None) != (self.committed_opinion is None):
             raise InputError("--committed and --committed-opinion go together: a share, and the opinion that it holds.")
         if self.committed is not None:
-            Committed(self.committed, 0, self.committed_on)
+            Committed(self.committed, 0)
 
     @property
     def chosen_feed(self) -> feeds.Feed | None:
@@ -172,7 +174,7 @@ class WhatIf:
             scenario = replace(scenario, mix=(max(0, 1 - sum(self.mix.values())), *self.mix.values()))
         if self.committed is not None:
             opinion = scenario.scale.index_of(self.committed_opinion, "The committed opinion")
-            scenario = replace(scenario, committed=Committed(self.committed, opinion, self.committed_on))
+            scenario = scenario.with_committed(self.committed, opinion, self.committed_on)
         if self.schedule is not None:
             scenario = replace(scenario, joiners=count_tables.read_schedule(self.schedule, scenario.scale))
         return scenario.with_events(self.events, [None, *self.other_fits]) if self.events else scenario

@@ -86,7 +86,7 @@ def unanimity_time(counts: NDArray, within: NDArray | None) -> NDArray:
 def flip_in_words(run: xr.Dataset) -> str:
     """Say how often committed agents win over the others and, if they have all left, how often that lasts."""
     flipped, told = run["flipped"], run["flipped"].attrs
-    side = f" to {told['challenger']}" if "challenger" in told else ""
+    side = f" to the side of {told['challenger']}" if "challenger" in told else ""
     if not told.get("committed_have_left"):
         return f"The chance that the committed agents win over most of the others{side} is {flipped.mean():.0%}"
     ever = run["flip_time"].notnull()
@@ -144,3 +144,12 @@ def _median_time(times: xr.DataArray) -> float:
     """Return the median of times, in which a draw that never gets there counts as the longest."""
     time = np.quantile(times.fillna(np.inf), 0.5, method="lower")
     return time if np.isfinite(time) else np.nan
+
+
+def by_fit(run: xr.Dataset, scale: Scale) -> tuple[str, xr.DataArray]:
+    """Name a measure of where the followers of each fit end in a mixed society, and give it by (draw, fit)."""
+    shares = run["final_shares_by_fit"]
+    if scale.ordered:
+        return "final mean opinion", shares.reduce(lambda own, axis: own @ scale.values, "opinion")
+    leading = int(run["shares"][:, -1].mean("draw").values.argmax())
+    return f"final share of “{scale.names[leading]}”", shares.isel(opinion=leading, drop=True)

@@ -7,6 +7,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 import pandas as pd
@@ -14,10 +15,13 @@ import xarray as xr
 
 from doxasim.errors import InputError, require_choice
 from doxasim.records import files, ready
+from doxasim.society import placements
 
 _SINGLE_INPUTS = ("fit", "network", "groups", "opinions", "traits", "schedule", "data")
 _OUTPUTS = ("output", "figure", "checkpoint")
 _MOST_LISTED = 10_000
+_FITS_IN_MEMORY: WeakValueDictionary[Any, xr.DataTree] = WeakValueDictionary()
+"""By its identity, each fit that a forecast was given as an object, for as long as the user keeps it."""
 
 
 def describe_call(command: str, options: Mapping[str, Any], output: files.PathLike | None) -> dict[str, Any]:
@@ -26,6 +30,8 @@ def describe_call(command: str, options: Mapping[str, Any], output: files.PathLi
     plain = {name: value for name, value in options.items() if name not in _OUTPUTS}
     plain |= {name: _recorded(name, plain[name], folder) for name in _SINGLE_INPUTS if name in plain}
     plain["validation"] = [_recorded("validation", one, folder) for one in plain["validation"]]
+    if "committed_on" in plain:
+        plain["committed_on"] = _recorded_placement(plain["committed_on"], folder)
     if "events" in plain:
         # In a forecast of questions, a mix names models.
         mixed = (
@@ -37,15 +43,23 @@ def describe_call(command: str, options: Mapping[str, Any], output: files.PathLi
     return {"command": command, "options": plain}
 
 
+def _recorded_placement(on: Any, folder: Path | None) -> Any:
+    if isinstance(on, list):
+        return [_recorded_placement(one, folder) for one in on]
+    return on if placements.is_named(on) else _recorded("scores", on, folder)
+
+
 def _recorded(role: str, source: Any, folder: Path | None) -> Any:
     """Return an input's record: its values if they are a short list, and otherwise its paths and its hash."""
     if source is None:
         return None
-    if role in ("opinions", "groups") and not isinstance(source, str | os.PathLike | pd.DataFrame):
+    if role in ("opinions", "groups", "scores") and not isinstance(source, str | os.PathLike | pd.DataFrame):
         listed = source.items() if isinstance(source, Mapping | pd.Series) else enumerate(source)
         if len(source) <= _MOST_LISTED:
             return {"values": {str(name): value for name, value in listed}}
     place, paths = _place(source), []
+    if isinstance(source, xr.DataTree):
+        _FITS_IN_MEMORY[_hash(role, source)] = source
     if place is not None and (Path(place).parent == ready.FOLDER or not Path(place).exists()):
         paths = [Path(place).stem if Path(place).exists() else str(place)]
     elif place is not None:
@@ -72,9 +86,14 @@ def _hash(role: str, source: Any) -> str | None:
     return files.file_fingerprint(Path(source)) if is_path else None
 
 
-def restore_call(result: xr.Dataset, replaced: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
-    """Return a result's command and options, with each input found again. `replaced` has those that have moved."""
-    if (record := files.get(result, "call")) is None:
+def restore_call(
+    result: xr.Dataset, replaced: Mapping[str, Any], record: dict[str, Any] | None = None
+) -> tuple[str, dict[str, Any]]:
+    """Return a result's command and options, with each input found again. `replaced` has those that have moved.
+
+    A `record` takes the place of the result's own, as for one cell of a sweep.
+    """
+    if (record := record or files.get(result, "call")) is None:
         raise InputError(
             "This forecast does not record its options, as it was made by an earlier doxasim or by the loop. Its "
             "attributes `settings` and `scenario` show most of them."
@@ -92,6 +111,8 @@ def restore_call(result: xr.Dataset, replaced: Mapping[str, Any]) -> tuple[str, 
         role, paths, earlier = value["input"], value["paths"], list(roles.values()).count(value["input"])
         roles[name := role + (str(earlier + 1) if earlier else "")] = role
         given = [replaced[name]] if name in replaced else [*(folder / path for path in paths), *paths]
+        if name not in replaced and (held := _FITS_IN_MEMORY.get(value["hash"])) is not None and not paths:
+            return held
         present = [one for one in given if not isinstance(one, str | os.PathLike) or _exists(one)]
         for one in present:
             if value["hash"] in (None, _hash(role, one)):
@@ -105,7 +126,7 @@ def restore_call(result: xr.Dataset, replaced: Mapping[str, Any]) -> tuple[str, 
     # Stored forecasts may record an approximation of the sequential order, and its number of blocks.
     options.pop("blocks", None)
     options |= {"order": None} if options.get("order") == "blocked" else {}
-    with_inputs = *_SINGLE_INPUTS, "validation", "mix", "events"
+    with_inputs = *_SINGLE_INPUTS, "validation", "mix", "events", "committed_on"
     options |= {name: restored(options[name]) for name in with_inputs if name in options}
     for name in replaced:
         require_choice("input", name, roles)

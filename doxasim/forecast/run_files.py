@@ -40,6 +40,8 @@ def labelled(kept: engine.Trajectories, rule: Rule, scenario: Scenario) -> xr.Da
     )
     if scale.ordered:
         run["mean_opinion"] = ("draw", "sweep"), np.einsum("dsp,p->ds", everyone, grid.values) / in_all
+    if kept.by_fit is not None:
+        run["final_shares_by_fit"] = ("draw", "fit", "opinion"), outcomes.as_shares(grid.coarse(kept.by_fit))
     if kept.opinions is not None:
         run["opinions"] = history(kept.opinions, grid)
         if scenario.agent_names is not None:

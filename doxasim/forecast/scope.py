@@ -17,6 +17,7 @@ from doxasim.notices import Notice
 from doxasim.records import files
 from doxasim.records.chance import FROZEN
 from doxasim.scales.scale import Scale
+from doxasim.society import placements
 from doxasim.society.scenario import without_absent
 
 Described = Mapping[str, Any]
@@ -29,7 +30,6 @@ _NO_SOCIETY_VALIDATION = Notice(
     "This forecast is an extrapolation: the law was fitted to single discussions, and no validation on "
     "`collect network --protocol dyad` runs is at hand.",
 )
-_PLACED = {"random": "at random", "hubs": "on hubs"}
 # With so many of its answers in situations that the data had, a society is no extrapolation for its size alone.
 _WELL_COVERED = 0.95
 CODES = (_NO_VALIDATION.code, _NO_SOCIETY_VALIDATION.code, "extrapolation")
@@ -105,7 +105,7 @@ def notices(run: xr.Dataset, scale: Scale, validated: Sequence[Described]) -> li
         shares = [_committed_share(other) for other in challenged]
         if not challenged:
             opinion, placement = _challenge(scenario)
-            outside.append(f"agents committed to {opinion} {_PLACED[placement]} (validated: none)")
+            outside.append(f"agents committed to {opinion} {placements.IN_WORDS[placement]} (validated: none)")
         elif not min(shares) <= _committed_share(scenario) <= max(shares):
             span = f"{min(shares):.1%} to {max(shares):.1%}"
             outside.append(f"{100 * _committed_share(scenario):.3g}% committed (validated: {span})")

@@ -23,6 +23,7 @@ from doxasim.protocols import Protocol
 from doxasim.records import files
 from doxasim.records.chance import FROZEN
 from doxasim.scales.scale import ANSWERS
+from doxasim.society import placements
 from doxasim.society.scenario import Mixed, Scenario
 from doxasim.surrogate import engine, paths
 from doxasim.surrogate.rules import Rule
@@ -30,9 +31,9 @@ from doxasim.surrogate.schedules import Schedule
 
 _LARGEST_TALLIED, _LARGEST_GRAPH = 10_000, 3000
 _FEW_REPLACED = 0.05
-_SEEDS_APART = 1_000_003
+_SEEDS_APART, _LUCKS_APART = 1_000_003, 7919
 # Change this when the same options come to give another kind of answer, so that no sweep reuses a stale cell.
-_MEANING = "prediction bands, four outcomes, one source of luck"
+_MEANING = "prediction bands, four outcomes, one source of luck, a band for each outcome"
 
 
 class Job(NamedTuple):
@@ -69,6 +70,8 @@ class Forecast:
     validations: Sequence[xr.Dataset]
     notices: Sequence[Notice]
     """From reading its inputs."""
+    luck: int = 0
+    """Forecasts that differ only in this have the same parameters in each draw, and other chance events."""
 
     @classmethod
     def from_options(cls, fit: Fit, options: Options) -> Self:
@@ -147,22 +150,30 @@ class Forecast:
         watched = replace(self, schedule=replace(self.schedule, visits=not self.request.checkpoint))
         run, visits = watched._simulate()
         if self._changes():
-            # The other fits stay, though nobody follows them, so that both runs take the same path of the engine.
-            plain = replace(self, what_if=WhatIf(), schedule=replace(self.schedule, history=False, tally=False))
-            plain = replace(plain, scenario=replace(self.scenario, committed=None, mix=(), events=(), joiners=None))
-            run = run_files.with_baseline(run, plain._simulate(" without the what-if")[0], self.fit.scale)
+            run = run_files.with_baseline(run, self.plain._simulate(" without the what-if")[0], self.fit.scale)
         is_given, asked = isinstance(self.scenario.population, Network), self.request.keep_graph
         if asked or (asked is None and self.scenario.agents <= _LARGEST_GRAPH and (self.request.history or is_given)):
             with progress.task("Keeping the first draw's graph", 1):
                 run = run.merge(run_files.first_graph(*self._job(0, 1)))
         return self._described(run, visits)
 
+    @property
+    def plain(self) -> Self:
+        """This forecast without its what-if. Other fits stay, so that both take the same path of the engine."""
+        plain = replace(self, what_if=WhatIf(), schedule=replace(self.schedule, history=False, tally=False))
+        return replace(plain, scenario=replace(self.scenario, committed=None, mix=(), events=(), joiners=None))
+
+    def simulated(self) -> xr.Dataset:
+        """Run the draws, without any baseline or description."""
+        laws = min(self.request.draws, *(one.size for one in self.fits))
+        return self._simulate()[0].assign_attrs(scale=self.fit.scale.to_json(), distinct_laws=laws)
+
     def _job(self, number: int, draws: int) -> Job:
         """Return what the engine needs in order to run so many draws of the case with this number."""
         turn, seed = self.turns[number], (self.request.seed + number * _SEEDS_APART) % 2**32
         scenario, cast, _ = rules.cast_for(turn.fits[0], self.scenario, turn.stated)
-        rule = rules.from_fits(turn.fits, self.protocol, cast, Draws(draws, seed), self.what_if)
-        return Job(rule, scenario, self.schedule, seed)
+        rule = rules.from_fits(turn.fits, self.protocol, cast, Draws(draws, seed, self.luck), self.what_if)
+        return Job(rule, scenario, self.schedule, (seed + self.luck * _LUCKS_APART) % 2**32)
 
     def _simulate(self, remark: str = "") -> tuple[xr.Dataset, _Visits]:
         request, visits = self.request, _Visits()
@@ -190,6 +201,11 @@ class Forecast:
         validated = [one for validation in validations for one in scope.scenarios(validation)]
         of_topic = {"topic": topic} if topic and fit.law.topics(fit) else {}
         files.put(run, "scenario", scenario.describe() | scenario.commitment() | of_topic)
+        if "fit" in run.dims:
+            names = [trust.subject(one, {})["model"] or "fit" for one in self.fits]
+            run = run.assign_coords(
+                fit=[f"{x} ({place + 1})" if names.count(x) > 1 else x for place, x in enumerate(names)]
+            )
         files.put(run, "situations", scope.of_situations(run, self._laws(0), visits.situations, visits.aware))
         files.put(run, "given", self.given)
         files.put(run, "trust", self.judged(run))
@@ -225,7 +241,7 @@ class Forecast:
         if what_if.chance not in (None, self.fit.chance):
             changes.append(f"{what_if.chance} chance")
         if committed := scenario.committed:
-            where = "on hubs" if committed.placement == "hubs" else "at random"
+            where = placements.IN_WORDS[committed.placement]
             changes.append(
                 f"{100 * committed.share:.3g}% committed to {scenario.scale.labels[committed.opinion]}, {where}"
             )

@@ -1,12 +1,15 @@
 """What a tipping point's result says. This needs none of the engine that found it."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from doxasim.forecast.bands import Band
 from doxasim.records import files
+from doxasim.society import placements
 
 MOST = 0.9
 # The luck of a small society makes the chance of a flip dip by less than this.
@@ -32,7 +35,7 @@ def in_words(result: xr.Dataset) -> str:
     """Say in a sentence or two which committed share flips the society."""
     scenario = files.get(result, "scenario")
     committed, agents, sweeps = scenario["committed"], scenario["agents"], result.sizes["sweep"] - 1
-    who = f"{'hubs' if committed['placement'] == 'hubs' else 'random agents'} committed to {committed['opinion']}"
+    who = f"{placements.AGENTS[committed['placement']]} committed to {committed['opinion']}"
     median = result.attrs["median"]
     if math.isnan(median):
         text = (
@@ -59,3 +62,37 @@ def _interval(result: xr.Dataset) -> str:
 
 def _percent(share: float) -> str:
     return f"{100 * share:.3g}%"
+
+
+def side_by_side(results: Mapping[str, xr.Dataset]) -> xr.Dataset:
+    """Put together the tipping points of one society under several placements, whose draws share their luck."""
+    names, found = pd.Index(list(results), name="placement"), list(results.values())
+    shares = np.unique(np.concatenate([one["share"] for one in found]))
+    parts = [
+        one[["threshold", "flip_chance"]]
+        .reindex(share=shares, method="ffill")
+        .drop_attrs()
+        .assign({key: one.attrs[key] for key in ("median", "low", "high")})
+        for one in found
+    ]
+    attrs = {key: value for key, value in found[0].attrs.items() if key not in ("median", "low", "high")}
+    result = xr.concat(parts, names).assign_attrs(attrs, kind="placements")
+    files.put_notices(result, [notice for one in found for notice in files.notices_of(one)])
+    return result
+
+
+def placements_in_words(result: xr.Dataset) -> str:
+    """Say what share each placement takes, and in how many of the same societies the best one takes fewer."""
+    scenario, table = files.get(result, "scenario"), result[["median", "low", "high"]].to_dataframe()
+    told = []
+    for name, row in table.iterrows():
+        own = result.sel(placement=name).assign_attrs(row)
+        taken = f"{_percent(row['median'])} ({_interval(own)})" if row.notna()["median"] else f"over {MOST:.0%}"
+        told.append(f"{name} {taken}")
+    best, second = table["median"].fillna(1).sort_values(kind="stable").index[:2]
+    lead = result["threshold"].fillna(1).sel(placement=second) - result["threshold"].fillna(1).sel(placement=best)
+    return (
+        f"To bring most of {scenario['agents']:,} agents to the side of {scenario['committed']['opinion']}, the "
+        f"committed share must be: {'; '.join(told)}. On the same societies, {best} takes fewer agents than {second} "
+        f"in {(lead > 0).mean():.0%} of draws, and more in {(lead < 0).mean():.0%}."
+    )

@@ -1,5 +1,6 @@
 """For a table that fits no form: the form that is nearest by its names and contents, and the command that reads it."""
 
+import re
 import shlex
 from itertools import product
 from pathlib import Path
@@ -12,6 +13,7 @@ from doxasim.importers.forms import Form
 from doxasim.importers.options import Options
 
 _CALLED = {protocols.VIEW: "opinions by agent and sweep", protocols.MUTUAL: "debates", protocols.DYAD: "dyads"}
+_TRUTH = re.compile(r"(ground_)?truth|(gold|correct|right|true)(_answer|_label)?")
 _MOST_COLUMNS, _MOST_ROWS = 40, 20_000
 
 
@@ -21,6 +23,10 @@ def for_table(source: Path, table: pd.DataFrame, options: Options) -> str:
         table.iloc[:_MOST_ROWS, :_MOST_COLUMNS],
         len(reshaping.rounds_in(table)) == 1 and "opinion" not in table,
     )
+    truths = list(filter(_TRUTH.fullmatch, table))
+    if truths and "run" not in table:
+        # In a log of questions, each question is a run by itself.
+        table = table.rename(columns={"question" if "question" in table else "question_id": "run"})
     candidates = [form for form in forms.candidates(options.protocol) if form.protocol != protocols.FORUM]
     guesses = [(form, _by_names(form, table)) for form in candidates]
     form, found = max(
@@ -33,6 +39,7 @@ def for_table(source: Path, table: pd.DataFrame, options: Options) -> str:
         is_wide = False
     if not _has_all(form, found):
         return ""
+    found |= {"truth": truths[0]} if truths else {}
     mapped = options.columns | {ours: theirs for ours, theirs in found.items() if ours != theirs}
     words = ["doxasim", "import", str(source), *["--wide"] * (is_wide or options.wide)]
     if scale := options.scale:
@@ -44,8 +51,9 @@ def for_table(source: Path, table: pd.DataFrame, options: Options) -> str:
     }.items():
         words += [word for value in values for word in (flag, value)]
     called = _CALLED.get(form.protocol, f"meetings of the {form.protocol.name} protocol")
-    asked = "" if scale else " Add --scale or --choices for your opinions."
-    return f" It is nearest to a table of {called}. If so, this reads it: {shlex.join([*words, '-o', 'data.nc'])}{asked and ' .' + asked}"
+    asked = "" if scale or truths else " . Add --scale or --choices for your opinions."
+    command = shlex.join([*words, "-o", "data.nc"])
+    return f" It is nearest to a table of {called}. If so, this reads it: {command}{asked}"
 
 
 def _has_all(form: Form, found: dict[str, str]) -> bool:

@@ -233,7 +233,7 @@ def chosen(path: Path, found: dict[str, pd.DataFrame], known: Collection[str], n
 
 def _json_lines(path: Path) -> pd.DataFrame:
     """Read one object from each line. A nested key becomes a column such as agent.id, and a list of objects rows."""
-    records, lines, cut_off = {}, unpacking.text(path).split("\n"), 0
+    records, lines, cut_off = dict[Any, Any](), unpacking.text(path).split("\n"), 0
     for number, line in enumerate(lines, start=1):
         try:
             records |= {number: json.loads(line, parse_float=str, parse_int=str)} if line.strip() else {}

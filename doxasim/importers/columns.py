@@ -98,7 +98,7 @@ def account_for(path: Path, table: pd.DataFrame, layout: Layout, options: Option
     """Refuse the unknown columns that would change the result, and leave a notice of the other unused ones."""
     for ours, theirs in options.columns.items():
         if ours != theirs and ours in table:
-            require_choice("column", ours, [*layout.known, "run", "sweep"])
+            require_choice("column", ours, dict.fromkeys([*layout.known, "run", "sweep"]))
     absent = [name for name in layout.known if not is_given(name, table) and name not in options.stated]
     units = table[layout.unit] if layout.unit in table else pd.Series("", table.index)
     unused, hints = [], dict[str, str]()

@@ -32,7 +32,8 @@ def checked(sheet: Sheet, options: Options) -> Sheet:
     if (doubled := (times.min() > 1) & (times.size() >= _LEAST_DOUBLED)).any():
         raise InputError(
             f"{path}: every row of sweep {doubled.reset_index().loc[doubled.to_numpy(), 'sweep'].iloc[0]} is there "
-            "twice. If a resumed job wrote them again, keep one of each. If all are meant, number them in a column `post`."
+            "twice. If a resumed job wrote them again, keep one of each. If all are meant, number them in "
+            "a column `post`."
         )
     return Sheet(path, rows)
 

@@ -7,6 +7,7 @@ import json
 import re
 import unicodedata
 from collections.abc import Mapping
+from dataclasses import replace
 from decimal import Decimal
 
 import numpy as np
@@ -23,12 +24,18 @@ _WITH_THOUSANDS, _NUMBER = re.compile(r"-?\d{1,3}(,\d{3})+(\.\d+)?"), re.compile
 
 
 def are_in(sheets: Mapping[str, Sheet], options: Options) -> bool:
-    """Say whether the tables give a truth for single agents' answers. On a range of numbers, it is a plain condition."""
+    """Say whether the tables give a truth for agents' answers. On a range of numbers, it is a plain condition."""
     main = sheets.get("opinions") or sheets.get("")
     if main is None or {"partner", "discussion"} & {*main.rows} or not {"opinion", "answer"} & {*main.rows}:
         return False
     has_truth = "truth" in options.stated or any("truth" in sheet.rows for sheet in sheets.values())
     return has_truth and (options.scale is None or bool(options.scale.words))
+
+
+def options_for(options: Options) -> Options:
+    """Return the options for tables that are on one scale, without the columns that only questions have."""
+    own = {*_USUAL_NAMES, "truth", "options"}
+    return replace(options, scale=ANSWERS, columns={x: name for x, name in options.columns.items() if x not in own})
 
 
 def plain(answer: str) -> str:

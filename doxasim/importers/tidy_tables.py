@@ -5,7 +5,6 @@ for rounds, `discussions` turns the rows into runs.
 """
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +33,6 @@ from doxasim.importers.options import Found, Options
 from doxasim.importers.tables import Sheet
 from doxasim.notices import UNDERSTOOD, Notice
 from doxasim.records import chance, conditions, dyads
-from doxasim.scales.scale import ANSWERS
 
 MAIN = ("meetings", "opinions", *count_tables.MAIN)
 """The names that the main table may have beside others."""
@@ -70,7 +68,7 @@ def read(sheets: Mapping[str, Sheet], options: Options) -> Found:
     for name in sheets.keys() & MAIN or sheets.keys() & {""}:
         sheets = reshaping.tidied(sheets, name, options)
     if questions.are_in(sheets, options):
-        sheets, options = questions.on_one_scale(sheets, options), replace(options, scale=ANSWERS)
+        sheets, options = questions.on_one_scale(sheets, options), questions.options_for(options)
     committed = sheets.pop("committed", None)
     if len(mains := sheets.keys() - companions.NAMES) != 1:
         raise InputError("Society tables need either `meetings` or `opinions`, and not both, or `probes` or `shares`.")

@@ -58,6 +58,7 @@ def of_crowds(
         notices.append(Notice(SAMPLED, text))
     data = Experiment.from_runs(runs).collected(prompts.settings, notices)
     data.attrs.update({key: prompts.attrs[key] for key in ("examples", "failed_by_cell", "measured", "calls")})
+    data.attrs.update({"spent": prompts.attrs["spent"]} if "spent" in prompts.attrs else {})
     data.attrs.update(completed=completed, failed=failed, answers=sum(one.answers for one in crowds), exact=int(exact))
     return data
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from doxasim.llm.method import Method
 
@@ -69,6 +69,8 @@ class Reply(NamedTuple):
     """The `system_fingerprint` that a server sent with the reply."""
     reused: bool = False
     """Whether another folder has paid for it."""
+    read: int = 0
+    """The tokens of its prompt over all tries, if a server counts them."""
 
 
 Conversation = Generator[list[Call], list[Reply], T]
@@ -84,6 +86,8 @@ class Backend(Protocol):
 
     method: Method
     """The method of the collection that is asking. A server's backend settles what is still open in it."""
+    purse: Any
+    """Its `Purse`, through which a backend that has a price pays."""
 
     def generate(self, calls: Sequence[Call]) -> Iterator[tuple[Call, Reply]]: ...
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, partial
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ from doxasim.llm.menu import Menu
 from doxasim.llm.method import Method
 from doxasim.llm.options import LLM, MAX_TOKENS
 from doxasim.llm.planning import Plan
+from doxasim.llm.purse import Purse
 from doxasim.llm.runner import Runner
 from doxasim.llm.scripts.script import Script
 from doxasim.notices import Notice, log
@@ -56,7 +58,7 @@ class Collector:
             # Once agents have heard cut-off messages, the folder goes on so, at its own limit unless another is given.
             limit = self._begun["max_tokens"] if llm.max_tokens == MAX_TOKENS else llm.max_tokens
             llm = replace(llm, keep_cut_off=True, max_tokens=limit)
-        self.llm = llm
+        self.llm, self.purse = llm, Purse(llm, self._folder)
         self.most_tokens = math.inf
         """A run stops once its folder holds more written tokens than this."""
         self._templates = prompts.load(llm.prompts)
@@ -68,7 +70,7 @@ class Collector:
         self._connect, self._identity = cache(partial(backends.connect, llm)), cache(partial(backends.identity, llm))
 
     def beside(self, llm: LLM, folder: Path, deadline: float) -> "Collector":
-        """Return a collector for another folder, with this one's loaded model, request settings and paid prompts."""
+        """Return a collector for another folder, with this one's loaded model, purse, method and paid prompts."""
         other = copy.copy(self)
         other.llm, other._folder, other._deadline = llm, folder, deadline
         self._folders.append(folder)
@@ -93,6 +95,20 @@ class Collector:
         """Return the most that the whole plan can cost, in all wordings and with its check."""
         priors = costs.estimate([ask(self.settings[0]) for ask in plan.priors], self.llm)
         return self.check_cost(plan).plus(priors).plus(self.meeting_cost(plan), times=self.meetings(plan))
+
+    def quote(self, plan: Plan) -> costs.Quote:
+        """Price the plan, by the meetings that the folder holds if it has any."""
+        paid, times = {}, plan.samples
+        if journal.begun_with(self._folder):
+            with self.running(plan.design, paying=False) as runner:
+                for job, setting in product(plan.jobs, self.settings):
+                    runner.replay(job(setting))
+            paid, times = runner.paid, plan.samples if runner.journal.method.writes_answers else 1
+        # A model that turns out to give no probabilities is asked each of a crowd's prompts several times.
+        more = max(0, plan.meetings * len(self.settings) * times - self.meetings(plan))
+        sampled = self.meeting_cost(plan)._replace(usual_prompt_tokens=0, usual_written_tokens=0)
+        most = self.most(plan).plus(sampled, more)
+        return costs.quote(self.llm, most, self.purse.spent, list(paid.values()), self.meetings(plan) + more)
 
     def meetings(self, plan: Plan) -> int:
         """Count the plan's meetings in all wordings, with all their samples if answers are known to be written."""
@@ -123,7 +139,7 @@ class Collector:
                 except InputError as error:
                     kept = str(error)
                 if isinstance(stop, BackendError):
-                    raise BackendError(f"{stop} {kept}") from None
+                    raise type(stop)(f"{stop} {kept}") from None
                 log([Notice("unfinished", kept)])
                 raise
             return write(results, notices)
@@ -135,7 +151,7 @@ class Collector:
         with journal.opened(self._folder, self.design(asked), self.llm.retry_failed and paying, like) as record:
             for other in self._folders:
                 record.borrow(other, self._identity())
-            yield Runner(self._connect, record, self.llm, self._deadline, self.most_tokens)
+            yield Runner(self._connect, record, self.llm, self.purse, self._deadline, self.most_tokens)
 
     def design(self, asked: Mapping[str, Any]) -> dict[str, Any]:
         """Return all that decides a collection's calls and their replies."""
@@ -196,7 +212,7 @@ class Collector:
                 runner.run(_example(plan, f"{TRIAL}meeting", self.settings[0]))
         if not known:
             causes = Notice("failed-trials", f"Some trials failed: {replies.explain(failed.values())}")
-            log([*notices, causes] if failed else notices)
+            log([*record.notices[:1] * bool(record.method.ways), *notices, *[causes] * bool(failed)])
         return notices
 
     def _notices(self, findings: Sequence[trials.Findings]) -> list[Notice]:
@@ -245,7 +261,7 @@ class Collector:
         data = data.collected(design, notices)
         measured = method.model_dump() | {"system_fingerprints": runner.journal.fingerprints}
         told = transcripts.summary(held, design["seed"]) | {"measured": json.dumps(measured)}
-        data.attrs.update(told, calls=runner.journal.calls)
+        data.attrs.update(told | ({"spent": self.purse.spent} if self.llm.price else {}), calls=runner.journal.calls)
         with files.atomic(self._folder / "transcripts.jsonl") as scratch:
             scratch.write_text("".join(json.dumps(one) + "\n" for one in held))
         for name, rows in tables.items():

@@ -40,12 +40,14 @@ class Design(Subject):
             stranger replaces one that is dropped.
         committed: The share of agents who always give `committed_opinion`. They still argue for it.
         committed_opinion: The opinion of the committed agents.
-        committed_on: Which agents are committed: "random" ones, or "hubs", those with the most neighbours.
+        committed_on: Which agents are committed: "random" ones; "hubs", who have the most neighbours; or "bridges", who
+            have the most in other groups.
         schedule: In a fully mixed view or forum, a table of committed agents who stand beside the others. It has the
             columns sweep and committed_OPINION, with a row for each change.
         feed: In a view or forum, the feed that chooses the posts: "chronological", "popular", "alike", "opposed" or
             "extreme". An agent reads `reads` posts in a sweep.
-        feed_strength: The post that the feed favours most is e to this power times as likely as the least. By default 3.
+        feed_strength: The post that the feed favours most is e to this power times as likely as the least.
+            By default 3.
         feed_beyond: The share of the feed's posts that come from all agents, and not only from those who are followed.
     """
 

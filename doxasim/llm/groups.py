@@ -164,7 +164,7 @@ def collect(groups: Groups, collectors: Sequence[Collector], folder: Path) -> Ex
                 held += _routed(together(talks[first : first + llm.batch_size]), runners)
                 advance(len(held) - first)
         except BackendError as stop:
-            raise BackendError(f"{stop} The finished calls are kept, and the same command goes on.") from None
+            raise type(stop)(f"{stop} The finished calls are kept, and the same command goes on.") from None
     data = _written(pd.concat(held, ignore_index=True).assign(arguments=groups.arguments), folder, llm.temperature)
     failed = sum(len(runner.failed) for runner in runners.values())
     lost = [Notice("failed-meetings", f"{failed:,} of {answers:,} answers could not be read.")] * bool(failed)
@@ -175,6 +175,7 @@ def collect(groups: Groups, collectors: Sequence[Collector], folder: Path) -> Ex
     )
     calls = sum(runner.journal.calls for runner in runners.values())
     data.attrs.update(completed=answers - failed, failed=failed, failed_by_cell="{}", calls=calls)
+    data.attrs.update({"spent": collectors[0].purse.spent} if llm.price else {})
     files.save(data.stored, folder / "data.nc")
     return data
 

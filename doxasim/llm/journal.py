@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 import filelock
 
 from doxasim.errors import InputError
-from doxasim.llm import method
+from doxasim.llm import method, purse
 from doxasim.llm.calls import SHARED, TRIAL, Call, Reply
 from doxasim.llm.method import Method
 from doxasim.notices import Notice
@@ -19,7 +19,7 @@ from doxasim.records import files, migrations
 
 NAME = "journal.jsonl"
 DESIGN = "design.json"
-FILES = (NAME, DESIGN, method.NAME, "data.nc", "transcripts.jsonl")
+FILES = (NAME, DESIGN, method.NAME, purse.NAME, "data.nc", "transcripts.jsonl")
 """What every collection writes into its folder."""
 PROMPTS = "prompts.nc"
 TABLES = (PROMPTS, *(f"{name}.csv" for name in ("meetings", "opinions", "agents", "edges", "runs", "committed")))
@@ -72,7 +72,7 @@ class Journal:
     def reply_to(self, call: Call) -> Reply:
         """Return an answered call's reply. A lent one is copied into this journal, which then needs no lender."""
         if call.id not in self.replies:
-            self.add(call, self.lent[call.id]._replace(tokens=0, discarded=0, reused=True))
+            self.add(call, self.lent[call.id]._replace(tokens=0, discarded=0, read=0, reused=True))
         return self.replies[call.id]
 
     def borrow(self, folder: Path, identity: Mapping[str, Any]) -> None:
@@ -103,7 +103,8 @@ class Journal:
             "for a hosted model. On a server of your own, it means that its version or settings changed. "
             "journal.jsonl has the fingerprint of each reply.",
         )
-        return [sampling] * self.method.ignores_sampling + [fingerprints] * (len(self.fingerprints) > 1)
+        asked = [Notice("server-dialect", self.method.in_words())] if self.method.ways else []
+        return asked + [sampling] * self.method.ignores_sampling + [fingerprints] * (len(self.fingerprints) > 1)
 
     @property
     def begun(self) -> bool:

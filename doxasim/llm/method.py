@@ -6,6 +6,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ValidationError
 
 from doxasim.errors import InputError
+from doxasim.llm.dialect import Dialect
 from doxasim.records import files
 
 NAME = "method.json"
@@ -15,6 +16,7 @@ SWITCHES: dict[str, dict[str, Any]] = {
     "plainly": {},
     "with enable_thinking off": {"chat_template_kwargs": {"enable_thinking": False}},
     "with reasoning_effort none": {"reasoning_effort": "none"},
+    "with thinking disabled": {"thinking": {"type": "disabled"}},
 }
 """The ways to get a reply without thoughts, in the order in which they are tried. Strict servers refuse the fields."""
 AFTER_THOUGHTS = "written after thoughts"
@@ -29,6 +31,7 @@ class Method(BaseModel):
 
     ways: dict[str, str] = {}
     """For each kind of call that has been answered, one of `SWITCHES` or `AFTER_THOUGHTS`."""
+    dialect: Dialect = Dialect()
     sampling: dict[str, float] | None = None
     """The fields that turn off the server's own sampling defaults. It is None until the server has taken a request."""
     ignores_sampling: bool = False
@@ -61,4 +64,18 @@ class Method(BaseModel):
         """The parts of the method that can change the model's behaviour, as conditions of the data."""
         stated = {"served_model": self.models.get(""), "provider": self.provider, "thinking": self.thinks}
         stated["server_sampling"] = self.ignores_sampling or self.sampling == {}
-        return {key: value for key, value in stated.items() if value}
+        return {key: value for key, value in stated.items() if value} | self.dialect.conditions
+
+    @property
+    def writes_answers(self) -> bool:
+        """Whether it is settled that answers are read from the model's text."""
+        way = self.ways.get(PROBABILITIES)
+        return way == AFTER_THOUGHTS or (way is not None and not self.dialect.top_logprobs)
+
+    def in_words(self) -> str:
+        """Say in one line how the server is asked."""
+        is_written = self.writes_answers or (WRITTEN_ANSWERS in self.ways and PROBABILITIES not in self.ways)
+        told = ["written answers" if is_written else f"the probabilities of {self.dialect.top_logprobs} tokens"]
+        told += [*self.dialect.in_words(), *["its own sampling defaults"] * (self.sampling == {})]
+        switches = [way.removeprefix("with ") for way in dict.fromkeys(self.ways.values()) if SWITCHES.get(way)]
+        return f"The server is asked with {', '.join([*told, *switches, *['room for thoughts'] * self.thinks])}."

@@ -1,7 +1,8 @@
 """Which model to ask, and how."""
 
 import json
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ from doxasim.errors import InputError, require_choice, require_count, require_sh
 from doxasim.records.files import PathLike
 
 # Each backend, with the extra that installs it.
-BACKENDS = {"transformers": "llm", "vllm": "vllm", "openai": "api"}
+BACKENDS = {"transformers": "llm", "vllm": "vllm", "openai": "api", "function": ""}
 MAX_TOKENS = 300
 """Room for three long sentences, so that a message is rarely cut off."""
 _DTYPES = ("auto", "float32", "bfloat16", "float16")
@@ -22,14 +23,19 @@ class LLM:
     Agents write messages, and they answer *probes*: questions with a few allowed answers, such as 1 to 5, whose
     probabilities are read from the model.
 
+    To measure agents of your own, give `function`. It gets a list of messages, each a dict with "role" and "content",
+    and returns the reply's text. `model` is then only a name.
+
     Args:
         model: The model's name on the Hugging Face hub, its folder, or its name on the server.
-        backend: What runs the model: "transformers" or "vllm" on this machine, or "openai" for any server with OpenAI's
-            chat interface.
+        backend: What runs the model: "transformers" or "vllm" on this machine. With `base_url` it is "openai", for any
+            server with OpenAI's chat interface.
         revision: The model's branch or commit.
         dtype: The number type of a local model: "float32", "bfloat16", "float16" or "auto". With transformers, "auto"
             is float32 on a CPU and the model's own type on a GPU.
-        base_url: The server's address, which the openai backend needs. The key is read from OPENAI_API_KEY.
+        base_url: The server's address. The key is read from OPENAI_API_KEY. What it takes is found by trial.
+        price: What a million tokens cost, read and written, such as 0.15,0.6. It may be in any currency.
+        budget: The most money that the folder may spend in all, with its check, thoughts and retries. It needs `price`.
         adapters: A folder that `finetune` wrote. Each agent speaks through the adapter nearest to its assigned opinion.
         gpus: For vllm, the number of GPUs that share the model.
         quantization: For vllm, a method that shrinks the weights, such as "fp8".
@@ -42,10 +48,10 @@ class LLM:
             left out of fits.
         batch_size: The number of calls to make at a time.
         system_role: Whether the model takes a system message. If not, that text opens the first user message.
-        lead: Whether the server can continue a reply that is started for it. OpenAI's own cannot.
-        read_replies: Have the model write each probe's answer, for a server that gives no log-probabilities.
+        lead: Whether to start the reply to a probe for the model, where the server allows that.
+        read_replies: Have the model write each probe's answer, even if it gives probabilities.
         timeout: The seconds to wait for the server.
-        retries: How often to repeat a request to the server that has failed.
+        retries: How often to repeat a request while the server is down. The default waits for a minute and a half.
         check: Before collecting, try each kind of call, and test that the model's answers can be read.
         fields: For the openai backend, fields to add to every request, or to replace in it. The value None or "null"
             removes a field, and "@NAME" moves the request's field NAME to this one.
@@ -62,7 +68,8 @@ class LLM:
 
     Example:
         >>> local = api.LLM("HuggingFaceTB/SmolLM2-135M-Instruct", temperature=0.7)
-        >>> served = api.LLM("llama", backend="openai", base_url="http://127.0.0.1:8080/v1")
+        >>> served = api.LLM("llama", base_url="http://127.0.0.1:8080/v1", price=[0.15, 0.6], budget=50)
+        >>> own = api.LLM("contrarian", function=lambda messages: "reject")
     """
 
     model: str
@@ -84,7 +91,7 @@ class LLM:
     lead: bool = True
     read_replies: bool = False
     timeout: float = 120.0
-    retries: int = 4
+    retries: int = 8
     check: bool = True
     fields: Mapping[str, Any] | None = None
     thinking_tokens: int = 4096
@@ -94,8 +101,24 @@ class LLM:
     orders: str | Sequence[str] = ()
     keep_cut_off: bool = False
     gpu_share: float | None = None
+    price: Sequence[float] = ()
+    budget: float | None = None
+    function: Callable[[list[dict[str, str]]], str] | None = None
 
     def __post_init__(self) -> None:
+        vars(self).update(price=tuple(self.price or ()))
+        if self.function is not None:
+            vars(self).update(backend="function", read_replies=True)
+        elif self.base_url is not None and self.backend == LLM.backend:
+            vars(self).update(backend="openai")
+        if self.price and (len(self.price) != 2 or not all(0 <= one < math.inf for one in self.price)):
+            raise InputError("--price takes two numbers: what a million tokens cost to read, and to write.")
+        if self.budget is not None and not (self.price and self.budget > 0):
+            raise InputError("--budget needs --price, and must be above 0.")
+        if self.price and self.backend in ("transformers", "vllm"):
+            raise InputError("--price is for a server, so it needs --base-url.")
+        if self.backend == "function" and not callable(self.function):
+            raise InputError("A function as the backend is given in Python, as in api.LLM(NAME, function=reply).")
         require_choice("backend", self.backend, BACKENDS)
         require_choice("dtype", self.dtype, _DTYPES)
         require_count("max_tokens", self.max_tokens, most=10_000)

@@ -10,10 +10,11 @@ from contextlib import contextmanager
 from functools import cached_property
 
 from doxasim import progress
-from doxasim.errors import BackendError, InputError, OutOfTimeError
-from doxasim.llm.calls import TRIAL, Backend, Call, Conversation, Reply, T, UnansweredError
+from doxasim.errors import BackendError, BudgetError, InputError, OutOfTimeError
+from doxasim.llm.calls import SHARED, TRIAL, Backend, Call, Conversation, Reply, T, UnansweredError
 from doxasim.llm.journal import Journal
 from doxasim.llm.options import LLM
+from doxasim.llm.purse import Purse, shown
 from doxasim.llm.replies import explain, failure_of
 from doxasim.notices import Notice, log
 
@@ -32,11 +33,12 @@ class Runner:
         connect: Callable[[], Backend],
         journal: Journal,
         llm: LLM,
+        purse: Purse,
         deadline: float = math.inf,
         most_tokens: float = math.inf,
     ) -> None:
         """No batch starts that might end after `deadline`, or once the journal holds over `most_tokens` written."""
-        self.journal, self._connect, self._llm = journal, connect, llm
+        self.journal, self._connect, self._llm, self._purse = journal, connect, llm, purse
         self._deadline, self._most_tokens = deadline, most_tokens
         self._slowest = self._seconds = self._tokens = 0.0
         self.answered = 0
@@ -44,6 +46,9 @@ class Runner:
         """The cause, by the name of each meeting that failed."""
         self.failed_trials: dict[str, str] = {}
         self.most_failed = math.inf
+        self.paid: dict[str, dict[str, Reply]] = {}
+        """By meeting, the replies that it was the first to need, by their calls' names."""
+        self._seen: set[str] = set()
         self.notices: list[Notice] = []
 
     @cached_property
@@ -72,7 +77,7 @@ class Runner:
         """Run a conversation on the journal's replies alone. If one is missing, give what it has finished, or None."""
         try:
             calls = next(conversation)
-            while all(call in self.journal for call in calls):
+            while all(map(self._is_answered, calls)):
                 calls = conversation.send(self._replies(calls))
             conversation.throw(UnansweredError())
         except StopIteration as end:
@@ -81,10 +86,22 @@ class Runner:
             pass
         return None
 
+    def _is_idle(self, call: Call) -> bool:
+        """Say whether a call only asks for probabilities to share, which the model is known not to give."""
+        return call.id.startswith(SHARED) and self.journal.method.writes_answers and call not in self.journal
+
+    def _is_answered(self, call: Call) -> bool:
+        return call in self.journal or self._is_idle(call)
+
     def _replies(self, calls: Sequence[Call]) -> list[Reply]:
         """Return the journal's replies to these calls, and remember the cause of any that fails its meeting."""
-        replies = [self.journal.reply_to(call) for call in calls]
+        replies = [Reply() if self._is_idle(call) else self.journal.reply_to(call) for call in calls]
         for call, reply in zip(calls, replies, strict=True):
+            if self._is_idle(call):
+                continue
+            if self._llm.price and call.meeting:
+                self.paid.setdefault(call.meeting, {}).update({} if call.id in self._seen else {call.id: reply})
+                self._seen.add(call.id)
             if call.meeting and (cause := failure_of(call, reply)):
                 (self.failed_trials if call.id.startswith(TRIAL) else self.failed).setdefault(call.meeting, cause)
             if reply.thoughts and not (reply.failure or self.notices):
@@ -95,7 +112,7 @@ class Runner:
 
     def _buy(self, calls: Sequence[Call], advance: progress.Advance) -> None:
         """Ask the backend for those of the calls that the journal lacks."""
-        new = {call.id: call for call in calls if call not in self.journal}
+        new = {call.id: call for call in calls if not self._is_answered(call)}
         advance(len(calls) - len(new))
         self.answered += len(calls)
         for scored in True, False:
@@ -105,7 +122,7 @@ class Runner:
 
     def _ask(self, batch: Sequence[Call], scored: bool, advance: progress.Advance) -> None:
         """Send one batch to the backend, and add each reply to the journal as it comes."""
-        self._backend.method = self.journal.method
+        self._backend.method, self._backend.purse = self.journal.method, self._purse
         ask = self._backend.score if scored else self._backend.generate
         start = time.monotonic()
         if start + 2 * self._slowest >= self._deadline:
@@ -120,10 +137,11 @@ class Runner:
                     advance(1)
                 self.journal.sync()
         except (InputError, RuntimeError) as error:
-            raise BackendError(str(error)) from None
+            raise (BudgetError if isinstance(error, BudgetError) else BackendError)(str(error)) from None
         self._slowest = max(self._slowest, time.monotonic() - start)
         self._seconds += time.monotonic() - start
-        progress.note(f"{self._tokens / self._seconds:,.0f} tokens/s")
+        spent = f", {shown(self._purse.spent)} spent" if self._llm.price else ""
+        progress.note(f"{self._tokens / max(self._seconds, 1e-9):,.0f} tokens/s{spent}")
 
 
 @contextmanager

@@ -102,7 +102,7 @@ def _sweep(script: Script, start: Start, parties: list[Party], played: Played, s
             ).tolist()
         for meeting in wave:
             seated = tuple(parties[agent] for agent in meeting.agents)
-            meeting.situation = Situation(seated, heard and tuple(heard[meeting.caller]))
+            meeting.situation = Situation(seated, None if heard is None else tuple(heard[meeting.caller]))
             meeting.wording = setting.wording
         for meeting in (yield from together(script.hold(meeting, setting) for meeting in wave)):
             for seat, agent in enumerate(meeting.agents):

@@ -10,7 +10,7 @@ import xarray as xr
 
 from doxasim import notices, protocols
 from doxasim.calibrate.fit import Fit
-from doxasim.errors import BackendError, InputError, OutOfTimeError
+from doxasim.errors import BackendError, BudgetError, InputError, OutOfTimeError
 from doxasim.forecast import cases, tipping
 from doxasim.forecast.bands import Band
 from doxasim.forecast.options import Request
@@ -47,6 +47,8 @@ def run(
             course.buy_sample()
         except OutOfTimeError:
             stopped_by = stopped_by or "seconds"
+        except BudgetError:
+            stopped_by = stopped_by or "money"
         except BackendError as error:
             stopped_by, failure = "a failure of the backend", str(error)
         try:
@@ -142,5 +144,5 @@ def _history(loop: Loop, record: RoundsFile, last: Round) -> xr.Dataset:
     for name in ("mean", "low", "high"):
         history[name] = "round", [getattr(entry, name) for entry in rounds]
     for name in Spending._fields:
-        history[name] = "round", [int(getattr(entry.spent, name)) for entry in rounds]
+        history[name] = "round", [(float if name == "money" else int)(getattr(entry.spent, name)) for entry in rounds]
     return history

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from doxasim.laws.situations import joined_answers
 from doxasim.llm import journal, planning
 from doxasim.llm.collector import Collected, Collector
+from doxasim.llm.costs import Cost
 from doxasim.llm.meetings import Meeting, Situation
 from doxasim.llm.method import Method
 from doxasim.llm.options import LLM
@@ -25,6 +26,7 @@ AUDITED_SHARE = 0.15
 """The share of a budget that is kept for the audit's sample."""
 # A meeting's seed goes by its repeat, so the sample's repeats begin where no round reaches.
 _FRESH = 10**6
+_NEXT_TO_NOTHING = 1e-12
 
 
 class Spending(NamedTuple):
@@ -32,6 +34,7 @@ class Spending(NamedTuple):
 
     calls: float = 0
     tokens: float = 0
+    money: float = 0
 
     def plus(self, other: "Spending", times: float = 1) -> "Spending":
         return Spending(*(own + times * more for own, more in zip(self, other, strict=True)))
@@ -56,6 +59,7 @@ class Buyer:
 
     def __init__(self, llm: LLM, folder: Path, seed: int, script: Script, seconds: float, tokens: float) -> None:
         self.folder, self._script, self._tokens, now = folder, script, tokens, time.monotonic()
+        self._llm = llm
         first = Collector(llm, folder / CHOSEN, seed, deadline=now + seconds * (1 - AUDITED_SHARE))
         others = (first.beside(replace(first.llm, check=False), folder / x, now + seconds) for x in (RUNS, SAMPLE))
         self._collectors = dict(zip(PARTS, [first, *others], strict=True))
@@ -64,7 +68,8 @@ class Buyer:
         plan = self._plan(Counter([cell]))
         self._of_a_meeting = first.meeting_cost(plan)
         self._times = len(self.wordings) * len(cells.asked_for(script, cell))
-        self.check = Spending(*first.check_cost(plan)[:2])
+        self.design = first.design(plan.design)
+        self.check = self._spending(first.check_cost(plan))
         """The most that the check of the model can cost, unless the model thinks."""
 
     @property
@@ -72,11 +77,36 @@ class Buyer:
         """The most that a meeting costs. It rises once the first replies have shown that the model thinks."""
         cost, method = self._of_a_meeting, Method.from_folder(self.folder / CHOSEN)
         tokens = cost.written_tokens if method and method.thinks else cost.written_tokens_without_thinking
-        return Spending(self._times * cost.calls, self._times * tokens)
+        return Spending(self._times * cost.calls, self._times * tokens, self.usual_price.money)
+
+    @property
+    def usual_price(self) -> Spending:
+        """What a meeting is expected to cost. Its money goes by the calls so far, since the purse guards the budget."""
+        usual = Spending().plus(self._spending(self._of_a_meeting), self._times)
+        spent = self.spent() if self._llm.price else Spending()
+        each = usual.calls * spent.money / spent.calls if spent.calls else usual.money
+        return usual._replace(money=max(each, _NEXT_TO_NOTHING))
+
+    @property
+    def gives_probabilities(self) -> bool:
+        """Whether the model does, as far as is known."""
+        method = Method.from_folder(self.folder / CHOSEN)
+        return not (self._llm.read_replies or (method and method.writes_answers))
+
+    @property
+    def is_priced(self) -> bool:
+        return bool(self._llm.price)
+
+    def most_money(self, meetings: float) -> float:
+        """Return the most that so many meetings can cost, whatever the model does."""
+        return meetings * self._times * self._of_a_meeting.most_money(self._llm)
+
+    def _spending(self, cost: Cost) -> Spending:
+        return Spending(cost.calls, cost.written_tokens_without_thinking, cost.usual_money(self._llm))
 
     def cost(self, runs: planning.Plan) -> Spending:
         """Return the most that whole runs can cost, unless the model thinks."""
-        return Spending(*self._collectors[RUNS].most(runs)[:2])
+        return self._spending(self._collectors[RUNS].most(runs))
 
     def collect(self, wanted: Allocation, paying: bool = True, part: str = CHOSEN) -> Bought:
         """Hold the wanted meetings. Without `paying`, return only those that the journal already holds whole."""
@@ -96,7 +126,8 @@ class Buyer:
 
     def spent(self, parts: Collection[str] = PARTS) -> Spending:
         """Add up what the journals in these folders have paid for."""
-        return Spending(*map(sum, zip(*(journal.spent(self.folder / part) for part in parts), strict=True)))
+        calls, tokens = map(sum, zip(*(journal.spent(self.folder / part) for part in parts), strict=True))
+        return Spending(calls, tokens, self._collectors[CHOSEN].purse.spent if CHOSEN in parts else 0)
 
     def _run(self, part: str, plan: planning.Plan, paying: bool) -> Collected:
         self._collectors[part].most_tokens = self._tokens - self.spent({*PARTS} - {part}).tokens

@@ -46,16 +46,11 @@ class Start:
         rng, chosen = np.random.default_rng(seed), list(cells.first_round(script, _SPREAD, seed))
         law = question.responder(fit, {"topic": script.topic.name}).first(min(fit.size, _DRAWS))
         counts = (_worth(chances.features(law, chosen)) + rng.random(len(chosen))).astype(int)
-        worth, meetings = +Counter(dict(zip(chosen, counts.tolist(), strict=True))), []
-        for number, (cell, wording) in enumerate(zip(worth.elements(), cycle(wordings))):
-            situation = cell.with_personas(rng.choice(script.personas.table.rows, len(cell.parties)))
-            meetings.append(Meeting(str(number), situation, wording=wording, decisions=np.full((2, 3), np.nan)))
+        worth = +Counter(dict(zip(chosen, counts.tolist(), strict=True)))
+        meetings = [imagined(script, cell, wording, rng) for cell, wording in zip(worth.elements(), cycle(wordings))]
         if not meetings:
             return cls(fit)
-        if script.protocol.memory.lasts_rounds:
-            _draw_discussions(meetings, fit, script, seed)
-        else:
-            _draw_answers(meetings, law, script)
+        draw(meetings, fit, law, script)
         return cls(fit, script.record(planning.in_batches(script, meetings)).data.listed, worth)
 
     def beside(self, bought: Experiment) -> Experiment:
@@ -89,17 +84,38 @@ def _worth(drawn: NDArray) -> NDArray:
     return worth * _MOST_IN_ALL / max(worth.sum(), _MOST_IN_ALL)
 
 
-def _draw_answers(meetings: Sequence[Meeting], law: Responder, script: Script) -> None:
-    """Draw each mover's answer in turn from the posterior mean chances. Where those are NaN, it is `UNKNOWN`."""
+def imagined(
+    script: Script, cell: Situation, wording: str, rng: np.random.Generator, is_anyone: bool = True
+) -> Meeting:
+    """Make a meeting in this cell that is yet to be drawn. If its agents are anyone, they get personas at random."""
+    situation = cell.with_personas(rng.choice(script.personas.table.rows, len(cell.parties))) if is_anyone else cell
+    return Meeting("", situation, wording=wording, decisions=np.full((2, 3), np.nan))
+
+
+def draw(
+    meetings: Sequence[Meeting],
+    fit: Fit,
+    law: Responder,
+    script: Script,
+    rng: np.random.Generator | None = None,
+    is_read: bool = False,
+) -> None:
+    """Draw each mover's answer in turn from the law's mean chances, which a meeting keeps if it `is_read`.
+
+    Without `rng` the answers cover each cell's chances evenly, and so add little noise.
+    """
+    if script.protocol.memory.lasts_rounds:
+        _draw_discussions(meetings, fit, script, int(rng.integers(2**31)) if rng else 0)
+        return
     chosen = [meeting.situation for meeting in meetings]
     answers = np.array([np.resize(situation.opinions, script.protocol.seats) for situation in chosen])
     for seat in script.protocol.mover_seats[: len(chosen[0].parties)]:
-        below = chances.in_cells(law, chosen, answers.clip(0))[:, :, seat].mean(axis=0).cumsum(axis=-1)
-        # Multiples of an irrational number cover a cell's chances evenly, so these draws add little noise.
-        luck = np.arange(len(chosen)) * np.pi ** (seat / 2 + 0.5) % 1
+        stated = chances.in_cells(law, chosen, answers.clip(0))[:, :, seat].mean(axis=0)
+        below = stated.cumsum(axis=-1)
+        luck = rng.random(len(chosen)) if rng else np.arange(len(chosen)) * np.pi ** (seat / 2 + 0.5) % 1
         answers[:, seat] = np.where(np.isnan(below[:, 0]), UNKNOWN, (below[:, :-1] <= luck[:, None]).sum(axis=1))
-    for meeting, after in zip(meetings, answers.tolist(), strict=True):
-        meeting.after = tuple(after[: len(meeting.situation.parties)])
+    for meeting, after, own in zip(meetings, answers.tolist(), stated, strict=True):
+        meeting.after, meeting.chances = tuple(after[: len(meeting.situation.parties)]), own[None] if is_read else None
 
 
 def _draw_discussions(meetings: Sequence[Meeting], fit: Fit, script: Script, seed: int) -> None:

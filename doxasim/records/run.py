@@ -109,7 +109,7 @@ class Run:
     """The answers to situations that were asked directly, if the source only counts them."""
     joiners: Joiners | None = None
     exposures: Table | None = None
-    """The posts that agents were shown, by `sweep`, `agent`, `source` and `opinion`. One of the last two may be unknown."""
+    """The posts that were shown, by `sweep`, `agent`, `source` and `opinion`. Either of the last two is enough."""
 
     @property
     def grid(self) -> Grid:

@@ -22,11 +22,15 @@ EVERYONE = "everyone"
 _FIRST = {
     "accuracy": "vote_accuracy",
     "comparison": "elpd",
-    "designs": "calls",
+    "contrast": "difference",
+    "designs": "vote_accuracy",
     "finetune": "eval_loss",
     "hysteresis": "share",
     "loop": "mean",
+    "placements": "median",
+    "plan": "width",
     "ranking": "crps",
+    "robustness": "mean",
     "sweep": "probability",
     "tipping": "flip_chance",
     "transitions": "probability",
@@ -169,7 +173,7 @@ def _exposures(run: Run) -> dict:
 
 
 def _as_written(run: Run, indices: NDArray, exact: NDArray | None = None) -> pd.Series:
-    """Turn the indices of opinions into the user's numbers or words, or into their `exact` values where they have any."""
+    """Turn the indices of opinions into the user's numbers or words, or into any `exact` values."""
     values = run.scale.coordinate[indices]
     values = values if exact is None else np.where(np.isnan(exact), values, exact)
     return pd.Series(values).convert_dtypes().mask(indices == UNKNOWN)

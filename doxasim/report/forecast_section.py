@@ -21,6 +21,7 @@ from doxasim.report.figures import GREY, HALF, WIDE, canvas
 from doxasim.report.marks import SWEEP, Curve, Measure
 from doxasim.report.parts import Plot, Section, Table, counted, first_drawn
 from doxasim.scales.scale import Scale
+from doxasim.society import placements
 from doxasim.society.scenario import without_absent
 
 _STEADY_DRAWS = 40
@@ -38,6 +39,7 @@ def section(run: xr.Dataset, validations: Sequence[xr.Dataset], style: str) -> S
     if scale_styles.is_long(scale):
         plots.append(_together({"": run}, True, "Mean opinion over time"))
     plots += _plot_groups(run, style) + _ties(run) + (_what_if(run, scale) if files.get(run, "what_if") else [])
+    plots += [_by_fit(run, scale)] if "fit" in run.dims else []
     made = Section(_lead(run, scale), plots, [Table("Final shares", _final_shares(run, scale))])
     if "graph_opinions" in run:
         society_view.add_to(made, KeptGraph.from_forecast(run), "The first draw")
@@ -78,7 +80,8 @@ def _lead(run: xr.Dataset, scale: Scale) -> str:
     )
     if scale.is_slider:
         spread = band.around(outcomes.spread(scale, final["shares"].values), ".3g")
-        lead = f"After {run.sizes['sweep'] - 1:,} sweeps the opinions of {agents:,} agents have a standard deviation of {spread}."
+        lead = f"After {run.sizes['sweep'] - 1:,} sweeps the opinions of {agents:,} agents have a standard deviation"
+        lead += f" of {spread}."
     if scale.ordered:
         low, high = (f"{scale.values[end]}" + (f" ({scale.words[end]})" if scale.words else "") for end in (0, -1))
         lead += (
@@ -120,7 +123,7 @@ def _outcomes(run: xr.Dataset) -> dict[str, str]:
 
 
 def shares_plot(title: str, run: xr.Dataset, shares: xr.DataArray, style: str, width: float = WIDE) -> Plot:
-    """Plot some of a forecast's shares by (draw, sweep, opinion). Only a wide plot has a legend and shows events."""
+    """Plot some of a forecast's shares by (draw, sweep, opinion). Only a wide plot shows events."""
     scale, curve = files.scale_of(run), Curve.from_draws(shares, run)
     caption = f"Means over draws. The {Band.from_run(run).name}s hold both parameter uncertainty and chance."
     common, what = run["shares"].mean(("draw", "sweep")).values, f"Share of {protocols.from_result(run).memory.counted}"
@@ -128,11 +131,11 @@ def shares_plot(title: str, run: xr.Dataset, shares: xr.DataArray, style: str, w
     if style == "panels" and not stacked:
         figure = share_plots.by_opinion(scale, {"": curve}, what)
         return Plot(title, caption + _mark_events(figure.axes, run), figure)
-    figure, axes = canvas(width, 3.4 if width == WIDE else 2.6)
+    figure, axes = canvas(width, 3.4 if width == WIDE else 3.0)
     share_plots.over_time(axes, scale, curve, common, what, stacked)
+    scale_styles.add_legend(figure, scale, common, below=width != WIDE, filled=stacked)
     if width != WIDE:
         return Plot(title, caption, figure)
-    scale_styles.add_legend(figure, scale, common, filled=stacked)
     if stacked:
         caption = "Means over draws" + ("." if scale.is_slider else ", stacked from the first opinion up.")
     elif "events" in run.attrs:
@@ -142,6 +145,14 @@ def shares_plot(title: str, run: xr.Dataset, shares: xr.DataArray, style: str, w
         axes.legend(axes.plot([], "--", color=GREY, linewidth=0.9), ["without the events"], loc="center right")
         caption += " Thin dashed lines are the plain forecast."
     return Plot(title, caption + _mark_events([axes], run), figure)
+
+
+def _by_fit(run: xr.Dataset, scale: Scale) -> Plot:
+    """Plot where the followers of each fit end, in a society that mixes several."""
+    (measure, values), band = outcomes.by_fit(run, scale), Band.from_run(run)
+    table = pd.DataFrame(np.vstack([values.mean("draw"), band.bounds(values)]).T, values["fit"].values).dropna()
+    figure = marks.intervals({"": table}, measure[0].upper() + measure[1:], 6.4)
+    return Plot("Each model by itself", f"The free agents who follow each fit, with {band.name}s.", figure)
 
 
 def _distribution(run: xr.Dataset, scale: Scale) -> Plot:
@@ -290,7 +301,7 @@ def scenario_facts(run: xr.Dataset) -> dict[str, str]:
     else:
         facts["Start shares"] = _held(scale, scenario["start_shares"], _MOST_AT_THE_START)
     if committed := scenario.get("committed"):
-        where = "hubs" if committed["placement"] == "hubs" else "agents at random"
+        where = placements.AGENTS[committed["placement"]]
         facts["Then committed"] = f"{committed['agents']:,} {where}, to {committed['opinion']}"
     return facts
 

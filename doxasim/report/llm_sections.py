@@ -5,7 +5,9 @@ import json
 import numpy as np
 import pandas as pd
 import xarray as xr
+from matplotlib.ticker import LogLocator, NullFormatter
 
+from doxasim.llm.purse import shown
 from doxasim.records import files, tidy
 from doxasim.records.experiments import Experiment
 from doxasim.report import marks
@@ -24,6 +26,7 @@ def loop_section(loop: xr.Dataset) -> Section:
     )
     facts = {"Stopped by": attrs["stopped_by"], "Rounds": str(len(rounds))}
     facts |= {"Calls, with the audit's": f"{attrs['calls']:,.0f}", "Tokens written": f"{attrs['tokens']:,.0f}"}
+    facts |= {"Money spent": shown(attrs["money"])} if attrs.get("money") else {}
     plots, tables = [_plot_uncertainty(loop), _plot_answer_by_round(loop, outcome)], [Table("Rounds", rounds)]
     plots += [_plot_spending(loop)] if {"cell_first", "cell_class"} & set(loop.coords) else []
     if loop.sizes.get("transition"):
@@ -31,6 +34,44 @@ def loop_section(loop: xr.Dataset) -> Section:
         plots.append(_plot_audit(audit))
         tables.append(Table("Transitions in the audit", audit))
     return Section(lead, plots, tables, facts)
+
+
+def plan_in_words(plan: xr.Dataset) -> str:
+    """Say how narrow an answer the budget is expected to buy, and what running the society itself would cost."""
+    attrs, is_priced = plan.attrs, "most_money" in plan.attrs
+    ours = f", for about {shown(attrs['money'])} and at most {shown(attrs['most_money'])}," if is_priced else ""
+    theirs = f", or about {shown(attrs['society_money'])}" if is_priced else ""
+    shared = f" Asking each distinct prompt once, that is at most {attrs.get('society_prompts', 0):,} calls."
+    return (
+        f"{attrs['calls']:,.0f} calls{ours} are expected to narrow the 90% interval of the "
+        f"{attrs['outcome'].replace('_', ' ')} to a width of {attrs['width']:.2g}. One run of the society itself takes "
+        f"up to {attrs['society_calls']:,.0f} calls{theirs}.{shared * ('society_prompts' in attrs)}"
+    )
+
+
+def plan_section(plan: xr.Dataset) -> Section:
+    """Plot the expected width of a loop's answer against its calls and money."""
+    (figure, axes), attrs = canvas(height=3.4), plan.attrs
+    for own in plan.to_dataframe().dropna().groupby("truth"):
+        rehearsed, *_ = axes.loglog(
+            own[1]["calls"], own[1]["width"].clip(lower=1e-6), "o-", color=BLUE, markersize=3, lw=1
+        )
+    keys = {
+        "rehearsals of the loop": rehearsed,
+        "one real run of the society": axes.axvline(attrs["society_calls"], color=ORANGE),
+    }
+    if "society_prompts" in attrs:
+        keys["all of its distinct prompts"] = axes.axvline(attrs["society_prompts"], color=ORANGE, linestyle=":")
+    marks.label(axes, "Calls", "Width of the 90% interval")
+    axes.yaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
+    axes.xaxis.set(major_formatter="{x:,.0f}", minor_formatter=NullFormatter(), major_locator=LogLocator(numticks=5))
+    if attrs.get("most_money") and (each := attrs["money"] / attrs["calls"]):
+        above = axes.secondary_xaxis("top", functions=(lambda calls: calls * each, lambda money: money / each))
+        above.xaxis.set(label_text="Money", major_formatter="{x:,g}", minor_formatter=NullFormatter())
+    figure.legend(keys.values(), keys, loc="outside lower center", ncols=2)
+    caption = "Each line is the loop on one draw of a fit, which answers in the model's place. No model was called."
+    table = Table("Rehearsed rounds", plan.to_dataframe().dropna().reset_index())
+    return Section(plan_in_words(plan), [Plot("What the budget buys", caption, figure)], [table])
 
 
 def _plot_uncertainty(loop: xr.Dataset) -> Plot:
@@ -115,6 +156,7 @@ def transcripts(name: str, data: Experiment) -> list[Section]:
     facts = {"Model": design["model"], "Statement": " / ".join(topic[1] for topic in design["topics"]) or "none"}
     if "completed" in data.attrs:
         facts["Collected"] = f"{counted(data.attrs['completed'], 'meeting')}, and {data.attrs['failed']:,} failed"
+    facts |= {"Money spent": shown(data.attrs["spent"])} if "spent" in data.attrs else {}
     failures = [(cell, *counts) for cell, counts in json.loads(data.attrs.get("failed_by_cell", "{}")).items()]
     table = Table("Failures by cell", pd.DataFrame(failures, columns=["cell", "failed", "meetings"]), folded=True)
     lead = f"{lead} All are in the collection's transcripts.jsonl.".strip()

@@ -111,8 +111,13 @@ def spread_evenly(count: int, most: int = 400) -> NDArray:
     return np.linspace(0, count - 1, min(count, most)).round().astype(int)
 
 
+def name_marks(axes: Axes) -> None:
+    """Say above a plot which of its marks are forecast and which are real."""
+    axes.set_title("— forecast    ○ real", loc="right", size=7, color=INK)
+
+
 def draw_curve(axes: Axes, curve: Curve, first: int = 0, **style: Any) -> None:
-    """Draw a line with its band, and real values as dots, over the sweeps from `first` on."""
+    """Draw a line with its band, and real values as rings, over the sweeps from `first` on."""
     sweeps = spread_evenly(len(curve.mean))
     mean, band, real, times = curve.at(sweeps)
     sweeps = sweeps if times is None else times[sweeps]
@@ -120,7 +125,8 @@ def draw_curve(axes: Axes, curve: Curve, first: int = 0, **style: Any) -> None:
     if band is not None:
         axes.fill_between(first + sweeps, *band, color=style["color"], alpha=0.2, linewidth=0)
     if real is not None:
-        axes.plot(first + sweeps, real, "o", color=style["color"], markersize=2.2, zorder=3)
+        axes.plot(first + sweeps, real, "o", color=style["color"], mfc="white", markersize=3.2, zorder=3, clip_on=False)
+        name_marks(axes)
     axes.set(xmargin=0)
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import xarray as xr
 
 from doxasim import __version__, protocols
-from doxasim.forecast import accuracy_words, hysteresis, scope, tipping_points, trust
+from doxasim.forecast import accuracy_words, comparison_words, hysteresis, scope, tipping_points, trust
 from doxasim.forecast.bands import Band
 from doxasim.records import conditions, files
 from doxasim.report import forecast_section, scale_styles, sections
@@ -24,6 +24,9 @@ _LAW_SOURCES = {
     "voter": "holley1975",
 }
 _HEADINGS = {
+    "contrast": "Contrast",
+    "robustness": "Robustness",
+    "placements": "Placements",
     "tipping": "Tipping point",
     "hysteresis": "Hysteresis",
     "run": "Forecast",
@@ -49,6 +52,16 @@ class Methods(NamedTuple):
     """The source code of each user's law, after its heading. It is only ever shown, and never run."""
 
     @property
+    def references(self) -> list[str]:
+        """Each cited work as a line to read."""
+        listed = [_fields(entry) for entry in self.bibtex.split("\n\n") if entry.strip()]
+        return [
+            f"{one.get('author', '').replace(' and ', '; ')} ({one.get('year', 'n.d.')}). {one['title']}. "
+            + ". ".join(one[key] for key in ("journal", "eprint", "note") if key in one)
+            for one in listed
+        ]
+
+    @property
     def text(self) -> str:
         return "\n".join(f"{heading}\n\n{text}\n" for heading, text in self.paragraphs + self.sources)
 
@@ -59,6 +72,7 @@ def write(given: Sequence[sections.Named]) -> Methods:
     validations = [result for _, result in results if result.attrs["kind"] == "validation"]
     describe: dict[str, Any] = {"validation": _describe_validation, "fit": _describe_fit}
     describe |= {"accuracy": _describe_accuracy, "designs": _describe_accuracy}
+    describe |= {"contrast": _describe_contrast, "robustness": _describe_robustness, "placements": _describe_placements}
     for kind, heading in _HEADINGS.items():
         for name, result in (named for named in results if named[1].attrs["kind"] == kind):
             sentences = describe[kind](result) if kind in describe else _describe_forecast(result, validations)
@@ -75,6 +89,25 @@ def _entries() -> dict[str, str]:
     """Read the BibTeX entries that ship with the package, by key."""
     text = Path(__file__).with_name("references.bib").read_text(encoding="utf-8").replace("VERSION", __version__)
     return {entry[entry.index("{") + 1 : entry.index(",")]: entry for entry in text.strip().split("\n\n")}
+
+
+def readable(paragraph: str) -> str:
+    """Replace the keys of a paragraph's citations by authors and years."""
+
+    def cited(found: re.Match[str]) -> str:
+        fields = _fields(_entries().get(found[1], ""))
+        if "author" not in fields or found[1] == "doxasim":
+            return "" if found[1] == "doxasim" else found[0]
+        names = [name.partition(",")[0] for name in fields["author"].split(" and ")]
+        return f" ({' and '.join(names) if len(names) < 3 else f'{names[0]} et al.'}, {fields['year']})"
+
+    return re.sub(f" ?{_CITATION.pattern}", cited, paragraph)
+
+
+def _fields(entry: str) -> dict[str, str]:
+    return {
+        key: re.sub(r"[{}\\]", "", text) for key, text in re.findall(r"^  (\w+) = \{(.*)\},?$", entry, re.MULTILINE)
+    }
 
 
 def _cite_software(result: files.Stored) -> str:
@@ -226,6 +259,28 @@ def _describe_forecast(run: xr.Dataset, validations: Sequence[xr.Dataset]) -> li
     elif told["verdict"] and codes.intersection(scope.CODES):
         sentences.append("The forecast goes beyond the conditions in which the fit was validated.")
     return sentences
+
+
+def _describe_contrast(result: xr.Dataset) -> list[str]:
+    return [
+        f"All scenarios were simulated on the same {result.sizes['draw']:,} posterior draws and random numbers, and "
+        f"that was done {result.sizes['repeat']} times with other random numbers. The interval is that of the draws' "
+        "mean differences, shrunk by the variance within draws.",
+        comparison_words.of_contrast(result),
+    ]
+
+
+def _describe_robustness(result: xr.Dataset) -> list[str]:
+    return [
+        f"The forecast was set beside {counted(result.sizes['variant'] - 1, 'variant')}, each with one assumption "
+        "changed. A change counted if it passed 2.5 standard errors, and 15 points of a chance or 5% of the scale.",
+        comparison_words.of_robustness(result),
+    ]
+
+
+def _describe_placements(result: xr.Dataset) -> list[str]:
+    searched = f"Each of {result.sizes['draw']:,} runs was repeated with different committed shares and placements."
+    return [*_fits(result, trust.from_run(result, [])), searched, tipping_points.placements_in_words(result)]
 
 
 def _describe_accuracy(result: xr.Dataset) -> list[str]:

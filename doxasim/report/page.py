@@ -12,7 +12,7 @@ import jinja2
 from doxasim import __version__, progress
 from doxasim.records import files
 from doxasim.records.files import PathLike
-from doxasim.report import figures, methods, parts, sections
+from doxasim.report import figures, headline, methods, parts, sections
 from doxasim.report.sections import Named
 
 
@@ -27,23 +27,32 @@ def _base64(content: bytes) -> str:
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("doxasim.report"), autoescape=True, trim_blocks=True, lstrip_blocks=True
 )
-_TEMPLATES.filters.update(number=parts.number, slug=_slug, base64=_base64)
+_TEMPLATES.filters.update(number=parts.number, slug=_slug, base64=_base64, readable=methods.readable)
 
 
 def write(
-    results: Sequence[Named], path: Path, export: PathLike | None, leading: Sequence[str] = (), style: str = "lines"
+    results: Sequence[Named],
+    path: Path,
+    export: PathLike | None,
+    leading: Sequence[str] = (),
+    style: str = "lines",
+    title: str | None = None,
 ) -> None:
     """Write the page and, into `export`, its parts as files. The sections on the `leading` names come first."""
     with figures.styled(), progress.task("Drawing the report", 2) as advance:
         made = sorted(sections.make(results, style), key=partial(_place, leading))
+        first = next((section for section in made if section.answers), made[0])
         advance(1)
         account = methods.write(results)
         # The page's policy lets this one script run, by its hash, and no other.
-        script = (Path(__file__).parent / "templates" / "society.js").read_text(encoding="utf-8")
+        script = (Path(__file__).parent / "templates" / "report.js").read_text(encoding="utf-8")
         html = _TEMPLATES.get_template("report.html").render(
             sections=made,
+            first=first,
+            cautions=headline.cautions(first),
+            title=title or first.title,
             methods=account,
-            script=script if any(plot.live for section in made for plot in section.plots) else "",
+            script=script,
             script_hash=hashlib.sha256(script.encode()).digest(),
             version=__version__,
         )
@@ -69,6 +78,7 @@ def _export(made: Sequence[parts.Section], account: methods.Methods, folder: Pat
         for index, plot in enumerate(section.plots, start=1):
             for form in "svg", "png":
                 _write_file(folder / f"{number}-{index}-{_slug(plot.title)}.{form}", plot.image(form, 300))
+            _write_file(folder / f"{number}-{index}-{_slug(plot.title)}.csv", plot.numbers.csv())
         for index, table in enumerate(section.tables, start=len(section.plots) + 1):
             _write_file(folder / f"{number}-{index}-{_slug(table.title)}.csv", table.csv())
     if account.paragraphs:

@@ -10,6 +10,9 @@ from matplotlib.figure import Figure
 
 from doxasim.notices import Notice
 from doxasim.records import tidy
+from doxasim.report import plot_numbers
+
+_NARROW = 4.8
 
 
 class Plot(NamedTuple):
@@ -17,7 +20,7 @@ class Plot(NamedTuple):
     caption: str
     figure: Figure
     live: dict[str, Any] | None = None
-    """What `society.js` draws in a page, in place of the figure."""
+    """What `report.js` draws in a page, in place of the figure."""
 
     @property
     def span(self) -> str:
@@ -32,6 +35,23 @@ class Plot(NamedTuple):
         content = io.BytesIO()
         self.figure.savefig(content, format=form, dpi=dpi, metadata={"Date": None, "Creator": None})
         return content.getvalue()
+
+    def narrow_image(self) -> bytes | None:
+        """Return a wide plot of one panel as an SVG that is laid out for a phone. Other plots only shrink there."""
+        figure, size = self.figure, self.figure.get_size_inches()
+        legends = (legend.get_window_extent().width / figure.dpi for legend in figure.legends)
+        if self.span != "full" or len(figure.axes) > 1 or max(legends, default=0) > _NARROW:
+            return None
+        figure.set_size_inches(_NARROW, size[1])
+        try:
+            return self.image("svg", 130)
+        finally:
+            figure.set_size_inches(*size)
+
+    @property
+    def numbers(self) -> "Table":
+        """What the plot draws, as a table."""
+        return Table(self.title, plot_numbers.table(self.figure))
 
 
 class Table(NamedTuple):
@@ -65,7 +85,11 @@ class Section:
     title: str = ""
     verdict: str = ""
     answers: bool = False
-    """Whether the lead is an answer, which the top of the page repeats."""
+    """Whether the lead is an answer, with which a page may open."""
+    question: str = ""
+    origin: str = ""
+    """Whether its plots show simulations, observations or both."""
+    command: str = ""
 
 
 def counted(count: int, thing: str) -> str:

@@ -63,7 +63,7 @@ def ticked(scale: Scale) -> NDArray:
     round_values = MaxNLocator(5, integer=scale.step >= 1, steps=[1, 2, 5, 10]).tick_values(
         scale.values[0], scale.values[-1]
     )
-    return np.flatnonzero(np.isin(scale.values, round_values.round(9)))
+    return np.flatnonzero(np.isin(scale.values, np.round(round_values, 9)))
 
 
 def set_ticks(axis: Axis, positions: Any, labels: list[str]) -> None:

@@ -1,6 +1,8 @@
 """Makes the sections of a page for any set of results. Forecasts and verdicts come first."""
 
+import shlex
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from doxasim.calibrate.fit import Fit
@@ -9,8 +11,10 @@ from doxasim.records import experiments, files
 from doxasim.records.experiments import Experiment
 from doxasim.report import (
     accuracy_section,
+    comparison_sections,
     data_section,
     forecast_section,
+    headline,
     hysteresis_section,
     llm_sections,
     ranking_section,
@@ -28,7 +32,11 @@ Named = tuple[str, Any]
 
 # Each kind of result in the page's order, with its heading and what makes its section. Fits are described together.
 _KINDS: dict[str, tuple[str, Callable[..., Section]]] = {
+    "contrast": ("Contrast", comparison_sections.contrast),
+    "robustness": ("Robustness", comparison_sections.robustness),
+    "placements": ("Placements", tipping_section.placements_section),
     "loop": ("Loop", llm_sections.loop_section),
+    "plan": ("Plan", llm_sections.plan_section),
     "tipping": ("Tipping point", tipping_section.section),
     "hysteresis": ("Hysteresis", hysteresis_section.section),
     "run": ("Forecast", forecast_section.section),
@@ -44,6 +52,10 @@ _KINDS: dict[str, tuple[str, Callable[..., Section]]] = {
     **dict.fromkeys(experiments.KINDS, ("Data", data_section.section)),
     "network": ("Network", data_section.network_section),
 }
+_SIMULATED = "contrast", "robustness", "placements", "plan", "tipping", "run", "designs", "accuracy", "sweep"
+_ORIGINS = dict.fromkeys(_SIMULATED, "Simulated") | dict.fromkeys(
+    ("validation", "ranking"), "Forecast against held-out runs"
+)
 _COMPARED = {"run": forecast_section.compared, "tipping": tipping_section.compared}
 _FORECASTS = (*_COMPARED, "hysteresis")
 _WITHOUT_ANSWER = (ranking_section.variants, data_section.section, data_section.network_section)
@@ -70,11 +82,15 @@ def _sections(kind: str, results: dict[str, Any], validations: list[Any], style:
         # Only here, since the laws load JAX, which takes longer than drawing a forecast.
         from doxasim.report import fit_section
 
-        return fit_section.sections({name: opened(tree) for name, tree in results.items()})
+        of_fits = fit_section.sections({name: opened(tree) for name, tree in results.items()})
+        commands = {f"Fit: {name}": _command(name, tree) for name, tree in results.items()}
+        return [replace(one, origin="Fitted to observations", command=commands.get(one.title, "")) for one in of_fits]
     (heading, describe), made = _KINDS[kind], _COMPARED[kind](results) if kind in _COMPARED else []
     for name, result in results.items():
         section = describe(result, validations, style) if kind in _FORECASTS else describe(result)
         section.title, section.answers = f"{heading}: {name}", describe not in _WITHOUT_ANSWER
+        section.question, section.command = headline.question(result), _command(name, result)
+        section.origin = _ORIGINS.get(kind, "Observed" if isinstance(result, Experiment) else "")
         if kind not in _FORECASTS:
             section.verdict = result.attrs.get("verdict", section.verdict)
             section.notices = list(dict.fromkeys(files.notices_of(result) + section.notices))
@@ -82,6 +98,14 @@ def _sections(kind: str, results: dict[str, Any], validations: list[Any], style:
             section.facts["Scale"] = scale_styles.in_brief(files.scale_of(result))
         made += [section, *(llm_sections.transcripts(name, result) if isinstance(result, Experiment) else [])]
     return made
+
+
+def _command(name: str, result: Any) -> str:
+    """Return the command that makes a result again, if the result records one."""
+    file = shlex.quote(f"{name}.nc")
+    if "command" in result.attrs:
+        return result.attrs["command"] + ("" if result.attrs["kind"] in ("sweep", "designs") else f" -o {file}")
+    return f"doxasim rerun {file}" if "call" in result.attrs else ""
 
 
 def unpacked(results: Sequence[Named]) -> list[Named]:

@@ -65,6 +65,7 @@ def _draw_spread(axes: Axes, scale: Scale, shares: Curve) -> None:
         [] if shares.real is None else quantiles(shares.real, 0.25, 0.5, 0.75), "vo^", strict=False
     ):
         axes.plot(sweeps, values, marker, color=INK, mfc="white", markersize=4.5, clip_on=False)
+        marks.name_marks(axes)
     axes.set(xmargin=0)
     marks.label(axes, SWEEP, Measure.opinion(scale_styles.titled("Opinion", scale), scale))
 
@@ -92,6 +93,7 @@ def _draw_stacked(axes: Axes, scale: Scale, shares: Curve) -> None:
         for cut, marker in zip(cuts(scale), "vo^", strict=True):
             axes.plot(sweeps, shares.mean.cumsum(axis=1)[sweeps, cut], color=INK, linewidth=0.8)
             axes.plot(sweeps, shares.real.cumsum(axis=1)[sweeps, cut], marker, color=INK, mfc="white", markersize=3.5)
+        marks.name_marks(axes)
 
 
 def by_opinion(scale: Scale, series: Mapping[str, Curve], what: str) -> Figure:
@@ -133,6 +135,7 @@ def _draw_bars(axes: Axes, scale: Scale, shares: Curve) -> None:
     if real is not None:
         size = 2.5 if scale_styles.is_long(scale) else 5
         axes.plot(places, real, "D", color=INK, mfc="white", markersize=size, clip_on=False, zorder=3)
+        axes.set_title("▮ forecast    ◇ real", loc="right", size=7)
     if len(shown) == scale.size:
         x = Measure(scale_styles.titled("Opinion", scale), scale)
     else:

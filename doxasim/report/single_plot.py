@@ -99,6 +99,9 @@ class _Borrowed:
     def supylabel(self, label: str, **_: Any) -> None:
         self.axes[0].set_ylabel(label)
 
+    def suptitle(self, *_: Any, **__: Any) -> None:
+        """Do nothing, since the user's figure has its own title."""
+
     def get_figwidth(self) -> float:
         return 6.0
 

@@ -13,6 +13,7 @@ from doxasim.report import scale_styles
 from doxasim.report.figures import GREY, INK, canvas
 from doxasim.report.marks import spread_evenly
 from doxasim.report.parts import Plot, Section, Table
+from doxasim.scales.scale import Scale
 
 _MOST_AGENTS = 3000
 _SAMPLED = 1500
@@ -71,12 +72,21 @@ def _frames(graph: KeptGraph, commonness: NDArray) -> dict[str, Any]:
     keyed = scale_styles.ticked(scale) if scale.ordered else scale_styles.named(scale, commonness)
     return {
         "names": list(map(str, graph.names.tolist())),
-        "opinions": [scale_styles.described(scale, index) for index in range(scale.size)],
+        "opinions": [_in_words(scale, index) for index in range(scale.size)],
         "colours": list(scale.colours),
         "keyed": keyed.tolist(),
         "sweeps": sweeps.tolist(),
         "frames": [base64.b64encode(frame.tobytes()).decode() for frame in graph.indices(sweeps)],
     }
+
+
+def _in_words(scale: Scale, index: int) -> str:
+    """Write an opinion with its meaning or, if it is only a number, with its place on the scale."""
+    text = scale_styles.described(scale, index)
+    if scale.words or text != scale.labels[index]:
+        return text
+    side = ("at the middle", "above the middle", "below the middle")[int(scale.sides[index])]
+    return f"{text} ({'the lowest' if not index else 'the highest' if index == scale.top else side})"
 
 
 def _places(agents: int, edges: NDArray, order: NDArray) -> NDArray:

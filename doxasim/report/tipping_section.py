@@ -8,7 +8,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from doxasim.forecast import tipping_points
+from doxasim.forecast import tipping_points, trust
 from doxasim.forecast.bands import Band
 from doxasim.forecast.tipping_points import MOST
 from doxasim.records import files
@@ -16,6 +16,7 @@ from doxasim.report import forecast_section, marks, scale_styles
 from doxasim.report.figures import BLUE, GREY, canvas
 from doxasim.report.marks import Measure
 from doxasim.report.parts import Plot, Section, Table, counted
+from doxasim.society import placements
 
 _FLIP = "A flip is when most free agents end on the challenger's side."
 
@@ -48,7 +49,7 @@ def compared(results: Mapping[str, xr.Dataset]) -> list[Section]:
 def curve(result: xr.Dataset) -> Plot:
     """Plot the chance of a flip against the committed share, with the threshold's median and interval."""
     scenario = files.get(result, "scenario")
-    where = "on hubs" if scenario["committed"]["placement"] == "hubs" else "at random"
+    where = placements.IN_WORDS[scenario["committed"]["placement"]]
     what = f"Share of agents committed to {scenario['committed']['opinion']}, {where}"
     figure, axes = _flip_chances({"": result}, scale_styles.titled(what, files.scale_of(result)))
     low, median, high = (result.attrs[name] for name in ("low", "median", "high"))
@@ -74,3 +75,18 @@ def _flip_chances(results: Mapping[str, xr.Dataset], what: str) -> tuple[Figure,
     marks.label(axes, Measure(what, "percent", 0, min(1.3 * widest, MOST)), Measure.share("Chance of a flip"))
     marks.name_series(figure, results)
     return figure, axes
+
+
+def placements_section(result: xr.Dataset) -> Section:
+    """Describe the tipping points of one society under several placements of its committed agents."""
+    table = Table("Thresholds", result[["median", "low", "high"]].to_dataframe().reset_index(), folded=False)
+    made = Section(tipping_points.placements_in_words(result), [placements_plot(result)], [table])
+    trusted = trust.from_run(result, [])
+    made.verdict, made.facts = trusted["verdict"] or "", trust.in_words(trusted)
+    return made
+
+
+def placements_plot(result: xr.Dataset) -> Plot:
+    each = {name: result.sel(placement=name) for name in result["placement"].values.tolist()}
+    what = f"Share of agents committed to {files.get(result, 'scenario')['committed']['opinion']}"
+    return Plot("Whom to commit", _FLIP, _flip_chances(each, what)[0])

@@ -113,6 +113,7 @@ def _crowds(validation: xr.Dataset) -> list[Plot]:
             axes.plot(real, "o", color=colour, mfc="white", markersize=3.5, clip_on=False)
         axes.set_title(_in_brief(scenarios[index]), fontsize="small")
     scale_styles.add_legend(figure, scale, np.ones(scale.size), below=True)
+    figure.suptitle("— forecast    ○ real", x=0.99, ha="right", size=8)
     sizes = " or ".join(f"{agents:,}" for agents in sorted({one["agents"] for one in scenarios}))
     caption = f"Lines: the forecast with its 90% band. Rings: real runs of {sizes} LLM agents, which it never saw."
     return [Plot("Real and forecast runs", caption, figure)]
@@ -123,7 +124,7 @@ def _in_brief(scenario: dict) -> str:
     network = f"homophily {scenario['homophily']:g}" if "homophily" in scenario else scenario["network"]
     if not (committed := scenario.get("committed")):
         return f"{network}\nnobody committed"
-    where = "hubs" if committed["placement"] == "hubs" else "agents"
+    where = committed["placement"].replace("random", "agents")
     return f"{network}\n{100 * committed['agents'] / scenario['agents']:.3g}% {where} at “{committed['opinion']}”"
 
 
@@ -150,7 +151,7 @@ def _winners(validation: xr.Dataset, runs: pd.DataFrame) -> Plot:
         marks.label(axes, SWEEP, Measure.share(f"Share of “{own['opinion'].item()}”"))
         axes.set_title(f"{counted(len(alike), 'real run')} of {agents:,} agents")
     figure.legend([axes.lines[-1], real], ["forecast and 90% band", "real runs"], loc="outside lower left", ncols=2)
-    caption = "Blue: the forecast of the likeliest winner. Black: the LLMs, in runs that it never saw."
+    caption = "Blue: the forecast of the likeliest winner. Black: real runs that it never saw."
     return Plot("Real and forecast runs", caption, figure)
 
 
@@ -186,7 +187,7 @@ def _ties(validation: xr.Dataset) -> list[Plot]:
     curve = Curve(*(values.values for values in mean.dropna("sweep").mean("run").values()))
     figure = marks.curves({"": curve}, Measure.share("Share of ties"), HALF, _first_sweep(validation))
     averaged = ", each averaged over the runs" if mean.sizes["run"] > 1 else ""
-    return [Plot("Ties within one side", f"Line: forecast with 90% band. Dots: the LLMs{averaged}.", figure)]
+    return [Plot("Ties within one side", f"Line: forecast with 90% band. Rings: the real runs{averaged}.", figure)]
 
 
 def _single_runs(validation: xr.Dataset) -> list[Plot]:
@@ -213,11 +214,11 @@ def _single_runs(validation: xr.Dataset) -> list[Plot]:
 def _explain_marks(scale: Scale, averaged: bool) -> str:
     """Write the caption that tells the forecast from the real shares in the plot of one run."""
     if averaged:
-        return "Bars: forecast with 90% band. Diamonds: the LLMs."
-    key = "Lines: forecast with 90% band. Dots: the LLMs."
+        return "Bars: forecast with 90% band. Diamonds: the real run."
+    key = "Lines: forecast with 90% band. Rings: the real runs."
     if scale.is_slider:
         key = "Blue: the forecast. Marks: the real median and quartiles."
     elif scale_styles.is_long(scale):
         cuts = ", ".join(scale.labels[cut] for cut in share_plots.cuts(scale))
-        key = f"The forecast, stacked. Lines: its share of agents up to {cuts}. Marks: the same for the LLMs."
+        key = f"The forecast, stacked. Lines: its share of agents up to {cuts}. Marks: the same in the real run."
     return f"{key} {scale_styles.colours_in_words(scale)}"

@@ -14,6 +14,7 @@ from doxasim.netgen import Network
 from doxasim.records.joiners import Joiners
 from doxasim.records.ties import Age, Ties
 from doxasim.scales.scale import Scale
+from doxasim.society import placements
 from doxasim.society.feeds import Feed
 
 COMMITTED = 128
@@ -30,7 +31,7 @@ _KEYS = {
     "add": _OF_TIES,
     "feed": ("strength", "beyond"),
 }
-_PLACES = {"random": "at random", "hubs": "on hubs", "across": "across groups"}
+_PLACES = placements.IN_WORDS | {"across": "across groups"}
 _OF_JOINERS = ("join", "leave")
 _GRADUAL = ("commit", "release", "switch", *_OF_JOINERS)
 _MOST_TRIES, _MOST_JOINERS, _MOST_STEPS = 20, 10**9, 2000
@@ -99,7 +100,7 @@ class Event:
             )
         for key in {"opinion", "fit"} & set(_KEYS[action]) - set(given) if share and action != "leave" else ():
             raise InputError(f"The event “{written}” needs {key}=.")
-        places = ("random", "across", "hubs") if action in ("cut", "add") else ("random", "hubs")
+        places = ("random", "across", "hubs") if action in ("cut", "add") else placements.NAMED
         require_choice(f"place of a {action} event", given.get("on", "random"), places)
         names = given.pop("names", ())
         names = [name.strip() for name in names.split(",")] if isinstance(names, str) else names
@@ -127,8 +128,8 @@ class Event:
 
     @property
     def needs_network(self) -> bool:
-        """Whether the event cuts or adds ties, or picks the agents who have the most neighbours."""
-        return self.changes_ties or self.on == "hubs"
+        """Whether the event cuts or adds ties, or picks agents by their ties."""
+        return self.changes_ties or self.on != "random"
 
     def as_written(self) -> dict[str, Any]:
         """Return the mapping that this event can be read from, without its fit."""
@@ -197,7 +198,7 @@ class Event:
             eligible &= now.group == self.group
         if self.action == "release":
             eligible &= now.kind[:agents] >= COMMITTED
-        order = ranked(agents, now.network if self.on == "hubs" else None, rng)
+        order = placements.ranked(agents, self.on, now.network, rng)
         return order[eligible[order]][: round(self.share * eligible.sum())]
 
     def _cut(self, ties: Ties, network: Network, rng: np.random.Generator) -> Ties:
@@ -278,12 +279,6 @@ def _among(codes: NDArray, others: NDArray) -> NDArray:
     """Say which of `codes` are in `others`. Unlike `np.isin` it uses binary search, fast on nearly sorted codes."""
     ranked = np.append(np.sort(others), -1)
     return ranked[np.searchsorted(ranked[:-1], codes)] == codes
-
-
-def ranked(agents: int, network: Network | None, rng: np.random.Generator) -> NDArray:
-    """Return all agents in a random order or, given their network, from the most neighbours to the fewest."""
-    order = rng.permutation(agents)
-    return order if network is None else order[np.argsort(-network.degree[order], kind="stable")]
 
 
 def index_of_opinion(event: Event, scale: Scale) -> int | None:

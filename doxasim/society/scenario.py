@@ -1,7 +1,7 @@
 """A scenario says who can meet whom and what they believe at the start. Each draw realises it as a society."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ from doxasim.records import files
 from doxasim.records.answers import UNKNOWN
 from doxasim.records.joiners import Joiners
 from doxasim.scales.scale import DEBATE_SCALE, Scale
-from doxasim.society import events
+from doxasim.society import events, placements
 from doxasim.society.events import COMMITTED, Event
 from doxasim.society.feeds import Feed
 from doxasim.society.traits import Traits
@@ -52,9 +52,11 @@ class Committed:
     opinion: int
     """Its index on the scale."""
     placement: str = "random"
+    scores: NDArray | None = field(default=None, repr=False, compare=False)
+    """Each agent's score, if those with the highest are committed."""
 
     def __post_init__(self) -> None:
-        require_choice("placement", self.placement, ("random", "hubs"))
+        require_choice("placement", self.placement, placements.NAMED if self.scores is None else [placements.BY_SCORE])
         require_share("The committed share", self.share)
 
 
@@ -117,8 +119,17 @@ class Scenario:
             raise InputError("--reverse swaps the camps, so it cannot go with another start.")
         if self.mix and not (len(self.mix) < COMMITTED and _are_shares(self.mix)):
             raise InputError(f"A mix needs shares that are not negative, for fewer than {COMMITTED} fits.")
-        if self.committed and self.committed.placement == "hubs" and isinstance(self.population, Mixed):
-            raise InputError("A fully mixed population has no hubs. Give --homophily or --network.")
+        if self.committed and self.committed.placement in ("hubs", "bridges") and isinstance(self.population, Mixed):
+            raise InputError(
+                f"A fully mixed population has no {self.committed.placement}. Give --homophily or --network."
+            )
+
+    def with_committed(self, share: float, opinion: int, on: Any) -> "Scenario":
+        """Return the scenario with a share of its agents committed. `on` names a placement, or gives scores."""
+        if placements.is_named(on):
+            return replace(self, committed=Committed(share, opinion, on))
+        scores = placements.read_scores(on, self.agents, self.agent_names)
+        return replace(self, committed=Committed(share, opinion, placements.BY_SCORE, scores))
 
     def with_events(self, written: Sequence[Event], fits: Sequence[Any]) -> "Scenario":
         """Return the scenario with these events in order of sweep. `fits` lists the fits as the events name them."""
@@ -155,7 +166,8 @@ class Scenario:
     def goes_by_agent(self) -> bool:
         """Whether its network, its start or its traits are given for each agent."""
         has_traits = self.traits is not None and not self.traits.resampled
-        return isinstance(self.population, Network) or self.opinions is not None or has_traits
+        has_scores = self.committed is not None and self.committed.scores is not None
+        return isinstance(self.population, Network) or self.opinions is not None or has_traits or has_scores
 
     def _numbers(self, names: Sequence[Any]) -> tuple[int, ...]:
         """Return the numbers of the agents that an event names. Agents without names go by their numbers."""
@@ -249,7 +261,7 @@ class Scenario:
         mixing, placing = rng.spawn(2)
         kind = _deal(self.mix or (1,), self.agents, mixing)
         if self.committed:
-            ranked = events.ranked(self.agents, network if self.committed.placement == "hubs" else None, placing)
+            ranked = placements.ranked(self.agents, self.committed.placement, network, placing, self.committed.scores)
             chosen = ranked[: round(self.committed.share * self.agents)]
             kind[chosen] += COMMITTED
             opinions[chosen] = self.committed.opinion
@@ -327,6 +339,7 @@ class Scenario:
             arrays += [given.offsets, given.neighbours, given.group]
             arrays += given.given or ()
         arrays += self.joiners or ()
+        arrays += [self.committed.scores] if self.committed and self.committed.scores is not None else []
         later = [repr(self.events)] if self.events else []
         later += [self.traits.fingerprint] if self.traits else []
         return files.fingerprint(repr((self.design(), self.scale.size, self.committed, self.mix)), *arrays, *later)

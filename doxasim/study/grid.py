@@ -15,7 +15,7 @@ import xarray as xr
 from doxasim import progress
 from doxasim.calibrate.fit import Fit
 from doxasim.errors import InputError, missing_extra, require_choice
-from doxasim.forecast import outcomes, scope, trust
+from doxasim.forecast import outcomes, record, scope, trust
 from doxasim.forecast.accuracy import Deliberations
 from doxasim.forecast.bands import Band
 from doxasim.forecast.options import Options
@@ -38,9 +38,11 @@ class Scenarios(NamedTuple):
     axes: dict[str, list[Any]]
     cells: list[Any]
     """One forecast for each combination of the axes' values, with the last axis changing fastest."""
+    calls: list[dict[str, Any]]
+    """For each fit, the record of its first cell, from which any of its cells can be made again."""
 
 
-def plan(given: Mapping[str, Any], stages: Pipeline, where: Mapping[str, Any], seed: int) -> Scenarios:
+def plan(given: Mapping[str, Any], stages: Pipeline, where: Mapping[str, Any], seed: int, output: Path) -> Scenarios:
     """Plan the grid of a table [sweep]. A study with data is fitted first, once the cells' options are checked."""
     swept, fixed = {name: given[name] for name in AXES if name in given}, stages.forecast_options
     if stages.has_data and "fit" in swept:
@@ -51,7 +53,7 @@ def plan(given: Mapping[str, Any], stages: Pipeline, where: Mapping[str, Any], s
                 Options.from_table(fixed | cell)
     fixed = fixed | {name: result for name, result in stages.results().items() if name != "data"}
     with blamed("[sweep]"):
-        fits, cells = _fits(axes, fixed), []
+        fits, cells, calls = _fits(axes, fixed), [], dict[Any, Any]()
     draws_by_size = dict(zip(swept.get("agents", []), given.get("draws", []), strict=False))
     for cell in _combinations(axes):
         # All cells take one seed, so they share their random numbers.
@@ -67,7 +69,11 @@ def plan(given: Mapping[str, Any], stages: Pipeline, where: Mapping[str, Any], s
             cells.append(
                 (Deliberations if is_of_questions else Forecast).from_options(fit, Options.from_table(options))
             )
-    return Scenarios(axes, cells)
+        if cell.get("fit") not in calls:
+            society, request, what_if = Options.from_table(options)
+            asked = {"fit": options["fit"], **society, **vars(request), **vars(what_if)}
+            calls[cell.get("fit")] = record.describe_call("simulate", asked, output)
+    return Scenarios(axes, cells, list(calls.values()))
 
 
 def _checked(swept: Mapping[str, list[Any]], draws: Sequence[int], where: Mapping[str, Any]) -> dict[str, list[Any]]:
@@ -134,6 +140,7 @@ def run(grid: Scenarios, folder: Path, scheduler: str | None, seed: int) -> xr.D
     cell_of_each = {id(cell.fit): cell for cell in grid.cells}.values()
     by_fit = {name: cell.judged() for name, cell in zip(labels.get("fit", ["The fit"]), cell_of_each, strict=True)}
     files.put(result, "trust", by_fit)
+    files.put(result, "calls", grid.calls)
     notices = [Notice(code, f"{fit}: {text}") for fit in by_fit for code, text in trust.verdict_notices(by_fit[fit])]
     notices += [notice for path in paths for notice in files.notices_of(done[path]) if notice.code not in trust.CODES]
     if damaged:
@@ -169,6 +176,11 @@ def summarised(cell: Forecast) -> xr.Dataset:
     result = outcomes.summary(run).assign(shares=run["shares"].mean("draw"), draws=run.sizes["draw"])
     band = Band.from_run(run)
     result = result.assign(shares_band=band.labelled(run["shares"]), band_level=band.level)
+    result["minority_survival_band"] = band.labelled(run["minority_survival"])
+    for name in {"consensus_time", "flip_time"} & {*result}:
+        result[f"{name}_band"] = band.labelled(run[name].fillna(np.inf))
+    for name in {"probability", "flip_chance"} & {*result}:
+        result[f"{name}_band"] = band.of_chance(result[name])
     for name, variable in {"final_mean": "mean_opinion", "difference": "difference"}.items():
         if variable in run:
             final = run[variable].isel(sweep=-1, drop=True)

@@ -19,8 +19,9 @@ from doxasim.laws import table
 from doxasim.llm import crowds, journal, planning, preparing
 from doxasim.llm.design import Design
 from doxasim.llm.options import LLM
+from doxasim.llm.purse import shown
 from doxasim.llm.scripts.script import Script
-from doxasim.loop import cells
+from doxasim.loop import cells, plan
 from doxasim.loop import run as loops
 from doxasim.loop.course import Audit
 from doxasim.loop.question import FINAL_SHARE, TIPPING, Question
@@ -28,6 +29,7 @@ from doxasim.loop.rounds import Loop
 from doxasim.loop.sample_audit import LEAST_MEETINGS
 from doxasim.loop.source import CHOSEN, RUNS, Buyer, Spending
 from doxasim.loop.start import Start
+from doxasim.notices import Notice, log
 from doxasim.records import experiments, files, ready
 from doxasim.records.experiments import Experiment
 from doxasim.report import page
@@ -72,9 +74,9 @@ TABLES = {
 """The keys of the tables that only the loop reads, with their types."""
 
 
-def run(study: Study) -> xr.Dataset:
-    """Check all of a study's tables before any call is paid for. Then run its loop, and write its report."""
-    options, seed = _LoopOptions(**study.require("loop")), study.seed
+def run(study: Study, dry_run: bool = False, like: str | None = None) -> xr.Dataset:
+    """Check all of a study's tables before any call is paid for. Then run or rehearse its loop, and write a report."""
+    options, seed = _LoopOptions(**study.tables.get("loop", {})), study.seed
     with blamed("[model]"):
         llm = LLM(**study.require("model", "model"))
     if llm.backend == "vllm" and llm.gpu_share is None:
@@ -84,11 +86,12 @@ def run(study: Study) -> xr.Dataset:
         script, real, notices = preparing.society_for(design, study.folder / CHOSEN)
         question = _question(asked, script, real, design, seed)
     with blamed("[audit]"):
-        audit, audited = _audit(study, asked, design, real, math.isfinite(min(options.calls, options.tokens)))
+        budget = Spending(options.calls, options.tokens, llm.budget or math.inf)
+        audit, audited = _audit(study, asked, design, real, math.isfinite(min(budget)))
     with blamed("[loop]"):
-        budget, law = Spending(options.calls, options.tokens), table.for_protocol(options.law, script.protocol)
+        law = table.for_protocol(options.law, script.protocol)
         if min(*budget, options.seconds) == math.inf or options.tolerance < 0:
-            raise InputError("Give a budget in calls, tokens or seconds, and a tolerance that is not negative.")
+            raise InputError("Give a budget in calls, tokens, seconds or money, and a tolerance that is not negative.")
         first = cells.first_round(script, require_count("first", options.first, most=1000), seed)
         source = Buyer(llm, study.folder, seed, script, options.seconds, budget.tokens)
         of_audit = (
@@ -97,9 +100,10 @@ def run(study: Study) -> xr.Dataset:
         needed = source.check.plus(of_audit).plus(source.price, first.total())
         for name, limit, least in zip(Spending._fields, budget, needed, strict=True):
             if limit < least:
+                given, enough = (shown(x) if name == "money" else f"{x:,.0f} {name}" for x in (limit, least))
                 raise InputError(
-                    f"A budget of {limit:,.0f} {name} cannot cover the first round and the audit. The least that "
-                    f"would do is {least:,.0f} {name}{'; a smaller [audit] needs less' * audit.is_fixed}."
+                    f"A budget of {given} cannot cover the first round and the audit. The least that "
+                    f"would do is {enough}{'; a smaller [audit] needs less' * audit.is_fixed}."
                 )
         earlier = None if options.start_from is None else _earlier_fit(options.start_from, script, law, seed)
         start = Start.from_fit(earlier, script, question, source.wordings, seed) if earlier else Start()
@@ -110,11 +114,44 @@ def run(study: Study) -> xr.Dataset:
         "first": None if cells.are_listed(script.protocol) else len(first),
     }
     loop = Loop(script, question, source, first, budget, seed, options.tolerance, law if options.law else None, start)
+    if dry_run:
+        return _planned(loop, real, study, _earlier_fit(like, script, law, seed) if like else None)
+    if llm.price:
+        meetings = np.divide(budget, source.price).min()
+        most = min(budget.money, source.most_money(meetings))
+        text = (
+            f"The budget is expected to cost {shown(meetings * source.price.money)}, and costs at most {shown(most)}."
+        )
+        log([Notice("cost", text)] if math.isfinite(most) else [])
     results, failure = loops.run(loop, audit, identity, notices)
-    page.write(list(results.items()), study.folder / "report.html", None)
+    page.write(list(results.items()), study.folder / "report.html", None, title=study.folder.resolve().name)
     if failure:
         raise BackendError(f"{failure} The fit and the report of what was collected are in {study.folder}.")
     return results["loop"]
+
+
+def _planned(loop: Loop, real: Scenario, study: Study, like: Fit | None) -> xr.Dataset:
+    """Rehearse the loop on the fit that the model is `like`, or else on the folder's own or the one to start from."""
+    pilot = study.folder / "fit.nc"
+    if (fit := like or (table.open_fit(pilot) if pilot.is_file() else loop.start.fit)) is None:
+        raise InputError(
+            "A plan needs to know roughly how the model answers. Give --like with a fit, such as a ready one, or first "
+            "run this loop as a pilot, with the least budget that it takes."
+        )
+    if min(loop.budget) == math.inf:
+        raise InputError("A plan needs a budget in calls, tokens or money.")
+    meetings, each = real.agents * loop.question.sweeps, loop.source.usual_price
+    # A cell of a game is one player, and a meeting has two.
+    answers = meetings * loop.script.protocol.seats / cells.parties(loop.script.protocol)
+    result = plan.rehearse(loop, fit, Spending().plus(each, answers))
+    if loop.script.has_table and loop.source.gives_probabilities:
+        prompts = crowds.most_prompts(loop.script, [real], loop.question.sweeps, loop.seed)
+        result.attrs["society_prompts"] = prompts * len(loop.source.wordings)
+    if loop.source.is_priced:
+        result.attrs["most_money"] = min(loop.budget.money, loop.source.most_money(result.attrs["calls"] / each.calls))
+    files.save(result, study.folder / "plan.nc")
+    page.write([("plan", result)], study.folder / "plan.html", None)
+    return result
 
 
 def _asked(given: Mapping[str, Any]) -> tuple[_Asked, Design]:
@@ -156,21 +193,23 @@ def _audit(study: Study, asked: _Asked, design: Design, real: Scenario, is_price
     if asked.outcome == TIPPING or committed:
         shares = np.resize(committed or np.linspace(*_AUDITED_SHARES, runs), runs)
         scenarios = [tipping.committing(real, share) for share in shares.tolist()]
-    plan = partial(planning.for_societies, script, scenarios, sweeps, study.seed, study.folder / RUNS)
+    planned = partial(planning.for_societies, script, scenarios, sweeps, study.seed, study.folder / RUNS)
     if given or begun:
-        return Audit(plan(), is_fixed=True), [scenarios[0].fingerprint, runs, sweeps] if given else []
+        return Audit(planned(), is_fixed=True), [scenarios[0].fingerprint, runs, sweeps] if given else []
     prompts = crowds.most_prompts(script, scenarios, sweeps, study.seed) if script.has_table else 0
     # A budget of seconds does not tell what it can buy.
     most = planning.MOST_MEETINGS if is_priced else _LARGEST_AUDIT * runs * sweeps
-    return Audit(plan() if (prompts or real.agents * runs * sweeps) <= most else None, False, prompts), []
+    return Audit(planned() if (prompts or real.agents * runs * sweeps) <= most else None, False, prompts), []
 
 
 def _earlier_fit(source: str, script: Script, law: Law, seed: int) -> Fit:
     """Open the fit that the loop starts from or, if `source` holds data, fit the loop's law to them."""
     stored = files.load(ready.locate(source), "fit", *experiments.KINDS)
     earlier = table.open_fit(stored) if isinstance(stored, xr.DataTree) else Experiment.load(stored)
-    script.scale.require_same(earlier.scale, "The question", "start_from")
+    script.scale.require_same(earlier.scale, "The question", "the earlier fit")
     if not earlier.protocol.can_share_agents(script.protocol):
         names = earlier.protocol.name, script.protocol.name
-        raise InputError("start_from is of the {} protocol, but the question is of the {} protocol.".format(*names))
+        raise InputError(
+            "The earlier fit is of the {} protocol, but the question is of the {} protocol.".format(*names)
+        )
     return earlier if isinstance(earlier, Fit) else workflow.calibrate(earlier, Recipe(law, seed=seed))

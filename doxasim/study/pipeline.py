@@ -53,7 +53,7 @@ class Pipeline:
             if self._forecasts_once:
                 Options.from_table(self.forecast_options)
         if "collect" in self._tables:
-            self._collect(dry_run=True)
+            self.collect(dry_run=True)
         if self.has_data:
             self._check_fitting()
 
@@ -70,7 +70,7 @@ class Pipeline:
     def _fitted(self) -> dict[str, files.Stored]:
         """Make or read back the data, the fit and, if anything is held out, the validation."""
         if "collect" in self._tables:
-            stored = self._collect()
+            stored = self.collect()
         else:
             importing = partial(self._commands.import_data, **self._study.require("data", "sources"))
             stored = self._stage("data", importing, "data")
@@ -109,7 +109,7 @@ class Pipeline:
         self.ran.append(name)
         return result
 
-    def _collect(self, dry_run: bool = False) -> xr.Dataset:
+    def collect(self, dry_run: bool = False) -> xr.Dataset:
         """Run the collection that [model] and [collect] describe. A dry run only checks their options."""
         with blamed("[model]"):
             llm = LLM(**self._study.require("model", "model"))

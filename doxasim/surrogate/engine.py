@@ -20,7 +20,7 @@ from doxasim.progress import Advance
 from doxasim.protocols.steps import tally_shape
 from doxasim.records import files
 from doxasim.records.ties import Ties
-from doxasim.society.events import with_ties
+from doxasim.society.events import COMMITTED, with_ties
 from doxasim.society.scenario import Mixed, Scenario
 from doxasim.surrogate import paths, visits
 from doxasim.surrogate.batches import Batch, Seed, Step
@@ -57,6 +57,8 @@ class Trajectories(NamedTuple):
     """By (draw, sweep): the time within it at which the free agents first all agreed, if answers are timed."""
     at_moments: NDArray | None = None
     """By (draw, moment, point): the counts at the schedule's moments, interpolated unless answers are timed."""
+    by_fit: NDArray | None = None
+    """By (draw, fit, point): the free agents at the end, if they follow several fits."""
 
 
 class Snapshot(NamedTuple):
@@ -129,6 +131,10 @@ def run(
             advance(real * step.counts.shape[1])
         if kept.tally is not None:
             kept.tally[draws] = batch.tally.reshape(len(draws), *kept.tally.shape[1:])
+        if kept.by_fit is not None:
+            for draw, kind, held in zip(draws, batch.kind[:, :-1], batch.opinions[:, :-1], strict=False):
+                codes = (kind.astype(np.int32) * rule.grid.size + held)[kind < COMMITTED]
+                kept.by_fit[draw].flat = np.bincount(codes, minlength=kept.by_fit[draw].size)
         if scenario.commits:
             kept.committed[draws] = running.census(batch)[:, 0, batch.groups :].sum(axis=-1)
 
@@ -270,6 +276,7 @@ def _room(rule: Rule, scenario: Scenario, schedule: Schedule) -> Trajectories:
     each = 40 * classes * points + (scenario.agents if schedule.history else 0)
     require_memory(f"Keeping {draws:,} draws of {schedule.sweeps:,} sweeps", np.prod(shape, dtype=float) * each)
     is_surveyed = rule.alone or (rule.rewiring is not None and not isinstance(scenario.population, Mixed))
+    is_mixed = scenario.mix or any(event.action == "switch" for event in scenario.events)
     return Trajectories(
         np.empty((*shape, classes, points), np.int32),
         np.empty((*shape, scenario.agents), np.uint8) if schedule.history else None,
@@ -278,4 +285,5 @@ def _room(rule: Rule, scenario: Scenario, schedule: Schedule) -> Trajectories:
         survey=np.empty((*shape, len(Survey._fields)), np.float32) if is_surveyed else None,
         visits=[] if schedule.visits else None,
         at_moments=np.full((draws, len(schedule.moments), points), np.nan) if schedule.moments else None,
+        by_fit=np.zeros((draws, len(rule.behaviours), points), np.int32) if is_mixed else None,
     )

@@ -58,7 +58,7 @@ def score(fit: Fit, data: Experiment, firsts: NDArray, sweeps: int | None, draws
         chances = {"": found["vote_chance"]} | _baselines(run, span[-1], fit.data.runs)
         # The square is taken for each way in which a tie could be broken.
         found |= {f"vote_brier{x}": found["real_vote"] * (1 - 2 * p) + p**2 for x, p in chances.items()}
-        scenario = {"agents": len(first), "network": "given" if along else "mixed", "start_shares": [0.5, 0.5]}
+        scenario: dict = {"agents": len(first), "network": "given" if along else "mixed", "start_shares": [0.5, 0.5]}
         if not is_free.all():
             opinion = RIGHT_OR_WRONG.labels[int(run.roster.committed.max() > 0)]
             scenario["committed"] = {"agents": int((~is_free).sum()), "opinion": opinion, "placement": "random"}

@@ -9,7 +9,15 @@ from doxasim import InputError, api
 from doxasim.scales.scale import Scale
 from doxasim.society import feeds
 
-SOCIETY = {"agents": 2000, "homophily": 0.5, "minority": 0.5, "links": 5, "start": made.START, "sweeps": 12, "draws": 16}
+SOCIETY = {
+    "agents": 2000,
+    "homophily": 0.5,
+    "minority": 0.5,
+    "links": 5,
+    "start": made.START,
+    "sweeps": 12,
+    "draws": 16,
+}
 
 
 @pytest.fixture(scope="module")

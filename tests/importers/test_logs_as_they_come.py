@@ -43,7 +43,10 @@ def nested(path):
         ("log.txt", lambda path: CLEAN.to_csv(path, sep="\t", encoding="utf-16", index=False)),
         ("parts", lambda path: CLEAN.to_parquet(path, partition_cols=["sweep"])),
         ("labels.csv", lambda path: CLEAN.replace({"opinion": LABELS}).to_csv(path)),
-        ("dates.csv", lambda path: CLEAN.assign(sweep=pd.Timestamp("2026-02-21") + CLEAN.sweep * pd.Timedelta("7D")).to_csv(path)),
+        (
+            "dates.csv",
+            lambda path: CLEAN.assign(sweep=pd.Timestamp("2026-02-21") + CLEAN.sweep * pd.Timedelta("7D")).to_csv(path),
+        ),
     ],
 )
 def test_each_form_gives_the_clean_opinions(tmp_path, name, write):
@@ -128,6 +131,8 @@ def test_the_documented_query_turns_a_trace_into_exposures():
     shown = json.dumps({"posts": [{"post_id": 7, "user_id": 1, "content": "Hi"}, {"post_id": 8, "user_id": 2}]})
     with sqlite3.connect(":memory:") as database:
         database.execute("CREATE TABLE trace (user_id INTEGER, created_at DATETIME, action TEXT, info TEXT)")
-        database.executemany("INSERT INTO trace VALUES (?, ?, ?, ?)", [(0, 0, "refresh", shown), (1, 0, "sign_up", "{}")])
+        database.executemany(
+            "INSERT INTO trace VALUES (?, ?, ?, ?)", [(0, 0, "refresh", shown), (1, 0, "sign_up", "{}")]
+        )
         rows = pd.read_sql(re.search(r"SELECT[^;]*;", page)[0], database)
     assert rows.to_dict("list") == {"sweep": [1, 1], "agent": [0, 0], "source": [1, 2], "post": [7, 8]}

@@ -23,7 +23,13 @@ def right(data):
 
 
 @pytest.mark.parametrize(
-    "spellings", [["1,000", "1000.0", "+1000", "１０００"], ["Paris.", " paris", "PARIS"], ["0,5", ".50"], ["-0", "0"]]
+    "spellings",
+    [
+        ["1,000", "1000.0", "+1000", "\uff11\uff10\uff10\uff10"],
+        ["Paris.", " paris", "PARIS"],
+        ["0,5", ".50"],
+        ["-0", "0"],
+    ],
 )
 def test_equal_answers_are_spelt_alike(spellings):
     assert len(set(map(plain, spellings))) == 1

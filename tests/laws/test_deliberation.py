@@ -63,7 +63,9 @@ def test_a_weaker_model_is_found_and_can_be_mixed_in():
     strong, table = made.log(CHANCES, made.conformist, rounds=1), made.log(weak, made.conformist, rounds=1)
     table = table.where(table["agent"] < 2, strong).assign(model=np.where(table["agent"] < 2, "weak", "strong"))
     fit = api.calibrate(api.import_data(table))
-    first = {x: api.simulate(fit, agents=5, sweeps=1, mix={x: 1})["agent_accuracy"][:, 0].mean() for x in table.model[1:3]}
+    first = {
+        x: api.simulate(fit, agents=5, sweeps=1, mix={x: 1})["agent_accuracy"][:, 0].mean() for x in table.model[1:3]
+    }
     assert first["strong"] == pytest.approx(CHANCES[:, 0].mean(), abs=0.05)
     assert first["weak"] == pytest.approx((weak[:, 0] / weak.sum(axis=1)).mean(), abs=0.05)
     with pytest.raises(InputError, match="fitted model"):

@@ -26,9 +26,9 @@ def play(agents, sweeps, rng):
 def opinions(runs=40):
     rng = np.random.default_rng(0)
     held = np.array([play(20, 3, rng) for _ in range(runs)])
-    return pd.DataFrame(dict(zip(["run", "sweep", "agent"], np.indices(held.shape).reshape(3, -1), strict=True))).assign(
-        opinion=held.ravel()
-    )
+    return pd.DataFrame(
+        dict(zip(["run", "sweep", "agent"], np.indices(held.shape).reshape(3, -1), strict=True))
+    ).assign(opinion=held.ravel())
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +45,13 @@ def fit(shared, data):
 
 @pytest.mark.parametrize(
     ("written", "size", "step"),
-    [("0..100", 101, 1), ("0.0..1.0", 101, 0.01), ("1.0..7", 121, 0.05), ("0..1000", 101, 10), ("-1.0..1.0", 101, 0.02)],
+    [
+        ("0..100", 101, 1),
+        ("0.0..1.0", 101, 0.01),
+        ("1.0..7", 121, 0.05),
+        ("0..1000", 101, 10),
+        ("-1.0..1.0", 101, 0.02),
+    ],
 )
 def test_a_slider_has_round_points_from_end_to_end(written, size, step):
     scale = Scale.parse(written)
@@ -79,7 +85,9 @@ def test_scores_are_in_the_users_units_and_the_report_shows_distributions(fit, d
     real = scores["real_shares"].cumsum("opinion")
     assert scores.attrs["crps_no_change"] == pytest.approx(0.01 * abs(real - real[:, 0])[:, 1:].sum("opinion").mean())
     assert scores.attrs["crps"] < scores.attrs["crps_no_change"] / 3
-    api.report([api.simulate(fit, agents=50, start=[1, 0, 1], sweeps=3, draws=20), scores, fit], output=tmp_path / "r.html")
+    api.report(
+        [api.simulate(fit, agents=50, start=[1, 0, 1], sweeps=3, draws=20), scores, fit], output=tmp_path / "r.html"
+    )
     assert "Where the agents stand" in (tmp_path / "r.html").read_text()
 
 

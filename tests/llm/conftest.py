@@ -4,6 +4,7 @@ import subprocess
 import time
 import urllib.request
 from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
 from prerequisites import absent
@@ -49,3 +50,22 @@ def _wait_for(url, process):
             return
         time.sleep(0.1)
     pytest.fail("llama-server did not start")
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Time passes for the client of a server only when it sleeps."""
+    from doxasim.llm.backends import pace
+    from doxasim.llm.backends import server as client
+
+    fake = SimpleNamespace(now=0.0, monotonic=lambda: fake.now)
+
+    def sleep(seconds):
+        until = fake.now + seconds
+        time.sleep(0.01)
+        fake.now = max(fake.now, until)
+
+    fake.sleep = sleep
+    monkeypatch.setattr(pace, "time", fake)
+    monkeypatch.setattr(client, "time", fake)
+    return fake

@@ -60,6 +60,7 @@ class Server(ThreadingHTTPServer):
         self.respond = lambda request: None
         """From a request to None, or to the status and the body, as JSON or as bytes, of a server of another kind."""
         self.paths, self.keys = [], []
+        self.headers = {"Retry-After-Ms": "1"}
         self.closing = threading.Event()
 
     def handle_error(self, *_):
@@ -96,7 +97,8 @@ class _Handler(BaseHTTPRequestHandler):
     def _send(self, status, body):
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
-        self.send_header("Retry-After-Ms", "1")
+        for name, value in self.server.headers.items():
+            self.send_header(name, value)
         self.end_headers()
         self.wfile.write(body if isinstance(body, bytes) else json.dumps(body).encode())
 

@@ -65,9 +65,10 @@ def test_a_passing_fault_is_retried(server, tmp_path, status):
     assert collect(server, tmp_path).attrs["completed"] == 42
 
 
+@pytest.mark.usefixtures("clock")
 @pytest.mark.parametrize(
     ("fault", "cause"),
-    [(429, "429"), (500, "500"), (401, "OPENAI_API_KEY"), ("hang", "timed out"), ("no logprobs", "no logprobs")],
+    [(429, "429"), (500, "500"), (401, "OPENAI_API_KEY"), ("hang", "timed out")],
 )
 def test_a_lasting_fault_stops_in_one_line_and_keeps_finished_calls(server, tmp_path, monkeypatch, fault, cause):
     monkeypatch.setenv("OPENAI_API_KEY", "secret-123")
@@ -75,7 +76,8 @@ def test_a_lasting_fault_stops_in_one_line_and_keeps_finished_calls(server, tmp_
     with pytest.raises(InputError, match=cause) as refusal:
         collect(server, tmp_path, timeout=2 if fault == "hang" else 60, retries=1)
     assert len(journal_ids(tmp_path)) == 11
-    assert len(server.requests) <= 11 + 8 * 2
+    # A limit on the rate is waited for with one request at a time, for five minutes.
+    assert len(server.requests) <= 11 + 8 * 2 + 20 * (fault == 429)
     server.fault = lambda number: None
     assert collect(server, tmp_path).attrs["completed"] == 42
     assert "secret-123" not in str(refusal.value)

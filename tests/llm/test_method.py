@@ -69,7 +69,7 @@ def test_a_sample_that_the_server_cannot_parse_is_drawn_again(server, tmp_path):
 @pytest.mark.parametrize("keep", [False, True])
 def test_hidden_thinking_leaves_no_stumps_even_after_a_resume(server, tmp_path, keep):
     def gemini(request):
-        stump = not request.get("logprobs") and request["max_completion_tokens"] < 1000
+        stump = not request.get("logprobs") and request["max_tokens"] < 1000
         return cut("I am", 2) if stump else plain(request)
 
     server.respond = gemini
@@ -77,14 +77,14 @@ def test_hidden_thinking_leaves_no_stumps_even_after_a_resume(server, tmp_path, 
     before = len(server.requests)
     data = collect(server, tmp_path, repeats=4, keep_cut_off=keep)
     assert (data.attrs["failed"], heard(tmp_path)) == (0, {WHOLE})
-    assert all(one.get("logprobs") or one["max_completion_tokens"] > 1000 for one in server.requests[before:])
+    assert all(one.get("logprobs") or one["max_tokens"] > 1000 for one in server.requests[before:])
     assert data["thinking"].all()
 
 
 def test_a_model_that_thinks_now_and_then_gets_room_only_then(server, tmp_path):
     def respond(request):
         thinks = not request.get("logprobs") and "position is 2" in request["messages"][0]["content"]
-        return cut("I am", 2) if thinks and request["max_completion_tokens"] < 1000 else plain(request)
+        return cut("I am", 2) if thinks and request["max_tokens"] < 1000 else plain(request)
 
     server.respond = respond
     data = collect(server, tmp_path, cells=[(1, 5), (2, 5), (5, 1)])
@@ -96,7 +96,7 @@ def test_a_model_that_thinks_now_and_then_gets_room_only_then(server, tmp_path):
 def test_a_cut_off_argument_fails_and_its_remedies_pay_for_nothing_else_again(server, tmp_path, remedy):
     def wordy(request):
         is_long = not request.get("logprobs") and "position is 2" in request["messages"][0]["content"]
-        return cut("word " * 300, 300) if is_long and request["max_completion_tokens"] < 400 else plain(request)
+        return cut("word " * 300, 300) if is_long and request["max_tokens"] < 400 else plain(request)
 
     server.respond = wordy
     data = collect(server, tmp_path)
@@ -155,14 +155,14 @@ def test_a_router_is_held_to_one_provider(server, tmp_path):
     assert all(one["require_parameters"] and one["order"] == [data["provider"].item()] for one in probes)
 
 
-def test_a_lack_of_logprobs_is_met_with_advice_that_the_folder_takes(server, tmp_path):
+def test_a_lack_of_logprobs_gives_written_answers_at_first_and_a_stop_later(server, tmp_path):
     def without(request):
         return plain(request | {"logprobs": False}, provider="One")
 
     server.respond = without
-    with pytest.raises(InputError, match="--read-replies"):
-        collect(server, tmp_path / "never")
-    assert collect(server, tmp_path / "never", read_replies=True).attrs["completed"] == 4
+    written = collect(server, tmp_path / "never")
+    assert written.attrs["completed"] == 4
+    assert written["debate_probabilities"].isnull().all()
 
     server.respond = lambda request: plain(request, provider="One")
     collect(server, tmp_path / "later")
@@ -208,13 +208,13 @@ def test_turns_that_ollama_drops_fail_their_meeting(server, tmp_path):
 
 def test_a_dry_run_states_a_bound_that_thinking_cannot_pass(server, tmp_path):
     def thinker(request):
-        limit = request["max_completion_tokens"]
+        limit = request["max_tokens"]
         return completion("accept", reasoning="Hmm.", tokens=limit) if limit > 4096 else cut("", limit)
 
     server.respond = thinker
     estimate = collect(server, tmp_path, check=True, dry_run=True).attrs
     collect(server, tmp_path, check=True)
-    written = sum(request["max_completion_tokens"] for request in server.requests)
+    written = sum(request["max_tokens"] for request in server.requests)
     assert estimate["written_tokens_without_thinking"] < written <= estimate["written_tokens"]
 
 

@@ -2,29 +2,17 @@
 
 import json
 import os
-import re
-import shlex
 import signal
 import threading
-from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 from llm.faulty_server import completion, question, refusal
 
 from doxasim import InputError, api
-from doxasim.cli import main
 from doxasim.llm.backends import connect
 from doxasim.llm.calls import Call
 
 pytestmark = pytest.mark.slow
-DOCUMENTED = dict(
-    re.findall(
-        r"^\| (.+?) \| `--base-url [^ `]+ ?([^`]*)` \|",
-        (Path(__file__).parents[2] / "docs/collecting.md").read_text(),
-        re.M,
-    )
-)
 DECIDES = {" accept": 0.6, " reject": 0.1, " ignore": 0.2}
 
 
@@ -42,104 +30,12 @@ def written(request):
     return "accept" if "one word" in question(request) else "4" if "one number" in question(request) else "I am right."
 
 
-def refusing(*fields):
-    def respond(request):
-        sent = [field for field in fields if field in request]
-        return refusal(400, f"Unknown field: {sent[0]}") if sent else None
-
-    return respond
-
-
-OF_A_LEAD = "continue_final_message", "add_generation_prompt"
-
-
-def ollama(request):
-    """It ignores fields that it does not know."""
-    limit = request.get("max_tokens", 500)
-    if request.get("logprobs"):
-        return None
-    return completion("word " * limit, tokens=limit, finish="length" if limit == 500 else "stop")
-
-
-def mistral(request):
-    unknown = [field for field in ("max_completion_tokens", "seed", "logprobs", *OF_A_LEAD) if field in request]
-    return refusal(422, f"Extra inputs are not permitted: {unknown}") if unknown else completion(written(request))
-
-
-def claude(request):
-    if "temperature" in request and "top_p" in request:
-        return refusal(400, "`temperature` and `top_p` cannot both be specified for this model.")
-    return completion(written(request))
-
-
-def gemini(request):
-    return refusing("seed", "logprobs", *OF_A_LEAD)(request) or completion(written(request))
-
-
-def reasoner(request):
-    """Its thoughts are hidden, cannot be turned off, and count against the limit."""
-    if refused := refusing("logprobs", "top_p", "chat_template_kwargs", "reasoning_effort", *OF_A_LEAD)(request):
-        return refused
-    thought = min(request["max_completion_tokens"], 300)
-    status, body = completion(written(request), tokens=305) if thought == 300 else completion(finish="length")
-    body["usage"]["completion_tokens_details"] = {"reasoning_tokens": thought}
-    return status, body
-
-
-STAND_INS = {
-    "llama-server": lambda request: None,
-    "vLLM": lambda request: refusal(400, "top_logprobs over 20") if request.get("top_logprobs", 0) > 20 else None,
-    "Ollama": ollama,
-    "OpenAI": refusing(*OF_A_LEAD),
-    "OpenAI's reasoning models": reasoner,
-    "Azure": refusing(*OF_A_LEAD),
-    "Mistral": mistral,
-    "Claude": claude,
-    "Gemini": gemini,
-    "OpenRouter": lambda request: None,
-}
-
-
-@pytest.mark.parametrize("name", STAND_INS)
-def test_the_documented_line_of_each_server_collects(server, tmp_path, name):
-    server.respond = STAND_INS[name]
-    words = f"collect debates --model m --backend openai --base-url {server.url} --cell 1,5 --repeats 2 --min-mass 0.01"
-    result = CliRunner().invoke(main, [*words.split(), *shlex.split(DOCUMENTED[name]), "--json", "-o", str(tmp_path)])
-    assert result.exit_code == 0, result.stderr
-    answer = json.loads(result.stdout)
-    assert (answer["completed"], answer["failed"]) == (2, 0)
-
-
-@pytest.mark.parametrize(
-    ("stand_in", "advice", "options"),
-    [
-        (refusing(*OF_A_LEAD), "--no-lead", {"lead": False}),
-        (refusing("seed"), "--field seed=null", {"fields": {"seed": None}}),
-        (claude, "--field top_p=null", {"fields": {"top_p": None}, "read_replies": True}),
-        (ollama, "past the limit.*max_tokens=@max", {"fields": {"max_tokens": "@max_completion_tokens"}}),
-        (refusing("max_completion_tokens"), "max_tokens=@max", {"fields": {"max_tokens": "@max_completion_tokens"}}),
-    ],
-)
-def test_the_check_names_what_to_change_and_the_folder_then_takes_it(server, tmp_path, stand_in, advice, options):
-    server.respond = stand_in
-    with pytest.raises(InputError, match=advice):
-        collect(server, tmp_path)
-    assert collect(server, tmp_path, **options).attrs["completed"] == 4
-
-
-def test_no_lead_is_taken_after_a_run_without_the_check_has_written_messages(server, tmp_path):
-    server.respond = refusing(*OF_A_LEAD)
-    with pytest.raises(InputError, match="--no-lead"):
-        collect(server, tmp_path, check=False)
-    assert collect(server, tmp_path, check=False, lead=False).attrs["completed"] == 4
-
-
 def test_a_template_that_trims_the_lead_gives_the_same_probabilities(server):
     digits = {"1": 0.1, "2": 0.2, "3": 0.6}
 
     def trimming(request):
         positions = [{" ": 0.9, " four": 0.05}, digits, {".": 0.9}, {"\n": 0.9}]
-        return completion(" 3.", *positions[: request["max_completion_tokens"]])
+        return completion(" 3.", *positions[: request["max_tokens"]])
 
     server.respond = trimming
     call = Call("a", "a", ({"role": "user", "content": "Well?"},), 0, 12, tuple("123"), "My answer is: ")
@@ -151,7 +47,7 @@ def test_a_template_that_trims_the_lead_gives_the_same_probabilities(server):
 @pytest.mark.parametrize("apart", [False, True])
 def test_thinking_is_turned_off_or_else_finished_and_kept_apart(server, tmp_path, switch, apart):
     def thinker(request):
-        limit = request["max_completion_tokens"]
+        limit = request["max_tokens"]
         if switch in request:
             return None
         thoughts, text = "Hmm. " * min(limit, 200), written(request) if limit > 200 else ""

@@ -1,9 +1,13 @@
 """The report in headless Chromium, with a section of every kind."""
 
 import base64
+import html
+import io
+import itertools
 import os
 import re
 import shutil
+import urllib.parse
 from pathlib import Path
 
 import networkx as nx
@@ -35,7 +39,8 @@ def folder(tmp_path_factory):
     results = {path.stem: api.load(path) for path in sorted(stored.glob("*.nc"))}
     results[HOSTILE] = results.pop("debates").assign_coords(run=lambda data: [HOSTILE + x for x in data["run"].values])
     results["named"] = named_run()
-    api.report(results, output=folder / "report.html", export=folder / "exported")
+    api.report(results, output=folder / "report.html", title="Our study")
+    api.report(results["named"], output=folder / "one.html", export=folder / "exported")
     return folder
 
 
@@ -63,10 +68,66 @@ def test_it_loads_offline_with_every_figure_and_no_console_message(page):
     assert page.get_log("browser") == []
 
 
-def test_the_answer_and_the_verdict_come_first(page):
-    page.set_window_size(1200, 800)
-    assert page.find_element("css selector", ".summary p").rect["y"] < 300
-    assert page.find_element("css selector", ".verdict").rect["y"] < 600
+@pytest.fixture(params=itertools.product([390, 1280], ["light", "dark"]), ids=str)
+def screen(page, request):
+    width, theme = request.param
+    size = {"width": width, "height": 844, "deviceScaleFactor": 1, "mobile": False}
+    page.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+    page.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": [{"name": "prefers-color-scheme", "value": theme}]})
+    yield request.param
+    page.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+    page.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": []})
+
+
+def test_the_first_screen_has_the_question_the_answer_and_the_trust(page, screen):
+    for part in ".question", ".answer", ".trust", *["figure"] * (screen[0] > 390):
+        assert page.find_element("css selector", f"header {part}").rect["y"] < 700
+    assert page.title == "Our study"
+    assert page.find_elements("css selector", "nav a")[-1].get_attribute("hash") == "#methods"
+
+
+def test_nothing_is_cut_off_and_the_theme_is_followed(page, screen):
+    width, theme = screen
+    ends = "return [...document.querySelectorAll('img, canvas')].map(one => one.getBoundingClientRect().right)"
+    assert max(*page.execute_script(ends), page.execute_script("return document.documentElement.scrollWidth")) <= width
+    body = page.find_element("tag name", "body")
+    paper, ink = (int(re.search(r"\d+", body.value_of_css_property(x))[0]) for x in ("background-color", "color"))
+    assert ink - paper > 180 if theme == "dark" else paper - ink > 180
+
+
+def test_each_plot_is_saved_with_its_title_and_has_its_numbers_under_a_name_of_its_own(page):
+    saved = page.execute_script(
+        "addEventListener('click', event => event.preventDefault(), {signal: (stop = new AbortController()).signal});"
+        "const saved = [...document.querySelectorAll('figure')].map(figure => {"
+        "  const [plot, numbers] = figure.querySelectorAll('a'); plot.click();"
+        "  return [figure.querySelector('h3').textContent, plot.href.slice(0, 3000), numbers.href]; });"
+        "stop.abort(); return saved;"
+    )
+    for title, plot, numbers in saved:
+        assert html.escape(title.split()[0], quote=False)[:4] in urllib.parse.unquote(plot)
+        assert len(pd.read_csv(io.BytesIO(base64.b64decode(numbers.partition(",")[2])))) > 0, title
+    names = page.execute_script("return [...document.querySelectorAll('a[download]')].map(link => link.download)")
+    assert len(set(names)) == len(names) > 40
+
+
+def test_a_command_and_the_methods_can_be_copied_and_citations_read(page):
+    command = page.find_element("css selector", ".remake .command")
+    page.execute_script("arguments[0].closest('details').open = true", command)
+    command.find_element("xpath", "following-sibling::button").click()
+    assert page.execute_script("return getSelection().toString()").startswith("doxasim simulate llama3.1")
+    methods = page.find_element("id", "methods").text
+    assert "[@" not in methods
+    assert "(Hoffman and Gelman, 2014)" in methods
+
+
+def test_the_slider_has_a_name_and_agrees_with_the_picture_after_back(page):
+    slider = page.find_element("css selector", ".society input")
+    assert slider.accessible_name == "Sweep"
+    slider.send_keys(Keys.ARROW_RIGHT * 3)
+    page.get("about:blank")
+    page.back()
+    slider, shown = (page.find_element("css selector", f".society {x}") for x in ("input", "output"))
+    assert shown.text == f"Sweep {slider.get_property('value')}"
 
 
 def test_hostile_text_stays_text(page):
@@ -74,7 +135,7 @@ def test_hostile_text_stays_text(page):
     assert not page.find_elements("css selector", "main script, [onerror]")
 
 
-@pytest.mark.parametrize("width", [1200, 360])
+@pytest.mark.parametrize("width", [1280, 390])
 def test_the_slider_shows_each_sweep_and_names_stay_text(page, width):
     screen = {"width": width, "height": 700, "deviceScaleFactor": 1, "mobile": False}
     page.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
@@ -92,21 +153,14 @@ def test_the_slider_shows_each_sweep_and_names_stay_text(page, width):
     name, opinion = picked.text.rsplit(": ", 1)
     assert name.startswith(HOSTILE)
     assert opinion.startswith(str(api.to_networkx(named_run(), sweep=5).nodes[name]["opinion"]))
-    assert page.execute_script("return document.documentElement.scrollWidth") <= width
+    assert re.search("[a-z]{5}", opinion)
     assert not page.find_elements("css selector", "[onerror]")
     assert page.get_log("browser") == []
     page.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
 
 
-def test_a_narrow_screen_needs_no_sideways_scrolling(page):
-    phone = {"width": 360, "height": 700, "deviceScaleFactor": 1, "mobile": True}
-    page.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
-    assert page.execute_script("return document.documentElement.scrollWidth") <= 360
-    page.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
-
-
 def test_it_prints_without_download_links(page):
-    page.find_element("css selector", "details:not([open]) summary").click()
+    page.find_element("css selector", "details:not([open]):has(.download) summary").click()
     link = page.find_element("css selector", "details[open] .download")
     assert link.is_displayed()
     page.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": "print"})

@@ -53,3 +53,11 @@ def test_the_source_of_a_users_law_is_shown_as_text_in_the_methods(tmp_path):
 def test_the_methods_say_how_many_runs_shared_a_network(tmp_path):
     run = api.simulate("llama3.1", agents=100_000, homophily=0.5, sweeps=1, draws=2)
     assert "Sets of up to 32 runs shared one network" in api.report(run, output=tmp_path / "page.html").read_text()
+
+
+def test_the_numbers_of_a_plot_are_those_of_its_result(tmp_path):
+    run = api.simulate("llama3.1", agents=100, minority=0.3, sweeps=4, draws=20)
+    api.report(run, output=tmp_path / "page.html", export=tmp_path)
+    rows = pd.read_csv(tmp_path / "1-1-opinion-shares-over-time.csv")
+    top = rows[rows["series"].str.startswith("6") & rows["mark"].str.startswith("line")]
+    assert top["y"].tolist() == pytest.approx(run["shares"][..., 6].mean("draw").values, abs=1e-6)

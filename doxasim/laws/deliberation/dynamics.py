@@ -78,7 +78,7 @@ def lure_slot(lure: Any, wrong: Any) -> Any:
 
 
 def knowledge(ease: Any, allure: Any, lure: Any, wrong: Any, slots: int) -> Array:
-    """Return the logits by (slot, question) of a first answer. `lure` is a slot, and slots past `wrong` do not exist."""
+    """Return the logits by (slot, question) of a first answer. `lure` is a slot, and none lies past `wrong`."""
     slot = np.arange(slots)[:, None]
     return jnp.where(slot == 0, ease, jnp.log((1 - allure) / wrong + allure * (slot == lure)))
 

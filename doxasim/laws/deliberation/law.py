@@ -76,7 +76,7 @@ class Deliberation(Law):
 
 
 def _centring(agents: pd.DataFrame, levels: Sequence[str]) -> NDArray:
-    """Return the matrix that makes each trait's effects average 0, so that they cannot stand in for a question's ease."""
+    """Return the matrix that makes each trait's effects average 0, so that they cannot mimic a question's ease."""
     keys, counts = np.array([level.partition("=")[0] for level in levels]), evidence.marked(agents, levels).sum(axis=1)
     of_trait = (keys[:, None] == keys) * counts.astype(float)
     return np.eye(len(levels)) - of_trait / of_trait.sum(axis=1, keepdims=True)
@@ -98,7 +98,7 @@ def _constants(
     levels: Sequence[str],
     by_kind: NDArray,
 ) -> xr.Dataset:
-    """Keep what a forecast needs of each question: the likelihood of its kinds, and the agents who first answered it."""
+    """Keep what a forecast needs of each question: the likelihood of its kinds, and who first answered it."""
     teams = [evidence.marked(agents[question.runs[0]], levels).T for question in asked]
     first_runs = [question.runs[0] for question in asked]
     variables = {

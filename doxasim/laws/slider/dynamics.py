@@ -16,7 +16,7 @@ from doxasim.records.answers import UNKNOWN
 from doxasim.scales.grid import Grid
 from doxasim.surrogate.behaviour import Behaviour, Situation, Tree
 
-HEAPS = ("heaps_on_tens", "heaps_on_fives", "heaps_on_middle", "heaps_on_low_end", "heaps_on_high_end")
+HEAPS = ("heaps_on_tens", "heaps_on_fives", "heaps_on_middle", "heaps_on_ends", "heaps_on_top")
 PRIORS = {
     "stays": (0.0, 2.0),
     "stays_if_far": (0.0, 2.0),
@@ -41,7 +41,12 @@ PRIORS = {
     "jumps_later": (0.0, 1.0),
     "pull": (0.0, 2.0),
     "pull_to_ends": (0.0, 1.0),
-} | dict.fromkeys(HEAPS, (0.0, 2.5))
+    "heaps_on_tens": (0.0, 2.5),
+    "heaps_on_fives": (0.0, 2.5),
+    "heaps_on_middle": (0.0, 2.5),
+    "heaps_on_ends": (0.0, 2.0),
+    "heaps_on_top": (0.0, 0.75),
+}
 """The mean and the standard deviation of each number's normal prior. Distances are shares of the scale's length."""
 HABITS = ("pull", "stays", "follows")
 """The numbers that differ by topic, trait, role and run."""
@@ -98,7 +103,9 @@ class Slides(Behaviour):
         values, points = self.grid.values, np.arange(self.grid.size)
         ten = 10.0 ** math.floor(math.log10(self.grid.scale.length / 4))
         tens, fives = (np.isclose(values / unit, np.round(values / unit)) for unit in (ten, ten / 2))
-        return np.array([tens, fives & ~tens, 2 * points == points[-1], points == 0, points == points[-1]], np.float32)
+        # The two ends share a heap, so that one which the data never reach is taken to be like the other.
+        top = (points == points[-1]) * 0.5 - (points == 0) * 0.5
+        return np.array([tens, fives & ~tens, 2 * points == points[-1], points % points[-1] == 0, top], np.float32)
 
     def start(self, opinion: Array, options: Array) -> Tree:
         state = {"answered": jnp.bool_(False)} if self.settles else {}

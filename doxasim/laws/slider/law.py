@@ -103,7 +103,7 @@ def _marked(personas: pd.DataFrame, levels: list[str]) -> NDArray:
 
 
 def _parts(position: Any, levels: int) -> tuple[dict[str, Any], Any, Any]:
-    """Turn positions, in which the prior is standard normal, into the usual numbers and the effects of levels and roles."""
+    """Turn positions, in which the prior is standard normal, into parameters and the effects of levels and roles."""
     usual = {name: mean + spread * position[..., place] for place, (name, (mean, spread)) in enumerate(PRIORS.items())}
     rest = position[..., len(PRIORS) :]
     effects = rest.reshape(*rest.shape[:-1], rest.shape[-1] // len(HABITS), len(HABITS)) * _SPREAD_OF_HABITS

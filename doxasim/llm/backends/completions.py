@@ -23,6 +23,7 @@ _LEAST_TOKENS_PER_WORD = 0.8
 # No context is this small. A lower count is that of a server which does not count, or leaves out what it has cached.
 _LEAST_TOKENS = 128
 _THREADS_REMEMBERED = 20_000
+_NO_CHANCE = -9999
 _CHOICE, _MESSAGE = ("choices", 0), ("choices", 0, "message")
 # Servers send null for what they leave out.
 Text = Annotated[str, BeforeValidator(lambda value: str(value or ""))]
@@ -82,11 +83,15 @@ class Completion(BaseModel):
     reasoning_content: Text = _at(*_MESSAGE, "reasoning_content")
     refusal: Text = _at(*_MESSAGE, "refusal")
     logprobs: list[_Position] | None = _at(*_CHOICE, "logprobs", "content")
+    listed_tokens: list[str | None] | None = _at(*_CHOICE, "logprobs", "tokens")
+    listed_rivals: list[dict[str, float | None] | None] | None = _at(*_CHOICE, "logprobs", "top_logprobs")
+    """With `listed_tokens`, the form that Together gives in place of `logprobs`."""
     finish_reason: Text = _at(*_CHOICE, "finish_reason")
     error: Problem | str | None = _at("error")
     error_of_choice: Problem | None = _at(*_CHOICE, "error")
     tokens: Count = _at("usage", "completion_tokens")
     prompt_tokens: Count = _at("usage", "prompt_tokens")
+    total_tokens: Count = _at("usage", "total_tokens")
     reasoning_tokens: Count = _at("usage", "completion_tokens_details", "reasoning_tokens")
     model: Text = _at("model")
     provider: Text = _at("provider")
@@ -112,7 +117,28 @@ class Completion(BaseModel):
     @property
     def positions(self) -> list[_Position]:
         """Each written token with its likeliest rivals, if the server lists those."""
+        if self.listed_rivals and not self.logprobs:
+            rivals = ([_Candidate(token=x, logprob=own[x]) for x in own or ()] for own in self.listed_rivals if own)
+            return [
+                _Position(token=x, top_logprobs=own) for x, own in zip(self.listed_tokens or (), rivals, strict=False)
+            ]
         return self.logprobs if self.logprobs and self.logprobs[0].top_logprobs else []
+
+    @property
+    def lists_no_rival(self) -> bool:
+        """Whether it lists only each token that was written, in the form whose field `logprobs` takes a number."""
+        return self.listed_tokens is not None and all(len(own or ()) < 2 for own in self.listed_rivals or ())
+
+    @property
+    def has_stand_ins(self) -> bool:
+        """Whether its first token has the log-probability 0, and all rivals the number that stands for none."""
+        listed = {one.logprob for one in self.positions[0].top_logprobs or ()} if self.positions else set()
+        return listed == {0, _NO_CHANCE}
+
+    @property
+    def written_tokens(self) -> int:
+        """The tokens that are paid for as written. Some servers count hidden thoughts only in the total."""
+        return max(self.tokens, self.total_tokens - self.prompt_tokens)
 
     @property
     def _parts(self) -> list[_Part]:

@@ -11,6 +11,7 @@ from doxasim.llm import backends, journal, prompts
 from doxasim.llm.agents import Agent, Setting
 from doxasim.llm.calls import Conversation, together
 from doxasim.llm.options import LLM
+from doxasim.llm.purse import Purse
 from doxasim.llm.runner import Runner
 from doxasim.llm.tuning.messages import LEVELS, nearest
 from doxasim.notices import Notice
@@ -37,7 +38,7 @@ def labelled(
 
     used = {f"prompt {name}": setting.prompts[name] for name in ("heard", "about", "about_lead", "rate", "probe_lead")}
     with journal.opened(folder, backends.identity(llm) | used | {"statement": statement}) as record:
-        runner = Runner(lambda: backends.connect(llm), record, llm)
+        runner = Runner(lambda: backends.connect(llm), record, llm, Purse(llm, folder))
         if on_topic:
             is_about = chances(messages["text"], "about", "about_lead", ["yes", "no"])[:, 0] > 0.5
             text = f"{llm.model} found {is_about.sum():,} of {len(messages):,} messages to be on the topic."
