@@ -42,9 +42,8 @@ def test_the_readme_and_the_tutorials_run(server, tmp_path, monkeypatch):
     server.respond = conformist
     readme, tutorial = commands(ROOT / "README.md"), commands(ROOT / "docs" / "tutorial.md")
     run(readme, SMALL)
-    # Both pages begin by importing, fitting and validating the same debates.
-    assert readme[:3] == tutorial[:3]
-    run(tutorial[3:], SMALL | {"collect": f"--backend openai --base-url {server.url}"})
+    assert api.load("validation.nc").attrs["verdict"] == "passes"
+    run(tutorial, SMALL | {"collect": f"--backend openai --base-url {server.url}"})
     assert {path.suffix for path in (tmp_path / "paper").iterdir()} == {".svg", ".png", ".csv", ".txt", ".bib"}
     assert api.load("again.nc").equals(api.load("run.nc"))
     assert (tmp_path / "both.png").stat().st_size > 10_000
@@ -91,3 +90,8 @@ def test_the_cluster_script_survives_a_resubmission(tmp_path):
     for job in "1", "2":
         command = ["bash", "-c", f"SLURM_JOB_ID={job}{programs}{script}"]
         assert subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout.strip() == job
+
+
+def test_the_python_reference_lists_every_public_name():
+    listed = set(re.findall(r"`(\w+)[`(]", (ROOT / "docs" / "python.md").read_text()))
+    assert set(api.__all__) - listed <= {path.stem for path in (ROOT / "doxasim" / "api").glob("*.py")}

@@ -99,10 +99,10 @@ def demo(output: PathLike, *, agents: int = 1_000_000, sweeps: int = 10, draws: 
     commuters, size = fitting.calibrate(small_runs, seed=seed), {"agents": agents, "sweeps": sweeps, "draws": draws}
     run = forecasting.simulate(commuters, **_COMMUTE | size, validation=checked_at_size, seed=seed, output=written[1])
     evidence: dict[str, Any] = {
-        "run": run,
+        "a million commuters": run,
         f"{_SAMPLE_NAME}, fitted on 24 agents, forecasts a million": checked_at_size,
     }
-    evidence |= {"commuters": commuters}
+    evidence |= {"runs of 24 commuters": commuters}
     evidence |= {title: files.load(ready.locate(name))["validation"].to_dataset() for title, name in _EVIDENCE.items()}
 
     fit = fitting.calibrate(asked, seed=seed, output=written[2])

@@ -5,6 +5,7 @@ therefore the order statistics at 0.05 (n + 1) and 0.95 (n + 1). That takes 19 d
 range, which holds a further draw with probability (n - 1) / (n + 1), and it is named after that level.
 """
 
+import re
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -83,6 +84,9 @@ class Band(NamedTuple):
         mean, (low, high) = np.nanmean(np.asarray(values, dtype=float)), self.bounds(values)
         if self.distinct == 1:
             return f"{mean:{form}} (one draw gives no band)"
+        if low < high and f"{low:{form}}" == f"{high:{form}}":
+            # One more digit may tell the two bounds apart.
+            form = re.sub(r"\d", lambda digits: str(int(digits[0]) + 1), form)
         return f"{mean:{form}} ({self.name}: {low:{form}} to {high:{form}})"
 
 

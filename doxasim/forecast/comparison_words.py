@@ -3,6 +3,7 @@
 import numpy as np
 import xarray as xr
 
+_NAMED = {"size": "{1}", "chance": "{1} chance"} | dict.fromkeys(("order", "law", "network"), "the {1} {0}")
 _CHANCES = ("consensus", "polarisation", "fragmentation", "dominance", "flipped")
 
 
@@ -16,7 +17,7 @@ def of_contrast(result: xr.Dataset) -> str:
     names, means, level = result["scenario"].values, result["mean"].values, result.attrs["level"]
     (low, high), (least, most) = result["interval"].values, result["single_run"].values
     each = [f"{mean:.3g} for {name}" for name, mean in zip(names, means, strict=True)]
-    text = f"The {outcome_of(result)} is {', '.join(each[:-1])} and {each[-1]}. "
+    text = f"The {outcome_of(result)} is {'; '.join(each[:-1])}{';' * (len(each) > 2)} and {each[-1]}. "
     if len(names) == 2:
         text += "The second minus the first is expected to be"
     else:
@@ -33,7 +34,7 @@ def of_contrast(result: xr.Dataset) -> str:
 def labels(result: xr.Dataset) -> list[str]:
     """Name each variant of a check of robustness."""
     pairs = zip(result["assumption"].values, result["value"].values, strict=True)
-    return [str(value) if assumption == "size" else f"{assumption} {value}" for assumption, value in pairs]
+    return [_NAMED.get(assumption, "{0} {1}").format(assumption, value) for assumption, value in pairs]
 
 
 def of_robustness(result: xr.Dataset) -> str:
@@ -61,13 +62,15 @@ def _largest_move(result: xr.Dataset, variants: np.ndarray, names: np.ndarray) -
     """Describe the clearest change among the variants of one assumption, or return nothing if none is clear."""
     against, chances, means = (result[name].values for name in ("against", "chance", "mean"))
     gaps = np.abs(chances - chances[against]) * result["moves_chance"].values
-    if gaps[variants].any():
-        place, outcome = np.unravel_index(gaps[variants].argmax(), gaps[variants].shape)
-        variant, what = variants[place], f"the chance of {result['outcome'].values[outcome]}"
-        values = [f"{chances[x, outcome]:.0%}" for x in (against[variant], variant)]
-    elif (shifts := (np.abs(means - means[against]) * result["moves_mean"].values)[variants]).any():
-        variant, what = variants[shifts.argmax()], result.attrs["measure"]
-        values = [f"{means[x]:.3g}" for x in (against[variant], variant)]
-    else:
-        return ""
-    return f"With {names[variant]}, {what} goes from {values[0]} to {values[1]}."
+    shifts = np.abs(means - means[against]) * result["moves_mean"].values
+    variant = variants[(gaps if gaps[variants].any() else shifts[:, None])[variants].max(axis=1).argmax()]
+    moves = [
+        f"the chance of {outcome} goes from {before:.0%} to {after:.0%}"
+        for outcome, before, after, gap in zip(
+            result["outcome"].values, chances[against[variant]], chances[variant], gaps[variant], strict=True
+        )
+        if gap
+    ]
+    if shifts[variant]:
+        moves.append(f"{result.attrs['measure']} goes from {means[against[variant]]:.3g} to {means[variant]:.3g}")
+    return f"With {names[variant]}, {', and '.join(moves)}." if moves else ""

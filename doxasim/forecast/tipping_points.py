@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from doxasim.forecast.bands import Band
@@ -66,7 +65,7 @@ def _percent(share: float) -> str:
 
 def side_by_side(results: Mapping[str, xr.Dataset]) -> xr.Dataset:
     """Put together the tipping points of one society under several placements, whose draws share their luck."""
-    names, found = pd.Index(list(results), name="placement"), list(results.values())
+    names, found = xr.DataArray(list(results), dims="placement", name="placement"), list(results.values())
     shares = np.unique(np.concatenate([one["share"] for one in found]))
     parts = [
         one[["threshold", "flip_chance"]]

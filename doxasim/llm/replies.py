@@ -27,6 +27,10 @@ _REMEDIES = {
 _MINUS_SIGNS = "\u2010\u2011\u2012\u2013\u2212\u2796\u02d7\ufe63\uff0d"
 _EMPHASIS = " \n\t*_`\"'"
 _NUMBER = re.compile(r"-?(\d+|\d*\.\d+|\d+,\d\d?)")
+_FRAMES = (
+    r"^(?:i(?:'d| would) say\b|i |(?:my )?(?:answer|decision|rating)(?: is)?(?: to)?\b"
+    r'|\$?(?:\\boxed\{|\{\s*"\w+"\s*:)([^{}]*)\}\$?$)'
+)
 _BRACKETS = (("<", ">"), ("[", "]"), ("(", ")"))
 
 
@@ -96,7 +100,8 @@ def from_text(reply: Reply, call: Call, cut_off: bool) -> Reply:
 
 def spelling(token: str) -> str:
     """Return the answer that a token spells, such as "accept" for " Accept". The word "a" is not the label "A"."""
-    bare = _plain(token).strip()
+    # Some servers give a token as its vocabulary writes it, with a mark for the space before it.
+    bare = _plain(token).lstrip("\u0120\u2581").strip()
     return bare if bare in WORD_LETTERS else bare.lower()
 
 
@@ -118,7 +123,18 @@ def _plain(text: str) -> str:
 def read_answer(text: str, answers: Sequence[str], meanings: Sequence[str] = ()) -> str | None:
     """Return the answer that a written reply plainly is, or None if it says more, as in "I cannot accept"."""
     text = _plain(text).lower().strip(_EMPHASIS)
-    bare = re.sub(r"^(?:i |(?:my )?(?:answer|decision)(?: is)?(?: to)?\b)", "", text)
+    # A reason may follow on a new line or, after a word, in a new sentence. It must name no other answer.
+    first, *reason = re.split(r"\n|(?<=[^\W\d]{2})[.!] ", text, maxsplit=1)
+    whole, opening = (_lone_answer(part, answers, meanings) for part in (text, first))
+    others = {one.lower() for one in answers if one != opening and one not in WORD_LETTERS}
+    return whole or (None if others.intersection(re.findall(r"\w+", "".join(reason))) else opening)
+
+
+def _lone_answer(text: str, answers: Sequence[str], meanings: Sequence[str]) -> str | None:
+    """Read a text that holds one answer, perhaps in a usual frame such as "Rating: 4/5" or JSON."""
+    top = max(filter(str.isdecimal, answers), key=int, default=answers[-1])
+    bare = re.sub(_FRAMES, lambda found: found[1] or "", text.strip(_EMPHASIS))
+    bare = re.sub(rf"(?<=\d)(?:\.0+|\s*(?:/|out of)\s*{re.escape(top)})\W*$", "", bare)
     said = [_words(text), _words(bare)]
     forms = [(answer, answer) for answer in answers]
     for answer, meaning in zip(answers, meanings, strict=False):

@@ -10,7 +10,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from doxasim import protocols
-from doxasim.forecast import by_condition, outcomes, trust
+from doxasim.forecast import by_condition, outcomes, scope, trust
 from doxasim.forecast.bands import LEAST_DRAWS, Band
 from doxasim.netgen import groups
 from doxasim.notices import Notice
@@ -58,6 +58,10 @@ def with_trust(made: Section, run: xr.Dataset, validations: Sequence[xr.Dataset]
     trusted, made.notices = trust.renewed(run, validations)
     made.verdict = trusted["verdict"] or ""
     made.facts = trust.in_words(trusted) | found | scenario_facts(run)
+    of_fit = [one for one in validations if scope.validates(one, run.attrs["fit_identity"])]
+    held_out = [*files.get(run, "validated", []), *(x for one in of_fit for x in scope.scenarios(one))]
+    if sizes := sorted({one["agents"] for one in held_out}):
+        made.facts["Agents in the held-out runs"] = " to ".join(f"{x:,}" for x in dict.fromkeys([sizes[0], sizes[-1]]))
     for finding in by_condition.findings(run):
         table, measure = finding.table, finding.measure[0].upper() + finding.measure[1:]
         figure = marks.intervals({"": table[["mean", "low", "high"]]}, measure, 6.4)

@@ -45,7 +45,7 @@ def question(result: Any) -> str:
 
 def _meaning(scale: Scale) -> str:
     if not scale.ordered:
-        return f"Each chooses among: {scale_styles.in_brief(scale).replace(',', ', ')}."
+        return f"Each chooses among: {shortened(', '.join(scale.names), 120)}."
     low, high = (scale_styles.described(scale, end) for end in (0, scale.size - 1))
     return f"Opinions run from “{low}” to “{high}”."
 
@@ -54,10 +54,12 @@ def cautions(section: Section) -> list[str]:
     """List what a reader must know in order to trust a section's answer. Its other notices come further down."""
     facts, said = section.facts, []
     if verdict := facts.get("Fit's verdict"):
-        said.append(f"Tested against real runs: {verdict}.")
+        said.append(f"The fit's verdict: {verdict}.")
+    if sizes := facts.get("Agents in the held-out runs"):
+        said.append(f"Those runs had {sizes} agents.")
     if bands := facts.get("Held-out 90% bands"):
-        said.append(f"There, the 90% bands were {bands}.")
+        said.append(f"The 90% bands were {bands}.")
     outside = [text for code, text in section.notices if code in (*scope.CODES, *trust.CODES)]
     if verdict and not any(code in scope.CODES for code, _ in section.notices):
-        outside.append("This is no extrapolation: real runs have tested the fit under such conditions.")
+        outside.append("This forecast is no extrapolation.")
     return [*said, *outside, *([f"Size {facts['Size']}."] if "Size" in facts else [])]

@@ -1,6 +1,6 @@
 """Makes the sections of a page for any set of results. Forecasts and verdicts come first."""
 
-import shlex
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -102,7 +102,7 @@ def _sections(kind: str, results: dict[str, Any], validations: list[Any], style:
 
 def _command(name: str, result: Any) -> str:
     """Return the command that makes a result again, if the result records one."""
-    file = shlex.quote(f"{name}.nc")
+    file = re.sub(r"[^\w.]+", "-", name).strip("-") + ".nc"
     if "command" in result.attrs:
         return result.attrs["command"] + ("" if result.attrs["kind"] in ("sweep", "designs") else f" -o {file}")
     return f"doxasim rerun {file}" if "call" in result.attrs else ""

@@ -117,7 +117,7 @@ def test_a_file_of_scores_commits_the_highest_and_is_found_again(tmp_path):
 
 
 def test_tipping_compares_placements_as_it_finds_each_alone(tmp_path):
-    options = SMALL | {"homophily": 0.75, "committed_opinion": 0}
+    options = SMALL | {"homophily": 0.75, "reverse": True, "committed_opinion": 6}
     both = api.tipping("llama3.1", **options, committed_on="random,hubs", output=tmp_path / "both.nc")
     for name in "random", "hubs":
         assert (

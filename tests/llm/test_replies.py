@@ -144,3 +144,22 @@ def test_no_agent_hears_thoughts(server, tmp_path, reply):
         assert api.collect_debates(model, tmp_path, cells=[(2, 5)], repeats=2).attrs["completed"] == 2
         assert SAID in question(server.requests[-1])
     assert "PRIVATE" not in json.dumps(server.requests)
+
+
+@pytest.mark.parametrize(
+    ("reply", "answer"),
+    [
+        *[
+            (x, "4")
+            for x in ("4/5", "I'd say 4 out of 5", "Rating: 4", r"\boxed{4}", '{"answer": 4}', "4.0", "4\n\nAll do.")
+        ],
+        *[(x, None) for x in ("4/10", "4.5", "1. Cars are loud", "4\nOr rather 2.", "I accept. No, I reject it.")],
+        ("Accept. That convinces me.", "accept"),
+    ],
+)
+def test_an_answer_may_stand_in_a_frame_or_before_a_reason_that_names_no_other(reply, answer):
+    assert read_answer(reply, ["accept", "reject"] if "ccept" in reply else list("54321")) == answer
+
+
+def test_a_token_may_carry_its_vocabularys_mark_for_a_space():
+    assert spelling("\u0120Accept") == spelling("\u2581accept") == "accept"
