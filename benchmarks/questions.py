@@ -4,6 +4,8 @@ Usage: python benchmarks/questions.py DATA, where the folder DATA holds ferreira
 """
 
 import logging
+import os
+import subprocess
 import sys
 import tempfile
 import time
@@ -62,12 +64,14 @@ def speed():
     with tempfile.TemporaryDirectory() as folder:
         start = time.perf_counter()
         api.calibrate(api.import_data(made.log(made.questions(1000), made.conformist)), output=Path(folder) / "fit.nc")
-        fitted = time.perf_counter()
+        print(f"1,000 questions: {time.perf_counter() - start:.0f} s to import and fit")
         (Path(folder) / "study.toml").write_text(STUDY)
-        api.sweep(Path(folder) / "study.toml")
-        print(
-            f"1,000 questions: {fitted - start:.0f} s to import and fit, {time.perf_counter() - fitted:.0f} s to sweep"
-        )
+        settings = os.environ | {"JAX_COMPILATION_CACHE_DIR": folder, "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
+        for when in "at first", "once compiled":
+            start = time.perf_counter()
+            command = [sys.executable, "-m", "doxasim", "sweep", str(Path(folder) / "study.toml")]
+            subprocess.run(command, env=settings, check=True, capture_output=True)
+            print(f"  {time.perf_counter() - start:.0f} s to sweep {when}")
 
 
 if __name__ == "__main__":

@@ -72,8 +72,9 @@ def demo(output: PathLike, *, agents: int = 1_000_000, sweeps: int = 10, draws: 
     """Show what doxasim does, with no data or model of your own.
 
     The demo fits real runs of 24 SmolLM2 agents, and forecasts a million. Its report begins with that forecast, and
-    with real runs of a million over their own forecasts. Then come real games of large models beside their forecasts, and a small
-    real study of the loop: the demo fits the situations that it bought, and scores that fit on whole networks.
+    with real runs of a million over their own forecasts. Then come real games of large models beside their forecasts,
+    and a small real study of the loop: the demo fits the situations that it bought, and scores that fit on whole
+    networks.
 
     Args:
         output: The folder for `report.html`, `run.nc`, `sample-fit.nc` and `sample-validation.nc`.

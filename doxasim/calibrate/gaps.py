@@ -123,10 +123,10 @@ def _filled(
 def _shown(run: Run, beliefs: NDArray, feed: Leanings | None) -> _Posts:
     """Work out what the agents were shown, from the chances of their opinions by (sweep, agent, opinion)."""
     followed, along = beliefs[:-1].sum(axis=1, keepdims=True) - beliefs[:-1], run.ties_by_sweep()
-    for sweep, ties in enumerate(own.one_way() for own in (along or [])[1:]):
+    for now, ties in enumerate(own.one_way() for own in (along or [])[1:]):
         usual = np.bincount(ties.listener, ties.weight)[ties.listener] / np.bincount(ties.listener)[ties.listener]
-        followed[sweep] = 0
-        np.add.at(followed[sweep], ties.listener, (ties.weight / usual)[:, None] * beliefs[sweep, ties.speaker])
+        followed[now] = 0
+        np.add.at(followed[now], ties.listener, (ties.weight / usual)[:, None] * beliefs[now, ties.speaker])
     if run.exposures is None:
         read = np.minimum(1, (run.reads or np.inf) / followed.sum(axis=-1, keepdims=True).clip(1))
         return _Posts((followed * read)[:, :, None], followed, None)

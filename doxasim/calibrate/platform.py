@@ -129,7 +129,9 @@ def _posterior(shown: _Feeds, rng: np.random.Generator) -> Leanings:
             far = (1 - share) * (post * from_all).sum(axis=-1) * (is_followed != 1) + _NEVER
             return (left - post * (near / (near + far))[..., None]).clip(0), jnp.log(near + far) * (turn[0] != UNKNOWN)
 
-        logs = jax.lax.scan(draw, jnp.tile(shown.followed, (_ORDERS, 1, 1)), (by_turn[0], by_turn[1]))[1].sum(axis=0)
+        logs = jax.lax.scan(draw, jnp.tile(shown.followed, (_ORDERS, 1, 1)), jax.device_put(tuple(by_turn)))[1].sum(
+            axis=0
+        )
         return jax.nn.logsumexp(logs, axis=0).sum() - position @ position / 2
 
     with jax.enable_x64():

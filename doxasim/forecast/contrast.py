@@ -63,7 +63,7 @@ def between(scenarios: Mapping[str, dict[str, Any]], outcome: str | None, opinio
         for own in found:
             require_choice("outcome", outcome, own)
         rounds.append([own[outcome] for own in found])
-        values = np.moveaxis(rounds, 0, -1)
+        values = np.moveaxis(np.array(rounds), 0, -1)
         if np.isnan(values).any():
             raise InputError(f"Some of these runs have no {outcome}, as where a society has no minority.")
         differences = np.tensordot(signs, values, 1)

@@ -31,10 +31,10 @@ _LEAST_CHANCE, _LEAST_SHIFT, _ERRORS = 0.15, 0.05, 2.5
 class Variant(NamedTuple):
     assumption: str
     value: str
-    changes: Mapping[str, Any]
+    changes: dict[str, Any]
 
 
-def check(run: xr.Dataset, options: Mapping[str, Any], laws: Mapping[str, Fit], effort: float) -> xr.Dataset:
+def check(run: xr.Dataset, options: dict[str, Any], laws: Mapping[str, Fit], effort: float) -> xr.Dataset:
     """Run the variants of a forecast, on about `effort` times its meetings.
 
     Half of that goes to a ladder of sizes. The other assumptions share the rest, at the largest size that it allows.

@@ -126,7 +126,7 @@ class NetworkOptions:
         minority, groups = self.group_sizes(DEFAULT_MINORITY)
         given = {name: getattr(self, name) for name in ("links", "homophily", "family", "rewiring")}
         given = {name: value for name, value in given.items() if value is not None}
-        usual: dict[str, Any] = {"links": 1} if self.family in ("ring", "star") else {}
+        usual: dict = {"links": 1} if self.family in ("ring", "star") else {}
         recipe = RandomNetwork(agents, minority=minority, groups=groups, **usual | given)
         for name, suited in {"homophily": (BA, "block"), "rewiring": ("small-world",)}.items():
             if name in given and recipe.family not in suited:

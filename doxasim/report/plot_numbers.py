@@ -56,7 +56,7 @@ def _marks(axes: Axes) -> Iterator[Mark]:
             left, low, right, top = patch.get_bbox().extents
             yield "bar", patch.get_facecolor(), {"x": [left], "x_end": [right], "y": [top], "y_low": [low]}
     for image in axes.images:
-        cells = np.ma.filled(image.get_array(), np.nan)
+        cells = np.ma.masked_array(image.get_array(), dtype=float).filled(np.nan)
         rows, columns = np.indices(cells.shape[:2]).reshape(2, -1)
         # Cells that are coloured directly have their numbers as text.
         written = {text.get_position(): text.get_text() for text in axes.texts}

@@ -52,7 +52,7 @@ class Committed:
     opinion: int
     """Its index on the scale."""
     placement: str = "random"
-    scores: NDArray | None = field(default=None, repr=False, compare=False)
+    scores: Any = field(default=None, repr=False, compare=False)
     """Each agent's score, if those with the highest are committed."""
 
     def __post_init__(self) -> None:

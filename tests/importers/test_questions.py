@@ -74,3 +74,11 @@ def test_a_truth_that_nobody_gave_counts_as_an_option():
 def test_on_a_range_of_numbers_the_truth_is_a_plain_condition():
     table = log([[1, 2], [2, 2]], truth=5).rename(columns={"question": "run", "round": "sweep", "answer": "opinion"})
     assert api.import_data(table, scale="1..5")["opinion"].values.tolist() == [1, 2, 3, 4, 5]
+
+
+def test_a_truth_under_another_name_is_advised_and_read(tmp_path):
+    table = log([["B", "C"], ["B", "B"]])
+    table.rename(columns={"truth": "gold"}).to_csv(file := tmp_path / "log.csv", index=False)
+    with pytest.raises(InputError, match="--column truth=gold"):
+        api.import_data(file)
+    assert right(api.import_data(file, columns={"truth": "gold"})).tolist() == [[0.5, 1]]

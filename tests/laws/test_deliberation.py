@@ -68,6 +68,10 @@ def test_a_weaker_model_is_found_and_can_be_mixed_in():
     }
     assert first["strong"] == pytest.approx(CHANCES[:, 0].mean(), abs=0.05)
     assert first["weak"] == pytest.approx((weak[:, 0] / weak.sum(axis=1)).mean(), abs=0.05)
+    # Two of the five logged agents are weak, so a smaller group, or that mix, is as often right at first.
+    for options in {"agents": 2}, {"agents": 5, "mix": {"strong": 0.6}}:
+        first = api.simulate(fit, **options, sweeps=1)["agent_accuracy"][:, 0].mean()
+        assert first == pytest.approx(table.query("round == 0").eval("answer == truth").mean(), abs=0.03)
     with pytest.raises(InputError, match="fitted model"):
         api.simulate(fit, agents=5, mix={"other": 0.5})
 

@@ -1,6 +1,7 @@
 """SmolLM2-135M, through transformers and through llama-server. It is real but weak, so little is asked of it."""
 
 import dataclasses
+import json
 
 import numpy as np
 import pytest
@@ -134,3 +135,10 @@ def test_answers_are_collected_fitted_validated_and_simulated(llm, tmp_path, col
     fit = api.calibrate(data, holdout=0.5)
     assert np.isfinite(api.validate(fit, data, draws=20).attrs["crps"])
     assert api.simulate(fit, sweeps=2, draws=20, **society)["shares"].sum("opinion").min() == pytest.approx(1)
+
+
+def test_llama_server_needs_only_a_name_and_an_address_and_has_its_sampling_turned_off(llama_server, tmp_path):
+    llm, small = api.LLM("smol", base_url=llama_server), {"agents": 4, "sweeps": 1, "repeats": 1}
+    for data in api.collect_game(llm, tmp_path / "game", **small), api.collect_view(llm, tmp_path / "view", **small):
+        assert (data.attrs["completed"], data.attrs["failed"]) == (4, 0)
+    assert json.loads((tmp_path / "view/method.json").read_text())["sampling"]["top_k"] == 0

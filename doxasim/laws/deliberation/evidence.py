@@ -160,8 +160,10 @@ def log_likelihood(params: Params, listed: Sequence[Rows], questions: int, fitte
             added, counts = jax.nn.log_softmax(logits[:, chosen], axis=0), own.chosen[:, chosen]
             normaliser = jnp.log(jnp.exp(added).T @ jnp.exp(weight * known))
             by_row = (counts * added).sum(axis=0)[:, None] - counts.sum(axis=0)[:, None] * normaliser
-            sums = jax.ops.segment_sum(counts.T, own.question[chosen], questions) @ (weight * known)
-            total += (jax.ops.segment_sum(by_row, own.question[chosen], questions) + sums)[:, which.ravel()]
+            # Otherwise the compiler works out sums of constants itself, and slowly.
+            question = jax.lax.optimization_barrier(own.question[chosen])
+            sums = jax.ops.segment_sum(counts.T, question, questions) @ (weight * known)
+            total += (jax.ops.segment_sum(by_row, question, questions) + sums)[:, which.ravel()]
     return total
 
 
