@@ -109,6 +109,7 @@ def robustness(
     result: PathLike | xr.Dataset,
     *,
     data: PathLike | xr.Dataset | None = None,
+    laws: Sequence[str] = (),
     fits: Sequence[PathLike | xr.DataTree] = (),
     effort: float = 3.0,
     inputs: Mapping[str, Any] | None = None,
@@ -124,6 +125,7 @@ def robustness(
         result: A result of `simulate`.
         data: The data of its fit. With them, the built-in laws are ranked as by `compare`, and each that is within two
             standard errors of the best is tried too. That takes the time of those fits, on top of `effort`.
+        laws: With `data`, the laws to rank. By default, the response law and the five classical ones.
         fits: Other fits to try, such as those of other laws.
         effort: About how many times the forecast's meetings to spend. A small forecast counts as 100 million.
         inputs: The inputs that have moved, as for `rerun`.
@@ -132,7 +134,8 @@ def robustness(
 
     Returns:
         A table along `variant`, with its `assumption` and that one's `value`. `mean`, `low` and `high` are of the final
-        mean opinion, or of the leading choice's share. `chance` is that of each `outcome`. `overturns` says whether
+        mean opinion, or of the leading choice's share. `chance` is that of each `outcome`, and `effect` a what-if's.
+        `overturns` says whether
         each `conclusion` of the forecast fails there. `moves_mean` and `moves_chance` mark clear changes from the
         variant `against`, which differs only in that assumption.
 
@@ -140,25 +143,27 @@ def robustness(
         >>> run = api.simulate("llama3.1", agents=1000, minority=0.3, homophily=0.75, reverse=True)
         >>> api.robustness(run, figure="robustness.png")["overturns"].any("variant")
     """
-    from doxasim.forecast import contrast, remaking, robustness
+    from doxasim.forecast import remaking, robustness, scope, trust
     from doxasim.laws import table
 
     require_output(output, result, data, *given_inputs.fit_files(fits))
     require_figure(figure, output, result)
     if not 0 < effort <= 1000:
         raise InputError("--effort must be above 0 and at most 1,000.")
+    if laws and data is None:
+        raise InputError("--laws goes with --data. To try a fit that you have, give --fit.")
     run = files.load(result, "run")
     options = remaking.options_of(run, inputs or {})
-    laws = {name: table.open_fit(one) for name, one in (given_inputs.named_results(fits) if fits else ())}
-    for other in laws.values():
+    others = {name: table.open_fit(one) for name, one in (given_inputs.named_results(fits) if fits else ())}
+    for other in others.values():
         options["fit"].scale.require_same(other.scale, "The forecast", "another fit")
-    notices = contrast.inherited_notices({"The forecast": run})
+    notices = [notice for notice in files.notices_of(run) if notice.code in (*scope.CODES, *trust.CODES)]
     if data is not None:
-        laws |= {name: table.open_fit(fit) for name, fit in _not_ruled_out(data, options["fit"]).items()}
-        notices += [] if laws else [Notice("laws-ruled-out", "The data rule out every other built-in law.")]
-    elif not laws:
+        others |= {name: table.open_fit(fit) for name, fit in _not_ruled_out(data, options["fit"], laws).items()}
+        notices += [] if others else [Notice("laws-ruled-out", "The data rule out each of the other laws.")]
+    elif not others:
         notices.append(Notice("one-law", "No other law was tried. To try those that the data allow, give --data."))
-    checked = robustness.check(run, options, laws, effort)
+    checked = robustness.check(run, options, others, effort)
     files.put_notices(checked, notices)
     deliver(checked, output)
     if figure is not None:
@@ -168,12 +173,13 @@ def robustness(
     return checked
 
 
-def _not_ruled_out(data: PathLike | xr.Dataset, fit: Any) -> dict[str, xr.DataTree]:
+def _not_ruled_out(data: PathLike | xr.Dataset, fit: Any, laws: Sequence[str]) -> dict[str, xr.DataTree]:
     """Fit each other law that forecasts held-out runs about as well as the best, to all of the data."""
     from doxasim.laws import table
 
     where = fit.settings.get("where") or {}
-    ranking = fitting.compare(data, laws=list(dict.fromkeys([*{fit.law.name} & {*table.LAWS}, *_RIVALS])), where=where)
+    named = [name for text in laws for name in text.split(",")] or _RIVALS
+    ranking = fitting.compare(data, laws=list(dict.fromkeys([*{fit.law.name} & {*table.LAWS}, *named])), where=where)
     ruled_out = ranking["behind"] > _ERRORS * ranking["behind_se"]
     rivals = [name for name in ranking["law"].values[~ruled_out.values].tolist() if name != fit.law.name]
     return {name: fitting.calibrate(data, name, where=where) for name in rivals}

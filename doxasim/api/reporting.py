@@ -116,7 +116,7 @@ def demo(output: PathLike, *, agents: int = 1_000_000, sweeps: int = 10, draws: 
         written[0],
         None,
         leading=list(evidence),
-        title="How LLM commuters settle on a way to work",
+        title="A million LLM commuters, forecast from runs of 24",
     )
     return run
 

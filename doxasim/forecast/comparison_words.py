@@ -16,18 +16,20 @@ def of_contrast(result: xr.Dataset) -> str:
     """Give the expected difference with its interval, and then the range of one pair of runs."""
     names, means, level = result["scenario"].values, result["mean"].values, result.attrs["level"]
     (low, high), (least, most) = result["interval"].values, result["single_run"].values
-    each = [f"{mean:.3g} for {name}" for name, mean in zip(names, means, strict=True)]
-    text = f"The {outcome_of(result)} is {'; '.join(each[:-1])}{';' * (len(each) > 2)} and {each[-1]}. "
+    # All figures get the decimals that the interval's width calls for.
+    digits = int(np.clip(1 - np.floor(np.log10(high - low)), 1, 5)) if high > low else 3
+    each = [f"{mean:.{digits}f} for {name}" for name, mean in zip(names, means, strict=True)]
+    text, form = f"The {outcome_of(result)} is {each[0]}, and {each[1]}", f"+.{digits}f"
     if len(names) == 2:
-        text += "The second minus the first is expected to be"
+        text += ". The second minus the first is expected to be"
     else:
-        text += f"It changes by {means[1] - means[0]:+.3g} within the first pair, and by {means[3] - means[2]:+.3g} "
-        text += "within the second. The second change minus the first is expected to be"
+        text += f": a change of {means[1] - means[0]:{form}}. It is {each[2]}, and {each[3]}: a change of "
+        text += f"{means[3] - means[2]:{form}}. The second change minus the first is expected to be"
     sign = "is above 0" if low > 0 else "is below 0" if high < 0 else "includes 0"
     return (
-        f"{text} {result['difference'].mean().item():+.3g} ({level:.0%} interval: {low:+.3g} to {high:+.3g}). That "
-        f"interval holds the fit's uncertainty, and {sign}. Single runs on the same luck differ by {least:+.3g} to "
-        f"{most:+.3g}."
+        f"{text} {result['difference'].mean().item():{form}} ({level:.0%} interval: {low:{form}} to {high:{form}}). "
+        f"That interval holds the fit's uncertainty, and {sign}. Single runs on the same luck differ by "
+        f"{least:{form}} to {most:{form}}."
     )
 
 
@@ -39,18 +41,30 @@ def labels(result: xr.Dataset) -> list[str]:
 
 def of_robustness(result: xr.Dataset) -> str:
     """Say which conclusions hold, what overturns the others, and which figures move though nothing is overturned."""
-    names, sentences = np.array(labels(result)), []
+    names, assumptions = np.array(labels(result)), result["assumption"].values.tolist()
+    varied = [x for x in dict.fromkeys(assumptions) if x != "size" or assumptions.count(x) > 1]
+    if not varied:
+        return "No assumption of this forecast could be varied, so nothing was checked."
+    words = {"chance": "kind of chance", "network": "family of networks"}
+    tried = "1 variant" if len(names) == 2 else f"{len(names) - 1} variants"
+    sentences = [
+        f"In {tried}, these were changed, and nothing else: the {', the '.join(words.get(x, x) for x in varied)}."
+    ]
     for conclusion in result["conclusion"].values:
         against = names[result["overturns"].sel(conclusion=conclusion).values]
-        fate = f"It is overturned with {', and with '.join(against)}" if len(against) else "That holds in every variant"
+        fate = f"It is overturned with {', and with '.join(against)}" if len(against) else "No variant overturns that"
         sentences.append(f"The forecast says that {conclusion}. {fate}.")
+    if "effect" in result:
+        sentences.append(
+            f"The what-if's mean effect lies between {result['effect'].min():+.3g} and {result['effect'].max():+.3g}."
+        )
     steady = []
-    for assumption in dict.fromkeys(result["assumption"].values.tolist()):
+    for assumption in varied:
         own = np.flatnonzero(result["assumption"].values == assumption)
         if moved := _largest_move(result, own, names):
             sentences.append(moved)
-        elif assumption != "size" or len(own) > 1:
-            steady.append(assumption)
+        else:
+            steady.append(words.get(assumption, assumption))
     if steady:
         sentences.append(f"No figure clearly depends on the {' or the '.join(steady)}.")
     if result.attrs["size"] != result.attrs["agents"]:

@@ -52,8 +52,8 @@ def between(scenarios: Mapping[str, dict[str, Any]], outcome: str | None, opinio
         raise InputError("A contrast needs forecasts of at least 4 draws, and a 90% interval needs 19.")
     forecasts = [remaking.forecast(options | shared) for options in scenarios.values()]
     scale, signs, rounds = forecasts[0].fit.scale, _SIGNS[len(forecasts)], []
-    for other in forecasts[1:]:
-        scale.require_same(other.fit.scale, "The first forecast", "another")
+    for name, other in zip(scenarios, forecasts, strict=True):
+        scale.require_same(other.fit.scale, next(iter(scenarios)), name)
     if outcome == "final_share" and opinion is None:
         raise InputError("final_share is that of one opinion, so give --opinion.")
     for luck in progress.each("Running the scenarios on the same luck", range(repeats)):

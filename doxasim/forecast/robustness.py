@@ -101,18 +101,37 @@ def _simulated(options: Mapping[str, Any], has_baseline: bool, variant: Variant)
     return run_files.with_baseline(forecast.simulated(), plain.simulated(), forecast.fit.scale)
 
 
+def _effect(variant: xr.Dataset, run: xr.Dataset) -> tuple[str, xr.DataArray]:
+    """Name what the forecast's what-if changes most, and give that change in each draw of a variant."""
+    if "opinion" not in run["difference"].dims:
+        return "the mean opinion", variant["difference"][:, -1]
+    gainer = int(run["difference"][:, -1].mean("draw").values.argmax())
+    return f"the share of “{files.scale_of(run).names[gainer]}”", variant["difference"][:, -1, gainer]
+
+
+def _conclusions(variant: xr.Dataset, run: xr.Dataset) -> dict[str, str]:
+    """List what a reader would conclude from a variant. A what-if has an effect if its mean is clear of noise."""
+    found = by_condition.conclusions(variant)
+    if "difference" in run:
+        what, changes = _effect(variant, run)
+        is_clear = abs(changes.mean()) > _ERRORS * changes.std() / np.sqrt(changes.size)
+        effect = ("raises" if changes.mean() > 0 else "lowers") if is_clear else "does not clearly change"
+        found["what-if"] = f"on average the what-if {effect} {what}"
+    return found
+
+
 def _judged(run: xr.Dataset, made: list[tuple[Variant, xr.Dataset]], agents: int, size: int) -> xr.Dataset:
     """Tabulate the variants, each beside the one that differs from it only in its assumption."""
     scale, (measure, _) = files.scale_of(run), by_condition.main_measure(run)
     leading = int(run["shares"][:, -1].mean("draw").values.argmax())
     made.sort(key=lambda one: one[0].changes.get("agents", agents) if one[0].assumption == SIZE else np.inf)
     by_size = {x.changes.get("agents", agents): place for place, (x, _) in enumerate(made) if x.assumption == SIZE}
-    claims, quantities, rows = by_condition.conclusions(run), [], []
+    claims, quantities, rows = _conclusions(run, run), [], []
     for variant, own in made:
         values = own["mean_opinion"][:, -1] if scale.ordered else own["shares"][:, -1, leading]
         found = {name: own["outcome"] == index for index, name in enumerate(outcomes.OUTCOMES)}
         found |= {"a flip": own["flipped"]} if "flipped" in own else {}
-        found |= {"what-if": own["difference"][:, -1]} if "what-if" in claims else {}
+        found |= {"what-if": _effect(own, run)[1]} if "what-if" in claims else {}
         quantities.append(
             pd.DataFrame({name: x.values.astype(float) for name, x in (found | {"mean": values}).items()})
         )
@@ -127,13 +146,15 @@ def _judged(run: xr.Dataset, made: list[tuple[Variant, xr.Dataset]], agents: int
     least = pd.Series(_LEAST_CHANCE, means.columns)
     least[least.index.intersection(["mean", "what-if"])] = _LEAST_SHIFT * (scale.length if scale.ordered else 1)
     differs = (gaps.abs() > least) & (gaps**2 > _ERRORS**2 * (noise + noise.iloc[table["against"]].to_numpy()))
-    concluded = pd.DataFrame([by_condition.conclusions(own) for _, own in made])[list(claims)]
+    concluded = pd.DataFrame([_conclusions(own, run) for _, own in made])[list(claims)]
     changed = concluded != concluded.iloc[table["against"]].to_numpy()
     overturns = (changed & (concluded != pd.Series(claims))).mul(differs.any(axis=1), axis=0)
     chances = means.columns.difference(["mean", "what-if"], sort=False)
     result = xr.Dataset({name: ("variant", np.array(column.tolist())) for name, column in table.items()})
     result["mean"], result["moves_mean"] = ("variant", means["mean"]), ("variant", differs["mean"])
     result["chance"], result["moves_chance"] = ((("variant", "outcome"), x[chances]) for x in (means, differs))
+    if "what-if" in means:
+        result["effect"] = "variant", means["what-if"]
     result["overturns"] = ("variant", "conclusion"), overturns.to_numpy(bool)
     result = result.assign_coords(outcome=list(chances), conclusion=list(claims.values()))
     result.attrs.update(measure=measure, agents=agents, size=size)

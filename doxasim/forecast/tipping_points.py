@@ -76,7 +76,14 @@ def side_by_side(results: Mapping[str, xr.Dataset]) -> xr.Dataset:
     ]
     attrs = {key: value for key, value in found[0].attrs.items() if key not in ("median", "low", "high")}
     result = xr.concat(parts, names).assign_attrs(attrs, kind="placements")
-    files.put_notices(result, [notice for one in found for notice in files.notices_of(one)])
+    told = {
+        name: [x for x in files.notices_of(one) if x.code != "extrapolation" or one is found[0]]
+        for name, one in results.items()
+    }
+    is_shared = {x: all(x in own for own in told.values()) for own in told.values() for x in own}
+    files.put_notices(
+        result, [x if is_shared[x] else x._replace(text=f"{name}: {x.text}") for name in told for x in told[name]]
+    )
     return result
 
 

@@ -1,7 +1,7 @@
 """A server's *dialect*: the ways in which requests to it must depart from the plainest one that doxasim sends."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from pydantic import BaseModel
@@ -58,7 +58,11 @@ class Dialect(BaseModel, frozen=True):
     def remedies(self, temperature: float) -> list[dict[str, Any]]:
         """List all changes that may mend a refusal which names nothing, with the greatest loss first."""
         dropped = _DISPENSABLE if temperature == 1 else _DISPENSABLE[:-1]
-        return [{"top_logprobs": 0}, {"system_role": False}, {"lead": False}, {"dropped": dropped}]
+        return [{"top_logprobs": 0}, {"system_role": False}, {"lead": False}, *({"dropped": x} for x in dropped)]
+
+    def with_remedies(self, remedies: Sequence[Mapping[str, Any]]) -> Self:
+        dropped = dict.fromkeys([*self.dropped, *(one["dropped"] for one in remedies if "dropped" in one)])
+        return self.but(**{key: value for one in remedies for key, value in one.items()} | {"dropped": tuple(dropped)})
 
     @property
     def conditions(self) -> dict[str, Any]:

@@ -53,10 +53,8 @@ class Purse:
             booked = most_read(messages), limit + self._overrun
             self._change.wait_for(lambda: self._has_room(*booked) or not self._under_way)
             if not self._has_room(*booked):
-                raise BudgetError(
-                    f"The next call might pass the budget of {shown(self._llm.budget or 0)}, of which "
-                    f"{shown(self.spent)} is spent. Raise --budget to go on."
-                )
+                budget = shown(self._llm.budget or 0)
+                raise BudgetError(f"The next call might pass the budget of {budget}. Raise --budget to go on.")
             self._book(*booked)
             self._under_way += 1
 

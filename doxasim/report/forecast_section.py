@@ -130,6 +130,8 @@ def shares_plot(title: str, run: xr.Dataset, shares: xr.DataArray, style: str, w
     """Plot some of a forecast's shares by (draw, sweep, opinion). Only a wide plot shows events."""
     scale, curve = files.scale_of(run), Curve.from_draws(shares, run)
     caption = f"Means over draws. The {Band.from_run(run).name}s hold both parameter uncertainty and chance."
+    if curve.band is not None and np.nanmax(np.ptp(curve.band, axis=0), initial=0) < 0.01:
+        caption += " Here they are too narrow to see."
     common, what = run["shares"].mean(("draw", "sweep")).values, f"Share of {protocols.from_result(run).memory.counted}"
     stacked = style == "stacked" or scale_styles.is_long(scale)
     if style == "panels" and not stacked:

@@ -56,7 +56,7 @@ def cautions(section: Section) -> list[str]:
     if verdict := facts.get("Fit's verdict"):
         said.append(f"The fit's verdict: {verdict}.")
     if sizes := facts.get("Agents in the held-out runs"):
-        said.append(f"Those runs had {sizes} agents.")
+        said.append(f"The fit never saw those runs, which had {sizes} agents.")
     if bands := facts.get("Held-out 90% bands"):
         said.append(f"The 90% bands were {bands}.")
     outside = [text for code, text in section.notices if code in (*scope.CODES, *trust.CODES)]

@@ -113,7 +113,7 @@ class Society(NetworkOptions, Mapping[str, Any]):
         elif self.agents is not None:
             self._generated(self.agents)
         elif self.opinions is None:
-            raise InputError("Say who takes part: --network FILE, or --agents N with --homophily H for a network.")
+            raise InputError("Say who takes part: --agents N, or a network of your own with --network FILE.")
 
     def scenario(self, scale: Scale, protocol: Protocol = MUTUAL) -> tuple[Scenario, list[Notice]]:
         """Return the scenario that these options describe under a protocol, and the notices from reading its files."""

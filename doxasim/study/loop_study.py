@@ -136,7 +136,7 @@ def _planned(loop: Loop, real: Scenario, study: Study, like: Fit | None) -> xr.D
     if (fit := like or (table.open_fit(pilot) if pilot.is_file() else loop.start.fit)) is None:
         raise InputError(
             "A plan needs to know roughly how the model answers. Give --like with a fit, such as a ready one, or first "
-            "run this loop as a pilot, with the least budget that it takes."
+            "run this loop with a small budget as a pilot."
         )
     if min(loop.budget) == math.inf:
         raise InputError("A plan needs a budget in calls, tokens or money.")

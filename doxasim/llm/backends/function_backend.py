@@ -32,7 +32,7 @@ class Backend:
                 except Exception as error:
                     raise InputError(f"The function raised {error!r}. Finished calls are kept.") from error
                 if not isinstance(text, str):
-                    raise InputError(f"The function must return text, and returned a {type(text).__name__}.")
+                    raise InputError(f"The function must return text, and not {type(text).__name__}.")
                 read = sum(len(message["content"]) for message in call.messages) // CHARACTERS_PER_TOKEN
                 took(read, written := -(-len(text) // CHARACTERS_PER_TOKEN))
             yield call, replies.from_text(Reply(text, tokens=written, read=read), call, cut_off=False)

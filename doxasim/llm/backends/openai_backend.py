@@ -117,7 +117,7 @@ class Backend:
         before, remedies = self.method.dialect, self.method.dialect.remedies(self._llm.temperature)
 
         def works(chosen: list[dict[str, Any]]) -> bool:
-            self.method.dialect = before.but(**{key: value for remedy in chosen for key, value in remedy.items()})
+            self.method.dialect = before.with_remedies(chosen)
             return self.method.dialect != before and isinstance(self._attempt(harmless, kind, "plainly"), Reply)
 
         if self._has_begun:
@@ -125,8 +125,7 @@ class Backend:
         is_found = works(remedies)
         for remedy in list(remedies) if is_found else ():
             remedies = fewer if works(fewer := [one for one in remedies if one != remedy]) else remedies
-        changes = {key: value for remedy in remedies for key, value in remedy.items()}
-        self.method.dialect = before.but(**changes) if is_found else before
+        self.method.dialect = before.with_remedies(remedies) if is_found else before
         return is_found
 
     @property
