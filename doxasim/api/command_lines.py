@@ -7,11 +7,14 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from doxasim.api.declarations import Option
 from doxasim.api.spellings import SPELLINGS, Spelling
 
 under_way: ContextVar[tuple[str, Mapping[str, Option], Mapping[str, Any]]] = ContextVar("under_way")
 """The name, the declared options and the arguments of the innermost public function that is running."""
+_MOST_LISTED = 200
 _OUTPUTS = ("output", "figure", "checkpoint", "folder")
 
 
@@ -19,12 +22,10 @@ def current() -> str:
     """Return the command of the call under way, without its outputs and the options that are at their default."""
     function, declared, arguments = under_way.get()
     words = ["doxasim", function.removesuffix("_data")]
-    for name, value in arguments.items():
-        parameter, is_plain = (
-            declared[name].parameter,
-            isinstance(value, str | int | float | list | tuple | dict | None),
-        )
-        if name in _OUTPUTS or (is_plain and (value in (None, [], (), {}) or value == parameter.default)):
+    for name, given in arguments.items():
+        is_numpy = isinstance(given, np.ndarray | np.generic) and given.size <= _MOST_LISTED
+        parameter, value = declared[name].parameter, given.tolist() if is_numpy else given
+        if name in _OUTPUTS or _is_default(value, parameter.default):
             continue
         spelling = SPELLINGS.get(name, Spelling())
         flag = (spelling.flags or f"--{name.replace('_', '-')}").split()[-1]
@@ -39,8 +40,17 @@ def current() -> str:
     return shlex.join(words)
 
 
+def _is_default(value: Any, default: Any) -> bool:
+    if isinstance(value, list | tuple | dict):
+        return not value
+    return value is None or (isinstance(value, str | int | float) and value == default)
+
+
 def _texts(name: str, value: Any, once: bool) -> list[str]:
     """Return what follows the flag, for each time that the flag is given."""
+    is_by_agent = name in ("network", "opinions", "groups") and isinstance(value, dict | list | tuple)
+    if is_by_agent or (name in ("sources", "committed_on") and isinstance(value, dict)):
+        return [name.upper()]
     if isinstance(value, dict):
         return [f"{_text(name, key)}={_text(name, item)}" for key, item in value.items()]
     if isinstance(value, list | tuple) and not once and not all(isinstance(item, int | float) for item in value):

@@ -47,17 +47,15 @@ def of_robustness(result: xr.Dataset) -> str:
         return "No assumption of this forecast could be varied, so nothing was checked."
     words = {"chance": "kind of chance", "network": "family of networks"}
     tried = "1 variant" if len(names) == 2 else f"{len(names) - 1} variants"
-    sentences = [
-        f"In {tried}, these were changed, and nothing else: the {', the '.join(words.get(x, x) for x in varied)}."
-    ]
+    listed = ", the ".join(words.get(x, x) for x in varied)
+    sentences = [f"In {tried}, these were changed, and nothing else: the {listed}."]
     for conclusion in result["conclusion"].values:
         against = names[result["overturns"].sel(conclusion=conclusion).values]
         fate = f"It is overturned with {', and with '.join(against)}" if len(against) else "No variant overturns that"
         sentences.append(f"The forecast says that {conclusion}. {fate}.")
     if "effect" in result:
-        sentences.append(
-            f"The what-if's mean effect lies between {result['effect'].min():+.3g} and {result['effect'].max():+.3g}."
-        )
+        least, most = result["effect"].min().item(), result["effect"].max().item()
+        sentences.append(f"The what-if's mean effect lies between {least:+.3g} and {most:+.3g}.")
     steady = []
     for assumption in varied:
         own = np.flatnonzero(result["assumption"].values == assumption)

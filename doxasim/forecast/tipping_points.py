@@ -13,6 +13,7 @@ from doxasim.society import placements
 MOST = 0.9
 # The luck of a small society makes the chance of a flip dip by less than this.
 _LEAST_FALL = 0.2
+_OF_ONE_PLACEMENT = ("no-flip", "extrapolation")
 
 
 def falls(result: xr.Dataset) -> bool:
@@ -76,14 +77,10 @@ def side_by_side(results: Mapping[str, xr.Dataset]) -> xr.Dataset:
     ]
     attrs = {key: value for key, value in found[0].attrs.items() if key not in ("median", "low", "high")}
     result = xr.concat(parts, names).assign_attrs(attrs, kind="placements")
-    told = {
-        name: [x for x in files.notices_of(one) if x.code != "extrapolation" or one is found[0]]
-        for name, one in results.items()
-    }
-    is_shared = {x: all(x in own for own in told.values()) for own in told.values() for x in own}
-    files.put_notices(
-        result, [x if is_shared[x] else x._replace(text=f"{name}: {x.text}") for name in told for x in told[name]]
-    )
+    notices = [x for x in files.notices_of(found[0]) if x.code not in _OF_ONE_PLACEMENT]
+    for name, one in results.items():
+        notices += [x._replace(text=f"{name}: {x.text}") for x in files.notices_of(one) if x.code in _OF_ONE_PLACEMENT]
+    files.put_notices(result, notices)
     return result
 
 

@@ -39,7 +39,7 @@ def refuse_by_agents(
     """
     for name in _candidates(table, "run", used):
         runs = table.get("run", pd.Series("", table.index))
-        is_named_so = bool(_SOCIETIES.intersection(headers.words(name)[-2:])) and not name.startswith(tuple(seats))
+        is_named_so = may_name_societies(name) and not name.startswith(tuple(seats))
         if not seats:
             if is_named_so and headers.words(name)[0] in _SOCIETIES:
                 raise _refusal(path, table, "run", name, f"{name} changes within a run")
@@ -59,6 +59,11 @@ def refuse_by_agents(
         is_outcome = not varies(table[name], *(table[one] for one in used if one in table and "opinion" in one))
         if is_named_so or (is_even and meetings.median() > 1 and not is_outcome) or mends(table[name]):
             raise _refusal(path, table, "run", name, f"the same agents' names occur in more than one {name} of a run")
+
+
+def may_name_societies(name: str) -> bool:
+    """Say whether a column is called something like room or group_id."""
+    return bool(_SOCIETIES.intersection(headers.words(name)[-2:]))
 
 
 def _candidates(table: pd.DataFrame, unit: str, used: Collection[str]) -> Iterator[str]:

@@ -242,7 +242,8 @@ def opinions(path: Path, column: pd.Series, scale: Scale, hint: str = "") -> pd.
             advice = hint.replace(" CODE", f"={shlex.quote(str(text)[:40])}")
             number = as_numbers(pd.Series([text]))[0]
             if not (scale.words or scale.is_slider) and scale.values[0] < number < scale.values[-1]:
-                advice = f" (for fractions, give --scale={scale.values[0]:.1f}..{scale.values[-1]:.1f})"
+                wanted = f"{'=' if scale.low < 0 else ' '}{scale.values[0]:.1f}..{scale.values[-1]:.1f}"
+                advice = f" (for fractions, give --scale{wanted})"
             kind = "an opinion" if scale.words else "a number" if scale.is_slider else "a whole number"
             refuse_rows(path, column, column.isin([text]), f"{kind} on the scale {scale}{advice}")
     return pd.Series(np.array(indices, int)[which], column.index, name=column.name)

@@ -130,6 +130,8 @@ def _with_traits_apart(sheets: dict[str, Sheet], name: str, form: Form, options:
         and hidden_runs.varies(rows[key], runs)
         and not hidden_runs.varies(rows[key], runs, rows["agent"])
         and not (headers.is_id(key) or columns.lookalikes(rows[[key]], "run"))
+        # Without edges all would hear all, which is wrong if the column tells separate rooms apart.
+        and ("edges" in sheets or key in options.columns or not hidden_runs.may_name_societies(key))
     ]
     if not moved:
         return sheets

@@ -95,17 +95,13 @@ class Quote(NamedTuple):
     """The meetings in the folder by which the expected cost goes. Without any, it assumes no thoughts."""
 
     def in_words(self) -> str:
-        basis = (
-            f"by the {self.pilot_meetings:,} meetings so far"
-            if self.pilot_meetings
-            else "if the model does not think and no prompt repeats"
-        )
+        basis = "if the model does not think and no prompt repeats"
+        if self.pilot_meetings:
+            basis = f"by the {self.pilot_meetings:,} meetings so far"
         spent = f" Of that, {purse.shown(self.spent)} is spent." if self.spent else ""
         if self.expected_money > self.most_money:
             expected, budget = purse.shown(self.expected_money), purse.shown(self.most_money)
-            return (
-                f"The whole cost is expected to be {expected}, {basis}. The budget of {budget} may stop the run first."
-            )
+            return f"The cost is expected to be {expected}, {basis}. The budget of {budget} may stop the run first."
         return (
             f"The cost is expected to be {purse.shown(self.expected_money)}, {basis}, and is at most "
             f"{purse.shown(self.most_money)}.{spent}"

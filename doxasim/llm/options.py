@@ -36,6 +36,7 @@ class LLM:
         base_url: The server's address. The key is read from OPENAI_API_KEY. What it takes is found by trial.
         price: What a million tokens cost, read and written, such as 0.15,0.6. It may be in any currency.
         budget: The most money that the folder may spend in all, with its check, thoughts and retries. It needs `price`.
+        function: In Python, a function from messages to a reply, which answers in the model's place.
         adapters: A folder that `finetune` wrote. Each agent speaks through the adapter nearest to its assigned opinion.
         gpus: For vllm, the number of GPUs that share the model.
         quantization: For vllm, a method that shrinks the weights, such as "fp8".

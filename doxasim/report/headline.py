@@ -58,7 +58,7 @@ def cautions(section: Section) -> list[str]:
     if sizes := facts.get("Agents in the held-out runs"):
         said.append(f"The fit never saw those runs, which had {sizes} agents.")
     if bands := facts.get("Held-out 90% bands"):
-        said.append(f"The 90% bands were {bands}.")
+        said.append(f"Held-out 90% bands were {bands}.")
     outside = [text for code, text in section.notices if code in (*scope.CODES, *trust.CODES)]
     if verdict and not any(code in scope.CODES for code, _ in section.notices):
         outside.append("This forecast is no extrapolation.")

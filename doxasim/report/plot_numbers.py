@@ -35,7 +35,13 @@ def table(figure: Figure) -> pd.DataFrame:
                 if x in columns
             }
             parts.append(pd.DataFrame(panel | {"series": series, "mark": f"{kind} {place}"} | columns | named))
-    return pd.concat(parts).dropna(axis=1, how="all").round(6) if parts else pd.DataFrame({"panel": []})
+    if not parts:
+        return pd.DataFrame({"mark": []})
+    rows = pd.concat(parts).dropna(axis=1, how="all").round(6)
+    # What all rows share is left out, or goes into a header.
+    shared = [name for name in ("panel", "x_axis", "y_axis") if rows[name].nunique() == 1]
+    headers = {x: f"{x}: {rows[f'{x}_axis'].iloc[0]}".removesuffix(": ") for x in "xy" if f"{x}_axis" in shared}
+    return rows.drop(columns=shared).rename(columns=headers)
 
 
 def _marks(axes: Axes) -> Iterator[Mark]:

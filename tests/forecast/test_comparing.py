@@ -8,6 +8,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
+import synthetic_games
 from click.testing import CliRunner
 
 from doxasim import InputError, api
@@ -142,3 +143,14 @@ def test_a_result_keeps_the_command_that_makes_it_again(tmp_path, monkeypatch):
     result = CliRunner().invoke(main, [*shlex.split(run.attrs["command"])[1:], "-o", "again.nc"])
     assert result.exit_code == 0, result.stderr
     assert api.load(Path("again.nc")).equals(run)
+
+
+@pytest.mark.slow
+def test_robustness_gives_a_what_ifs_effect_and_tries_a_law_that_the_data_allow():
+    data = api.import_data(synthetic_games.tables(range(8)), choices="a,b")
+    society = {"agents": 100, "start": [1, 0], "sweeps": 8, "draws": 40, "committed": 0.3, "committed_opinion": "b"}
+    run = api.simulate(fit := api.calibrate(data), **society)
+    found = api.robustness(run, data=data, laws=["response"], effort=0.01, inputs={"fit": fit})
+    assert "response" in found["value"]
+    assert "on average the what-if raises the share of “b”" in found["conclusion"]
+    assert (found["effect"] > 0.2).all()

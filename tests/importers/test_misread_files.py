@@ -239,8 +239,11 @@ class TestTheStart:
     @pytest.mark.parametrize("name", ["start", "initial_opinion"])
     def test_one_among_the_opinions_is_not_passed_over(self, name):
         table = pd.merge(*self.society().values()).rename(columns={"start": name})
-        with pytest.raises(InputError, match=f"has the column {name}.*the table `agents`"):
-            api.import_data(table, **FIVE)
+        if name != "start":
+            with pytest.raises(InputError, match=f"--column start={name}"):
+                api.import_data(table, **FIVE)
+        data = api.import_data(table, columns={"start": name}, **FIVE)
+        assert data["shares"].equals(api.import_data(self.society(), **FIVE)["shares"])
 
 
 class TestTimesAmongEdges:

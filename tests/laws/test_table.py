@@ -3,7 +3,7 @@ import pytest
 from doxasim import InputError, api, protocols
 from doxasim.laws import table
 
-GENERAL = ["response", "voter", "majority", "bounded-confidence", "degroot", "friedkin-johnsen"]
+GENERAL = ["response", "slider", "voter", "majority", "bounded-confidence", "degroot", "friedkin-johnsen"]
 TRIO = api.Protocol("trio", ["host", "left", "right"])
 
 
@@ -14,19 +14,21 @@ TRIO = api.Protocol("trio", ["host", "left", "right"])
         (protocols.MUTUAL, ["transition"]),
         (protocols.DYAD, ["kernel", "influence"]),
         (protocols.GAME, ["memory"]),
-        (protocols.VIEW, []),
+        (protocols.VIEW, ["conformity", "deliberation"]),
         (TRIO, []),
     ],
 )
 def test_each_protocol_takes_its_own_laws_and_the_general_ones(protocol, special):
     suited = special + GENERAL
-    assert table.for_protocol(None, protocol).name == suited[0]
+    usual = "response" if protocol == protocols.VIEW else suited[0]
+    assert table.for_protocol(None, protocol).name == usual
     for name in table.LAWS:
         if name in suited:
             assert table.for_protocol(name, protocol).name == name
         else:
-            with pytest.raises(InputError, match=f"the {protocol.name} protocol. Take one of {', '.join(suited)}"):
+            with pytest.raises(InputError, match=f"the {protocol.name} protocol. Take one of") as refusal:
                 table.for_protocol(name, protocol)
+            assert {*str(refusal.value).partition("one of ")[2].split(", ")[:-2]} == {*suited}
 
 
 @pytest.mark.parametrize(

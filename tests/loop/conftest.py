@@ -16,4 +16,4 @@ def few_runs(monkeypatch):
 @pytest.fixture
 def brief(few_runs, monkeypatch):
     """Nor is the page drawn, which would take most of the time."""
-    monkeypatch.setattr("doxasim.report.page.write", lambda *_: None)
+    monkeypatch.setattr("doxasim.report.page.write", lambda *_, **__: None)

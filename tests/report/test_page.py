@@ -60,4 +60,4 @@ def test_the_numbers_of_a_plot_are_those_of_its_result(tmp_path):
     api.report(run, output=tmp_path / "page.html", export=tmp_path)
     rows = pd.read_csv(tmp_path / "1-1-opinion-shares-over-time.csv")
     top = rows[rows["series"].str.startswith("6") & rows["mark"].str.startswith("line")]
-    assert top["y"].tolist() == pytest.approx(run["shares"][..., 6].mean("draw").values, abs=1e-6)
+    assert top["y: Share of agents"].tolist() == pytest.approx(run["shares"][..., 6].mean("draw").values, abs=1e-6)
