@@ -1,6 +1,7 @@
 """Data on other scales than the papers', from import to report."""
 
 import json
+import re
 
 import numpy as np
 import plain_runs
@@ -50,7 +51,7 @@ def test_data_go_from_import_to_report_on_their_own_scale(option, labels, rule, 
 
     answer("report run.nc check.nc fit.nc moves.nc data.nc -o report.html")
     page = (tmp_path / "report.html").read_text()
-    assert "agree" not in page.replace("Agreement drift", "").replace("agreement drift", "")
+    assert "agree" not in re.sub("agreement[ -]drift", "", page)
     assert "<b>" not in page
 
 

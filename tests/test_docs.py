@@ -38,6 +38,7 @@ def run(lines, added):
 def test_the_readme_and_the_tutorials_run(server, tmp_path, monkeypatch):
     """`test_real_models.py` collects such games from the real model."""
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    shutil.copytree(ROOT / "doxasim" / "sample", tmp_path / "doxasim" / "sample")
     monkeypatch.chdir(tmp_path)
     server.respond = conformist
     readme, tutorial = commands(ROOT / "README.md"), commands(ROOT / "docs" / "tutorial.md")

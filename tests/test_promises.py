@@ -20,6 +20,7 @@ FITS = sorted(HERE.glob("stored/*/fit-*.nc"))
 FOLDERS = sorted(HERE.glob("stored/*/collection-*"))
 DRAWS_TIMES = 4
 FIRST_VERSION = dict.fromkeys(["meetings", "games", "views", "tipping", "ranking"], 2)
+FIRST_VERSION |= dict.fromkeys(["accuracy", "designs", "hysteresis", "plan", "contrast", "robustness", "placements"], 3)
 COLLECTIONS = {
     "game": ("collect_game", {"agents": 4, "memory": 2, "sweeps": 2, "repeats": 1}),
     "view": ("collect_view", {"agents": 5, "start": [1] * 5, "sweeps": 2, "repeats": 1}),

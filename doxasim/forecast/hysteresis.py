@@ -6,6 +6,7 @@ two opinions. It rests at 0 on the way up and on the way down, which shows wheth
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -14,12 +15,15 @@ from numpy.typing import NDArray
 
 from doxasim.errors import InputError
 from doxasim.forecast.bands import Band
-from doxasim.forecast.simulation import Forecast
 from doxasim.notices import Notice
 from doxasim.records import conditions, files
 from doxasim.records.experiments import Experiment, Run
 from doxasim.records.joiners import Joiners
 from doxasim.scales.scale import Scale
+
+if TYPE_CHECKING:
+    # It loads JAX, which a report does without.
+    from doxasim.forecast.simulation import Forecast
 
 # The pressure, as a share of its greatest, at these shares of the run.
 _COURSE = np.array([0, 5, 7, 12, 17, 19, 24]) / 24, [-1, 0, 0, 1, 0, 0, -1]
@@ -39,7 +43,7 @@ def two_opinions(scale: Scale, given: Sequence[object]) -> tuple[int, int]:
     return chosen[0], chosen[1]
 
 
-def trace(forecast: Forecast, between: tuple[int, int], most: float, data: Experiment | None = None) -> xr.Dataset:
+def trace(forecast: "Forecast", between: tuple[int, int], most: float, data: Experiment | None = None) -> xr.Dataset:
     """Run the loop in each draw of a forecast, and keep beside it those runs of `data` that had joiners."""
     scenario, sweeps, scale = forecast.scenario, forecast.request.sweeps, forecast.fit.scale
     times = np.arange(sweeps + 1)

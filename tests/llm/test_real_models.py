@@ -81,6 +81,7 @@ def test_backends_agree_on_the_same_probes(local, smol, llama_server):
     )
 
 
+@pytest.mark.parametrize("llm", ["transformers"], indirect=True)
 def test_collect_dyads(llm, tmp_path):
     short = tmp_path / "short.toml"
     short.write_text(

@@ -17,7 +17,7 @@ def study(server, folder, loop="calls = 420", question=""):
 
 
 def test_a_killed_loop_pays_for_nothing_twice_keeps_its_budget_and_can_be_extended(server, tmp_path, monkeypatch):
-    monkeypatch.setattr("doxasim.report.page.write", lambda *_: None)
+    monkeypatch.setattr("doxasim.report.page.write", lambda *_, **__: None)
     whole, calls = api.loop(study(server, tmp_path / "whole")), len(server.requests)
     assert 400 < calls == whole.attrs["calls"] <= 420
     assert whole.attrs["stopped_by"] == "calls"

@@ -21,7 +21,7 @@ def test_a_page_of_every_kind_is_offline_and_keeps_text_as_text(debate_data, deb
     ]
     html = api.report(results, output=tmp_path / "report.html").read_text()
     assert re.findall(r"<h2>(\w+)", html) == ["Forecast", "Validation", "Fit", "Data", "Network", "Methods"]
-    assert "<script" not in html
+    assert html.count("<script") == 1, "only the page's own"
     assert "&lt;script&gt;alert(1)&lt;/script&gt; {{ 7*7 }} $x^$" in html
     assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)', html))
     assert "the network BA-homophily (validated: mixed)" in html
@@ -46,7 +46,7 @@ def test_the_source_of_a_users_law_is_shown_as_text_in_the_methods(tmp_path):
     fit.attrs["law_source"] = source
     html = api.report(fit, output=tmp_path / "report.html", export=tmp_path).read_text()
     assert "    return view.own &lt; 3  # &lt;script&gt;" in html
-    assert "<script" not in html
+    assert html.count("<script") == 1, "only the page's own"
     assert source in (tmp_path / "methods.txt").read_text()
 
 

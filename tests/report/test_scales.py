@@ -116,6 +116,6 @@ def test_meetings_have_a_section_and_the_words_of_a_scale_stay_text(tmp_path):
     data = api.import_data(tmp_path / "visits.csv", choices=words, protocol=visit)
     html = api.report(data, output=tmp_path / "report.html", export=tmp_path / "figures").read_text()
     assert "6 meetings in 1 run" in html
-    assert "<script" not in html
+    assert html.count("<script") == 1, "only the page's own"
     (figure,) = (tmp_path / "figures").glob("*.svg")
     assert all(text in figure.read_text() for text in ["&lt;script&gt;", "$x^$", "_plain"])

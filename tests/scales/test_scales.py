@@ -42,10 +42,9 @@ def test_any_text_is_a_scale_or_a_refusal(text):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("0..100", "2 to 41"),
-        ("5..1", "2 to 41"),
+        ("5..1", "not a rising range"),
         ("1-5", "range such as 1..5"),
-        ("0.5..2", "whole"),
+        ("2..2", "not a rising range"),
         ("a,A", "repeated"),
     ],
 )

@@ -15,7 +15,7 @@ FORECAST = "output = 'results'\n[simulate]\nfit = 'llama3.1'\nagents = 20\nsweep
 @pytest.fixture
 def study(tmp_path, monkeypatch):
     # Drawing the page would take most of the time.
-    monkeypatch.setattr(reporting, "report", lambda results, output: output)
+    monkeypatch.setattr(reporting, "report", lambda results, output, title: output)
 
     def written(text):
         (tmp_path / "study.toml").write_text(text)

@@ -37,7 +37,7 @@ draws = 20
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    monkeypatch.setattr(reporting, "report", lambda results, output: output)
+    monkeypatch.setattr(reporting, "report", lambda results, output, title: output)
     opinions = np.random.default_rng(0).integers(3, size=(60, 3))
     pd.DataFrame(opinions, columns=["host_opinion", "guest_opinion", "host_after"]).to_csv(
         tmp_path / "meetings.csv", index=False
