@@ -20,7 +20,7 @@ from doxasim.laws import table
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # An option that is given twice takes its last value, so these make the commands small.
-SMALL = {"simulate": "--sweeps 3 --draws 4", "tipping": "--draws 8"}
+SMALL = {"simulate": "--draws 4", "tipping": "--draws 8"}
 
 
 def commands(page):
