@@ -53,21 +53,21 @@ def plan_section(plan: xr.Dataset) -> Section:
     """Plot the expected width of a loop's answer against its calls and money."""
     (figure, axes), attrs = canvas(height=3.4), plan.attrs
     for own in plan.to_dataframe().dropna().groupby("truth"):
-        rehearsed, *_ = axes.loglog(
-            own[1]["calls"], own[1]["width"].clip(lower=1e-6), "o-", color=BLUE, markersize=3, lw=1
-        )
+        rehearsed, *_ = axes.semilogx(own[1]["calls"], own[1]["width"], "o-", color=BLUE, markersize=3, lw=1)
     keys = {
         "rehearsals of the loop": rehearsed,
         "one real run of the society": axes.axvline(attrs["society_calls"], color=ORANGE),
     }
     if "society_prompts" in attrs:
         keys["all of its distinct prompts"] = axes.axvline(attrs["society_prompts"], color=ORANGE, linestyle=":")
-    marks.label(axes, "Calls", "Width of the 90% interval")
-    axes.yaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
-    axes.xaxis.set(major_formatter="{x:,.0f}", minor_formatter=NullFormatter(), major_locator=LogLocator(numticks=5))
+    marks.label(axes, "Calls", marks.Measure("Width of the 90% interval", low=0))
+    low, high = axes.get_xlim()
+    steps = (1, 2, 5) if high < 100 * low else (1,)
+    ticks = {"minor_formatter": NullFormatter(), "major_formatter": "{x:,.10g}"}
+    axes.xaxis.set(major_locator=LogLocator(subs=steps, numticks=5), **ticks)
     if attrs.get("most_money") and (each := attrs["money"] / attrs["calls"]):
         above = axes.secondary_xaxis("top", functions=(lambda calls: calls * each, lambda money: money / each))
-        above.xaxis.set(label_text="Money", major_formatter="{x:,g}", minor_formatter=NullFormatter())
+        above.xaxis.set(label_text="Money", major_locator=LogLocator(subs=steps, numticks=5), **ticks)
     figure.legend(keys.values(), keys, loc="outside lower center", ncols=2)
     caption = "Each line is the loop on one draw of a fit, which answers in the model's place. No model was called."
     table = Table("Rehearsed rounds", plan.to_dataframe().dropna().reset_index())

@@ -205,9 +205,7 @@ def _single_runs(validation: xr.Dataset) -> list[Plot]:
         if first := _first_sweep(run):
             figure.axes[0].set(xlabel=f"Sweeps after {first:,}")
         error = f"Error {float(run['crps']):.2f}. " if run["crps"].notnull() else ""
-        plots.append(
-            Plot(labels[index], error + ("" if plots else _explain_marks(scale, bool(run["averaged"]))), figure)
-        )
+        plots.append(Plot(labels[index], error + _explain_marks(scale, bool(run["averaged"])), figure))
     return plots
 
 
